@@ -1,0 +1,1 @@
+"""The pure core, and around it the daemon and one adapter per agent."""

@@ -1,0 +1,1 @@
+"""The adapter for Codex: its app-server process and JSON-RPC link."""

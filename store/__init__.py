@@ -1,0 +1,1 @@
+"""The SQLite log, and where a pair's files live."""
