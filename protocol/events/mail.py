@@ -1,0 +1,117 @@
+"""Messages, and each step of their delivery."""
+
+import msgspec
+
+from protocol.events.base import Event
+
+
+class MessageQueued(Event, tag="message.queued"):
+    """`kind` picks a row in the table of holds; `mode` says what to do if the recipient is busy.
+
+    `urgency` is `waking`, `quiet` or `filtered`. `cites` lists earlier events whose text goes
+    with this message, so that a spec or a diff is stored once.
+    """
+
+    id: str
+    sender: str = msgspec.field(name="from")
+    to: str
+    text: str
+    key: str = ""
+    kind: str = "message"
+    mode: str = "queue"
+    urgency: str = "waking"
+    require_reply: bool = False
+    in_reply_to: str = ""
+    attended: bool = False
+    thread: str = ""
+    delay_seconds: float = 0
+    cites: tuple[int, ...] = ()
+    resume_id: str = ""
+    task: str = ""
+    step: str = ""
+
+
+class MessagesSent(Event, tag="message.sent"):
+    """Committed before the write, so that a crash leaves a doubt to settle and never a secret send.
+
+    `how` is `turn`, `steer` or `push`. `reserves` counts one turn against the allowances.
+    """
+
+    to: str
+    ids: tuple[str, ...]
+    how: str
+    thread: str = ""
+    turn: str = ""
+    reserves: bool = False
+    tier: str = ""
+    model: str | None = None
+    effort: str | None = None
+
+
+class MessagesDelivered(Event, tag="message.delivered"):
+    to: str
+    ids: tuple[str, ...]
+    receipt: str
+    thread: str = ""
+
+
+class MessagesRequeued(Event, tag="message.requeued"):
+    """The agent is known not to have these."""
+
+    to: str
+    ids: tuple[str, ...]
+    reason: str
+    delay_seconds: float = 0
+
+
+class MessagesHeld(Event, tag="message.held"):
+    to: str
+    ids: tuple[str, ...]
+    hold: str
+
+
+class MessagesReleased(Event, tag="message.released"):
+    to: str
+    ids: tuple[str, ...]
+
+
+class MessagesQuieted(Event, tag="message.quieted"):
+    """Too old to wake a new session for."""
+
+    to: str
+    ids: tuple[str, ...]
+
+
+class MessageCancelled(Event, tag="message.cancelled"):
+    to: str
+    id: str
+    reason: str
+    key: str
+
+
+class MessageFailed(Event, tag="message.failed"):
+    to: str
+    id: str
+    reason: str
+    key: str
+
+
+class Reminded(Event, tag="message.reminded"):
+    agent: str
+    unread: int
+
+
+class SenderRefused(Event, tag="sender.refused"):
+    sender: str
+    to: str
+    code: str
+
+
+class SenderWoken(Event, tag="sender.woken"):
+    sender: str
+    to: str
+
+
+def end_key(message_id: str) -> str:
+    """The key of the event that cancelled or failed a message."""
+    return f"end:{message_id}"

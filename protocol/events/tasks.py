@@ -1,0 +1,155 @@
+"""Tasks, their checks and their reviews."""
+
+from protocol.events.base import Event, Value
+
+
+class Criterion(Value, frozen=True):
+    id: str
+    text: str
+    body: str = ""
+
+
+class Check(Value, frozen=True):
+    label: str
+    command: str
+    lane: str = "behavior"
+    timeout_seconds: float = 600
+    unsandboxed: bool = False
+
+
+class Result(Value, frozen=True):
+    id: str
+    passed: bool
+    note: str = ""
+
+
+class Finding(Value, frozen=True):
+    text: str
+    file: str = ""
+    line: int | None = None
+
+
+class Limits(Value, frozen=True):
+    """One task's own limits. None leaves the setting in force."""
+
+    tokens: int | None = None
+    turns: int | None = None
+    rounds: int | None = None
+
+
+class CheckRegistered(Event, tag="check.registered"):
+    check: Check
+
+
+class CheckRemoved(Event, tag="check.removed"):
+    label: str
+
+
+class TaskAdded(Event, tag="task.added"):
+    """`origin` is the task that this one follows up, and `root` the first of that line."""
+
+    task: str
+    title: str
+    spec: str
+    criteria: tuple[Criterion, ...]
+    checks: tuple[Check, ...]
+    by: str
+    limits: Limits = Limits()
+    origin: str = ""
+    root: str = ""
+    key: str = ""
+
+
+class TaskQueued(Event, tag="task.queued"):
+    task: str
+    builder: str = ""
+
+
+class TaskStarted(Event, tag="task.started"):
+    task: str
+    builder: str
+    base: str | None
+
+
+class TaskReported(Event, tag="task.reported"):
+    task: str
+    agent: str
+    summary: str
+    key: str = ""
+
+
+class CheckStarted(Event, tag="check.started"):
+    task: str
+    label: str
+    input_hash: str
+    tree: str
+
+
+class CheckFinished(Event, tag="check.finished"):
+    """`outcome` is `passed`, `failed`, `timeout` or `unavailable`."""
+
+    task: str
+    label: str
+    outcome: str
+    exit_code: int | None
+    output: str
+    seconds: float
+
+
+class ChecksFailed(Event, tag="task.checks_failed"):
+    task: str
+
+
+class ReviewOpened(Event, tag="review.opened"):
+    task: str
+    reviewer: str
+    tree: str
+    diff: str
+
+
+class VerdictGiven(Event, tag="review.verdict"):
+    """`verdict` is `approved`, `changes_requested` or `not_run`."""
+
+    task: str
+    reviewer: str
+    verdict: str
+    summary: str = ""
+    results: tuple[Result, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    key: str = ""
+
+
+class ReviewVoided(Event, tag="review.voided"):
+    """The files changed under the review. Its reviewer made the last change, so the roles swap."""
+
+    task: str
+    reviewer: str
+    key: str = ""
+
+
+class TaskPassed(Event, tag="task.passed"):
+    task: str
+    builder: str
+    checkpoint: int = 0
+
+
+class TaskNudged(Event, tag="task.nudged"):
+    task: str
+
+
+class TaskParked(Event, tag="task.parked"):
+    """It waits for the person. `cause` names the limit or fault."""
+
+    task: str
+    cause: str
+
+
+class TaskUnparked(Event, tag="task.unparked"):
+    task: str
+
+
+class TaskEnded(Event, tag="task.ended"):
+    """`outcome` is `approved` or `cancelled`."""
+
+    task: str
+    outcome: str

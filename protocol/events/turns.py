@@ -1,0 +1,84 @@
+"""What the agents do. A Claude Code session counts as a thread."""
+
+from protocol.events.base import Event
+
+
+class ThreadBound(Event, tag="thread.bound"):
+    """Only what comes after `after_turn`, and is not among `old_items`, may cross."""
+
+    agent: str
+    thread: str
+    after_turn: str = ""
+    old_items: tuple[str, ...] = ()
+    transcript: str = ""
+
+
+class TurnStarted(Event, tag="turn.started"):
+    agent: str
+    thread: str
+    turn: str
+    key: str
+
+
+class PersonSpoke(Event, tag="turn.prompted"):
+    """The person typed into a turn. What they typed stays in the agent's own history."""
+
+    agent: str
+    thread: str
+    key: str = ""
+
+
+class ToolUsed(Event, tag="turn.worked"):
+    """A tool other than the bridge's was used, which starts the loop guard's count afresh."""
+
+    agent: str
+
+
+class InterruptRequested(Event, tag="turn.interrupting"):
+    agent: str
+    thread: str
+    turn: str
+
+
+class TokensSpent(Event, tag="turn.tokens"):
+    """`input` includes `cached`. `totals` is the thread's running count, where the agent keeps one."""
+
+    agent: str
+    thread: str
+    turn: str
+    model: str
+    input: int
+    cached: int
+    output: int
+    key: str
+    totals: tuple[int, int, int] | None = None
+    task: str = ""
+    step: str = ""
+
+
+class TokensBaselined(Event, tag="thread.tokens"):
+    """The thread's running count from before the bridge saw it."""
+
+    agent: str
+    thread: str
+    totals: tuple[int, int, int]
+
+
+class TurnEnded(Event, tag="turn.ended"):
+    """`status` is `completed`, `interrupted`, `cut` (a passing failure), `limited` or `failed`."""
+
+    agent: str
+    thread: str
+    turn: str
+    status: str
+    key: str
+    error: str = ""
+
+
+class AskSettled(Event, tag="ask.settled"):
+    """The work that message `id` asked for is over: `answered`, `unanswered`, `interrupted` or `failed`."""
+
+    agent: str
+    id: str
+    outcome: str
+    text: str = ""
