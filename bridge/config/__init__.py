@@ -1,0 +1,15 @@
+"""Settings, from the user-level file, then the project's file, then variables."""
+
+from bridge.config.files import Loaded, alert_command, config_paths, desktop_alerts, load, user_config_path
+from bridge.config.keys import default_config, overrides_from
+
+__all__ = [
+    "Loaded",
+    "alert_command",
+    "config_paths",
+    "default_config",
+    "desktop_alerts",
+    "load",
+    "overrides_from",
+    "user_config_path",
+]

@@ -1,0 +1,91 @@
+"""Finds and reads the configuration files."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from bridge.config.keys import ALERT_COMMAND, ALERT_DESKTOP, Key
+from bridge.config.layers import Layer, look_up, resolve
+from protocol.settings import Settings
+from protocol.text_files import decode_text
+
+MAX_FILE_BYTES = 1 << 20  # a thousand times a full configuration
+
+
+class Loaded(NamedTuple):
+    settings: Settings
+    warnings: tuple[str, ...]
+    broken: str | None  # why a file could not be read at all
+
+
+def user_config_path(environ: Mapping[str, str] = os.environ) -> str:
+    home = environ.get("HOME") or os.path.expanduser("~")
+    base = environ.get("XDG_CONFIG_HOME", "")
+    # A relative XDG path is invalid, and would let the project speak for the person.
+    return os.path.join(
+        base if os.path.isabs(base) else os.path.join(home, ".config"), "agentbridge", "config.json"
+    )
+
+
+def config_paths(project_dir: str) -> tuple[str, str]:
+    """The user-level file and the project's, whether or not they exist."""
+    return user_config_path(), os.path.join(project_dir, ".agentbridge", "config.json")
+
+
+def load(project_dir: str, overrides: Mapping[str, str], last_good: Settings | None) -> Loaded:
+    """While a file is broken, `last_good` stands in for both; without it, the other file still counts."""
+    user, project = config_paths(project_dir)
+    sources: list[Layer] = [(user, "user", {}), (project, "project", {})]
+    layers, problems = [], []
+    for path, owner, _ in sources:
+        try:
+            layers.append((path, owner, _read(path)))
+        except ValueError as error:
+            problems.append(f"{path}: {error}")
+    settings, warnings = (
+        resolve([], overrides, last_good) if problems and last_good else resolve(layers, overrides)
+    )
+    return Loaded(settings, warnings, "; ".join(problems) or None)
+
+
+def alert_command(environ: Mapping[str, str]) -> str | None:
+    command: str | None = _personal(ALERT_COMMAND, environ)
+    return command
+
+
+def desktop_alerts(environ: Mapping[str, str]) -> bool:
+    return _personal(ALERT_DESKTOP, environ) is not False
+
+
+def _personal(key: Key, environ: Mapping[str, str]) -> Any:
+    if (value := key.kind.parse(environ.get(key.variable or ""))) is not None:
+        return value
+    try:
+        return key.kind.parse(look_up(_read(user_config_path(environ)), key.path))
+    except ValueError:  # `load` reports it
+        return None
+
+
+def _read(path: str) -> dict[str, Any]:
+    """The file's object, empty if there is no file. ValueError says what is wrong with it."""
+    if not os.path.exists(path):
+        return {}
+    if not os.path.isfile(path):  # opening a pipe would hang
+        raise ValueError("it is not a regular file")
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ValueError(f"it cannot be read ({error.strerror})") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise ValueError("it is over 1 MiB, too large for a configuration")
+    try:
+        content = json.loads(decode_text(data))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(content, dict):
+        raise ValueError('it must hold one JSON object, such as {"budget": {"pauseAt": 85}}')
+    return content
