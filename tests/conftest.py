@@ -1,0 +1,52 @@
+import os
+
+import pytest
+
+from tests.harness import Sandbox, network
+from tests.harness.sandbox import link_system_tools
+
+ON_THE_NETWORK = os.environ.get("ABG_TEST_NETWORK") == "1"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "network: needs the package index; runs with ABG_TEST_NETWORK=1")
+    is_xdist_worker = hasattr(config, "workerinput")  # It inherits the controller's namespace.
+    if not ON_THE_NETWORK and not is_xdist_worker:
+        network.isolate()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("network") and not ON_THE_NETWORK:
+        pytest.skip("needs the package index: set ABG_TEST_NETWORK=1")
+
+
+@pytest.fixture(scope="session")
+def system_tools(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("tools")
+    link_system_tools(directory)
+    return directory
+
+
+@pytest.fixture
+def sandbox(system_tools):
+    """A scratch machine with no agent installed."""
+    sandbox = Sandbox(system_tools)
+    yield sandbox
+    sandbox.close()
+
+
+@pytest.fixture
+def standin(sandbox):
+    """A sandbox whose `codex` is the stand-in."""
+    sandbox.use_standin_codex()
+    return sandbox
+
+
+@pytest.fixture(params=["standin", pytest.param("real", marks=pytest.mark.real)])
+def any_codex(request, sandbox):
+    """A sandbox with the stand-in Codex, and again with the real one. `codex_script` drives both."""
+    if request.param == "real":
+        sandbox.use_real_codex()
+    else:
+        sandbox.use_standin_codex()
+    return sandbox
