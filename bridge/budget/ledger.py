@@ -1,11 +1,13 @@
 """The budget's state, and how events change it. Nothing here decides."""
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 import protocol.events.budget as events
 from bridge.budget.burn import Burn, sample
 from bridge.budget.reports import Reports
-from protocol.quota import Reading
+from bridge.budget.units import RESET_JITTER_SECONDS
+from protocol.quota import Reading, Window
 from protocol.settings import BudgetSettings
 
 CLAUDE, CODEX = AGENTS = ("claude", "codex")
@@ -18,6 +20,7 @@ EVENTS = (
     events.Tripped,
     events.LimitHit,
     events.LimitPassed,
+    events.ResetSeen,
     events.Recovered,
     events.ResumeExpected,
     events.AdmissionClosed,
@@ -92,6 +95,8 @@ def evolve(ledger: Ledger, event: object, at: float) -> None:
         case events.LimitPassed():
             side = ledger.sides[event.agent]
             side.limited, side.backoffs, side.limit_until = False, 0, min(side.limit_until, at)
+        case events.ResetSeen():
+            _expire_limit(ledger.sides[event.agent], at)
         case events.Recovered():
             side = ledger.sides[event.agent]
             side.pause, side.judged_at, side.limit_until = None, at, min(side.limit_until, at)
@@ -113,6 +118,19 @@ def _read(side: Side, reading: Reading, at: float) -> None:
     for name, window in side.own.add(reading, at).items():
         if window.reset_epoch:
             side.burns[name] = sample(side.burns.get(name), name, window, reading.at)
+
+
+def _expire_limit(side: Side, at: float) -> None:
+    """Brings the limit's end forward to `at`, and with it the reset of each window that was behind it."""
+    due, side.limit_until = max(side.limit_until, at) + RESET_JITTER_SECONDS, at
+
+    def expired(window: Window | None) -> Window | None:
+        return replace(window, reset_epoch=at) if window and at < window.reset_epoch <= due else window
+
+    if own := side.own.latest:
+        side.own.latest = replace(own, five_hour=expired(own.five_hour), weekly=expired(own.weekly))
+    for hold in filter(None, (side.pause, side.admission)):
+        hold.resets = {name: min(reset, at) if reset <= due else reset for name, reset in hold.resets.items()}
 
 
 def _extended(hold: Hold | None, event: events.Tripped | events.AdmissionClosed, at: float) -> Hold:

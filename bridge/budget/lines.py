@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from bridge.budget.units import HOUR, WEEK_HOURS, clamp, percent, span, window_label
+from bridge.budget.units import HOUR, WEEK_HOURS, clamp, percent, same_window, span, window_label
 from protocol.quota import FIVE_HOUR, Window
 from protocol.settings import BudgetSettings
 
@@ -41,7 +41,8 @@ class Standing(Struct, frozen=True):
         return self.window.util >= self.pause_line
 
     def blocks_resume(self, tripped: dict[str, float]) -> bool:
-        if self.kind == "unrated" and self.name not in tripped:
+        """`tripped` has the reset of each window that tripped during this pause."""
+        if self.kind == "unrated" and not same_window(tripped.get(self.name, 0), self.window.reset_epoch):
             return False
         return self.resume_line is not None and self.window.util >= self.resume_line
 

@@ -21,8 +21,12 @@ AFTER_RESET_SECONDS = 5  # the provider needs a moment to show a new window
 RECENT_RESET_SECONDS = 120  # and sometimes longer
 
 
+def overridden(ledger: Ledger, now: float) -> bool:
+    return now < ledger.override_until
+
+
 def is_enforced(ledger: Ledger, now: float) -> bool:
-    return ledger.settings.enabled and now >= ledger.override_until
+    return ledger.settings.enabled and not overridden(ledger, now)
 
 
 def is_paused(ledger: Ledger, agent: str, now: float) -> bool:

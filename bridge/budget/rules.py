@@ -27,6 +27,7 @@ __all__ = [
     "take_limit",
     "take_probe_failure",
     "take_reading",
+    "take_reset",
     "take_success",
 ]
 
@@ -105,6 +106,13 @@ def take_success(ledger: Ledger, agent: str, now: float) -> Iterator[Event]:
     """A turn completed, which shows that no limit stands."""
     if ledger.sides[agent].limited:
         yield events.LimitPassed(agent)
+
+
+def take_reset(ledger: Ledger, agent: str, now: float) -> Iterator[Event]:
+    """The agent resumed by itself: it knows better than our figures that its limit has reset."""
+    if ledger.sides[agent].pause:
+        yield events.ResetSeen(agent)
+        yield from review(ledger, now)
 
 
 def review(ledger: Ledger, now: float) -> Iterator[Event]:

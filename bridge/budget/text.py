@@ -61,7 +61,7 @@ def warnings(ledger: Ledger, agent: str, now: float) -> list[str]:
 def notes(ledger: Ledger, now: float) -> list[str]:
     """What holds, and what to do about it."""
     found = [queries.pause_reason(ledger, agent, now) for agent in queries.paused_agents(ledger)]
-    if ledger.override_until > now:
+    if queries.overridden(ledger, now):
         found.append(f"The budget is overridden until {moment(ledger.override_until, now)}: nothing is held.")
     if queries.gate(ledger, now) == "admission-closed":
         found.append(admission_text(ledger, now))

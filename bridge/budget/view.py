@@ -51,7 +51,7 @@ def figures(ledger: Ledger, now: float) -> dict[str, Any]:
         "claudeAdvice": claude_advice(uses[CLAUDE]),
         "dynamicPauseLine": {agent: use.dynamic_line for agent, use in uses.items()},
         "lighter": queries.lighter_side(ledger, now),
-        "overrideUntil": ledger.override_until if ledger.override_until > now else None,
+        "overrideUntil": ledger.override_until if queries.overridden(ledger, now) else None,
     }
     rates = {agent: _rates(use) for agent, use in uses.items()}
     runways = {agent: _runway(use) for agent, use in uses.items()}

@@ -60,6 +60,12 @@ class LimitPassed(Event, frozen=True, tag="budget.limit_passed"):
     agent: str
 
 
+class ResetSeen(Event, frozen=True, tag="budget.reset_seen"):
+    """The agent itself says that its limit has reset."""
+
+    agent: str
+
+
 class Recovered(Event, frozen=True, tag="budget.recovered"):
     agent: str
     how: Release
