@@ -21,8 +21,7 @@ class Codex:
         self.process = self.sandbox.spawn(*self.command(*overrides))
 
     def crash_and_restart(self):
-        self.process.kill()
-        self.process.wait()
+        self.sandbox.kill(self.process)
         self.start()
 
     def connect(self, name="bridge", **capabilities):

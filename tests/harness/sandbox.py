@@ -134,10 +134,19 @@ class Sandbox:
 
     def spawn(self, *argv, env=None, cwd=None, **options):
         """A `Popen` in the background, killed at the end of the test."""
-        options = {"stdin": subprocess.DEVNULL, **self._place(env, cwd), **options}
+        options = {"stdin": subprocess.DEVNULL, "start_new_session": True, **self._place(env, cwd), **options}
         process = self._clients.enter_context(subprocess.Popen([str(word) for word in argv], **options))
-        self._clients.callback(process.kill)
+        self._clients.callback(self.kill, process)
         return process
+
+    def kill(self, process):
+        """SIGKILL for what `spawn` started, and its group: npm's `codex` is a wrapper around the real one."""
+        if process.poll() is None:
+            family = psutil.Process(process.pid).children(recursive=True)
+            group = [member for member in family if _group_of(member) == process.pid]
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            wait_for(lambda: all(map(_is_dead, group)))
 
     def terminal(self, *argv, env=None, cwd=None, **size):
         terminal = Terminal([str(word) for word in argv], **self._place(env, cwd), **size)
@@ -250,6 +259,13 @@ def _words(process):
         return [*process.cmdline(), *process.environ().values()]
     except (psutil.Error, OSError):  # Gone, or another user's.
         return []
+
+
+def _group_of(process):
+    try:
+        return os.getpgid(process.pid)
+    except ProcessLookupError:
+        return None
 
 
 def _is_dead(process):
