@@ -4,24 +4,9 @@ import json
 import sys
 
 from bridge.standins.script import Burst, CallTool, Say, Usage, WriteFile
-from tests.harness import wait_for
+from tests.harness import mirror_mcp, wait_for
 
 from .reading import answers, client_ids, refused, settled_history, text_input
-
-MCP_SERVER = """
-import json, sys
-for line in sys.stdin:
-    frame = json.loads(line)
-    results = {
-        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
-                       "serverInfo": {"name": "mirror", "version": "0"}},
-        "tools/list": {"tools": [{"name": "show", "inputSchema": {"type": "object"}}]},
-        "tools/call": {"content": [{"type": "text", "text": json.dumps(frame.get("params"))}]},
-    }
-    if "id" in frame:
-        print(json.dumps({"jsonrpc": "2.0", "id": frame["id"], "result": results.get(frame["method"], {})}))
-        sys.stdout.flush()
-"""
 
 
 def test_bad_requests_are_refused_and_the_connection_stays(codex, tui, thread):
@@ -161,7 +146,7 @@ def test_an_interrupt_drops_a_waiting_steer_and_spares_the_command(codex, tui, t
 def test_a_tool_of_an_mcp_server_is_told_the_thread_and_turn(codex):
     codex.start(
         f"mcp_servers.mirror.command={json.dumps(sys.executable)}",
-        f"mcp_servers.mirror.args={json.dumps(['-c', MCP_SERVER])}",
+        f"mcp_servers.mirror.args={json.dumps([mirror_mcp.__file__])}",
         'mcp_servers.mirror.default_tools_approval_mode="approve"',
         "mcp_servers.mirror.required=true",
     )

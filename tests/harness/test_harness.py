@@ -1,5 +1,6 @@
 """The harness itself, with no bridge: what other tests take on trust."""
 
+import json
 import shutil
 import sys
 
@@ -7,8 +8,8 @@ import pytest
 
 from bridge.standins.claude import Push, StandinClaude
 from bridge.standins.mcp_client import McpError
-from bridge.standins.script import Burst, Limit, Shell, Usage
-from tests.harness import CLAUDE_READY, CODEX_READY, Sandbox, wait_for
+from bridge.standins.script import Burst, CallTool, Limit, Shell, Usage
+from tests.harness import CLAUDE_READY, CODEX_READY, Sandbox, mirror_mcp, wait_for
 
 PUSHING_SERVER = """
 import json, os, socket, sys
@@ -131,7 +132,12 @@ def test_the_real_claude_code_tui(sandbox):
     model = sandbox.use_real_claude()
     sandbox.claude_script.on("errand", Usage(500, 0, 50, 0), Shell("touch ran && echo made"), "It ran.")
     sandbox.claude_script.on("overspend", Limit(4_000_000_000))
-    tui = sandbox.terminal("claude", "--allowedTools=Bash")
+    sandbox.claude_script.on(
+        "reflect", CallTool("show", {"n": 17}, "mirror"), gate := sandbox.gate(), "Seen."
+    )
+    mirror = {"command": sys.executable, "args": [mirror_mcp.__file__], "alwaysLoad": True}
+    servers = json.dumps({"mcpServers": {"mirror": mirror}})
+    tui = sandbox.terminal("claude", "--allowedTools=Bash,mcp__mirror", f"--mcp-config={servers}")
     tui.wait_for(CLAUDE_READY)
 
     tui.type_line("run an errand")
@@ -139,6 +145,12 @@ def test_the_real_claude_code_tui(sandbox):
     assert (sandbox.project / "ran").exists()
     assert list(model.requests[-1].tool_results.values()) == ["made"]
     wait_for(lambda: model.usage() == Usage(600, 20, 60, 3))
+
+    tui.type_line("reflect")
+    wait_for(gate.reached)
+    assert model.saw('"arguments": {"n": 17}')
+    gate.open()
+    tui.wait_for("Seen.")
 
     tui.type_line("overspend")
     tui.wait_for("scripted failure")
