@@ -128,7 +128,8 @@ def _arithmetic(standing: Standing, settings: BudgetSettings) -> Iterator[tuple[
     verdict = (
         f"{util:g} is {'at or over' if standing.trips else 'under'} the line of {standing.pause_line:.4g}"
     )
-    resumes = "" if standing.resume_line is None else f"; a pause ends under {standing.resume_line:.4g}"
+    pause = "its own pause" if standing.kind == "unrated" else "a pause"
+    resumes = "" if standing.resume_line is None else f"; {pause} ends under {standing.resume_line:.4g}"
     yield "pause", verdict + resumes
     yield (
         "admission",
@@ -171,7 +172,8 @@ def _told(event: object, now: float) -> str:
         case events.Tripped():
             return f"{who} tripped: {event.reason}"
         case events.LimitHit():
-            return f"{who} hit its limit; {'next try' if event.backoff else 'reset'} {local_time(event.until, now)}"
+            end = "next try" if event.backoff else "reset"
+            return f"{who} hit its limit; {end} at {local_time(event.until, now)}"
         case events.LimitPassed():
             return f"{who} completed a turn after its limit"
         case events.ResetSeen():

@@ -34,7 +34,11 @@ class Response(Struct, frozen=True, rename="camel"):
 
     session: str
     spent: float  # grows with each response of the session
-    mark: str  # the same for a mere redraw
+    facts: tuple[str, ...]  # its token count and figures
+
+    def repeats(self, other: "Response") -> bool:
+        """A redraw may leave out a window that has reset, but has nothing new."""
+        return self.spent == other.spent and set(self.facts) <= set(other.facts)
 
 
 class Reading(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -93,8 +97,11 @@ def from_status_line(payload: object, now: float) -> Reading | None:
     usage = _members(_members(status.get("context_window")).get("current_usage"))
     spent = sum(number(cost.get(key)) or 0 for key in ("total_api_duration_ms", "total_cost_usd"))
     tokens = sum(number(count) or 0 for count in usage.values())
-    mark = ":".join(str(number(value)) for value in (tokens, *(v for f in figures for v in f[1:3])))
-    return replace(reading, response=Response(_brief(status.get("session_id")), spent, mark))
+    reported = (
+        f"{name} {number(used)} {number(reset)}" for name, used, reset, _ in figures if used is not None
+    )
+    response = Response(_brief(status.get("session_id")), spent, (f"tokens {tokens}", *reported))
+    return replace(reading, response=response)
 
 
 def from_rate_limit_event(info: object, now: float) -> Reading | None:

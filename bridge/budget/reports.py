@@ -13,8 +13,10 @@ class Reports(Struct):
     sessions: dict[str, tuple[Response, float]] = {}  # last response and its time, oldest first
 
     def is_redraw(self, reading: Reading) -> bool:
-        seen = reading.response and self.sessions.get(reading.response.session)
-        return bool(seen and seen[0] == reading.response)
+        response = reading.response
+        if response is None or response.session not in self.sessions:
+            return False
+        return response.repeats(self.sessions[response.session][0])
 
     def news(self, reading: Reading, now: float) -> dict[str, Window]:
         """The windows of `reading` that are to be believed."""

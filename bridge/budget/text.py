@@ -42,8 +42,7 @@ def provenance(ledger: Ledger, agent: str, now: float) -> str:
         return f"read {age} from {_SOURCES[use.record.source]}{doubt}"
     if clock_went_back(ledger.sides[agent], now):
         return "unknown: the clock was set back, and no reading has come since"
-    login = "a Claude subscription" if agent == CLAUDE else "a ChatGPT login"
-    return f"unknown: no reading yet; one comes with each response under {login}"
+    return "unknown: no reading yet (they come with a subscription's responses)"
 
 
 def warnings(ledger: Ledger, agent: str, now: float) -> list[str]:
@@ -72,10 +71,10 @@ def notes(ledger: Ledger, now: float) -> list[str]:
 def why_unknown(window: Window | None, now: float) -> str:
     """For a window that is not fresh."""
     if window is None:
-        return "unknown: not reported"
+        return "unknown (not reported)"
     if not window.reset_epoch:
         return f"{percent(window.util)} used, reset unknown"
-    return f"unknown: it reset at {moment(window.reset_epoch, now)}, no reading since"
+    return f"unknown since it reset at {moment(window.reset_epoch, now)}"
 
 
 def pace(window: Window, now: float) -> str:
@@ -103,6 +102,6 @@ def _window_line(use: Usage, name: str, now: float) -> str:
     ]
     if name == WEEKLY:
         if window.five_hour_windows_left is not None:
-            parts.append(f"quota for {window.five_hour_windows_left:g} more 5-hour windows")
-        parts.append(f"{round1((window.reset_epoch - now) / FIVE_HOURS):g} 5-hour windows until the reset")
+            parts.append(f"5-hour windows of quota left: {window.five_hour_windows_left:g}")
+        parts.append(f"5-hour windows until the reset: {round1((window.reset_epoch - now) / FIVE_HOURS):g}")
     return "; ".join(parts)

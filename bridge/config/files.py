@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from bridge.config.keys import ALERT_COMMAND, ALERT_DESKTOP, Key
-from bridge.config.layers import Layer, look_up, resolve
+from bridge.config.layers import Owner, look_up, resolve
 from protocol.settings import Settings
 from protocol.text_files import decode_text
 
@@ -36,9 +36,9 @@ def config_paths(project_dir: str) -> tuple[str, str]:
 def load(project_dir: str, overrides: Mapping[str, str], last_good: Settings | None) -> Loaded:
     """While a file is broken, `last_good` stands in for both; without it, the other file still counts."""
     user, project = config_paths(project_dir)
-    sources: list[Layer] = [(user, "user", {}), (project, "project", {})]
+    sources: dict[Owner, str] = {"user": user, "project": project}
     layers, problems = [], []
-    for path, owner, _ in sources:
+    for owner, path in sources.items():
         try:
             layers.append((path, owner, _read(path)))
         except ValueError as error:

@@ -11,7 +11,8 @@ from bridge.config.keys import ALERT_COMMAND, ALERT_DESKTOP, KEYS, Key, Number, 
 from protocol.quota import number
 from protocol.settings import BudgetSettings, Settings
 
-Layer = tuple[str, Literal["user", "project"], dict[str, Any]]  # its name in warnings, whose it is, content
+Owner = Literal["user", "project"]
+Layer = tuple[str, Owner, dict[str, Any]]  # its name in warnings, whose it is, content
 
 _SHOWN_CHARACTERS = 40  # enough of a bad value to recognise it
 
