@@ -83,9 +83,20 @@ def _read(path: str) -> dict[str, Any]:
     try:
         content = json.loads(decode_text(data))
     except json.JSONDecodeError as error:
-        raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})") from None
+        raise ValueError(f"line {error.lineno}, column {error.colno}: {_mistake(error)}") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     if not isinstance(content, dict):
         raise ValueError('it must hold one JSON object, such as {"budget": {"pauseAt": 85}}')
     return content
+
+
+def _mistake(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not error.doc.strip():
+        return "the file is empty; write {} or delete it"
+    if rest.startswith(("//", "/*", "#", "```")):
+        return "JSON has no comments or code fences; remove this one"
+    if before.endswith(",") and rest.startswith(("}", "]")):
+        return "JSON allows no comma before a closing bracket; remove it"
+    return f"not valid JSON ({error.msg})"

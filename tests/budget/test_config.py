@@ -126,7 +126,9 @@ def test_alert_variables_beat_the_users_file(files):
     ("content", "cause"),
     [
         (b'{\r\n"budget": {\r\n"pauseAt" 1}}', "line 3, column 11"),
-        (b"", "line 1"),
+        (b"", "is empty"),
+        (b'{"budget": {},\n}', "comma"),
+        (b"{\n// mine\n}", "line 2, column 1: JSON has no comments"),
         (b"[]", "one JSON object"),
         (b"\0\1\2", "binary"),
         pytest.param(b"[" * 100_000, "nested too deeply", id="deep"),
