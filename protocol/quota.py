@@ -97,9 +97,7 @@ def from_status_line(payload: object, now: float) -> Reading | None:
     usage = _members(_members(status.get("context_window")).get("current_usage"))
     spent = sum(number(cost.get(key)) or 0 for key in ("total_api_duration_ms", "total_cost_usd"))
     tokens = sum(number(count) or 0 for count in usage.values())
-    reported = (
-        f"{name} {number(used)} {number(reset)}" for name, used, reset, _ in figures if used is not None
-    )
+    reported = (f"{name} {number(used)} {number(reset)}" for name, used, reset, _ in figures if used is not None)
     response = Response(_brief(status.get("session_id")), spent, (f"tokens {tokens}", *reported))
     return replace(reading, response=response)
 

@@ -3,7 +3,7 @@
 from protocol.events.base import Event
 
 
-class HoldPlaced(Event, tag="hold.placed"):
+class HoldPlaced(Event, frozen=True, tag="hold.placed"):
     """With no `agent`, it holds mail for all."""
 
     id: str
@@ -13,12 +13,12 @@ class HoldPlaced(Event, tag="hold.placed"):
     task: str = ""
 
 
-class HoldLifted(Event, tag="hold.lifted"):
+class HoldLifted(Event, frozen=True, tag="hold.lifted"):
     id: str
     by: str
 
 
-class AttentionRaised(Event, tag="attention.raised"):
+class AttentionRaised(Event, frozen=True, tag="attention.raised"):
     """`kind`, `agent` and `subject` name the cause; one cause has one open entry."""
 
     id: str
@@ -30,7 +30,7 @@ class AttentionRaised(Event, tag="attention.raised"):
     key: str = ""
 
 
-class AttentionCleared(Event, tag="attention.cleared"):
+class AttentionCleared(Event, frozen=True, tag="attention.cleared"):
     """`how` is `approved`, `denied`, `answered` or `continued` if the person did it, else `settled`."""
 
     id: str
@@ -39,6 +39,6 @@ class AttentionCleared(Event, tag="attention.cleared"):
     subject: str = ""
 
 
-class AllowanceWarned(Event, tag="allowance.warned"):
+class AllowanceWarned(Event, frozen=True, tag="allowance.warned"):
     text: str
     task: str = ""

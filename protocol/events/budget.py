@@ -13,7 +13,7 @@ Release = Literal["reading", "trial", "limit-over", "disabled"]
 
 class Configured(Event, frozen=True, tag="config.changed"):
     settings: Settings
-    overrides: dict[str, str] = {}  # noqa: RUF012 - msgspec copies it
+    overrides: dict[str, str] = {}
     warnings: tuple[str, ...] = ()
     broken: str | None = None
 

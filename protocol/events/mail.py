@@ -5,7 +5,7 @@ import msgspec
 from protocol.events.base import Event
 
 
-class MessageQueued(Event, tag="message.queued"):
+class MessageQueued(Event, frozen=True, tag="message.queued"):
     """`kind` picks a row in the table of holds; `mode` says what to do if the recipient is busy.
 
     `urgency` is `waking`, `quiet` or `filtered`. `cites` lists earlier events whose text goes
@@ -31,7 +31,7 @@ class MessageQueued(Event, tag="message.queued"):
     step: str = ""
 
 
-class MessagesSent(Event, tag="message.sent"):
+class MessagesSent(Event, frozen=True, tag="message.sent"):
     """Committed before the write, so that a crash leaves a doubt to settle and never a secret send.
 
     `how` is `turn`, `steer` or `push`. `reserves` counts one turn against the allowances.
@@ -48,14 +48,14 @@ class MessagesSent(Event, tag="message.sent"):
     effort: str | None = None
 
 
-class MessagesDelivered(Event, tag="message.delivered"):
+class MessagesDelivered(Event, frozen=True, tag="message.delivered"):
     to: str
     ids: tuple[str, ...]
     receipt: str
     thread: str = ""
 
 
-class MessagesRequeued(Event, tag="message.requeued"):
+class MessagesRequeued(Event, frozen=True, tag="message.requeued"):
     """The agent is known not to have these."""
 
     to: str
@@ -64,50 +64,50 @@ class MessagesRequeued(Event, tag="message.requeued"):
     delay_seconds: float = 0
 
 
-class MessagesHeld(Event, tag="message.held"):
+class MessagesHeld(Event, frozen=True, tag="message.held"):
     to: str
     ids: tuple[str, ...]
     hold: str
 
 
-class MessagesReleased(Event, tag="message.released"):
+class MessagesReleased(Event, frozen=True, tag="message.released"):
     to: str
     ids: tuple[str, ...]
 
 
-class MessagesQuieted(Event, tag="message.quieted"):
+class MessagesQuieted(Event, frozen=True, tag="message.quieted"):
     """Too old to wake a new session for."""
 
     to: str
     ids: tuple[str, ...]
 
 
-class MessageCancelled(Event, tag="message.cancelled"):
+class MessageCancelled(Event, frozen=True, tag="message.cancelled"):
     to: str
     id: str
     reason: str
     key: str
 
 
-class MessageFailed(Event, tag="message.failed"):
+class MessageFailed(Event, frozen=True, tag="message.failed"):
     to: str
     id: str
     reason: str
     key: str
 
 
-class Reminded(Event, tag="message.reminded"):
+class Reminded(Event, frozen=True, tag="message.reminded"):
     agent: str
     unread: int
 
 
-class SenderRefused(Event, tag="sender.refused"):
+class SenderRefused(Event, frozen=True, tag="sender.refused"):
     sender: str
     to: str
     code: str
 
 
-class SenderWoken(Event, tag="sender.woken"):
+class SenderWoken(Event, frozen=True, tag="sender.woken"):
     sender: str
     to: str
 

@@ -5,7 +5,7 @@ from typing import Any
 from protocol.events.base import Event
 
 
-class LogCreated(Event, tag="log.created"):
+class LogCreated(Event, frozen=True, tag="log.created"):
     """`salt` makes message ids unique beyond this log; `secret` seeds the receipt tokens."""
 
     pair_id: str
@@ -13,16 +13,16 @@ class LogCreated(Event, tag="log.created"):
     secret: str
 
 
-class DaemonStarted(Event, tag="daemon.started"):
+class DaemonStarted(Event, frozen=True, tag="daemon.started"):
     pid: int
     version: str
 
 
-class DaemonStopped(Event, tag="daemon.stopped"):
+class DaemonStopped(Event, frozen=True, tag="daemon.stopped"):
     reason: str
 
 
-class ServerStarted(Event, tag="server.started"):
+class ServerStarted(Event, frozen=True, tag="server.started"):
     """`birth` tells this process from a later one with the same pid."""
 
     agent: str
@@ -31,12 +31,12 @@ class ServerStarted(Event, tag="server.started"):
     socket: str
 
 
-class ServerExited(Event, tag="server.exited"):
+class ServerExited(Event, frozen=True, tag="server.exited"):
     agent: str
     detail: str
 
 
-class Attached(Event, tag="agent.attached"):
+class Attached(Event, frozen=True, tag="agent.attached"):
     """The agent can be reached: by `turns` that we start, or by `socket` or `channel` pushes."""
 
     agent: str
@@ -47,14 +47,15 @@ class Attached(Event, tag="agent.attached"):
     headless: bool = False
     unattended: bool = False
     config_dir: str = ""
+    launched: bool = False
 
 
-class Detached(Event, tag="agent.detached"):
+class Detached(Event, frozen=True, tag="agent.detached"):
     agent: str
     reason: str
 
 
-class UnattendedBegan(Event, tag="unattended.began"):
+class UnattendedBegan(Event, frozen=True, tag="unattended.began"):
     """Permission prompts are off in a thread. `restore` holds the settings to put back."""
 
     agent: str
@@ -62,14 +63,14 @@ class UnattendedBegan(Event, tag="unattended.began"):
     restore: dict[str, Any]
 
 
-class UnattendedEnded(Event, tag="unattended.ended"):
+class UnattendedEnded(Event, frozen=True, tag="unattended.ended"):
     agent: str
     thread: str
 
 
-class WatchdogRestarted(Event, tag="watchdog.restarted"):
+class WatchdogRestarted(Event, frozen=True, tag="watchdog.restarted"):
     cause: str
 
 
-class SpoolTaken(Event, tag="spool.taken"):
+class SpoolTaken(Event, frozen=True, tag="spool.taken"):
     key: str

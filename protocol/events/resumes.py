@@ -3,21 +3,21 @@
 from protocol.events.base import Event
 
 
-class PauseBegan(Event, tag="pause.began"):
+class PauseBegan(Event, frozen=True, tag="pause.began"):
     agent: str
     reason: str
 
 
-class PauseAnnounced(Event, tag="pause.announced"):
+class PauseAnnounced(Event, frozen=True, tag="pause.announced"):
     agent: str
     to: str
 
 
-class PauseEnded(Event, tag="pause.ended"):
+class PauseEnded(Event, frozen=True, tag="pause.ended"):
     agent: str
 
 
-class SlotTaken(Event, tag="pause.slot"):
+class SlotTaken(Event, frozen=True, tag="pause.slot"):
     """Message `id` uses one of the wrap-ups, or the baton, of the window that resets at `window`."""
 
     kind: str
@@ -25,33 +25,33 @@ class SlotTaken(Event, tag="pause.slot"):
     window: float
 
 
-class CheckpointSaved(Event, tag="checkpoint.saved"):
+class CheckpointSaved(Event, frozen=True, tag="checkpoint.saved"):
     agent: str
     text: str
 
 
-class GuardRecordFound(Event, tag="guard.found"):
+class GuardRecordFound(Event, frozen=True, tag="guard.found"):
     """agent-quota-guard stopped this agent in mid-work, and this pair has won the right to resume it."""
 
     agent: str
     key: str
 
 
-class ResumeClaimed(Event, tag="resume.claimed"):
+class ResumeClaimed(Event, frozen=True, tag="resume.claimed"):
     id: str
     agent: str
     work: tuple[str, ...]
     checkpoint: int = 0
 
 
-class ResumeDegraded(Event, tag="resume.degraded"):
+class ResumeDegraded(Event, frozen=True, tag="resume.degraded"):
     """Every push went unacknowledged. The agent's next session gets a hint."""
 
     id: str
     agent: str
 
 
-class ResumeTombstoned(Event, tag="resume.tombstoned"):
+class ResumeTombstoned(Event, frozen=True, tag="resume.tombstoned"):
     id: str
     agent: str
     outcome: str

@@ -37,15 +37,15 @@ class Limits(Value, frozen=True):
     rounds: int | None = None
 
 
-class CheckRegistered(Event, tag="check.registered"):
+class CheckRegistered(Event, frozen=True, tag="check.registered"):
     check: Check
 
 
-class CheckRemoved(Event, tag="check.removed"):
+class CheckRemoved(Event, frozen=True, tag="check.removed"):
     label: str
 
 
-class TaskAdded(Event, tag="task.added"):
+class TaskAdded(Event, frozen=True, tag="task.added"):
     """`origin` is the task that this one follows up, and `root` the first of that line."""
 
     task: str
@@ -60,32 +60,32 @@ class TaskAdded(Event, tag="task.added"):
     key: str = ""
 
 
-class TaskQueued(Event, tag="task.queued"):
+class TaskQueued(Event, frozen=True, tag="task.queued"):
     task: str
     builder: str = ""
 
 
-class TaskStarted(Event, tag="task.started"):
+class TaskStarted(Event, frozen=True, tag="task.started"):
     task: str
     builder: str
     base: str | None
 
 
-class TaskReported(Event, tag="task.reported"):
+class TaskReported(Event, frozen=True, tag="task.reported"):
     task: str
     agent: str
     summary: str
     key: str = ""
 
 
-class CheckStarted(Event, tag="check.started"):
+class CheckStarted(Event, frozen=True, tag="check.started"):
     task: str
     label: str
     input_hash: str
     tree: str
 
 
-class CheckFinished(Event, tag="check.finished"):
+class CheckFinished(Event, frozen=True, tag="check.finished"):
     """`outcome` is `passed`, `failed`, `timeout` or `unavailable`."""
 
     task: str
@@ -96,18 +96,18 @@ class CheckFinished(Event, tag="check.finished"):
     seconds: float
 
 
-class ChecksFailed(Event, tag="task.checks_failed"):
+class ChecksFailed(Event, frozen=True, tag="task.checks_failed"):
     task: str
 
 
-class ReviewOpened(Event, tag="review.opened"):
+class ReviewOpened(Event, frozen=True, tag="review.opened"):
     task: str
     reviewer: str
     tree: str
     diff: str
 
 
-class VerdictGiven(Event, tag="review.verdict"):
+class VerdictGiven(Event, frozen=True, tag="review.verdict"):
     """`verdict` is `approved`, `changes_requested` or `not_run`."""
 
     task: str
@@ -119,7 +119,7 @@ class VerdictGiven(Event, tag="review.verdict"):
     key: str = ""
 
 
-class ReviewVoided(Event, tag="review.voided"):
+class ReviewVoided(Event, frozen=True, tag="review.voided"):
     """The files changed under the review. Its reviewer made the last change, so the roles swap."""
 
     task: str
@@ -127,28 +127,28 @@ class ReviewVoided(Event, tag="review.voided"):
     key: str = ""
 
 
-class TaskPassed(Event, tag="task.passed"):
+class TaskPassed(Event, frozen=True, tag="task.passed"):
     task: str
     builder: str
     checkpoint: int = 0
 
 
-class TaskNudged(Event, tag="task.nudged"):
+class TaskNudged(Event, frozen=True, tag="task.nudged"):
     task: str
 
 
-class TaskParked(Event, tag="task.parked"):
+class TaskParked(Event, frozen=True, tag="task.parked"):
     """It waits for the person. `cause` names the limit or fault."""
 
     task: str
     cause: str
 
 
-class TaskUnparked(Event, tag="task.unparked"):
+class TaskUnparked(Event, frozen=True, tag="task.unparked"):
     task: str
 
 
-class TaskEnded(Event, tag="task.ended"):
+class TaskEnded(Event, frozen=True, tag="task.ended"):
     """`outcome` is `approved` or `cancelled`."""
 
     task: str

@@ -3,24 +3,28 @@
 from protocol.events.base import Event
 
 
-class ThreadBound(Event, tag="thread.bound"):
-    """Only what comes after `after_turn`, and is not among `old_items`, may cross."""
+class ThreadBound(Event, frozen=True, tag="thread.bound"):
+    """Only what comes after `after_turn`, and is not among `old_items`, may cross.
+
+    `after_at` is when that turn began, in case it is later rolled back. An empty `thread` unbinds.
+    """
 
     agent: str
     thread: str
     after_turn: str = ""
+    after_at: float = 0
     old_items: tuple[str, ...] = ()
     transcript: str = ""
 
 
-class TurnStarted(Event, tag="turn.started"):
+class TurnStarted(Event, frozen=True, tag="turn.started"):
     agent: str
     thread: str
     turn: str
     key: str
 
 
-class PersonSpoke(Event, tag="turn.prompted"):
+class PersonSpoke(Event, frozen=True, tag="turn.prompted"):
     """The person typed into a turn. What they typed stays in the agent's own history."""
 
     agent: str
@@ -28,19 +32,19 @@ class PersonSpoke(Event, tag="turn.prompted"):
     key: str = ""
 
 
-class ToolUsed(Event, tag="turn.worked"):
+class ToolUsed(Event, frozen=True, tag="turn.worked"):
     """A tool other than the bridge's was used, which starts the loop guard's count afresh."""
 
     agent: str
 
 
-class InterruptRequested(Event, tag="turn.interrupting"):
+class InterruptRequested(Event, frozen=True, tag="turn.interrupting"):
     agent: str
     thread: str
     turn: str
 
 
-class TokensSpent(Event, tag="turn.tokens"):
+class TokensSpent(Event, frozen=True, tag="turn.tokens"):
     """`input` includes `cached`. `totals` is the thread's running count, where the agent keeps one."""
 
     agent: str
@@ -56,7 +60,7 @@ class TokensSpent(Event, tag="turn.tokens"):
     step: str = ""
 
 
-class TokensBaselined(Event, tag="thread.tokens"):
+class TokensBaselined(Event, frozen=True, tag="thread.tokens"):
     """The thread's running count from before the bridge saw it."""
 
     agent: str
@@ -64,8 +68,11 @@ class TokensBaselined(Event, tag="thread.tokens"):
     totals: tuple[int, int, int]
 
 
-class TurnEnded(Event, tag="turn.ended"):
-    """`status` is `completed`, `interrupted`, `cut` (a passing failure), `limited` or `failed`."""
+class TurnEnded(Event, frozen=True, tag="turn.ended"):
+    """`status` is `completed`, `interrupted`, `cut` (a passing failure), `limited` or `failed`.
+
+    `forgotten` means that the agent crashed before it had saved what it was asked.
+    """
 
     agent: str
     thread: str
@@ -73,9 +80,10 @@ class TurnEnded(Event, tag="turn.ended"):
     status: str
     key: str
     error: str = ""
+    forgotten: bool = False
 
 
-class AskSettled(Event, tag="ask.settled"):
+class AskSettled(Event, frozen=True, tag="ask.settled"):
     """The work that message `id` asked for is over: `answered`, `unanswered`, `interrupted` or `failed`."""
 
     agent: str

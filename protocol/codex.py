@@ -1,0 +1,186 @@
+"""The part of Codex's app-server protocol that we read. Unknown fields are ignored."""
+
+from typing import Any
+
+import msgspec
+
+BRIDGE_SERVER = "agentbridge"
+# Item types that show an agent at work. An MCP call counts unless it is to the bridge.
+TOOL_ITEMS = frozenset({
+    "commandExecution", "fileChange", "mcpToolCall", "dynamicToolCall", "collabAgentToolCall",
+    "webSearch", "imageView", "imageGeneration",
+})  # fmt: skip
+PASSING_ERRORS = frozenset({
+    "serverOverloaded", "internalServerError", "rateLimitExceeded", "httpConnectionFailed",
+    "responseStreamConnectionFailed", "responseStreamDisconnected", "responseTooManyFailedAttempts",
+})  # fmt: skip
+
+
+class Wire(msgspec.Struct, rename="camel"):
+    pass
+
+
+class Frame(Wire):
+    """A request has `method` and `id`, a notification only `method`, a response only `id`."""
+
+    method: str | None = None
+    id: int | str | None = None
+    params: msgspec.Raw = msgspec.Raw(b"{}")
+    result: msgspec.Raw = msgspec.Raw(b"null")
+    error: dict[str, Any] | None = None
+
+
+class Status(Wire):
+    type: str = "idle"
+
+
+class Thread(Wire):
+    id: str
+    status: Status = msgspec.field(default_factory=Status)
+    thread_source: Any = None
+    source: Any = None
+    ephemeral: bool | None = None
+    parent_thread_id: str | None = None
+    forked_from_id: str | None = None
+    created_at: float | None = None
+
+    @property
+    def is_the_persons(self) -> bool:
+        """Not a title, side or sub-agent thread."""
+        hidden = (
+            self.ephemeral or self.parent_thread_id or (isinstance(self.source, dict) and "subAgent" in self.source)
+        )
+        return not hidden and self.thread_source in (None, "user")
+
+
+class Item(Wire):
+    type: str
+    id: str = ""
+    text: Any = None
+    phase: Any = None
+    client_id: Any = None
+    server: Any = None
+
+
+class TurnError(Wire):
+    message: str = ""
+    codex_error_info: Any = None
+
+    @property
+    def kind(self) -> str:
+        info = self.codex_error_info
+        return str(next(iter(info), "")) if isinstance(info, dict) else str(info)
+
+    @property
+    def http_status(self) -> int | None:
+        detail = self.codex_error_info.get(self.kind) if isinstance(self.codex_error_info, dict) else None
+        status = detail.get("httpStatusCode") if isinstance(detail, dict) else None
+        return status if isinstance(status, int) else None
+
+    @property
+    def is_lost_login(self) -> bool:
+        return self.kind == "unauthorized" or self.http_status == 401
+
+    @property
+    def is_passing(self) -> bool:
+        if self.http_status is not None and self.http_status < 500:
+            return self.http_status in (408, 429)
+        return self.kind in PASSING_ERRORS or self.message.startswith("stream disconnected")
+
+
+class Turn(Wire):
+    id: str
+    status: str = "inProgress"
+    error: TurnError | None = None
+    items: list[Item] = []
+    started_at: float | None = None
+
+
+class Tokens(Wire):
+    input_tokens: int = 0
+    cached_input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def triple(self) -> tuple[int, int, int]:
+        return self.input_tokens, self.cached_input_tokens, self.output_tokens
+
+
+class TokenUsage(Wire):
+    total: Tokens
+    last: Tokens = msgspec.field(default_factory=Tokens)
+
+
+class ThreadResult(Wire):
+    """The answer to `thread/start`, `thread/resume` and `thread/read`, and the body of `thread/started`."""
+
+    thread: Thread
+    model: str | None = None
+    approval_policy: Any = None
+    sandbox: Any = None
+
+
+class TurnsPage(Wire):
+    data: list[Turn]
+    next_cursor: Any = None
+
+
+class LoadedThreads(Wire):
+    data: list[str]
+
+
+class StatusChanged(Wire):
+    thread_id: str
+    status: Status
+
+
+class TurnChanged(Wire):
+    thread_id: str
+    turn: Turn
+
+
+class ItemCompleted(Wire):
+    thread_id: str
+    turn_id: str
+    item: Item
+
+
+class TokenUsageUpdated(Wire):
+    thread_id: str
+    turn_id: str
+    token_usage: TokenUsage
+
+
+class RateLimitsUpdated(Wire):
+    rate_limits: dict[str, Any]
+
+
+class SettingsUpdated(Wire):
+    thread_id: str
+    thread_settings: dict[str, Any] = {}
+
+
+class RequestResolved(Wire):
+    request_id: int | str
+
+
+NOTIFICATIONS: dict[str, type[Wire]] = {
+    "thread/started": ThreadResult,
+    "thread/status/changed": StatusChanged,
+    "thread/settings/updated": SettingsUpdated,
+    "thread/tokenUsage/updated": TokenUsageUpdated,
+    "turn/started": TurnChanged,
+    "turn/completed": TurnChanged,
+    "item/completed": ItemCompleted,
+    "account/rateLimits/updated": RateLimitsUpdated,
+    "serverRequest/resolved": RequestResolved,
+}
+
+# The server requests that wait for a person, and how to say yes and no. None: only the TUI can answer.
+APPROVALS: dict[str, tuple[dict[str, Any], dict[str, Any]] | None] = {
+    "item/commandExecution/requestApproval": ({"decision": "accept"}, {"decision": "decline"}),
+    "item/fileChange/requestApproval": ({"decision": "accept"}, {"decision": "decline"}),
+    "item/permissions/requestApproval": ({"permissions": None}, {"permissions": {}}),
+    "mcpServer/elicitation/request": ({"action": "accept", "content": {}}, {"action": "decline"}),
+    "item/tool/requestUserInput": None,
+}

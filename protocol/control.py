@@ -1,0 +1,198 @@
+"""What our own processes ask of the daemon.
+
+A request is a JSON line `{"id": N, "op": NAME, ...}`. Its answer is `{"id": N, "result": ...}` or
+`{"id": N, "error": TEXT, "code": CODE}`. A line with no `id` is a push from the daemon.
+
+An `abg mcp` outlives upgrades, so ops and fields are only ever added, and unknown fields are ignored.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+
+from protocol.events.tasks import Check, Criterion, Limits
+from protocol.quota import Reading
+
+OnBusy = Literal["queue", "steer", "interrupt", "reject"]
+
+
+class Request(msgspec.Struct, frozen=True, tag_field="op", tag=str.lower):
+    pass
+
+
+class Grant(Request, frozen=True):
+    """Speaks for the person, so it is refused from a process that one of the agents started."""
+
+
+class Hello(Request, frozen=True):
+    """Asks how the daemon is; with `ready`, it answers only once Codex is up or known to be unavailable."""
+
+    ready: bool = False
+
+
+class Configure(Grant, frozen=True):
+    """The setting variables of a launcher's environment."""
+
+    overrides: dict[str, str]
+
+
+class Launch(Request, frozen=True):
+    """`abg codex` (`tui`) or `abg run` is there for as long as this connection is. Answers `{socket, thread}`.
+
+    `abg claude` only asks whether the seat is free.
+    """
+
+    role: Literal["tui", "runner", "claude"]
+    unattended: bool = False
+
+
+class Stop(Request, frozen=True):
+    """With `keep_server`, the app-server stays for the next daemon to adopt."""
+
+    reason: str
+    keep_server: bool = False
+
+
+class Send(Grant, frozen=True):
+    to: str
+    text: str
+    key: str = ""
+    on_busy: OnBusy = "queue"
+
+
+class Cancel(Grant, frozen=True):
+    message: str
+
+
+class Bind(Grant, frozen=True):
+    """With no `thread`, the daemon starts a new one."""
+
+    thread: str
+
+
+class Pause(Grant, frozen=True):
+    agents: tuple[str, ...]
+
+
+class Continue(Grant, frozen=True):
+    target: str = ""
+    override_seconds: float = 0
+
+
+class Permit(Grant, frozen=True):
+    target: str
+    allow: bool
+
+
+class Answer(Grant, frozen=True):
+    target: str
+    text: str
+
+
+class AddCheck(Grant, frozen=True):
+    check: Check
+
+
+class RemoveCheck(Grant, frozen=True):
+    label: str
+
+
+class AddTask(Grant, frozen=True):
+    """`builder` None only records the task; an empty one lets the budget choose.
+
+    It gets `checks`, and the registered ones in `labels`; with neither, all that are registered.
+    """
+
+    title: str
+    spec: str
+    criteria: tuple[Criterion, ...]
+    builder: str | None = None
+    checks: tuple[Check, ...] = ()
+    labels: tuple[str, ...] = ()
+    unsandboxed: bool = False
+    limits: Limits = Limits()
+    key: str = ""
+
+
+class StartTask(Grant, frozen=True):
+    task: str
+    builder: str = ""
+
+
+class CancelTask(Grant, frozen=True):
+    task: str
+
+
+class Raise(Request, frozen=True):
+    """Puts something before the person, once per kind, agent and subject. Answers its id."""
+
+    kind: str
+    text: str
+    agent: str = ""
+    subject: str = ""
+
+
+class Clear(Request, frozen=True):
+    """Withdraws what `Raise` put; with no `subject`, all of that kind and agent."""
+
+    kind: str
+    agent: str = ""
+    subject: str | None = None
+
+
+class Revived(Request, frozen=True):
+    """The watchdog's account of why it restarts this daemon."""
+
+    cause: str
+
+
+class Quota(Request, frozen=True):
+    agent: str
+    reading: Reading
+
+
+class Attach(Request, frozen=True):
+    """`abg mcp` asks for Claude's seat. `pushed_through` is the last push that this instance passed on."""
+
+    instance: str
+    route: Literal["socket", "channel"]
+    pid: int
+    pushed_through: int = 0
+    launch: str = ""
+    headless: bool = False
+    unattended: bool = False
+    config_dir: str = ""
+
+
+class Tool(Request, frozen=True):
+    """An MCP tool call, the same `key` on every retry. Answers `{text, read}`."""
+
+    agent: str
+    name: str
+    arguments: dict[str, Any]
+    key: str
+
+
+class Read(Request, frozen=True):
+    """These messages were written to Claude, in a tool result or a hook's output."""
+
+    ids: tuple[str, ...]
+    receipt: str
+
+
+class Hook(Request, frozen=True):
+    """A Claude Code hook's input, from the Claude Code of that `launch`. Answers `{text, read}`."""
+
+    input: dict[str, Any]
+    launch: str
+
+
+class Pong(Request, frozen=True):
+    pass
+
+
+AnyRequest = (
+    Hello | Configure | Launch | Stop | Send | Cancel | Bind | Pause | Continue | Permit | Answer
+    | AddCheck | RemoveCheck | AddTask | StartTask | CancelTask | Raise | Clear | Revived | Quota
+    | Attach | Tool | Read | Hook | Pong
+)  # fmt: skip

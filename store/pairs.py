@@ -1,0 +1,176 @@
+"""Which pair a command means, and where its files live."""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+
+import msgspec
+
+from protocol.errors import Refused
+from store.files import make_private_dir, write_atomically
+
+DEFAULT_NAME = "main"
+# macOS allows 104 bytes in a socket's path, with the closing NUL.
+SOCKET_PATH_BYTES = 100
+
+
+class Pair(msgspec.Struct, frozen=True):
+    """A project directory and a name. `base` is the state directory that all pairs share."""
+
+    id: str
+    name: str
+    cwd: str
+    base: str
+
+    @property
+    def dir(self) -> str:
+        return os.path.join(self.base, "bridges", self.id)
+
+    def path(self, *names: str) -> str:
+        return os.path.join(self.dir, *names)
+
+    @property
+    def log(self) -> str:
+        return self.path("events.db")
+
+    @property
+    def exists(self) -> bool:
+        return os.path.exists(self.path("pair.json"))
+
+    @property
+    def killed(self) -> bool:
+        """The person stopped this pair, so only the person starts it again."""
+        return os.path.exists(self.path("killed"))
+
+    @property
+    def socket_dir(self) -> str:
+        """The pair's directory, or a short private one where that is too deep for a socket."""
+        if len(os.fsencode(self.path("daemon.sock"))) <= SOCKET_PATH_BYTES:
+            return self.dir
+        # Not TMPDIR: every process must find the same place, whatever its environment.
+        return f"/tmp/abg-{os.getuid()}-{digest(self.dir)[:24]}"
+
+    def socket(self, name: str) -> str:
+        return os.path.join(self.socket_dir, f"{name}.sock")
+
+    def command(self, words: str) -> str:
+        """An `abg` command line for the person to type in this pair's directory."""
+        return f"abg {words}" if self.name.lower() == DEFAULT_NAME else f"abg --pair={self.name} {words}"
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()
+
+
+def base_dir(environ: Mapping[str, str] = os.environ) -> str:
+    if chosen := environ.get("AGENTBRIDGE_BASE_DIR") or environ.get("AGENTBRIDGE_STATE_DIR"):
+        return os.path.realpath(os.path.expanduser(chosen))
+    if sys.platform == "darwin":
+        return os.path.realpath(os.path.expanduser("~/Library/Application Support/AgentBridge"))
+    state = environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return os.path.realpath(os.path.join(state, "agentbridge"))
+
+
+def check_name(name: str) -> str:
+    name = name.strip()
+    if name.lower() != DEFAULT_NAME and (
+        not re.fullmatch(r"[A-Za-z0-9._-]{1,64}", name)
+        or name.endswith(".")
+        or re.fullmatch(r"(con|prn|aux|nul|com[1-9]|lpt[1-9])(\..*)?", name, re.IGNORECASE)
+    ):
+        raise Refused(
+            "bad_pair_name",
+            f"{name!r} cannot name a pair: use 1 to 64 letters, digits, dots, dashes or underscores, "
+            "with no dot at the end and no Windows device name.",
+        )
+    return name
+
+
+def pair_at(cwd: str, name: str, base: str) -> Pair:
+    """The pair of that name or id in exactly this directory, whether or not it exists yet."""
+    hashed = digest(f"{cwd}\0{name.lower()}")[:8]
+    fresh = Pair(f"{name.strip('-')[:32] or 'pair'}-{hashed}", name, cwd, base)
+    if fresh.exists:
+        return fresh
+    for entry in pair_ids(base):
+        if entry.endswith(f"-{hashed}") or entry.lower() == name.lower():
+            known = load_pair(os.path.join(base, "bridges", entry))
+            if known and known.cwd == cwd:
+                return known
+    return fresh
+
+
+def find_pair(name: str | None = None, cwd: str | None = None) -> Pair:
+    """The pair of this directory or, inside one git work tree, of the nearest one above that has it."""
+    if name is None and cwd is None and (inherited := inherited_pair()):
+        return inherited
+    try:
+        start = os.path.realpath(cwd or os.getcwd())
+    except FileNotFoundError:
+        raise Refused("no_directory", "The current directory is gone: cd to the project.") from None
+    name, base = check_name(DEFAULT_NAME if name is None else name), base_dir()
+    pairs = (pair_at(directory, name, base) for directory in up_to_work_tree(start))
+    here = next(pairs)
+    return here if here.exists else next((pair for pair in pairs if pair.exists), here)
+
+
+def inherited_pair() -> Pair | None:
+    """The pair of the agent that runs this command, as long as it runs inside that pair's project."""
+    if not (directory := os.environ.get("AGENTBRIDGE_PAIR_DIR")) or not (pair := load_pair(directory)):
+        return None
+    here = os.path.realpath(".")
+    return pair if pair.base == base_dir() and pair.cwd in up_to_work_tree(here) else None
+
+
+def up_to_work_tree(start: str) -> Iterator[str]:
+    yield start
+    above: list[str] = []
+    directory = start
+    while not os.path.lexists(os.path.join(directory, ".git")):
+        if directory == (directory := os.path.dirname(directory)):
+            return
+        above.append(directory)
+    yield from above
+
+
+def pair_ids(base: str) -> list[str]:
+    try:
+        return sorted(os.listdir(os.path.join(base, "bridges")))
+    except OSError:
+        return []
+
+
+def load_pair(directory: str) -> Pair | None:
+    """The pair whose files are in `directory`, or None if its record cannot be read."""
+    try:
+        with open(os.path.join(directory, "pair.json"), "rb") as file:
+            record = msgspec.json.decode(file.read(), type=dict[str, str])
+        bridges, pair_id = os.path.split(directory)
+        return Pair(pair_id, record["name"], record["cwd"], os.path.dirname(bridges))
+    except (OSError, ValueError, KeyError):
+        return None
+
+
+def all_pairs(base: str) -> list[Pair]:
+    pairs = (load_pair(os.path.join(base, "bridges", pair_id)) for pair_id in pair_ids(base))
+    return [pair for pair in pairs if pair]
+
+
+def register(pair: Pair) -> None:
+    """Make the pair's directories and record, if they are missing."""
+    try:
+        os.makedirs(pair.base, mode=0o700, exist_ok=True)
+        for directory in (os.path.dirname(pair.dir), pair.dir, pair.socket_dir):
+            make_private_dir(directory)
+        if load_pair(pair.dir) is None:
+            write_atomically(pair.path("pair.json"), msgspec.json.encode({"name": pair.name, "cwd": pair.cwd}))
+    except UnicodeError:
+        raise Refused("bad_directory", f"{pair.cwd!r} is not valid UTF-8: rename the directory.") from None
+    except OSError as error:
+        raise Refused(
+            "state_dir",
+            f"Cannot write to {pair.dir} ({error.strerror}): make room or fix its permissions, "
+            "or set AGENTBRIDGE_STATE_DIR to another directory.",
+        ) from None

@@ -1,0 +1,129 @@
+"""Reading the log. It needs no daemon, and never writes."""
+
+import os
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import msgspec
+
+from protocol.events import DECODERS, type_name
+from protocol.events.base import Event, Record
+from store import schema
+
+# How soon a follower sees a new event. Each look is one indexed query.
+FOLLOW_SECONDS = 0.05
+END = 2**62
+
+Row = tuple[int, float, str, str]
+
+
+def connect_read_only(path: str) -> sqlite3.Connection:
+    """A log that does not exist yet reads as an empty one."""
+    if os.path.exists(path):
+        uri = "file:" + path.replace("%", "%25").replace("?", "%3f").replace("#", "%23") + "?mode=ro"
+        try:
+            db = sqlite3.connect(uri, uri=True, isolation_level=None)
+            version = schema.check_version(db, path)
+        except sqlite3.OperationalError:
+            if os.path.exists(path + "-wal") and os.path.getsize(path + "-wal"):
+                raise
+            # On a read-only or full disk SQLite cannot make its side files. With no WAL it needs none.
+            db = sqlite3.connect(uri + "&immutable=1", uri=True, isolation_level=None)
+            version = schema.check_version(db, path)
+        if version:
+            return db
+        db.close()
+    db = sqlite3.connect(":memory:")
+    db.executescript(schema.EVENTS)
+    return db
+
+
+class Log:
+    """As a context manager, it closes itself and turns SQLite's errors into readable ones."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        try:
+            self.db = self.connect()
+        except sqlite3.Error as error:
+            raise schema.explain(error, path) from None
+
+    def connect(self) -> sqlite3.Connection:
+        return connect_read_only(self.path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.db.close()
+        if isinstance(error, sqlite3.Error):
+            raise schema.explain(error, self.path) from None
+
+    @property
+    def last_seq(self) -> int:
+        return self.db.execute("SELECT max(seq) FROM events").fetchone()[0] or 0
+
+    def rows(self, after: int = 0, through: int = END) -> Iterable[Row]:
+        query = "SELECT seq, at, type, body FROM events WHERE seq > ? AND seq <= ? ORDER BY seq"
+        return self.db.execute(query, (after, through))
+
+    def decode(self, row: Row) -> Record:
+        seq, at, kind, body = row
+        try:
+            return Record(seq, at, DECODERS[kind](body))
+        except KeyError:
+            raise schema.newer_log(self.path, f"has an event of the unknown type {kind!r}") from None
+        except (msgspec.DecodeError, UnicodeError, TypeError) as error:
+            raise schema.damaged_log(self.path, f"event {seq}: {error}") from None
+
+    def read(self, after: int = 0, through: int = END) -> Iterator[Record]:
+        return map(self.decode, self.rows(after, through))
+
+    def select(
+        self, *kinds: type[Event], after: int = 0, through: int = END, newest_first: bool = False
+    ) -> Iterator[Record]:
+        """The events of these types, read lazily."""
+        one = "SELECT seq, at, type, body FROM events WHERE type = '{}' AND seq > :after AND seq <= :through"
+        # A union of ordered index scans streams, where `type IN (...)` would sort everything first.
+        query = " UNION ALL ".join(one.format(type_name(kind)) for kind in kinds)
+        order = " ORDER BY seq DESC" if newest_first else " ORDER BY seq"
+        return map(self.decode, self.db.execute(query + order, {"after": after, "through": through}))
+
+    def event(self, seq: int) -> Any:
+        """The event at `seq`, or None."""
+        row = self.db.execute("SELECT seq, at, type, body FROM events WHERE seq = ?", (seq,)).fetchone()
+        return row and self.decode(row).event
+
+    def find(self, key: str) -> Record | None:
+        """The event that carries this key."""
+        query = f"SELECT seq, at, type, body FROM events WHERE {schema.KEY} = ? LIMIT 1"
+        row = self.db.execute(query, (key,)).fetchone()
+        return self.decode(row) if row else None
+
+    def follow_rows(self, after: int) -> Iterator[Row | None]:
+        """Every row after `after`, for ever, with a None each time that it has caught up."""
+        while True:
+            for row in self.rows(after):
+                after = row[0]
+                yield row
+            yield None
+            time.sleep(FOLLOW_SECONDS)
+            if after == 0:  # The log may not have existed yet.
+                self.db.close()
+                self.db = self.connect()
+
+    def follow(self, after: int) -> Iterator[Record | None]:
+        return (row and self.decode(row) for row in self.follow_rows(after))
+
+    def snapshots(self, code: int, through: int = END, until: float = float("inf")) -> Iterator[bytes]:
+        """The intact snapshots that this code made, newest first."""
+        query = "SELECT crc, state FROM snapshots WHERE code = ? AND seq <= ? AND at <= ? ORDER BY seq DESC"
+        try:
+            for crc, state in self.db.execute(query, (code, through, until)):
+                if isinstance(state, bytes) and zlib.crc32(state) == crc:
+                    yield state
+        except sqlite3.DatabaseError:
+            return  # A missing or damaged cache costs only time.

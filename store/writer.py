@@ -1,0 +1,64 @@
+"""Appending to the log. Only the holder of the pair's lock may do it."""
+
+import os
+import sqlite3
+import zlib
+
+import msgspec
+
+from protocol.events import type_name
+from protocol.events.base import Event
+from store import schema
+from store.files import open_private
+from store.reader import Log
+
+# Of older snapshots, one per this many events is kept, which bounds a replay to a past moment.
+SNAPSHOT_SPACING = 20_000
+# One 5 MB answer must not leave a large WAL behind for good.
+WAL_KEPT_BYTES = 8 * 1024 * 1024
+
+encode = msgspec.json.Encoder().encode
+
+
+class LogWriter(Log):
+    """Appends join one transaction until `commit`, and `find` already sees them."""
+
+    def connect(self) -> sqlite3.Connection:
+        if os.path.exists(self.path):
+            Log(self.path).db.close()  # A newer log is refused before anything could write to it.
+        else:
+            os.close(open_private(self.path, os.O_WRONLY))
+        db = sqlite3.connect(self.path, isolation_level=None)
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute(f"PRAGMA journal_size_limit = {WAL_KEPT_BYTES}")
+        if schema.check_version(db, self.path) == 0:
+            version = f"PRAGMA user_version = {schema.FORMAT_VERSION};"
+            db.executescript(f"BEGIN; {schema.EVENTS} {schema.CACHES} {version} COMMIT;")
+        else:
+            db.executescript(schema.CACHES)
+        return db
+
+    def append(self, seq: int, at: float, event: Event) -> None:
+        if not self.db.in_transaction:
+            self.db.execute("BEGIN IMMEDIATE")
+        row = (seq, at, type_name(type(event)), encode(event))
+        self.db.execute("INSERT INTO events VALUES (?, ?, ?, CAST(? AS TEXT))", row)
+
+    def commit(self) -> None:
+        self.db.commit()
+
+    def rollback(self) -> None:
+        self.db.rollback()
+
+    def save_snapshot(self, seq: int, at: float, code: int, state: bytes) -> None:
+        """`at` is the latest time of any event so far, since clocks can go back."""
+        with self.db:
+            self.db.execute("BEGIN IMMEDIATE")
+            self.db.execute(
+                "DELETE FROM snapshots WHERE code != :code OR seq > "
+                "(SELECT min(seq) FROM snapshots WHERE seq >= :start AND code = :code)",
+                {"code": code, "start": seq - seq % SNAPSHOT_SPACING},
+            )
+            row = (seq, at, code, zlib.crc32(state), state)
+            self.db.execute("INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?, ?)", row)
