@@ -1,0 +1,50 @@
+"""Limits on spending that the person sets: allowances of tokens and turns, and the loop guard."""
+
+from bridge.core import attention, holds
+from bridge.core.state import Spend, State
+from bridge.core.steps import Steps
+from protocol.events.attention import AllowanceWarned, HoldLifted
+
+WARNING_SHARE = 0.8
+
+
+def review(state: State, now: float) -> Steps:
+    settings = state.settings
+    if settings.pair_tokens or settings.pair_turns or state.holds:
+        yield from watch(state, "", state.spend, settings.pair_tokens, settings.pair_turns)
+    if task := state.task:
+        tokens = settings.task_tokens if task.limits.tokens is None else task.limits.tokens
+        turns = settings.task_turns if task.limits.turns is None else task.limits.turns
+        yield from watch(state, task.id, task.spend, tokens, turns)
+    # A round trip is two changes of speaker. The message that would begin one too many is held.
+    if settings.loop_guard_rounds and state.exchanges > 2 * settings.loop_guard_rounds:
+        text = f"The agents have traded {settings.loop_guard_rounds} rounds of messages without doing any work."
+        yield from attention.place(state, "loop_guard", text)
+    elif state.holds:
+        yield from attention.lift(state, "loop_guard")
+
+
+def watch(state: State, task: str, spend: Spend, tokens: float, turns: float) -> Steps:
+    shares = [(used / limit, used, limit, unit) for used, limit, unit in
+              ((spend.tokens, tokens, "tokens"), (spend.turns, turns, "turns")) if limit]  # fmt: skip
+    share, used, limit, unit = max(shares, default=(0, 0, 0, ""))
+    text = f"{f'Task {task}' if task else 'The pair'} has used {used:,} of its allowance of {limit:,.0f} {unit}."
+    if share >= WARNING_SHARE and not spend.warned:
+        yield AllowanceWarned(text, task)
+        yield from attention.put(state, "allowance_warning", text, subject=task, task=task)
+    if share < 1:
+        for hold in attention.find(state.holds, "allowance"):
+            if hold.task == task:
+                yield HoldLifted(hold.id, "bridge")
+    elif next_turn_waits(state):
+        yield from attention.clear(state, "allowance_warning", subject=task)
+        yield from attention.place(state, "allowance", text, task=task)
+
+
+def next_turn_waits(state: State) -> bool:
+    """A spent allowance troubles nobody until there is something to hold."""
+    return any(
+        message.waking and holds.blocker_of(["allowance"], agent, message)
+        for agent in state.agents.values()
+        for message in agent.waiting.values()
+    )

@@ -1,0 +1,201 @@
+"""What the adapters tell the core. The person's commands are the requests of `protocol.control`.
+
+A command with a `key` takes effect once: a repeat is answered with the event that the first one made.
+"""
+
+import msgspec
+
+from protocol.control import AddTask
+from protocol.events.base import Event
+from protocol.events.tasks import Finding, Result
+
+
+class Command(msgspec.Struct, frozen=True):
+    pass
+
+
+class Note(Command, frozen=True):
+    """A fact that needs no decision."""
+
+    event: Event
+    key: str = ""
+
+
+class Post(Command, frozen=True):
+    sender: str
+    to: str
+    text: str
+    key: str = ""
+    on_busy: str = "queue"
+    require_reply: bool = False
+    wrap_up: bool = False
+    defer: bool = False
+    in_reply_to: str = ""
+
+
+class Seat(Command, frozen=True):
+    """An agent that takes pushes has attached. `event` is its `Attached`."""
+
+    event: Event
+    pushed_through: int
+
+
+class Receive(Command, frozen=True):
+    agent: str
+    ids: tuple[str, ...]
+    receipt: str
+    thread: str = ""
+
+
+class Bounce(Command, frozen=True):
+    """The agent does not have this message, and with `for_good` never will."""
+
+    agent: str
+    id: str
+    reason: str
+    for_good: bool = False
+    refused: bool = False
+
+
+class InTurn(Command, frozen=True):
+    agent: str
+    thread: str
+    turn: str
+
+    def key_of(self, what: str, item: str = "") -> str:
+        return f"{what}:{self.agent}:{self.thread}:{self.turn}:{item}"
+
+
+class Begin(InTurn, frozen=True):
+    @property
+    def key(self) -> str:
+        return self.key_of("turn")
+
+
+class Prompt(InTurn, frozen=True):
+    """The person typed into this turn."""
+
+    item: str = ""
+
+    @property
+    def key(self) -> str:
+        return self.key_of("prompt", self.item) if self.item else ""
+
+
+class Say(InTurn, frozen=True):
+    item: str
+    text: str
+    final: bool = True
+
+    @property
+    def key(self) -> str:
+        return self.key_of("item", self.item)
+
+
+class Work(Command, frozen=True):
+    agent: str
+
+
+class Spend(InTurn, frozen=True):
+    """One model response, as (input, cached, output). With `totals`, any that were missed are counted too."""
+
+    response: str
+    model: str
+    tokens: tuple[int, int, int]
+    totals: tuple[int, int, int] | None = None
+
+    @property
+    def key(self) -> str:
+        return f"tokens:{self.agent}:{self.response}"
+
+
+class Finish(InTurn, frozen=True):
+    """`status` is as in `TurnEnded`. `checkpoint` is what the agent wrote there during this turn."""
+
+    status: str
+    error: str = ""
+    login_lost: bool = False
+    reset_at: float | None = None
+    answer: str = ""
+    checkpoint: str = ""
+    forgotten: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.key_of("ended")
+
+
+class LoseProbe(Command, frozen=True):
+    agent: str
+    problem: str
+
+
+class Advise(Command, frozen=True):
+    cooldown_free: bool
+
+
+class SettleResume(Command, frozen=True):
+    """With no `id`, whichever resume the agent is owed."""
+
+    agent: str
+    outcome: str
+    id: str = ""
+
+
+class Delegate(Command, frozen=True):
+    """An agent's task. `line` counts the follow-ups that `root` already has."""
+
+    agent: str
+    request: AddTask
+    origin: str = ""
+    root: str = ""
+    line: int = 0
+
+    @property
+    def key(self) -> str:
+        return self.request.key
+
+
+class BeginTask(Command, frozen=True):
+    task: str
+    base: str | None
+
+
+class Report(Command, frozen=True):
+    agent: str
+    task: str
+    summary: str
+    key: str = ""
+
+
+class ConcludeChecks(Command, frozen=True):
+    """With `tree`, every check passed, and `diff` is what the reviewer will see."""
+
+    task: str
+    tree: str = ""
+    diff: str = ""
+
+
+class Park(Command, frozen=True):
+    task: str
+    cause: str
+    text: str
+
+
+class Judge(Command, frozen=True):
+    """`tree` is the hash of the files now."""
+
+    agent: str
+    task: str
+    verdict: str
+    tree: str
+    summary: str = ""
+    results: tuple[Result, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    key: str = ""
+
+
+class Question(Command, frozen=True):
+    agent: str
+    text: str
+    key: str = ""

@@ -1,0 +1,117 @@
+"""The decider: one function per command, the rules that follow every change, and the driver of both."""
+
+from collections.abc import Callable
+from typing import Any
+
+from bridge.core import (
+    allowances,
+    attention,
+    commands,
+    dispatch,
+    mail,
+    pauses,
+    resumes,
+    task_flow,
+    tasks,
+    turns,
+    vigil,
+)
+from bridge.core.evolve import evolve
+from bridge.core.state import State
+from bridge.core.steps import Steps, Wake
+from protocol import control
+from protocol.events.base import Event
+
+
+def note(state: State, command: commands.Note, now: float) -> Steps:
+    yield command.event
+
+
+DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
+    commands.Note: note,
+    commands.Post: mail.post,
+    commands.Seat: mail.seat,
+    commands.Receive: mail.receive,
+    commands.Bounce: mail.bounce,
+    control.Cancel: mail.cancel,
+    commands.Begin: turns.begin,
+    commands.Prompt: turns.prompt,
+    commands.Say: turns.say,
+    commands.Work: turns.work,
+    commands.Spend: turns.spend,
+    commands.Finish: turns.finish,
+    control.Raise: attention.raise_for,
+    control.Clear: attention.clear_for,
+    control.Pause: attention.pause,
+    control.Continue: attention.go_on,
+    control.Permit: attention.permit,
+    control.Answer: attention.answer,
+    control.Quota: pauses.take_reading,
+    commands.LoseProbe: pauses.lose_probe,
+    commands.Advise: pauses.advise,
+    commands.SettleResume: resumes.settle,
+    control.AddCheck: tasks.add_check,
+    control.RemoveCheck: tasks.remove_check,
+    control.AddTask: tasks.add,
+    control.StartTask: tasks.start,
+    control.CancelTask: tasks.cancel,
+    commands.Delegate: tasks.delegate,
+    commands.BeginTask: tasks.begin,
+    commands.Report: tasks.report,
+    commands.ConcludeChecks: tasks.conclude_checks,
+    commands.Park: tasks.park_for,
+    commands.Judge: tasks.judge,
+    commands.Question: tasks.ask_person,
+}
+
+# In order: whatever could hold a send comes before `dispatch`.
+RULES: tuple[Callable[[State, float], Steps], ...] = (
+    pauses.review,
+    resumes.review,
+    turns.continue_cut_turns,
+    task_flow.review,
+    allowances.review,
+    mail.review_holds,
+    dispatch.dispatch,
+    dispatch.remind,
+    vigil.review,
+)
+
+Sink = Callable[[Event], None]
+
+
+def decide(state: State, command: object, now: float, sink: Sink, first: Any = None) -> Any:
+    """Fold the command's events into `state`, hand each to `sink`, and return the command's answer.
+
+    `first` is the event that already carries the command's key, if any. `Refused` may come after
+    events, and those stand: a refusal can itself be a fact worth keeping.
+    """
+    if first is not None:
+        return mail.repeat(command, first) if isinstance(command, commands.Post) else first
+    return drive(state, DECIDERS[type(command)](state, command, now), now, sink, [])
+
+
+def react(state: State, now: float, sink: Sink) -> float | None:
+    """Apply the rules until the state calls for nothing more. Return when to ask them again."""
+    while True:
+        wakes: list[float] = []
+        seq = state.seq
+        for rule in RULES:
+            drive(state, rule(state, now), now, sink, wakes)
+            if state.seq != seq:
+                break
+        else:
+            return min(wakes, default=None)
+
+
+def drive(state: State, steps: Steps, now: float, sink: Sink, wakes: list[float]) -> Any:
+    try:
+        while True:
+            step = next(steps)
+            if isinstance(step, Wake):
+                wakes.append(step.at)
+            else:
+                evolve(state, step, now)
+                sink(step)
+    except StopIteration as stop:
+        return stop.value

@@ -1,0 +1,165 @@
+"""What to send next. An agent takes either turns, one message each, or pushes, many messages each."""
+
+from collections.abc import Iterable
+
+from bridge.budget import queries
+from bridge.core import holds
+from bridge.core.evolve.mail import PUSH_INTERVAL_SECONDS
+from bridge.core.state import BRIDGE, CLAUDE, Agent, Message, State
+from bridge.core.steps import Steps, Wake, elapsed
+from protocol.events.mail import MessagesRequeued, MessagesSent, Reminded
+from protocol.events.turns import InterruptRequested
+
+# Claude Code shows 45,000 characters of a tool result inline; pushes use the same page.
+PAGE_CHARACTERS = 40_000
+# What a message's header adds to a page.
+HEADER_CHARACTERS = 200
+# Claude Code's inbox drops what exceeds a burst of about 30.
+PUSH_BURST = 20
+REMINDERS = 3
+# These carry on earlier work, or end it, so they go before new work.
+FIRST_KINDS = ("slowdown", "baton", "handoff", "resume", "continuation", "wrap_up")
+
+
+def dispatch(state: State, now: float) -> Steps:
+    for name, agent in state.agents.items():
+        if agent.attached and agent.waiting:
+            send = send_turn if agent.route == "turns" else send_push
+            yield from send(state, name, holds.holds_on(state, name, now), now)
+
+
+def send_turn(state: State, name: str, active: list[str], now: float) -> Steps:
+    agent = state.agents[name]
+    if not agent.thread or any(message.sent_as == "turn" for message in agent.unread.values()):
+        return  # The turn that we asked for may begin at any moment.
+    for message in candidates(agent, active):
+        thread = message.thread if message.thread in agent.threads else agent.thread
+        turn = agent.turns.get(thread)
+        if message.mode == "queue" and turn:
+            continue
+        if not (yield from elapsed(message.moved_at, message.delay_seconds, now)):
+            return
+        if turn is None:
+            # A steer that an interrupt may have dropped is settled first, to keep the order.
+            if not agent.unread:
+                yield start_turn(state, name, message, thread, now)
+            return
+        if turn.interrupting:
+            return
+        if message.mode == "interrupt":
+            yield InterruptRequested(name, thread, turn.id)
+        else:
+            yield MessagesSent(name, (message.id,), "steer", thread, turn.id)
+        return
+
+
+def candidates(agent: Agent, active: list[str]) -> list[Message]:
+    """The waking messages that may go, most pressing first. An ordinary one never passes its sender's earlier one."""
+    pressing, ordinary, senders = [], [], set()
+    for message in agent.waiting.values():
+        if not message.waking:
+            continue
+        passes = not holds.blocker_of(active, agent, message)
+        if message.mode != "queue" or message.kind in FIRST_KINDS:
+            if passes:
+                pressing.append(message)
+        elif message.sender not in senders:
+            senders.add(message.sender)
+            if passes:
+                ordinary.append(message)
+    return pressing + ordinary
+
+
+def start_turn(state: State, name: str, message: Message, thread: str, now: float) -> MessagesSent:
+    tier = queries.tier(state.ledger, now)
+    carries_tier = tier != state.agents[name].tier and (message.sender == CLAUDE or message.kind == "task")
+    reserves = message.attempts == 0
+    if carries_tier and (mapping := queries.tier_mapping(state.ledger, tier)):
+        return MessagesSent(name, (message.id,), "turn", thread, "", reserves, tier, mapping.model, mapping.effort)
+    return MessagesSent(name, (message.id,), "turn", thread, reserves=reserves)
+
+
+def send_push(state: State, name: str, active: list[str], now: float) -> Steps:
+    agent = state.agents[name]
+    due = []
+    for message in agent.waiting.values():
+        if message.waking and not holds.blocker_of(active, agent, message):
+            if not message.delay_seconds or (yield from elapsed(message.moved_at, message.delay_seconds, now)):
+                due.append(message)
+            if due and not active:
+                break
+    if not due:
+        return
+    if agent.route == "socket" and not (yield from inbox_has_room(state, name, now)):
+        return
+    batch = page(company(agent, active, due))
+    reserves = not agent.turn and any(message.waking and not message.attempts for message in batch)
+    yield MessagesSent(name, tuple(message.id for message in batch), "push", reserves=reserves)
+
+
+def inbox_has_room(state: State, name: str, now: float) -> Steps:
+    """Stay under the inbox's rate, and let no push overtake one that a session with receipts has not shown."""
+    agent = state.agents[name]
+    free_at = agent.push_clock - PUSH_BURST * PUSH_INTERVAL_SECONDS
+    if now < free_at <= now + PUSH_INTERVAL_SECONDS:
+        yield Wake(free_at)
+        return False
+    if not (agent.gives_receipts and agent.unread):
+        return True
+    if agent.turn:
+        return agent.pause is not None and agent.pause.messages.get("slowdown") in agent.waiting
+    if not (yield from elapsed(quiet_since(agent), state.settings.reminder_seconds / 2, now)):
+        return False
+    # News gives a dropped push another chance, in its place in the order.
+    last_push = max(message.sent_seq for message in agent.unread.values())
+    if not any(message.seq > last_push for message in agent.waiting.values()) and agent.reminders:
+        return False
+    yield MessagesRequeued(name, tuple(agent.unread), "the push was dropped")
+    return True
+
+
+def quiet_since(agent: Agent) -> float:
+    return max(agent.idle_since, next(reversed(agent.unread.values())).moved_at)
+
+
+def company(agent: Agent, active: list[str], due: list[Message]) -> Iterable[Message]:
+    """What goes with the `due` messages: all that passes, and the held mail that a passing answer must not overtake."""
+    if not active:
+        return agent.waiting.values()
+    latest = {message.sender: message.seq for message in due if message.sender != BRIDGE}
+    return (
+        message
+        for message in agent.waiting.values()
+        if message.seq <= latest.get(message.sender, 0) or not holds.blocker_of(active, agent, message)
+    )
+
+
+def page(messages: Iterable[Message], characters: int = PAGE_CHARACTERS) -> list[Message]:
+    """The first messages that fit one page; at least one. A task's prompt cites more text, so it ends a page."""
+    batch: list[Message] = []
+    for message in messages:
+        cites = message.kind in ("task", "resume")
+        characters -= message.size + HEADER_CHARACTERS + cites * PAGE_CHARACTERS // 2
+        if batch and characters < 0:
+            break
+        batch.append(message)
+    return batch
+
+
+def fetchable(state: State, name: str, now: float) -> list[Message]:
+    """What `get_messages`, or the person's prompt, may bring: oldest first."""
+    agent = state.agents[name]
+    held = holds.blocker(holds.holds_on(state, name, now), "fetch")
+    return sorted([*agent.unread.values(), *(() if held else agent.waiting.values())], key=lambda m: m.seq)
+
+
+def remind(state: State, now: float) -> Steps:
+    """A push with no receipt earns a few short reminders, while the agent is idle and free to work."""
+    for name, agent in state.agents.items():
+        if not agent.unread or not agent.attached or agent.route == "turns" or agent.turn:
+            continue
+        if agent.reminders >= REMINDERS or holds.blocker(holds.holds_on(state, name, now), "notice"):
+            continue
+        since = max(quiet_since(agent), agent.reminded_at)
+        if (yield from elapsed(since, state.settings.reminder_seconds * 2**agent.reminders, now)):
+            yield Reminded(name, len(agent.unread))

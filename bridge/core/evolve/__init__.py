@@ -1,0 +1,14 @@
+"""Folding events into the state. A fold never decides, and shrugs at an event whose subject is gone."""
+
+from bridge.core.evolve import attention, budget, mail, process, tasks, turns  # noqa: F401 (they fill the table)
+from bridge.core.evolve.table import FOLDS
+from bridge.core.state import State
+from protocol.events.base import Event
+
+
+def evolve(state: State, event: Event, at: float) -> None:
+    state.seq += 1
+    if at > state.at:
+        state.at = at
+    if fold := FOLDS.get(type(event)):
+        fold(state, event, at)

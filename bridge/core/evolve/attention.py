@@ -1,0 +1,39 @@
+"""Folds for holds, and for what waits for the person."""
+
+from bridge.core.evolve.table import folds
+from bridge.core.state import Concern, Spend, State
+from protocol.events import attention as events
+
+
+@folds(events.HoldPlaced)
+def hold_placed(state: State, event: events.HoldPlaced, at: float) -> None:
+    state.concern_count += 1
+    state.holds[event.id] = Concern(event.id, event.kind, at, event.text, event.agent, task=event.task)
+
+
+@folds(events.HoldLifted)
+def hold_lifted(state: State, event: events.HoldLifted, at: float) -> None:
+    hold = state.holds.pop(event.id, None)
+    if hold is None or event.by != "person":
+        return
+    if hold.kind == "loop_guard":
+        state.exchanges, state.speaker = 0, ""
+    elif hold.kind == "allowance" and (owner := state.tasks.get(hold.task) if hold.task else state):
+        owner.spend = Spend()
+
+
+@folds(events.AttentionRaised)
+def raised(state: State, event: events.AttentionRaised, at: float) -> None:
+    state.concern_count += 1
+    state.attention[event.id] = Concern(event.id, event.kind, at, event.text, event.agent, event.subject, event.task)
+
+
+@folds(events.AttentionCleared)
+def cleared(state: State, event: events.AttentionCleared, at: float) -> None:
+    state.attention.pop(event.id, None)
+
+
+@folds(events.AllowanceWarned)
+def warned(state: State, event: events.AllowanceWarned, at: float) -> None:
+    if owner := state.tasks.get(event.task) if event.task else state:
+        owner.spend.warned = True

@@ -1,0 +1,178 @@
+"""Folds for mail: a message is `waiting` until it is sent, `unread` until its receipt, and then gone."""
+
+from bridge.core.evolve.table import folds
+from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, Message, State
+from protocol.events import mail as events
+
+# Claude Code's inbox takes one push every 2 s once a burst is used up.
+PUSH_INTERVAL_SECONDS = 2.5
+STOPPING_KINDS = ("slowdown", "baton", "handoff")
+
+
+@folds(events.MessageQueued)
+def queued(state: State, event: events.MessageQueued, at: float) -> None:
+    state.message_count += 1
+    sender, agent = event.sender, state.agents[event.to]
+    waking = event.urgency == "waking"
+    if sender == HUMAN:
+        state.exchanges, state.speaker = 0, ""
+    elif sender != BRIDGE:
+        state.active_at = at
+        if waking and sender != state.speaker:
+            state.exchanges, state.speaker = state.exchanges + 1, sender
+    if event.urgency != "filtered":
+        agent.waiting[event.id] = Message(
+            event.id, state.seq, at, sender, event.kind, event.mode, waking, len(event.text),
+            event.require_reply, event.attended, event.thread, event.task, event.step, event.delay_seconds, at,
+        )  # fmt: skip
+    if event.in_reply_to and sender in state.agents:
+        mark_answered(state.agents[sender], event.in_reply_to, waking)
+    if sender == BRIDGE:
+        note_purpose(state, agent, event)
+
+
+def mark_answered(agent: Agent, ask_id: str, waking: bool) -> None:
+    """One answer serves every message that went into that turn; for a sleeping agent, only if it wakes it."""
+    if answered := agent.asks.get(ask_id):
+        for ask in agent.asks.values():
+            ask.answered |= ask.turn == answered.turn and (waking or ask.sender == HUMAN)
+
+
+def note_purpose(state: State, agent: Agent, event: events.MessageQueued) -> None:
+    if event.kind in STOPPING_KINDS and agent.pause:
+        agent.pause.messages[event.kind] = event.id
+    elif event.kind == "resume" and (resume := agent.resume):
+        resume.message, resume.pushes, resume.pushed_at = event.id, resume.pushes + 1, None
+    elif event.kind == "continuation":
+        agent.retries, agent.continuation = agent.retries + 1, event.id
+    elif event.kind == "task" and (task := state.tasks.get(event.task)):
+        task.prompt, task.turn_over = event.id, False
+
+
+@folds(events.MessagesSent)
+def sent(state: State, event: events.MessagesSent, at: float) -> None:
+    agent = state.agents[event.to]
+    for message_id in event.ids:
+        if message := agent.waiting.pop(message_id, None):
+            message.attempts += 1
+            message.moved_at, message.sent_seq, message.sent_as = at, state.seq, event.how
+            message.thread, message.hold = event.thread, ""
+            agent.unread[message_id] = message
+    if event.how == "push":
+        agent.push_clock = max(agent.push_clock, at) + PUSH_INTERVAL_SECONDS
+    if event.tier:
+        agent.tier = event.tier
+    if agent.resume and agent.resume.message in event.ids:
+        agent.resume.pushed_at = at
+    if event.reserves:
+        state.spend.turns += 1
+        if task := state.task:
+            task.spend.turns += 1
+
+
+@folds(events.MessagesDelivered)
+def delivered(state: State, event: events.MessagesDelivered, at: float) -> None:
+    agent = state.agents[event.to]
+    agent.reminders = 0
+    agent.gives_receipts |= event.receipt == "hook"
+    for message_id in event.ids:
+        if message := take(agent, message_id):
+            if message.sender == BRIDGE:
+                note_arrival(agent, message, at)
+            if event.thread in agent.turns and message.waking:
+                open_ask(agent, message, event.thread)
+    if event.receipt == "item":
+        state.active_at = at
+
+
+def take(agent: Agent, message_id: str) -> Message | None:
+    return agent.unread.pop(message_id, None) or agent.waiting.pop(message_id, None)
+
+
+def note_arrival(agent: Agent, message: Message, at: float) -> None:
+    if message.kind in STOPPING_KINDS and agent.pause:
+        agent.pause.stopped = True
+    elif message.kind == "task":
+        agent.task, agent.step = message.task, message.step
+    elif agent.resume and agent.resume.message == message.id and agent.resume.pushed_at is None:
+        agent.resume.pushed_at = at
+
+
+def open_ask(agent: Agent, message: Message, thread: str) -> None:
+    turn = agent.turns[thread].id
+    if message.kind in ("continuation", "resume"):
+        adopt_cut_asks(agent, thread)
+    if message.kind in STOPPING_KINDS:
+        return
+    # Pushes come by the thousand, and one entry is enough to owe their sender a wake-up.
+    if agent.route != "turns" and message.sender != HUMAN and agent.asks:
+        return
+    agent.asks[message.id] = Ask(
+        message.id, message.seq, message.sender, thread, turn, message.require_reply, message.attended
+    )
+
+
+def adopt_cut_asks(agent: Agent, thread: str) -> None:
+    """The running turn takes over the work of those that were cut."""
+    for ask in agent.asks.values():
+        if not ask.turn:
+            ask.thread, ask.turn, ask.forgotten = thread, agent.turns[thread].id, False
+
+
+@folds(events.MessagesRequeued)
+def requeued(state: State, event: events.MessagesRequeued, at: float) -> None:
+    agent = state.agents[event.to]
+    for message_id in event.ids:
+        if message := agent.unread.pop(message_id, None):
+            message.moved_at, message.delay_seconds = at, event.delay_seconds
+            if message.kind not in ("continuation", "resume"):
+                message.thread = ""
+            if message.sent_as == "turn" and state.settings.budget.tier_control:
+                agent.tier = ""  # The tier that went with it may or may not have been taken.
+            agent.waiting[message_id] = message
+    agent.waiting = dict(sorted(agent.waiting.items(), key=lambda entry: entry[1].seq))
+    if agent.resume and agent.resume.message in event.ids:
+        agent.resume.pushed_at = None
+
+
+@folds(events.MessagesHeld, events.MessagesReleased)
+def hold_changed(state: State, event: events.MessagesHeld | events.MessagesReleased, at: float) -> None:
+    agent = state.agents[event.to]
+    hold = event.hold if isinstance(event, events.MessagesHeld) else ""
+    for message_id in event.ids:
+        if message := agent.waiting.get(message_id):
+            # The turn that it was to steer or interrupt will be long over when the hold lifts.
+            message.hold, message.mode = hold, "queue"
+    agent.any_held = any(message.hold for message in agent.waiting.values())
+
+
+@folds(events.MessagesQuieted)
+def quieted(state: State, event: events.MessagesQuieted, at: float) -> None:
+    for message_id in event.ids:
+        if message := state.agents[event.to].message(message_id):
+            message.waking = False
+
+
+@folds(events.MessageCancelled, events.MessageFailed)
+def dropped(state: State, event: events.MessageCancelled | events.MessageFailed, at: float) -> None:
+    take(state.agents[event.to], event.id)
+    state.slots.taken.pop(event.id, None)
+    if (task := state.task) and task.prompt == event.id:
+        task.turn_over = True
+
+
+@folds(events.Reminded)
+def reminded(state: State, event: events.Reminded, at: float) -> None:
+    agent = state.agents[event.agent]
+    agent.reminders, agent.reminded_at = agent.reminders + 1, at
+
+
+@folds(events.SenderRefused)
+def sender_refused(state: State, event: events.SenderRefused, at: float) -> None:
+    state.agents[event.to].refused.append(event.sender)
+
+
+@folds(events.SenderWoken)
+def sender_woken(state: State, event: events.SenderWoken, at: float) -> None:
+    agent = state.agents[event.to]
+    agent.refused = [sender for sender in agent.refused if sender != event.sender]

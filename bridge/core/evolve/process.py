@@ -1,0 +1,56 @@
+"""Folds for processes and links."""
+
+from bridge.core.evolve.table import folds
+from bridge.core.state import Agent, Process, State
+from protocol.events import process as events
+
+
+@folds(events.LogCreated)
+def log_created(state: State, event: events.LogCreated, at: float) -> None:
+    state.salt, state.secret = event.salt, event.secret
+
+
+@folds(events.DaemonStarted, events.DaemonStopped)
+def daemon_changed(state: State, event: events.DaemonStarted | events.DaemonStopped, at: float) -> None:
+    state.running = isinstance(event, events.DaemonStarted)
+    for agent in state.agents.values():
+        agent.attached = False
+
+
+@folds(events.ServerStarted)
+def server_started(state: State, event: events.ServerStarted, at: float) -> None:
+    agent = state.agents.setdefault(event.agent, Agent())
+    agent.process, agent.socket, agent.restarted = Process(event.pid, event.birth), event.socket, True
+
+
+@folds(events.ServerExited)
+def server_exited(state: State, event: events.ServerExited, at: float) -> None:
+    agent = state.agents[event.agent]
+    agent.process, agent.attached = None, False
+
+
+@folds(events.Attached)
+def attached(state: State, event: events.Attached, at: float) -> None:
+    agent = state.agents.setdefault(event.agent, Agent())
+    if event.instance != agent.instance:
+        agent.gives_receipts, agent.reminders, agent.push_clock, agent.attached_at = False, 0, 0, at
+    if event.pid:
+        agent.process = Process(event.pid, event.birth)
+    agent.attached, agent.restarted = True, False
+    agent.route, agent.instance, agent.config_dir = event.route, event.instance, event.config_dir
+    agent.headless, agent.unattended, agent.launched = event.headless, event.unattended, event.launched
+
+
+@folds(events.Detached)
+def detached(state: State, event: events.Detached, at: float) -> None:
+    state.agents[event.agent].attached = False
+
+
+@folds(events.UnattendedBegan)
+def unattended_began(state: State, event: events.UnattendedBegan, at: float) -> None:
+    state.agents[event.agent].unattended_threads[event.thread] = event.restore
+
+
+@folds(events.UnattendedEnded)
+def unattended_ended(state: State, event: events.UnattendedEnded, at: float) -> None:
+    state.agents[event.agent].unattended_threads.pop(event.thread, None)

@@ -1,0 +1,89 @@
+"""Folds for tasks.
+
+draft → queued → building → checking → reviewing → approved
+                    ↑___________|___________|
+"""
+
+from typing import Any
+
+from bridge.core.evolve.table import folds
+from bridge.core.state import State, Task
+from protocol.events import tasks as events
+
+
+@folds(events.CheckRegistered)
+def check_registered(state: State, event: events.CheckRegistered, at: float) -> None:
+    state.checks[event.check.label] = event.check
+
+
+@folds(events.CheckRemoved)
+def check_removed(state: State, event: events.CheckRemoved, at: float) -> None:
+    state.checks.pop(event.label, None)
+
+
+@folds(events.TaskAdded)
+def added(state: State, event: events.TaskAdded, at: float) -> None:
+    state.task_count += 1
+    criteria = tuple(criterion.id for criterion in event.criteria)
+    state.tasks[event.task] = Task(
+        event.task, state.seq, event.title, event.by, criteria, event.checks, event.limits, at
+    )
+
+
+@folds(events.TaskEnded)
+def ended(state: State, event: events.TaskEnded, at: float) -> None:
+    state.tasks.pop(event.task, None)
+    if state.active_task == event.task:
+        state.active_task = ""
+
+
+@folds(
+    events.TaskQueued, events.TaskStarted, events.TaskReported, events.CheckFinished, events.ChecksFailed,
+    events.ReviewOpened, events.VerdictGiven, events.ReviewVoided, events.TaskPassed, events.TaskNudged,
+    events.TaskParked, events.TaskUnparked,
+)  # fmt: skip
+def moved(state: State, event: Any, at: float) -> None:
+    if (task := state.tasks.get(event.task)) is None:
+        return
+    match event:
+        case events.TaskQueued():
+            task.builder = event.builder
+            enter(task, "queued", at)
+        case events.TaskStarted():
+            state.active_task, task.builder, task.base = task.id, event.builder, event.base
+            enter(task, "building", at)
+        case events.TaskReported():
+            task.report, task.failures, task.checkpoint = state.seq, [], 0
+            enter(task, "checking", at)
+        case events.CheckFinished():
+            task.runs[event.label] = state.seq
+            if event.outcome != "passed":
+                task.failures.append(state.seq)
+        case events.ChecksFailed():
+            task.failed_runs, task.reworked = task.failed_runs + 1, True
+            enter(task, "building", at)
+        case events.ReviewOpened():
+            task.tree, task.review, task.failed_runs, task.failures = event.tree, state.seq, 0, []
+            task.reviews, task.rounds = task.reviews + 1, task.rounds + 1
+            enter(task, "reviewing", at)
+        case events.VerdictGiven(verdict="changes_requested"):
+            task.verdict, task.reworked = state.seq, True
+            enter(task, "building", at)
+        case events.ReviewVoided():
+            task.builder, task.report = event.reviewer, 0
+            enter(task, "checking", at)
+        case events.TaskPassed():
+            task.passed_from, task.builder, task.checkpoint = task.builder, event.builder, event.checkpoint
+            enter(task, "building", at)
+        case events.TaskNudged():
+            task.nudged, task.prompt = True, ""
+        case events.TaskParked():
+            task.parked = event.cause
+        case events.TaskUnparked():
+            task.parked, task.rounds, task.failed_runs = "", 0, 0
+            enter(task, task.step, at)
+
+
+def enter(task: Task, step: str, at: float) -> None:
+    task.step, task.since = step, at
+    task.prompt, task.turn_over, task.nudged = "", False, False

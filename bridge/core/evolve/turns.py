@@ -1,0 +1,98 @@
+"""Folds for threads, turns and tokens."""
+
+from bridge.core.evolve.mail import adopt_cut_asks
+from bridge.core.evolve.table import folds
+from bridge.core.state import Agent, Cursor, State, Turn
+from protocol.events import turns as events
+
+
+@folds(events.ThreadBound)
+def bound(state: State, event: events.ThreadBound, at: float) -> None:
+    agent = state.agents[event.agent]
+    if event.thread != agent.thread:
+        agent.tier = "full"
+    agent.thread, agent.transcript, agent.bound_at = event.thread, event.transcript, at
+    if event.thread:
+        agent.threads.setdefault(event.thread, Cursor(event.after_turn, event.after_at, event.old_items))
+    forget_finished_threads(agent)
+
+
+def forget_finished_threads(agent: Agent) -> None:
+    """A thread that the person has left is watched until our business in it is done."""
+    if agent.threads.keys() - {agent.thread}:
+        busy = {agent.thread, *agent.turns, *(ask.thread for ask in agent.asks.values())}
+        busy.update(message.thread for box in (agent.waiting, agent.unread) for message in box.values())
+        agent.threads = {thread: cursor for thread, cursor in agent.threads.items() if thread in busy}
+
+
+@folds(events.TurnStarted)
+def started(state: State, event: events.TurnStarted, at: float) -> None:
+    agent = state.agents[event.agent]
+    agent.turns[event.thread] = Turn(event.turn, state.seq, at)
+    state.active_at = at
+    task = state.task
+    if not (task and task.id == agent.task and task.actor == event.agent):
+        agent.task = agent.step = ""
+
+
+@folds(events.PersonSpoke)
+def person_spoke(state: State, event: events.PersonSpoke, at: float) -> None:
+    agent = state.agents[event.agent]
+    state.exchanges, state.speaker = 0, ""
+    if turn := agent.turns.get(event.thread):
+        turn.by_person = True
+        if agent.resume:
+            adopt_cut_asks(agent, event.thread)
+
+
+@folds(events.ToolUsed)
+def tool_used(state: State, event: events.ToolUsed, at: float) -> None:
+    state.exchanges, state.speaker = 0, ""
+
+
+@folds(events.InterruptRequested)
+def interrupting(state: State, event: events.InterruptRequested, at: float) -> None:
+    if turn := state.agents[event.agent].turns.get(event.thread):
+        turn.interrupting = True
+
+
+@folds(events.TokensSpent)
+def tokens_spent(state: State, event: events.TokensSpent, at: float) -> None:
+    state.spend.tokens += event.input + event.output
+    if task := state.tasks.get(event.task):
+        task.spend.tokens += event.input + event.output
+    if event.totals:
+        totals_changed(state, event, at)
+
+
+@folds(events.TokensBaselined)
+def totals_changed(state: State, event: events.TokensSpent | events.TokensBaselined, at: float) -> None:
+    if cursor := state.agents[event.agent].threads.get(event.thread):
+        cursor.totals = event.totals
+
+
+@folds(events.TurnEnded)
+def ended(state: State, event: events.TurnEnded, at: float) -> None:
+    agent = state.agents[event.agent]
+    agent.turns.pop(event.thread, None)
+    agent.idle_since = at
+    if cursor := agent.threads.get(event.thread):
+        cursor.after_turn, cursor.old_items = event.turn, ()
+    for ask in agent.asks.values():
+        if (ask.thread, ask.turn) == (event.thread, event.turn):
+            ask.turn, ask.forgotten = "", event.forgotten
+    if event.status == "limited":
+        agent.cut = True
+        if agent.pause:
+            agent.pause.limited, agent.pause.recovered_at = True, None
+    elif event.status != "cut" or not agent.asks:
+        agent.retries = 0
+    task = state.task
+    if task and task.actor == event.agent and task.prompt and not agent.message(task.prompt):
+        task.turn_over = True
+    forget_finished_threads(agent)
+
+
+@folds(events.AskSettled)
+def ask_settled(state: State, event: events.AskSettled, at: float) -> None:
+    state.agents[event.agent].asks.pop(event.id, None)

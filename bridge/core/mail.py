@@ -1,0 +1,202 @@
+"""Accepting messages, and taking in what becomes of them."""
+
+from bridge.budget import queries
+from bridge.core import allowances, attention, holds, pauses, resumes
+from bridge.core.commands import Bounce, Post, Receive, Seat
+from bridge.core.state import BRIDGE, CLAUDE, HUMAN, Agent, Message, State, title
+from bridge.core.steps import Steps, next_message_id, notice
+from protocol import control
+from protocol.errors import Refused
+from protocol.events import mail as events
+from protocol.events.process import Attached
+from protocol.events.resumes import SlotTaken
+from protocol.limits import MESSAGE_CHARACTERS, QUEUE_DEPTH
+
+# Older mail is history to a new session, not news.
+STALE_SECONDS = 3600
+# An agent that refuses a message this often will not take it.
+SEND_ATTEMPTS = 6
+REFUSAL_CODES = {"budget": "budget_paused", "admission": "budget_admission"}
+
+
+def check_text(text: str, what: str = "message") -> None:
+    if not text.strip():
+        raise Refused("empty", f"The {what} is empty: give 1 to {MESSAGE_CHARACTERS:,} characters.")
+    if len(text) > MESSAGE_CHARACTERS:
+        raise Refused(
+            "too_large",
+            f"The {what} has {len(text):,} characters, over the limit of {MESSAGE_CHARACTERS:,}: "
+            "put it in a file and send the path.",
+        )
+
+
+def post(state: State, command: Post, now: float) -> Steps:
+    check_text(command.text)
+    agent = state.agents[command.to]
+    if len(agent.waiting) + len(agent.unread) >= QUEUE_DEPTH:
+        raise Refused(
+            "queue_full",
+            f"{title(command.to)} already has the limit of {QUEUE_DEPTH:,} messages waiting: `abg status` says why.",
+        )
+    window = queries.window_key(state.ledger, now)
+    kind = yield from admit(state, command, window, now)
+    if command.on_busy == "reject" and is_busy(agent):
+        raise Refused(
+            "busy_reject",
+            f"{title(command.to)} is busy, so nothing was sent: try again later, or use on_busy queue or steer.",
+        )
+    sender = state.agents.get(command.sender)
+    queued = events.MessageQueued(
+        next_message_id(state),
+        command.sender,
+        command.to,
+        command.text,
+        command.key,
+        kind,
+        mode=command.on_busy if command.on_busy in ("steer", "interrupt") else "queue",
+        require_reply=command.require_reply,
+        in_reply_to=command.in_reply_to,
+        attended=bool(sender and sender.turn and sender.turn.by_person),
+    )
+    if sender and command.in_reply_to in sender.unread:
+        yield from receive(state, Receive(command.sender, (command.in_reply_to,), "reply", sender.thread), now)
+    yield queued
+    if kind == "wrap_up" and window is not None:
+        yield SlotTaken(kind, queued.id, window)
+    # The answer names any hold, so this sender needs no notice of it.
+    yield from allowances.review(state, now)
+    if hold := holds.blocker_of(holds.holds_on(state, command.to, now), agent, agent.waiting[queued.id]):
+        yield events.MessagesHeld(command.to, (queued.id,), hold)
+    return queued
+
+
+def admit(state: State, command: Post, window: float | None, now: float) -> Steps:
+    """Return the kind that the message goes as, or refuse it at a budget gate."""
+    agent = state.agents[command.to]
+    active = holds.holds_on(state, command.to, now)
+    row = holds.row_for(agent, command.sender, "message", command.on_busy)
+    hold = next((hold for hold in active if holds.TABLE[row][hold] == holds.REFUSE), "")
+    if not hold:
+        return "message"
+    quota = state.settings.budget.wrap_up_quota
+    left = 0 if window is None else quota - pauses.slots_taken(state, "wrap_up", window)
+    if command.wrap_up and hold == "admission" and left > 0:
+        return "wrap_up"
+    if command.defer:
+        return "message"
+    if command.sender not in agent.refused:
+        yield events.SenderRefused(command.sender, command.to, REFUSAL_CODES[hold])
+    advice = "Nothing was sent. You will be told when the gate opens; `defer: true` holds a message until then."
+    if hold == "admission":
+        advice += f" Wrap-up turns (`wrap_up: true`) left in this window: {max(left, 0)}."
+    raise Refused(REFUSAL_CODES[hold], f"{holds.explain(state, command.to, hold, now)} {advice}")
+
+
+def is_busy(agent: Agent) -> bool:
+    return bool(agent.turn or agent.unread or any(message.waking for message in agent.waiting.values()))
+
+
+def repeat(command: Post, first: events.MessageQueued) -> events.MessageQueued:
+    if (first.to, first.text) != (command.to, command.text):
+        raise Refused(
+            "duplicate_key",
+            f"That key was used for another message ({first.id}): give each message its own key.",
+        )
+    return first
+
+
+def receive(state: State, command: Receive, now: float) -> Steps:
+    agent = state.agents[command.agent]
+    messages = [message for message_id in dict.fromkeys(command.ids) if (message := agent.message(message_id))]
+    if not messages:
+        return
+    yield events.MessagesDelivered(command.agent, tuple(m.id for m in messages), command.receipt, command.thread)
+    if agent.resume and agent.resume.message in command.ids and command.receipt == "item":
+        yield from resumes.tombstone(state, command.agent, "resumed")
+    if state.holds and any(message.sender == HUMAN for message in messages):
+        yield from attention.lift(state, "esc", command.agent)
+
+
+def bounce(state: State, command: Bounce, now: float) -> Steps:
+    message = state.agents[command.agent].unread.get(command.id)
+    if message is None:
+        return
+    if command.for_good or (command.refused and message.attempts >= SEND_ATTEMPTS):
+        yield events.MessageFailed(command.agent, command.id, command.reason, events.end_key(command.id))
+        text = f"{title(command.agent)} refused message {command.id}: {command.reason}"
+        yield from attention.report(state, message.sender, command.agent, command.id, "send_failed", text)
+        return
+    # A first loss is usually a race, and is mended at once.
+    backoff = state.settings.retry_seconds * 2 ** min(message.attempts - 2, 5) if message.attempts > 1 else 0
+    yield events.MessagesRequeued(command.agent, (command.id,), command.reason, backoff)
+
+
+def seat(state: State, command: Seat, now: float) -> Steps:
+    """Whatever this instance of the agent's server has not passed on goes out again."""
+    event = command.event
+    assert isinstance(event, Attached)
+    agent = state.agents[event.agent]
+    newcomer = event.instance != agent.instance
+    yield event
+    through = 0 if newcomer else command.pushed_through
+    if unseen := tuple(message.id for message in agent.unread.values() if message.sent_seq > through):
+        yield events.MessagesRequeued(event.agent, unseen, "a new session" if newcomer else "the push was lost")
+    if newcomer and (stale := tuple(message.id for message in agent.waiting.values() if is_stale(message, now))):
+        yield events.MessagesQuieted(event.agent, stale)
+    yield from attention.clear(state, "reconnect", event.agent)
+
+
+def is_stale(message: Message, now: float) -> bool:
+    owed = message.sender == HUMAN or message.kind in ("task", "resume")
+    return message.waking and not owed and now - message.at > STALE_SECONDS
+
+
+def cancel(state: State, command: control.Cancel, now: float) -> Steps:
+    for name, agent in state.agents.items():
+        message = agent.message(command.message) or agent.message(f"{command.message}-{state.salt}")
+        if message is None:
+            continue
+        if message.id in agent.unread:
+            raise Refused("already_sent", f"Message {message.id} was already sent, so it cannot be taken back.")
+        yield events.MessageCancelled(name, message.id, "the person cancelled it", events.end_key(message.id))
+        if message.kind == "resume":
+            yield from resumes.tombstone(state, name, "cancelled")
+        elif message.kind == "continuation":
+            yield from resumes.give_up_cut_asks(state, name, "the person cancelled its continuation")
+        elif message.sender == CLAUDE:
+            text = f"The person cancelled your message {message.id} before it was sent."
+            yield notice(state, CLAUDE, "cancelled", text, urgency="quiet")
+        return message.id
+    raise Refused("not_waiting", f"No message {command.message} is waiting: `abg history` shows ids and states.")
+
+
+def review_holds(state: State, now: float) -> Steps:
+    """Keep each waiting message's `held` state true, and tell the senders what they need to know."""
+    for name, agent in state.agents.items():
+        if not (agent.waiting or agent.refused):
+            continue
+        active = holds.holds_on(state, name, now)
+        if active or agent.any_held:
+            yield from mark_held(state, name, active, now)
+        if agent.refused and not {"budget", "admission"} & set(active):
+            for sender in tuple(agent.refused):
+                yield events.SenderWoken(sender, name)
+                text = f"{title(name)} takes messages again. Send what was refused, if it is still needed."
+                yield notice(state, sender, "budget_resume", text)
+
+
+def mark_held(state: State, name: str, active: list[str], now: float) -> Steps:
+    agent = state.agents[name]
+    changes: dict[str, list[Message]] = {}
+    for message in agent.waiting.values():
+        if (hold := holds.blocker_of(active, agent, message)) != message.hold:
+            changes.setdefault(hold, []).append(message)
+    for hold, messages in changes.items():
+        untold = [m.id for m in messages if m.sender not in (BRIDGE, HUMAN) and not m.hold]
+        ids = tuple(message.id for message in messages)
+        yield events.MessagesHeld(name, ids, hold) if hold else events.MessagesReleased(name, ids)
+        # Only Claude sends on purpose and then waits. A quota pause has a notice of its own.
+        if untold and name != CLAUDE and hold not in ("", "budget"):
+            reason = holds.explain(state, name, hold, now)
+            text = f"Held, to be sent later without your help: {', '.join(untold[:20])}. {reason}"
+            yield notice(state, CLAUDE, "held", text)

@@ -1,0 +1,124 @@
+"""Going on after a pause, once: the claim is committed, then sent, and tombstoned on its receipt."""
+
+from bridge.budget import queries, rules
+from bridge.core import attention
+from bridge.core.commands import SettleResume
+from bridge.core.pauses import unfinished_work
+from bridge.core.state import CLAUDE, Resume, State, title
+from bridge.core.steps import Steps, elapsed, notice, withdraw
+from protocol.events import resumes as events
+from protocol.events.mail import MessageQueued
+from protocol.events.turns import AskSettled
+
+
+def review(state: State, now: float) -> Steps:
+    for name, agent in state.agents.items():
+        if agent.pause:
+            yield from end_pause(state, name, now)
+        if agent.resume:
+            yield from pursue(state, name, agent.resume, now)
+
+
+def end_pause(state: State, name: str, now: float, patient: bool = True) -> Steps:
+    """Once the gate is open, close the pause and claim the resume that it owes."""
+    agent = state.agents[name]
+    pause = agent.pause
+    if pause is None or queries.is_paused(state.ledger, name, now):
+        return
+    # Claude Code's terminal may resume by itself after a limit error, and must not be resumed twice.
+    if (
+        patient
+        and pause.limited
+        and name == CLAUDE
+        and not agent.headless
+        and not queries.overridden(state.ledger, now)
+    ):
+        grace = state.settings.budget.reset_grace_seconds
+        if not (yield from elapsed(pause.recovered_at or pause.since, grace, now)):
+            return
+    for message_id in pause.messages.values():
+        yield from withdraw(state, name, message_id, "the pause is over")
+    work = unfinished_work(state, name)
+    yield events.PauseEnded(name)
+    if agent.resume and agent.resume.degraded_at is not None:
+        yield from tombstone(state, name, "superseded")
+    if work and not agent.resume:
+        prefix = "system_budget_claude_recovered" if name == CLAUDE else "system_budget_resume"
+        yield events.ResumeClaimed(f"{prefix}_{state.salt}_{pause.seq}", name, tuple(work), pause.checkpoint)
+    if pause.announced and name != CLAUDE and not agent.refused:
+        text = f"{title(name)}'s pause is over" + (", and it resumes its work." if work else ".")
+        yield notice(state, CLAUDE, "budget_resume", text, urgency="quiet")
+
+
+def pursue(state: State, name: str, resume: Resume, now: float) -> Steps:
+    agent, settings = state.agents[name], state.settings
+    if not resume.message:
+        yield message_for(state, name, resume)
+    elif name != CLAUDE:
+        if not agent.message(resume.message):
+            yield from tombstone(state, name, "failed")
+    elif resume.degraded_at is not None:
+        if (yield from elapsed(resume.degraded_at, settings.resume_hint_ttl_seconds, now)):
+            yield from tombstone(state, name, "expired")
+    elif resume.pushed_at is not None and (
+        yield from elapsed(resume.pushed_at, settings.resume_ack_timeout_seconds, now)
+    ):
+        if agent.turn and resume.message not in agent.unread:
+            return  # It has the resume and is at work: a second one now would only distract it.
+        yield from withdraw(state, name, resume.message, "it was not acknowledged in time")
+        if resume.pushes < settings.resume_ack_pushes:
+            yield message_for(state, name, resume)
+        else:
+            yield events.ResumeDegraded(resume.id, name)
+
+
+def message_for(state: State, name: str, resume: Resume) -> MessageQueued:
+    """Its id comes from the claim, so after a crash the receipt can be looked for."""
+    message_id = (
+        f"system_budget_resume_{resume.id.removeprefix('system_budget_')}_retry{resume.pushes}"
+        if name == CLAUDE
+        else resume.id
+    )
+    ack = f' First call `ack_resume` with resume_id "{resume.id}".' if name == CLAUDE else ""
+    thread = next((ask.thread for ask in state.agents[name].asks.values() if not ask.turn), "")
+    return MessageQueued(
+        message_id, "bridge", name, f"Your quota allows work again.{ack} {instructions(resume)}",
+        kind="resume", thread=thread, cites=(resume.checkpoint,) if resume.checkpoint else (), resume_id=resume.id,
+    )  # fmt: skip
+
+
+def instructions(resume: Resume) -> str:
+    start = " Start from the next step of your checkpoint." if resume.checkpoint else ""
+    return f"Resume {'; '.join(resume.work)}.{start} Repeat nothing that is already done."
+
+
+def settle(state: State, command: SettleResume, now: float) -> Steps:
+    """Return whether there was such a resume to settle."""
+    agent = state.agents[command.agent]
+    if not command.id:
+        if agent.pause and command.outcome == "self":
+            # The agent knows best that its window has reset.
+            yield from rules.take_reset(state.ledger, command.agent, now)
+        yield from end_pause(state, command.agent, now, patient=False)
+    if agent.resume is None or command.id not in ("", agent.resume.id):
+        return False
+    yield from tombstone(state, command.agent, command.outcome)
+    return True
+
+
+def tombstone(state: State, name: str, outcome: str) -> Steps:
+    agent = state.agents[name]
+    if (resume := agent.resume) is None:
+        return
+    yield events.ResumeTombstoned(resume.id, name, outcome, events.tombstone_key(resume.id))
+    yield from withdraw(state, name, resume.message, "the resume is settled")
+    if outcome != "resumed" or name == CLAUDE:
+        yield from give_up_cut_asks(state, name, "", quietly=True)
+
+
+def give_up_cut_asks(state: State, name: str, reason: str, quietly: bool = False) -> Steps:
+    for ask in [ask for ask in state.agents[name].asks.values() if not ask.turn]:
+        yield AskSettled(name, ask.id, "interrupted" if quietly else "failed", reason)
+        if not quietly:
+            text = f"{title(name)} did not finish the work for message {ask.id}: {reason}."
+            yield from attention.report(state, ask.sender if name != CLAUDE else "", name, ask.id, "turn_aborted", text)

@@ -1,0 +1,248 @@
+"""What replaying the log yields. It holds only open business: bodies and finished work stay on disk."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from bridge.budget.ledger import Ledger
+from protocol.events.tasks import Check, Limits
+from protocol.settings import Settings
+
+CLAUDE, CODEX, HUMAN, BRIDGE = "claude", "codex", "human", "bridge"
+AGENTS = (CLAUDE, CODEX)
+
+
+def other(agent: str) -> str:
+    return CODEX if agent == CLAUDE else CLAUDE
+
+
+def title(agent: str) -> str:
+    return agent.capitalize()
+
+
+class Message(Struct, array_like=True, gc=False):
+    """A message with no receipt yet. Its text is in the event at `seq`."""
+
+    id: str
+    seq: int
+    at: float
+    sender: str
+    kind: str
+    mode: str
+    waking: bool
+    size: int
+    require_reply: bool
+    attended: bool
+    thread: str
+    task: str
+    step: str
+    delay_seconds: float
+    moved_at: float  # When it was queued, sent or requeued.
+    hold: str = ""
+    attempts: int = 0
+    sent_seq: int = 0
+    sent_as: str = ""
+
+
+class Ask(Struct):
+    """A delivered message whose work is not over. With no `turn`, the turn that had it was cut."""
+
+    id: str
+    seq: int
+    sender: str
+    thread: str
+    turn: str
+    require_reply: bool = False
+    attended: bool = False
+    answered: bool = False
+    forgotten: bool = False
+
+
+class Turn(Struct):
+    id: str
+    seq: int
+    started_at: float
+    by_person: bool = False
+    interrupting: bool = False
+
+
+class Cursor(Struct):
+    """How far a thread's history has been taken in."""
+
+    after_turn: str = ""
+    after_at: float = 0
+    old_items: tuple[str, ...] = ()
+    totals: tuple[int, int, int] | None = None
+
+
+class Process(Struct):
+    pid: int
+    birth: str
+
+
+class Pause(Struct):
+    since: float
+    seq: int
+    messages: dict[str, str] = {}  # The slowdown, baton or handoff, by kind: each is queued once.
+    stopped: bool = False  # The agent received one of those, so it left work behind.
+    limited: bool = False
+    announced: bool = False
+    guarded: bool = False
+    checkpoint: int = 0
+    recovered_at: float | None = None
+
+
+class Resume(Struct):
+    id: str
+    work: tuple[str, ...]
+    checkpoint: int
+    message: str = ""
+    pushes: int = 0
+    pushed_at: float | None = None
+    degraded_at: float | None = None
+
+
+class Agent(Struct):
+    # The link.
+    attached: bool = False
+    attached_at: float = 0  # When this instance first attached.
+    route: str = ""
+    instance: str = ""
+    process: Process | None = None
+    socket: str = ""
+    restarted: bool = False  # Its server is new, so a turn that reads "interrupted" was cut.
+    launched: bool = False  # By us, so its process is known to be the agent itself.
+    headless: bool = False
+    unattended: bool = False
+    config_dir: str = ""
+    unattended_threads: dict[str, dict[str, Any]] = {}
+    # The conversation.
+    thread: str = ""
+    transcript: str = ""
+    bound_at: float = 0
+    threads: dict[str, Cursor] = {}
+    turns: dict[str, Turn] = {}  # By thread.
+    idle_since: float = 0
+    asks: dict[str, Ask] = {}
+    cut: bool = False  # A limit cut a turn, whoever started it.
+    retries: int = 0
+    continuation: str = ""
+    task: str = ""
+    step: str = ""
+    tier: str = "full"
+    # Its mail.
+    waiting: dict[str, Message] = {}
+    unread: dict[str, Message] = {}
+    any_held: bool = False
+    gives_receipts: bool = False
+    push_clock: float = 0
+    reminders: int = 0
+    reminded_at: float = 0
+    refused: list[str] = []
+    # Its quota.
+    pause: Pause | None = None
+    resume: Resume | None = None
+
+    @property
+    def turn(self) -> Turn | None:
+        return self.turns.get(self.thread)
+
+    def message(self, message_id: str) -> Message | None:
+        return self.waiting.get(message_id) or self.unread.get(message_id)
+
+
+class Concern(Struct):
+    """A hold, or something that waits for the person."""
+
+    id: str
+    kind: str
+    since: float
+    text: str
+    agent: str = ""
+    subject: str = ""
+    task: str = ""
+
+
+class Spend(Struct):
+    """What has been used of the present allowance."""
+
+    tokens: int = 0
+    turns: int = 0
+    warned: bool = False
+
+
+class Slots(Struct):
+    window: float = 0
+    taken: dict[str, str] = {}  # Message id to kind.
+
+
+class Task(Struct):
+    """`step` is `draft`, `queued`, `building`, `checking` or `reviewing`."""
+
+    id: str
+    seq: int
+    title: str
+    by: str
+    criteria: tuple[str, ...]
+    checks: tuple[Check, ...]
+    limits: Limits
+    since: float
+    step: str = "draft"
+    builder: str = ""
+    base: str | None = None
+    tree: str = ""
+    parked: str = ""
+    prompt: str = ""  # The message that asks for this step.
+    turn_over: bool = False  # A turn has ended since that message arrived.
+    nudged: bool = False
+    passed_from: str = ""
+    reviews: int = 0
+    rounds: int = 0  # Reviews since the person last let it go on.
+    failed_runs: int = 0
+    reworked: bool = False
+    spend: Spend = field(default_factory=Spend)
+    # Where the texts are that the next prompt cites.
+    report: int = 0
+    runs: dict[str, int] = {}
+    failures: list[int] = []
+    review: int = 0
+    verdict: int = 0
+    checkpoint: int = 0
+
+    @property
+    def actor(self) -> str:
+        """The agent whose move it is, if any."""
+        return {"building": self.builder, "reviewing": other(self.builder)}.get(self.step, "")
+
+
+class State(Struct):
+    seq: int = 0
+    at: float = 0  # The latest time of any event.
+    salt: str = ""
+    secret: str = ""
+    running: bool = False
+    configured: bool = False
+    settings: Settings = field(default_factory=Settings)
+    overrides: dict[str, str] = {}
+    config_warnings: tuple[str, ...] = ()
+    config_error: str | None = None
+    agents: dict[str, Agent] = field(default_factory=lambda: {name: Agent() for name in AGENTS})
+    message_count: int = 0
+    concern_count: int = 0
+    task_count: int = 0
+    holds: dict[str, Concern] = {}
+    attention: dict[str, Concern] = {}
+    active_at: float = 0
+    exchanges: int = 0  # Changes of speaker since anyone worked or the person spoke.
+    speaker: str = ""
+    spend: Spend = field(default_factory=Spend)
+    ledger: Ledger = field(default_factory=Ledger)
+    slots: Slots = field(default_factory=Slots)
+    checks: dict[str, Check] = {}
+    tasks: dict[str, Task] = {}
+    active_task: str = ""
+
+    @property
+    def task(self) -> Task | None:
+        """The one task that has the work tree."""
+        return self.tasks.get(self.active_task)

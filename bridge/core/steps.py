@@ -1,0 +1,44 @@
+"""What deciding functions yield, and the small steps that many of them share."""
+
+from collections.abc import Generator
+from typing import Any
+
+import msgspec
+
+from bridge.core.state import BRIDGE, State
+from protocol.events.base import Event
+from protocol.events.mail import MessageCancelled, MessageQueued, end_key
+
+
+class Wake(msgspec.Struct, frozen=True):
+    """Not an event: a rule's wish to be asked again at this time."""
+
+    at: float
+
+
+Steps = Generator[Event | Wake, None, Any]
+
+
+def elapsed(since: float, seconds: float, now: float) -> Generator[Wake, None, bool]:
+    """Whether the time is up; if not, ask to be woken when it is. A clock that went back never prolongs a wait."""
+    if since - seconds <= now < since + seconds:
+        yield Wake(since + seconds)
+        return False
+    return True
+
+
+def next_message_id(state: State) -> str:
+    return f"m{state.message_count + 1}-{state.salt}"
+
+
+def notice(state: State, to: str, name: str, text: str, kind: str = "notice", **fields: Any) -> MessageQueued:
+    """A message from the bridge itself."""
+    message_id = f"system_{name}_{state.salt}_{state.message_count + 1}"
+    return MessageQueued(message_id, BRIDGE, to, text, kind=kind, **fields)
+
+
+def withdraw(state: State, to: str, message_id: str, reason: str) -> Steps:
+    """Cancel a message of the bridge's that has lost its point, unless it may already be running."""
+    agent = state.agents[to]
+    if message_id in agent.waiting or (message_id in agent.unread and agent.route != "turns"):
+        yield MessageCancelled(to, message_id, reason, end_key(message_id))

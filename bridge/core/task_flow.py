@@ -1,0 +1,74 @@
+"""Moving the active task along: prompts, nudges and handing over. Nothing here loops for ever."""
+
+from bridge.core import attention, holds, task_prompts
+from bridge.core.pauses import awaits_answer
+from bridge.core.state import State, Task, other, title
+from bridge.core.steps import Steps, notice, withdraw
+from protocol.events import tasks as events
+
+
+def review(state: State, now: float) -> Steps:
+    task = state.task
+    if task is None or task.parked or not task.actor:
+        return
+    if task.step == "building" and can_hand_over(state, task, now):
+        pause = state.agents[task.builder].pause
+        yield from withdraw_prompt(state, task)
+        yield events.TaskPassed(task.id, other(task.builder), pause.checkpoint if pause else 0)
+    if task.prompt and task.turn_over and is_at_rest(state, task.actor):
+        yield from chase(state, task)
+    if not task.prompt and not task.parked:
+        step, text, cites = task_prompts.prompt(task)
+        yield notice(state, task.actor, f"task_{step}", text, "task", cites=cites, task=task.id, step=step)
+
+
+def can_hand_over(state: State, task: Task, now: float) -> bool:
+    """The builder has come to rest in a quota pause, and the other agent is free to work."""
+    builder, heir = state.agents[task.builder], other(task.builder)
+    if builder.pause is None or builder.pause.recovered_at is not None or builder.turns:
+        return False
+    if builder.route == "turns" and (builder.unread or builder.pause.messages.get("baton") in builder.waiting):
+        return False
+    if builder.attached and builder.message(builder.pause.messages.get("handoff", "")):
+        return False
+    return state.agents[heir].attached and not holds.holds_on(state, heir, now)
+
+
+def is_at_rest(state: State, name: str) -> bool:
+    """Nothing that is already under way will make this agent take another turn."""
+    agent = state.agents[name]
+    if agent.turns or agent.asks or agent.unread or agent.pause or agent.resume:
+        return False
+    if awaits_answer(state, name) or attention.find(state.attention, "question", name):
+        return False
+    return not attention.find(state.holds, "esc", name) and not any(m.waking for m in agent.waiting.values())
+
+
+def chase(state: State, task: Task) -> Steps:
+    """A turn ended without the report or verdict that it owed: one nudge, and then the person."""
+    if not task.nudged:
+        yield events.TaskNudged(task.id)
+    elif task.step == "reviewing":
+        yield events.VerdictGiven(task.id, task.actor, "not_run")
+        yield from park(state, task, "no_verdict", f"{title(task.actor)} gave no verdict on task {task.id}.")
+    else:
+        yield from park(state, task, "no_report", f"{title(task.actor)} stopped without reporting task {task.id} done.")
+
+
+def park(state: State, task: Task, cause: str, text: str) -> Steps:
+    yield events.TaskParked(task.id, cause)
+    yield from attention.put(state, cause, text, subject=task.id, task=task.id)
+
+
+def withdraw_prompt(state: State, task: Task) -> Steps:
+    if task.actor:
+        yield from withdraw(state, task.actor, task.prompt, "the task has moved on")
+
+
+def next_job(state: State) -> Task | None:
+    """The task for which the daemon must now look at the work tree: to start it, or to run its checks."""
+    if task := state.task:
+        # The builder may still be editing until its turn ends.
+        ready = task.step == "checking" and not task.parked and not state.agents[task.builder].turn
+        return task if ready else None
+    return next((task for task in state.tasks.values() if task.step == "queued" and not task.parked), None)

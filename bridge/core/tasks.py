@@ -1,0 +1,202 @@
+"""What the person and the agents may do to a task. `task_flow` says what the bridge does next."""
+
+import msgspec
+
+from bridge.budget import queries
+from bridge.core import attention
+from bridge.core.commands import BeginTask, ConcludeChecks, Delegate, Judge, Park, Question, Report
+from bridge.core.mail import check_text
+from bridge.core.state import CLAUDE, CODEX, HUMAN, State, Task, other, title
+from bridge.core.steps import Steps, notice
+from bridge.core.task_flow import park, withdraw_prompt
+from protocol import control
+from protocol.errors import Refused
+from protocol.events import tasks as events
+from protocol.events.attention import AttentionRaised, HoldLifted
+from protocol.limits import OPEN_TASKS
+
+
+def add_check(state: State, command: control.AddCheck, now: float) -> Steps:
+    yield events.CheckRegistered(command.check)
+
+
+def remove_check(state: State, command: control.RemoveCheck, now: float) -> Steps:
+    named_checks(state, (command.label,))
+    yield events.CheckRemoved(command.label)
+
+
+def named_checks(state: State, labels: tuple[str, ...]) -> list[events.Check]:
+    for label in labels:
+        if label not in state.checks:
+            known = ", ".join(state.checks) or "none"
+            raise Refused(
+                "unknown_check",
+                f"No check is labelled {label!r} (registered: {known}). The person adds one with `abg check add`.",
+            )
+    return [state.checks[label] for label in labels]
+
+
+def add(state: State, command: control.AddTask, now: float) -> Steps:
+    return (yield from delegate(state, Delegate(HUMAN, command), now))
+
+
+def delegate(state: State, command: Delegate, now: float) -> Steps:
+    request = command.request
+    check_builder(state, request.builder or "")
+    if len(state.tasks) >= OPEN_TASKS:
+        raise Refused("too_many_tasks", f"The limit of {OPEN_TASKS:,} open tasks is reached: cancel some.")
+    labels = request.labels if request.labels or request.checks else tuple(state.checks)
+    checks = {check.label: check for check in (*named_checks(state, labels), *request.checks)}.values()
+    chosen = tuple(msgspec.structs.replace(c, unsandboxed=c.unsandboxed or request.unsandboxed) for c in checks)
+    added = events.TaskAdded(
+        f"t{state.task_count + 1}", request.title, request.spec, request.criteria, chosen, command.agent,
+        request.limits, command.origin, command.root, request.key,
+    )  # fmt: skip
+    yield added
+    if request.builder is not None:
+        yield events.TaskQueued(added.task, request.builder)
+    if command.root and command.line >= state.settings.follow_ups:
+        text = f"Task {command.root} has already led to {command.line} follow-ups, and {added.task} would be one more."
+        yield from park(state, state.tasks[added.task], "follow_up_limit", text)
+    return added
+
+
+def check_builder(state: State, builder: str) -> None:
+    if builder and builder not in state.agents:
+        raise Refused("unknown_agent", f"{builder!r} is not an agent: name claude or codex.")
+
+
+def open_task(state: State, task_id: str) -> Task:
+    if task := state.tasks.get(task_id):
+        return task
+    known = ", ".join(state.tasks) or "none"
+    raise Refused("unknown_task", f"Task {task_id!r} is unknown or has ended (open tasks: {known}).")
+
+
+def start(state: State, command: control.StartTask, now: float) -> Steps:
+    task = open_task(state, command.task)
+    check_builder(state, command.builder)
+    if task.step in ("draft", "queued"):
+        yield events.TaskQueued(task.id, command.builder or task.builder)
+
+
+def begin(state: State, command: BeginTask, now: float) -> Steps:
+    task = state.tasks.get(command.task)
+    if task and task.step == "queued" and not state.task:
+        yield events.TaskStarted(task.id, task.builder or choose_builder(state, now), command.base)
+
+
+def choose_builder(state: State, now: float) -> str:
+    """The budget's lighter side; else Codex, unless it takes no work."""
+    if lighter := queries.lighter_side(state.ledger, now):
+        return lighter
+    return CLAUDE if queries.gate(state.ledger, now) != "open" and not state.agents[CLAUDE].pause else CODEX
+
+
+def report(state: State, command: Report, now: float) -> Steps:
+    task = open_task(state, command.task)
+    if task.step != "building":
+        raise Refused("wrong_step", f"Task {task.id} is {task.step}, so there is nothing to report. Wait to be asked.")
+    if command.agent != task.builder:
+        raise Refused("not_builder", f"{title(task.builder)} builds task {task.id}, so only it can report it done.")
+    yield from accept_move(state, task)
+    reported = events.TaskReported(task.id, command.agent, command.summary, command.key)
+    yield reported
+    return reported
+
+
+def accept_move(state: State, task: Task) -> Steps:
+    """The move that the task waited for has come, however late."""
+    yield from withdraw_prompt(state, task)
+    if task.parked in ("no_report", "no_verdict"):
+        yield from attention.clear(state, task.parked, subject=task.id)
+        yield events.TaskUnparked(task.id)
+
+
+def conclude_checks(state: State, command: ConcludeChecks, now: float) -> Steps:
+    task = state.tasks.get(command.task)
+    if task is None or task.step != "checking":
+        return
+    if command.tree:
+        yield events.ReviewOpened(task.id, other(task.builder), command.tree, command.diff)
+        return
+    yield events.ChecksFailed(task.id)
+    if task.failed_runs >= state.settings.failed_check_runs:
+        text = f"The checks of task {task.id} have failed {task.failed_runs} times in a row."
+        yield from park(state, task, "check_limit", text)
+
+
+def park_for(state: State, command: Park, now: float) -> Steps:
+    if task := state.tasks.get(command.task):
+        yield from park(state, task, command.cause, command.text)
+
+
+def judge(state: State, command: Judge, now: float) -> Steps:
+    task = open_task(state, command.task)
+    check_verdict(task, command)
+    rounds = task.rounds
+    yield from accept_move(state, task)
+    given: events.ReviewVoided | events.VerdictGiven
+    if command.verdict == "approved" and command.tree != task.tree:
+        given = events.ReviewVoided(task.id, command.agent, command.key)
+    else:
+        given = events.VerdictGiven(
+            task.id,
+            command.agent,
+            command.verdict,
+            command.summary,
+            command.results,
+            command.findings,
+            command.key,
+        )
+    yield given
+    if command.verdict == "approved" and isinstance(given, events.VerdictGiven):
+        yield from end(state, task, "approved")
+    elif rounds >= (task.limits.rounds or state.settings.review_rounds):
+        yield from park(state, task, "round_limit", f"Task {task.id} is not approved after {task.reviews} reviews.")
+    return given
+
+
+def check_verdict(task: Task, command: Judge) -> None:
+    if command.agent == task.builder:
+        raise Refused(
+            "own_work", f"You build task {task.id}, so the verdict is {title(other(task.builder))}'s to give."
+        )
+    if task.step != "reviewing":
+        raise Refused("wrong_step", f"Task {task.id} is {task.step}, not in review. Wait to be asked.")
+    judged = [result.id for result in command.results]
+    if sorted(judged) != sorted(task.criteria):
+        raise Refused("bad_results", f"Give exactly one result for each of: {', '.join(task.criteria)}.")
+    failed = [result.id for result in command.results if not result.passed]
+    if command.verdict == "approved" and failed:
+        raise Refused("bad_results", f"{', '.join(failed)} did not pass, so the verdict must be changes_requested.")
+
+
+def cancel(state: State, command: control.CancelTask, now: float) -> Steps:
+    task = open_task(state, command.task)
+    actor = state.agents.get(task.actor)
+    if actor and actor.turn and actor.task == task.id:
+        text = f"The person cancelled task {task.id}. Stop working on it."
+        yield notice(state, task.actor, "task_cancelled", text, mode="steer")
+    yield from end(state, task, "cancelled")
+
+
+def end(state: State, task: Task, outcome: str) -> Steps:
+    yield from withdraw_prompt(state, task)
+    yield events.TaskEnded(task.id, outcome)
+    for concern in [concern for concern in state.attention.values() if concern.task == task.id]:
+        yield attention.cleared(concern, "settled")
+    for hold in [hold for hold in state.holds.values() if hold.task == task.id]:
+        yield HoldLifted(hold.id, "bridge")
+    # Whoever delegated it waits for the end, unless its own verdict was the end.
+    if task.by in state.agents and not (outcome == "approved" and task.by == task.actor):
+        yield notice(state, task.by, "task_ended", f"Task {task.id} is {outcome}.")
+
+
+def ask_person(state: State, command: Question, now: float) -> Steps:
+    check_text(command.text, "question")
+    task = state.active_task if state.task and state.task.actor == command.agent else ""
+    number = state.concern_count + 1
+    raised = AttentionRaised(f"a{number}", "question", command.text, command.agent, str(number), task, command.key)
+    yield raised
+    return raised

@@ -1,0 +1,175 @@
+"""Turns: what an agent says in one, and what its end means for those who wait."""
+
+from bridge.budget import queries, rules
+from bridge.core import attention, pauses, resumes
+from bridge.core.commands import Begin, Finish, Prompt, Say, Spend, Work
+from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, State, other, title
+from bridge.core.steps import Steps, next_message_id, notice, withdraw
+from protocol.events import turns as events
+from protocol.events.mail import MessageQueued
+from protocol.events.resumes import CheckpointSaved
+
+CONTINUATIONS = 3
+MARKERS = {"[IMPORTANT]": "waking", "[STATUS]": "quiet", "[FYI]": "filtered"}
+CONTINUE = (
+    "Your last turn was cut short by a passing failure, before its work was done. "
+    "Check what is already done, repeat none of it, and finish the rest."
+)
+
+
+def begin(state: State, command: Begin, now: float) -> Steps:
+    if stale := state.agents[command.agent].turns.get(command.thread):
+        # A thread runs one turn at a time, so we missed the end of the one before.
+        yield from finish(state, Finish(command.agent, command.thread, stale.id, "interrupted"), now, by_person=False)
+    yield events.TurnStarted(command.agent, command.thread, command.turn, command.key)
+
+
+def prompt(state: State, command: Prompt, now: float) -> Steps:
+    yield from resumes.end_pause(state, command.agent, now, patient=False)
+    yield events.PersonSpoke(command.agent, command.thread, command.key)
+    yield from attention.lift(state, "esc", command.agent)
+    if not state.agents[command.agent].pause:
+        yield from resumes.tombstone(state, command.agent, "person")
+
+
+def work(state: State, command: Work, now: float) -> Steps:
+    if state.exchanges:
+        yield events.ToolUsed(command.agent)
+
+
+def asks_in(agent: Agent, thread: str, turn: str) -> list[Ask]:
+    return [ask for ask in agent.asks.values() if ask.turn == turn and ask.thread == thread]
+
+
+def say(state: State, command: Say, now: float) -> Steps:
+    if not command.text.strip():
+        return
+    asks = asks_in(state.agents[command.agent], command.thread, command.turn)
+    asked = [ask for ask in asks if ask.sender != BRIDGE] or asks
+    yield MessageQueued(
+        next_message_id(state),
+        command.agent,
+        other(command.agent),
+        command.text,
+        command.key,
+        kind="answer" if any(ask.attended for ask in asks) else "message",
+        urgency=urgency_of(state, command, asks),
+        in_reply_to=asked[-1].id if asked else "",
+    )
+
+
+def urgency_of(state: State, command: Say, asks: list[Ask]) -> str:
+    if state.settings.filter_mode == "full" or any(ask.require_reply for ask in asks):
+        return "waking"
+    start = command.text.lstrip()[:11].upper()
+    for marker, urgency in MARKERS.items():
+        if start.startswith(marker):
+            return urgency
+    return "waking" if command.final and any(ask.sender != HUMAN for ask in asks) else "quiet"
+
+
+def spend(state: State, command: Spend, now: float) -> Steps:
+    agent = state.agents[command.agent]
+    cursor, tokens = agent.threads.get(command.thread), command.tokens
+    if command.totals and cursor:
+        known = cursor.totals
+        if known is None and not cursor.after_turn:
+            known = (0, 0, 0)  # The thread was empty when we came.
+        if known is None and command.turn == cursor.after_turn and agent.idle_since < agent.bound_at:
+            yield events.TokensBaselined(command.agent, command.thread, command.totals)
+            return
+        if known is not None and command.totals[0] >= known[0]:
+            tokens = (
+                command.totals[0] - known[0],
+                command.totals[1] - known[1],
+                command.totals[2] - known[2],
+            )
+    if any(tokens):
+        yield events.TokensSpent(
+            command.agent, command.thread, command.turn, command.model, *tokens, command.key,
+            command.totals, agent.task, agent.step,
+        )  # fmt: skip
+
+
+def finish(state: State, command: Finish, now: float, by_person: bool = True) -> Steps:
+    name, status = command.agent, command.status
+    agent = state.agents[name]
+    turn = agent.turns.get(command.thread)
+    if turn is None or turn.id != command.turn:
+        return
+    if status == "interrupted" and agent.restarted and not turn.interrupting:
+        status = "cut"
+    if status == "limited":
+        yield from rules.take_limit(state.ledger, name, command.reset_at, now)
+        yield from pauses.begin_pause(state, name, now)
+        if not state.settings.budget.enabled:
+            status = "failed"
+    elif status == "completed":
+        yield from rules.take_success(state.ledger, name, now)
+        yield from attention.clear(state, "login", name)
+    if status == "cut" and agent.retries >= CONTINUATIONS:
+        status = "failed"
+    if command.checkpoint and agent.pause:
+        yield CheckpointSaved(name, command.checkpoint)
+    if status not in ("cut", "limited"):
+        for ask in asks_in(agent, command.thread, command.turn):
+            yield from settle(state, command, status, ask, expected=turn.interrupting)
+    yield events.TurnEnded(name, command.thread, command.turn, status, command.key, command.error, command.forgotten)
+    yield from attention.clear(state, "stalled", name)
+    if agent.route != "turns":
+        yield from attention.clear(state, "permission", name)
+    if command.login_lost:
+        text = f"{title(name)} has lost its login ({command.error}). Sign in again in its terminal."
+        yield from attention.put(state, "login", text, name)
+    if status == "interrupted" and by_person and not turn.interrupting and agent.route == "turns":
+        text = f"The person interrupted {title(name)}, so its mail waits for their next turn there."
+        yield from attention.place(state, "esc", text, name)
+
+
+def settle(state: State, command: Finish, status: str, ask: Ask, expected: bool) -> Steps:
+    """Close an ask, and tell its sender if the turn left it with nothing."""
+    name, agent = command.agent, state.agents[command.agent]
+    outcome = status
+    if status == "completed":
+        outcome = "answered" if ask.answered or command.answer else "unanswered"
+    detail = command.answer if outcome == "answered" and ask.sender == HUMAN else command.error
+    yield events.AskSettled(name, ask.id, outcome, detail)
+    turn = f"{title(name)}'s turn for message {ask.id}"
+    if outcome == "failed":
+        if ask.sender != BRIDGE or not any(rest.turn == ask.turn for rest in agent.asks.values()):
+            # Waking an agent to say that its answer was not read would only spend its quota.
+            sender = ask.sender if agent.route == "turns" else HUMAN
+            text = f"{turn} failed: {command.error or 'no reason was given'}"
+            yield from attention.report(state, sender, name, ask.id, "turn_aborted", text)
+    elif agent.route == "turns" and ask.sender in state.agents:
+        if outcome == "unanswered":
+            yield notice(state, ask.sender, "reply_missing", f"{turn} ended with no answer for you.")
+        elif outcome == "interrupted" and not expected:
+            yield notice(state, ask.sender, "turn_aborted", f"{turn} was interrupted by the person.")
+
+
+def continue_cut_turns(state: State, now: float) -> Steps:
+    for name, agent in state.agents.items():
+        if not agent.asks and not agent.retries:
+            continue
+        cut = next((ask for ask in agent.asks.values() if not ask.turn), None)
+        owed = cut is not None and not (agent.pause or agent.resume or queries.is_paused(state.ledger, name, now))
+        pending = agent.message(agent.continuation)
+        if pending and not owed:
+            yield from withdraw(state, name, pending.id, "a resume takes its place")
+        elif cut and owed and not pending and not agent.turns.get(cut.thread):
+            if agent.retries >= CONTINUATIONS:
+                yield from resumes.give_up_cut_asks(state, name, "its turn could not be continued")
+                continue
+            delay = state.settings.retry_seconds * 4**agent.retries
+            lost = tuple(ask.seq for ask in agent.asks.values() if ask.forgotten)
+            yield notice(
+                state,
+                name,
+                "continue",
+                CONTINUE,
+                "continuation",
+                thread=cut.thread,
+                delay_seconds=delay,
+                cites=lost,
+            )

@@ -1,0 +1,51 @@
+"""Nothing waits in silence: these conditions are before the person for exactly as long as they hold."""
+
+from bridge.core import attention
+from bridge.core.dispatch import REMINDERS, quiet_since
+from bridge.core.state import State, title
+from bridge.core.steps import Steps, elapsed
+
+# Long enough for a restart to go unremarked.
+ABSENT_SECONDS = 60
+REVIEW_WAIT_SECONDS = 3600
+KINDS = ("absent", "unread", "resume_unacknowledged", "review_wait", "config")
+
+Conditions = dict[tuple[str, str], str]
+
+
+def review(state: State, now: float) -> Steps:
+    found: Conditions = {}
+    if state.config_error:
+        found["config", ""] = state.config_error
+    for name, agent in state.agents.items():
+        if agent.waiting or agent.unread:
+            yield from stuck_mail(state, name, found, now)
+        if agent.resume and agent.resume.degraded_at is not None:
+            text = f"{title(name)} did not acknowledge its resume. Type anything in its terminal."
+            found["resume_unacknowledged", name] = text
+    task = state.task
+    waits = task and task.step == "reviewing" and state.agents[task.actor].pause
+    if task and waits and (yield from elapsed(task.since, REVIEW_WAIT_SECONDS, now)):
+        found["review_wait", task.actor] = f"Task {task.id} has waited over an hour for {title(task.actor)}'s quota."
+    for concern in [concern for concern in state.attention.values() if concern.kind in KINDS]:
+        if (concern.kind, concern.agent) not in found or (
+            concern.kind == "config" and concern.text != state.config_error
+        ):
+            yield attention.cleared(concern, "settled")
+    for (kind, name), text in found.items():
+        yield from attention.put(state, kind, text, name)
+
+
+def stuck_mail(state: State, name: str, found: Conditions, now: float) -> Steps:
+    agent = state.agents[name]
+    if not agent.attached or (agent.route == "turns" and not agent.thread):
+        oldest = next((m for box in (agent.unread, agent.waiting) for m in box.values() if m.waking), None)
+        if oldest and (yield from elapsed(oldest.at, ABSENT_SECONDS, now)):
+            found["absent", name] = f"Mail waits for {title(name)}, which is not attached."
+    elif not agent.unread or agent.turn:
+        return
+    elif agent.route == "turns":
+        if (yield from elapsed(quiet_since(agent), ABSENT_SECONDS, now)):
+            found["unread", name] = f"{title(name)} has not confirmed a message. Its app-server may be frozen."
+    elif agent.reminders >= REMINDERS and (yield from elapsed(agent.reminded_at, state.settings.reminder_seconds, now)):
+        found["unread", name] = f"{title(name)} has not read its mail. Ask it to call get_messages."

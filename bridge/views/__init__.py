@@ -1,0 +1,1 @@
+"""Answers that are read from the log, so they need no daemon."""

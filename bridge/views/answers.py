@@ -1,0 +1,63 @@
+"""Following the log until a message has had its answer."""
+
+import time
+from collections.abc import Callable
+
+from bridge import client
+from bridge.core import holds
+from bridge.replay import replay
+from protocol.errors import Refused
+from protocol.events import mail
+from protocol.events.turns import AskSettled, TurnEnded
+from store.pairs import Pair
+from store.reader import Log
+
+# How often a waiting sender makes sure that there is a daemon to do the work.
+REVIVE_SECONDS = 1
+ENDINGS = {
+    "failed": "The turn for {id} failed: {text}",
+    "interrupted": "The turn for {id} was interrupted.",
+    "unanswered": "The turn for {id} ended with no answer.",
+}
+
+
+def await_answer(pair: Pair, message_id: str, seq: int, tell: Callable[[str], None]) -> str:
+    """All that the agent said in the turn that took this message. `tell` hears why it takes long."""
+    said: list[str] = []
+    told: set[str] = set()
+    delivered, checked_at = False, 0.0
+    with Log(pair.log) as log:
+        to = log.event(seq).to
+        for record in log.follow(seq):
+            match event := record and record.event:
+                case None if time.monotonic() - checked_at > REVIVE_SECONDS:
+                    client.connect(pair).link.close()
+                    for news in obstacles(log, to) - told if checked_at else ():
+                        told.add(news)
+                        tell(news)
+                    checked_at = time.monotonic()
+                case mail.MessagesDelivered() if message_id in event.ids:
+                    delivered = True
+                case mail.MessageQueued() if delivered and event.sender == to and event.in_reply_to:
+                    said.append(event.text)
+                    if to == "claude" and event.in_reply_to == message_id and not replay(log).agents[to].turn:
+                        return event.text  # A client with no hooks has no turn that could end.
+                case mail.MessageCancelled() | mail.MessageFailed() if event.id == message_id:
+                    raise Refused("not_delivered", f"Message {message_id} was not delivered: {event.reason}.")
+                case AskSettled() if event.id == message_id:
+                    if event.outcome != "answered":
+                        raise Refused(event.outcome, ENDINGS[event.outcome].format(id=message_id, text=event.text))
+                    return event.text or "\n\n".join(said)
+                case TurnEnded(status="cut") if delivered and event.agent == to:
+                    tell("The turn was cut short, and will be continued.")
+    raise AssertionError("following a log never ends")
+
+
+def obstacles(log: Log, name: str) -> set[str]:
+    state, now = replay(log), time.time()
+    found = {holds.explain(state, name, hold, now) for hold in holds.holds_on(state, name, now)}
+    if not state.agents[name].attached:
+        found.add(f"Waiting for {name.capitalize()}, which is not attached.")
+    return found | {
+        concern.text for concern in state.attention.values() if concern.agent == name and concern.kind != "failed"
+    }
