@@ -10,9 +10,7 @@ from protocol.events.base import Event
 from protocol.events.budget import Directed, Fingerprint, Fingerprinted
 
 
-def advise(
-    ledger: Ledger, now: float, *, turn_running: bool, active: bool, cooldown_free: bool
-) -> Iterator[Event]:
+def advise(ledger: Ledger, now: float, *, turn_running: bool, active: bool, cooldown_free: bool) -> Iterator[Event]:
     """`turn_running` is about Codex; `active` says that the pair has worked lately.
 
     Whoever sends an `underutilized` directive takes the cooldown that pairs share.
@@ -57,9 +55,7 @@ def _advise_pace(ledger: Ledger, now: float, working: bool, cooldown_free: bool)
 def _pace_mark(ledger: Ledger, now: float) -> Fingerprint | None:
     if lighter := queries.lighter_side(ledger, now):
         record = usage(ledger, lighter, now).record
-        return Fingerprint(
-            f"balance:{lighter}", record.five_hour.reset_epoch if record and record.five_hour else 0
-        )
+        return Fingerprint(f"balance:{lighter}", record.five_hour.reset_epoch if record and record.five_hour else 0)
     return Fingerprint("underutilized") if queries.phase(ledger, now) == "underutilized" else None
 
 
@@ -84,11 +80,7 @@ def pace_text(ledger: Ledger, now: float) -> str:
         else:
             lasts = (f"{agent.title()}'s quota {_lasts(h or 0)}" for agent, h in hours.items())
             basis = "At the present pace " + " and ".join(lasts)
-        action = (
-            "Do more of the coming work yourself"
-            if lighter == CLAUDE
-            else "Give Codex more of the coming work"
-        )
+        action = "Do more of the coming work yourself" if lighter == CLAUDE else "Give Codex more of the coming work"
         return f"{basis}. {action}."
     if queries.may_advise(ledger, now) and (wasted := queries.most_wasted(ledger, now)):
         agent, waste, week = wasted

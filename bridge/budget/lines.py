@@ -73,9 +73,7 @@ def standing(name: str, window: Window, settings: BudgetSettings, now: float) ->
     line = clamp(target - margin - reserve, floor, max(floor, HIGHEST_LINE))
     projection = Projection(window.burn_rate, hours, projected, margin, reserve, line)
     if projected > target:
-        return Standing(
-            name, window, "will-fill", line, None if line == 100 else line - hysteresis, projection
-        )
+        return Standing(name, window, "will-fill", line, None if line == 100 else line - hysteresis, projection)
     if window.util >= target or (hours < horizon and window.util >= target - margin):
         return Standing(name, window, "capped", floor, floor - hysteresis, projection)
     return Standing(name, window, "no-fill", 100, None, projection)

@@ -92,9 +92,7 @@ def may_advise(ledger: Ledger, now: float) -> bool:
     if not settings.enabled or paused_agents(ledger):
         return False
     return all(
-        use.advisory
-        and not use.throttled
-        and not any(s.trips or s.closes_admission(settings) for s in use.fresh)
+        use.advisory and not use.throttled and not any(s.trips or s.closes_admission(settings) for s in use.fresh)
         for use in (usage(ledger, agent, now) for agent in AGENTS)
     )
 
@@ -151,9 +149,7 @@ def poll_delay(ledger: Ledger, now: float) -> float:
     elif pressure < 50:
         base = settings.poll_seconds
     else:
-        base = (
-            PRESSED_POLL_SECONDS if pressure >= min(settings.pause_at - 10, 75) else settings.poll_seconds / 2
-        )
+        base = PRESSED_POLL_SECONDS if pressure >= min(settings.pause_at - 10, 75) else settings.poll_seconds / 2
     waits = [w.reset_epoch - now for r in records for w in r.windows().values() if w.reset_epoch > 0]
     offers = [max(wait, 0) + AFTER_RESET_SECONDS for wait in waits if wait >= -RECENT_RESET_SECONDS]
     return min(base, settings.poll_seconds, *offers)

@@ -134,8 +134,7 @@ def _review_pause(ledger: Ledger, agent: str, use: Usage, now: float) -> Iterato
         resets = {s.name: s.window.reset_epoch for s in tripping}
         if not _covers(hold, resets):
             reasons = (
-                f"{s.label} window at {percent(s.window.util)}, pause line {percent(s.pause_line)}"
-                for s in tripping
+                f"{s.label} window at {percent(s.window.util)}, pause line {percent(s.pause_line)}" for s in tripping
             )
             yield events.Tripped(agent, resets, "; ".join(reasons))
     elif hold:
@@ -162,9 +161,7 @@ def _covers(hold: Hold | None, resets: dict[str, float]) -> bool:
     return hold is not None and resets.items() <= hold.resets.items()
 
 
-def _release(
-    ledger: Ledger, agent: str, hold: Hold, use: Usage, blocked: bool, now: float
-) -> events.Release | None:
+def _release(ledger: Ledger, agent: str, hold: Hold, use: Usage, blocked: bool, now: float) -> events.Release | None:
     if not ledger.settings.enabled:
         return "disabled"
     if use.decisive:

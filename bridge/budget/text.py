@@ -51,9 +51,7 @@ def warnings(ledger: Ledger, agent: str, now: float) -> list[str]:
     if side.probe_problem:
         found.append(f"the quota probe failed: {side.probe_problem}")
     if side.probe and side.probe.rate_limited_until > now:
-        found.append(
-            f"the provider refuses the quota probe until {moment(side.probe.rate_limited_until, now)}"
-        )
+        found.append(f"the provider refuses the quota probe until {moment(side.probe.rate_limited_until, now)}")
     return found
 
 

@@ -23,9 +23,7 @@ def user_config_path(environ: Mapping[str, str] = os.environ) -> str:
     home = environ.get("HOME") or os.path.expanduser("~")
     base = environ.get("XDG_CONFIG_HOME", "")
     # A relative XDG path is invalid, and would let the project speak for the person.
-    return os.path.join(
-        base if os.path.isabs(base) else os.path.join(home, ".config"), "agentbridge", "config.json"
-    )
+    return os.path.join(base if os.path.isabs(base) else os.path.join(home, ".config"), "agentbridge", "config.json")
 
 
 def config_paths(project_dir: str) -> tuple[str, str]:
@@ -43,9 +41,7 @@ def load(project_dir: str, overrides: Mapping[str, str], last_good: Settings | N
             layers.append((path, owner, _read(path)))
         except ValueError as error:
             problems.append(f"{path}: {error}")
-    settings, warnings = (
-        resolve([], overrides, last_good) if problems and last_good else resolve(layers, overrides)
-    )
+    settings, warnings = resolve([], overrides, last_good) if problems and last_good else resolve(layers, overrides)
     return Loaded(settings, warnings, "; ".join(problems) or None)
 
 

@@ -101,13 +101,9 @@ def _consistent(budget: BudgetSettings, warnings: list[str]) -> BudgetSettings:
             f"({budget.pause_at:g}) and budget.maximize.admissionAt ({budget.admission_at:g}); "
             "all of budget.maximize takes its defaults"
         )
-        budget = replace(
-            budget, **{k.field: k.default for k in KEYS if k.path.startswith("budget.maximize.")}
-        )
+        budget = replace(budget, **{k.field: k.default for k in KEYS if k.path.startswith("budget.maximize.")})
     if budget.tier_control and budget.tier_full is None:
-        warnings.append(
-            "budget.codexTierControl stays off until budget.codexTiers.full says what to go back to"
-        )
+        warnings.append("budget.codexTierControl stays off until budget.codexTiers.full says what to go back to")
         budget = replace(budget, tier_control=False)
     if budget.tier_control and not (budget.tier_balanced or budget.tier_eco):
         warnings.append("budget.codexTierControl does nothing until budget.codexTiers has balanced or eco")

@@ -27,11 +27,7 @@ def pending_record(agent: str, project_dir: str, environ: Mapping[str, str]) -> 
     scoped = glob.glob(os.path.join(glob.escape(guard_dir), "pending", f"{agent}_*.json"))
     for path in [*sorted(scoped, key=_age), os.path.join(guard_dir, f"pending_{agent}.json")]:
         # Past the life of its claim, a record could be resumed a second time.
-        if (
-            os.path.isfile(path)
-            and _age(path) < CLAIM_SECONDS
-            and (found := _match(path, agent, project_dir))
-        ):
+        if os.path.isfile(path) and _age(path) < CLAIM_SECONDS and (found := _match(path, agent, project_dir)):
             return found
     return None
 

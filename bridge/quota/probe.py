@@ -33,9 +33,7 @@ def probe_paths(environ: Mapping[str, str]) -> list[str]:
     if named := environ.get("AGENTBRIDGE_QUOTA_PROBE") or environ.get("BUDGET_PROBE"):
         return [named]
     folder = os.path.join(home_dir(environ), ".budget-guard", "bin")
-    return [
-        path for name in ("probe.mjs", "budget-probe") if os.path.exists(path := os.path.join(folder, name))
-    ]
+    return [path for name in ("probe.mjs", "budget-probe") if os.path.exists(path := os.path.join(folder, name))]
 
 
 async def read_probe(agent: str, environ: Mapping[str, str], timeout: float = TIMEOUT_SECONDS) -> Probed:

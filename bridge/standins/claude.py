@@ -94,9 +94,7 @@ class StandinClaude:
     def wait_for_push(self, text: str, timeout_s: float = DEADLINE_S) -> Push:
         """The first push, past or future, that holds the text."""
         with self._arrived:
-            push = self._arrived.wait_for(
-                lambda: next((p for p in self.pushes if text in p.text), None), timeout_s
-            )
+            push = self._arrived.wait_for(lambda: next((p for p in self.pushes if text in p.text), None), timeout_s)
         if push is None:
             recent = [push.text[:200] for push in self.pushes[-5:]]
             raise TimeoutError(f"no push held {text!r} within {timeout_s} s; the last were {recent}")

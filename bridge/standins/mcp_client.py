@@ -42,9 +42,7 @@ class McpClient:
         cwd: str,
         on_notification: Callable[[Json], None] = lambda _: None,
     ) -> None:
-        self.process = subprocess.Popen(
-            command, env=env, cwd=cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
+        self.process = subprocess.Popen(command, env=env, cwd=cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self.process.stdin and self.process.stdout
         self._stdin, self._stdout = self.process.stdin, self.process.stdout
         self._on_notification = on_notification

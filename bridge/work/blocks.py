@@ -50,9 +50,7 @@ def keep_block(path: str, body: str) -> Outcome:
     except _Unfit as error:
         return Outcome(path, "skipped", f"Skipped {path}: {error}")
     except OSError as error:
-        return Outcome(
-            path, "skipped", f"Skipped {path}: {error.strerror}. Fix that, then run `abg init` again."
-        )
+        return Outcome(path, "skipped", f"Skipped {path}: {error.strerror}. Fix that, then run `abg init` again.")
     if old is None:
         return Outcome(path, "created", f"Created {path}.")
     if replaced:
@@ -141,9 +139,7 @@ def _find_block(text: str) -> tuple[int, int] | None:
         listed = ", ".join(f"{marker} on line {number}" for marker, number, _ in markers[:4])
         raise _Unfit(f"it has {listed}. Leave one start marker and then one end marker, or neither.")
     if fence:
-        raise _Unfit(
-            f"the code fence on line {fence_line} is never closed. Close it, then run `abg init` again."
-        )
+        raise _Unfit(f"the code fence on line {fence_line} is never closed. Close it, then run `abg init` again.")
     return None
 
 

@@ -20,9 +20,7 @@ _PHRASE = (
     r"|(?:success|completion|done|exit) criteria|definition of done|conditions of satisfaction"
     r"|[验驗]收(?:标准|標準|条件|條件|准则|準則|要求|清单|清單|项|項)|完成的?(?:定义|定義|标准|標準|条件|條件)"
 )
-_ACCEPTANCE = re.compile(
-    rf"^(?:{_PHRASE}|done when)|(?:{_PHRASE})$|^(?:acceptance|criteria|acs?|dod|[验驗]收)$"
-)
+_ACCEPTANCE = re.compile(rf"^(?:{_PHRASE}|done when)|(?:{_PHRASE})$|^(?:acceptance|criteria|acs?|dod|[验驗]收)$")
 _BARE_ACCEPTANCE = re.compile(rf"{_PHRASE}|done when")
 _ASIDE = re.compile(
     r"notes?|out of scope|not in scope|non goals?|open questions|references|background"

@@ -99,18 +99,14 @@ class Outline:
 
     def _read_item(self, item: SyntaxTreeNode, *, accepts: bool, boxes_count: bool = False) -> None:
         lines = span(item)
-        lead = (
-            item.children[0] if item.children and item.children[0].type in ("paragraph", "heading") else None
-        )
+        lead = item.children[0] if item.children and item.children[0].type in ("paragraph", "heading") else None
         stated, text, boxed = _split(text_of(lead) if lead else "")
         counts = bool(stated) or accepts or (boxed and boxes_count)
         if counts and _STRUCK_OUT.fullmatch(text):
             self._warn(lines.start, "this item is struck out, so it is no criterion.")
             return
         children = _nested_items(item)
-        opens = (
-            bool(children) and not counts and markdown.names_acceptance(text) and not self._sections[-1].entry
-        )
+        opens = bool(children) and not counts and markdown.names_acceptance(text) and not self._sections[-1].entry
         before = len(self.entries)
         for child in children:
             self._read_item(child, accepts=opens, boxes_count=not stated and (counts or boxes_count))

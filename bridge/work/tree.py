@@ -68,9 +68,7 @@ def diff(dir: str, base: str | None, limit: int, *, scratch: str | None = None) 
             # No character takes over four bytes.
             patch = _patch(_list(dir, scratch), base, "", 4 * (limit + 1), scratch)
         else:
-            patch = os.fsencode(
-                "\n".join(["There is no diff without git. The files:", *sorted(_walk(dir)), ""])
-            )
+            patch = os.fsencode("\n".join(["There is no diff without git. The files:", *sorted(_walk(dir)), ""]))
     text = patch.decode(errors="replace")
     if len(text) <= limit:
         return text

@@ -15,9 +15,7 @@ MCP_VARIABLES = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "
 class Config:
     def __init__(self, overrides: list[str]) -> None:
         self.home = os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
-        self.script = Script(
-            os.environ.get(SCRIPT_VARIABLE) or os.path.join(self.home, "standin-script.json")
-        )
+        self.script = Script(os.environ.get(SCRIPT_VARIABLE) or os.path.join(self.home, "standin-script.json"))
         self._flags: Json = reduce(_merge, map(_parse_override, overrides), {})
 
     def values(self) -> Json:

@@ -26,9 +26,7 @@ class Client:
         broadcast([self._connection], msgspec.json.encode(frame).decode())
 
     def notify(self, method: str, params: Json) -> None:
-        if self.capabilities is not None and method not in (
-            self.capabilities.get("optOutNotificationMethods") or ()
-        ):
+        if self.capabilities is not None and method not in (self.capabilities.get("optOutNotificationMethods") or ()):
             self.send({"method": method, "params": params, "emittedAtMs": now_ms()})
 
 

@@ -131,9 +131,7 @@ class Server:
         parent, with_turns = self._stored(params), not params.get("excludeTurns")
         if params.get("ephemeral") and with_turns:
             raise Refusal("ephemeral paginated thread/fork requires `excludeTurns: true`")
-        thread = self._create(
-            _facts(params, parent.facts["cwd"]) | {"forkedFromId": parent.id}, parent.settings
-        )
+        thread = self._create(_facts(params, parent.facts["cwd"]) | {"forkedFromId": parent.id}, parent.settings)
         thread.materialize()
         thread.inherit(parent)
         if thread.usage and with_turns:
@@ -169,14 +167,10 @@ class Server:
 
     def _list_turns(self, _: Client, params: Json) -> Json:
         page = _page(self._history(params, "thread/turns/list"), params, "desc")
-        return page | {
-            "data": [turn_view(turn, params.get("itemsView") or "summary") for turn in page["data"]]
-        }
+        return page | {"data": [turn_view(turn, params.get("itemsView") or "summary") for turn in page["data"]]}
 
     def _list_items(self, _: Client, params: Json) -> Json:
-        turns = [
-            t for t in self._history(params, "thread/items/list") if params.get("turnId") in (None, t["id"])
-        ]
+        turns = [t for t in self._history(params, "thread/items/list") if params.get("turnId") in (None, t["id"])]
         return _page([{"turnId": t["id"], "item": item} for t in turns for item in t["items"]], params, "asc")
 
     def _update_settings(self, client: Client, params: Json) -> Json:

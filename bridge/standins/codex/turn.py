@@ -87,9 +87,7 @@ class Turn:
         for params in inputs:
             content = [part | {"text_elements": []} for part in params["input"]]
             text = "\n".join(part.get("text", "") for part in content)
-            self._finish(
-                self._start("userMessage", clientId=params.get("clientUserMessageId"), content=content)
-            )
+            self._finish(self._start("userMessage", clientId=params.get("clientUserMessageId"), content=content))
             self._config.script.record_input(text)
         try:
             steps = self._config.script.steps_for(text)
@@ -145,12 +143,8 @@ class Turn:
     async def _use_tool(self, step: ToolStep) -> None:
         match step:
             case SpawnAgent(message):
-                item = self._start(
-                    "collabAgentToolCall", tool="spawnAgent", status="inProgress", prompt=message
-                )
-                self._finish(
-                    item, status="completed", receiverThreadIds=[self._spawn_agent(self._thread, message)]
-                )
+                item = self._start("collabAgentToolCall", tool="spawnAgent", status="inProgress", prompt=message)
+                self._finish(item, status="completed", receiverThreadIds=[self._spawn_agent(self._thread, message)])
             case CallTool():
                 await self._call_tool(step)
             case Shell(command, ask_approval):
@@ -159,18 +153,14 @@ class Turn:
                 cwd = self._thread.facts["cwd"]
                 item = self._start("commandExecution", command=command, cwd=cwd, status="inProgress")
                 if not ask_approval or await self._approved(item):
-                    await asyncio.shield(
-                        self._tasks.create_task(self._execute(item))
-                    )  # Outlives an interrupt.
+                    await asyncio.shield(self._tasks.create_task(self._execute(item)))  # Outlives an interrupt.
 
     async def _approved(self, item: Json) -> bool:
         self._hub.set_status(self._thread, {"type": "active", "activeFlags": ["waitingOnApproval"]})
         params = self._ids | {"itemId": item["id"], "command": item["command"], "cwd": item["cwd"]}
         params |= {"reason": "May I?"}
         choices = {"availableDecisions": ["accept", "cancel"]}
-        response = await self._hub.ask(
-            self._thread, "item/commandExecution/requestApproval", params | choices
-        )
+        response = await self._hub.ask(self._thread, "item/commandExecution/requestApproval", params | choices)
         self._hub.set_status(self._thread, ACTIVE)
         decision = (response.get("result") or {}).get("decision")
         if decision in ("accept", "acceptForSession"):
@@ -196,9 +186,7 @@ class Turn:
         meta = {"threadId": self._thread.id, "x-codex-turn-metadata": turn}
         params = {"name": step.tool, "arguments": step.arguments, "_meta": meta}
         try:
-            result = await asyncio.to_thread(
-                self._config.call_tool, step.server, params, self._thread.facts["cwd"]
-            )
+            result = await asyncio.to_thread(self._config.call_tool, step.server, params, self._thread.facts["cwd"])
         except (McpError, OSError, KeyError) as error:
             self._finish(item, status="failed", error={"message": f"tool call failed: {error!r}"})
         else:
@@ -245,9 +233,7 @@ class Turn:
         self._tell("account/rateLimits/updated", rateLimits={"limitId": "codex", **windows, **unknown})
 
     def _end(self, status: str, error: Json | None = None) -> None:
-        self._thread.record(
-            turn={"id": self.id, "status": status, "error": error, "completedAt": int(time.time())}
-        )
+        self._thread.record(turn={"id": self.id, "status": status, "error": error, "completedAt": int(time.time())})
         self._hub.set_status(self._thread, {"type": "systemError" if error else "idle"})
         if error:
             self._tell("error", **self._ids, willRetry=False, error=error)

@@ -1,0 +1,53 @@
+"""`abg hook DIR`: what Claude Code runs at each hook. It never fails, and never starts a daemon."""
+
+import os
+import sys
+
+from bridge import client
+from protocol.errors import Refused
+from protocol.framing import decode_frame, encode_line
+from store.pairs import Pair
+
+# The person's prompt waits for this, so a frozen daemon must not hold it long.
+HOOK_SECONDS = 3
+# What the daemon reads of a hook's input.
+FIELDS = (
+    "hook_event_name", "session_id", "transcript_path", "prompt_id", "prompt", "source", "error",
+    "last_assistant_message", "stop_hook_active", "notification_type", "tool_name", "tool_input",
+)  # fmt: skip
+
+
+def main(pair: Pair) -> int:
+    try:
+        given = decode_frame(sys.stdin.buffer.read())
+    except Refused:
+        return 0
+    hook = {name: given[name] for name in FIELDS if name in given}
+    request: dict[str, object] = {
+        "op": "hook",
+        "input": hook,
+        "launch": os.environ.get("AGENTBRIDGE_LAUNCH", ""),
+    }
+    try:
+        with client.Connection(pair, HOOK_SECONDS) as connection:
+            page = connection.call(request)
+            if page["text"]:
+                output = {"hookEventName": hook["hook_event_name"], "additionalContext": page["text"]}
+                sys.stdout.buffer.write(encode_line({"hookSpecificOutput": output}))
+                sys.stdout.buffer.flush()
+            if page["read"]:
+                request = {"op": "read", "ids": page["read"], "receipt": "prompt"}
+                connection.call(request)
+    except (OSError, Refused):
+        leave_for_later(pair, request)
+    return 0
+
+
+def leave_for_later(pair: Pair, request: dict[str, object]) -> None:
+    from store import spool
+
+    try:
+        if not pair.killed:
+            spool.leave(pair, request)
+    except (OSError, Refused):
+        return  # The transcript still holds the receipts and the token counts.

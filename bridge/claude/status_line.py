@@ -1,0 +1,67 @@
+"""`abg statusline DIR`: records Claude's quota, then gives way to the person's own status line."""
+
+import os
+import sys
+import time
+
+from bridge import client
+from protocol.errors import Refused
+from protocol.framing import decode_frame
+from store.pairs import Pair
+
+OWN_COMMAND = "AGENTBRIDGE_OWN_STATUS_LINE"
+GLANCE_SECONDS = 0.3
+
+
+def main(pair: Pair | None) -> int:
+    data = sys.stdin.buffer.read()
+    own = start_own(command, data) if (command := os.environ.get(OWN_COMMAND)) else None
+    try:
+        if pair:
+            record(pair, data)
+            if own is None:
+                print(glance(pair))
+    except Exception:
+        pass
+    if own is not None:
+        os.waitpid(own, 0)
+    return 0
+
+
+def start_own(command: str, data: bytes) -> int:
+    """It writes straight to Claude Code, so that nothing of ours comes before its output."""
+    their_input, our_output = os.pipe()
+    shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+    pid = os.posix_spawn(
+        shell, [shell, "-c", command], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, their_input, 0)]
+    )
+    os.close(their_input)
+    try:
+        with open(our_output, "wb") as pipe:
+            pipe.write(data)
+    except BrokenPipeError:
+        pass  # It needs no input.
+    return pid
+
+
+def record(pair: Pair, data: bytes) -> None:
+    """The account's file is the daemon's source, so the reading is kept even while no daemon runs."""
+    if b"rate_limits" not in data:
+        return
+    from bridge.quota.account import Account
+    from protocol.quota import from_status_line
+
+    try:
+        reading = from_status_line(decode_frame(data), time.time())
+    except Refused:
+        return
+    if reading:
+        Account(pair.base, "claude", os.environ).publish(reading)
+
+
+def glance(pair: Pair) -> str:
+    try:
+        with client.Connection(pair, GLANCE_SECONDS) as connection:
+            return str(connection.call({"op": "hello"})["line"])
+    except (OSError, Refused):
+        return f"abg {pair.name} · {'stopped' if pair.killed else 'starting'}"

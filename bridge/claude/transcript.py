@@ -1,0 +1,115 @@
+"""What Claude Code's own files tell: receipts, token usage, work done, and whether it is idle."""
+
+import glob
+import os
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from protocol.mcp import SERVER_NAME
+
+# ToolSearch only finds tools, ours among them.
+NOT_WORK = (f"mcp__{SERVER_NAME}__", "ToolSearch")
+
+
+class Usage(msgspec.Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+
+    @property
+    def triple(self) -> tuple[int, int, int]:
+        cached = self.cache_read_input_tokens or 0
+        fresh = (self.input_tokens or 0) + (self.cache_creation_input_tokens or 0)
+        return fresh + cached, cached, self.output_tokens or 0
+
+
+class Body(msgspec.Struct):
+    id: str = ""
+    model: str = ""
+    usage: Usage | None = None
+    content: Any = None
+
+
+class Row(msgspec.Struct):
+    type: str = ""
+    timestamp: datetime | None = None
+    message: Body | None = None
+    attachment: dict[str, Any] | None = None
+
+    @property
+    def at(self) -> float:
+        return self.timestamp.timestamp() if self.timestamp else 0
+
+    @property
+    def taken_text(self) -> str:
+        """What this row shows to have entered a turn. A row that only queues a message shows nothing."""
+        if self.type == "user" and self.message:
+            return text_of(self.message.content)
+        if self.attachment and self.attachment.get("type") == "queued_command":
+            return text_of(self.attachment.get("prompt"))
+        return ""
+
+    @property
+    def shows_work(self) -> bool:
+        blocks = self.message.content if self.type == "assistant" and self.message else None
+        return isinstance(blocks, list) and any(
+            isinstance(block, dict)
+            and block.get("type") == "tool_use"
+            and not str(block.get("name")).startswith(NOT_WORK)
+            for block in blocks
+        )
+
+
+def text_of(content: object) -> str:
+    if isinstance(content, list):
+        return "\n".join(str(block.get("text", "")) for block in content if isinstance(block, dict))
+    return content if isinstance(content, str) else ""
+
+
+class Transcript:
+    """Follows a session's transcript, and those of its subagents."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.offsets: dict[str, int] = {}
+        self.grew_at = 0.0
+
+    def new_rows(self) -> Iterator[Row]:
+        subagents = os.path.join(self.path.removesuffix(".jsonl"), "subagents")
+        others = glob.glob(f"{glob.escape(subagents)}/**/*.jsonl", recursive=True) if os.path.isdir(subagents) else []
+        for path in (self.path, *others):
+            try:
+                yield from self.new_rows_in(path)
+            except OSError:
+                continue  # It is made with the session's first turn.
+
+    def new_rows_in(self, path: str) -> Iterator[Row]:
+        size, offset = os.stat(path).st_size, self.offsets.get(path, 0)
+        if size == offset:
+            return
+        self.grew_at = os.stat(path).st_mtime
+        with open(path, "rb") as file:
+            file.seek(offset if offset < size else 0)
+            while (line := file.readline()).endswith(b"\n"):
+                self.offsets[path] = file.tell()
+                try:
+                    yield msgspec.json.decode(line, type=Row)
+                except (ValueError, RecursionError):
+                    continue
+
+
+def read_session(config_dir: str, pid: int) -> dict[str, Any]:
+    """Claude Code's note on a running session. Esc fires no hook, so only `status` here shows it."""
+    try:
+        with open(os.path.join(config_dir, "sessions", f"{pid}.json"), "rb") as file:
+            return msgspec.json.decode(file.read(), type=dict[str, Any])
+    except (OSError, ValueError):
+        return {}
+
+
+def find_transcript(config_dir: str, session: str) -> str:
+    return next(iter(glob.glob(f"{glob.escape(config_dir)}/projects/*/{glob.escape(session)}.jsonl")), "")

@@ -1,0 +1,31 @@
+"""When a daemon has no more reason to run."""
+
+import os
+import time
+
+from bridge import processes
+from bridge.core import owed
+from bridge.core.state import CODEX
+from bridge.daemon.service import Service
+
+
+class Idleness:
+    def __init__(self, service: Service) -> None:
+        self.service, self.pair = service, service.pair
+        self.needed_at = time.monotonic()
+        self.seq = 0
+
+    def reason_to_exit(self) -> str:
+        service, state = self.service, self.service.engine.state
+        gone = not (os.path.isdir(self.pair.cwd) and self.pair.exists)
+        present = service.claude.holder or service.launchers
+        # Without Codex, its mail waits as well on disk as in a running daemon.
+        working = owed.work_owed(state, time.time()) and service.codex.problem_code != "codex_missing"
+        if present or working or state.message_count != self.seq:
+            self.needed_at, self.seq = time.monotonic(), state.message_count
+        if not gone and time.monotonic() - self.needed_at < state.settings.idle_shutdown_seconds:
+            return ""
+        if any(launch.role == "tui" for launch in service.launchers) or processes.using_socket(self.pair.socket(CODEX)):
+            self.needed_at = time.monotonic()
+            return ""
+        return "project gone" if gone else "idle"

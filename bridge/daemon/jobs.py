@@ -1,0 +1,118 @@
+"""The work-tree side of tasks: the base commit, the checks, the diff. The state says what is due."""
+
+import hashlib
+import os
+from functools import partial
+
+import anyio
+import anyio.to_thread
+
+from bridge import environment
+from bridge.core import commands, task_flow
+from bridge.core.state import Task
+from bridge.daemon.engine import RECOVERY_SECONDS, Engine
+from bridge.work import tree
+from bridge.work.checks import run_check
+from protocol import control
+from protocol.errors import Refused
+from protocol.events.base import Record
+from protocol.events.tasks import Check, CheckFinished, CheckStarted, TaskEnded
+from store.files import make_private_dir, take_lock
+from store.pairs import digest
+
+# With the largest spec, a review still fits the few pages that a reviewer will read.
+DIFF_CHARACTERS = 200_000
+LANES = ("static", "behavior")
+
+
+class Jobs:
+    def __init__(self, engine: Engine) -> None:
+        self.engine, self.pair = engine, engine.pair
+        self.changed = anyio.Event()
+        self.scope = anyio.CancelScope()
+        self.current = ""
+        self.tree_lock: int | None = None
+        engine.on_commit.append(self.act_on)
+
+    def act_on(self, records: list[Record]) -> None:
+        if self.engine.state.tasks or self.tree_lock is not None:
+            self.changed.set()
+            if any(isinstance(record.event, TaskEnded) and record.event.task == self.current for record in records):
+                self.scope.cancel()
+
+    async def run(self) -> None:
+        while True:
+            self.changed = anyio.Event()
+            task = task_flow.next_job(self.engine.state)
+            if not self.hold_work_tree(bool(task or self.engine.state.task)) and task and task.step == "queued":
+                await self.wait_for_work_tree(task)
+            elif task is None:
+                await self.changed.wait()
+            else:
+                self.current = task.id
+                with anyio.CancelScope() as self.scope:
+                    await self.attempt(task)
+
+    def hold_work_tree(self, wanted: bool) -> bool:
+        """Several pairs can share a directory, but only one task at a time may build in it."""
+        if wanted and self.tree_lock is None:
+            make_private_dir(directory := os.path.join(self.pair.base, "trees"))
+            self.tree_lock = take_lock(os.path.join(directory, f"{digest(self.pair.cwd)[:16]}.lock"))
+        elif not wanted and self.tree_lock is not None:
+            os.close(self.tree_lock)
+            self.tree_lock = None
+        return self.tree_lock is not None
+
+    async def wait_for_work_tree(self, task: Task) -> None:
+        text = f"Task {task.id} waits for another pair's task in this directory to end."
+        self.engine.tell(control.Raise("tree_busy", text))
+        await anyio.sleep(RECOVERY_SECONDS)
+        if self.hold_work_tree(True) or task.id not in self.engine.state.tasks:
+            self.engine.tell(control.Clear("tree_busy"))
+
+    async def attempt(self, task: Task) -> None:
+        try:
+            try:
+                await (self.begin(task) if task.step == "queued" else self.check(task))
+            except tree.TreeError as error:
+                await self.engine.ask(commands.Park(task.id, "check_unavailable", f"Task {task.id}: {error}"))
+        except Refused:
+            await anyio.sleep(RECOVERY_SECONDS)  # The log cannot be written. The job is still due, and runs again.
+
+    async def begin(self, task: Task) -> None:
+        base = await anyio.to_thread.run_sync(tree.base_commit, self.pair.cwd)
+        await self.engine.ask(commands.BeginTask(task.id, base))
+
+    async def tree_hash(self) -> str:
+        return await anyio.to_thread.run_sync(partial(tree.tree_hash, self.pair.cwd, scratch=self.pair.dir))
+
+    async def check(self, task: Task) -> None:
+        """Every check of a lane runs, so that the builder learns all at once. A failed lane spares the next."""
+        await self.engine.committed()
+        for lane in LANES:
+            results = [await self.run_one(task, check) for check in task.checks if check.lane == lane]
+            if broken := next((result for result in results if result.outcome == "unavailable"), None):
+                text = f"Check {broken.label} of task {task.id} cannot run. {broken.output}"
+                await self.engine.ask(commands.Park(task.id, "check_unavailable", text))
+                return
+            if any(result.outcome != "passed" for result in results):
+                await self.engine.ask(commands.ConcludeChecks(task.id))
+                return
+        # The hash comes first: a change after it voids the approval, where one before the diff would go unseen.
+        files = await self.tree_hash()
+        diff = await anyio.to_thread.run_sync(
+            partial(tree.diff, self.pair.cwd, task.base, DIFF_CHARACTERS, scratch=self.pair.dir)
+        )
+        await self.engine.ask(commands.ConcludeChecks(task.id, files, diff))
+
+    async def run_one(self, task: Task, check: Check) -> CheckFinished:
+        files = await self.tree_hash()
+        given = hashlib.sha256(f"{check.command}\0{check.unsandboxed}\0{files}".encode()).hexdigest()
+        await self.engine.ask(commands.Note(CheckStarted(task.id, check.label, given, files)))
+        result = await run_check(
+            check.command, self.pair.cwd, timeout_seconds=check.timeout_seconds, sandboxed=not check.unsandboxed,
+            environ=environment.for_commands(self.pair), on_start=lambda pid: None,
+        )  # fmt: skip
+        finished = CheckFinished(task.id, check.label, result.outcome, result.exit_code, result.output, result.seconds)
+        await self.engine.ask(commands.Note(finished))
+        return finished

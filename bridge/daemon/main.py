@@ -1,0 +1,126 @@
+"""The daemon's life: win the lock, replay, listen, serve until told or idle, and leave nothing behind."""
+
+import contextlib
+import logging
+import os
+import secrets
+import signal
+import sqlite3
+
+import anyio
+
+from bridge.core.commands import Note
+from bridge.daemon.engine import Engine
+from bridge.daemon.idleness import Idleness
+from bridge.daemon.service import Service
+from protocol import __version__, control
+from protocol.errors import Refused
+from protocol.events.process import DaemonStarted, DaemonStopped, LogCreated
+from protocol.framing import encode_line
+from store import schema
+from store.files import remove
+from store.pairs import Pair, register
+
+# How often files and the wall clock are looked at. A look is a few `stat` calls.
+TICK_SECONDS = 2
+
+logger = logging.getLogger(__name__)
+
+
+def run(pair: Pair) -> int:
+    """The caller holds the pair's lock. Standard output is its starter's pipe, which waits for `report`."""
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    try:
+        anyio.run(serve, pair)
+    except Refused as refusal:
+        logger.error("%s", refusal)
+        report(refusal)
+        return 1
+    return 0
+
+
+def report(refusal: Refused | None = None) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        if refusal:
+            os.write(1, encode_line({"code": refusal.code, "error": str(refusal)}))
+    os.dup2(2, 1)
+
+
+async def open_log(pair: Pair) -> Service:
+    register(pair)
+    try:
+        engine = Engine(pair)
+    except sqlite3.Error as error:
+        raise schema.explain(error, pair.log) from None
+    except OSError as error:
+        raise Refused(
+            "state_dir", f"Cannot open {pair.log} ({error.strerror}): make room or fix its permissions."
+        ) from None
+    service = Service(engine)
+    if not engine.state.salt:
+        # A letter that no hex digit is, so that no id of Codex's own can pass for one of ours.
+        salt = secrets.choice("ghjkmnpqrstvwxyz") + secrets.token_hex(3)[:5]
+        engine.tell(Note(LogCreated(pair.id, salt, secrets.token_hex(16))))
+    engine.tell(Note(DaemonStarted(os.getpid(), __version__)))
+    service.refresh()
+    await engine.committed()
+    await service.take_spool()
+    return service
+
+
+async def serve(pair: Pair) -> None:
+    service = await open_log(pair)
+    logger.info("Daemon %s started for %s", __version__, pair.cwd)
+    async with anyio.create_task_group() as tasks:
+        remove(pair.socket("daemon"))
+        listener = await service.switchboard.listen(pair.socket("daemon"), tasks)
+        report()
+        for part in (service.codex, service.claude, service.quota, service.jobs):
+            tasks.start_soon(part.run)
+        tasks.start_soon(keep_house, service)
+        tasks.start_soon(take_signals, service)
+        await service.stopping.wait()
+        listener.close()
+        remove(pair.socket("daemon"))
+        tasks.cancel_scope.cancel()
+    await shut_down(service)
+
+
+async def keep_house(service: Service) -> None:
+    idleness = Idleness(service)
+    while True:
+        await anyio.sleep(min(TICK_SECONDS, service.engine.state.settings.idle_shutdown_seconds / 2))
+        try:
+            service.settings.refresh()
+            for part in (service.engine, service.codex, service.claude, service.quota):
+                part.tick()
+            await service.take_spool()
+        except (Refused, OSError, sqlite3.Error) as error:
+            logger.warning("%s", error)
+        if reason := idleness.reason_to_exit():
+            service.halt(control.Stop(reason))
+
+
+async def take_signals(service: Service) -> None:
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        async for _ in signals:
+            # Unless the person stopped the pair, a turn or a terminal may be using the app-server.
+            killed = service.pair.killed
+            service.halt(control.Stop("killed" if killed else "signal", keep_server=not killed))
+
+
+async def shut_down(service: Service) -> None:
+    stop, engine = service.stop, service.engine
+    assert stop is not None
+    with contextlib.suppress(Refused):  # With a log that cannot be written, the next start finds a crash.
+        service.claude.watcher.read_transcript()
+        engine.tell(Note(DaemonStopped(stop.reason)))
+        if not stop.keep_server:
+            await service.codex.server.stop("the pair stopped")
+        await engine.committed()
+    engine.close()
+    if not stop.keep_server and service.pair.socket_dir != service.pair.dir:
+        remove(service.pair.socket("codex"))
+        with contextlib.suppress(OSError):
+            os.rmdir(service.pair.socket_dir)
+    logger.info("Daemon stopped: %s", stop.reason)

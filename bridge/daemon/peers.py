@@ -1,0 +1,123 @@
+"""The control socket: one task per connection, one per request, and a limit on everything."""
+
+import asyncio
+import logging
+import socket
+import struct
+import sys
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import anyio
+import msgspec
+from anyio.abc import TaskGroup
+
+from protocol import control
+from protocol.errors import Refused
+from protocol.framing import LineReader, encode_line
+from protocol.limits import CONNECTIONS
+
+# A client with more unanswered requests than this is not read until some are answered.
+REQUESTS_IN_FLIGHT = 256
+# A client that has left this much unread is cut off. All that it missed is in the log.
+UNREAD_BYTES = 8 * 1024 * 1024
+
+logger = logging.getLogger(__name__)
+
+
+class Peer:
+    def __init__(self, writer: asyncio.StreamWriter) -> None:
+        self.writer = writer
+        self.pid = peer_pid(writer.get_extra_info("socket"))
+        self.launch: control.Launch | None = None
+        self.heard = anyio.Event()
+
+    def send(self, frame: object) -> None:
+        if self.writer.transport.get_write_buffer_size() > UNREAD_BYTES:
+            self.writer.transport.abort()
+        if not self.writer.is_closing():
+            self.writer.write(encode_line(frame))
+
+    def refuse(self, request_id: object, refusal: Refused) -> None:
+        self.send({"id": request_id, "error": str(refusal), "code": refusal.code})
+
+    async def answers_ping(self, seconds: float) -> bool:
+        if self.heard.is_set():
+            self.heard = anyio.Event()
+        self.send({"push": "ping"})
+        with anyio.move_on_after(seconds):
+            await self.heard.wait()
+        return self.heard.is_set() and not self.writer.is_closing()
+
+
+def peer_pid(link: socket.socket) -> int:
+    """As the kernel knows it, so that a caller cannot claim to be another."""
+    try:
+        if sys.platform == "darwin":
+            return link.getsockopt(0, 2)  # SOL_LOCAL, LOCAL_PEERPID
+        return int(struct.unpack("3i", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])
+    except OSError:
+        return 0
+
+
+def parse(frame: dict[str, Any]) -> control.Request:
+    try:
+        request: control.Request = msgspec.convert(frame, control.AnyRequest)
+    except msgspec.ValidationError as error:
+        raise Refused("bad_request", f"The daemon cannot use this request: {error}.") from None
+    return request
+
+
+class Switchboard:
+    def __init__(
+        self,
+        handle: Callable[[Peer | None, control.Request], Awaitable[Any]],
+        on_close: Callable[[Peer], None],
+    ) -> None:
+        self.handle, self.on_close = handle, on_close
+        self.peers: set[Peer] = set()
+
+    async def listen(self, path: str, tasks: TaskGroup) -> asyncio.Server:
+        def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            peer = Peer(writer)
+            if len(self.peers) >= CONNECTIONS:
+                text = f"The daemon has its limit of {CONNECTIONS} connections: close some `abg` commands."
+                peer.refuse(None, Refused("too_many_connections", text))
+                writer.close()
+                return
+            self.peers.add(peer)
+            tasks.start_soon(self.serve, peer, reader, tasks)
+
+        return await asyncio.start_unix_server(accept, path, backlog=CONNECTIONS * 2)
+
+    async def serve(self, peer: Peer, reader: asyncio.StreamReader, tasks: TaskGroup) -> None:
+        lines, slots = LineReader(), asyncio.Semaphore(REQUESTS_IN_FLIGHT)
+        try:
+            while data := await reader.read(1 << 18):
+                peer.heard.set()
+                for frame in lines.feed(data):
+                    if isinstance(frame, Refused):
+                        peer.refuse(None, frame)
+                    else:
+                        await slots.acquire()
+                        # Tasks begin in this order, and a handler decides before it first waits.
+                        tasks.start_soon(self.answer, peer, frame, slots)
+            await asyncio.sleep(0)  # Let a last request be decided before its sender counts as gone.
+        except ConnectionError:
+            pass
+        finally:
+            self.peers.discard(peer)
+            peer.writer.close()
+            peer.heard.set()
+            self.on_close(peer)
+
+    async def answer(self, peer: Peer, frame: dict[str, Any], slots: asyncio.Semaphore) -> None:
+        try:
+            peer.send({"id": frame.get("id"), "result": await self.handle(peer, parse(frame))})
+        except Refused as refusal:
+            peer.refuse(frame.get("id"), refusal)
+        except Exception as error:  # One bad request must not end the daemon.
+            logger.exception("A %s request failed", frame.get("op"))
+            peer.refuse(frame.get("id"), Refused("internal_error", f"The daemon failed ({error!r}): see `abg logs`."))
+        finally:
+            slots.release()

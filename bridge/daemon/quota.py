@@ -1,0 +1,144 @@
+"""Feeds quota readings into the log from every source, and shares this pair's own with the others."""
+
+import os
+import time
+
+import anyio
+
+from bridge.budget import queries
+from bridge.codex.adapter import CodexAdapter
+from bridge.core import commands
+from bridge.core.state import AGENTS, CLAUDE, CODEX
+from bridge.daemon.engine import Engine
+from bridge.quota.account import Account
+from bridge.quota.pending import pending_record
+from bridge.quota.probe import read_probe
+from protocol import control, quota
+from protocol.events.base import Record
+from protocol.events.budget import Configured, Directed, QuotaRead
+from protocol.events.process import Attached
+from protocol.events.resumes import GuardRecordFound, PauseBegan
+from protocol.events.turns import TurnEnded
+
+# `get_budget` waits this long for fresh figures, and then makes do.
+REFRESH_SECONDS = 3
+READ_SECONDS = 10
+
+
+class QuotaFeed:
+    def __init__(self, engine: Engine, codex: CodexAdapter) -> None:
+        self.engine, self.codex = engine, codex
+        self.accounts: dict[str, Account] = {}
+        self.stamps: dict[str, object] = {}
+        self.polled_at = 0.0
+        self.next_poll_at = 0.0
+        self.poll_due, self.poll_done = anyio.Event(), anyio.Event()
+        self.choose_accounts()
+        engine.on_commit.append(self.act_on)
+        engine.on_loss.append(self.stamps.clear)
+
+    def choose_accounts(self) -> None:
+        """Claude's account is that of the session that attached last, whoever started the daemon."""
+        environ = dict(os.environ)
+        if config_dir := self.engine.state.agents[CLAUDE].config_dir:
+            environ["CLAUDE_CONFIG_DIR"] = config_dir
+        self.accounts = {agent: Account(self.engine.pair.base, agent, environ) for agent in AGENTS}
+
+    def refresh(self) -> None:
+        """Copy what the status line and other pairs have shared into our own log."""
+        for agent, account in self.accounts.items():
+            if (stamp := account.stamp()) != self.stamps.get(agent):
+                self.stamps[agent] = stamp
+                if reading := account.latest():
+                    self.engine.tell(control.Quota(agent, reading))
+
+    def act_on(self, records: list[Record]) -> None:
+        advise = False
+        for record in records:
+            match event := record.event:
+                case QuotaRead():
+                    advise = True
+                    # The status line shares its own readings, and a probe is each pair's to ask.
+                    if event.reading != self.accounts[event.agent].latest():
+                        self.accounts[event.agent].publish(event.reading)
+                    self.schedule()
+                case TurnEnded():
+                    advise |= queries.window_key(self.engine.state.ledger, record.at) is not None
+                case Attached() | Configured():
+                    self.choose_accounts()
+                    self.stamps.clear()
+                    self.poll_due.set()
+                case PauseBegan():
+                    self.look_for_guard_records()
+                case Directed(name="underutilized"):
+                    self.accounts[CLAUDE].cooldown.take(
+                        record.at, self.engine.state.settings.budget.advice_cooldown_seconds
+                    )
+        if advise:
+            self.advise()
+
+    def advise(self) -> None:
+        seconds = self.engine.state.settings.budget.advice_cooldown_seconds
+        self.engine.tell(commands.Advise(self.accounts[CLAUDE].cooldown.free(time.time(), seconds)))
+
+    def look_for_guard_records(self) -> None:
+        pair = self.engine.pair
+        for name, agent in self.engine.state.agents.items():
+            record = agent.pause and pending_record(name, pair.cwd, os.environ)
+            # A record of an earlier window is of work that has long since gone on.
+            if agent.pause and record and not 0 < record.reset_epoch < agent.pause.since:
+                key = f"guard:{record.identity}"
+                if self.accounts[name].claim(record.identity, pair.id):
+                    self.engine.tell(commands.Note(GuardRecordFound(name, key), key))
+
+    def schedule(self) -> None:
+        now = time.time()
+        self.next_poll_at = min(self.next_poll_at, now + queries.poll_delay(self.engine.state.ledger, now))
+
+    def tick(self) -> None:
+        """By the wall clock, so that a poll that fell due while the laptop slept runs on waking."""
+        self.refresh()
+        if not self.polled_at <= time.time() < self.next_poll_at:
+            self.poll_due.set()
+
+    async def run(self) -> None:
+        while True:
+            await self.poll_due.wait()
+            self.poll_due, self.polled_at, self.next_poll_at = anyio.Event(), time.time(), float("inf")
+            if self.engine.state.settings.budget.enabled:
+                self.look_for_guard_records()
+                await self.poll()
+                self.advise()
+            self.schedule()
+            self.poll_done.set()
+            self.poll_done = anyio.Event()
+
+    async def poll(self) -> None:
+        """Both agents' readings are taken in together, so that a pause is judged on both."""
+        found: list[object] = []
+
+        async def probe(agent: str) -> None:
+            probed = await read_probe(agent, os.environ)
+            if probed.reading:
+                found.append(control.Quota(agent, probed.reading))
+            elif probed.problem:
+                found.append(commands.LoseProbe(agent, probed.problem))
+
+        async def read_account() -> None:
+            with anyio.move_on_after(READ_SECONDS):
+                if reading := quota.from_codex(await self.codex.read_rate_limits(), time.time()):
+                    found.append(control.Quota(CODEX, reading))
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(read_account)
+            for agent in AGENTS:
+                tasks.start_soon(probe, agent)
+        for command in found:
+            self.engine.tell(command)
+
+    async def freshen(self) -> None:
+        if time.time() - self.polled_at >= self.engine.state.settings.budget.fresh_ttl_seconds:
+            self.poll_due.set()
+        if self.poll_due.is_set() or self.next_poll_at == float("inf"):
+            with anyio.move_on_after(REFRESH_SECONDS):
+                await self.poll_done.wait()

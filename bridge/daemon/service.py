@@ -1,0 +1,212 @@
+"""One pair's daemon: its parts, and the way from each request to the part that answers it."""
+
+import logging
+import os
+import time
+from typing import Any
+
+import anyio
+
+from bridge import config, environment, processes
+from bridge.claude.adapter import ClaudeAdapter
+from bridge.codex.adapter import CodexAdapter
+from bridge.core import commands
+from bridge.core.state import CLAUDE, CODEX, HUMAN
+from bridge.daemon import peers
+from bridge.daemon.engine import Engine
+from bridge.daemon.jobs import Jobs
+from bridge.daemon.peers import Peer, Switchboard
+from bridge.daemon.quota import QuotaFeed
+from bridge.daemon.settings import SettingsWatcher
+from bridge.daemon.tools import Tools, sender_key, standing
+from bridge.views import history, status
+from protocol import __version__, control
+from protocol.errors import Refused
+from protocol.events.process import DaemonStopped, SpoolTaken, WatchdogRestarted
+from protocol.framing import decode_frame
+from protocol.limits import KEY_CHARACTERS
+from store import spool
+from store.files import remove
+
+# After a restart, the launchers have this long to come back before they count as gone.
+REJOIN_SECONDS = 3
+# A terminal makes its own thread as it opens. Ours would only be left behind.
+TERMINAL_OPENING_SECONDS = 15
+
+logger = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, engine: Engine) -> None:
+        self.engine, self.pair = engine, engine.pair
+        self.began_at = time.monotonic()
+        self.installed_at = environment.installed_at()
+        self.terminal_at = -float("inf")
+        self.stop: control.Stop | None = None
+        self.stopping = anyio.Event()
+        self.switchboard = Switchboard(self.handle, self.on_close)
+        self.settings = SettingsWatcher(engine, inherited_overrides(engine))
+        self.claude = ClaudeAdapter(engine)
+        self.codex = CodexAdapter(engine, self.wants_unattended, self.terminal_opening)
+        self.quota = QuotaFeed(engine, self.codex)
+        self.jobs = Jobs(engine)
+        self.tools = Tools(engine, self.quota, self.jobs)
+
+    @property
+    def launchers(self) -> list[control.Launch]:
+        return [peer.launch for peer in self.switchboard.peers if peer.launch]
+
+    def wants_unattended(self) -> bool | None:
+        """None while it is too early to tell."""
+        if any(launch.unattended for launch in self.launchers):
+            return True
+        return None if time.monotonic() - self.began_at < REJOIN_SECONDS else False
+
+    def terminal_opening(self) -> bool:
+        return time.monotonic() - self.terminal_at < TERMINAL_OPENING_SECONDS
+
+    def on_close(self, peer: Peer) -> None:
+        if self.stop:
+            return
+        self.claude.on_close(peer)
+        if peer.launch:
+            self.terminal_at = -float("inf")
+            self.codex.launchers_changed()
+
+    def halt(self, request: control.Stop) -> None:
+        self.stop = self.stop or request
+        self.stopping.set()
+
+    def refresh(self) -> None:
+        """Take in what other processes have left in files."""
+        self.settings.refresh()
+        self.quota.refresh()
+
+    async def take_spool(self) -> None:
+        for path, data in spool.waiting(self.pair):
+            key = f"spool:{os.path.basename(path)}"
+            if not self.engine.log.find(key):
+                self.engine.tell(commands.Note(SpoolTaken(key)))
+                try:
+                    await self.handle(None, peers.parse(decode_frame(data)))
+                except Refused as refusal:
+                    logger.warning("%s: %s", path, refusal)
+            await self.engine.committed()
+            if self.engine.log.find(key):
+                remove(path)
+
+    async def handle(self, peer: Peer | None, request: control.Request) -> Any:
+        """A request with no `peer` comes from the spool."""
+        if isinstance(request, control.Grant):
+            self.check_grant(peer, request)
+        if not isinstance(request, control.Read | control.Pong):
+            self.refresh()
+        ask = self.engine.ask
+        match request:
+            case control.Tool():
+                if request.agent == CLAUDE and not self.claude.is_seated(peer):
+                    raise Refused("not_attached", "This Claude is not attached to the pair.")
+                return await self.tools.call(request)
+            case control.Read():
+                thread = self.engine.state.agents[CLAUDE].thread
+                return await ask(commands.Receive(CLAUDE, request.ids, request.receipt, thread))
+            case control.Hook():
+                if peer and next(spool.waiting(self.pair), None):
+                    await self.take_spool()  # Earlier hooks come first.
+                page = self.claude.hook(request, live=peer is not None)
+                await self.engine.committed()
+                return page
+            case control.Attach() if peer:
+                return await self.claude.attach(peer, request)
+            case control.Launch() if peer:
+                return await self.launch(peer, request)
+            case control.Hello():
+                return await self.hello(request)
+            case control.Send():
+                return await self.send(request)
+            case control.Bind():
+                return await self.codex.bind(request.thread)
+            case control.Configure():
+                self.settings.override(request.overrides)
+                await self.engine.committed()
+                return self.engine.state.config_warnings
+            case control.Revived():
+                return await ask(commands.Note(WatchdogRestarted(request.cause)))
+            case control.Stop():
+                return self.halt(request)
+            case control.Pong() | control.Attach() | control.Launch():
+                return None
+        return await ask(request)
+
+    def check_grant(self, peer: Peer | None, request: control.Grant) -> None:
+        """A guard rail, not a boundary: an agent runs as the person, and could detach itself."""
+        if isinstance(request, control.Configure) and request.overrides.items() <= self.settings.overrides.items():
+            return
+        agents = self.engine.state.agents
+        ours = {os.getpid(), status.live_pid(agents[CODEX])}
+        if agents[CLAUDE].launched:  # Any other MCP client's parent may be the person's own shell or script.
+            ours.add(status.live_pid(agents[CLAUDE]))
+        if peer is None or ours & set(processes.lineage(peer.pid)):
+            raise Refused(
+                "not_the_person",
+                "This command speaks for the person, and it comes from one of this pair's agents: "
+                "run it in a terminal of your own.",
+            )
+
+    async def send(self, request: control.Send) -> dict[str, Any]:
+        if request.to not in self.engine.state.agents:
+            raise Refused("unknown_agent", f"{request.to!r} is not an agent: name claude or codex.")
+        if len(request.key) > KEY_CHARACTERS:
+            raise Refused("bad_key", f"The key is over the limit of {KEY_CHARACTERS} characters: use a shorter one.")
+        key = sender_key(HUMAN, request.key) if request.key else ""
+        queued = await self.engine.ask(commands.Post(HUMAN, request.to, request.text, key, request.on_busy))
+        state, _ = history.delivery(self.engine.log, self.engine.state, queued)
+        record = self.engine.log.find(key) if key else None
+        return {
+            "id": queued.id,
+            "seq": record.seq if record else 0,
+            "state": state,
+            "standing": standing(self.engine, queued),
+        }
+
+    async def launch(self, peer: Peer, request: control.Launch) -> dict[str, Any] | None:
+        if request.role == "claude":
+            await self.claude.refuse_if_taken()
+            return None
+        if any(launch.role == request.role == "tui" for launch in self.launchers):
+            raise Refused(
+                "tui_running",
+                "Codex is already open in this pair: use that terminal, or another pair (`abg codex --pair NAME`).",
+            )
+        peer.launch = request
+        if request.role == "tui":
+            self.terminal_at = time.monotonic()
+        session = await self.codex.ready_session()
+        await session.now(session.apply_unattended)
+        return {"socket": self.pair.socket(CODEX), "thread": self.engine.state.agents[CODEX].thread}
+
+    async def hello(self, request: control.Hello) -> dict[str, Any]:
+        if request.ready:
+            await self.codex.wait_settled()
+            await self.engine.committed()
+        session, trouble = self.codex.session, self.engine.trouble
+        return {
+            "pid": os.getpid(),
+            "version": __version__,
+            "installed": self.installed_at,
+            "codex": {
+                "ready": bool(session and session.ready.is_set()),
+                "problem": self.codex.problem,
+                "userAgent": session and session.user_agent,
+            },
+            "trouble": trouble and str(trouble),
+            "launchers": [launch.role for launch in self.launchers],
+            "line": status.glance(self.pair, self.engine.state),
+        }
+
+
+def inherited_overrides(engine: Engine) -> dict[str, str]:
+    """What the launchers handed over outlives a crash or a restart, whoever starts the next daemon."""
+    last = next(engine.log.select(DaemonStopped, newest_first=True), None)
+    carries_on = engine.state.running or (last is not None and last.event.reason in ("restart", "upgrade", "signal"))
+    return config.overrides_from(os.environ) | (engine.state.overrides if carries_on else {})
