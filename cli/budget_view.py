@@ -58,9 +58,7 @@ def _agent(ledger: Ledger, agent: str, now: float) -> Iterator[RenderableType]:
         rows = [
             (
                 Text(window_label(name, windows.get(name))),
-                _window(fresh[name], now)
-                if name in fresh
-                else Text(text.why_unknown(windows.get(name), now)),
+                _window(fresh[name], now) if name in fresh else Text(text.why_unknown(windows.get(name), now)),
             )
             for name in (FIVE_HOUR, WEEKLY)
         ]
@@ -125,9 +123,7 @@ def _arithmetic(standing: Standing, settings: BudgetSettings) -> Iterator[tuple[
         "no-fill": f"it resets before it reaches the target of {target:g}",
     }
     yield "class", f"{standing.kind}: {meaning[standing.kind]}"
-    verdict = (
-        f"{util:g} is {'at or over' if standing.trips else 'under'} the line of {standing.pause_line:.4g}"
-    )
+    verdict = f"{util:g} is {'at or over' if standing.trips else 'under'} the line of {standing.pause_line:.4g}"
     pause = "its own pause" if standing.kind == "unrated" else "a pause"
     resumes = "" if standing.resume_line is None else f"; {pause} ends under {standing.resume_line:.4g}"
     yield "pause", verdict + resumes
@@ -181,9 +177,7 @@ def _told(event: object, now: float) -> str:
         case events.Recovered():
             return f"{who} recovered: {_RELEASES[event.how]}"
         case events.ResumeExpected():
-            return (
-                f"resume expected at {local_time(event.epoch, now)}" if event.epoch else "no resume expected"
-            )
+            return f"resume expected at {local_time(event.epoch, now)}" if event.epoch else "no resume expected"
         case events.AdmissionClosed():
             return f"{who}'s admission closed: {event.reason}"
         case events.AdmissionOpened():

@@ -55,9 +55,7 @@ def test_keys_of_the_old_tool_that_do_nothing_now_are_accepted(files):
 def test_variables_beat_the_project_which_beats_the_user(files):
     user = {"budget": {"pauseAt": 70, "resumeBelow": 10, "syncDriftPct": 1}}
     project = {"budget": {"resumeBelow": 20, "syncDriftPct": 2}}
-    loaded = files.load(
-        project, user, BUDGET_SYNC_DRIFT_PCT="3", TURN_WATCHDOG_MS="1500", LOOP_GUARD_ROUNDS=""
-    )
+    loaded = files.load(project, user, BUDGET_SYNC_DRIFT_PCT="3", TURN_WATCHDOG_MS="1500", LOOP_GUARD_ROUNDS="")
     budget = BudgetSettings(pause_at=70, resume_below=20, sync_drift_pct=3)
     assert loaded == (Settings(budget, stall_seconds=1.5), (), None)
 
@@ -149,11 +147,7 @@ def test_a_broken_project_file_does_not_lift_the_persons_limits(files):
     assert (loaded.settings.pair_turns, "not a regular file" in loaded.broken) == (4, True)
 
 
-values = (
-    st.sampled_from([None, True, "", "full", [], {"model": "\ud800"}, 10**400])
-    | st.floats()
-    | st.integers(0, 100)
-)
+values = st.sampled_from([None, True, "", "full", [], {"model": "\ud800"}, 10**400]) | st.floats() | st.integers(0, 100)
 
 
 @settings(derandomize=True, database=None, deadline=None)
@@ -173,9 +167,7 @@ def test_any_values_give_consistent_settings_that_can_be_logged(entries):
 
 
 def test_the_table_covers_every_setting():
-    assert {key.field for key in KEYS} == {*Settings.__struct_fields__, *BudgetSettings.__struct_fields__} - {
-        "budget"
-    }
+    assert {key.field for key in KEYS} == {*Settings.__struct_fields__, *BudgetSettings.__struct_fields__} - {"budget"}
 
 
 @pytest.mark.parametrize("key", [*KEYS, ALERT_COMMAND, ALERT_DESKTOP], ids=lambda key: key.path)

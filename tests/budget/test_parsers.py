@@ -9,10 +9,7 @@ from protocol.text_files import decode_text
 from tests.budget.driver import DAY, HOUR, START, Driver, bucket, codex_limits
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
-junk = (
-    st.sampled_from([None, True, [], {}, "", "\ud800", "nan", "1e999", 10**400, 1e308, 5e-324, -1])
-    | st.floats()
-)
+junk = st.sampled_from([None, True, [], {}, "", "\ud800", "nan", "1e999", 10**400, 1e308, 5e-324, -1]) | st.floats()
 percents, times = st.integers(0, 100) | junk, st.integers(START - HOUR, START + DAY) | junk
 
 
@@ -61,9 +58,7 @@ INPUTS = {
 def test_whatever_a_parser_accepts_is_sound_and_can_be_logged_and_judged(parse, data):
     if reading := parse(data.draw(INPUTS[parse]), START):
         assert msgspec.json.decode(msgspec.json.encode(reading), type=Reading) == reading
-        assert all(
-            0 <= w.util <= 100 and 0 <= w.reset_epoch < START + 400 * DAY for w in reading.windows().values()
-        )
+        assert all(0 <= w.util <= 100 and 0 <= w.reset_epoch < START + 400 * DAY for w in reading.windows().values())
         pair = Driver()
         pair.take("claude", reading)
         pair.take("codex", reading)

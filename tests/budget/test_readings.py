@@ -121,9 +121,7 @@ def test_a_learned_rate_lifts_the_pause_line():
 
 
 windows = st.none() | st.tuples(st.integers(-5, 110), st.sampled_from([-9, 500, HOUR, 5 * HOUR, 3 * DAY]))
-moves = st.tuples(
-    st.sampled_from(["codex", "claude", "probe", "limit"]), st.integers(-900, 4000), windows, windows
-)
+moves = st.tuples(st.sampled_from(["codex", "claude", "probe", "limit"]), st.integers(-900, 4000), windows, windows)
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=120)
@@ -140,14 +138,9 @@ def test_any_history_replays_round_trips_and_settles(history):
             getattr(pair, kind)(short, long)
         pair.advice()
         assert pair.step(()) == []
-        assert (
-            list(rules.advise(pair.ledger, pair.now, turn_running=False, active=True, cooldown_free=True))
-            == []
-        )
+        assert list(rules.advise(pair.ledger, pair.now, turn_running=False, active=True, cooldown_free=True)) == []
     assert describe(pair.ledger, pair.now)
-    assert (
-        pair.replayed() == pair.ledger == msgspec.json.decode(msgspec.json.encode(pair.ledger), type=Ledger)
-    )
+    assert pair.replayed() == pair.ledger == msgspec.json.decode(msgspec.json.encode(pair.ledger), type=Ledger)
     assert max(pair.follow_reviews("codex"), pair.follow_reviews("claude")) <= 3 * DAY + 300
 
 

@@ -109,9 +109,7 @@ class AppServerClient:
         """The thread's whole history, oldest first."""
         turns, cursor = [], None
         while True:
-            page = self.call(
-                "thread/turns/list", threadId=thread, itemsView="full", sortDirection="asc", cursor=cursor
-            )
+            page = self.call("thread/turns/list", threadId=thread, itemsView="full", sortDirection="asc", cursor=cursor)
             turns += page["data"]
             if not (cursor := page["nextCursor"]):
                 return turns
@@ -134,9 +132,7 @@ class AppServerClient:
                     self._responses[frame["id"]] = frame
 
     def _matching(self, method, fields):
-        return [
-            frame for frame in self.frames if frame["method"] == method and _holds(frame["params"], fields)
-        ]
+        return [frame for frame in self.frames if frame["method"] == method and _holds(frame["params"], fields)]
 
     def _recent(self):
         return "\n".join(json.dumps(frame)[:300] for frame in self.frames[-20:])

@@ -31,9 +31,7 @@ class MockMessages(MockModel):
             headers,
             is_title=not body.get("tools"),
             text=_text(blocks),
-            tool_results={
-                block["tool_use_id"]: _text(_blocks(block.get("content", ""))) for block in results
-            },
+            tool_results={block["tool_use_id"]: _text(_blocks(block.get("content", ""))) for block in results},
         )
 
     def continues(self, request):

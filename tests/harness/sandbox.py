@@ -243,9 +243,7 @@ class Sandbox:
         return self._mocks.enter_context(contextlib.closing(kind(script, str(self.project))))
 
     def _place(self, env, cwd):
-        variables = {
-            name: str(value) for name, value in (self.env | (env or {})).items() if value is not None
-        }
+        variables = {name: str(value) for name, value in (self.env | (env or {})).items() if value is not None}
         return {"env": variables, "cwd": str(cwd or self.project)}
 
 

@@ -132,9 +132,7 @@ def test_the_real_claude_code_tui(sandbox):
     model = sandbox.use_real_claude()
     sandbox.claude_script.on("errand", Usage(500, 0, 50, 0), Shell("touch ran && echo made"), "It ran.")
     sandbox.claude_script.on("overspend", Limit(4_000_000_000))
-    sandbox.claude_script.on(
-        "reflect", CallTool("show", {"n": 17}, "mirror"), gate := sandbox.gate(), "Seen."
-    )
+    sandbox.claude_script.on("reflect", CallTool("show", {"n": 17}, "mirror"), gate := sandbox.gate(), "Seen.")
     mirror = {"command": sys.executable, "args": [mirror_mcp.__file__], "alwaysLoad": True}
     servers = json.dumps({"mcpServers": {"mirror": mirror}})
     tui = sandbox.terminal("claude", "--allowedTools=Bash,mcp__mirror", f"--mcp-config={servers}")

@@ -62,9 +62,7 @@ def test_markers_in_code_or_prose_are_the_persons_text(file):
     assert file.read_text().startswith(old)
 
 
-@pytest.mark.parametrize(
-    "old", [START, f"{END}\n", f"{END}\nmine\n{START}\n", block("a") + block("b"), "```\n"]
-)
+@pytest.mark.parametrize("old", [START, f"{END}\n", f"{END}\nmine\n{START}\n", block("a") + block("b"), "```\n"])
 def test_a_file_with_unclear_markers_is_skipped(file, old):
     file.write_text(old)
     outcome = keep_block(str(file), "Hi")
@@ -124,10 +122,7 @@ def test_a_write_that_runs_out_of_room_loses_nothing(tmp_path, file, links):
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(
-    old=st.binary()
-    | st.lists(st.sampled_from([b"\r", b"\n", b"\0", b"\xff\xfe", b"a", b"```"])).map(b"".join)
-)
+@given(old=st.binary() | st.lists(st.sampled_from([b"\r", b"\n", b"\0", b"\xff\xfe", b"a", b"```"])).map(b"".join))
 def test_any_file_keeps_its_bytes_and_a_second_run_changes_nothing(tmp_path_factory, old):
     file = tmp_path_factory.getbasetemp() / "any.md"
     file.write_bytes(old)

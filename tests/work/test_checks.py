@@ -145,11 +145,7 @@ def test_a_system_that_forbids_namespaces_makes_the_sandbox_unavailable(sandbox)
 
 def test_without_codex_the_sandbox_is_unavailable(sandbox):
     result = run(sandbox, "true", sandboxed=True)
-    assert (
-        result.outcome == "unavailable"
-        and "not on PATH" in result.output
-        and "--unsandboxed" in result.output
-    )
+    assert result.outcome == "unavailable" and "not on PATH" in result.output and "--unsandboxed" in result.output
 
 
 def test_a_missing_directory_is_no_failing_check(sandbox):

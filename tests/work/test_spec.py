@@ -18,16 +18,12 @@ def bodies(source):
     return {criterion.text: criterion.body for criterion in parse_spec(source).criteria}
 
 
-@pytest.mark.parametrize(
-    "text", ["AC-2", "ac_002", "**AC-002**：", "[AC2]", " `AC 2` ", "ＡＣ－２", "AC‑0002."]
-)
+@pytest.mark.parametrize("text", ["AC-2", "ac_002", "**AC-002**：", "[AC2]", " `AC 2` ", "ＡＣ－２", "AC‑0002."])
 def test_spellings_of_an_id(text):
     assert normal_id(text) == "AC-002"
 
 
-@pytest.mark.parametrize(
-    "text", ["", "2", "AC-", "MAC-2", "AC-2a", "AC-2.1", "AC-2 works", "AC-" + "9" * 5000]
-)
+@pytest.mark.parametrize("text", ["", "2", "AC-", "MAC-2", "AC-2a", "AC-2.1", "AC-2 works", "AC-" + "9" * 5000])
 def test_what_is_no_id(text):
     assert normal_id(text) is None
 
@@ -201,9 +197,7 @@ def test_titles():
     assert parse_spec("x" * 500).title == "x" * 99 + "…"
 
 
-@pytest.mark.parametrize(
-    "source", ["", " \r\n\t", "\ufeff", "<!-- fill in -->", "---\ntags: []\n---\n", "#\n-"]
-)
+@pytest.mark.parametrize("source", ["", " \r\n\t", "\ufeff", "<!-- fill in -->", "---\ntags: []\n---\n", "#\n-"])
 def test_an_empty_spec_is_refused(source):
     with pytest.raises(SpecError, match="empty"):
         parse_spec(source)

@@ -39,9 +39,7 @@ COMMIT = "git add -A; git commit -qm work"
 
 
 def sh(dir, script):
-    return subprocess.run(
-        ["sh", "-ec", script], cwd=dir, check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
+    return subprocess.run(["sh", "-ec", script], cwd=dir, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def changed(dir, base):

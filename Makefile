@@ -1,0 +1,50 @@
+# Each target sets up what it needs in .venv, so a fresh clone needs only Python 3.11+ and make.
+PYTHON ?= python3
+BIN := .venv/bin
+# The tests mostly wait for other processes, so more workers than cores pay off.
+WORKERS ?= 3
+
+.PHONY: demo test test-install test-latest lint soak bench bench-budget screenshot
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@
+
+demo: .venv/.run
+	@$(BIN)/abg demo
+
+test: .venv/.test
+	$(BIN)/pytest -q -n $(WORKERS)
+
+# Installs a wheel and a git URL elsewhere, so it needs the package index.
+test-install: .venv/.test
+	ABG_TEST_NETWORK=1 $(BIN)/pytest -q -m network
+
+test-latest: .venv/.test
+	$(BIN)/python -m tests.latest
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: .venv/.test
+	$(BIN)/python -m tests.simulation --seeds 10000
+	$(BIN)/python -m tests.crashes --faults 500
+
+bench: .venv/.test
+	$(BIN)/python -m benchmarks.speed
+
+bench-budget: .venv/.run
+	$(BIN)/python -m benchmarks.budget
+
+screenshot: .venv/.test
+	$(BIN)/python -m tests.screenshot

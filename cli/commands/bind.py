@@ -1,0 +1,26 @@
+"""`abg bind`."""
+
+from typing import Annotated
+
+import typer
+
+from bridge import lifecycle
+from cli import commands, output, selection
+from cli.options import Json
+from protocol import control
+
+PANEL = commands.TALK
+
+
+def command(
+    thread: Annotated[str, typer.Argument(help="As /status shows it in Codex.")], as_json: Json = False
+) -> None:
+    """Choose the Codex thread that messages go to. Nothing already in it crosses to Claude.
+
+    Example: `abg bind 019a6f52-7c1e-7d30-b5a1-2f6c1d9e8a44`
+    """
+    bound = lifecycle.ask(selection.pair(), control.Bind(thread))
+    if as_json:
+        output.emit_json({"ok": True, "threadId": bound})
+    else:
+        output.say(f"Bound to thread {bound}.")

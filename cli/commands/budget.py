@@ -1,0 +1,82 @@
+"""`abg budget` and `abg budget simulate`."""
+
+import sys
+import time
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from bridge.budget import ledger
+from bridge.budget.simulate import CaseError, simulate
+from bridge.replay import replay
+from cli import commands, output, queries, selection
+from cli.options import Json, parse_time
+from protocol.errors import Refused
+from protocol.text_files import decode_text
+from store.reader import Log
+
+PANEL = commands.LOOK
+EXPLAINING_EVENTS = 15
+
+app = typer.Typer(invoke_without_command=True)
+
+
+@app.callback()
+def show(
+    context: typer.Context,
+    at: Annotated[
+        str,
+        typer.Option(metavar="TIME", help="As it was then: ISO 8601, Unix seconds, or a span such as 2h."),
+    ] = "",
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Show the arithmetic and the events behind the phase.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Show each agent's quota, its pause lines and the phase.
+
+    Example: `abg budget --at 2h --explain`
+    """
+    if context.invoked_subcommand:
+        return
+    then = parse_time(at) if at else None
+    if as_json:
+        queries.print_budget(then)
+        return
+    from rich.console import Console
+
+    from cli import budget_view
+
+    with Log(selection.existing_pair().log) as log:
+        state, now = (replay(log), time.time()) if then is None else (replay(log, until=then), then)
+        records = list(islice(log.select(*ledger.EVENTS, through=state.seq, newest_first=True), EXPLAINING_EVENTS))
+    console = Console(highlight=False)
+    console.print(budget_view.overview(state.ledger, now))
+    for hold in state.holds.values():
+        if hold.kind == "pause":
+            output.say(f"{hold.text} `abg continue` lifts that.")
+    if explain:
+        console.print(budget_view.explanation(state.ledger, now, reversed(records)))
+
+
+@app.command("simulate")
+def simulate_cases(
+    file: Annotated[str, typer.Argument(help="Cases as JSON Lines, or - for standard input.")],
+    as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
+) -> None:
+    """Run the budget policy over recorded or invented readings. It needs no pair.
+
+    Example: `abg budget simulate cases.jsonl`
+    """
+    try:
+        with sys.stdin.buffer if file == "-" else open(file, "rb") as stream:
+            text = decode_text(stream.read())
+        for result in simulate(text):
+            output.emit_json(result)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Refused("bad_file", f"Cannot read {file}: {error.strerror}. Check the path.") from None
+    except (CaseError, ValueError) as error:
+        raise Refused("bad_case", f"{file}: {error}") from None

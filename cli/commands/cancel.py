@@ -1,0 +1,24 @@
+"""`abg cancel`."""
+
+from typing import Annotated
+
+import typer
+
+from bridge import lifecycle
+from cli import commands, output, selection
+from cli.options import Json
+from protocol import control
+
+PANEL = commands.TALK
+
+
+def command(message: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
+    """Take back a message that has not been sent yet.
+
+    Example: `abg cancel m12`
+    """
+    cancelled = lifecycle.ask(selection.existing_pair(), control.Cancel(message))
+    if as_json:
+        output.emit_json({"ok": True, "id": cancelled, "state": "cancelled"})
+    else:
+        output.say(f"Cancelled {cancelled}.")

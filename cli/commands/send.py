@@ -1,0 +1,73 @@
+"""`abg send`."""
+
+import os
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from bridge import lifecycle
+from bridge.core.mail import check_text
+from bridge.views.answers import await_answer
+from cli import commands, output, selection
+from cli.options import AgentName, Json
+from protocol import control
+from protocol.errors import Refused
+from protocol.limits import MESSAGE_CHARACTERS
+
+PANEL = commands.TALK
+
+
+class OnBusy(StrEnum):
+    queue = "queue"
+    steer = "steer"
+    interrupt = "interrupt"
+    reject = "reject"
+
+
+def command(
+    to: Annotated[AgentName, typer.Argument(metavar="claude|codex")],
+    text: Annotated[str, typer.Argument(help="The message, or - to read it from standard input.")],
+    key: Annotated[str, typer.Option(metavar="K", help="A repeat with the same key sends nothing more.")] = "",
+    on_busy: Annotated[OnBusy, typer.Option(help="What to do if Codex is in a turn.")] = OnBusy.queue,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the answer, and print it.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Send a message from you to one of the agents.
+
+    Example: `git diff | abg send codex - --wait`
+    """
+    pair, text = selection.pair(), read_text(text)
+    # With a key of our own, a retry through a crash of the daemon is safe.
+    sent = lifecycle.ask(pair, control.Send(to.value, text, checked(key) or os.urandom(12).hex(), on_busy.value))
+    result = {"ok": True, "id": sent["id"], "state": sent["state"]}
+    if wait:
+        answer = await_answer(pair, sent["id"], sent["seq"], lambda news: output.note(f"abg: {news}"))
+        result |= {"state": "delivered", "answer": answer}
+    if as_json:
+        output.emit_json(result)
+    else:
+        output.say(result["answer"] if wait else f"{sent['id']} {sent['standing']}")
+
+
+def read_text(text: str) -> str:
+    if text == "-":
+        # No character takes more than four bytes, so this much is enough to know that it is too long.
+        data = sys.stdin.buffer.read(4 * MESSAGE_CHARACTERS + 4)
+        if len(data) > 4 * MESSAGE_CHARACTERS:
+            raise Refused(
+                "too_large",
+                f"The message is over the limit of {MESSAGE_CHARACTERS:,} characters: send a file's path.",
+            )
+        text = data.decode(errors="surrogateescape")
+    check_text(text)
+    return checked(text)
+
+
+def checked(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeError as error:
+        raise Refused("bad_text", "The text is not UTF-8: convert it first, as with `iconv -t UTF-8`.") from error
+    return text

@@ -1,0 +1,26 @@
+"""`abg start`."""
+
+from bridge import client, lifecycle
+from cli import commands, output, selection
+from cli.options import Json
+from protocol import control
+
+PANEL = commands.CARE
+
+
+def command(as_json: Json = False) -> None:
+    """Start the pair's daemon and Codex's app-server, and return once they are ready.
+
+    Other commands do this by themselves. Example: `abg start`
+    """
+    pair = selection.pair()
+    warnings = lifecycle.start(pair)
+    hello = client.call(pair, control.Hello(ready=True))
+    if not hello["codex"]["ready"]:
+        warnings.append(hello["codex"]["problem"] or "Codex's app-server is not ready yet: see `abg status`.")
+    if as_json:
+        output.emit_json({"ok": True, "pairId": pair.id, "pid": hello["pid"], "warnings": warnings})
+        return
+    for warning in warnings:
+        output.note(f"abg: {warning}")
+    output.say(f"Pair {pair.id} is running (daemon pid {hello['pid']}).")

@@ -1,0 +1,87 @@
+"""Sends each invocation to its code. What runs often, or runs long, never imports typer."""
+
+import os
+import sys
+
+from bridge.arguments import options_of, take_option
+from cli import selection
+from protocol.errors import Refused
+from store.pairs import load_pair
+
+INTERRUPTED, PIPE_CLOSED = 130, 141
+
+
+def dispatch(arguments: list[str]) -> int:
+    try:
+        status = route(selection.take_pair_option(arguments))
+        sys.stdout.flush()
+    except Refused as refusal:
+        return refuse(refusal, "--json" in options_of(arguments))
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return PIPE_CLOSED
+    except OSError as error:
+        where = f" {error.filename}" if error.filename else ""
+        text = f"The system refused{where}: {error.strerror or error}. Mend that and try again, or run `abg doctor`."
+        return refuse(Refused("system", text), "--json" in options_of(arguments))
+    return status
+
+
+def refuse(refusal: Refused, as_json: bool) -> int:
+    from cli import output
+
+    if as_json:
+        # Programs written for AgentBridge 0.1 look for this one code under `error`.
+        error = refusal.code if refusal.code == "pair_not_registered" else output.safe(str(refusal))
+        output.emit_json({"ok": False, "error": error, "code": refusal.code})
+    else:
+        output.note(f"abg: {refusal}")
+    return 1
+
+
+def route(arguments: list[str]) -> int:
+    match arguments:
+        case ["hook", directory]:
+            from bridge.claude import hook_command
+
+            return hook_command.main(pair) if (pair := load_pair(directory)) else 0
+        case ["statusline", directory]:
+            from bridge.claude import status_line
+
+            return status_line.main(load_pair(directory))
+        case ["daemon", directory]:
+            from bridge.daemon import detach
+
+            return detach.main(directory)
+        case ["mcp", *rest] if not {"-h", "--help"} & set(rest):
+            return serve_mcp(rest)
+        case ["status", "--json"]:
+            from cli import queries
+
+            return queries.print_status()
+        case ["budget", "--json"]:
+            from cli import queries
+
+            return queries.print_budget()
+        case ["claude" | "codex" as agent, *rest] if rest not in (["-h"], ["--help"]):
+            from cli import launchers
+
+            return launchers.claude(rest) if agent == "claude" else launchers.codex(rest)
+    from cli import app
+
+    return app.run(arguments)
+
+
+def serve_mcp(arguments: list[str]) -> int:
+    from bridge.mcp.server import serve
+
+    agent, arguments = take_option(arguments, "--agent")
+    directory, arguments = take_option(arguments, "--dir")
+    if arguments or agent not in (None, "claude", "codex"):
+        raise Refused("usage", "`abg mcp` takes only --pair. An MCP client starts it: see `abg mcp --help`.")
+    pair = load_pair(directory) if directory else selection.pair()
+    if pair is None:
+        raise Refused("pair_not_registered", f"The pair in {directory} is gone: start the agent again through abg.")
+    return serve(pair, agent or "claude")

@@ -1,0 +1,53 @@
+"""Data goes to standard output, and all else to standard error. Light enough for the hot queries."""
+
+import re
+import sys
+import time
+
+import msgspec
+
+# Control characters, and those that reorder text, would let an agent's words rewrite the screen.
+UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+
+
+def safe(text: str) -> str:
+    """`text` with whatever a terminal would obey made visible."""
+    return re.sub(UNSAFE, lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(safe(text).split())
+
+
+def json_bytes(value: object) -> bytes:
+    data = msgspec.json.encode(value)
+    if b"\xc2" in data:  # JSON leaves the C1 controls as they are.
+        data = re.sub(rb"\xc2([\x80-\x9f])", lambda found: b"\\u%04x" % found[1][0], data)
+    return data
+
+
+def emit_json(value: object) -> None:
+    sys.stdout.buffer.write(json_bytes(value) + b"\n")
+
+
+def say(text: str) -> None:
+    print(safe(text))
+
+
+def note(text: str) -> None:
+    print(safe(text), file=sys.stderr)
+
+
+def clock(at: float) -> str:
+    """The local time, with the date unless it is today."""
+    moment = time.localtime(at)
+    return time.strftime("%H:%M:%S" if moment[:3] == time.localtime()[:3] else "%Y-%m-%d %H:%M", moment)
+
+
+def span(seconds: float) -> str:
+    minutes, seconds = divmod(max(int(seconds), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d {hours}h"
+    return f"{hours}h {minutes}m" if hours else f"{minutes}m {seconds}s" if minutes else f"{seconds}s"

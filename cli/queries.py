@@ -1,0 +1,27 @@
+"""The two `--json` queries that scripts and status bars call all day."""
+
+import time
+
+from bridge.replay import replay
+from cli import output, selection
+from store.reader import Log
+
+
+def print_status() -> int:
+    from bridge.views.status import status
+
+    pair = selection.pair()
+    with Log(pair.log) as log:
+        output.emit_json(status(pair, replay(log)))
+    return 0
+
+
+def print_budget(at: float | None = None) -> int:
+    from bridge.budget.view import snapshot
+
+    pair = selection.existing_pair()
+    with Log(pair.log) as log:
+        state = replay(log) if at is None else replay(log, until=at)
+    budget = snapshot(state.ledger, time.time() if at is None else at)
+    output.emit_json({"ok": True, "pairId": pair.id, "budget": budget})
+    return 0
