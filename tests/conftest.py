@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from tests.harness import Sandbox, network
+from bridge.standins import network
+from tests.harness import Sandbox
 from tests.harness.sandbox import link_system_tools
 
 ON_THE_NETWORK = os.environ.get("ABG_TEST_NETWORK") == "1"

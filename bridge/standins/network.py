@@ -12,7 +12,7 @@ CLONE_NEWNET, CLONE_NEWUSER = 0x40000000, 0x10000000  # From <linux/sched.h>; `o
 SIOCSIFFLAGS, IFF_UP = 0x8914, 0x1  # From <linux/sockios.h> and <net/if.h>.
 
 
-def isolate():
+def isolate() -> bool:
     """Returns whether it worked. Call it before any thread starts: a user namespace needs that."""
     if sys.platform != "linux" or not _works_in_a_child():
         return False
@@ -20,7 +20,7 @@ def isolate():
     return True
 
 
-def _works_in_a_child():
+def _works_in_a_child() -> bool:
     """Some systems grant the namespace and then refuse to set it up, and there is no way back."""
     pid = os.fork()
     if pid == 0:
@@ -33,7 +33,7 @@ def _works_in_a_child():
     return os.waitpid(pid, 0)[1] == 0
 
 
-def _enter():
+def _enter() -> None:
     libc = ctypes.CDLL(None, use_errno=True)
     uid, gid = os.getuid(), os.getgid()
     if libc.unshare(CLONE_NEWNET) != 0:
