@@ -1,0 +1,58 @@
+"""A scratch pair with a stand-in Codex, cut off from the person's own settings, accounts and pairs."""
+
+import os
+import subprocess
+from typing import Self
+
+from bridge import client, environment, lifecycle
+from bridge.standins.claude import StandinClaude
+from bridge.standins.codex import write_shim
+from bridge.standins.script import SCRIPT_VARIABLE, Script
+from protocol import control
+from protocol.errors import Refused
+from store.pairs import DEFAULT_NAME, pair_at
+
+
+class Stage:
+    def __init__(self, root: str, **variables: str) -> None:
+        self.root = os.path.realpath(root)
+        home, tools, self.project, state = (self.directory(name) for name in ("home", "bin", "project", "state"))
+        self.pair = pair_at(self.project, DEFAULT_NAME, state)
+        self.script = Script(os.path.join(self.root, "codex-script.json"))
+        write_shim(tools)
+        self.env = {
+            "PATH": os.pathsep.join([tools, "/usr/bin", "/bin"]),
+            "HOME": home,
+            "AGENTBRIDGE_STATE_DIR": state,
+            "AGENTBRIDGE_ALERT_DESKTOP": "0",
+            SCRIPT_VARIABLE: self.script.path,
+            **{name: os.environ[name] for name in ("TZ", "LD_LIBRARY_PATH") if name in os.environ},
+            **variables,
+        }
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.pair.exists:
+            lifecycle.kill(self.pair)
+
+    def directory(self, name: str) -> str:
+        os.makedirs(path := os.path.join(self.root, name), exist_ok=True)
+        return path
+
+    def abg(self, *words: str) -> str:
+        done = subprocess.run(
+            environment.abg_command(*words), env=self.env, cwd=self.project, stdin=subprocess.DEVNULL,
+            capture_output=True, encoding="utf-8", check=False,
+        )  # fmt: skip
+        if done.returncode:
+            raise Refused("stage", f"`abg {' '.join(words)}` failed: {done.stderr.strip()}")
+        return done.stdout
+
+    def ask(self, request: control.Request) -> object:
+        with client.Connection(self.pair) as connection:
+            return connection.call(request)
+
+    def claude(self) -> StandinClaude:
+        return StandinClaude(environment.abg_command("mcp"), env=self.env, cwd=self.project)
