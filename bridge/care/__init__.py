@@ -1,0 +1,1 @@
+"""Looking after pairs: restarts, upgrades, the watchdog, text logs and removal."""
