@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from protocol.events.tasks import Check, Criterion, Limits
+from protocol.events.tasks import Check, Criterion, Limits, RunEnded, RunStarted
 from protocol.quota import Reading
 
 OnBusy = Literal["queue", "steer", "interrupt", "reject"]
@@ -100,7 +100,7 @@ class RemoveCheck(Grant, frozen=True):
 class AddTask(Grant, frozen=True):
     """`builder` None only records the task; an empty one lets the budget choose.
 
-    It gets `checks`, and the registered ones in `labels`; with neither, all that are registered.
+    It gets `checks`, and the registered ones in `labels`, by default all.
     """
 
     title: str
@@ -117,10 +117,19 @@ class AddTask(Grant, frozen=True):
 class StartTask(Grant, frozen=True):
     task: str
     builder: str = ""
+    checks: tuple[Check, ...] = ()
+    unsandboxed: bool = False
+    limits: Limits = Limits()
 
 
 class CancelTask(Grant, frozen=True):
     task: str
+
+
+class NoteRun(Request, frozen=True):
+    """`abg run` tells of its own start or end."""
+
+    event: RunStarted | RunEnded
 
 
 class Raise(Request, frozen=True):
@@ -194,5 +203,5 @@ class Pong(Request, frozen=True):
 AnyRequest = (
     Hello | Configure | Launch | Stop | Send | Cancel | Bind | Pause | Continue | Permit | Answer
     | AddCheck | RemoveCheck | AddTask | StartTask | CancelTask | Raise | Clear | Revived | Quota
-    | Attach | Tool | Read | Hook | Pong
+    | NoteRun | Attach | Tool | Read | Hook | Pong
 )  # fmt: skip

@@ -55,6 +55,7 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     control.AddTask: tasks.add,
     control.StartTask: tasks.start,
     control.CancelTask: tasks.cancel,
+    control.NoteRun: tasks.note_run,
     commands.Delegate: tasks.delegate,
     commands.BeginTask: tasks.begin,
     commands.Report: tasks.report,

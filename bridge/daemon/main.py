@@ -9,6 +9,7 @@ import sqlite3
 
 import anyio
 
+from bridge.care import logs
 from bridge.core.commands import Note
 from bridge.daemon.engine import Engine
 from bridge.daemon.idleness import Idleness
@@ -75,7 +76,7 @@ async def serve(pair: Pair) -> None:
         remove(pair.socket("daemon"))
         listener = await service.switchboard.listen(pair.socket("daemon"), tasks)
         report()
-        for part in (service.codex, service.claude, service.quota, service.jobs):
+        for part in (service.codex, service.claude, service.quota, service.jobs, service.alerts):
             tasks.start_soon(part.run)
         tasks.start_soon(keep_house, service)
         tasks.start_soon(take_signals, service)
@@ -94,7 +95,9 @@ async def keep_house(service: Service) -> None:
             service.settings.refresh()
             for part in (service.engine, service.codex, service.claude, service.quota):
                 part.tick()
+            logs.rotate(service.pair)
             await service.take_spool()
+            service.indexer.catch_up(service.engine.state.seq)
         except (Refused, OSError, sqlite3.Error) as error:
             logger.warning("%s", error)
         if reason := idleness.reason_to_exit():

@@ -13,6 +13,7 @@ from bridge.codex.adapter import CodexAdapter
 from bridge.core import commands
 from bridge.core.state import CLAUDE, CODEX, HUMAN
 from bridge.daemon import peers
+from bridge.daemon.alerts import Alerts
 from bridge.daemon.engine import Engine
 from bridge.daemon.jobs import Jobs
 from bridge.daemon.peers import Peer, Switchboard
@@ -27,6 +28,7 @@ from protocol.framing import decode_frame
 from protocol.limits import KEY_CHARACTERS
 from store import spool
 from store.files import remove
+from store.search import Indexer
 
 # After a restart, the launchers have this long to come back before they count as gone.
 REJOIN_SECONDS = 3
@@ -50,6 +52,8 @@ class Service:
         self.codex = CodexAdapter(engine, self.wants_unattended, self.terminal_opening)
         self.quota = QuotaFeed(engine, self.codex)
         self.jobs = Jobs(engine)
+        self.alerts = Alerts(engine)
+        self.indexer = Indexer(engine.log)
         self.tools = Tools(engine, self.quota, self.jobs)
 
     @property

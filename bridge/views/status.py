@@ -1,9 +1,14 @@
 """Who is doing what, and what waits for the person."""
 
+import os
+from collections.abc import Iterator
 from typing import Any
 
 from bridge import processes
 from bridge.core.state import CLAUDE, CODEX, Agent, Concern, State
+from protocol.errors import Refused
+from protocol.framing import decode_frame
+from store import spool, trouble
 from store.files import lock_holder
 from store.pairs import Pair
 
@@ -25,12 +30,14 @@ def remedy(pair: Pair, concern: Concern) -> str:
     words = REMEDIES.get(concern.kind, "continue {id}")
     if concern.kind == "permission":
         words = "approve {id}" if concern.subject else "{agent}"
+    elif concern.kind == "restarts" and concern.agent:  # A run's own Claude, not the daemon.
+        words = "continue {id}"
     return pair.command(words.format(id=concern.id, agent=concern.agent))
 
 
 def attention(pair: Pair, state: State) -> list[dict[str, Any]]:
     """Holds and everything else that waits for the person, oldest first."""
-    return [
+    entries = [
         {
             "id": c.id,
             "kind": c.kind,
@@ -41,6 +48,24 @@ def attention(pair: Pair, state: State) -> list[dict[str, Any]]:
         }
         for c in sorted((*state.holds.values(), *state.attention.values()), key=lambda concern: concern.since)
     ]
+    return [*beyond_the_log(pair), *entries]
+
+
+def beyond_the_log(pair: Pair) -> Iterator[dict[str, Any]]:
+    """What no daemon could record: that the log cannot be written, or that the watchdog has given up."""
+
+    def entry(kind: str, since: float, text: str, words: str) -> dict[str, Any]:
+        return {"id": kind, "kind": kind, "since": since, "text": text, "agent": None, "command": pair.command(words)}
+
+    if fault := trouble.read(pair.log):
+        yield entry("log", fault.since, fault.text, "log salvage" if fault.code == "damaged_log" else "doctor")
+    try:
+        for path, data in spool.waiting(pair):
+            if data.startswith(b'{"op":"raise"'):
+                request = decode_frame(data)
+                yield entry(request["kind"], os.path.getmtime(path), request["text"], "start")
+    except (OSError, Refused):
+        return  # A daemon is taking them in.
 
 
 def activity(state: State, name: str, attached: bool) -> str:
