@@ -1,0 +1,23 @@
+"""python -m benchmarks.speed [relay] [starts] [history]"""
+
+import compileall
+import os
+import sys
+import tempfile
+
+from benchmarks.speed import history, relay, starts
+from benchmarks.speed.table import HEADER
+from bridge.replay import ROOT
+from bridge.standins import network
+
+PARTS = {"relay": relay.measure, "starts": starts.measure, "history": history.measure}
+
+network.isolate()
+for package in ("protocol", "store", "bridge", "cli"):  # As an installation has them.
+    compileall.compile_dir(os.path.join(ROOT, package), quiet=1)
+print(HEADER)
+for part in sys.argv[1:] or PARTS:
+    # /tmp may be in memory, where a sync costs nothing.
+    with tempfile.TemporaryDirectory(prefix="abg-bench-", dir="/var/tmp") as root:
+        for row in PARTS[part](root):
+            print(row, flush=True)

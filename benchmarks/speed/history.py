@@ -1,0 +1,109 @@
+"""What a long history costs."""
+
+import itertools
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+
+from benchmarks.speed.starts import SLOW_RUNS, Timer, command_timer, side_by_side
+from benchmarks.speed.table import Row
+from bridge import environment, lifecycle, replay
+from bridge.core import commands
+from bridge.core.decide import decide, react
+from bridge.core.state import CLAUDE, CODEX, State
+from bridge.standins.stage import Stage
+from protocol.events.base import Event
+from protocol.events.process import Attached, DaemonStopped, LogCreated
+from protocol.events.turns import ThreadBound
+from store.pairs import register
+from store.writer import SNAPSHOT_SPACING, LogWriter
+
+SHORT, LONG = 1_000, 1_000_000
+REPLAY = """
+import psutil, sys, time
+from bridge.core.state import State
+from bridge.replay import catch_up
+from store.reader import Log
+began = time.monotonic()
+state = catch_up(State(), Log(sys.argv[1]), int(sys.argv[2]))
+print(state.seq / (time.monotonic() - began), psutil.Process().memory_info().rss / 2**20)
+"""
+
+
+def round_trips(state: State) -> Iterator[object]:
+    """The commands of a pair that talks for ever."""
+    for event in (LogCreated("bench", "bench0", "secret"), Attached(CODEX, "turns"), Attached(CLAUDE, "channel")):
+        yield commands.Note(event)
+    yield commands.Note(ThreadBound(CODEX, "thread"))
+    for number in itertools.count():
+        turn = (CODEX, "thread", f"{number:036}")
+        yield commands.Post(CLAUDE, CODEX, "m" * 200, f"call:{number}")
+        yield commands.Begin(*turn)
+        yield commands.Receive(CODEX, tuple(state.agents[CODEX].unread), "item", "thread")
+        yield commands.Work(CODEX)
+        yield commands.Say(*turn, "item", "a" * 200)
+        yield commands.Spend(*turn, str(number), "model", (100, 20, 10))
+        yield commands.Finish(*turn, "completed")
+        yield commands.Receive(CLAUDE, tuple(state.agents[CLAUDE].unread), "get_messages")
+
+
+def fill(stage: Stage, events: int) -> None:
+    """A log made by the production core, with the snapshots that a daemon would have left."""
+    register(stage.pair)
+    state, now, saved = State(), time.time(), 0
+    with LogWriter(stage.pair.log) as log:
+
+        def append(event: Event) -> None:
+            log.append(state.seq, now, event)
+
+        def save() -> None:
+            log.commit()
+            log.save_snapshot(state.seq, now, replay.code_mark(), replay.encode_snapshot(state))
+
+        for command in round_trips(state):
+            if state.seq >= events and isinstance(command, commands.Post):
+                break
+            decide(state, command, now, append)
+            react(state, now, append)
+            if state.seq - saved >= SNAPSHOT_SPACING:
+                saved = state.seq
+                save()
+        for event in (ThreadBound(CODEX, ""), DaemonStopped("idle")):
+            decide(state, commands.Note(event), now, append)
+        save()
+
+
+def daemon_start(stage: Stage) -> Timer:
+    def run() -> float:
+        lifecycle.kill(stage.pair)
+        return command_timer(stage, environment.abg_command("start"))()
+
+    return run
+
+
+def measure(root: str) -> Iterator[Row]:
+    with Stage(f"{root}/short") as short, Stage(f"{root}/long") as long:
+        fill(short, SHORT)
+        fill(long, LONG)
+        os.sync()
+        for query in ("budget --json", "status --json", "history"):
+            timers = [command_timer(stage, environment.abg_command(*query.split())) for stage in (long, short)]
+            ours, baseline = side_by_side(timers[0], timers[1])
+            yield Row(f"`abg {query}` at {LONG:,} events", ours, "ms", baseline, f"at {SHORT:,}", 1.2)
+        ours, baseline = side_by_side(daemon_start(long), daemon_start(short), SLOW_RUNS)
+        yield Row(f"`abg start` at {LONG:,} events", ours, "ms", baseline, f"at {SHORT:,}", 1.2)
+        lifecycle.kill(long.pair)
+        (rate, size), (tenth_rate, tenth_size) = (
+            map(
+                float,
+                subprocess.check_output(
+                    [sys.executable, "-c", REPLAY, long.pair.log, str(count)], env=long.env
+                ).split(),
+            )
+            for count in (LONG, LONG // 10)
+        )
+        yield Row(f"Full replay of {LONG:,} events, no snapshot", rate, "/s", target=200_000, at_least=True)
+        yield Row("Its rate, against a tenth of the log", rate, "/s", tenth_rate, "a tenth")
+        yield Row("Its RSS, against a tenth of the log", size, "MiB", tenth_size, "a tenth")
