@@ -59,10 +59,13 @@ def catch_up(state: State, log: Log, through: int = END, until: float = float("i
         if at > until:
             break
         if seq != state.seq + 1:
-            raise schema.damaged_log(log.path, f"event {state.seq + 1} is missing")
+            raise schema.Damaged(log.path, f"event {state.seq + 1} is missing")
         try:
             event = DECODERS[kind](body)
         except (KeyError, ValueError, TypeError):
             event = log.decode(row).event  # The slow way, for its clear error.
-        evolve(state, event, at)
+        try:
+            evolve(state, event, at)
+        except KeyError as error:
+            raise schema.Damaged(log.path, f"event {seq} names {error}, which is unknown") from None
     return state

@@ -32,7 +32,7 @@ def open_private(path: str, flags: int) -> int:
 
 
 def write_atomically(path: str, data: bytes) -> None:
-    """Readers see the old content or the new, and the new survives a power cut."""
+    """Readers see the old content or the new, even after a power cut."""
     directory, name = os.path.split(path)
     draft = os.path.join(directory, f".{name}.{os.getpid()}")
     try:
@@ -44,6 +44,15 @@ def write_atomically(path: str, data: bytes) -> None:
     except OSError:
         remove(draft)
         raise
+
+
+def sync_directory(path: str) -> None:
+    """Make the names in it survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def remove(path: str) -> None:

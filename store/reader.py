@@ -46,8 +46,11 @@ class Log:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self.cache_damaged = False
         try:
             self.db = self.connect()
+        except UnicodeError:  # SQLite quoted a damaged schema in its own message.
+            raise schema.Damaged(path, "its schema cannot be read") from None
         except sqlite3.Error as error:
             raise schema.explain(error, path) from None
 
@@ -75,9 +78,10 @@ class Log:
         try:
             return Record(seq, at, DECODERS[kind](body))
         except KeyError:
-            raise schema.newer_log(self.path, f"has an event of the unknown type {kind!r}") from None
+            # A release that adds a type also raises the format version, so this one is not newer.
+            raise schema.Damaged(self.path, f"event {seq} has the unknown type {kind!r:.60}") from None
         except (msgspec.DecodeError, UnicodeError, TypeError) as error:
-            raise schema.damaged_log(self.path, f"event {seq}: {error}") from None
+            raise schema.Damaged(self.path, f"event {seq}: {error}") from None
 
     def read(self, after: int = 0, through: int = END) -> Iterator[Record]:
         return map(self.decode, self.rows(after, through))
@@ -90,7 +94,21 @@ class Log:
         # A union of ordered index scans streams, where `type IN (...)` would sort everything first.
         query = " UNION ALL ".join(one.format(type_name(kind)) for kind in kinds)
         order = " ORDER BY seq DESC" if newest_first else " ORDER BY seq"
-        return map(self.decode, self.db.execute(query + order, {"after": after, "through": through}))
+        try:
+            for row in self.db.execute(query + order, {"after": after, "through": through}):
+                yield self.decode(row)
+                after, through = (after, row[0] - 1) if newest_first else (row[0], through)
+        except sqlite3.DatabaseError as error:
+            names = ", ".join(f"'{type_name(kind)}'" for kind in kinds)
+            rest = self.scan(error, f"type IN ({names}) AND seq > ? AND seq <= ?{order}", after, through)
+            yield from map(self.decode, rest)
+
+    def scan(self, error: sqlite3.DatabaseError, condition: str, *values: object) -> sqlite3.Cursor:
+        """Ask again without the index that may have caused `error`. Damage to the events shows again."""
+        if not schema.is_damage(error):
+            raise error
+        self.cache_damaged = True
+        return self.db.execute(f"SELECT seq, at, type, body FROM events NOT INDEXED WHERE {condition}", values)
 
     def event(self, seq: int) -> Any:
         """The event at `seq`, or None."""
@@ -100,7 +118,10 @@ class Log:
     def find(self, key: str) -> Record | None:
         """The event that carries this key."""
         query = f"SELECT seq, at, type, body FROM events WHERE {schema.KEY} = ? LIMIT 1"
-        row = self.db.execute(query, (key,)).fetchone()
+        try:
+            row = self.db.execute(query, (key,)).fetchone()
+        except sqlite3.DatabaseError as error:
+            row = self.scan(error, f"{schema.KEY} = ? LIMIT 1", key).fetchone()
         return self.decode(row) if row else None
 
     def follow_rows(self, after: int) -> Iterator[Row | None]:
@@ -125,5 +146,5 @@ class Log:
             for crc, state in self.db.execute(query, (code, through, until)):
                 if isinstance(state, bytes) and zlib.crc32(state) == crc:
                     yield state
-        except sqlite3.DatabaseError:
-            return  # A missing or damaged cache costs only time.
+        except sqlite3.DatabaseError as error:  # A missing or damaged cache costs only time.
+            self.cache_damaged |= schema.is_damage(error)

@@ -4,7 +4,10 @@ import sqlite3
 
 from protocol.errors import Refused
 
+# Any new event type or field raises it, so that an older release refuses the log instead of misreading it.
 FORMAT_VERSION = 1
+# Fixed, so that salvage can find the pages of a log that has lost its header.
+PAGE_BYTES = 4096
 
 EVENTS = """
 CREATE TABLE events (seq INTEGER PRIMARY KEY, at REAL NOT NULL, type TEXT NOT NULL, body TEXT NOT NULL);
@@ -27,31 +30,40 @@ def check_version(db: sqlite3.Connection, path: str) -> int:
     """Return the log's format version: 0 while the log is still empty."""
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > FORMAT_VERSION:
-        raise newer_log(path, f"has format {version}, and this abg reads up to {FORMAT_VERSION}")
-    if version == 0 and db.execute("SELECT 1 FROM sqlite_master").fetchone():
+        raise Refused(
+            "newer_log",
+            f"The log {path} is from a newer release (it has format {version}, and this abg reads up to "
+            f"{FORMAT_VERSION}) and was left untouched: upgrade abg.",
+        )
+    if version <= 0 and db.execute("SELECT 1 FROM sqlite_master").fetchone():
         # A first daemon may have committed the schema between the two reads.
         version = db.execute("PRAGMA user_version").fetchone()[0]
-        if version == 0:
-            raise damaged_log(path, "it has no format version")
+        if version <= 0:
+            raise Damaged(path, "it has no format version")
     return version
 
 
-def newer_log(path: str, how: str) -> Refused:
-    return Refused("newer_log", f"The log {path} is from a newer release (it {how}): upgrade abg.")
+class Damaged(Refused):
+    def __init__(self, path: str, cause: object) -> None:
+        super().__init__(
+            "damaged_log",
+            f"The log {path} is damaged ({cause}) and was left untouched: "
+            "run `abg log salvage` to copy what can be read into a new one.",
+        )
+        self.cause = str(cause)
 
 
-def damaged_log(path: str, cause: object) -> Refused:
-    return Refused(
-        "damaged_log",
-        f"The log {path} is damaged ({cause}) and was left untouched: "
-        "run `abg log salvage` to copy what can be read into a new one.",
-    )
+def is_damage(error: BaseException) -> bool:
+    """Tell a damaged log from one that is only out of reach."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    # Damage can also leave text that is not UTF-8, a body that is not JSON, or a schema without our table.
+    signs = ("Could not decode", "malformed JSON", "no such table: events", "no such column", "unsupported file format")
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith(signs)
 
 
 def explain(error: sqlite3.Error, path: str) -> Refused:
-    """Tell a damaged log from one that is only out of reach."""
-    if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-        return damaged_log(path, error)
+    if is_damage(error):
+        return Damaged(path, str(error)[:100])
     return Refused(
         "log_unavailable",
         f"The log {path} cannot be used ({error}), so nothing was recorded: "

@@ -29,6 +29,7 @@ class LogWriter(Log):
         else:
             os.close(open_private(self.path, os.O_WRONLY))
         db = sqlite3.connect(self.path, isolation_level=None)
+        db.execute(f"PRAGMA page_size = {schema.PAGE_BYTES}")
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
         db.execute(f"PRAGMA journal_size_limit = {WAL_KEPT_BYTES}")
@@ -38,6 +39,14 @@ class LogWriter(Log):
         else:
             db.executescript(schema.CACHES)
         return db
+
+    def rebuild_caches(self) -> None:
+        """`DROP` would have to walk the damaged pages, so the caches are struck from the schema instead."""
+        self.db.executescript(
+            "PRAGMA writable_schema = ON;"
+            "DELETE FROM sqlite_master WHERE name NOT IN ('events', 'events_stay', 'events_last');"
+            f"PRAGMA writable_schema = RESET; VACUUM; {schema.CACHES}"
+        )
 
     def append(self, seq: int, at: float, event: Event) -> None:
         if not self.db.in_transaction:

@@ -1,7 +1,9 @@
 """The control socket: one task per connection, one per request, and a limit on everything."""
 
 import asyncio
+import contextlib
 import logging
+import os
 import socket
 import struct
 import sys
@@ -21,6 +23,12 @@ from protocol.limits import CONNECTIONS
 REQUESTS_IN_FLIGHT = 256
 # A client that has left this much unread is cut off. All that it missed is in the log.
 UNREAD_BYTES = 8 * 1024 * 1024
+# A client that sends this many lines that are no frames is not one of ours, and is cut off.
+BAD_FRAMES = 100
+# Taken from one client before the others get their turn.
+READ_BYTES = 64 * 1024
+# How long a client that is turned away has to read why.
+PARTING_SECONDS = 1
 
 logger = logging.getLogger(__name__)
 
@@ -68,6 +76,15 @@ def parse(frame: dict[str, Any]) -> control.Request:
     return request
 
 
+async def turn_away(peer: Peer, reader: asyncio.StreamReader) -> None:
+    """Its request is read and dropped: a client whose write fails would never look for the answer."""
+    text = f"The daemon has its limit of {CONNECTIONS} connections: close some `abg` commands."
+    peer.refuse(None, Refused("too_many_connections", text))
+    with contextlib.closing(peer.writer), contextlib.suppress(ConnectionError), anyio.move_on_after(PARTING_SECONDS):
+        while await reader.read(READ_BYTES):
+            pass
+
+
 class Switchboard:
     def __init__(
         self,
@@ -81,33 +98,33 @@ class Switchboard:
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             peer = Peer(writer)
             if len(self.peers) >= CONNECTIONS:
-                text = f"The daemon has its limit of {CONNECTIONS} connections: close some `abg` commands."
-                peer.refuse(None, Refused("too_many_connections", text))
-                writer.close()
-                return
-            self.peers.add(peer)
-            tasks.start_soon(self.serve, peer, reader, tasks)
+                tasks.start_soon(turn_away, peer, reader)
+            else:
+                self.peers.add(peer)
+                tasks.start_soon(self.serve, peer, reader, tasks)
 
-        return await asyncio.start_unix_server(accept, path, backlog=CONNECTIONS * 2)
+        server = await asyncio.start_unix_server(accept, path, backlog=CONNECTIONS * 2)
+        os.chmod(path, 0o600)
+        return server
 
     async def serve(self, peer: Peer, reader: asyncio.StreamReader, tasks: TaskGroup) -> None:
-        lines, slots = LineReader(), asyncio.Semaphore(REQUESTS_IN_FLIGHT)
+        lines, slots, bad_frames = LineReader(), asyncio.Semaphore(REQUESTS_IN_FLIGHT), 0
         try:
-            while data := await reader.read(1 << 18):
+            while bad_frames < BAD_FRAMES and not peer.writer.is_closing() and (data := await reader.read(READ_BYTES)):
                 peer.heard.set()
                 for frame in lines.feed(data):
-                    if isinstance(frame, Refused):
-                        peer.refuse(None, frame)
-                    else:
+                    if not isinstance(frame, Refused):
                         await slots.acquire()
                         # Tasks begin in this order, and a handler decides before it first waits.
                         tasks.start_soon(self.answer, peer, frame, slots)
+                    elif (bad_frames := bad_frames + 1) <= BAD_FRAMES:
+                        peer.refuse(None, frame)
             await asyncio.sleep(0)  # Let a last request be decided before its sender counts as gone.
         except ConnectionError:
             pass
         finally:
             self.peers.discard(peer)
-            peer.writer.close()
+            peer.writer.transport.abort()  # `close` would keep the buffer for a client that may never read it.
             peer.heard.set()
             self.on_close(peer)
 
