@@ -24,6 +24,7 @@ from protocol.events.process import Attached, Detached
 
 # Claude Code ends its servers a moment before it ends itself.
 RECONNECT_SECONDS = 3
+RECONNECT = "Claude Code has lost the bridge, so its mail waits. In its terminal, type `/mcp reconnect agentbridge`."
 PREFACE = "AgentBridge mail, not from a Claude session. If Codex needs an answer, use the `reply` tool."
 
 
@@ -65,7 +66,7 @@ class ClaudeAdapter:
     async def unseat(self, holder: Peer, request: control.Attach) -> None:
         if request.instance != self.agent.instance:
             await self.refuse_if_taken()
-            self.watcher.end_turn("cut", "another Claude took its place")
+            self.watcher.lose_turn("another Claude took its place")
         holder.send({"push": "evicted"})
         self.holder = None
 
@@ -96,7 +97,11 @@ class ClaudeAdapter:
     def hook(self, request: control.Hook, live: bool) -> Page:
         if self.holder and request.launch != self.launch and self.is_running():
             return Page()  # It comes from a Claude that was refused the seat.
-        return self.hooks.handle(request.input, live)
+        page = self.hooks.handle(request.input, live)
+        lost = any(concern.kind == "reconnect" for concern in self.engine.state.attention.values())
+        if lost and request.input.get("hook_event_name") == "UserPromptSubmit":
+            page.warning = RECONNECT
+        return page
 
     def is_running(self) -> bool:
         process = self.agent.process
@@ -113,8 +118,7 @@ class ClaudeAdapter:
             self.engine.tell(control.Clear("reconnect", CLAUDE))
         elif self.launch and not self.agent.headless and time.monotonic() - self.left_at > RECONNECT_SECONDS:
             self.launch = ""
-            text = "Claude Code has lost the bridge, so its mail waits. Type /mcp there and reconnect agentbridge."
-            self.engine.tell(control.Raise("reconnect", text, CLAUDE))
+            self.engine.tell(control.Raise("reconnect", RECONNECT, CLAUDE))
 
     def act_on(self, records: list[Record]) -> None:
         for record in records:

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from bridge import client
+from bridge import client, instructions
 from protocol.errors import Refused
 from protocol.framing import decode_frame, encode_line
 from store.pairs import Pair
@@ -31,16 +31,27 @@ def main(pair: Pair) -> int:
     try:
         with client.Connection(pair, HOOK_SECONDS) as connection:
             page = connection.call(request)
-            if page["text"]:
-                output = {"hookEventName": hook["hook_event_name"], "additionalContext": page["text"]}
-                sys.stdout.buffer.write(encode_line({"hookSpecificOutput": output}))
-                sys.stdout.buffer.flush()
+            show(hook, page["text"], page.get("warning"))
             if page["read"]:
                 request = {"op": "read", "ids": page["read"], "receipt": "prompt"}
                 connection.call(request)
     except (OSError, Refused):
         leave_for_later(pair, request)
     return 0
+
+
+def show(hook: dict[str, object], text: str, warning: str | None) -> None:
+    """`text` goes to the model, and `warning` to the person."""
+    event = hook.get("hook_event_name")
+    if (event, hook.get("source")) == ("SessionStart", "startup"):
+        # An opening prompt, or a backlog, goes to the model before our server's instructions have been read.
+        text = f"{instructions.CLAUDE}\n\n{text}".strip()
+    output: dict[str, object] = {"systemMessage": warning} if warning else {}
+    if text:
+        output["hookSpecificOutput"] = {"hookEventName": event, "additionalContext": text}
+    if output:
+        sys.stdout.buffer.write(encode_line(output))
+        sys.stdout.buffer.flush()
 
 
 def leave_for_later(pair: Pair, request: dict[str, object]) -> None:

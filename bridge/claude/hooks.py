@@ -34,7 +34,7 @@ class Hooks:
         self.watcher.enter_session(session, str(hook.get("transcript_path") or ""))
         match name:
             case "SessionStart" if hook.get("source") != "compact":
-                self.watcher.end_turn("cut", "Claude Code ended in mid-turn")
+                self.watcher.lose_turn()
                 return self.resume_hint() if live else mailbox.Page()
             case "UserPromptSubmit":
                 return self.take_prompt(hook, live)
@@ -46,7 +46,10 @@ class Hooks:
                 self.finish(FAILURES.get(error, "failed"), error=detail, login_lost=error == "authentication_failed")
             case "SessionEnd":
                 self.watcher.read_transcript()
-                self.watcher.end_turn("cut" if self.agent.headless else "interrupted")
+                if self.agent.headless:
+                    self.watcher.lose_turn()
+                else:
+                    self.watcher.interrupt_turn()
             case "PermissionRequest" if not self.agent.headless:
                 text = f"Claude asks permission in its terminal: {hook.get('tool_name')} {hook.get('tool_input')}"
                 self.engine.tell(control.Raise("permission", text[:500], CLAUDE))
@@ -83,8 +86,11 @@ class Hooks:
     def stop(self, hook: dict[str, Any], live: bool) -> mailbox.Page:
         self.watcher.read_transcript()
         agent = self.agent
-        # A push made during this turn is in Claude Code's queue, and starts the next one by itself.
-        missed = [m for m in agent.unread.values() if agent.turn and m.sent_seq < agent.turn.seq - 1 and m.waking]
+        # A push that is in Claude Code's queue, or on its way there, starts the next turn by itself.
+        began = agent.turn.seq if agent.turn else 0
+        missed = any(
+            m.waking and m.sent_seq < began and m.id not in self.watcher.enqueued for m in agent.unread.values()
+        )
         if missed and live and not hook.get("stop_hook_active") and not agent.pause and not self.engine.state.holds:
             return mailbox.Page(f"AgentBridge: {len(agent.unread)} unread. Call `get_messages` before you stop.")
         self.finish("completed", answer=str(hook.get("last_assistant_message") or ""))

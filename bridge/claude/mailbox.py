@@ -17,6 +17,7 @@ class Page(msgspec.Struct):
 
     text: str = ""
     read: tuple[str, ...] = ()
+    warning: str = ""  # For the person, in Claude's terminal.
 
 
 def next_page(engine: Engine, characters: int | None = None) -> Page:

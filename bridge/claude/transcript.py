@@ -39,6 +39,8 @@ class Row(msgspec.Struct):
     timestamp: datetime | None = None
     message: Body | None = None
     attachment: dict[str, Any] | None = None
+    operation: Any = None
+    content: Any = None
 
     @property
     def at(self) -> float:
@@ -52,6 +54,10 @@ class Row(msgspec.Struct):
         if self.attachment and self.attachment.get("type") == "queued_command":
             return text_of(self.attachment.get("prompt"))
         return ""
+
+    @property
+    def queued_text(self) -> str:
+        return text_of(self.content) if (self.type, self.operation) == ("queue-operation", "enqueue") else ""
 
     @property
     def shows_work(self) -> bool:

@@ -24,6 +24,7 @@ class Watcher:
         self.began_at = time.time()
         self.last_turn = ""
         self.idle_turn = ""  # The turn that the status file showed idle at the last look.
+        self.enqueued: set[str] = set()  # Unread mail that waits in Claude Code's own queue.
         engine.on_loss.append(self.rewind)
 
     @property
@@ -37,23 +38,30 @@ class Watcher:
         if session != self.agent.thread or (path and path != self.agent.transcript):
             self.read_transcript()
             if session != self.agent.thread:
-                self.end_turn("interrupted")
+                self.lose_turn()  # An orderly change of session has ended the turn by its own hook.
             self.engine.tell(commands.Note(ThreadBound(CLAUDE, session, transcript=path)))
 
-    def end_turn(self, status: str, error: str = "") -> None:
+    def interrupt_turn(self) -> None:
         if turn := self.agent.turn:
-            self.engine.tell(commands.Finish(CLAUDE, self.agent.thread, turn.id, status, error))
+            self.engine.tell(commands.Finish(CLAUDE, self.agent.thread, turn.id, "interrupted"))
+
+    def lose_turn(self, error: str = "Claude Code ended in mid-turn") -> None:
+        """The next Claude may be a new session, which must be told again what this turn was asked."""
+        if turn := self.agent.turn:
+            self.engine.tell(commands.Finish(CLAUDE, self.agent.thread, turn.id, "cut", error, forgotten=True))
 
     def read_transcript(self) -> None:
-        agent = self.agent
+        agent, secret = self.agent, self.engine.state.secret
         if not agent.transcript:
             return
         if self.transcript is None or self.transcript.path != agent.transcript:
-            self.transcript = transcript.Transcript(agent.transcript)
+            self.transcript, self.enqueued = transcript.Transcript(agent.transcript), set()
         self.last_turn = agent.turn.id if agent.turn else self.last_turn
         for row in self.transcript.new_rows():
-            if agent.unread and (ids := letters.receipts(self.engine.state.secret, row.taken_text)):
+            if agent.unread and (ids := letters.receipts(secret, row.taken_text)):
                 self.engine.tell(commands.Receive(CLAUDE, ids, "transcript", agent.thread))
+            if agent.unread and row.queued_text:
+                self.enqueued = agent.unread.keys() & {*self.enqueued, *letters.receipts(secret, row.queued_text)}
             # A resumed session's earlier responses were not the pair's.
             body = row.message if row.type == "assistant" and row.at >= self.since else None
             if body and body.id and body.usage and body.model != "<synthetic>":
@@ -89,9 +97,9 @@ class Watcher:
             and time.time() - turn.started_at > ATTACH_SECONDS
             and not processes.is_alive(process.pid, process.birth)
         ):
-            self.end_turn("cut", "Claude Code ended in mid-turn")
+            self.lose_turn()
         elif session.get("status") == "idle" and self.idle_turn == turn.id:
-            self.end_turn("interrupted")
+            self.interrupt_turn()
         self.idle_turn = turn.id if session.get("status") == "idle" else ""
         self.clear_answered_prompt(session)
         self.watch_for_stall(turn.started_at)

@@ -40,6 +40,8 @@ A plain string is a final answer. With no rule, Codex says `echo: TEXT` and Clau
 | `ABG_TEST_KEEP=1` | keep each sandbox, as `/tmp/abg-*` |
 """
 
+import re
+
 from .app_server import AppServerClient, RpcError
 from .sandbox import ABG, Sandbox
 from .terminal import Terminal
@@ -47,7 +49,7 @@ from .waiting import wait_for
 
 # What each TUI shows once it takes input.
 CODEX_READY = "mock-model"
-CLAUDE_READY = "? for shortcuts"
+CLAUDE_READY = re.compile("─\n❯")  # The composer. Its hints are hidden by a status line, and so by `abg claude`.
 
 __all__ = [
     "ABG",

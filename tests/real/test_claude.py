@@ -1,0 +1,176 @@
+"""The real Claude Code through `abg claude`, against a mock model. Codex here is the stand-in."""
+
+import json
+import os
+import signal
+
+import psutil
+import pytest
+
+from bridge.standins.script import CallTool, Fail, Shell, Usage
+from tests.real.watching import assert_tokens_match, concerns, endings, open_claude, receipt_of, wait_endings
+
+pytestmark = pytest.mark.real
+
+
+def assert_joined_from_the_start(model):
+    first = model.requests[0]
+    assert {"mcp__agentbridge__reply", "mcp__agentbridge__get_messages"} <= {t["name"] for t in first.body["tools"]}
+    assert first.mentions("You work with Codex")
+
+
+def test_a_day_in_the_terminal(standin):
+    standin.env["AGENTBRIDGE_RETRY_SECONDS"] = "0.1"
+    model, script = standin.use_real_claude(), standin.claude_script
+    script.on("ask Codex", Usage(500, 40, 50, 0), CallTool("reply", {"text": "ping"}), "Asked.", once=True)
+    standin.codex_script.on("ping", answer := standin.gate(), "pong")
+    tui = open_claude(standin, "ask Codex")
+
+    # A push wakes the idle Claude.
+    wait_endings(standin, "claude", "completed")
+    assert_joined_from_the_start(model)
+    answer.open()
+    assert receipt_of(standin, "pong") == "hook"
+    wait_endings(standin, "claude", *["completed"] * 2)
+    assert len(model.saw("pong")) == 1
+    tui.wait_for("abg main · Codex idle")
+
+    # Quiet mail comes with the person's next prompt, and wakes nobody.
+    standin.codex_script.on("progress", "[STATUS] halfway")
+    standin.abg("send", "codex", "progress", "--wait")
+    tui.type_line("anything new")
+    assert receipt_of(standin, "[STATUS] halfway") == "prompt"
+    wait_endings(standin, "claude", *["completed"] * 3)
+    assert model.saw("halfway") == model.saw("anything new")
+    assert_tokens_match(standin, "claude", model)
+
+    # A permission prompt is put before the person, and mail joins the turn that waits there.
+    script.on("errand", Shell("touch ran"), "It ran.", once=True)
+    tui.type_line("run an errand")
+    tui.wait_for("Do you want to proceed")
+    standin.wait_for(lambda: concerns(standin) == ["permission"])
+    standin.abg("send", "claude", "meanwhile")
+    tui.press("enter")
+    assert receipt_of(standin, "meanwhile") in ("hook", "transcript")
+    standin.wait_for(lambda: standin.status()["claude"]["state"] == "idle" and not concerns(standin))
+
+    # Esc fires no hook.
+    script.on("ponder", pondering := standin.gate(), once=True)
+    tui.type_line("ponder")
+    standin.wait_for(pondering.reached)
+    tui.press("esc")
+    standin.wait_for(lambda: endings(standin, "claude")[-1] == "interrupted")
+    tui.press("ctrl-u")  # Esc put the prompt back in the composer.
+
+    # After /clear the same server serves a new session.
+    session = standin.status()["claude"]["sessionId"]
+    tui.type_line("/clear")
+    standin.wait_for(lambda: standin.status()["claude"]["sessionId"] != session)
+
+    # A wake-up whose turn fails stays owed.
+    before = endings(standin, "claude")
+    script.on("fragile", Fail("server"), once=True)
+    standin.abg("send", "claude", "fragile")
+    wait_endings(standin, "claude", *before, "cut", "completed")
+    assert model.saw("cut short")[0].mentions("fragile")
+    assert not model.requests[-1].mentions("anything new")
+
+    tui.type_line("/exit")
+    assert tui.wait_exit() == 0
+    standin.wait_for(lambda: standin.status()["claude"]["state"] == "away")
+    assert concerns(standin) == []
+
+
+def test_losing_the_server_and_then_claude_itself(standin):
+    standin.env["AGENTBRIDGE_RETRY_SECONDS"] = "0.1"
+    model = standin.use_real_claude()
+    first = open_claude(standin)
+    second = standin.abg("claude", "-p", "me too", check=False)
+    assert (second.returncode, f"Another Claude (pid {first.pid})" in second.stderr) == (1, True)
+
+    [server] = [child for child in psutil.Process(first.pid).children() if "mcp" in child.cmdline()]
+    server.kill()
+    standin.wait_for(lambda: concerns(standin) == ["reconnect"])
+    standin.abg("send", "claude", "while away")
+    assert "/mcp" in standin.status()["attention"][0]["text"]
+
+    # Hooks still work, so the person's next prompt brings the mail, and tells them what to type.
+    first.type_line("anyone there")
+    assert receipt_of(standin, "while away") == "prompt"
+    first.wait_for("has lost the bridge")
+    wait_endings(standin, "claude", "completed")
+    first.type_line("/mcp reconnect agentbridge")
+    standin.wait_for(lambda: standin.status()["claude"]["attached"] and not concerns(standin))
+
+    standin.claude_script.on("long job", working := standin.gate(), once=True)
+    standin.abg("send", "claude", "long job")
+    standin.wait_for(working.reached)
+    os.kill(first.pid, signal.SIGKILL)
+    first.wait_exit()
+    standin.abg("send", "claude", "for the next one")
+    model.requests.clear()
+    open_claude(standin)
+    assert receipt_of(standin, "for the next one") in ("hook", "transcript")
+    standin.wait_for(lambda: model.saw("for the next one") and model.saw("long job"))
+    assert_joined_from_the_start(model)
+    assert endings(standin, "claude")[:2] == ["completed", "cut"]
+    assert concerns(standin) == []
+
+
+def test_with_hooks_disabled_the_transcript_gives_receipts_and_tokens(standin):
+    model = standin.use_real_claude(disableAllHooks=True)
+    open_claude(standin)
+    for text in ("first word", "second word"):
+        standin.abg("send", "claude", text)
+        assert receipt_of(standin, text) == "transcript"
+        assert len(standin.wait_for(lambda text=text: model.saw(text))) == 1
+    standin.wait_for(lambda: all(request.usage for request in model.requests))
+    assert_tokens_match(standin, "claude", model)
+
+
+def test_mail_that_the_person_blocks_is_mentioned_at_the_end_of_a_turn(standin):
+    """With `crossSessionInbound: refuse` no push arrives, and this mail is too long to ride with a prompt."""
+    standin.use_real_claude(crossSessionInbound="refuse")
+    standin.claude_script.on("before you stop", CallTool("get_messages"), "Read it.", once=True)
+    tui = open_claude(standin)
+    standin.abg("send", "claude", letter := "long letter " * 1000)
+    standin.wait_for(lambda: standin.history(state="sent"))
+    tui.type_line("hello")
+    tui.wait_for("Read it.")
+    assert receipt_of(standin, letter) == "get_messages"
+    wait_endings(standin, "claude", "completed")
+
+
+def test_print_mode_keeps_all_that_is_the_persons_own(standin):
+    def hook(name):
+        return {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": f"touch {name}"}]}]}
+
+    model = standin.use_real_claude(hooks=hook("user-hook"))
+    standin.env["OPENAI_API_KEY"] = "dummy-for-codex"
+    standin.codex_script.on("ping", Shell("env > codex-env"), "pong")
+    standin.claude_script.on(
+        "ask Codex",
+        Usage(500, 40, 50, 0),
+        CallTool("reply", {"text": "ping"}),
+        Shell("env > claude-env; abg continue 2> refusal; true"),
+        answered := standin.gate(),
+        "Asked.",
+        once=True,
+    )
+    (standin.project / "own.json").write_text(json.dumps({"hooks": hook("flag-hook"), "env": {"OWN": "kept"}}))
+    arguments = ["--settings", "own.json", "--append-system-prompt", "Speak like a pirate.", "--model", "haiku"]
+    claude = standin.spawn("abg", "claude", "-p", "ask Codex", *arguments, "--allowedTools", "Bash")
+    standin.wait_for(lambda: answered.reached() and standin.history(text="pong"))
+    answered.open()
+    assert claude.wait() == 0
+
+    assert_joined_from_the_start(model)
+    assert "Speak like a pirate." in json.dumps(model.requests[0].body["system"])
+    assert "haiku" in model.requests[0].body["model"]
+    assert (standin.project / "user-hook").exists() and (standin.project / "flag-hook").exists()
+    assert "speaks for the person" in (standin.project / "refusal").read_text()
+    claudes, codexs = ((standin.project / name).read_text() for name in ("claude-env", "codex-env"))
+    assert "OWN=kept" in claudes and "dummy-for-codex" not in claudes
+    assert "dummy-for-codex" in codexs and "ANTHROPIC_API_KEY" not in codexs and "MESSAGING" not in codexs
+    assert set(endings(standin, "claude")) == {"completed"}
+    assert_tokens_match(standin, "claude", model)
