@@ -3,14 +3,14 @@
 from bridge.core import attention, holds
 from bridge.core.state import Spend, State
 from bridge.core.steps import Steps
-from protocol.events.attention import AllowanceWarned, HoldLifted
+from protocol.events.attention import AllowanceWarned
 
 WARNING_SHARE = 0.8
 
 
 def review(state: State, now: float) -> Steps:
     settings = state.settings
-    if settings.pair_tokens or settings.pair_turns or state.holds:
+    if settings.pair_tokens or settings.pair_turns or state.spend.warned:
         yield from watch(state, "", state.spend, settings.pair_tokens, settings.pair_turns)
     if task := state.task:
         tokens = settings.task_tokens if task.limits.tokens is None else task.limits.tokens
@@ -32,10 +32,10 @@ def watch(state: State, task: str, spend: Spend, tokens: float, turns: float) ->
     if share >= WARNING_SHARE and not spend.warned:
         yield AllowanceWarned(text, task)
         yield from attention.put(state, "allowance_warning", text, subject=task, task=task)
+    if share < WARNING_SHARE:  # The allowance was raised or turned off.
+        yield from attention.clear(state, "allowance_warning", subject=task)
     if share < 1:
-        for hold in attention.find(state.holds, "allowance"):
-            if hold.task == task:
-                yield HoldLifted(hold.id, "bridge")
+        yield from attention.lift(state, "allowance", task=task)
     elif next_turn_waits(state):
         yield from attention.clear(state, "allowance_warning", subject=task)
         yield from attention.place(state, "allowance", text, task=task)

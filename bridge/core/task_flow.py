@@ -17,9 +17,23 @@ def review(state: State, now: float) -> Steps:
         yield events.TaskPassed(task.id, other(task.builder), pause.checkpoint if pause else 0)
     if task.prompt and task.turn_over and is_at_rest(state, task.actor):
         yield from chase(state, task)
-    if not task.prompt and not task.parked:
+    if not task.prompt and not task.parked and not reviewer_lingers(state, task):
         step, text, cites = task_prompts.prompt(task)
         yield notice(state, task.actor, f"task_{step}", text, "task", cites=cites, task=task.id, step=step)
+
+
+def reviewer_lingers(state: State, task: Task) -> bool:
+    """The turn that gave the verdict still runs. Its tokens count against the allowance before the fix begins."""
+    reviewer = state.agents[other(task.builder)]
+    in_review = reviewer.task == task.id and reviewer.step in task_prompts.REVIEW_STEPS
+    return task.step == "building" and in_review and reviewer.turn is not None
+
+
+def has_made_its_move(state: State, name: str) -> bool:
+    """This turn is a task's, and owes it nothing: the next prompt will wake the other agent if need be."""
+    agent, task = state.agents[name], state.task
+    owes = task and task.actor == name and task.prompt and not agent.message(task.prompt)
+    return bool(agent.task) and not owes
 
 
 def can_hand_over(state: State, task: Task, now: float) -> bool:
@@ -58,6 +72,11 @@ def chase(state: State, task: Task) -> Steps:
 def park(state: State, task: Task, cause: str, text: str) -> Steps:
     yield events.TaskParked(task.id, cause)
     yield from attention.put(state, cause, text, subject=task.id, task=task.id)
+
+
+def unpark(state: State, task: Task) -> Steps:
+    yield from attention.clear(state, task.parked, subject=task.id)
+    yield events.TaskUnparked(task.id)
 
 
 def withdraw_prompt(state: State, task: Task) -> Steps:

@@ -2,6 +2,10 @@
 
 from bridge.core.state import CODEX, Task, title
 
+REVIEW_STEPS = ("review", "rereview")
+# Spending that a first build and a first review would have spared.
+REWORK_STEPS = ("fix", "rereview")
+
 
 def prompt(task: Task) -> tuple[str, str, tuple[int, ...]]:
     """The step's name for the statistics, the text, and the events that go with it."""
@@ -17,7 +21,7 @@ def prompt(task: Task) -> tuple[str, str, tuple[int, ...]]:
 
 
 def build(task: Task) -> str:
-    if task.passed_from and task.passed_from != task.builder and not task.report:
+    if task.passed_from not in ("", task.builder) and not task.report:
         opening = f"Take over task {task.id}: {title(task.passed_from)} began it and is paused for quota."
     elif task.failures:
         opening = f"Fix task {task.id}: a check failed, as shown below."

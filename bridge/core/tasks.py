@@ -1,18 +1,19 @@
 """What the person and the agents may do to a task. `task_flow` says what the bridge does next."""
 
-import msgspec
+from msgspec.structs import astuple, replace
 
 from bridge.budget import queries
 from bridge.core import attention
 from bridge.core.commands import BeginTask, ConcludeChecks, Delegate, Judge, Park, Question, Report
 from bridge.core.mail import check_text
-from bridge.core.state import CLAUDE, CODEX, HUMAN, State, Task, other, title
+from bridge.core.state import BRIDGE, CLAUDE, CODEX, HUMAN, State, Task, other, title
 from bridge.core.steps import Steps, notice
-from bridge.core.task_flow import park, withdraw_prompt
+from bridge.core.task_flow import park, unpark, withdraw_prompt
 from protocol import control
 from protocol.errors import Refused
 from protocol.events import tasks as events
 from protocol.events.attention import AttentionRaised, HoldLifted
+from protocol.events.turns import AskSettled
 from protocol.limits import OPEN_TASKS
 
 
@@ -45,11 +46,11 @@ def delegate(state: State, command: Delegate, now: float) -> Steps:
     check_builder(state, request.builder or "")
     if len(state.tasks) >= OPEN_TASKS:
         raise Refused("too_many_tasks", f"The limit of {OPEN_TASKS:,} open tasks is reached: cancel some.")
-    labels = request.labels if request.labels or request.checks else tuple(state.checks)
-    checks = {check.label: check for check in (*named_checks(state, labels), *request.checks)}.values()
-    chosen = tuple(msgspec.structs.replace(c, unsandboxed=c.unsandboxed or request.unsandboxed) for c in checks)
+    # A draft gets the checks that are registered when it starts.
+    registered = [] if request.builder is None else named_checks(state, request.labels or tuple(state.checks))
+    checks = merged([*registered, *request.checks], request.unsandboxed)
     added = events.TaskAdded(
-        f"t{state.task_count + 1}", request.title, request.spec, request.criteria, chosen, command.agent,
+        f"t{state.task_count + 1}", request.title, request.spec, request.criteria, checks, command.agent,
         request.limits, command.origin, command.root, request.key,
     )  # fmt: skip
     yield added
@@ -59,6 +60,12 @@ def delegate(state: State, command: Delegate, now: float) -> Steps:
         text = f"Task {command.root} has already led to {command.line} follow-ups, and {added.task} would be one more."
         yield from park(state, state.tasks[added.task], "follow_up_limit", text)
     return added
+
+
+def merged(checks: list[events.Check], unsandboxed: bool) -> tuple[events.Check, ...]:
+    """One check for each label: the last."""
+    by_label = {check.label: check for check in checks}
+    return tuple(replace(check, unsandboxed=check.unsandboxed or unsandboxed) for check in by_label.values())
 
 
 def check_builder(state: State, builder: str) -> None:
@@ -74,10 +81,32 @@ def open_task(state: State, task_id: str) -> Task:
 
 
 def start(state: State, command: control.StartTask, now: float) -> Steps:
+    """Queue a draft. A task that has begun only takes the new checks and limits."""
     task = open_task(state, command.task)
     check_builder(state, command.builder)
+    registered = state.checks.values() if task.step == "draft" else ()
+    checks = merged([*registered, *task.checks, *command.checks], command.unsandboxed)
+    if task.step in ("checking", "reviewing") and commands_of(checks) != commands_of(task.checks):
+        raise Refused(
+            "wrong_step",
+            f"Task {task.id} is {task.step}, so its checks cannot change now: leave out --check, or cancel the task.",
+        )
+    limits = zip(astuple(task.limits), astuple(command.limits), strict=True)
+    amended = events.TaskAmended(task.id, checks, events.Limits(*(old if new is None else new for old, new in limits)))
+    if (amended.checks, amended.limits) != (task.checks, task.limits):
+        yield amended
+        if task.parked == "check_unavailable" and command.unsandboxed:
+            yield from unpark(state, task)
     if task.step in ("draft", "queued"):
         yield events.TaskQueued(task.id, command.builder or task.builder)
+
+
+def commands_of(checks: tuple[events.Check, ...]) -> dict[str, str]:
+    return {check.label: check.command for check in checks}
+
+
+def note_run(state: State, command: control.NoteRun, now: float) -> Steps:
+    yield command.event
 
 
 def begin(state: State, command: BeginTask, now: float) -> Steps:
@@ -109,8 +138,7 @@ def accept_move(state: State, task: Task) -> Steps:
     """The move that the task waited for has come, however late."""
     yield from withdraw_prompt(state, task)
     if task.parked in ("no_report", "no_verdict"):
-        yield from attention.clear(state, task.parked, subject=task.id)
-        yield events.TaskUnparked(task.id)
+        yield from unpark(state, task)
 
 
 def conclude_checks(state: State, command: ConcludeChecks, now: float) -> Steps:
@@ -134,26 +162,19 @@ def park_for(state: State, command: Park, now: float) -> Steps:
 def judge(state: State, command: Judge, now: float) -> Steps:
     task = open_task(state, command.task)
     check_verdict(task, command)
-    rounds = task.rounds
     yield from accept_move(state, task)
     given: events.ReviewVoided | events.VerdictGiven
     if command.verdict == "approved" and command.tree != task.tree:
         given = events.ReviewVoided(task.id, command.agent, command.key)
     else:
         given = events.VerdictGiven(
-            task.id,
-            command.agent,
-            command.verdict,
-            command.summary,
-            command.results,
-            command.findings,
-            command.key,
+            task.id, command.agent, command.verdict, command.summary, command.results, command.findings, command.key
         )
     yield given
     if command.verdict == "approved" and isinstance(given, events.VerdictGiven):
         yield from end(state, task, "approved")
-    elif rounds >= (task.limits.rounds or state.settings.review_rounds):
-        yield from park(state, task, "round_limit", f"Task {task.id} is not approved after {task.reviews} reviews.")
+    elif task.rounds >= (task.limits.rounds or state.settings.review_rounds):
+        yield from park(state, task, "round_limit", f"Task {task.id} is not approved after review {task.reviews}.")
     return given
 
 
@@ -183,6 +204,11 @@ def cancel(state: State, command: control.CancelTask, now: float) -> Steps:
 
 def end(state: State, task: Task, outcome: str) -> Steps:
     yield from withdraw_prompt(state, task)
+    for name, agent in state.agents.items():
+        # A turn that was cut is not continued for a task that is over.
+        for ask in [ask for ask in agent.asks.values() if agent.task == task.id and ask.sender == BRIDGE]:
+            if not ask.turn:
+                yield AskSettled(name, ask.id, "interrupted")
     yield events.TaskEnded(task.id, outcome)
     for concern in [concern for concern in state.attention.values() if concern.task == task.id]:
         yield attention.cleared(concern, "settled")

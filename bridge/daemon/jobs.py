@@ -8,7 +8,7 @@ import anyio
 import anyio.to_thread
 
 from bridge import environment
-from bridge.core import commands, task_flow
+from bridge.core import attention, commands, task_flow
 from bridge.core.state import Task
 from bridge.daemon.engine import RECOVERY_SECONDS, Engine
 from bridge.work import tree
@@ -45,8 +45,13 @@ class Jobs:
             self.changed = anyio.Event()
             task = task_flow.next_job(self.engine.state)
             if not self.hold_work_tree(bool(task or self.engine.state.task)) and task and task.step == "queued":
-                await self.wait_for_work_tree(task)
-            elif task is None:
+                text = f"Task {task.id} waits for another pair's task in this directory to end."
+                self.engine.tell(control.Raise("tree_busy", text))
+                await anyio.sleep(RECOVERY_SECONDS)
+                continue
+            if attention.find(self.engine.state.attention, "tree_busy"):
+                self.engine.tell(control.Clear("tree_busy"))
+            if task is None:
                 await self.changed.wait()
             else:
                 self.current = task.id
@@ -62,13 +67,6 @@ class Jobs:
             os.close(self.tree_lock)
             self.tree_lock = None
         return self.tree_lock is not None
-
-    async def wait_for_work_tree(self, task: Task) -> None:
-        text = f"Task {task.id} waits for another pair's task in this directory to end."
-        self.engine.tell(control.Raise("tree_busy", text))
-        await anyio.sleep(RECOVERY_SECONDS)
-        if self.hold_work_tree(True) or task.id not in self.engine.state.tasks:
-            self.engine.tell(control.Clear("tree_busy"))
 
     async def attempt(self, task: Task) -> None:
         try:
@@ -111,7 +109,7 @@ class Jobs:
         await self.engine.ask(commands.Note(CheckStarted(task.id, check.label, given, files)))
         result = await run_check(
             check.command, self.pair.cwd, timeout_seconds=check.timeout_seconds, sandboxed=not check.unsandboxed,
-            environ=environment.for_commands(self.pair), on_start=lambda pid: None,
+            environ=environment.for_commands(self.pair),
         )  # fmt: skip
         finished = CheckFinished(task.id, check.label, result.outcome, result.exit_code, result.output, result.seconds)
         await self.engine.ask(commands.Note(finished))

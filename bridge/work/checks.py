@@ -3,7 +3,7 @@
 import shutil
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import anyio
@@ -41,12 +41,10 @@ async def run_check(
     timeout_seconds: float,
     sandboxed: bool,
     environ: Mapping[str, str],
-    on_start: Callable[[int], None],
 ) -> CheckResult:
     """Run a shell line in `dir`, with `environ` as its environment and the place to find `codex`.
 
-    `on_start` gets the pid of the check's keeper, which leads its process group. SIGTERM to that
-    pid ends the check, as do cancellation and the death of this process.
+    Cancellation ends the check and all that it started, as does the death of this process.
     """
     began = time.monotonic()
     argv, mark = ["/bin/sh", "-c", command], ""
@@ -67,7 +65,6 @@ async def run_check(
     except (OSError, ValueError) as error:
         return CheckResult("unavailable", None, f"The check could not be started: {error}", 0)
     try:
-        on_start(process.pid)
         report = await _read_report(process, timeout_seconds)
     finally:
         await _stop(process)

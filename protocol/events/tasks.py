@@ -60,6 +60,14 @@ class TaskAdded(Event, frozen=True, tag="task.added"):
     key: str = ""
 
 
+class TaskAmended(Event, frozen=True, tag="task.amended"):
+    """The task's checks and limits from now on."""
+
+    task: str
+    checks: tuple[Check, ...]
+    limits: Limits
+
+
 class TaskQueued(Event, frozen=True, tag="task.queued"):
     task: str
     builder: str = ""
@@ -153,3 +161,19 @@ class TaskEnded(Event, frozen=True, tag="task.ended"):
 
     task: str
     outcome: str
+
+
+class RunStarted(Event, frozen=True, tag="run.started"):
+    """An `abg run` drives this task. `birth` tells its process from a later one with the same pid."""
+
+    task: str
+    pid: int
+    birth: str
+
+
+class RunEnded(Event, frozen=True, tag="run.ended"):
+    """`reason` is the task's outcome, the kind of entry that needs the person, `restarts` or `interrupted`."""
+
+    task: str
+    pid: int
+    reason: str

@@ -32,7 +32,7 @@ def codex(sandbox):
 
 
 def check(sandbox, command, sandboxed=False, **options):
-    defaults = {"timeout_seconds": 60, "environ": sandbox.env, "on_start": lambda pid: None}
+    defaults = {"timeout_seconds": 60, "environ": sandbox.env}
     return run_check(command, str(sandbox.project), sandboxed=sandboxed, **(defaults | options))
 
 
@@ -99,7 +99,7 @@ def test_cancelling_ends_the_check(sandbox, sandboxed):
 def test_the_check_ends_when_its_caller_is_killed(sandbox, sandboxed):
     script = (
         "import anyio, os, sys; from bridge.work.checks import run_check; anyio.run(lambda: run_check("
-        f"sys.argv[1], '.', timeout_seconds=600, sandboxed={sandboxed}, environ=os.environ, on_start=id))"
+        f"sys.argv[1], '.', timeout_seconds=600, sandboxed={sandboxed}, environ=os.environ))"
     )
     caller = sandbox.spawn(sys.executable, "-c", script, f"{FORKS} wait")
     wait_for((sandbox.project / "up").exists)
@@ -108,12 +108,8 @@ def test_the_check_ends_when_its_caller_is_killed(sandbox, sandboxed):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_a_signal_to_the_reported_pid_ends_the_check(sandbox, number):
-    def on_start(pid):
-        wait_for((sandbox.project / "up").exists)
-        os.kill(pid, number)
-
-    assert run(sandbox, f"{FORKS} wait", on_start=on_start).outcome == "failed"
+def test_a_signal_to_its_keeper_ends_the_check(sandbox, number):
+    assert run(sandbox, f"{FORKS} kill -{number:d} $PPID; wait").outcome == "failed"
     assert all_ended(sandbox)
 
 

@@ -7,7 +7,7 @@ draft → queued → building → checking → reviewing → approved
 from typing import Any
 
 from bridge.core.evolve.table import folds
-from bridge.core.state import State, Task
+from bridge.core.state import BRIDGE, State, Task
 from protocol.events import tasks as events
 
 
@@ -35,17 +35,25 @@ def ended(state: State, event: events.TaskEnded, at: float) -> None:
     state.tasks.pop(event.task, None)
     if state.active_task == event.task:
         state.active_task = ""
+    for agent in state.agents.values():
+        # What a quota pause stopped was this task, so there is nothing left to resume.
+        if agent.task == event.task and all(ask.sender == BRIDGE for ask in agent.asks.values()):
+            agent.cut = False
+            if agent.pause:
+                agent.pause.stopped = False
 
 
 @folds(
     events.TaskQueued, events.TaskStarted, events.TaskReported, events.CheckFinished, events.ChecksFailed,
     events.ReviewOpened, events.VerdictGiven, events.ReviewVoided, events.TaskPassed, events.TaskNudged,
-    events.TaskParked, events.TaskUnparked,
+    events.TaskParked, events.TaskUnparked, events.TaskAmended,
 )  # fmt: skip
 def moved(state: State, event: Any, at: float) -> None:
     if (task := state.tasks.get(event.task)) is None:
         return
     match event:
+        case events.TaskAmended():
+            task.checks, task.limits = event.checks, event.limits
         case events.TaskQueued():
             task.builder = event.builder
             enter(task, "queued", at)
@@ -56,6 +64,7 @@ def moved(state: State, event: Any, at: float) -> None:
             task.report, task.failures, task.checkpoint = state.seq, [], 0
             enter(task, "checking", at)
         case events.CheckFinished():
+            task.failures = [seq for seq in task.failures if seq != task.runs.get(event.label)]
             task.runs[event.label] = state.seq
             if event.outcome != "passed":
                 task.failures.append(state.seq)
@@ -74,13 +83,18 @@ def moved(state: State, event: Any, at: float) -> None:
             enter(task, "checking", at)
         case events.TaskPassed():
             task.passed_from, task.builder, task.checkpoint = task.builder, event.builder, event.checkpoint
+            task.report = 0  # The heir has reported nothing yet.
             enter(task, "building", at)
         case events.TaskNudged():
             task.nudged, task.prompt = True, ""
         case events.TaskParked():
             task.parked = event.cause
         case events.TaskUnparked():
-            task.parked, task.rounds, task.failed_runs = "", 0, 0
+            if task.parked == "round_limit":
+                task.rounds = 0
+            elif task.parked == "check_limit":
+                task.failed_runs = 0
+            task.parked = ""
             enter(task, task.step, at)
 
 

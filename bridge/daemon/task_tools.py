@@ -1,0 +1,138 @@
+"""The MCP tools for tasks, and for questions to the person."""
+
+import itertools
+from typing import Annotated, Literal
+
+import anyio.to_thread
+import msgspec
+
+from bridge import letters
+from bridge.core import commands
+from bridge.core.state import Task, other, title
+from bridge.daemon.engine import Engine
+from bridge.daemon.jobs import Jobs
+from bridge.daemon.tool_calls import parse, sender_key
+from bridge.work.ids import normal_id
+from protocol import control
+from protocol.errors import Refused
+from protocol.events import tasks
+from protocol.limits import MESSAGE_CHARACTERS
+
+# Older tasks are of no use to an agent's next step.
+ENDED_TASKS_LISTED = 20
+
+Text = Annotated[str, msgspec.Meta(max_length=MESSAGE_CHARACTERS)]
+Title = Annotated[str, msgspec.Meta(max_length=300, pattern=r"\S")]
+
+
+class DelegateTask(msgspec.Struct):
+    title: Title
+    spec: str
+    builder: str = ""
+    checks: tuple[str, ...] = ()
+    origin: str = ""
+
+
+class ReportDone(msgspec.Struct):
+    task_id: str
+    summary: Text = ""
+
+
+class GiveVerdict(msgspec.Struct):
+    task_id: str
+    verdict: Literal["approved", "changes_requested"]
+    results: tuple[tasks.Result, ...]
+    findings: tuple[tasks.Finding, ...] = ()
+    summary: Text = ""
+
+
+class ListTasks(msgspec.Struct):
+    task_id: str = ""
+
+
+class AskPerson(msgspec.Struct):
+    question: str
+
+
+class TaskTools:
+    def __init__(self, engine: Engine, jobs: Jobs) -> None:
+        self.engine, self.jobs = engine, jobs
+
+    async def delegate_task(self, call: control.Tool) -> str:
+        from bridge.work.spec import parse_spec  # Most daemons never need the Markdown parser.
+
+        given = parse(call, DelegateTask)
+        spec = await anyio.to_thread.run_sync(parse_spec, given.spec)
+        name = " ".join(given.title.split())
+        origin = given.origin or self.engine.state.agents[call.agent].task
+        request = control.AddTask(name, given.spec, spec.criteria, given.builder, labels=given.checks)
+        command = self.follow_up(call, request, origin) if origin else self.first_of_its_line(call, request)
+        added = await self.engine.ask(command)
+        task = self.engine.state.tasks.get(added.task)
+        if task is None:
+            return f"That is task {added.task}, which has ended. New work needs a new title."
+        criteria = ", ".join(criterion.id for criterion in added.criteria)
+        next_step = "It waits for the person." if task.parked else "Its builder will be asked."
+        return " ".join([f"Task {task.id} is recorded, with the criteria {criteria}. {next_step}", *spec.warnings])
+
+    def follow_up(self, call: control.Tool, request: control.AddTask, origin: str) -> commands.Delegate:
+        """It keeps its origin's checks and limits, or it would be a way around them."""
+        roots: dict[str, str] = {}
+        for record in self.engine.log.select(tasks.TaskAdded, tasks.TaskAmended):
+            event = record.event
+            if isinstance(event, tasks.TaskAdded):
+                roots[event.task] = event.root
+            if event.task == origin:
+                request = msgspec.structs.replace(request, checks=event.checks, limits=event.limits)
+        if origin not in roots:
+            raise Refused("unknown_task", f"The origin {origin!r} is no task: `list_tasks` shows their ids.")
+        root = roots[origin] or origin
+        request = msgspec.structs.replace(request, key=sender_key(f"task:{origin}", request.title))
+        return commands.Delegate(call.agent, request, origin, root, list(roots.values()).count(root))
+
+    def first_of_its_line(self, call: control.Tool, request: control.AddTask) -> commands.Delegate:
+        """With no origin, a title is free again once its task has ended."""
+        twins = (t for t in self.engine.state.tasks.values() if (t.title, t.by) == (request.title, call.agent))
+        key = self.engine.log.event(twin.seq).key if (twin := next(twins, None)) else call.key
+        return commands.Delegate(call.agent, msgspec.structs.replace(request, key=key))
+
+    async def report_done(self, call: control.Tool) -> str:
+        given = parse(call, ReportDone)
+        await self.engine.ask(commands.Report(call.agent, given.task_id, given.summary, call.key))
+        return f"Task {given.task_id} is reported. End your turn now: the checks and the review follow."
+
+    async def give_verdict(self, call: control.Tool) -> str:
+        given = parse(call, GiveVerdict)
+        results = tuple(msgspec.structs.replace(r, id=normal_id(r.id) or r.id) for r in given.results)
+        files = await self.jobs.tree_hash() if given.verdict == "approved" else ""
+        verdict = commands.Judge(
+            call.agent, given.task_id, given.verdict, files, given.summary, results, given.findings, call.key
+        )
+        if isinstance(await self.engine.ask(verdict), tasks.ReviewVoided):
+            return (
+                "The files changed during your review, so the approval does not hold. "
+                f"The checks run again, and {title(other(call.agent))} reviews the change. End your turn."
+            )
+        next_step = "" if given.verdict == "approved" else " End your turn now: the fix follows."
+        return f"Your verdict on task {given.task_id} is recorded: {given.verdict}.{next_step}"
+
+    async def list_tasks(self, call: control.Tool) -> str:
+        given = parse(call, ListTasks)
+        await self.engine.committed()
+        state, log = self.engine.state, self.engine.log
+        if task := state.tasks.get(given.task_id):
+            cited = (letters.cite(log, log.event(seq)) for seq in (task.seq, task.verdict, *task.failures) if seq)
+            return letters.defuse("\n\n".join([line_of(task), *cited]))
+        ended = itertools.islice(log.select(tasks.TaskEnded, newest_first=True), ENDED_TASKS_LISTED)
+        lines = [*map(line_of, state.tasks.values()), *(f"{end.event.task} {end.event.outcome}" for end in ended)]
+        checks = f"Registered checks: {', '.join(state.checks) or 'none'}."
+        return letters.defuse("\n".join([*(lines or ["No tasks."]), checks]))
+
+    async def ask_person(self, call: control.Tool) -> str:
+        raised = await self.engine.ask(commands.Question(call.agent, parse(call, AskPerson).question, call.key))
+        return f"The person is asked ({raised.id}). End your turn, or do other work: their answer will wake you."
+
+
+def line_of(task: Task) -> str:
+    roles = f" (builder {task.builder}, reviewer {other(task.builder)})" if task.builder else ""
+    return f"{task.id} {task.step}{', waiting for the person' if task.parked else ''}: {task.title}{roles}"

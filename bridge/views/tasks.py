@@ -1,0 +1,131 @@
+"""The history of every task, finished ones too, as plain data."""
+
+import statistics
+from typing import Any
+
+import msgspec
+
+from bridge.core.state import State, other
+from protocol.events import tasks as events
+from protocol.events.base import Record
+from protocol.events.process import DaemonStarted, DaemonStopped
+from store.reader import Log
+
+# Fewer finished tasks than this say nothing about the next one.
+ESTIMATE_TASKS = 3
+KINDS = (
+    events.TaskAdded, events.TaskAmended, events.TaskQueued, events.TaskStarted, events.TaskReported,
+    events.TaskPassed, events.CheckStarted, events.CheckFinished, events.ReviewOpened, events.VerdictGiven,
+    events.ReviewVoided, events.TaskEnded, DaemonStarted, DaemonStopped,
+)  # fmt: skip
+
+Report = dict[str, Any]
+
+
+def task_reports(log: Log, state: State, daemon_alive: bool = True) -> list[Report]:
+    """One report for each task as of `state.seq`, oldest first. `blank` shows its keys.
+
+    A check run with no outcome is `running`, or `incomplete` once its task has ended or its daemon is gone.
+    """
+    reports: dict[str, Report] = {}
+    running: Report = {}  # A pair runs one check at a time.
+    for record in log.select(*KINDS, through=state.seq):
+        event = record.event
+        if isinstance(event, events.TaskAdded):
+            reports[event.task] = blank(event, record.at)
+        elif isinstance(event, DaemonStarted | DaemonStopped):
+            running = {}
+        elif report := reports.get(event.task):
+            take_in(report, record)
+            if isinstance(event, events.CheckStarted):
+                running = report["checkRuns"][-1]
+    for task in state.tasks.values():
+        report = reports[task.id]
+        report |= {"step": task.step, "state": task.step, "parked": task.parked or None, "stepSince": task.since}
+        runs = report["checkRuns"]
+        if daemon_alive and runs and runs[-1] is running and running["outcome"] == "incomplete":
+            running["outcome"] = "running"
+    return list(reports.values())
+
+
+def blank(event: events.TaskAdded, at: float) -> Report:
+    """`state` is the step of an open task, and the outcome of one that has ended."""
+    return {
+        "id": event.task,
+        "title": event.title,
+        "by": event.by,
+        "origin": event.origin or None,
+        "state": "draft",
+        "step": None,
+        "outcome": None,
+        "parked": None,
+        "builder": None,
+        "reviewer": None,
+        "base": None,
+        "tree": None,  # The hash of the files that the last review saw.
+        "round": 0,
+        "criteria": [{**msgspec.to_builtins(c), "passed": None, "note": ""} for c in event.criteria],
+        "findings": [],
+        "summary": "",
+        "checks": msgspec.to_builtins(list(event.checks)),
+        "checkRuns": [],
+        "verdicts": [],
+        "addedAt": at,
+        "startedAt": None,
+        "stepSince": None,
+        "endedAt": None,
+    }
+
+
+def take_in(report: Report, record: Record) -> None:
+    match event := record.event:
+        case events.TaskAmended():
+            report["checks"] = msgspec.to_builtins(list(event.checks))
+        case events.TaskQueued() | events.TaskPassed() if event.builder:
+            report |= roles(event.builder)
+        case events.TaskStarted():
+            report |= {**roles(event.builder), "base": event.base, "startedAt": record.at}
+        case events.TaskReported():
+            report["summary"] = event.summary
+        case events.CheckStarted():
+            run = {"label": event.label, "at": record.at, "inputHash": event.input_hash, "tree": event.tree}
+            report["checkRuns"].append(run | {"outcome": "incomplete", "exitCode": None, "seconds": None, "output": ""})
+        case events.CheckFinished() if report["checkRuns"]:
+            end = {"outcome": event.outcome, "exitCode": event.exit_code, "seconds": event.seconds}
+            report["checkRuns"][-1] |= {**end, "output": event.output}
+        case events.ReviewOpened():
+            report |= {"round": report["round"] + 1, "tree": event.tree}
+        case events.VerdictGiven():
+            take_verdict(report, event, record.at)
+        case events.ReviewVoided():
+            take_verdict(report, events.VerdictGiven(event.task, event.reviewer, "voided"), record.at)
+            report |= roles(event.reviewer)
+        case events.TaskEnded():
+            report |= {"state": event.outcome, "outcome": event.outcome, "endedAt": record.at}
+
+
+def roles(builder: str) -> Report:
+    return {"builder": builder, "reviewer": other(builder)}
+
+
+def take_verdict(report: Report, event: events.VerdictGiven, at: float) -> None:
+    results, findings = msgspec.to_builtins(list(event.results)), msgspec.to_builtins(list(event.findings))
+    report["verdicts"].append({
+        "round": report["round"], "at": at, "reviewer": event.reviewer, "verdict": event.verdict,
+        "summary": event.summary, "results": results, "findings": findings,
+    })  # fmt: skip
+    if results:
+        report["findings"] = findings
+        by_id = {result["id"]: result for result in results}
+        for criterion in report["criteria"]:
+            criterion |= by_id.get(criterion["id"], {})
+
+
+def seconds_left(report: Report, reports: list[Report], now: float) -> float | None:
+    """The median of what was left to the approved tasks that ran this long. None with too few to go by."""
+    spans = [done["endedAt"] - done["startedAt"] for done in reports if done["outcome"] == "approved"]
+    if report["outcome"] or len(spans) < ESTIMATE_TASKS:
+        return None
+    elapsed = now - (report["startedAt"] or now)
+    left = [span - elapsed for span in spans if span > elapsed]
+    return statistics.median(left) if left else None

@@ -1,0 +1,29 @@
+"""`abg answer`."""
+
+from typing import Annotated
+
+import typer
+
+from bridge import lifecycle
+from cli import commands, output, selection
+from cli.commands.send import read_text
+from cli.options import Json
+from protocol import control
+
+PANEL = commands.TASKS
+
+
+def command(
+    question: Annotated[str, typer.Argument(metavar="ID")],
+    words: Annotated[list[str], typer.Argument(metavar="TEXT", help="The answer, or - for standard input.")],
+    as_json: Json = False,
+) -> None:
+    """Answer an agent's question.
+
+    Example: `abg answer a2 "Use PostgreSQL"`
+    """
+    message = lifecycle.ask(selection.existing_pair(), control.Answer(question, read_text(" ".join(words))))
+    if as_json:
+        output.emit_json({"ok": True, "id": question, "message": message})
+    else:
+        output.say(f"Answered {question}.")

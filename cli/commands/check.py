@@ -1,0 +1,78 @@
+"""`abg check`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+import typer
+
+from bridge import lifecycle
+from bridge.replay import replay
+from cli import commands, output, selection, task_input
+from cli.options import Json
+from protocol import control
+from protocol.errors import Refused
+from protocol.events.tasks import Check
+from store.reader import Log
+
+PANEL = commands.TASKS
+# No check that a review waits for takes longer than a day.
+LONGEST_SECONDS = 86400
+app = typer.Typer(help="Commands that must pass before a task is reviewed.")
+
+
+class Lane(StrEnum):
+    static = "static"
+    behavior = "behavior"
+
+
+@app.command()
+def add(
+    label: Annotated[str, typer.Argument(metavar="LABEL")],
+    command: Annotated[str, typer.Argument(metavar="COMMAND", help="A shell line, in quotes.")],
+    lane: Annotated[Lane, typer.Option(help="Static checks run first.")] = Lane.behavior,
+    timeout: Annotated[float, typer.Option(metavar="S", help="Stop it after this many seconds.")] = 600,
+    unsandboxed: task_input.Unsandboxed = False,
+    as_json: Json = False,
+) -> None:
+    """Register a check for the tasks that start from now on, or replace the one with this label.
+
+    Example: `abg check add lint 'ruff check .' --lane static`
+    """
+    if not 0 < timeout <= LONGEST_SECONDS:
+        raise Refused("bad_check", f"--timeout needs a number of seconds above 0 and up to {LONGEST_SECONDS}.")
+    check = task_input.checked(Check(label, command, lane.value, timeout, unsandboxed))
+    lifecycle.ask(selection.pair(), control.AddCheck(check))
+    if as_json:
+        output.emit_json({"ok": True, "check": msgspec.to_builtins(check)})
+    else:
+        output.say(describe(check))
+
+
+def describe(check: Check) -> str:
+    place = "UNSANDBOXED" if check.unsandboxed else "sandboxed"
+    return f"{check.label} ({check.lane}, {check.timeout_seconds:g} s, {place}): {output.one_line(check.command)}"
+
+
+@app.command("list")
+def list_(as_json: Json = False) -> None:
+    """List the registered checks."""
+    pair = selection.pair()
+    with Log(pair.log) as log:
+        checks = list(replay(log).checks.values())
+    if as_json:
+        output.emit_json({"ok": True, "checks": msgspec.to_builtins(checks)})
+    elif checks:
+        output.say("\n".join(map(describe, checks)))
+    else:
+        output.note(f"No checks yet: `{pair.command('check add LABEL COMMAND')}` registers one.")
+
+
+@app.command()
+def rm(label: Annotated[str, typer.Argument(metavar="LABEL")], as_json: Json = False) -> None:
+    """Remove a check. Tasks that have started keep it."""
+    lifecycle.ask(selection.existing_pair(), control.RemoveCheck(label))
+    if as_json:
+        output.emit_json({"ok": True, "label": label})
+    else:
+        output.say(f"Removed {label}.")

@@ -1,0 +1,157 @@
+"""`abg task`."""
+
+import time
+from typing import Annotated
+
+import msgspec
+import typer
+
+from bridge import client, lifecycle
+from bridge.core.state import CLAUDE, State
+from bridge.replay import replay
+from bridge.views import status
+from bridge.views.tasks import Report, seconds_left, task_reports
+from bridge.work import tree
+from cli import commands, output, selection, task_input, task_view
+from cli.options import Json
+from cli.task_input import Checks, Rounds, To, Tokens, Turns, Unsandboxed
+from protocol import control
+from protocol.errors import Refused
+from protocol.events.tasks import Limits
+from store.pairs import Pair
+from store.reader import Log
+
+PANEL = commands.TASKS
+app = typer.Typer(help="Work that one agent builds and the other reviews.")
+Id = Annotated[str, typer.Argument(metavar="ID")]
+
+
+@app.command()
+def add(
+    source: Annotated[str, typer.Argument(metavar="FILE", help="A Markdown spec, its text, or - for standard input.")],
+    to: To = None,
+    check: Checks = None,
+    unsandboxed: Unsandboxed = False,
+    tokens: Tokens = None,
+    turns: Turns = None,
+    rounds: Rounds = None,
+    as_json: Json = False,
+) -> None:
+    """Record a task. With --to, start it too.
+
+    Example: `abg task add spec.md --to codex`
+    """
+    (text, spec), checks, pair = task_input.read(source), task_input.parse_checks(check), selection.pair()
+    lifecycle.start(pair)
+    task = task_input.record(pair, text, spec, checks, unsandboxed, Limits(tokens, turns, rounds))
+    if to:
+        lifecycle.ask(pair, control.StartTask(task, to.value, unsandboxed=unsandboxed))
+    if as_json:
+        added = {"id": task, "title": spec.title, "criteria": msgspec.to_builtins(spec.criteria)}
+        output.emit_json({"ok": True, "task": added, "warnings": spec.warnings})
+        return
+    output.say(f"Task {task}: {output.one_line(spec.title)}")
+    for criterion in spec.criteria:
+        output.say(f"  {criterion.id}  {output.one_line(criterion.text)}")
+    for warning in spec.warnings:
+        output.note(f"abg: {warning}")
+    output.note(started(pair, task) if to else f"Recorded. `{pair.command(f'run {task}')}` has it built and reviewed.")
+
+
+@app.command()
+def start(
+    task: Id,
+    to: To = None,
+    check: Checks = None,
+    unsandboxed: Unsandboxed = False,
+    tokens: Tokens = None,
+    turns: Turns = None,
+    rounds: Rounds = None,
+    as_json: Json = False,
+) -> None:
+    """Start a recorded task in the agents' terminals, or change the limits of one that has begun.
+
+    Example: `abg task start t1 --to claude`
+    """
+    checks, pair = task_input.parse_checks(check), selection.existing_pair()
+    lifecycle.start(pair)
+    lifecycle.ask(pair, control.StartTask(task, to or "", checks, unsandboxed, Limits(tokens, turns, rounds)))
+    if as_json:
+        output.emit_json({"ok": True, "id": task})
+    else:
+        output.say(started(pair, task))
+
+
+def started(pair: Pair, task: str) -> str:
+    with Log(pair.log) as log:
+        state = replay(log)
+    words = f"Task {task} is under way."
+    if state.active_task not in ("", task):
+        words = f"Task {task} starts when {state.active_task} has ended."
+    if not state.agents[CLAUDE].attached:
+        words += f" It needs Claude: run `{pair.command('claude')}`, or `{pair.command(f'run {task}')}`."
+    return words
+
+
+def read_reports(pair: Pair) -> tuple[State, list[Report]]:
+    with Log(pair.log) as log:
+        state = replay(log)
+        return state, task_reports(log, state, daemon_alive=client.daemon_pid(pair) is not None)
+
+
+@app.command("list")
+def list_(as_json: Json = False) -> None:
+    """List the tasks, oldest first."""
+    _, reports = read_reports(pair := selection.pair())
+    if as_json:
+        output.emit_json({"ok": True, "tasks": reports})
+    elif reports:
+        output.say("\n".join(task_view.listing(reports)))
+    else:
+        output.note(f"No tasks yet: `{pair.command('task add FILE')}` records one.")
+
+
+@app.command()
+def show(task: Id, as_json: Json = False) -> None:
+    """Show a task's criteria, findings, checks and reviews.
+
+    Example: `abg task show t1`
+    """
+    state, reports = read_reports(pair := selection.pair())
+    report = next((report for report in reports if report["id"] == task), None)
+    if report is None:
+        raise Refused("unknown_task", f"There is no task {task!r}: `{pair.command('task list')}` shows their ids.")
+    left, holds = seconds_left(report, reports, time.time()), approval_holds(pair, report)
+    ours = {concern.id for concern in (*state.holds.values(), *state.attention.values()) if concern.task == task}
+    waiting = [entry for entry in status.attention(pair, state) if entry["id"] in ours]
+    if as_json:
+        more = {"secondsLeft": left, "approvalHolds": holds, "attention": waiting}
+        output.emit_json({"ok": True, "task": report | more})
+        return
+    lines = [*task_view.summary(report), *task_view.history(report), *task_view.waiting(waiting)]
+    if holds is False:
+        lines += ["", "The files have changed since the approval, which no longer matches them."]
+    if left is not None:
+        lines += ["", f"About {output.span(left)} left, going by the tasks that were approved."]
+    output.say("\n".join(lines))
+
+
+def approval_holds(pair: Pair, report: Report) -> bool | None:
+    """None with no approval, or with files that cannot be read."""
+    try:
+        return tree.tree_hash(pair.cwd) == report["tree"] if report["outcome"] == "approved" else None
+    except tree.TreeError:
+        return None
+
+
+@app.command()
+def cancel(task: Id, as_json: Json = False) -> None:
+    """End a task. The files stay as they are.
+
+    Example: `abg task cancel t1`
+    """
+    lifecycle.ask(selection.existing_pair(), control.CancelTask(task))
+    if as_json:
+        output.emit_json({"ok": True, "id": task, "state": "cancelled"})
+    else:
+        output.say(f"Cancelled {task}.")

@@ -1,0 +1,86 @@
+"""What a run says as it goes: one line for each event that the person would want to know of."""
+
+import time
+
+from bridge.core.state import BRIDGE, Concern, State, title
+from bridge.views.status import remedy
+from cli import output
+from protocol.events import attention, mail, process, resumes, tasks
+from protocol.events.base import Record
+from store.pairs import Pair
+
+# An agent's words are cut to about two lines. `abg history` has them whole.
+EXCERPT_CHARACTERS = 160
+STEPS = {"build": "builds", "fix": "fixes", "review": "reviews", "rereview": "reviews the fix of"}
+
+
+class Progress:
+    def __init__(self, pair: Pair) -> None:
+        self.pair = pair
+        self.shown: set[str] = set()
+
+    def tell(self, text: str) -> None:
+        output.note(f"{output.clock(time.time())}  {output.one_line(text)}")
+
+    def show(self, record: Record, state: State) -> None:
+        if text := narrate(record.event, state):
+            self.tell(text)
+        # From the state, so that what was waiting before the run began is shown too.
+        for concern in (*state.holds.values(), *state.attention.values()):
+            if concern.id not in self.shown:
+                self.shown.add(concern.id)
+                self.show_concern(concern)
+
+    def show_concern(self, concern: Concern) -> None:
+        asker = f"{title(concern.agent)} asks: " if concern.kind == "question" else ""
+        if concern.kind == "allowance_warning":
+            self.tell(concern.text)
+            return
+        self.tell(f"FOR YOU: {asker}{concern.text}")
+        command = remedy(self.pair, concern)
+        refusal = f"  # or deny {concern.id}" if concern.kind == "permission" and concern.subject else ""
+        output.note(f"          $ {command}{refusal}")
+
+
+def excerpt(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= EXCERPT_CHARACTERS else f"{line[: EXCERPT_CHARACTERS - 1]}…"
+
+
+def narrate(event: object, state: State) -> str:
+    match event:
+        case tasks.RunStarted() if state.active_task not in ("", event.task):
+            return f"Task {event.task} waits for {state.active_task} to end."
+        case tasks.RunStarted():
+            pauses = (f"{title(name)} is paused for quota." for name, agent in state.agents.items() if agent.pause)
+            return " ".join(pauses)
+        case tasks.TaskAdded() if event.origin:
+            return f"{title(event.by)} adds the follow-up {event.task}: {event.title}"
+        case mail.MessageQueued(kind="task"):
+            nudged = state.task and state.task.nudged
+            return f"{title(event.to)} {'is reminded of' if nudged else STEPS[event.step]} {event.task}."
+        case mail.MessageQueued() if event.sender != BRIDGE and event.urgency != "filtered":
+            return f"{title(event.sender) if event.sender in state.agents else 'You'}: {excerpt(event.text)}"
+        case tasks.TaskReported():
+            return f"{title(event.agent)} reports {event.task} done. {excerpt(event.summary)}"
+        case tasks.CheckStarted():
+            return f"Check {event.label} runs."
+        case tasks.CheckFinished():
+            return f"Check {event.label}: {event.outcome}, after {output.span(event.seconds)}."
+        case tasks.VerdictGiven():
+            return f"{title(event.reviewer)}'s verdict: {event.verdict.replace('_', ' ')}. {excerpt(event.summary)}"
+        case tasks.ReviewVoided():
+            return f"The files changed during {title(event.reviewer)}'s review, so they are checked and reviewed again."
+        case tasks.TaskPassed():
+            return f"Task {event.task} passes to {title(event.builder)}."
+        case tasks.TaskEnded():
+            return f"Task {event.task} is {event.outcome}."
+        case attention.AttentionCleared() if event.how != "settled":
+            return f"You {event.how} {event.id}."
+        case resumes.PauseBegan():
+            return f"{title(event.agent)} pauses, and the run goes on by itself afterwards. {event.reason}"
+        case resumes.PauseEnded():
+            return f"{title(event.agent)}'s pause is over."
+        case process.DaemonStarted():
+            return "The daemon has started again, and carries on from its log."
+    return ""

@@ -1,0 +1,79 @@
+"""What the person gives for a task: a spec, checks and limits."""
+
+import os
+import re
+import sys
+from typing import Annotated
+
+import typer
+
+from bridge import lifecycle
+from bridge.work.spec import SPEC_BYTES, Spec, parse_spec, read_spec
+from cli.options import AgentName
+from protocol import control
+from protocol.errors import Refused
+from protocol.events.tasks import Check, Limits
+from store.pairs import Pair
+
+LABEL = r"[\w.-]{1,64}"
+# One word that ends like a document or has a slash was meant as a file, however it is misspelt.
+FILE_NAME = r"\S*(\.(md|markdown|txt|rst)|/[!-~]*)"
+# The same bound as the settings have.
+LARGEST_LIMIT = 10**12
+
+To = Annotated[AgentName | None, typer.Option(metavar="AGENT", help="The builder: claude or codex.")]
+Checks = Annotated[
+    list[str] | None,
+    typer.Option("--check", metavar="LABEL:COMMAND", help="A check for this task, beside the registered ones."),
+]
+Unsandboxed = Annotated[bool, typer.Option("--unsandboxed", help="Run checks with all your rights.")]
+Tokens = Annotated[int | None, typer.Option(min=0, max=LARGEST_LIMIT, metavar="N", help="Allow this many tokens.")]
+Turns = Annotated[int | None, typer.Option(min=0, max=LARGEST_LIMIT, metavar="N", help="Allow this many turns.")]
+Rounds = Annotated[int | None, typer.Option(min=1, max=1000, metavar="N", help="Ask you after this many reviews.")]
+
+
+def read(source: str) -> tuple[str, Spec]:
+    """The text and the meaning of a spec, from a file, from `-`, or given as it is."""
+    if source == "-":
+        data = sys.stdin.buffer.read(SPEC_BYTES + 1)
+    elif os.path.isfile(source) or re.fullmatch(FILE_NAME, source, re.IGNORECASE) or os.path.isdir(source):
+        try:
+            with open(source, "rb") as file:
+                data = file.read(SPEC_BYTES + 1)
+        except OSError as error:
+            raise Refused("bad_spec", f"Cannot read the spec {source}: {error.strerror}. Check the path.") from None
+    else:
+        data = os.fsencode(source)
+    text = read_spec(data)
+    return text, parse_spec(text)
+
+
+def checked(check: Check) -> Check:
+    if not re.fullmatch(LABEL, check.label):
+        raise Refused("bad_check", f"{check.label!r} cannot label a check: use 1 to 64 letters, digits, . - or _.")
+    if not check.command.strip():
+        raise Refused("bad_check", f"Check {check.label} has no command: give one, such as 'pytest -q'.")
+    if re.search("[\ud800-\udfff]", check.command):
+        raise Refused("bad_check", f"The command of check {check.label} is not UTF-8: put it in a script.")
+    return check
+
+
+def parse_checks(given: list[str] | None) -> tuple[Check, ...]:
+    """From `LABEL:COMMAND`, or from a bare command, which its first word labels."""
+    checks: dict[str, Check] = {}
+    for words in given or ():
+        if labelled := re.fullmatch(rf"({LABEL}):(.*)", words, re.DOTALL):
+            check = Check(labelled[1], labelled[2].strip())
+        else:
+            check = Check(next(iter(re.findall(r"\w[\w.-]{0,63}", words)), "check"), words)
+        if checks.setdefault(check.label, checked(check)) != check:
+            raise Refused("bad_check", f"Two checks are labelled {check.label}: give each its own, as LABEL:COMMAND.")
+    return tuple(checks.values())
+
+
+def record(pair: Pair, text: str, spec: Spec, checks: tuple[Check, ...], unsandboxed: bool, limits: Limits) -> str:
+    """Add a draft, and return its id. The key makes a retry through a crash of the daemon safe."""
+    request = control.AddTask(
+        spec.title, text, spec.criteria, None, checks, unsandboxed=unsandboxed, limits=limits, key=os.urandom(12).hex()
+    )
+    return str(lifecycle.ask(pair, request)["task"])
