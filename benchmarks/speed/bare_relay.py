@@ -5,6 +5,7 @@ with one synced SQLite insert per message.
 """
 
 import asyncio
+import contextlib
 import os
 import sqlite3
 import sys
@@ -13,6 +14,7 @@ from typing import Any
 import msgspec
 from websockets.asyncio.client import ClientConnection, unix_connect
 from websockets.asyncio.server import ServerConnection, unix_serve
+from websockets.exceptions import ConnectionClosed
 
 encode, decode = msgspec.json.encode, msgspec.json.decode
 
@@ -46,9 +48,8 @@ async def back(directory: str) -> None:
                 db.execute("INSERT INTO messages VALUES (?)", (text,))
                 await front.send(encode({"method": "notifications/claude/channel", "params": {"content": text}}))
 
-    async def serve(front: ServerConnection) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(to_claude(front))
+    async def to_codex(front: ServerConnection) -> None:
+        with contextlib.suppress(ConnectionClosed):
             async for data in front:
                 call = decode(data)
                 if text := call["params"].get("arguments", {}).get("text"):
@@ -56,7 +57,10 @@ async def back(directory: str) -> None:
                     params = {"threadId": thread, "input": [{"type": "text", "text": text}]}
                     await codex.send(encode({"id": 1, "method": "turn/start", "params": params}), text=True)
                 await front.send(encode({"id": call.get("id"), "result": {"content": [{"text": "No unread"}]}}))
-            os._exit(0)
+        os._exit(0)
+
+    async def serve(front: ServerConnection) -> None:
+        await asyncio.gather(to_claude(front), to_codex(front))
 
     async with unix_serve(serve, f"{directory}/bare.sock", compression=None, ping_interval=None):
         await asyncio.Future()
@@ -74,7 +78,6 @@ async def front(directory: str) -> None:
         tasks.create_task(to_claude())
         async for line in lines:
             await link.send(line)
-        await link.close()
         os._exit(0)
 
 
