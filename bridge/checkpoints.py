@@ -11,10 +11,12 @@ SLACK_SECONDS = 0.02
 
 
 def written_in_turn(project: str, agent: Agent, thread: str) -> str:
-    """What `.agent/checkpoint.md` holds, if this paused agent's running turn wrote it. A stale one is never cited."""
-    turn = agent.turns.get(thread)
-    if turn is None or agent.pause is None:
+    """What `.agent/checkpoint.md` holds, if it was written in this pause and its turn. A stale one is never cited."""
+    turn, pause = agent.turns.get(thread), agent.pause
+    if turn is None or pause is None:
         return ""
+    # Both agents write this one file. A turn that we asked to write it may have begun before we learnt of it.
+    since = pause.since if pause.stopped or turn.seq < pause.seq else turn.started_at
     try:
         # The agent names this file's content, but must not make us read another file, or block.
         descriptor = os.open(
@@ -22,10 +24,7 @@ def written_in_turn(project: str, agent: Agent, thread: str) -> str:
         )
         with open(descriptor, "rb") as file:
             status = os.fstat(descriptor)
-            if (
-                not stat.S_ISREG(status.st_mode)
-                or status.st_mtime < min(turn.started_at, agent.pause.since) - SLACK_SECONDS
-            ):
+            if not stat.S_ISREG(status.st_mode) or status.st_mtime < since - SLACK_SECONDS:
                 return ""
             text = file.read(CHECKPOINT_BYTES).decode(errors="replace")
     except OSError:

@@ -9,11 +9,12 @@ from rich.text import Text
 
 import protocol.events.budget as events
 from bridge.budget import queries, text
-from bridge.budget.ledger import AGENTS, Ledger
+from bridge.budget.ledger import AGENTS, EVENTS, Ledger
 from bridge.budget.lines import Standing
 from bridge.budget.units import half_up, local_time, moment, percent, span, window_label
 from bridge.budget.usage import usage
 from bridge.budget.view import reviewed
+from protocol.events import resumes
 from protocol.events.base import Record
 from protocol.quota import FIVE_HOUR, WEEKLY
 from protocol.settings import BudgetSettings
@@ -27,6 +28,16 @@ _RELEASES = {
     "limit-over": "the limit is over",
     "disabled": "budget coordination was turned off",
 }
+_UNTOLD = (events.QuotaRead, events.ResumeExpected, events.Fingerprinted)  # figures, or only bookkeeping
+DECISIONS = (
+    *(kind for kind in EVENTS if kind not in _UNTOLD),
+    events.Directed,
+    resumes.CheckpointSaved,
+    resumes.GuardRecordFound,
+    resumes.ResumeClaimed,
+    resumes.ResumeDegraded,
+    resumes.ResumeTombstoned,
+)
 
 
 def overview(ledger: Ledger, now: float) -> RenderableType:
@@ -173,11 +184,9 @@ def _told(event: object, now: float) -> str:
         case events.LimitPassed():
             return f"{who} completed a turn after its limit"
         case events.ResetSeen():
-            return f"{who} saw its limit reset"
+            return f"{who} went on after its reset"
         case events.Recovered():
             return f"{who} recovered: {_RELEASES[event.how]}"
-        case events.ResumeExpected():
-            return f"resume expected at {local_time(event.epoch, now)}" if event.epoch else "no resume expected"
         case events.AdmissionClosed():
             return f"{who}'s admission closed: {event.reason}"
         case events.AdmissionOpened():
@@ -186,8 +195,16 @@ def _told(event: object, now: float) -> str:
             return f"the person overrode the budget until {local_time(event.until, now)}"
         case events.Directed():
             return f"Claude was advised: {event.name}"
-        case events.Fingerprinted():
-            return f"{event.topic} episode {'began' if event.fingerprint else 'ended'}"
+        case resumes.CheckpointSaved():
+            return f"{who} wrote a checkpoint"
+        case resumes.GuardRecordFound():
+            return f"{who} was stopped by agent-quota-guard"
+        case resumes.ResumeClaimed():
+            return f"{who} is to resume {'; '.join(event.work)}"
+        case resumes.ResumeDegraded():
+            return f"{who} did not acknowledge its resume"
+        case resumes.ResumeTombstoned():
+            return f"{who}'s resume is settled: {event.outcome}"
         case events.Configured():
             return "settings loaded" + (f"; {event.broken}" if event.broken else "")
     return f"{who} {type(event).__name__}".strip()

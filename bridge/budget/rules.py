@@ -24,6 +24,7 @@ __all__ = [
     "advise",
     "next_review",
     "review",
+    "skip_grace",
     "take_limit",
     "take_probe_failure",
     "take_reading",
@@ -113,6 +114,14 @@ def take_reset(ledger: Ledger, agent: str, now: float) -> Iterator[Event]:
     if ledger.sides[agent].pause:
         yield events.ResetSeen(agent)
         yield from review(ledger, now)
+
+
+def skip_grace(ledger: Ledger, agent: str, now: float) -> Iterator[Event]:
+    """Someone tries the agent now. If its windows have reset, that is the trial which the grace would wait for."""
+    yield from review(ledger, now)
+    hold = ledger.sides[agent].pause
+    if hold and not limit_stands(ledger, agent, now) and max(hold.resets.values(), default=0) <= now:
+        yield from take_reset(ledger, agent, now)
 
 
 def review(ledger: Ledger, now: float) -> Iterator[Event]:

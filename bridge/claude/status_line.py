@@ -3,6 +3,8 @@
 import os
 import sys
 import time
+from contextlib import suppress
+from signal import SIGPIPE
 
 from bridge import client
 from protocol.errors import Refused
@@ -10,21 +12,24 @@ from protocol.framing import decode_frame
 from store.pairs import Pair
 
 OWN_COMMAND = "AGENTBRIDGE_OWN_STATUS_LINE"
+# A frozen daemon must not hold up the line.
 GLANCE_SECONDS = 0.3
 
 
 def main(pair: Pair | None) -> int:
-    data = sys.stdin.buffer.read()
-    own = start_own(command, data) if (command := os.environ.get(OWN_COMMAND)) else None
-    try:
-        if pair:
+    """Whatever goes wrong, it shows no error: the line is redrawn all the time, under the person's eyes."""
+    data, own = sys.stdin.buffer.read(), None
+    if command := os.environ.get(OWN_COMMAND):
+        with suppress(OSError):
+            own = start_own(command, data)
+    if pair:
+        with suppress(Exception):
             record(pair, data)
-            if own is None:
-                print(glance(pair))
-    except Exception:
-        pass
     if own is not None:
         os.waitpid(own, 0)
+    elif pair:
+        with suppress(Exception):
+            os.write(1, f"{glance(pair)}\n".encode())
     return 0
 
 
@@ -32,15 +37,17 @@ def start_own(command: str, data: bytes) -> int:
     """It writes straight to Claude Code, so that nothing of ours comes before its output."""
     their_input, our_output = os.pipe()
     shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+    environ = {name: value for name, value in os.environ.items() if name != OWN_COMMAND}
     pid = os.posix_spawn(
-        shell, [shell, "-c", command], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, their_input, 0)]
+        shell,
+        [shell, "-c", command],
+        environ,
+        file_actions=[(os.POSIX_SPAWN_DUP2, their_input, 0)],
+        setsigdef=[SIGPIPE],  # Python ignores it, and a pipeline such as `… | head -1` would then complain.
     )
     os.close(their_input)
-    try:
-        with open(our_output, "wb") as pipe:
-            pipe.write(data)
-    except BrokenPipeError:
-        pass  # It needs no input.
+    with suppress(BrokenPipeError), open(our_output, "wb") as pipe:  # It may need no input.
+        pipe.write(data)
     return pid
 
 

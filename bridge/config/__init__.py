@@ -1,7 +1,7 @@
 """Settings, from the user-level file, then the project's file, then variables."""
 
 from bridge.config.files import Loaded, alert_command, config_paths, desktop_alerts, load, user_config_path
-from bridge.config.keys import default_config, overrides_from
+from bridge.config.keys import default_config, loggable, overrides_from
 
 __all__ = [
     "Loaded",
@@ -10,6 +10,7 @@ __all__ = [
     "default_config",
     "desktop_alerts",
     "load",
+    "loggable",
     "overrides_from",
     "user_config_path",
 ]

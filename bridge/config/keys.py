@@ -152,7 +152,12 @@ ALERT_DESKTOP = Key("alerts.desktop", "", "ALERT_DESKTOP", Flag(), personal=True
 
 def overrides_from(environ: Mapping[str, str]) -> dict[str, str]:
     """The variables that are settings. An empty one counts as unset."""
-    return {name: environ[name] for key in KEYS if (name := key.variable) and environ.get(name, "").strip()}
+    keys = (*KEYS, ALERT_COMMAND, ALERT_DESKTOP)
+    return {name: environ[name] for key in keys if (name := key.variable) and environ.get(name, "").strip()}
+
+
+def loggable(overrides: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in overrides.items() if name != ALERT_COMMAND.variable}
 
 
 def default_config() -> dict[str, Any]:

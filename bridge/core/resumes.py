@@ -3,12 +3,15 @@
 from bridge.budget import queries, rules
 from bridge.core import attention
 from bridge.core.commands import SettleResume
-from bridge.core.pauses import unfinished_work
-from bridge.core.state import CLAUDE, Resume, State, title
+from bridge.core.pauses import retract, unfinished_work
+from bridge.core.state import CLAUDE, Pause, Resume, State, title
 from bridge.core.steps import Steps, elapsed, notice, withdraw
 from protocol.events import resumes as events
 from protocol.events.mail import MessageQueued
 from protocol.events.turns import AskSettled
+
+# The outcomes after which nothing takes up the work of a cut turn, and what its sender is told.
+LOST = {"cancelled": "the person cancelled its resume", "failed": "it refused its resume"}
 
 
 def review(state: State, now: float) -> Steps:
@@ -20,34 +23,60 @@ def review(state: State, now: float) -> Steps:
 
 
 def end_pause(state: State, name: str, now: float, patient: bool = True) -> Steps:
-    """Once the gate is open, close the pause and claim the resume that it owes."""
+    """Once the gate is open, close the pause and claim the resume that it owes.
+
+    Not `patient`, it waits out no grace after a reset: the agent is being put to work right now.
+    """
     agent = state.agents[name]
-    pause = agent.pause
-    if pause is None or queries.is_paused(state.ledger, name, now):
+    if (pause := agent.pause) is None:
         return
-    # Claude Code's terminal may resume by itself after a limit error, and must not be resumed twice.
-    if (
-        patient
-        and pause.limited
-        and name == CLAUDE
-        and not agent.headless
-        and not queries.overridden(state.ledger, now)
-    ):
+    if not patient:
+        yield from rules.skip_grace(state.ledger, name, now)
+    if queries.is_paused(state.ledger, name, now):
+        return
+    if agent.route == "turns" and any(sent in agent.unread for sent in pause.messages.values()):
+        return  # It cannot be taken back, and what is owed depends on whether it arrived.
+    if patient and may_resume_itself(state, name, pause, now):
         grace = state.settings.budget.reset_grace_seconds
         if not (yield from elapsed(pause.recovered_at or pause.since, grace, now)):
             return
+    work = unfinished_work(state, name)
     for message_id in pause.messages.values():
         yield from withdraw(state, name, message_id, "the pause is over")
-    work = unfinished_work(state, name)
     yield events.PauseEnded(name)
-    if agent.resume and agent.resume.degraded_at is not None:
+    yield from claim(state, name, pause, work)
+    if pause.announced and name != CLAUDE:
+        never_told = yield from retract(state, ("budget_pause",), "the pause is over")
+        if not never_told and not agent.refused:
+            text = f"{title(name)}'s pause is over" + (", and it resumes its work." if work else ".")
+            yield notice(state, CLAUDE, "budget_resume", text, urgency="quiet")
+
+
+def may_resume_itself(state: State, name: str, pause: Pause, now: float) -> bool:
+    """Claude Code's terminal may, after a limit error, and must not be resumed twice."""
+    interactive = name == CLAUDE and not state.agents[name].headless
+    return interactive and pause.limited and not queries.overridden(state.ledger, now)
+
+
+def claim(state: State, name: str, pause: Pause, work: list[str]) -> Steps:
+    """One resume serves this pause and an earlier one whose resume never took."""
+    agent, checkpoint = state.agents[name], pause.checkpoint
+    if earlier := agent.resume:
+        if agent.route == "turns" and earlier.message in agent.unread:
+            return
+        work, checkpoint = list(dict.fromkeys([*earlier.work, *work])), checkpoint or earlier.checkpoint
         yield from tombstone(state, name, "superseded")
-    if work and not agent.resume:
+    if work:
         prefix = "system_budget_claude_recovered" if name == CLAUDE else "system_budget_resume"
-        yield events.ResumeClaimed(f"{prefix}_{state.salt}_{pause.seq}", name, tuple(work), pause.checkpoint)
-    if pause.announced and name != CLAUDE and not agent.refused:
-        text = f"{title(name)}'s pause is over" + (", and it resumes its work." if work else ".")
-        yield notice(state, CLAUDE, "budget_resume", text, urgency="quiet")
+        yield events.ResumeClaimed(f"{prefix}_{state.salt}_claim_{pause.seq}", name, tuple(work), checkpoint)
+
+
+def take_success(state: State, name: str, by_person: bool, now: float) -> Steps:
+    """A turn completed. If it was the person's, after Claude's limit error, they have gone on before us."""
+    pause = state.agents[name].pause
+    yield from rules.take_success(state.ledger, name, now)
+    if by_person and name == CLAUDE and pause and pause.limited:
+        yield from settle(state, SettleResume(name, "person"), now)
 
 
 def pursue(state: State, name: str, resume: Resume, now: float) -> Steps:
@@ -100,6 +129,8 @@ def settle(state: State, command: SettleResume, now: float) -> Steps:
             # The agent knows best that its window has reset.
             yield from rules.take_reset(state.ledger, command.agent, now)
         yield from end_pause(state, command.agent, now, patient=False)
+        if agent.pause:
+            return False
     if agent.resume is None or command.id not in ("", agent.resume.id):
         return False
     yield from tombstone(state, command.agent, command.outcome)
@@ -112,7 +143,9 @@ def tombstone(state: State, name: str, outcome: str) -> Steps:
         return
     yield events.ResumeTombstoned(resume.id, name, outcome, events.tombstone_key(resume.id))
     yield from withdraw(state, name, resume.message, "the resume is settled")
-    if outcome != "resumed" or name == CLAUDE:
+    if outcome in LOST:
+        yield from give_up_cut_asks(state, name, LOST[outcome], quietly=name == CLAUDE)
+    elif outcome != "superseded" and name == CLAUDE:
         yield from give_up_cut_asks(state, name, "", quietly=True)
 
 

@@ -7,7 +7,7 @@ import anyio
 
 from bridge.budget import queries
 from bridge.codex.adapter import CodexAdapter
-from bridge.core import commands
+from bridge.core import commands, pauses
 from bridge.core.state import AGENTS, CLAUDE, CODEX
 from bridge.daemon.engine import Engine
 from bridge.quota.account import Account
@@ -15,7 +15,7 @@ from bridge.quota.pending import pending_record
 from bridge.quota.probe import read_probe
 from protocol import control, quota
 from protocol.events.base import Record
-from protocol.events.budget import Configured, Directed, QuotaRead
+from protocol.events.budget import Configured, QuotaRead
 from protocol.events.process import Attached
 from protocol.events.resumes import GuardRecordFound, PauseBegan
 from protocol.events.turns import TurnEnded
@@ -32,6 +32,7 @@ class QuotaFeed:
         self.stamps: dict[str, object] = {}
         self.polled_at = 0.0
         self.next_poll_at = 0.0
+        self.polling = False
         self.poll_due, self.poll_done = anyio.Event(), anyio.Event()
         self.choose_accounts()
         engine.on_commit.append(self.act_on)
@@ -60,7 +61,7 @@ class QuotaFeed:
                     advise = True
                     # The status line shares its own readings, and a probe is each pair's to ask.
                     if event.reading != self.accounts[event.agent].latest():
-                        self.accounts[event.agent].publish(event.reading)
+                        self.accounts[event.agent].publish(event.reading, record.at)
                     self.schedule()
                 case TurnEnded():
                     advise |= queries.window_key(self.engine.state.ledger, record.at) is not None
@@ -70,16 +71,16 @@ class QuotaFeed:
                     self.poll_due.set()
                 case PauseBegan():
                     self.look_for_guard_records()
-                case Directed(name="underutilized"):
-                    self.accounts[CLAUDE].cooldown.take(
-                        record.at, self.engine.state.settings.budget.advice_cooldown_seconds
-                    )
+                    self.schedule()
         if advise:
             self.advise()
 
     def advise(self) -> None:
-        seconds = self.engine.state.settings.budget.advice_cooldown_seconds
-        self.engine.tell(commands.Advise(self.accounts[CLAUDE].cooldown.free(time.time(), seconds)))
+        """The cooldown is won first, since pairs that share a reading come to the same advice at the same time."""
+        state, now = self.engine.state, time.time()
+        seconds = state.settings.budget.advice_cooldown_seconds
+        won = pauses.needs_cooldown(state, now) and self.accounts[CLAUDE].cooldown.take(now, seconds)
+        self.engine.tell(commands.Advise(won))
 
     def look_for_guard_records(self) -> None:
         pair = self.engine.pair
@@ -105,13 +106,14 @@ class QuotaFeed:
         while True:
             await self.poll_due.wait()
             self.poll_due, self.polled_at, self.next_poll_at = anyio.Event(), time.time(), float("inf")
+            self.polling = True
             if self.engine.state.settings.budget.enabled:
                 self.look_for_guard_records()
                 await self.poll()
                 self.advise()
             self.schedule()
             self.poll_done.set()
-            self.poll_done = anyio.Event()
+            self.poll_done, self.polling = anyio.Event(), False
 
     async def poll(self) -> None:
         """Both agents' readings are taken in together, so that a pause is judged on both."""
@@ -139,6 +141,6 @@ class QuotaFeed:
     async def freshen(self) -> None:
         if time.time() - self.polled_at >= self.engine.state.settings.budget.fresh_ttl_seconds:
             self.poll_due.set()
-        if self.poll_due.is_set() or self.next_poll_at == float("inf"):
+        if self.poll_due.is_set() or self.polling:
             with anyio.move_on_after(REFRESH_SECONDS):
                 await self.poll_done.wait()

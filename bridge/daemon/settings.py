@@ -28,7 +28,7 @@ class SettingsWatcher:
             return
         state = self.engine.state
         loaded = config.load(self.engine.pair.cwd, self.overrides, state.settings)
-        event = Configured(loaded.settings, self.overrides, loaded.warnings, loaded.broken)
+        event = Configured(loaded.settings, config.loggable(self.overrides), loaded.warnings, loaded.broken)
         logged = Configured(state.settings, state.overrides, state.config_warnings, state.config_error)
         self.stamps = stamps
         if event != logged or not state.configured:

@@ -39,12 +39,15 @@ class Account:
         self._claims = os.path.join(directory, "claims.json")
         self.cooldown = Cooldown(os.path.join(directory, "advice-cooldown.json"))
 
-    def publish(self, reading: Reading) -> bool:
-        """Shares one of the agent's own readings. A probe's is not shared: each pair asks the probe."""
+    def publish(self, reading: Reading, now: float | None = None) -> bool:
+        """Shares one of the agent's own readings. A probe's is not shared: each pair asks the probe.
+
+        Give `now` with a reading that may be old, or a newer one would pass for a clock that went back.
+        """
 
         def add(shared: _Readings) -> bool:
             if not shared.reports.is_redraw(reading):
-                shared.reports.add(reading, reading.at)
+                shared.reports.add(reading, now or reading.at)
                 shared.faulty = reading if reading.dropped else None
             return True
 
@@ -79,9 +82,6 @@ class Account:
 class _LastAdvice(msgspec.Struct):
     at: float | None = None
 
-    def is_past(self, now: float, seconds: float) -> bool:
-        return self.at is None or not 0 <= now - self.at < seconds
-
 
 class Cooldown:
     """Lets one pair at a time give the advice that quota is going unused."""
@@ -89,12 +89,9 @@ class Cooldown:
     def __init__(self, path: str) -> None:
         self._path = path
 
-    def free(self, now: float, seconds: float) -> bool:
-        return _read(self._path, _LastAdvice).is_past(now, seconds)
-
     def take(self, now: float, seconds: float) -> bool:
         def enter(last: _LastAdvice) -> bool:
-            if won := last.is_past(now, seconds):
+            if won := last.at is None or not 0 <= now - last.at < seconds:
                 last.at = now
             return won
 

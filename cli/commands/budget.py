@@ -7,17 +7,21 @@ from typing import Annotated
 
 import typer
 
-from bridge.budget import ledger
+from bridge.budget.queries import overridden, paused_agents
 from bridge.budget.simulate import CaseError, simulate
+from bridge.budget.units import moment
+from bridge.budget.view import reviewed
 from bridge.replay import replay
 from cli import commands, output, queries, selection
 from cli.options import Json, parse_time
 from protocol.errors import Refused
+from protocol.events.base import Record
+from protocol.events.budget import QuotaRead
 from protocol.text_files import decode_text
 from store.reader import Log
 
 PANEL = commands.LOOK
-EXPLAINING_EVENTS = 15
+EXPLAINING_DECISIONS, EXPLAINING_READINGS = 12, 6  # with the arithmetic, about a screen and a half
 
 app = typer.Typer(invoke_without_command=True)
 
@@ -41,6 +45,8 @@ def show(
     if context.invoked_subcommand:
         return
     then = parse_time(at) if at else None
+    if as_json and explain:
+        raise Refused("usage", "--explain is for reading: leave out --json, or use `abg events` for the events.")
     if as_json:
         queries.print_budget(then)
         return
@@ -48,16 +54,32 @@ def show(
 
     from cli import budget_view
 
-    with Log(selection.existing_pair().log) as log:
+    pair = selection.existing_pair()
+    with Log(pair.log) as log:
         state, now = (replay(log), time.time()) if then is None else (replay(log, until=then), then)
-        records = list(islice(log.select(*ledger.EVENTS, through=state.seq, newest_first=True), EXPLAINING_EVENTS))
+        records = explaining_records(log, state.seq) if explain else []
     console = Console(highlight=False)
+    if then is not None:
+        output.say(f"As of {moment(then, time.time())}" + ("" if state.seq else ", before the pair's log began"))
     console.print(budget_view.overview(state.ledger, now))
     for hold in state.holds.values():
         if hold.kind == "pause":
-            output.say(f"{hold.text} `abg continue` lifts that.")
+            output.say(f"{hold.text} `{pair.command('continue')}` lifts that.")
+    if paused_agents(reviewed(state.ledger, now)) and then is None and not overridden(state.ledger, now):
+        output.say(f"`{pair.command('continue --override 30m')}` goes on regardless.")
     if explain:
-        console.print(budget_view.explanation(state.ledger, now, reversed(records)))
+        console.print(budget_view.explanation(state.ledger, now, records))
+    for problem in filter(None, (state.config_error, *state.config_warnings)):
+        output.note(f"Warning: {problem}")
+
+
+def explaining_records(log: Log, through: int) -> list[Record]:
+    """Readings are many, so they are counted apart: they must not crowd out the decision that they led to."""
+    from cli.budget_view import DECISIONS
+
+    decisions = islice(log.select(*DECISIONS, through=through, newest_first=True), EXPLAINING_DECISIONS)
+    readings = islice(log.select(QuotaRead, through=through, newest_first=True), EXPLAINING_READINGS)
+    return sorted([*decisions, *readings], key=lambda record: record.seq)
 
 
 @app.command("simulate")

@@ -61,7 +61,7 @@ class LimitPassed(Event, frozen=True, tag="budget.limit_passed"):
 
 
 class ResetSeen(Event, frozen=True, tag="budget.reset_seen"):
-    """The agent itself says that its limit has reset."""
+    """The agent resumed by itself, or the person typed after its reset: no grace is waited out."""
 
     agent: str
 

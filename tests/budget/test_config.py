@@ -117,7 +117,7 @@ def test_alert_variables_beat_the_users_file(files):
     assert not config.desktop_alerts(environ)
     environ |= {"AGENTBRIDGE_ALERT_COMMAND": "buzz", "AGENTBRIDGE_ALERT_DESKTOP": "1"}
     assert (config.alert_command(environ), config.desktop_alerts(environ)) == ("buzz", True)
-    assert config.overrides_from(environ) == {}
+    assert config.loggable(config.overrides_from(environ)) == {"AGENTBRIDGE_ALERT_DESKTOP": "1"}
 
 
 @pytest.mark.parametrize(

@@ -175,5 +175,5 @@ def test_one_pair_wins_a_claim_and_keeps_it(tmp_path, environ):
 def test_the_cooldown_is_shared_and_forgets_a_time_in_the_future(tmp_path, environ):
     one, two = (Account(str(tmp_path), "codex", environ).cooldown for _ in range(2))
     assert (one.take(START, 1800), two.take(START + 1, 1800)) == (True, False)
-    assert [two.free(START + t, 1800) for t in (1799, 1800, -1)] == [False, True, True]
-    assert two.free(START, 0)
+    assert [two.take(START + t, 1800) for t in (1799, 1800, -1)] == [False, True, True]
+    assert two.take(START, 0)
