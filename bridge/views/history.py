@@ -4,9 +4,13 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from bridge.core.state import State
+from bridge.core.state import AGENTS, State
+from bridge.replay import catch_up
+from protocol.errors import Refused
 from protocol.events.base import Record
 from protocol.events.mail import MessageCancelled, MessageQueued, end_key
+from protocol.events.tasks import TaskAdded, TaskEnded, TaskStarted
+from store import search
 from store.reader import Log
 
 
@@ -38,6 +42,7 @@ def entry(log: Log, state: State, record: Record) -> dict[str, Any]:
         "reason": reason,
         "urgency": event.urgency,
         "inReplyTo": event.in_reply_to or None,
+        "task": event.task or None,
     }
 
 
@@ -45,10 +50,81 @@ def entries(log: Log, state: State, records: Iterable[Record]) -> Iterator[dict[
     return (entry(log, state, record) for record in records)
 
 
-def history(log: Log, state: State, count: int | None) -> Iterator[dict[str, Any]]:
+class TaskMail:
+    """A task's messages: those marked for it, what the agents start between them while it runs, and the answers."""
+
+    def __init__(self, task: str) -> None:
+        self.task, self.running = task, False
+        self.ids: set[str] = set()
+
+    def see(self, event: object) -> None:
+        match event:
+            case TaskStarted() | TaskEnded() if event.task == self.task:
+                self.running = isinstance(event, TaskStarted)
+            case MessageQueued():
+                aside = self.running and event.sender in AGENTS and not (event.in_reply_to or event.attended)
+                if event.task == self.task or (not event.task and (aside or event.in_reply_to in self.ids)):
+                    self.ids.add(event.id)
+
+
+class Sieve:
+    """Which messages are wanted."""
+
+    def __init__(self, log: Log, query: str = "", sender: str = "", since: float = 0, task: str = "") -> None:
+        self.query, self.words, self.sender, self.since = query, search.words_of(query), sender, since
+        self.after = seq_before(log, since) if since else 0
+        self.task_mail = TaskMail(task) if task else None
+        if self.task_mail:
+            added = find_task(log, task).seq
+            self.after = max(self.after, added)
+            for record in log.select(MessageQueued, TaskStarted, TaskEnded, after=added):
+                self.task_mail.see(record.event)
+
+    def passes(self, record: Record) -> bool:
+        event: MessageQueued = record.event
+        return (
+            (self.task_mail is None or event.id in self.task_mail.ids)
+            and self.sender in ("", event.sender)
+            and record.at >= self.since
+            and (not self.words or search.matches(event.text, self.words))
+        )
+
+
+def seq_before(log: Log, at: float) -> int:
+    """No event up to this one is as late as `at`, even if the clock once went back."""
+    row = log.db.execute("SELECT seq - 1 FROM events WHERE at >= ? ORDER BY seq LIMIT 1", (at,)).fetchone()
+    return row[0] if row else log.last_seq
+
+
+def find_task(log: Log, task: str) -> Record:
+    for record in log.select(TaskAdded, newest_first=True):
+        if record.event.task == task:
+            return record
+    raise Refused("unknown_task", f"There is no task {task!r}: `abg task list` shows their ids.")
+
+
+def history(log: Log, state: State, count: int | None, sieve: Sieve | None = None) -> Iterator[dict[str, Any]]:
     """The last `count` messages as of `state`, or all, oldest first."""
-    records = log.select(MessageQueued, through=state.seq, newest_first=count is not None)
-    return entries(log, state, records if count is None else reversed(list(islice(records, count))))
+    sieve = sieve or Sieve(log)
+    backwards = count is not None or bool(sieve.words)
+    if sieve.words:
+        records = search.search(log, sieve.query, [MessageQueued], sieve.after, state.seq)
+    else:
+        records = log.select(MessageQueued, after=sieve.after, through=state.seq, newest_first=backwards)
+    wanted = filter(sieve.passes, records)
+    return entries(log, state, reversed(list(islice(wanted, count))) if backwards else wanted)
+
+
+def follow(log: Log, state: State, sieve: Sieve) -> Iterator[dict[str, Any] | None]:
+    """Each message after `state`, for ever, with a None each time that it has caught up."""
+    for record in log.follow(state.seq):
+        if record is None:
+            yield None
+            continue
+        if sieve.task_mail:
+            sieve.task_mail.see(record.event)
+        if isinstance(record.event, MessageQueued) and sieve.passes(record):
+            yield entry(log, catch_up(state, log), record)
 
 
 def find_message(log: Log, message_id: str) -> Record | None:

@@ -1,17 +1,65 @@
 """Search results, as the agents read them."""
 
+import time
 from itertools import islice
+from typing import Any
 
 from bridge import letters
+from bridge.core.state import title
+from protocol.errors import Refused
+from protocol.events.base import Record
 from protocol.events.mail import MessageQueued
+from protocol.events.tasks import TaskAdded, TaskReported, VerdictGiven
+from store import search
 from store.pairs import Pair
 from store.reader import Log
 
+# All hits together stay well within one tool result, and few hits are shown more fully.
+RESULT_CHARACTERS, HIT_CHARACTERS = 16_000, 4000
+
+
+def excerpt(text: str, query: str, characters: int) -> str:
+    """The part of `text` around the first word of the query."""
+    if len(text) <= characters:
+        return text
+    folded = text.casefold()
+    found = max(folded.find(next(iter(search.words_of(query)), "")), 0)
+    # Folding lengthens some letters, such as ß, so the place is walked back to where it is in `text`.
+    at = min(found, len(text))
+    while (excess := len(text[:at].casefold()) - found) > 0:
+        at -= max(excess // 3, 1)
+    start = max(min(at - characters // 4, len(text) - characters), 0)
+    return "…" * (start > 0) + text[start : start + characters] + "…" * (start + characters < len(text))
+
+
+def source(event: Any) -> str:
+    match event:
+        case MessageQueued():
+            return f"{event.id} from {letters.sender_of(event)} to {title(event.to)}"
+        case TaskAdded():
+            return f"the spec of task {event.task}"
+        case TaskReported():
+            return f"{title(event.agent)}'s report on task {event.task}"
+        case VerdictGiven():
+            return f"{title(event.reviewer)}'s verdict on task {event.task} ({event.verdict})"
+    return f"{title(event.agent)}'s checkpoint"
+
+
+def hit(record: Record, query: str, characters: int) -> str:
+    """Only the bridge can write an `[abg:` line, so no text can pass for another's."""
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(record.at))
+    text = letters.defuse(excerpt(search.text_of(record.event), query, characters))
+    return f"[abg: {when}, {source(record.event)}]\n{text}"
+
 
 def for_agent(pair: Pair, query: str, limit: int) -> str:
-    words = query.casefold().split()
+    if not query.strip():
+        raise Refused("bad_arguments", "The query is empty: give the words to look for.")
     with Log(pair.log) as log:
-        events = (record.event for record in log.select(MessageQueued, newest_first=True))
-        found = islice((event for event in events if all(word in event.text.casefold() for word in words)), limit)
-        lines = [f"{event.id} from {letters.sender_of(event)}: {letters.defuse(event.text[:600])}" for event in found]
-    return "\n\n".join(lines) or "Nothing matches."
+        found = list(islice(search.search(log, query), limit + 1))
+    if not found:
+        return "Nothing matches. Every word must occur, so try fewer."
+    shown = found[:limit]
+    hits = [hit(record, query, min(RESULT_CHARACTERS // len(shown), HIT_CHARACTERS)) for record in shown]
+    more = ["[abg: older matches are left out. Add a word, or raise `limit`.]"] * (len(found) > limit)
+    return "\n\n".join(hits + more)

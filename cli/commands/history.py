@@ -1,33 +1,75 @@
 """`abg history`."""
 
-from typing import Annotated
+import sys
+from enum import StrEnum
+from itertools import chain
+from typing import Annotated, Any
 
 import typer
 
 from bridge.replay import replay
 from bridge.views import history
 from cli import commands, output, selection
-from cli.options import Json
-from store.reader import Log
+from cli.options import Json, parse_time
+from protocol.errors import Refused
+from store.reader import END, Log
 
 PANEL = commands.LOOK
+# A few screens.
+USUAL_COUNT = 50
+
+
+class Sender(StrEnum):
+    claude = "claude"
+    codex = "codex"
+    human = "human"
+    bridge = "bridge"
 
 
 def command(
-    count: Annotated[int, typer.Option("-n", min=0, metavar="N", help="Show the last N messages.")] = 50,
+    count: Annotated[
+        int | None,
+        typer.Option("-n", min=0, max=END, metavar="N", help=f"Show the last N messages, not {USUAL_COUNT}."),
+    ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Show every message.")] = False,
+    query: Annotated[
+        str | None, typer.Option("--search", metavar="WORDS", help="Only messages that contain all of these.")
+    ] = None,
+    sender: Annotated[Sender | None, typer.Option("--from", help="Only this sender's.")] = None,
+    since: Annotated[
+        str, typer.Option(metavar="TIME", help="All since ISO 8601, Unix seconds, or a span such as 2h.")
+    ] = "",
+    task: Annotated[str, typer.Option(metavar="ID", help="All of this task's.")] = "",
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on as messages come; JSON is then lines.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show the conversation, oldest first.
+    """Show or search the conversation, oldest first.
 
-    Example: `abg history -n 10`
+    Example: `abg history --search 'retry_after(' --from codex`
     """
+    if query is not None and not query.strip():
+        raise Refused("usage", "--search is empty: give the words to look for.")
+    if count is None and not (since or task):
+        count = USUAL_COUNT
     with Log(selection.pair().log) as log:
-        entries = history.history(log, replay(log), None if everything else count)
-        if as_json:
+        state = replay(log)
+        sieve = history.Sieve(log, query or "", sender or "", parse_time(since) if since else 0, task)
+        entries = history.history(log, state, None if everything else count, sieve)
+        if as_json and not follow:
             output.emit_json(list(entries))
             return
-        for entry in entries:
-            state = entry["state"] + (f": {entry['reason']}" if entry["reason"] else "")
-            output.say(f"{output.clock(entry['at'])}  {entry['from']} → {entry['to']}  {entry['id']}  ({state})")
-            output.say("".join(f"    {line}\n" for line in entry["text"].split("\n")))
+        shown = False
+        for entry in chain(entries, history.follow(log, state, sieve) if follow else ()):
+            if entry is None:
+                sys.stdout.flush()
+            else:
+                shown = True
+                (output.emit_json if as_json else show)(entry)
+    if not shown:
+        output.note("No message matches." if query or sender or since or task else "No messages.")
+
+
+def show(entry: dict[str, Any]) -> None:
+    state = entry["state"] + (f": {output.one_line(entry['reason'])}" if entry["reason"] else "")
+    output.say(f"{output.clock(entry['at'])}  {entry['from']} → {entry['to']}  {entry['id']}  ({state})")
+    output.say("".join(f"    {line}\n" for line in output.safe(entry["text"]).split("\n")))

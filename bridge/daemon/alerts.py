@@ -1,0 +1,102 @@
+"""Calling the person, once per cause and route. Each step is logged, so a new daemon goes on where the last stopped."""
+
+import logging
+import math
+import os
+import time
+from collections import Counter
+from itertools import takewhile
+
+import anyio
+
+from bridge import environment, notifiers
+from bridge.core.commands import Note
+from bridge.daemon.engine import RECOVERY_SECONDS, Engine
+from bridge.views.alerts import CAUSES, alert_for, is_cause
+from protocol.errors import Refused
+from protocol.events.alerts import AlertDue, AlertFailed, AlertSettled, alert_key
+from protocol.events.base import Event, Record
+
+# The wait doubles from a second, so a command is tried for 17 minutes. A desktop that fails is seldom just late.
+TRIES = {notifiers.DESKTOP: 4, notifiers.COMMAND: 11}
+# After this long with no daemon, an alert is no news, and `abg report` tells the story.
+STALE_SECONDS = 12 * 3600
+# Bounds what a start reads of a log that is full of causes.
+RECALLED_CAUSES = 200
+
+logger = logging.getLogger(__name__)
+
+
+class Alerts:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.open = 0  # The daemon stays for as long as any alert is on its way.
+        self.lanes = {route: anyio.Lock() for route in TRIES}  # One call at a time, in order.
+        self.inlet, self.causes = anyio.create_memory_object_stream[Record](math.inf)
+        self.failures: Counter[tuple[int, str]] = Counter()
+        self.recall()
+        engine.on_commit.append(self.take)
+
+    def recall(self) -> None:
+        log, horizon = self.engine.log, time.time() - STALE_SECONDS
+        newest = zip(log.select(*CAUSES, newest_first=True), range(RECALLED_CAUSES), strict=False)
+        if recent := list(takewhile(lambda record: record.at > horizon, (record for record, _ in newest))):
+            self.failures.update((r.event.cause, r.event.route) for r in log.select(AlertFailed, after=recent[-1].seq))
+            self.take(recent[::-1])
+
+    def take(self, records: list[Record]) -> None:
+        for record in records:
+            if is_cause(record.event):
+                self.inlet.send_nowait(record)
+
+    async def run(self) -> None:
+        engine = self.engine
+        async with anyio.create_task_group() as tasks:
+            async for cause in self.causes:
+                due = engine.log.find(alert_key(cause.seq))
+                routes = due.event.routes if due else tuple(self.calls(cause))
+                if due is None:
+                    await self.record(AlertDue(cause.seq, routes, alert_key(cause.seq)))
+                for route in routes:
+                    if not engine.log.find(alert_key(cause.seq, route)):
+                        tasks.start_soon(self.see_through, cause, route)
+
+    @property
+    def environ(self) -> dict[str, str]:
+        return environment.for_commands(self.engine.pair, {**os.environ, **self.engine.state.overrides})
+
+    def calls(self, cause: Record) -> dict[str, notifiers.Call]:
+        return notifiers.calls_for(alert_for(self.engine.pair, cause), self.environ)
+
+    async def see_through(self, cause: Record, route: str) -> None:
+        self.open += 1
+        outcome = await self.deliver(cause, route)
+        await self.record(AlertSettled(cause.seq, route, outcome, alert_key(cause.seq, route)))
+        self.open -= 1
+
+    async def deliver(self, cause: Record, route: str) -> str:
+        for attempt in range(self.failures.pop((cause.seq, route), 0), TRIES[route]):
+            async with self.lanes[route]:
+                call = self.calls(cause).get(route)
+                if call is None or (attempt and self.is_settled(cause.event)):
+                    return "moot"
+                if not (reason := await notifiers.place(call, self.environ)):
+                    return "sent"
+            logger.warning("The %s alert for event %d failed: %s", route, cause.seq, reason)
+            await self.record(AlertFailed(cause.seq, route, reason))
+            if attempt + 1 < TRIES[route]:
+                await anyio.sleep(2**attempt)
+        return "abandoned"
+
+    def is_settled(self, cause: Event) -> bool:
+        """The person has dealt with it meanwhile."""
+        concern, state = getattr(cause, "id", None), self.engine.state
+        return concern is not None and concern not in state.attention and concern not in state.holds
+
+    async def record(self, event: Event) -> None:
+        while True:
+            try:
+                await self.engine.ask(Note(event))
+                return
+            except Refused:
+                await anyio.sleep(RECOVERY_SECONDS)  # The log cannot be written just now.

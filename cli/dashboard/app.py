@@ -1,0 +1,223 @@
+"""The dashboard: it follows the log off the UI thread, and moves through time, searches and pairs."""
+
+import asyncio
+import contextlib
+import math
+from typing import ClassVar
+
+from msgspec.structs import replace
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.theme import Theme
+from textual.widgets import OptionList, Static
+
+from bridge.core.state import AGENTS
+from bridge.views.scene import PAGE_MESSAGES, Focus, Observer, Scene, message_beside, moment_at
+from cli.dashboard import words
+from cli.dashboard.dialogs import Menu, Page, Prompt
+from cli.dashboard.orders import Orders
+from cli.dashboard.panes import AgentPane, Rows
+from cli.options import parse_time
+from cli.output import one_line, safe
+from protocol.errors import Refused
+from store.pairs import Pair, all_pairs
+
+# Often enough for the seconds to count evenly.
+LOOK_SECONDS = 0.5
+# From this many rows up, the charts get more of them, and the lists have rules between their entries.
+TALL_ROWS = 36
+# The list keeps to the latest, so that a long history costs no layout.
+LISTED_TASKS = 30
+THEMES = (
+    Theme(
+        "dark", primary="#5aa2f0", warning="#e5a83b", error="#f0625d", success="#4cbb6c", foreground="#dde1e6",
+        background="#14171c", surface="#1d2128", panel="#262b34",
+        variables={"claude": "#e8926c", "codex": "#58c4c0", "dim": "#8d96a1"},
+    ),
+    Theme(
+        "light", primary="#1a63c4", warning="#a86400", error="#c9302c", success="#1c7c3c", foreground="#1f2328",
+        background="#ffffff", surface="#f5f6f8", panel="#e6e9ee", dark=False,
+        variables={"claude": "#b9532a", "codex": "#0d7d7a", "dim": "#646d78"},
+    ),
+)  # fmt: skip
+
+
+class Dashboard(App[None]):
+    TITLE = "abg watch"
+    CSS_PATH = "style.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    AUTO_FOCUS = "#talk, .dialog Input, OptionList.dialog, VerticalScroll"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(key, f"order('{name}')") for key, name in Orders.KEYS.items()),
+        Binding("slash", "search"),
+        Binding("t", "travel"),
+        Binding("left", "step(-1)"),
+        Binding("right", "step(1)"),
+        Binding("left_square_bracket", "skip(False)"),
+        Binding("right_square_bracket", "skip(True)"),
+        Binding("g", "go_to_time"),
+        Binding("escape", "leave"),
+        Binding("o", "switch_pair"),
+        Binding("l", "switch_theme"),
+        Binding("question_mark", "help"),
+        Binding("q,ctrl+c", "quit"),
+    ]
+
+    def __init__(self, observer: Observer, scene: Scene, theme: str = "dark") -> None:
+        super().__init__()
+        self.observer, self.scene, self.wanted = observer, scene, scene.focus
+        self.changed = asyncio.Event()
+        self.top, self.keys = Static(id="top"), Static(id="keys")
+        self.agents = {name: AgentPane() for name in AGENTS}
+        self.agent_row = Horizontal(*self.agents.values(), id="agents")
+        self.inbox, self.talk, self.tasks = Rows("inbox"), Rows("talk", tail=True), Rows("tasks")
+        self.orders = Orders(self)
+        for each in THEMES:
+            self.register_theme(each)
+        self.theme = theme
+
+    def compose(self) -> ComposeResult:
+        yield from (self.top, self.agent_row, self.inbox, Horizontal(self.talk, self.tasks, id="lists"), self.keys)
+
+    def on_mount(self) -> None:
+        self.show(self.scene)
+        self.run_worker(self.follow())
+
+    def on_resize(self) -> None:
+        self.changed.set()
+
+    async def follow(self) -> None:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.changed.wait(), LOOK_SECONDS)
+            self.changed.clear()
+            try:
+                self.show(await asyncio.to_thread(self.observer.look, self.wanted))
+            except (Refused, OSError) as error:
+                self.top.update(Content.styled(one_line(str(error)), words.BAD))
+
+    def show(self, scene: Scene) -> None:
+        if not self.top.is_attached:  # The app is closing.
+            return
+        moved = (scene.pair, scene.focus.through, scene.focus.query) != self.shown
+        self.scene, (width, height), query = scene, self.size, scene.focus.query
+        past, roomy = scene.focus.through is not None, height >= TALL_ROWS
+        self.top.update(words.top_line(scene), layout=False)
+        self.top.set_class(past, "past")
+        self.keys.update(words.keys(past, width - 2), layout=False)
+        self.agent_row.set_class(roomy, "tall").set_class(not scene.quota, "bare")
+        for doing in scene.agents:
+            self.agents[doing.agent].show(doing, [s for s in scene.quota if s.agent == doing.agent], scene.now)
+        self.inbox.show(scene.attention, lambda entry: words.concern(entry, scene.now))
+        self.inbox.display = bool(scene.attention)
+        self.inbox.border_title = Content(f"Waiting for you ({len(scene.attention)})")
+        self.inbox.border_subtitle = Content() if past else words.concern_keys(self.inbox.chosen)
+        if moved:
+            self.talk.highlighted = None
+        characters = 2 * width if roomy else width
+        self.talk.show(scene.messages, lambda entry: words.message(entry, query, characters), ruled=roomy)
+        found = f"{len(scene.messages) or 'No'}{'+' * (len(scene.messages) == scene.focus.count)} with “{query}”"
+        self.talk.border_title = Content(one_line(found) if query else "Conversation")
+        self.talk.border_subtitle = Content("esc all messages" if query else "")
+        tasks = sorted(scene.tasks, key=lambda task: (-(task["endedAt"] or math.inf), not task["startedAt"]))
+        self.tasks.show(tasks[:LISTED_TASKS], lambda task: words.task(task, brief=task is not tasks[0]), ruled=roomy)
+        self.tasks.display, self.tasks.border_title = bool(tasks), Content("Tasks")
+
+    @property
+    def shown(self) -> tuple[Pair, int | None, str]:
+        return self.scene.pair, self.scene.focus.through, self.scene.focus.query
+
+    def look(self, focus: Focus) -> None:
+        self.wanted = focus
+        self.changed.set()
+
+    def travel_to(self, seq: int | None) -> None:
+        if seq is None or self.scene.last_seq:
+            self.look(Focus(seq if seq is None else min(max(seq, 1), self.scene.last_seq)))
+
+    def tell(self, text: str, *, trouble: bool = False) -> None:
+        self.notify(safe(text), severity="error" if trouble else "information", markup=False)
+
+    def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
+        if (
+            event.option_list is self.talk
+            and self.talk.highlighted == 0
+            and len(self.talk.entries) == self.wanted.count
+        ):
+            self.look(replace(self.wanted, count=self.wanted.count + PAGE_MESSAGES))
+        elif event.option_list is self.inbox:
+            self.changed.set()
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        rows = event.option_list
+        if not isinstance(rows, Rows) or (entry := rows.chosen) is None:
+            return
+        if rows is self.inbox and entry["kind"] == "question" and self.wanted.through is None:
+            self.action_order("answer")
+        else:
+            page = {self.inbox: words.concern_page, self.talk: words.message_page, self.tasks: words.task_page}[rows]
+            self.push_screen(Page(entry["id"], page(entry)))
+
+    def action_order(self, name: str) -> None:
+        if self.wanted.through is None:
+            self.run_worker(getattr(self.orders, name)())
+        else:
+            self.tell("This is the past. Press t for the present first.", trouble=True)
+
+    def action_search(self) -> None:
+        def search(answer: tuple[int, str] | None) -> None:
+            if answer:
+                self.look(Focus(self.wanted.through, answer[1].strip()))
+                self.talk.focus()
+
+        self.push_screen(Prompt("Search the conversation"), search)
+
+    def action_travel(self) -> None:
+        chosen = self.talk.chosen if self.wanted.query or not self.talk.at_end else None
+        self.travel_to(chosen["seq"] if chosen else self.scene.seq if self.wanted.through is None else None)
+
+    def action_step(self, events: int) -> None:
+        if self.wanted.through or events < 0:
+            self.travel_to((self.wanted.through or self.scene.seq) + events)
+
+    async def action_skip(self, onward: bool) -> None:
+        if self.wanted.through or not onward:
+            seq = self.wanted.through or self.scene.seq
+            with contextlib.suppress(Refused):  # The top line says what is wrong with the log.
+                self.travel_to(await asyncio.to_thread(message_beside, self.observer.pair, seq, onward))
+
+    def action_go_to_time(self) -> None:
+        async def go(answer: tuple[int, str] | None) -> None:
+            try:
+                if answer:
+                    self.travel_to(await asyncio.to_thread(moment_at, self.observer.pair, parse_time(answer[1])))
+            except Refused as refusal:
+                self.tell(str(refusal), trouble=True)
+
+        self.push_screen(Prompt("Go to a time, such as 2h or 2026-03-01T22:00"), go)
+
+    def action_leave(self) -> None:
+        self.look(Focus(self.wanted.through if self.wanted.query else None))
+
+    def action_switch_pair(self) -> None:
+        here = self.observer.pair
+        pairs = sorted((pair for pair in all_pairs(here.base) if pair != here), key=lambda pair: pair.cwd != here.cwd)
+
+        def switch(index: int | None) -> None:
+            if index is not None:
+                self.observer = Observer(pairs[index])
+                self.look(Focus())
+
+        if pairs:
+            names = [Content.assemble((one_line(pair.name), "bold"), f"  {one_line(pair.cwd)}") for pair in pairs]
+            self.push_screen(Menu("Switch to", names), switch)
+        else:
+            self.tell("There is no other pair.")
+
+    def action_switch_theme(self) -> None:
+        self.theme = "light" if self.theme == "dark" else "dark"
+
+    def action_help(self) -> None:
+        self.push_screen(Page("Keys", words.help_page()))

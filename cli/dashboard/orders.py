@@ -1,0 +1,103 @@
+"""The keys that speak to the daemon. Each asks what it must, and then sends one request off the UI thread."""
+
+import asyncio
+import os
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from textual.content import Content
+
+from bridge import lifecycle
+from bridge.core.state import AGENTS, CLAUDE, CODEX, title
+from cli.dashboard import words
+from cli.dashboard.dialogs import Menu, Page, Prompt
+from cli.output import safe
+from protocol import control
+from protocol.errors import Refused
+
+if TYPE_CHECKING:
+    from cli.dashboard.app import Dashboard
+
+
+class Orders:
+    KEYS: ClassVar[dict[str, str]] = {
+        "s": "send", "p": "pause", "c": "go_on", "a": "approve", "d": "deny", "x": "cancel",
+    }  # fmt: skip
+
+    def __init__(self, app: "Dashboard") -> None:
+        self.app = app
+        self.recipients = [CODEX, CLAUDE]  # The last one written to comes first.
+        self.unsent = ""  # A refused message is offered again.
+
+    async def ask(self, request: control.Request, done: str) -> bool:
+        try:
+            await asyncio.to_thread(lifecycle.ask, self.app.scene.pair, request)
+        except (Refused, OSError) as error:
+            self.app.tell(str(error), trouble=True)
+            return False
+        self.app.tell(done)
+        self.app.changed.set()
+        return True
+
+    def concern(self, verb: str, asked: str = "") -> dict[str, Any] | None:
+        """The chosen entry if `verb` settles it; else, unless the person is choosing, the oldest that it does."""
+        inbox = self.app.inbox
+        entries = [inbox.chosen] if inbox.has_focus and inbox.chosen else inbox.entries
+        found = next((entry for entry in entries if f" {verb} {entry['id']}" in entry["command"]), None)
+        if found is None:
+            self.app.tell(f"There is nothing {'in this entry ' * inbox.has_focus}to {asked or verb}.")
+        return found
+
+    async def send(self) -> None:
+        titles = [f"Message to {title(name)}" for name in self.recipients]
+        prompt = Prompt(*titles, text=self.unsent, hint="enter send · tab other agent · esc back")
+        if answer := await self.app.push_screen_wait(prompt):
+            to, text = self.recipients[answer[0]], answer[1]
+            self.recipients.sort(key=lambda name: name != to)
+            sent = await self.ask(control.Send(to, text, os.urandom(12).hex()), f"Queued for {title(to)}.")
+            self.unsent = "" if sent else text
+
+    async def answer(self) -> None:
+        if entry := self.concern("answer"):
+            prompt = Prompt(f"Answer {entry['id']}", about=safe(entry["text"]), hint="enter answer · esc back")
+            if answer := await self.app.push_screen_wait(prompt):
+                await self.ask(control.Answer(entry["id"], answer[1]), f"Answered {entry['id']}.")
+
+    async def pause(self) -> None:
+        choices = [AGENTS, *((name,) for name in AGENTS)]
+        names = [" and ".join(map(title, agents)) for agents in choices]
+        index = await self.app.push_screen_wait(Menu("Pause the mail to", [Content(name) for name in names]))
+        if index is not None:
+            await self.ask(control.Pause(choices[index]), f"Paused {names[index]}. Press c to continue.")
+
+    async def go_on(self) -> None:
+        if entry := self.concern("continue"):
+            # One key paused both sides, so one frees them.
+            together = entry["kind"] == "pause" and not self.app.inbox.has_focus
+            for each in [e for e in self.app.inbox.entries if e["kind"] == "pause"] if together else [entry]:
+                await self.ask(control.Continue(each["id"]), f"Lifted {each['id']}.")
+
+    async def approve(self) -> None:
+        await self.permit("approve", allow=True)
+
+    async def deny(self) -> None:
+        await self.permit("deny", allow=False)
+
+    async def permit(self, verb: str, allow: bool) -> None:
+        """The list cuts a long command short, so the person sees it whole first."""
+        if (entry := self.concern("approve", verb)) is None:
+            return
+        page = Page(entry["id"], Content(safe(entry["text"])), verb)
+        if await self.app.push_screen_wait(page):
+            await self.ask(control.Permit(entry["id"], allow), f"{'Approved' if allow else 'Denied'} {entry['id']}.")
+
+    async def cancel(self) -> None:
+        app, request = self.app, control.Request()
+        if app.tasks.has_focus and (entry := app.tasks.chosen) and not entry["outcome"]:
+            request, page = control.CancelTask(entry["id"]), words.task_page(entry)
+        elif not app.tasks.has_focus and (entry := app.talk.chosen) and entry["state"] in ("queued", "held"):
+            request, page = control.Cancel(entry["id"]), words.message_page(entry)
+        else:
+            app.tell("Choose a queued or held message, or an open task, to cancel.")
+            return
+        if await app.push_screen_wait(Page(entry["id"], page, "cancel it")):
+            await self.ask(request, f"Cancelled {entry['id']}.")

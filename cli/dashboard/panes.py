@@ -1,0 +1,65 @@
+"""The dashboard's panes. Each takes its part of a scene, and redraws only what has changed."""
+
+from collections.abc import Callable
+from itertools import zip_longest
+from typing import Any
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.widgets import OptionList, Static
+
+from bridge.views.quota_series import Series
+from bridge.views.scene import Doing
+from cli.dashboard import words
+from cli.dashboard.chart import Chart
+
+Entry = dict[str, Any]
+
+
+class AgentPane(Horizontal):
+    def compose(self) -> ComposeResult:
+        yield Static("No quota reading yet.")
+        yield Chart()
+        yield Chart()
+
+    def show(self, doing: Doing, quota: list[Series], now: float) -> None:
+        self.border_title, self.border_subtitle = words.doing(doing, now), words.backlog(doing)
+        self.query_one(Static).display = not quota
+        for chart, series in zip_longest(self.query(Chart), quota):
+            chart.show(series)
+
+
+class Rows(OptionList):
+    """A list whose cursor stays on its entry. With `tail`, a cursor on the last entry follows new ones."""
+
+    def __init__(self, name: str, *, tail: bool = False) -> None:
+        super().__init__(id=name)
+        self.tail, self.ruled = tail, False
+        self.entries: list[Entry] = []
+        self.drawn: list[Content] = []
+
+    @property
+    def chosen(self) -> Entry | None:
+        return None if self.highlighted is None else self.entries[self.highlighted]
+
+    @property
+    def at_end(self) -> bool:
+        return self.highlighted in (None, len(self.entries) - 1)
+
+    def show(self, entries: list[Entry], draw: Callable[[Entry], Content], *, ruled: bool = False) -> None:
+        drawn, ids = [draw(entry) for entry in entries], [entry["id"] for entry in entries]
+        if (len(drawn), ruled) == (len(self.drawn), self.ruled) and all(map(Content.is_same, drawn, self.drawn)):
+            self.entries = entries
+            return
+        kept = self.chosen["id"] if self.chosen and not (self.tail and self.at_end) else None
+        offset = self.scroll_y
+        self.set_options(part for option in drawn for part in (option, *[None] * ruled))
+        self.entries, self.drawn, self.ruled = entries, drawn, ruled
+        if entries:
+            self.scroll_to(y=offset, animate=False, immediate=True)
+            self.highlighted = ids.index(kept) if kept in ids else len(ids) - 1 if self.tail else 0
+            self.call_after_refresh(self.scroll_to_highlight)
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.scroll_to_highlight)

@@ -1,0 +1,125 @@
+"""Finding text in the log. An event matches if each word occurs in its text, in any case.
+
+The FTS5 index only names candidates, and `matches` judges each. So the answer is the same with a
+whole index, a partial one or none, and no character of a query means anything to SQLite.
+"""
+
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from protocol.events.base import Event, Record
+from protocol.events.mail import MessageQueued
+from protocol.events.resumes import CheckpointSaved
+from protocol.events.tasks import TaskAdded, TaskReported, VerdictGiven
+from store.reader import END, Log
+
+KINDS = (MessageQueued, TaskAdded, TaskReported, VerdictGiven, CheckpointSaved)
+TABLE = """
+CREATE VIRTUAL TABLE IF NOT EXISTS search
+USING fts5(text, content = '', detail = none, tokenize = 'trigram case_sensitive 1')
+"""
+# The daemon's loop stands still for one slice, so a slice is a few milliseconds of work.
+SLICE_EVENTS, SLICE_CHARACTERS = 1000, 100_000
+# Stands in for a text that is longer than a slice, and makes it a candidate for every query.
+TOO_LONG = "\x01\x02\x03"
+# More would narrow the candidates no further.
+QUERY_TRIGRAMS = 32
+
+
+def text_of(event: Any) -> str:
+    match event:
+        case TaskAdded():
+            return f"{event.title}\n{event.spec}"
+        case TaskReported():
+            return event.summary
+        case VerdictGiven():
+            notes = (f"{result.id}: {result.note}" for result in event.results if result.note)
+            return "\n".join([event.summary, *notes, *(f"{f.file} {f.text}".strip() for f in event.findings)])
+    return str(event.text)
+
+
+def words_of(query: str) -> list[str]:
+    return query.casefold().split()
+
+
+def matches(text: str, words: Sequence[str]) -> bool:
+    folded = text.casefold()
+    return all(word in folded for word in words)
+
+
+def spread(folded: str) -> str:
+    """A space before each non-ASCII character, so that a Chinese word of two has a trigram. FTS5 stops at a NUL."""
+    return re.sub("(?=[^\x00-\x7f])|[\x00\ud800-\udfff\ufffe\uffff]", " ", folded).encode(errors="replace").decode()
+
+
+def search(
+    log: Log, query: str, kinds: Sequence[type[Event]] = KINDS, after: int = 0, through: int = END
+) -> Iterator[Record]:
+    """The matching events, newest first, read lazily."""
+    words = words_of(query)
+    for record in candidates(log, words, kinds, after, through):
+        if type(record.event) in kinds and matches(text_of(record.event), words):
+            yield record
+
+
+def candidates(log: Log, words: list[str], kinds: Sequence[type[Event]], after: int, through: int) -> Iterator[Record]:
+    indexed, seqs = look_up(log.db, words, after, through)
+    yield from log.select(*kinds, after=max(after, indexed), through=through, newest_first=True)
+    for seq in seqs:
+        yield from log.read(seq - 1, seq)
+
+
+def look_up(db: sqlite3.Connection, words: list[str], after: int, through: int) -> tuple[int, list[int]]:
+    """How far the index reaches, and its candidates up to there. It is no help with words of under three letters."""
+    trigrams = dict.fromkeys(word[at : at + 3] for word in map(spread, words) for at in range(len(word) - 2))
+    if not trigrams:
+        return 0, []
+    terms = " AND ".join('"{}"'.format(trigram.replace('"', '""')) for trigram in list(trigrams)[:QUERY_TRIGRAMS])
+    query = "SELECT rowid FROM search WHERE search MATCH ? AND rowid > ? AND rowid <= ? ORDER BY rowid DESC"
+    try:
+        indexed = indexed_through(db)
+        rows = db.execute(query, (f'({terms}) OR "{TOO_LONG}"', after, min(indexed, through)))
+        return indexed, [seq for (seq,) in rows]
+    except sqlite3.DatabaseError:
+        return 0, []  # A missing or damaged cache costs only time.
+
+
+def indexed_through(db: sqlite3.Connection) -> int:
+    row = db.execute("SELECT rowid FROM search ORDER BY rowid DESC LIMIT 1").fetchone()
+    return row[0] if row else 0
+
+
+class Indexer:
+    """Keeps the index up, on the connection of the log's one writer."""
+
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self.seen = 0
+
+    def catch_up(self, last_seq: int) -> None:
+        """Index one slice. It does nothing while the log stands still, or while appends await their commit."""
+        if last_seq <= self.seen or self.log.db.in_transaction:
+            return
+        try:
+            if self.add_slice():
+                self.seen = last_seq
+        except sqlite3.Error:
+            self.seen = END  # Searches scan instead, and the next daemon tries again.
+            raise
+
+    def add_slice(self) -> bool:
+        """Return whether that was all."""
+        db, characters = self.log.db, 0
+        with db:
+            db.execute("BEGIN")
+            db.execute(TABLE)
+            for count, record in enumerate(self.log.select(*KINDS, after=indexed_through(db))):
+                if count >= SLICE_EVENTS or characters >= SLICE_CHARACTERS:
+                    return False
+                text = text_of(record.event)
+                characters += len(text)
+                entry = TOO_LONG if len(text) > SLICE_CHARACTERS else spread(text.casefold())
+                db.execute("INSERT INTO search (rowid, text) VALUES (?, ?)", (record.seq, entry))
+        return True
