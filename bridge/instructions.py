@@ -2,7 +2,7 @@
 
 PACING = """\
 Quota: call `get_budget` before taking on or handing over a large piece of work. If an agent's \
-fiveHourWindowsLeft is below the 5-hour periods left before its weekly reset, it should take less; if well \
+"5-hour windows of quota left" is below its "5-hour windows until the reset", it should take less; if well \
 above, more. Do not stop early to save quota: the bridge says when to stop, and resumes you. When it does, \
 write .agent/checkpoint.md."""
 

@@ -30,6 +30,10 @@ class Frame(Wire):
     error: dict[str, Any] | None = None
 
 
+class Welcome(Wire):
+    user_agent: str = ""
+
+
 class Status(Wire):
     type: str = "idle"
 
@@ -155,9 +159,15 @@ class RateLimitsUpdated(Wire):
     rate_limits: dict[str, Any]
 
 
+class ThreadSettings(Wire):
+    model: str | None = None
+    approval_policy: Any = None
+    sandbox_policy: Any = None
+
+
 class SettingsUpdated(Wire):
     thread_id: str
-    thread_settings: dict[str, Any] = {}
+    thread_settings: ThreadSettings
 
 
 class RequestResolved(Wire):

@@ -20,6 +20,13 @@ CHANNEL_FLAG = "--dangerously-load-development-channels"
 SKIP_FLAG = "--dangerously-skip-permissions"
 OWNED_FLAGS = ("--channels", CHANNEL_FLAG)
 PERMISSION_FLAGS = (SKIP_FLAG, "--allow-dangerously-skip-permissions", "--permission-mode")
+# Subcommands that open no session of their own, and so have nothing to join.
+PLAIN = {
+    "accept-program", "agents", "attach", "auth", "auto-mode", "config", "doctor", "gateway", "import", "install",
+    "kill", "logs", "mcp", "plugin", "plugins", "purge", "respawn", "rm", "setup-token", "stop", "ultrareview",
+    "update", "upgrade",
+}  # fmt: skip
+PLAIN_FLAGS = {"--version", "-v", "--help", "-h"}
 HOOKS = (
     "SessionStart",
     "SessionEnd",
@@ -45,10 +52,16 @@ def find_claude() -> str:
     return claude
 
 
+def is_plain(arguments: list[str]) -> bool:
+    return bool(PLAIN & set(arguments[:1]) or PLAIN_FLAGS & set(options_of(arguments)))
+
+
 def check(arguments: list[str]) -> None:
     """Refuse what cannot work, before anything is started."""
     if owned := next((flag for flag in OWNED_FLAGS if flag in options_of(arguments)), None):
         raise Refused("owned_flag", f"abg sets {owned} itself: leave it out, and use `--push channel` for that route.")
+    if given := take_option(arguments, "--settings")[0]:
+        read_settings(given)
     find_claude()
 
 
@@ -62,15 +75,16 @@ def prepare(pair: Pair, arguments: list[str], *, unattended: bool, channel: bool
     settings["statusLine"] = {**own_line, "type": "command", "command": shell_line("statusline", pair)}
     program, *words = environment.abg_command("mcp", "--dir", pair.dir)
     servers = {"mcpServers": {SERVER_NAME: {"command": program, "args": words, "alwaysLoad": True}}}
+    # A headless Claude needs no flag to run unattended: whoever runs it answers its prompts.
     ours = [
         *([CHANNEL_FLAG, f"server:{SERVER_NAME}"] if channel else []),
-        *([SKIP_FLAG] if unattended and not set(PERMISSION_FLAGS) & set(options) else []),
+        *([SKIP_FLAG] if unattended and not headless and not set(PERMISSION_FLAGS) & set(options) else []),
         f"--mcp-config={msgspec.json.encode(servers).decode()}",
         f"--allowedTools=mcp__{SERVER_NAME}",
         f"--plugin-dir={write_plugin(pair)}",
         f"--settings={write_settings(pair, settings)}",
     ]
-    modes = {"headless": headless, "unattended": SKIP_FLAG in (*ours, *options)}
+    modes = {"headless": headless, "unattended": (headless and unattended) or SKIP_FLAG in (*ours, *options)}
     env = environment.for_claude(pair) | {
         "AGENTBRIDGE_LAUNCH": str(os.getpid()),
         "AGENTBRIDGE_LAUNCH_MODE": ",".join(mode for mode, on in modes.items() if on),

@@ -11,7 +11,8 @@ import anyio
 
 from bridge.codex.rpc import Rpc, RpcError
 from bridge.codex.server import Server
-from bridge.codex.session import Session, gone
+from bridge.codex.session import Session
+from bridge.codex.worker import gone
 from bridge.core.commands import Note
 from bridge.core.state import CODEX
 from bridge.daemon.engine import Engine

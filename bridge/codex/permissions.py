@@ -12,11 +12,7 @@ from protocol import codex, control
 from protocol.events.process import UnattendedBegan, UnattendedEnded
 
 UNATTENDED = {"approvalPolicy": "never", "sandboxPolicy": {"type": "dangerFullAccess"}}
-SANDBOXES = {
-    "read-only": "readOnly",
-    "workspace-write": "workspaceWrite",
-    "danger-full-access": "dangerFullAccess",
-}
+CAUTIOUS = {"approvalPolicy": "on-request", "sandboxPolicy": {"type": "readOnly"}}
 
 
 class Approvals:
@@ -77,16 +73,19 @@ async def set_unattended(threads: Threads, wanted: bool) -> None:
 
 
 async def attended_settings(threads: Threads, thread: str) -> dict[str, Any]:
-    current = threads.subscribed.get(thread)
-    if current and current.approval_policy not in (None, "never") and current.sandbox:
-        return {"approvalPolicy": current.approval_policy, "sandboxPolicy": current.sandbox}
-    # The thread was born unattended, so it goes back to what the person's config gives a new one.
+    if (current := settings_of(threads.subscribed.get(thread))) and current != UNATTENDED:
+        return current
+    # The thread was born unattended. It goes back to what a new one gets, which only Codex can work out.
     try:
-        config = (await threads.rpc.call("config/read", {"cwd": threads.engine.pair.cwd}, dict[str, Any]))["config"]
-    except (RpcError, KeyError):
-        config = {}
-    sandbox = SANDBOXES.get(config.get("sandbox_mode"), "workspaceWrite")
-    return {
-        "approvalPolicy": config.get("approval_policy") or "on-request",
-        "sandboxPolicy": {"type": sandbox},
-    }
+        params = {"cwd": threads.engine.pair.cwd, "ephemeral": True}
+        sample = await threads.rpc.call("thread/start", params, codex.ThreadResult)
+        await threads.rpc.do("thread/unsubscribe", {"threadId": sample.thread.id})
+    except RpcError:
+        return CAUTIOUS
+    return settings_of(sample) or CAUTIOUS
+
+
+def settings_of(opened: codex.ThreadResult | None) -> dict[str, Any] | None:
+    if opened and opened.approval_policy and opened.sandbox:
+        return {"approvalPolicy": opened.approval_policy, "sandboxPolicy": opened.sandbox}
+    return None

@@ -1,18 +1,17 @@
 """The app-server process. It has a session of its own, so that it outlives the daemon."""
 
 import os
-import shutil
 import subprocess
 import tomllib
 
 import anyio.to_thread
 import msgspec
 
-from bridge import environment, instructions, processes
+from bridge import client, environment, instructions, processes, roster
+from bridge.codex.launch import find_codex
 from bridge.core.commands import Note
 from bridge.core.state import CODEX
 from bridge.daemon.engine import Engine
-from protocol.errors import Refused
 from protocol.events.process import ServerExited, ServerStarted
 from protocol.mcp import SERVER_NAME
 from store.files import open_private
@@ -56,11 +55,7 @@ def table(parent: dict[str, object], *names: str) -> dict[str, object]:
 
 
 def command_line(pair: Pair) -> list[str]:
-    if (codex := shutil.which("codex")) is None:
-        raise Refused(
-            "codex_missing",
-            "Codex is not on PATH: install it (`npm install -g @openai/codex`), then run `abg restart daemon`.",
-        )
+    codex = find_codex(", then run `abg restart daemon`")
     program, *arguments = environment.abg_command("mcp", "--agent", CODEX, "--dir", pair.dir)
     settings = {
         f"mcp_servers.{SERVER_NAME}.command": program,
@@ -79,6 +74,7 @@ class Server:
     def __init__(self, engine: Engine) -> None:
         self.engine, self.pair = engine, engine.pair
         self.child: subprocess.Popen[bytes] | None = None
+        self.keys: dict[str, str] = {}
 
     @property
     def alive(self) -> bool:
@@ -88,20 +84,28 @@ class Server:
     async def ensure_running(self) -> None:
         """Adopt the server that the log names, or start one. Never start one over a live one."""
         if self.alive:
+            self.remember_keys()
             return
-        await self.stop("it died")
+        await self.stop("it was restarted" if client.in_maintenance(self.pair) else "it died")
         command = command_line(self.pair)
         with open(self.pair.path("codex.log"), "ab", opener=open_private) as log:
             self.child = subprocess.Popen(
                 ["/bin/sh", "-c", AFTER_COMMIT, "sh", *command],
                 stdin=subprocess.PIPE, stdout=log, stderr=log, bufsize=0,
-                cwd=self.pair.cwd, env=environment.for_codex(self.pair), start_new_session=True,
+                cwd=self.pair.cwd, env=self.keys | environment.for_codex(self.pair), start_new_session=True,
             )  # fmt: skip
         assert self.child.stdin is not None
         with self.child.stdin as word:
             pid = self.child.pid
+            roster.enrol(self.pair, "server", pid)
             await self.engine.ask(Note(ServerStarted(CODEX, pid, processes.birth_of(pid), self.pair.socket(CODEX))))
             word.write(b"\n")
+
+    def remember_keys(self) -> None:
+        """A daemon that Claude's side revived has none of Codex's keys, yet may have to start the next server."""
+        if self.child is None and (process := self.engine.state.agents[CODEX].process):
+            given = processes.environment_of(process.pid)
+            self.keys = {name: given[name] for name in environment.CODEX_SECRETS if name in given}
 
     async def stop(self, reason: str) -> None:
         """End the server and all that it started: npm's `codex` is a wrapper, whose child can outlive it."""

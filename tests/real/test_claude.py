@@ -130,7 +130,8 @@ def test_with_hooks_disabled_the_transcript_gives_receipts_and_tokens(standin):
 
 def test_mail_that_the_person_blocks_is_mentioned_at_the_end_of_a_turn(standin):
     """With `crossSessionInbound: refuse` no push arrives, and this mail is too long to ride with a prompt."""
-    standin.use_real_claude(crossSessionInbound="refuse")
+    own_line = {"type": "command", "command": "grep -q session_id && echo my own line"}
+    standin.use_real_claude(crossSessionInbound="refuse", statusLine=own_line)
     standin.claude_script.on("before you stop", CallTool("get_messages"), "Read it.", once=True)
     tui = open_claude(standin)
     standin.abg("send", "claude", letter := "long letter " * 1000)
@@ -139,6 +140,7 @@ def test_mail_that_the_person_blocks_is_mentioned_at_the_end_of_a_turn(standin):
     tui.wait_for("Read it.")
     assert receipt_of(standin, letter) == "get_messages"
     wait_endings(standin, "claude", "completed")
+    tui.wait_for("my own line")
 
 
 def test_print_mode_keeps_all_that_is_the_persons_own(standin):

@@ -1,5 +1,7 @@
 """The real Codex TUI through `abg codex`, against a mock model."""
 
+import itertools
+
 import pytest
 
 from bridge.standins.script import CallTool, Shell
@@ -33,6 +35,13 @@ def rest(sandbox):
     sandbox.wait_for(lambda: sandbox.status()["codex"]["state"] == "idle")
 
 
+def is_unsandboxed(request):
+    parts = [part.get("text", "") for item in request.body["input"] for part in item.get("content", [])]
+    permissions = [part for part in parts if "<permissions instructions>" in part][-1]
+    assert ("danger-full-access" in permissions) == ("is currently never" in permissions)
+    return "danger-full-access" in permissions
+
+
 def test_both_terminals_talk_through_crashes(sandbox):
     sandbox.env["AGENTBRIDGE_RETRY_SECONDS"] = "0.1"
     codex_model, claude_model = sandbox.use_real_codex(), sandbox.use_real_claude()
@@ -43,10 +52,9 @@ def test_both_terminals_talk_through_crashes(sandbox):
     codex, claude = open_codex(sandbox), open_claude(sandbox)
     thread = thread_of(sandbox)
 
-    # The person's own turn is logged, and its answer wakes nobody. Codex makes a hidden thread for its title.
+    # The person's own turn is logged, and its answer wakes nobody.
     codex.type_line("typed by hand")
     wait_endings(sandbox, "codex", "completed")
-    sandbox.wait_for(lambda: codex_model.title_requests)
     assert [(m["text"], m["state"]) for m in sandbox.history()] == [("echo: typed by hand", "queued")]
 
     claude.type_line("begin the game")
@@ -127,6 +135,12 @@ def test_approvals_esc_and_the_persons_moves(sandbox):
     sandbox.abg("send", "codex", "in the fork", "--wait")
     tui.wait_for("echo: in the fork")
 
+    # A side conversation is a hidden thread.
+    tui.type_line("/side an aside")
+    tui.wait_for("echo: an aside")
+    tui.press("ctrl-c")
+    tui.wait_for("echo: in the fork")
+
     tui.type_line("/new")
     new = thread_of(sandbox, other_than=fork)
     sandbox.abg("send", "codex", "in the new one", "--wait")
@@ -146,12 +160,19 @@ def test_approvals_esc_and_the_persons_moves(sandbox):
 def test_resuming_and_unattended_mode(sandbox):
     model = sandbox.use_real_codex()
 
-    def prompts_are_off():
-        """By what Codex last told its model."""
-        sandbox.abg("send", "codex", "hello", "--wait")
-        parts = [part.get("text", "") for item in model.requests[-1].body["input"] for part in item.get("content", [])]
-        last = [part for part in parts if "<permissions instructions>" in part][-1]
-        return "danger-full-access" in last
+    numbers = itertools.count()
+
+    def prompts_are_off(tui=None):
+        """In a turn of the bridge's, and one of the person's, by what Codex tells its model."""
+        sandbox.abg("send", "codex", sent := f"sent {next(numbers)}", "--wait")
+        verdicts = {is_unsandboxed(model.requests[-1])}
+        if tui:
+            tui.wait_for(f"echo: {sent}")
+            tui.type_line(typed := f"typed after {sent}")
+            sandbox.wait_for(lambda: sandbox.history(text=f"echo: {typed}"))
+            verdicts.add(is_unsandboxed(model.saw(typed)[0]))
+        [verdict] = verdicts
+        return verdict
 
     def leave(tui):
         tui.type_line("/quit")
@@ -160,18 +181,22 @@ def test_resuming_and_unattended_mode(sandbox):
 
     tui = open_codex(sandbox, "--unattended")
     thread = thread_of(sandbox)
-    assert prompts_are_off() and sandbox.status()["codex"]["unattended"]
+    assert prompts_are_off(tui) and sandbox.status()["codex"]["unattended"]
     assert "already open" in sandbox.abg("codex", check=False).stderr
     leave(tui)
     assert not prompts_are_off()
 
     tui = open_codex(sandbox, "--unattended")
-    tui.wait_for("echo: hello")
-    assert prompts_are_off() and thread_of(sandbox) == thread
-    leave(tui)
-    assert not prompts_are_off()
+    tui.wait_for("echo: sent 1")
+    assert prompts_are_off(tui) and thread_of(sandbox) == thread
+    tui.close()  # The window is closed.
+    sandbox.wait_for(lambda: not sandbox.status()["codex"]["unattended"])
 
-    tui = open_codex(sandbox, "--new")
+    tui = open_codex(sandbox)
+    assert not prompts_are_off(tui) and thread_of(sandbox) == thread
+    leave(tui)
+
+    tui = open_codex(sandbox, "--new", "--model", "mock-model-two", "an opening prompt")
     thread_of(sandbox, other_than=thread)
-    assert not prompts_are_off()
-    tui.wait_for("echo: hello")
+    sandbox.wait_for(lambda: sandbox.history(text="echo: an opening prompt"))
+    assert model.requests[-1].body["model"] == "mock-model-two" and not is_unsandboxed(model.requests[-1])

@@ -1,0 +1,120 @@
+"""Codex's live frames, on their way to the core."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from bridge.codex import observe
+from bridge.codex.permissions import Approvals
+from bridge.codex.rpc import RpcError, decode
+from bridge.codex.threads import Threads
+from bridge.codex.worker import Job, Worker
+from bridge.core import commands
+from bridge.core.state import CODEX, Agent
+from protocol import codex, control, quota
+
+# A status change tells of a turn that began at most this long ago.
+NOTICE_SECONDS = 2
+
+logger = logging.getLogger(__name__)
+
+
+class Intake:
+    """Where frames leave a gap, it has the history read: at once by `reconcile`, or in a moment by `look_soon`."""
+
+    def __init__(
+        self, threads: Threads, approvals: Approvals, worker: Worker, reconcile: Job, look_soon: Callable[[], None]
+    ) -> None:
+        self.engine, self.threads, self.approvals, self.worker = threads.engine, threads, approvals, worker
+        self.reconcile, self.look_soon = reconcile, look_soon
+        self.heard_at = time.monotonic()
+        self.rate_limits: dict[str, Any] = {}
+
+    @property
+    def agent(self) -> Agent:
+        return self.engine.state.agents[CODEX]
+
+    def receive(self, frame: codex.Frame) -> None:
+        if str(frame.method).startswith(("item/", "turn/")):
+            self.heard_at = time.monotonic()
+        if frame.id is None and frame.method not in codex.NOTIFICATIONS:
+            return
+        if self.worker.held is None:
+            self.handle(frame, may_wait=True)
+        else:
+            self.worker.held.append(partial(self.handle, frame))
+
+    def handle(self, frame: codex.Frame, may_wait: bool = False) -> None:
+        try:
+            if frame.id is not None:
+                self.approvals.receive(frame)
+                return
+            news = decode(frame.params, codex.NOTIFICATIONS[str(frame.method)])
+        except RpcError as error:
+            logger.warning("%s: %s", frame.method, error)
+            self.look_soon()
+            return
+        if isinstance(news, codex.ItemCompleted | codex.TurnChanged):
+            self.take_turn_news(frame, news, may_wait)
+        else:
+            self.take_news(news)
+
+    def take_turn_news(self, frame: codex.Frame, news: codex.ItemCompleted | codex.TurnChanged, may_wait: bool) -> None:
+        thread, turn = news.thread_id, news.turn_id if isinstance(news, codex.ItemCompleted) else news.turn.id
+        if (cursor := self.agent.threads.get(thread)) is None:
+            return  # A sub-agent's frames arrive unasked.
+        running = self.agent.turns.get(thread)
+        if running is None or running.id != turn:
+            begin = commands.Begin(CODEX, thread, turn)
+            if not self.engine.log.find(begin.key):
+                if turn == cursor.after_turn:
+                    return  # It ended before the thread was bound.
+                if running and may_wait:  # We missed the end of the turn before.
+                    self.worker.held = [partial(self.handle, frame)]
+                    self.worker.later(self.reconcile, reads_history=True)
+                    return
+                self.engine.tell(begin)
+        if isinstance(news, codex.ItemCompleted):
+            if command := observe.item_command(self.engine.state, thread, turn, news.item):
+                self.threads.tell(thread, command)
+        elif frame.method == "turn/completed":
+            self.threads.finish(thread, news.turn, reset_at=observe.limit_reset(self.rate_limits))
+            self.rate_limits = {}
+
+    def take_news(self, news: codex.Wire) -> None:
+        match news:
+            case codex.ThreadResult(thread=thread) if thread.is_the_persons:
+                self.worker.later(partial(self.threads.follow, thread.id, 0, is_new=True), reads_history=True)
+            case codex.StatusChanged():
+                self.take_status(news.thread_id, news.status.type)
+            case codex.TokenUsageUpdated(thread_id=thread_id, token_usage=usage):
+                known = self.threads.subscribed.get(thread_id) or self.threads.subscribed.get(self.agent.thread)
+                model, totals = (known and known.model) or "", usage.total.triple
+                response = f"{thread_id}:{totals[0]}:{totals[2]}"
+                self.engine.tell(
+                    commands.Spend(CODEX, thread_id, news.turn_id, response, model, usage.last.triple, totals)
+                )
+            case codex.SettingsUpdated(thread_id=thread_id, thread_settings=settings):
+                if known := self.threads.subscribed.get(thread_id):
+                    known.model = settings.model or known.model
+                    known.approval_policy = settings.approval_policy or known.approval_policy
+                    known.sandbox = settings.sandbox_policy or known.sandbox
+            case codex.RateLimitsUpdated(rate_limits=limits):
+                self.rate_limits = limits
+                if reading := quota.from_codex(limits, time.time()):
+                    self.engine.tell(control.Quota(CODEX, reading))
+            case codex.RequestResolved():
+                self.approvals.resolve(news.request_id)
+
+    def take_status(self, thread: str, status: str) -> None:
+        if status == "notLoaded":
+            self.threads.subscribed.pop(thread, None)
+        if status != "active":
+            if thread in self.agent.turns:
+                self.look_soon()  # In case `turn/completed` is lost.
+        elif thread not in self.agent.threads:
+            self.worker.later(partial(self.threads.follow, thread, time.time() - NOTICE_SECONDS), reads_history=True)
+        elif thread not in self.threads.subscribed:
+            self.worker.later(self.reconcile, reads_history=True)
