@@ -7,7 +7,7 @@ from typing import Any
 
 import anyio
 
-from bridge import config, environment, processes
+from bridge import config, environment, processes, roster
 from bridge.claude.adapter import ClaudeAdapter
 from bridge.codex.adapter import CodexAdapter
 from bridge.core import commands
@@ -64,7 +64,8 @@ class Service:
         """None while it is too early to tell."""
         if any(launch.unattended for launch in self.launchers):
             return True
-        return None if time.monotonic() - self.began_at < REJOIN_SECONDS else False
+        may_rejoin = time.monotonic() - self.began_at < REJOIN_SECONDS and roster.living(self.pair, "tui", "runner")
+        return None if may_rejoin else False
 
     def terminal_opening(self) -> bool:
         return time.monotonic() - self.terminal_at < TERMINAL_OPENING_SECONDS
