@@ -118,7 +118,8 @@ class Finish(InTurn, frozen=True):
     reset_at: float | None = None
     answer: str = ""
     checkpoint: str = ""
-    forgotten: bool = False
+    forgotten: bool = False  # The agent may have lost what it was asked, except the messages in `kept`.
+    kept: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:

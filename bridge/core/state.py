@@ -56,6 +56,7 @@ class Ask(Struct):
     attended: bool = False
     answered: bool = False
     forgotten: bool = False
+    carrier: str = ""  # The message that brings its text, until the agent is known to have saved that.
 
 
 class Turn(Struct):

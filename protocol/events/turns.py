@@ -69,10 +69,7 @@ class TokensBaselined(Event, frozen=True, tag="thread.tokens"):
 
 
 class TurnEnded(Event, frozen=True, tag="turn.ended"):
-    """`status` is `completed`, `interrupted`, `cut` (a passing failure), `limited` or `failed`.
-
-    `forgotten` means that the agent crashed before it had saved what it was asked.
-    """
+    """`status` is `completed`, `interrupted`, `cut` (a passing failure), `limited` or `failed`."""
 
     agent: str
     thread: str
@@ -80,7 +77,13 @@ class TurnEnded(Event, frozen=True, tag="turn.ended"):
     status: str
     key: str
     error: str = ""
-    forgotten: bool = False
+
+
+class AskForgotten(Event, frozen=True, tag="ask.forgotten"):
+    """The agent crashed without having saved message `id`, so whatever continues its work must repeat it."""
+
+    agent: str
+    id: str
 
 
 class AskSettled(Event, frozen=True, tag="ask.settled"):
