@@ -90,20 +90,25 @@ def send_push(state: State, name: str, active: list[str], now: float) -> Steps:
                 break
     if not due:
         return
-    if agent.route == "socket" and not (yield from inbox_has_room(state, name, now)):
+    if not (yield from inbox_has_room(agent, now)) or not (yield from keeps_order(state, name, now)):
         return
     batch = page(company(agent, active, due))
     reserves = not agent.turn and any(message.waking and not message.attempts for message in batch)
     yield MessagesSent(name, tuple(message.id for message in batch), "push", reserves=reserves)
 
 
-def inbox_has_room(state: State, name: str, now: float) -> Steps:
-    """Stay under the inbox's rate, and let no push overtake one that a session with receipts has not shown."""
-    agent = state.agents[name]
+def inbox_has_room(agent: Agent, now: float) -> Steps:
+    """Stay under the inbox socket's rate."""
     free_at = agent.push_clock - PUSH_BURST * PUSH_INTERVAL_SECONDS
-    if now < free_at <= now + PUSH_INTERVAL_SECONDS:
+    if agent.route == "socket" and now < free_at <= now + PUSH_INTERVAL_SECONDS:
         yield Wake(free_at)
         return False
+    return True
+
+
+def keeps_order(state: State, name: str, now: float) -> Steps:
+    """Let no push overtake one that a session with receipts has not shown."""
+    agent = state.agents[name]
     if not (agent.gives_receipts and agent.unread):
         return True
     if agent.turn:

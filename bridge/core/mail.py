@@ -76,7 +76,7 @@ def admit(state: State, command: Post, window: float | None, now: float) -> Step
     active = holds.holds_on(state, command.to, now)
     row = holds.row_for(agent, command.sender, "message", command.on_busy)
     hold = next((hold for hold in active if holds.TABLE[row][hold] == holds.REFUSE), "")
-    if not hold:
+    if not hold or command.sender == HUMAN:  # The person's mail waits: nobody could wake them to send it again.
         return "message"
     quota = state.settings.budget.wrap_up_quota
     left = 0 if window is None else quota - pauses.slots_taken(state, "wrap_up", window)

@@ -1,8 +1,9 @@
 """Turns: what an agent says in one, and what its end means for those who wait."""
 
 from bridge.budget import queries, rules
-from bridge.core import attention, pauses, resumes
+from bridge.core import attention, pauses, resumes, task_flow
 from bridge.core.commands import Begin, Finish, Prompt, Say, Spend, Work
+from bridge.core.evolve.mail import belongs
 from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, State, other, title
 from bridge.core.steps import Steps, next_message_id, notice, withdraw
 from protocol.events import turns as events
@@ -65,6 +66,8 @@ def urgency_of(state: State, command: Say, asks: list[Ask]) -> str:
     for marker, urgency in MARKERS.items():
         if start.startswith(marker):
             return urgency
+    if task_flow.has_made_its_move(state, command.agent) and all(ask.sender == BRIDGE for ask in asks):
+        return "quiet"  # The task's next prompt is the news.
     return "waking" if command.final and any(ask.sender != HUMAN for ask in asks) else "quiet"
 
 
@@ -97,7 +100,10 @@ def finish(state: State, command: Finish, now: float, by_person: bool = True) ->
     turn = agent.turns.get(command.thread)
     if turn is None or turn.id != command.turn:
         return
-    if status == "interrupted" and agent.restarted and not turn.interrupting:
+    forgotten = [ask for ask in asks_in(agent, command.thread, command.turn) if is_forgotten(agent, ask, command)]
+    for ask in forgotten:
+        yield events.AskForgotten(name, ask.id)
+    if status == "interrupted" and (forgotten or (agent.restarted and not turn.interrupting)):
         status = "cut"
     if status == "limited":
         yield from rules.take_limit(state.ledger, name, command.reset_at, now)
@@ -105,7 +111,7 @@ def finish(state: State, command: Finish, now: float, by_person: bool = True) ->
         if not state.settings.budget.enabled:
             status = "failed"
     elif status == "completed":
-        yield from rules.take_success(state.ledger, name, now)
+        yield from resumes.take_success(state, name, turn.by_person, now)
         yield from attention.clear(state, "login", name)
     if status == "cut" and agent.retries >= CONTINUATIONS:
         status = "failed"
@@ -114,7 +120,7 @@ def finish(state: State, command: Finish, now: float, by_person: bool = True) ->
     if status not in ("cut", "limited"):
         for ask in asks_in(agent, command.thread, command.turn):
             yield from settle(state, command, status, ask, expected=turn.interrupting)
-    yield events.TurnEnded(name, command.thread, command.turn, status, command.key, command.error, command.forgotten)
+    yield events.TurnEnded(name, command.thread, command.turn, status, command.key, command.error)
     yield from attention.clear(state, "stalled", name)
     if agent.route != "turns":
         yield from attention.clear(state, "permission", name)
@@ -124,6 +130,13 @@ def finish(state: State, command: Finish, now: float, by_person: bool = True) ->
     if status == "interrupted" and by_person and not turn.interrupting and agent.route == "turns":
         text = f"The person interrupted {title(name)}, so its mail waits for their next turn there."
         yield from attention.place(state, "esc", text, name)
+
+
+def is_forgotten(agent: Agent, ask: Ask, command: Finish) -> bool:
+    """A thread keeps what its earlier turns saved. A new session of an agent that takes pushes keeps nothing."""
+    if not command.forgotten or command.status not in ("interrupted", "cut"):
+        return False
+    return agent.route != "turns" or ask.carrier not in ("", *command.kept)
 
 
 def settle(state: State, command: Finish, status: str, ask: Ask, expected: bool) -> Steps:
@@ -162,7 +175,7 @@ def continue_cut_turns(state: State, now: float) -> Steps:
                 yield from resumes.give_up_cut_asks(state, name, "its turn could not be continued")
                 continue
             delay = state.settings.retry_seconds * 4**agent.retries
-            lost = tuple(ask.seq for ask in agent.asks.values() if ask.forgotten)
+            lost = tuple(ask.seq for ask in agent.asks.values() if ask.forgotten and belongs(agent, ask, cut.thread))
             yield notice(
                 state,
                 name,

@@ -1,14 +1,15 @@
 """Nothing waits in silence: these conditions are before the person for exactly as long as they hold."""
 
-from bridge.core import attention
+from bridge.core import attention, task_flow
 from bridge.core.dispatch import REMINDERS, quiet_since
-from bridge.core.state import State, title
+from bridge.core.holds import holds_on
+from bridge.core.state import State, Task, title
 from bridge.core.steps import Steps, elapsed
 
 # Long enough for a restart to go unremarked.
 ABSENT_SECONDS = 60
 REVIEW_WAIT_SECONDS = 3600
-KINDS = ("absent", "unread", "resume_unacknowledged", "review_wait", "config")
+KINDS = ("absent", "unread", "resume_unacknowledged", "review_wait", "task_silent", "config")
 
 Conditions = dict[tuple[str, str], str]
 
@@ -23,10 +24,8 @@ def review(state: State, now: float) -> Steps:
         if agent.resume and agent.resume.degraded_at is not None:
             text = f"{title(name)} did not acknowledge its resume. Type anything in its terminal."
             found["resume_unacknowledged", name] = text
-    task = state.task
-    waits = task and task.step == "reviewing" and state.agents[task.actor].pause
-    if task and waits and (yield from elapsed(task.since, REVIEW_WAIT_SECONDS, now)):
-        found["review_wait", task.actor] = f"Task {task.id} has waited over an hour for {title(task.actor)}'s quota."
+    if (task := state.task) and task.actor and not task.parked:
+        yield from stuck_task(state, task, found, now)
     for concern in [concern for concern in state.attention.values() if concern.kind in KINDS]:
         if (concern.kind, concern.agent) not in found or (
             concern.kind == "config" and concern.text != state.config_error
@@ -34,6 +33,18 @@ def review(state: State, now: float) -> Steps:
             yield attention.cleared(concern, "settled")
     for (kind, name), text in found.items():
         yield from attention.put(state, kind, text, name)
+
+
+def stuck_task(state: State, task: Task, found: Conditions, now: float) -> Steps:
+    name = task.actor
+    if task.step == "reviewing" and {"budget", "admission"} & set(holds_on(state, name, now)):
+        if (yield from elapsed(task.since, REVIEW_WAIT_SECONDS, now)):
+            found["review_wait", name] = f"Task {task.id} has waited over an hour for {title(name)}'s quota."
+    elif task_flow.is_at_rest(state, name):
+        # Its prompt arrived in a turn that we never saw, as when hooks are off, so no turn's end will move it on.
+        since = max(task.since, state.agents[name].idle_since)
+        if (yield from elapsed(since, state.settings.stall_seconds, now)):
+            found["task_silent", name] = f"{title(name)} has said nothing of task {task.id}. Look at its terminal."
 
 
 def stuck_mail(state: State, name: str, found: Conditions, now: float) -> Steps:

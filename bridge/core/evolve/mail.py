@@ -45,6 +45,9 @@ def note_purpose(state: State, agent: Agent, event: events.MessageQueued) -> Non
         resume.message, resume.pushes, resume.pushed_at = event.id, resume.pushes + 1, None
     elif event.kind == "continuation":
         agent.retries, agent.continuation = agent.retries + 1, event.id
+        for ask in agent.asks.values():
+            if ask.seq in event.cites:
+                ask.carrier = event.id
     elif event.kind == "task" and (task := state.tasks.get(event.task)):
         task.prompt, task.turn_over = event.id, False
 
@@ -101,21 +104,27 @@ def note_arrival(agent: Agent, message: Message, at: float) -> None:
 def open_ask(agent: Agent, message: Message, thread: str) -> None:
     turn = agent.turns[thread].id
     if message.kind in ("continuation", "resume"):
-        adopt_cut_asks(agent, thread)
+        adopt_cut_asks(agent, thread, message.id)
     if message.kind in STOPPING_KINDS:
         return
     # Pushes come by the thousand, and one entry is enough to owe their sender a wake-up.
     if agent.route != "turns" and message.sender != HUMAN and agent.asks:
         return
     agent.asks[message.id] = Ask(
-        message.id, message.seq, message.sender, thread, turn, message.require_reply, message.attended
-    )
+        message.id, message.seq, message.sender, thread, turn, message.require_reply, message.attended,
+        carrier=message.id,
+    )  # fmt: skip
 
 
-def adopt_cut_asks(agent: Agent, thread: str) -> None:
-    """The running turn takes over the work of those that were cut."""
+def belongs(agent: Agent, ask: Ask, thread: str) -> bool:
+    """Whether a turn in this thread can go on with that work. Each of a server's threads knows only its own."""
+    return agent.route != "turns" or ask.thread == thread
+
+
+def adopt_cut_asks(agent: Agent, thread: str, message_id: str | None = None) -> None:
+    """The running turn takes over the work of those that were cut: a forgotten one, only if the message repeats it."""
     for ask in agent.asks.values():
-        if not ask.turn:
+        if not ask.turn and belongs(agent, ask, thread) and (not ask.forgotten or ask.carrier == message_id):
             ask.thread, ask.turn, ask.forgotten = thread, agent.turns[thread].id, False
 
 

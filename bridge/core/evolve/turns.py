@@ -80,7 +80,7 @@ def ended(state: State, event: events.TurnEnded, at: float) -> None:
         cursor.after_turn, cursor.old_items = event.turn, ()
     for ask in agent.asks.values():
         if (ask.thread, ask.turn) == (event.thread, event.turn):
-            ask.turn, ask.forgotten = "", event.forgotten
+            ask.turn = ask.carrier = ""
     if event.status == "limited":
         agent.cut = True
         if agent.pause:
@@ -91,6 +91,12 @@ def ended(state: State, event: events.TurnEnded, at: float) -> None:
     if task and task.actor == event.agent and task.prompt and not agent.message(task.prompt):
         task.turn_over = True
     forget_finished_threads(agent)
+
+
+@folds(events.AskForgotten)
+def ask_forgotten(state: State, event: events.AskForgotten, at: float) -> None:
+    if ask := state.agents[event.agent].asks.get(event.id):
+        ask.forgotten = True
 
 
 @folds(events.AskSettled)

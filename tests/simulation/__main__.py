@@ -1,0 +1,43 @@
+import argparse
+import os
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+from tests.simulation.run import run_seeds
+
+CHUNK_SEEDS = 50
+FAILURES_SHOWN = 40
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.simulation", description="Run the daemon through seeded faults.")
+    parser.add_argument("--seeds", type=int, default=300, help="how many seeds to run")
+    parser.add_argument("--first", type=int, default=0, help="the seed to begin with")
+    parser.add_argument("--seed", type=int, help="run only this seed, and print its trace")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many processes to use")
+    given = parser.parse_args()
+    if given.seeds < 1 or given.jobs < 1:
+        parser.error("--seeds and --jobs must be at least 1")
+    seeds = range(given.first, given.first + given.seeds) if given.seed is None else [given.seed]
+    counts, failures = Counter(), {}
+    if given.seed is None:
+        with ProcessPoolExecutor(given.jobs) as pool:
+            chunks = [seeds[start : start + CHUNK_SEEDS] for start in range(0, len(seeds), CHUNK_SEEDS)]
+            for more_counts, more_failures, _ in pool.map(run_seeds, chunks):
+                counts += more_counts
+                failures |= more_failures
+    else:
+        counts, failures, trace = run_seeds(seeds, tracing=True)
+        print(*trace, sep="\n")
+    for name, count in sorted(counts.items(), key=lambda entry: ("." in entry[0], entry[0].lower())):
+        print(f"{count:>10,}  {name}")
+    for seed, (_, text) in list(failures.items())[:FAILURES_SHOWN]:
+        print(f"seed {seed}: {text}")
+    kinds = Counter(invariant for invariant, _ in failures.values())
+    print(f"{len(seeds):,} seeds, {len(failures):,} failed", dict(kinds) or "")
+    return bool(failures)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
