@@ -23,6 +23,7 @@ RESUME_RESPONSES = 1  # to find its place again
 class Tally:
     turns: int = 0
     cut: int = 0
+    cut_handoffs: int = 0
     stalled_seconds: float = 0
     spent: float = 0
     overhead: float = 0
@@ -80,6 +81,7 @@ class Run:
         while steps := extra or ([] if stopping else self.in_hand):
             if refused_until := self.provider.refuses_until(self.now):
                 self.tally.cut += 1
+                self.tally.cut_handoffs += kinds == ["handoff"]
                 self.policy.read(self.provider.report(self.now, lagging=False), self.now)
                 self.policy.finish(refused_until, self.now)
                 self.now += 1
@@ -107,8 +109,10 @@ def play(job: tuple[str, str, str, str, int, bool]) -> Tally:
 
 def row(names: tuple[str, ...], tallies: list[Tally]) -> str:
     weeks = [used for tally in tallies for used in tally.weeks]
+    handoffs = sum(tally.cut_handoffs for tally in tallies)
     cells = (
-        f"{sum(t.cut for t in tallies):,} of {sum(t.turns for t in tallies):,}",
+        f"{sum(t.turns for t in tallies):,}",
+        f"{sum(t.cut for t in tallies):,}" + (f" (handoffs: {handoffs})" if handoffs else ""),
         f"{fmean(weeks):.1f}%",
         f"{min(weeks):.1f}%",
         f"{100 * sum(t.overhead for t in tallies) / sum(t.spent for t in tallies):.1f}%",
@@ -129,8 +133,8 @@ def main() -> None:
         parser.error(f"--weeks needs at least {len(AGENTS)}, one for each agent")
     each, began = options.weeks // len(AGENTS), time.monotonic()
     lengths = [min(WEEKS_IN_A_RUN, each - done) for done in range(0, each, WEEKS_IN_A_RUN)]
-    print("| Work | Agent | Policy | Turns cut | Week used | In the worst week | Overhead | Hours stalled a week |")
-    print("|---|---|---|--:|--:|--:|--:|--:|")
+    print("| Work | Agent | Policy | Turns | Cut | Week used | Lowest week | Overhead | Hours stalled a week |")
+    print("|---|---|---|--:|--:|--:|--:|--:|--:|")
     with ProcessPoolExecutor() as pool:
         for names in itertools.product(options.work, AGENTS, POLICIES):
             seed, polled = f"{options.seed} {names[0]} {names[1]}", names[1] in options.polled

@@ -82,7 +82,9 @@ def take_success(state: State, name: str, by_person: bool, now: float) -> Steps:
 def pursue(state: State, name: str, resume: Resume, now: float) -> Steps:
     agent, settings = state.agents[name], state.settings
     if not resume.message:
-        yield message_for(state, name, resume)
+        # A push joins the running turn, which was told to stop, and might do so after all.
+        if name != CLAUDE or not agent.turn:
+            yield message_for(state, name, resume)
     elif name != CLAUDE:
         if not agent.message(resume.message):
             yield from tombstone(state, name, "failed")

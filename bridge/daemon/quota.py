@@ -116,7 +116,7 @@ class QuotaFeed:
             self.poll_done, self.polling = anyio.Event(), False
 
     async def poll(self) -> None:
-        """Both agents' readings are taken in together, so that a pause is judged on both."""
+        """The probe's two readings are taken in together, so that a pause is judged on both."""
         found: list[object] = []
 
         async def probe(agent: str) -> None:
@@ -129,7 +129,7 @@ class QuotaFeed:
         async def read_account() -> None:
             with anyio.move_on_after(READ_SECONDS):
                 if reading := quota.from_codex(await self.codex.read_rate_limits(), time.time()):
-                    found.append(control.Quota(CODEX, reading))
+                    self.engine.tell(control.Quota(CODEX, reading))
 
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(read_account)

@@ -159,6 +159,19 @@ def test_any_acknowledgement_ends_claudes_pushes_and_an_unknown_id_does_not(stat
     assert (night.outcomes, night.got("claude").count("resume")) == ([status], 1)
 
 
+def test_a_reset_while_claude_is_stopping_brings_the_resume_after_that_turn():
+    night = Night()
+    night.types("claude")
+    night.reads("claude", (92, 60), (10, DAY))
+    night.wait()
+    night.takes("claude")
+    night.until(120)
+    assert night.events(ResumeClaimed)
+    assert night.got("claude") == ["slowdown"]
+    night.ends("claude")
+    assert night.got("claude") == ["slowdown", "resume"]
+
+
 def test_claude_gets_three_pushes_under_one_resume_id_and_the_hint_lasts_a_day():
     night = claude_stopped_at_its_line()
     for pushes in (1, 2, 3):
