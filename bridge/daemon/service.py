@@ -52,7 +52,7 @@ class Service:
         self.codex = CodexAdapter(engine, self.wants_unattended, self.terminal_opening)
         self.quota = QuotaFeed(engine, self.codex)
         self.jobs = Jobs(engine)
-        self.alerts = Alerts(engine)
+        self.alerts = Alerts(engine, self.settings)
         self.indexer = Indexer(engine.log)
         self.tools = Tools(engine, self.quota, self.jobs)
 

@@ -16,6 +16,7 @@ from store.pairs import Pair
 REMEDIES = {
     "question": "answer {id} TEXT",
     "absent": "{agent}",
+    "task_silent": "{agent}",
     "server": "doctor",
     "config": "doctor",
     "unread": "doctor",
