@@ -24,7 +24,7 @@ from cli.run_progress import Progress
 from cli.task_input import Checks, Rounds, To, Tokens, Turns, Unsandboxed
 from protocol import control
 from protocol.errors import Refused
-from protocol.events.tasks import Check, Limits, RunStarted
+from protocol.events.tasks import Check, Limits, RunStarted, TaskEnded
 from store.files import open_private
 from store.pairs import Pair
 from store.reader import Log
@@ -66,6 +66,9 @@ def command(
     given = None if re.fullmatch(r"t\d+", source) else task_input.read(source)
     with Log(pair.log) as log:
         state = replay(log)
+        ends = (record.event for record in log.select(TaskEnded, through=state.seq))
+        if not given and (end := next((end for end in ends if end.task == source), None)):
+            return conclude(pair, source, {source}, end.outcome, as_json)  # It ended while no run was there.
         task = find_twin(log, state, given[0]) if given else open_task(state, source).id
     begun = task and state.tasks[task].step != "draft"
     kept = [*(() if begun else state.checks.values()), *(state.tasks[task].checks if task else ())]

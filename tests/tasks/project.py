@@ -1,0 +1,70 @@
+"""A small git repository with a spec, and the steps with which a scripted agent builds and reviews it."""
+
+import json
+import subprocess
+
+from bridge.standins.script import CallTool
+from tests.harness import ABG
+
+SPEC = """\
+# Greet the world
+
+## Acceptance criteria
+
+- [ ] AC-1: hello.txt says hello
+- [ ] It names the world
+"""
+CHECK = "says:grep hello hello.txt"
+
+
+def make_repository(sandbox):
+    (sandbox.project / "spec.md").write_text(SPEC)
+    sandbox.run("git", "init", "-q")
+    sandbox.run("git", "add", ".")
+    sandbox.run("git", "-c", "user.name=T", "-c", "user.email=t@example.org", "commit", "-qm", "Start")
+    return sandbox.run("git", "rev-parse", "HEAD").stdout.strip()
+
+
+def done(task="t1"):
+    return CallTool("report_done", {"task_id": task, "summary": "Wrote it."})
+
+
+def approval(task="t1"):
+    results = [{"id": "AC-1", "passed": True}, {"id": "ac_002", "passed": True}]
+    return CallTool("give_verdict", {"task_id": task, "verdict": "approved", "results": results})
+
+
+def objection():
+    results = [{"id": "AC-001", "passed": True}, {"id": "AC-002", "passed": False, "note": "No world."}]
+    findings = [{"file": "hello.txt", "line": 1, "text": "Name the world."}]
+    arguments = {"task_id": "t1", "verdict": "changes_requested", "results": results, "findings": findings}
+    return CallTool("give_verdict", arguments)
+
+
+def task(sandbox, name="t1"):
+    return sandbox.abg_json("task", "show", name)["task"]
+
+
+def waiting(sandbox, kind):
+    """The inbox's entry of this kind, once there is one."""
+    return sandbox.wait_for(
+        lambda: next((entry for entry in sandbox.abg_json("inbox")["entries"] if entry["kind"] == kind), None)
+    )
+
+
+class Run:
+    """`abg run --json` in the background."""
+
+    def __init__(self, sandbox, *arguments):
+        self.sandbox, self.path = sandbox, sandbox.root / "progress.txt"
+        with open(self.path, "w") as progress:
+            self.process = sandbox.spawn(ABG, "run", *arguments, "--json", stdout=subprocess.PIPE, stderr=progress)
+
+    @property
+    def progress(self):
+        return self.path.read_text()
+
+    def end(self):
+        """Its exit status and its report."""
+        self.sandbox.wait_for(lambda: self.process.poll() is not None, "the run to end", timeout=90)
+        return self.process.returncode, json.loads(self.process.stdout.read() or f'"{self.progress!r}"')
