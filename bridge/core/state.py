@@ -68,7 +68,7 @@ class Turn(Struct):
 
 
 class Cursor(Struct):
-    """How far a thread's history has been taken in."""
+    """Where a thread's history begins for the pair, and its token count."""
 
     after_turn: str = ""
     after_at: float = 0
