@@ -64,7 +64,7 @@ class Service:
         """None while it is too early to tell."""
         if any(launch.unattended for launch in self.launchers):
             return True
-        may_rejoin = time.monotonic() - self.began_at < REJOIN_SECONDS and roster.living(self.pair, "tui", "runner")
+        may_rejoin = time.monotonic() - self.began_at < REJOIN_SECONDS and roster.living(self.pair, "launcher")
         return None if may_rejoin else False
 
     def terminal_opening(self) -> bool:
