@@ -187,10 +187,13 @@ NOTIFICATIONS: dict[str, type[Wire]] = {
 }
 
 # The server requests that wait for a person, and how to say yes and no. None: only the TUI can answer.
+# A yes to `permissions` is filled with those that were asked for.
 APPROVALS: dict[str, tuple[dict[str, Any], dict[str, Any]] | None] = {
     "item/commandExecution/requestApproval": ({"decision": "accept"}, {"decision": "decline"}),
     "item/fileChange/requestApproval": ({"decision": "accept"}, {"decision": "decline"}),
-    "item/permissions/requestApproval": ({"permissions": None}, {"permissions": {}}),
+    "item/permissions/requestApproval": ({"permissions": {}}, {"permissions": {}}),
     "mcpServer/elicitation/request": ({"action": "accept", "content": {}}, {"action": "decline"}),
     "item/tool/requestUserInput": None,
 }
+# What tells the person most about such a request.
+APPROVAL_DETAILS = ("command", "reason", "message", "permissions", "grantRoot")

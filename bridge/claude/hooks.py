@@ -28,8 +28,8 @@ class Hooks:
 
     def handle(self, hook: dict[str, Any], live: bool) -> mailbox.Page:
         """A hook from the spool is not `live`: it has long since returned, so it can tell Claude nothing."""
-        name, session = hook.get("hook_event_name"), str(hook.get("session_id") or "")
-        if not session or (name == "SessionEnd" and session != self.agent.thread):
+        name, session = hook.get("hook_event_name"), hook.get("session_id")
+        if not (session and isinstance(session, str)) or (name == "SessionEnd" and session != self.agent.thread):
             return mailbox.Page()
         self.watcher.enter_session(session, str(hook.get("transcript_path") or ""))
         match name:

@@ -90,8 +90,8 @@ class Transcript:
         for path in (self.path, *others):
             try:
                 yield from self.new_rows_in(path)
-            except OSError:
-                continue  # It is made with the session's first turn.
+            except (OSError, ValueError):
+                continue  # It is made with the session's first turn. ValueError: no file can have that name.
 
     def new_rows_in(self, path: str) -> Iterator[Row]:
         size, offset = os.stat(path).st_size, self.offsets.get(path, 0)

@@ -17,6 +17,7 @@ from bridge.core.commands import Note
 from bridge.core.state import CODEX
 from bridge.daemon.engine import Engine
 from protocol import control
+from protocol.codex_requests import ReadRateLimits
 from protocol.errors import Refused
 from protocol.events.base import Record
 from protocol.events.process import Detached
@@ -171,7 +172,7 @@ class CodexAdapter:
         """None unless Codex is up and its login allows it."""
         if session := self.session:
             try:
-                return (await session.rpc.call("account/rateLimits/read", None, dict[str, Any])).get("rateLimits")
+                return (await session.rpc.call(ReadRateLimits())).rate_limits
             except (RpcError, ConnectionError):
                 return None
         return None

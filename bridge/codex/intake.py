@@ -30,6 +30,7 @@ class Intake:
         self.engine, self.threads, self.approvals, self.worker = threads.engine, threads, approvals, worker
         self.reconcile, self.look_soon = reconcile, look_soon
         self.heard_at = time.monotonic()
+        self.reconcilings = 0  # How many have begun. A frame from before one need not wait for another.
         self.rate_limits: dict[str, Any] = {}
 
     @property
@@ -41,12 +42,19 @@ class Intake:
             self.heard_at = time.monotonic()
         if frame.id is None and frame.method not in codex.NOTIFICATIONS:
             return
-        if self.worker.held is None:
-            self.handle(frame, may_wait=True)
-        else:
-            self.worker.held.append(partial(self.handle, frame))
+        self.take(frame, self.reconcilings)
 
-    def handle(self, frame: codex.Frame, may_wait: bool = False) -> None:
+    def take(self, frame: codex.Frame, reconcilings: int) -> None:
+        if self.worker.held is None:
+            self.handle(frame, may_wait=reconcilings == self.reconcilings)
+        else:
+            self.worker.held.append(partial(self.take, frame, reconcilings))
+
+    def read_history_before(self, frame: codex.Frame) -> None:
+        self.worker.held = [partial(self.take, frame, self.reconcilings)]
+        self.worker.later(self.reconcile, reads_history=True)
+
+    def handle(self, frame: codex.Frame, may_wait: bool) -> None:
         try:
             if frame.id is not None:
                 self.approvals.receive(frame)
@@ -72,11 +80,14 @@ class Intake:
                 if turn == cursor.after_turn:
                     return  # It ended before the thread was bound.
                 if running and may_wait:  # We missed the end of the turn before.
-                    self.worker.held = [partial(self.handle, frame)]
-                    self.worker.later(self.reconcile, reads_history=True)
+                    self.read_history_before(frame)
                     return
                 self.engine.tell(begin)
-        if isinstance(news, codex.ItemCompleted):
+        speaks = isinstance(news, codex.ItemCompleted) and news.item.type == "agentMessage"
+        unconfirmed = any(message.thread == thread for message in self.agent.unread.values())
+        if may_wait and unconfirmed and (speaks or frame.method == "turn/completed"):
+            self.read_history_before(frame)  # We may have missed the receipt of what it answers.
+        elif isinstance(news, codex.ItemCompleted):
             if command := observe.item_command(self.engine.state, thread, turn, news.item):
                 self.threads.tell(thread, command)
         elif frame.method == "turn/completed":

@@ -49,8 +49,8 @@ def turn_commands(state: State, thread: str, turn: codex.Turn) -> Iterator[comma
             yield command
 
 
-def is_forgotten(turn: codex.Turn) -> bool:
-    return not any(item.type == "userMessage" for item in turn.items)
+def client_ids(turn: codex.Turn) -> tuple[str, ...]:
+    return tuple(item.client_id for item in turn.items if isinstance(item.client_id, str))
 
 
 def doubts(state: State, thread: str) -> dict[str, commands.Command]:

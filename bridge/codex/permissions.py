@@ -9,6 +9,7 @@ from bridge.core.commands import Note
 from bridge.core.state import CODEX
 from bridge.daemon.engine import Engine
 from protocol import codex, control
+from protocol import codex_requests as requests
 from protocol.events.process import UnattendedBegan, UnattendedEnded
 
 UNATTENDED = {"approvalPolicy": "never", "sandboxPolicy": {"type": "dangerFullAccess"}}
@@ -29,7 +30,7 @@ class Approvals:
         # Request ids start again with each server, so the subject also covers what is asked.
         subject = f"{frame.id}:{hashlib.blake2s(bytes(frame.params), digest_size=6).hexdigest()}"
         self.open[subject] = frame
-        details = (params.get(key) for key in ("command", "reason", "message", "permissions", "grantRoot"))
+        details = (params.get(key) for key in codex.APPROVAL_DETAILS)
         what = "; ".join(str(detail) for detail in details if detail) or str(frame.method).split("/")[1]
         answerable = codex.APPROVALS[frame.method] is not None
         text = f"Codex asks permission: {what}" if answerable else "Codex asks a question in its terminal."
@@ -60,16 +61,20 @@ async def set_unattended(threads: Threads, wanted: bool) -> None:
     if wanted and thread:
         if thread not in threads.agent.unattended_threads:
             await engine.ask(Note(UnattendedBegan(CODEX, thread, await attended_settings(threads, thread))))
-        await rpc.do("thread/settings/update", {"threadId": thread, **UNATTENDED})
+        await rpc.call(update(thread, UNATTENDED))
     elif not wanted:
         for thread, settings in list(threads.agent.unattended_threads.items()):
             try:
                 await threads.subscribe(thread)
-                await rpc.do("thread/settings/update", {"threadId": thread, **settings})
+                await rpc.call(update(thread, settings))
             except RpcError as error:
                 text = f"Permission prompts may still be off in thread {thread} ({error}): check /permissions there."
                 engine.tell(control.Raise("failed", text, CODEX, thread))
             await engine.ask(Note(UnattendedEnded(CODEX, thread)))
+
+
+def update(thread: str, settings: dict[str, Any]) -> requests.UpdateSettings:
+    return requests.UpdateSettings(thread, settings["approvalPolicy"], settings["sandboxPolicy"])
 
 
 async def attended_settings(threads: Threads, thread: str) -> dict[str, Any]:
@@ -77,9 +82,8 @@ async def attended_settings(threads: Threads, thread: str) -> dict[str, Any]:
         return current
     # The thread was born unattended. It goes back to what a new one gets, which only Codex can work out.
     try:
-        params = {"cwd": threads.engine.pair.cwd, "ephemeral": True}
-        sample = await threads.rpc.call("thread/start", params, codex.ThreadResult)
-        await threads.rpc.do("thread/unsubscribe", {"threadId": sample.thread.id})
+        sample = await threads.rpc.call(requests.StartThread(threads.engine.pair.cwd, ephemeral=True))
+        await threads.rpc.call(requests.Unsubscribe(sample.thread.id))
     except RpcError:
         return CAUTIOUS
     return settings_of(sample) or CAUTIOUS

@@ -12,6 +12,7 @@ from websockets.asyncio.client import ClientConnection, unix_connect
 from websockets.exceptions import WebSocketException
 
 from protocol.codex import Frame
+from protocol.codex_requests import Request
 from protocol.framing import mend
 from protocol.limits import CODEX_FRAME_BYTES
 
@@ -70,20 +71,18 @@ class Rpc:
         except WebSocketException as error:
             raise ConnectionError(str(error)) from None
 
-    async def call(self, method: str, params: dict[str, Any] | None, kind: type[Result]) -> Result:
+    async def call(self, request: Request[Result]) -> Result:
         request_id = next(self.ids)
         answer = self.pending[request_id] = asyncio.get_running_loop().create_future()
         try:
-            await self.send({"id": request_id, "method": method, "params": params})
+            await self.send({"id": request_id, "method": request.method, "params": request.params})
             frame = await answer
         finally:
             del self.pending[request_id]
         if frame.error is not None:
             raise RpcError(str(frame.error.get("message")), frame.error.get("code"))
-        return decode(frame.result, kind)
-
-    async def do(self, method: str, params: dict[str, Any]) -> None:
-        await self.call(method, params, object)
+        result: Result = decode(frame.result, request.result)
+        return result
 
     async def read(self, receive: Callable[[Frame], None]) -> None:
         """Pass on notifications and the server's requests, until the link ends with ConnectionError."""

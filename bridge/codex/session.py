@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import anyio
 
@@ -17,7 +16,8 @@ from bridge.codex.worker import Worker
 from bridge.core import commands
 from bridge.core.state import CODEX, Agent
 from bridge.daemon.engine import Engine
-from protocol import __version__, codex, control
+from protocol import __version__, control
+from protocol import codex_requests as requests
 from protocol.events.attention import AttentionCleared
 from protocol.events.mail import MessagesSent
 from protocol.events.process import Attached
@@ -55,9 +55,9 @@ class Session:
                 self.look.cancel()
 
     async def open(self) -> None:
-        client = {"name": "agentbridge", "title": "AgentBridge", "version": __version__}
-        params = {"clientInfo": client, "capabilities": {"experimentalApi": True}}
-        self.user_agent = (await self.rpc.call("initialize", params, codex.Welcome)).user_agent
+        client = requests.ClientInfo("agentbridge", "AgentBridge", __version__)
+        welcome = await self.rpc.call(requests.Initialize(client, requests.Capabilities(experimental_api=True)))
+        self.user_agent = welcome.user_agent
         await self.rpc.send({"method": "initialized"})
         await self.reconcile()
         await self.threads.discover()
@@ -82,6 +82,7 @@ class Session:
             self.later(self.reconcile, reads_history=True)
 
     async def reconcile(self) -> None:
+        self.intake.reconcilings += 1
         self.asked_at = time.monotonic()
         for thread in list(self.agent.threads):
             await self.threads.reconcile(thread)
@@ -126,15 +127,12 @@ class Session:
             return
         steer = event.how == "steer"
         text = letters.as_turn(self.engine.pair, self.engine.log, self.engine.log.event(message.seq), steer)
-        params: dict[str, Any] = {
-            "threadId": event.thread,
-            "clientUserMessageId": message.id,
-            "input": [{"type": "text", "text": text}],
-        }
-        options = {"expectedTurnId": event.turn, "model": event.model, "effort": event.effort}
-        params |= {name: value for name, value in options.items() if value}
+        words = [requests.Text(text)]
         try:
-            await self.rpc.do("turn/steer" if steer else "turn/start", params)
+            if steer:
+                await self.rpc.call(requests.SteerTurn(event.thread, message.id, words, event.turn))
+            else:
+                await self.rpc.call(requests.StartTurn(event.thread, message.id, words, event.model, event.effort))
         except RpcError as error:
             self.engine.tell(
                 commands.Bounce(CODEX, message.id, str(error), error.code == INVALID_PARAMS, refused=not steer)
@@ -145,6 +143,6 @@ class Session:
 
     async def interrupt(self, thread: str, turn: str) -> None:
         try:
-            await self.rpc.do("turn/interrupt", {"threadId": thread, "turnId": turn})
+            await self.rpc.call(requests.InterruptTurn(thread, turn))
         except RpcError:
             self.look_soon()  # It has just ended by itself.

@@ -5,14 +5,16 @@ import math
 import time
 from collections.abc import AsyncIterator
 from itertools import islice
+from typing import Literal
 
 from bridge import checkpoints
 from bridge.codex import observe
 from bridge.codex.rpc import Rpc, RpcError
 from bridge.core import commands
-from bridge.core.state import CODEX, Agent
+from bridge.core.state import CODEX, Agent, Cursor
 from bridge.daemon.engine import Engine
 from protocol import codex, control
+from protocol import codex_requests as requests
 from protocol.errors import Refused
 from protocol.events.turns import ThreadBound
 
@@ -37,41 +39,32 @@ class Threads:
         return self.engine.state.agents[CODEX]
 
     async def read(self, thread: str) -> codex.Thread:
-        return (await self.rpc.call("thread/read", {"threadId": thread}, codex.ThreadResult)).thread
+        return (await self.rpc.call(requests.ReadThread(thread))).thread
 
     async def subscribe(self, thread: str) -> codex.Thread:
         """Resume the thread, which subscribes us. One with no turn yet must first be made to exist on disk."""
         note = {"type": "message", "role": "developer", "content": [GREETING]}
-        remedies: list[tuple[str, dict[str, object]]] = [
-            ("thread/section/move", {"sectionId": None}),
-            ("thread/inject_items", {"items": [note]}),
-        ]
+        remedies = [requests.MoveToSection(thread, None), requests.InjectItems(thread, [note])]
         while True:
             try:
-                params = {"threadId": thread, "excludeTurns": True}
-                self.subscribed[thread] = await self.rpc.call("thread/resume", params, codex.ThreadResult)
+                self.subscribed[thread] = await self.rpc.call(requests.ResumeThread(thread, exclude_turns=True))
                 return self.subscribed[thread].thread
             except RpcError as error:
                 if "no rollout" not in str(error):
                     raise
             if not remedies:
                 return await self.read(thread)  # We subscribe when its first turn begins.
-            method, extra = remedies.pop(0)
             with contextlib.suppress(RpcError):
-                await self.rpc.do(method, {"threadId": thread, **extra})
+                await self.rpc.call(remedies.pop(0))
 
-    async def history(self, thread: str, view: str = "full", limit: int = PAGE_TURNS) -> AsyncIterator[codex.Turn]:
+    async def history(
+        self, thread: str, view: Literal["full", "summary"] = "full", limit: int = PAGE_TURNS
+    ) -> AsyncIterator[codex.Turn]:
         """The thread's turns, newest first."""
-        params = {
-            "threadId": thread,
-            "itemsView": view,
-            "sortDirection": "desc",
-            "limit": limit,
-            "cursor": None,
-        }
+        request = requests.ListTurns(thread, view, "desc", limit)
         while True:
             try:
-                page = await self.rpc.call("thread/turns/list", params, codex.TurnsPage)
+                page = await self.rpc.call(request)
             except RpcError as error:
                 if any(words in str(error) for words in ("not materialized", "not loaded", "not found", "no rollout")):
                     return
@@ -80,13 +73,13 @@ class Threads:
                 yield turn
             if not page.next_cursor or not page.data:
                 return
-            params["cursor"] = page.next_cursor
+            request.cursor = page.next_cursor
 
     def has_ended(self, thread: str, turn: codex.Turn) -> bool:
         return self.engine.log.find(commands.Finish(CODEX, thread, turn.id, "").key) is not None
 
     async def start(self) -> None:
-        result = await self.rpc.call("thread/start", {"cwd": self.engine.pair.cwd}, codex.ThreadResult)
+        result = await self.rpc.call(requests.StartThread(self.engine.pair.cwd))
         await self.engine.ask(commands.Note(ThreadBound(CODEX, result.thread.id)))
         await self.reconcile(result.thread.id)
 
@@ -144,7 +137,7 @@ class Threads:
         since = self.agent.bound_at
         known = {record.event.thread for record in islice(self.engine.log.select(ThreadBound, newest_first=True), 200)}
         moves = []
-        for thread_id in (await self.rpc.call("thread/loaded/list", {}, codex.LoadedThreads)).data:
+        for thread_id in (await self.rpc.call(requests.ListLoadedThreads())).data:
             with contextlib.suppress(RpcError):
                 if thread_id not in self.agent.threads and (thread := await self.read(thread_id)).is_the_persons:
                     last = await anext(self.history(thread_id, "summary", 1), None)
@@ -165,12 +158,7 @@ class Threads:
             active = thread.status.type == "active"
         except RpcError as error:
             active, lost = False, str(error)
-        turns = []
-        async for turn in self.history(thread_id):
-            if turn.id == cursor.after_turn or (turn.started_at or math.inf) < cursor.after_at:
-                break
-            turns.append(turn)
-        missed = [turn for turn in reversed(turns) if not self.has_ended(thread_id, turn)]
+        missed = await self.missed_turns(thread_id, cursor)
         for turn in missed:
             self.take_in(thread_id, turn)
         self.settle_doubts(thread_id, active)
@@ -181,13 +169,22 @@ class Threads:
         elif not lost and any(turn.status != "inProgress" for turn in missed):
             # History holds no token counts. A full resume is the one call that repeats them.
             with contextlib.suppress(RpcError):
-                await self.rpc.do("thread/resume", {"threadId": thread_id})
+                await self.rpc.call(requests.ResumeThread(thread_id))
+
+    async def missed_turns(self, thread: str, cursor: Cursor) -> list[codex.Turn]:
+        """Oldest first. Clocks go back, so times count only once the turn that we bound after has been rolled back."""
+        turns: list[codex.Turn] = []
+        async for turn in self.history(thread):
+            if turn.id == cursor.after_turn or self.has_ended(thread, turn):
+                return turns[::-1]
+            turns.append(turn)
+        return [turn for turn in reversed(turns) if (turn.started_at or math.inf) > cursor.after_at]
 
     def take_in(self, thread: str, turn: codex.Turn) -> None:
         for command in observe.turn_commands(self.engine.state, thread, turn):
             self.tell(thread, command)
         if turn.status != "inProgress":
-            self.finish(thread, turn, forgotten=observe.is_forgotten(turn))
+            self.finish(thread, turn, forgotten=True, kept=observe.client_ids(turn))
 
     def tell(self, thread: str, command: commands.Command) -> None:
         # The person typing in a thread that we still watch is the only sign that they went back to it.
@@ -219,4 +216,4 @@ class Threads:
         for thread in self.subscribed.keys() - self.agent.threads.keys():
             del self.subscribed[thread]
             with contextlib.suppress(RpcError):
-                await self.rpc.do("thread/unsubscribe", {"threadId": thread})
+                await self.rpc.call(requests.Unsubscribe(thread))

@@ -143,6 +143,17 @@ def test_mail_that_the_person_blocks_is_mentioned_at_the_end_of_a_turn(standin):
     tui.wait_for("my own line")
 
 
+def test_a_dead_channel_falls_back_on_reminders_by_the_socket(standin):
+    """Claude Code refuses channels without a login, and does not tell the server."""
+    standin.env["AGENTBRIDGE_REMINDER_SECONDS"] = "0.5"
+    standin.use_real_claude()
+    standin.claude_script.on("1 unread. Call", CallTool("get_messages"), "Read it.", once=True)
+    open_claude(standin, "--push", "channel")
+    assert standin.status()["claude"]["route"] == "channel"
+    standin.abg("send", "claude", "by the channel")
+    assert receipt_of(standin, "by the channel") == "get_messages"
+
+
 def test_print_mode_keeps_all_that_is_the_persons_own(standin):
     def hook(name):
         return {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": f"touch {name}"}]}]}
@@ -175,4 +186,9 @@ def test_print_mode_keeps_all_that_is_the_persons_own(standin):
     assert "OWN=kept" in claudes and "dummy-for-codex" not in claudes
     assert "dummy-for-codex" in codexs and "ANTHROPIC_API_KEY" not in codexs and "MESSAGING" not in codexs
     assert set(endings(standin, "claude")) == {"completed"}
+    assert_tokens_match(standin, "claude", model)
+
+    # A resumed session's earlier responses are not counted again.
+    standin.abg("claude", "-p", "--continue", "once more")
+    assert model.saw("once more")[0].mentions("ask Codex")
     assert_tokens_match(standin, "claude", model)

@@ -44,6 +44,7 @@ def is_unsandboxed(request):
 
 def test_both_terminals_talk_through_crashes(sandbox):
     sandbox.env["AGENTBRIDGE_RETRY_SECONDS"] = "0.1"
+    sandbox.env["AGENTBRIDGE_STATE_DIR"] = str(sandbox.state.joinpath(*["too deep for a socket's path"] * 6))
     codex_model, claude_model = sandbox.use_real_codex(), sandbox.use_real_claude()
     for heard, number in (("begin the game", 1), ("pong 1", 2), ("pong 2", 3)):
         sandbox.claude_script.on(heard, CallTool("reply", {"text": f"ping {number}"}), f"Sent {number}.", once=True)

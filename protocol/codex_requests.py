@@ -1,0 +1,123 @@
+"""Every request that we make of Codex's app-server. A test holds them to the schema that Codex generates."""
+
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from protocol.codex import LoadedThreads, RateLimitsUpdated, ThreadResult, TurnsPage, Welcome, Wire
+
+Result = TypeVar("Result")
+
+
+class Request(Wire, Generic[Result], omit_defaults=True):
+    """Its fields are the method's parameters. One that is left at its default is not sent."""
+
+    method: ClassVar[str]
+    result: ClassVar[Any] = object
+
+    @property
+    def params(self) -> object:
+        return self
+
+
+class ClientInfo(Wire):
+    name: str
+    title: str
+    version: str
+
+
+class Capabilities(Wire):
+    experimental_api: bool
+
+
+class Text(Wire, tag="text"):
+    text: str
+
+
+class Initialize(Request[Welcome]):
+    method, result = "initialize", Welcome
+    client_info: ClientInfo
+    capabilities: Capabilities
+
+
+class ReadRateLimits(Request[RateLimitsUpdated]):
+    method, result = "account/rateLimits/read", RateLimitsUpdated
+
+    @property
+    def params(self) -> None:
+        return None
+
+
+class ListLoadedThreads(Request[LoadedThreads]):
+    method, result = "thread/loaded/list", LoadedThreads
+
+
+class StartThread(Request[ThreadResult]):
+    method, result = "thread/start", ThreadResult
+    cwd: str
+    ephemeral: bool = False
+
+
+class ReadThread(Request[ThreadResult]):
+    method, result = "thread/read", ThreadResult
+    thread_id: str
+
+
+class ResumeThread(Request[ThreadResult]):
+    method, result = "thread/resume", ThreadResult
+    thread_id: str
+    exclude_turns: bool = False
+
+
+class Unsubscribe(Request[object]):
+    method = "thread/unsubscribe"
+    thread_id: str
+
+
+class MoveToSection(Request[object]):
+    method = "thread/section/move"
+    thread_id: str
+    section_id: None
+
+
+class InjectItems(Request[object]):
+    method = "thread/inject_items"
+    thread_id: str
+    items: list[Any]
+
+
+class UpdateSettings(Request[object]):
+    method = "thread/settings/update"
+    thread_id: str
+    approval_policy: Any
+    sandbox_policy: Any
+
+
+class ListTurns(Request[TurnsPage]):
+    method, result = "thread/turns/list", TurnsPage
+    thread_id: str
+    items_view: Literal["full", "summary"]
+    sort_direction: Literal["desc"]
+    limit: int
+    cursor: Any = None
+
+
+class StartTurn(Request[object]):
+    method = "turn/start"
+    thread_id: str
+    client_user_message_id: str
+    input: list[Text]
+    model: str | None = None
+    effort: str | None = None
+
+
+class SteerTurn(Request[object]):
+    method = "turn/steer"
+    thread_id: str
+    client_user_message_id: str
+    input: list[Text]
+    expected_turn_id: str
+
+
+class InterruptTurn(Request[object]):
+    method = "turn/interrupt"
+    thread_id: str
+    turn_id: str
