@@ -89,9 +89,11 @@ class Ours:
         return kinds
 
     def read(self, figures: Figures, now: float) -> bool:
-        """A slowdown is seen one response after the reading that caused it."""
+        """A slowdown is seen one response after the reading that caused it. Other mail starts the next turn."""
         self.report(figures, now)
-        return bool(self.agent.unread) and "slowdown" in self.receive(now)
+        if told := any(message.kind == "slowdown" for message in self.agent.unread.values()):
+            self.receive(now)
+        return told
 
     def report(self, figures: Figures, now: float) -> None:
         (used, reset), (week_used, week_reset) = figures

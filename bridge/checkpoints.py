@@ -15,8 +15,7 @@ def written_in_turn(project: str, agent: Agent, thread: str) -> str:
     turn, pause = agent.turns.get(thread), agent.pause
     if turn is None or pause is None:
         return ""
-    # Both agents write this one file. A turn that we asked to write it may have begun before we learnt of it.
-    since = pause.since if pause.stopped or turn.seq < pause.seq else turn.started_at
+    since = max(pause.since, turn.started_at)  # Both agents write this one file.
     try:
         # The agent names this file's content, but must not make us read another file, or block.
         descriptor = os.open(

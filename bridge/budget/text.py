@@ -57,13 +57,13 @@ def warnings(ledger: Ledger, agent: str, now: float) -> list[str]:
 
 def notes(ledger: Ledger, now: float) -> list[str]:
     """What holds, and what to do about it."""
-    found = [queries.pause_reason(ledger, agent, now) for agent in queries.paused_agents(ledger)]
+    found = [queries.pause_reason(ledger, agent, now) for agent in AGENTS if queries.is_paused(ledger, agent, now)]
     if queries.overridden(ledger, now):
-        found.append(f"The budget is overridden until {moment(ledger.override_until, now)}: nothing is held.")
-    if queries.gate(ledger, now) == "admission-closed":
-        found.append(admission_text(ledger, now))
-    found += [pace_text(ledger, now), claude_advice(usage(ledger, CLAUDE, now)) or ""]
-    return [note for note in found if note]
+        found.append(f"The person opened the budget's gates until {moment(ledger.override_until, now)}.")
+    admission = admission_text(ledger, now) if queries.gate(ledger, now) == "admission-closed" else ""
+    advice = (admission, pace_text(ledger, now), claude_advice(usage(ledger, CLAUDE, now)))
+    # The person and Codex read this too.
+    return found + [f"For Claude: {words}" for words in advice if words]
 
 
 def why_unknown(window: Window | None, now: float) -> str:

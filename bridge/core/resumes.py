@@ -66,6 +66,8 @@ def claim(state: State, name: str, pause: Pause, work: list[str]) -> Steps:
             return
         work, checkpoint = list(dict.fromkeys([*earlier.work, *work])), checkpoint or earlier.checkpoint
         yield from tombstone(state, name, "superseded")
+    if (task := state.task) and task.passed_from == name != task.builder:
+        checkpoint = 0  # It went to the agent that took the task over.
     if work:
         prefix = "system_budget_claude_recovered" if name == CLAUDE else "system_budget_resume"
         yield events.ResumeClaimed(f"{prefix}_{state.salt}_claim_{pause.seq}", name, tuple(work), checkpoint)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from bridge.budget.queries import overridden, paused_agents
+from bridge.budget.queries import phase
 from bridge.budget.simulate import CaseError, simulate
 from bridge.budget.units import moment
 from bridge.budget.view import reviewed
@@ -65,8 +65,8 @@ def show(
     for hold in state.holds.values():
         if hold.kind == "pause":
             output.say(f"{hold.text} `{pair.command('continue')}` lifts that.")
-    if paused_agents(reviewed(state.ledger, now)) and then is None and not overridden(state.ledger, now):
-        output.say(f"`{pair.command('continue --override 30m')}` goes on regardless.")
+    if then is None and phase(reviewed(state.ledger, now), now) == "paused":
+        output.say(f"`{pair.command('continue --override 30m')}` opens the budget's gates for that long.")
     if explain:
         console.print(budget_view.explanation(state.ledger, now, records))
     for problem in filter(None, (state.config_error, *state.config_warnings)):

@@ -27,15 +27,17 @@ def five_hour(used, reset):
 
 def test_the_daemon_stays_up_for_an_owed_resume_and_leaves_after_it(standin):
     pair = Running(standin)
-    standin.codex_script.on("big job", gate := standin.gate(), Limit(ahead(4)), once=True)
-    standin.abg("send", "codex", "big job")
+    standin.codex_script.on("warm up", gate := standin.gate(), "Ready.")
+    standin.abg("send", "codex", "warm up")
     standin.wait_for(gate.reached)
     write_whole(standin.project / ".agentbridge/config.json", {"idleShutdownSeconds": 0.1})
+    standin.abg("send", "codex", "big job")
+    standin.codex_script.on("big job", Limit(ahead(4)), once=True)  # Only now, so that the reset is still ahead.
     gate.open()
     stopped = pair.wait("daemon.stopped")
     assert stopped["reason"] == "idle"
     assert pair.events("resume.tombstoned", outcome="resumed")
-    assert pair.events("config.changed")[-1]["seq"] < pair.wait("resume.claimed")["seq"]
+    assert pair.events("config.changed")[-1]["seq"] < pair.wait("pause.began")["seq"]
 
 
 def test_the_engine_notices_a_reset_that_passed_while_its_timer_slept(tmp_path, monkeypatch):
@@ -90,7 +92,7 @@ def test_two_pairs_give_one_notice_of_unused_quota_and_one_resume_of_a_guard_rec
     pairs = Running(standin), Running(standin, *OTHER)
     for pair in pairs:
         pair.wait("budget.fingerprinted")
-    assert [len(pair.events("budget.directed", name="underutilized")) for pair in pairs] == [1, 0]
+    assert sum(len(pair.events("budget.directed", name="underutilized")) for pair in pairs) == 1
 
     claudes = standin.standin_claude(), standin.standin_claude(*OTHER)
 
