@@ -1,6 +1,7 @@
 """Codex's command line for a pair's terminal: the person's words, joined to the pair's app-server."""
 
 import os
+import re
 import shutil
 
 import msgspec
@@ -22,6 +23,7 @@ VALUED = {
 }  # fmt: skip
 YOLO_FLAGS = ("--yolo", "--dangerously-bypass-approvals-and-sandbox")
 PERMISSION_FLAGS = ("--ask-for-approval", "--sandbox", "--approve-for-me", "-a", "-s")
+OWN_INSTRUCTIONS = re.compile(r"(-c=?|--config=)?developer_instructions\s*=")
 
 
 class Words(msgspec.Struct):
@@ -60,6 +62,11 @@ def parse(arguments: list[str]) -> Words:
         raise Refused(
             "owned_flag",
             "abg joins Codex to the pair's app-server itself: leave out --remote and --enable tui_app_server.",
+        )
+    if any(OWN_INSTRUCTIONS.match(word) for word in arguments):
+        raise Refused(
+            "owned_flag",
+            "A joined Codex terminal ignores `-c developer_instructions`: put them in Codex's config.toml.",
         )
     yolo = any(flag in options_of(arguments) for flag in YOLO_FLAGS)
     for flag in YOLO_FLAGS:

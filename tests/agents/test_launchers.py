@@ -123,6 +123,7 @@ def test_a_subcommand_with_no_session_runs_as_it_is(launch, sandbox, words):
         (["claude", "--settings", "missing.json"], "missing.json"),
         (["codex", "--remote=ws://x"], "leave out --remote"),
         (["codex", "--enable", "tui_app_server"], "leave out --remote"),
+        (["codex", "-c", "developer_instructions=Be brief."], "config.toml"),
         (["codex", "--new", "resume-current"], "only one of"),
     ],
 )

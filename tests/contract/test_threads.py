@@ -1,7 +1,5 @@
 """A second client: who hears what, and how threads differ."""
 
-import pytest
-
 from bridge.standins.script import SpawnAgent
 
 from .reading import answers, refused, settled_history
@@ -91,14 +89,3 @@ def test_a_fork_inherits_turns_and_token_totals_and_the_old_thread_lives_on(tui,
     usage = bridge.wait("thread/tokenUsage/updated", turnId=turn["id"])["tokenUsage"]
     assert (usage["total"]["totalTokens"], usage["last"]["totalTokens"]) == (220, 110)
     assert bridge.run_turn(thread, "unseen")["status"] == "completed"
-
-
-@pytest.mark.parametrize("flags", [[], ['developer_instructions="ours"']], ids=["plain", "flag"])
-def test_the_persons_instructions_can_be_read_under_a_flag(codex, flags):
-    file = codex.sandbox.codex_home / "config.toml"
-    file.write_text('developer_instructions = "theirs"\n' + (file.read_text() if file.exists() else ""))
-    codex.start(*flags)
-    result = codex.connect().call("config/read", includeLayers=True)
-    assert result["config"]["developer_instructions"] == ("ours" if flags else "theirs")
-    (user,) = [layer for layer in result["layers"] if layer["name"]["type"] == "user"]
-    assert user["config"]["developer_instructions"] == "theirs"

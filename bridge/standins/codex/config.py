@@ -21,13 +21,6 @@ class Config:
     def values(self) -> Json:
         return _merge(self._user(), self._flags)
 
-    def layers(self) -> list[Json]:
-        user = {
-            "name": {"type": "user", "file": os.path.join(self.home, "config.toml")},
-            "config": self._user(),
-        }
-        return [{"name": {"type": "sessionFlags"}, "config": self._flags}, user] if self._flags else [user]
-
     def call_tool(self, server: str, params: Json, cwd: str) -> Json:
         """Blocks. Unlike Codex, it starts the server afresh for each call."""
         entry = self.values()["mcp_servers"][server]

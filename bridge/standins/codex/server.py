@@ -37,7 +37,6 @@ class Server:
         self._after_reply = asyncio.get_running_loop().call_soon
         self._methods: dict[str, Callable[[Client, Json], Json]] = {
             "initialize": self._initialize,
-            "config/read": self._read_config,
             "account/read": lambda *_: {"account": None, "requiresOpenaiAuth": False},
             "thread/start": self._start_thread,
             "thread/resume": self._resume,
@@ -100,10 +99,6 @@ class Server:
         agent = f"{params['clientInfo']['name']}/{VERSION} (stand-in)"
         client.capabilities = params.get("capabilities") or {}
         return {"userAgent": agent, "codexHome": self._config.home, "platformFamily": "unix"}
-
-    def _read_config(self, _: Client, params: Json) -> Json:
-        layers = {"layers": self._config.layers()} if params.get("includeLayers") else {}
-        return {"config": {"developer_instructions": None} | self._config.values(), **layers}
 
     # Threads
 
