@@ -113,7 +113,7 @@ def keeps_order(state: State, name: str, now: float) -> Steps:
         return True
     if agent.turn:
         return agent.pause is not None and agent.pause.messages.get("slowdown") in agent.waiting
-    if not (yield from elapsed(quiet_since(agent), state.settings.reminder_seconds / 2, now)):
+    if not (yield from elapsed(quiet_since(agent, now), state.settings.reminder_seconds / 2, now)):
         return False
     # News gives a dropped push another chance, in its place in the order.
     last_push = max(message.sent_seq for message in agent.unread.values())
@@ -123,8 +123,10 @@ def keeps_order(state: State, name: str, now: float) -> Steps:
     return True
 
 
-def quiet_since(agent: Agent) -> float:
-    return max(agent.idle_since, next(reversed(agent.unread.values())).moved_at)
+def quiet_since(agent: Agent, now: float) -> float:
+    """The last send, or the last turn's end if that came later. An end in the future is from before a clock change."""
+    sent_at = next(reversed(agent.unread.values())).moved_at
+    return agent.idle_since if sent_at < agent.idle_since <= now else sent_at
 
 
 def company(agent: Agent, active: list[str], due: list[Message]) -> Iterable[Message]:
@@ -165,6 +167,6 @@ def remind(state: State, now: float) -> Steps:
             continue
         if agent.reminders >= REMINDERS or holds.blocker(holds.holds_on(state, name, now), "notice"):
             continue
-        since = max(quiet_since(agent), agent.reminded_at)
+        since = max(quiet_since(agent, now), agent.reminded_at)
         if (yield from elapsed(since, state.settings.reminder_seconds * 2**agent.reminders, now)):
             yield Reminded(name, len(agent.unread))

@@ -19,9 +19,13 @@ CONTINUE = (
 
 
 def begin(state: State, command: Begin, now: float) -> Steps:
-    if stale := state.agents[command.agent].turns.get(command.thread):
-        # A thread runs one turn at a time, so we missed the end of the one before.
-        yield from finish(state, Finish(command.agent, command.thread, stale.id, "interrupted"), now, by_person=False)
+    agent = state.agents[command.agent]
+    if stale := agent.turns.get(command.thread):
+        # A thread runs one turn at a time. A server's history would have shown us the end of the one before,
+        # unless a crash wiped that turn out. Elsewhere it is the person's Esc that leaves no trace.
+        lost = agent.route == "turns"
+        end = Finish(command.agent, command.thread, stale.id, "cut" if lost else "interrupted", forgotten=lost)
+        yield from finish(state, end, now)
     yield events.TurnStarted(command.agent, command.thread, command.turn, command.key)
 
 
@@ -94,7 +98,7 @@ def spend(state: State, command: Spend, now: float) -> Steps:
         )  # fmt: skip
 
 
-def finish(state: State, command: Finish, now: float, by_person: bool = True) -> Steps:
+def finish(state: State, command: Finish, now: float) -> Steps:
     name, status = command.agent, command.status
     agent = state.agents[name]
     turn = agent.turns.get(command.thread)
@@ -127,7 +131,7 @@ def finish(state: State, command: Finish, now: float, by_person: bool = True) ->
     if command.login_lost:
         text = f"{title(name)} has lost its login ({command.error}). Sign in again in its terminal."
         yield from attention.put(state, "login", text, name)
-    if status == "interrupted" and by_person and not turn.interrupting and agent.route == "turns":
+    if status == "interrupted" and not turn.interrupting and agent.route == "turns":
         text = f"The person interrupted {title(name)}, so its mail waits for their next turn there."
         yield from attention.place(state, "esc", text, name)
 

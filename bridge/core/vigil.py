@@ -56,7 +56,7 @@ def stuck_mail(state: State, name: str, found: Conditions, now: float) -> Steps:
     elif not agent.unread or agent.turn:
         return
     elif agent.route == "turns":
-        if (yield from elapsed(quiet_since(agent), ABSENT_SECONDS, now)):
+        if (yield from elapsed(quiet_since(agent, now), ABSENT_SECONDS, now)):
             found["unread", name] = f"{title(name)} has not confirmed a message. Its app-server may be frozen."
     elif agent.reminders >= REMINDERS and (yield from elapsed(agent.reminded_at, state.settings.reminder_seconds, now)):
         found["unread", name] = f"{title(name)} has not read its mail. Ask it to call get_messages."

@@ -10,13 +10,13 @@ CHUNK_SEEDS = 50
 FAILURES_SHOWN = 40
 
 
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser("python -m tests.simulation", description="Run the daemon through seeded faults.")
     parser.add_argument("--seeds", type=int, default=300, help="how many seeds to run")
     parser.add_argument("--first", type=int, default=0, help="the seed to begin with")
     parser.add_argument("--seed", type=int, help="run only this seed, and print its trace")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many processes to use")
-    given = parser.parse_args()
+    given = parser.parse_args(arguments)
     if given.seeds < 1 or given.jobs < 1:
         parser.error("--seeds and --jobs must be at least 1")
     seeds = range(given.first, given.first + given.seeds) if given.seed is None else [given.seed]
@@ -36,7 +36,7 @@ def main():
         print(f"seed {seed}: {text}")
     kinds = Counter(invariant for invariant, _ in failures.values())
     print(f"{len(seeds):,} seeds, {len(failures):,} failed", dict(kinds) or "")
-    return bool(failures)
+    return int(bool(failures))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from bridge.core.holds import PASS, TABLE
 from bridge.core.state import BRIDGE, CLAUDE, CODEX, HUMAN, State
 from protocol.events import mail, resumes, tasks, turns
 from store.reader import Log
-from tests.simulation.world import Violation
+from tests.simulation.world import OLD_TEXT, Violation
 
 RULES = deepcopy(TABLE)
 
@@ -30,8 +30,11 @@ def nothing_is_lost(watch):
     """What was accepted, or said in the pair's thread, is logged once, and then arrives or is visibly ended."""
     letters = [message for message in watch.messages.values() if message.sender != BRIDGE]
     logged = Counter(message.text for message in letters)
-    for text in watch.accepted + watch.spoken:
+    # Once the clock has gone back, the first turns in a newly bound thread cannot be told from its older ones.
+    spoken = [text for text in watch.spoken if not (watch.clock_went_back and text in watch.unwatched)]
+    for text in watch.accepted + spoken:
         require(logged[text] == 1, "loss", f"{text} is in the log {logged[text]} times")
+    require(watch.clock_went_back or not logged[OLD_TEXT], "loss", "a turn from before the pair crossed to Claude")
     ended = {event.id for event in of(watch, mail.MessageCancelled, mail.MessageFailed)}
     # Codex took these in, and was then killed before it had saved them. Their senders are told if they stay undone.
     ended |= {event.id for event in of(watch, turns.AskSettled) if event.outcome == "failed"}

@@ -6,6 +6,8 @@ from functools import partial
 
 import msgspec
 
+from bridge.claude.hook_command import HOOK_SECONDS
+from bridge.claude.mailbox import Page
 from bridge.claude.transcript import Body, Row, Usage
 from protocol import control
 from protocol.errors import Refused
@@ -27,6 +29,7 @@ class Claude:
         world = self.world
         self.pid, self.route = next(world.serial), world.random.choice(("socket", "socket", "channel"))
         self.inbox, self.resumes, self.must_fetch, self.pushed_through = [], [], False, 0
+        self.has_hooks = not world.strikes("Claude starts with hooks off")
         self.link = Link(world, self.greeting, self.take_push)
         self.new_session("startup")
 
@@ -84,6 +87,9 @@ class Claude:
 
     def hook(self, name, **fields):
         """Return what the hook tells Claude. One that gets no answer leaves its input in the spool."""
+        if not self.has_hooks:
+            yield 0.01
+            return None
         given = {"hook_event_name": name, "session_id": self.session, "transcript_path": self.session, **fields}
         request = control.Hook(given, f"launch{self.pid}")
         self.world.say("claude", f"hook {name} {fields.get('prompt_id', '')}")
@@ -95,23 +101,23 @@ class Claude:
         return page and page.text
 
     def run_hook(self, request, done):
-        world, answers = self.world, []
+        """A hook that gives up on a slow daemon is heard twice: by the socket, and from the spool."""
+        world, over = self.world, []
 
-        def answered(frame):
-            answers.append(frame["result"])
-            peer.hang_up()
-
-        def closed():
-            if not answers or isinstance(answers[0], Refused):
+        def end(page=None):
+            if over:
+                return
+            over.append(True)
+            if peer:
+                peer.hang_up()
+            if page is None or isinstance(page, Refused):
                 world.count("hook left in the spool")
                 world.daemon.spool[f"{next(world.serial):08}.json"] = encode_line(msgspec.to_builtins(request))
-                answers[:] = [None]
-            done(answers[0])
+            done(None if isinstance(page, Refused) else page)
 
-        if peer := world.daemon.dial(answered, closed):
+        if peer := world.daemon.dial(lambda frame: end(frame["result"] or Page()), end):
             peer.request(1, request)
-        else:
-            world.after(0.02, closed)
+        world.after(HOOK_SECONDS if peer else 0.02, end)
 
     def read(self, text):
         self.world.say("claude", f"reads {re.findall(r'<[0-9]+>|system_[a-z_0-9]+(?= from)', text) or text[:60]}")
@@ -133,6 +139,8 @@ class Claude:
                     yield from self.hook("UserPromptSubmit", prompt=text, prompt_id=prompt_id)
             yield world.between(0.05, 4)
             if error := self.ask_model():
+                if error == "rate_limit" and world.chance(0.3):
+                    world.after(self.account.reset - world.time() + 1, self.resume_itself, self.session)
                 yield from self.hook("StopFailure", error=error)
                 break
             yield from self.use_tools()
@@ -142,6 +150,16 @@ class Claude:
                 if (yield from self.hook("Stop", stop_hook_active=nagged, last_assistant_message="Done.")):
                     steps, nagged = 0, True
         self.rest()
+
+    def resume_itself(self, session):
+        def steps():
+            yield from self.hook("Notification", notification_type="quota_auto_resume_fired")
+            yield from self.work(self.world.name("P"))
+
+        if self.world.stormy and self.pid and self.session == session and not self.turn:
+            self.world.count("Claude resumes itself")
+            self.inbox.append("<task-notification>The limit has reset.")
+            self.turn = Script(self.world, steps())
 
     def ask_model(self):
         if self.world.strikes("model overloaded"):

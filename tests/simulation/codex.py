@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from tests.simulation.codex_link import Socket
 from tests.simulation.daemon import Link
 from tests.simulation.mind import Mind
-from tests.simulation.world import Script
+from tests.simulation.world import EPOCH, OLD_TEXT, Script
 
 # History lags what the live frames say by this much, and a crash meanwhile forgets it.
 SAVE_SECONDS = 0.03
@@ -22,7 +22,6 @@ class Turn:
     inputs: list = field(default_factory=list)  # Acknowledged, but in no history yet.
     unsaved: list = field(default_factory=list)
     saved: bool = False
-    watched: bool = False  # The pair is bound to take in what it says.
     script: Script | None = None
 
     def wire(self, items=()):
@@ -50,7 +49,11 @@ class Codex:
     def __init__(self, world):
         self.world, self.account = world, world.accounts["codex"]
         self.mind, self.tools = Mind(world, "codex"), Link(world)
-        self.threads = {}
+        # From before the pair. The person may go back to it.
+        old = Turn(
+            "U0", EPOCH - 60, "completed", items=[{"type": "agentMessage", "id": "i0", "text": OLD_TEXT}], saved=True
+        )
+        self.threads = {"T0": Thread("T0", EPOCH - 60, "notLoaded", [old], on_disk=True)}
         self.pid = self.socket = None
         self.thaws_at = 0
 
@@ -65,6 +68,7 @@ class Codex:
 
     def crash(self):
         self.pid, self.thaws_at = None, 0
+        self.world.watch.server_died()
         if self.socket:
             self.socket.close()
         for thread in list(self.threads.values()):
@@ -98,9 +102,10 @@ class Codex:
     def submit(self, thread, text, client_id):
         """Input to a busy thread steers it, whoever sends it. A client id is never deduplicated."""
         if not (turn := thread.running):
-            turn = Turn(self.world.name("U"), int(self.world.time()), watched=self.world.watch.is_bound(thread.id))
+            turn = Turn(self.world.name("U"), int(self.world.time()))
             thread.turns.append(turn)
             self.world.count("Codex turn")
+            self.world.watch.turn_begins(thread.id, turn.id)
             self.set_status(thread, "active")
             self.notify("turn/started", thread, {"turn": turn.wire()})
             turn.script = Script(self.world, self.work(thread, turn))
@@ -158,7 +163,6 @@ class Codex:
         self.world.say("codex", f"{thread.id} {turn.id} runs {text[:150]!r}")
         turn.items.append(item)
         turn.saved = thread.on_disk = True
-        turn.watched |= not item["clientId"].startswith("typed")
         self.mind.read(text)
         self.world.watch.ran(item["clientId"], text)
 
@@ -179,7 +183,7 @@ class Codex:
     def speak(self, thread, turn, phase):
         text = self.world.random.choice(MARKERS) + self.world.watch.new_text()
         self.world.say("codex", f"{thread.id} {turn.id} says {text}")
-        self.world.watch.said(text, turn.watched)
+        self.world.watch.said(text, thread.id, turn.id)
         self.add(thread, turn, {"type": "agentMessage", "id": f"msg_{len(turn.items)}", "text": text, "phase": phase})
 
     def add(self, thread, turn, item):

@@ -10,6 +10,7 @@ class Loop(asyncio.AbstractEventLoop):
         self.ready = deque()
         self.due = self.closed = False
         self.errors = []
+        self.thaws_at = 0
 
     def time(self):
         return self.world.now
@@ -30,7 +31,7 @@ class Loop(asyncio.AbstractEventLoop):
             self.ready.append(handle)
             if not self.due:
                 self.due = True
-                self.world.after(0, self.drain)
+                self.world.at(max(self.world.now, self.thaws_at), self.drain)
         return handle
 
     def drain(self):

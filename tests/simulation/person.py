@@ -30,6 +30,7 @@ class Person:
             "person cancels a task": (0.4, self.cancel_task),
             "person looks at the status": (3, self.attend),
             "daemon killed": (1, world.daemon.crash),
+            "daemon frozen": (0.7, self.freeze_daemon),
             "app-server killed": (1, world.codex.crash),
             "app-server frozen": (0.7, self.freeze_codex),
             "Claude killed": (1, self.kill_claude),
@@ -82,7 +83,7 @@ class Person:
 
     def old_thread(self):
         others = [thread.id for thread in self.world.codex.threads.values() if thread.on_disk]
-        if not self.terminal() or len(others) < 2:
+        if not self.terminal():
             return False
         self.thread = self.world.random.choice(others)
         return self.type_in_codex()
@@ -138,6 +139,11 @@ class Person:
             elif concern.id in state.holds or concern.kind in PARKING_KINDS + NEWS_KINDS:
                 self.ask(control.Continue(concern.id))
 
+    def freeze_daemon(self):
+        if life := self.world.daemon.life:
+            life.loop.thaws_at = self.world.now + self.world.between(1, 60)
+        return bool(life)
+
     def freeze_codex(self):
         self.world.codex.thaws_at = self.world.now + self.world.between(1, 90)
 
@@ -151,4 +157,5 @@ class Person:
 
     def jump(self, direction):
         self.world.skew += (seconds := direction * self.world.between(2, 7200 if direction > 0 else 900))
+        self.world.watch.clock_went_back |= direction < 0
         self.world.say("clock", f"{seconds:+.0f} s")

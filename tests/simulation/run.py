@@ -66,6 +66,8 @@ def calm(world):
 def idle(world):
     """A quota pause and its reset, restarts and a night's sleep: none of them is news."""
     world.say("*", "the pair is idle")
+    # For some minutes after its last turn a pair still counts as active, and is given advice on pacing.
+    world.skew += max(0, world.watch.state.at - world.time()) + world.settings.budget.activity_window_seconds
     for account in world.accounts.values():
         account.squeeze(95)
     world.claude.status_line = world.accounts["claude"].for_status_line()

@@ -6,6 +6,8 @@ import random
 from collections import Counter
 
 EPOCH = 1_800_000_000
+# What Codex said before the pair existed.
+OLD_TEXT = "<0>"
 
 # Faults that strike in passing, with their chance at each opportunity. The others are the person's acts.
 HAZARDS = {
@@ -19,6 +21,7 @@ HAZARDS = {
     "late receipt": 0.08,
     "doubled receipt": 0.08,
     "reordered receipt": 0.08,
+    "Claude starts with hooks off": 0.08,
     "dropped push": 0.15,
     "lost turn/completed": 0.12,
     "turn ends just before a steer": 0.3,

@@ -112,7 +112,7 @@ def open_ask(agent: Agent, message: Message, thread: str) -> None:
         return
     agent.asks[message.id] = Ask(
         message.id, message.seq, message.sender, thread, turn, message.require_reply, message.attended,
-        carrier=message.id,
+        carrier="" if message.kind == "continuation" else message.id,  # The next continuation says the same.
     )  # fmt: skip
 
 

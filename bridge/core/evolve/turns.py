@@ -77,7 +77,7 @@ def ended(state: State, event: events.TurnEnded, at: float) -> None:
     agent.turns.pop(event.thread, None)
     agent.idle_since = at
     if cursor := agent.threads.get(event.thread):
-        cursor.after_turn, cursor.old_items = event.turn, ()
+        cursor.old_items = ()
     for ask in agent.asks.values():
         if (ask.thread, ask.turn) == (event.thread, event.turn):
             ask.turn = ask.carrier = ""
