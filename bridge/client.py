@@ -3,17 +3,23 @@
 import os
 import socket
 import time
+from collections.abc import Mapping
 from typing import Any, Self
 
 from bridge import environment
 from protocol.errors import Refused
 from protocol.framing import LineReader, decode_frame, encode_line
 from store.files import check_ours, lock_holder, open_private
-from store.pairs import Pair, register
+from store.pairs import Pair, register, unwritable
 
 # A daemon that takes longer than this to answer is frozen, or its disk is.
 ANSWER_SECONDS = 60
+# Enough for a look at a daemon's health, where no answer is an answer too.
+PROBE_SECONDS = 3
 RETRY_SECONDS = 0.02
+
+# The directories whose maintenance lock this process holds. Testing such a lock would drop it.
+maintained: set[str] = set()
 
 
 def daemon_pid(pair: Pair) -> int | None:
@@ -22,7 +28,7 @@ def daemon_pid(pair: Pair) -> int | None:
 
 def in_maintenance(pair: Pair) -> bool:
     """Another process is replacing the daemon, and will start the next one itself."""
-    return lock_holder(pair.path("maintenance.lock")) is not None
+    return pair.dir not in maintained and lock_holder(pair.path("maintenance.lock")) is not None
 
 
 def dial(pair: Pair, timeout_seconds: float | None = ANSWER_SECONDS) -> socket.socket:
@@ -38,15 +44,13 @@ def dial(pair: Pair, timeout_seconds: float | None = ANSWER_SECONDS) -> socket.s
     return link
 
 
-def spawn_daemon(pair: Pair) -> int:
+def spawn_daemon(pair: Pair, environ: Mapping[str, str] = os.environ) -> int:
     """Start a daemon. Return a pipe that closes once it listens or gives way, and says why if it cannot start."""
     register(pair)
     try:
         log = open_private(pair.path("agentbridge.log"), os.O_WRONLY | os.O_APPEND)
     except OSError as error:
-        raise Refused(
-            "state_dir", f"Cannot write to {pair.dir} ({error.strerror}): make room or fix its permissions."
-        ) from None
+        raise unwritable(pair, error) from None
     report, child_end = os.pipe()
     command = environment.abg_command("daemon", pair.dir)
     streams: list[tuple[Any, ...]] = [
@@ -55,7 +59,7 @@ def spawn_daemon(pair: Pair) -> int:
         (os.POSIX_SPAWN_DUP2, log, 2),
     ]
     try:
-        pid = os.posix_spawn(command[0], command, environment.for_codex(pair), file_actions=streams)
+        pid = os.posix_spawn(command[0], command, environment.for_codex(pair, environ), file_actions=streams)
     finally:
         os.close(child_end)
         os.close(log)
@@ -101,8 +105,17 @@ class Connection:
             pass
 
 
-def connect(pair: Pair) -> Connection:
-    """Connect, starting the daemon if there is none and the person has not stopped the pair."""
+def probe(pair: Pair) -> dict[str, Any] | None:
+    """How the daemon is. It starts nothing, and None does not mean that the daemon is dead."""
+    try:
+        with Connection(pair, PROBE_SECONDS) as connection:
+            return dict(connection.call({"op": "hello"}))
+    except (OSError, Refused):
+        return None
+
+
+def connect(pair: Pair, environ: Mapping[str, str] = os.environ) -> Connection:
+    """Connect, starting the daemon if there is none and the person has not stopped or removed the pair."""
     deadline, starts = time.monotonic() + ANSWER_SECONDS, 0
     while True:
         try:
@@ -110,11 +123,11 @@ def connect(pair: Pair) -> Connection:
         except OSError:
             if time.monotonic() > deadline or starts > 5:
                 raise unreachable(pair) from None
-        if pair.killed:
+        if pair.killed or not pair.exists:
             raise stopped(pair)
         if daemon_pid(pair) is None and not in_maintenance(pair):
             starts += 1
-            await_start(spawn_daemon(pair))
+            await_start(spawn_daemon(pair, environ))
         else:
             time.sleep(RETRY_SECONDS)
 

@@ -64,7 +64,7 @@ def send_signal(pid: int, birth: str, number: int) -> None:
     if is_alive(pid, birth):
         try:  # noqa: SIM105
             os.kill(pid, number)
-        except ProcessLookupError:
+        except (ProcessLookupError, PermissionError):  # The caller sees whether it is still there.
             pass
 
 
@@ -79,16 +79,22 @@ def end(victims: dict[int, str]) -> bool:
         for pid, birth in victims.items():
             send_signal(pid, birth, number)
             send_signal(pid, birth, signal.SIGCONT)
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
-            if not any(is_alive(pid, birth) for pid, birth in victims.items()):
-                return True
-            time.sleep(0.02)
+        if await_end(victims, seconds):
+            return True
     return False
 
 
+def await_end(watched: dict[int, str], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while any(is_alive(pid, birth) for pid, birth in watched.items()):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True
+
+
 def family(leader: int, birth: str, pair_dir: str) -> dict[int, str]:
-    """A session's leader and all that it started, even if the leader itself has died."""
+    """A process and all that it started. If it led a session, that works even after it has died."""
     import psutil
 
     if birth_of(leader) not in (birth, ""):
@@ -96,7 +102,7 @@ def family(leader: int, birth: str, pair_dir: str) -> dict[int, str]:
     members = set()
     for pid in psutil.pids():
         try:
-            if os.getsid(pid) == leader:
+            if leader in (pid, os.getsid(pid)):
                 members |= {pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))}
         except (OSError, psutil.Error):
             continue
@@ -111,7 +117,7 @@ def environment_of(pid: int) -> dict[str, str]:
 
     try:
         return psutil.Process(pid).environ()
-    except psutil.Error:
+    except (psutil.Error, OSError):
         return {}
 
 

@@ -9,6 +9,7 @@ import typer
 from cli import commands
 from protocol import __version__
 from protocol.errors import Refused
+from store.pairs import pairs_here
 
 MODULES = {module.name.rstrip("_"): module.name for module in pkgutil.iter_modules(commands.__path__)}
 PANELS = (commands.TALK, commands.LOOK, commands.TASKS, commands.CARE)
@@ -25,6 +26,10 @@ def print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def pair_names(incomplete: str) -> list[str]:
+    return [pair.name for pair in pairs_here() if pair.name and pair.name.startswith(incomplete)]
+
+
 def build(only: str | None = None) -> typer.Typer:
     app = typer.Typer(
         name="abg", help=HELP, epilog=EPILOG, pretty_exceptions_enable=False, rich_markup_mode="markdown",
@@ -34,7 +39,10 @@ def build(only: str | None = None) -> typer.Typer:
     @app.callback()
     def options(
         pair: Annotated[
-            str, typer.Option(metavar="NAME", help="The pair's name, before or after any command.")
+            str,
+            typer.Option(
+                metavar="NAME", help="The pair's name, before or after any command.", autocompletion=pair_names
+            ),
         ] = "main",
         version: Annotated[
             bool,

@@ -45,6 +45,15 @@ class Pair(msgspec.Struct, frozen=True):
         return os.path.exists(self.path("killed"))
 
     @property
+    def project_gone(self) -> bool:
+        """Only if the system says so. A directory that cannot be looked at just now may well be there."""
+        try:
+            os.stat(os.path.join(self.cwd or "/", "."))
+        except OSError as error:
+            return isinstance(error, FileNotFoundError | NotADirectoryError)
+        return False
+
+    @property
     def socket_dir(self) -> str:
         """The pair's directory, or a short private one where that is too deep for a socket."""
         if len(os.fsencode(self.path("daemon.sock"))) <= SOCKET_PATH_BYTES:
@@ -106,22 +115,24 @@ def find_pair(name: str | None = None, cwd: str | None = None) -> Pair:
     """The pair of this directory or, inside one git work tree, of the nearest one above that has it."""
     if name is None and cwd is None and (inherited := inherited_pair()):
         return inherited
-    try:
-        start = os.path.realpath(cwd or os.getcwd())
-    except FileNotFoundError:
-        raise Refused("no_directory", "The current directory is gone: cd to the project.") from None
     name, base = check_name(DEFAULT_NAME if name is None else name), base_dir()
-    pairs = (pair_at(directory, name, base) for directory in up_to_work_tree(start))
+    pairs = (pair_at(directory, name, base) for directory in up_to_work_tree(real_directory(cwd)))
     here = next(pairs)
     return here if here.exists else next((pair for pair in pairs if pair.exists), here)
+
+
+def real_directory(path: str | None = None) -> str:
+    try:
+        return os.path.realpath(path or os.getcwd())
+    except FileNotFoundError:
+        raise Refused("no_directory", "The current directory is gone: cd to the project.") from None
 
 
 def inherited_pair() -> Pair | None:
     """The pair of the agent that runs this command, as long as it runs inside that pair's project."""
     if not (directory := os.environ.get("AGENTBRIDGE_PAIR_DIR")) or not (pair := load_pair(directory)):
         return None
-    here = os.path.realpath(".")
-    return pair if pair.base == base_dir() and pair.cwd in up_to_work_tree(here) else None
+    return pair if pair.base == base_dir() and pair.cwd in up_to_work_tree(real_directory()) else None
 
 
 def up_to_work_tree(start: str) -> Iterator[str]:
@@ -137,7 +148,8 @@ def up_to_work_tree(start: str) -> Iterator[str]:
 
 def pair_ids(base: str) -> list[str]:
     try:
-        return sorted(os.listdir(os.path.join(base, "bridges")))
+        with os.scandir(os.path.join(base, "bridges")) as entries:
+            return sorted(entry.name for entry in entries if re.search(r"-[0-9a-f]{8}$", entry.name) and entry.is_dir())
     except OSError:
         return []
 
@@ -158,6 +170,22 @@ def all_pairs(base: str) -> list[Pair]:
     return [pair for pair in pairs if pair]
 
 
+def all_pair_directories(base: str) -> list[Pair]:
+    """Also those whose record cannot be read, which get no name and no project."""
+    pair_of = {pair.id: pair for pair in all_pairs(base)}
+    return [pair_of.get(pair_id) or Pair(pair_id, "", "", base) for pair_id in pair_ids(base)]
+
+
+def pairs_here() -> list[Pair]:
+    """All pairs of this directory or, inside one git work tree, of the nearest one above that has any."""
+    everywhere = all_pair_directories(base_dir())
+    for directory in up_to_work_tree(real_directory()):
+        main = pair_at(directory, DEFAULT_NAME, base_dir())
+        if found := [pair for pair in everywhere if pair.cwd == directory or pair.id == main.id]:
+            return found
+    return []
+
+
 def register(pair: Pair) -> None:
     """Make the pair's directories and record, if they are missing."""
     try:
@@ -169,8 +197,11 @@ def register(pair: Pair) -> None:
     except UnicodeError:
         raise Refused("bad_directory", f"{pair.cwd!r} is not valid UTF-8: rename the directory.") from None
     except OSError as error:
-        raise Refused(
-            "state_dir",
-            f"Cannot write to {pair.dir} ({error.strerror}): make room or fix its permissions, "
-            "or set AGENTBRIDGE_STATE_DIR to another directory.",
-        ) from None
+        raise unwritable(pair, error) from None
+
+
+def unwritable(pair: Pair, error: OSError) -> Refused:
+    elsewhere = "" if pair.exists else ", or set AGENTBRIDGE_STATE_DIR to another directory"
+    return Refused(
+        "state_dir", f"Cannot write to {pair.dir} ({error.strerror}): make room or fix its permissions{elsewhere}."
+    )

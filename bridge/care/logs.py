@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping
 
-from store.files import open_private
+from store.files import open_private, remove
 from store.pairs import Pair
 
 DAEMON_LOG, CODEX_LOG = "agentbridge.log", "codex.log"
@@ -33,19 +33,23 @@ def rotate(pair: Pair) -> None:
     size, keep = (limit(name) or DEFAULTS[name] for name in (SIZE_VARIABLE, KEEP_VARIABLE))
     for path in (pair.path(DAEMON_LOG), pair.path(CODEX_LOG)):
         with contextlib.suppress(OSError):  # On a full disk the log stays whole, and the next tick tries again.
+            remove(f"{path}.next")  # From a crash in mid-rotation.
             if os.path.getsize(path) > size:
                 rotate_file(path, keep)
 
 
 def rotate_file(path: str, keep: int) -> None:
     older = generations(path)[1:]
-    with open(path, "r+b") as log, open(f"{path}.next", "wb", buffering=0, opener=open_private) as copy:
-        shutil.copyfileobj(log, copy)
+    try:
+        with open(path, "r+b") as log, open(f"{path}.next", "wb", opener=open_private) as copy:
+            shutil.copyfileobj(log, copy)
+            copy.flush()
+            log.truncate(0)
         for number, name in reversed(list(enumerate(older, 1))):
             os.replace(name, f"{path}.{number + 1}") if number < keep else os.unlink(name)
-        shutil.copyfileobj(log, copy)  # What was written meanwhile.
-        log.truncate(0)
-    os.replace(f"{path}.next", f"{path}.1")
+        os.replace(f"{path}.next", f"{path}.1")
+    finally:
+        remove(f"{path}.next")
 
 
 def generations(path: str) -> list[str]:
@@ -82,13 +86,13 @@ def follow(path: str, position: int) -> Iterator[bytes]:
     """Whole lines as they are written, through rotations, until the log is removed."""
     copy, unfinished = identity(f"{path}.1"), b""
     while os.path.exists(path):
-        data, latest = read_from(path, position), identity(f"{path}.1")
-        if os.path.exists(f"{path}.next") and not data:
-            pass  # A rotation is under way, and the rest of the old log is not yet in its place.
-        elif latest != copy or identity(f"{path}.1") != copy:
-            data, copy, position = read_from(f"{path}.1", position), identity(f"{path}.1"), 0
+        data, cut = read_from(path, position), os.path.getsize(path) < position
+        if os.path.exists(f"{path}.next"):
+            data = b""  # A rotation is under way.
+        elif (latest := identity(f"{path}.1")) != copy:
+            data, copy, position = read_from(f"{path}.1", position), latest, 0
         else:
-            position = position + len(data) if data or position <= os.path.getsize(path) else 0
+            position = 0 if cut else position + len(data)
         lines, mark, unfinished = (unfinished + data).rpartition(b"\n")
         if mark:
             yield lines + mark

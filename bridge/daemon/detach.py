@@ -3,8 +3,9 @@
 import os
 import signal
 
+from protocol.framing import encode_line
 from store.files import take_lock
-from store.pairs import load_pair
+from store.pairs import load_pair, unwritable
 
 
 def main(directory: str) -> int:
@@ -16,8 +17,22 @@ def main(directory: str) -> int:
     # A descriptor inherited by mistake would keep someone's pipe open for as long as we run.
     os.closerange(3, 1024)
     pair = load_pair(directory)
-    if pair is None or pair.killed or take_lock(pair.path("daemon.lock")) is None:
-        return 0
+    try:
+        # In this order, `abg kill` either sees our lock or we see its file.
+        if pair is None or take_lock(pair.path("daemon.lock")) is None or pair.killed:
+            return 0
+    except OSError as error:
+        assert pair is not None
+        refusal = unwritable(pair, error)
+        os.write(1, encode_line({"code": refusal.code, "error": str(refusal)}))
+        return 1
+
+    from bridge.care import surroundings
+
+    environ = surroundings.carried_on(pair, os.environ)
+    os.environ.clear()
+    os.environ.update(environ)
+    surroundings.remember(pair, environ)
 
     from bridge.daemon.main import run
 

@@ -1,6 +1,5 @@
 """When a daemon has no more reason to run."""
 
-import os
 import time
 
 from bridge import processes
@@ -17,8 +16,10 @@ class Idleness:
 
     def reason_to_exit(self) -> str:
         service, state = self.service, self.service.engine.state
-        gone = not (os.path.isdir(self.pair.cwd) and self.pair.exists)
-        present = service.claude.holder or service.launchers
+        if self.pair.killed:
+            return "killed"  # `abg kill` could not signal us, as from inside a sandbox.
+        gone = self.pair.project_gone or not self.pair.exists
+        present = service.claude.holder or service.launchers or service.alerts.open
         # Without Codex, its mail waits as well on disk as in a running daemon.
         working = owed.work_owed(state, time.time()) and service.codex.problem_code != "codex_missing"
         if present or working or state.message_count != self.seq:

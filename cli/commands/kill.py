@@ -1,23 +1,67 @@
 """`abg kill`."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import typer
 
 from bridge import lifecycle
 from cli import commands, output, selection
-from store.pairs import all_pairs, base_dir
+from cli.options import Json
+from protocol.errors import Refused
+from store.pairs import Pair, all_pair_directories, base_dir, inherited_pair, pairs_here
 
 PANEL = commands.CARE
+STOP_FAILED = 2
+# Stopping is mostly waiting, so many pairs stop side by side.
+AT_ONCE = 16
 
 
 def command(
+    word: Annotated[str | None, typer.Argument(metavar="[all]", help="The same as --all.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Stop every pair on this machine.")] = False,
+    as_json: Json = False,
 ) -> None:
-    """Stop the pair's processes. Its history and its queue stay.
+    """Stop this directory's pairs, or the one that --pair names. History and queues stay.
 
-    Example: `abg kill --all`
+    Claude Code stays open, but starts nothing until you do. Example: `abg kill --all`
     """
-    for pair in all_pairs(base_dir()) if everything else [selection.pair()]:
-        if pair.exists and lifecycle.kill(pair):
-            output.say(f"Stopped {pair.id}.")
+    if word not in (None, "all"):
+        raise Refused("usage", f"`abg kill` takes no {word!r}: name one pair with `abg kill --pair NAME`.")
+    pairs = chosen(everything or word == "all")
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        outcomes = dict(zip(pairs, pool.map(stop, pairs), strict=True))
+    stopped = [pair.id for pair, outcome in outcomes.items() if outcome is True]
+    errors = [outcome for outcome in outcomes.values() if isinstance(outcome, str)]
+    if as_json:
+        output.emit_json({"ok": not errors, "stopped": stopped} | ({"error": " ".join(errors)} if errors else {}))
+    else:
+        for pair_id in stopped:
+            output.say(f"Stopped {pair_id}.")
+        for error in errors:
+            output.note(f"abg: {error}")
+        if not stopped and not errors:
+            output.note("Nothing was running.")
+    if errors:
+        raise typer.Exit(STOP_FAILED)
+
+
+def chosen(everything: bool) -> list[Pair]:
+    if everything and selection.name is not None:
+        raise Refused("usage", "--pair names one pair, and --all means every pair: give one or the other.")
+    if everything:
+        return all_pair_directories(base_dir())
+    if selection.name is None and inherited_pair() is None:
+        return pairs_here()
+    named = selection.pair()
+    return [named] if any(pair.id == named.id for pair in all_pair_directories(named.base)) else []
+
+
+def stop(pair: Pair) -> bool | str:
+    """Whether anything ran, or what went wrong."""
+    try:
+        return lifecycle.kill(pair)
+    except Refused as refusal:
+        return str(refusal)
+    except OSError as error:
+        return f"Cannot read {pair.dir} ({error.strerror}): fix its permissions, then run this again."

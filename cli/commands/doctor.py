@@ -1,0 +1,55 @@
+"""`abg doctor`."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from bridge import doctor
+from bridge.core.state import CLAUDE, CODEX
+from bridge.doctor.findings import Finding, Patient, warn
+from bridge.doctor.live import try_route
+from bridge.doctor.report import report
+from cli import commands, output, selection
+from cli.options import Json, parse_duration
+
+PANEL = commands.CARE
+COLOURS = {"ok": 32, "warn": 33, "fail": 31, "skip": 2}
+NAME_WIDTH = max(map(len, doctor.CHECKS))
+
+
+def command(
+    live: Annotated[bool, typer.Option("--live", help="Also send each agent a message. It costs a turn each.")] = False,
+    timeout: Annotated[str, typer.Option(metavar="SPAN", help="How long --live waits for each.")] = "30s",
+    as_json: Json = False,
+    agent: Annotated[bool, typer.Option("--agent", hidden=True)] = False,
+) -> None:
+    """Check the pair, and say what to type for each problem. Without --live, it changes nothing.
+
+    Example: `abg doctor --live`
+    """
+    pair, seconds = selection.pair(), parse_duration(timeout)
+    # First, so that the other checks see the pair that it started.
+    tried = {f"live ({name})": try_route(pair, name, seconds) for name in (CODEX, CLAUDE) if live}
+    patient = Patient(pair)
+    findings = dict(doctor.examine(patient)) | tried
+    if agent:
+        findings["agent backend"] = warn("No agent takes part in these checks.", patient.run("doctor --live"))
+    if as_json:
+        output.emit_json(report(patient, findings))
+    else:
+        print("\n".join(line for name, finding in findings.items() for line in lines(name, finding)))
+    if any(finding.status == "fail" for finding in findings.values()):
+        raise typer.Exit(1)
+
+
+def lines(name: str, finding: Finding) -> Iterator[str]:
+    status = f"{finding.status:4}"
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        status = f"\x1b[{COLOURS[finding.status]}m{status}\x1b[0m"
+    first, *rest = output.safe(finding.detail).split("\n")
+    yield f"{status}  {name:{NAME_WIDTH}}  {first}"
+    for line in [*rest, *[f"-> {output.safe(finding.hint)}"] * bool(finding.hint)]:
+        yield f"{'':{NAME_WIDTH + 8}}{line}"

@@ -1,0 +1,64 @@
+"""`abg init`."""
+
+import json
+import os
+import shutil
+
+from bridge import config, instructions
+from bridge.care.binaries import INSTALL
+from bridge.work.blocks import Outcome, keep_blocks
+from cli import commands, output, selection
+from cli.options import Json
+from protocol.errors import Refused
+
+PANEL = commands.CARE
+# The files are also read by sessions that run without the bridge, and one file may serve both agents.
+PREFACE = "## AgentBridge, for {agent}\n\nThis applies only if you are {agent} and have the `agentbridge` tools.\n\n"
+
+
+def command(as_json: Json = False) -> None:
+    """Write the default config, and a block about the pair in CLAUDE.md and AGENTS.md.
+
+    It is optional: both agents are told how to work together at each launch. Example: `abg init`
+    """
+    project = selection.pair().cwd
+    outcomes = [
+        write_config(project),
+        *keep_blocks(project, block("Claude", instructions.CLAUDE), block("Codex", instructions.CODEX)),
+    ]
+    warnings = [
+        f"`{agent}` is not on PATH: install it with `{INSTALL[agent]}`." for agent in INSTALL if not shutil.which(agent)
+    ]
+    if outcomes[0].state == "created" and os.path.exists(personal := config.user_config_path()):
+        warnings.append(f"The keys in {outcomes[0].path} win over {personal}: delete those that should not.")
+    if as_json:
+        output.emit_json({"ok": True, "files": [outcome._asdict() for outcome in outcomes], "warnings": warnings})
+        return
+    for outcome in outcomes:
+        (output.note if outcome.state == "skipped" else output.say)(outcome.message)
+    for warning in warnings:
+        output.note(f"abg: {warning}")
+
+
+def block(agent: str, text: str) -> str:
+    return PREFACE.format(agent=agent) + "\n\n".join(text.splitlines())
+
+
+def write_config(project: str) -> Outcome:
+    _, path = config.config_paths(project)
+    if os.path.lexists(path):
+        return Outcome(path, "unchanged", f"Kept {path}.")
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        file = open(path, "x", encoding="utf-8")  # noqa: SIM115
+        try:
+            with file:
+                file.write(json.dumps(config.default_config(), indent=2) + "\n")
+        except OSError:
+            os.unlink(path)  # Half a file would be a broken configuration.
+            raise
+    except OSError as error:
+        raise Refused(
+            "project_dir", f"Cannot write {path} ({error.strerror}): fix that, or do without `abg init`."
+        ) from None
+    return Outcome(path, "created", f"Created {path}.")

@@ -1,0 +1,40 @@
+"""`abg restart`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from bridge import lifecycle
+from bridge.care.restart import restart
+from cli import commands, output, selection
+from cli.options import Json
+
+PANEL = commands.CARE
+
+
+class Part(StrEnum):
+    codex = "codex"
+    daemon = "daemon"
+
+
+def command(
+    part: Annotated[Part | None, typer.Argument(metavar="[codex|daemon]", help="Both, unless you name one.")] = None,
+    now: Annotated[bool, typer.Option("--now", help="Do not wait for Codex's turn to end.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Restart Codex's app-server or the daemon. The thread, the queue and the terminals carry on.
+
+    Example, after updating Codex: `abg restart codex`
+    """
+    pair = selection.existing_pair()
+    parts = [part] if part else [Part.daemon, Part.codex]
+    restart(pair, daemon=Part.daemon in parts, codex=Part.codex in parts, now=now, tell=output.note)
+    warnings = lifecycle.start(pair)
+    if as_json:
+        output.emit_json({"ok": True, "pairId": pair.id, "restarted": parts, "warnings": warnings})
+        return
+    for warning in warnings:
+        output.note(f"abg: {warning}")
+    names = {Part.daemon: "the daemon", Part.codex: "Codex's app-server"}
+    output.say(f"Restarted {' and '.join(names[part] for part in parts)} of {pair.id}.")

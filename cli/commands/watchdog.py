@@ -1,0 +1,90 @@
+"""`abg watchdog` and `abg watchdog unit`."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from bridge.care import units
+from bridge.care.watchdog import visit
+from cli import commands, output
+from cli.options import Json
+from store.pairs import all_pair_directories, base_dir
+
+PANEL = commands.CARE
+WORDS = {
+    "none": "left alone",
+    "restart": "would restart",
+    "restarted": "restarted",
+    "ask": "would ask for you",
+    "asked": "needs you",
+    "failed": "failed",
+}
+SYSTEMD_PLACE = f"~/.config/systemd/user/{units.SYSTEMD_NAME}"
+LAUNCHD_PLACE = f"~/Library/LaunchAgents/{units.LAUNCHD_LABEL}.plist"
+SYSTEMD_STEPS = f"""To install them:
+  mkdir -p ~/.config/systemd/user
+  abg watchdog unit service > {SYSTEMD_PLACE}.service
+  abg watchdog unit timer > {SYSTEMD_PLACE}.timer
+  systemctl --user enable --now {units.SYSTEMD_NAME}.timer
+  loginctl enable-linger  # so that it runs after a reboot, before you log in"""
+LAUNCHD_STEPS = f"""To install it:
+  abg watchdog unit launchd > {LAUNCHD_PLACE}
+  launchctl bootstrap gui/$(id -u) {LAUNCHD_PLACE}"""
+
+app = typer.Typer()
+
+
+class File(StrEnum):
+    service = "service"
+    timer = "timer"
+    launchd = "launchd"
+
+
+@app.callback(invoke_without_command=True)
+def watchdog(
+    context: typer.Context,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what it would do, and change nothing.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Restart each pair whose daemon died with work owed. It makes one pass.
+
+    `abg watchdog unit` has it run all the time. Example: `abg watchdog --dry-run`
+    """
+    if context.invoked_subcommand:
+        return
+    verdicts = {pair: visit(pair, dry_run) for pair in all_pair_directories(base_dir())}
+    errors = [verdict.reason for verdict in verdicts.values() if verdict.action in ("asked", "failed")]
+    if as_json:
+        rows = [{"pairId": pair.id, "cwd": pair.cwd, **verdict._asdict()} for pair, verdict in verdicts.items()]
+        report = {"ok": not errors, "dryRun": dry_run, "pairs": rows}
+        output.emit_json(report | ({"error": " ".join(errors)} if errors else {}))
+    else:
+        for pair, verdict in verdicts.items():
+            output.say(f"{pair.id}  {WORDS[verdict.action]}: {verdict.reason}")
+        if not verdicts:
+            output.note("There are no pairs to watch.")
+    if errors:
+        raise typer.Exit(1)
+
+
+@app.command()
+def unit(
+    file: Annotated[File | None, typer.Argument(metavar="[service|timer|launchd]", help="Only this file.")] = None,
+) -> None:
+    """Print a systemd user timer, or on macOS a launchd agent, that runs the watchdog.
+
+    Example: `abg watchdog unit`
+    """
+    base = base_dir()
+    texts = {File.service: units.service(base), File.timer: units.timer(), File.launchd: units.launchd(base)}
+    if file:
+        print(texts[file], end="")
+    elif sys.platform == "darwin":
+        print(texts[File.launchd], flush=True)
+        output.note(LAUNCHD_STEPS)
+    else:
+        for name in (File.service, File.timer):
+            print(f"# {SYSTEMD_PLACE}.{name}\n{texts[name]}", flush=True)
+        output.note(SYSTEMD_STEPS)
