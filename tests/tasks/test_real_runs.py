@@ -148,7 +148,7 @@ def test_a_task_works_in_both_terminals_and_an_answer_there_clears_the_inbox(san
     claude.type_line("please delegate")
     waiting(sandbox, "permission")
     codex.wait_for("Yes, proceed")
-    codex.press("Enter")
+    codex.press("enter")
     claude.wait_for("I approve.")
     assert (task(sandbox)["state"], sandbox.abg_json("inbox")["entries"]) == ("approved", [])
     assert models["claude"].saw("+hello")

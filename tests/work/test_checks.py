@@ -109,7 +109,7 @@ def test_the_check_ends_when_its_caller_is_killed(sandbox, sandboxed):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_to_its_keeper_ends_the_check(sandbox, number):
-    assert run(sandbox, f"{FORKS} kill -{number:d} $PPID; wait").outcome == "failed"
+    assert run(sandbox, f"{FORKS} {UNTIL_UP}; kill -{number:d} $PPID; wait").outcome == "failed"
     assert all_ended(sandbox)
 
 
