@@ -9,11 +9,14 @@ import msgspec
 from protocol.visible import one_line as one_line
 from protocol.visible import safe as safe
 
+# JSON leaves these as they are: the C1 controls, and the characters that reorder text.
+RAW_IN_JSON = rb"\xc2[\x80-\x9f]|\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]"
+
 
 def json_bytes(value: object) -> bytes:
     data = msgspec.json.encode(value)
-    if b"\xc2" in data:  # JSON leaves the C1 controls as they are.
-        data = re.sub(rb"\xc2([\x80-\x9f])", lambda found: b"\\u%04x" % found[1][0], data)
+    if not data.isascii():
+        data = re.sub(RAW_IN_JSON, lambda found: b"\\u%04x" % ord(found[0].decode()), data)
     return data
 
 

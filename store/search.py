@@ -24,6 +24,8 @@ USING fts5(text, content = '', detail = none, tokenize = 'trigram case_sensitive
 SLICE_EVENTS, SLICE_CHARACTERS = 1000, 100_000
 # Stands in for a text that is longer than a slice, and makes it a candidate for every query.
 TOO_LONG = "\x01\x02\x03"
+# Ends every entry, so that a reader can tell that the index answers.
+SEAL = "\x04\x05\x06"
 # More would narrow the candidates no further.
 QUERY_TRIGRAMS = 32
 
@@ -80,6 +82,9 @@ def look_up(db: sqlite3.Connection, words: list[str], after: int, through: int) 
     query = "SELECT rowid FROM search WHERE search MATCH ? AND rowid > ? AND rowid <= ? ORDER BY rowid DESC"
     try:
         indexed = indexed_through(db)
+        # FTS5 reads some damage as an empty index. It must know at least its own last entry.
+        if not db.execute("SELECT 1 FROM search WHERE search MATCH ? AND rowid = ?", (f'"{SEAL}"', indexed)).fetchone():
+            return 0, []
         rows = db.execute(query, (f'({terms}) OR "{TOO_LONG}"', after, min(indexed, through)))
         return indexed, [seq for (seq,) in rows]
     except sqlite3.DatabaseError:
@@ -121,5 +126,5 @@ class Indexer:
                 text = text_of(record.event)
                 characters += len(text)
                 entry = TOO_LONG if len(text) > SLICE_CHARACTERS else spread(text.casefold())
-                db.execute("INSERT INTO search (rowid, text) VALUES (?, ?)", (record.seq, entry))
+                db.execute("INSERT INTO search (rowid, text) VALUES (?, ?)", (record.seq, entry + SEAL))
         return True

@@ -12,6 +12,7 @@ import anyio
 from bridge import environment, notifiers
 from bridge.core.commands import Note
 from bridge.daemon.engine import RECOVERY_SECONDS, Engine
+from bridge.daemon.settings import SettingsWatcher
 from bridge.views.alerts import CAUSES, alert_for, is_cause
 from protocol.errors import Refused
 from protocol.events.alerts import AlertDue, AlertFailed, AlertSettled, alert_key
@@ -28,8 +29,8 @@ logger = logging.getLogger(__name__)
 
 
 class Alerts:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, settings: SettingsWatcher) -> None:
+        self.engine, self.settings = engine, settings
         self.open = 0  # The daemon stays for as long as any alert is on its way.
         self.lanes = {route: anyio.Lock() for route in TRIES}  # One call at a time, in order.
         self.inlet, self.causes = anyio.create_memory_object_stream[Record](math.inf)
@@ -63,7 +64,7 @@ class Alerts:
 
     @property
     def environ(self) -> dict[str, str]:
-        return environment.for_commands(self.engine.pair, {**os.environ, **self.engine.state.overrides})
+        return environment.for_commands(self.engine.pair, {**os.environ, **self.settings.overrides})
 
     def calls(self, cause: Record) -> dict[str, notifiers.Call]:
         return notifiers.calls_for(alert_for(self.engine.pair, cause), self.environ)

@@ -1,5 +1,6 @@
 """Each quota window's use over time, with where it is heading. A chart costs the same on any length of log."""
 
+import math
 from bisect import bisect_right
 from itertools import pairwise
 
@@ -73,7 +74,7 @@ def last_reading(log: Log, agent: str, window: str, after: int, through: int) ->
 
 def sample_edges(log: Log, state: State, since: float) -> list[int]:
     """Events that cut the readings since that time into equal spans of time."""
-    start = seq_at(log, since, state.seq)
+    start = seq_at(log, math.nextafter(since, 0), state.seq)
     first = next(log.select(QuotaRead, after=start, through=state.seq), None)
     if first is None:
         return []

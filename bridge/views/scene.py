@@ -10,8 +10,10 @@ from bridge.core.state import AGENTS, State
 from bridge.views import history, quota_series, status
 from bridge.views.quota_series import Point, Series
 from bridge.views.search_text import excerpt
-from bridge.views.tasks import task_reports
+from bridge.views.tasks import KINDS as TASK_EVENTS
+from bridge.views.tasks import Report, task_reports
 from protocol.events import type_name
+from protocol.events.base import Event
 from protocol.events.budget import QuotaRead
 from protocol.events.mail import MessageQueued
 from store.pairs import Pair
@@ -23,6 +25,8 @@ PAGE_MESSAGES = 60
 SHOWN_CHARACTERS = 20_000
 # Steps back within this many events replay from one remembered state, even where the log has no snapshots.
 NEARBY_EVENTS = 2000
+# With no news, the charts move on only this often.
+CHART_SECONDS = 15
 
 
 class Focus(Struct, frozen=True):
@@ -67,6 +71,8 @@ class Observer:
         self.last: Scene | None = None
         self.readings: dict[tuple[str, str], tuple[Point, ...]] = {}
         self.reading_seq = 0
+        self.tasks: list[Report] = []
+        self.tasks_mark: object = None
 
     def look(self, focus: Focus) -> Scene:
         with Log(self.pair.log) as log:
@@ -77,17 +83,21 @@ class Observer:
             seen = status.status(self.pair, state) if live else as_logged(self.pair, state)
             running = seen["daemon"]["running"]
             if last and (last.seq, last.focus, last.running) == (state.seq, focus, running):
-                messages, tasks = last.messages, last.tasks
+                messages = last.messages
             else:
-                messages, tasks = conversation(log, state, focus), task_reports(log, state, running)
+                messages = conversation(log, state, focus)
+                self.read_tasks(log, state, running)
                 self.read_quota(log, state)
             now = max(time.time(), state.at) if live else state.at
-            quota = [quota_series.series(state.ledger, *window, past, now) for window, past in self.readings.items()]
+            drawn_at = max(now - now % CHART_SECONDS, state.at)
+            quota = [
+                quota_series.series(state.ledger, *window, past, drawn_at) for window, past in self.readings.items()
+            ]
             event = log.event(state.seq)
             self.last = Scene(
                 self.pair, focus, state.seq, log.last_seq, type_name(type(event)) if event else "", now,
                 running, [doing(state, name, seen[name]) for name in AGENTS], quota,
-                messages, tasks, seen["attention"],
+                messages, self.tasks, seen["attention"],
             )  # fmt: skip
             return self.last
 
@@ -101,11 +111,19 @@ class Observer:
             self.nearby = replay.replay(log, through=max(through - NEARBY_EVENTS, 0))
         return replay.catch_up(replay.decode_snapshot(replay.encode_snapshot(self.nearby)), log, through)
 
+    def read_tasks(self, log: Log, state: State, running: bool) -> None:
+        mark = newest(log, state, *TASK_EVENTS), running, [(task.step, task.parked) for task in state.tasks.values()]
+        if mark != self.tasks_mark:
+            self.tasks, self.tasks_mark = task_reports(log, state, running), mark
+
     def read_quota(self, log: Log, state: State) -> None:
-        newest = next(log.select(QuotaRead, through=state.seq, newest_first=True), None)
-        if (seq := newest.seq if newest else 0) != self.reading_seq:
+        if (seq := newest(log, state, QuotaRead)) != self.reading_seq:
             since = {window: state.at - seconds for window, seconds in quota_series.LOOK_BACK.items()}
             self.readings, self.reading_seq = quota_series.readings(log, state, since), seq
+
+
+def newest(log: Log, state: State, *kinds: type[Event]) -> int:
+    return next((record.seq for record in log.select(*kinds, through=state.seq, newest_first=True)), 0)
 
 
 def message_beside(pair: Pair, seq: int, onward: bool) -> int:

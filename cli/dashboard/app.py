@@ -11,18 +11,18 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
 from textual.theme import Theme
-from textual.widgets import OptionList, Static
+from textual.widgets import OptionList
 
 from bridge.core.state import AGENTS
 from bridge.views.scene import PAGE_MESSAGES, Focus, Observer, Scene, message_beside, moment_at
 from cli.dashboard import words
 from cli.dashboard.dialogs import Menu, Page, Prompt
 from cli.dashboard.orders import Orders
-from cli.dashboard.panes import AgentPane, Rows
+from cli.dashboard.panes import AgentPane, Bar, Rows, label
 from cli.options import parse_time
 from cli.output import one_line, safe
 from protocol.errors import Refused
-from store.pairs import Pair, all_pairs
+from store.pairs import all_pairs
 
 # Often enough for the seconds to count evenly.
 LOOK_SECONDS = 0.5
@@ -69,7 +69,8 @@ class Dashboard(App[None]):
         super().__init__()
         self.observer, self.scene, self.wanted = observer, scene, scene.focus
         self.changed = asyncio.Event()
-        self.top, self.keys = Static(id="top"), Static(id="keys")
+        self.listed: object = None  # What the two long lists were last drawn from.
+        self.top, self.keys = Bar(id="top"), Bar(id="keys")
         self.agents = {name: AgentPane() for name in AGENTS}
         self.agent_row = Horizontal(*self.agents.values(), id="agents")
         self.inbox, self.talk, self.tasks = Rows("inbox"), Rows("talk", tail=True), Rows("tasks")
@@ -96,38 +97,43 @@ class Dashboard(App[None]):
             try:
                 self.show(await asyncio.to_thread(self.observer.look, self.wanted))
             except (Refused, OSError) as error:
-                self.top.update(Content.styled(one_line(str(error)), words.BAD))
+                self.top.show(Content.styled(one_line(str(error)), words.BAD))
 
     def show(self, scene: Scene) -> None:
         if not self.top.is_attached:  # The app is closing.
             return
-        moved = (scene.pair, scene.focus.through, scene.focus.query) != self.shown
-        self.scene, (width, height), query = scene, self.size, scene.focus.query
-        past, roomy = scene.focus.through is not None, height >= TALL_ROWS
-        self.top.update(words.top_line(scene), layout=False)
-        self.top.set_class(past, "past")
-        self.keys.update(words.keys(past, width - 2), layout=False)
+        before, self.scene = self.scene, scene
+        past, roomy = scene.focus.through is not None, self.size.height >= TALL_ROWS
+        self.top.set_class(past, "past").show(words.top_line(scene))
+        self.keys.show(words.keys(past, self.size.width - 2))
         self.agent_row.set_class(roomy, "tall").set_class(not scene.quota, "bare")
         for doing in scene.agents:
             self.agents[doing.agent].show(doing, [s for s in scene.quota if s.agent == doing.agent], scene.now)
         self.inbox.show(scene.attention, lambda entry: words.concern(entry, scene.now))
         self.inbox.display = bool(scene.attention)
-        self.inbox.border_title = Content(f"Waiting for you ({len(scene.attention)})")
-        self.inbox.border_subtitle = Content() if past else words.concern_keys(self.inbox.chosen)
-        if moved:
-            self.talk.highlighted = None
-        characters = 2 * width if roomy else width
+        hint = Content() if past else words.concern_keys(self.inbox.chosen)
+        label(self.inbox, Content(f"Waiting for you ({len(scene.attention)})"), hint)
+        if (scene.pair, scene.focus.through, scene.focus.query) != (
+            before.pair,
+            before.focus.through,
+            before.focus.query,
+        ):
+            self.talk.forget()
+        if (scene.messages, scene.tasks, scene.focus, self.size) != self.listed:
+            self.listed = scene.messages, scene.tasks, scene.focus, self.size
+            self.show_lists(scene, roomy)
+
+    def show_lists(self, scene: Scene, roomy: bool) -> None:
+        query, characters = scene.focus.query, self.size.width * (2 if roomy else 1)
         self.talk.show(scene.messages, lambda entry: words.message(entry, query, characters), ruled=roomy)
-        found = f"{len(scene.messages) or 'No'}{'+' * (len(scene.messages) == scene.focus.count)} with “{query}”"
-        self.talk.border_title = Content(one_line(found) if query else "Conversation")
-        self.talk.border_subtitle = Content("esc all messages" if query else "")
+        found = (
+            f"{len(scene.messages) or 'No message'}{'+' * (len(scene.messages) == scene.focus.count)} with “{query}”"
+        )
+        titles = (one_line(found), "esc all messages") if query else ("Conversation", "")
+        label(self.talk, *map(Content, titles))
         tasks = sorted(scene.tasks, key=lambda task: (-(task["endedAt"] or math.inf), not task["startedAt"]))
         self.tasks.show(tasks[:LISTED_TASKS], lambda task: words.task(task, brief=task is not tasks[0]), ruled=roomy)
         self.tasks.display, self.tasks.border_title = bool(tasks), Content("Tasks")
-
-    @property
-    def shown(self) -> tuple[Pair, int | None, str]:
-        return self.scene.pair, self.scene.focus.through, self.scene.focus.query
 
     def look(self, focus: Focus) -> None:
         self.wanted = focus
@@ -154,11 +160,8 @@ class Dashboard(App[None]):
         rows = event.option_list
         if not isinstance(rows, Rows) or (entry := rows.chosen) is None:
             return
-        if rows is self.inbox and entry["kind"] == "question" and self.wanted.through is None:
-            self.action_order("answer")
-        else:
-            page = {self.inbox: words.concern_page, self.talk: words.message_page, self.tasks: words.task_page}[rows]
-            self.push_screen(Page(entry["id"], page(entry)))
+        page = {self.inbox: words.concern_page, self.talk: words.message_page, self.tasks: words.task_page}[rows]
+        self.push_screen(Page(entry["id"], page(entry)))
 
     def action_order(self, name: str) -> None:
         if self.wanted.through is None:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 class Orders:
     KEYS: ClassVar[dict[str, str]] = {
-        "s": "send", "p": "pause", "c": "go_on", "a": "approve", "d": "deny", "x": "cancel",
+        "s": "send", "p": "pause", "c": "go_on", "a": "approve", "d": "deny", "r": "answer", "x": "cancel",
     }  # fmt: skip
 
     def __init__(self, app: "Dashboard") -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.content import Content
+from textual.widget import Widget
 from textual.widgets import OptionList, Static
 
 from bridge.views.quota_series import Series
@@ -17,6 +18,20 @@ from cli.dashboard.chart import Chart
 Entry = dict[str, Any]
 
 
+def label(box: Widget, title: Content, subtitle: Content) -> None:
+    if (box.border_title, box.border_subtitle) != (title.markup, subtitle.markup):
+        box.border_title, box.border_subtitle = title, subtitle
+
+
+class Bar(Static):
+    shown = Content()
+
+    def show(self, line: Content) -> None:
+        if not line.is_same(self.shown):
+            self.shown = line
+            self.update(line, layout=False)
+
+
 class AgentPane(Horizontal):
     def compose(self) -> ComposeResult:
         yield Static("No quota reading yet.")
@@ -24,7 +39,7 @@ class AgentPane(Horizontal):
         yield Chart()
 
     def show(self, doing: Doing, quota: list[Series], now: float) -> None:
-        self.border_title, self.border_subtitle = words.doing(doing, now), words.backlog(doing)
+        label(self, words.doing(doing, now), words.backlog(doing))
         self.query_one(Static).display = not quota
         for chart, series in zip_longest(self.query(Chart), quota):
             chart.show(series)
@@ -47,6 +62,11 @@ class Rows(OptionList):
     def at_end(self) -> bool:
         return self.highlighted in (None, len(self.entries) - 1)
 
+    def forget(self) -> None:
+        """The next entries are of another search or moment, so the cursor starts afresh."""
+        self.clear_options()
+        self.entries, self.drawn = [], []
+
     def show(self, entries: list[Entry], draw: Callable[[Entry], Content], *, ruled: bool = False) -> None:
         drawn, ids = [draw(entry) for entry in entries], [entry["id"] for entry in entries]
         if (len(drawn), ruled) == (len(self.drawn), self.ruled) and all(map(Content.is_same, drawn, self.drawn)):
@@ -54,7 +74,7 @@ class Rows(OptionList):
             return
         kept = self.chosen["id"] if self.chosen and not (self.tail and self.at_end) else None
         offset = self.scroll_y
-        self.set_options(part for option in drawn for part in (option, *[None] * ruled))
+        self.set_options([part for option in drawn for part in (None, option)][1:] if ruled else drawn)
         self.entries, self.drawn, self.ruled = entries, drawn, ruled
         if entries:
             self.scroll_to(y=offset, animate=False, immediate=True)

@@ -26,20 +26,23 @@ SPEAKERS = {"claude": "bold $claude", "codex": "bold $codex", "human": "bold", "
 MARKS = {True: ("✓", GOOD), False: ("✗", BAD), None: ("·", DIM)}
 # The first task's criteria get a line each, up to this many. Otherwise they are a row of marks.
 LISTED_CRITERIA = 12
+# The bridge's own messages say what they are about at once, and then give instructions.
+NOTICE_CHARACTERS = 64
 LIVE_KEYS = (
     "s send", "p pause", "c continue", "x cancel", "/ search", "t time travel", "o pair", "enter open", "l light/dark",
 )  # fmt: skip
 TRAVEL_KEYS = ("←→ event", "[] message", "g go to time", "t present", "/ search", "enter open")
 HELP = {
     "tab ↑ ↓": "move between the lists, and in one",
-    "enter": "open an entry in full, or answer a question",
+    "enter": "open an entry in full",
     "s": "send a message; tab chooses the agent",
     "p": "pause an agent's mail",
     "c": "continue: lift the chosen hold",
     "a  d": "approve or deny the chosen permission request",
+    "r": "reply to the chosen question",
     "x": "cancel the chosen message or task",
     "/": "search the conversation; esc shows it all again",
-    "t": "travel to the chosen message's moment, or back to the present",
+    "t": "travel to the chosen message, or to the present",
     "← →": "one event back or on",
     "[  ]": "one message back or on",
     "g": "go to a time, such as 2h or 2026-03-01T22:00",
@@ -113,6 +116,8 @@ def envelope(entry: Entry) -> Content:
 
 def message(entry: Entry, query: str, characters: int) -> Content:
     quiet = entry["from"] == "bridge" or entry["urgency"] != "waking"
+    if entry["from"] == "bridge" and not query:
+        characters = NOTICE_CHARACTERS
     text = Content.styled(one_line(excerpt(entry["text"], query, characters)), DIM if quiet else "")
     for word in query.split():
         text = text.highlight_regex(f"(?i){re.escape(safe(word))}", style="reverse")
@@ -135,7 +140,7 @@ def concern_page(entry: Entry) -> Content:
 
 def concern_keys(entry: Entry | None) -> Content:
     command = entry["command"] if entry else ""
-    hints = {" approve ": "a approve · d deny", " answer ": "enter answer", " continue ": "c continue"}
+    hints = {" approve ": "a approve · d deny", " answer ": "r reply", " continue ": "c continue"}
     return Content(next((hint for verb, hint in hints.items() if verb in command), one_line(command)))
 
 

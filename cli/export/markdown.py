@@ -11,7 +11,7 @@ from cli.output import one_line, safe
 # What has a meaning inside a line, to CommonMark or to GitHub. The colon and the dot would start a bare link.
 ACTIVE = re.compile(r"[\\`*_\[\]<>&|~#$]|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)", re.IGNORECASE)
 # GitHub notifies whoever is named, escaped or not, unless the name is code.
-MENTION = re.compile(r"((?<![\w`])@[A-Za-z0-9][\w/-]*)")
+MENTION = re.compile(r"((?<!\w)@[A-Za-z0-9][\w/-]*)")
 
 
 def inline(text: str) -> str:

@@ -14,6 +14,7 @@ from cli.output import safe
 
 # A second fence behind the escaping: the browser would run and load nothing even if that failed.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+LEGEND = "Dashed: the pause line. Dotted: the present pace, carried on to the reset. Shaded: a pause."
 MARKS = {True: '<b class="approved">✓</b>', False: '<b class="failed">✗</b>', None: '<b class="dim">·</b>'}
 # The plot inside a chart of 440 by 150. As on the dashboard, the past and the way to the reset have a scale each.
 LEFT, NOW, RIGHT, TOP, BOTTOM = 40, 330, 432, 10, 128
@@ -38,7 +39,8 @@ def render(document: Document) -> Iterator[str]:
     if document.tasks:
         yield "<h2>Tasks</h2>\n" + "".join(map(task, document.tasks))
     if document.quota:
-        yield f'<h2>Quota</h2><div class="charts">{"".join(chart(s, document.pauses) for s in document.quota)}</div>\n'
+        charts = "".join(chart(series, document.pauses) for series in document.quota)
+        yield f'<h2>Quota</h2><div class="charts">{charts}</div><p class="dim">{LEGEND}</p>\n'
     if document.pauses:
         rows = (f"<tr>{''.join(f'<td>{text(cell)}' for cell in pause_cells(pause))}\n" for pause in document.pauses)
         yield f"<h2>Pauses</h2><table><tr>{''.join(f'<th>{c}' for c in PAUSE_COLUMNS)}\n{''.join(rows)}</table>\n"
