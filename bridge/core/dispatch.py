@@ -81,18 +81,15 @@ def start_turn(state: State, name: str, message: Message, thread: str, now: floa
 
 def send_push(state: State, name: str, active: list[str], now: float) -> Steps:
     agent = state.agents[name]
-    due = []
     for message in agent.waiting.values():
-        if message.waking and not holds.blocker_of(active, agent, message):
-            if not message.delay_seconds or (yield from elapsed(message.moved_at, message.delay_seconds, now)):
-                due.append(message)
-            if due and not active:
-                break
-    if not due:
+        may_wake = message.waking and not holds.blocker_of(active, agent, message)
+        if may_wake and (yield from elapsed(message.moved_at, message.delay_seconds, now)):
+            break
+    else:
         return
     if not (yield from inbox_has_room(agent, now)) or not (yield from keeps_order(state, name, now)):
         return
-    batch = page(company(agent, active, due))
+    batch = page(company(agent, active))
     reserves = not agent.turn and any(message.waking and not message.attempts for message in batch)
     yield MessagesSent(name, tuple(message.id for message in batch), "push", reserves=reserves)
 
@@ -129,16 +126,13 @@ def quiet_since(agent: Agent, now: float) -> float:
     return agent.idle_since if sent_at < agent.idle_since <= now else sent_at
 
 
-def company(agent: Agent, active: list[str], due: list[Message]) -> Iterable[Message]:
-    """What goes with the `due` messages: all that passes, and the held mail that a passing answer must not overtake."""
+def company(agent: Agent, active: list[str]) -> Iterable[Message]:
+    """What goes in a push: all that passes, and the held mail that a passing message must not overtake."""
     if not active:
         return agent.waiting.values()
-    latest = {message.sender: message.seq for message in due if message.sender != BRIDGE}
-    return (
-        message
-        for message in agent.waiting.values()
-        if message.seq <= latest.get(message.sender, 0) or not holds.blocker_of(active, agent, message)
-    )
+    passing = {m.id: m for m in agent.waiting.values() if not holds.blocker_of(active, agent, m)}
+    latest = {message.sender: message.seq for message in passing.values() if message.sender != BRIDGE}
+    return (m for m in agent.waiting.values() if m.id in passing or m.seq < latest.get(m.sender, 0))
 
 
 def page(messages: Iterable[Message], characters: int = PAGE_CHARACTERS) -> list[Message]:

@@ -127,3 +127,16 @@ def test_a_paused_claude_gets_the_answer_to_the_persons_turn_behind_what_came_be
     pair.takes("codex", "U2")
     pair.tell(commands.Say("codex", "T", "U2", "i1", "answer"))
     assert pair.sent("claude") == ["[IMPORTANT]earlier answer"]
+
+
+def test_a_quiet_answer_that_passes_a_pause_overtakes_no_held_mail():
+    pair = Pair()
+    pair.tell(commands.Begin("claude", "T", "P1"), commands.Prompt("claude", "T", "P1"))
+    pair.takes("codex", "U1")
+    pair.tell(commands.Say("codex", "T", "U1", "i1", "earlier"))
+    pair.post("claude", "codex", "question", on_busy="steer")
+    pair.takes("codex", "U1")
+    pair.tell(commands.Say("codex", "T", "U1", "i2", "[STATUS]answer"))
+    pair.hold("budget", "claude")
+    pair.wait(1)
+    assert pair.sent("claude") == ["earlier [STATUS]answer slowdown"]
