@@ -9,6 +9,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from protocol.errors import Refused
 from protocol.events.base import Event, Record
 from protocol.events.mail import MessageQueued
 from protocol.events.resumes import CheckpointSaved
@@ -110,7 +111,7 @@ class Indexer:
         try:
             if self.add_slice():
                 self.seen = last_seq
-        except sqlite3.Error:
+        except (sqlite3.Error, Refused):
             self.seen = END  # Searches scan instead, and the next daemon tries again.
             raise
 

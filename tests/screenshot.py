@@ -9,12 +9,12 @@ from pathlib import Path
 from bridge import environment
 from bridge.views.scene import Focus, Observer
 from cli.dashboard.app import Dashboard
-from protocol.events.tasks import CheckFinished
+from protocol.events.mail import MessagesHeld
 from store.pairs import all_pairs
 from store.reader import Log
 
 PICTURE = Path(__file__).parent.parent / "docs" / "dashboard.svg"
-SIZE = (120, 36)
+SIZE = (124, 39)
 
 
 async def photograph(dashboard, size):
@@ -30,8 +30,8 @@ def main():
         subprocess.run(environment.abg_command("demo", "--keep", root), check=True, stdout=subprocess.DEVNULL)
         [pair] = all_pairs(str(Path(root, "state").resolve()))
         with Log(pair.log) as log:
-            # The last check has passed, and the first review's verdict is still on show.
-            moment = next(log.select(CheckFinished, newest_first=True)).seq
+            # Codex is paused for quota, so its review is held.
+            moment = next(log.select(MessagesHeld, newest_first=True)).seq
         observer = Observer(pair)
         picture = asyncio.run(photograph(Dashboard(observer, observer.look(Focus(moment))), SIZE))
         if Path(root).name in picture:

@@ -16,7 +16,7 @@ FUTURE_SHARE = 0.3
 # A window turns amber this far from its pause line.
 NEAR_LINE_PCT = 10
 # From this many columns up, the captions are spelled out.
-WORDY_WIDTH = 28
+WORDY_WIDTH = 27
 
 
 class Chart(Widget):
@@ -72,10 +72,10 @@ def heading(series: Series, width: int) -> Content:
     room = (series.pause_line or 100) - series.util
     colour = "$text-error" if room <= 0 else "$text-warning" if room <= NEAR_LINE_PCT else ""
     left = Content.assemble(f"{series.label} ", (f"{series.util:.0f}%", f"bold {colour}"))
-    line = (
-        "" if series.pause_line is None else f"╌{' pause at ' if width >= WORDY_WIDTH else ''}{series.pause_line:.0f}%"
-    )
-    return left + Content.styled(line.rjust(width - left.cell_length), "$text-error")
+    if series.pause_line is None:
+        return left
+    line = f"pause at {series.pause_line:.0f}%".rjust(width - left.cell_length)
+    return left + Content.styled(line if width >= WORDY_WIDTH else f"/{series.pause_line:.0f}%", "$text-error")
 
 
 def axis(series: Series, past: int, width: int) -> Content:

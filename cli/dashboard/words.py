@@ -145,7 +145,8 @@ def concern_keys(entry: Entry | None) -> Content:
 
 
 def task_heading(task: Entry, marks: Content | str = "") -> Content:
-    details = [f"round {task['round']}"] * bool(task["round"]) + [title(task["builder"] or "")] * bool(task["builder"])
+    actor = task["reviewer" if task["state"] == "reviewing" else "builder"]
+    details = filter(None, [task["round"] and f"round {task['round']}", actor and title(actor)])
     return Content.assemble(
         (f"{task['id']} {one_line(task['title'])}", "bold"), "\n",
         state("parked" if task["parked"] else task["state"]), marks, ("".join(f" · {d}" for d in details), DIM),
