@@ -56,7 +56,10 @@ def describe(check: Check) -> str:
 
 @app.command("list")
 def list_(as_json: Json = False) -> None:
-    """List the registered checks."""
+    """List the registered checks.
+
+    Example: `abg check list`
+    """
     pair = selection.pair()
     with Log(pair.log) as log:
         checks = list(replay(log).checks.values())
@@ -70,7 +73,10 @@ def list_(as_json: Json = False) -> None:
 
 @app.command()
 def rm(label: Annotated[str, typer.Argument(metavar="LABEL")], as_json: Json = False) -> None:
-    """Remove a check. Tasks that have started keep it."""
+    """Remove a check. Tasks that have started keep it.
+
+    Example: `abg check rm tests`
+    """
     lifecycle.ask(selection.existing_pair(), control.RemoveCheck(label))
     if as_json:
         output.emit_json({"ok": True, "label": label})

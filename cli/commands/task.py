@@ -101,7 +101,10 @@ def read_reports(pair: Pair) -> tuple[State, list[Report]]:
 
 @app.command("list")
 def list_(as_json: Json = False) -> None:
-    """List the tasks, oldest first."""
+    """List the tasks, oldest first.
+
+    Example: `abg task list --json`
+    """
     _, reports = read_reports(pair := selection.pair())
     if as_json:
         output.emit_json({"ok": True, "tasks": reports})
