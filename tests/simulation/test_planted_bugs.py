@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from bridge import replay
 from bridge.claude import adapter
 from bridge.codex import observe
-from bridge.core import commands, decide, dispatch, holds, mail, pauses, resumes, task_flow, tasks, vigil
+from bridge.core import commands, decide, dispatch, holds, mail, pauses, resumes, tasks, vigil
 from bridge.core.steps import notice
 from bridge.daemon import engine
 from protocol.events.resumes import ResumeClaimed
@@ -91,13 +91,13 @@ def tell_nobody(plant):
     plant(decide, "RULES", tuple(rule for rule in decide.RULES if rule is not vigil.review))
 
 
-def take_silence_for_approval(plant):
-    chase = task_flow.chase
-    plant(
-        task_flow,
-        "chase",
-        lambda state, t: tasks.end(state, t, "approved") if t.step == "reviewing" else chase(state, t),
-    )
+def take_passing_checks_for_approval(plant):
+    def conclude(state, command, now):
+        yield from tasks.conclude_checks(state, command, now)
+        if state.task and state.task.step == "reviewing":
+            yield from tasks.end(state, state.task, "approved")
+
+    plant(decide, "DECIDERS", decide.DECIDERS | {commands.ConcludeChecks: conclude})
 
 
 def write_to_the_state_in_a_decision(plant):
@@ -124,7 +124,7 @@ BUGS = {
     resume_an_idle_agent: "idle",
     greet_claude_at_each_attach: "idle",
     tell_nobody: "silence",
-    take_silence_for_approval: "verdict",
+    take_passing_checks_for_approval: "verdict",
     write_to_the_state_in_a_decision: "replay",
     leave_a_field_out_of_snapshots: "replay",
 }
