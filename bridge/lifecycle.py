@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from bridge import client, config, processes, roster
-from bridge.care import maintenance
+from bridge.care import maintenance, watchdog
 from bridge.core.state import CODEX
 from bridge.replay import replay
 from protocol import control
@@ -20,6 +20,7 @@ from store.reader import Log
 def wake(pair: Pair) -> None:
     """The person wants this pair running, even if they stopped it before."""
     register(pair)
+    watchdog.stop_asking(pair)
     try:
         if pair.killed:
             remove(pair.path("killed"))
@@ -30,7 +31,7 @@ def wake(pair: Pair) -> None:
 def start(pair: Pair) -> list[str]:
     """Have a daemon running, with the settings of this environment. Return the warnings about the settings."""
     warnings = list(ask(pair, control.Configure(config.overrides_from(os.environ))))
-    client.call(pair, control.Clear("restarts"))  # The watchdog asked for the person, and here they are.
+    client.call(pair, control.Clear(watchdog.KIND))  # The watchdog asked for the person, and here they are.
     return warnings
 
 

@@ -21,6 +21,8 @@ from store.reader import Log
 POLL_SECONDS = 0.1
 # The daemon tries again within half a minute, even after many failures.
 SERVER_SECONDS = 60
+# The daemon goes on reporting the old server's problem until the new one is ready.
+PROBLEM_SECONDS = 15
 
 
 def restart(pair: Pair, *, daemon: bool, codex: bool, now: bool, tell: Callable[[str], None]) -> None:
@@ -49,7 +51,10 @@ def restart(pair: Pair, *, daemon: bool, codex: bool, now: bool, tell: Callable[
             maintenance.replace_daemon(pair, "restart", force=now)
         if codex and server:
             stop_server(pair, server, now, tell)
-        await_server(pair, server if codex else None)
+        if codex:
+            await_server(pair, server)
+        elif problem := client.call(pair, control.Hello(ready=True))["codex"]["problem"]:
+            tell(f"abg: {problem}")
 
 
 def codex_config(environ: Mapping[str, str]) -> str:
@@ -110,6 +115,10 @@ def await_turn(pair: Pair, log: Log, state: State, tell: Callable[[str], None]) 
 
 def stop_server(pair: Pair, server: Process, now: bool, tell: Callable[[str], None]) -> None:
     """The daemon starts the next one, once it has seen that this one and all its children are gone."""
+    # A daemon that is still connecting would take the end for a failed start, and alert the person.
+    with client.connect(pair) as connection, contextlib.suppress(OSError):
+        connection.link.settimeout(client.PROBE_SECONDS if now else client.ANSWER_SECONDS)
+        connection.call(control.Hello(ready=True))
     if now:
         if not processes.end(processes.family(server.pid, server.birth, pair.dir)):
             raise Refused("stop_failed", f"Codex's app-server (pid {server.pid}) does not end: see `abg doctor`.")
@@ -126,14 +135,14 @@ def stop_server(pair: Pair, server: Process, now: bool, tell: Callable[[str], No
 
 
 def await_server(pair: Pair, old: Process | None) -> None:
-    deadline = time.monotonic() + SERVER_SECONDS
-    while time.monotonic() < deadline:
+    began = time.monotonic()
+    while (waited := time.monotonic() - began) < SERVER_SECONDS:
         with Log(pair.log) as log:
             replaced = old is None or replay(log).agents[CODEX].process != old
         codex = client.call(pair, control.Hello(ready=True))["codex"]
         if replaced and codex["ready"]:
             return
-        if replaced and codex["problem"]:
+        if codex["problem"] and waited > PROBLEM_SECONDS:
             raise Refused("codex_down", f"The daemon runs, but Codex does not. {codex['problem']}")
         time.sleep(POLL_SECONDS)
     raise Refused("codex_down", f"Codex's app-server is not back yet: see `{pair.command('logs --codex')}`.")

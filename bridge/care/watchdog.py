@@ -1,5 +1,6 @@
 """Restarting a daemon that died with work owed, when no agent or launcher is left to do it."""
 
+import contextlib
 import os
 import time
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from protocol.events.base import Record
 from protocol.events.process import DaemonStopped, WatchdogRestarted
 from protocol.framing import decode_frame
 from store import spool
+from store.files import remove
 from store.pairs import Pair
 from store.reader import Log
 
@@ -81,30 +83,38 @@ def how_it_ended(log: Log, state: State) -> str:
 def restarts_since(pair: Pair, log: Log, since: float) -> int:
     """A daemon that never got as far as its log left its entry in the spool."""
     logged = sum(record.at > since for record in log.select(WatchdogRestarted))
-    untaken = [path for path in spooled(pair, "revived") if not log.find(f"spool:{os.path.basename(path)}")]
+    untaken = [path for path in spooled(pair, op="revived") if not log.find(f"spool:{os.path.basename(path)}")]
     return logged + sum(os.path.getmtime(path) > since for path in untaken)
 
 
-def spooled(pair: Pair, op: str) -> list[str]:
+def spooled(pair: Pair, **fields: str) -> list[str]:
     paths = []
     for path, data in spool.waiting(pair):
         try:
-            paths += [path] if decode_frame(data).get("op") == op else []
+            paths += [path] if decode_frame(data).items() >= fields.items() else []
         except Refused:
             continue  # The daemon reports it.
     return paths
 
 
+def stop_asking(pair: Pair) -> None:
+    """The pair is about to start. Its daemon would take our request from the spool, and alert the person again."""
+    with contextlib.suppress(OSError):
+        for path in spooled(pair, op="raise", kind=KIND):
+            remove(path)
+
+
 def act(pair: Pair, verdict: Verdict) -> Verdict:
     environ = surroundings.recalled(pair, os.environ)
     if verdict.action == "restart":
+        stop_asking(pair)
         spool.leave(pair, control.Revived(verdict.reason))
         logs.note(pair, f"The watchdog restarts this pair: {verdict.reason}")
         with client.connect(pair, environ) as connection:
             connection.call(control.Clear(KIND))
         return verdict._replace(action="restarted")
     if verdict.action == "ask":
-        if not spooled(pair, "raise"):
+        if not spooled(pair, op="raise", kind=KIND):
             spool.leave(pair, control.Raise(KIND, verdict.reason))
             logs.note(pair, verdict.reason)
             call_person(pair, verdict.reason, environ)

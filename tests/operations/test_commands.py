@@ -74,5 +74,5 @@ def test_version_and_completion_in_bash(standin):
     shell = standin.terminal("bash", "--norc", env={"PS1": "ready> "})
     shell.send('eval "$(abg --show-completion)"; echo loaded$?\r')
     shell.wait_for("loaded0")
-    shell.send("abg --pair rev\twatc\t--dry\t")
+    shell.send("abg --pair rev\twatchd\t--dry\t")
     shell.wait_for("abg --pair review watchdog --dry-run")

@@ -103,6 +103,7 @@ def test_a_restart_from_another_shell_keeps_the_settings_the_keys_and_the_thread
     standin.abg("start", env=launched)
     standin.abg("restart", env={"CODEX_HOME": standin.root})
     [server] = [process for process in standin.processes() if process.pid == pids(standin)[1]]
+    assert standin.events(type="attention.raised") == []
     assert server.environ().items() >= {"OPENAI_API_KEY": "dummy-secret", "CODEX_HOME": str(standin.codex_home)}.items()
     configured = [event for event in standin.events() if "settings" in event]
     assert configured[-1]["settings"]["loopGuardRounds"] == 7
