@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -11,6 +12,8 @@ ON_THE_NETWORK = os.environ.get("ABG_TEST_NETWORK") == "1"
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "network: needs the package index; runs with ABG_TEST_NETWORK=1")
+    # A shell's background job ignores Ctrl-C, and every program that a test starts would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     is_xdist_worker = hasattr(config, "workerinput")  # It inherits the controller's namespace.
     if not ON_THE_NETWORK and not is_xdist_worker:
         network.isolate()

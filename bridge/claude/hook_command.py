@@ -4,6 +4,7 @@ import os
 import sys
 
 from bridge import client, instructions
+from bridge.claude import readiness
 from protocol.errors import Refused
 from protocol.framing import decode_frame, encode_line
 from store.pairs import Pair
@@ -23,11 +24,10 @@ def main(pair: Pair) -> int:
     except Refused:
         return 0
     hook = {name: given[name] for name in FIELDS if name in given}
-    request: dict[str, object] = {
-        "op": "hook",
-        "input": hook,
-        "launch": os.environ.get("AGENTBRIDGE_LAUNCH", ""),
-    }
+    launch = os.environ.get("AGENTBRIDGE_LAUNCH", "")
+    if hook.get("source") in ("startup", "resume", "fork"):
+        readiness.await_tools(pair, launch)
+    request: dict[str, object] = {"op": "hook", "input": hook, "launch": launch}
     try:
         with client.Connection(pair, HOOK_SECONDS) as connection:
             page = connection.call(request)

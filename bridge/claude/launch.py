@@ -148,7 +148,8 @@ def write_settings(pair: Pair, settings: dict[str, Any]) -> str:
     """In a private file, since the person's settings can hold secrets that a command line would show."""
     make_private_dir(directory := pair.path("launches"))
     for name in os.listdir(directory):
-        if (pid := name.removesuffix(".json")).isdigit() and not processes.birth_of(int(pid)):
+        pid = name.partition(".")[0]
+        if pid == str(os.getpid()) or (pid.isdigit() and not processes.birth_of(int(pid))):
             remove(os.path.join(directory, name))
     write_atomically(path := os.path.join(directory, f"{os.getpid()}.json"), msgspec.json.encode(settings))
     return path

@@ -8,6 +8,7 @@ import time
 from typing import Any
 
 from bridge import instructions
+from bridge.claude import readiness
 from bridge.mcp import routes
 from bridge.mcp.link import Link
 from protocol import __version__, mcp
@@ -82,6 +83,7 @@ class Server:
             self.initialize(request_id, params)
         elif method == "tools/list":
             self.answer(request_id, {"tools": mcp.TOOLS[self.agent]})
+            readiness.announce(self.link.pair)
         elif method == "tools/call":
             self.call(request_id, params)
         elif method == "ping":

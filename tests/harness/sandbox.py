@@ -191,6 +191,11 @@ class Sandbox:
         """SIGKILL. Returns the pid once that process is dead."""
         return self._kill("daemon")
 
+    def app_server(self):
+        """The process that serves the socket. With npm's `codex`, the pair's pid is only a wrapper's."""
+        started = psutil.Process(self.wait_for(lambda: self.status()["codex"]["pid"]))
+        return next((child for child in started.children() if "app-server" in _words(child)), started)
+
     def kill_app_server(self):
         return self._kill("codex")
 

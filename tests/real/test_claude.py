@@ -24,7 +24,9 @@ def test_a_day_in_the_terminal(standin):
     model, script = standin.use_real_claude(), standin.claude_script
     script.on("ask Codex", Usage(500, 40, 50, 0), CallTool("reply", {"text": "ping"}), "Asked.", once=True)
     standin.codex_script.on("ping", answer := standin.gate(), "pong")
-    tui = open_claude(standin, "ask Codex")
+    # Every process of ours runs this file first, and `abg mcp` is slow to start, as on a loaded machine.
+    (standin.root / "sitecustomize.py").write_text("import sys, time\ntime.sleep(1.5 * ('mcp' in sys.orig_argv))\n")
+    tui = open_claude(standin, "ask Codex", env={"PYTHONPATH": standin.root})
 
     # A push wakes the idle Claude.
     wait_endings(standin, "claude", "completed")
