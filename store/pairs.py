@@ -150,7 +150,7 @@ def pair_ids(base: str) -> list[str]:
     try:
         with os.scandir(os.path.join(base, "bridges")) as entries:
             return sorted(entry.name for entry in entries if re.search(r"-[0-9a-f]{8}$", entry.name) and entry.is_dir())
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError):
         return []
 
 

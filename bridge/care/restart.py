@@ -6,12 +6,14 @@ import shutil
 import signal
 import time
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from bridge import client, config, lifecycle, processes
 from bridge.care import binaries, maintenance, surroundings
+from bridge.core import attention
 from bridge.core.state import CODEX, Process, State
 from bridge.replay import catch_up, replay
+from bridge.views.status import live_pid
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import Pair
@@ -26,27 +28,24 @@ PROBLEM_SECONDS = 15
 
 
 def restart(pair: Pair, *, daemon: bool, codex: bool, now: bool, tell: Callable[[str], None]) -> None:
-    with maintenance.exclusive(pair):
+    with maintenance.exclusive(pair), contextlib.ExitStack() as stack:
         environ = surroundings.carried_on(pair, os.environ) if daemon else surroundings.recalled(pair, os.environ)
         before = configuration(pair, environ)
         prepare(pair, environ, codex)
         if not (now and daemon) and client.daemon_pid(pair) is not None and not answers(pair):
             raise client.unreachable(pair)
         lifecycle.wake(pair)
-        with Log(pair.log) as log:
-            state = replay(log)
-            server = state.agents[CODEX].process
-            if server and server.pid in processes.lineage(os.getpid()):
-                raise Refused("not_the_person", "Codex cannot restart its own pair: run this in a terminal of yours.")
-            if not now:
-                await_turn(pair, log, state, tell)
-            if changed := [name for name, value in configuration(pair, environ).items() if value != before[name]]:
-                raise Refused(
-                    "config_changed", f"{changed[0]} changed meanwhile, so nothing was restarted: run this again."
-                )
-            server = catch_up(state, log).agents[CODEX].process
-            if server and not processes.is_alive(server.pid, server.birth):
-                server = None
+        if (server := live_server(pair)) and server.pid in processes.lineage(os.getpid()):
+            raise Refused("not_the_person", "Codex cannot restart its own pair: run this in a terminal of yours.")
+        if server and not now:
+            if codex:
+                stack.enter_context(mail_held(pair, tell))
+            await_turn(pair, tell)
+        if changed := [name for name, value in configuration(pair, environ).items() if value != before[name]]:
+            raise Refused(
+                "config_changed", f"{changed[0]} changed meanwhile, so nothing was restarted: run this again."
+            )
+        server = live_server(pair)
         if daemon:
             maintenance.replace_daemon(pair, "restart", force=now)
         if codex and server:
@@ -55,6 +54,33 @@ def restart(pair: Pair, *, daemon: bool, codex: bool, now: bool, tell: Callable[
             await_server(pair, server)
         elif problem := client.call(pair, control.Hello(ready=True))["codex"]["problem"]:
             tell(f"abg: {problem}")
+
+
+def state_of(pair: Pair) -> State:
+    with Log(pair.log) as log:
+        return replay(log)
+
+
+def live_server(pair: Pair) -> Process | None:
+    agent = state_of(pair).agents[CODEX]
+    return agent.process if live_pid(agent) else None
+
+
+@contextlib.contextmanager
+def mail_held(pair: Pair, tell: Callable[[str], None]) -> Iterator[None]:
+    """Pause Codex's queue, unless the person has. A turn that starts as the app-server exits would be cut."""
+    if attention.find(state_of(pair).holds, "pause", CODEX):
+        yield
+        return
+    try:
+        client.call(pair, control.Pause((CODEX,)))
+        yield
+    finally:
+        for hold in attention.find(state_of(pair).holds, "pause", CODEX):
+            try:
+                client.call(pair, control.Continue(hold.id))
+            except Refused:
+                tell(f"Codex's queue is still paused: run `{pair.command('continue codex')}`.")
 
 
 def codex_config(environ: Mapping[str, str]) -> str:
@@ -103,14 +129,16 @@ def answers(pair: Pair) -> bool:
     return True
 
 
-def await_turn(pair: Pair, log: Log, state: State, tell: Callable[[str], None]) -> None:
-    """Only the turns that run now. With a queue behind them, Codex may not be idle for hours."""
-    running = {turn.id for turn in state.agents[CODEX].turns.values()}
-    if running:
-        tell("Waiting for Codex's turn to end. Ctrl-C gives up, and --now does not wait.")
-    while running & {turn.id for turn in catch_up(state, log).agents[CODEX].turns.values()}:
-        client.connect(pair).link.close()  # While we hold the lock, a daemon that dies is ours to start.
-        time.sleep(POLL_SECONDS)
+def await_turn(pair: Pair, tell: Callable[[str], None]) -> None:
+    """Only the turns that run now. With more behind them, Codex may not be idle for hours."""
+    with Log(pair.log) as log:
+        state = replay(log)
+        running = {turn.id for turn in state.agents[CODEX].turns.values()}
+        if running:
+            tell("Waiting for Codex's turn to end. Ctrl-C gives up, and --now does not wait.")
+        while running & {turn.id for turn in catch_up(state, log).agents[CODEX].turns.values()}:
+            client.connect(pair).link.close()  # While we hold the lock, a daemon that dies is ours to start.
+            time.sleep(POLL_SECONDS)
 
 
 def stop_server(pair: Pair, server: Process, now: bool, tell: Callable[[str], None]) -> None:
@@ -137,8 +165,7 @@ def stop_server(pair: Pair, server: Process, now: bool, tell: Callable[[str], No
 def await_server(pair: Pair, old: Process | None) -> None:
     began = time.monotonic()
     while (waited := time.monotonic() - began) < SERVER_SECONDS:
-        with Log(pair.log) as log:
-            replaced = old is None or replay(log).agents[CODEX].process != old
+        replaced = old is None or live_server(pair) not in (old, None)
         codex = client.call(pair, control.Hello(ready=True))["codex"]
         if replaced and codex["ready"]:
             return

@@ -1,5 +1,6 @@
 """`abg restart`."""
 
+import signal
 from enum import StrEnum
 from typing import Annotated
 
@@ -29,6 +30,9 @@ def command(
     """
     pair = selection.existing_pair()
     parts = [part] if part else [Part.daemon, Part.codex]
+    for number in (signal.SIGTERM, signal.SIGHUP):  # As with Ctrl-C, the queue that it paused must go on.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     restart(pair, daemon=Part.daemon in parts, codex=Part.codex in parts, now=now, tell=output.note)
     warnings = lifecycle.start(pair)
     if as_json:

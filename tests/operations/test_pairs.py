@@ -4,8 +4,11 @@ import hashlib
 import json
 import os
 import shutil
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from .support import DAY, pair_dir, refusal, spoil
 
@@ -119,3 +122,27 @@ def test_odd_paths_and_stale_files_do_no_harm(standin):
     standin.kill_daemon()
     standin.abg("pairs", "rm", "main", "--yes")
     assert not directory.exists() and not os.path.exists(sockets)
+
+
+def test_in_a_deleted_directory(sandbox):
+    def run(command):
+        return sandbox.run("sh", "-c", f"mkdir gone; cd gone; rmdir ../gone; exec abg {command}", check=False)
+
+    assert "directory is gone" in refusal(run("doctor"))
+    assert (run("pairs").returncode, run("kill --all").returncode) == (0, 0)
+
+
+def test_on_a_full_disk_each_command_works_or_says_so_and_no_history_is_lost(standin):
+    private = ["unshare", "--mount", "sh", "-c"]
+    mount = f"mount -t tmpfs -o size=2m,mode=700 none {standin.state}"
+    if not shutil.which("unshare") or subprocess.run([*private, mount], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace")
+    script = f"""{mount} || exit
+        abg send codex "keep me" --wait >/dev/null
+        cat /dev/zero >{standin.state}/filler 2>/dev/null
+        abg restart; abg kill; abg start --pair another
+        rm {standin.state}/filler
+        abg history"""
+    result = standin.run(*private, script)
+    assert ["make room" in line for line in result.stderr.splitlines()] == [True, True]
+    assert "Stopped main" in result.stdout and "keep me" in result.stdout

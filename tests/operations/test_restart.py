@@ -41,6 +41,7 @@ def test_a_restart_waits_for_the_turn_and_the_thread_the_queue_and_the_tui_carry
     said(sandbox, "queued 2")
     sandbox.abg("send", "codex", "afterwards", "--wait")
     tui.wait_for("afterwards")
+    assert sandbox.events(type="server.exited")[0]["seq"] < sandbox.events(type="turn.started")[1]["seq"]
     assert ran(sandbox) == ["long job", "queued 0", "queued 1", "queued 2", "afterwards"]
     assert {event["status"] for event in sandbox.events(type="turn.ended")} == {"completed"}
     assert sandbox.status()["codex"]["threadId"] == thread
@@ -66,6 +67,18 @@ def test_a_change_of_the_configuration_meanwhile_stops_the_restart(standin):
     gate.open()
     assert restart.wait() == 1 and "config.toml changed meanwhile" in restart.stderr.read()
     assert pids(standin) == before
+
+
+def test_a_restart_that_is_given_up_frees_the_queue_and_keeps_the_persons_pause(standin):
+    gate, before = busy(standin), pids(standin)
+    restart = waiting_restart(standin, "codex")
+    restart.terminate()
+    restart.wait()
+    assert standin.status()["attention"] == [] and pids(standin) == before
+    standin.abg("pause", "codex")
+    gate.open()
+    standin.abg("restart", "codex")
+    assert [entry["kind"] for entry in standin.status()["attention"]] == ["pause"]
 
 
 def test_what_would_fail_is_found_before_anything_stops(standin):

@@ -7,7 +7,7 @@ import signal
 import psutil
 import pytest
 
-from tests.harness import CODEX_READY
+from tests.harness import ABG, CODEX_READY
 
 from .support import alive, as_plain_user, busy, checks, pair_dir, refusal
 
@@ -99,3 +99,22 @@ def test_an_open_tui_keeps_the_daemon_and_kill_ends_it_without_its_launcher(sand
     sandbox.abg("kill")
     assert not alive(tui.pid)
     assert [process.pid for process in sandbox.processes()] == [terminal.pid]
+
+
+@pytest.mark.real
+def test_kill_ends_the_claude_of_a_dead_run_and_resume_opens_its_session(standin):
+    standin.use_real_claude()
+    standin.run("git", "init")
+    standin.run("git", "-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "--allow-empty", "-m", "Begin")
+    (spec := standin.root / "spec.md").write_text("# Paint the fence\n\n- [ ] It is white.\n")
+    gate = standin.gate()
+    standin.claude_script.on("Paint the fence", standin.command_until(gate), once=True)
+    runner = standin.spawn(ABG, "run", spec, "--to", "claude", "--unattended")
+    standin.wait_for(gate.reached)
+    session = standin.wait_for(lambda: standin.status()["claude"]["sessionId"])
+    runner.kill()
+    runner.wait()
+    standin.abg("kill")
+    assert standin.processes() == []
+    assert f"--resume {session}" in standin.abg("resume").stdout
+    standin.terminal("abg", "resume", "claude").wait_for("Paint the fence")
