@@ -98,6 +98,7 @@ class Turn(Wire):
     error: TurnError | None = None
     items: list[Item] = []
     started_at: float | None = None
+    completed_at: float | None = 0  # Null if no end was recorded; 0 from a Codex that does not say.
 
 
 class Tokens(Wire):

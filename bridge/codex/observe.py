@@ -49,6 +49,14 @@ def turn_commands(state: State, thread: str, turn: codex.Turn) -> Iterator[comma
             yield command
 
 
+def has_no_end_yet(state: State, turn: codex.Turn) -> bool:
+    """While the thread is not `active`, history calls any turn with no recorded end `interrupted`.
+
+    That includes one that is just starting or just finishing. Only on a new server is it known to be over.
+    """
+    return turn.status == "interrupted" and turn.completed_at is None and not state.agents[CODEX].restarted
+
+
 def client_ids(turn: codex.Turn) -> tuple[str, ...]:
     return tuple(item.client_id for item in turn.items if isinstance(item.client_id, str))
 

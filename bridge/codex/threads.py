@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator
 from itertools import islice
 from typing import Literal
 
+import msgspec
+
 from bridge import checkpoints
 from bridge.codex import observe
 from bridge.codex.rpc import Rpc, RpcError
@@ -147,9 +149,9 @@ class Threads:
         for _, thread_id, is_new in sorted(moves):
             await self.follow(thread_id, since, is_new)
 
-    async def reconcile(self, thread_id: str) -> None:
+    async def reconcile(self, thread_id: str, cursor: Cursor | None = None) -> None:
         """Take in what the log lacks of this thread, and settle what is in doubt."""
-        if (cursor := self.agent.threads.get(thread_id)) is None:
+        if (cursor := self.agent.threads.get(thread_id, cursor)) is None:
             return
         lost = ""
         try:
@@ -159,7 +161,11 @@ class Threads:
         except RpcError as error:
             active, lost = False, str(error)
         missed = await self.missed_turns(thread_id, cursor)
+        if missed and observe.has_no_end_yet(self.engine.state, missed[-1]):
+            missed[-1] = msgspec.structs.replace(missed[-1], status="inProgress")  # If it stays so, a doubt ends it.
         for turn in missed:
+            if thread_id not in self.agent.threads:  # It was let go a moment ago, but the person had gone on in it.
+                self.engine.tell(commands.Note(ThreadBound(CODEX, thread_id, cursor.after_turn, cursor.after_at)))
             self.take_in(thread_id, turn)
         self.settle_doubts(thread_id, active)
         if lost and self.agent.thread == thread_id:
