@@ -4,12 +4,19 @@ import os
 import sys
 
 
+def absolute(path: str) -> str:
+    try:
+        return os.path.abspath(path)
+    except FileNotFoundError:  # The working directory has been deleted.
+        return path
+
+
 def prefer_our_modules() -> None:
     """Our package names are common words: a project's own `cli.py` or `store/` must come last."""
     home = os.path.dirname(os.path.abspath(__file__))
-    foreign = {os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)}
+    foreign = {absolute(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)}
     library = os.path.dirname(os.__file__)
-    sys.path.sort(key=lambda entry: entry != library and os.path.abspath(entry) in foreign)
+    sys.path.sort(key=lambda entry: entry != library and absolute(entry) in foreign)
     sys.path.insert(sys.path.index(library) + 1 if library in sys.path else 0, home)
 
 
