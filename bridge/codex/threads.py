@@ -127,8 +127,8 @@ class Threads:
                     break
         news = False
         async for turn in self.history(thread.id, "summary"):
-            # Codex gives times in whole seconds. With none, only a running turn is known to be new.
-            began = turn.started_at or (math.inf if turn.status == "inProgress" or not since else -1)
+            # Codex gives times in whole seconds. A running turn is always new, since our next message may join it.
+            began = math.inf if turn.status == "inProgress" or not since else turn.started_at or -1
             if turn.id in inherited or began < math.floor(since) or self.has_ended(thread.id, turn):
                 return turn, news
             news = True
