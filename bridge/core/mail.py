@@ -121,6 +121,9 @@ def bounce(state: State, command: Bounce, now: float) -> Steps:
     message = state.agents[command.agent].unread.get(command.id)
     if message is None:
         return
+    if has_lost_its_point(state, state.agents[command.agent], message):
+        yield events.MessageCancelled(command.agent, message.id, "it is no longer needed", events.end_key(message.id))
+        return
     if command.for_good or (command.refused and message.attempts >= SEND_ATTEMPTS):
         yield events.MessageFailed(command.agent, command.id, command.reason, events.end_key(command.id))
         text = f"{title(command.agent)} refused message {command.id}: {command.reason}"
@@ -129,6 +132,13 @@ def bounce(state: State, command: Bounce, now: float) -> Steps:
     # A first loss is usually a race, and is mended at once.
     backoff = state.settings.retry_seconds * 2 ** min(message.attempts - 2, 5) if message.attempts > 1 else 0
     yield events.MessagesRequeued(command.agent, (command.id,), command.reason, backoff)
+
+
+def has_lost_its_point(state: State, agent: Agent, message: Message) -> bool:
+    """It would have been withdrawn by now, had it not been on its way."""
+    if message.kind == "resume":
+        return not (agent.resume and agent.resume.message == message.id)
+    return message.kind == "task" and not (state.task and state.task.prompt == message.id)
 
 
 def seat(state: State, command: Seat, now: float) -> Steps:

@@ -85,6 +85,7 @@ def play(world):
     checkers.nothing_runs_twice(watch)
     checkers.nothing_waits_in_silence(watch)
     # Quiet mail waits for company, which the person now gives it.
+    world.accounts["claude"].used = 0
     world.person.open_claude()
     world.person.type_in_claude("Call get_messages.")
     calm(world)
