@@ -59,7 +59,7 @@ class Pinned:
         self.claude.call("reply", text="Warm up")
         self.claude.wait_for_push("echo:")
         now = sandbox.wait_for(lambda: (now := sandbox.status())["codex"]["state"] == "idle" and now)
-        self.daemon, self.server = psutil.Process(now["daemon"]["pid"]), psutil.Process(now["codex"]["pid"])
+        self.daemon, self.server = psutil.Process(now["daemon"]["pid"]), sandbox.app_server()
 
     def send_to_frozen_server(self, *steps):
         self.sandbox.codex_script.on("The question", *steps, "[IMPORTANT] The answer.")

@@ -1,0 +1,41 @@
+"""A moment that only a long storm hits on the real app-server, pinned here on a stand-in for its history."""
+
+from types import SimpleNamespace
+
+import anyio
+import pytest
+
+from bridge.codex.threads import Threads
+from bridge.core.commands import Note
+from bridge.daemon.engine import Engine
+from protocol import codex
+from protocol.events.process import ServerStarted
+from protocol.events.turns import ThreadBound, TurnEnded
+from store.pairs import pair_at, register
+
+
+@pytest.mark.parametrize(
+    ("completed_at", "new_server", "endings"), [(None, False, []), (None, True, ["cut"]), (2, False, ["interrupted"])]
+)
+def test_a_turn_that_history_shows_with_no_end_may_be_starting(tmp_path, completed_at, new_server, endings):
+    register(pair := pair_at(str(tmp_path), "main", str(tmp_path)))
+
+    async def history(thread):
+        yield codex.Turn("1", "interrupted", started_at=1, completed_at=completed_at)
+
+    async def call(request):
+        return SimpleNamespace(thread=SimpleNamespace(status=SimpleNamespace(type="idle")))
+
+    async def reconcile():
+        engine = Engine(pair)
+        await engine.ask(Note(ThreadBound("codex", "thread")))
+        if new_server:
+            await engine.ask(Note(ServerStarted("codex", 0, "", "")))
+        threads = Threads(engine, SimpleNamespace(call=call))
+        threads.history = history
+        await threads.reconcile("thread")
+        await engine.committed()
+        with engine.log as log:
+            return [record.event.status for record in log.select(TurnEnded)]
+
+    assert anyio.run(reconcile) == endings
