@@ -1,6 +1,7 @@
 """The app-server process. It has a session of its own, so that it outlives the daemon."""
 
 import os
+import re
 import subprocess
 import tomllib
 
@@ -19,6 +20,9 @@ from store.pairs import Pair
 
 # The shell waits for our word, so a crash can never leave a server that the log does not know.
 AFTER_COMMIT = 'read _ && exec "$@" </dev/null'
+# Enough for an error and its cause.
+LAST_WORDS_BYTES = 600
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def own_instructions(project: str) -> str:
@@ -74,6 +78,7 @@ class Server:
     def __init__(self, engine: Engine) -> None:
         self.engine, self.pair = engine, engine.pair
         self.child: subprocess.Popen[bytes] | None = None
+        self.log_offset = 0  # Where the present server's output begins.
         self.keys: dict[str, str] = {}
 
     @property
@@ -89,6 +94,7 @@ class Server:
         await self.stop("it was restarted" if client.in_maintenance(self.pair) else "it died")
         command = command_line(self.pair)
         with open(self.pair.path("codex.log"), "ab", opener=open_private) as log:
+            self.log_offset = os.fstat(log.fileno()).st_size
             self.child = subprocess.Popen(
                 ["/bin/sh", "-c", AFTER_COMMIT, "sh", *command],
                 stdin=subprocess.PIPE, stdout=log, stderr=log, bufsize=0,
@@ -120,7 +126,7 @@ class Server:
     def last_words(self) -> str:
         try:
             with open(self.pair.path("codex.log"), "rb") as file:
-                file.seek(max(0, os.fstat(file.fileno()).st_size - 400))
-                return " ".join(file.read().decode(errors="replace").strip().splitlines()[-2:])
+                file.seek(max(self.log_offset, os.fstat(file.fileno()).st_size - LAST_WORDS_BYTES))
+                return " ".join(COLOUR.sub("", file.read().decode(errors="replace")).strip().splitlines()[-2:])
         except OSError:
             return ""

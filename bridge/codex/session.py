@@ -84,8 +84,8 @@ class Session:
     async def reconcile(self) -> None:
         self.intake.reconcilings += 1
         self.asked_at = time.monotonic()
-        for thread in list(self.agent.threads):
-            await self.threads.reconcile(thread)
+        for thread, cursor in list(self.agent.threads.items()):
+            await self.threads.reconcile(thread, cursor)
         for thread, turn in list(self.agent.turns.items()):
             if turn.interrupting:
                 await self.interrupt(thread, turn.id)

@@ -20,14 +20,14 @@ def test_the_daemon_starts_without_codex_says_so_and_finds_it_later(sandbox):
 
 def test_a_codex_that_dies_at_start_is_quoted_and_tried_ever_more_slowly(sandbox):
     shim = sandbox.bin / "codex"
-    shim.write_text("#!/bin/sh\necho 'Error: a broken config.toml' >&2\nexit 1\n")
+    shim.write_text("#!/bin/sh\nprintf '\\033[31mError:\\033[0m a broken config.toml\\n' >&2\nexit 1\n")
     shim.chmod(0o755)
     claude = sandbox.standin_claude()
     claude.call("reply", text="wait for it")
     starts = sandbox.wait_for(lambda: len(found := sandbox.events(type="server.started")) >= 5 and found)
     pauses = [later["at"] - earlier["at"] for earlier, later in itertools.pairwise(starts)]
     assert all(pause >= 0.1 * 2**number for number, pause in enumerate(pauses))  # Load only lengthens them.
-    assert ["a broken config.toml" in entry["text"] for entry in sandbox.status()["attention"]] == [True]
+    assert [entry["text"].count("Error: a broken config.toml") for entry in sandbox.status()["attention"]] == [1]
     shim.unlink()
     sandbox.use_standin_codex()
     claude.wait_for_push("wait for it")
