@@ -28,6 +28,7 @@ class Frame(Wire):
     params: msgspec.Raw = msgspec.Raw(b"{}")
     result: msgspec.Raw = msgspec.Raw(b"null")
     error: dict[str, Any] | None = None
+    emitted_at_ms: Any = None
 
 
 class Welcome(Wire):

@@ -67,7 +67,7 @@ class Intake:
         if isinstance(news, codex.ItemCompleted | codex.TurnChanged):
             self.take_turn_news(frame, news, may_wait)
         else:
-            self.take_news(news)
+            self.take_news(news, frame)
 
     def take_turn_news(self, frame: codex.Frame, news: codex.ItemCompleted | codex.TurnChanged, may_wait: bool) -> None:
         thread, turn = news.thread_id, news.turn_id if isinstance(news, codex.ItemCompleted) else news.turn.id
@@ -94,12 +94,15 @@ class Intake:
             self.threads.finish(thread, news.turn, reset_at=observe.limit_reset(self.rate_limits))
             self.rate_limits = {}
 
-    def take_news(self, news: codex.Wire) -> None:
+    def take_news(self, news: codex.Wire, frame: codex.Frame) -> None:
         match news:
             case codex.ThreadResult(thread=thread) if thread.is_the_persons:
                 self.worker.later(partial(self.threads.follow, thread.id, 0, is_new=True), reads_history=True)
             case codex.StatusChanged():
-                self.take_status(news.thread_id, news.status.type)
+                # The frame's own time, since it may have waited long for a frozen or sleeping daemon.
+                emitted = frame.emitted_at_ms
+                at = emitted / 1000 if isinstance(emitted, int | float) else time.time()
+                self.take_status(news.thread_id, news.status.type, at)
             case codex.TokenUsageUpdated(thread_id=thread_id, token_usage=usage):
                 known = self.threads.subscribed.get(thread_id) or self.threads.subscribed.get(self.agent.thread)
                 model, totals = (known and known.model) or "", usage.total.triple
@@ -119,13 +122,13 @@ class Intake:
             case codex.RequestResolved():
                 self.approvals.resolve(news.request_id)
 
-    def take_status(self, thread: str, status: str) -> None:
+    def take_status(self, thread: str, status: str, at: float) -> None:
         if status == "notLoaded":
             self.threads.subscribed.pop(thread, None)
         if status != "active":
             if thread in self.agent.turns:
                 self.look_soon()  # In case `turn/completed` is lost.
         elif thread not in self.agent.threads:
-            self.worker.later(partial(self.threads.follow, thread, time.time() - NOTICE_SECONDS), reads_history=True)
+            self.worker.later(partial(self.threads.follow, thread, at - NOTICE_SECONDS), reads_history=True)
         elif thread not in self.threads.subscribed:
             self.worker.later(self.reconcile, reads_history=True)

@@ -59,8 +59,9 @@ class Session:
         welcome = await self.rpc.call(requests.Initialize(client, requests.Capabilities(experimental_api=True)))
         self.user_agent = welcome.user_agent
         await self.rpc.send({"method": "initialized"})
+        last_move_at = self.agent.bound_at  # Reconciling may bind again.
         await self.reconcile()
-        await self.threads.discover()
+        await self.threads.discover(last_move_at)
         await self.apply_unattended()
         await self.engine.ask(commands.Note(Attached(CODEX, "turns")))
         self.ready.set()

@@ -134,19 +134,21 @@ class Threads:
             news = True
         return None, news
 
-    async def discover(self) -> None:
+    async def discover(self, since: float) -> None:
         """Follow the moves that the person made while we were away, in the order they made them."""
-        since = self.agent.bound_at
         known = {record.event.thread for record in islice(self.engine.log.select(ThreadBound, newest_first=True), 200)}
-        moves = []
+        state, moves = self.engine.state, []
         for thread_id in (await self.rpc.call(requests.ListLoadedThreads())).data:
             with contextlib.suppress(RpcError):
-                if thread_id not in self.agent.threads and (thread := await self.read(thread_id)).is_the_persons:
+                if (thread := await self.read(thread_id)).is_the_persons:
                     last = await anext(self.history(thread_id, "summary", 1), None)
-                    created = thread.created_at or 0
-                    is_new = thread_id not in known and created >= math.floor(since)
-                    moves.append((max(created, (last and last.started_at) or 0), thread_id, is_new))
-        for _, thread_id, is_new in sorted(moves):
+                    created, used = thread.created_at or 0, (last and last.started_at) or 0
+                    if thread_id not in self.agent.threads:
+                        is_new = thread_id not in known and created >= math.floor(since)
+                        moves.append((max(created, used), True, thread_id, is_new))
+                    elif last and used > since and not all(observe.is_ours(state, i) for i in observe.client_ids(last)):
+                        moves.append((used, False, thread_id, True))  # They may have come back to it last of all.
+        for *_, thread_id, is_new in sorted(moves):
             await self.follow(thread_id, since, is_new)
 
     async def reconcile(self, thread_id: str, cursor: Cursor | None = None) -> None:

@@ -105,7 +105,6 @@ class Codex:
             turn = Turn(self.world.name("U"), int(self.world.time()))
             thread.turns.append(turn)
             self.world.count("Codex turn")
-            self.world.watch.turn_begins(thread.id, turn.id)
             self.set_status(thread, "active")
             self.notify("turn/started", thread, {"turn": turn.wire()})
             turn.script = Script(self.world, self.work(thread, turn))
@@ -183,7 +182,7 @@ class Codex:
     def speak(self, thread, turn, phase):
         text = self.world.random.choice(MARKERS) + self.world.watch.new_text()
         self.world.say("codex", f"{thread.id} {turn.id} says {text}")
-        self.world.watch.said(text, thread.id, turn.id)
+        self.world.watch.said(text, thread.id)
         self.add(thread, turn, {"type": "agentMessage", "id": f"msg_{len(turn.items)}", "text": text, "phase": phase})
 
     def add(self, thread, turn, item):

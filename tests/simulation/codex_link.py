@@ -66,7 +66,7 @@ class Socket:
             self.outward.put(self.arrive, msgspec.json.encode(frame), delay=max(delay, self.frozen_seconds))
 
     def notify(self, method, params):
-        world, frame = self.world, {"method": method, "params": params}
+        world, frame = self.world, {"method": method, "params": params, "emittedAtMs": 1000 * self.world.time()}
         if self.closed or (method == "turn/completed" and world.strikes("lost turn/completed")):
             return
         if not params.get("item", {}).get("clientId", "typed").startswith("typed"):

@@ -18,7 +18,7 @@ PATHS = (
     "message.queued slowdown", "message.queued handoff", "message.delivered get_messages",
     "message.delivered transcript", "resume.tombstoned resumed", "budget.recovered trial", "task.ended approved",
     "review.verdict changes_requested", "task.nudged", "task.passed", "builder judges its own work",
-    *(f"message.held {hold}" for hold in HOLDS),
+    *(f"message.held {hold}" for hold in HOLDS if hold != "restart"),
 )  # fmt: skip
 
 

@@ -25,7 +25,7 @@ class Watch:
         self.accepted, self.refused = [], []  # By what the sender was told.
         self.spoken = []  # What Codex said that must cross.
         self.unwatched = {}  # What it said in a thread that the pair had yet to bind, and where.
-        self.heard_late, self.clock_went_back = set(), False
+        self.clock_went_back = False
         self.got = {"claude": [], "codex": []}
         self.client_ids = []
         self.unwritten = Counter()  # Sends that are committed, and have yet to go out.
@@ -87,18 +87,10 @@ class Watch:
         else:
             self.accepted.append(text)
 
-    def turn_begins(self, thread, turn):
-        """In a thread that it does not watch yet, the bridge tells new turns from old by the clock alone."""
-        life, socket = self.world.daemon.life, self.world.codex.socket
-        heard_at = max(life.loop.thaws_at if life else 0, socket.outward.last if socket else 0)
-        if thread not in self.state.agents["codex"].threads and heard_at > self.world.now + 1:
-            self.heard_late.add(turn)
-
-    def said(self, text, thread, turn):
+    def said(self, text, thread):
         if thread not in self.state.agents["codex"].threads:
             self.unwatched[text] = thread
-        if turn not in self.heard_late:
-            self.spoken.append(text)
+        self.spoken.append(text)
 
     def server_died(self):
         """Only loaded threads can be listed, so one that the person opened unseen is out of reach from now on."""
