@@ -74,6 +74,13 @@ class Pause(Grant, frozen=True):
     agents: tuple[str, ...]
 
 
+class Drain(Grant, frozen=True):
+    """`abg restart` holds the agent's new turns. The hold also ends when the maintenance lock is let go."""
+
+    agent: str
+    on: bool
+
+
 class Continue(Grant, frozen=True):
     target: str = ""
     override_seconds: float = 0
@@ -203,5 +210,5 @@ class Pong(Request, frozen=True):
 AnyRequest = (
     Hello | Configure | Launch | Stop | Send | Cancel | Bind | Pause | Continue | Permit | Answer
     | AddCheck | RemoveCheck | AddTask | StartTask | CancelTask | Raise | Clear | Revived | Quota
-    | NoteRun | Attach | Tool | Read | Hook | Pong
+    | Drain | NoteRun | Attach | Tool | Read | Hook | Pong
 )  # fmt: skip

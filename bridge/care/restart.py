@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Mapping
 
 from bridge import client, config, lifecycle, processes
 from bridge.care import binaries, maintenance, surroundings
-from bridge.core import attention
 from bridge.core.state import CODEX, Process, State
 from bridge.replay import catch_up, replay
 from bridge.views.status import live_pid
@@ -39,7 +38,7 @@ def restart(pair: Pair, *, daemon: bool, codex: bool, now: bool, tell: Callable[
             raise Refused("not_the_person", "Codex cannot restart its own pair: run this in a terminal of yours.")
         if server and not now:
             if codex:
-                stack.enter_context(mail_held(pair, tell))
+                stack.enter_context(mail_held(pair))
             await_turn(pair, tell)
         if changed := [name for name, value in configuration(pair, environ).items() if value != before[name]]:
             raise Refused(
@@ -67,20 +66,14 @@ def live_server(pair: Pair) -> Process | None:
 
 
 @contextlib.contextmanager
-def mail_held(pair: Pair, tell: Callable[[str], None]) -> Iterator[None]:
-    """Pause Codex's queue, unless the person has. A turn that starts as the app-server exits would be cut."""
-    if attention.find(state_of(pair).holds, "pause", CODEX):
-        yield
-        return
+def mail_held(pair: Pair) -> Iterator[None]:
+    """A turn that starts as the app-server exits would be cut."""
     try:
-        client.call(pair, control.Pause((CODEX,)))
+        client.call(pair, control.Drain(CODEX, on=True))
         yield
     finally:
-        for hold in attention.find(state_of(pair).holds, "pause", CODEX):
-            try:
-                client.call(pair, control.Continue(hold.id))
-            except Refused:
-                tell(f"Codex's queue is still paused: run `{pair.command('continue codex')}`.")
+        with contextlib.suppress(Refused):  # The daemon also lifts it by itself, once we have gone.
+            client.call(pair, control.Drain(CODEX, on=False))
 
 
 def codex_config(environ: Mapping[str, str]) -> str:

@@ -83,6 +83,13 @@ def pause(state: State, command: control.Pause, now: float) -> Steps:
         yield from place(state, "pause", f"The person paused {title(name)}.", name)
 
 
+def drain(state: State, command: control.Drain, now: float) -> Steps:
+    if command.on:
+        yield from place(state, "restart", f"{title(command.agent)} is being restarted.", command.agent)
+    else:
+        yield from lift(state, "restart", command.agent)
+
+
 def go_on(state: State, command: control.Continue, now: float) -> Steps:
     """Lift one hold, and return a sentence about each thing that it did."""
     if command.override_seconds and not command.target:

@@ -43,6 +43,7 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     control.Raise: attention.raise_for,
     control.Clear: attention.clear_for,
     control.Pause: attention.pause,
+    control.Drain: attention.drain,
     control.Continue: attention.go_on,
     control.Permit: attention.permit,
     control.Answer: attention.answer,

@@ -7,24 +7,24 @@ from bridge.core.state import BRIDGE, CODEX, HUMAN, Agent, Message, State, title
 
 PASS, WAIT, REFUSE = "pass", "wait", "refuse"
 
-HOLDS = ("esc", "pause", "budget", "admission", "allowance", "loop_guard")
+HOLDS = ("esc", "pause", "budget", "admission", "allowance", "loop_guard", "restart")
 # REFUSE applies while the sender can still be told. Once accepted, as with `defer`, a message waits.
 _ROWS = {
-    #                esc   pause budget  admission allowance loop_guard
-    "message":      (WAIT, WAIT, REFUSE, REFUSE,   WAIT,     WAIT),
-    "interrupt":    (WAIT, WAIT, REFUSE, REFUSE,   WAIT,     WAIT),
-    "steer":        (WAIT, WAIT, REFUSE, PASS,     PASS,     WAIT),
-    "wrap_up":      (WAIT, WAIT, REFUSE, PASS,     WAIT,     WAIT),
-    "person":       (PASS, WAIT, WAIT,   WAIT,     WAIT,     PASS),
-    "answer":       (WAIT, PASS, PASS,   PASS,     WAIT,     WAIT),  # To a reply from the person's own turn.
-    "fetch":        (PASS, PASS, PASS,   PASS,     PASS,     WAIT),  # Read within a turn that runs anyway.
-    "task":         (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS),
-    "continuation": (WAIT, WAIT, WAIT,   PASS,     WAIT,     PASS),
-    "resume":       (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS),
-    "notice":       (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS),
-    "slowdown":     (PASS, PASS, PASS,   PASS,     PASS,     PASS),
-    "baton":        (WAIT, WAIT, PASS,   PASS,     WAIT,     PASS),
-    "handoff":      (WAIT, WAIT, PASS,   PASS,     WAIT,     PASS),
+    #                esc   pause budget  admission allowance loop_guard restart
+    "message":      (WAIT, WAIT, REFUSE, REFUSE,   WAIT,     WAIT,      WAIT),
+    "interrupt":    (WAIT, WAIT, REFUSE, REFUSE,   WAIT,     WAIT,      WAIT),
+    "steer":        (WAIT, WAIT, REFUSE, PASS,     PASS,     WAIT,      PASS),
+    "wrap_up":      (WAIT, WAIT, REFUSE, PASS,     WAIT,     WAIT,      WAIT),
+    "person":       (PASS, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT),
+    "answer":       (WAIT, PASS, PASS,   PASS,     WAIT,     WAIT,      WAIT),  # To the person's own turn.
+    "fetch":        (PASS, PASS, PASS,   PASS,     PASS,     WAIT,      PASS),  # In a turn that runs anyway.
+    "task":         (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT),
+    "continuation": (WAIT, WAIT, WAIT,   PASS,     WAIT,     PASS,      WAIT),
+    "resume":       (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT),
+    "notice":       (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT),
+    "slowdown":     (PASS, PASS, PASS,   PASS,     PASS,     PASS,      PASS),
+    "baton":        (WAIT, WAIT, PASS,   PASS,     WAIT,     PASS,      WAIT),
+    "handoff":      (WAIT, WAIT, PASS,   PASS,     WAIT,     PASS,      WAIT),
 }  # fmt: skip
 TABLE = {row: dict(zip(HOLDS, verdicts, strict=True)) for row, verdicts in _ROWS.items()}
 

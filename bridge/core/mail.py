@@ -206,7 +206,7 @@ def mark_held(state: State, name: str, active: list[str], now: float) -> Steps:
         ids = tuple(message.id for message in messages)
         yield events.MessagesHeld(name, ids, hold) if hold else events.MessagesReleased(name, ids)
         # Only Claude sends on purpose and then waits. A quota pause has a notice of its own.
-        if untold and name != CLAUDE and hold not in ("", "budget"):
+        if untold and name != CLAUDE and hold not in ("", "budget", "restart"):
             reason = holds.explain(state, name, hold, now)
             text = f"Held, to be sent later without your help: {', '.join(untold[:20])}. {reason}"
             yield notice(state, CLAUDE, "held", text)

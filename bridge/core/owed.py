@@ -4,7 +4,7 @@ from bridge.core import holds, pauses, task_flow
 from bridge.core.state import CODEX, State
 
 # These lift with time. Every other hold waits for the person, who starts the daemon by lifting it.
-PASSING_HOLDS = ("budget", "admission")
+PASSING_HOLDS = ("budget", "admission", "restart")
 
 
 def work_owed(state: State, now: float) -> str:

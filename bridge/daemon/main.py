@@ -92,9 +92,7 @@ async def keep_house(service: Service) -> None:
     while True:
         await anyio.sleep(min(TICK_SECONDS, service.engine.state.settings.idle_shutdown_seconds / 2))
         try:
-            service.settings.refresh()
-            for part in (service.engine, service.codex, service.claude, service.quota):
-                part.tick()
+            service.tick()
             logs.rotate(service.pair)
             await service.take_spool()
             service.indexer.catch_up(service.engine.state.seq)

@@ -7,10 +7,10 @@ from typing import Any
 
 import anyio
 
-from bridge import config, environment, processes, roster
+from bridge import client, config, environment, processes, roster
 from bridge.claude.adapter import ClaudeAdapter
 from bridge.codex.adapter import CodexAdapter
-from bridge.core import commands
+from bridge.core import attention, commands
 from bridge.core.state import CLAUDE, CODEX, HUMAN
 from bridge.daemon import peers
 from bridge.daemon.alerts import Alerts
@@ -86,6 +86,13 @@ class Service:
         """Take in what other processes have left in files."""
         self.settings.refresh()
         self.quota.refresh()
+
+    def tick(self) -> None:
+        self.settings.refresh()
+        for part in (self.engine, self.codex, self.claude, self.quota):
+            part.tick()
+        if attention.find(self.engine.state.holds, "restart", CODEX) and not client.in_maintenance(self.pair):
+            self.engine.tell(control.Drain(CODEX, on=False))  # The restart itself was killed.
 
     async def take_spool(self) -> None:
         for path, data in spool.waiting(self.pair):

@@ -17,7 +17,7 @@ from store.reader import Log
 # A parked task raises attention, so that is its one alert.
 CAUSES = (AttentionRaised, HoldPlaced, TaskEnded, RunEnded, PauseBegan, PauseEnded)
 # The person placed these a moment ago.
-OWN_HOLDS = ("pause", "esc")
+OWN_HOLDS = ("pause", "esc", "restart")
 
 
 def is_cause(event: object) -> bool:

@@ -72,9 +72,10 @@ def test_a_change_of_the_configuration_meanwhile_stops_the_restart(standin):
 def test_a_restart_that_is_given_up_frees_the_queue_and_keeps_the_persons_pause(standin):
     gate, before = busy(standin), pids(standin)
     restart = waiting_restart(standin, "codex")
-    restart.terminate()
-    restart.wait()
-    assert standin.status()["attention"] == [] and pids(standin) == before
+    assert [entry["kind"] for entry in standin.status()["attention"]] == ["restart"]
+    restart.kill()
+    standin.wait_for(lambda: standin.status()["attention"] == [])
+    assert pids(standin) == before
     standin.abg("pause", "codex")
     gate.open()
     standin.abg("restart", "codex")

@@ -39,7 +39,9 @@ def test_250_messages_sent_while_claude_is_away_arrive_in_order_across_a_crash(s
 
 
 def test_quiet_messages_wait_for_a_waking_one_and_filtered_ones_only_reach_the_log(standin):
-    standin.codex_script.on("first", Say("thinking", "commentary"), " [status] halfway", "[FYI] aside", "for the person")
+    standin.codex_script.on(
+        "first", Say("thinking", "commentary"), " [status] halfway", "[FYI] aside", "for the person"
+    )
     standin.codex_script.on("second", "[IMPORTANT] wake up")
     claude = standin.standin_claude()
     standin.abg("send", "codex", "first", "--wait")
