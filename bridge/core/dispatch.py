@@ -56,7 +56,8 @@ def send_turn(state: State, name: str, active: list[str], now: float) -> Steps:
 def candidates(agent: Agent, active: list[str]) -> list[Message]:
     """The waking messages that may go, most pressing first. An ordinary one never passes its sender's earlier one."""
     pressing, ordinary = [], []
-    senders = {ask.sender for ask in agent.asks.values() if ask.forgotten}  # Its continuation has yet to bring it.
+    # A sender's last message may still be running in a thread that the person has left, or be lost with it.
+    senders = {ask.sender for ask in agent.asks.values() if ask.forgotten or (ask.turn and ask.thread != agent.thread)}
     for message in agent.waiting.values():
         if not message.waking:
             continue

@@ -60,6 +60,7 @@ def say(state: State, command: Say, now: float) -> Steps:
         kind="answer" if any(ask.attended for ask in asks) else "message",
         urgency=urgency_of(state, command, asks),
         in_reply_to=asked[-1].id if asked else "",
+        interim=not command.final,
     )
 
 

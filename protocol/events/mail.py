@@ -9,7 +9,7 @@ class MessageQueued(Event, frozen=True, tag="message.queued"):
     """`kind` picks a row in the table of holds; `mode` says what to do if the recipient is busy.
 
     `urgency` is `waking`, `quiet` or `filtered`. `cites` lists earlier events whose text goes
-    with this message, so that a spec or a diff is stored once.
+    with this message, so that a spec or a diff is stored once. `interim` marks running commentary.
     """
 
     id: str
@@ -29,6 +29,7 @@ class MessageQueued(Event, frozen=True, tag="message.queued"):
     resume_id: str = ""
     task: str = ""
     step: str = ""
+    interim: bool = False
 
 
 class MessagesSent(Event, frozen=True, tag="message.sent"):

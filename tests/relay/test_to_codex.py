@@ -169,12 +169,22 @@ def test_a_silent_turn_is_put_before_the_person(standin):
     standin.wait_for(lambda: not standin.status()["attention"])
 
 
-@pytest.mark.parametrize("steps", [(), (Say("[FYI] nothing for you"),)])
+@pytest.mark.parametrize("steps", [(), (Say("Looking.", "commentary"),)])
 def test_a_turn_with_no_answer_is_reported(standin, steps):
     standin.codex_script.on("silent", *steps)
     claude = standin.standin_claude()
     claude.call("reply", text="silent")
     claude.wait_for_push("no answer")
+
+
+def test_an_answer_that_codex_marks_as_quiet_wakes_nobody(standin):
+    standin.codex_script.on("first", "[FYI] understood")
+    standin.codex_script.on("second", "[STATUS] done")
+    claude = standin.standin_claude()
+    claude.call("reply", text="first")
+    claude.call("reply", text="second")
+    standin.wait_for(lambda: len(standin.events(type="turn.ended")) == 2)
+    assert [message["state"] for message in standin.history(to="claude")] == ["filtered", "queued"]
 
 
 def test_bad_messages_are_refused_with_the_limit(standin):

@@ -26,16 +26,16 @@ def queued(state: State, event: events.MessageQueued, at: float) -> None:
             event.require_reply, event.attended, event.thread, event.task, event.step, event.delay_seconds, at,
         )  # fmt: skip
     if event.in_reply_to and sender in state.agents:
-        mark_answered(state.agents[sender], event.in_reply_to, waking)
+        mark_answered(state.agents[sender], event.in_reply_to, waking or not event.interim)
     if sender == BRIDGE:
         note_purpose(state, agent, event)
 
 
-def mark_answered(agent: Agent, ask_id: str, waking: bool) -> None:
-    """One answer serves every message that went into that turn; for a sleeping agent, only if it wakes it."""
+def mark_answered(agent: Agent, ask_id: str, is_answer: bool) -> None:
+    """One answer serves every message that went into that turn. Quiet commentary is none to an agent that sleeps."""
     if answered := agent.asks.get(ask_id):
         for ask in agent.asks.values():
-            ask.answered |= ask.turn == answered.turn and (waking or ask.sender == HUMAN)
+            ask.answered |= ask.turn == answered.turn and (is_answer or ask.sender == HUMAN)
 
 
 def note_purpose(state: State, agent: Agent, event: events.MessageQueued) -> None:
