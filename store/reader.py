@@ -115,6 +115,11 @@ class Log:
         row = self.db.execute("SELECT seq, at, type, body FROM events WHERE seq = ?", (seq,)).fetchone()
         return row and self.decode(row).event
 
+    def events(self, seqs: list[int]) -> list[Any]:
+        """The events at these places, in the log's order. A page of mail costs one query."""
+        query = "SELECT seq, at, type, body FROM events WHERE seq IN (SELECT value FROM json_each(?)) ORDER BY seq"
+        return [self.decode(row).event for row in self.db.execute(query, (str(seqs),))]
+
     def find(self, key: str) -> Record | None:
         """The event that carries this key."""
         query = f"SELECT seq, at, type, body FROM events WHERE {schema.KEY} = ? LIMIT 1"

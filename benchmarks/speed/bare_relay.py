@@ -1,7 +1,7 @@
 """The least that Python can do here: two processes that pass the same frames over a Unix WebSocket,
 with one synced SQLite insert per message.
 
-    python bare_relay.py DIRECTORY    is the front, which starts the back
+    python bare_relay.py DIRECTORY DATABASE    is the front, which starts the back
 """
 
 import asyncio
@@ -28,7 +28,7 @@ async def connect(path: str) -> ClientConnection:
 
 
 async def back(directory: str) -> None:
-    db = sqlite3.connect(f"{directory}/bare.db", isolation_level=None)
+    db = sqlite3.connect(sys.argv[2], isolation_level=None)
     db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE messages (body)")
     codex = await connect(f"{directory}/codex.sock")
 

@@ -24,11 +24,11 @@ MESSAGE = "m" * 200
 
 
 @contextlib.contextmanager
-def bare_client(stage: Stage) -> Iterator[TimedClient]:
+def bare_client(stage: Stage, database: str) -> Iterator[TimedClient]:
     command = [timed_codex.install(stage.directory("bin")), "app-server", "--listen", f"unix://{stage.root}/codex.sock"]
     with subprocess.Popen(command, env=stage.env) as codex:
         try:
-            with TimedClient([sys.executable, bare_relay.__file__, stage.root], stage) as timed:
+            with TimedClient([sys.executable, bare_relay.__file__, stage.root, database], stage) as timed:
                 yield timed
         finally:
             codex.terminate()
@@ -86,7 +86,11 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
 def measure(root: str) -> Iterator[Row]:
     ours, bare = Stage(f"{root}/ours", AGENTBRIDGE_LOOP_GUARD_ROUNDS="0"), Stage(f"{root}/bare")
     timed_codex.install(ours.directory("bin"))
-    with ours, TimedClient(environment.abg_command("mcp"), ours) as timed, bare_client(bare) as baseline:
+    with (
+        ours,
+        TimedClient(environment.abg_command("mcp"), ours) as timed,
+        bare_client(bare, f"{root}/bare.db") as baseline,
+    ):
         timed.call("get_messages")
         processes = [psutil.Process(timed.process.pid), psutil.Process(client.daemon_pid(ours.pair))]
         time.sleep(3)
@@ -113,3 +117,8 @@ def measure(root: str) -> Iterator[Row]:
         yield Row(f"Burst of {timed_codex.BURST:,} from Codex", rate, "/s", base, "bare relay", 3, at_least=True)
         yield limit("RSS of both, after one burst", sizes[0], "MiB", 65)
         yield limit(f"RSS of both, after {BURSTS} bursts", sizes[-1], "MiB", 65)
+
+    # What bounds the burst: with nothing on disk, all that is left is Python's own cost for each frame.
+    with bare_client(unsynced := Stage(f"{root}/unsynced"), ":memory:") as ceiling:
+        rate = statistics.median(burst_rate(unsynced, ceiling) for _ in range(BURSTS))
+    yield Row("The same burst through the bare relay with nothing on disk", rate, "/s", base, "bare relay")

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import time
 from datetime import UTC, datetime
 from typing import Any
@@ -13,13 +14,13 @@ from bridge.claude.hooks import Hooks
 from bridge.claude.mailbox import Page
 from bridge.claude.watcher import Watcher
 from bridge.core import commands
-from bridge.core.state import CLAUDE, Agent, Message
+from bridge.core.state import CLAUDE, Agent
 from bridge.daemon.engine import Engine
 from bridge.daemon.peers import Peer
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.base import Record
-from protocol.events.mail import MessagesSent, Reminded
+from protocol.events.mail import MessageQueued, MessagesSent, Reminded
 from protocol.events.process import Attached, Detached
 
 # Claude Code ends its servers a moment before it ends itself.
@@ -153,21 +154,24 @@ class ClaudeAdapter:
         preface = f"{PREFACE} (Push {record.seq}.)"
         if next(iter(agent.unread)) not in event.ids:
             preface += " Earlier mail is unconfirmed: if you have not seen it, call `get_messages` first."
-        return {
-            "push": "mail",
-            "seq": record.seq,
-            "preface": preface,
-            "letters": [self.letter(m) for m in messages],
-        }
+        queued = self.engine.log.events([message.seq for message in messages])
+        pages = [self.letter(event, message.at) for event, message in zip(queued, messages, strict=True)]
+        return {"push": "mail", "seq": record.seq, "preface": preface, "letters": pages}
 
-    def letter(self, message: Message) -> dict[str, str]:
+    def letter(self, event: MessageQueued, at: float) -> dict[str, str]:
         engine = self.engine
-        event = engine.log.event(message.seq)
-        text = letters.as_letter(engine.pair, engine.log, engine.state.secret, event)
-        return envelope(message.id, message.sender, message.at, text) | (
-            {"resume_id": event.resume_id} if event.resume_id else {}
+        letter = envelope(
+            event.id, event.sender, at, letters.as_letter(engine.pair, engine.log, engine.state.secret, event)
         )
+        if event.resume_id:
+            letter["resume_id"] = event.resume_id
+        return letter
 
 
 def envelope(message_id: str, sender: str, at: float, text: str) -> dict[str, str]:
-    return {"id": message_id, "from": sender, "ts": datetime.fromtimestamp(at, UTC).isoformat(), "text": text}
+    return {"id": message_id, "from": sender, "ts": timestamp(int(at)), "text": text}
+
+
+@functools.lru_cache(maxsize=1)
+def timestamp(second: int) -> str:
+    return datetime.fromtimestamp(second, UTC).isoformat()
