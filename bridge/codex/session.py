@@ -20,12 +20,14 @@ from protocol import __version__, control
 from protocol import codex_requests as requests
 from protocol.events.attention import AttentionCleared
 from protocol.events.mail import MessagesSent
-from protocol.events.process import Attached
+from protocol.events.process import Attached, ServerStarted
 from protocol.events.turns import InterruptRequested, ThreadBound, TurnEnded
 
 # When a turn has been silent this long, we ask the server whether it still runs.
 SILENCE_SECONDS = 10
 INVALID_PARAMS = -32602
+# Codex gives the model a message a moment before history shows it, so a crash can leave it there unseen.
+SENT_AGAIN = "[abg: sent again after a crash. If it also stands above, it is one request.]"
 
 
 class Session:
@@ -128,6 +130,8 @@ class Session:
             return
         steer = event.how == "steer"
         text = letters.as_turn(self.engine.pair, self.engine.log, self.engine.log.event(message.seq), steer)
+        if message.attempts > 1 and next(self.engine.log.select(ServerStarted, after=message.seq), None):
+            text = f"{SENT_AGAIN}\n{text}"
         words = [requests.Text(text)]
         try:
             if steer:
