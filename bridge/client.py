@@ -88,7 +88,10 @@ class Connection:
         self.link.close()
 
     def call(self, request: object) -> Any:
-        self.link.sendall(b'{"id":1,' + encode_line(request)[1:])
+        try:
+            self.link.sendall(b'{"id":1,' + encode_line(request)[1:])
+        except UnicodeEncodeError:
+            raise Refused("bad_text", "An argument is not valid UTF-8: type it again.") from None
         while data := self.link.recv(1 << 16):
             for frame in self.reader.feed(data):
                 if isinstance(frame, Refused):
