@@ -1,4 +1,4 @@
-"""How our child processes are called, and what they may inherit."""
+"""How our child processes are called, what they may inherit, and where they keep their files."""
 
 import os
 import sys
@@ -19,6 +19,16 @@ CLAUDE_SESSION = (
     "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN", "CLAUDE_CODE_SESSION_ID", "CLAUDECODE",
     "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_PROJECT_DIR", "AGENTBRIDGE_LAUNCH", "AGENTBRIDGE_LAUNCH_MODE",
 )  # fmt: skip
+
+
+def config_dir(agent: str, environ: Mapping[str, str] = os.environ) -> str:
+    """Where that agent keeps its settings, login and sessions."""
+    variable = "CLAUDE_CONFIG_DIR" if agent == "claude" else "CODEX_HOME"
+    return environ.get(variable) or os.path.join(home_dir(environ), f".{agent}")
+
+
+def home_dir(environ: Mapping[str, str]) -> str:
+    return environ.get("HOME") or os.path.expanduser("~")
 
 
 def abg_command(*words: str) -> list[str]:

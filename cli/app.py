@@ -2,7 +2,7 @@
 
 import importlib
 import pkgutil
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,6 +17,7 @@ HELP = """Makes Claude Code and Codex one team.
 
 Run `abg claude` in one terminal and `abg codex` in another, both in your project.
 """
+HELP_FLAGS = ["-h", "--help"]
 EPILOG = "Every command takes --pair NAME, to keep several pairs in one directory."
 
 
@@ -33,7 +34,7 @@ def pair_names(incomplete: str) -> list[str]:
 def build(only: str | None = None) -> typer.Typer:
     app = typer.Typer(
         name="abg", help=HELP, epilog=EPILOG, pretty_exceptions_enable=False, rich_markup_mode="markdown",
-        context_settings={"help_option_names": ["-h", "--help"]},
+        context_settings={"help_option_names": HELP_FLAGS},
     )  # fmt: skip
 
     @app.callback()
@@ -61,10 +62,20 @@ def build(only: str | None = None) -> typer.Typer:
     return app
 
 
+def hide_flag_types(command: Any) -> None:
+    """typer's help shows `<bool>` after a flag, as if it took a value."""
+    for parameter in command.get_params(typer.Context(command, help_option_names=HELP_FLAGS)):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for child in getattr(command, "commands", {}).values():
+        hide_flag_types(child)
+
+
 def run(arguments: list[str]) -> int:
-    app = build(arguments[0] if arguments and arguments[0] in MODULES else None)
+    command = typer.main.get_command(build(arguments[0] if arguments and arguments[0] in MODULES else None))
+    hide_flag_types(command)
     try:
-        status = app(arguments or ["--help"], prog_name="abg", standalone_mode=False)
+        status = command(arguments or ["--help"], prog_name="abg", standalone_mode=False)
     except typer.Abort:
         return 130
     except Exception as error:
@@ -73,6 +84,15 @@ def run(arguments: list[str]) -> int:
             raise
         context = getattr(error, "ctx", None)
         raise Refused(
-            "usage", f"{error.format_message()} See `{context.command_path if context else 'abg'} --help`."
+            "usage", usage_error(error.format_message(), context.command_path if context else "abg")
         ) from None
     return status if isinstance(status, int) else 0
+
+
+def usage_error(message: str, command: str) -> str:
+    """typer's message as one sentence, with what to type next."""
+    sentence = " ".join(message.replace("Value error, ", "").split())
+    stop = "" if sentence.endswith((".", "?")) else "."
+    if command == "abg send" and sentence.startswith("No such option"):
+        return f"{sentence}{stop} Put `--` before a message that begins with a dash, or see `{command} --help`."
+    return f"{sentence}{stop} See `{command} --help`."

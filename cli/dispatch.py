@@ -1,5 +1,6 @@
 """Sends each invocation to its code. What runs often, or runs long, never imports typer."""
 
+import io
 import os
 import sys
 
@@ -12,6 +13,7 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
 def dispatch(arguments: list[str]) -> int:
+    mend_streams()
     try:
         status = route(selection.take_pair_option(arguments))
         sys.stdout.flush()
@@ -27,6 +29,15 @@ def dispatch(arguments: list[str]) -> int:
         text = f"The system refused{where}: {error.strerror or error}. Mend that and try again, or run `abg doctor`."
         return refuse(Refused("system", text), "--json" in options_of(arguments))
     return status
+
+
+def mend_streams() -> None:
+    """A closed stream acts as an empty one, and a character that the terminal's encoding lacks is shown as `?`."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
 
 
 def refuse(refusal: Refused, as_json: bool) -> int:
@@ -65,6 +76,8 @@ def route(arguments: list[str]) -> int:
             from cli import queries
 
             return queries.print_budget()
+        case ["help", *command]:
+            return route([*command, "--help"])
         case ["claude" | "codex" as agent, *rest] if rest not in (["-h"], ["--help"]):
             from cli import launchers
 

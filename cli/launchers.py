@@ -8,7 +8,7 @@ import sys
 import termios
 from collections.abc import Iterator
 
-from bridge import client, environment, lifecycle, roster
+from bridge import client, environment, lifecycle, programs, roster
 from bridge.arguments import take_flag, take_option
 from bridge.claude import launch as claude_launch
 from bridge.codex import launch as codex_launch
@@ -54,7 +54,7 @@ def claude(arguments: list[str]) -> int:
     if push not in ("socket", "channel"):
         raise Refused("usage", f"{push!r} is not a push route: use socket or channel.")
     if claude_launch.is_plain(arguments):
-        return become([claude_launch.find_claude(), *arguments], dict(os.environ))
+        return become([programs.find("claude"), *arguments], dict(os.environ))
     pair = selection.pair()
     claude_launch.check(arguments)
     start(pair, unattended)
@@ -68,11 +68,11 @@ def codex(arguments: list[str]) -> int:
     new, arguments = take_flag(arguments, "--new")
     insist, arguments = take_flag(arguments, "resume-current")
     if codex_launch.is_plain(arguments):
-        return become([codex_launch.find_codex(), *arguments], dict(os.environ))
+        return become([programs.find("codex"), *arguments], dict(os.environ))
     words = codex_launch.parse(arguments)
     if (new and words.verb == "resume") or (insist and (new or words.verb)):
         raise Refused("usage", "Give only one of --new, resume-current and resume: each chooses the thread.")
-    codex_launch.find_codex()
+    programs.find("codex")
     unattended = words.yolo or (unattended and not words.sets_permissions)
     pair, child = selection.pair(), None
     start(pair, unattended)

@@ -1,16 +1,15 @@
 """What the installed agents can do, asked of the programs themselves. No model is called."""
 
 import os
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from bridge.care.maintenance import release
+from bridge.programs import INSTALL, find
 from protocol.errors import Refused
 
-INSTALL = {"claude": "npm install -g @anthropic-ai/claude-code@latest", "codex": "npm install -g @openai/codex@latest"}
 # The oldest Codex that the tests run, and the first Claude Code with an inbox socket.
 OLDEST = {"claude": "2.1.224", "codex": "0.169.0"}
 FLAGS = {"claude": ("--mcp-config", "--plugin-dir", "--settings", "--allowedTools"), "codex": ("--remote",)}
@@ -34,8 +33,7 @@ class Binary(NamedTuple):
 
 def examine(agent: str, environ: Mapping[str, str]) -> Binary:
     """Raises Refused if the program is missing, or does not run."""
-    if (path := shutil.which(agent, path=environ.get("PATH", os.defpath))) is None:
-        raise Refused(f"{agent}_missing", f"`{agent}` is not on PATH: install it with `{INSTALL[agent]}`.")
+    path = find(agent, environ)
     with tempfile.TemporaryDirectory(prefix="abg-") as scratch:
         # Even `--version` leaves files in an agent's own directory.
         env = {**environ, "CODEX_HOME": scratch, "CLAUDE_CONFIG_DIR": scratch}

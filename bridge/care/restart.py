@@ -2,13 +2,12 @@
 
 import contextlib
 import os
-import shutil
 import signal
 import time
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 
-from bridge import client, config, lifecycle, processes
+from bridge import client, config, environment, lifecycle, processes, programs
 from bridge.care import binaries, maintenance, surroundings
 from bridge.core.state import CODEX, Process, State
 from bridge.replay import catch_up, replay
@@ -77,13 +76,13 @@ def mail_held(pair: Pair) -> Iterator[None]:
 
 
 def codex_config(environ: Mapping[str, str]) -> str:
-    return os.path.join(environ.get("CODEX_HOME") or f"{environ.get('HOME', '')}/.codex", "config.toml")
+    return os.path.join(environment.config_dir(CODEX, environ), "config.toml")
 
 
 def configuration(pair: Pair, environ: Mapping[str, str]) -> dict[str, object]:
     """All that `prepare` looks at, by path."""
     found: dict[str, object] = {path: content(path) for path in (*config.config_paths(pair.cwd), codex_config(environ))}
-    program = shutil.which(CODEX, path=environ.get("PATH", os.defpath))
+    program = programs.locate(CODEX, environ)
     return found | {"The codex program": program and (program, os.stat(program).st_mtime_ns)}
 
 

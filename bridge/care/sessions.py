@@ -5,6 +5,7 @@ import os
 import re
 
 from bridge.core.state import CLAUDE, CODEX
+from bridge.environment import config_dir
 from bridge.replay import replay
 from protocol.events.turns import ThreadBound
 from store.pairs import Pair, all_pairs
@@ -21,7 +22,7 @@ def codex_thread(pair: Pair) -> str | None:
 def claude_session(pair: Pair) -> str | None:
     """The pair's last session that has a transcript: one that was opened but never used cannot be resumed."""
     with Log(pair.log) as log:
-        homes = {claude_home(), replay(log).agents[CLAUDE].config_dir} - {""}
+        homes = {config_dir(CLAUDE), replay(log).agents[CLAUDE].config_dir} - {""}
         for record in log.select(ThreadBound, newest_first=True):
             event: ThreadBound = record.event
             if event.agent == CLAUDE and re.fullmatch(SESSION_ID, event.thread):
@@ -34,12 +35,8 @@ def claude_session(pair: Pair) -> str | None:
     return newest_session(pair.cwd)
 
 
-def claude_home() -> str:
-    return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
-
-
 def newest_session(project: str) -> str | None:
-    directory = os.path.join(claude_home(), "projects", re.sub(r"[^A-Za-z0-9]", "-", project))
+    directory = os.path.join(config_dir(CLAUDE), "projects", re.sub(r"[^A-Za-z0-9]", "-", project))
     paths = sorted(glob.glob(f"{glob.escape(directory)}/*.jsonl"), key=os.path.getmtime, reverse=True)
     names = (os.path.basename(path).removesuffix(".jsonl") for path in paths)
     return next((name for name in names if re.fullmatch(SESSION_ID, name)), None)

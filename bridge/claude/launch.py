@@ -2,17 +2,16 @@
 
 import os
 import shlex
-import shutil
 from typing import Any
 
 import msgspec
 
-from bridge import environment, processes
+from bridge import environment, processes, programs
 from bridge.arguments import options_of, take_option
+from bridge.claude.settings import own_status_line, read_settings
 from bridge.claude.status_line import OWN_COMMAND
 from protocol.errors import Refused
 from protocol.mcp import SERVER_NAME
-from protocol.text_files import decode_text
 from store.files import make_private_dir, remove, write_atomically
 from store.pairs import Pair
 
@@ -43,15 +42,6 @@ class Launch(msgspec.Struct):
     env: dict[str, str]
 
 
-def find_claude() -> str:
-    if (claude := shutil.which("claude")) is None:
-        raise Refused(
-            "claude_missing",
-            "Claude Code is not on PATH: install it (`npm install -g @anthropic-ai/claude-code`).",
-        )
-    return claude
-
-
 def is_plain(arguments: list[str]) -> bool:
     return bool(PLAIN & set(arguments[:1]) or PLAIN_FLAGS & set(options_of(arguments)))
 
@@ -59,20 +49,21 @@ def is_plain(arguments: list[str]) -> bool:
 def check(arguments: list[str]) -> None:
     """Refuse what cannot work, before anything is started."""
     if owned := next((flag for flag in OWNED_FLAGS if flag in options_of(arguments)), None):
-        raise Refused("owned_flag", f"abg sets {owned} itself: leave it out, and use `--push channel` for that route.")
+        raise Refused("owned_flag", f"{owned} is the bridge's to set: leave it out, or use `--push channel`.")
     if given := take_option(arguments, "--settings")[0]:
         read_settings(given)
-    find_claude()
+    programs.find("claude")
 
 
 def prepare(pair: Pair, arguments: list[str], *, unattended: bool, channel: bool, headless: bool = False) -> Launch:
     options = options_of(arguments)
-    claude = find_claude()
+    claude = programs.find("claude")
     # Of two `--settings` the last wins whole, so the person's are merged into ours.
     given, arguments = take_option(arguments, "--settings")
     settings = read_settings(given) if given else {}
     own_line = own_status_line(settings, take_option(arguments, "--setting-sources")[0])
-    settings["statusLine"] = {**own_line, "type": "command", "command": shell_line("statusline", pair)}
+    line = f"{OWN_COMMAND}={shlex.quote(str(own_line.get('command') or ''))} {shell_line('statusline', pair)}"
+    settings["statusLine"] = {**own_line, "type": "command", "command": line}
     program, *words = environment.abg_command("mcp", "--dir", pair.dir)
     servers = {"mcpServers": {SERVER_NAME: {"command": program, "args": words, "alwaysLoad": True}}}
     # A headless Claude needs no flag to run unattended: whoever runs it answers its prompts.
@@ -89,44 +80,12 @@ def prepare(pair: Pair, arguments: list[str], *, unattended: bool, channel: bool
         "AGENTBRIDGE_LAUNCH": str(os.getpid()),
         "AGENTBRIDGE_LAUNCH_MODE": ",".join(mode for mode, on in modes.items() if on),
         "AGENTBRIDGE_PUSH": "channel" if channel else "socket",
-        OWN_COMMAND: str(own_line.get("command") or ""),
     }
     return Launch([claude, *ours, *arguments], env)
 
 
 def shell_line(command: str, pair: Pair) -> str:
     return shlex.join(environment.abg_command(command, pair.dir))
-
-
-def read_settings(given: str) -> dict[str, Any]:
-    try:
-        if not given.lstrip().startswith("{"):
-            with open(given, "rb") as file:
-                given = decode_text(file.read())
-        return msgspec.json.decode(given, type=dict[str, Any])
-    except (OSError, ValueError) as error:
-        raise Refused("bad_settings", f"--settings needs a JSON object, or a file that holds one: {error}.") from None
-
-
-def settings_files(project: str) -> dict[str, str]:
-    """By source, the one that wins first."""
-    home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
-    return {
-        "local": os.path.join(project, ".claude", "settings.local.json"),
-        "project": os.path.join(project, ".claude", "settings.json"),
-        "user": os.path.join(home, "settings.json"),
-    }
-
-
-def own_status_line(given: dict[str, Any], sources: str | None) -> dict[str, Any]:
-    """The status line that Claude Code would run without us."""
-    layers = [given]
-    for source, path in settings_files(os.getcwd()).items():
-        try:
-            layers += [read_settings(path)] if sources is None or source in sources.split(",") else []
-        except Refused:
-            continue  # It is missing, or Claude Code will report it.
-    return next((line for layer in layers if isinstance(line := layer.get("statusLine"), dict)), {})
 
 
 def write_plugin(pair: Pair) -> str:
@@ -153,3 +112,7 @@ def write_settings(pair: Pair, settings: dict[str, Any]) -> str:
             remove(os.path.join(directory, name))
     write_atomically(path := os.path.join(directory, f"{os.getpid()}.json"), msgspec.json.encode(settings))
     return path
+
+
+def find_claude() -> str:
+    return programs.find("claude")

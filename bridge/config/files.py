@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from bridge.config.keys import ALERT_COMMAND, ALERT_DESKTOP, Key
 from bridge.config.layers import Owner, look_up, resolve
+from bridge.environment import home_dir
 from protocol.settings import Settings
 from protocol.text_files import decode_text
 
@@ -20,7 +21,7 @@ class Loaded(NamedTuple):
 
 
 def user_config_path(environ: Mapping[str, str] = os.environ) -> str:
-    home = environ.get("HOME") or os.path.expanduser("~")
+    home = home_dir(environ)
     base = environ.get("XDG_CONFIG_HOME", "")
     # A relative XDG path is invalid, and would let the project speak for the person.
     return os.path.join(base if os.path.isabs(base) else os.path.join(home, ".config"), "agentbridge", "config.json")

@@ -148,12 +148,12 @@ KEYS = (
 # These stay out of `Settings`, and so out of the log: a command may hold a secret.
 ALERT_COMMAND = Key("alerts.command", "", "ALERT_COMMAND", Text(), personal=True)
 ALERT_DESKTOP = Key("alerts.desktop", "", "ALERT_DESKTOP", Flag(), personal=True)
+ALL_KEYS = (*KEYS, ALERT_COMMAND, ALERT_DESKTOP)
 
 
 def overrides_from(environ: Mapping[str, str]) -> dict[str, str]:
     """The variables that are settings. An empty one counts as unset."""
-    keys = (*KEYS, ALERT_COMMAND, ALERT_DESKTOP)
-    return {name: environ[name] for key in keys if (name := key.variable) and environ.get(name, "").strip()}
+    return {name: environ[name] for key in ALL_KEYS if (name := key.variable) and environ.get(name, "").strip()}
 
 
 def loggable(overrides: Mapping[str, str]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from bridge.config.keys import ALERT_COMMAND, ALERT_DESKTOP, KEYS, Key, Number, TierMembers
+from bridge.config.keys import ALL_KEYS, KEYS, Key, Number, TierMembers
 from protocol.quota import number
 from protocol.settings import BudgetSettings, Settings
 
@@ -15,6 +15,7 @@ Owner = Literal["user", "project"]
 Layer = tuple[str, Owner, dict[str, Any]]  # its name in warnings, whose it is, content
 
 _SHOWN_CHARACTERS = 40  # enough of a bad value to recognise it
+_DEEPEST_SECTION = 2  # as in budget.maximize
 
 
 def resolve(
@@ -44,7 +45,8 @@ def look_up(content: dict[str, Any], path: str) -> Any:
 
 def _file_values(layer: Layer, warnings: list[str]) -> Iterator[tuple[Key, object]]:
     name, owner, content = layer
-    for key in (*KEYS, ALERT_COMMAND, ALERT_DESKTOP):
+    warnings += (f"{name}: {path} is no setting, so it is ignored; use {meant}" for path, meant in _slips(content))
+    for key in ALL_KEYS:
         try:
             raw = look_up(content, key.path)
         except ValueError as error:
@@ -59,6 +61,24 @@ def _file_values(layer: Layer, warnings: list[str]) -> Iterator[tuple[Key, objec
             warnings.append(f"{name}: {key.path} must be {key.kind}, not {_shown(raw)}; it is ignored")
         elif key.field:
             yield key, value
+
+
+def _slips(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Unknown keys that are a setting in another case, style or section, each with that setting."""
+    for name, value in section.items():
+        path = prefix + name
+        if "." not in name and any(key.path == path for key in ALL_KEYS):
+            continue
+        if isinstance(value, dict) and "." not in name and prefix.count(".") < _DEEPEST_SECTION:
+            yield from _slips(value, f"{path}.")
+        elif meant := next((key.path for key in ALL_KEYS if _is_slip(path, key.path)), None):
+            yield path[:_SHOWN_CHARACTERS], meant if meant != path else "a nested object in place of the dots"
+
+
+def _is_slip(path: str, setting: str) -> bool:
+    given, real = (text.rpartition(".")[2] for text in (path, setting))
+    # A one-word name, such as `enabled`, may well be another tool's.
+    return not real.islower() and given.replace("_", "").replace("-", "").lower() == real.lower()
 
 
 def _variable_values(overrides: Mapping[str, str], warnings: list[str]) -> Iterator[tuple[Key, object]]:

@@ -7,9 +7,10 @@ import sys
 from typing import Any
 
 from bridge.care import binaries
-from bridge.claude import launch
+from bridge.claude.settings import read_settings, settings_files
 from bridge.core.state import CLAUDE, CODEX
 from bridge.doctor.findings import Finding, Patient, fail, ok, skip, warn
+from bridge.programs import INSTALL
 from protocol import __version__
 from protocol.errors import Refused
 
@@ -30,7 +31,7 @@ def codex_binary(patient: Patient) -> Finding:
 
 
 def binary(patient: Patient, agent: str) -> Finding:
-    hint = f"Run `{binaries.INSTALL[agent]}`."
+    hint = f"Run `{INSTALL[agent]}`."
     if isinstance(found := patient.programs[agent], Refused):
         # Any MCP client can take Claude's seat, but nothing can take Codex's.
         return (warn if found.code == "claude_missing" else fail)(f"{str(found).rpartition(': ')[0]}.", hint)
@@ -64,9 +65,9 @@ def installations(patient: Patient) -> Finding:
 
 def setting(patient: Patient, *keys: str) -> tuple[Any, str]:
     """The value that Claude Code goes by, and the file that gives it."""
-    for path in (MANAGED_SETTINGS, *launch.settings_files(patient.pair.cwd).values()):
+    for path in (MANAGED_SETTINGS, *settings_files(patient.pair.cwd).values()):
         try:
-            value: Any = launch.read_settings(path)
+            value: Any = read_settings(path)
         except Refused:
             continue  # It is missing, or Claude Code itself reports it.
         for key in keys:

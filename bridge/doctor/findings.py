@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from bridge import client, config, processes
+from bridge.budget.units import span
 from bridge.care import binaries
-from bridge.core.state import CODEX, State
+from bridge.core.state import AGENTS, CODEX, State
 from bridge.replay import replay
 from protocol.errors import Refused
 from store.pairs import Pair, all_pairs
@@ -37,9 +38,7 @@ def fail(detail: str, hint: str) -> Finding:
 
 
 def ago(at: float) -> str:
-    seconds = max(time.time() - at, 0)
-    unit, size = next(unit for unit in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)) if max(seconds, 1) >= unit[1])
-    return f"{seconds // size:.0f} {unit} ago"
+    return f"{span(time.time() - at)} ago"
 
 
 class Patient:
@@ -74,7 +73,7 @@ class Patient:
     @cached_property
     def programs(self) -> dict[str, binaries.Binary | Refused]:
         found: dict[str, binaries.Binary | Refused] = {}
-        for agent in binaries.INSTALL:
+        for agent in AGENTS:
             try:
                 found[agent] = binaries.examine(agent, os.environ)
             except Refused as refusal:

@@ -14,6 +14,7 @@ from bridge.core.state import CODEX
 from bridge.doctor.findings import Finding, Patient, fail, ok, skip, warn
 from bridge.views.status import live_pid
 from protocol import __version__
+from protocol.errors import Refused
 from store.pairs import Pair, all_pair_directories
 
 DOWN = skip("The daemon does not answer.")
@@ -41,6 +42,8 @@ def daemon_readiness(patient: Patient) -> Finding:
         return DOWN
     if (codex := patient.hello["codex"])["ready"]:
         return ok("It is connected to Codex.")
+    if isinstance(patient.programs[CODEX], Refused):
+        return warn("It has no Codex to connect to.", f"Install Codex, then run `{patient.pair.command('restart')}`.")
     hint = f"Read `{patient.pair.command('logs --codex')}`, then run `{patient.pair.command('restart --now')}`."
     return warn(codex["problem"] or "It is not connected to Codex yet.", hint)
 

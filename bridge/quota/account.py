@@ -15,11 +15,11 @@ import msgspec
 from msgspec.structs import replace
 
 from bridge.budget.reports import Reports
+from bridge.environment import config_dir
 from protocol.quota import MAX_RESET_AHEAD_SECONDS, Reading
 
 LOCK_TRIES, LOCK_RETRY_SECONDS = 40, 0.005  # a stopped holder must not keep a status line waiting
 CLAIM_SECONDS = MAX_RESET_AHEAD_SECONDS  # as long as a pending record is believed
-_CONFIG_DIRS = {"claude": ("CLAUDE_CONFIG_DIR", ".claude"), "codex": ("CODEX_HOME", ".codex")}
 
 T = TypeVar("T")
 
@@ -31,9 +31,7 @@ class _Readings(msgspec.Struct):
 
 class Account:
     def __init__(self, base_dir: str, agent: str, environ: Mapping[str, str]) -> None:
-        variable, default = _CONFIG_DIRS[agent]
-        config_dir = environ.get(variable) or os.path.join(home_dir(environ), default)
-        key = zlib.crc32(os.fsencode(os.path.realpath(config_dir)))
+        key = zlib.crc32(os.fsencode(os.path.realpath(config_dir(agent, environ))))
         directory = os.path.join(base_dir, "accounts", f"{agent}-{key:08x}")
         self._readings = os.path.join(directory, "readings.json")
         self._claims = os.path.join(directory, "claims.json")
@@ -96,10 +94,6 @@ class Cooldown:
             return won
 
         return _update(self._path, _LastAdvice, enter)
-
-
-def home_dir(environ: Mapping[str, str]) -> str:
-    return environ.get("HOME") or os.path.expanduser("~")
 
 
 def _read(path: str, kind: type[T]) -> T:

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
-from bridge.quota.account import CLAIM_SECONDS, home_dir
+from bridge.environment import home_dir
+from bridge.quota.account import CLAIM_SECONDS
 from protocol.quota import number
 
 MAX_RECORD_BYTES = 1 << 16  # a real one is a line

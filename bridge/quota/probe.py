@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import anyio
 
-from bridge.quota.account import home_dir
+from bridge.environment import home_dir
 from protocol.quota import Reading, from_probe
 
 TIMEOUT_SECONDS = 10  # it makes one HTTP request

@@ -8,6 +8,7 @@ from bridge import lifecycle
 from cli import commands, output, selection
 from cli.options import Json
 from protocol import control
+from protocol.errors import Refused
 
 PANEL = commands.TALK
 
@@ -19,6 +20,8 @@ def command(
 
     Example: `abg bind 019a6f52-7c1e-7d30-b5a1-2f6c1d9e8a44`
     """
+    if not thread.strip():
+        raise Refused("usage", "The thread's id is empty: `/status` in Codex shows it.")
     bound = lifecycle.ask(selection.pair(), control.Bind(thread))
     if as_json:
         output.emit_json({"ok": True, "threadId": bound})

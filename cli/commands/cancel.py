@@ -12,10 +12,13 @@ from protocol import control
 PANEL = commands.TALK
 
 
-def command(message: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
+def command(
+    message: Annotated[str, typer.Argument(metavar="ID", help="As `abg send` and `abg history` print it.")],
+    as_json: Json = False,
+) -> None:
     """Take back a message that has not been sent yet.
 
-    Example: `abg cancel m12`
+    Example: `abg cancel m12-h4b7df`
     """
     cancelled = lifecycle.ask(selection.existing_pair(), control.Cancel(message))
     if as_json:

@@ -10,7 +10,7 @@ PANEL = commands.TALK
 
 
 def command(
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]", help="Passed to Claude Code.")] = None,
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="ARGS", help="Passed to Claude Code.")] = None,
     unattended: Annotated[bool, typer.Option("--unattended", help="Skip permission prompts.")] = False,
     safe: Annotated[bool, typer.Option("--safe", help="Keep permission prompts, whatever else says.")] = False,
     push: Annotated[str, typer.Option(metavar="socket|channel", help="How messages wake Claude.")] = "socket",

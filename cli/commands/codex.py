@@ -10,7 +10,7 @@ PANEL = commands.TALK
 
 
 def command(
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]", help="Passed to Codex.")] = None,
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="ARGS", help="Passed to Codex.")] = None,
     new: Annotated[bool, typer.Option("--new", help="Start a new thread.")] = False,
     unattended: Annotated[bool, typer.Option("--unattended", help="Skip permission prompts and the sandbox.")] = False,
     safe: Annotated[bool, typer.Option("--safe", help="Keep permission prompts, whatever else says.")] = False,

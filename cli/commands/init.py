@@ -2,10 +2,8 @@
 
 import json
 import os
-import shutil
 
-from bridge import config, instructions
-from bridge.care.binaries import INSTALL
+from bridge import config, instructions, programs
 from bridge.work.blocks import Outcome, keep_blocks
 from cli import commands, output, selection
 from cli.options import Json
@@ -26,9 +24,7 @@ def command(as_json: Json = False) -> None:
         write_config(project),
         *keep_blocks(project, block("Claude", instructions.CLAUDE), block("Codex", instructions.CODEX)),
     ]
-    warnings = [
-        f"`{agent}` is not on PATH: install it with `{INSTALL[agent]}`." for agent in INSTALL if not shutil.which(agent)
-    ]
+    warnings = [str(programs.missing(agent)) for agent in programs.INSTALL if not programs.locate(agent)]
     if outcomes[0].state == "created" and os.path.exists(personal := config.user_config_path()):
         warnings.append(f"The keys in {outcomes[0].path} win over {personal}: delete those that should not.")
     if as_json:

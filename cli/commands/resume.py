@@ -17,7 +17,7 @@ CONTEXT = {"allow_interspersed_args": False}
 
 def command(
     agent: Annotated[AgentName | None, typer.Argument(metavar="[claude|codex]")] = None,
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]", help="Passed to that agent.")] = None,
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="ARGS", help="Passed to that agent.")] = None,
     as_json: Json = False,
 ) -> int:
     """Reopen an agent where the pair left off. With no agent, print both commands.

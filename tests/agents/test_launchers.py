@@ -60,13 +60,17 @@ def test_the_channel_flag_goes_only_with_that_route(launch):
     ]
 
 
-def test_the_persons_settings_are_merged_and_kept_off_the_command_line(launch):
-    own = {"env": {"TOKEN": "a dummy"}, "statusLine": {"type": "command", "command": "my-line", "padding": 2}}
+def test_the_persons_settings_are_merged_and_kept_off_the_command_line(launch, sandbox):
+    own = {
+        "env": {"TOKEN": "a dummy"},
+        "statusLine": {"type": "command", "command": 'echo "it\'s $(cat)"', "padding": 2},
+    }
     call = launch("claude", f"--settings={json.dumps(own)}")
     path = Path(value_of(call["argv"], "--settings"))
     merged = json.loads(path.read_text())
     assert (merged["env"], merged["statusLine"]["padding"], path.stat().st_mode & 0o077) == (own["env"], 2, 0)
-    assert "my-line" in call["env"].values() and "a dummy" not in str(call["argv"])
+    assert "a dummy" not in str(call["argv"])
+    assert sandbox.run("sh", "-c", merged["statusLine"]["command"], input="{}").stdout == "it's {}\n"
 
 
 def test_codex_is_joined_to_the_pairs_thread(launch, sandbox):
@@ -117,7 +121,7 @@ def test_a_subcommand_with_no_session_runs_as_it_is(launch, sandbox, words):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["claude", "--channels=x"], "abg sets --channels itself"),
+        (["claude", "--channels=x"], "--channels is the bridge's to set"),
         (["claude", "--dangerously-load-development-channels", "x"], "--push channel"),
         (["claude", "--push", "pigeon"], "socket or channel"),
         (["claude", "--settings", "missing.json"], "missing.json"),

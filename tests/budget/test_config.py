@@ -177,3 +177,18 @@ def test_the_manual_lists_the_key(key):
     assert key.suffix is None or f"`{key.suffix}`" in row
     if isinstance(key.kind, Number):
         assert f"| {key.default} | {key.kind.low:.15g} to {key.kind.high:.15g} |" in row
+
+
+@pytest.mark.parametrize(
+    ("content", "remedy"),
+    [
+        ({"pauseAt": 80}, "use budget.pauseAt"),
+        ({"budget": {"pause_at": 80}}, "use budget.pauseAt"),
+        ({"budget": {"targetUtil": 95}}, "use budget.maximize.targetUtil"),
+        ({"budget.pauseAt": 80}, "use a nested object in place of the dots"),
+    ],
+)
+def test_a_misplaced_setting_is_ignored_and_the_right_key_is_named(files, content, remedy):
+    loaded = files.load(content | {"otherTool": {"enabled": True}})
+    assert loaded.settings == Settings()
+    assert [warning.rpartition("; ")[2] for warning in loaded.warnings] == [remedy]

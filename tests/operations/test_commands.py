@@ -1,4 +1,4 @@
-"""`init`, `logs`, `resume`, `--version` and shell completion."""
+"""`init`, `logs`, `resume`, help, shell completion, and what all commands share."""
 
 import json
 import os
@@ -13,7 +13,7 @@ def test_init_keeps_every_other_byte_and_a_second_run_changes_nothing(standin):
     own = b"\xef\xbb\xbf# Mine\r\n\r\ncaf\xc3\xa9 \r\n"
     (notes := standin.project / "AGENTS.md").write_bytes(own)
     (link := standin.project / "CLAUDE.md").symlink_to("AGENTS.md")
-    assert "`claude` is not on PATH" in standin.abg("init").stderr
+    assert "Claude Code is not on PATH" in standin.abg("init").stderr
     written = notes.read_bytes()
     assert written.startswith(own) and link.is_symlink() and not re.search(rb"[^\r]\n", written)
     assert written.count(b"AgentBridge:start") == 1 and b"for Claude" in written and b"for Codex" in written
@@ -76,3 +76,18 @@ def test_version_and_completion_in_bash(standin):
     shell.wait_for("loaded0")
     shell.send("abg --pair rev\twatchd\t--dry\t")
     shell.wait_for("abg --pair review watchdog --dry-run")
+
+
+def test_help_and_usage_errors_read_well(sandbox):
+    shown = sandbox.abg("help", "logs").stdout
+    assert "--follow" in shown and "<bool>" not in shown
+    assert "claude, codex. See `abg send --help`." in refusal(sandbox.abg("send", check=False))
+    assert "Put `--` before" in refusal(sandbox.abg("send", "codex", "- first\n- second", check=False))
+    assert "empty" in refusal(sandbox.abg("bind", "", check=False))
+
+
+def test_closed_streams_and_a_narrow_encoding_give_no_traceback(standin):
+    standin.abg("send", "claude", "--", "- caf\u00e9 \u2603")
+    assert "- caf? ?" in standin.abg("history", env={"PYTHONIOENCODING": "ascii"}).stdout
+    assert "empty" in refusal(standin.run("sh", "-c", "abg send codex - <&-", check=False))
+    assert standin.run("sh", "-c", "abg status >&-").stderr == ""
