@@ -2,10 +2,10 @@
 
 import os
 import re
-import shutil
 
 import msgspec
 
+from bridge import programs
 from bridge.arguments import options_of, take_flag, take_option
 from protocol.errors import Refused
 
@@ -39,12 +39,6 @@ class Words(msgspec.Struct):
         return any(option.startswith(PERMISSION_FLAGS) for option in options_of(self.rest))
 
 
-def find_codex(remedy: str = "") -> str:
-    if (codex := shutil.which("codex")) is None:
-        raise Refused("codex_missing", f"Codex is not on PATH: install it (`npm install -g @openai/codex`){remedy}.")
-    return codex
-
-
 def operands(arguments: list[str]) -> list[int]:
     """Where the words are, up to a `--`, that are neither options nor their values."""
     end = arguments.index("--") if "--" in arguments else len(arguments)
@@ -61,7 +55,7 @@ def parse(arguments: list[str]) -> Words:
     if "--remote" in options_of(arguments) or take_option(arguments, "--enable")[0] == "tui_app_server":
         raise Refused(
             "owned_flag",
-            "abg joins Codex to the pair's app-server itself: leave out --remote and --enable tui_app_server.",
+            "--remote and --enable tui_app_server are the bridge's to set: leave them out.",
         )
     if any(OWN_INSTRUCTIONS.match(word) for word in arguments):
         raise Refused(
@@ -86,4 +80,4 @@ def command_line(words: Words, socket: str, unattended: bool) -> list[str]:
         ours += ["-C", os.path.abspath(long or short or ".")]  # A remote terminal starts from the server's directory.
     if unattended and not words.verb:
         ours.append("--yolo")  # A resumed thread refuses this flag, so the daemon changes its settings instead.
-    return [find_codex(), *filter(None, [words.verb]), *ours, *rest]
+    return [programs.find("codex"), *filter(None, [words.verb]), *ours, *rest]

@@ -8,8 +8,7 @@ import tomllib
 import anyio.to_thread
 import msgspec
 
-from bridge import client, environment, instructions, processes, roster
-from bridge.codex.launch import find_codex
+from bridge import client, environment, instructions, processes, programs, roster
 from bridge.core.commands import Note
 from bridge.core.state import CODEX
 from bridge.daemon.engine import Engine
@@ -27,7 +26,7 @@ COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 def own_instructions(project: str) -> str:
     """The person's `developer_instructions`, which our flag would otherwise replace."""
-    home = read_toml(os.path.join(os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex"), "config.toml"))
+    home = read_toml(os.path.join(environment.config_dir(CODEX), "config.toml"))
     layers = [read_toml("/etc/codex/config.toml"), home, table(home, "profiles", str(home.get("profile")))]
     directories = [project]
     while (parent := os.path.dirname(directories[0])) != directories[0] and not os.path.exists(
@@ -59,7 +58,7 @@ def table(parent: dict[str, object], *names: str) -> dict[str, object]:
 
 
 def command_line(pair: Pair) -> list[str]:
-    codex = find_codex(", then run `abg restart daemon`")
+    codex = programs.find("codex", then=", then run `abg restart daemon`")
     program, *arguments = environment.abg_command("mcp", "--agent", CODEX, "--dir", pair.dir)
     settings = {
         f"mcp_servers.{SERVER_NAME}.command": program,

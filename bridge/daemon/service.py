@@ -141,7 +141,7 @@ class Service:
             case control.Configure():
                 self.settings.override(request.overrides)
                 await self.engine.committed()
-                return self.engine.state.config_warnings
+                return [*filter(None, [self.engine.state.config_error]), *self.engine.state.config_warnings]
             case control.Revived():
                 return await ask(commands.Note(WatchdogRestarted(request.cause)))
             case control.Stop():

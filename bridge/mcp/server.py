@@ -7,7 +7,7 @@ import sys
 import time
 from typing import Any
 
-from bridge import instructions
+from bridge import environment, instructions
 from bridge.claude import readiness
 from bridge.mcp import routes
 from bridge.mcp.link import Link
@@ -126,7 +126,7 @@ class Server:
             "launch": os.environ.get("AGENTBRIDGE_LAUNCH", ""),
             "headless": "headless" in mode,
             "unattended": "unattended" in mode,
-            "config_dir": os.path.abspath(os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")),
+            "config_dir": os.path.abspath(environment.config_dir("claude")),
         }
 
     def call(self, request_id: object, params: dict[str, Any]) -> None:
