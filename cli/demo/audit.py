@@ -14,11 +14,11 @@ def audit(log: Log, codex_inputs: list[str], claude_heard: str) -> list[tuple[bo
     to_codex = [entry for entry in messages if entry["to"] == "codex"]
     to_claude = [entry for entry in messages if entry["to"] == "claude"]
     ran_once = [sum(entry["id"] in text for text in codex_inputs) == 1 for entry in to_codex]
-    crashes = len(list(log.select(DaemonStarted))) - 1 - len(list(log.select(DaemonStopped)))
+    lives = [type(record.event) for record in log.select(DaemonStarted, DaemonStopped)]
     claims = [record.event.id for record in log.select(ResumeClaimed)]
     tombstones = [record.event.id for record in log.select(ResumeTombstoned)]
     return [
-        (crashes == 1, "the daemon crashed, and came back by itself"),
+        (lives[:2] == [DaemonStarted, DaemonStarted], "the daemon crashed, and came back by itself"),
         (all(entry["state"] == "delivered" for entry in messages), f"all {len(messages)} messages have a receipt"),
         (all(ran_once) and len(codex_inputs) == len(to_codex), f"Codex ran each of its {len(to_codex)} exactly once"),
         (all(entry["text"] in claude_heard for entry in to_claude), f"Claude read each of its {len(to_claude)}"),
