@@ -25,7 +25,7 @@ def describe(pair: Pair) -> dict[str, Any]:
         "pairId": pair.id, "name": pair.name or "-", "slot": None, "ports": None,
         "source": "cwd" if pair.name.lower() == DEFAULT_NAME else "flag", "cwd": pair.cwd or "-",
         "running": False, "pid": None, "threadId": None, "threadStatus": None, "threadUpdatedAt": None,
-        "stopped": pair.killed, "queued": None, "problem": None,
+        "stopped": pair.killed, "directoryGone": pair.project_gone, "queued": None, "problem": None,
     }  # fmt: skip
     try:
         pid = client.daemon_pid(pair)

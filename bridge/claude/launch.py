@@ -112,7 +112,3 @@ def write_settings(pair: Pair, settings: dict[str, Any]) -> str:
             remove(os.path.join(directory, name))
     write_atomically(path := os.path.join(directory, f"{os.getpid()}.json"), msgspec.json.encode(settings))
     return path
-
-
-def find_claude() -> str:
-    return programs.find("claude")

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from itertools import islice
 from typing import Annotated
 
 import typer
@@ -15,13 +14,10 @@ from bridge.replay import replay
 from cli import commands, output, queries, selection
 from cli.options import Json, parse_time
 from protocol.errors import Refused
-from protocol.events.base import Record
-from protocol.events.budget import QuotaRead
 from protocol.text_files import decode_text
 from store.reader import Log
 
 PANEL = commands.LOOK
-EXPLAINING_DECISIONS, EXPLAINING_READINGS = 12, 6  # with the arithmetic, about a screen and a half
 
 app = typer.Typer(invoke_without_command=True)
 
@@ -53,6 +49,7 @@ def show(
     from rich.console import Console
 
     from cli import budget_view
+    from cli.budget_explanation import explaining_records, explanation
 
     pair = selection.existing_pair()
     with Log(pair.log) as log:
@@ -68,18 +65,9 @@ def show(
     if then is None and phase(reviewed(state.ledger, now), now) == "paused":
         output.say(f"`{pair.command('continue --override 30m')}` opens the budget's gates for that long.")
     if explain:
-        console.print(budget_view.explanation(state.ledger, now, records))
+        console.print(explanation(state.ledger, now, records))
     for problem in filter(None, (state.config_error, *state.config_warnings)):
         output.note(f"Warning: {problem}")
-
-
-def explaining_records(log: Log, through: int) -> list[Record]:
-    """Readings are many, so they are counted apart: they must not crowd out the decision that they led to."""
-    from cli.budget_view import DECISIONS
-
-    decisions = islice(log.select(*DECISIONS, through=through, newest_first=True), EXPLAINING_DECISIONS)
-    readings = islice(log.select(QuotaRead, through=through, newest_first=True), EXPLAINING_READINGS)
-    return sorted([*decisions, *readings], key=lambda record: record.seq)
 
 
 @app.command("simulate")

@@ -60,7 +60,9 @@ def list_pairs(as_json: Json = False, threads: Threads = False) -> None:
 def state(row: dict[str, Any]) -> str:
     if row["running"]:
         return f"running ({row['pid']})"
-    return "broken" if row["problem"] else "killed" if row["stopped"] else "not running"
+    if row["problem"]:
+        return "broken"
+    return "directory gone" if row["directoryGone"] else "killed" if row["stopped"] else "not running"
 
 
 @app.command()

@@ -4,7 +4,8 @@ from rich.console import Console
 
 from bridge.budget import queries, rules
 from bridge.budget.text import describe
-from cli.budget_view import explanation, overview
+from cli.budget_explanation import explanation
+from cli.budget_view import overview
 from protocol.events.base import Record
 from tests.budget.driver import DAY, HOUR, START, Driver, bucket
 

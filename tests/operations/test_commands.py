@@ -91,3 +91,9 @@ def test_closed_streams_and_a_narrow_encoding_give_no_traceback(standin):
     assert "- caf? ?" in standin.abg("history", env={"PYTHONIOENCODING": "ascii"}).stdout
     assert "empty" in refusal(standin.run("sh", "-c", "abg send codex - <&-", check=False))
     assert standin.run("sh", "-c", "abg status >&-").stderr == ""
+
+
+def test_a_start_reports_a_broken_config_with_its_line(standin):
+    (standin.project / ".agentbridge").mkdir()
+    (standin.project / ".agentbridge/config.json").write_text('{\n"budget": oops}')
+    assert "config.json: line 2" in standin.abg("start").stderr

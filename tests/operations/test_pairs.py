@@ -73,6 +73,7 @@ def test_prune_takes_only_pairs_that_are_long_gone(standin):
     (standin.state / "bridges/empty-00000000").mkdir()
     (nameless := standin.state / "bridges/nameless-00000000").mkdir()
     shutil.copy(places["old"] / "events.db", nameless)
+    assert standin.abg("pairs").stdout.count("directory gone") == 2
     doomed = ["empty-00000000", places["old"].name]
     assert standin.abg_json("pairs", "prune")["wouldRemove"] == doomed
     assert standin.abg_json("pairs", "prune", "--apply")["removed"] == doomed

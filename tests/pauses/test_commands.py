@@ -41,11 +41,13 @@ def test_the_status_line_shows_no_error_and_needs_no_daemon(standin):
     assert standin.abg("statusline", standin.root / "gone", input="{}", env={OWN: "echo mine"}).stdout == "mine\n"
 
 
-def test_status_says_why_an_agent_is_paused(standin):
+def test_status_and_budget_say_why_an_agent_is_paused(standin):
     pair = Running(standin)
     pair.claude_reads(95, ahead())
     shown = standin.wait_for(lambda: "pause line" in (text := standin.abg("status").stdout) and text)
     assert "Claude is paused: 5-hour window at 95%" in shown and "expected to resume" in shown
+    explained = standin.abg("budget", "--explain").stdout
+    assert "Claude is paused" in explained and "Claude tripped" in explained
 
 
 def test_simulate_needs_no_pair_and_names_a_bad_line(sandbox):
