@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import pairwise
 
 import msgspec
 
@@ -52,7 +53,8 @@ def is_plain(arguments: list[str]) -> bool:
 
 
 def parse(arguments: list[str]) -> Words:
-    if "--remote" in options_of(arguments) or take_option(arguments, "--enable")[0] == "tui_app_server":
+    enables_ours = ("--enable", "tui_app_server") in pairwise(arguments) or "--enable=tui_app_server" in arguments
+    if "--remote" in options_of(arguments) or enables_ours:
         raise Refused(
             "owned_flag",
             "--remote and --enable tui_app_server are the bridge's to set: leave them out.",

@@ -126,7 +126,7 @@ def test_a_subcommand_with_no_session_runs_as_it_is(launch, sandbox, words):
         (["claude", "--push", "pigeon"], "socket or channel"),
         (["claude", "--settings", "missing.json"], "missing.json"),
         (["codex", "--remote=ws://x"], "are the bridge's to set"),
-        (["codex", "--enable", "tui_app_server"], "are the bridge's to set"),
+        (["codex", "--enable", "tui_app_server", "--enable", "x"], "are the bridge's to set"),
         (["codex", "-c", "developer_instructions=Be brief."], "config.toml"),
         (["codex", "--new", "resume-current"], "only one of"),
     ],
