@@ -1,17 +1,39 @@
 """What a run says as it goes: one line for each event that the person would want to know of."""
 
+import contextlib
+import sys
 import time
+from collections.abc import Iterator
 
 from bridge.core.state import BRIDGE, Concern, State, title
 from bridge.views.status import remedy
+from bridge.work import tree
 from cli import output
 from protocol.events import attention, mail, process, resumes, tasks
 from protocol.events.base import Record
+from protocol.visible import clip
+from store.files import open_private
 from store.pairs import Pair
 
 # An agent's words are cut to about two lines. `abg history` has them whole.
 EXCERPT_CHARACTERS = 160
-STEPS = {"build": "builds", "fix": "fixes", "review": "reviews", "rereview": "reviews the fix of"}
+STEPS = {"build": "build", "fix": "fix", "review": "review", "rereview": "review the fix of"}
+
+
+def progress_path(pair: Pair, task: str) -> str:
+    return pair.path(f"run-{task}.log")
+
+
+@contextlib.contextmanager
+def outside_the_tree(pair: Pair, task: str) -> Iterator[None]:
+    """Progress that grew a file of the work tree, such as nohup.out, would void every approval."""
+    if not tree.counts_file(pair.cwd, sys.stderr.fileno()):
+        yield
+        return
+    path = progress_path(pair, task)
+    output.note(f"abg: this file must not change while the work tree is reviewed, so the progress goes to {path}")
+    with open(path, "a", buffering=1, encoding="utf-8", opener=open_private) as file, contextlib.redirect_stderr(file):
+        yield
 
 
 class Progress:
@@ -43,8 +65,7 @@ class Progress:
 
 
 def excerpt(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= EXCERPT_CHARACTERS else f"{line[: EXCERPT_CHARACTERS - 1]}…"
+    return clip(" ".join(text.split()), EXCERPT_CHARACTERS)
 
 
 def narrate(event: object, state: State) -> str:
@@ -58,7 +79,7 @@ def narrate(event: object, state: State) -> str:
             return f"{title(event.by)} adds the follow-up {event.task}: {event.title}"
         case mail.MessageQueued(kind="task"):
             nudged = state.task and state.task.nudged
-            return f"{title(event.to)} {'is reminded of' if nudged else STEPS[event.step]} {event.task}."
+            return f"{title(event.to)} is {'reminded of' if nudged else f'to {STEPS[event.step]}'} {event.task}."
         case mail.MessageQueued() if event.sender != BRIDGE and event.urgency != "filtered":
             return f"{title(event.sender) if event.sender in state.agents else 'You'}: {excerpt(event.text)}"
         case tasks.TaskReported():

@@ -16,8 +16,9 @@ from protocol.events.tasks import Check, Limits
 from store.pairs import Pair
 
 LABEL = r"[\w.-]{1,64}"
-# One word that ends like a document or has a slash was meant as a file, however it is misspelt.
-FILE_NAME = r"\S*(\.(md|markdown|txt|rst)|/[!-~]*)"
+DOCUMENT = r"\.(md|markdown|txt|rst)"
+# Meant as a file, however it is misspelt: one word that ends like a document or has a slash, or a path to a document.
+FILE_NAME = rf"\S*({DOCUMENT}|/[!-~]*)|(\.{{0,2}}|~)/.*{DOCUMENT}"
 # The same bound as the settings have.
 LARGEST_LIMIT = 10**12
 

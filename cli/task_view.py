@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from bridge.views.tasks import Report
+from bridge.views.tasks import Report, place_of
 from cli import output
 
 MARKS = {True: "met", False: "NOT MET", None: "open"}
@@ -49,11 +49,7 @@ def criteria(report: Report) -> list[str]:
 
 
 def findings(report: Report) -> list[str]:
-    lines = []
-    for finding in report["findings"]:
-        place = ":".join(str(part) for part in (finding["file"], finding["line"]) if part)
-        lines.append(output.one_line(f"{place}  {finding['text']}"))
-    return section("Findings", lines)
+    return section("Findings", [output.one_line(f"{place_of(each)}  {each['text']}") for each in report["findings"]])
 
 
 def checks(report: Report) -> list[str]:
@@ -71,8 +67,8 @@ def checks(report: Report) -> list[str]:
 def history(report: Report) -> list[str]:
     moments = [(run["at"], f"check {run['label']}: {run['outcome']}") for run in report["checkRuns"]]
     for verdict in report["verdicts"]:
-        words = f"review {verdict['round']} by {verdict['reviewer']}: {verdict['verdict']}. {verdict['summary']}"
-        moments.append((verdict["at"], output.one_line(words)))
+        words = f"review {verdict['round']} by {verdict['reviewer']}: {verdict['verdict'].replace('_', ' ')}."
+        moments.append((verdict["at"], output.one_line(f"{words} {verdict['summary']}")))
     if report["startedAt"]:
         moments.append((report["startedAt"], f"started from {(report['base'] or 'no commit')[:12]}"))
     return section("History", [f"{output.clock(at)}  {words}" for at, words in sorted(moments)])
@@ -81,6 +77,10 @@ def history(report: Report) -> list[str]:
 def waiting(entries: list[dict[str, Any]]) -> list[str]:
     lines = [line for entry in entries for line in (output.one_line(entry["text"]), f"  $ {entry['command']}")]
     return section("Waiting for you", lines)
+
+
+def staleness(approval_holds: bool | None) -> list[str]:
+    return ["", "The files have changed since the approval, which no longer matches them."] * (approval_holds is False)
 
 
 def summary(report: Report) -> list[str]:

@@ -6,6 +6,9 @@ from bridge.core.state import State, Task, other, title
 from bridge.core.steps import Steps, notice, withdraw
 from protocol.events import tasks as events
 
+# The limits that the person set. Any other hold, like a question or a permission request, is waited out.
+STOPPING_HOLDS = ("allowance", "loop_guard")
+
 
 def review(state: State, now: float) -> Steps:
     task = state.task
@@ -49,11 +52,11 @@ def can_hand_over(state: State, task: Task, now: float) -> bool:
 
 
 def is_at_rest(state: State, name: str) -> bool:
-    """Nothing that is already under way will make this agent take another turn."""
+    """Nothing that is already under way will make this agent take another turn, and it does not wait for the person."""
     agent = state.agents[name]
     if agent.turns or agent.asks or agent.unread or agent.pause or agent.resume:
         return False
-    if awaits_answer(state, name) or attention.find(state.attention, "question", name):
+    if awaits_answer(state, name) or any(attention.find(state.attention, kind, name) for kind in ("question", "login")):
         return False
     return not attention.find(state.holds, "esc", name) and not any(m.waking for m in agent.waiting.values())
 
@@ -82,6 +85,15 @@ def unpark(state: State, task: Task) -> Steps:
 def withdraw_prompt(state: State, task: Task) -> Steps:
     if task.actor:
         yield from withdraw(state, task.actor, task.prompt, "the task has moved on")
+
+
+def obstacle(state: State, task: Task) -> str:
+    """Why the task has stopped until the person lets it go on, if it has."""
+    if task.parked or task is not state.task:
+        return task.parked
+    if task.turn_over and attention.find(state.attention, "login", task.actor):
+        return "login"
+    return next((hold.kind for hold in state.holds.values() if hold.kind in STOPPING_HOLDS), "")
 
 
 def next_job(state: State) -> Task | None:

@@ -1,7 +1,6 @@
 """The work-tree side of tasks: the base commit, the checks, the diff. The state says what is due."""
 
 import hashlib
-import os
 from functools import partial
 
 import anyio
@@ -11,14 +10,12 @@ from bridge import environment
 from bridge.core import attention, commands, task_flow
 from bridge.core.state import Task
 from bridge.daemon.engine import RECOVERY_SECONDS, Engine
-from bridge.work import tree
+from bridge.work import neighbours, tree
 from bridge.work.checks import run_check
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.base import Record
 from protocol.events.tasks import Check, CheckFinished, CheckStarted, TaskEnded
-from store.files import make_private_dir, take_lock
-from store.pairs import digest
 
 # With the largest spec, a review still fits the few pages that a reviewer will read.
 DIFF_CHARACTERS = 200_000
@@ -31,11 +28,10 @@ class Jobs:
         self.changed = anyio.Event()
         self.scope = anyio.CancelScope()
         self.current = ""
-        self.tree_lock: int | None = None
         engine.on_commit.append(self.act_on)
 
     def act_on(self, records: list[Record]) -> None:
-        if self.engine.state.tasks or self.tree_lock is not None:
+        if self.engine.state.tasks or self.current:
             self.changed.set()
             if any(isinstance(record.event, TaskEnded) and record.event.task == self.current for record in records):
                 self.scope.cancel()
@@ -44,29 +40,20 @@ class Jobs:
         while True:
             self.changed = anyio.Event()
             task = task_flow.next_job(self.engine.state)
-            if not self.hold_work_tree(bool(task or self.engine.state.task)) and task and task.step == "queued":
-                text = f"Task {task.id} waits for another pair's task in this directory to end."
-                self.engine.tell(control.Raise("tree_busy", text))
-                await anyio.sleep(RECOVERY_SECONDS)
-                continue
-            if attention.find(self.engine.state.attention, "tree_busy"):
-                self.engine.tell(control.Clear("tree_busy"))
+            self.current = task.id if task else ""
             if task is None:
+                self.explain_wait("")
                 await self.changed.wait()
             else:
-                self.current = task.id
                 with anyio.CancelScope() as self.scope:
                     await self.attempt(task)
 
-    def hold_work_tree(self, wanted: bool) -> bool:
-        """Several pairs can share a directory, but only one task at a time may build in it."""
-        if wanted and self.tree_lock is None:
-            make_private_dir(directory := os.path.join(self.pair.base, "trees"))
-            self.tree_lock = take_lock(os.path.join(directory, f"{digest(self.pair.cwd)[:16]}.lock"))
-        elif not wanted and self.tree_lock is not None:
-            os.close(self.tree_lock)
-            self.tree_lock = None
-        return self.tree_lock is not None
+    def explain_wait(self, text: str) -> None:
+        """Keep the inbox's one entry about a busy work tree true. No text, no entry."""
+        if [text] * bool(text) != [c.text for c in attention.find(self.engine.state.attention, "tree_busy")]:
+            self.engine.tell(control.Clear("tree_busy"))
+            if text:
+                self.engine.tell(control.Raise("tree_busy", text))
 
     async def attempt(self, task: Task) -> None:
         try:
@@ -78,8 +65,21 @@ class Jobs:
             await anyio.sleep(RECOVERY_SECONDS)  # The log cannot be written. The job is still due, and runs again.
 
     async def begin(self, task: Task) -> None:
-        base = await anyio.to_thread.run_sync(tree.base_commit, self.pair.cwd)
-        await self.engine.ask(commands.BeginTask(task.id, base))
+        with neighbours.turn_to_start(self.pair) as ours:
+            occupant = await anyio.to_thread.run_sync(neighbours.occupant, self.pair)
+            if ours and not occupant:
+                tree.leave_out(self.pair.cwd, self.pair.base)  # Our own log would void every approval.
+                base = await anyio.to_thread.run_sync(tree.base_commit, self.pair.cwd)
+                await self.engine.ask(commands.BeginTask(task.id, base))
+                return
+        if occupant:
+            other, theirs = occupant
+            self.explain_wait(
+                f"Task {task.id} waits for the work tree, which task {theirs} of the pair {other.name} has. "
+                f"In {other.cwd}, `{other.command(f'run {theirs}')}` finishes that one, "
+                f"and `{other.command(f'task cancel {theirs}')}` ends it."
+            )
+        await anyio.sleep(RECOVERY_SECONDS)
 
     async def tree_hash(self) -> str:
         return await anyio.to_thread.run_sync(partial(tree.tree_hash, self.pair.cwd, scratch=self.pair.dir))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from bridge import client, processes
 from bridge.core.evolve import evolve
 from bridge.core.state import CLAUDE, State
+from bridge.core.task_flow import obstacle
 from bridge.replay import replay
 from bridge.runs.seat import Seat
 from protocol import control
@@ -17,9 +18,7 @@ from protocol.events.tasks import RunEnded, RunStarted, TaskAdded, TaskEnded
 from store.pairs import Pair
 from store.reader import Log
 
-# The limits that the person set. Any other hold, like a question or a permission request, is waited out.
-STOPPING_HOLDS = ("allowance", "loop_guard")
-# How long the turn that ended the task may take to end itself.
+# How long a turn may go on once the task has ended.
 LAST_TURN_SECONDS = 60
 
 
@@ -93,14 +92,13 @@ class Runner:
         # A turn in progress finishes, so that its work is saved and its tokens are counted.
         self.over_at = self.over_at or time.monotonic()
         busy = any(agent.turns and agent.task in self.tasks for agent in state.agents.values())
+        busy |= bool(self.seat.own and state.agents[CLAUDE].turns)  # Perhaps for another run.
         return "" if busy and not (over and time.monotonic() - self.over_at > LAST_TURN_SECONDS) else reason
 
 
 def needs_the_person(state: State, tasks: set[str]) -> str:
-    """The limit at which these tasks have stopped, if any. A parked task keeps the work tree from all others."""
-    if hold := next((hold for hold in state.holds.values() if hold.kind in STOPPING_HOLDS), None):
-        return hold.kind
+    """Why these tasks have stopped, if they have. A stopped task keeps the work tree from all others."""
     if state.task:
-        return state.task.parked
+        return obstacle(state, state.task)
     causes = [task.parked for task in state.tasks.values() if task.id in tasks]
     return causes[0] if causes and all(causes) else ""

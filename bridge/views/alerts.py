@@ -22,7 +22,7 @@ OWN_HOLDS = ("pause", "esc", "restart")
 
 def is_cause(event: object) -> bool:
     if isinstance(event, RunEnded):
-        return event.reason == "interrupted"  # Every other end has a cause that had its own alert.
+        return event.reason in ("interrupted", "error")  # Every other end has a cause that had its own alert.
     return isinstance(event, CAUSES) and not (isinstance(event, HoldPlaced) and event.kind in OWN_HOLDS)
 
 

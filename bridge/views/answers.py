@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from bridge import client
 from bridge.core import holds
+from bridge.core.state import title
 from bridge.replay import replay
 from protocol.errors import Refused
 from protocol.events import mail
@@ -32,9 +33,10 @@ def await_answer(pair: Pair, message_id: str, seq: int, tell: Callable[[str], No
             match event := record and record.event:
                 case None if time.monotonic() - checked_at > REVIVE_SECONDS:
                     client.connect(pair).link.close()
-                    for news in obstacles(log, to) - told if checked_at else ():
-                        told.add(news)
-                        tell(news)
+                    for cause, news in obstacles(log, to).items() if checked_at else ():
+                        if cause not in told:
+                            told.add(cause)
+                            tell(news)
                     checked_at = time.monotonic()
                 case mail.MessagesDelivered() if message_id in event.ids:
                     delivered = True
@@ -53,11 +55,10 @@ def await_answer(pair: Pair, message_id: str, seq: int, tell: Callable[[str], No
     raise AssertionError("following a log never ends")
 
 
-def obstacles(log: Log, name: str) -> set[str]:
+def obstacles(log: Log, name: str) -> dict[str, str]:
+    """By cause, since the words for one cause change with its countdown."""
     state, now = replay(log), time.time()
-    found = {holds.explain(state, name, hold, now) for hold in holds.holds_on(state, name, now)}
+    found = {hold: holds.explain(state, name, hold, now) for hold in holds.holds_on(state, name, now)}
     if not state.agents[name].attached:
-        found.add(f"Waiting for {name.capitalize()}, which is not attached.")
-    return found | {
-        concern.text for concern in state.attention.values() if concern.agent == name and concern.kind != "failed"
-    }
+        found["absent"] = f"Waiting for {title(name)}, which is not attached."
+    return found | {c.id: c.text for c in state.attention.values() if c.agent == name and c.kind != "failed"}

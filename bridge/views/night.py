@@ -6,7 +6,7 @@ from typing import Any
 from bridge.core.state import State
 from bridge.views import history, status
 from bridge.views.stats import stats
-from bridge.views.tasks import Report, task_reports
+from bridge.views.tasks import Report, place_of, task_reports
 from protocol.events.attention import HoldLifted, HoldPlaced
 from protocol.events.mail import MessageQueued
 from protocol.events.process import DaemonStarted, DaemonStopped
@@ -47,7 +47,7 @@ def verdict_lines(verdict: dict[str, Any]) -> Iterator[str]:
         if not result["passed"]:
             yield f"{result['id']} is not met. {result['note']}".strip()
     for finding in verdict["findings"]:
-        place = ":".join(str(part) for part in (finding["file"], finding["line"]) if part)
+        place = place_of(finding)
         yield f"{place}: {finding['text']}" if place else finding["text"]
 
 

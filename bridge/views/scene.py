@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from bridge import replay
 from bridge.core.state import AGENTS, State
+from bridge.core.task_flow import obstacle
 from bridge.views import history, quota_series, status
 from bridge.views.quota_series import Point, Series
 from bridge.views.search_text import excerpt
@@ -112,7 +113,8 @@ class Observer:
         return replay.catch_up(replay.decode_snapshot(replay.encode_snapshot(self.nearby)), log, through)
 
     def read_tasks(self, log: Log, state: State, running: bool) -> None:
-        mark = newest(log, state, *TASK_EVENTS), running, [(task.step, task.parked) for task in state.tasks.values()]
+        standings = [(task.step, obstacle(state, task)) for task in state.tasks.values()]
+        mark = newest(log, state, *TASK_EVENTS), running, standings
         if mark != self.tasks_mark:
             self.tasks, self.tasks_mark = task_reports(log, state, running), mark
 

@@ -6,6 +6,8 @@ from typing import Any
 import msgspec
 
 from bridge.core.state import State, other
+from bridge.core.task_flow import obstacle
+from bridge.work import tree
 from protocol.events import tasks as events
 from protocol.events.base import Record
 from protocol.events.process import DaemonStarted, DaemonStopped
@@ -40,8 +42,8 @@ def task_reports(log: Log, state: State, daemon_alive: bool = True) -> list[Repo
             if isinstance(event, events.CheckStarted):
                 running = report["checkRuns"][-1]
     for task in state.tasks.values():
-        report = reports[task.id]
-        report |= {"step": task.step, "state": task.step, "parked": task.parked or None, "stepSince": task.since}
+        report, parked = reports[task.id], obstacle(state, task) or None
+        report |= {"step": task.step, "state": task.step, "parked": parked, "stepSince": task.since}
         runs = report["checkRuns"]
         if daemon_alive and runs and runs[-1] is running and running["outcome"] == "incomplete":
             running["outcome"] = "running"
@@ -119,6 +121,18 @@ def take_verdict(report: Report, event: events.VerdictGiven, at: float) -> None:
         by_id = {result["id"]: result for result in results}
         for criterion in report["criteria"]:
             criterion |= by_id.get(criterion["id"], {})
+
+
+def place_of(finding: dict[str, Any]) -> str:
+    return ":".join(str(part) for part in (finding["file"], finding["line"]) if part)
+
+
+def approval_holds(report: Report, cwd: str) -> bool | None:
+    """None with no approval, or with files that cannot be read."""
+    try:
+        return tree.tree_hash(cwd) == report["tree"] if report["outcome"] == "approved" else None
+    except tree.TreeError:
+        return None
 
 
 def seconds_left(report: Report, reports: list[Report], now: float) -> float | None:

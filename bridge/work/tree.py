@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from bridge.work.git import Git, TreeError, find_top, installed, scratch_repository
 
-__all__ = ["TreeError", "base_commit", "diff", "tree_hash"]
+__all__ = ["TreeError", "base_commit", "counts_file", "diff", "leave_out", "tree_hash"]
 
 # Checkpoints and notes of the agents, which change without changing the work.
 _NOTES = ".agent"
@@ -50,10 +50,30 @@ def tree_hash(dir: str, *, scratch: str | None = None) -> str:
     """A hash of the names, kinds and bytes of the files that git does not ignore. Without git: of all."""
     with _reading(dir) as dir:
         total = hashlib.sha256()
-        for path in sorted(_all_files(dir, scratch) if installed() else _walk(dir)):
+        for path in sorted(_hashed_files(dir, scratch)):
             with contextlib.suppress(FileNotFoundError):
                 total.update(os.fsencode(path) + b"\0" + _fingerprint(os.path.join(dir, path)))
         return total.hexdigest()
+
+
+def counts_file(dir: str, descriptor: int) -> bool:
+    """Whether writing to this open file changes the hash."""
+    opened = os.fstat(descriptor)
+    if stat.S_ISREG(opened.st_mode):
+        with _reading(dir) as dir:
+            for path in _hashed_files(dir, None):
+                with contextlib.suppress(FileNotFoundError):
+                    if os.path.samestat(opened, os.lstat(os.path.join(dir, path))):
+                        return True
+    return False
+
+
+def leave_out(dir: str, inner: str) -> None:
+    """Have git, and so the hash and the diff, ignore the directory `inner` if it lies within `dir`."""
+    with _reading(dir) as dir, contextlib.suppress(FileExistsError):
+        if os.path.realpath(inner).startswith(os.path.join(dir, "")):
+            with open(os.path.join(inner, ".gitignore"), "x") as file:
+                file.write("*\n")
 
 
 def diff(dir: str, base: str | None, limit: int, *, scratch: str | None = None) -> str:
@@ -126,6 +146,10 @@ def _is_file(path: str) -> bool:
         return stat.S_IFMT(os.lstat(path).st_mode) in (stat.S_IFREG, stat.S_IFLNK)
     except (FileNotFoundError, NotADirectoryError):
         return False
+
+
+def _hashed_files(dir: str, scratch: str | None) -> Iterator[str]:
+    return _all_files(dir, scratch) if installed() else _walk(dir)
 
 
 def _all_files(dir: str, scratch: str | None, *, is_nested: bool = False) -> Iterator[str]:

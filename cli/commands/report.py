@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from bridge.care.inventory import counted
 from bridge.replay import replay
 from bridge.views.night import report
 from cli import commands, output, selection
@@ -55,10 +56,6 @@ def section(heading: str, rows: list[str]) -> Iterator[str]:
     if len(rows) > LISTED:
         yield f"  ({len(rows) - LISTED} earlier ones are left out: --json has them all)"
     yield from (f"  {row}" for row in rows[-LISTED:] or ["Nothing."])
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def brief(text: str) -> str:

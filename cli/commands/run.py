@@ -9,18 +9,17 @@ from typing import Annotated
 import anyio
 import typer
 
-from bridge import environment, lifecycle
-from bridge.claude import launch
+from bridge import environment, lifecycle, programs
 from bridge.core.state import CLAUDE, HUMAN, State
 from bridge.core.tasks import merged, open_task
 from bridge.replay import replay
 from bridge.runs.runner import Runner
 from bridge.views import status
-from bridge.views.tasks import task_reports
+from bridge.views.tasks import approval_holds, task_reports
 from bridge.work.checks import run_check
 from cli import commands, launchers, output, selection, task_input, task_view
 from cli.options import Json
-from cli.run_progress import Progress
+from cli.run_progress import Progress, outside_the_tree, progress_path
 from cli.task_input import Checks, Rounds, To, Tokens, Turns, Unsandboxed
 from protocol import control
 from protocol.errors import Refused
@@ -84,11 +83,12 @@ def command(
         start = control.StartTask(task, to or "", checks, unsandboxed, limits)
         if detach:
             return go_on_detached(pair, start, unattended, as_json)
-        progress.tell(f"Task {task} {'goes on' if begun else 'starts'}. Ctrl-C loses nothing.")
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
                 signal.signal(number, lambda *_: runner.stop("interrupted"))
-        reason = runner.drive(start)
+        with outside_the_tree(pair, task):
+            progress.tell(f"Task {task} {'goes on' if begun else 'starts'}. Ctrl-C loses nothing.")
+            reason = runner.drive(start)
     return conclude(pair, task, runner.tasks, reason, as_json)
 
 
@@ -100,7 +100,7 @@ def find_twin(log: Log, state: State, spec: str) -> str:
 def check_tools(pair: Pair, state: State, checks: tuple[Check, ...]) -> None:
     """Refuse what cannot work before a build is paid for."""
     if not (state.agents[CLAUDE].attached and status.live_pid(state.agents[CLAUDE])):
-        launch.find_claude()
+        programs.find("claude")
     if not all(check.unsandboxed for check in checks):
         environ = environment.for_commands(pair)
         probe = anyio.run(
@@ -113,7 +113,7 @@ def check_tools(pair: Pair, state: State, checks: tuple[Check, ...]) -> None:
 def go_on_detached(pair: Pair, start: control.StartTask, unattended: bool, as_json: bool) -> int:
     """Return once the log shows that a run in the background has taken over."""
     lifecycle.ask(pair, start)
-    path, mode = pair.path(f"run-{start.task}.log"), "--unattended" if unattended else "--safe"
+    path, mode = progress_path(pair, start.task), "--unattended" if unattended else "--safe"
     with Log(pair.log) as log, open(path, "wb", opener=open_private) as progress:
         news, ended = log.follow(log.last_seq), False
         child = subprocess.Popen(
@@ -142,13 +142,14 @@ def conclude(pair: Pair, task: str, family: set[str], reason: str, as_json: bool
     code, report, waiting = RESULTS.get(reason, NEEDS_YOU), reports.pop(task), status.attention(pair, state)
     unfinished = next((name for name in state.tasks if name in family), None)
     again = pair.command(f"run {unfinished}") if unfinished else None
+    holds = approval_holds(report, pair.cwd)
     if as_json:
         more = {"followUps": list(reports.values()), "attention": waiting, "next": again}
-        output.emit_json({"ok": code == 0, "reason": reason, "task": report, **more})
+        output.emit_json({"ok": code == 0, "reason": reason, "task": report | {"approvalHolds": holds}, **more})
         return code
     lines = task_view.summary(report)
     lines += task_view.section("Follow-ups", list(task_view.listing(list(reports.values()))) if reports else [])
-    lines += task_view.waiting(waiting) if code else []
+    lines += task_view.waiting(waiting) if code else task_view.staleness(None if reports else holds)
     if again:
         stop = pair.command(f"task cancel {unfinished}")
         lines += ["", f"{'Then go' if code == NEEDS_YOU else 'Nothing is lost. Go'} on with `{again}`, or `{stop}`."]

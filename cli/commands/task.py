@@ -1,7 +1,7 @@
 """`abg task`."""
 
 import time
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import typer
@@ -10,8 +10,7 @@ from bridge import client, lifecycle
 from bridge.core.state import CLAUDE, State
 from bridge.replay import replay
 from bridge.views import status
-from bridge.views.tasks import Report, seconds_left, task_reports
-from bridge.work import tree
+from bridge.views.tasks import Report, approval_holds, seconds_left, task_reports
 from cli import commands, output, selection, task_input, task_view
 from cli.options import Json
 from cli.task_input import Checks, Rounds, To, Tokens, Turns, Unsandboxed
@@ -90,7 +89,14 @@ def started(pair: Pair, task: str) -> str:
         words = f"Task {task} starts when {state.active_task} has ended."
     if not state.agents[CLAUDE].attached:
         words += f" It needs Claude: run `{pair.command('claude')}`, or `{pair.command(f'run {task}')}`."
-    return words
+    return "\n".join([words, *task_view.waiting(obstacles(pair, state, task))])
+
+
+def obstacles(pair: Pair, state: State, task: str) -> list[dict[str, Any]]:
+    """The inbox's entries about this task; once it is under way, also those about the whole pair."""
+    names = (task, "") if task in state.tasks and state.tasks[task].step != "draft" else (task,)
+    others = {c.id for c in (*state.holds.values(), *state.attention.values()) if c.task not in names}
+    return [entry for entry in status.attention(pair, state) if task in state.tasks and entry["id"] not in others]
 
 
 def read_reports(pair: Pair) -> tuple[State, list[Report]]:
@@ -124,27 +130,17 @@ def show(task: Id, as_json: Json = False) -> None:
     report = next((report for report in reports if report["id"] == task), None)
     if report is None:
         raise Refused("unknown_task", f"There is no task {task!r}: `{pair.command('task list')}` shows their ids.")
-    left, holds = seconds_left(report, reports, time.time()), approval_holds(pair, report)
-    ours = {concern.id for concern in (*state.holds.values(), *state.attention.values()) if concern.task == task}
-    waiting = [entry for entry in status.attention(pair, state) if entry["id"] in ours]
+    left, holds = seconds_left(report, reports, time.time()), approval_holds(report, pair.cwd)
+    waiting = obstacles(pair, state, task)
     if as_json:
         more = {"secondsLeft": left, "approvalHolds": holds, "attention": waiting}
         output.emit_json({"ok": True, "task": report | more})
         return
     lines = [*task_view.summary(report), *task_view.history(report), *task_view.waiting(waiting)]
-    if holds is False:
-        lines += ["", "The files have changed since the approval, which no longer matches them."]
+    lines += task_view.staleness(holds)
     if left is not None:
         lines += ["", f"About {output.span(left)} left, going by the tasks that were approved."]
     output.say("\n".join(lines))
-
-
-def approval_holds(pair: Pair, report: Report) -> bool | None:
-    """None with no approval, or with files that cannot be read."""
-    try:
-        return tree.tree_hash(pair.cwd) == report["tree"] if report["outcome"] == "approved" else None
-    except tree.TreeError:
-        return None
 
 
 @app.command()

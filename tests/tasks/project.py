@@ -1,5 +1,6 @@
 """A small git repository with a spec, and the steps with which a scripted agent builds and reviews it."""
 
+import itertools
 import json
 import subprocess
 
@@ -15,6 +16,7 @@ SPEC = """\
 - [ ] It names the world
 """
 CHECK = "says:grep hello hello.txt"
+RUN_NUMBERS = itertools.count(1)
 
 
 def make_repository(sandbox):
@@ -56,7 +58,7 @@ class Run:
     """`abg run --json` in the background."""
 
     def __init__(self, sandbox, *arguments):
-        self.sandbox, self.path = sandbox, sandbox.root / "progress.txt"
+        self.sandbox, self.path = sandbox, sandbox.root / f"progress-{next(RUN_NUMBERS)}.txt"
         with open(self.path, "w") as progress:
             self.process = sandbox.spawn(ABG, "run", *arguments, "--json", stdout=subprocess.PIPE, stderr=progress)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import time
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 from bridge.standins.script import CallTool, WriteFile
 from protocol import mcp
+from tests.harness import ABG
 
 from .project import CHECK, SPEC, Run, approval, done, make_repository, objection, task, waiting
 
@@ -28,6 +30,7 @@ def test_task_add_only_records_and_a_bad_spec_records_nothing(standin):
         ("binary.md", b"\x89PNG\r\n\x1a\n\x00\x01\x02", "binary"),
         ("big.md", b"x" * (2**20 + 1), "over 1 MB"),
         ("missing.md", None, "No such file"),
+        ("./my specs/missing.md", None, "No such file"),
     ):
         if data:
             (standin.project / name).write_bytes(data)
@@ -135,6 +138,50 @@ def test_a_run_passes_on_the_quota_that_its_claude_reports_and_fails_when_cancel
     standin.abg("task", "cancel", "t1")
     status, result = run.end()
     assert (status, result["reason"], result["next"]) == (1, "cancelled", None)
+
+
+def test_a_run_whose_output_is_a_file_in_the_work_tree_does_not_void_its_own_review(standin):
+    make_repository(standin)
+    standin.codex_script.on("Build task", done(), "Built.")
+    claude, out = standin.standin_claude(), standin.project / "nohup.out"
+    claude.call("list_tasks")
+    with open(out, "w") as file:
+        run = standin.spawn(ABG, "run", "spec.md", "--to", "codex", stdout=file, stderr=subprocess.STDOUT)
+    claude.wait_for_push("Review task t1")
+    progress = Path(out.read_text().split()[-1])
+    standin.wait_for(lambda: "Claude is to review t1" in progress.read_text())
+    assert "recorded: approved" in call(claude, approval()).text
+    standin.wait_for(lambda: run.poll() is not None)
+    assert run.returncode == 0 and "met      AC-001" in out.read_text()
+    assert "no longer matches" in standin.abg("run", "t1").stdout
+
+
+def test_a_state_directory_in_the_work_tree_does_not_void_a_review(standin):
+    standin.codex_script.on("Build task", done(), "Built.")
+    standin.state = standin.env["AGENTBRIDGE_STATE_DIR"] = standin.project / "state"
+    claude = standin.standin_claude()
+    standin.abg("task", "add", SPEC, "--to", "codex")
+    assert "Nothing has changed" in claude.wait_for_push("Review task t1").text
+    assert "recorded: approved" in call(claude, approval()).text
+
+
+def test_a_task_keeps_its_work_tree_from_other_pairs_even_while_its_daemon_is_down(standin):
+    make_repository(standin)
+    (inner := standin.project / "inner").mkdir()
+    gate = standin.gate()
+    standin.codex_script.on("Build task", gate)
+    standin.abg("task", "add", "First", "--to", "codex")
+    standin.wait_for(gate.reached)
+    standin.kill_daemon()
+    standin.abg("task", "add", "Second", "--to", "codex", "--pair", "b", cwd=inner)
+
+    def second():
+        return standin.abg_json("task", "show", "t1", "--pair", "b", cwd=inner)["task"]
+
+    assert "`abg task cancel t1`" in waiting(standin, "tree_busy")["text"]
+    assert (second()["state"], second()["attention"][0]["kind"]) == ("queued", "tree_busy")
+    standin.abg("task", "cancel", "t1")
+    standin.wait_for(lambda: (second()["state"], second()["attention"]) == ("building", []))
 
 
 def test_a_run_says_what_cannot_work(standin):

@@ -124,6 +124,26 @@ def test_claude_goes_on_in_its_session_after_its_death_and_after_ctrl_c(sandbox,
     assert task(sandbox)["approvalHolds"] is True
 
 
+def test_two_runs_take_turns_and_the_first_to_end_cuts_no_turn_of_the_second(sandbox, models):
+    claude, codex, queued, reviewed = sandbox.claude_script, sandbox.codex_script, sandbox.gate(), sandbox.gate()
+    building = sandbox.gate()
+    claude.on("Build task t1", queued, done(), "Built.")
+    claude.on("Build task t2", building, done("t2"), "Built.")
+    codex.on("Review task t1", approval(), reviewed, "Good.")
+    codex.on("Review task t2", approval("t2"), "Good.")
+    first = Run(sandbox, "spec.md", "--to", "claude")
+    sandbox.wait_for(queued.reached, timeout=60)
+    second = Run(sandbox, f"{SPEC}\nOnce more.", "--to", "claude")
+    sandbox.wait_for(lambda: len(sandbox.events(type="run.started")) == 2)
+    queued.open()
+    sandbox.wait_for(building.reached)
+    reviewed.open()
+    sandbox.wait_for(lambda: sandbox.events(type="turn.ended", agent="codex"))
+    building.open()
+    assert [(status, result["task"]["id"]) for status, result in (first.end(), second.end())] == [(0, "t1"), (0, "t2")]
+    assert not models["claude"].saw("cut short")
+
+
 def test_kill_ends_a_run_and_its_claude(sandbox, models):
     sandbox.claude_script.on("Build task", Shell("touch ../never"))
     run = Run(sandbox, "Write hello.txt", "--to", "claude")
