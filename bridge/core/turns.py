@@ -154,9 +154,11 @@ def settle(state: State, command: Finish, status: str, ask: Ask, expected: bool)
     yield events.AskSettled(name, ask.id, outcome, detail)
     turn = f"{title(name)}'s turn for message {ask.id}"
     if outcome == "failed":
+        # Waking an agent to say that its answer was not read would only spend its quota.
+        sender = ask.sender if agent.route == "turns" else HUMAN
+        if command.login_lost and sender not in state.agents:
+            return  # The person is told of the login instead.
         if ask.sender != BRIDGE or not any(rest.turn == ask.turn for rest in agent.asks.values()):
-            # Waking an agent to say that its answer was not read would only spend its quota.
-            sender = ask.sender if agent.route == "turns" else HUMAN
             text = f"{turn} failed: {command.error or 'no reason was given'}"
             yield from attention.report(state, sender, name, ask.id, "turn_aborted", text)
     elif agent.route == "turns" and ask.sender in state.agents:

@@ -19,7 +19,8 @@ from bridge.daemon.jobs import Jobs
 from bridge.daemon.peers import Peer, Switchboard
 from bridge.daemon.quota import QuotaFeed
 from bridge.daemon.settings import SettingsWatcher
-from bridge.daemon.tools import Tools, sender_key, standing
+from bridge.daemon.tool_calls import sender_key
+from bridge.daemon.tools import Tools, standing
 from bridge.views import history, status
 from protocol import __version__, control
 from protocol.errors import Refused

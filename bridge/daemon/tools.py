@@ -26,8 +26,6 @@ from protocol.events.mail import MessageQueued
 from protocol.events.resumes import tombstone_key
 from protocol.limits import KEY_CHARACTERS
 
-__all__ = ["Tools", "sender_key", "standing"]
-
 Key = Annotated[str, msgspec.Meta(min_length=1, max_length=KEY_CHARACTERS)]
 
 
@@ -71,7 +69,7 @@ def standing(engine: Engine, queued: MessageQueued) -> str:
             for concern in state.attention.values()
             if (concern.kind, concern.agent) == ("server", queued.to)
         )
-        return f"queued until {title(queued.to)} is there. {next(problems, '')}".strip()
+        return f"queued until {title(queued.to)} has started. {next(problems, '')}".strip()
     return f"queued: {title(queued.to)} is busy." if agent.turn else "queued."
 
 

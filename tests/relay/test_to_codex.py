@@ -156,7 +156,7 @@ def test_a_failure_that_lasts_is_reported_after_three_continuations(standin):
 def test_a_lost_login_is_put_before_the_person(standin):
     standin.codex_script.on("first", Fail("unauthorized"))
     assert "failed" in standin.abg("send", "codex", "first", "--wait", check=False).stderr
-    assert "login" in [entry["kind"] for entry in standin.status()["attention"]]
+    assert [entry["kind"] for entry in standin.status()["attention"]] == ["login"]
     standin.abg("send", "codex", "second", "--wait")
     assert "login" not in [entry["kind"] for entry in standin.status()["attention"]]
 
