@@ -29,9 +29,10 @@ def command_timer(stage: Stage, command: list[str], given: Callable[[], object] 
 
 
 def side_by_side(timer: Timer, baseline: Timer, runs: int = RUNS) -> tuple[float, float]:
-    """Both medians, in milliseconds. The runs alternate, so that noise meets both alike."""
+    """Both lower quartiles, in milliseconds, since noise only adds time. The runs alternate, so it meets both alike."""
     pairs = [(timer(), baseline()) for _ in range(runs)]
-    return 1000 * statistics.median(a for a, _ in pairs), 1000 * statistics.median(b for _, b in pairs)
+    ours, theirs = (1000 * statistics.quantiles(times)[0] for times in zip(*pairs, strict=True))
+    return ours, theirs
 
 
 def status_line_input() -> object:

@@ -128,10 +128,14 @@ class Engine:
             self.trouble = None
             trouble.record(self.log.path, None)
         batch, self.batch = self.batch, []
-        self.release(None)
+        waiters, self.waiters = self.waiters, []
         self.wake(wake_at)
-        for listener in self.on_commit if batch else ():
-            listener(batch)
+        try:
+            # Sends go before answers, since it is the recipient that the pair waits for.
+            for listener in self.on_commit if batch else ():
+                listener(batch)
+        finally:
+            release(waiters, None)
         self.snapshot(SNAPSHOT_SPACING)
 
     def abandon(self, error: Exception) -> Refused:
@@ -147,7 +151,8 @@ class Engine:
             self.trouble_since = self.now
             trouble.record(self.log.path, trouble.Trouble(refusal.code, str(refusal), self.now))
         self.trouble, self.batch = refusal, []
-        self.release(refusal)
+        waiters, self.waiters = self.waiters, []
+        release(waiters, refusal)
         try:
             self.log.rollback()
             self.state = replay.replay(self.log)
@@ -169,12 +174,6 @@ class Engine:
         logger.error("%s", refusal)
         trouble.record(self.log.path, trouble.Trouble(refusal.code, str(refusal), time.time()))
         os._exit(1)
-
-    def release(self, refusal: Refused | None) -> None:
-        waiters, self.waiters = self.waiters, []
-        for waiter in waiters:
-            if not waiter.done():
-                waiter.set_exception(refusal) if refusal else waiter.set_result(None)
 
     def wake(self, at: float | None) -> None:
         if at == self.wake_at and self.timer and self.timer.when() > self.loop.time():
@@ -206,3 +205,9 @@ class Engine:
     def close(self) -> None:
         self.snapshot(SNAPSHOT_EVENTS)
         self.log.db.close()
+
+
+def release(waiters: list[asyncio.Future[None]], refusal: Refused | None) -> None:
+    for waiter in waiters:
+        if not waiter.done():
+            waiter.set_exception(refusal) if refusal else waiter.set_result(None)

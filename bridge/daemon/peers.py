@@ -8,7 +8,7 @@ import socket
 import struct
 import sys
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, get_args
 
 import anyio
 import msgspec
@@ -29,6 +29,8 @@ BAD_FRAMES = 100
 READ_BYTES = 64 * 1024
 # How long a client that is turned away has to read why.
 PARTING_SECONDS = 1
+
+REQUESTS: dict[str, Any] = {kind.__struct_config__.tag: kind for kind in get_args(control.AnyRequest)}
 
 logger = logging.getLogger(__name__)
 
@@ -69,8 +71,10 @@ def peer_pid(link: socket.socket) -> int:
 
 
 def parse(frame: dict[str, Any]) -> control.Request:
+    # msgspec would analyse the whole union on every call, so that is left to word the error.
+    kind = REQUESTS.get(str(frame.get("op")), control.AnyRequest)
     try:
-        request: control.Request = msgspec.convert(frame, control.AnyRequest)
+        request: control.Request = msgspec.convert(frame, kind)
     except msgspec.ValidationError as error:
         raise Refused("bad_request", f"The daemon cannot use this request: {error}.") from None
     return request
