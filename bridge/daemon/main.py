@@ -23,7 +23,7 @@ from store.files import remove
 from store.pairs import Pair, register
 
 # How often files and the wall clock are looked at. A look is a few `stat` calls.
-TICK_SECONDS = 2
+TICK_SECONDS, RESTING_TICK_SECONDS = 2, 4
 
 logger = logging.getLogger(__name__)
 
@@ -89,8 +89,13 @@ async def serve(pair: Pair) -> None:
 
 async def keep_house(service: Service) -> None:
     idleness = Idleness(service)
+    seq = 0
     while True:
-        await anyio.sleep(min(TICK_SECONDS, service.engine.state.settings.idle_shutdown_seconds / 2))
+        state = service.engine.state
+        resting, seq = state.seq == seq and not any(agent.turns for agent in state.agents.values()), state.seq
+        await anyio.sleep(
+            min(RESTING_TICK_SECONDS if resting else TICK_SECONDS, state.settings.idle_shutdown_seconds / 2)
+        )
         try:
             service.tick()
             logs.rotate(service.pair)
