@@ -91,6 +91,8 @@ def test_cut_work_goes_on_in_its_own_thread_and_new_work_in_the_persons():
     pair.post("claude", "codex", "next")
     pair.wait(5)
     pair.takes("codex", "U2")
+    assert [send.thread for send in pair.sends("codex")] == ["T", "T"]  # One message at a time, across threads too.
+    pair.ends("codex")
     assert [send.thread for send in pair.sends("codex")] == ["T", "T", "T2"]
 
 

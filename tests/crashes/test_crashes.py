@@ -73,7 +73,7 @@ class Pinned:
     def check_it_ran_once(self):
         self.claude.call("reply", text="The next")  # A second run would come before this one.
         self.claude.wait_for_push("The next")
-        assert [request.text.split("\n")[1] for request in self.model.saw("The question")] == ["The question"]
+        assert [request.text.split("\n")[-1] for request in self.model.saw("The question")] == ["The question"]
         assert len(self.sandbox.history(text="[IMPORTANT] The answer.")) == 1
         assert self.claude.wait_for_push("The answer.") and self.state() == "delivered"
 
