@@ -79,7 +79,8 @@ class Intake:
             if not self.engine.log.find(begin.key):
                 if turn == cursor.after_turn:
                     return  # It ended before the thread was bound.
-                if running and may_wait:  # We missed the end of the turn before.
+                # We missed the end of the turn before, or all of it.
+                if may_wait and (running or thread in self.threads.busy_unseen):
                     self.read_history_before(frame)
                     return
                 self.engine.tell(begin)

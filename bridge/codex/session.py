@@ -70,7 +70,7 @@ class Session:
         self.look_soon()  # By then the server has repeated the requests that are still open.
 
     def look_if_in_doubt(self) -> None:
-        if self.threads.doubted:
+        if self.threads.doubted or self.threads.misses_a_turn:
             self.look_soon()
 
     def look_soon(self) -> None:
@@ -81,7 +81,7 @@ class Session:
     def look_now(self) -> None:
         self.look = None
         self.approvals.clear_settled()
-        if self.agent.unread or self.agent.turns:
+        if self.agent.unread or self.agent.turns or self.threads.misses_a_turn:
             self.later(self.reconcile, reads_history=True)
 
     async def reconcile(self) -> None:

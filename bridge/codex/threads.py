@@ -35,10 +35,15 @@ class Threads:
         self.subscribed: dict[str, codex.ThreadResult] = {}
         self.ignored: set[str] = set()
         self.doubted: dict[str, float] = {}
+        self.busy_unseen: set[str] = set()  # Active at the last look, with a turn too new for history to show.
 
     @property
     def agent(self) -> Agent:
         return self.engine.state.agents[CODEX]
+
+    @property
+    def misses_a_turn(self) -> bool:
+        return not self.busy_unseen.isdisjoint(self.agent.threads)
 
     async def read(self, thread: str) -> codex.Thread:
         return (await self.rpc.call(requests.ReadThread(thread))).thread
@@ -155,6 +160,7 @@ class Threads:
         """Take in what the log lacks of this thread, and settle what is in doubt."""
         if (cursor := self.agent.threads.get(thread_id, cursor)) is None:
             return
+        self.busy_unseen.discard(thread_id)
         lost = ""
         try:
             # The status comes first: absence from the history proves nothing while a turn runs.
@@ -170,6 +176,8 @@ class Threads:
                 self.engine.tell(commands.Note(ThreadBound(CODEX, thread_id, cursor.after_turn, cursor.after_at)))
             self.take_in(thread_id, turn)
         self.settle_doubts(thread_id, active)
+        if active and thread_id not in self.agent.turns:
+            self.busy_unseen.add(thread_id)
         if lost and self.agent.thread == thread_id:
             text = f"Codex cannot open thread {thread_id} ({lost}), so the pair goes on in a new one."
             self.engine.tell(control.Raise("thread_lost", text, CODEX, thread_id))

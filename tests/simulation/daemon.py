@@ -31,6 +31,8 @@ class Daemon:
 
     def start(self):
         self.world.say("daemon", "starts")
+        if self.world.strikes("person types as the daemon starts"):
+            self.world.person.type_in_codex()
         self.life = Life(self.world)
 
     def crash(self, down_seconds=None):

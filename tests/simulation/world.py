@@ -26,6 +26,7 @@ HAZARDS = {
     "lost turn/completed": 0.12,
     "turn ends just before a steer": 0.3,
     "person types just before a send": 0.06,
+    "person types as the daemon starts": 0.15,
     "app-server dies as it takes a message": 0.02,
     "model overloaded": 0.06,
     "turn fails for good": 0.02,
