@@ -71,7 +71,7 @@ class Intake:
 
     def take_turn_news(self, frame: codex.Frame, news: codex.ItemCompleted | codex.TurnChanged, may_wait: bool) -> None:
         thread, turn = news.thread_id, news.turn_id if isinstance(news, codex.ItemCompleted) else news.turn.id
-        if (cursor := self.agent.threads.get(thread)) is None:
+        if (cursor := self.threads.cursor(thread)) is None:
             return  # A sub-agent's frames arrive unasked.
         running = self.agent.turns.get(thread)
         if running is None or running.id != turn:
@@ -83,6 +83,7 @@ class Intake:
                 if may_wait and (running or thread in self.threads.busy_unseen):
                     self.read_history_before(frame)
                     return
+                self.engine.tell(commands.TakeBack(CODEX, thread, cursor))
                 self.engine.tell(begin)
         speaks = isinstance(news, codex.ItemCompleted) and news.item.type == "agentMessage"
         unconfirmed = any(message.thread == thread for message in self.agent.unread.values())

@@ -33,6 +33,7 @@ class Threads:
     def __init__(self, engine: Engine, rpc: Rpc) -> None:
         self.engine, self.rpc = engine, rpc
         self.subscribed: dict[str, codex.ThreadResult] = {}
+        self.cursors: dict[str, Cursor] = {}
         self.ignored: set[str] = set()
         self.doubted: dict[str, float] = {}
         self.busy_unseen: set[str] = set()  # Active at the last look, with a turn too new for history to show.
@@ -44,6 +45,12 @@ class Threads:
     @property
     def misses_a_turn(self) -> bool:
         return not self.busy_unseen.isdisjoint(self.agent.threads)
+
+    def cursor(self, thread: str) -> Cursor | None:
+        """A thread that the log has let go keeps its cursor here, since its frames come until we unsubscribe."""
+        if cursor := self.agent.threads.get(thread):
+            self.cursors[thread] = cursor
+        return self.cursors.get(thread)
 
     async def read(self, thread: str) -> codex.Thread:
         return (await self.rpc.call(requests.ReadThread(thread))).thread
@@ -158,7 +165,7 @@ class Threads:
 
     async def reconcile(self, thread_id: str, cursor: Cursor | None = None) -> None:
         """Take in what the log lacks of this thread, and settle what is in doubt."""
-        if (cursor := self.agent.threads.get(thread_id, cursor)) is None:
+        if (cursor := self.cursor(thread_id) or cursor) is None:
             return
         self.busy_unseen.discard(thread_id)
         lost = ""
@@ -172,8 +179,7 @@ class Threads:
         if missed and observe.has_no_end_yet(self.engine.state, missed[-1]):
             missed[-1] = msgspec.structs.replace(missed[-1], status="inProgress")  # If it stays so, a doubt ends it.
         for turn in missed:
-            if thread_id not in self.agent.threads:  # It was let go a moment ago, but the person had gone on in it.
-                self.engine.tell(commands.Note(ThreadBound(CODEX, thread_id, cursor.after_turn, cursor.after_at)))
+            self.engine.tell(commands.TakeBack(CODEX, thread_id, self.cursor(thread_id) or cursor))
             self.take_in(thread_id, turn)
         self.settle_doubts(thread_id, active)
         if active and thread_id not in self.agent.turns:
@@ -229,7 +235,8 @@ class Threads:
 
     async def release_left_threads(self) -> None:
         """Our subscription alone would keep an abandoned thread loaded."""
-        for thread in self.subscribed.keys() - self.agent.threads.keys():
+        while thread := min(self.subscribed.keys() - self.agent.threads.keys(), default=None):
             del self.subscribed[thread]
+            self.cursors.pop(thread, None)
             with contextlib.suppress(RpcError):
                 await self.rpc.call(requests.Unsubscribe(thread))

@@ -5,6 +5,7 @@ A command with a `key` takes effect once: a repeat is answered with the event th
 
 import msgspec
 
+from bridge.core.state import Cursor
 from protocol.control import AddTask
 from protocol.events.base import Event
 from protocol.events.tasks import Finding, Result
@@ -70,6 +71,14 @@ class Begin(InTurn, frozen=True):
     @property
     def key(self) -> str:
         return self.key_of("turn")
+
+
+class TakeBack(Command, frozen=True):
+    """The person has gone on in a thread that may have been let go a moment ago, at this cursor."""
+
+    agent: str
+    thread: str
+    cursor: Cursor
 
 
 class Prompt(InTurn, frozen=True):

@@ -1,6 +1,6 @@
 """Races that need several faults at once, and so are too rare for a few hundred seeds to meet."""
 
-from protocol.events import turns
+from protocol.events import mail, turns
 from tests.simulation import checkers, seams
 from tests.simulation.run import calm, simulated
 from tests.simulation.world import HAZARDS
@@ -30,3 +30,48 @@ def test_a_turn_that_begins_as_the_daemon_subscribes_is_logged_in_its_place():
         checkers.nothing_waits_in_silence(world.watch)
         begun = [event.turn for event in checkers.of(world.watch, turns.TurnStarted) if event.agent == "codex"]
         assert begun == [turn.id for turn in thread.turns]
+
+
+def begin_a_turn(world):
+    """The person types in the thread of a pair that has talked. Returns that thread."""
+    certain(world)
+    world.daemon.start()
+    world.person.send("codex")
+    calm(world)
+    world.person.type_in_codex()
+    world.run_for(0.01)
+    return world.person.terminal()
+
+
+def test_a_return_to_a_thread_just_as_it_is_let_go_loses_nothing():
+    with seams.installed(), simulated(0) as world:
+        left = begin_a_turn(world)
+        world.person.new_thread()
+        world.run_for(0.04)
+        world.daemon.life.loop.thaws_at = world.now + 10
+        world.codex.end(left, "completed")
+        world.codex.submit(left, "Go on.", "typed_again")
+        world.codex.speak(left, left.running, "commentary")
+        world.run_for(0.04)
+        world.codex.crash()
+        calm(world)
+
+        said = [event.text for event in checkers.of(world.watch, mail.MessageQueued) if event.sender == "codex"]
+        assert said == [item["text"] for turn in left.turns for item in turn.items if "text" in item]
+        assert world.watch.state.agents["codex"].thread == left.id
+
+
+def test_a_return_to_a_thread_whose_last_turn_a_crash_wiped_out_is_followed():
+    with seams.installed(), simulated(0) as world:
+        left = begin_a_turn(world)
+        world.codex.crash()
+        world.run_for(0.3)
+        world.person.new_thread()
+        world.run_for(0.1)
+        world.codex.submit(left, "Go on.", "typed_again")
+        calm(world)
+
+        checkers.nothing_waits_in_silence(world.watch)
+        assert world.watch.state.agents["codex"].thread == left.id
+        spent = [event.input for event in checkers.of(world.watch, turns.TokensSpent) if event.agent == "codex"]
+        assert sum(spent) == 100 * left.responses
