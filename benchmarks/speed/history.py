@@ -20,7 +20,7 @@ from protocol.events.turns import ThreadBound
 from store.pairs import register
 from store.writer import SNAPSHOT_SPACING, LogWriter
 
-SHORT, LONG = 1_000, 1_000_000
+SHORT, TENTH, LONG = 1_000, 100_000, 1_000_000
 REPLAY = """
 import psutil, sys, time
 from bridge.core.state import State
@@ -28,7 +28,7 @@ from bridge.replay import catch_up
 from store.reader import Log
 began = time.monotonic()
 state = catch_up(State(), Log(sys.argv[1]), int(sys.argv[2]))
-print(state.seq / (time.monotonic() - began), psutil.Process().memory_info().rss / 2**20)
+print((time.monotonic() - began) / state.seq, psutil.Process().memory_info().rss / 2**20)
 """
 
 
@@ -83,6 +83,21 @@ def daemon_start(stage: Stage) -> Timer:
     return run
 
 
+def full_replay(stage: Stage) -> Iterator[Row]:
+    sizes: dict[int, float] = {}
+
+    def seconds_per_event(count: int) -> float:
+        output = subprocess.check_output([sys.executable, "-c", REPLAY, stage.pair.log, str(count)], env=stage.env)
+        seconds, sizes[count] = map(float, output.split())
+        return seconds
+
+    costs = side_by_side(lambda: seconds_per_event(LONG), lambda: seconds_per_event(TENTH), SLOW_RUNS)
+    rate, tenth_rate = (1000 / milliseconds for milliseconds in costs)
+    yield Row(f"Full replay of {LONG:,} events, no snapshot", rate, "/s", target=200_000, at_least=True)
+    yield Row("Its rate, against a tenth of the log", rate, "/s", tenth_rate, "a tenth")
+    yield Row("Its RSS, against a tenth of the log", sizes[LONG], "MiB", sizes[TENTH], "a tenth")
+
+
 def measure(root: str) -> Iterator[Row]:
     with Stage(f"{root}/short") as short, Stage(f"{root}/long") as long:
         fill(short, SHORT)
@@ -95,15 +110,4 @@ def measure(root: str) -> Iterator[Row]:
         ours, baseline = side_by_side(daemon_start(long), daemon_start(short), SLOW_RUNS)
         yield Row(f"`abg start` at {LONG:,} events", ours, "ms", baseline, f"at {SHORT:,}", 1.2)
         lifecycle.kill(long.pair)
-        (rate, size), (tenth_rate, tenth_size) = (
-            map(
-                float,
-                subprocess.check_output(
-                    [sys.executable, "-c", REPLAY, long.pair.log, str(count)], env=long.env
-                ).split(),
-            )
-            for count in (LONG, LONG // 10)
-        )
-        yield Row(f"Full replay of {LONG:,} events, no snapshot", rate, "/s", target=200_000, at_least=True)
-        yield Row("Its rate, against a tenth of the log", rate, "/s", tenth_rate, "a tenth")
-        yield Row("Its RSS, against a tenth of the log", size, "MiB", tenth_size, "a tenth")
+        yield from full_replay(long)
