@@ -97,7 +97,8 @@ def _keep(timeout_seconds: float, output: Output, command: list[str]) -> dict[st
     if select.select([reader], [], [], 0)[0]:
         output.add(os.read(reader, PIPE_BYTES))
     return {
-        "status": child.poll(),
+        # A command that is told to stop may well exit 0, with its work undone.
+        "status": -stops[0] if stops else child.poll(),
         "timed_out": timed_out,
         "started": output.started,
         "output": output.text(),

@@ -113,6 +113,11 @@ def test_a_signal_to_its_keeper_ends_the_check(sandbox, number):
     assert all_ended(sandbox)
 
 
+def test_a_stopped_check_has_not_passed_though_it_exits_cleanly(sandbox):
+    result = run(sandbox, "trap 'exit 0' TERM; kill $PPID; while :; do sleep 0.01; done")
+    assert result[:2] == ("failed", 128 + signal.SIGTERM)
+
+
 @pytest.mark.real
 @pytest.mark.usefixtures("codex")
 def test_the_sandbox_allows_writes_only_in_the_tree_whatever_the_project_configures(sandbox):
