@@ -34,8 +34,8 @@ def test_an_installed_copy_works(standin, tmp_path, source):
         for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Copy"]):
             run("git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *words, cwd=copy)
         target = f"git+file://{copy}"
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
-    run(tmp_path / "venv/bin/pip", "install", "--quiet", target)
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    run(sys.executable, "-m", "pip", "--python", tmp_path / "venv", "install", "--quiet", "--no-compile", target)
     shutil.rmtree(copy)
 
     abg = tmp_path / "venv/bin/abg"
