@@ -89,9 +89,15 @@ def send_push(state: State, name: str, active: list[str], now: float) -> Steps:
             break
     else:
         return
-    if not (yield from inbox_has_room(agent, now)) or not (yield from keeps_order(state, name, now)):
+    if not (yield from inbox_has_room(agent, now)):
         return
-    batch = page(company(agent, active))
+    slowdown = agent.pause and agent.waiting.get(agent.pause.messages.get("slowdown", ""))
+    if (yield from keeps_order(state, name, now)):
+        batch = page(company(agent, active))
+    elif slowdown and (yield from elapsed(slowdown.moved_at, slowdown.delay_seconds, now)):
+        batch = [slowdown]  # It may overtake, but takes nothing along.
+    else:
+        return
     reserves = not agent.turn and any(message.waking and not message.attempts for message in batch)
     yield MessagesSent(name, tuple(message.id for message in batch), "push", reserves=reserves)
 
@@ -111,7 +117,7 @@ def keeps_order(state: State, name: str, now: float) -> Steps:
     if not (agent.gives_receipts and agent.unread):
         return True
     if agent.turn:
-        return agent.pause is not None and agent.pause.messages.get("slowdown") in agent.waiting
+        return False
     if not (yield from elapsed(quiet_since(agent, now), state.settings.reminder_seconds / 2, now)):
         return False
     # News gives a dropped push another chance, in its place in the order.

@@ -79,6 +79,23 @@ def test_a_slowdown_that_missed_its_turn_never_starts_one():
     assert night.state.agents["codex"].pause is None
 
 
+def test_a_slowdown_takes_no_mail_past_an_unconfirmed_push():
+    night = Night()
+    night.types("claude")
+    night.codex_works()  # Its answers are for the person's own turn, so they pass a pause.
+    night.ends("claude")
+    turn = night.state.agents["codex"].turn.id
+    night.tell(commands.Say("codex", THREAD, turn, "first", "Claude wakes."))
+    night.takes("claude")
+    night.tell(commands.Say("codex", THREAD, turn, "second", "This push is dropped."))
+    night.ends("codex", says="This must wait for it.")
+    night.reads("claude", FULL)
+    night.wait()
+    assert night.got("claude") == ["answer", "answer", "slowdown"]
+    night.takes("claude")
+    assert night.got("claude")[3:] == ["answer"]
+
+
 def test_the_persons_own_turn_in_a_pause_is_not_slowed_down():
     night = Night()
     night.reads("codex", FULL)
