@@ -122,7 +122,8 @@ class Link:
         except OSError:
             data = b""
         for frame in self.lines.feed(data):
-            if isinstance(frame, dict):
+            # Once a frame has closed the link, what follows it is stale: open requests go again on the next.
+            if isinstance(frame, dict) and self.socket:
                 self.receive(frame)
         if not data:
             self.close()
