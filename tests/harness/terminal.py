@@ -118,7 +118,10 @@ class Terminal:
             os.killpg(self.pid, signal.SIGHUP)
         self._closing = True
         self._reader.join()
-        self._child.close(force=True)
+        with contextlib.suppress(pexpect.ExceptionPexpect):  # It gives a killed program only 0.1 s to die.
+            self._child.close(force=True)
+        wait_for(lambda: not self._child.isalive(), "the killed program to die")
+        self._child.close()
 
     def _drain(self):
         stream, pending = Stream(self._screen), b""
