@@ -77,6 +77,8 @@ def presence(pair: Pair, request: control.Launch, on_stop: Callable[[], None]) -
 
 def kill(pair: Pair) -> bool:
     """Stop everything of the pair's, whatever has crashed or is damaged. Return whether anything was running."""
+    # Before the mark, since a daemon that sees it leaves by itself.
+    daemon = {pid: processes.birth_of(pid)} if (pid := client.daemon_pid(pair)) else {}
     unmarked = None
     try:
         os.close(open_private(pair.path("killed"), os.O_WRONLY))
@@ -85,7 +87,8 @@ def kill(pair: Pair) -> bool:
     launchers = {member.pid: member.birth for member in roster.living(pair, "launcher") if member.pid != os.getpid()}
     # First, while parents still show whose children are whose.
     agents = agents_of(pair)
-    daemon = {pid: processes.birth_of(pid)} if (pid := client.daemon_pid(pair)) else {}
+    if pid := client.daemon_pid(pair):  # One may have started meanwhile.
+        daemon[pid] = processes.birth_of(pid)
     if unmarked:
         processes.end(launchers)  # They cannot know of the stop, and would start another daemon.
     processes.end(daemon)

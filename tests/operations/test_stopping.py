@@ -7,6 +7,8 @@ import signal
 import psutil
 import pytest
 
+from bridge import lifecycle
+from store.pairs import pair_at
 from tests.harness import ABG, CODEX_READY
 
 from .support import alive, as_plain_user, busy, checks, pair_dir, refusal
@@ -118,3 +120,15 @@ def test_kill_ends_the_claude_of_a_dead_run_and_resume_opens_its_session(standin
     assert standin.processes() == []
     assert f"--resume {session}" in standin.abg("resume").stdout
     standin.terminal("abg", "resume", "claude").wait_for("Paint the fence")
+
+
+def test_a_slow_kill_still_counts_a_daemon_that_left_at_its_mark(standin, monkeypatch):
+    standin.abg("start")
+    agents_of = lifecycle.agents_of
+
+    def once_all_has_ended(pair):
+        standin.wait_for(lambda: not standin.processes())
+        return agents_of(pair)
+
+    monkeypatch.setattr(lifecycle, "agents_of", once_all_has_ended)
+    assert lifecycle.kill(pair_at(str(standin.project), "main", str(standin.state)))
