@@ -20,7 +20,8 @@ from protocol.events.turns import ThreadBound
 from store.pairs import register
 from store.writer import SNAPSHOT_SPACING, LogWriter
 
-SHORT, TENTH, LONG = 1_000, 100_000, 1_000_000
+SHORT, LONG = 1_000, 1_000_000
+TENTH = LONG // 10
 REPLAY = """
 import psutil, sys, time
 from bridge.core.state import State
