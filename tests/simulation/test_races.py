@@ -10,12 +10,16 @@ def certain(world, *hazards):
     world.stormy, world.hazards = True, {name: name in hazards for name in HAZARDS}
 
 
+def talk_once(world):
+    certain(world)
+    world.daemon.start()
+    world.person.send("codex")
+    calm(world)
+
+
 def test_a_turn_that_begins_as_the_daemon_subscribes_is_logged_in_its_place():
     with seams.installed(), simulated(0) as world:
-        certain(world)
-        world.daemon.start()
-        world.person.send("codex")
-        calm(world)
+        talk_once(world)
         certain(world, "lost turn/completed", "lost receipt")
         world.daemon.crash(1)
         world.run_for(0.994)
@@ -34,10 +38,7 @@ def test_a_turn_that_begins_as_the_daemon_subscribes_is_logged_in_its_place():
 
 def begin_a_turn(world):
     """The person types in the thread of a pair that has talked. Returns that thread."""
-    certain(world)
-    world.daemon.start()
-    world.person.send("codex")
-    calm(world)
+    talk_once(world)
     world.person.type_in_codex()
     world.run_for(0.01)
     return world.person.terminal()
