@@ -75,7 +75,7 @@ class Intake:
             return  # A sub-agent's frames arrive unasked.
         running = self.agent.turns.get(thread)
         if running is None or running.id != turn:
-            begin = commands.Begin(CODEX, thread, turn)
+            begin = commands.Begin(CODEX, thread, turn, cursor)
             if not self.engine.log.find(begin.key):
                 if turn == cursor.after_turn:
                     return  # It ended before the thread was bound.
@@ -83,7 +83,6 @@ class Intake:
                 if may_wait and (running or thread in self.threads.busy_unseen):
                     self.read_history_before(frame)
                     return
-                self.engine.tell(commands.TakeBack(CODEX, thread, cursor))
                 self.engine.tell(begin)
         speaks = isinstance(news, codex.ItemCompleted) and news.item.type == "agentMessage"
         unconfirmed = any(message.thread == thread for message in self.agent.unread.values())

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bridge.core import commands
-from bridge.core.state import CODEX, State
+from bridge.core.state import CODEX, Cursor, State
 from protocol import codex
 
 
@@ -41,9 +41,9 @@ def finish_command(thread: str, turn: codex.Turn, **facts: Any) -> commands.Fini
     return commands.Finish(CODEX, thread, turn.id, status, error.message, error.is_lost_login, **facts)
 
 
-def turn_commands(state: State, thread: str, turn: codex.Turn) -> Iterator[commands.Command]:
+def turn_commands(state: State, thread: str, turn: codex.Turn, cursor: Cursor) -> Iterator[commands.Command]:
     """All that one turn of the history shows, short of its end."""
-    yield commands.Begin(CODEX, thread, turn.id)
+    yield commands.Begin(CODEX, thread, turn.id, cursor)
     for item in turn.items:
         if command := item_command(state, thread, turn.id, item):
             yield command

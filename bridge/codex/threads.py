@@ -179,8 +179,7 @@ class Threads:
         if missed and observe.has_no_end_yet(self.engine.state, missed[-1]):
             missed[-1] = msgspec.structs.replace(missed[-1], status="inProgress")  # If it stays so, a doubt ends it.
         for turn in missed:
-            self.engine.tell(commands.TakeBack(CODEX, thread_id, self.cursor(thread_id) or cursor))
-            self.take_in(thread_id, turn)
+            self.take_in(thread_id, turn, self.cursor(thread_id) or cursor)
         self.settle_doubts(thread_id, active)
         if active and thread_id not in self.agent.turns:
             self.busy_unseen.add(thread_id)
@@ -202,8 +201,8 @@ class Threads:
             turns.append(turn)
         return [turn for turn in reversed(turns) if (turn.started_at or math.inf) > cursor.after_at]
 
-    def take_in(self, thread: str, turn: codex.Turn) -> None:
-        for command in observe.turn_commands(self.engine.state, thread, turn):
+    def take_in(self, thread: str, turn: codex.Turn, cursor: Cursor) -> None:
+        for command in observe.turn_commands(self.engine.state, thread, turn, cursor):
             self.tell(thread, command)
         if turn.status != "inProgress":
             self.finish(thread, turn, forgotten=True, kept=observe.client_ids(turn))

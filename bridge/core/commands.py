@@ -68,17 +68,13 @@ class InTurn(Command, frozen=True):
 
 
 class Begin(InTurn, frozen=True):
+    """With a `cursor`, a thread that has just been let go is bound again there."""
+
+    cursor: Cursor | None = None
+
     @property
     def key(self) -> str:
         return self.key_of("turn")
-
-
-class TakeBack(Command, frozen=True):
-    """The person has gone on in a thread that may have been let go a moment ago, at this cursor."""
-
-    agent: str
-    thread: str
-    cursor: Cursor
 
 
 class Prompt(InTurn, frozen=True):

@@ -35,7 +35,6 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     commands.Bounce: mail.bounce,
     control.Cancel: mail.cancel,
     commands.Begin: turns.begin,
-    commands.TakeBack: turns.take_back,
     commands.Prompt: turns.prompt,
     commands.Say: turns.say,
     commands.Work: turns.work,

@@ -2,7 +2,7 @@
 
 from bridge.budget import queries, rules
 from bridge.core import attention, pauses, resumes, task_flow
-from bridge.core.commands import Begin, Finish, Prompt, Say, Spend, TakeBack, Work
+from bridge.core.commands import Begin, Finish, Prompt, Say, Spend, Work
 from bridge.core.evolve.mail import belongs
 from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, State, other, title
 from bridge.core.steps import Steps, next_message_id, notice, withdraw
@@ -20,24 +20,18 @@ CONTINUE = (
 
 def begin(state: State, command: Begin, now: float) -> Steps:
     agent = state.agents[command.agent]
-    cursor = agent.threads.get(command.thread)
     if stale := agent.turns.get(command.thread):
         # A thread runs one turn at a time. A server's history would have shown us the end of the one before,
         # unless a crash wiped that turn out. Elsewhere it is the person's Esc that leaves no trace.
         lost = agent.route == "turns"
         end = Finish(command.agent, command.thread, stale.id, "cut" if lost else "interrupted", forgotten=lost)
         yield from finish(state, end, now)
-        if lost and cursor:
-            yield from take_back(state, TakeBack(command.agent, command.thread, cursor), now)
-    yield events.TurnStarted(command.agent, command.thread, command.turn, command.key)
-
-
-def take_back(state: State, command: TakeBack, now: float) -> Steps:
-    name, thread, cursor = command.agent, command.thread, command.cursor
-    if thread not in state.agents[name].threads:
-        yield events.ThreadBound(name, thread, cursor.after_turn, cursor.after_at)
+    if (cursor := command.cursor) and command.thread not in agent.threads:
+        # The end of its last turn let the thread go, but the person has gone on in it.
+        yield events.ThreadBound(command.agent, command.thread, cursor.after_turn, cursor.after_at)
         if cursor.totals:
-            yield events.TokensBaselined(name, thread, cursor.totals)
+            yield events.TokensBaselined(command.agent, command.thread, cursor.totals)
+    yield events.TurnStarted(command.agent, command.thread, command.turn, command.key)
 
 
 def prompt(state: State, command: Prompt, now: float) -> Steps:
