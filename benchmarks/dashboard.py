@@ -10,12 +10,12 @@ import time
 
 import pexpect
 
-from bridge import environment
+from bridge.system import environment
 from protocol.events import tasks, turns
 from store import search
 from store.pairs import pair_at, register
 from store.writer import SNAPSHOT_SPACING, LogWriter
-from tests.watching.logs import HOUR, write_night, writing
+from tests.views.logs import HOUR, write_night, writing
 
 DAYS, RUNS = 60, 7
 # An exchange is ten events, so a million events hold a thousand tasks.

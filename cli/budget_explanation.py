@@ -7,12 +7,12 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 import protocol.events.budget as events
-from bridge.budget import queries
-from bridge.budget.ledger import AGENTS, EVENTS, Ledger
-from bridge.budget.lines import Standing
-from bridge.budget.units import local_time, percent, span, window_label
-from bridge.budget.usage import usage
-from bridge.budget.view import reviewed
+from bridge.core.budget import queries
+from bridge.core.budget.ledger import AGENTS, EVENTS, Ledger
+from bridge.core.budget.lines import Standing
+from bridge.core.budget.units import local_time, percent, span, window_label
+from bridge.core.budget.usage import usage
+from bridge.core.budget.view import reviewed
 from cli.budget_view import grid, indented, plain
 from protocol.events import resumes
 from protocol.events.base import Record

@@ -7,12 +7,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from bridge.budget import queries, text
-from bridge.budget.ledger import AGENTS, Ledger
-from bridge.budget.lines import Standing
-from bridge.budget.units import half_up, moment, percent, window_label
-from bridge.budget.usage import usage
-from bridge.budget.view import reviewed
+from bridge.core.budget import queries, text
+from bridge.core.budget.ledger import AGENTS, Ledger
+from bridge.core.budget.lines import Standing
+from bridge.core.budget.units import half_up, moment, percent, window_label
+from bridge.core.budget.usage import usage
+from bridge.core.budget.view import reviewed
 from protocol.quota import FIVE_HOUR, WEEKLY
 
 BAR_CELLS = 33  # about 3% a cell, and leaves room for the figures in 80 columns

@@ -4,7 +4,7 @@ import io
 import os
 import sys
 
-from bridge.arguments import options_of, take_option
+from bridge.agents.arguments import options_of, take_option
 from cli import selection
 from protocol.errors import Refused
 from store.pairs import load_pair
@@ -55,11 +55,11 @@ def refuse(refusal: Refused, as_json: bool) -> int:
 def route(arguments: list[str]) -> int:
     match arguments:
         case ["hook", directory]:
-            from bridge.claude import hook_command
+            from bridge.agents.claude import hook_command
 
             return hook_command.main(pair) if (pair := load_pair(directory)) else 0
         case ["statusline", directory]:
-            from bridge.claude import status_line
+            from bridge.agents.claude import status_line
 
             return status_line.main(load_pair(directory))
         case ["daemon", directory]:
@@ -88,7 +88,7 @@ def route(arguments: list[str]) -> int:
 
 
 def serve_mcp(arguments: list[str]) -> int:
-    from bridge.mcp.server import serve
+    from bridge.agents.mcp.server import serve
 
     agent, arguments = take_option(arguments, "--agent")
     directory, arguments = take_option(arguments, "--dir")

@@ -8,10 +8,11 @@ import sys
 import termios
 from collections.abc import Iterator
 
-from bridge import client, environment, lifecycle, programs, roster
-from bridge.arguments import take_flag, take_option
-from bridge.claude import launch as claude_launch
-from bridge.codex import launch as codex_launch
+from bridge.admin import lifecycle
+from bridge.agents.arguments import take_flag, take_option
+from bridge.agents.claude import launch as claude_launch
+from bridge.agents.codex import launch as codex_launch
+from bridge.system import client, environment, programs, roster
 from cli import output, selection
 from protocol import control
 from protocol.errors import Refused

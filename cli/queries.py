@@ -2,7 +2,7 @@
 
 import time
 
-from bridge.replay import replay
+from bridge.runtime.replay import replay
 from cli import output, selection
 from store.reader import Log
 
@@ -17,7 +17,7 @@ def print_status() -> int:
 
 
 def print_budget(at: float | None = None) -> int:
-    from bridge.budget.view import snapshot
+    from bridge.core.budget.view import snapshot
 
     pair = selection.existing_pair()
     with Log(pair.log) as log:

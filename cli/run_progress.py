@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from bridge.core.state import BRIDGE, Concern, State, title
 from bridge.views.status import remedy
-from bridge.work import tree
+from bridge.worktree import tree
 from cli import output
 from protocol.events import attention, mail, process, resumes, tasks
 from protocol.events.base import Record

@@ -1,6 +1,6 @@
 """The pair that this invocation means. `--pair` may stand anywhere, so it is taken out before parsing."""
 
-from bridge.arguments import take_option
+from bridge.agents.arguments import take_option
 from protocol.errors import Refused
 from store.pairs import Pair, find_pair
 

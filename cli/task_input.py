@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from bridge import lifecycle
-from bridge.work.spec import SPEC_BYTES, Spec, parse_spec, read_spec
+from bridge.admin import lifecycle
+from bridge.specs.spec import SPEC_BYTES, Spec, parse_spec, read_spec
 from cli.options import AgentName
 from protocol import control
 from protocol.errors import Refused

@@ -6,8 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bridge import environment
-from bridge.views.scene import Focus, Observer
+from bridge.system import environment
+from bridge.views.dashboard import Focus, Observer
 from cli.dashboard.app import Dashboard
 from protocol.events.mail import MessagesHeld
 from store.pairs import all_pairs

@@ -7,7 +7,7 @@ import tempfile
 
 from benchmarks.speed import history, relay, starts
 from benchmarks.speed.table import HEADER
-from bridge.replay import ROOT
+from bridge.runtime.replay import ROOT
 from bridge.standins import network
 
 PARTS = {"relay": relay.measure, "starts": starts.measure, "history": history.measure}

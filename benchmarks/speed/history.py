@@ -9,11 +9,13 @@ from collections.abc import Iterator
 
 from benchmarks.speed.starts import SLOW_RUNS, Timer, command_timer, side_by_side
 from benchmarks.speed.table import Row
-from bridge import environment, lifecycle, replay
+from bridge.admin import lifecycle
 from bridge.core import commands
 from bridge.core.decide import decide, react
 from bridge.core.state import CLAUDE, CODEX, State
+from bridge.runtime import replay
 from bridge.standins.stage import Stage
+from bridge.system import environment
 from protocol.events.base import Event
 from protocol.events.process import Attached, DaemonStopped, LogCreated
 from protocol.events.turns import ThreadBound

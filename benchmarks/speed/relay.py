@@ -13,8 +13,8 @@ import psutil
 from benchmarks.speed import bare_relay, timed_codex
 from benchmarks.speed.client import TimedClient
 from benchmarks.speed.table import Row, limit
-from bridge import client, environment
 from bridge.standins.stage import Stage
+from bridge.system import client, environment
 
 ROUNDS, WARM_UP, BURSTS = 1000, 20, 10
 IDLE_SECONDS = 30

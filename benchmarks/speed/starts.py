@@ -10,8 +10,9 @@ import msgspec
 
 from benchmarks.speed.client import TimedClient
 from benchmarks.speed.table import Row
-from bridge import environment, lifecycle
+from bridge.admin import lifecycle
 from bridge.standins.stage import Stage
+from bridge.system import environment
 
 RUNS, SLOW_RUNS = 41, 11
 BARE_START = [sys.executable, "-c", "import sqlite3, msgspec.json"]

@@ -10,12 +10,12 @@ import uuid
 import msgspec
 from websockets.frames import Frame, Opcode
 
-from bridge.environment import ENTRY
 from bridge.standins.codex import main, server
 from bridge.standins.codex.hub import Client
 from bridge.standins.codex.turn import Turn
 from bridge.standins.mcp_client import Json
 from bridge.standins.script import Step
+from bridge.system.environment import ENTRY
 
 BURST = 5000
 ANSWER = "[IMPORTANT] ".ljust(200, "a")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from bridge.config.keys import ALERT_COMMAND, ALERT_DESKTOP, Key
 from bridge.config.layers import Owner, look_up, resolve
-from bridge.environment import home_dir
+from bridge.system.environment import home_dir
 from protocol.settings import Settings
 from protocol.text_files import decode_text
 

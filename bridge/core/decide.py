@@ -3,19 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from bridge.core import (
-    allowances,
-    attention,
-    commands,
-    dispatch,
-    mail,
-    pauses,
-    resumes,
-    task_flow,
-    tasks,
-    turns,
-    vigil,
-)
+from bridge.core import allowances, attention, commands, dispatch, mail, pauses, resumes, stuck, task_flow, tasks, turns
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
@@ -76,7 +64,7 @@ RULES: tuple[Callable[[State, float], Steps], ...] = (
     mail.review_holds,
     dispatch.dispatch,
     dispatch.remind,
-    vigil.review,
+    stuck.review,
 )
 
 Sink = Callable[[Event], None]

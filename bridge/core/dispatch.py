@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from bridge.budget import queries
 from bridge.core import holds
+from bridge.core.budget import queries
 from bridge.core.evolve.mail import PUSH_INTERVAL_SECONDS
 from bridge.core.state import BRIDGE, CLAUDE, Agent, Message, State
 from bridge.core.steps import Steps, Wake, elapsed

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bridge.budget import queries
+from bridge.core.budget import queries
 from bridge.core.state import BRIDGE, CODEX, HUMAN, Agent, Message, State, title
 
 PASS, WAIT, REFUSE = "pass", "wait", "refuse"

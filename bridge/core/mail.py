@@ -1,7 +1,7 @@
 """Accepting messages, and taking in what becomes of them."""
 
-from bridge.budget import queries
 from bridge.core import allowances, attention, holds, pauses, resumes
+from bridge.core.budget import queries
 from bridge.core.commands import Bounce, Post, Receive, Seat
 from bridge.core.state import BRIDGE, CLAUDE, HUMAN, Agent, Message, State, title
 from bridge.core.steps import Steps, next_message_id, notice

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from bridge.budget import queries, rules
-from bridge.budget.units import same_window
 from bridge.core import attention
+from bridge.core.budget import queries, rules
+from bridge.core.budget.units import same_window
 from bridge.core.commands import Advise, LoseProbe
 from bridge.core.state import CLAUDE, CODEX, Ask, Message, Pause, State, other, title
 from bridge.core.steps import Steps, Wake, notice, withdraw

@@ -1,7 +1,7 @@
 """Going on after a pause, once: the claim is committed, then sent, and tombstoned on its receipt."""
 
-from bridge.budget import queries, rules
 from bridge.core import attention
+from bridge.core.budget import queries, rules
 from bridge.core.commands import SettleResume
 from bridge.core.pauses import retract, unfinished_work
 from bridge.core.state import CLAUDE, Pause, Resume, State, title

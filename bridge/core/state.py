@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from bridge.budget.ledger import Ledger
+from bridge.core.budget.ledger import Ledger
 from protocol.events.tasks import Check, Limits
 from protocol.settings import Settings
 

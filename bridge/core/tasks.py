@@ -2,8 +2,8 @@
 
 from msgspec.structs import astuple, replace
 
-from bridge.budget import queries
 from bridge.core import attention
+from bridge.core.budget import queries
 from bridge.core.commands import BeginTask, ConcludeChecks, Delegate, Judge, Park, Question, Report
 from bridge.core.mail import check_text
 from bridge.core.state import BRIDGE, CLAUDE, CODEX, HUMAN, State, Task, other, title

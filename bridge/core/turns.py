@@ -1,7 +1,7 @@
 """Turns: what an agent says in one, and what its end means for those who wait."""
 
-from bridge.budget import queries, rules
 from bridge.core import attention, pauses, resumes, task_flow
+from bridge.core.budget import queries, rules
 from bridge.core.commands import Begin, Finish, Prompt, Say, Spend, Work
 from bridge.core.evolve.mail import belongs
 from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, State, other, title

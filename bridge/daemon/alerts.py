@@ -9,10 +9,11 @@ from itertools import takewhile
 
 import anyio
 
-from bridge import environment, notifiers
 from bridge.core.commands import Note
-from bridge.daemon.engine import RECOVERY_SECONDS, Engine
+from bridge.daemon import notifiers
 from bridge.daemon.settings import SettingsWatcher
+from bridge.runtime.engine import RECOVERY_SECONDS, Engine
+from bridge.system import environment
 from bridge.views.alerts import CAUSES, alert_for, is_cause
 from protocol.errors import Refused
 from protocol.events.alerts import AlertDue, AlertFailed, AlertSettled, alert_key

@@ -27,12 +27,12 @@ def main(directory: str) -> int:
         os.write(1, encode_line({"code": refusal.code, "error": str(refusal)}))
         return 1
 
-    from bridge.care import surroundings
+    from bridge.system import saved_environment
 
-    environ = surroundings.carried_on(pair, os.environ)
+    environ = saved_environment.carried_on(pair, os.environ)
     os.environ.clear()
     os.environ.update(environ)
-    surroundings.remember(pair, environ)
+    saved_environment.remember(pair, environ)
 
     from bridge.daemon.main import run
 

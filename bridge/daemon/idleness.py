@@ -2,10 +2,10 @@
 
 import time
 
-from bridge import processes
-from bridge.core import owed
+from bridge.core import pending_work
 from bridge.core.state import CODEX
 from bridge.daemon.service import Service
+from bridge.system import processes
 
 
 class Idleness:
@@ -21,7 +21,7 @@ class Idleness:
         gone = self.pair.project_gone or not self.pair.exists
         present = service.claude.holder or service.launchers or service.alerts.open
         # Without Codex, its mail waits as well on disk as in a running daemon.
-        working = owed.work_owed(state, time.time()) and service.codex.problem_code != "codex_missing"
+        working = pending_work.work_owed(state, time.time()) and service.codex.problem_code != "codex_missing"
         if present or working or state.message_count != self.seq:
             self.needed_at, self.seq = time.monotonic(), state.message_count
         if not gone and time.monotonic() - self.needed_at < state.settings.idle_shutdown_seconds:

@@ -6,12 +6,12 @@ from functools import partial
 import anyio
 import anyio.to_thread
 
-from bridge import environment
 from bridge.core import attention, commands, task_flow
 from bridge.core.state import Task
-from bridge.daemon.engine import RECOVERY_SECONDS, Engine
-from bridge.work import neighbours, tree
-from bridge.work.checks import run_check
+from bridge.runtime.engine import RECOVERY_SECONDS, Engine
+from bridge.system import environment
+from bridge.worktree import neighbours, tree
+from bridge.worktree.checks import run_check
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.base import Record

@@ -9,11 +9,11 @@ import sqlite3
 
 import anyio
 
-from bridge.care import logs
 from bridge.core.commands import Note
-from bridge.daemon.engine import Engine
 from bridge.daemon.idleness import Idleness
 from bridge.daemon.service import Service
+from bridge.runtime.engine import Engine
+from bridge.system import logs
 from protocol import __version__, control
 from protocol.errors import Refused
 from protocol.events.process import DaemonStarted, DaemonStopped, LogCreated

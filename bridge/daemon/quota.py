@@ -5,14 +5,14 @@ import time
 
 import anyio
 
-from bridge.budget import queries
-from bridge.codex.adapter import CodexAdapter
+from bridge.agents.codex.adapter import CodexAdapter
+from bridge.agents.quota.account import Account
+from bridge.agents.quota.pending import pending_record
+from bridge.agents.quota.probe import read_probe
 from bridge.core import commands, pauses
+from bridge.core.budget import queries
 from bridge.core.state import AGENTS, CLAUDE, CODEX
-from bridge.daemon.engine import Engine
-from bridge.quota.account import Account
-from bridge.quota.pending import pending_record
-from bridge.quota.probe import read_probe
+from bridge.runtime.engine import Engine
 from protocol import control, quota
 from protocol.events.base import Record
 from protocol.events.budget import Configured, QuotaRead

@@ -7,20 +7,21 @@ from typing import Any
 
 import anyio
 
-from bridge import client, config, environment, processes, roster
-from bridge.claude.adapter import ClaudeAdapter
-from bridge.codex.adapter import CodexAdapter
+from bridge import config
+from bridge.agents.claude.adapter import ClaudeAdapter
+from bridge.agents.codex.adapter import CodexAdapter
 from bridge.core import attention, commands
 from bridge.core.state import CLAUDE, CODEX, HUMAN
-from bridge.daemon import peers
 from bridge.daemon.alerts import Alerts
-from bridge.daemon.engine import Engine
 from bridge.daemon.jobs import Jobs
-from bridge.daemon.peers import Peer, Switchboard
 from bridge.daemon.quota import QuotaFeed
 from bridge.daemon.settings import SettingsWatcher
 from bridge.daemon.tool_calls import sender_key
 from bridge.daemon.tools import Tools, standing
+from bridge.runtime import peers
+from bridge.runtime.engine import Engine
+from bridge.runtime.peers import Peer, Switchboard
+from bridge.system import client, environment, processes, roster
 from bridge.views import history, status
 from protocol import __version__, control
 from protocol.errors import Refused

@@ -4,7 +4,7 @@ import os
 
 from bridge import config
 from bridge.core.commands import Note
-from bridge.daemon.engine import Engine
+from bridge.runtime.engine import Engine
 from protocol.events.budget import Configured
 
 

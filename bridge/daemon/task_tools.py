@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 import anyio.to_thread
 import msgspec
 
-from bridge import letters
 from bridge.core import commands
 from bridge.core.state import Task, other, title
-from bridge.daemon.engine import Engine
 from bridge.daemon.jobs import Jobs
 from bridge.daemon.tool_calls import parse, sender_key
-from bridge.work.ids import normal_id
+from bridge.runtime.engine import Engine
+from bridge.specs.ids import normal_id
+from bridge.views import message_text
 from protocol import control
 from protocol.errors import Refused
 from protocol.events import tasks
@@ -59,7 +59,7 @@ class TaskTools:
         self.engine, self.jobs = engine, jobs
 
     async def delegate_task(self, call: control.Tool) -> str:
-        from bridge.work.spec import parse_spec  # Most daemons never need the Markdown parser.
+        from bridge.specs.spec import parse_spec  # Most daemons never need the Markdown parser.
 
         given = parse(call, DelegateTask)
         spec = await anyio.to_thread.run_sync(parse_spec, given.spec)
@@ -121,12 +121,12 @@ class TaskTools:
         await self.engine.committed()
         state, log = self.engine.state, self.engine.log
         if task := state.tasks.get(given.task_id):
-            cited = (letters.cite(log, log.event(seq)) for seq in (task.seq, task.verdict, *task.failures) if seq)
-            return letters.defuse("\n\n".join([line_of(task), *cited]))
+            cited = (message_text.cite(log, log.event(seq)) for seq in (task.seq, task.verdict, *task.failures) if seq)
+            return message_text.defuse("\n\n".join([line_of(task), *cited]))
         ended = itertools.islice(log.select(tasks.TaskEnded, newest_first=True), ENDED_TASKS_LISTED)
         lines = [*map(line_of, state.tasks.values()), *(f"{end.event.task} {end.event.outcome}" for end in ended)]
         checks = f"Registered checks: {', '.join(state.checks) or 'none'}."
-        return letters.defuse("\n".join([*(lines or ["No tasks."]), checks]))
+        return message_text.defuse("\n".join([*(lines or ["No tasks."]), checks]))
 
     async def ask_person(self, call: control.Tool) -> str:
         raised = await self.engine.ask(commands.Question(call.agent, parse(call, AskPerson).question, call.key))

@@ -9,16 +9,16 @@ from typing import Annotated, Any, Literal
 import anyio.to_thread
 import msgspec
 
-from bridge.budget import text as budget_text
-from bridge.claude import mailbox
-from bridge.claude.mailbox import Page
+from bridge.agents.claude import mailbox
+from bridge.agents.claude.mailbox import Page
 from bridge.core import commands, holds
+from bridge.core.budget import text as budget_text
 from bridge.core.state import other, title
-from bridge.daemon.engine import Engine
 from bridge.daemon.jobs import Jobs
 from bridge.daemon.quota import QuotaFeed
 from bridge.daemon.task_tools import TaskTools
 from bridge.daemon.tool_calls import parse, sender_key
+from bridge.runtime.engine import Engine
 from bridge.views import history, search_text
 from protocol import control, mcp
 from protocol.errors import Refused

@@ -4,10 +4,11 @@ import os
 import subprocess
 from typing import Self
 
-from bridge import client, environment, lifecycle
+from bridge.admin import lifecycle
 from bridge.standins.claude import StandinClaude
 from bridge.standins.codex import write_shim
 from bridge.standins.script import SCRIPT_VARIABLE, Script
+from bridge.system import client, environment
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import DEFAULT_NAME, pair_at

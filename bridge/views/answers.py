@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable
 
-from bridge import client
 from bridge.core import holds
 from bridge.core.state import title
-from bridge.replay import replay
+from bridge.runtime.replay import replay
+from bridge.system import client
 from protocol.errors import Refused
 from protocol.events import mail
 from protocol.events.turns import AskSettled, TurnEnded

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from bridge.core.state import AGENTS, State
-from bridge.replay import catch_up
+from bridge.runtime.replay import catch_up
 from protocol.errors import Refused
 from protocol.events.base import Record
 from protocol.events.mail import MessageCancelled, MessageQueued, end_key

@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from bridge import client
 from bridge.core.attention import find
 from bridge.core.state import State, title
-from bridge.replay import replay
+from bridge.runtime.replay import replay
+from bridge.system import client
 from bridge.views import status
 from protocol.errors import Refused
 from store.pairs import Pair

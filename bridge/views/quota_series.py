@@ -6,9 +6,9 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from bridge.budget.ledger import Ledger
-from bridge.budget.units import FIVE_HOURS, HOUR, WEEK_HOURS, window_label
-from bridge.budget.usage import usage
+from bridge.core.budget.ledger import Ledger
+from bridge.core.budget.units import FIVE_HOURS, HOUR, WEEK_HOURS, window_label
+from bridge.core.budget.usage import usage
 from bridge.core.state import State
 from protocol.events import type_name
 from protocol.events.base import Record

@@ -4,8 +4,8 @@ import time
 from itertools import islice
 from typing import Any
 
-from bridge import letters
 from bridge.core.state import title
+from bridge.views import message_text
 from protocol.errors import Refused
 from protocol.events.base import Record
 from protocol.events.mail import MessageQueued
@@ -35,7 +35,7 @@ def excerpt(text: str, query: str, characters: int) -> str:
 def source(event: Any) -> str:
     match event:
         case MessageQueued():
-            return f"{event.id} from {letters.sender_of(event)} to {title(event.to)}"
+            return f"{event.id} from {message_text.sender_of(event)} to {title(event.to)}"
         case TaskAdded():
             return f"the spec of task {event.task}"
         case TaskReported():
@@ -48,7 +48,7 @@ def source(event: Any) -> str:
 def hit(record: Record, query: str, characters: int) -> str:
     """Only the bridge can write an `[abg:` line, so no text can pass for another's."""
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(record.at))
-    text = letters.defuse(excerpt(search.text_of(record.event), query, characters))
+    text = message_text.defuse(excerpt(search.text_of(record.event), query, characters))
     return f"[abg: {when}, {source(record.event)}]\n{text}"
 
 

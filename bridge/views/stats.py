@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from bridge import processes
 from bridge.core.state import AGENTS
 from bridge.core.task_prompts import REWORK_STEPS
+from bridge.system import processes
 from protocol.events.attention import AttentionCleared, AttentionRaised, HoldLifted, HoldPlaced
 from protocol.events.budget import AdmissionClosed, AdmissionOpened
 from protocol.events.process import DaemonStopped

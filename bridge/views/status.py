@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from bridge import processes
 from bridge.core.state import CLAUDE, CODEX, Agent, Concern, State
+from bridge.system import processes
 from protocol.errors import Refused
 from protocol.framing import decode_frame
 from store import spool, trouble

@@ -7,7 +7,7 @@ import msgspec
 
 from bridge.core.state import State, other
 from bridge.core.task_flow import obstacle
-from bridge.work import tree
+from bridge.worktree import tree
 from protocol.events import tasks as events
 from protocol.events.base import Record
 from protocol.events.process import DaemonStarted, DaemonStopped

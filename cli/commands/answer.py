@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from bridge import lifecycle
+from bridge.admin import lifecycle
 from cli import commands, output, selection
 from cli.commands.send import read_text
 from cli.options import Json

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from bridge.budget.queries import phase
-from bridge.budget.simulate import CaseError, simulate
-from bridge.budget.units import moment
-from bridge.budget.view import reviewed
-from bridge.replay import replay
+from bridge.core.budget.queries import phase
+from bridge.core.budget.units import moment
+from bridge.core.budget.view import reviewed
+from bridge.runtime.replay import replay
+from bridge.views.budget_simulation import CaseError, simulate
 from cli import commands, output, queries, selection
 from cli.options import Json, parse_time
 from protocol.errors import Refused

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from bridge import lifecycle
+from bridge.admin import lifecycle
 from cli import commands, output, selection
 from cli.options import Json
 from protocol import control

@@ -6,8 +6,8 @@ from typing import Annotated
 import msgspec
 import typer
 
-from bridge import lifecycle
-from bridge.replay import replay
+from bridge.admin import lifecycle
+from bridge.runtime.replay import replay
 from cli import commands, output, selection, task_input
 from cli.options import Json
 from protocol import control

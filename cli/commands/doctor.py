@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from bridge import doctor
+from bridge.admin import doctor
+from bridge.admin.doctor.findings import Finding, Patient, warn
+from bridge.admin.doctor.live import try_route
+from bridge.admin.doctor.report import report
 from bridge.core.state import CLAUDE, CODEX
-from bridge.doctor.findings import Finding, Patient, warn
-from bridge.doctor.live import try_route
-from bridge.doctor.report import report
 from cli import commands, output, selection
 from cli.options import Json, parse_duration
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bridge.replay import replay
+from bridge.runtime.replay import replay
 from cli import commands, output, selection
 from cli.export import gather, markdown, page
 from cli.options import Json, parse_time

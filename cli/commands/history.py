@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from bridge.replay import replay
+from bridge.runtime.replay import replay
 from bridge.views import history
 from cli import commands, output, selection
 from cli.options import Json, parse_time

@@ -3,8 +3,10 @@
 import json
 import os
 
-from bridge import config, instructions, programs
-from bridge.work.blocks import Outcome, keep_blocks
+from bridge import config
+from bridge.admin.instruction_blocks import Outcome, keep_blocks
+from bridge.agents import instructions
+from bridge.system import programs
 from cli import commands, output, selection
 from cli.options import Json
 from protocol.errors import Refused

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from bridge import salvage as salvaging
+from bridge.runtime import salvage as salvaging
 from cli import commands, output, selection
 from cli.options import Json
 from protocol.errors import Refused

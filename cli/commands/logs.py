@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from bridge.care import logs
+from bridge.system import logs
 from cli import commands, output, selection
 from cli.options import Json
 from protocol.errors import Refused

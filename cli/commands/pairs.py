@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from bridge.care import inventory
+from bridge.admin import inventory
 from cli import commands, output
 from cli.options import Json
 from protocol.errors import Refused

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from bridge.care.inventory import counted
-from bridge.replay import replay
-from bridge.views.night import report
+from bridge.admin.inventory import counted
+from bridge.runtime.replay import replay
+from bridge.views.report import report
 from cli import commands, output, selection
 from cli.options import Json, parse_time
 from cli.output import clock, one_line, span

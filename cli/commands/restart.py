@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from bridge import lifecycle
-from bridge.care.restart import restart
+from bridge.admin import lifecycle
+from bridge.admin.restart import restart
 from cli import commands, output, selection
 from cli.options import Json
 

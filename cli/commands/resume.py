@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bridge.care import sessions
+from bridge.admin import sessions
 from cli import commands, launchers, output, selection
 from cli.options import AgentName, Json
 from protocol.errors import Refused

@@ -9,14 +9,15 @@ from typing import Annotated
 import anyio
 import typer
 
-from bridge import environment, lifecycle, programs
+from bridge.admin import lifecycle
+from bridge.agents.runs.runner import Runner
 from bridge.core.state import CLAUDE, HUMAN, State
 from bridge.core.tasks import merged, open_task
-from bridge.replay import replay
-from bridge.runs.runner import Runner
+from bridge.runtime.replay import replay
+from bridge.system import environment, programs
 from bridge.views import status
 from bridge.views.tasks import approval_holds, task_reports
-from bridge.work.checks import run_check
+from bridge.worktree.checks import run_check
 from cli import commands, launchers, output, selection, task_input, task_view
 from cli.options import Json
 from cli.run_progress import Progress, outside_the_tree, progress_path

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from bridge import lifecycle
+from bridge.admin import lifecycle
 from bridge.core.mail import check_text
 from bridge.views.answers import await_answer
 from cli import commands, output, selection

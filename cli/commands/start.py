@@ -1,6 +1,7 @@
 """`abg start`."""
 
-from bridge import client, lifecycle
+from bridge.admin import lifecycle
+from bridge.system import client
 from cli import commands, output, selection
 from cli.options import Json
 from protocol import control

@@ -6,7 +6,7 @@ from typing import Any
 
 from bridge.core import holds
 from bridge.core.state import AGENTS, CODEX
-from bridge.replay import replay
+from bridge.runtime.replay import replay
 from bridge.views.status import status
 from cli import commands, output, selection
 from cli.options import Json

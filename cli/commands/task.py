@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from bridge import client, lifecycle
+from bridge.admin import lifecycle
 from bridge.core.state import CLAUDE, State
-from bridge.replay import replay
+from bridge.runtime.replay import replay
+from bridge.system import client
 from bridge.views import status
 from bridge.views.tasks import Report, approval_holds, seconds_left, task_reports
 from cli import commands, output, selection, task_input, task_view

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from bridge import environment, lifecycle
+from bridge.admin import lifecycle
+from bridge.system import environment
 from cli import commands, output, selection, tmux
 from cli.options import Json
 

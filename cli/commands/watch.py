@@ -30,7 +30,7 @@ def command(
     """
     if not (os.isatty(0) and os.isatty(1)):
         raise Refused("no_terminal", "The dashboard needs a terminal: use `abg status` or `abg history -f` here.")
-    from bridge.views.scene import Focus, Observer
+    from bridge.views.dashboard import Focus, Observer
     from cli.dashboard.app import Dashboard
 
     light = os.environ.get("COLORFGBG", "").rpartition(";")[2] in LIGHT_BACKGROUNDS

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from bridge.care import units
-from bridge.care.watchdog import visit
+from bridge.admin import service_units
+from bridge.admin.watchdog import visit
 from cli import commands, output
 from cli.options import Json
 from store.pairs import all_pair_directories, base_dir
@@ -21,13 +21,13 @@ WORDS = {
     "asked": "needs you",
     "failed": "failed",
 }
-SYSTEMD_PLACE = f"~/.config/systemd/user/{units.SYSTEMD_NAME}"
-LAUNCHD_PLACE = f"~/Library/LaunchAgents/{units.LAUNCHD_LABEL}.plist"
+SYSTEMD_PLACE = f"~/.config/systemd/user/{service_units.SYSTEMD_NAME}"
+LAUNCHD_PLACE = f"~/Library/LaunchAgents/{service_units.LAUNCHD_LABEL}.plist"
 SYSTEMD_STEPS = f"""To install them:
   mkdir -p ~/.config/systemd/user
   abg watchdog unit service > {SYSTEMD_PLACE}.service
   abg watchdog unit timer > {SYSTEMD_PLACE}.timer
-  systemctl --user enable --now {units.SYSTEMD_NAME}.timer
+  systemctl --user enable --now {service_units.SYSTEMD_NAME}.timer
   loginctl enable-linger  # so that it runs after a reboot, before you log in"""
 LAUNCHD_STEPS = f"""To install it:
   abg watchdog unit launchd > {LAUNCHD_PLACE}
@@ -78,7 +78,11 @@ def unit(
     Example: `abg watchdog unit`
     """
     base = base_dir()
-    texts = {File.service: units.service(base), File.timer: units.timer(), File.launchd: units.launchd(base)}
+    texts = {
+        File.service: service_units.service(base),
+        File.timer: service_units.timer(),
+        File.launchd: service_units.launchd(base),
+    }
     if file:
         print(texts[file], end="")
     elif sys.platform == "darwin":

@@ -14,7 +14,7 @@ from textual.theme import Theme
 from textual.widgets import OptionList
 
 from bridge.core.state import AGENTS
-from bridge.views.scene import PAGE_MESSAGES, Focus, Observer, Scene, message_beside, moment_at
+from bridge.views.dashboard import PAGE_MESSAGES, Focus, Observer, Scene, message_beside, moment_at
 from cli.dashboard import words
 from cli.dashboard.dialogs import Menu, Page, Prompt
 from cli.dashboard.orders import Orders

@@ -5,7 +5,7 @@ import time
 from textual.content import Content
 from textual.widget import Widget
 
-from bridge.budget.units import span
+from bridge.core.budget.units import span
 from bridge.views.quota_series import Series
 
 BLOCKS = " ▁▂▃▄▅▆▇█"

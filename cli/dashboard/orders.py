@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual.content import Content
 
-from bridge import lifecycle
+from bridge.admin import lifecycle
 from bridge.core.state import AGENTS, CLAUDE, CODEX, title
 from cli.dashboard import words
 from cli.dashboard.dialogs import Menu, Page, Prompt

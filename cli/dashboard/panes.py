@@ -10,8 +10,8 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import OptionList, Static
 
+from bridge.views.dashboard import Doing
 from bridge.views.quota_series import Series
-from bridge.views.scene import Doing
 from cli.dashboard import words
 from cli.dashboard.chart import Chart
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from textual.content import Content
 
-from bridge.budget.units import span
+from bridge.core.budget.units import span
 from bridge.core.state import title
-from bridge.views.night import verdict_lines
-from bridge.views.scene import Doing, Scene
+from bridge.views.dashboard import Doing, Scene
+from bridge.views.report import verdict_lines
 from bridge.views.search_text import excerpt
 from cli.output import clock, one_line, safe
 

@@ -1,6 +1,6 @@
 """Checks the log against what the stand-in agents really received."""
 
-from bridge.replay import replay
+from bridge.runtime.replay import replay
 from bridge.views.history import history
 from protocol.events.process import DaemonStarted, DaemonStopped
 from protocol.events.resumes import ResumeClaimed, ResumeTombstoned

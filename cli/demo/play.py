@@ -1,7 +1,7 @@
 """Runs the story, then audits it."""
 
-from bridge.core.owed import work_owed
-from bridge.replay import replay
+from bridge.core.pending_work import work_owed
+from bridge.runtime.replay import replay
 from bridge.standins import network
 from bridge.standins.stage import Stage
 from cli.demo.audit import audit

@@ -9,11 +9,11 @@ import sys
 import time
 from collections.abc import Callable
 
-from bridge import client
+from bridge.specs.spec import parse_spec
 from bridge.standins.claude import StandinClaude
 from bridge.standins.script import CallTool, Limit, RateLimits, Say, Usage, Wait, Window, WriteFile
 from bridge.standins.stage import Stage
-from bridge.work.spec import parse_spec
+from bridge.system import client
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.tasks import Check

@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from bridge.client import daemon_pid
 from bridge.core.state import State, title
-from bridge.replay import replay
-from bridge.views import history, night, quota_series
+from bridge.runtime.replay import replay
+from bridge.system.client import daemon_pid
+from bridge.views import history, quota_series, report
 from bridge.views.quota_series import Series
 from bridge.views.tasks import Report
 from cli.output import span
@@ -34,7 +34,7 @@ class Document(NamedTuple):
 
 def gather(pair: Pair, log: Log, state: State, since: float, task: str) -> Document:
     sieve = history.Sieve(log, since=since, task=task)
-    tasks = [t for t in night.tasks_since(log, state, since, daemon_pid(pair) is not None) if task in ("", t["id"])]
+    tasks = [t for t in report.tasks_since(log, state, since, daemon_pid(pair) is not None) if task in ("", t["id"])]
     start, until = max(since, next((first.at for first in log.read(0, 1)), 0)), state.at or time.time()
     then = state
     if task and tasks:
@@ -46,7 +46,7 @@ def gather(pair: Pair, log: Log, state: State, since: float, task: str) -> Docum
         min(start or until, until),
         until,
         tasks,
-        night.pauses(log, state, start, until),
+        report.pauses(log, state, start, until),
         [quota_series.series(then.ledger, *window, past, until) for window, past in readings.items()],
         history.history(log, state, None, sieve),
     )

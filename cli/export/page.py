@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
-from bridge.views.night import verdict_lines
 from bridge.views.quota_series import Series
+from bridge.views.report import verdict_lines
 from bridge.views.tasks import Report
 from cli.export import PAUSE_COLUMNS, Document, check_runs, name, pause_cells, spaced, stamp, task_facts
 from cli.output import safe

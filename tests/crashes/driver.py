@@ -13,7 +13,7 @@ from random import Random
 
 import psutil
 
-from bridge.replay import replay
+from bridge.runtime.replay import replay
 from bridge.views.status import status
 from store.pairs import load_pair
 from store.reader import Log

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
-from bridge.codex.threads import Threads
+from bridge.agents.codex.threads import Threads
 from bridge.core.commands import Note
-from bridge.daemon.engine import Engine
+from bridge.runtime.engine import Engine
 from protocol import codex
 from protocol.events.process import ServerStarted
 from protocol.events.turns import ThreadBound, TurnEnded

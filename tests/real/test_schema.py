@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 from msgspec import inspect
 
-from bridge.codex.permissions import CAUTIOUS, UNATTENDED
+from bridge.agents.codex.permissions import CAUTIOUS, UNATTENDED
 from protocol import codex
 from protocol.codex_requests import Request
 from tests.harness import Sandbox

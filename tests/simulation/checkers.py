@@ -3,9 +3,9 @@
 from collections import Counter
 from copy import deepcopy
 
-from bridge import replay
 from bridge.core.holds import PASS, TABLE
 from bridge.core.state import BRIDGE, CLAUDE, CODEX, HUMAN, State
+from bridge.runtime import replay
 from protocol.events import mail, resumes, tasks, turns
 from store.reader import Log
 from tests.simulation.world import OLD_TEXT, Violation

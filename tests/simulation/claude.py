@@ -6,9 +6,9 @@ from functools import partial
 
 import msgspec
 
-from bridge.claude.hook_command import HOOK_SECONDS
-from bridge.claude.mailbox import Page
-from bridge.claude.transcript import Body, Row, Usage
+from bridge.agents.claude.hook_command import HOOK_SECONDS
+from bridge.agents.claude.mailbox import Page
+from bridge.agents.claude.transcript import Body, Row, Usage
 from protocol import control
 from protocol.errors import Refused
 from protocol.framing import encode_line

@@ -9,13 +9,14 @@ from unittest.mock import patch
 
 import anyio
 
-from bridge import processes
-from bridge.budget import queries
-from bridge.claude import transcript
-from bridge.codex import adapter, rpc, server
+from bridge.agents.claude import transcript
+from bridge.agents.codex import adapter, rpc, server
 from bridge.core import commands, task_flow
+from bridge.core.budget import queries
 from bridge.core.state import AGENTS, CODEX
-from bridge.daemon import engine, main, opening, service
+from bridge.daemon import main, service
+from bridge.runtime import engine, opening
+from bridge.system import processes
 from protocol import control
 from protocol.events.budget import Configured
 from protocol.events.process import ServerExited, ServerStarted

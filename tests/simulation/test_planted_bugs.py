@@ -3,12 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from bridge import replay
-from bridge.claude import adapter
-from bridge.codex import observe
-from bridge.core import commands, decide, dispatch, holds, mail, pauses, resumes, tasks, vigil
+from bridge.agents.claude import adapter
+from bridge.agents.codex import observe
+from bridge.core import commands, decide, dispatch, holds, mail, pauses, resumes, stuck, tasks
 from bridge.core.steps import notice
-from bridge.daemon import engine
+from bridge.runtime import engine, replay
 from protocol.events.resumes import ResumeClaimed
 from tests.simulation.run import run_seeds
 
@@ -88,7 +87,7 @@ def greet_claude_at_each_attach(plant):
 
 
 def tell_nobody(plant):
-    plant(decide, "RULES", tuple(rule for rule in decide.RULES if rule is not vigil.review))
+    plant(decide, "RULES", tuple(rule for rule in decide.RULES if rule is not stuck.review))
 
 
 def take_passing_checks_for_approval(plant):

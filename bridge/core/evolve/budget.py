@@ -1,7 +1,7 @@
 """Folds for settings, quota, pauses and resumes."""
 
-from bridge.budget import ledger, queries
-from bridge.budget.units import same_window
+from bridge.core.budget import ledger, queries
+from bridge.core.budget.units import same_window
 from bridge.core.evolve.table import folds
 from bridge.core.state import Pause, Resume, Slots, Spend, State
 from protocol.events import resumes as events

@@ -1,0 +1,82 @@
+"""Checks of the way that mail takes, from what the log says."""
+
+import time
+
+from bridge.admin.doctor.findings import Finding, Patient, ago, ok, skip, warn
+from bridge.core import holds
+from bridge.core.state import CLAUDE, CODEX, Message, State, title
+from bridge.views.status import attention
+from protocol.events.mail import MessagesDelivered
+from store.pairs import Pair
+from store.reader import Log
+
+# An idle agent takes a message within a second or two.
+STUCK_SECONDS = 60
+
+
+def thread(patient: Patient) -> Finding:
+    if not patient.pair.exists:
+        return skip("No pair yet.")
+    if (codex := patient.state.agents[CODEX]).thread:
+        return ok(f"{codex.thread}, bound {ago(codex.bound_at)}.")
+    return warn("None is bound. The first message starts one.", patient.run("codex"))
+
+
+def push_route(patient: Patient) -> Finding:
+    claude = patient.state.agents[CLAUDE]
+    with Log(patient.pair.log) as log:
+        receipts = log.select(MessagesDelivered, newest_first=True)
+        last = next((record for record in receipts if record.event.to == CLAUDE), None)
+    receipt = f"The last receipt came {ago(last.at)}, by {last.event.receipt}." if last else "No receipt has come yet."
+    if not (patient.hello and claude.attached):
+        return warn(f"Claude is not attached. {receipt}", patient.run("claude"))
+    if overdue := [message for message in claude.unread.values() if is_overdue(patient.state, CLAUDE, message)]:
+        text = f"A push by {claude.route} went {ago(overdue[0].moved_at)}, and was not confirmed. {receipt}"
+        return warn(text, push_remedy(patient.pair, claude.route))
+    return ok(f"By {claude.route}. {receipt}")
+
+
+def push_remedy(pair: Pair, route: str) -> str:
+    then = "claude --push socket" if route == "channel" else "resume claude"
+    return f"Tell Claude to call get_messages. If pushes stay unread, quit it and run `{pair.command(then)}`."
+
+
+def is_overdue(state: State, name: str, message: Message) -> bool:
+    """Quiet mail waits by design, and so does mail for an agent in mid-turn."""
+    agent = state.agents[name]
+    since = max(message.moved_at + message.delay_seconds, agent.idle_since)
+    return message.waking and not agent.turn and time.time() - since > STUCK_SECONDS
+
+
+def obstacle(pair: Pair, state: State, name: str, running: bool) -> tuple[str, str] | None:
+    """Why this agent takes no mail, and what to type."""
+    now, agent = time.time(), state.agents[name]
+    if not running:
+        return "The daemon is not running.", f"Run `{pair.command('start')}`."
+    if held := holds.holds_on(state, name, now):
+        words = "budget" if held[0] in ("budget", "admission") else "continue"
+        return holds.explain(state, name, held[0], now), f"Run `{pair.command(words)}`."
+    for entry in attention(pair, state):
+        if entry["agent"] == name and entry["kind"] in ("permission", "server", "login", "stalled", "reconnect"):
+            command = pair.command("restart") if entry["kind"] == "server" else entry["command"]
+            return entry["text"], f"Run `{command}`."
+    if not agent.attached:
+        return f"{title(name)} is not attached.", f"Run `{pair.command('claude' if name == CLAUDE else 'restart')}`."
+    return None
+
+
+def stuck_messages(patient: Patient) -> Finding:
+    pair, state = patient.pair, patient.state
+    lines, hints, count = [], [], 0
+    for name, agent in state.agents.items():
+        mail = sorted((*agent.waiting.values(), *agent.unread.values()), key=lambda message: message.seq)
+        count += len(mail)
+        blocked = obstacle(pair, state, name, bool(patient.hello))
+        if stuck := [message for message in mail if (blocked and message.waking) or is_overdue(state, name, message)]:
+            remedy = push_remedy(pair, agent.route) if name == CLAUDE else patient.run("restart codex")
+            cause, hint = blocked or ("No receipt has come.", remedy)
+            lines.append(f"{len(stuck)} for {title(name)}, the oldest {stuck[0].id} from {ago(stuck[0].at)}. {cause}")
+            hints.append(hint)
+    if lines:
+        return warn("\n".join(lines), " ".join(dict.fromkeys(hints)))
+    return ok(f"None. {count} on the way, or quiet." if count else "None.")

@@ -1,0 +1,130 @@
+"""Checks of the processes: the daemon, the app-server, the terminals, and whatever runs for nobody."""
+
+import os
+import shlex
+from collections.abc import Iterator
+
+import psutil
+
+from bridge.admin import maintenance
+from bridge.admin.binaries import Binary
+from bridge.admin.doctor.findings import Finding, Patient, fail, ok, skip, warn
+from bridge.core.pending_work import work_owed
+from bridge.core.state import CODEX
+from bridge.system import client, processes, roster
+from bridge.views.status import live_pid
+from protocol import __version__
+from protocol.errors import Refused
+from store.pairs import Pair, all_pair_directories
+
+DOWN = skip("The daemon does not answer.")
+
+
+def daemon_health(patient: Patient) -> Finding:
+    pair = patient.pair
+    if hello := patient.hello:
+        if hello["trouble"]:
+            return fail(f"It runs (pid {hello['pid']}), but: {hello['trouble']}", patient.run("logs"))
+        return ok(f"Running, pid {hello['pid']}.")
+    if (pid := client.daemon_pid(pair)) is not None:
+        text = f"It is alive (pid {pid}), but gave no answer in {client.PROBE_SECONDS} s."
+        return fail(text, f"If it is not just starting, run `{pair.command('restart daemon --now')}`.")
+    if pair.killed:
+        return warn("It was stopped with `abg kill`.", patient.run("start"))
+    state = patient.known_state
+    owed = work_owed(state, state.at)
+    text = "It died" if state.running else "It is not running"
+    return warn(f"{text}, and {owed}." if owed else f"{text}.", patient.run("start"))
+
+
+def daemon_readiness(patient: Patient) -> Finding:
+    if not patient.hello:
+        return DOWN
+    if (codex := patient.hello["codex"])["ready"]:
+        return ok("It is connected to Codex.")
+    if isinstance(patient.programs[CODEX], Refused):
+        return warn("It has no Codex to connect to.", f"Install Codex, then run `{patient.pair.command('restart')}`.")
+    hint = f"Read `{patient.pair.command('logs --codex')}`, then run `{patient.pair.command('restart --now')}`."
+    return warn(codex["problem"] or "It is not connected to Codex yet.", hint)
+
+
+def app_server(patient: Patient) -> Finding:
+    if not patient.hello:
+        return DOWN
+    if (pid := live_pid(patient.state.agents[CODEX])) is None:
+        return warn("It is not running.", patient.run("restart"))
+    serving = maintenance.release(patient.hello["codex"]["userAgent"] or "")
+    version = ".".join(map(str, serving)) or "unknown"
+    installed = patient.programs[CODEX]
+    if serving and isinstance(installed, Binary) and maintenance.release(installed.version) != serving:
+        return warn(f"It runs {version}, but {installed.version} is installed.", patient.run("restart"))
+    return ok(f"Running, pid {pid}, version {version}.")
+
+
+def build_drift(patient: Patient) -> Finding:
+    if not patient.hello:
+        return DOWN
+    theirs = patient.hello["version"]
+    if (drift := maintenance.drift(patient.hello)) == 0:
+        return ok(f"The daemon and this abg are both {__version__}.")
+    text = f"The daemon ({theirs}) is from {'an older' if drift > 0 else 'a newer'} installation than this abg"
+    if drift > 0:
+        return fail(f"{text} ({__version__}).", f"{patient.run('start')} That upgrades it in place.")
+    return fail(f"{text} ({__version__}).", f"Use the newer abg, or run `{patient.pair.command('restart daemon')}`.")
+
+
+def own_terminal(patient: Patient) -> Finding:
+    if patient.terminals:
+        return ok(f"Open, pid {patient.terminals[0]}.")
+    return warn("None is open. Codex works without one.", f"To watch it, run `{patient.pair.command('codex')}`.")
+
+
+def other_terminals(patient: Patient) -> Finding:
+    if others := sorted({f"{pair.id} ({pair.cwd})" for pair in patient.other_terminals.values()}):
+        return warn(f"This pair's mail does not go to those of {', '.join(others)}.", "`abg pairs` lists them all.")
+    return ok("None is open.")
+
+
+def strays(patient: Patient) -> Finding:
+    pairs = all_pair_directories(patient.pair.base)
+    recorded, unknown = dict(left_behind(pairs)), dict(unrecorded(patient.pair.base, pairs))
+    if not recorded and not unknown:
+        return ok("None.")
+    hints = [f"`{stop_command(pair)}`" for pair in dict.fromkeys(recorded.values())]
+    hints += [f"`kill {' '.join(map(str, unknown))}`"] if unknown else []
+    lines = [f"The {one.role} of {pair.id} (pid {one.pid}) was left behind." for one, pair in recorded.items()]
+    lines += [f"{what} (pid {pid}) is on no pair's record." for pid, what in unknown.items()]
+    return warn("\n".join(lines), f"Run {' and '.join(hints)}.")
+
+
+def stop_command(pair: Pair) -> str:
+    if not pair.cwd or pair.project_gone:
+        return f"abg pairs rm {pair.id}"
+    return f"cd {shlex.quote(pair.cwd)} && abg kill --pair={pair.name}"
+
+
+def left_behind(pairs: list[Pair]) -> Iterator[tuple[roster.Member, Pair]]:
+    """An app-server with no daemon, or an agent with no launcher."""
+    for pair in pairs:
+        if roster.living(pair, "launcher"):
+            continue
+        yield from ((member, pair) for member in roster.living(pair, "tui", "headless"))
+        if (servers := roster.living(pair, "server")) and client.daemon_pid(pair) is None:
+            yield servers[0], pair
+
+
+def unrecorded(base: str, pairs: list[Pair]) -> Iterator[tuple[int, str]]:
+    """Daemons and app-servers of this state directory that no pair knows. We name these, and never signal them."""
+    known = {member.pid for pair in pairs for member in roster.living(pair, "server")}
+    known |= {pid for pair in pairs if (pid := client.daemon_pid(pair))}
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or []
+        if words[-2:-1] == ["daemon"] and os.path.basename(words[-3:][0]) == "agentbridge_entry.py":
+            what = "A daemon"
+        elif "app-server" in words and "--listen" in words:
+            what = "An app-server"
+        else:
+            continue
+        ours = processes.environment_of(process.pid).get("AGENTBRIDGE_STATE_DIR") == base
+        if ours and not known & set(processes.lineage(process.pid)):
+            yield process.pid, what

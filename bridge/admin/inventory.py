@@ -1,0 +1,90 @@
+"""The pairs on this machine: listing them, and deleting one."""
+
+import os
+import shutil
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from bridge.admin import lifecycle, maintenance
+from bridge.core.state import CODEX
+from bridge.runtime.replay import replay
+from bridge.system import client, roster
+from protocol.errors import Refused
+from protocol.events.mail import MessageQueued
+from store.pairs import DEFAULT_NAME, Pair
+from store.reader import Log
+
+# A project that is missing for less than this may only be on a disk that is not mounted yet.
+PRUNE_SECONDS = 24 * 3600
+
+
+def describe(pair: Pair) -> dict[str, Any]:
+    """Never raises: `problem` says what could not be read."""
+    row: dict[str, Any] = {
+        "pairId": pair.id, "name": pair.name or "-", "slot": None, "ports": None,
+        "source": "cwd" if pair.name.lower() == DEFAULT_NAME else "flag", "cwd": pair.cwd or "-",
+        "running": False, "pid": None, "threadId": None, "threadStatus": None, "threadUpdatedAt": None,
+        "stopped": pair.killed, "directoryGone": pair.project_gone, "queued": None, "problem": None,
+    }  # fmt: skip
+    try:
+        pid = client.daemon_pid(pair)
+        row |= {"running": pid is not None, "pid": pid}
+        with Log(pair.log) as log:
+            agents = replay(log).agents
+        row["queued"] = sum(len(agent.waiting) + len(agent.unread) for agent in agents.values())
+        if (codex := agents[CODEX]).thread:
+            at = datetime.fromtimestamp(max(codex.bound_at, codex.idle_since), UTC).isoformat(timespec="milliseconds")
+            row |= {"threadId": codex.thread, "threadStatus": "current", "threadUpdatedAt": at.replace("+00:00", "Z")}
+    except Refused as refusal:
+        row["problem"] = str(refusal)
+    except OSError as error:
+        row["problem"] = f"Cannot read {pair.dir} ({error.strerror}): fix its permissions."
+    if not pair.cwd and not row["problem"]:
+        row["problem"] = (
+            f"{pair.path('pair.json')} cannot be read: `abg start` in the pair's project writes it again, "
+            f"and `abg pairs rm {pair.id}` deletes the pair."
+        )
+    return row
+
+
+def contents(pair: Pair) -> str:
+    """What deleting the pair would lose."""
+    try:
+        with Log(pair.log) as log:
+            state, messages = replay(log), sum(1 for _ in log.select(MessageQueued))
+    except Refused:
+        return "a log that cannot be read, with whatever history it holds"
+    undelivered = sum(len(agent.waiting) + len(agent.unread) for agent in state.agents.values())
+    return (
+        f"{counted(messages, 'message')} ({undelivered} not yet delivered) "
+        f"and {counted(state.task_count, 'task')} ({len(state.tasks)} open)"
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def is_abandoned(pair: Pair) -> bool:
+    """In any doubt, no."""
+    try:
+        if client.daemon_pid(pair) is not None or roster.living(pair, "launcher", "tui"):
+            return False
+        if not pair.cwd:
+            return not any(name.startswith(("events.db", "damaged-")) for name in os.listdir(pair.dir))
+        used_at = max(os.path.getmtime(path) for path in (pair.path("pair.json"), pair.log) if os.path.exists(path))
+    except (OSError, ValueError):
+        return False
+    return pair.project_gone and time.time() - used_at >= PRUNE_SECONDS
+
+
+def delete(pair: Pair, only_if_abandoned: bool = False) -> bool:
+    with maintenance.exclusive(pair):
+        if only_if_abandoned and not is_abandoned(pair):
+            return False
+        lifecycle.kill(pair)
+        # In one step, so that nobody sees a pair that has lost its `killed` file but not yet its record.
+        os.rename(pair.dir, doomed := os.path.join(os.path.dirname(pair.dir), f".{pair.id}.{os.getpid()}"))
+    shutil.rmtree(doomed)
+    return True

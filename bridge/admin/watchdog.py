@@ -1,0 +1,130 @@
+"""Restarting a daemon that died with work owed, when no agent or launcher is left to do it."""
+
+import contextlib
+import os
+import time
+from typing import NamedTuple
+
+from bridge.admin import maintenance
+from bridge.core.pending_work import work_owed
+from bridge.core.state import State
+from bridge.runtime.replay import replay
+from bridge.system import client, logs, saved_environment
+from protocol import control
+from protocol.errors import Refused
+from protocol.events.attention import AttentionRaised
+from protocol.events.base import Record
+from protocol.events.process import DaemonStopped, WatchdogRestarted
+from protocol.framing import decode_frame
+from store import spool
+from store.files import remove
+from store.pairs import Pair
+from store.reader import Log
+
+# Whoever was using a pair this recently is about to start it again, or is at work on it by hand.
+QUIET_SECONDS = 120
+# A daemon that dies this often in a day has a fault that one more start will not mend.
+RESTARTS, RESTARTS_SECONDS = 3, 24 * 3600
+KIND = "restarts"
+
+
+class Verdict(NamedTuple):
+    """`action` is `none`, `restart` or `ask`; once acted on, `restarted`, `asked` or `failed`."""
+
+    action: str
+    reason: str
+
+
+def visit(pair: Pair, dry_run: bool) -> Verdict:
+    """Never raises, so that one broken pair costs the others nothing."""
+    try:
+        verdict = judge(pair)
+        if dry_run or verdict.action == "none":
+            return verdict
+        with maintenance.exclusive(pair):
+            return act(pair, judge(pair))
+    except Refused as refusal:
+        return Verdict("none" if refusal.code == "maintenance_running" else "failed", str(refusal))
+    except OSError as error:
+        return Verdict("failed", f"Cannot use {error.filename or pair.dir} ({error.strerror}): fix its permissions.")
+
+
+def judge(pair: Pair) -> Verdict:
+    if pair.killed:
+        return Verdict("none", "it was stopped with `abg kill`")
+    if client.daemon_pid(pair) is not None:  # The kernel's word. One that is slow to answer is not dead.
+        return Verdict("none", "its daemon is running")
+    if not pair.cwd:
+        return Verdict("none", "its record cannot be read, so its project is unknown")
+    if pair.project_gone:
+        return Verdict("none", "its project directory is gone")
+    now = time.time()
+    with Log(pair.log) as log:
+        state = replay(log)
+        if not (owed := work_owed(state, now)):
+            return Verdict("none", "no work is owed")
+        if abs(now - state.at) < QUIET_SECONDS:
+            return Verdict("none", "it was active in the last 2 minutes")
+        cause = f"the daemon {how_it_ended(log, state)}, and {owed}"
+        if restarts_since(pair, log, now - RESTARTS_SECONDS) < RESTARTS:
+            return Verdict("restart", cause)
+    return Verdict(
+        "ask",
+        f"The watchdog has restarted {pair.id} {RESTARTS} times in 24 hours, and again {cause}. "
+        f"In {pair.cwd}, read `{pair.command('logs')}`, then run `{pair.command('start')}`.",
+    )
+
+
+def how_it_ended(log: Log, state: State) -> str:
+    last = next(log.select(DaemonStopped, newest_first=True), None)
+    return "died" if state.running or last is None else f"stopped ({last.event.reason})"
+
+
+def restarts_since(pair: Pair, log: Log, since: float) -> int:
+    """A daemon that never got as far as its log left its entry in the spool."""
+    logged = sum(record.at > since for record in log.select(WatchdogRestarted))
+    untaken = [path for path in spooled(pair, op="revived") if not log.find(f"spool:{os.path.basename(path)}")]
+    return logged + sum(os.path.getmtime(path) > since for path in untaken)
+
+
+def spooled(pair: Pair, **fields: str) -> list[str]:
+    paths = []
+    for path, data in spool.waiting(pair):
+        try:
+            paths += [path] if decode_frame(data).items() >= fields.items() else []
+        except Refused:
+            continue  # The daemon reports it.
+    return paths
+
+
+def stop_asking(pair: Pair) -> None:
+    """The pair is about to start. Its daemon would take our request from the spool, and alert the person again."""
+    with contextlib.suppress(OSError):
+        for path in spooled(pair, op="raise", kind=KIND):
+            remove(path)
+
+
+def act(pair: Pair, verdict: Verdict) -> Verdict:
+    environ = saved_environment.recalled(pair, os.environ)
+    if verdict.action == "restart":
+        stop_asking(pair)
+        spool.leave(pair, control.Revived(verdict.reason))
+        logs.note(pair, f"The watchdog restarts this pair: {verdict.reason}")
+        with client.connect(pair, environ) as connection:
+            connection.call(control.Clear(KIND))
+        return verdict._replace(action="restarted")
+    if verdict.action == "ask":
+        if not spooled(pair, op="raise", kind=KIND):
+            spool.leave(pair, control.Raise(KIND, verdict.reason))
+            logs.note(pair, verdict.reason)
+            call_person(pair, verdict.reason, environ)
+        return verdict._replace(action="asked")
+    return verdict
+
+
+def call_person(pair: Pair, text: str, environ: dict[str, str]) -> None:
+    """The daemon's job, but there is none."""
+    from bridge.daemon import notifiers
+
+    for failure in notifiers.call_once(pair, Record(0, time.time(), AttentionRaised(KIND, KIND, text)), environ):
+        logs.note(pair, f"The watchdog's alert failed: {failure}")

@@ -1,0 +1,41 @@
+"""Reading the person's own Claude Code settings."""
+
+import os
+from typing import Any
+
+import msgspec
+
+from bridge.system.environment import config_dir
+from protocol.errors import Refused
+from protocol.text_files import decode_text
+
+
+def read_settings(given: str) -> dict[str, Any]:
+    try:
+        if not given.lstrip().startswith("{"):
+            with open(given, "rb") as file:
+                given = decode_text(file.read())
+        return msgspec.json.decode(given, type=dict[str, Any])
+    except (OSError, ValueError) as error:
+        fault = f"cannot read {given} ({error.strerror})" if isinstance(error, OSError) else error
+        raise Refused("bad_settings", f"--settings needs a JSON object, or a file that holds one: {fault}.") from None
+
+
+def settings_files(project: str) -> dict[str, str]:
+    """By source, the one that wins first."""
+    return {
+        "local": os.path.join(project, ".claude", "settings.local.json"),
+        "project": os.path.join(project, ".claude", "settings.json"),
+        "user": os.path.join(config_dir("claude"), "settings.json"),
+    }
+
+
+def own_status_line(given: dict[str, Any], sources: str | None) -> dict[str, Any]:
+    """The status line that Claude Code would run without us."""
+    layers = [given]
+    for source, path in settings_files(os.getcwd()).items():
+        try:
+            layers += [read_settings(path)] if sources is None or source in sources.split(",") else []
+        except Refused:
+            continue  # It is missing, or Claude Code will report it.
+    return next((line for layer in layers if isinstance(line := layer.get("statusLine"), dict)), {})

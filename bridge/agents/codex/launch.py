@@ -1,0 +1,85 @@
+"""Codex's command line for a pair's terminal: the person's words, joined to the pair's app-server."""
+
+import os
+import re
+from itertools import pairwise
+
+import msgspec
+
+from bridge.agents.arguments import options_of, take_flag, take_option
+from bridge.system import programs
+from protocol.errors import Refused
+
+# Subcommands that open no session, and so have nothing to join.
+PLAIN = {
+    "a", "agents", "app", "app-server", "apply", "archive", "cloud", "completion", "debug", "delete", "doctor", "e",
+    "exec", "exec-server", "features", "help", "login", "logout", "mcp", "mcp-server", "migrate-nfs-db",
+    "migrate-rollouts", "plugin", "queue", "remote-control", "review", "sandbox", "unarchive", "update",
+}  # fmt: skip
+PLAIN_FLAGS = {"--version", "-V", "--help", "-h"}
+# The word after one of these is its value, never a subcommand.
+VALUED = {
+    "-c", "--config", "--enable", "--disable", "--remote-auth-token-env", "-i", "--image", "-m", "--model",
+    "--local-provider", "-p", "--profile", "-s", "--sandbox", "-C", "--cd", "--add-dir", "-a", "--ask-for-approval",
+}  # fmt: skip
+YOLO_FLAGS = ("--yolo", "--dangerously-bypass-approvals-and-sandbox")
+PERMISSION_FLAGS = ("--ask-for-approval", "--sandbox", "--approve-for-me", "-a", "-s")
+OWN_INSTRUCTIONS = re.compile(r"(-c=?|--config=)?developer_instructions\s*=")
+
+
+class Words(msgspec.Struct):
+    """The person's arguments. `verb` is `resume`, `fork` or empty, and `target` is the thread that it names."""
+
+    verb: str
+    target: str
+    rest: list[str]
+    yolo: bool
+
+    @property
+    def sets_permissions(self) -> bool:
+        return any(option.startswith(PERMISSION_FLAGS) for option in options_of(self.rest))
+
+
+def operands(arguments: list[str]) -> list[int]:
+    """Where the words are, up to a `--`, that are neither options nor their values."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return [at for at in range(end) if not arguments[at].startswith("-") and not (at and arguments[at - 1] in VALUED)]
+
+
+def is_plain(arguments: list[str]) -> bool:
+    return bool(PLAIN_FLAGS & set(options_of(arguments))) or any(
+        arguments[at] in PLAIN for at in operands(arguments)[:1]
+    )
+
+
+def parse(arguments: list[str]) -> Words:
+    enables_ours = ("--enable", "tui_app_server") in pairwise(arguments) or "--enable=tui_app_server" in arguments
+    if "--remote" in options_of(arguments) or enables_ours:
+        raise Refused(
+            "owned_flag",
+            "--remote and --enable tui_app_server are the bridge's to set: leave them out.",
+        )
+    if any(OWN_INSTRUCTIONS.match(word) for word in arguments):
+        raise Refused(
+            "owned_flag",
+            "A joined Codex terminal ignores `-c developer_instructions`: put them in Codex's config.toml.",
+        )
+    yolo = any(flag in options_of(arguments) for flag in YOLO_FLAGS)
+    for flag in YOLO_FLAGS:
+        arguments = take_flag(arguments, flag)[1]
+    places = operands(arguments)
+    if not places or arguments[places[0]] not in ("resume", "fork"):
+        return Words("", "", arguments, yolo)
+    target = arguments[places[1]] if places[1:] and "--last" not in arguments else ""
+    return Words(arguments[places[0]], target, arguments[: places[0]] + arguments[places[0] + 1 :], yolo)
+
+
+def command_line(words: Words, socket: str, unattended: bool) -> list[str]:
+    short, rest = take_option(words.rest, "-C")
+    long, rest = take_option(rest, "--cd")
+    ours = ["--remote", f"unix://{socket}"]
+    if not any(option.startswith("-C") for option in options_of(rest)):
+        ours += ["-C", os.path.abspath(long or short or ".")]  # A remote terminal starts from the server's directory.
+    if unattended and not words.verb:
+        ours.append("--yolo")  # A resumed thread refuses this flag, so the daemon changes its settings instead.
+    return [programs.find("codex"), *filter(None, [words.verb]), *ours, *rest]

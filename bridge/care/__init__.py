@@ -1,1 +1,0 @@
-"""Looking after pairs: restarts, upgrades, the watchdog, text logs and removal."""

@@ -1,0 +1,48 @@
+"""When a pause, or closed admission, is expected to end."""
+
+from bridge.core.budget.ledger import Hold, Ledger
+from bridge.core.budget.lines import Standing
+from bridge.core.budget.units import RESET_JITTER_SECONDS
+from bridge.core.budget.usage import Usage, usage
+from protocol.quota import MAX_RESET_AHEAD_SECONDS
+
+
+def limit_stands(ledger: Ledger, agent: str, now: float) -> bool:
+    """A wait longer than any window comes from a clock that was wrong, and binds nobody."""
+    return 0 < ledger.sides[agent].limit_until - now <= MAX_RESET_AHEAD_SECONDS
+
+
+def blockers(ledger: Ledger, agent: str, use: Usage) -> list[Standing]:
+    pause = ledger.sides[agent].pause
+    return [s for s in use.fresh if s.blocks_resume(pause.resets if pause else {})]
+
+
+def trial_time(ledger: Ledger, agent: str, hold: Hold) -> float:
+    """When a hold ends if no usable reading comes."""
+    last_reset = max(hold.resets.values(), default=0)
+    if last_reset <= ledger.sides[agent].limit_until + RESET_JITTER_SECONDS:
+        return last_reset  # the provider itself named the time, so there is no doubt to wait out
+    return last_reset + ledger.settings.reset_grace_seconds
+
+
+def resume_estimate(ledger: Ledger, agent: str, now: float) -> float:
+    """The next moment at which the agent's figures may allow a resume; 0 if unknown."""
+    use = usage(ledger, agent, now)
+    if limit_stands(ledger, agent, now):
+        return ledger.sides[agent].limit_until
+    if use.record and use.throttled:
+        return use.record.rate_limited_until
+    if not use.decisive:
+        return use.gate_reset if use.gate_reset > now else 0
+    return min((s.window.reset_epoch for s in blockers(ledger, agent, use)), default=0)
+
+
+def expected_end(ledger: Ledger, agent: str, now: float) -> float:
+    """When the agent's pause ends at the latest, as far as is known; 0 if unknown."""
+    side, use = ledger.sides[agent], usage(ledger, agent, now)
+    ends = [side.limit_until] if limit_stands(ledger, agent, now) else []
+    if use.decisive:
+        ends += [s.window.reset_epoch for s in blockers(ledger, agent, use)]
+    elif side.pause:
+        ends.append(trial_time(ledger, agent, side.pause))
+    return max((end for end in ends if end > now), default=0)

@@ -1,0 +1,138 @@
+"""The budget's state, and how events change it. Nothing here decides."""
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+import protocol.events.budget as events
+from bridge.core.budget.burn import Burn, sample
+from bridge.core.budget.reports import Reports
+from bridge.core.budget.units import RESET_JITTER_SECONDS
+from protocol.quota import Reading, Window
+from protocol.settings import BudgetSettings
+
+CLAUDE, CODEX = AGENTS = ("claude", "codex")
+
+EVENTS = (
+    events.Configured,
+    events.QuotaRead,
+    events.QuotaDropped,
+    events.ProbeFailed,
+    events.Tripped,
+    events.LimitHit,
+    events.LimitPassed,
+    events.ResetSeen,
+    events.Recovered,
+    events.ResumeExpected,
+    events.AdmissionClosed,
+    events.AdmissionOpened,
+    events.Overridden,
+    events.Fingerprinted,
+)
+
+
+class Hold(Struct):
+    """A pause, or closed admission."""
+
+    since: float
+    reason: str = ""
+    resets: dict[str, float] = field(default_factory=dict)  # of the windows that caused it
+    limit: bool = False  # a limit error came during it
+
+
+class Side(Struct):
+    own: Reports = field(default_factory=Reports)
+    burns: dict[str, Burn] = field(default_factory=dict)
+    probe: Reading | None = None
+    probe_problem: str | None = None
+    dropped: str | None = None  # what was wrong with the last bad reading, until a good one comes
+    dropped_at: float | None = None
+    judged_at: float = 0  # the last reading or recovery: a clock behind this has been set back
+    pause: Hold | None = None
+    admission: Hold | None = None
+    limit_until: float = 0
+    limited: bool = False  # no turn has completed since the last limit error
+    backoffs: int = 0
+
+
+class Ledger(Struct):
+    settings: BudgetSettings = field(default_factory=BudgetSettings)
+    sides: dict[str, Side] = field(default_factory=lambda: {agent: Side() for agent in AGENTS})
+    override_until: float = 0
+    resume_after: float | None = None
+    fingerprints: dict[str, events.Fingerprint | None] = field(default_factory=dict)
+    just_recovered: bool = False  # advice waits for the next reading
+
+
+def evolve(ledger: Ledger, event: object, at: float) -> None:
+    match event:
+        case events.Configured():
+            ledger.settings = event.settings.budget
+        case events.Overridden():
+            ledger.override_until = event.until
+        case events.ResumeExpected():
+            ledger.resume_after = event.epoch
+        case events.Fingerprinted():
+            ledger.fingerprints[event.topic] = event.fingerprint
+        case events.QuotaRead():
+            _read(ledger.sides[event.agent], event.reading, at)
+            ledger.just_recovered = False
+        case events.QuotaDropped():
+            side = ledger.sides[event.agent]
+            side.dropped, side.dropped_at = event.reason, at
+        case events.ProbeFailed():
+            side = ledger.sides[event.agent]
+            side.probe, side.probe_problem = None, event.reason
+        case events.Tripped():
+            side = ledger.sides[event.agent]
+            side.pause = _extended(side.pause, event, at)
+        case events.LimitHit():
+            side = ledger.sides[event.agent]
+            side.pause = side.pause or Hold(at)
+            side.pause.limit = side.limited = True
+            side.limit_until = event.until
+            side.backoffs += event.backoff
+            ledger.override_until = 0
+        case events.LimitPassed():
+            side = ledger.sides[event.agent]
+            side.limited, side.backoffs, side.limit_until = False, 0, min(side.limit_until, at)
+        case events.ResetSeen():
+            _expire_limit(ledger.sides[event.agent], at)
+        case events.Recovered():
+            side = ledger.sides[event.agent]
+            side.pause, side.judged_at, side.limit_until = None, at, min(side.limit_until, at)
+            ledger.just_recovered = True
+        case events.AdmissionClosed():
+            side = ledger.sides[event.agent]
+            side.admission = _extended(side.admission, event, at)
+        case events.AdmissionOpened():
+            ledger.sides[event.agent].admission = None
+
+
+def _read(side: Side, reading: Reading, at: float) -> None:
+    if reading.source == "probe":
+        side.probe, side.probe_problem = reading, None
+        return
+    side.judged_at = at
+    if not reading.dropped:
+        side.dropped = None
+    for name, window in side.own.add(reading, at).items():
+        if window.reset_epoch:
+            side.burns[name] = sample(side.burns.get(name), name, window, reading.at)
+
+
+def _expire_limit(side: Side, at: float) -> None:
+    """Brings the limit's end forward to `at`, and with it the reset of each window that was behind it."""
+    due, side.limit_until = max(side.limit_until, at) + RESET_JITTER_SECONDS, at
+
+    def expired(window: Window | None) -> Window | None:
+        return replace(window, reset_epoch=at) if window and at < window.reset_epoch <= due else window
+
+    if own := side.own.latest:
+        side.own.latest = replace(own, five_hour=expired(own.five_hour), weekly=expired(own.weekly))
+    for hold in filter(None, (side.pause, side.admission)):
+        hold.resets = {name: min(reset, at) if reset <= due else reset for name, reset in hold.resets.items()}
+
+
+def _extended(hold: Hold | None, event: events.Tripped | events.AdmissionClosed, at: float) -> Hold:
+    hold = hold or Hold(at)
+    return Hold(hold.since, event.reason, hold.resets | event.resets, hold.limit)

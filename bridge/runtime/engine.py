@@ -1,0 +1,213 @@
+"""The daemon's one loop: take commands, decide, commit in one transaction, and only then answer and act."""
+
+import asyncio
+import logging
+import os
+import sqlite3
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from bridge.core.commands import Note
+from bridge.core.decide import decide, react
+from bridge.core.state import State
+from bridge.runtime import replay
+from bridge.runtime.opening import open_log
+from protocol.errors import Refused
+from protocol.events.base import Event, Record
+from protocol.events.repairs import LogRecovered
+from store import schema, trouble
+from store.pairs import Pair
+from store.writer import SNAPSHOT_SPACING
+
+# A query replays at most this many events once the daemon has had a quiet moment.
+SNAPSHOT_EVENTS = 200
+# How soon to try again after the log could not be written.
+RECOVERY_SECONDS = 1
+
+logger = logging.getLogger(__name__)
+
+
+class Engine:
+    """Commands are decided at once, and all that arrive within one pass of the event loop share a commit.
+
+    So `state` may be ahead of the disk. Nothing may leave the daemon on the strength of it: effects
+    belong in `on_commit`, or after `await committed()`.
+
+    After a failed write nothing is decided until a later one succeeds. Otherwise the small event that
+    ends a turn could be stored where the turn's long answer was not, and nobody would look for it again.
+    """
+
+    def __init__(self, pair: Pair) -> None:
+        self.pair = pair
+        self.log, self.state, self.snapshot_seq = open_log(pair.log)
+        self.loop = asyncio.get_running_loop()
+        self.on_commit: list[Callable[[list[Record]], None]] = []
+        self.on_loss: list[Callable[[], None]] = []  # What was observed since the last commit is forgotten.
+        self.trouble: Refused | None = None
+        self.trouble_since = 0.0
+        self.batch: list[Record] = []
+        self.waiters: list[asyncio.Future[None]] = []
+        self.commit_due = False
+        self.timer: asyncio.TimerHandle | None = None
+        self.wake_at: float | None = None
+        self.now = time.time()
+
+    def tell(self, command: object) -> None:
+        """Decide on an observation. If it is lost, `on_loss` says so."""
+        if self.trouble:
+            self.announce_loss()
+            return
+        try:
+            self.decide(command)
+        except Refused as refusal:
+            if refusal is not self.trouble:
+                logger.warning("%s was refused: %s", type(command).__name__, refusal)
+
+    async def ask(self, command: object) -> Any:
+        """Decide, and answer once that is on disk."""
+        if self.trouble:
+            await self.next_commit()  # There may be room again by now.
+        try:
+            return self.decide(command)
+        finally:
+            await self.committed()
+
+    def decide(self, command: object) -> Any:
+        if self.trouble:
+            raise self.trouble.with_traceback(None)
+        self.now = time.time()
+        self.commit_soon()
+        try:
+            key = getattr(command, "key", "")
+            first = self.log.find(key) if key else None
+            return decide(self.state, command, self.now, self.append, first and first.event)
+        except schema.Damaged as damage:
+            self.quit(damage)
+        except Refused:
+            raise
+        except Exception as error:
+            raise self.abandon(error) from None
+
+    def append(self, event: Event) -> None:
+        self.log.append(self.state.seq, self.now, event)
+        self.batch.append(Record(self.state.seq, self.now, event))
+
+    async def committed(self) -> None:
+        if self.trouble:
+            raise self.trouble.with_traceback(None)
+        self.commit_soon()
+        await self.next_commit()
+
+    async def next_commit(self) -> None:
+        self.waiters.append(waiter := self.loop.create_future())
+        await waiter
+
+    def commit_soon(self) -> None:
+        if not self.commit_due:
+            self.commit_due = True
+            self.loop.call_soon(self.commit_if_well)
+
+    def commit_if_well(self) -> None:
+        self.commit_due = False
+        if not self.trouble:
+            self.commit()
+
+    def commit(self) -> None:
+        self.now = time.time()
+        try:
+            if self.trouble:
+                decide(self.state, Note(LogRecovered(self.trouble_since, str(self.trouble))), self.now, self.append)
+            wake_at = react(self.state, self.now, self.append)
+            self.log.commit()
+        except Exception as error:
+            self.abandon(error)
+            return
+        if self.trouble:
+            logger.info("The log is written again")
+            self.trouble = None
+            trouble.record(self.log.path, None)
+        batch, self.batch = self.batch, []
+        waiters, self.waiters = self.waiters, []
+        self.wake(wake_at)
+        try:
+            # Sends go before answers, since it is the recipient that the pair waits for.
+            for listener in self.on_commit if batch else ():
+                listener(batch)
+        finally:
+            release(waiters, None)
+        self.snapshot(SNAPSHOT_SPACING)
+
+    def abandon(self, error: Exception) -> Refused:
+        """Forget all that is not on disk, and fail everyone who waited for it."""
+        if isinstance(error, sqlite3.Error):
+            refusal = schema.explain(error, self.log.path)
+        else:
+            refusal = Refused("internal_error", f"The daemon failed ({error!r}), and recorded nothing: see `abg logs`.")
+        if isinstance(refusal, schema.Damaged):
+            self.quit(refusal)
+        if self.trouble is None:
+            logger.error("%s", refusal, exc_info=error)
+            self.trouble_since = self.now
+            trouble.record(self.log.path, trouble.Trouble(refusal.code, str(refusal), self.now))
+        self.trouble, self.batch = refusal, []
+        waiters, self.waiters = self.waiters, []
+        release(waiters, refusal)
+        try:
+            self.log.rollback()
+            self.state = replay.replay(self.log)
+        except sqlite3.Error as failure:
+            self.quit(schema.explain(failure, self.log.path))
+        except Refused as failure:
+            self.quit(failure)
+        self.announce_loss()
+        self.wake(None)
+        self.timer = self.loop.call_later(RECOVERY_SECONDS, self.commit)
+        return refusal
+
+    def announce_loss(self) -> None:
+        for listener in self.on_loss:
+            listener()
+
+    def quit(self, refusal: Refused) -> NoReturn:
+        """End as in a crash, since closing the log would write to it. The next daemon checks all of it."""
+        logger.error("%s", refusal)
+        trouble.record(self.log.path, trouble.Trouble(refusal.code, str(refusal), time.time()))
+        os._exit(1)
+
+    def wake(self, at: float | None) -> None:
+        if at == self.wake_at and self.timer and self.timer.when() > self.loop.time():
+            return
+        if self.timer:
+            self.timer.cancel()
+        self.wake_at = at
+        self.timer = None if at is None else self.loop.call_later(max(at - time.time(), 0.001), self.commit_soon)
+
+    def tick(self) -> None:
+        """The loop's clock stands still while a laptop sleeps, so the wall clock is checked too."""
+        if self.log.cache_damaged:
+            self.quit(schema.Damaged(self.log.path, "SQLite cannot read an index or a snapshot"))
+        if self.wake_at is not None and not self.now <= time.time() < self.wake_at:
+            self.commit_soon()
+        self.snapshot(SNAPSHOT_EVENTS)
+
+    def snapshot(self, after_events: int) -> None:
+        state: State = self.state
+        if self.batch or state.seq - self.snapshot_seq < after_events:
+            return
+        self.snapshot_seq = state.seq
+        try:
+            self.log.save_snapshot(state.seq, state.at, replay.code_mark(), replay.encode_snapshot(state))
+        except sqlite3.Error as error:
+            logger.warning("No snapshot was saved: %s", error)
+            self.log.cache_damaged |= schema.is_damage(error)
+
+    def close(self) -> None:
+        self.snapshot(SNAPSHOT_EVENTS)
+        self.log.db.close()
+
+
+def release(waiters: list[asyncio.Future[None]], refusal: Refused | None) -> None:
+    for waiter in waiters:
+        if not waiter.done():
+            waiter.set_exception(refusal) if refusal else waiter.set_result(None)

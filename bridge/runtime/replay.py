@@ -1,0 +1,71 @@
+"""From the log to the state: the newest usable snapshot, then the events after it."""
+
+import functools
+import os
+import zlib
+
+import msgspec
+
+from bridge.core.evolve import evolve
+from bridge.core.state import State
+from protocol.events import DECODERS
+from store import schema
+from store.reader import END, Log
+
+ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+# The code that gives a snapshot its meaning.
+FOLDING_FILES = ("bridge/core/state.py", "protocol/settings.py", "protocol/quota.py")
+FOLDING_DIRECTORIES = ("bridge/core/evolve", "bridge/core/budget", "protocol/events")
+
+
+@functools.cache
+def code_mark() -> int:
+    """Changes whenever the folding code does, so that nobody has to remember to raise a number."""
+    paths = list(FOLDING_FILES)
+    for directory in FOLDING_DIRECTORIES:
+        paths += sorted(f"{directory}/{name}" for name in os.listdir(f"{ROOT}/{directory}") if name.endswith(".py"))
+    mark = 0
+    for path in paths:
+        with open(f"{ROOT}/{path}", "rb") as file:
+            mark = zlib.crc32(file.read(), mark)
+    return mark
+
+
+def encode_snapshot(state: State) -> bytes:
+    return msgspec.msgpack.encode(state)
+
+
+def decode_snapshot(snapshot: bytes) -> State:
+    return msgspec.msgpack.decode(snapshot, type=State)
+
+
+def nearest_snapshot(log: Log, through: int = END, until: float = float("inf")) -> State:
+    for snapshot in log.snapshots(code_mark(), min(through, log.last_seq), until):
+        try:
+            return decode_snapshot(snapshot)
+        except msgspec.DecodeError:
+            continue
+    return State()
+
+
+def replay(log: Log, through: int = END, until: float = float("inf")) -> State:
+    """The state after event `through`, or just before the first event later than the time `until`."""
+    return catch_up(nearest_snapshot(log, through, until), log, through, until)
+
+
+def catch_up(state: State, log: Log, through: int = END, until: float = float("inf")) -> State:
+    for row in log.rows(state.seq, through):
+        seq, at, kind, body = row
+        if at > until:
+            break
+        if seq != state.seq + 1:
+            raise schema.Damaged(log.path, f"event {state.seq + 1} is missing")
+        try:
+            event = DECODERS[kind](body)
+        except (KeyError, ValueError, TypeError):
+            event = log.decode(row).event  # The slow way, for its clear error.
+        try:
+            evolve(state, event, at)
+        except KeyError as error:
+            raise schema.Damaged(log.path, f"event {seq} names {error}, which is unknown") from None
+    return state

@@ -1,0 +1,1 @@
+"""The machine: processes, their environment, finding programs, and reaching a daemon."""

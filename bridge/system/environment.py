@@ -1,0 +1,61 @@
+"""How our child processes are called, what they may inherit, and where they keep their files."""
+
+import os
+import sys
+from collections.abc import Mapping
+
+from store.pairs import Pair
+
+ENTRY = os.path.abspath(os.path.join(__file__, *[os.pardir] * 3, "agentbridge_entry.py"))
+
+# What belongs to one agent, and must not reach the other.
+CLAUDE_SECRETS = (
+    "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_FOUNDRY_API_KEY",
+    "AWS_BEARER_TOKEN_BEDROCK", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_OAUTH_REFRESH_TOKEN",
+)  # fmt: skip
+CODEX_SECRETS = ("OPENAI_API_KEY", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "AZURE_OPENAI_API_KEY")
+# What marks a process as part of one Claude Code session.
+CLAUDE_SESSION = (
+    "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN", "CLAUDE_CODE_SESSION_ID", "CLAUDECODE",
+    "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_PROJECT_DIR", "AGENTBRIDGE_LAUNCH", "AGENTBRIDGE_LAUNCH_MODE",
+)  # fmt: skip
+
+
+def config_dir(agent: str, environ: Mapping[str, str] = os.environ) -> str:
+    """Where that agent keeps its settings, login and sessions."""
+    variable = "CLAUDE_CONFIG_DIR" if agent == "claude" else "CODEX_HOME"
+    return environ.get(variable) or os.path.join(home_dir(environ), f".{agent}")
+
+
+def home_dir(environ: Mapping[str, str]) -> str:
+    return environ.get("HOME") or os.path.expanduser("~")
+
+
+def abg_command(*words: str) -> list[str]:
+    """This very installation, whatever is on PATH. `-P` keeps the working directory off `sys.path`."""
+    return [sys.executable, "-P", ENTRY, *words]
+
+
+def installed_at() -> float:
+    """Tells apart two installations of one version."""
+    return os.stat(ENTRY).st_mtime
+
+
+def for_codex(pair: Pair, environ: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """Also the daemon's environment, since the daemon starts Codex."""
+    return joined(pair, environ, CLAUDE_SECRETS + CLAUDE_SESSION)
+
+
+def for_claude(pair: Pair, environ: Mapping[str, str] = os.environ) -> dict[str, str]:
+    return joined(pair, environ, CODEX_SECRETS + CLAUDE_SESSION)
+
+
+def for_commands(pair: Pair, environ: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """For checks and alerts, whose output may reach the log."""
+    return joined(pair, environ, CLAUDE_SECRETS + CODEX_SECRETS + CLAUDE_SESSION)
+
+
+def joined(pair: Pair, environ: Mapping[str, str], without: tuple[str, ...]) -> dict[str, str]:
+    kept = {name: value for name, value in environ.items() if name not in without}
+    kept.pop("AGENTBRIDGE_BASE_DIR", None)
+    return {**kept, "AGENTBRIDGE_STATE_DIR": pair.base, "AGENTBRIDGE_PAIR_DIR": pair.dir}

@@ -1,0 +1,179 @@
+"""All that the dashboard shows of one moment, the present or any past one."""
+
+import time
+from typing import Any
+
+from msgspec import Struct
+
+from bridge.core.state import AGENTS, State
+from bridge.core.task_flow import obstacle
+from bridge.runtime import replay
+from bridge.views import history, quota_series, status
+from bridge.views.quota_series import Point, Series
+from bridge.views.search_text import excerpt
+from bridge.views.tasks import KINDS as TASK_EVENTS
+from bridge.views.tasks import Report, task_reports
+from protocol.events import type_name
+from protocol.events.base import Event
+from protocol.events.budget import QuotaRead
+from protocol.events.mail import MessageQueued
+from store.pairs import Pair
+from store.reader import Log
+
+# A page of the conversation. Another is read when the cursor reaches the top.
+PAGE_MESSAGES = 60
+# Laying out more than this of one message would stall the screen.
+SHOWN_CHARACTERS = 20_000
+# Steps back within this many events replay from one remembered state, even where the log has no snapshots.
+NEARBY_EVENTS = 2000
+# With no news, the charts move on only this often.
+CHART_SECONDS = 15
+
+
+class Focus(Struct, frozen=True):
+    """What the person asks to see. With no `through`, the present."""
+
+    through: int | None = None
+    query: str = ""
+    count: int = PAGE_MESSAGES
+
+
+class Doing(Struct, frozen=True):
+    agent: str
+    activity: str
+    since: float | None
+    detail: str
+    queued: int
+    unattended: bool
+
+
+class Scene(Struct, frozen=True):
+    pair: Pair
+    focus: Focus
+    seq: int
+    last_seq: int
+    last_type: str
+    now: float
+    running: bool
+    agents: list[Doing]
+    quota: list[Series]
+    messages: list[dict[str, Any]]
+    tasks: list[dict[str, Any]]
+    attention: list[dict[str, Any]]
+
+
+class Observer:
+    """Follows one pair's log. While that stands still, a look reads next to nothing."""
+
+    def __init__(self, pair: Pair) -> None:
+        self.pair = pair
+        self.present = State()
+        self.nearby = State()
+        self.last: Scene | None = None
+        self.readings: dict[tuple[str, str], tuple[Point, ...]] = {}
+        self.reading_seq = 0
+        self.tasks: list[Report] = []
+        self.tasks_mark: object = None
+
+    def look(self, focus: Focus) -> Scene:
+        with Log(self.pair.log) as log:
+            live, last = focus.through is None, self.last
+            if last and not live and last.focus == focus:
+                return last
+            state = self.state_now(log) if focus.through is None else self.state_at(log, focus.through)
+            seen = status.status(self.pair, state) if live else as_logged(self.pair, state)
+            running = seen["daemon"]["running"]
+            if last and (last.seq, last.focus, last.running) == (state.seq, focus, running):
+                messages = last.messages
+            else:
+                messages = conversation(log, state, focus)
+                self.read_tasks(log, state, running)
+                self.read_quota(log, state)
+            now = max(time.time(), state.at) if live else state.at
+            drawn_at = max(now - now % CHART_SECONDS, state.at)
+            quota = [
+                quota_series.series(state.ledger, *window, past, drawn_at) for window, past in self.readings.items()
+            ]
+            event = log.event(state.seq)
+            self.last = Scene(
+                self.pair, focus, state.seq, log.last_seq, type_name(type(event)) if event else "", now,
+                running, [doing(state, name, seen[name]) for name in AGENTS], quota,
+                messages, self.tasks, seen["attention"],
+            )  # fmt: skip
+            return self.last
+
+    def state_now(self, log: Log) -> State:
+        if not 0 < self.present.seq <= log.last_seq:  # The first look, or the log was replaced by a shorter one.
+            self.present = replay.nearest_snapshot(log)
+        return replay.catch_up(self.present, log)
+
+    def state_at(self, log: Log, through: int) -> State:
+        if not 0 <= through - self.nearby.seq <= 2 * NEARBY_EVENTS:
+            self.nearby = replay.replay(log, through=max(through - NEARBY_EVENTS, 0))
+        return replay.catch_up(replay.decode_snapshot(replay.encode_snapshot(self.nearby)), log, through)
+
+    def read_tasks(self, log: Log, state: State, running: bool) -> None:
+        standings = [(task.step, obstacle(state, task)) for task in state.tasks.values()]
+        mark = newest(log, state, *TASK_EVENTS), running, standings
+        if mark != self.tasks_mark:
+            self.tasks, self.tasks_mark = task_reports(log, state, running), mark
+
+    def read_quota(self, log: Log, state: State) -> None:
+        if (seq := newest(log, state, QuotaRead)) != self.reading_seq:
+            since = {window: state.at - seconds for window, seconds in quota_series.LOOK_BACK.items()}
+            self.readings, self.reading_seq = quota_series.readings(log, state, since), seq
+
+
+def newest(log: Log, state: State, *kinds: type[Event]) -> int:
+    return next((record.seq for record in log.select(*kinds, through=state.seq, newest_first=True)), 0)
+
+
+def message_beside(pair: Pair, seq: int, onward: bool) -> int:
+    """Where the next or the previous message is; with none, that end of the log."""
+    with Log(pair.log) as log:
+        if onward:
+            return next((record.seq for record in log.select(MessageQueued, after=seq)), log.last_seq)
+        return next((record.seq for record in log.select(MessageQueued, through=seq - 1, newest_first=True)), 1)
+
+
+def moment_at(pair: Pair, at: float) -> int:
+    with Log(pair.log) as log:
+        return quota_series.seq_at(log, at, log.last_seq)
+
+
+def conversation(log: Log, state: State, focus: Focus) -> list[dict[str, Any]]:
+    entries = history.history(log, state, focus.count, history.Sieve(log, focus.query))
+    return [entry | {"text": excerpt(entry["text"], focus.query, SHOWN_CHARACTERS)} for entry in entries]
+
+
+def as_logged(pair: Pair, state: State) -> dict[str, Any]:
+    """The parts of `status` that a scene uses. Of the past, there are no processes to ask."""
+    agents = {
+        name: {
+            "state": status.activity(state, name, state.running and agent.attached),
+            "unattended": (agent.attached and agent.unattended) or bool(agent.unattended_threads),
+        }
+        for name, agent in state.agents.items()
+    }
+    attention = [entry for entry in status.attention(pair, state) if entry["id"] in state.holds | state.attention]
+    return {"daemon": {"running": state.running}, "attention": attention, **agents}
+
+
+def doing(state: State, name: str, seen: dict[str, Any]) -> Doing:
+    agent, task = state.agents[name], state.task
+    asks = [c.since for c in state.attention.values() if c.kind == "permission" and c.agent == name]
+    pauses = [hold.since for hold in state.holds.values() if hold.kind == "pause" and hold.agent == name]
+    starts = {
+        "waiting": asks,
+        "busy": [turn.started_at for turn in agent.turns.values()],
+        "paused": [agent.pause.since] if agent.pause else pauses,
+        "idle": [max(agent.idle_since, agent.attached_at)],
+    }
+    if agent.pause:
+        detail = "on quota" if seen["state"] == "paused" else "quota pause"
+    elif pauses:
+        detail = "by you" if seen["state"] == "paused" else "mail paused"
+    else:
+        detail = f"{task.step} {task.id}" if task and task.actor == name and not task.parked else ""
+    since = min(starts.get(seen["state"], ()), default=0) or None
+    return Doing(name, seen["state"], since, detail, len(agent.waiting) + len(agent.unread), seen["unattended"])

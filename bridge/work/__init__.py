@@ -1,1 +1,0 @@
-"""What tasks need from the outside: specs, the work tree, checks, and the agents' instruction files."""

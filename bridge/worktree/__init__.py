@@ -1,0 +1,1 @@
+"""The files that a task changes: git, snapshots, and running checks."""

@@ -1,0 +1,42 @@
+"""Several pairs can share a work tree, but only one task at a time may build in it.
+
+Their logs say whose it is, so a task keeps the tree while its daemon is down.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from bridge.runtime.replay import replay
+from protocol.errors import Refused
+from store.files import make_private_dir, take_lock
+from store.pairs import Pair, all_pairs, digest, up_to_work_tree
+from store.reader import Log
+
+
+def top_of(pair: Pair) -> str:
+    return list(up_to_work_tree(pair.cwd))[-1]
+
+
+@contextlib.contextmanager
+def turn_to_start(pair: Pair) -> Iterator[bool]:
+    """Whether this pair is, for the length of the block, the only one that may start a task in its work tree."""
+    make_private_dir(directory := os.path.join(pair.base, "trees"))
+    lock = take_lock(os.path.join(directory, f"{digest(top_of(pair))[:16]}.lock"))
+    try:
+        yield lock is not None
+    finally:
+        if lock is not None:
+            os.close(lock)
+
+
+def occupant(pair: Pair) -> tuple[Pair, str] | None:
+    """The other pair that has a task under way in this work tree, and that task."""
+    top = top_of(pair)
+    for other in all_pairs(pair.base):
+        if other.id != pair.id and not other.project_gone and top_of(other) == top:
+            # A log that cannot be read moves no task.
+            with contextlib.suppress(Refused, OSError), Log(other.log) as log:
+                if task := replay(log).active_task:
+                    return other, task
+    return None
