@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from bridge.views.tasks import Report, place_of
+from bridge.views.tasks import TaskView, place_of
 from cli import output
 
 MARKS = {True: "met", False: "NOT MET", None: "open"}
@@ -11,18 +11,18 @@ MARKS = {True: "met", False: "NOT MET", None: "open"}
 OUTPUT_LINES = 10
 
 
-def standing(report: Report) -> str:
+def standing(report: TaskView) -> str:
     return str(report["state"]) + (", waits for you" if report["parked"] else "")
 
 
-def listing(reports: list[Report]) -> Iterator[str]:
+def listing(reports: list[TaskView]) -> Iterator[str]:
     rows = [(r["id"], standing(r), r["builder"] or "-", output.one_line(r["title"])) for r in reports]
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     for *cells, title in rows:
         yield "  ".join([*(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)), title])
 
 
-def headline(report: Report) -> Iterator[str]:
+def headline(report: TaskView) -> Iterator[str]:
     yield f"Task {report['id']}: {output.one_line(report['title'])}"
     facts = [standing(report)]
     if report["builder"]:
@@ -40,7 +40,7 @@ def section(heading: str, lines: list[str]) -> list[str]:
     return ["", heading, *(f"  {line}" for line in lines)] if lines else []
 
 
-def criteria(report: Report) -> list[str]:
+def criteria(report: TaskView) -> list[str]:
     lines = []
     for criterion in report["criteria"]:
         note = f" ({criterion['note']})" if criterion["note"] else ""
@@ -48,11 +48,11 @@ def criteria(report: Report) -> list[str]:
     return section("Criteria", lines)
 
 
-def findings(report: Report) -> list[str]:
+def findings(report: TaskView) -> list[str]:
     return section("Findings", [output.one_line(f"{place_of(each)}  {each['text']}") for each in report["findings"]])
 
 
-def checks(report: Report) -> list[str]:
+def checks(report: TaskView) -> list[str]:
     """Each check's latest run."""
     latest = {run["label"]: run for run in report["checkRuns"]}
     lines = []
@@ -64,7 +64,7 @@ def checks(report: Report) -> list[str]:
     return section("Checks", lines)
 
 
-def history(report: Report) -> list[str]:
+def history(report: TaskView) -> list[str]:
     moments = [(run["at"], f"check {run['label']}: {run['outcome']}") for run in report["checkRuns"]]
     for verdict in report["verdicts"]:
         words = f"review {verdict['round']} by {verdict['reviewer']}: {verdict['verdict'].replace('_', ' ')}."
@@ -83,5 +83,5 @@ def staleness(approval_holds: bool | None) -> list[str]:
     return ["", "The files have changed since the approval, which no longer matches them."] * (approval_holds is False)
 
 
-def summary(report: Report) -> list[str]:
+def summary(report: TaskView) -> list[str]:
     return [*headline(report), *criteria(report), *findings(report), *checks(report)]

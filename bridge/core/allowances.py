@@ -1,7 +1,7 @@
 """Limits on spending that the person sets: allowances of tokens and turns, and the loop guard."""
 
 from bridge.core import attention, holds
-from bridge.core.state import Spend, State
+from bridge.core.state import AllowanceUse, State
 from bridge.core.steps import Steps
 from protocol.events.attention import AllowanceWarned
 
@@ -24,7 +24,7 @@ def review(state: State, now: float) -> Steps:
         yield from attention.lift(state, "loop_guard")
 
 
-def watch(state: State, task: str, spend: Spend, tokens: float, turns: float) -> Steps:
+def watch(state: State, task: str, spend: AllowanceUse, tokens: float, turns: float) -> Steps:
     shares = [(used / limit, used, limit, unit) for used, limit, unit in
               ((spend.tokens, tokens, "tokens"), (spend.turns, turns, "turns")) if limit]  # fmt: skip
     share, used, limit, unit = max(shares, default=(0, 0, 0, ""))

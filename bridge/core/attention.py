@@ -58,7 +58,7 @@ def lift(state: State, kind: str, agent: str = "", task: str = "") -> Steps:
             yield events.HoldLifted(hold.id, "bridge")
 
 
-def report(state: State, sender: str, agent: str, message_id: str, name: str, text: str) -> Steps:
+def tell_sender(state: State, sender: str, agent: str, message_id: str, name: str, text: str) -> Steps:
     """Tell a sender that its message came to nothing. For the bridge's own, tell the person."""
     if sender in state.agents:
         yield notice(state, sender, name, text)

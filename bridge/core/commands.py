@@ -34,7 +34,7 @@ class Post(Command, frozen=True):
     in_reply_to: str = ""
 
 
-class Seat(Command, frozen=True):
+class Connect(Command, frozen=True):
     """An agent that takes pushes has attached. `event` is its `Attached`."""
 
     event: Event

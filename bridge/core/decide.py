@@ -18,7 +18,7 @@ def note(state: State, command: commands.Note, now: float) -> Steps:
 DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     commands.Note: note,
     commands.Post: mail.post,
-    commands.Seat: mail.seat,
+    commands.Connect: mail.connect,
     commands.Receive: mail.receive,
     commands.Bounce: mail.bounce,
     control.Cancel: mail.cancel,

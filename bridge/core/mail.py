@@ -2,7 +2,7 @@
 
 from bridge.core import allowances, attention, holds, pauses, resumes
 from bridge.core.budget import queries
-from bridge.core.commands import Bounce, Post, Receive, Seat
+from bridge.core.commands import Bounce, Connect, Post, Receive
 from bridge.core.state import BRIDGE, CLAUDE, HUMAN, Agent, Message, State, title
 from bridge.core.steps import Steps, next_message_id, notice
 from protocol import control
@@ -127,7 +127,7 @@ def bounce(state: State, command: Bounce, now: float) -> Steps:
     if command.for_good or (command.refused and message.attempts >= SEND_ATTEMPTS):
         yield events.MessageFailed(command.agent, command.id, command.reason, events.end_key(command.id))
         text = f"{title(command.agent)} refused message {command.id}: {command.reason}"
-        yield from attention.report(state, message.sender, command.agent, command.id, "send_failed", text)
+        yield from attention.tell_sender(state, message.sender, command.agent, command.id, "send_failed", text)
         return
     # A first loss is usually a race, and is mended at once.
     backoff = state.settings.retry_seconds * 2 ** min(message.attempts - 2, 5) if message.attempts > 1 else 0
@@ -141,7 +141,7 @@ def has_lost_its_point(state: State, agent: Agent, message: Message) -> bool:
     return message.kind == "task" and not (state.task and state.task.prompt == message.id)
 
 
-def seat(state: State, command: Seat, now: float) -> Steps:
+def connect(state: State, command: Connect, now: float) -> Steps:
     """Whatever this instance of the agent's server has not passed on goes out again."""
     event = command.event
     assert isinstance(event, Attached)

@@ -158,4 +158,6 @@ def give_up_cut_asks(state: State, name: str, reason: str, quietly: bool = False
         yield AskSettled(name, ask.id, "interrupted" if quietly else "failed", reason)
         if not quietly:
             text = f"{title(name)} did not finish the work for message {ask.id}: {reason}."
-            yield from attention.report(state, ask.sender if name != CLAUDE else "", name, ask.id, "turn_aborted", text)
+            yield from attention.tell_sender(
+                state, ask.sender if name != CLAUDE else "", name, ask.id, "turn_aborted", text
+            )

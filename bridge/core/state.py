@@ -164,7 +164,7 @@ class Concern(Struct):
     task: str = ""
 
 
-class Spend(Struct):
+class AllowanceUse(Struct):
     """What has been used of the present allowance."""
 
     tokens: int = 0
@@ -201,7 +201,7 @@ class Task(Struct):
     rounds: int = 0  # Reviews since the person last let it go on.
     failed_runs: int = 0
     reworked: bool = False
-    spend: Spend = field(default_factory=Spend)
+    spend: AllowanceUse = field(default_factory=AllowanceUse)
     # Where the texts are that the next prompt cites.
     report: int = 0
     runs: dict[str, int] = {}
@@ -236,7 +236,7 @@ class State(Struct):
     active_at: float = 0
     exchanges: int = 0  # Changes of speaker since anyone worked or the person spoke.
     speaker: str = ""
-    spend: Spend = field(default_factory=Spend)
+    spend: AllowanceUse = field(default_factory=AllowanceUse)
     ledger: Ledger = field(default_factory=Ledger)
     slots: Slots = field(default_factory=Slots)
     checks: dict[str, Check] = {}

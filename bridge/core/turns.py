@@ -165,7 +165,7 @@ def settle(state: State, command: Finish, status: str, ask: Ask, expected: bool)
             return  # The person is told of the login instead.
         if ask.sender != BRIDGE or not any(rest.turn == ask.turn for rest in agent.asks.values()):
             text = f"{turn} failed: {command.error or 'no reason was given'}"
-            yield from attention.report(state, sender, name, ask.id, "turn_aborted", text)
+            yield from attention.tell_sender(state, sender, name, ask.id, "turn_aborted", text)
     elif agent.route == "turns" and ask.sender in state.agents:
         if outcome == "unanswered":
             yield notice(state, ask.sender, "reply_missing", f"{turn} ended with no answer for you.")

@@ -44,7 +44,7 @@ class Hole(msgspec.Struct, rename="camel"):
     types: dict[str, int] = {}
 
 
-class Report(msgspec.Struct, rename="camel"):
+class Salvaged(msgspec.Struct, rename="camel"):
     kept: int = 0
     lost: int = 0
     holes: list[Hole] = []
@@ -54,7 +54,7 @@ class Report(msgspec.Struct, rename="camel"):
     damaged: str | None = None
 
 
-def salvage(pair: Pair, backup: str | None = None) -> Report:
+def salvage(pair: Pair, backup: str | None = None) -> Salvaged:
     """Put a log that replays in the place of the damaged one, which is kept beside it."""
     with daemon_shut_out(pair):
         end = readable_end(pair.log)
@@ -117,8 +117,8 @@ def from_backup(path: str, records: dict[int, Record]) -> dict[int, Record]:
     return saved
 
 
-def rebuild(log: LogWriter, pair: Pair, records: dict[int, Record], types: dict[int, str], end: int | None) -> Report:
-    state, report = State(), Report()
+def rebuild(log: LogWriter, pair: Pair, records: dict[int, Record], types: dict[int, str], end: int | None) -> Salvaged:
+    state, report = State(), Salvaged()
     known = [seq for seq in (*records, *types, end or 0) if seq <= len(records) + UNKNOWN_EVENTS]
     last = max(known, default=0)
     report.end_known = end == last
@@ -148,7 +148,7 @@ def fits(state: State, record: Record) -> bool:
     return True
 
 
-def note_loss(report: Report, seq: int, kind: str) -> None:
+def note_loss(report: Salvaged, seq: int, kind: str) -> None:
     if not report.holes or report.holes[-1].last != seq - 1:
         report.holes.append(Hole(seq, seq, report.last_at))
     hole, kind = report.holes[-1], kind or "unknown"
@@ -156,7 +156,7 @@ def note_loss(report: Report, seq: int, kind: str) -> None:
     report.lost += 1
 
 
-def mend(state: State, pair: Pair, records: dict[int, Record], report: Report) -> Iterator[Event]:
+def mend(state: State, pair: Pair, records: dict[int, Record], report: Salvaged) -> Iterator[Event]:
     sure_from = state.seq + 1 if not report.end_known else report.holes[-1].last if report.holes else 0
     if not state.salt and (salt := salt_in(records)):
         yield LogCreated(pair.id, salt, secrets.token_hex(16))

@@ -12,7 +12,7 @@ from bridge.views import history, quota_series, status
 from bridge.views.quota_series import Point, Series
 from bridge.views.search_text import excerpt
 from bridge.views.tasks import KINDS as TASK_EVENTS
-from bridge.views.tasks import Report, task_reports
+from bridge.views.tasks import TaskView, task_views
 from protocol.events import type_name
 from protocol.events.base import Event
 from protocol.events.budget import QuotaRead
@@ -72,7 +72,7 @@ class Observer:
         self.last: Scene | None = None
         self.readings: dict[tuple[str, str], tuple[Point, ...]] = {}
         self.reading_seq = 0
-        self.tasks: list[Report] = []
+        self.tasks: list[TaskView] = []
         self.tasks_mark: object = None
 
     def look(self, focus: Focus) -> Scene:
@@ -116,7 +116,7 @@ class Observer:
         standings = [(task.step, obstacle(state, task)) for task in state.tasks.values()]
         mark = newest(log, state, *TASK_EVENTS), running, standings
         if mark != self.tasks_mark:
-            self.tasks, self.tasks_mark = task_reports(log, state, running), mark
+            self.tasks, self.tasks_mark = task_views(log, state, running), mark
 
     def read_quota(self, log: Log, state: State) -> None:
         if (seq := newest(log, state, QuotaRead)) != self.reading_seq:

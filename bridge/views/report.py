@@ -6,7 +6,7 @@ from typing import Any
 from bridge.core.state import State
 from bridge.views import history, status
 from bridge.views.stats import stats
-from bridge.views.tasks import Report, place_of, task_reports
+from bridge.views.tasks import TaskView, place_of, task_views
 from protocol.events.attention import HoldLifted, HoldPlaced
 from protocol.events.mail import MessageQueued
 from protocol.events.process import DaemonStarted, DaemonStopped
@@ -35,9 +35,9 @@ def pauses(log: Log, state: State, since: float = 0, until: float = float("inf")
     return [pause for pause in found if pause["since"] <= until and (pause["until"] or since) >= since]
 
 
-def tasks_since(log: Log, state: State, since: float, running: bool) -> list[Report]:
+def tasks_since(log: Log, state: State, since: float, running: bool) -> list[TaskView]:
     """Those that are open, or ended since then."""
-    return [task for task in task_reports(log, state, running) if (task["endedAt"] or since) >= since]
+    return [task for task in task_views(log, state, running) if (task["endedAt"] or since) >= since]
 
 
 def verdict_lines(verdict: dict[str, Any]) -> Iterator[str]:

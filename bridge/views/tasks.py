@@ -21,16 +21,16 @@ KINDS = (
     events.ReviewVoided, events.TaskEnded, DaemonStarted, DaemonStopped,
 )  # fmt: skip
 
-Report = dict[str, Any]
+TaskView = dict[str, Any]
 
 
-def task_reports(log: Log, state: State, daemon_alive: bool = True) -> list[Report]:
+def task_views(log: Log, state: State, daemon_alive: bool = True) -> list[TaskView]:
     """One report for each task as of `state.seq`, oldest first. `blank` shows its keys.
 
     A check run with no outcome is `running`, or `incomplete` once its task has ended or its daemon is gone.
     """
-    reports: dict[str, Report] = {}
-    running: Report = {}  # A pair runs one check at a time.
+    reports: dict[str, TaskView] = {}
+    running: TaskView = {}  # A pair runs one check at a time.
     for record in log.select(*KINDS, through=state.seq):
         event = record.event
         if isinstance(event, events.TaskAdded):
@@ -50,7 +50,7 @@ def task_reports(log: Log, state: State, daemon_alive: bool = True) -> list[Repo
     return list(reports.values())
 
 
-def blank(event: events.TaskAdded, at: float) -> Report:
+def blank(event: events.TaskAdded, at: float) -> TaskView:
     """`state` is the step of an open task, and the outcome of one that has ended."""
     return {
         "id": event.task,
@@ -79,7 +79,7 @@ def blank(event: events.TaskAdded, at: float) -> Report:
     }
 
 
-def take_in(report: Report, record: Record) -> None:
+def take_in(report: TaskView, record: Record) -> None:
     match event := record.event:
         case events.TaskAmended():
             report["checks"] = msgspec.to_builtins(list(event.checks))
@@ -106,11 +106,11 @@ def take_in(report: Report, record: Record) -> None:
             report |= {"state": event.outcome, "outcome": event.outcome, "endedAt": record.at}
 
 
-def roles(builder: str) -> Report:
+def roles(builder: str) -> TaskView:
     return {"builder": builder, "reviewer": other(builder)}
 
 
-def take_verdict(report: Report, event: events.VerdictGiven, at: float) -> None:
+def take_verdict(report: TaskView, event: events.VerdictGiven, at: float) -> None:
     results, findings = msgspec.to_builtins(list(event.results)), msgspec.to_builtins(list(event.findings))
     report["verdicts"].append({
         "round": report["round"], "at": at, "reviewer": event.reviewer, "verdict": event.verdict,
@@ -127,7 +127,7 @@ def place_of(finding: dict[str, Any]) -> str:
     return ":".join(str(part) for part in (finding["file"], finding["line"]) if part)
 
 
-def approval_holds(report: Report, cwd: str) -> bool | None:
+def approval_holds(report: TaskView, cwd: str) -> bool | None:
     """None with no approval, or with files that cannot be read."""
     try:
         return tree.tree_hash(cwd) == report["tree"] if report["outcome"] == "approved" else None
@@ -135,7 +135,7 @@ def approval_holds(report: Report, cwd: str) -> bool | None:
         return None
 
 
-def seconds_left(report: Report, reports: list[Report], now: float) -> float | None:
+def seconds_left(report: TaskView, reports: list[TaskView], now: float) -> float | None:
     """The median of what was left to the approved tasks that ran this long. None with too few to go by."""
     spans = [done["endedAt"] - done["startedAt"] for done in reports if done["outcome"] == "approved"]
     if report["outcome"] or len(spans) < ESTIMATE_TASKS:

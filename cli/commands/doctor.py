@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from bridge.admin import doctor
-from bridge.admin.doctor.findings import Finding, Patient, warn
+from bridge.admin.doctor.findings import Finding, PairFacts, warn
 from bridge.admin.doctor.live import try_route
 from bridge.admin.doctor.report import report
 from bridge.core.state import CLAUDE, CODEX
@@ -33,12 +33,12 @@ def command(
     pair, seconds = selection.pair(), parse_duration(timeout)
     # First, so that the other checks see the pair that it started.
     tried = {f"live ({name})": try_route(pair, name, seconds) for name in (CODEX, CLAUDE) if live}
-    patient = Patient(pair)
-    findings = dict(doctor.examine(patient)) | tried
+    facts = PairFacts(pair)
+    findings = dict(doctor.examine(facts)) | tried
     if agent:
-        findings["agent backend"] = warn("No agent takes part in these checks.", patient.run("doctor --live"))
+        findings["agent backend"] = warn("No agent takes part in these checks.", facts.run("doctor --live"))
     if as_json:
-        output.emit_json(report(patient, findings))
+        output.emit_json(report(facts, findings))
     else:
         print("\n".join(line for name, finding in findings.items() for line in lines(name, finding)))
     if any(finding.status == "fail" for finding in findings.values()):

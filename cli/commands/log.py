@@ -75,7 +75,7 @@ def salvage(
         output.say("\n".join(account(pair, report)))
 
 
-def account(pair: Pair, report: salvaging.Report) -> list[str]:
+def account(pair: Pair, report: salvaging.Salvaged) -> list[str]:
     lines = [f"Salvaged {report.kept:,} events into {pair.log}."]
     if report.lost:
         lines.append(f"Lost {report.lost:,} events:")

@@ -16,7 +16,7 @@ from bridge.core.tasks import merged, open_task
 from bridge.runtime.replay import replay
 from bridge.system import environment, programs
 from bridge.views import status
-from bridge.views.tasks import approval_holds, task_reports
+from bridge.views.tasks import approval_holds, task_views
 from bridge.worktree.checks import run_check
 from cli import commands, launchers, output, selection, task_input, task_view
 from cli.options import Json
@@ -139,7 +139,7 @@ def go_on_detached(pair: Pair, start: control.StartTask, unattended: bool, as_js
 def conclude(pair: Pair, task: str, family: set[str], reason: str, as_json: bool) -> int:
     with Log(pair.log) as log:
         state = replay(log)
-        reports = {report["id"]: report for report in task_reports(log, state) if report["id"] in family}
+        reports = {report["id"]: report for report in task_views(log, state) if report["id"] in family}
     code, report, waiting = RESULTS.get(reason, NEEDS_YOU), reports.pop(task), status.attention(pair, state)
     unfinished = next((name for name in state.tasks if name in family), None)
     again = pair.command(f"run {unfinished}") if unfinished else None

@@ -11,7 +11,7 @@ from bridge.core.state import CLAUDE, State
 from bridge.runtime.replay import replay
 from bridge.system import client
 from bridge.views import status
-from bridge.views.tasks import Report, approval_holds, seconds_left, task_reports
+from bridge.views.tasks import TaskView, approval_holds, seconds_left, task_views
 from cli import commands, output, selection, task_input, task_view
 from cli.options import Json
 from cli.task_input import Checks, Rounds, To, Tokens, Turns, Unsandboxed
@@ -100,10 +100,10 @@ def obstacles(pair: Pair, state: State, task: str) -> list[dict[str, Any]]:
     return [entry for entry in status.attention(pair, state) if task in state.tasks and entry["id"] not in others]
 
 
-def read_reports(pair: Pair) -> tuple[State, list[Report]]:
+def read_views(pair: Pair) -> tuple[State, list[TaskView]]:
     with Log(pair.log) as log:
         state = replay(log)
-        return state, task_reports(log, state, daemon_alive=client.daemon_pid(pair) is not None)
+        return state, task_views(log, state, daemon_alive=client.daemon_pid(pair) is not None)
 
 
 @app.command("list")
@@ -112,7 +112,7 @@ def list_(as_json: Json = False) -> None:
 
     Example: `abg task list --json`
     """
-    _, reports = read_reports(pair := selection.pair())
+    _, reports = read_views(pair := selection.pair())
     if as_json:
         output.emit_json({"ok": True, "tasks": reports})
     elif reports:
@@ -127,7 +127,7 @@ def show(task: Id, as_json: Json = False) -> None:
 
     Example: `abg task show t1`
     """
-    state, reports = read_reports(pair := selection.pair())
+    state, reports = read_views(pair := selection.pair())
     report = next((report for report in reports if report["id"] == task), None)
     if report is None:
         raise Refused("unknown_task", f"There is no task {task!r}: `{pair.command('task list')}` shows their ids.")

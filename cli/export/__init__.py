@@ -10,7 +10,7 @@ from bridge.runtime.replay import replay
 from bridge.system.client import daemon_pid
 from bridge.views import history, quota_series, report
 from bridge.views.quota_series import Series
-from bridge.views.tasks import Report
+from bridge.views.tasks import TaskView
 from cli.output import span
 from store.pairs import Pair
 from store.reader import Log
@@ -22,7 +22,7 @@ class Document(NamedTuple):
     title: str
     since: float
     until: float
-    tasks: list[Report]
+    tasks: list[TaskView]
     pauses: list[dict[str, Any]]
     quota: list[Series]
     messages: Iterator[dict[str, Any]]  # Read from the log as they are written out.
@@ -64,7 +64,7 @@ def spaced(word: str) -> str:
     return word.replace("_", " ")
 
 
-def task_facts(task: Report) -> str:
+def task_facts(task: TaskView) -> str:
     facts = [
         task["parked"] and f"parked: {spaced(task['parked'])}",
         task["builder"] and f"built by {title(task['builder'])}",
@@ -74,7 +74,7 @@ def task_facts(task: Report) -> str:
     return " · ".join(filter(None, facts))
 
 
-def check_runs(task: Report) -> dict[str, str]:
+def check_runs(task: TaskView) -> dict[str, str]:
     """Each check's outcomes, in order."""
     runs: dict[str, list[str]] = {}
     for run in task["checkRuns"]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from bridge.views.report import verdict_lines
-from bridge.views.tasks import Report
+from bridge.views.tasks import TaskView
 from cli.export import PAUSE_COLUMNS, Document, check_runs, name, pause_cells, spaced, stamp, task_facts
 from cli.output import one_line, safe
 
@@ -47,7 +47,7 @@ def paragraphs(document: Document) -> Iterator[str]:
     yield "</details>"
 
 
-def task(report: Report) -> Iterator[str]:
+def task(report: TaskView) -> Iterator[str]:
     yield f"## Task {report['id']}: {inline(report['title'])}"
     yield " · ".join(filter(None, [f"**{report['state'].capitalize()}**", task_facts(report)]))
     if report["summary"]:

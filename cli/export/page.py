@@ -8,7 +8,7 @@ from typing import Any
 
 from bridge.views.quota_series import Series
 from bridge.views.report import verdict_lines
-from bridge.views.tasks import Report
+from bridge.views.tasks import TaskView
 from cli.export import PAUSE_COLUMNS, Document, check_runs, name, pause_cells, spaced, stamp, task_facts
 from cli.output import safe
 
@@ -49,7 +49,7 @@ def render(document: Document) -> Iterator[str]:
     yield "</body></html>\n"
 
 
-def task(report: Report) -> str:
+def task(report: TaskView) -> str:
     criteria = "".join(
         f'<li>{MARKS[each["passed"]]} <span class="dim">{text(each["id"])}</span> {text(each["text"])}'
         for each in report["criteria"]

@@ -7,7 +7,7 @@ from bridge.core.decide import decide, react
 from bridge.core.state import AGENTS, State, other
 from bridge.views.message_text import body
 from bridge.views.stats import stats
-from bridge.views.tasks import task_reports
+from bridge.views.tasks import task_views
 from protocol import control
 from protocol.events.budget import Configured
 from protocol.events.process import Attached, DaemonStarted, LogCreated
@@ -145,7 +145,7 @@ class VirtualPair:
         return [concern.kind for concern in (*self.state.holds.values(), *self.state.attention.values())]
 
     def reports(self):
-        return task_reports(self.log, self.state)
+        return task_views(self.log, self.state)
 
     def stats(self, since=0):
         return stats(self.log, since, now=self.now)

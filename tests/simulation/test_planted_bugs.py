@@ -80,10 +80,10 @@ def resume_an_idle_agent(plant):
 
 def greet_claude_at_each_attach(plant):
     def seat(state, command, now):
-        yield from mail.seat(state, command, now)
+        yield from mail.connect(state, command, now)
         yield notice(state, "claude", "connected", "Codex is connected.")
 
-    plant(decide, "DECIDERS", decide.DECIDERS | {commands.Seat: seat})
+    plant(decide, "DECIDERS", decide.DECIDERS | {commands.Connect: seat})
 
 
 def tell_nobody(plant):

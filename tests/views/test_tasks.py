@@ -5,7 +5,7 @@ import os
 from bridge.core import commands
 from bridge.runtime.replay import replay
 from bridge.system import processes
-from bridge.views.tasks import seconds_left, task_reports
+from bridge.views.tasks import seconds_left, task_views
 from protocol import control
 from protocol.events.process import DaemonStopped
 from protocol.events.tasks import RunEnded, RunStarted
@@ -25,7 +25,7 @@ def test_a_report_is_as_of_its_state(pair):
     seq, then = pair.state.seq, pair.reports()
     pair.build()
     pair.review()
-    assert task_reports(pair.log, replay(pair.log, seq)) == then
+    assert task_views(pair.log, replay(pair.log, seq)) == then
     (then,), (now,) = then, pair.reports()
     assert (then["state"], then["round"], [c["passed"] for c in then["criteria"]]) == ("building", 1, [True, False])
     assert then["findings"] == [{"text": "Add one.", "file": "a.py", "line": 7}]

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from bridge.admin.doctor import agents, delivery, files, quota, running
-from bridge.admin.doctor.findings import Finding, Patient, warn
+from bridge.admin.doctor.findings import Finding, PairFacts, warn
 from protocol.errors import Refused
 
-Check = Callable[[Patient], Finding]
+Check = Callable[[PairFacts], Finding]
 
 CHECKS: dict[str, Check] = {
     "pair registration": files.registration,
@@ -38,11 +38,11 @@ CHECKS: dict[str, Check] = {
 }
 
 
-def examine(patient: Patient) -> Iterator[tuple[str, Finding]]:
+def examine(facts: PairFacts) -> Iterator[tuple[str, Finding]]:
     """A check that cannot be made says so, and the others go on."""
     for name, check in CHECKS.items():
         try:
-            yield name, check(patient)
+            yield name, check(facts)
         except Refused:
             yield name, Finding("skip", "The event log cannot be read.")
         except OSError as error:

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from bridge.admin import binaries
-from bridge.admin.doctor.findings import Finding, Patient, fail, ok, skip, warn
+from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
 from bridge.agents.claude.settings import read_settings, settings_files
 from bridge.core.state import CLAUDE, CODEX
 from bridge.system.programs import INSTALL
@@ -22,17 +22,17 @@ MANAGED_SETTINGS = (
 OLD_PLUGIN = "agentbridge@agentbridge"
 
 
-def claude_binary(patient: Patient) -> Finding:
-    return binary(patient, CLAUDE)
+def claude_binary(facts: PairFacts) -> Finding:
+    return binary(facts, CLAUDE)
 
 
-def codex_binary(patient: Patient) -> Finding:
-    return binary(patient, CODEX)
+def codex_binary(facts: PairFacts) -> Finding:
+    return binary(facts, CODEX)
 
 
-def binary(patient: Patient, agent: str) -> Finding:
+def binary(facts: PairFacts, agent: str) -> Finding:
     hint = f"Run `{INSTALL[agent]}`."
-    if isinstance(found := patient.programs[agent], Refused):
+    if isinstance(found := facts.programs[agent], Refused):
         # Any MCP client can take Claude's seat, but nothing can take Codex's.
         return (warn if found.code == "claude_missing" else fail)(f"{str(found).rpartition(': ')[0]}.", hint)
     if binaries.is_unfit(found):
@@ -44,7 +44,7 @@ def binary(patient: Patient, agent: str) -> Finding:
     return ok(f"{found.version} at {found.path}; {features}.")
 
 
-def installations(patient: Patient) -> Finding:
+def installations(facts: PairFacts) -> Finding:
     """Both tools install the same two command names."""
     ours, versions = f"agentbridge v{__version__}", {}
     for directory in os.get_exec_path():
@@ -63,9 +63,9 @@ def installations(patient: Patient) -> Finding:
     return ok(f"Every copy on PATH is {ours}.") if versions else skip("abg is not on PATH.")
 
 
-def setting(patient: Patient, *keys: str) -> tuple[Any, str]:
+def setting(facts: PairFacts, *keys: str) -> tuple[Any, str]:
     """The value that Claude Code goes by, and the file that gives it."""
-    for path in (MANAGED_SETTINGS, *settings_files(patient.pair.cwd).values()):
+    for path in (MANAGED_SETTINGS, *settings_files(facts.pair.cwd).values()):
         try:
             value: Any = read_settings(path)
         except Refused:
@@ -83,25 +83,25 @@ def removal(key: str, path: str) -> str:
     return f"Run `$EDITOR {shlex.quote(path)}`, remove {key}, and start Claude Code again."
 
 
-def hooks(patient: Patient) -> Finding:
+def hooks(facts: PairFacts) -> Finding:
     for key in ("disableAllHooks", "allowManagedHooksOnly"):
-        value, path = setting(patient, key)
+        value, path = setting(facts, key)
         if value is True and (key == "disableAllHooks" or path == MANAGED_SETTINGS):
             loss = "so the bridge sees neither Claude's turns nor its quota, and may repeat mail"
             return warn(f"{key} is set in {path}, {loss}.", removal(key, path))
     return ok("No setting turns them off.")
 
 
-def inbound(patient: Patient) -> Finding:
-    value, path = setting(patient, "crossSessionInbound")
+def inbound(facts: PairFacts) -> Finding:
+    value, path = setting(facts, "crossSessionInbound")
     if value in ("hold", "refuse"):
         text = f"crossSessionInbound is {value!r} in {path}, so mail cannot wake an idle Claude."
         return warn(text, removal("crossSessionInbound", path))
     return ok("No setting holds or refuses them.")
 
 
-def old_plugin(patient: Patient) -> Finding:
-    value, path = setting(patient, "enabledPlugins", OLD_PLUGIN)
+def old_plugin(facts: PairFacts) -> Finding:
+    value, path = setting(facts, "enabledPlugins", OLD_PLUGIN)
     if value:
         text = f"The plugin of AgentBridge 0.1 is enabled in {path}, so Claude gets two bridges."
         return warn(text, f"Run `claude plugin uninstall {OLD_PLUGIN}`.")

@@ -2,7 +2,7 @@
 
 import time
 
-from bridge.admin.doctor.findings import Finding, Patient, ago, ok, skip, warn
+from bridge.admin.doctor.findings import Finding, PairFacts, ago, ok, skip, warn
 from bridge.core import holds
 from bridge.core.state import CLAUDE, CODEX, Message, State, title
 from bridge.views.status import attention
@@ -14,25 +14,25 @@ from store.reader import Log
 STUCK_SECONDS = 60
 
 
-def thread(patient: Patient) -> Finding:
-    if not patient.pair.exists:
+def thread(facts: PairFacts) -> Finding:
+    if not facts.pair.exists:
         return skip("No pair yet.")
-    if (codex := patient.state.agents[CODEX]).thread:
+    if (codex := facts.state.agents[CODEX]).thread:
         return ok(f"{codex.thread}, bound {ago(codex.bound_at)}.")
-    return warn("None is bound. The first message starts one.", patient.run("codex"))
+    return warn("None is bound. The first message starts one.", facts.run("codex"))
 
 
-def push_route(patient: Patient) -> Finding:
-    claude = patient.state.agents[CLAUDE]
-    with Log(patient.pair.log) as log:
+def push_route(facts: PairFacts) -> Finding:
+    claude = facts.state.agents[CLAUDE]
+    with Log(facts.pair.log) as log:
         receipts = log.select(MessagesDelivered, newest_first=True)
         last = next((record for record in receipts if record.event.to == CLAUDE), None)
     receipt = f"The last receipt came {ago(last.at)}, by {last.event.receipt}." if last else "No receipt has come yet."
-    if not (patient.hello and claude.attached):
-        return warn(f"Claude is not attached. {receipt}", patient.run("claude"))
-    if overdue := [message for message in claude.unread.values() if is_overdue(patient.state, CLAUDE, message)]:
+    if not (facts.hello and claude.attached):
+        return warn(f"Claude is not attached. {receipt}", facts.run("claude"))
+    if overdue := [message for message in claude.unread.values() if is_overdue(facts.state, CLAUDE, message)]:
         text = f"A push by {claude.route} went {ago(overdue[0].moved_at)}, and was not confirmed. {receipt}"
-        return warn(text, push_remedy(patient.pair, claude.route))
+        return warn(text, push_remedy(facts.pair, claude.route))
     return ok(f"By {claude.route}. {receipt}")
 
 
@@ -65,15 +65,15 @@ def obstacle(pair: Pair, state: State, name: str, running: bool) -> tuple[str, s
     return None
 
 
-def stuck_messages(patient: Patient) -> Finding:
-    pair, state = patient.pair, patient.state
+def stuck_messages(facts: PairFacts) -> Finding:
+    pair, state = facts.pair, facts.state
     lines, hints, count = [], [], 0
     for name, agent in state.agents.items():
         mail = sorted((*agent.waiting.values(), *agent.unread.values()), key=lambda message: message.seq)
         count += len(mail)
-        blocked = obstacle(pair, state, name, bool(patient.hello))
+        blocked = obstacle(pair, state, name, bool(facts.hello))
         if stuck := [message for message in mail if (blocked and message.waking) or is_overdue(state, name, message)]:
-            remedy = push_remedy(pair, agent.route) if name == CLAUDE else patient.run("restart codex")
+            remedy = push_remedy(pair, agent.route) if name == CLAUDE else facts.run("restart codex")
             cause, hint = blocked or ("No receipt has come.", remedy)
             lines.append(f"{len(stuck)} for {title(name)}, the oldest {stuck[0].id} from {ago(stuck[0].at)}. {cause}")
             hints.append(hint)

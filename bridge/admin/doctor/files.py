@@ -6,7 +6,7 @@ import shutil
 import stat
 
 from bridge import config
-from bridge.admin.doctor.findings import Finding, Patient, fail, ok, skip, warn
+from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
 from bridge.system import logs
 from protocol.errors import Refused
 from store import integrity, trouble
@@ -26,20 +26,20 @@ LEFT_OVERS = (
 )  # fmt: skip
 
 
-def registration(patient: Patient) -> Finding:
-    pair = patient.pair
+def registration(facts: PairFacts) -> Finding:
+    pair = facts.pair
     if load_pair(pair.dir):
         return ok(f"{pair.id} in {pair.cwd}")
     if os.path.isdir(pair.dir):
-        return warn(f"{pair.path('pair.json')} cannot be read.", f"{patient.run('start')} That writes it again.")
-    return warn(f"There is no pair {pair.name!r} in {pair.cwd} yet.", patient.run("claude"))
+        return warn(f"{pair.path('pair.json')} cannot be read.", f"{facts.run('start')} That writes it again.")
+    return warn(f"There is no pair {pair.name!r} in {pair.cwd} yet.", facts.run("claude"))
 
 
 def left_overs() -> list[str]:
     return [name for name in LEFT_OVERS if os.environ.get(name)]
 
 
-def variables(patient: Patient) -> Finding:
+def variables(facts: PairFacts) -> Finding:
     if names := left_overs():
         return fail(f"Left over from AgentBridge 0.1: {', '.join(names)}.", f"Run `unset {' '.join(names)}`.")
     if names := [name for name in logs.DEFAULTS if logs.limit(name) is None]:
@@ -47,9 +47,9 @@ def variables(patient: Patient) -> Finding:
     return ok("No variables are left over from AgentBridge 0.1.")
 
 
-def configuration(patient: Patient) -> Finding:
-    loaded = patient.config
-    paths = [path for path in config.config_paths(patient.pair.cwd) if os.path.exists(path)]
+def configuration(facts: PairFacts) -> Finding:
+    loaded = facts.config
+    paths = [path for path in config.config_paths(facts.pair.cwd) if os.path.exists(path)]
     if problems := [*filter(None, [loaded.broken]), *loaded.warnings]:
         text = "\n".join(problems)
         fixes = [f"`$EDITOR {shlex.quote(path)}`" for path in paths if path in text]
@@ -60,24 +60,24 @@ def configuration(patient: Patient) -> Finding:
     return ok(", ".join(paths) or "There is no file, so the defaults apply.")
 
 
-def daemon_log(patient: Patient) -> Finding:
-    return text_log(patient, logs.DAEMON_LOG)
+def daemon_log(facts: PairFacts) -> Finding:
+    return text_log(facts, logs.DAEMON_LOG)
 
 
-def codex_log(patient: Patient) -> Finding:
-    return text_log(patient, logs.CODEX_LOG)
+def codex_log(facts: PairFacts) -> Finding:
+    return text_log(facts, logs.CODEX_LOG)
 
 
-def text_log(patient: Patient, name: str) -> Finding:
-    if not os.path.exists(path := patient.pair.path(name)):
-        return warn(f"There is no {name} yet.", patient.run("start")) if patient.pair.exists else skip("No pair yet.")
+def text_log(facts: PairFacts, name: str) -> Finding:
+    if not os.path.exists(path := facts.pair.path(name)):
+        return warn(f"There is no {name} yet.", facts.run("start")) if facts.pair.exists else skip("No pair yet.")
     if (size := os.path.getsize(path)) > LARGE_TEXT_BYTES:
         return warn(f"{path} has {size / MIB:,.0f} MiB.", f"Run `: > {shlex.quote(path)}` to empty it.")
     return ok(path)
 
 
-def state_directory(patient: Patient) -> Finding:
-    pair = patient.pair
+def state_directory(facts: PairFacts) -> Finding:
+    pair = facts.pair
     private = [path for path in (os.path.dirname(pair.dir), pair.dir, pair.socket_dir) if os.path.exists(path)]
     nearest = pair.dir
     while not os.path.exists(nearest):
@@ -95,13 +95,13 @@ def state_directory(patient: Patient) -> Finding:
     return ok(f"{pair.dir} is private and writable." if pair.exists else f"{nearest} is writable.")
 
 
-def event_log(patient: Patient) -> Finding:
-    pair = patient.pair
+def event_log(facts: PairFacts) -> Finding:
+    pair = facts.pair
     if not os.path.exists(pair.log):
         return skip("There is none yet.")
     if problems := integrity.verify(pair.log):
         text = "\n".join(problems)
-        return fail(text, patient.run("log salvage") if "salvage" in text else f"Then run `{pair.command('start')}`.")
+        return fail(text, facts.run("log salvage") if "salvage" in text else f"Then run `{pair.command('start')}`.")
     if fault := trouble.read(pair.log):
         return fail(fault.text, f"Then run `{pair.command('start')}`.")
     size = sum(os.path.getsize(path) for path in (pair.log, f"{pair.log}-wal") if os.path.exists(path))
@@ -109,6 +109,6 @@ def event_log(patient: Patient) -> Finding:
         hint = f"To start afresh, run `{pair.command('log backup FILE')}`, then `abg pairs rm {pair.id}`."
         return warn(f"It is whole, but has {size / MIB:,.0f} MiB.", hint)
     try:
-        return ok(f"Whole: {patient.state.seq:,} events, {size / MIB:,.1f} MiB.")
+        return ok(f"Whole: {facts.state.seq:,} events, {size / MIB:,.1f} MiB.")
     except Refused as refusal:  # Each event is well formed, but they do not fit together.
-        return fail(str(refusal), patient.run("log salvage"))
+        return fail(str(refusal), facts.run("log salvage"))

@@ -42,7 +42,7 @@ def ago(at: float) -> str:
     return f"{span(time.time() - at)} ago"
 
 
-class Patient:
+class PairFacts:
     """One pair. Each fact is looked up once, so that all checks speak of the same moment."""
 
     def __init__(self, pair: Pair) -> None:

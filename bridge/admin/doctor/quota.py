@@ -3,7 +3,7 @@
 import os
 import time
 
-from bridge.admin.doctor.findings import Finding, Patient, ago, ok, skip, warn
+from bridge.admin.doctor.findings import Finding, PairFacts, ago, ok, skip, warn
 from bridge.agents.quota.probe import probe_paths
 from bridge.core.budget.usage import MAX_AGE_SECONDS
 from bridge.core.state import CLAUDE, CODEX
@@ -15,8 +15,8 @@ OWN_SOURCES = {CLAUDE: "status line", CODEX: "app-server"}
 OFF = skip("The budget is turned off.")
 
 
-def target(patient: Patient) -> Finding:
-    budget = patient.config.settings.budget
+def target(facts: PairFacts) -> Finding:
+    budget = facts.config.settings.budget
     if not budget.enabled:
         return OFF
     named = [name for name in ("AGENTBRIDGE_GUARD_HARD_HINT", "BUDGET_HARD") if number(os.environ.get(name))]
@@ -28,18 +28,18 @@ def target(patient: Patient) -> Finding:
     return ok(f"targetUtil is {budget.target_util:g}%, within the guard's hard line of {line:g}%.")
 
 
-def claude_sources(patient: Patient) -> Finding:
-    return sources(patient, CLAUDE)
+def claude_sources(facts: PairFacts) -> Finding:
+    return sources(facts, CLAUDE)
 
 
-def codex_sources(patient: Patient) -> Finding:
-    return sources(patient, CODEX)
+def codex_sources(facts: PairFacts) -> Finding:
+    return sources(facts, CODEX)
 
 
-def sources(patient: Patient, agent: str) -> Finding:
-    if not patient.config.settings.budget.enabled:
+def sources(facts: PairFacts, agent: str) -> Finding:
+    if not facts.config.settings.budget.enabled:
         return OFF
-    side, probes = patient.state.ledger.sides[agent], probe_paths(os.environ)
+    side, probes = facts.state.ledger.sides[agent], probe_paths(os.environ)
     readings = {OWN_SOURCES[agent]: side.own.latest} | ({"probe": side.probe} if side.probe or probes else {})
     ages = [
         f"{source}: {'no reading yet' if reading is None else ago(reading.at) if reading.at else 'undated'}"
@@ -47,13 +47,13 @@ def sources(patient: Patient, agent: str) -> Finding:
     ]
     text = f"From the {'; '.join(ages)}."
     if side.probe_problem:
-        return warn(f"{text} The probe fails: {side.probe_problem}.", patient.run("budget") + " Mend or remove it.")
+        return warn(f"{text} The probe fails: {side.probe_problem}.", facts.run("budget") + " Mend or remove it.")
     if side.dropped:
-        return warn(f"{text} A reading was dropped: {side.dropped}.", patient.run("budget"))
+        return warn(f"{text} A reading was dropped: {side.dropped}.", facts.run("budget"))
     if not any(readings.values()):
         why = "Figures come with the first answer, on a subscription only. A limit is handled without them."
-        return warn(f"{text} {why}", f"After a turn, run `{patient.pair.command('budget')}`.")
+        return warn(f"{text} {why}", f"After a turn, run `{facts.pair.command('budget')}`.")
     newest = max(reading.at for reading in readings.values() if reading)
-    if patient.hello and patient.state.agents[agent].turn and 0 < newest < time.time() - MAX_AGE_SECONDS:
-        return warn(f"{text} That is too old to pause on.", patient.run("budget"))
+    if facts.hello and facts.state.agents[agent].turn and 0 < newest < time.time() - MAX_AGE_SECONDS:
+        return warn(f"{text} That is too old to pause on.", facts.run("budget"))
     return ok(text)

@@ -7,14 +7,14 @@ from typing import Any
 
 from bridge.admin import maintenance
 from bridge.admin.doctor.files import left_overs
-from bridge.admin.doctor.findings import Finding, Patient
+from bridge.admin.doctor.findings import Finding, PairFacts
 from bridge.core.budget.view import snapshot
 from bridge.core.state import CLAUDE, CODEX
 
 
-def report(patient: Patient, findings: dict[str, Finding]) -> dict[str, Any]:
-    pair, hello = patient.pair, patient.hello
-    health = hello and status(patient, hello)
+def report(facts: PairFacts, findings: dict[str, Finding]) -> dict[str, Any]:
+    pair, hello = facts.pair, facts.hello
+    health = hello and status(facts, hello)
     failed = [name for name, finding in findings.items() if finding.status == "fail"]
     return {
         "ok": not failed,
@@ -36,8 +36,8 @@ def report(patient: Patient, findings: dict[str, Finding]) -> dict[str, Any]:
             "buildDrift": hello and maintenance.drift(hello) != 0,
         },
         "tui": {
-            "attachedHere": [terminal(pid, pair.socket(CODEX)) for pid in patient.terminals],
-            "attachedElsewhere": [terminal(pid, other.socket(CODEX)) for pid, other in patient.other_terminals.items()],
+            "attachedHere": [terminal(pid, pair.socket(CODEX)) for pid in facts.terminals],
+            "attachedElsewhere": [terminal(pid, other.socket(CODEX)) for pid, other in facts.other_terminals.items()],
         },
         "checks": [
             {"name": name} | {key: value for key, value in found._asdict().items() if value}
@@ -50,15 +50,15 @@ def terminal(pid: int, socket: str) -> dict[str, Any]:
     return {"pid": pid, "remoteUrl": f"unix://{socket}"}
 
 
-def status(patient: Patient, hello: dict[str, Any]) -> dict[str, Any]:
-    pair, state = patient.pair, patient.known_state
+def status(facts: PairFacts, hello: dict[str, Any]) -> dict[str, Any]:
+    pair, state = facts.pair, facts.known_state
     codex, claude, agent = state.agents[CODEX], state.agents[CLAUDE], hello["codex"]["userAgent"]
     stalled = any(concern.kind == "stalled" for concern in state.attention.values())
     version = re.search(r"/(\S+)", agent or "")
     budget = snapshot(state.ledger, time.time())
     return {
         "bridgeReady": hello["codex"]["ready"],
-        "tuiConnected": bool(patient.terminals),
+        "tuiConnected": bool(facts.terminals),
         "threadId": codex.thread or None,
         "queuedMessageCount": len(claude.waiting) + len(claude.unread),
         "proxyUrl": f"unix://{pair.socket(CODEX)}",  # Where a terminal connects. There is no proxy.

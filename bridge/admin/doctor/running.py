@@ -8,7 +8,7 @@ import psutil
 
 from bridge.admin import maintenance
 from bridge.admin.binaries import Binary
-from bridge.admin.doctor.findings import Finding, Patient, fail, ok, skip, warn
+from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
 from bridge.core.pending_work import work_owed
 from bridge.core.state import CODEX
 from bridge.system import client, processes, roster
@@ -20,74 +20,74 @@ from store.pairs import Pair, all_pair_directories
 DOWN = skip("The daemon does not answer.")
 
 
-def daemon_health(patient: Patient) -> Finding:
-    pair = patient.pair
-    if hello := patient.hello:
+def daemon_health(facts: PairFacts) -> Finding:
+    pair = facts.pair
+    if hello := facts.hello:
         if hello["trouble"]:
-            return fail(f"It runs (pid {hello['pid']}), but: {hello['trouble']}", patient.run("logs"))
+            return fail(f"It runs (pid {hello['pid']}), but: {hello['trouble']}", facts.run("logs"))
         return ok(f"Running, pid {hello['pid']}.")
     if (pid := client.daemon_pid(pair)) is not None:
         text = f"It is alive (pid {pid}), but gave no answer in {client.PROBE_SECONDS} s."
         return fail(text, f"If it is not just starting, run `{pair.command('restart daemon --now')}`.")
     if pair.killed:
-        return warn("It was stopped with `abg kill`.", patient.run("start"))
-    state = patient.known_state
+        return warn("It was stopped with `abg kill`.", facts.run("start"))
+    state = facts.known_state
     owed = work_owed(state, state.at)
     text = "It died" if state.running else "It is not running"
-    return warn(f"{text}, and {owed}." if owed else f"{text}.", patient.run("start"))
+    return warn(f"{text}, and {owed}." if owed else f"{text}.", facts.run("start"))
 
 
-def daemon_readiness(patient: Patient) -> Finding:
-    if not patient.hello:
+def daemon_readiness(facts: PairFacts) -> Finding:
+    if not facts.hello:
         return DOWN
-    if (codex := patient.hello["codex"])["ready"]:
+    if (codex := facts.hello["codex"])["ready"]:
         return ok("It is connected to Codex.")
-    if isinstance(patient.programs[CODEX], Refused):
-        return warn("It has no Codex to connect to.", f"Install Codex, then run `{patient.pair.command('restart')}`.")
-    hint = f"Read `{patient.pair.command('logs --codex')}`, then run `{patient.pair.command('restart --now')}`."
+    if isinstance(facts.programs[CODEX], Refused):
+        return warn("It has no Codex to connect to.", f"Install Codex, then run `{facts.pair.command('restart')}`.")
+    hint = f"Read `{facts.pair.command('logs --codex')}`, then run `{facts.pair.command('restart --now')}`."
     return warn(codex["problem"] or "It is not connected to Codex yet.", hint)
 
 
-def app_server(patient: Patient) -> Finding:
-    if not patient.hello:
+def app_server(facts: PairFacts) -> Finding:
+    if not facts.hello:
         return DOWN
-    if (pid := live_pid(patient.state.agents[CODEX])) is None:
-        return warn("It is not running.", patient.run("restart"))
-    serving = maintenance.release(patient.hello["codex"]["userAgent"] or "")
+    if (pid := live_pid(facts.state.agents[CODEX])) is None:
+        return warn("It is not running.", facts.run("restart"))
+    serving = maintenance.release(facts.hello["codex"]["userAgent"] or "")
     version = ".".join(map(str, serving)) or "unknown"
-    installed = patient.programs[CODEX]
+    installed = facts.programs[CODEX]
     if serving and isinstance(installed, Binary) and maintenance.release(installed.version) != serving:
-        return warn(f"It runs {version}, but {installed.version} is installed.", patient.run("restart"))
+        return warn(f"It runs {version}, but {installed.version} is installed.", facts.run("restart"))
     return ok(f"Running, pid {pid}, version {version}.")
 
 
-def build_drift(patient: Patient) -> Finding:
-    if not patient.hello:
+def build_drift(facts: PairFacts) -> Finding:
+    if not facts.hello:
         return DOWN
-    theirs = patient.hello["version"]
-    if (drift := maintenance.drift(patient.hello)) == 0:
+    theirs = facts.hello["version"]
+    if (drift := maintenance.drift(facts.hello)) == 0:
         return ok(f"The daemon and this abg are both {__version__}.")
     text = f"The daemon ({theirs}) is from {'an older' if drift > 0 else 'a newer'} installation than this abg"
     if drift > 0:
-        return fail(f"{text} ({__version__}).", f"{patient.run('start')} That upgrades it in place.")
-    return fail(f"{text} ({__version__}).", f"Use the newer abg, or run `{patient.pair.command('restart daemon')}`.")
+        return fail(f"{text} ({__version__}).", f"{facts.run('start')} That upgrades it in place.")
+    return fail(f"{text} ({__version__}).", f"Use the newer abg, or run `{facts.pair.command('restart daemon')}`.")
 
 
-def own_terminal(patient: Patient) -> Finding:
-    if patient.terminals:
-        return ok(f"Open, pid {patient.terminals[0]}.")
-    return warn("None is open. Codex works without one.", f"To watch it, run `{patient.pair.command('codex')}`.")
+def own_terminal(facts: PairFacts) -> Finding:
+    if facts.terminals:
+        return ok(f"Open, pid {facts.terminals[0]}.")
+    return warn("None is open. Codex works without one.", f"To watch it, run `{facts.pair.command('codex')}`.")
 
 
-def other_terminals(patient: Patient) -> Finding:
-    if others := sorted({f"{pair.id} ({pair.cwd})" for pair in patient.other_terminals.values()}):
+def other_terminals(facts: PairFacts) -> Finding:
+    if others := sorted({f"{pair.id} ({pair.cwd})" for pair in facts.other_terminals.values()}):
         return warn(f"This pair's mail does not go to those of {', '.join(others)}.", "`abg pairs` lists them all.")
     return ok("None is open.")
 
 
-def strays(patient: Patient) -> Finding:
-    pairs = all_pair_directories(patient.pair.base)
-    recorded, unknown = dict(left_behind(pairs)), dict(unrecorded(patient.pair.base, pairs))
+def strays(facts: PairFacts) -> Finding:
+    pairs = all_pair_directories(facts.pair.base)
+    recorded, unknown = dict(left_behind(pairs)), dict(unrecorded(facts.pair.base, pairs))
     if not recorded and not unknown:
         return ok("None.")
     hints = [f"`{stop_command(pair)}`" for pair in dict.fromkeys(recorded.values())]

@@ -60,7 +60,7 @@ class ClaudeAdapter:
             )  # fmt: skip
             self.holder, self.launch, self.left_at = peer, request.launch, None
             try:
-                await self.engine.ask(commands.Seat(event, request.pushed_through))
+                await self.engine.ask(commands.Connect(event, request.pushed_through))
             except Refused:
                 self.holder = None
                 raise

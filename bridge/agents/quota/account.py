@@ -14,7 +14,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from bridge.core.budget.reports import Reports
+from bridge.core.budget.readings import OwnReadings
 from bridge.system.environment import config_dir
 from protocol.quota import MAX_RESET_AHEAD_SECONDS, Reading
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 class _Readings(msgspec.Struct):
-    reports: Reports = msgspec.field(default_factory=Reports)
+    reports: OwnReadings = msgspec.field(default_factory=OwnReadings)
     faulty: Reading | None = None  # the last reading, if it had something impossible in it
 
 

@@ -1,6 +1,6 @@
 """When a pause, or closed admission, is expected to end."""
 
-from bridge.core.budget.ledger import Hold, Ledger
+from bridge.core.budget.ledger import Closure, Ledger
 from bridge.core.budget.lines import Standing
 from bridge.core.budget.units import RESET_JITTER_SECONDS
 from bridge.core.budget.usage import Usage, usage
@@ -17,9 +17,9 @@ def blockers(ledger: Ledger, agent: str, use: Usage) -> list[Standing]:
     return [s for s in use.fresh if s.blocks_resume(pause.resets if pause else {})]
 
 
-def trial_time(ledger: Ledger, agent: str, hold: Hold) -> float:
-    """When a hold ends if no usable reading comes."""
-    last_reset = max(hold.resets.values(), default=0)
+def trial_time(ledger: Ledger, agent: str, closure: Closure) -> float:
+    """When a closure ends if no usable reading comes."""
+    last_reset = max(closure.resets.values(), default=0)
     if last_reset <= ledger.sides[agent].limit_until + RESET_JITTER_SECONDS:
         return last_reset  # the provider itself named the time, so there is no doubt to wait out
     return last_reset + ledger.settings.reset_grace_seconds

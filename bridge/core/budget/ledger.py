@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 import protocol.events.budget as events
 from bridge.core.budget.burn import Burn, sample
-from bridge.core.budget.reports import Reports
+from bridge.core.budget.readings import OwnReadings
 from bridge.core.budget.units import RESET_JITTER_SECONDS
 from protocol.quota import Reading, Window
 from protocol.settings import BudgetSettings
@@ -30,7 +30,7 @@ EVENTS = (
 )
 
 
-class Hold(Struct):
+class Closure(Struct):
     """A pause, or closed admission."""
 
     since: float
@@ -40,15 +40,15 @@ class Hold(Struct):
 
 
 class Side(Struct):
-    own: Reports = field(default_factory=Reports)
+    own: OwnReadings = field(default_factory=OwnReadings)
     burns: dict[str, Burn] = field(default_factory=dict)
     probe: Reading | None = None
     probe_problem: str | None = None
     dropped: str | None = None  # what was wrong with the last bad reading, until a good one comes
     dropped_at: float | None = None
     judged_at: float = 0  # the last reading or recovery: a clock behind this has been set back
-    pause: Hold | None = None
-    admission: Hold | None = None
+    pause: Closure | None = None
+    admission: Closure | None = None
     limit_until: float = 0
     limited: bool = False  # no turn has completed since the last limit error
     backoffs: int = 0
@@ -87,7 +87,7 @@ def evolve(ledger: Ledger, event: object, at: float) -> None:
             side.pause = _extended(side.pause, event, at)
         case events.LimitHit():
             side = ledger.sides[event.agent]
-            side.pause = side.pause or Hold(at)
+            side.pause = side.pause or Closure(at)
             side.pause.limit = side.limited = True
             side.limit_until = event.until
             side.backoffs += event.backoff
@@ -129,10 +129,10 @@ def _expire_limit(side: Side, at: float) -> None:
 
     if own := side.own.latest:
         side.own.latest = replace(own, five_hour=expired(own.five_hour), weekly=expired(own.weekly))
-    for hold in filter(None, (side.pause, side.admission)):
-        hold.resets = {name: min(reset, at) if reset <= due else reset for name, reset in hold.resets.items()}
+    for closure in filter(None, (side.pause, side.admission)):
+        closure.resets = {name: min(reset, at) if reset <= due else reset for name, reset in closure.resets.items()}
 
 
-def _extended(hold: Hold | None, event: events.Tripped | events.AdmissionClosed, at: float) -> Hold:
-    hold = hold or Hold(at)
-    return Hold(hold.since, event.reason, hold.resets | event.resets, hold.limit)
+def _extended(closure: Closure | None, event: events.Tripped | events.AdmissionClosed, at: float) -> Closure:
+    closure = closure or Closure(at)
+    return Closure(closure.since, event.reason, closure.resets | event.resets, closure.limit)

@@ -1,8 +1,8 @@
 """The budget's decisions.
 
 Each yields events and changes nothing; the caller folds an event into the ledger before it asks for the
-next. `take_*` record facts. `review` then moves each agent into or out of its two holds, which are
-independent: the pause, and closed admission. A hold begins and ends only on decisive figures, or ends on
+next. `take_*` record facts. `review` then moves each agent into or out of its two closures, which are
+independent: the pause, and closed admission. A closure begins and ends only on decisive figures, or ends on
 trial once its windows have reset. A limit error holds whatever the figures say.
 """
 
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 import protocol.events.budget as events
 from bridge.core.budget.directives import advise
 from bridge.core.budget.endings import blockers, limit_stands, resume_estimate, trial_time
-from bridge.core.budget.ledger import AGENTS, Hold, Ledger, Side
+from bridge.core.budget.ledger import AGENTS, Closure, Ledger, Side
 from bridge.core.budget.queries import paused_agents
 from bridge.core.budget.units import percent
 from bridge.core.budget.usage import MAX_AGE_SECONDS, Usage, clock_went_back, usage
@@ -119,8 +119,8 @@ def take_reset(ledger: Ledger, agent: str, now: float) -> Iterator[Event]:
 def skip_grace(ledger: Ledger, agent: str, now: float) -> Iterator[Event]:
     """Someone tries the agent now. If its windows have reset, that is the trial which the grace would wait for."""
     yield from review(ledger, now)
-    hold = ledger.sides[agent].pause
-    if hold and not limit_stands(ledger, agent, now) and max(hold.resets.values(), default=0) <= now:
+    closure = ledger.sides[agent].pause
+    if closure and not limit_stands(ledger, agent, now) and max(closure.resets.values(), default=0) <= now:
         yield from take_reset(ledger, agent, now)
 
 
@@ -137,52 +137,54 @@ def review(ledger: Ledger, now: float) -> Iterator[Event]:
 
 
 def _review_pause(ledger: Ledger, agent: str, use: Usage, now: float) -> Iterator[Event]:
-    hold = ledger.sides[agent].pause
+    closure = ledger.sides[agent].pause
     if use.trips:
         tripping = [s for s in use.fresh if s.trips]
         resets = {s.name: s.window.reset_epoch for s in tripping}
-        if not _covers(hold, resets):
+        if not _covers(closure, resets):
             reasons = (
                 f"{s.label} window at {percent(s.window.util)}, pause line {percent(s.pause_line)}" for s in tripping
             )
             yield events.Tripped(agent, resets, "; ".join(reasons))
-    elif hold:
+    elif closure:
         limited = ledger.settings.enabled and limit_stands(ledger, agent, now)
         blocked = bool(blockers(ledger, agent, use))
-        if not limited and (how := _release(ledger, agent, hold, use, blocked, now)):
+        if not limited and (how := _release(ledger, agent, closure, use, blocked, now)):
             yield events.Recovered(agent, how)
 
 
 def _review_admission(ledger: Ledger, agent: str, use: Usage, now: float) -> Iterator[Event]:
-    hold, settings = ledger.sides[agent].admission, ledger.settings
+    closure, settings = ledger.sides[agent].admission, ledger.settings
     closing = [(s, why) for s in use.fresh if use.decisive and (why := s.closes_admission(settings))]
     if closing:
         resets = {s.name: s.window.reset_epoch for s, _ in closing}
-        if not _covers(hold, resets):
+        if not _covers(closure, resets):
             yield events.AdmissionClosed(agent, resets, "; ".join(why for _, why in closing))
-    elif hold:
+    elif closure:
         blocked = any(s.closes_admission(settings, reopening=True) for s in use.fresh)
-        if how := _release(ledger, agent, hold, use, blocked, now):
+        if how := _release(ledger, agent, closure, use, blocked, now):
             yield events.AdmissionOpened(agent, how)
 
 
-def _covers(hold: Hold | None, resets: dict[str, float]) -> bool:
-    return hold is not None and resets.items() <= hold.resets.items()
+def _covers(closure: Closure | None, resets: dict[str, float]) -> bool:
+    return closure is not None and resets.items() <= closure.resets.items()
 
 
-def _release(ledger: Ledger, agent: str, hold: Hold, use: Usage, blocked: bool, now: float) -> events.Release | None:
+def _release(
+    ledger: Ledger, agent: str, closure: Closure, use: Usage, blocked: bool, now: float
+) -> events.Release | None:
     if not ledger.settings.enabled:
         return "disabled"
     if use.decisive:
         if use.throttled or blocked:
             return None
-    elif now < trial_time(ledger, agent, hold):
+    elif now < trial_time(ledger, agent, closure):
         return None
-    return "limit-over" if hold.limit else "reading" if use.decisive else "trial"
+    return "limit-over" if closure.limit else "reading" if use.decisive else "trial"
 
 
 def next_review(ledger: Ledger, now: float) -> float | None:
-    """The next moment at which time alone may change a hold or a gate."""
+    """The next moment at which time alone may change a closure or a gate."""
     if not ledger.settings.enabled:
         return None
     times = [ledger.override_until]
@@ -190,8 +192,8 @@ def next_review(ledger: Ledger, now: float) -> float | None:
         use = usage(ledger, agent, now)
         if use.decisive and any(s.projection for s in use.fresh):
             times.append(now + LINE_REVIEW_SECONDS)
-        if holds := [hold for hold in (side.pause, side.admission) if hold]:
-            times += [side.limit_until, *(trial_time(ledger, agent, hold) for hold in holds)]
+        if closures := [closure for closure in (side.pause, side.admission) if closure]:
+            times += [side.limit_until, *(trial_time(ledger, agent, closure) for closure in closures)]
             if use.record and use.decisive:
                 times += [use.record.at + MAX_AGE_SECONDS + 1, use.record.rate_limited_until]
                 times += [s.window.reset_epoch for s in use.fresh]

@@ -1,7 +1,7 @@
 """Folds for holds, and for what waits for the person."""
 
 from bridge.core.evolve.table import folds
-from bridge.core.state import Concern, Spend, State
+from bridge.core.state import AllowanceUse, Concern, State
 from protocol.events import attention as events
 
 
@@ -19,7 +19,7 @@ def hold_lifted(state: State, event: events.HoldLifted, at: float) -> None:
     if hold.kind == "loop_guard":
         state.exchanges, state.speaker = 0, ""
     elif hold.kind == "allowance" and (owner := state.tasks.get(hold.task) if hold.task else state):
-        owner.spend = Spend()
+        owner.spend = AllowanceUse()
 
 
 @folds(events.AttentionRaised)

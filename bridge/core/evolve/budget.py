@@ -3,7 +3,7 @@
 from bridge.core.budget import ledger, queries
 from bridge.core.budget.units import same_window
 from bridge.core.evolve.table import folds
-from bridge.core.state import Pause, Resume, Slots, Spend, State
+from bridge.core.state import AllowanceUse, Pause, Resume, Slots, State
 from protocol.events import resumes as events
 from protocol.events.base import Event
 from protocol.events.budget import Configured
@@ -22,7 +22,7 @@ def ledger_changed(state: State, event: Event, at: float) -> None:
 
 def configured(state: State, event: Configured) -> None:
     if not (state.settings.pair_tokens or state.settings.pair_turns):
-        state.spend = Spend()  # An allowance counts from when it is first set.
+        state.spend = AllowanceUse()  # An allowance counts from when it is first set.
     state.configured, state.settings, state.overrides = True, event.settings, event.overrides
     state.config_warnings, state.config_error = event.warnings, event.broken
 

@@ -8,7 +8,7 @@ from protocol.quota import FIVE_HOUR, WEEKLY, Reading, Response, Window
 MAX_SESSIONS = 16  # more Claude Code sessions than one person keeps open
 
 
-class Reports(Struct):
+class OwnReadings(Struct):
     latest: Reading | None = None  # each window as it was last reported
     sessions: dict[str, tuple[Response, float]] = {}  # last response and its time, oldest first
 
