@@ -27,7 +27,7 @@ TENTH = LONG // 10
 REPLAY = """
 import psutil, sys, time
 from bridge.core.state import State
-from bridge.replay import catch_up
+from bridge.runtime.replay import catch_up
 from store.reader import Log
 began = time.monotonic()
 state = catch_up(State(), Log(sys.argv[1]), int(sys.argv[2]))

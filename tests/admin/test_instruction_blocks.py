@@ -113,7 +113,7 @@ def test_a_write_that_runs_out_of_room_loses_nothing(tmp_path, file, links):
     if links:
         os.link(file, tmp_path / "link")
     script = (
-        "import resource, sys; from bridge.work.blocks import keep_block;"
+        "import resource, sys; from bridge.admin.instruction_blocks import keep_block;"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100));"
         "print(keep_block(sys.argv[1], 'x' * 200).state)"
     )

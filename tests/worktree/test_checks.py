@@ -98,7 +98,7 @@ def test_cancelling_ends_the_check(sandbox, sandboxed):
 
 def test_the_check_ends_when_its_caller_is_killed(sandbox, sandboxed):
     script = (
-        "import anyio, os, sys; from bridge.work.checks import run_check; anyio.run(lambda: run_check("
+        "import anyio, os, sys; from bridge.worktree.checks import run_check; anyio.run(lambda: run_check("
         f"sys.argv[1], '.', timeout_seconds=600, sandboxed={sandboxed}, environ=os.environ))"
     )
     caller = sandbox.spawn(sys.executable, "-c", script, f"{FORKS} wait")
