@@ -11,6 +11,7 @@ from bridge.admin import maintenance, watchdog
 from bridge.core.state import CODEX
 from bridge.runtime.replay import replay
 from bridge.system import client, processes, roster
+from bridge.system.process_tree import ANY_TAG, ProcessTree
 from protocol import control
 from protocol.errors import Refused
 from store.files import check_ours, open_private, remove
@@ -87,7 +88,7 @@ def kill(pair: Pair) -> bool:
         unmarked = None if pair.killed else unwritable(pair, error)
     launchers = {member.pid: member.birth for member in roster.living(pair, "launcher") if member.pid != os.getpid()}
     # First, while parents still show whose children are whose.
-    agents = agents_of(pair)
+    agents = agents_of(pair).members()
     if pid := client.daemon_pid(pair):  # One may have started meanwhile.
         daemon[pid] = processes.birth_of(pid)
     if unmarked:
@@ -95,9 +96,11 @@ def kill(pair: Pair) -> bool:
     processes.end(daemon)
     # Launchers end their agent in good order when they see the daemon go.
     processes.await_end(launchers, processes.GRACE_SECONDS if daemon else 0)
-    agents |= agents_of(pair)
-    processes.end(agents | launchers)
-    left = [one for one, birth in (daemon | agents | launchers).items() if processes.is_alive(one, birth)]
+    tree = ProcessTree(pair.dir, agents_of(pair).seen | agents.items(), ANY_TAG)
+    agents |= tree.members()
+    processes.end(launchers)
+    tree.end()
+    left = [one for one, birth in (daemon | tree.members() | launchers).items() if processes.is_alive(one, birth)]
     if left or pid == 0:  # The kernel names no holder that is in another pid namespace.
         what = f"Process {left[0]} of {pair.id} does not end" if left else f"The daemon of {pair.id} is out of reach"
         raise Refused("stop_failed", f"{what}: run this again outside any sandbox, then `abg doctor`.")
@@ -108,13 +111,13 @@ def kill(pair: Pair) -> bool:
     return bool(daemon or agents or launchers)
 
 
-def agents_of(pair: Pair) -> dict[int, str]:
-    """The recorded agents and all that they started, as pid to birth mark."""
-    leaders = {(member.pid, member.birth) for member in roster.members(pair, "server", "tui", "headless")}
+def agents_of(pair: Pair) -> ProcessTree:
+    """The recorded agents and all that they started."""
+    leaders = {(member.pid, member.birth) for member in roster.members(pair, "server", "tui", "headless", "session")}
     with contextlib.suppress(Refused, OSError), Log(pair.log) as log:
         if server := replay(log).agents[CODEX].process:
             leaders.add((server.pid, server.birth))
-    return {pid: birth for leader in leaders for pid, birth in processes.family(*leader, pair.dir).items()}
+    return ProcessTree(pair.dir, leaders, ANY_TAG)
 
 
 def clear_sockets(pair: Pair) -> None:

@@ -12,6 +12,7 @@ from bridge.admin import binaries, lifecycle, maintenance
 from bridge.core.state import CODEX, Process, State
 from bridge.runtime.replay import catch_up, replay
 from bridge.system import client, environment, processes, programs, saved_environment
+from bridge.system.process_tree import ProcessTree
 from bridge.views.status import live_pid
 from protocol import control
 from protocol.errors import Refused
@@ -143,7 +144,7 @@ def stop_server(pair: Pair, server: Process, now: bool, tell: Callable[[str], No
         connection.link.settimeout(client.PROBE_SECONDS if now else client.ANSWER_SECONDS)
         connection.call(control.Hello(ready=True))
     if now:
-        if not processes.end(processes.family(server.pid, server.birth, pair.dir)):
+        if not ProcessTree(pair.dir, [(server.pid, server.birth)]).end():
             raise Refused("stop_failed", f"Codex's app-server (pid {server.pid}) does not end: see `abg doctor`.")
         return
     # On one SIGTERM it first finishes any turn, so one that began a moment ago is safe too.

@@ -13,7 +13,7 @@ from bridge.core.commands import Note
 from bridge.daemon.idleness import Idleness
 from bridge.daemon.service import Service
 from bridge.runtime.engine import Engine
-from bridge.system import logs
+from bridge.system import logs, session_processes
 from protocol import __version__, control
 from protocol.errors import Refused
 from protocol.events.process import DaemonStarted, DaemonStopped, LogCreated
@@ -72,6 +72,7 @@ async def open_log(pair: Pair) -> Service:
 async def serve(pair: Pair) -> None:
     service = await open_log(pair)
     logger.info("Daemon %s started for %s", __version__, pair.cwd)
+    await session_processes.end_left_overs(pair)
     async with anyio.create_task_group() as tasks:
         remove(pair.socket("daemon"))
         listener = await service.switchboard.listen(pair.socket("daemon"), tasks)

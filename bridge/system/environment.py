@@ -8,6 +8,8 @@ from store.pairs import Pair
 
 ENTRY = os.path.abspath(os.path.join(__file__, *[os.pardir] * 3, "agentbridge_entry.py"))
 
+# By these we know our own processes: the pair's directory, and the name of the headless session that started them.
+PAIR_VARIABLE, TAG_VARIABLE = "AGENTBRIDGE_PAIR_DIR", "AGENTBRIDGE_PROCESS_TREE"
 # What belongs to one agent, and must not reach the other.
 CLAUDE_SECRETS = (
     "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_FOUNDRY_API_KEY",
@@ -58,4 +60,5 @@ def for_commands(pair: Pair, environ: Mapping[str, str] = os.environ) -> dict[st
 def joined(pair: Pair, environ: Mapping[str, str], without: tuple[str, ...]) -> dict[str, str]:
     kept = {name: value for name, value in environ.items() if name not in without}
     kept.pop("AGENTBRIDGE_BASE_DIR", None)
-    return {**kept, "AGENTBRIDGE_STATE_DIR": pair.base, "AGENTBRIDGE_PAIR_DIR": pair.dir}
+    kept.pop(TAG_VARIABLE, None)  # A daemon that a session starts again must not end with that session.
+    return {**kept, "AGENTBRIDGE_STATE_DIR": pair.base, PAIR_VARIABLE: pair.dir}

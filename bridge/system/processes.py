@@ -1,118 +1,116 @@
-"""Telling one process from another. A pid alone is never enough, since pids are reused."""
+"""The one reader of facts about processes. Pids are reused, so a process is known by its pid and its birth mark."""
 
+import functools
 import os
 import signal
 import sys
 import time
+from collections.abc import Iterator
+from typing import NamedTuple
 
 # How long a process may take to end by itself before it is killed.
 GRACE_SECONDS = 3
+# Each signal, and how long it is given. Codex's app-server takes a first SIGTERM as leave to finish its turn.
+ENDING = ((signal.SIGTERM, 0.5), (signal.SIGTERM, GRACE_SECONDS - 0.5), (signal.SIGKILL, 5))
+POLL_SECONDS = 0.02
+# Pid 0 is the kernel, and to `kill` and `getsid` it means the caller. Pid 1 adopts every orphan.
+INIT = 1
 
 
-def linux_stat(pid: int) -> list[str] | None:
-    """The fields of /proc/PID/stat after the name. Reading them spares the hot paths the import of psutil."""
+class Facts(NamedTuple):
+    birth: str
+    parent: int
+    session: int
+    stopped: bool
+
+
+def inspect(pid: int) -> Facts | None:
+    """None if the process has ended."""
+    if pid < INIT:
+        return None
+    return inspect_in_proc(pid) if sys.platform == "linux" else inspect_with_psutil(pid)
+
+
+def inspect_in_proc(pid: int) -> Facts | None:
+    """Spares the hot paths the import of psutil."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
-            return file.read().rpartition(b")")[2].decode().split()
-    except (FileNotFoundError, ProcessLookupError):
+            fields = file.read().rpartition(b")")[2].decode().split()
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
         return None
+    if not fields or fields[0] in "ZX":
+        return None
+    return Facts(f"{boot_id()}-{fields[19]}", int(fields[1]), int(fields[3]), fields[0] == "T")
 
 
-def inspect(pid: int) -> tuple[str, int, bool] | None:
-    """The process's birth mark, its parent, and whether it is stopped; None if it has ended."""
-    if sys.platform == "linux":
-        stat = linux_stat(pid)
-        if not stat or stat[0] in "ZX":
-            return None
-        with open("/proc/sys/kernel/random/boot_id") as file:
-            return f"{file.read(8)}-{stat[19]}", int(stat[1]), stat[0] == "T"
+@functools.cache
+def boot_id() -> str:
+    with open("/proc/sys/kernel/random/boot_id") as file:
+        return file.read(8)
+
+
+def inspect_with_psutil(pid: int) -> Facts | None:
     import psutil
 
     try:
         process = psutil.Process(pid)
-        status = process.status()
-        return None if status == "zombie" else (f"{process.create_time():.2f}", process.ppid(), status == "stopped")
-    except psutil.Error:
+        if (status := process.status()) == psutil.STATUS_ZOMBIE:
+            return None
+        # The time that the kernel noted at the fork. The public `create_time` shifts whenever the clock is set.
+        started = process._proc.create_time(monotonic=True)  # type: ignore[attr-defined]
+        return Facts(f"{started:.2f}", process.ppid(), os.getsid(pid), status == psutil.STATUS_STOPPED)
+    except (psutil.Error, OSError):
         return None
+
+
+def table() -> dict[int, Facts]:
+    """Every live process that could be one of ours."""
+    if sys.platform == "linux":
+        pids = [int(name) for name in os.listdir("/proc") if name.isdecimal()]
+    else:
+        import psutil
+
+        pids = psutil.pids()
+    return {pid: facts for pid in pids if pid > INIT and (facts := inspect(pid))}
 
 
 def birth_of(pid: int) -> str:
     """A mark that no later process with this pid shares; empty if there is no such process."""
-    found = inspect(pid)
-    return found[0] if found else ""
+    facts = inspect(pid)
+    return facts.birth if facts else ""
+
+
+def same_birth(recorded: str, actual: str) -> bool:
+    """On macOS, release 1 recorded a time that was too late by as many whole seconds as the clock had been set.
+
+    A process that took the pid over was born after the recorded one, so it does not pass for it.
+    """
+    if "." not in recorded or "." not in actual:
+        return bool(recorded) and recorded == actual
+    (recorded_seconds, _, recorded_rest), (seconds, _, rest) = recorded.partition("."), actual.partition(".")
+    return recorded_rest == rest and recorded_seconds.isdecimal() and int(recorded_seconds) >= int(seconds)
 
 
 def is_alive(pid: int, birth: str) -> bool:
-    return bool(birth) and birth_of(pid) == birth
+    return bool(birth) and same_birth(birth, birth_of(pid))
 
 
 def is_stopped(pid: int) -> bool:
-    found = inspect(pid)
-    return bool(found and found[2])
+    facts = inspect(pid)
+    return bool(facts and facts.stopped)
 
 
 def lineage(pid: int) -> list[int]:
     """The process and its ancestors."""
     pids = []
-    while pid > 1 and (found := inspect(pid)):
+    while pid > INIT and (facts := inspect(pid)):
         pids.append(pid)
-        pid = found[1]
+        pid = facts.parent
     return pids
 
 
-def send_signal(pid: int, birth: str, number: int) -> None:
-    if is_alive(pid, birth):
-        try:  # noqa: SIM105
-            os.kill(pid, number)
-        except (ProcessLookupError, PermissionError):  # The caller sees whether it is still there.
-            pass
-
-
-def end(victims: dict[int, str]) -> bool:
-    """End these processes, given as pid to birth mark. Return whether all are gone."""
-    # Codex's app-server takes a first SIGTERM as leave to finish its turn.
-    for number, seconds in (
-        (signal.SIGTERM, 0.5),
-        (signal.SIGTERM, GRACE_SECONDS - 0.5),
-        (signal.SIGKILL, 5),
-    ):
-        for pid, birth in victims.items():
-            send_signal(pid, birth, number)
-            send_signal(pid, birth, signal.SIGCONT)
-        if await_end(victims, seconds):
-            return True
-    return False
-
-
-def await_end(watched: dict[int, str], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while any(is_alive(pid, birth) for pid, birth in watched.items()):
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.02)
-    return True
-
-
-def family(leader: int, birth: str, pair_dir: str) -> dict[int, str]:
-    """A process and all that it started. If it led a session, that works even after it has died."""
-    import psutil
-
-    if birth_of(leader) not in (birth, ""):
-        return {}  # The pid is another process's now.
-    members = set()
-    for pid in psutil.pids():
-        try:
-            if leader in (pid, os.getsid(pid)):
-                members |= {pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))}
-        except (OSError, psutil.Error):
-            continue
-    if not is_alive(leader, birth):
-        # A session id can be reused too. Only our own descendants carry our mark.
-        members = {pid for pid in members if environment_of(pid).get("AGENTBRIDGE_PAIR_DIR") == pair_dir}
-    return {pid: birth_of(pid) for pid in members - set(lineage(os.getpid()))}
-
-
 def environment_of(pid: int) -> dict[str, str]:
+    """As it was started. Empty if the system does not tell."""
     import psutil
 
     try:
@@ -121,14 +119,49 @@ def environment_of(pid: int) -> dict[str, str]:
         return {}
 
 
-def using_socket(path: str) -> list[int]:
-    """The Codex terminals that are joined to the app-server at this socket."""
+def command_lines() -> Iterator[tuple[int, list[str]]]:
     import psutil
 
+    for process in psutil.process_iter(["cmdline"]):
+        if process.pid > INIT and (words := process.info["cmdline"]):
+            yield process.pid, words
+
+
+def using_socket(path: str) -> list[int]:
+    """The Codex terminals that are joined to the app-server at this socket."""
     address = f"unix://{path}"
     return [
-        process.pid
-        for process in psutil.process_iter(["cmdline"])
-        if (words := process.info["cmdline"])
-        and ({address, "--remote"} <= set(words) or f"--remote={address}" in words)
+        pid for pid, words in command_lines() if {address, "--remote"} <= set(words) or f"--remote={address}" in words
     ]
+
+
+def send_signal(pid: int, birth: str, number: int) -> None:
+    if pid > INIT and is_alive(pid, birth):
+        try:  # noqa: SIM105
+            os.kill(pid, number)
+        except (ProcessLookupError, PermissionError):  # The caller sees whether it is still there.
+            pass
+
+
+def end(victims: dict[int, str]) -> bool:
+    """End these processes, given as pid to birth mark, and not their children. Return whether all are gone."""
+    for number, seconds in ENDING:
+        signal_all(victims, number)
+        if await_end(victims, seconds):
+            return True
+    return False
+
+
+def signal_all(victims: dict[int, str], number: int) -> None:
+    for pid, birth in victims.items():
+        send_signal(pid, birth, number)
+        send_signal(pid, birth, signal.SIGCONT)  # A stopped process would not act on it.
+
+
+def await_end(watched: dict[int, str], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while any(is_alive(pid, birth) for pid, birth in watched.items()):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(POLL_SECONDS)
+    return True

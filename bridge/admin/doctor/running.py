@@ -4,8 +4,6 @@ import os
 import shlex
 from collections.abc import Iterator
 
-import psutil
-
 from bridge.admin import maintenance
 from bridge.admin.binaries import Binary
 from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
@@ -104,27 +102,26 @@ def stop_command(pair: Pair) -> str:
 
 
 def left_behind(pairs: list[Pair]) -> Iterator[tuple[roster.Member, Pair]]:
-    """An app-server with no daemon, or an agent with no launcher."""
+    """An app-server or a session with no daemon, or an agent with no launcher."""
     for pair in pairs:
         if roster.living(pair, "launcher"):
             continue
         yield from ((member, pair) for member in roster.living(pair, "tui", "headless"))
-        if (servers := roster.living(pair, "server")) and client.daemon_pid(pair) is None:
-            yield servers[0], pair
+        if client.daemon_pid(pair) is None:
+            yield from ((member, pair) for member in roster.living(pair, "server", "session"))
 
 
 def unrecorded(base: str, pairs: list[Pair]) -> Iterator[tuple[int, str]]:
     """Daemons and app-servers of this state directory that no pair knows. We name these, and never signal them."""
-    known = {member.pid for pair in pairs for member in roster.living(pair, "server")}
+    known = {member.pid for pair in pairs for member in roster.living(pair, "server", "session")}
     known |= {pid for pair in pairs if (pid := client.daemon_pid(pair))}
-    for process in psutil.process_iter(["cmdline"]):
-        words = process.info["cmdline"] or []
+    for pid, words in processes.command_lines():
         if words[-2:-1] == ["daemon"] and os.path.basename(words[-3:][0]) == "agentbridge_entry.py":
             what = "A daemon"
         elif "app-server" in words and "--listen" in words:
             what = "An app-server"
         else:
             continue
-        ours = processes.environment_of(process.pid).get("AGENTBRIDGE_STATE_DIR") == base
-        if ours and not known & set(processes.lineage(process.pid)):
-            yield process.pid, what
+        ours = processes.environment_of(pid).get("AGENTBRIDGE_STATE_DIR") == base
+        if ours and not known & set(processes.lineage(pid)):
+            yield pid, what

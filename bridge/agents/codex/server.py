@@ -13,6 +13,7 @@ from bridge.core.commands import Note
 from bridge.core.state import CODEX
 from bridge.runtime.engine import Engine
 from bridge.system import client, environment, processes, programs, roster
+from bridge.system.process_tree import ProcessTree
 from protocol.events.process import ServerExited, ServerStarted
 from protocol.mcp import SERVER_NAME
 from store.files import open_private
@@ -116,9 +117,7 @@ class Server:
     async def stop(self, reason: str) -> None:
         """End the server and all that it started: npm's `codex` is a wrapper, whose child can outlive it."""
         if process := self.engine.state.agents[CODEX].process:
-            await anyio.to_thread.run_sync(
-                lambda: processes.end(processes.family(process.pid, process.birth, self.pair.dir))
-            )
+            await anyio.to_thread.run_sync(ProcessTree(self.pair.dir, [(process.pid, process.birth)]).end)
             if self.child and (status := self.child.poll()) is not None:
                 reason += f" (exit status {status})"
             await self.engine.ask(Note(ServerExited(CODEX, reason)))

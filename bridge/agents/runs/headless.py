@@ -7,6 +7,7 @@ from typing import Any
 
 from bridge.agents.claude import launch
 from bridge.system import processes, roster
+from bridge.system.process_tree import ProcessTree
 from protocol.framing import LineReader, encode_line
 from store.files import open_private
 from store.pairs import Pair
@@ -73,7 +74,7 @@ class Headless:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self.process.wait(PARTING_SECONDS)
         # In mid-turn the signal comes first: a closed input would deny a waiting request, and let the turn go on.
-        processes.end(processes.family(self.process.pid, self.birth, self.pair.dir))
+        ProcessTree(self.pair.dir, [(self.process.pid, self.birth)]).end()
         self.process.wait()
         self.close_input()
         self.output.close()
