@@ -89,12 +89,17 @@ def route(arguments: list[str]) -> int:
 
 def serve_mcp(arguments: list[str]) -> int:
     from bridge.agents.mcp.server import serve
+    from protocol.tools import ROLES
 
     agent, arguments = take_option(arguments, "--agent")
+    asked, arguments = take_option(arguments, "--role")
+    delivery, arguments = take_option(arguments, "--delivery")
     directory, arguments = take_option(arguments, "--dir")
-    if arguments or agent not in (None, "claude", "codex"):
+    role = next((role for role in ROLES if role == (asked or "pair")), None)
+    if arguments or role is None or delivery not in (None, "pushes", "turns"):
         raise Refused("usage", "`abg mcp` takes only --pair. An MCP client starts it: see `abg mcp --help`.")
     pair = load_pair(directory) if directory else selection.pair()
     if pair is None:
         raise Refused("pair_not_registered", f"The pair in {directory} is gone: start the agent again through abg.")
-    return serve(pair, agent or "claude")
+    pushes = delivery == "pushes" if delivery else agent in (None, "claude")
+    return serve(pair, agent or "claude", role, pushes)

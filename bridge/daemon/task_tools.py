@@ -1,7 +1,6 @@
 """The MCP tools for tasks, and for questions to the person."""
 
 import itertools
-from typing import Annotated, Literal
 
 import anyio.to_thread
 import msgspec
@@ -13,45 +12,12 @@ from bridge.daemon.tool_calls import parse, sender_key
 from bridge.runtime.engine import Engine
 from bridge.specs.ids import normal_id
 from bridge.views import message_text
-from protocol import control
+from protocol import control, tools
 from protocol.errors import Refused
 from protocol.events import tasks
-from protocol.limits import MESSAGE_CHARACTERS
 
 # Older tasks are of no use to an agent's next step.
 ENDED_TASKS_LISTED = 20
-
-Text = Annotated[str, msgspec.Meta(max_length=MESSAGE_CHARACTERS)]
-Title = Annotated[str, msgspec.Meta(max_length=300, pattern=r"\S")]
-
-
-class DelegateTask(msgspec.Struct):
-    title: Title
-    spec: str
-    builder: str = ""
-    checks: tuple[str, ...] = ()
-    origin: str = ""
-
-
-class ReportDone(msgspec.Struct):
-    task_id: str
-    summary: Text = ""
-
-
-class GiveVerdict(msgspec.Struct):
-    task_id: str
-    verdict: Literal["approved", "changes_requested"]
-    results: tuple[tasks.Result, ...]
-    findings: tuple[tasks.Finding, ...] = ()
-    summary: Text = ""
-
-
-class ListTasks(msgspec.Struct):
-    task_id: str = ""
-
-
-class AskPerson(msgspec.Struct):
-    question: str
 
 
 class TaskTools:
@@ -61,7 +27,7 @@ class TaskTools:
     async def delegate_task(self, call: control.Tool) -> str:
         from bridge.specs.spec import parse_spec  # Most daemons never need the Markdown parser.
 
-        given = parse(call, DelegateTask)
+        given = parse(call, tools.DelegateTask)
         spec = await anyio.to_thread.run_sync(parse_spec, given.spec)
         name = " ".join(given.title.split())
         origin = given.origin or self.engine.state.agents[call.agent].task
@@ -97,12 +63,15 @@ class TaskTools:
         return commands.Delegate(call.agent, msgspec.structs.replace(request, key=key))
 
     async def report_done(self, call: control.Tool) -> str:
-        given = parse(call, ReportDone)
+        given = parse(call, tools.ReportDone)
         await self.engine.ask(commands.Report(call.agent, given.task_id, given.summary, call.key))
         return f"Task {given.task_id} is reported. End your turn now: the checks and the review follow."
 
+    async def run_checks(self, call: control.Tool) -> str:
+        raise Refused("check_unavailable", "The bridge runs the checks once you have called `report_done`.")
+
     async def give_verdict(self, call: control.Tool) -> str:
-        given = parse(call, GiveVerdict)
+        given = parse(call, tools.GiveVerdict)
         results = tuple(msgspec.structs.replace(r, id=normal_id(r.id) or r.id) for r in given.results)
         files = await self.jobs.tree_hash() if given.verdict == "approved" else ""
         verdict = commands.Judge(
@@ -117,7 +86,7 @@ class TaskTools:
         return f"Your verdict on task {given.task_id} is recorded: {given.verdict}.{next_step}"
 
     async def list_tasks(self, call: control.Tool) -> str:
-        given = parse(call, ListTasks)
+        given = parse(call, tools.ListTasks)
         await self.engine.committed()
         state, log = self.engine.state, self.engine.log
         if task := state.tasks.get(given.task_id):
@@ -129,7 +98,7 @@ class TaskTools:
         return message_text.defuse("\n".join([*(lines or ["No tasks."]), checks]))
 
     async def ask_person(self, call: control.Tool) -> str:
-        raised = await self.engine.ask(commands.Question(call.agent, parse(call, AskPerson).question, call.key))
+        raised = await self.engine.ask(commands.Question(call.agent, parse(call, tools.AskPerson).question, call.key))
         return f"The person is asked ({raised.id}). End your turn, or do other work: their answer will wake you."
 
 

@@ -4,10 +4,8 @@ Those for tasks are in `task_tools`.
 """
 
 import time
-from typing import Annotated, Any, Literal
 
 import anyio.to_thread
-import msgspec
 
 from bridge.agents.claude import mailbox
 from bridge.agents.claude.mailbox import Page
@@ -20,39 +18,10 @@ from bridge.daemon.task_tools import TaskTools
 from bridge.daemon.tool_calls import parse, sender_key
 from bridge.runtime.engine import Engine
 from bridge.views import history, search_text
-from protocol import control, mcp
+from protocol import control, tools
 from protocol.errors import Refused
 from protocol.events.mail import MessageQueued
 from protocol.events.resumes import tombstone_key
-from protocol.limits import KEY_CHARACTERS
-
-Key = Annotated[str, msgspec.Meta(min_length=1, max_length=KEY_CHARACTERS)]
-
-
-class Reply(msgspec.Struct):
-    text: str = ""
-    on_busy: control.OnBusy = "queue"
-    idempotency_key: Key | None = None
-    in_reply_to: Annotated[str, msgspec.Meta(max_length=KEY_CHARACTERS)] = ""
-    # These count only if they are literally true.
-    require_reply: Any = False
-    wrap_up: Any = False
-    defer: Any = False
-
-
-class GetMessages(msgspec.Struct):
-    message_id: str = ""
-    offset: int = 0
-
-
-class AckResume(msgspec.Struct):
-    resume_id: Key
-    status: Literal["resumed", "declined", "already_running"] = "resumed"
-
-
-class SearchHistory(msgspec.Struct):
-    query: str
-    limit: Annotated[int, msgspec.Meta(ge=1, le=50)] = 10
 
 
 def standing(engine: Engine, queued: MessageQueued) -> str:
@@ -79,13 +48,13 @@ class Tools:
         self.task_tools = TaskTools(engine, jobs)
 
     async def call(self, call: control.Tool) -> Page:
-        if not any(tool["name"] == call.name for tool in mcp.TOOLS.get(call.agent, ())):
+        if call.agent not in self.engine.state.agents or call.name not in tools.offered("pair", call.agent == "claude"):
             raise Refused("unknown_tool", f"There is no tool named {call.name!r}.")
         answer = await getattr(self if hasattr(self, call.name) else self.task_tools, call.name)(call)
         return answer if isinstance(answer, Page) else Page(answer)
 
     async def reply(self, call: control.Tool) -> str:
-        given = parse(call, Reply)
+        given = parse(call, tools.Reply)
         key = sender_key(call.agent, given.idempotency_key) if given.idempotency_key else call.key
         queued = await self.engine.ask(commands.Post(
             call.agent, other(call.agent), given.text, key, given.on_busy,
@@ -94,7 +63,7 @@ class Tools:
         return f"Message {queued.id} is stored, and {standing(self.engine, queued)} Codex's answer will wake you."
 
     async def get_messages(self, call: control.Tool) -> Page:
-        given = parse(call, GetMessages)
+        given = parse(call, tools.GetMessages)
         await self.engine.committed()
         if given.message_id:
             return mailbox.page_of(self.engine, given.message_id, given.offset)
@@ -103,7 +72,7 @@ class Tools:
         return page if page.text else Page("No unread messages.")
 
     async def ack_resume(self, call: control.Tool) -> str:
-        given = parse(call, AckResume)
+        given = parse(call, tools.AckResume)
         await self.engine.ask(commands.SettleResume(call.agent, given.status, given.resume_id))
         if self.engine.log.find(tombstone_key(given.resume_id)):
             return f"Resume {given.resume_id} is acknowledged."
@@ -114,5 +83,5 @@ class Tools:
         return budget_text.describe(self.engine.state.ledger, time.time())
 
     async def search_history(self, call: control.Tool) -> str:
-        given = parse(call, SearchHistory)
+        given = parse(call, tools.SearchHistory)
         return await anyio.to_thread.run_sync(search_text.for_agent, self.engine.pair, given.query, given.limit)

@@ -1,5 +1,7 @@
 """Tasks, their checks and their reviews."""
 
+from typing import Literal
+
 from protocol.events.base import Event, Value
 
 
@@ -27,6 +29,7 @@ class Finding(Value, frozen=True):
     text: str
     file: str = ""
     line: int | None = None
+    severity: Literal["", "high", "medium", "low"] = ""
 
 
 class Limits(Value, frozen=True):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from bridge.standins.script import CallTool, WriteFile
-from protocol import mcp
+from protocol import mcp, tools
 from tests.harness import ABG
 from tests.harness.project import CHECK, SPEC, Run, approval, done, make_repository, objection, task, waiting
 
@@ -225,11 +225,11 @@ def test_the_inbox_spans_pairs_survives_a_broken_one_and_its_commands_work_anywh
     assert "Older?" not in shown and "Newer?" in shown and "$ abg answer a1 TEXT" in shown
 
 
-@pytest.mark.parametrize("tool", mcp.TOOLS["claude"], ids=lambda tool: tool["name"])
+@pytest.mark.parametrize("tool", [mcp.describe(name) for name in tools.TOOLS], ids=lambda tool: tool["name"])
 def test_the_manual_lists_each_tool_with_its_arguments(tool):
     manual = (Path(__file__).parents[2] / "docs" / "mcp-tools.md").read_text()
     sections = dict(re.findall(r"^### `(\w+)`\n(.*?)(?=^#|\Z)", manual, re.MULTILINE | re.DOTALL))
-    assert sections.keys() == {known["name"] for known in mcp.TOOLS["claude"]}
+    assert sections.keys() == tools.TOOLS.keys()
     schema, rows = tool["inputSchema"], re.findall(r"^\| `(\w+)` \| ([^|]*) \|", sections[tool["name"]], re.MULTILINE)
     assert dict(rows) == {
         name: (" or ".join(f"`{word}`" for word in field["enum"]) if "enum" in field else field["type"])
@@ -237,4 +237,4 @@ def test_the_manual_lists_each_tool_with_its_arguments(tool):
         for name, field in schema["properties"].items()
     }
     for_both = manual.index(f"### `{tool['name']}`") > manual.index("## For both agents")
-    assert for_both == (tool in mcp.TOOLS["codex"])
+    assert for_both == (tool["name"] not in tools.MAIL)

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.real
 def assert_joined_from_the_start(model):
     first = model.requests[0]
     assert {"mcp__agentbridge__reply", "mcp__agentbridge__get_messages"} <= {t["name"] for t in first.body["tools"]}
-    assert first.mentions("You work with Codex")
+    assert json.dumps(first.body).count("You work with Codex") == 1
 
 
 def test_a_day_in_the_terminal(standin):
@@ -121,11 +121,13 @@ def test_losing_the_server_and_then_claude_itself(standin):
 
 def test_with_hooks_disabled_the_transcript_gives_receipts_and_tokens(standin):
     model = standin.use_real_claude(disableAllHooks=True)
-    open_claude(standin)
+    tui = open_claude(standin)
     for text in ("first word", "second word"):
         standin.abg("send", "claude", text)
         assert receipt_of(standin, text) == "transcript"
         assert len(standin.wait_for(lambda text=text: model.saw(text))) == 1
+    tui.type_line("my own word")  # With no hook to give the instructions, the server does.
+    assert standin.wait_for(lambda: model.saw("my own word"))[0].mentions("You work with Codex")
     standin.wait_for(lambda: all(request.usage for request in model.requests))
     assert_tokens_match(standin, "claude", model)
 

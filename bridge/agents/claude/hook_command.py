@@ -44,8 +44,7 @@ def main(pair: Pair) -> int:
 def show(hook: dict[str, object], text: str, warning: str | None) -> None:
     """`text` goes to the model, and `warning` to the person."""
     event = hook.get("hook_event_name")
-    if (event, hook.get("source")) == ("SessionStart", "startup"):
-        # An opening prompt, or a backlog, goes to the model before our server's instructions have been read.
+    if event == "SessionStart" and "briefed" in readiness.launch_modes():
         text = f"{instructions.CLAUDE}\n\n{text}".strip()
     output: dict[str, object] = {"systemMessage": warning} if warning else {}
     if text:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from bridge.agents.arguments import options_of, take_option
-from bridge.agents.claude.settings import own_status_line, read_settings
+from bridge.agents.claude.settings import own_setting, read_settings
 from bridge.agents.claude.status_line import OWN_COMMAND
 from bridge.system import environment, processes, programs
 from protocol.errors import Refused
@@ -61,7 +61,8 @@ def prepare(pair: Pair, arguments: list[str], *, unattended: bool, channel: bool
     # Of two `--settings` the last wins whole, so the person's are merged into ours.
     given, arguments = take_option(arguments, "--settings")
     settings = read_settings(given) if given else {}
-    own_line = own_status_line(settings, take_option(arguments, "--setting-sources")[0])
+    sources = take_option(arguments, "--setting-sources")[0]
+    own_line = found if isinstance(found := own_setting("statusLine", settings, sources), dict) else {}
     line = f"{OWN_COMMAND}={shlex.quote(str(own_line.get('command') or ''))} {shell_line('statusline', pair)}"
     settings["statusLine"] = {**own_line, "type": "command", "command": line}
     program, *words = environment.abg_command("mcp", "--dir", pair.dir)
@@ -76,6 +77,8 @@ def prepare(pair: Pair, arguments: list[str], *, unattended: bool, channel: bool
         f"--settings={write_settings(pair, settings)}",
     ]
     modes = {"headless": headless, "unattended": (headless and unattended) or SKIP_FLAG in (*ours, *options)}
+    # An opening prompt reaches the model before a server's instructions do, so a hook gives them where hooks run.
+    modes["briefed"] = not (own_setting("disableAllHooks", settings, sources) or "--bare" in options)
     env = environment.for_claude(pair) | {
         "AGENTBRIDGE_LAUNCH": str(os.getpid()),
         "AGENTBRIDGE_LAUNCH_MODE": ",".join(mode for mode, on in modes.items() if on),

@@ -10,6 +10,11 @@ WAIT_SECONDS = 8
 POLL_SECONDS = 0.02
 
 
+def launch_modes() -> list[str]:
+    """How our launcher started this Claude Code: `headless`, `unattended`, and `briefed` if a hook instructs it."""
+    return os.environ.get("AGENTBRIDGE_LAUNCH_MODE", "").split(",")
+
+
 def marker(pair: Pair, launch: str) -> str:
     """Exists once the Claude Code of that launch has been given our tools."""
     return pair.path("launches", f"{launch}.ready")

@@ -30,12 +30,12 @@ def settings_files(project: str) -> dict[str, str]:
     }
 
 
-def own_status_line(given: dict[str, Any], sources: str | None) -> dict[str, Any]:
-    """The status line that Claude Code would run without us."""
+def own_setting(name: str, given: dict[str, Any], sources: str | None) -> Any:
+    """What Claude Code would go by without us, or None."""
     layers = [given]
     for source, path in settings_files(os.getcwd()).items():
         try:
             layers += [read_settings(path)] if sources is None or source in sources.split(",") else []
         except Refused:
             continue  # It is missing, or Claude Code will report it.
-    return next((line for layer in layers if isinstance(line := layer.get("statusLine"), dict)), {})
+    return next((layer[name] for layer in layers if layer.get(name) is not None), None)

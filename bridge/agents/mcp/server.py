@@ -9,10 +9,11 @@ from typing import Any
 
 from bridge.agents import instructions
 from bridge.agents.claude import readiness
+from bridge.agents.claude.readiness import launch_modes
 from bridge.agents.mcp import routes
 from bridge.agents.mcp.link import Link
 from bridge.system import environment
-from protocol import __version__, mcp
+from protocol import __version__, mcp, tools
 from protocol.errors import Refused
 from protocol.framing import LineReader, encode_line
 from store.files import remove
@@ -26,8 +27,9 @@ PARTING_SECONDS = 1
 
 
 class Server:
-    def __init__(self, pair: Pair, agent: str) -> None:
-        self.agent = agent
+    def __init__(self, pair: Pair, agent: str, role: tools.Role, pushes: bool) -> None:
+        self.agent, self.role, self.pushes = agent, role, pushes
+        self.guests: list[str] = []
         self.link = Link(pair, self.push)
         self.instance = os.urandom(8).hex()
         self.chat_id = f"codex_{int(time.time() * 1000)}"
@@ -83,7 +85,8 @@ class Server:
         elif method == "initialize":
             self.initialize(request_id, params)
         elif method == "tools/list":
-            self.answer(request_id, {"tools": mcp.TOOLS[self.agent]})
+            offered = tools.offered(self.role, self.pushes)
+            self.answer(request_id, {"tools": [mcp.describe(name, self.guests) for name in offered]})
             readiness.announce(self.link.pair)
         elif method == "tools/call":
             self.call(request_id, params)
@@ -104,22 +107,24 @@ class Server:
         info, asked = params.get("clientInfo"), params.get("protocolVersion")
         self.client_name = str(info.get("name")) if isinstance(info, dict) else ""
         self.route = routes.choose(self.client_name)
-        pushes: dict[str, Any] = {"experimental": {"claude/channel": {}}} if self.agent == "claude" else {}
+        pushes: dict[str, Any] = {"experimental": {"claude/channel": {}}} if self.pushes else {}
+        told = {} if "briefed" in launch_modes() else {"instructions": instructions.for_server(self.role, self.pushes)}
         self.answer(request_id, {
             "protocolVersion": asked if asked in mcp.PROTOCOL_VERSIONS else mcp.PROTOCOL_VERSIONS[0],
             "serverInfo": {"name": mcp.SERVER_NAME, "version": __version__},
-            "capabilities": {"tools": {}, **pushes},
-            "instructions": instructions.CLAUDE if self.agent == "claude" else instructions.CODEX_TOOLS,
+            "capabilities": {"tools": {"listChanged": True}, **pushes},
+            **told,
         })  # fmt: skip
 
     def take_seat(self) -> None:
-        if self.agent == "claude":
+        if self.pushes:
             self.link.greeting = self.greeting
 
     def greeting(self) -> dict[str, Any]:
-        mode = os.environ.get("AGENTBRIDGE_LAUNCH_MODE", "").split(",")
+        mode = launch_modes()
         return {
             "op": "attach",
+            "agent": self.agent,
             "instance": self.instance,
             "route": self.route,
             "pid": os.getppid(),
@@ -155,6 +160,9 @@ class Server:
         self.link.request({"op": "tool", "agent": self.agent, "name": name, "arguments": arguments, "key": key}, done)
 
     def push(self, push: dict[str, Any]) -> None:
+        if push.get("guests", self.guests) != self.guests:
+            self.guests = push["guests"]
+            self.write(encode_line({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}))
         if "letters" not in push:
             return  # From a later daemon, and not for us.
         # A reminder means that the channel may be dead, so it takes the socket where there is one.
@@ -166,12 +174,12 @@ class Server:
         self.pushed_through = push.get("seq", self.pushed_through)
 
 
-def serve(pair: Pair, agent: str) -> int:
-    if agent == "claude":  # Starting Claude is the person's way to start a stopped pair.
+def serve(pair: Pair, agent: str, role: tools.Role, pushes: bool) -> int:
+    if pushes and "headless" not in launch_modes():  # Starting Claude is the person's way to start a stopped pair.
         register(pair)
         remove(pair.path("killed"))
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    server = Server(pair, agent)
+    server = Server(pair, agent, role, pushes)
     try:
         server.run()
         server.part()
