@@ -31,19 +31,33 @@ def open_private(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_CREAT, 0o600)
 
 
-def write_atomically(path: str, data: bytes) -> None:
-    """Readers see the old content or the new, even after a power cut."""
+def write_atomically(path: str, data: bytes, *, like: os.stat_result | None = None, durable: bool = True) -> None:
+    """Readers see the old content or the new: even after a power cut, if `durable`.
+
+    The file is private, unless it is to have the owner and mode of `like`.
+    """
     directory, name = os.path.split(path)
-    draft = os.path.join(directory, f".{name}.{os.getpid()}")
+    draft = os.path.join(directory, f".{name}.{os.urandom(4).hex()}")
     try:
-        with open(draft, "wb", opener=open_private) as file:
+        with open(draft, "xb", opener=open_private) as file:
+            if like:
+                copy_owner_and_mode(like, file.fileno())
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         os.replace(draft, path)
     except OSError:
         remove(draft)
         raise
+
+
+def copy_owner_and_mode(status: os.stat_result, descriptor: int) -> None:
+    try:  # noqa: SIM105
+        os.fchown(descriptor, status.st_uid, status.st_gid)
+    except PermissionError:  # Only root may give a file away.
+        pass
+    os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
 
 
 def sync_directory(path: str) -> None:

@@ -1,12 +1,11 @@
 """Our marked block in the agents' instruction files. Every other byte of such a file stays as it is."""
 
 import codecs
-import contextlib
 import os
 import re
-import stat
-import tempfile
 from typing import Literal, NamedTuple
+
+from store.files import write_atomically
 
 START = "<!-- AgentBridge:start -->"
 END = "<!-- AgentBridge:end -->"
@@ -152,20 +151,8 @@ def _write(path: str, old: bytes | None, new: bytes) -> None:
         raise _Unfit("it is read-only. Make it writable, then run `abg init` again.")
     if status.st_nlink > 1:
         _overwrite(path, old, new)
-        return
-    descriptor, draft = tempfile.mkstemp(prefix=".abg-", dir=os.path.dirname(path))
-    try:
-        with open(descriptor, "wb") as file:
-            with contextlib.suppress(PermissionError):
-                os.fchown(descriptor, status.st_uid, status.st_gid)
-            os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
-            file.write(new)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(draft, path)
-    except OSError:
-        os.unlink(draft)
-        raise
+    else:
+        write_atomically(path, new, like=status)
 
 
 def _create(path: str, data: bytes) -> None:

@@ -13,6 +13,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from store.files import write_atomically
+
 SCRIPT_VARIABLE = "ABG_STANDIN_SCRIPT"
 GATE_POLL_S = 0.01  # A gate is a file, so that any process can open it; this keeps it prompt.
 
@@ -149,9 +151,7 @@ class Script:
     def on(self, match: str, *steps: Step | str, once: bool = False) -> None:
         """Adds a rule after the others. A plain string is a final answer."""
         rule = Rule(match, [Say(step) if isinstance(step, str) else step for step in steps], once)
-        with open(f"{self.path}.new", "wb") as file:
-            file.write(msgspec.json.encode([*self.rules(), rule]))
-        os.replace(f"{self.path}.new", self.path)
+        write_atomically(self.path, msgspec.json.encode([*self.rules(), rule]), durable=False)
 
     def steps_for(self, text: str) -> list[Step] | None:
         for index, rule in enumerate(self.rules()):

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from bridge.core.budget.readings import OwnReadings
 from bridge.system.environment import config_dir
 from protocol.quota import MAX_RESET_AHEAD_SECONDS, Reading
+from store.files import write_atomically
 
 LOCK_TRIES, LOCK_RETRY_SECONDS = 40, 0.005  # a stopped holder must not keep a status line waiting
 CLAIM_SECONDS = MAX_RESET_AHEAD_SECONDS  # as long as a pending record is believed
@@ -114,9 +115,7 @@ def _update(path: str, kind: type[T], change: Callable[[T], bool]) -> bool:
             before = msgspec.json.encode(content)
             result = change(content)
             if (after := msgspec.json.encode(content)) != before:
-                with open(f"{path}.new", "wb") as file:
-                    file.write(after)
-                os.replace(file.name, path)
+                write_atomically(path, after, durable=False)  # A status line must not wait for the disk.
             return result
     except OSError:
         return False
