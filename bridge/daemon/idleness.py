@@ -14,15 +14,18 @@ class Idleness:
         self.needed_at = time.monotonic()
         self.seq = 0
 
+    def is_working(self) -> bool:
+        # Without Codex, its mail waits as well on disk as in a running daemon.
+        owed = pending_work.work_owed(self.service.engine.state, time.time())
+        return bool(owed) and self.service.codex.problem_code != "codex_missing"
+
     def reason_to_exit(self) -> str:
         service, state = self.service, self.service.engine.state
         if self.pair.killed:
             return "killed"  # `abg kill` could not signal us, as from inside a sandbox.
         gone = self.pair.project_gone or not self.pair.exists
         present = service.claude.holder or service.launchers or service.alerts.open
-        # Without Codex, its mail waits as well on disk as in a running daemon.
-        working = pending_work.work_owed(state, time.time()) and service.codex.problem_code != "codex_missing"
-        if present or working or state.message_count != self.seq:
+        if present or self.is_working() or state.message_count != self.seq:
             self.needed_at, self.seq = time.monotonic(), state.message_count
         if not gone and time.monotonic() - self.needed_at < state.settings.idle_shutdown_seconds:
             return ""

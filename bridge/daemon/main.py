@@ -13,7 +13,8 @@ from bridge.core.commands import Note
 from bridge.daemon.idleness import Idleness
 from bridge.daemon.service import Service
 from bridge.runtime.engine import Engine
-from bridge.system import logs, session_processes
+from bridge.system import environment, logs, session_processes
+from bridge.system.wakefulness import SleepInhibitor
 from protocol import __version__, control
 from protocol.errors import Refused
 from protocol.events.process import DaemonStarted, DaemonStopped, LogCreated
@@ -89,7 +90,7 @@ async def serve(pair: Pair) -> None:
 
 
 async def keep_house(service: Service) -> None:
-    idleness = Idleness(service)
+    idleness, inhibitor = Idleness(service), SleepInhibitor(environment.for_commands(service.pair))
     seq = 0
     while True:
         state = service.engine.state
@@ -104,6 +105,7 @@ async def keep_house(service: Service) -> None:
             service.indexer.catch_up(service.engine.state.seq)
         except (Refused, OSError, sqlite3.Error) as error:
             logger.warning("%s", error)
+        inhibitor.keep_awake(idleness.is_working())
         if reason := idleness.reason_to_exit():
             service.halt(control.Stop(reason))
 

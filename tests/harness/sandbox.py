@@ -30,12 +30,12 @@ RECENT_EVENTS = 25  # How much of the log a failure shows.
 
 
 def link_system_tools(directory):
-    """Fills a directory with the system's programs, less any agent or bridge installed among them."""
+    """Fills a directory with the system's programs, less any agent or bridge, and what keeps the machine awake."""
     tools = {path.name: path for place in ("/bin", "/usr/bin") for path in Path(place).iterdir()}
     if node := shutil.which("node"):  # The npm releases of the agents need it.
         tools["node"] = Path(node)
     for name, path in tools.items():
-        if not name.startswith(("codex", "claude", "abg", "agentbridge")):
+        if not name.startswith(("codex", "claude", "abg", "agentbridge", "caffeinate", "systemd-inhibit")):
             (directory / name).symlink_to(path)
 
 
