@@ -51,5 +51,7 @@ def lines(name: str, finding: Finding) -> Iterator[str]:
         status = f"\x1b[{COLOURS[finding.status]}m{status}\x1b[0m"
     first, *rest = output.safe(finding.detail).split("\n")
     yield f"{status}  {name:{NAME_WIDTH}}  {first}"
-    for line in [*rest, *[f"-> {output.safe(finding.hint)}"] * bool(finding.hint)]:
+    if finding.hint:
+        rest.append(f"-> {output.safe(finding.hint)}")
+    for line in rest:
         yield f"{'':{NAME_WIDTH + 8}}{line}"

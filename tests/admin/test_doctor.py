@@ -1,10 +1,13 @@
 """`abg doctor`, on a healthy pair and on each fault that it knows."""
 
 import json
+import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
+from bridge.admin.doctor import machine
 from bridge.standins.script import Fail
 from tests.admin.support import checks, pair_dir, spoil
 from tests.harness import CLAUDE_READY
@@ -12,6 +15,10 @@ from tests.harness import CLAUDE_READY
 
 def files(sandbox):
     return {path: path.stat().st_mtime_ns for path in sandbox.root.rglob("*") if path.is_file()}
+
+
+def problems(found):
+    return {name: check["detail"] for name, check in found.items() if check["status"] in ("warn", "fail")}
 
 
 def test_on_a_bare_machine_it_says_what_to_install_and_writes_nothing(sandbox):
@@ -86,6 +93,24 @@ def test_it_finds_stuck_mail_a_failing_probe_strays_and_damage(standin):
     (directory / "hidden").rename(directory / "processes")
 
 
+def test_a_daemon_that_left_is_no_fault_but_one_that_died_is(standin):
+    standin.abg("start", env={"AGENTBRIDGE_IDLE_SHUTDOWN_MS": "1000"})
+    standin.wait_for(lambda: not standin.processes())
+    assert problems(checks(standin)).keys() == {"claude binary"}
+    standin.abg("send", "claude", "anyone there?", env={"AGENTBRIDGE_IDLE_SHUTDOWN_MS": "600000"})
+    assert "Claude is not attached" in problems(checks(standin))["stuck messages"]
+    standin.kill_daemon()
+    assert "It died" in problems(checks(standin))["daemon health"]
+
+
+def test_on_a_mac_it_says_how_to_check_that_notifications_are_permitted(tmp_path, monkeypatch):
+    (tmp_path / "osascript").symlink_to(shutil.which("true"))
+    monkeypatch.setattr(machine, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(os, "environ", {"PATH": str(tmp_path), "HOME": str(tmp_path)})
+    finding = machine.desktop_alerts(None)
+    assert finding.status == "skip" and "display notification" in finding.hint and "Script Editor" in finding.hint
+
+
 def test_live_says_where_a_message_stopped(standin):
     standin.codex_script.on("abg doctor", Fail("unauthorized"), once=True)
     found = checks(standin, "--live")
@@ -97,15 +122,17 @@ def test_live_says_where_a_message_stopped(standin):
 
 
 @pytest.mark.real
-def test_live_reaches_both_real_agents_and_resume_reopens_claude(sandbox):
+def test_a_healthy_install_gets_no_warning_live_reaches_both_real_agents_and_resume_reopens_claude(sandbox):
     sandbox.use_real_codex()
     model = sandbox.use_real_claude()
+    assert problems(checks(sandbox)) == {}
+    sandbox.abg("start")
+    assert problems(checks(sandbox)) == {}
     claude = sandbox.terminal("abg", "claude")
     claude.wait_for(CLAUDE_READY)
     sandbox.wait_for(lambda: sandbox.status()["claude"]["attached"])
     found = checks(sandbox, "--live")
-    warned = {name for name, check in found.items() if check["status"] != "ok"}
-    assert warned <= {"codex tui (this pair)", "quota (claude)", "quota (codex)"}, found
+    assert problems(found) == {}
     assert "has all that the bridge uses" in found["codex binary"]["detail"]
     assert "By socket. The last receipt" in found["push route"]["detail"]
     sandbox.wait_for(lambda: model.saw("testing the bridge"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from bridge.admin.doctor import agents, delivery, files, quota, running
+from bridge.admin.doctor import agents, delivery, files, machine, quota, running
 from bridge.admin.doctor.findings import Finding, PairFacts, warn
 from protocol.errors import Refused
 
@@ -35,6 +35,8 @@ CHECKS: dict[str, Check] = {
     "quota (claude)": quota.claude_sources,
     "quota (codex)": quota.codex_sources,
     "stray processes": running.strays,
+    "idle sleep": machine.idle_sleep,
+    "desktop alerts": machine.desktop_alerts,
 }
 
 

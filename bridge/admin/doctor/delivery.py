@@ -5,7 +5,7 @@ import time
 from bridge.admin.doctor.findings import Finding, PairFacts, ago, ok, skip, warn
 from bridge.core import holds
 from bridge.core.state import CLAUDE, CODEX, Message, State, title
-from bridge.views.status import attention
+from bridge.views.status import attention, live_pid
 from protocol.events.mail import MessagesDelivered
 from store.pairs import Pair
 from store.reader import Log
@@ -19,7 +19,7 @@ def thread(facts: PairFacts) -> Finding:
         return skip("No pair yet.")
     if (codex := facts.state.agents[CODEX]).thread:
         return ok(f"{codex.thread}, bound {ago(codex.bound_at)}.")
-    return warn("None is bound. The first message starts one.", facts.run("codex"))
+    return skip("There is none yet. The first message starts one.")
 
 
 def push_route(facts: PairFacts) -> Finding:
@@ -29,7 +29,10 @@ def push_route(facts: PairFacts) -> Finding:
         last = next((record for record in receipts if record.event.to == CLAUDE), None)
     receipt = f"The last receipt came {ago(last.at)}, by {last.event.receipt}." if last else "No receipt has come yet."
     if not (facts.hello and claude.attached):
-        return warn(f"Claude is not attached. {receipt}", facts.run("claude"))
+        if pid := live_pid(claude):
+            hint = "Type `/mcp` there and reconnect agentbridge." if facts.hello else facts.run("start")
+            return warn(f"Claude Code is open (pid {pid}), but not attached. {receipt}", hint)
+        return skip(f"Claude is not attached. `{facts.pair.command('claude')}` opens it.")
     if overdue := [message for message in claude.unread.values() if is_overdue(facts.state, CLAUDE, message)]:
         text = f"A push by {claude.route} went {ago(overdue[0].moved_at)}, and was not confirmed. {receipt}"
         return warn(text, push_remedy(facts.pair, claude.route))

@@ -32,7 +32,7 @@ def registration(facts: PairFacts) -> Finding:
         return ok(f"{pair.id} in {pair.cwd}")
     if os.path.isdir(pair.dir):
         return warn(f"{pair.path('pair.json')} cannot be read.", f"{facts.run('start')} That writes it again.")
-    return warn(f"There is no pair {pair.name!r} in {pair.cwd} yet.", facts.run("claude"))
+    return skip(f"There is no pair {pair.name!r} in {pair.cwd} yet.", f"{facts.run('claude')} That makes one.")
 
 
 def left_overs() -> list[str]:
@@ -70,7 +70,7 @@ def codex_log(facts: PairFacts) -> Finding:
 
 def text_log(facts: PairFacts, name: str) -> Finding:
     if not os.path.exists(path := facts.pair.path(name)):
-        return warn(f"There is no {name} yet.", facts.run("start")) if facts.pair.exists else skip("No pair yet.")
+        return skip(f"There is no {name} yet.")
     if (size := os.path.getsize(path)) > LARGE_TEXT_BYTES:
         return warn(f"{path} has {size / MIB:,.0f} MiB.", f"Run `: > {shlex.quote(path)}` to empty it.")
     return ok(path)

@@ -26,8 +26,9 @@ def ok(detail: str) -> Finding:
     return Finding("ok", detail)
 
 
-def skip(detail: str) -> Finding:
-    return Finding("skip", detail)
+def skip(detail: str, hint: str = "") -> Finding:
+    """There is nothing to check yet, or no way to check it. That is no fault."""
+    return Finding("skip", detail, hint)
 
 
 def warn(detail: str, hint: str) -> Finding:

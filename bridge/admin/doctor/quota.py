@@ -52,7 +52,7 @@ def sources(facts: PairFacts, agent: str) -> Finding:
         return warn(f"{text} A reading was dropped: {side.dropped}.", facts.run("budget"))
     if not any(readings.values()):
         why = "Figures come with the first answer, on a subscription only. A limit is handled without them."
-        return warn(f"{text} {why}", f"After a turn, run `{facts.pair.command('budget')}`.")
+        return skip(f"{text} {why}")
     newest = max(reading.at for reading in readings.values() if reading)
     if facts.hello and facts.state.agents[agent].turn and 0 < newest < time.time() - MAX_AGE_SECONDS:
         return warn(f"{text} That is too old to pause on.", facts.run("budget"))

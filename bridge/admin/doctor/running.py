@@ -15,7 +15,7 @@ from protocol import __version__
 from protocol.errors import Refused
 from store.pairs import Pair, all_pair_directories
 
-DOWN = skip("The daemon does not answer.")
+DOWN = skip("It takes a running daemon to check this.")
 
 
 def daemon_health(facts: PairFacts) -> Finding:
@@ -31,6 +31,8 @@ def daemon_health(facts: PairFacts) -> Finding:
         return warn("It was stopped with `abg kill`.", facts.run("start"))
     state = facts.known_state
     owed = work_owed(state, state.at)
+    if not (state.running or owed):
+        return ok("It is not running, and no work is owed. It starts when it is needed.")
     text = "It died" if state.running else "It is not running"
     return warn(f"{text}, and {owed}." if owed else f"{text}.", facts.run("start"))
 
@@ -74,13 +76,18 @@ def build_drift(facts: PairFacts) -> Finding:
 def own_terminal(facts: PairFacts) -> Finding:
     if facts.terminals:
         return ok(f"Open, pid {facts.terminals[0]}.")
-    return warn("None is open. Codex works without one.", f"To watch it, run `{facts.pair.command('codex')}`.")
+    return ok(f"None is open. Codex works without one, and `{facts.pair.command('codex')}` shows it.")
 
 
 def other_terminals(facts: PairFacts) -> Finding:
-    if others := sorted({f"{pair.id} ({pair.cwd})" for pair in facts.other_terminals.values()}):
-        return warn(f"This pair's mail does not go to those of {', '.join(others)}.", "`abg pairs` lists them all.")
-    return ok("None is open.")
+    """Another project's terminal is no fault. One in this project, with none of our own, is likely mistaken for it."""
+    if not (others := set(facts.other_terminals.values())):
+        return ok("None is open.")
+    text = f"This pair's mail does not go to those of {', '.join(sorted(f'{one.id} ({one.cwd})' for one in others))}."
+    here = facts.pair.cwd
+    if not facts.terminals and any(os.path.commonpath([here, one.cwd]) in (here, one.cwd) for one in others):
+        return warn(text, f"To watch this pair's Codex, run `{facts.pair.command('codex')}`.")
+    return ok(text)
 
 
 def strays(facts: PairFacts) -> Finding:
