@@ -47,7 +47,7 @@ class MockResponses(MockModel):
     def call(self, response, call_id, step):
         match step:
             case CallTool(tool, arguments, server):
-                target = {"namespace": f"mcp__{server}", "name": tool}
+                target = {"namespace": f"mcp__{server}", "name": tool} if server else {"name": tool}
             case SpawnAgent(message):
                 target, arguments = (
                     {"namespace": "multi_agent_v1", "name": "spawn_agent"},
