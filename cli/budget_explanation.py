@@ -8,11 +8,13 @@ from rich.text import Text
 
 import protocol.events.budget as events
 from bridge.core.budget import queries
-from bridge.core.budget.ledger import AGENTS, EVENTS, Ledger
+from bridge.core.budget.ledger import EVENTS, Ledger
 from bridge.core.budget.lines import Standing
-from bridge.core.budget.units import local_time, percent, span, window_label
+from bridge.core.budget.units import percent, span, window_label
 from bridge.core.budget.usage import usage
-from bridge.core.budget.view import reviewed
+from bridge.core.pair import AGENTS
+from bridge.views.budget import reviewed
+from bridge.views.times import local_time
 from cli.budget_view import grid, indented, plain
 from protocol.events import resumes
 from protocol.events.base import Record

@@ -7,12 +7,15 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from bridge.core.budget import queries, text
-from bridge.core.budget.ledger import AGENTS, Ledger
+from bridge.core.budget import queries
+from bridge.core.budget.ledger import Ledger
 from bridge.core.budget.lines import Standing
-from bridge.core.budget.units import half_up, moment, percent, window_label
+from bridge.core.budget.units import half_up, percent, window_label
 from bridge.core.budget.usage import usage
-from bridge.core.budget.view import reviewed
+from bridge.core.pair import AGENTS
+from bridge.views import budget_text as text
+from bridge.views.budget import reviewed
+from bridge.views.times import moment
 from protocol.quota import FIVE_HOUR, WEEKLY
 
 BAR_CELLS = 33  # about 3% a cell, and leaves room for the figures in 80 columns

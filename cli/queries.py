@@ -17,7 +17,7 @@ def print_status() -> int:
 
 
 def print_budget(at: float | None = None) -> int:
-    from bridge.core.budget.view import snapshot
+    from bridge.views.budget import snapshot
 
     pair = selection.existing_pair()
     with Log(pair.log) as log:

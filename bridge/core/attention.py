@@ -1,7 +1,7 @@
 """Putting things before the person, and taking their word on them."""
 
 from bridge.core.state import HUMAN, Concern, State, title
-from bridge.core.steps import Steps, next_message_id, notice
+from bridge.core.steps import Steps, check_agents, next_message_id, notice
 from protocol import control
 from protocol.errors import Refused
 from protocol.events import attention as events
@@ -43,11 +43,11 @@ def clear(state: State, kind: str, agent: str = "", subject: str | None = None) 
         yield cleared(concern, "settled")
 
 
-def cleared(concern: Concern, how: str) -> events.AttentionCleared:
+def cleared(concern: Concern, how: events.Clearance) -> events.AttentionCleared:
     return events.AttentionCleared(concern.id, how, concern.agent, concern.subject)
 
 
-def place(state: State, kind: str, text: str, agent: str = "", task: str = "") -> Steps:
+def place(state: State, kind: events.HoldKind, text: str, agent: str = "", task: str = "") -> Steps:
     if not any(hold.task == task for hold in find(state.holds, kind, agent)):
         yield events.HoldPlaced(f"h{state.concern_count + 1}", kind, text, agent, task)
 
@@ -77,8 +77,7 @@ def clear_for(state: State, command: control.Clear, now: float) -> Steps:
 
 
 def pause(state: State, command: control.Pause, now: float) -> Steps:
-    if unknown := set(command.agents) - set(state.agents):
-        raise Refused("unknown_agent", f"{min(unknown)!r} is not an agent: name claude or codex.")
+    check_agents(state, *command.agents)
     for name in command.agents:
         yield from place(state, "pause", f"The person paused {title(name)}.", name)
 

@@ -6,9 +6,11 @@ A command with a `key` takes effect once: a repeat is answered with the event th
 import msgspec
 
 from bridge.core.state import Cursor
-from protocol.control import AddTask
+from protocol.control import AddTask, OnBusy
 from protocol.events.base import Event
+from protocol.events.resumes import ResumeOutcome
 from protocol.events.tasks import Finding, Result
+from protocol.events.turns import TurnStatus
 
 
 class Command(msgspec.Struct, frozen=True):
@@ -27,7 +29,7 @@ class Post(Command, frozen=True):
     to: str
     text: str
     key: str = ""
-    on_busy: str = "queue"
+    on_busy: OnBusy = "queue"
     require_reply: bool = False
     wrap_up: bool = False
     defer: bool = False
@@ -115,9 +117,9 @@ class Spend(InTurn, frozen=True):
 
 
 class Finish(InTurn, frozen=True):
-    """`status` is as in `TurnEnded`. `checkpoint` is what the agent wrote there during this turn."""
+    """`checkpoint` is what the agent wrote there during this turn."""
 
-    status: str
+    status: TurnStatus
     error: str = ""
     login_lost: bool = False
     reset_at: float | None = None
@@ -144,7 +146,7 @@ class SettleResume(Command, frozen=True):
     """With no `id`, whichever resume the agent is owed."""
 
     agent: str
-    outcome: str
+    outcome: ResumeOutcome
     id: str = ""
 
 

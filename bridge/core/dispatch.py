@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from bridge.core import holds
 from bridge.core.budget import queries
 from bridge.core.evolve.mail import PUSH_INTERVAL_SECONDS
-from bridge.core.state import BRIDGE, CLAUDE, Agent, Message, State
+from bridge.core.pair import HELPER
+from bridge.core.state import BRIDGE, Agent, Message, State
 from bridge.core.steps import Steps, Wake, elapsed
 from protocol.events.mail import MessagesRequeued, MessagesSent, Reminded
 from protocol.events.turns import InterruptRequested
@@ -24,7 +25,7 @@ FIRST_KINDS = ("slowdown", "baton", "handoff", "resume", "continuation", "wrap_u
 def dispatch(state: State, now: float) -> Steps:
     for name, agent in state.agents.items():
         if agent.attached and agent.waiting:
-            send = send_turn if agent.route == "turns" else send_push
+            send = send_turn if agent.takes_turns else send_push
             yield from send(state, name, holds.holds_on(state, name, now), now)
 
 
@@ -73,8 +74,9 @@ def candidates(agent: Agent, active: list[str]) -> list[Message]:
 
 
 def start_turn(state: State, name: str, message: Message, thread: str, now: float) -> MessagesSent:
-    tier = queries.tier(state.ledger, now)
-    carries_tier = tier != state.agents[name].tier and (message.sender == CLAUDE or message.kind == "task")
+    agent, tier = state.agents[name], queries.tier(state.ledger, now)
+    tiered = agent.account == HELPER and not (agent.profile.model or agent.profile.effort)
+    carries_tier = tiered and tier != agent.tier and (message.sender in state.agents or message.kind == "task")
     reserves = message.attempts == 0
     if carries_tier and (mapping := queries.tier_mapping(state.ledger, tier)):
         return MessagesSent(name, (message.id,), "turn", thread, "", reserves, tier, mapping.model, mapping.effort)
@@ -165,7 +167,7 @@ def fetchable(state: State, name: str, now: float) -> list[Message]:
 def remind(state: State, now: float) -> Steps:
     """A push with no receipt earns a few short reminders, while the agent is idle and free to work."""
     for name, agent in state.agents.items():
-        if not agent.unread or not agent.attached or agent.route == "turns" or agent.turn:
+        if not agent.unread or not agent.attached or agent.takes_turns or agent.turn:
             continue
         if agent.reminders >= REMINDERS or holds.blocker(holds.holds_on(state, name, now), "notice"):
             continue

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bridge.core.budget import queries
-from bridge.core.state import BRIDGE, CODEX, HUMAN, Agent, Message, State, title
+from bridge.core.state import BRIDGE, HUMAN, Agent, Message, State, title
 
 PASS, WAIT, REFUSE = "pass", "wait", "refuse"
 
@@ -31,10 +31,10 @@ TABLE = {row: dict(zip(HOLDS, verdicts, strict=True)) for row, verdicts in _ROWS
 
 def holds_on(state: State, name: str, now: float) -> list[str]:
     """The kinds of hold on this agent's mail, the budget's first."""
-    holds = []
-    if state.agents[name].pause or queries.is_paused(state.ledger, name, now):
+    agent, holds = state.agents[name], []
+    if agent.pause or queries.is_paused(state.ledger, agent.account, now):
         holds.append("budget")
-    elif name == CODEX and queries.gate(state.ledger, now) != "open":
+    elif agent.takes_turns and queries.gate(state.ledger, now, agent.account) != "open":
         holds.append("admission")
     return holds + [hold.kind for hold in state.holds.values() if hold.agent in (name, "")]
 
@@ -61,8 +61,8 @@ def blocker_of(holds: Sequence[str], agent: Agent, message: Message) -> str:
 def explain(state: State, name: str, hold: str, now: float) -> str:
     """Why mail for this agent waits, as a sentence."""
     if hold == "budget":
-        if queries.is_paused(state.ledger, name, now):
-            return queries.pause_reason(state.ledger, name, now)
+        if queries.is_paused(state.ledger, account := state.agents[name].account, now):
+            return queries.pause_reason(state.ledger, account, now)
         return f"{title(name)}'s quota has reset, and its resume is about to go."
     if hold == "admission":
         return f"{title(name)} is close to its quota limit, and takes no new work until its window resets."

@@ -3,7 +3,7 @@
 from bridge.core import allowances, attention, holds, pauses, resumes
 from bridge.core.budget import queries
 from bridge.core.commands import Bounce, Connect, Post, Receive
-from bridge.core.state import BRIDGE, CLAUDE, HUMAN, Agent, Message, State, title
+from bridge.core.state import HUMAN, Agent, Message, State, title
 from bridge.core.steps import Steps, next_message_id, notice
 from protocol import control
 from protocol.errors import Refused
@@ -38,7 +38,7 @@ def post(state: State, command: Post, now: float) -> Steps:
             "queue_full",
             f"{title(command.to)} already has the limit of {QUEUE_DEPTH:,} messages waiting: `abg status` says why.",
         )
-    window = queries.window_key(state.ledger, now)
+    window = queries.window_key(state.ledger, now, agent.account)
     kind = yield from admit(state, command, window, now)
     if command.on_busy == "reject" and is_busy(agent):
         raise Refused(
@@ -53,7 +53,7 @@ def post(state: State, command: Post, now: float) -> Steps:
         command.text,
         command.key,
         kind,
-        mode=command.on_busy if command.on_busy in ("steer", "interrupt") else "queue",
+        mode="queue" if command.on_busy == "reject" else command.on_busy,
         require_reply=command.require_reply,
         in_reply_to=command.in_reply_to,
         attended=bool(sender and sender.turn and sender.turn.by_person),
@@ -62,7 +62,7 @@ def post(state: State, command: Post, now: float) -> Steps:
         yield from receive(state, Receive(command.sender, (command.in_reply_to,), "reply", sender.thread), now)
     yield queued
     if kind == "wrap_up" and window is not None:
-        yield SlotTaken(kind, queued.id, window)
+        yield SlotTaken("wrap_up", queued.id, window, agent.account)
     # The answer names any hold, so this sender needs no notice of it.
     yield from allowances.review(state, now)
     if hold := holds.blocker_of(holds.holds_on(state, command.to, now), agent, agent.waiting[queued.id]):
@@ -79,7 +79,7 @@ def admit(state: State, command: Post, window: float | None, now: float) -> Step
     if not hold or command.sender == HUMAN:  # The person's mail waits: nobody could wake them to send it again.
         return "message"
     quota = state.settings.budget.wrap_up_quota
-    left = 0 if window is None else quota - pauses.slots_taken(state, "wrap_up", window)
+    left = 0 if window is None else quota - pauses.slots_taken(state, agent.account, "wrap_up", window)
     if command.wrap_up and hold == "admission" and left > 0:
         return "wrap_up"
     if command.defer:
@@ -111,7 +111,7 @@ def receive(state: State, command: Receive, now: float) -> Steps:
     if not messages:
         return
     yield events.MessagesDelivered(command.agent, tuple(m.id for m in messages), command.receipt, command.thread)
-    if agent.resume and agent.resume.message in command.ids and command.receipt == "item":
+    if agent.resume and agent.resume.message in command.ids and not agent.traits.acks_resume:
         yield from resumes.tombstone(state, command.agent, "resumed")
     if state.holds and any(message.sender == HUMAN for message in messages):
         yield from attention.lift(state, "esc", command.agent)
@@ -173,9 +173,9 @@ def cancel(state: State, command: control.Cancel, now: float) -> Steps:
             yield from resumes.tombstone(state, name, "cancelled")
         elif message.kind == "continuation":
             yield from resumes.give_up_cut_asks(state, name, "the person cancelled its continuation")
-        elif message.sender == CLAUDE:
+        elif awaits_its_mail(state, message.sender):
             text = f"The person cancelled your message {message.id} before it was sent."
-            yield notice(state, CLAUDE, "cancelled", text, urgency="quiet")
+            yield notice(state, message.sender, "cancelled", text, urgency="quiet")
         return message.id
     raise Refused("not_waiting", f"No message {command.message} is waiting: `abg history` shows ids and states.")
 
@@ -202,11 +202,18 @@ def mark_held(state: State, name: str, active: list[str], now: float) -> Steps:
         if (hold := holds.blocker_of(active, agent, message)) != message.hold:
             changes.setdefault(hold, []).append(message)
     for hold, messages in changes.items():
-        untold = [m.id for m in messages if m.sender not in (BRIDGE, HUMAN) and not m.hold]
+        untold = [m for m in messages if awaits_its_mail(state, m.sender) and not m.hold]
         ids = tuple(message.id for message in messages)
         yield events.MessagesHeld(name, ids, hold) if hold else events.MessagesReleased(name, ids)
-        # Only Claude sends on purpose and then waits. A quota pause has a notice of its own.
-        if untold and name != CLAUDE and hold not in ("", "budget", "restart"):
+        if hold in ("", "budget", "restart"):  # A quota pause has a notice of its own.
+            continue
+        for sender in dict.fromkeys(message.sender for message in untold):
+            theirs = [message.id for message in untold if message.sender == sender]
             reason = holds.explain(state, name, hold, now)
-            text = f"Held, to be sent later without your help: {', '.join(untold[:20])}. {reason}"
-            yield notice(state, CLAUDE, "held", text)
+            text = f"Held, to be sent later without your help: {', '.join(theirs[:20])}. {reason}"
+            yield notice(state, sender, "held", text)
+
+
+def awaits_its_mail(state: State, sender: str) -> bool:
+    """Whether this sender is an agent that sends on purpose and then waits."""
+    return sender in state.agents and not state.agents[sender].traits.overheard

@@ -6,7 +6,8 @@ from bridge.core import attention
 from bridge.core.budget import queries, rules
 from bridge.core.budget.units import same_window
 from bridge.core.commands import Advise, LoseProbe
-from bridge.core.state import CLAUDE, CODEX, Ask, Message, Pause, State, other, title
+from bridge.core.pair import HELPER, LEAD
+from bridge.core.state import Agent, Ask, Message, Pause, State, title
 from bridge.core.steps import Steps, Wake, notice, withdraw
 from protocol import control
 from protocol.events.base import Event
@@ -23,7 +24,7 @@ def take_reading(state: State, command: control.Quota, now: float) -> Steps:
     if command.agent not in state.agents:
         return
     seq = state.seq
-    yield from rules.take_reading(state.ledger, command.agent, command.reading, now)
+    yield from rules.take_reading(state.ledger, state.agents[command.agent].account, command.reading, now)
     if state.seq == seq:
         return
     yield from rules.review(state.ledger, now)
@@ -32,7 +33,7 @@ def take_reading(state: State, command: control.Quota, now: float) -> Steps:
 
 
 def lose_probe(state: State, command: LoseProbe, now: float) -> Steps:
-    yield from rules.take_probe_failure(state.ledger, command.agent, command.problem)
+    yield from rules.take_probe_failure(state.ledger, state.agents[command.agent].account, command.problem)
 
 
 def review(state: State, now: float) -> Steps:
@@ -41,14 +42,15 @@ def review(state: State, now: float) -> Steps:
         yield Wake(due)
     for name, agent in state.agents.items():
         yield from begin_pause(state, name, now)
-        if agent.pause and queries.is_paused(state.ledger, name, now):
+        if agent.pause and queries.is_paused(state.ledger, agent.account, now):
             yield from wind_down(state, name, agent.pause, now)
 
 
 def begin_pause(state: State, name: str, now: float) -> Steps:
-    if not state.agents[name].pause and queries.is_paused(state.ledger, name, now):
-        yield PauseBegan(name, queries.pause_reason(state.ledger, name, now))
-        yield from retract(state, ADVICE, "a pause began")
+    agent = state.agents[name]
+    if not agent.pause and queries.is_paused(state.ledger, agent.account, now):
+        yield PauseBegan(name, queries.pause_reason(state.ledger, agent.account, now))
+        yield from retract(state, LEAD, ADVICE, "a pause began")
 
 
 def wind_down(state: State, name: str, pause: Pause, now: float) -> Steps:
@@ -60,7 +62,7 @@ def wind_down(state: State, name: str, pause: Pause, now: float) -> Steps:
         # Only a turn that was under way at the trip: a later one is the baton's, the handoff's or the person's.
         ours = turn.seq < pause.seq or (not turn.by_person and any(a.turn == turn.id for a in agent.asks.values()))
         if ours and not pause.messages and not pause.limited:
-            reason = queries.pause_reason(state.ledger, name, now)
+            reason = queries.pause_reason(state.ledger, agent.account, now)
             text = f"{reason} Finish the step that you are on, {CHECKPOINT}, and end your turn. You will be resumed."
             yield notice(
                 state, name, "budget_slowdown", text, "slowdown", mode="steer", delay_seconds=SLOWDOWN_DELAY_SECONDS
@@ -68,75 +70,92 @@ def wind_down(state: State, name: str, pause: Pause, now: float) -> Steps:
         return
     if (slowdown := pause.messages.get("slowdown", "")) in agent.waiting:
         yield from withdraw(state, name, slowdown, "the turn ended first")
-    if (agent.unread and agent.route == "turns") or slowdown in agent.unread:
+    if (agent.unread and agent.takes_turns) or slowdown in agent.unread:
         return  # A turn may be about to begin.
-    if name == CODEX:
-        yield from pass_baton(state, pause, now)
+    if agent.traits.overheard:
+        yield from pass_baton(state, name, pause, now)
     yield from announce(state, name, pause, now)
 
 
-def pass_baton(state: State, pause: Pause, now: float) -> Steps:
-    agent = state.agents[CODEX]
+def pass_baton(state: State, name: str, pause: Pause, now: float) -> Steps:
+    """One short turn in which an agent that was stopped between turns saves what it knows."""
+    agent = state.agents[name]
     if pause.limited or pause.stopped or "baton" in pause.messages or not agent.attached:
         return
-    window = queries.window_key(state.ledger, now)
-    if window is None or slots_taken(state, "baton", window) or attention.find(state.holds, "pause", CODEX):
+    window = queries.window_key(state.ledger, now, agent.account)
+    if window is None or slots_taken(state, agent.account, "baton", window):
         return
-    if pause.guarded or has_work_in_hand(state, CODEX):
-        reason = queries.pause_reason(state.ledger, CODEX, now)
-        baton = notice(state, CODEX, "budget_baton", f"{reason} Start nothing new: {CHECKPOINT}, then stop.", "baton")
+    if (pause.guarded or has_work_in_hand(state, name)) and not attention.find(state.holds, "pause", name):
+        reason = queries.pause_reason(state.ledger, agent.account, now)
+        baton = notice(state, name, "budget_baton", f"{reason} Start nothing new: {CHECKPOINT}, then stop.", "baton")
         yield baton
-        yield SlotTaken("baton", baton.id, window)
+        yield SlotTaken("baton", baton.id, window, agent.account)
+
+
+def listener_of(agent: Agent) -> str:
+    """Who is told of this agent's pause. One that sends on purpose is told itself, so that it can hand over."""
+    return agent.profile.reports_to if agent.traits.overheard else agent.profile.name
 
 
 def announce(state: State, name: str, pause: Pause, now: float) -> Steps:
-    """Tell Claude once what the pause means for it. An idle pair is left in peace."""
-    claude, task = state.agents[CLAUDE], state.task
-    if pause.announced or (claude.pause and (claude.pause.limited or name != CLAUDE)):
+    """Say once what the pause means. An idle pair is left in peace."""
+    agent = state.agents[name]
+    if pause.announced or not is_news(state, name):
         return
-    if task and task.step == "reviewing" and task.actor == name and not awaits_answer(state, CLAUDE):
-        return  # A review cannot be handed over. It waits, and costs the builder nothing.
-    if not unfinished_work(state, name) and not (name == CODEX and awaits_answer(state, CLAUDE)):
-        return
-    reason = queries.pause_reason(state.ledger, name, now)
-    yield PauseAnnounced(name, CLAUDE)
-    if name == CODEX:
+    reason, listener = queries.pause_reason(state.ledger, agent.account, now), listener_of(agent)
+    peer = agent.profile.reports_to
+    yield PauseAnnounced(name, listener)
+    if listener != name:
         text = f"{reason} Its work resumes by itself. Meanwhile, note where things stand and go on alone."
-        yield notice(state, CLAUDE, "budget_pause", text, urgency="waking" if claude.attached else "quiet")
-    elif state.agents[CODEX].pause:
-        if not pause.stopped:
-            text = f"{reason} Codex is paused too. Start nothing new: {CHECKPOINT}, then stop. You will be resumed."
-            yield notice(state, CLAUDE, "budget_pause", text, "handoff")
-    else:
-        passes = " The bridge passes your task to Codex by itself." if task else ""
+        urgency = "waking" if state.agents[listener].attached else "quiet"
+        yield notice(state, listener, "budget_pause", text, urgency=urgency)
+    elif not state.agents[peer].pause:
+        passes = f" The bridge passes your task to {title(peer)} by itself." if state.task else ""
         text = (
-            f"{reason} Hand any work that remains to Codex in one `reply` that stands on its own, "
+            f"{reason} Hand any work that remains to {title(peer)} in one `reply` that stands on its own, "
             f"{CHECKPOINT} if you have not, then stop. You will be resumed.{passes}"
         )
-        yield notice(state, CLAUDE, "budget_handoff", text, "handoff")
+        yield notice(state, name, "budget_handoff", text, "handoff")
+    elif not pause.stopped:
+        text = f"{reason} {title(peer)} is paused too. Start nothing new: {CHECKPOINT}, then stop. You will be resumed."
+        yield notice(state, name, "budget_pause", text, "handoff")
 
 
-def retract(state: State, names: tuple[str, ...], reason: str) -> Steps:
-    """Take back the notices of these names that have not gone to Claude yet. Return whether there were any."""
-    prefixes = tuple(f"system_{name}_" for name in names)
-    unsent = [m.id for m in state.agents[CLAUDE].waiting.values() if m.kind == "notice" and m.id.startswith(prefixes)]
+def is_news(state: State, name: str) -> bool:
+    """Whether this agent's pause leaves work undone that its listener can hear of and act on."""
+    listener, task = listener_of(state.agents[name]), state.task
+    if (theirs := state.agents[listener].pause) and (theirs.limited or listener != name):
+        return False
+    awaited = awaited_by(state, listener)
+    if task and task.step == "reviewing" and task.actor == name and not awaited:
+        return False  # A review cannot be handed over. It waits, and costs the builder nothing.
+    return bool(unfinished_work(state, name)) or name in awaited
+
+
+def retract(state: State, name: str, topics: tuple[str, ...], reason: str) -> Steps:
+    """Take back the notices on these topics that have not gone to the agent yet. Return whether there were any."""
+    unsent = [m.id for m in state.agents[name].waiting.values() if m.kind == "notice" and m.topic in topics]
     for message_id in unsent:
-        yield from withdraw(state, CLAUDE, message_id, reason)
+        yield from withdraw(state, name, message_id, reason)
     return bool(unsent)
 
 
-def slots_taken(state: State, kind: str, window: float) -> int:
-    if not same_window(window, state.slots.window):
-        return 0
-    return list(state.slots.taken.values()).count(kind)
+def slots_taken(state: State, account: str, kind: str, window: float) -> int:
+    slots = state.slots.get(account)
+    return list(slots.taken.values()).count(kind) if slots and same_window(window, slots.window) else 0
 
 
-def awaits_answer(state: State, name: str) -> bool:
-    if name != CLAUDE:
-        return False  # What Codex says is overheard, and is no request.
-    peer = state.agents[other(name)]
-    asked: tuple[Ask | Message, ...] = (*peer.asks.values(), *peer.unread.values(), *peer.waiting.values())
-    return any(entry.sender == name for entry in asked)
+def awaited_by(state: State, name: str) -> list[str]:
+    """The agents from which this one awaits an answer."""
+    if state.agents[name].traits.overheard:
+        return []  # What it says is no request.
+    return [peer for peer, agent in state.agents.items() if any(entry.sender == name for entry in open_mail(agent))]
+
+
+def open_mail(agent: Agent) -> Iterator[Ask | Message]:
+    yield from agent.asks.values()
+    yield from agent.unread.values()
+    yield from agent.waiting.values()
 
 
 def has_work_in_hand(state: State, name: str) -> bool:
@@ -159,25 +178,25 @@ def unfinished_work(state: State, name: str) -> list[str]:
     if task and not task.parked and task.actor == name and not agent.message(task.prompt):
         work.append(f"{'the review of ' if task.step == 'reviewing' else ''}task {task.id}")
     elif task and task.passed_from == name and task.builder != name:
-        work = [f"task {task.id}, which passed to {title(other(name))}: do not build on it, but review it when asked"]
-    if name == CLAUDE:
-        if awaits_answer(state, name):
-            work.append(f"the answer that you await from {title(other(name))}")
-        if any(m.waking and m.kind not in ("slowdown", "handoff", "resume") for m in agent.waiting.values()):
-            work.append("the mail that waited for you")
+        work = [f"task {task.id}, which passed to {title(task.builder)}: do not build on it, but review it when asked"]
+    work += [f"the answer that you await from {title(peer)}" for peer in awaited_by(state, name)]
+    waited = (m.waking and m.kind not in ("slowdown", "handoff", "resume") for m in agent.waiting.values())
+    if not agent.takes_turns and any(waited):
+        work.append("the mail that waited for you")
     return work
 
 
 def advise(state: State, command: Advise, now: float) -> Steps:
-    """Pass the policy's advice on to Claude. Advice that has not reached it yet is dropped when its episode ends."""
+    """Pass the policy's advice on to the lead. Advice that has not reached it yet is dropped when its episode ends."""
     # In a task the bridge shares out the work, and its next prompt brings the advice along.
-    waking = is_active(state, now) and state.agents[CLAUDE].attached and not state.task
+    waking = is_active(state, now) and state.agents[LEAD].attached and not state.task
     for event in advice(state, now, command.cooldown_free):
         yield event
         if isinstance(event, Directed):
-            yield notice(state, CLAUDE, f"budget_{event.name}", event.text, urgency="waking" if waking else "quiet")
+            yield notice(state, LEAD, f"budget_{event.name}", event.text, urgency="waking" if waking else "quiet")
         elif isinstance(event, Fingerprinted):
-            yield from retract(state, ADVICE[:1] if event.topic == "admission" else ADVICE[1:], "it no longer holds")
+            topics = ADVICE[:1] if event.topic == "admission" else ADVICE[1:]
+            yield from retract(state, LEAD, topics, "it no longer holds")
 
 
 def needs_cooldown(state: State, now: float) -> bool:
@@ -186,7 +205,7 @@ def needs_cooldown(state: State, now: float) -> bool:
 
 
 def advice(state: State, now: float, cooldown_free: bool) -> Iterator[Event]:
-    busy, active = bool(state.agents[CODEX].turn), is_active(state, now)
+    busy, active = bool(state.agents[HELPER].turn), is_active(state, now)
     return rules.advise(state.ledger, now, turn_running=busy, active=active, cooldown_free=cooldown_free)
 
 

@@ -1,7 +1,7 @@
 """Whether a pair would do anything if it were left to itself. Idle exit and the watchdog both go by this."""
 
 from bridge.core import holds, pauses, task_flow
-from bridge.core.state import CODEX, State
+from bridge.core.state import Agent, State, title
 
 # These lift with time. Every other hold waits for the person, who starts the daemon by lifting it.
 PASSING_HOLDS = ("budget", "admission", "restart")
@@ -9,14 +9,19 @@ PASSING_HOLDS = ("budget", "admission", "restart")
 
 def work_owed(state: State, now: float) -> str:
     """What the pair owes and can do with nobody attached, in words; empty if nothing."""
-    codex = state.agents[CODEX]
-    if codex.turns or codex.unread:
+    # An agent that takes pushes runs in a terminal, where it stays for as long as the person likes.
+    ours = {name: agent for name, agent in state.agents.items() if agent.takes_turns}
+    if any(agent.turns or agent.unread for agent in ours.values()):
         return "a turn is running"
     if task_flow.next_job(state):
         return "a task is to be started or checked"
-    lasting = [hold for hold in holds.holds_on(state, CODEX, now) if hold not in PASSING_HOLDS]
-    if not lasting and (codex.resume or (codex.pause and pauses.unfinished_work(state, CODEX))):
+    return next((owed for name, agent in ours.items() if (owed := owed_to(state, name, agent, now))), "")
+
+
+def owed_to(state: State, name: str, agent: Agent, now: float) -> str:
+    lasting = [hold for hold in holds.holds_on(state, name, now) if hold not in PASSING_HOLDS]
+    if not lasting and (agent.resume or (agent.pause and pauses.unfinished_work(state, name))):
         return "a resume is owed"
-    if any(message.waking and not holds.blocker_of(lasting, codex, message) for message in codex.waiting.values()):
-        return "mail waits for Codex"
+    if any(message.waking and not holds.blocker_of(lasting, agent, message) for message in agent.waiting.values()):
+        return f"mail waits for {title(name)}"
     return ""

@@ -3,8 +3,8 @@
 from bridge.core import attention
 from bridge.core.budget import queries, rules
 from bridge.core.commands import SettleResume
-from bridge.core.pauses import retract, unfinished_work
-from bridge.core.state import CLAUDE, Pause, Resume, State, title
+from bridge.core.pauses import listener_of, retract, unfinished_work
+from bridge.core.state import Pause, Resume, State, title
 from bridge.core.steps import Steps, elapsed, notice, withdraw
 from protocol.events import resumes as events
 from protocol.events.mail import MessageQueued
@@ -31,10 +31,10 @@ def end_pause(state: State, name: str, now: float, patient: bool = True) -> Step
     if (pause := agent.pause) is None:
         return
     if not patient:
-        yield from rules.skip_grace(state.ledger, name, now)
-    if queries.is_paused(state.ledger, name, now):
+        yield from rules.skip_grace(state.ledger, agent.account, now)
+    if queries.is_paused(state.ledger, agent.account, now):
         return
-    if agent.route == "turns" and any(sent in agent.unread for sent in pause.messages.values()):
+    if agent.takes_turns and any(sent in agent.unread for sent in pause.messages.values()):
         return  # It cannot be taken back, and what is owed depends on whether it arrived.
     if patient and may_resume_itself(state, name, pause, now):
         grace = state.settings.budget.reset_grace_seconds
@@ -45,16 +45,16 @@ def end_pause(state: State, name: str, now: float, patient: bool = True) -> Step
         yield from withdraw(state, name, message_id, "the pause is over")
     yield events.PauseEnded(name)
     yield from claim(state, name, pause, work)
-    if pause.announced and name != CLAUDE:
-        never_told = yield from retract(state, ("budget_pause",), "the pause is over")
+    if pause.announced and (listener := listener_of(agent)) != name:
+        never_told = yield from retract(state, listener, ("budget_pause",), "the pause is over")
         if not never_told and not agent.refused:
             text = f"{title(name)}'s pause is over" + (", and it resumes its work." if work else ".")
-            yield notice(state, CLAUDE, "budget_resume", text, urgency="quiet")
+            yield notice(state, listener, "budget_resume", text, urgency="quiet")
 
 
 def may_resume_itself(state: State, name: str, pause: Pause, now: float) -> bool:
-    """Claude Code's terminal may, after a limit error, and must not be resumed twice."""
-    interactive = name == CLAUDE and not state.agents[name].headless
+    """One that may go on by itself after a limit error must not be resumed twice."""
+    interactive = state.agents[name].traits.resumes_itself and not state.agents[name].headless
     return interactive and pause.limited and not queries.overridden(state.ledger, now)
 
 
@@ -62,22 +62,23 @@ def claim(state: State, name: str, pause: Pause, work: list[str]) -> Steps:
     """One resume serves this pause and an earlier one whose resume never took."""
     agent, checkpoint = state.agents[name], pause.checkpoint
     if earlier := agent.resume:
-        if agent.route == "turns" and earlier.message in agent.unread:
+        if agent.takes_turns and earlier.message in agent.unread:
             return
         work, checkpoint = list(dict.fromkeys([*earlier.work, *work])), checkpoint or earlier.checkpoint
         yield from tombstone(state, name, "superseded")
     if (task := state.task) and task.passed_from == name != task.builder:
         checkpoint = 0  # It went to the agent that took the task over.
     if work:
-        prefix = "system_budget_claude_recovered" if name == CLAUDE else "system_budget_resume"
+        prefix = f"system_budget_{name}_recovered" if agent.traits.acks_resume else "system_budget_resume"
         yield events.ResumeClaimed(f"{prefix}_{state.salt}_claim_{pause.seq}", name, tuple(work), checkpoint)
 
 
 def take_success(state: State, name: str, by_person: bool, now: float) -> Steps:
-    """A turn completed. If it was the person's, after Claude's limit error, they have gone on before us."""
-    pause = state.agents[name].pause
-    yield from rules.take_success(state.ledger, name, now)
-    if by_person and name == CLAUDE and pause and pause.limited:
+    """A turn completed. If it was the person's, after a limit error, they have gone on before us."""
+    agent = state.agents[name]
+    pause = agent.pause
+    yield from rules.take_success(state.ledger, agent.account, now)
+    if by_person and agent.traits.resumes_itself and pause and pause.limited:
         yield from settle(state, SettleResume(name, "person"), now)
 
 
@@ -85,9 +86,9 @@ def pursue(state: State, name: str, resume: Resume, now: float) -> Steps:
     agent, settings = state.agents[name], state.settings
     if not resume.message:
         # A push joins the running turn, which was told to stop, and might do so after all.
-        if name != CLAUDE or not agent.turn:
+        if agent.takes_turns or not agent.turn:
             yield message_for(state, name, resume)
-    elif name != CLAUDE:
+    elif not agent.traits.acks_resume:
         if not agent.message(resume.message):
             yield from tombstone(state, name, "failed")
     elif resume.degraded_at is not None:
@@ -107,12 +108,10 @@ def pursue(state: State, name: str, resume: Resume, now: float) -> Steps:
 
 def message_for(state: State, name: str, resume: Resume) -> MessageQueued:
     """Its id comes from the claim, so after a crash the receipt can be looked for."""
-    message_id = (
-        f"system_budget_resume_{resume.id.removeprefix('system_budget_')}_retry{resume.pushes}"
-        if name == CLAUDE
-        else resume.id
-    )
-    ack = f' First call `ack_resume` with resume_id "{resume.id}".' if name == CLAUDE else ""
+    message_id, ack = resume.id, ""
+    if state.agents[name].traits.acks_resume:
+        message_id = f"system_budget_resume_{resume.id.removeprefix('system_budget_')}_retry{resume.pushes}"
+        ack = f' First call `ack_resume` with resume_id "{resume.id}".'
     thread = next((ask.thread for ask in state.agents[name].asks.values() if not ask.turn), "")
     return MessageQueued(
         message_id, "bridge", name, f"Your quota allows work again.{ack} {instructions(resume)}",
@@ -131,7 +130,7 @@ def settle(state: State, command: SettleResume, now: float) -> Steps:
     if not command.id:
         if agent.pause and command.outcome == "self":
             # The agent knows best that its window has reset.
-            yield from rules.take_reset(state.ledger, command.agent, now)
+            yield from rules.take_reset(state.ledger, agent.account, now)
         yield from end_pause(state, command.agent, now, patient=False)
         if agent.pause:
             return False
@@ -141,15 +140,15 @@ def settle(state: State, command: SettleResume, now: float) -> Steps:
     return True
 
 
-def tombstone(state: State, name: str, outcome: str) -> Steps:
+def tombstone(state: State, name: str, outcome: events.ResumeOutcome) -> Steps:
     agent = state.agents[name]
     if (resume := agent.resume) is None:
         return
     yield events.ResumeTombstoned(resume.id, name, outcome, events.tombstone_key(resume.id))
     yield from withdraw(state, name, resume.message, "the resume is settled")
     if outcome in LOST:
-        yield from give_up_cut_asks(state, name, LOST[outcome], quietly=name == CLAUDE)
-    elif outcome != "superseded" and name == CLAUDE:
+        yield from give_up_cut_asks(state, name, LOST[outcome], quietly=not agent.takes_turns)
+    elif outcome != "superseded" and agent.traits.acks_resume:
         yield from give_up_cut_asks(state, name, "", quietly=True)
 
 
@@ -158,6 +157,5 @@ def give_up_cut_asks(state: State, name: str, reason: str, quietly: bool = False
         yield AskSettled(name, ask.id, "interrupted" if quietly else "failed", reason)
         if not quietly:
             text = f"{title(name)} did not finish the work for message {ask.id}: {reason}."
-            yield from attention.tell_sender(
-                state, ask.sender if name != CLAUDE else "", name, ask.id, "turn_aborted", text
-            )
+            sender = ask.sender if state.agents[name].takes_turns else ""
+            yield from attention.tell_sender(state, sender, name, ask.id, "turn_aborted", text)

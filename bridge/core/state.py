@@ -5,15 +5,16 @@ from typing import Any
 from msgspec import Struct, field
 
 from bridge.core.budget.ledger import Ledger
+from bridge.core.pair import AGENTS as AGENTS
+from bridge.core.pair import CLAUDE as CLAUDE
+from bridge.core.pair import CODEX as CODEX
+from bridge.core.pair import FOUNDERS
+from protocol.events.agents import AgentJoined, Traits
+from protocol.events.mail import MessageKind, Mode
 from protocol.events.tasks import Check, Limits
 from protocol.settings import Settings
 
-CLAUDE, CODEX, HUMAN, BRIDGE = "claude", "codex", "human", "bridge"
-AGENTS = (CLAUDE, CODEX)
-
-
-def other(agent: str) -> str:
-    return CODEX if agent == CLAUDE else CLAUDE
+HUMAN, BRIDGE = "human", "bridge"
 
 
 def title(agent: str) -> str:
@@ -27,8 +28,8 @@ class Message(Struct, array_like=True, gc=False):
     seq: int
     at: float
     sender: str
-    kind: str
-    mode: str
+    kind: MessageKind
+    mode: Mode
     waking: bool
     size: int
     require_reply: bool
@@ -36,6 +37,7 @@ class Message(Struct, array_like=True, gc=False):
     thread: str
     task: str
     step: str
+    topic: str
     delay_seconds: float
     moved_at: float  # When it was queued, sent or requeued.
     hold: str = ""
@@ -104,6 +106,7 @@ class Resume(Struct):
 
 
 class Agent(Struct):
+    profile: AgentJoined
     # The link.
     attached: bool = False
     attached_at: float = 0  # When this instance first attached.
@@ -143,6 +146,18 @@ class Agent(Struct):
     # Its quota.
     pause: Pause | None = None
     resume: Resume | None = None
+
+    @property
+    def traits(self) -> Traits:
+        return self.profile.traits
+
+    @property
+    def account(self) -> str:
+        return self.profile.account
+
+    @property
+    def takes_turns(self) -> bool:
+        return self.profile.traits.delivery == "turns"
 
     @property
     def turn(self) -> Turn | None:
@@ -190,6 +205,7 @@ class Task(Struct):
     since: float
     step: str = "draft"
     builder: str = ""
+    reviewer: str = ""
     base: str | None = None
     tree: str = ""
     parked: str = ""
@@ -213,7 +229,7 @@ class Task(Struct):
     @property
     def actor(self) -> str:
         """The agent whose move it is, if any."""
-        return {"building": self.builder, "reviewing": other(self.builder)}.get(self.step, "")
+        return {"building": self.builder, "reviewing": self.reviewer}.get(self.step, "")
 
 
 class State(Struct):
@@ -227,7 +243,7 @@ class State(Struct):
     overrides: dict[str, str] = {}
     config_warnings: tuple[str, ...] = ()
     config_error: str | None = None
-    agents: dict[str, Agent] = field(default_factory=lambda: {name: Agent() for name in AGENTS})
+    agents: dict[str, Agent] = field(default_factory=lambda: {founder.name: Agent(founder) for founder in FOUNDERS})
     message_count: int = 0
     concern_count: int = 0
     task_count: int = 0
@@ -238,7 +254,7 @@ class State(Struct):
     speaker: str = ""
     spend: AllowanceUse = field(default_factory=AllowanceUse)
     ledger: Ledger = field(default_factory=Ledger)
-    slots: Slots = field(default_factory=Slots)
+    slots: dict[str, Slots] = {}  # By account.
     checks: dict[str, Check] = {}
     tasks: dict[str, Task] = {}
     active_task: str = ""

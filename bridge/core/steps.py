@@ -6,8 +6,9 @@ from typing import Any
 import msgspec
 
 from bridge.core.state import BRIDGE, State
+from protocol.errors import Refused
 from protocol.events.base import Event
-from protocol.events.mail import MessageCancelled, MessageQueued, end_key
+from protocol.events.mail import MessageCancelled, MessageKind, MessageQueued, end_key
 
 
 class Wake(msgspec.Struct, frozen=True):
@@ -27,18 +28,25 @@ def elapsed(since: float, seconds: float, now: float) -> Generator[Wake, None, b
     return True
 
 
+def check_agents(state: State, *names: str) -> None:
+    for name in names:
+        if name not in state.agents:
+            *rest, last = (known for known, agent in state.agents.items() if not agent.profile.task)
+            raise Refused("unknown_agent", f"{name!r} is not an agent: name {', '.join(rest)} or {last}.")
+
+
 def next_message_id(state: State) -> str:
     return f"m{state.message_count + 1}-{state.salt}"
 
 
-def notice(state: State, to: str, name: str, text: str, kind: str = "notice", **fields: Any) -> MessageQueued:
+def notice(state: State, to: str, topic: str, text: str, kind: MessageKind = "notice", **fields: Any) -> MessageQueued:
     """A message from the bridge itself."""
-    message_id = f"system_{name}_{state.salt}_{state.message_count + 1}"
-    return MessageQueued(message_id, BRIDGE, to, text, kind=kind, **fields)
+    message_id = f"system_{topic}_{state.salt}_{state.message_count + 1}"
+    return MessageQueued(message_id, BRIDGE, to, text, kind=kind, topic=topic, **fields)
 
 
 def withdraw(state: State, to: str, message_id: str, reason: str) -> Steps:
     """Cancel a message of the bridge's that has lost its point, unless it may already be running."""
     agent = state.agents[to]
-    if message_id in agent.waiting or (message_id in agent.unread and agent.route != "turns"):
+    if message_id in agent.waiting or (message_id in agent.unread and not agent.takes_turns):
         yield MessageCancelled(to, message_id, reason, end_key(message_id))

@@ -49,13 +49,13 @@ def stuck_task(state: State, task: Task, found: Conditions, now: float) -> Steps
 
 def stuck_mail(state: State, name: str, found: Conditions, now: float) -> Steps:
     agent = state.agents[name]
-    if not agent.attached or (agent.route == "turns" and not agent.thread):
+    if not agent.attached or (agent.takes_turns and not agent.thread):
         oldest = next((m for box in (agent.unread, agent.waiting) for m in box.values() if m.waking), None)
         if oldest and (yield from elapsed(oldest.at, ABSENT_SECONDS, now)):
             found["absent", name] = f"Mail waits for {title(name)}, which is not attached."
     elif not agent.unread or agent.turn:
         return
-    elif agent.route == "turns":
+    elif agent.takes_turns:
         if (yield from elapsed(quiet_since(agent, now), ABSENT_SECONDS, now)):
             found["unread", name] = f"{title(name)} has not confirmed a message. Its app-server may be frozen."
     elif agent.reminders >= REMINDERS and (yield from elapsed(agent.reminded_at, state.settings.reminder_seconds, now)):

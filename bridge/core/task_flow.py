@@ -1,8 +1,8 @@
 """Moving the active task along: prompts, nudges and handing over. Nothing here loops for ever."""
 
 from bridge.core import attention, holds, task_prompts
-from bridge.core.pauses import awaits_answer
-from bridge.core.state import State, Task, other, title
+from bridge.core.pauses import awaited_by
+from bridge.core.state import State, Task, title
 from bridge.core.steps import Steps, notice, withdraw
 from protocol.events import tasks as events
 
@@ -17,17 +17,17 @@ def review(state: State, now: float) -> Steps:
     if task.step == "building" and can_hand_over(state, task, now):
         pause = state.agents[task.builder].pause
         yield from withdraw_prompt(state, task)
-        yield events.TaskPassed(task.id, other(task.builder), pause.checkpoint if pause else 0)
+        yield events.TaskPassed(task.id, task.reviewer, pause.checkpoint if pause else 0)
     if task.prompt and task.turn_over and is_at_rest(state, task.actor):
         yield from chase(state, task)
     if not task.prompt and not task.parked and not reviewer_lingers(state, task):
-        step, text, cites = task_prompts.prompt(task)
+        step, text, cites = task_prompts.prompt(state, task)
         yield notice(state, task.actor, f"task_{step}", text, "task", cites=cites, task=task.id, step=step)
 
 
 def reviewer_lingers(state: State, task: Task) -> bool:
     """The turn that gave the verdict still runs. Its tokens count against the allowance before the fix begins."""
-    reviewer = state.agents[other(task.builder)]
+    reviewer = state.agents[task.reviewer]
     in_review = reviewer.task == task.id and reviewer.step in task_prompts.REVIEW_STEPS
     return task.step == "building" and in_review and reviewer.turn is not None
 
@@ -41,10 +41,10 @@ def has_made_its_move(state: State, name: str) -> bool:
 
 def can_hand_over(state: State, task: Task, now: float) -> bool:
     """The builder has come to rest in a quota pause, and the other agent is free to work."""
-    builder, heir = state.agents[task.builder], other(task.builder)
+    builder, heir = state.agents[task.builder], task.reviewer
     if builder.pause is None or builder.pause.recovered_at is not None or builder.turns:
         return False
-    if builder.route == "turns" and (builder.unread or builder.pause.messages.get("baton") in builder.waiting):
+    if builder.takes_turns and (builder.unread or builder.pause.messages.get("baton") in builder.waiting):
         return False
     if builder.attached and builder.message(builder.pause.messages.get("handoff", "")):
         return False
@@ -56,7 +56,7 @@ def is_at_rest(state: State, name: str) -> bool:
     agent = state.agents[name]
     if agent.turns or agent.asks or agent.unread or agent.pause or agent.resume:
         return False
-    if awaits_answer(state, name) or any(attention.find(state.attention, kind, name) for kind in ("question", "login")):
+    if awaited_by(state, name) or any(attention.find(state.attention, kind, name) for kind in ("question", "login")):
         return False
     return not attention.find(state.holds, "esc", name) and not any(m.waking for m in agent.waiting.values())
 

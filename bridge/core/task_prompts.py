@@ -1,26 +1,26 @@
 """What an agent is told at each step of a task. Long texts are cited by their place in the log."""
 
-from bridge.core.state import CODEX, Task, title
+from bridge.core.state import State, Task, title
 
 REVIEW_STEPS = ("review", "rereview")
 # Spending that a first build and a first review would have spared.
 REWORK_STEPS = ("fix", "rereview")
 
 
-def prompt(task: Task) -> tuple[str, str, tuple[int, ...]]:
+def prompt(state: State, task: Task) -> tuple[str, str, tuple[int, ...]]:
     """The step's name for the statistics, the text, and the events that go with it."""
     if task.step == "reviewing":
         step = "review" if task.reviews == 1 else "rereview"
         text, cites = review(task), [task.seq, task.report, *task.runs.values(), task.verdict, task.review]
     else:
         step = "fix" if task.reworked else "build"
-        text, cites = build(task), [task.seq, task.checkpoint, task.verdict, *task.failures]
+        text, cites = build(state, task), [task.seq, task.checkpoint, task.verdict, *task.failures]
     if task.nudged:
         return step, nudge(task), ()
     return step, text, tuple(seq for seq in cites if seq)
 
 
-def build(task: Task) -> str:
+def build(state: State, task: Task) -> str:
     if task.passed_from not in ("", task.builder) and not task.report:
         opening = f"Take over task {task.id}: {title(task.passed_from)} began it and is paused for quota."
     elif task.failures:
@@ -30,7 +30,7 @@ def build(task: Task) -> str:
     else:
         opening = f"Build task {task.id}."
     checks = f" The bridge then runs these checks: {', '.join(c.label for c in task.checks)}." if task.checks else ""
-    git = " Leave git writes to Claude or the person." if task.builder == CODEX else ""
+    git = f" Leave git writes to {title(task.reviewer)} or the person." * state.agents[task.builder].takes_turns
     return (
         f'{opening} When every criterion is met, call `report_done` with task_id "{task.id}" and end your turn.'
         f"{checks}{git} Call `ask_person` only for what the person alone can settle."

@@ -6,8 +6,9 @@ from bridge.core import attention
 from bridge.core.budget import queries
 from bridge.core.commands import BeginTask, ConcludeChecks, Delegate, Judge, Park, Question, Report
 from bridge.core.mail import check_text
-from bridge.core.state import BRIDGE, CLAUDE, CODEX, HUMAN, State, Task, other, title
-from bridge.core.steps import Steps, notice
+from bridge.core.pair import HELPER, LEAD
+from bridge.core.state import BRIDGE, HUMAN, State, Task, title
+from bridge.core.steps import Steps, check_agents, notice
 from bridge.core.task_flow import park, unpark, withdraw_prompt
 from protocol import control
 from protocol.errors import Refused
@@ -69,8 +70,8 @@ def merged(checks: list[events.Check], unsandboxed: bool) -> tuple[events.Check,
 
 
 def check_builder(state: State, builder: str) -> None:
-    if builder and builder not in state.agents:
-        raise Refused("unknown_agent", f"{builder!r} is not an agent: name claude or codex.")
+    if builder:
+        check_agents(state, builder)
 
 
 def open_task(state: State, task_id: str) -> Task:
@@ -116,10 +117,10 @@ def begin(state: State, command: BeginTask, now: float) -> Steps:
 
 
 def choose_builder(state: State, now: float) -> str:
-    """The budget's lighter side; else Codex, unless it takes no work."""
+    """The budget's lighter side; else the helper, unless it takes no work."""
     if lighter := queries.lighter_side(state.ledger, now):
         return lighter
-    return CLAUDE if queries.gate(state.ledger, now) != "open" and not state.agents[CLAUDE].pause else CODEX
+    return LEAD if queries.gate(state.ledger, now) != "open" and not state.agents[LEAD].pause else HELPER
 
 
 def report(state: State, command: Report, now: float) -> Steps:
@@ -146,7 +147,7 @@ def conclude_checks(state: State, command: ConcludeChecks, now: float) -> Steps:
     if task is None or task.step != "checking":
         return
     if command.tree:
-        yield events.ReviewOpened(task.id, other(task.builder), command.tree, command.diff)
+        yield events.ReviewOpened(task.id, task.reviewer, command.tree, command.diff)
         return
     yield events.ChecksFailed(task.id)
     if task.failed_runs >= state.settings.failed_check_runs:
@@ -180,9 +181,7 @@ def judge(state: State, command: Judge, now: float) -> Steps:
 
 def check_verdict(task: Task, command: Judge) -> None:
     if command.agent == task.builder:
-        raise Refused(
-            "own_work", f"You build task {task.id}, so the verdict is {title(other(task.builder))}'s to give."
-        )
+        raise Refused("own_work", f"You build task {task.id}, so the verdict is {title(task.reviewer)}'s to give.")
     if task.step != "reviewing":
         raise Refused("wrong_step", f"Task {task.id} is {task.step}, not in review. Wait to be asked.")
     judged = [result.id for result in command.results]

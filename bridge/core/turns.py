@@ -4,14 +4,14 @@ from bridge.core import attention, pauses, resumes, task_flow
 from bridge.core.budget import queries, rules
 from bridge.core.commands import Begin, Finish, Prompt, Say, Spend, Work
 from bridge.core.evolve.mail import belongs
-from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, State, other, title
+from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, State, title
 from bridge.core.steps import Steps, next_message_id, notice, withdraw
 from protocol.events import turns as events
-from protocol.events.mail import MessageQueued
+from protocol.events.mail import MessageQueued, Urgency
 from protocol.events.resumes import CheckpointSaved
 
 CONTINUATIONS = 3
-MARKERS = {"[IMPORTANT]": "waking", "[STATUS]": "quiet", "[FYI]": "filtered"}
+MARKERS: dict[str, Urgency] = {"[IMPORTANT]": "waking", "[STATUS]": "quiet", "[FYI]": "filtered"}
 CONTINUE = (
     "Your last turn was cut short by a passing failure, before its work was done. "
     "Check what is already done, repeat none of it, and finish the rest."
@@ -23,7 +23,7 @@ def begin(state: State, command: Begin, now: float) -> Steps:
     if stale := agent.turns.get(command.thread):
         # A thread runs one turn at a time. A server's history would have shown us the end of the one before,
         # unless a crash wiped that turn out. Elsewhere it is the person's Esc that leaves no trace.
-        lost = agent.route == "turns"
+        lost = agent.takes_turns
         end = Finish(command.agent, command.thread, stale.id, "cut" if lost else "interrupted", forgotten=lost)
         yield from finish(state, end, now)
     if (cursor := command.cursor) and command.thread not in agent.threads:
@@ -54,12 +54,14 @@ def asks_in(agent: Agent, thread: str, turn: str) -> list[Ask]:
 def say(state: State, command: Say, now: float) -> Steps:
     if not command.text.strip():
         return
-    asks = asks_in(state.agents[command.agent], command.thread, command.turn)
+    agent = state.agents[command.agent]
+    asks = asks_in(agent, command.thread, command.turn)
     asked = [ask for ask in asks if ask.sender != BRIDGE] or asks
+    askers = [ask.sender for ask in asks if ask.sender in state.agents]
     yield MessageQueued(
         next_message_id(state),
         command.agent,
-        other(command.agent),
+        askers[-1] if askers else agent.profile.reports_to,
         command.text,
         command.key,
         kind="answer" if any(ask.attended for ask in asks) else "message",
@@ -69,7 +71,7 @@ def say(state: State, command: Say, now: float) -> Steps:
     )
 
 
-def urgency_of(state: State, command: Say, asks: list[Ask]) -> str:
+def urgency_of(state: State, command: Say, asks: list[Ask]) -> Urgency:
     if state.settings.filter_mode == "full" or any(ask.require_reply for ask in asks):
         return "waking"
     start = command.text.lstrip()[:11].upper()
@@ -116,7 +118,7 @@ def finish(state: State, command: Finish, now: float) -> Steps:
     if status == "interrupted" and (forgotten or (agent.restarted and not turn.interrupting)):
         status = "cut"
     if status == "limited":
-        yield from rules.take_limit(state.ledger, name, command.reset_at, now)
+        yield from rules.take_limit(state.ledger, agent.account, command.reset_at, now)
         yield from pauses.begin_pause(state, name, now)
         if not state.settings.budget.enabled:
             status = "failed"
@@ -132,12 +134,12 @@ def finish(state: State, command: Finish, now: float) -> Steps:
             yield from settle(state, command, status, ask, expected=turn.interrupting)
     yield events.TurnEnded(name, command.thread, command.turn, status, command.key, command.error)
     yield from attention.clear(state, "stalled", name)
-    if agent.route != "turns":
+    if not agent.takes_turns:
         yield from attention.clear(state, "permission", name)
     if command.login_lost:
         text = f"{title(name)} has lost its login ({command.error}). Sign in again in its terminal."
         yield from attention.put(state, "login", text, name)
-    if status == "interrupted" and not turn.interrupting and agent.route == "turns":
+    if status == "interrupted" and not turn.interrupting and agent.takes_turns:
         text = f"The person interrupted {title(name)}, so its mail waits for their next turn there."
         yield from attention.place(state, "esc", text, name)
 
@@ -146,13 +148,13 @@ def is_forgotten(agent: Agent, ask: Ask, command: Finish) -> bool:
     """A thread keeps what its earlier turns saved. A new session of an agent that takes pushes keeps nothing."""
     if not command.forgotten or command.status not in ("interrupted", "cut"):
         return False
-    return agent.route != "turns" or ask.carrier not in ("", *command.kept)
+    return not agent.takes_turns or ask.carrier not in ("", *command.kept)
 
 
-def settle(state: State, command: Finish, status: str, ask: Ask, expected: bool) -> Steps:
+def settle(state: State, command: Finish, status: events.TurnStatus, ask: Ask, expected: bool) -> Steps:
     """Close an ask, and tell its sender if the turn left it with nothing."""
     name, agent = command.agent, state.agents[command.agent]
-    outcome = status
+    outcome: events.AskOutcome = "interrupted" if status == "interrupted" else "failed"
     if status == "completed":
         outcome = "answered" if ask.answered or command.answer else "unanswered"
     detail = command.answer if outcome == "answered" and ask.sender == HUMAN else command.error
@@ -160,13 +162,13 @@ def settle(state: State, command: Finish, status: str, ask: Ask, expected: bool)
     turn = f"{title(name)}'s turn for message {ask.id}"
     if outcome == "failed":
         # Waking an agent to say that its answer was not read would only spend its quota.
-        sender = ask.sender if agent.route == "turns" else HUMAN
+        sender = ask.sender if agent.takes_turns else HUMAN
         if command.login_lost and sender not in state.agents:
             return  # The person is told of the login instead.
         if ask.sender != BRIDGE or not any(rest.turn == ask.turn for rest in agent.asks.values()):
             text = f"{turn} failed: {command.error or 'no reason was given'}"
             yield from attention.tell_sender(state, sender, name, ask.id, "turn_aborted", text)
-    elif agent.route == "turns" and ask.sender in state.agents:
+    elif agent.takes_turns and ask.sender in state.agents:
         if outcome == "unanswered":
             yield notice(state, ask.sender, "reply_missing", f"{turn} ended with no answer for you.")
         elif outcome == "interrupted" and not expected:
@@ -178,7 +180,9 @@ def continue_cut_turns(state: State, now: float) -> Steps:
         if not agent.asks and not agent.retries:
             continue
         cut = next((ask for ask in agent.asks.values() if not ask.turn), None)
-        owed = cut is not None and not (agent.pause or agent.resume or queries.is_paused(state.ledger, name, now))
+        owed = cut is not None and not (
+            agent.pause or agent.resume or queries.is_paused(state.ledger, agent.account, now)
+        )
         pending = agent.message(agent.continuation)
         if pending and not owed:
             yield from withdraw(state, name, pending.id, "a resume takes its place")

@@ -6,7 +6,7 @@ import anyio.to_thread
 import msgspec
 
 from bridge.core import commands
-from bridge.core.state import Task, other, title
+from bridge.core.state import Task
 from bridge.daemon.jobs import Jobs
 from bridge.daemon.tool_calls import parse, sender_key
 from bridge.runtime.engine import Engine
@@ -80,7 +80,7 @@ class TaskTools:
         if isinstance(await self.engine.ask(verdict), tasks.ReviewVoided):
             return (
                 "The files changed during your review, so the approval does not hold. "
-                f"The checks run again, and {title(other(call.agent))} reviews the change. End your turn."
+                "The checks run again, and the other agent reviews the change. End your turn."
             )
         next_step = "" if given.verdict == "approved" else " End your turn now: the fix follows."
         return f"Your verdict on task {given.task_id} is recorded: {given.verdict}.{next_step}"
@@ -103,5 +103,5 @@ class TaskTools:
 
 
 def line_of(task: Task) -> str:
-    roles = f" (builder {task.builder}, reviewer {other(task.builder)})" if task.builder else ""
+    roles = f" (builder {task.builder}, reviewer {task.reviewer})" if task.builder else ""
     return f"{task.id} {task.step}{', waiting for the person' if task.parked else ''}: {task.title}{roles}"

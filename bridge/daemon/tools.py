@@ -10,14 +10,13 @@ import anyio.to_thread
 from bridge.agents.claude import mailbox
 from bridge.agents.claude.mailbox import Page
 from bridge.core import commands, holds
-from bridge.core.budget import text as budget_text
-from bridge.core.state import other, title
+from bridge.core.state import title
 from bridge.daemon.jobs import Jobs
 from bridge.daemon.quota import QuotaFeed
 from bridge.daemon.task_tools import TaskTools
 from bridge.daemon.tool_calls import parse, sender_key
 from bridge.runtime.engine import Engine
-from bridge.views import history, search_text
+from bridge.views import budget_text, history, search_text
 from protocol import control, tools
 from protocol.errors import Refused
 from protocol.events.mail import MessageQueued
@@ -57,7 +56,7 @@ class Tools:
         given = parse(call, tools.Reply)
         key = sender_key(call.agent, given.idempotency_key) if given.idempotency_key else call.key
         queued = await self.engine.ask(commands.Post(
-            call.agent, other(call.agent), given.text, key, given.on_busy,
+            call.agent, self.engine.state.agents[call.agent].profile.reports_to, given.text, key, given.on_busy,
             given.require_reply is True, given.wrap_up is True, given.defer is True, given.in_reply_to,
         ))  # fmt: skip
         return f"Message {queued.id} is stored, and {standing(self.engine, queued)} Codex's answer will wake you."

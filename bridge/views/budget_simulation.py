@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from bridge.config.layers import resolve
-from bridge.core.budget.ledger import AGENTS, Ledger, evolve
+from bridge.core.budget.ledger import Ledger, evolve
 from bridge.core.budget.rules import review, take_probe_failure, take_reading
-from bridge.core.budget.view import figures
+from bridge.core.pair import AGENTS
+from bridge.views.budget import figures
 from protocol.events.base import Event
 from protocol.quota import from_probe, number
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import msgspec
 
-from bridge.core.state import State, other
+from bridge.core.pair import FOUNDERS
+from bridge.core.state import State
 from bridge.core.task_flow import obstacle
 from bridge.worktree import tree
 from protocol.events import tasks as events
@@ -107,7 +108,7 @@ def take_in(report: TaskView, record: Record) -> None:
 
 
 def roles(builder: str) -> TaskView:
-    return {"builder": builder, "reviewer": other(builder)}
+    return {"builder": builder, "reviewer": next(founder.reports_to for founder in FOUNDERS if founder.name == builder)}
 
 
 def take_verdict(report: TaskView, event: events.VerdictGiven, at: float) -> None:

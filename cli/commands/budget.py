@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from bridge.core.budget.queries import phase
-from bridge.core.budget.units import moment
-from bridge.core.budget.view import reviewed
 from bridge.runtime.replay import replay
+from bridge.views.budget import reviewed
 from bridge.views.budget_simulation import CaseError, simulate
+from bridge.views.times import moment
 from cli import commands, output, queries, selection
 from cli.options import Json, parse_time
 from protocol.errors import Refused

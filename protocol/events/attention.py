@@ -1,13 +1,19 @@
 """What stops the pair, and what waits for the person."""
 
+from typing import Literal
+
 from protocol.events.base import Event
+
+HoldKind = Literal["esc", "pause", "allowance", "loop_guard", "restart"]
+# The bridge clears an entry as `settled`. The rest are the person's words.
+Clearance = Literal["approved", "denied", "answered", "continued", "settled"]
 
 
 class HoldPlaced(Event, frozen=True, tag="hold.placed"):
     """With no `agent`, it holds mail for all."""
 
     id: str
-    kind: str
+    kind: HoldKind
     text: str
     agent: str = ""
     task: str = ""
@@ -31,10 +37,8 @@ class AttentionRaised(Event, frozen=True, tag="attention.raised"):
 
 
 class AttentionCleared(Event, frozen=True, tag="attention.cleared"):
-    """`how` is `approved`, `denied`, `answered` or `continued` if the person did it, else `settled`."""
-
     id: str
-    how: str
+    how: Clearance
     agent: str = ""
     subject: str = ""
 

@@ -1,15 +1,23 @@
 """Messages, and each step of their delivery."""
 
+from typing import Literal
+
 import msgspec
 
 from protocol.events.base import Event
+
+MessageKind = Literal[
+    "message", "answer", "wrap_up", "task", "continuation", "resume", "notice", "slowdown", "baton", "handoff"
+]
+Mode = Literal["queue", "steer", "interrupt"]
+Urgency = Literal["waking", "quiet", "filtered"]
 
 
 class MessageQueued(Event, frozen=True, tag="message.queued"):
     """`kind` picks a row in the table of holds; `mode` says what to do if the recipient is busy.
 
-    `urgency` is `waking`, `quiet` or `filtered`. `cites` lists earlier events whose text goes
-    with this message, so that a spec or a diff is stored once. `interim` marks running commentary.
+    `cites` lists earlier events whose text goes with this message, so that a spec or a diff is stored once.
+    `interim` marks running commentary. `topic` says what a notice from the bridge is about.
     """
 
     id: str
@@ -17,9 +25,9 @@ class MessageQueued(Event, frozen=True, tag="message.queued"):
     to: str
     text: str
     key: str = ""
-    kind: str = "message"
-    mode: str = "queue"
-    urgency: str = "waking"
+    kind: MessageKind = "message"
+    mode: Mode = "queue"
+    urgency: Urgency = "waking"
     require_reply: bool = False
     in_reply_to: str = ""
     attended: bool = False
@@ -30,17 +38,18 @@ class MessageQueued(Event, frozen=True, tag="message.queued"):
     task: str = ""
     step: str = ""
     interim: bool = False
+    topic: str = ""
 
 
 class MessagesSent(Event, frozen=True, tag="message.sent"):
     """Committed before the write, so that a crash leaves a doubt to settle and never a secret send.
 
-    `how` is `turn`, `steer` or `push`. `reserves` counts one turn against the allowances.
+    `reserves` counts one turn against the allowances.
     """
 
     to: str
     ids: tuple[str, ...]
-    how: str
+    how: Literal["turn", "steer", "push"]
     thread: str = ""
     turn: str = ""
     reserves: bool = False

@@ -1,6 +1,14 @@
 """Acting on the budget: pauses, checkpoints, resume claims and their tombstones."""
 
+from typing import Literal
+
 from protocol.events.base import Event
+
+ResumeOutcome = Literal[
+    "resumed", "declined", "already_running",  # It arrived, or was acknowledged so.
+    "self", "person", "hinted",  # The work went on without it.
+    "superseded", "expired", "cancelled", "failed",
+]  # fmt: skip
 
 
 class PauseBegan(Event, frozen=True, tag="pause.began"):
@@ -20,9 +28,10 @@ class PauseEnded(Event, frozen=True, tag="pause.ended"):
 class SlotTaken(Event, frozen=True, tag="pause.slot"):
     """Message `id` uses one of the wrap-ups, or the baton, of the window that resets at `window`."""
 
-    kind: str
+    kind: Literal["wrap_up", "baton"]
     id: str
     window: float
+    account: str = "codex"
 
 
 class CheckpointSaved(Event, frozen=True, tag="checkpoint.saved"):
@@ -54,7 +63,7 @@ class ResumeDegraded(Event, frozen=True, tag="resume.degraded"):
 class ResumeTombstoned(Event, frozen=True, tag="resume.tombstoned"):
     id: str
     agent: str
-    outcome: str
+    outcome: ResumeOutcome
     key: str
 
 

@@ -1,6 +1,12 @@
 """What the agents do. A Claude Code session counts as a thread."""
 
+from typing import Literal
+
 from protocol.events.base import Event
+
+# A turn is `cut` by a passing failure, and `limited` by its quota. Both are taken up again.
+TurnStatus = Literal["completed", "interrupted", "cut", "limited", "failed"]
+AskOutcome = Literal["answered", "unanswered", "interrupted", "failed"]
 
 
 class ThreadBound(Event, frozen=True, tag="thread.bound"):
@@ -69,12 +75,10 @@ class TokensBaselined(Event, frozen=True, tag="thread.tokens"):
 
 
 class TurnEnded(Event, frozen=True, tag="turn.ended"):
-    """`status` is `completed`, `interrupted`, `cut` (a passing failure), `limited` or `failed`."""
-
     agent: str
     thread: str
     turn: str
-    status: str
+    status: TurnStatus
     key: str
     error: str = ""
 
@@ -87,9 +91,9 @@ class AskForgotten(Event, frozen=True, tag="ask.forgotten"):
 
 
 class AskSettled(Event, frozen=True, tag="ask.settled"):
-    """The work that message `id` asked for is over: `answered`, `unanswered`, `interrupted` or `failed`."""
+    """The work that message `id` asked for is over."""
 
     agent: str
     id: str
-    outcome: str
+    outcome: AskOutcome
     text: str = ""

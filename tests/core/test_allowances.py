@@ -3,11 +3,11 @@
 import pytest
 
 from bridge.core import commands
-from bridge.core.state import other
 from bridge.runtime.replay import replay
 from protocol import control
 from protocol.events.attention import AllowanceWarned
 from protocol.events.tasks import Limits
+from tests.core.virtual import other
 
 
 @pytest.fixture(params=["pair", "task", "flag"])

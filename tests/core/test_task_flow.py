@@ -4,11 +4,10 @@ import msgspec
 import pytest
 
 from bridge.core import commands, task_flow
-from bridge.core.state import other
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.tasks import Check, CheckFinished, CheckStarted, Limits, Result
-from tests.core.virtual import CRITERIA
+from tests.core.virtual import CRITERIA, other
 
 
 def test_each_prompt_carries_what_its_step_needs(pair, builder):

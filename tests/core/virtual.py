@@ -4,7 +4,7 @@ import itertools
 
 from bridge.core import commands, task_flow
 from bridge.core.decide import decide, react
-from bridge.core.state import AGENTS, State, other
+from bridge.core.state import AGENTS, State
 from bridge.views.message_text import body
 from bridge.views.stats import stats
 from bridge.views.tasks import task_views
@@ -149,3 +149,7 @@ class VirtualPair:
 
     def stats(self, since=0):
         return stats(self.log, since, now=self.now)
+
+
+def other(name):
+    return next(peer for peer in AGENTS if peer != name)

@@ -8,8 +8,8 @@ from typing import Any
 from bridge.admin import maintenance
 from bridge.admin.doctor.files import left_overs
 from bridge.admin.doctor.findings import Finding, PairFacts
-from bridge.core.budget.view import snapshot
 from bridge.core.state import CLAUDE, CODEX
+from bridge.views.budget import snapshot
 
 
 def report(facts: PairFacts, findings: dict[str, Finding]) -> dict[str, Any]:

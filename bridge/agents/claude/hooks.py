@@ -11,10 +11,16 @@ from bridge.core.state import CLAUDE, Agent
 from bridge.runtime.engine import Engine
 from bridge.views import message_text
 from protocol import control
+from protocol.events.turns import TurnStatus
 
 # Claude Code puts a longer hook output in a file, where it would not be read.
 CONTEXT_CHARACTERS = 9000
-FAILURES = {"rate_limit": "limited", "server_error": "cut", "overloaded": "cut", "unknown": "cut"}
+FAILURES: dict[str, TurnStatus] = {
+    "rate_limit": "limited",
+    "server_error": "cut",
+    "overloaded": "cut",
+    "unknown": "cut",
+}
 # How Claude Code's own wake-ups begin. They are not the person.
 AUTOMATIC_PROMPTS = ("<task-notification>", "<channel ")
 
@@ -73,7 +79,7 @@ class Hooks:
         turn = str(hook.get("prompt_id") or (running.id if running else uuid.uuid4()))
         if running is None or running.id != turn:
             self.watcher.read_transcript()  # What the turn before used is its own.
-            if self.engine.log.find(commands.Finish(CLAUDE, session, turn, "").key):
+            if self.engine.log.find(commands.Finish(CLAUDE, session, turn, "completed").key):
                 turn = f"{turn}+{self.engine.state.seq}"  # Another Stop hook made that turn go on.
             self.engine.tell(commands.Begin(CLAUDE, session, turn))
         if ids := message_text.receipts(self.engine.state.secret, prompt):
@@ -97,7 +103,7 @@ class Hooks:
         self.finish("completed", answer=str(hook.get("last_assistant_message") or ""))
         return mailbox.Page()
 
-    def finish(self, status: str, **facts: Any) -> None:
+    def finish(self, status: TurnStatus, **facts: Any) -> None:
         self.watcher.read_transcript()
         agent = self.agent
         if agent.turn is None and status != "completed":

@@ -9,6 +9,7 @@ from typing import Any
 from bridge.core import commands
 from bridge.core.state import CODEX, Cursor, State
 from protocol import codex
+from protocol.events.turns import TurnStatus
 
 
 def is_ours(state: State, client_id: object) -> bool:
@@ -32,8 +33,11 @@ def item_command(state: State, thread: str, turn: str, item: codex.Item) -> comm
 
 def finish_command(thread: str, turn: codex.Turn, **facts: Any) -> commands.Finish:
     error = turn.error or codex.TurnError()
-    if turn.status in ("completed", "interrupted"):
-        status = turn.status
+    status: TurnStatus
+    if turn.status == "completed":
+        status = "completed"
+    elif turn.status == "interrupted":
+        status = "interrupted"
     elif error.kind == "usageLimitExceeded":
         status = "limited"
     else:

@@ -90,7 +90,7 @@ class Threads:
             request.cursor = page.next_cursor
 
     def has_ended(self, thread: str, turn: codex.Turn) -> bool:
-        return self.engine.log.find(commands.Finish(CODEX, thread, turn.id, "").key) is not None
+        return self.engine.log.find(commands.Finish(CODEX, thread, turn.id, "completed").key) is not None
 
     async def start(self) -> None:
         result = await self.rpc.call(requests.StartThread(self.engine.pair.cwd))

@@ -1,17 +1,19 @@
-"""Advice to Claude, given once for each episode."""
+"""Advice to the lead, given once for each episode."""
 
 from collections.abc import Iterator
+from datetime import UTC, tzinfo
 
 from bridge.core.budget import queries
-from bridge.core.budget.ledger import AGENTS, CLAUDE, CODEX, Ledger
+from bridge.core.budget.ledger import Ledger
 from bridge.core.budget.units import HOUR, WEEK_HOURS, moment, percent, same_window, span
 from bridge.core.budget.usage import usage
+from bridge.core.pair import AGENTS, HELPER, LEAD
 from protocol.events.base import Event
 from protocol.events.budget import Directed, Fingerprint, Fingerprinted
 
 
 def advise(ledger: Ledger, now: float, *, turn_running: bool, active: bool, cooldown_free: bool) -> Iterator[Event]:
-    """`turn_running` is about Codex; `active` says that the pair has worked lately.
+    """`turn_running` is about the helper; `active` says that the pair has worked lately.
 
     Whoever sends an `underutilized` directive takes the cooldown that pairs share.
     """
@@ -21,7 +23,7 @@ def advise(ledger: Ledger, now: float, *, turn_running: bool, active: bool, cool
 
 def _announce_admission(ledger: Ledger, now: float, turn_running: bool) -> Iterator[Event]:
     last = ledger.fingerprints.get("admission")
-    if ledger.sides[CODEX].admission is None:
+    if ledger.sides[HELPER].admission is None:
         if last:
             yield Fingerprinted("admission", None)
         return
@@ -63,15 +65,15 @@ def _repeats(mark: Fingerprint, last: Fingerprint | None) -> bool:
     return last is not None and mark.subject == last.subject and same_window(mark.reset, last.reset)
 
 
-def admission_text(ledger: Ledger, now: float) -> str:
+def admission_text(ledger: Ledger, now: float, zone: tzinfo | None = UTC) -> str:
     return (
-        f"{queries.pause_reason(ledger, CODEX, now)} Give it no new work. To finish what is in hand, steer "
+        f"{queries.pause_reason(ledger, HELPER, now, zone)} Give it no new work. To finish what is in hand, steer "
         f"a running turn, or reply with wrap_up: true (at most {ledger.settings.wrap_up_quota} in this "
         "window). A reply with defer: true waits until the gate opens."
     )
 
 
-def pace_text(ledger: Ledger, now: float) -> str:
+def pace_text(ledger: Ledger, now: float, zone: tzinfo | None = UTC) -> str:
     """The advice of the present phase; empty if it has none."""
     if lighter := queries.lighter_side(ledger, now):
         hours = {agent: queries.working_hours(usage(ledger, agent, now), now) for agent in AGENTS}
@@ -80,14 +82,15 @@ def pace_text(ledger: Ledger, now: float) -> str:
         else:
             lasts = (f"{agent.title()}'s quota {_lasts(h or 0)}" for agent, h in hours.items())
             basis = "At the present pace " + " and ".join(lasts)
-        action = "Do more of the coming work yourself" if lighter == CLAUDE else "Give Codex more of the coming work"
-        return f"{basis}. {action}."
+        if lighter == LEAD:
+            return f"{basis}. Do more of the coming work yourself."
+        return f"{basis}. Give {lighter.title()} more of the coming work."
     if queries.may_advise(ledger, now) and (wasted := queries.most_wasted(ledger, now)):
         agent, waste, week = wasted
         return (
             f"At the present pace about {percent(waste)} of {agent.title()}'s {week.label} quota will "
-            f"expire unused at {moment(week.window.reset_epoch, now)}. If useful work is waiting, take on "
-            "more of it in parallel."
+            f"expire unused at {moment(week.window.reset_epoch, now, zone)}. If useful work is waiting, "
+            "take on more of it in parallel."
         )
     return ""
 

@@ -1,4 +1,7 @@
-"""The budget's state, and how events change it. Nothing here decides."""
+"""The budget's state, and how events change it. Nothing here decides.
+
+It is kept for each account, which several agents may share. The `agent` of a budget event names the account.
+"""
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -7,10 +10,9 @@ import protocol.events.budget as events
 from bridge.core.budget.burn import Burn, sample
 from bridge.core.budget.readings import OwnReadings
 from bridge.core.budget.units import RESET_JITTER_SECONDS
+from bridge.core.pair import AGENTS
 from protocol.quota import Reading, Window
 from protocol.settings import BudgetSettings
-
-CLAUDE, CODEX = AGENTS = ("claude", "codex")
 
 EVENTS = (
     events.Configured,

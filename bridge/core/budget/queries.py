@@ -1,12 +1,14 @@
 """What the rest of the bridge asks the budget."""
 
+from datetime import UTC, tzinfo
 from typing import Literal
 
 from bridge.core.budget.endings import expected_end
-from bridge.core.budget.ledger import AGENTS, CLAUDE, CODEX, Ledger
+from bridge.core.budget.ledger import Ledger
 from bridge.core.budget.lines import Standing
 from bridge.core.budget.units import HOUR, WEEK_HOURS, half_up, moment, round1
 from bridge.core.budget.usage import Usage, usage
+from bridge.core.pair import AGENTS, HELPER, LEAD
 from protocol.quota import WEEKLY
 from protocol.settings import Tier
 
@@ -34,14 +36,14 @@ def is_paused(ledger: Ledger, agent: str, now: float) -> bool:
 
 
 def paused_agents(ledger: Ledger) -> list[str]:
-    """Whether or not the person has overridden their pause."""
+    """Of the pair, whether or not the person has overridden their pause."""
     return [agent for agent in AGENTS if ledger.sides[agent].pause]
 
 
-def gate(ledger: Ledger, now: float) -> Gate:
-    if is_paused(ledger, CODEX, now):
+def gate(ledger: Ledger, now: float, account: str = HELPER) -> Gate:
+    if is_paused(ledger, account, now):
         return "closed"
-    return "admission-closed" if is_enforced(ledger, now) and ledger.sides[CODEX].admission else "open"
+    return "admission-closed" if is_enforced(ledger, now) and ledger.sides[account].admission else "open"
 
 
 def hit_limit(ledger: Ledger, agent: str) -> bool:
@@ -50,27 +52,27 @@ def hit_limit(ledger: Ledger, agent: str) -> bool:
     return pause is not None and pause.limit
 
 
-def pause_reason(ledger: Ledger, agent: str, now: float) -> str:
+def pause_reason(ledger: Ledger, agent: str, now: float, zone: tzinfo | None = UTC) -> str:
     """Why the agent is paused, or else why it takes no new work; empty if neither holds."""
     side, name = ledger.sides[agent], agent.title()
     if side.pause:
         cause = "it hit its usage limit" if side.pause.limit else side.pause.reason
         end = expected_end(ledger, agent, now)
-        when = f"at about {moment(end, now)}" if end else "when a new reading allows it"
+        when = f"at about {moment(end, now, zone)}" if end else "when a new reading allows it"
         return f"{name} is paused: {cause}. It is expected to resume {when}."
     if side.admission:
-        reset = moment(max(side.admission.resets.values()), now)
+        reset = moment(max(side.admission.resets.values()), now, zone)
         return f"{name} is nearly out of quota: {side.admission.reason}. The reset is at {reset}."
     return ""
 
 
-def window_key(ledger: Ledger, now: float) -> float | None:
-    """Names the Codex window that wrap-ups and the baton are counted in. Compare with `same_window`."""
-    return next((s.window.reset_epoch for s in usage(ledger, CODEX, now).fresh), None)
+def window_key(ledger: Ledger, now: float, account: str = HELPER) -> float | None:
+    """Names the window that wrap-ups and the baton are counted in. Compare with `same_window`."""
+    return next((s.window.reset_epoch for s in usage(ledger, account, now).fresh), None)
 
 
 def tier(ledger: Ledger, now: float) -> str:
-    use = usage(ledger, CODEX, now)
+    use = usage(ledger, HELPER, now)
     util = use.record.warn_util if use.record and use.decisive else 0
     return "eco" if util >= ECO_FROM_PCT else "balanced" if util >= BALANCED_FROM_PCT else "full"
 
@@ -83,8 +85,8 @@ def tier_mapping(ledger: Ledger, tier: str) -> Tier | None:
 
 
 def drift(ledger: Ledger, now: float) -> float:
-    claude, codex = (usage(ledger, agent, now).record for agent in AGENTS)
-    return round1(claude.warn_util - codex.warn_util) if claude and codex else 0
+    lead, helper = (usage(ledger, agent, now).record for agent in AGENTS)
+    return round1(lead.warn_util - helper.warn_util) if lead and helper else 0
 
 
 def may_advise(ledger: Ledger, now: float) -> bool:
@@ -109,14 +111,14 @@ def lighter_side(ledger: Ledger, now: float) -> str | None:
     if not may_advise(ledger, now):
         return None
     settings = ledger.settings
-    claude, codex = (working_hours(usage(ledger, agent, now), now) for agent in AGENTS)
-    if claude is None or codex is None:
+    lead, helper = (working_hours(usage(ledger, agent, now), now) for agent in AGENTS)
+    if lead is None or helper is None:
         gap = drift(ledger, now)
-        return None if abs(gap) <= settings.sync_drift_pct else CODEX if gap > 0 else CLAUDE
-    shorter, longer = sorted((claude, codex))
+        return None if abs(gap) <= settings.sync_drift_pct else HELPER if gap > 0 else LEAD
+    shorter, longer = sorted((lead, helper))
     ratio = half_up(100 * shorter / longer) if longer else 100
     if ratio < settings.min_runway_ratio and longer - shorter >= settings.min_runway_gap_hours:
-        return CLAUDE if claude > codex else CODEX
+        return LEAD if lead > helper else HELPER
     return None
 
 
@@ -140,7 +142,7 @@ def phase(ledger: Ledger, now: float) -> str:
 
 
 def poll_delay(ledger: Ledger, now: float) -> float:
-    """Seconds until the probe, or Codex's account, should be asked again."""
+    """Seconds until the probe, or the helper's account, should be asked again."""
     settings = ledger.settings
     records = [record for agent in AGENTS if (record := usage(ledger, agent, now).record)]
     pressure = max((max(r.gate_util, r.warn_util) for r in records), default=0)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 import protocol.events.budget as events
 from bridge.core.budget.directives import advise
 from bridge.core.budget.endings import blockers, limit_stands, resume_estimate, trial_time
-from bridge.core.budget.ledger import AGENTS, Closure, Ledger, Side
+from bridge.core.budget.ledger import Closure, Ledger, Side
 from bridge.core.budget.queries import paused_agents
 from bridge.core.budget.units import percent
 from bridge.core.budget.usage import MAX_AGE_SECONDS, Usage, clock_went_back, usage
@@ -126,7 +126,7 @@ def skip_grace(ledger: Ledger, agent: str, now: float) -> Iterator[Event]:
 
 def review(ledger: Ledger, now: float) -> Iterator[Event]:
     paused_before = paused_agents(ledger)
-    for agent in AGENTS:
+    for agent in ledger.sides:
         use = usage(ledger, agent, now) if ledger.settings.enabled else Usage()
         yield from _review_pause(ledger, agent, use, now)
         yield from _review_admission(ledger, agent, use, now)

@@ -1,6 +1,6 @@
 """Rounding, window identity, and how times and spans are written."""
 
-import time
+from datetime import UTC, datetime, tzinfo
 from math import floor
 
 from protocol.quota import FIVE_HOUR, Window
@@ -44,15 +44,17 @@ def span(seconds: float) -> str:
     return " ".join(f"{count}{unit}" for count, unit in parts if count)
 
 
-def local_time(epoch: float, now: float) -> str:
-    """In the local zone, with the date unless it is today's."""
-    then, today = (time.localtime(clamp(t, 0, _LAST_PRINTABLE_EPOCH)) for t in (epoch, now))
-    return time.strftime("%H:%M %Z" if then[:3] == today[:3] else "%a %d %b %H:%M %Z", then)
+def clock_time(epoch: float, now: float, zone: tzinfo | None) -> str:
+    """With the date unless it is today's. What is logged is in UTC; a view gives no zone, for the reader's own."""
+    then, today = (
+        datetime.fromtimestamp(clamp(t, 0, _LAST_PRINTABLE_EPOCH), UTC).astimezone(zone) for t in (epoch, now)
+    )
+    return then.strftime("%H:%M %Z" if then.date() == today.date() else "%a %d %b %H:%M %Z")
 
 
-def moment(epoch: float, now: float) -> str:
+def moment(epoch: float, now: float, zone: tzinfo | None) -> str:
     distance = f"in {span(epoch - now)}" if epoch > now else f"{span(now - epoch)} ago"
-    return f"{local_time(epoch, now)} ({distance})"
+    return f"{clock_time(epoch, now, zone)} ({distance})"
 
 
 def window_label(name: str, window: Window | None = None) -> str:

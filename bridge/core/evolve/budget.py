@@ -14,9 +14,9 @@ def ledger_changed(state: State, event: Event, at: float) -> None:
     ledger.evolve(state.ledger, event, at)
     if isinstance(event, Configured):
         configured(state, event)
-    for name, agent in state.agents.items():
+    for agent in state.agents.values():
         if pause := agent.pause:
-            shut = queries.is_paused(state.ledger, name, at)
+            shut = queries.is_paused(state.ledger, agent.account, at)
             pause.recovered_at = None if shut else pause.recovered_at or at
 
 
@@ -30,7 +30,7 @@ def configured(state: State, event: Configured) -> None:
 @folds(events.PauseBegan)
 def pause_began(state: State, event: events.PauseBegan, at: float) -> None:
     agent = state.agents[event.agent]
-    agent.pause = Pause(at, state.seq, limited=queries.hit_limit(state.ledger, event.agent))
+    agent.pause = Pause(at, state.seq, limited=queries.hit_limit(state.ledger, agent.account))
 
 
 @folds(events.PauseAnnounced, events.CheckpointSaved, events.GuardRecordFound)
@@ -52,9 +52,10 @@ def pause_ended(state: State, event: events.PauseEnded, at: float) -> None:
 
 @folds(events.SlotTaken)
 def slot_taken(state: State, event: events.SlotTaken, at: float) -> None:
-    if not same_window(event.window, state.slots.window):
-        state.slots = Slots(event.window)
-    state.slots.taken[event.id] = event.kind
+    slots = state.slots.get(event.account)
+    if slots is None or not same_window(event.window, slots.window):
+        slots = state.slots[event.account] = Slots(event.window)
+    slots.taken[event.id] = event.kind
 
 
 @folds(events.ResumeClaimed)

@@ -23,7 +23,8 @@ def queued(state: State, event: events.MessageQueued, at: float) -> None:
     if event.urgency != "filtered":
         agent.waiting[event.id] = Message(
             event.id, state.seq, at, sender, event.kind, event.mode, waking, len(event.text),
-            event.require_reply, event.attended, event.thread, event.task, event.step, event.delay_seconds, at,
+            event.require_reply, event.attended, event.thread, event.task, event.step, event.topic,
+            event.delay_seconds, at,
         )  # fmt: skip
     if event.in_reply_to and sender in state.agents:
         mark_answered(state.agents[sender], event.in_reply_to, waking or not event.interim)
@@ -108,7 +109,7 @@ def open_ask(agent: Agent, message: Message, thread: str) -> None:
     if message.kind in STOPPING_KINDS:
         return
     # Pushes come by the thousand, and one entry is enough to owe their sender a wake-up.
-    if agent.route != "turns" and message.sender != HUMAN and agent.asks:
+    if not agent.takes_turns and message.sender != HUMAN and agent.asks:
         return
     agent.asks[message.id] = Ask(
         message.id, message.seq, message.sender, thread, turn, message.require_reply, message.attended,
@@ -118,7 +119,7 @@ def open_ask(agent: Agent, message: Message, thread: str) -> None:
 
 def belongs(agent: Agent, ask: Ask, thread: str) -> bool:
     """Whether a turn in this thread can go on with that work. Each of a server's threads knows only its own."""
-    return agent.route != "turns" or ask.thread == thread
+    return not agent.takes_turns or ask.thread == thread
 
 
 def adopt_cut_asks(agent: Agent, thread: str, message_id: str | None = None) -> None:
@@ -165,7 +166,8 @@ def quieted(state: State, event: events.MessagesQuieted, at: float) -> None:
 @folds(events.MessageCancelled, events.MessageFailed)
 def dropped(state: State, event: events.MessageCancelled | events.MessageFailed, at: float) -> None:
     take(state.agents[event.to], event.id)
-    state.slots.taken.pop(event.id, None)
+    for slots in state.slots.values():
+        slots.taken.pop(event.id, None)
     if (task := state.task) and task.prompt == event.id:
         task.turn_over = True
 

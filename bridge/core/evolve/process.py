@@ -1,7 +1,7 @@
 """Folds for processes and links."""
 
 from bridge.core.evolve.table import folds
-from bridge.core.state import Agent, Process, State
+from bridge.core.state import Process, State
 from protocol.events import process as events
 
 
@@ -19,7 +19,7 @@ def daemon_changed(state: State, event: events.DaemonStarted | events.DaemonStop
 
 @folds(events.ServerStarted)
 def server_started(state: State, event: events.ServerStarted, at: float) -> None:
-    agent = state.agents.setdefault(event.agent, Agent())
+    agent = state.agents[event.agent]
     agent.process, agent.socket, agent.restarted = Process(event.pid, event.birth), event.socket, True
 
 
@@ -31,7 +31,7 @@ def server_exited(state: State, event: events.ServerExited, at: float) -> None:
 
 @folds(events.Attached)
 def attached(state: State, event: events.Attached, at: float) -> None:
-    agent = state.agents.setdefault(event.agent, Agent())
+    agent = state.agents[event.agent]
     if event.instance != agent.instance:
         agent.gives_receipts, agent.reminders, agent.push_clock, agent.attached_at = False, 0, 0, at
     if event.pid:

@@ -59,6 +59,7 @@ def moved(state: State, event: Any, at: float) -> None:
             enter(task, "queued", at)
         case events.TaskStarted():
             state.active_task, task.builder, task.base = task.id, event.builder, event.base
+            task.reviewer = state.agents[event.builder].profile.reports_to
             enter(task, "building", at)
         case events.TaskReported():
             task.report, task.failures, task.checkpoint = state.seq, [], 0
@@ -79,10 +80,11 @@ def moved(state: State, event: Any, at: float) -> None:
             task.verdict, task.reworked = state.seq, True
             enter(task, "building", at)
         case events.ReviewVoided():
-            task.builder, task.report = event.reviewer, 0
+            task.builder, task.reviewer, task.report = event.reviewer, task.builder, 0
             enter(task, "checking", at)
         case events.TaskPassed():
             task.passed_from, task.builder, task.checkpoint = task.builder, event.builder, event.checkpoint
+            task.reviewer = task.passed_from
             task.report = 0  # The heir has reported nothing yet.
             enter(task, "building", at)
         case events.TaskNudged():

@@ -4,7 +4,7 @@ import msgspec
 
 from bridge.core.budget import queries, rules
 from bridge.core.budget.ledger import Ledger, evolve
-from bridge.core.budget.view import snapshot
+from bridge.views.budget import snapshot
 from protocol.events.budget import Configured, Directed
 from protocol.quota import from_codex, from_probe, from_status_line
 from protocol.settings import BudgetSettings, Settings

@@ -3,7 +3,7 @@
 import pytest
 
 from bridge.core.budget import queries, rules
-from bridge.core.budget.view import snapshot
+from bridge.views.budget import snapshot
 from protocol.events.budget import Overridden, Recovered
 from protocol.settings import Tier
 from tests.core.budget.driver import DAY, HOUR, START, Driver, bucket

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bridge.core.budget.text import describe
+from bridge.views.budget_text import describe
 from protocol.quota import Reading, Window, from_codex, from_probe, from_rate_limit_event, from_status_line
 from protocol.text_files import decode_text
 from tests.core.budget.driver import DAY, HOUR, START, Driver, bucket, codex_limits

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from bridge.core.budget import rules
 from bridge.core.budget.ledger import Ledger
-from bridge.core.budget.text import describe
+from bridge.views.budget_text import describe
 from protocol.events.budget import QuotaDropped, QuotaRead
 from tests.core.budget.driver import DAY, HOUR, START, Driver, bucket
 

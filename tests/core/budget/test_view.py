@@ -3,7 +3,7 @@ import time
 from rich.console import Console
 
 from bridge.core.budget import queries, rules
-from bridge.core.budget.text import describe
+from bridge.views.budget_text import describe
 from cli.budget_explanation import explanation
 from cli.budget_view import overview
 from protocol.events.base import Record
@@ -49,12 +49,13 @@ def test_get_budget_has_the_two_figures_that_pacing_needs():
     assert describe(Driver().ledger, START).startswith("Budget data is unavailable")
 
 
-def test_times_are_in_the_local_zone(monkeypatch):
+def test_times_are_logged_in_utc_and_shown_in_the_local_zone(monkeypatch):
     pair = Driver()
     pair.limit("codex", reset=HOUR)
     with monkeypatch.context() as patch:
         patch.setenv("TZ", "IST-5:30")
         time.tzset()
-        reason = queries.pause_reason(pair.ledger, "codex", START)
+        logged, shown = queries.pause_reason(pair.ledger, "codex", START), describe(pair.ledger, START)
     time.tzset()
-    assert reason.endswith("It is expected to resume at about 14:30 IST (in 1h).")
+    assert logged.endswith("It is expected to resume at about 09:00 UTC (in 1h).")
+    assert "It is expected to resume at about 14:30 IST (in 1h)." in shown

@@ -2,10 +2,12 @@
 
 from bridge.core.budget import queries
 from bridge.core.budget.directives import admission_text, pace_text
-from bridge.core.budget.ledger import AGENTS, CLAUDE, Ledger
-from bridge.core.budget.units import FIVE_HOURS, moment, percent, round1, span, window_label
+from bridge.core.budget.ledger import Ledger
+from bridge.core.budget.units import FIVE_HOURS, percent, round1, span, window_label
 from bridge.core.budget.usage import Usage, clock_went_back, usage
-from bridge.core.budget.view import claude_advice, reviewed
+from bridge.core.pair import AGENTS, CLAUDE
+from bridge.views.budget import claude_advice, reviewed
+from bridge.views.times import moment
 from protocol.quota import FIVE_HOUR, WEEKLY, Window
 
 DISABLED = "Budget coordination is off (budget.enabled is false)."
@@ -57,11 +59,11 @@ def warnings(ledger: Ledger, agent: str, now: float) -> list[str]:
 
 def notes(ledger: Ledger, now: float) -> list[str]:
     """What holds, and what to do about it."""
-    found = [queries.pause_reason(ledger, agent, now) for agent in AGENTS if queries.is_paused(ledger, agent, now)]
+    found = [queries.pause_reason(ledger, a, now, None) for a in AGENTS if queries.is_paused(ledger, a, now)]
     if queries.overridden(ledger, now):
         found.append(f"The person opened the budget's gates until {moment(ledger.override_until, now)}.")
-    admission = admission_text(ledger, now) if queries.gate(ledger, now) == "admission-closed" else ""
-    advice = (admission, pace_text(ledger, now), claude_advice(usage(ledger, CLAUDE, now)))
+    admission = admission_text(ledger, now, None) if queries.gate(ledger, now) == "admission-closed" else ""
+    advice = (admission, pace_text(ledger, now, None), claude_advice(usage(ledger, CLAUDE, now)))
     # The person and Codex read this too.
     return found + [f"For Claude: {words}" for words in advice if words]
 

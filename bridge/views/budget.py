@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from bridge.core.budget import queries
 from bridge.core.budget.endings import resume_estimate
-from bridge.core.budget.ledger import AGENTS, CLAUDE, Ledger, evolve
+from bridge.core.budget.ledger import Ledger, evolve
 from bridge.core.budget.rules import review
 from bridge.core.budget.units import percent
 from bridge.core.budget.usage import Usage, usage
+from bridge.core.pair import AGENTS, CLAUDE
 from protocol.quota import FIVE_HOUR, WEEKLY, Reading, Window
 
 
@@ -44,7 +45,7 @@ def figures(ledger: Ledger, now: float) -> dict[str, Any]:
         "gateClosed": gate == "closed",
         "gateState": gate,
         "pauseSide": "both" if len(paused) > 1 else next(iter(paused), None),
-        "pauseReason": " ".join(queries.pause_reason(ledger, agent, now) for agent in paused) or None,
+        "pauseReason": " ".join(queries.pause_reason(ledger, agent, now, None) for agent in paused) or None,
         "resumeAfterEpoch": _resume_after(ledger, uses, now) if paused else None,
         "parallelRecommended": False,
         "codexTier": queries.tier(ledger, now),

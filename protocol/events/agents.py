@@ -1,0 +1,52 @@
+"""Who is in the team: its members, and the sessions that serve one task each."""
+
+from typing import Literal
+
+from protocol.events.base import Event, Value
+
+AgentKind = Literal["claude", "codex", "acp"]
+# A `member` is there for the person. The others are fresh sessions of a member, which a task starts and ends.
+Role = Literal["member", "planner", "builder", "reviewer"]
+Permissions = Literal["ask", "sandbox", "all", "read-only"]
+
+
+class Traits(Value, frozen=True):
+    """All that the core may know of how an agent behaves."""
+
+    delivery: Literal["turns", "pushes"]  # We start a turn for each message, or it takes many into turns of its own.
+    overheard: bool  # What it says becomes mail. Otherwise it sends on purpose, and then waits for the answer.
+    acks_resume: bool  # A resume counts once it calls `ack_resume`, rather than once it has arrived.
+    resumes_itself: bool  # In a terminal, it may go on by itself when a limit resets.
+    shows_history: bool  # A doubtful send can be settled.
+
+
+class Access(Value, frozen=True):
+    """What a session or a check may do. `network` and `writable` widen the sandbox."""
+
+    permissions: Permissions = "ask"
+    network: bool = False
+    writable: tuple[str, ...] = ()
+
+
+class AgentJoined(Event, frozen=True, tag="agent.joined"):
+    """`account` keys the quota. `reports_to` hears what nobody asked for.
+
+    A session also names the `member` that it is a session of, the `task` that it serves, and how it is run.
+    """
+
+    name: str
+    kind: AgentKind
+    account: str
+    traits: Traits
+    reports_to: str
+    task: str = ""
+    cwd: str = ""
+    member: str = ""
+    role: Role = "member"
+    access: Access = Access()
+    model: str | None = None
+    effort: str | None = None
+
+
+class AgentLeft(Event, frozen=True, tag="agent.left"):
+    name: str
