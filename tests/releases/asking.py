@@ -1,0 +1,82 @@
+"""Asking about a frozen log: the real commands, run in this process at the time of the log's last event."""
+
+import contextlib
+import io
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from unittest.mock import patch
+
+from bridge.system import processes
+from cli.dispatch import dispatch
+from store.pairs import find_pair, register
+from tests.releases import pins, sequels
+
+FORMAT_1 = """
+CREATE TABLE events (seq INTEGER PRIMARY KEY, at REAL NOT NULL, type TEXT NOT NULL, body TEXT NOT NULL);
+CREATE TRIGGER events_stay BEFORE UPDATE ON events BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+CREATE TRIGGER events_last BEFORE DELETE ON events BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+CREATE INDEX events_by_type ON events (type);
+CREATE INDEX events_by_key ON events (json_extract(body, '$.key')) WHERE json_extract(body, '$.key') IS NOT NULL;
+CREATE TABLE snapshots (
+    seq INTEGER PRIMARY KEY, at REAL NOT NULL, code INTEGER NOT NULL, crc INTEGER NOT NULL, state BLOB NOT NULL
+);
+PRAGMA user_version = 1;
+"""
+HOLD_LOCK = "import fcntl, sys; fcntl.lockf(file := open(sys.argv[1], 'w'), fcntl.LOCK_EX); print(flush=True); input()"
+
+
+def write_format_1(path, rows):
+    """As release 1 wrote it, whatever the writer does today."""
+    with contextlib.suppress(FileNotFoundError):
+        os.remove(path)
+    with contextlib.closing(sqlite3.connect(path)) as db, db:
+        db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; {FORMAT_1}")
+        db.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
+
+
+class Asker:
+    def __init__(self):
+        self.pair, self.now, self.shown = find_pair(), 0, None
+        register(self.pair)
+
+    def ask(self, story, seq, question):
+        """The facts of the answer to a command, or to `then` and the name of a sequel."""
+        if self.shown != (story, seq):
+            write_format_1(self.pair.log, story.rows[:seq])
+            self.shown, self.now = (story, seq), story.rows[seq - 1][1]
+        with patch.object(time, "time", lambda: self.now):
+            if question.startswith("then "):
+                answer = sequels.play(question.removeprefix("then "), self.pair.log, self.now)
+            else:
+                answer = json.loads(run(*question.split(), "--json")[1])
+        return pins.facts(question, answer)
+
+
+def run(*arguments):
+    """The exit status and the standard output of `abg`."""
+    with contextlib.redirect_stdout(io.TextIOWrapper(output := io.BytesIO(), encoding="utf-8")):
+        return dispatch(list(arguments)), output.getvalue()
+
+
+@contextlib.contextmanager
+def running_pair(directory):
+    """An `Asker` in a new project, where the daemon and every process that a log names seem to be running."""
+    (directory / "project").mkdir()
+    environ = {"HOME": str(directory), "AGENTBRIDGE_STATE_DIR": str(directory / "state"), "PATH": os.defpath}
+    with (
+        patch.dict(os.environ, environ, clear=True),
+        contextlib.chdir(directory / "project"),
+        patch.object(processes, "is_alive", lambda pid, birth: True),
+    ):
+        asker = Asker()
+        holder = [sys.executable, "-c", HOLD_LOCK, asker.pair.path("daemon.lock")]
+        with subprocess.Popen(holder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as daemon:
+            daemon.stdout.readline()
+            try:
+                yield asker
+            finally:
+                daemon.kill()
