@@ -87,8 +87,12 @@ class Continue(Grant, frozen=True):
 
 
 class Permit(Grant, frozen=True):
+    """`text` is the reason for a denial, or the plan as the person edited it."""
+
     target: str
     allow: bool
+    text: str = ""
+    always: bool = False
 
 
 class Answer(Grant, frozen=True):

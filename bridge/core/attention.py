@@ -43,8 +43,8 @@ def clear(state: State, kind: str, agent: str = "", subject: str | None = None) 
         yield cleared(concern, "settled")
 
 
-def cleared(concern: Concern, how: events.Clearance) -> events.AttentionCleared:
-    return events.AttentionCleared(concern.id, how, concern.agent, concern.subject)
+def cleared(concern: Concern, how: events.Clearance, text: str = "", always: bool = False) -> events.AttentionCleared:
+    return events.AttentionCleared(concern.id, how, concern.agent, concern.subject, text, always)
 
 
 def place(state: State, kind: events.HoldKind, text: str, agent: str = "", task: str = "") -> Steps:
@@ -135,7 +135,7 @@ def permit(state: State, command: control.Permit, now: float) -> Steps:
     concern = entry(state, command.target, "permission")
     if not concern.subject:
         raise Refused("in_terminal", f"{title(concern.agent)} asks this in its own terminal: answer it there.")
-    yield cleared(concern, "approved" if command.allow else "denied")
+    yield cleared(concern, "approved" if command.allow else "denied", command.text, command.always)
 
 
 def answer(state: State, command: control.Answer, now: float) -> Steps:

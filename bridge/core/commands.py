@@ -127,10 +127,31 @@ class Finish(InTurn, frozen=True):
     checkpoint: str = ""
     forgotten: bool = False  # The agent may have lost what it was asked, except the messages in `kept`.
     kept: tuple[str, ...] = ()
+    background: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
         return self.key_of("ended")
+
+
+class Stop(Command, frozen=True):
+    """The agent is about to end its turn. `enqueued` is the mail in its own queue. `again`: it was held back before."""
+
+    agent: str
+    enqueued: frozenset[str] = frozenset()
+    again: bool = False
+
+
+class Hear(Command, frozen=True):
+    """How long it is since the agent's running turn last gave a sign of life."""
+
+    agent: str
+    silent_seconds: float
+
+
+class Die(Command, frozen=True):
+    agent: str
+    cause: str
 
 
 class LoseProbe(Command, frozen=True):

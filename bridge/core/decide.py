@@ -3,7 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-from bridge.core import allowances, attention, commands, dispatch, mail, pauses, resumes, stuck, task_flow, tasks, turns
+from bridge.core import (
+    allowances,
+    attention,
+    commands,
+    dispatch,
+    mail,
+    pauses,
+    resumes,
+    sessions,
+    stuck,
+    task_flow,
+    tasks,
+    turns,
+)
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
@@ -28,6 +41,9 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     commands.Work: turns.work,
     commands.Spend: turns.spend,
     commands.Finish: turns.finish,
+    commands.Stop: sessions.stop,
+    commands.Hear: sessions.hear,
+    commands.Die: sessions.die,
     control.Raise: attention.raise_for,
     control.Clear: attention.clear_for,
     control.Pause: attention.pause,

@@ -173,7 +173,7 @@ def cancel(state: State, command: control.Cancel, now: float) -> Steps:
             yield from resumes.tombstone(state, name, "cancelled")
         elif message.kind == "continuation":
             yield from resumes.give_up_cut_asks(state, name, "the person cancelled its continuation")
-        elif awaits_its_mail(state, message.sender):
+        elif state.awaits_answers(message.sender):
             text = f"The person cancelled your message {message.id} before it was sent."
             yield notice(state, message.sender, "cancelled", text, urgency="quiet")
         return message.id
@@ -202,7 +202,7 @@ def mark_held(state: State, name: str, active: list[str], now: float) -> Steps:
         if (hold := holds.blocker_of(active, agent, message)) != message.hold:
             changes.setdefault(hold, []).append(message)
     for hold, messages in changes.items():
-        untold = [m for m in messages if awaits_its_mail(state, m.sender) and not m.hold]
+        untold = [m for m in messages if state.awaits_answers(m.sender) and not m.hold]
         ids = tuple(message.id for message in messages)
         yield events.MessagesHeld(name, ids, hold) if hold else events.MessagesReleased(name, ids)
         if hold in ("", "budget", "restart"):  # A quota pause has a notice of its own.
@@ -212,8 +212,3 @@ def mark_held(state: State, name: str, active: list[str], now: float) -> Steps:
             reason = holds.explain(state, name, hold, now)
             text = f"Held, to be sent later without your help: {', '.join(theirs[:20])}. {reason}"
             yield notice(state, sender, "held", text)
-
-
-def awaits_its_mail(state: State, sender: str) -> bool:
-    """Whether this sender is an agent that sends on purpose and then waits."""
-    return sender in state.agents and not state.agents[sender].traits.overheard

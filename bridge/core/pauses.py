@@ -166,24 +166,32 @@ def has_work_in_hand(state: State, name: str) -> bool:
 
 def unfinished_work(state: State, name: str) -> list[str]:
     """What a paused agent is to pick up again, in words. With none, it is owed no resume."""
-    agent, task, work = state.agents[name], state.task, []
-    if agent.cut or any(not ask.turn for ask in agent.asks.values()):
-        ids = [ask.id for ask in agent.asks.values() if not ask.turn]
-        work.append("the turn that was cut short" + (f" (for {', '.join(ids)})" if ids else ""))
-    # A notice to stop that is on its way will be obeyed, however late it comes.
-    if agent.pause and (agent.pause.stopped or any(sent in agent.unread for sent in agent.pause.messages.values())):
-        work.append("the work that you stopped for the pause")
-    if agent.pause and agent.pause.guarded:
-        work.append("the work that agent-quota-guard stopped")
+    agent, task = state.agents[name], state.task
+    passed_on = task is not None and task.passed_from == name != task.builder
+    work = [] if passed_on and not agent.stopped_more_than_a_task else list(stopped_work(agent))
     if task and not task.parked and task.actor == name and not agent.message(task.prompt):
         work.append(f"{'the review of ' if task.step == 'reviewing' else ''}task {task.id}")
-    elif task and task.passed_from == name and task.builder != name:
-        work = [f"task {task.id}, which passed to {title(task.builder)}: do not build on it, but review it when asked"]
+    elif task and passed_on:
+        work.append(
+            f"task {task.id}, which passed to {title(task.builder)}: do not build on it, but review it when asked"
+        )
     work += [f"the answer that you await from {title(peer)}" for peer in awaited_by(state, name)]
     waited = (m.waking and m.kind not in ("slowdown", "handoff", "resume") for m in agent.waiting.values())
     if not agent.takes_turns and any(waited):
         work.append("the mail that waited for you")
     return work
+
+
+def stopped_work(agent: Agent) -> Iterator[str]:
+    """What the limit, or our own notice, took the agent away from."""
+    if (cut := [ask.id for ask in agent.asks.values() if not ask.turn]) or agent.cut:
+        yield "the turn that was cut short" + (f" (for {', '.join(cut)})" if cut else "")
+    if pause := agent.pause:
+        # A notice to stop that is on its way will be obeyed, however late it comes.
+        if pause.stopped or any(sent in agent.unread for sent in pause.messages.values()):
+            yield "the work that you stopped for the pause"
+        if pause.guarded:
+            yield "the work that agent-quota-guard stopped"
 
 
 def advise(state: State, command: Advise, now: float) -> Steps:

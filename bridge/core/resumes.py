@@ -149,7 +149,9 @@ def tombstone(state: State, name: str, outcome: events.ResumeOutcome) -> Steps:
     if outcome in LOST:
         yield from give_up_cut_asks(state, name, LOST[outcome], quietly=not agent.takes_turns)
     elif outcome != "superseded" and agent.traits.acks_resume:
-        yield from give_up_cut_asks(state, name, "", quietly=True)
+        # The agent has gone on with what it knows. What it has forgotten is left for a continuation to repeat.
+        for ask in [ask for ask in agent.asks.values() if not ask.turn and not ask.forgotten]:
+            yield AskSettled(name, ask.id, "interrupted")
 
 
 def give_up_cut_asks(state: State, name: str, reason: str, quietly: bool = False) -> Steps:

@@ -47,7 +47,11 @@ class Message(Struct, array_like=True, gc=False):
 
 
 class Ask(Struct):
-    """A delivered message whose work is not over. With no `turn`, the turn that had it was cut."""
+    """A delivered message whose work is not over. It opens on its receipt, and is settled as its turn ends.
+
+    A turn that is cut leaves it with no `turn`, until a continuation or a resume adopts it. If the agent may no
+    longer know its text it is `forgotten`, and only a continuation that repeats the text can adopt it.
+    """
 
     id: str
     seq: int
@@ -59,6 +63,7 @@ class Ask(Struct):
     answered: bool = False
     forgotten: bool = False
     carrier: str = ""  # The message that brings its text, until the agent is known to have saved that.
+    also: list[int] = []  # Where the later pushes are that the same turn took in.
 
 
 class Turn(Struct):
@@ -66,6 +71,7 @@ class Turn(Struct):
     seq: int
     started_at: float
     by_person: bool = False
+    for_others: bool = False  # The person or another agent asked for something in it.
     interrupting: bool = False
 
 
@@ -91,6 +97,7 @@ class Pause(Struct):
     limited: bool = False
     announced: bool = False
     guarded: bool = False
+    stopped_others: bool = False  # It stopped a turn that was for more than the bridge.
     checkpoint: int = 0
     recovered_at: float | None = None
 
@@ -119,6 +126,7 @@ class Agent(Struct):
     headless: bool = False
     unattended: bool = False
     config_dir: str = ""
+    deaths: int = 0  # Since its last completed turn.
     unattended_threads: dict[str, dict[str, Any]] = {}
     # The conversation.
     thread: str = ""
@@ -127,6 +135,7 @@ class Agent(Struct):
     threads: dict[str, Cursor] = {}
     turns: dict[str, Turn] = {}  # By thread.
     idle_since: float = 0
+    background: dict[str, float] = {}  # What its last turn left running, and since when.
     asks: dict[str, Ask] = {}
     cut: bool = False  # A limit cut a turn, whoever started it.
     retries: int = 0
@@ -162,6 +171,12 @@ class Agent(Struct):
     @property
     def turn(self) -> Turn | None:
         return self.turns.get(self.thread)
+
+    @property
+    def stopped_more_than_a_task(self) -> bool:
+        """Whether work remains to be resumed even if its task needs it no longer."""
+        asked = any(ask.sender != BRIDGE for ask in self.asks.values())
+        return asked or bool(self.pause and self.pause.stopped_others)
 
     def message(self, message_id: str) -> Message | None:
         return self.waiting.get(message_id) or self.unread.get(message_id)
@@ -263,3 +278,7 @@ class State(Struct):
     def task(self) -> Task | None:
         """The one task that has the work tree."""
         return self.tasks.get(self.active_task)
+
+    def awaits_answers(self, sender: str) -> bool:
+        """Whether this sender is an agent that sends on purpose and then waits."""
+        return sender in self.agents and not self.agents[sender].traits.overheard

@@ -132,7 +132,7 @@ def finish(state: State, command: Finish, now: float) -> Steps:
     if status not in ("cut", "limited"):
         for ask in asks_in(agent, command.thread, command.turn):
             yield from settle(state, command, status, ask, expected=turn.interrupting)
-    yield events.TurnEnded(name, command.thread, command.turn, status, command.key, command.error)
+    yield events.TurnEnded(name, command.thread, command.turn, status, command.key, command.error, command.background)
     yield from attention.clear(state, "stalled", name)
     if not agent.takes_turns:
         yield from attention.clear(state, "permission", name)
@@ -191,7 +191,8 @@ def continue_cut_turns(state: State, now: float) -> Steps:
                 yield from resumes.give_up_cut_asks(state, name, "its turn could not be continued")
                 continue
             delay = state.settings.retry_seconds * 4**agent.retries
-            lost = tuple(ask.seq for ask in agent.asks.values() if ask.forgotten and belongs(agent, ask, cut.thread))
+            forgotten = (ask for ask in agent.asks.values() if ask.forgotten and belongs(agent, ask, cut.thread))
+            lost = tuple(sorted(seq for ask in forgotten for seq in (ask.seq, *ask.also)))
             yield notice(
                 state,
                 name,

@@ -60,7 +60,7 @@ class QuotaFeed:
                 case QuotaRead():
                     advise = True
                     # The status line shares its own readings, and a probe is each pair's to ask.
-                    if event.reading != self.accounts[event.agent].latest():
+                    if event.agent in self.accounts and event.reading != self.accounts[event.agent].latest():
                         self.accounts[event.agent].publish(event.reading, record.at)
                     self.schedule()
                 case TurnEnded():
@@ -84,7 +84,8 @@ class QuotaFeed:
 
     def look_for_guard_records(self) -> None:
         pair = self.engine.pair
-        for name, agent in self.engine.state.agents.items():
+        for name in AGENTS:
+            agent = self.engine.state.agents[name]
             record = agent.pause and pending_record(name, pair.cwd, os.environ)
             # A record of an earlier window is of work that has long since gone on.
             if agent.pause and record and not 0 < record.reset_epoch < agent.pause.since:

@@ -16,6 +16,7 @@ from bridge.daemon.alerts import Alerts
 from bridge.daemon.jobs import Jobs
 from bridge.daemon.quota import QuotaFeed
 from bridge.daemon.settings import SettingsWatcher
+from bridge.daemon.team import Team
 from bridge.daemon.tool_calls import sender_key
 from bridge.daemon.tools import Tools, standing
 from bridge.runtime import peers
@@ -52,6 +53,7 @@ class Service:
         self.settings = SettingsWatcher(engine, inherited_overrides(engine))
         self.claude = ClaudeAdapter(engine)
         self.codex = CodexAdapter(engine, self.wants_unattended, self.terminal_opening)
+        self.team = Team(engine, {})
         self.quota = QuotaFeed(engine, self.codex)
         self.jobs = Jobs(engine)
         self.alerts = Alerts(engine, self.settings)
@@ -91,7 +93,7 @@ class Service:
 
     def tick(self) -> None:
         self.settings.refresh()
-        for part in (self.engine, self.codex, self.claude, self.quota):
+        for part in (self.engine, self.codex, self.claude, self.team, self.quota):
             part.tick()
         if attention.find(self.engine.state.holds, "restart", CODEX) and not client.in_maintenance(self.pair):
             self.engine.tell(control.Drain(CODEX, on=False))  # The restart itself was killed.

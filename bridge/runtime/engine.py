@@ -38,8 +38,8 @@ class Engine:
     ends a turn could be stored where the turn's long answer was not, and nobody would look for it again.
     """
 
-    def __init__(self, pair: Pair) -> None:
-        self.pair = pair
+    def __init__(self, pair: Pair, clock: Callable[[], float] | None = None) -> None:
+        self.pair, self.clock = pair, clock or time.time
         self.log, self.state, self.snapshot_seq = open_log(pair.log)
         self.loop = asyncio.get_running_loop()
         self.on_commit: list[Callable[[list[Record]], None]] = []
@@ -51,18 +51,19 @@ class Engine:
         self.commit_due = False
         self.timer: asyncio.TimerHandle | None = None
         self.wake_at: float | None = None
-        self.now = time.time()
+        self.now = self.clock()
 
-    def tell(self, command: object) -> None:
+    def tell(self, command: object) -> Any:
         """Decide on an observation. If it is lost, `on_loss` says so."""
         if self.trouble:
             self.announce_loss()
-            return
+            return None
         try:
-            self.decide(command)
+            return self.decide(command)
         except Refused as refusal:
             if refusal is not self.trouble:
                 logger.warning("%s was refused: %s", type(command).__name__, refusal)
+            return None
 
     async def ask(self, command: object) -> Any:
         """Decide, and answer once that is on disk."""
@@ -76,7 +77,7 @@ class Engine:
     def decide(self, command: object) -> Any:
         if self.trouble:
             raise self.trouble.with_traceback(None)
-        self.now = time.time()
+        self.now = self.clock()
         self.commit_soon()
         try:
             key = getattr(command, "key", "")
@@ -114,7 +115,7 @@ class Engine:
             self.commit()
 
     def commit(self) -> None:
-        self.now = time.time()
+        self.now = self.clock()
         try:
             if self.trouble:
                 decide(self.state, Note(LogRecovered(self.trouble_since, str(self.trouble))), self.now, self.append)
@@ -172,7 +173,7 @@ class Engine:
     def quit(self, refusal: Refused) -> NoReturn:
         """End as in a crash, since closing the log would write to it. The next daemon checks all of it."""
         logger.error("%s", refusal)
-        trouble.record(self.log.path, trouble.Trouble(refusal.code, str(refusal), time.time()))
+        trouble.record(self.log.path, trouble.Trouble(refusal.code, str(refusal), self.clock()))
         os._exit(1)
 
     def wake(self, at: float | None) -> None:
@@ -181,13 +182,13 @@ class Engine:
         if self.timer:
             self.timer.cancel()
         self.wake_at = at
-        self.timer = None if at is None else self.loop.call_later(max(at - time.time(), 0.001), self.commit_soon)
+        self.timer = None if at is None else self.loop.call_later(max(at - self.clock(), 0.001), self.commit_soon)
 
     def tick(self) -> None:
         """The loop's clock stands still while a laptop sleeps, so the wall clock is checked too."""
         if self.log.cache_damaged:
             self.quit(schema.Damaged(self.log.path, "SQLite cannot read an index or a snapshot"))
-        if self.wake_at is not None and not self.now <= time.time() < self.wake_at:
+        if self.wake_at is not None and not self.now <= self.clock() < self.wake_at:
             self.commit_soon()
         self.snapshot(SNAPSHOT_EVENTS)
 

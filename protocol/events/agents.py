@@ -50,3 +50,16 @@ class AgentJoined(Event, frozen=True, tag="agent.joined"):
 
 class AgentLeft(Event, frozen=True, tag="agent.left"):
     name: str
+
+
+class SessionDied(Event, frozen=True, tag="session.died"):
+    """A headless session ended, or never came up, without being told to end."""
+
+    agent: str
+    cause: str
+
+
+class SessionCompacted(Event, frozen=True, tag="session.compacted"):
+    """The agent has only a summary of what it was told before."""
+
+    agent: str

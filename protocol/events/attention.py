@@ -37,10 +37,14 @@ class AttentionRaised(Event, frozen=True, tag="attention.raised"):
 
 
 class AttentionCleared(Event, frozen=True, tag="attention.cleared"):
+    """`text` is the person's reason or answer. With `always`, an approval also covers later requests like it."""
+
     id: str
     how: Clearance
     agent: str = ""
     subject: str = ""
+    text: str = ""
+    always: bool = False
 
 
 class AllowanceWarned(Event, frozen=True, tag="allowance.warned"):

@@ -75,12 +75,15 @@ class TokensBaselined(Event, frozen=True, tag="thread.tokens"):
 
 
 class TurnEnded(Event, frozen=True, tag="turn.ended"):
+    """`background` names the jobs and wake-ups that the agent left running, and that may start its next turn."""
+
     agent: str
     thread: str
     turn: str
     status: TurnStatus
     key: str
     error: str = ""
+    background: tuple[str, ...] = ()
 
 
 class AskForgotten(Event, frozen=True, tag="ask.forgotten"):

@@ -149,3 +149,24 @@ def test_a_task_whose_turn_went_unseen_is_put_before_the_person():
     assert pair.attention == ["task_silent"]
     pair.tell(commands.Report("claude", "t1", "Built."))
     assert pair.attention == []
+
+
+@pytest.mark.parametrize("ending", ["killed", "cut", "limited"])
+def test_a_new_session_is_told_every_push_that_the_lost_turn_took_in(pair, ending):
+    for text in ("alpha", "beta"):
+        pair.do(commands.Post("codex", "claude", text))
+    pair.begin("claude")
+    if ending == "killed":
+        pair.end("claude", "cut", forgotten=True)
+    else:
+        pair.end("claude", ending, reset_at=pair.now + 600)
+    pair.note(ThreadBound("claude", "new"))
+    pair.note(ThreadBound("claude", "claude"))
+    told = ""
+    for _ in range(3):
+        pair.wait(1000)
+        if pair.is_woken("claude"):
+            told += pair.begin("claude")
+            pair.do(commands.SettleResume("claude", "resumed"))
+            pair.end("claude")
+    assert (told.count("alpha"), told.count("beta")) == (1, 1)

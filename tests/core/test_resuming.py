@@ -282,3 +282,20 @@ def test_turning_coordination_off_frees_a_paused_agent():
     night.ends("codex", "limited", reset=HOUR)
     assert night.state.agents["codex"].pause is None
     assert "failed" in night.sent("claude")[-1].text
+
+
+@pytest.mark.parametrize("asked", ["sent", "typed"])
+def test_the_persons_own_request_is_resumed_though_the_task_has_passed_on(pair, asked):
+    pair.add("codex")
+    pair.begin("codex")
+    if asked == "sent":
+        pair.do(commands.Post("human", "codex", "Also fix the README.", on_busy="steer"))
+        pair.read("codex")
+    else:
+        pair.in_turn(commands.Prompt, "codex")
+    pair.end("codex", "limited", reset_at=pair.now + 600)
+    assert pair.task.builder == "claude"
+    pair.wait(1000)
+    resume = pair.begin("codex")
+    assert "the turn that was cut short" in resume
+    assert "t1, which passed to Claude" in resume

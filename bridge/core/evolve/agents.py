@@ -15,3 +15,9 @@ def joined(state: State, event: events.AgentJoined, at: float) -> None:
 @folds(events.AgentLeft)
 def left(state: State, event: events.AgentLeft, at: float) -> None:
     state.agents.pop(event.name, None)
+
+
+@folds(events.SessionDied)
+def died(state: State, event: events.SessionDied, at: float) -> None:
+    agent = state.agents[event.agent]
+    agent.deaths, agent.background = agent.deaths + 1, {}

@@ -30,7 +30,9 @@ def raised(state: State, event: events.AttentionRaised, at: float) -> None:
 
 @folds(events.AttentionCleared)
 def cleared(state: State, event: events.AttentionCleared, at: float) -> None:
-    state.attention.pop(event.id, None)
+    concern = state.attention.pop(event.id, None)
+    if concern and concern.kind == "restarts" and (agent := state.agents.get(concern.agent)):
+        agent.deaths = 0
 
 
 @folds(events.AllowanceWarned)

@@ -84,7 +84,7 @@ def delivered(state: State, event: events.MessagesDelivered, at: float) -> None:
             if message.sender == BRIDGE:
                 note_arrival(agent, message, at)
             if event.thread in agent.turns and message.waking:
-                open_ask(agent, message, event.thread)
+                open_ask(state, agent, message, event.thread)
     if event.receipt == "item":
         state.active_at = at
 
@@ -102,14 +102,18 @@ def note_arrival(agent: Agent, message: Message, at: float) -> None:
         agent.resume.pushed_at = at
 
 
-def open_ask(agent: Agent, message: Message, thread: str) -> None:
+def open_ask(state: State, agent: Agent, message: Message, thread: str) -> None:
     turn = agent.turns[thread].id
     if message.kind in ("continuation", "resume"):
         adopt_cut_asks(agent, thread, message.id)
     if message.kind in STOPPING_KINDS:
         return
-    # Pushes come by the thousand, and one entry is enough to owe their sender a wake-up.
-    if not agent.takes_turns and message.sender != HUMAN and agent.asks:
+    agent.turns[thread].for_others |= message.sender != BRIDGE
+    # Pushes come by the thousand. Those that await no answer share an entry, and so one event settles them all.
+    shares = not agent.takes_turns and message.sender != HUMAN and not state.awaits_answers(message.sender)
+    if shares and (first := next((ask for ask in agent.asks.values() if ask.turn == turn), None)):
+        if message.kind not in ("continuation", "resume"):
+            first.also.append(message.seq)
         return
     agent.asks[message.id] = Ask(
         message.id, message.seq, message.sender, thread, turn, message.require_reply, message.attended,

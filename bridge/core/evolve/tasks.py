@@ -7,7 +7,7 @@ draft → queued → building → checking → reviewing → approved
 from typing import Any
 
 from bridge.core.evolve.table import folds
-from bridge.core.state import BRIDGE, State, Task
+from bridge.core.state import State, Task
 from protocol.events import tasks as events
 
 
@@ -37,7 +37,7 @@ def ended(state: State, event: events.TaskEnded, at: float) -> None:
         state.active_task = ""
     for agent in state.agents.values():
         # What a quota pause stopped was this task, so there is nothing left to resume.
-        if agent.task == event.task and all(ask.sender == BRIDGE for ask in agent.asks.values()):
+        if agent.task == event.task and not agent.stopped_more_than_a_task:
             agent.cut = False
             if agent.pause:
                 agent.pause.stopped = False

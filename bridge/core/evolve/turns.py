@@ -10,7 +10,9 @@ from protocol.events import turns as events
 def bound(state: State, event: events.ThreadBound, at: float) -> None:
     agent = state.agents[event.agent]
     if event.thread != agent.thread:
-        agent.tier = "full"
+        agent.tier, agent.background = "full", {}
+        for ask in agent.asks.values():
+            ask.forgotten |= not agent.takes_turns and not ask.turn  # A new session knows nothing of the last one's.
     agent.thread, agent.transcript, agent.bound_at = event.thread, event.transcript, at
     if event.thread:
         agent.threads.setdefault(event.thread, Cursor(event.after_turn, event.after_at, event.old_items))
@@ -40,7 +42,7 @@ def person_spoke(state: State, event: events.PersonSpoke, at: float) -> None:
     agent = state.agents[event.agent]
     state.exchanges, state.speaker = 0, ""
     if turn := agent.turns.get(event.thread):
-        turn.by_person = True
+        turn.by_person = turn.for_others = True
         if agent.resume:
             adopt_cut_asks(agent, event.thread)
 
@@ -74,13 +76,19 @@ def totals_changed(state: State, event: events.TokensSpent | events.TokensBaseli
 @folds(events.TurnEnded)
 def ended(state: State, event: events.TurnEnded, at: float) -> None:
     agent = state.agents[event.agent]
-    agent.turns.pop(event.thread, None)
+    turn = agent.turns.pop(event.thread, None)
+    if turn and turn.for_others and agent.pause and (agent.pause.stopped or event.status == "limited"):
+        agent.pause.stopped_others = True
     agent.idle_since = at
+    agent.background = {job: agent.background.get(job, at) for job in event.background}
+    if event.status == "completed":
+        agent.deaths = 0
     if cursor := agent.threads.get(event.thread):
         cursor.old_items = ()
-    for ask in agent.asks.values():
-        if (ask.thread, ask.turn) == (event.thread, event.turn):
-            ask.turn = ask.carrier = ""
+    for ask in [ask for ask in agent.asks.values() if (ask.thread, ask.turn) == (event.thread, event.turn)]:
+        ask.turn = ask.carrier = ""
+        if event.status not in ("cut", "limited"):
+            del agent.asks[ask.id]  # Format 1 settled only the first push of those that were open together.
     if event.status == "limited":
         agent.cut = True
         if agent.pause:

@@ -1,0 +1,108 @@
+"""What an adapter is, and all that it sees of the daemon: a port bound to its one agent."""
+
+from typing import Any, Protocol
+
+from bridge.core import attention, dispatch, sessions
+from bridge.core.state import Agent, Concern, Message
+from bridge.runtime.engine import Engine
+from bridge.views import message_text
+from protocol.events.agents import Access
+from protocol.events.base import Record
+from protocol.events.mail import MessageQueued
+from protocol.settings import Settings
+
+
+class Adapter(Protocol):
+    """Translates between one agent and the core. It decides nothing, and remembers nothing that matters."""
+
+    async def run(self) -> None:
+        """Serve until cancelled: when the agent leaves, or the daemon stops."""
+
+    def act_on(self, records: list[Record]) -> None:
+        """Carry out what was just committed. These are the events that name this agent."""
+
+    def tick(self) -> None:
+        """Look at what sends no signal. It comes every few seconds, and whenever `Port.wanted` changes."""
+
+    def start_over(self) -> None:
+        """What was told since the last commit is lost, since the log could not be written: observe it again."""
+
+
+class Port:
+    def __init__(self, engine: Engine, name: str) -> None:
+        self._engine, self.name, self.pair = engine, name, engine.pair
+        self._last_seen = engine.state.agents[name]
+
+    @property
+    def is_open(self) -> bool:
+        """False once the agent has left. From then on what is told is dropped, and what is asked is refused."""
+        return self.name in self._engine.state.agents
+
+    @property
+    def agent(self) -> Agent:
+        self._last_seen = self._engine.state.agents.get(self.name, self._last_seen)
+        return self._last_seen
+
+    @property
+    def cwd(self) -> str:
+        return self.agent.profile.cwd or self.pair.cwd
+
+    @property
+    def settings(self) -> Settings:
+        return self._engine.state.settings
+
+    @property
+    def salt(self) -> str:
+        """A part of every message id of this log."""
+        return self._engine.state.salt
+
+    @property
+    def wanted(self) -> bool:
+        """Whether a headless session is to be running now."""
+        return self.is_open and sessions.is_wanted(self._engine.state, self.name)
+
+    @property
+    def access(self) -> Access:
+        return sessions.access_of(self._engine.state, self.name) if self.is_open else self.agent.profile.access
+
+    def now(self) -> float:
+        return self._engine.clock()
+
+    def tell(self, command: object) -> Any:
+        """Decide on an observation at once. The answer is None if it was refused, and is not on disk yet."""
+        return self._engine.tell(command) if self.is_open else None
+
+    async def ask(self, command: object) -> Any:
+        """Decide, and answer once that is on disk."""
+        if not self.is_open:
+            raise sessions.gone(self.name)
+        return await self._engine.ask(command)
+
+    async def committed(self) -> None:
+        await self._engine.committed()
+
+    def has_seen(self, key: str) -> bool:
+        """Whether a command with this key has taken effect."""
+        return self._engine.log.find(key) is not None
+
+    def concerns(self, kind: str) -> list[Concern]:
+        """What of this kind waits for the person, about this agent."""
+        return attention.find(self._engine.state.attention, kind, self.name)
+
+    def fetchable(self) -> list[Message]:
+        return dispatch.fetchable(self._engine.state, self.name, self.now()) if self.is_open else []
+
+    def queued(self, message: Message) -> MessageQueued:
+        event: MessageQueued = self._engine.log.event(message.seq)
+        return event
+
+    def text_of(self, message: Message, steer: bool = False) -> str:
+        """A message as this agent is to read it: the input of a turn, or its part of a push."""
+        engine, event = self._engine, self.queued(message)
+        if self.agent.takes_turns:
+            return message_text.as_turn(self.pair, engine.log, event, steer)
+        return message_text.as_letter(self.pair, engine.log, engine.state.secret, event)
+
+    def receipts(self, text: str) -> tuple[str, ...]:
+        """The ids of the pushed messages that `text` proves to have arrived."""
+        return message_text.receipts(self._engine.state.secret, text)

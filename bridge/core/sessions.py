@@ -1,0 +1,65 @@
+"""Watching over the agents' sessions: one that dies, one that falls silent, and one that would stop too soon."""
+
+from bridge.core import attention
+from bridge.core.commands import Die, Hear, Stop
+from bridge.core.state import State, title
+from bridge.core.steps import Steps
+from protocol.errors import Refused
+from protocol.events.agents import Access, SessionDied
+
+# Deaths with no completed turn between them. More than this is no accident.
+RESTARTS = 3
+
+
+def is_wanted(state: State, name: str) -> bool:
+    """Whether the daemon is to keep a headless session of this agent running, where no terminal has it."""
+    agent = state.agents[name]
+    return bool(agent.profile.task) and not attention.find(state.attention, "restarts", name)
+
+
+def gone(name: str) -> Refused:
+    return Refused("unknown_agent", f"{name!r} is not an agent of this pair, or its task is over.")
+
+
+def access_of(state: State, name: str) -> Access:
+    return state.agents[name].profile.access
+
+
+def die(state: State, command: Die, now: float) -> Steps:
+    yield SessionDied(command.agent, command.cause)
+    yield from attention.clear(state, "permission", command.agent)
+    if (deaths := state.agents[command.agent].deaths) > RESTARTS:
+        text = f"{title(command.agent)} ended {deaths} times in a row without finishing a turn: {command.cause}"
+        yield from attention.put(state, "restarts", text, command.agent)
+
+
+def hear(state: State, command: Hear, now: float) -> Steps:
+    """A turn is stalled for as long as it is silent, unless it is the person that it waits for."""
+    name = command.agent
+    asking = any(attention.find(state.attention, kind, name) for kind in ("permission", "input"))
+    if state.agents[name].turns and not asking and command.silent_seconds > state.settings.stall_seconds:
+        text = f"{title(name)} has been silent for {command.silent_seconds / 60:.0f} minutes in mid-turn."
+        yield from attention.put(state, "stalled", f"{text} {where_to_look(state, name)}", name)
+    else:
+        yield from attention.clear(state, "stalled", name)
+
+
+def where_to_look(state: State, name: str) -> str:
+    agent = state.agents[name]
+    if agent.profile.task:
+        return f"Look at it with `abg task open {agent.profile.task}`."
+    if agent.headless:
+        return "`abg logs` shows what it last said."
+    return f"Look at it with `abg {name}`." if agent.takes_turns else "Look at its terminal."
+
+
+def stop(state: State, command: Stop, now: float) -> Steps:
+    """Return why the agent must not end its turn yet: it would leave mail unread that nothing will wake it for."""
+    yield from ()
+    agent = state.agents[command.agent]
+    if command.again or agent.pause or state.holds:
+        return ""
+    # A push that is in the agent's own queue, or on its way there, starts the next turn by itself.
+    began = agent.turn.seq if agent.turn else 0
+    missed = any(m.waking and m.sent_seq < began and m.id not in command.enqueued for m in agent.unread.values())
+    return f"AgentBridge: {len(agent.unread)} unread. Call `get_messages` before you stop." if missed else ""
