@@ -47,6 +47,7 @@ class Thread(Wire):
     ephemeral: bool | None = None
     parent_thread_id: str | None = None
     forked_from_id: str | None = None
+    cwd: str | None = None
     created_at: float | None = None
 
     @property

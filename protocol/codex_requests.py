@@ -65,6 +65,7 @@ class ResumeThread(Request[ThreadResult]):
     method, result = "thread/resume", ThreadResult
     thread_id: str
     exclude_turns: bool = False
+    cwd: str | None = None
 
 
 class Unsubscribe(Request[object]):

@@ -99,16 +99,21 @@ def check_name(name: str) -> str:
 
 def pair_at(cwd: str, name: str, base: str) -> Pair:
     """The pair of that name or id in exactly this directory, whether or not it exists yet."""
-    hashed = digest(f"{cwd}\0{name.lower()}")[:8]
-    fresh = Pair(f"{name.strip('-')[:32] or 'pair'}-{hashed}", name, cwd, base)
-    if fresh.exists:
+    fresh = Pair(new_id(name, cwd), name, cwd, base)
+    known = load_pair(fresh.dir)
+    if known and (known.cwd, known.name.lower()) == (cwd, name.lower()):
         return fresh
-    for entry in pair_ids(base):
-        if entry.endswith(f"-{hashed}") or entry.lower() == name.lower():
-            known = load_pair(os.path.join(base, "bridges", entry))
-            if known and known.cwd == cwd:
-                return known
+    for known in all_pairs(base):
+        if known.cwd == cwd and name.lower() in (known.name.lower(), known.id.lower()):
+            return known
+    while load_pair(fresh.dir):  # A pair that was moved away keeps its id.
+        fresh = Pair(new_id(name, fresh.id), name, cwd, base)
     return fresh
+
+
+def new_id(name: str, place: str) -> str:
+    hashed = digest(f"{place}\0{name.lower()}")[:8]
+    return f"{name.strip('-')[:32] or 'pair'}-{hashed}"
 
 
 def find_pair(name: str | None = None, cwd: str | None = None) -> Pair:
@@ -156,13 +161,50 @@ def pair_ids(base: str) -> list[str]:
 
 def load_pair(directory: str) -> Pair | None:
     """The pair whose files are in `directory`, or None if its record cannot be read."""
+    record = read_record(directory)
+    if not {"name", "cwd"} <= record.keys():
+        return None
+    bridges, pair_id = os.path.split(directory)
+    return Pair(pair_id, record["name"], record["cwd"], os.path.dirname(bridges))
+
+
+def read_record(directory: str) -> dict[str, str]:
     try:
         with open(os.path.join(directory, "pair.json"), "rb") as file:
-            record = msgspec.json.decode(file.read(), type=dict[str, str])
-        bridges, pair_id = os.path.split(directory)
-        return Pair(pair_id, record["name"], record["cwd"], os.path.dirname(bridges))
-    except (OSError, ValueError, KeyError):
-        return None
+            return msgspec.json.decode(file.read(), type=dict[str, str])
+    except (OSError, ValueError):
+        return {}
+
+
+def write_record(pair: Pair) -> None:
+    """Every value is a string, as release 1 expects."""
+    paths = dict.fromkeys([*former_paths(pair), read_record(pair.dir).get("cwd", pair.cwd)])
+    former = "\0".join(path for path in paths if path != pair.cwd)
+    try:
+        record = msgspec.json.encode(
+            {"name": pair.name, "cwd": pair.cwd, "mark": directory_mark(pair.cwd), "former": former}
+        )
+    except UnicodeError:
+        raise Refused("bad_directory", f"{pair.cwd!r} is not valid UTF-8: rename the directory.") from None
+    write_atomically(pair.path("pair.json"), record)
+
+
+def directory_mark(path: str) -> str:
+    """What a directory keeps when it is renamed; empty if it cannot be looked at."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return ""
+    return f"{status.st_dev}:{status.st_ino}"
+
+
+def former_paths(pair: Pair) -> list[str]:
+    """Where the project was before each `abg pairs move`."""
+    return [path for path in read_record(pair.dir).get("former", "").split("\0") if path]
+
+
+def recorded_mark(pair: Pair) -> str:
+    return read_record(pair.dir).get("mark", "")
 
 
 def all_pairs(base: str) -> list[Pair]:
@@ -192,16 +234,27 @@ def register(pair: Pair) -> None:
         os.makedirs(pair.base, mode=0o700, exist_ok=True)
         for directory in (os.path.dirname(pair.dir), pair.dir, pair.socket_dir):
             make_private_dir(directory)
-        if load_pair(pair.dir) is None:
-            write_atomically(pair.path("pair.json"), msgspec.json.encode({"name": pair.name, "cwd": pair.cwd}))
-    except UnicodeError:
-        raise Refused("bad_directory", f"{pair.cwd!r} is not valid UTF-8: rename the directory.") from None
+        if (known := load_pair(pair.dir)) is None:
+            write_record(pair)
     except OSError as error:
         raise unwritable(pair, error) from None
+    if known and directory_mark(known.cwd) not in ("", recorded_mark(known)):
+        try:  # noqa: SIM105
+            write_record(known)
+        except OSError:  # The mark only helps to find the pair after a move.
+            pass
 
 
 def unwritable(pair: Pair, error: OSError) -> Refused:
     elsewhere = "" if pair.exists else ", or set AGENTBRIDGE_STATE_DIR to another directory"
     return Refused(
         "state_dir", f"Cannot write to {pair.dir} ({error.strerror}): make room or fix its permissions{elsewhere}."
+    )
+
+
+def project_missing(pair: Pair) -> Refused:
+    return Refused(
+        "no_directory",
+        f"{pair.cwd} is gone. If it was renamed, run `abg pairs move {pair.id}` in its new place; "
+        "if not, `abg pairs prune` clears such pairs away.",
     )

@@ -14,7 +14,7 @@ from bridge.system import client, environment, processes
 from protocol import __version__, control
 from protocol.errors import Refused
 from store.files import lock_holder, remove, take_lock, write_atomically
-from store.pairs import Pair, unwritable
+from store.pairs import Pair, project_missing, unwritable
 from store.reader import Log
 
 # A daemon's last commit takes milliseconds. One that needs longer than this is stuck.
@@ -45,7 +45,7 @@ def exclusive(pair: Pair) -> Iterator[None]:
 def prepare(pair: Pair) -> None:
     """Try all that a new daemon needs, while the old one still runs."""
     if pair.project_gone:
-        raise Refused("no_directory", f"{pair.cwd} is gone: `abg pairs prune` clears such pairs away.")
+        raise project_missing(pair)
     try:
         write_atomically(pair.path("writable"), bytes(4096))
         remove(pair.path("writable"))

@@ -17,7 +17,7 @@ from bridge.system import roster
 from bridge.system.environment import PAIR_VARIABLE, TAG_VARIABLE
 from bridge.system.process_tree import ANY_TAG, ProcessTree
 from store.files import remove
-from store.pairs import Pair
+from store.pairs import Pair, project_missing
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +31,8 @@ async def running(
     What is left of an earlier process of that name is ended first, so two never work side by side.
     """
     await end(pair, name)
+    if pair.project_gone:
+        raise project_missing(pair)
     tagged = {**env, PAIR_VARIABLE: pair.dir, TAG_VARIABLE: name}
     with anyio.CancelScope(shield=True):
         process = await anyio.open_process(argv, env=tagged, start_new_session=True, **options)

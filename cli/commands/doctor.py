@@ -14,6 +14,7 @@ from bridge.admin.doctor.report import report
 from bridge.core.state import CLAUDE, CODEX
 from cli import commands, output, selection
 from cli.options import Json, parse_duration
+from store.pairs import find_pair
 
 PANEL = commands.CARE
 COLOURS = {"ok": 32, "warn": 33, "fail": 31, "skip": 2}
@@ -30,7 +31,7 @@ def command(
 
     Example: `abg doctor --live`
     """
-    pair, seconds = selection.pair(), parse_duration(timeout)
+    pair, seconds = find_pair(selection.name), parse_duration(timeout)
     # First, so that the other checks see the pair that it started.
     tried = {f"live ({name})": try_route(pair, name, seconds) for name in (CODEX, CLAUDE) if live}
     facts = PairFacts(pair)

@@ -9,7 +9,7 @@ from bridge.admin import lifecycle
 from cli import commands, output, selection
 from cli.options import Json
 from protocol.errors import Refused
-from store.pairs import Pair, all_pair_directories, base_dir, inherited_pair, pairs_here
+from store.pairs import Pair, all_pair_directories, base_dir, find_pair, inherited_pair, pairs_here
 
 PANEL = commands.CARE
 STOP_FAILED = 2
@@ -52,6 +52,7 @@ def chosen(everything: bool) -> list[Pair]:
     if everything:
         return all_pair_directories(base_dir())
     if selection.name is None and inherited_pair() is None:
+        selection.tell_of_a_move(find_pair())
         return pairs_here()
     named = selection.pair()
     return [named] if any(pair.id == named.id for pair in all_pair_directories(named.base)) else []

@@ -1,4 +1,4 @@
-"""`abg pairs`, with `rm` and `prune`."""
+"""`abg pairs`, with `move`, `rm` and `prune`."""
 
 import os
 import sys
@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from bridge.admin import inventory
+from bridge.admin import inventory, moving
+from bridge.system.moved_projects import new_place
 from cli import commands, output
 from cli.options import Json
 from protocol.errors import Refused
-from store.pairs import Pair, all_pair_directories, base_dir, find_pair
+from store.pairs import Pair, all_pair_directories, base_dir, find_pair, real_directory
 
 PANEL = commands.CARE
 Threads = Annotated[bool, typer.Option("--threads", help="Show each pair's Codex thread.")]
@@ -21,7 +22,7 @@ app = typer.Typer()
 
 @app.callback(invoke_without_command=True)
 def pairs(context: typer.Context, as_json: Json = False, threads: Threads = False) -> None:
-    """List the pairs of every directory, or delete some.
+    """List the pairs of every directory, or move or delete some.
 
     Example: `abg pairs --threads`
     """
@@ -45,10 +46,12 @@ def list_pairs(as_json: Json = False, threads: Threads = False) -> None:
     if not rows:
         output.note("There are no pairs yet: `abg claude` starts one.")
         return
-    table = [["NAME", "ID", "STATE", "QUEUED", *["THREAD"] * threads, "DIRECTORY"]]
+    table = [["NAME", "ID", "STATE", "QUEUED", "THREAD", "DIRECTORY"]]
     for row in rows:
         queued = "?" if row["queued"] is None else str(row["queued"])
-        table.append([row["name"], row["pairId"], state(row), queued, *[row["threadId"] or "-"] * threads, row["cwd"]])
+        table.append([row["name"], row["pairId"], state(row), queued, row["threadId"] or "-", row["cwd"]])
+    if not threads:
+        table = [[*cells, directory] for *cells, _, directory in table]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for *cells, directory in table:
         output.say("  ".join([*map(str.ljust, cells, widths), directory.replace("\n", "\\n")]))
@@ -63,6 +66,33 @@ def state(row: dict[str, Any]) -> str:
     if row["problem"]:
         return "broken"
     return "directory gone" if row["directoryGone"] else "killed" if row["stopped"] else "not running"
+
+
+@app.command()
+def move(pair_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
+    """Bring a pair to this directory, after its project was renamed or moved. It stops the pair first.
+
+    Example: `abg pairs move main-1a2b3c4d`
+    """
+    if (old := with_id(pair_id)) is None:
+        raise Refused("pair_not_registered", f"No pair has the id {pair_id!r}: `abg pairs` lists them all.")
+    pair, displaced = moving.move(old, real_directory())
+    if as_json:
+        renamed = displaced and {"pairId": displaced.id, "name": displaced.name}
+        output.emit_json({"ok": True, "pairId": pair.id, "cwd": pair.cwd, "renamed": renamed})
+        return
+    output.say(f"{pair.id} now belongs to {pair.cwd}.")
+    if displaced:
+        output.note(
+            f"The newer pair here is stopped, and now named {displaced.name}: see `{displaced.command('history')}`."
+        )
+    output.note(
+        f"`{pair.command('start')}` starts it. Close any Claude Code that is still open, and open it again here."
+    )
+
+
+def with_id(pair_id: str) -> Pair | None:
+    return next((pair for pair in all_pair_directories(base_dir()) if pair.id.lower() == pair_id.lower()), None)
 
 
 @app.command()
@@ -85,8 +115,8 @@ def rm(name: Annotated[str, typer.Argument(metavar="NAME|ID")], yes: Yes = False
 
 def removable(name: str) -> Pair | None:
     """An id also names a pair whose directory one can no longer go to."""
-    listed = next((pair for pair in all_pair_directories(base_dir()) if pair.id.lower() == name.lower()), None)
-    if listed and (not listed.cwd or listed.project_gone):
+    listed = with_id(name)
+    if listed and (not listed.cwd or listed.project_gone or new_place(listed, real_directory())):
         return listed
     if os.path.isdir((pair := find_pair(name)).dir):
         return pair
@@ -139,7 +169,9 @@ def prune(
     else:
         for pair in done:
             output.say(f"{'Removed' if apply else 'Would remove'} {found[pair]}.")
-        closing = [] if apply else ["`abg pairs prune --apply` does it."]
+        closing = (
+            [] if apply else ["`abg pairs prune --apply` does it. If a project only moved, see `abg pairs move -h`."]
+        )
         for line in [*errors, *closing] if found else ["Nothing to prune."]:
             output.note(line)
     if errors:

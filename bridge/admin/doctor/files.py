@@ -7,7 +7,7 @@ import stat
 
 from bridge import config
 from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
-from bridge.system import logs
+from bridge.system import logs, moved_projects
 from protocol.errors import Refused
 from store import integrity, trouble
 from store.pairs import load_pair
@@ -28,6 +28,9 @@ LEFT_OVERS = (
 
 def registration(facts: PairFacts) -> Finding:
     pair = facts.pair
+    if advice := list(moved_projects.advice(pair)):
+        noticed, remedies = zip(*advice, strict=True)
+        return warn("\n".join(noticed), " ".join(remedies))
     if load_pair(pair.dir):
         return ok(f"{pair.id} in {pair.cwd}")
     if os.path.isdir(pair.dir):

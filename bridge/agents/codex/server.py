@@ -17,7 +17,7 @@ from bridge.system.process_tree import ProcessTree
 from protocol.events.process import ServerExited, ServerStarted
 from protocol.mcp import SERVER_NAME
 from store.files import open_private
-from store.pairs import Pair
+from store.pairs import Pair, project_missing
 
 # The shell waits for our word, so a crash can never leave a server that the log does not know.
 AFTER_COMMIT = 'read _ && exec "$@" </dev/null'
@@ -93,6 +93,8 @@ class Server:
             self.remember_keys()
             return
         await self.stop("it was restarted" if client.in_maintenance(self.pair) else "it died")
+        if self.pair.project_gone:
+            raise project_missing(self.pair)
         command = command_line(self.pair)
         with open(self.pair.path("codex.log"), "ab", opener=open_private) as log:
             self.log_offset = os.fstat(log.fileno()).st_size

@@ -15,10 +15,12 @@ from bridge.agents.codex.rpc import Rpc, RpcError
 from bridge.core import commands
 from bridge.core.state import CODEX, Agent, Cursor
 from bridge.runtime.engine import Engine
+from bridge.system import moved_projects
 from protocol import codex, control
 from protocol import codex_requests as requests
 from protocol.errors import Refused
 from protocol.events.turns import ThreadBound
+from store.pairs import former_paths
 
 # History lags a send by about 30 ms. A doubt that lasts this long is a fact.
 DOUBT_SECONDS = 1.0
@@ -55,13 +57,20 @@ class Threads:
     async def read(self, thread: str) -> codex.Thread:
         return (await self.rpc.call(requests.ReadThread(thread))).thread
 
+    async def new_directory(self, thread: str) -> str | None:
+        """Codex resumes a thread in the directory that it had, even if the project has moved since."""
+        if not former_paths(self.engine.pair):
+            return None
+        return moved_projects.relocated(self.engine.pair, (await self.read(thread)).cwd or "")
+
     async def subscribe(self, thread: str) -> codex.Thread:
         """Resume the thread, which subscribes us. One with no turn yet must first be made to exist on disk."""
         note = {"type": "message", "role": "developer", "content": [GREETING]}
         remedies = [requests.MoveToSection(thread, None), requests.InjectItems(thread, [note])]
+        resume = requests.ResumeThread(thread, exclude_turns=True, cwd=await self.new_directory(thread))
         while True:
             try:
-                self.subscribed[thread] = await self.rpc.call(requests.ResumeThread(thread, exclude_turns=True))
+                self.subscribed[thread] = await self.rpc.call(resume)
                 return self.subscribed[thread].thread
             except RpcError as error:
                 if "no rollout" not in str(error):
