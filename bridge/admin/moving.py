@@ -27,11 +27,13 @@ class Moved(NamedTuple):
     displaced: Pair | None
 
 
-def move(old: Pair, directory: str) -> Moved:
+def move(old: Pair, directory: str, force: bool) -> Moved:
     """Each step can be repeated, so a move that was cut short is finished by the same command."""
     place = new_place(old, directory)
-    if old.cwd not in ("", directory) and not (place or old.project_gone):
-        raise Refused("project_exists", f"{old.id} belongs to {old.cwd}, which is still there: use it from there.")
+    if old.cwd not in ("", directory) and not (force or place or old.project_gone):
+        raise Refused(
+            "project_exists", f"{old.id} belongs to {old.cwd}, which is still there: use it there, or add --force."
+        )
     # A pair whose record cannot be read has its name in its id.
     pair = replace(old, cwd=place or directory, name=old.name or old.id.rpartition("-")[0])
     displaced = None

@@ -10,7 +10,7 @@ from bridge.system import environment
 from protocol.errors import Refused
 from protocol.framing import LineReader, decode_frame, encode_line
 from store.files import check_ours, lock_holder, open_private
-from store.pairs import Pair, register, unwritable
+from store.pairs import Pair, project_missing, register, unwritable
 
 # A daemon that takes longer than this to answer is frozen, or its disk is.
 ANSWER_SECONDS = 60
@@ -149,6 +149,8 @@ def call(pair: Pair, request: object) -> Any:
 
 
 def stopped(pair: Pair) -> Refused:
+    if pair.project_gone:
+        return project_missing(pair)
     return Refused(
         "stopped",
         f"This pair was stopped with `abg kill`. The person starts it with `{pair.command('start')}`.",

@@ -69,14 +69,18 @@ def state(row: dict[str, Any]) -> str:
 
 
 @app.command()
-def move(pair_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
+def move(
+    pair_id: Annotated[str, typer.Argument(metavar="ID")],
+    force: Annotated[bool, typer.Option("--force", help="Even if its directory is still there.")] = False,
+    as_json: Json = False,
+) -> None:
     """Bring a pair to this directory, after its project was renamed or moved. It stops the pair first.
 
     Example: `abg pairs move main-1a2b3c4d`
     """
     if (old := with_id(pair_id)) is None:
         raise Refused("pair_not_registered", f"No pair has the id {pair_id!r}: `abg pairs` lists them all.")
-    pair, displaced = moving.move(old, real_directory())
+    pair, displaced = moving.move(old, real_directory(), force)
     if as_json:
         renamed = displaced and {"pairId": displaced.id, "name": displaced.name}
         output.emit_json({"ok": True, "pairId": pair.id, "cwd": pair.cwd, "renamed": renamed})

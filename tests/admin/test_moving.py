@@ -83,6 +83,8 @@ def test_a_move_keeps_the_worktrees_and_a_pair_that_was_made_meanwhile(standin):
     assert standin.abg_json("pairs", "move", directory.name)["renamed"] is None
     assert standin.abg_json("start", cwd=old)["pairId"] != directory.name
     assert standin.abg_json("history", cwd=old) == []
+    standin.abg("pairs", "move", directory.name, "--force", cwd=standin.home)
+    assert standin.abg_json("history", cwd=standin.home)[0]["text"] == "before"
 
 
 def test_a_pair_of_release_1_or_from_another_disk_is_found_by_its_path(standin):
