@@ -12,7 +12,7 @@ from protocol.errors import Refused
 from store.pairs import pairs_here
 
 MODULES = {module.name.rstrip("_"): module.name for module in pkgutil.iter_modules(commands.__path__)}
-PANELS = (commands.TALK, commands.LOOK, commands.TASKS, commands.CARE)
+PANELS = (commands.TALK, commands.LOOK, commands.TASKS, commands.ADMIN)
 HELP = """Makes Claude Code and Codex one team.
 
 Run `abg claude` in one terminal and `abg codex` in another, both in your project.

@@ -16,7 +16,7 @@ from cli import commands, output, selection
 from cli.options import Json, parse_duration
 from store.pairs import find_pair
 
-PANEL = commands.CARE
+PANEL = commands.ADMIN
 COLOURS = {"ok": 32, "warn": 33, "fail": 31, "skip": 2}
 NAME_WIDTH = max(map(len, doctor.CHECKS))
 

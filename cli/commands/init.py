@@ -11,7 +11,7 @@ from cli import commands, output, selection
 from cli.options import Json
 from protocol.errors import Refused
 
-PANEL = commands.CARE
+PANEL = commands.ADMIN
 # The files are also read by sessions that run without the bridge, and one file may serve both agents.
 PREFACE = "## AgentBridge, for {agent}\n\nThis applies only if you are {agent} and have the `agentbridge` tools.\n\n"
 

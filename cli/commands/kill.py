@@ -11,7 +11,7 @@ from cli.options import Json
 from protocol.errors import Refused
 from store.pairs import Pair, all_pair_directories, base_dir, find_pair, inherited_pair, pairs_here
 
-PANEL = commands.CARE
+PANEL = commands.ADMIN
 STOP_FAILED = 2
 # Stopping is mostly waiting, so many pairs stop side by side.
 AT_ONCE = 16

@@ -14,7 +14,7 @@ from store import integrity
 from store.pairs import Pair
 from store.reader import Log
 
-PANEL = commands.CARE
+PANEL = commands.ADMIN
 # The rest of a long list is in `--json`.
 LINES_SHOWN = 20
 

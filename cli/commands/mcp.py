@@ -2,7 +2,7 @@
 
 from cli import commands
 
-PANEL = commands.CARE
+PANEL = commands.ADMIN
 
 
 def command() -> None:

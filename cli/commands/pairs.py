@@ -13,7 +13,7 @@ from cli.options import Json
 from protocol.errors import Refused
 from store.pairs import Pair, all_pair_directories, base_dir, find_pair, real_directory
 
-PANEL = commands.CARE
+PANEL = commands.ADMIN
 Threads = Annotated[bool, typer.Option("--threads", help="Show each pair's Codex thread.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 

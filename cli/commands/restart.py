@@ -11,7 +11,7 @@ from bridge.admin.restart import restart
 from cli import commands, output, selection
 from cli.options import Json
 
-PANEL = commands.CARE
+PANEL = commands.ADMIN
 
 
 class Part(StrEnum):

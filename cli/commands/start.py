@@ -6,7 +6,7 @@ from cli import commands, output, selection
 from cli.options import Json
 from protocol import control
 
-PANEL = commands.CARE
+PANEL = commands.ADMIN
 
 
 def command(as_json: Json = False) -> None:

@@ -12,7 +12,7 @@ from cli import commands, output
 from cli.options import Json
 from store.pairs import all_pair_directories, base_dir
 
-PANEL = commands.CARE
+PANEL = commands.ADMIN
 WORDS = {
     "none": "left alone",
     "restart": "would restart",
