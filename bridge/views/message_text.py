@@ -16,12 +16,14 @@ from store.reader import Log
 TURN_CHARACTERS = 1_040_000
 SENDERS = {HUMAN: "the person", BRIDGE: "AgentBridge"}
 FORGERY = re.compile(r"\[(?=abg:)", re.IGNORECASE)
-RECEIPT = re.compile(r"\[abg:([0-9a-f]{12})\] ([\w-]+) ")
+TOKEN_DIGITS = 8
+# A push of release 1, which may still wait in Claude Code's queue, shows all 12 digits.
+RECEIPT = re.compile(r"\[abg:([0-9a-f]{8})[0-9a-f]{0,4}\] ([\w-]+) ")
 
 
 def token(secret: str, message_id: str) -> str:
     """Found nowhere but beside this message's body, so whoever shows it has the body."""
-    return hashlib.blake2s(f"{secret}{message_id}".encode(), digest_size=6).hexdigest()
+    return hashlib.blake2s(f"{secret}{message_id}".encode(), digest_size=6).hexdigest()[:TOKEN_DIGITS]
 
 
 def mark(secret: str, message_id: str) -> str:
@@ -97,15 +99,14 @@ def as_turn(pair: Pair, log: Log, event: MessageQueued, steer: bool) -> str:
 
 
 def as_letter(pair: Pair, log: Log, secret: str, event: MessageQueued, offset: int = 0) -> str:
-    """One message for Claude, or one page of it."""
-    text = body(log, event)
-    end, ours = offset + PAGE_CHARACTERS, mark(secret, event.id)
-    about = f", in reply to {event.in_reply_to}" if event.in_reply_to else ""
-    close = "ends"
-    if end < len(text):
-        close = (
-            f"goes on: this was up to character {end} of {len(text)}. For the next page call `get_messages` "
-            f'with message_id "{event.id}" and offset {end}.'
-        )
-        close += "" if offset else f" {save_whole(pair, event.id, text)}"
-    return f"{ours} from {sender_of(event)}{about}:\n{defuse(text[offset:end])}\n{ours} {close}"
+    """One message for Claude, or one page of it. It runs up to the next `[abg:` line, which the caller adds."""
+    text, end = body(log, event), offset + PAGE_CHARACTERS
+    about = f" re {event.in_reply_to}" if event.in_reply_to else ""
+    letter = f"{mark(secret, event.id)} {sender_of(event)}{about}:\n{defuse(text[offset:end])}"
+    if end >= len(text):
+        return letter
+    whole = "" if offset else f" {save_whole(pair, event.id, text)}"
+    return (
+        f"{letter}\n[abg: it goes on: this was up to character {end} of {len(text)}. For the next page call "
+        f'`get_messages` with message_id "{event.id}" and offset {end}.{whole} ]'
+    )

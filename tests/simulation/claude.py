@@ -120,7 +120,7 @@ class Claude:
         world.after(HOOK_SECONDS if peer else 0.02, end)
 
     def read(self, text):
-        self.world.say("claude", f"reads {re.findall(r'<[0-9]+>|system_[a-z_0-9]+(?= from)', text) or text[:60]}")
+        self.world.say("claude", f"reads {re.findall(r'<[0-9]+>|system_[a-z_0-9]+(?= Agent)', text) or text[:60]}")
         self.world.watch.seen(text)
         self.mind.read(text)
         self.resumes += RESUME.findall(text)

@@ -27,7 +27,7 @@ from protocol.events.process import Attached, Detached
 # Claude Code ends its servers a moment before it ends itself.
 RECONNECT_SECONDS = 3
 RECONNECT = "Claude Code has lost the bridge, so its mail waits. In its terminal, type `/mcp reconnect agentbridge`."
-PREFACE = "AgentBridge mail, not from a Claude session. If Codex needs an answer, use the `reply` tool."
+PREFACE = "AgentBridge mail; answer by `reply`."
 
 
 class ClaudeAdapter:
@@ -146,17 +146,19 @@ class ClaudeAdapter:
         if isinstance(event, Reminded):
             name = f"system_reminder_{record.seq}"
             mark = message_text.mark(self.engine.state.secret, name)
-            text = f"{mark} from AgentBridge: {event.unread} unread. Call `get_messages`."
+            text = f"{mark} AgentBridge: {event.unread} unread. Call `get_messages`."
             return {"push": "reminder", "letters": [envelope(name, "bridge", record.at, text)]}
         messages = [message for message_id in event.ids if (message := agent.unread.get(message_id))]
         if not messages:
             return None
-        # The number also keeps Claude Code from dropping a second attempt as a repeat.
-        preface = f"{PREFACE} (Push {record.seq}.)"
+        preface = PREFACE
         if next(iter(agent.unread)) not in event.ids:
             preface += " Earlier mail is unconfirmed: if you have not seen it, call `get_messages` first."
         queued = self.engine.log.events([message.seq for message in messages])
         pages = [self.letter(event, message.at) for event, message in zip(queued, messages, strict=True)]
+        # The number keeps Claude Code from dropping a second attempt as a repeat. A channel shows each letter alone.
+        for page in pages if agent.route == "channel" else pages[-1:]:
+            page["text"] += f"\n[abg:end {record.seq}]"
         return {"push": "mail", "seq": record.seq, "preface": preface, "letters": pages}
 
     def letter(self, event: MessageQueued, at: float) -> dict[str, str]:

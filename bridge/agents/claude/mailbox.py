@@ -38,7 +38,9 @@ def next_page(engine: Engine, characters: int | None = None) -> Page:
         return Page()
     remaining = len(unread) - len(ids)
     more = f"{remaining} more remain: call `get_messages` for them." if remaining else "None remain."
-    return Page("\n\n".join([f"AgentBridge: {len(ids)} unread, oldest first.", *texts, more]), tuple(ids))
+    return Page(
+        "\n\n".join([f"AgentBridge: {len(ids)} unread, oldest first.", *texts, f"[abg:end] {more}"]), tuple(ids)
+    )
 
 
 def page_of(engine: Engine, message_id: str, offset: int) -> Page:

@@ -55,9 +55,9 @@ class Link:
             times.append(self.retry_at)
         return max(min(times) - time.monotonic(), 0) if times else None
 
-    def request(self, request: dict[str, Any], done: Outcome) -> None:
+    def request(self, request: dict[str, Any], done: Outcome, seconds: float = client.ANSWER_SECONDS) -> None:
         self.count += 1
-        self.pending[self.count] = Pending(request, done, time.monotonic() + client.ANSWER_SECONDS)
+        self.pending[self.count] = Pending(request, done, time.monotonic() + seconds)
         if self.ready:
             self.write({"id": self.count, **request})
         else:

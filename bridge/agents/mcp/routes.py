@@ -23,7 +23,7 @@ def choose(client_name: object) -> str:
 
 def by_socket(push: dict[str, Any]) -> None:
     """Claude Code's inbox. It must be written from here, its own child, or it would ask the person first."""
-    text = "\n\n".join(filter(None, [push.get("preface"), *(letter["text"] for letter in push["letters"])]))
+    text = "\n".join(filter(None, [push.get("preface"), *(letter["text"] for letter in push["letters"])]))
     auth = {"type": "auth", "token": os.environ.get("CLAUDE_CODE_MESSAGING_TOKEN", "")}
     # This second line is not in Claude Code's documentation. A test with the real binary guards it.
     message = {"type": "user", "message": {"role": "user", "content": text}}

@@ -12,7 +12,7 @@ from bridge.agents.claude import readiness
 from bridge.agents.claude.readiness import launch_modes
 from bridge.agents.mcp import routes
 from bridge.agents.mcp.link import Link
-from bridge.system import environment
+from bridge.system import client, environment
 from protocol import __version__, mcp, tools
 from protocol.errors import Refused
 from protocol.framing import LineReader, encode_line
@@ -24,6 +24,8 @@ PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS = -32700, -32600,
 PLAIN_CODES = ("empty", "too_large", "bad_arguments", "unknown_tool", "stopped", "daemon_unreachable")
 # How long the last receipts may take once the agent has gone.
 PARTING_SECONDS = 1
+# Each check has its own time limit, which the daemon keeps.
+CHECKS_SECONDS = 24 * 3600
 
 
 class Server:
@@ -157,7 +159,8 @@ class Server:
         self.calls += 1
         self.open_calls.add(request_id)
         key = f"call:{self.instance}:{self.calls}"
-        self.link.request({"op": "tool", "agent": self.agent, "name": name, "arguments": arguments, "key": key}, done)
+        request = {"op": "tool", "agent": self.agent, "name": name, "arguments": arguments, "key": key}
+        self.link.request(request, done, CHECKS_SECONDS if name == "run_checks" else client.ANSWER_SECONDS)
 
     def push(self, push: dict[str, Any]) -> None:
         if push.get("guests", self.guests) != self.guests:
