@@ -1,9 +1,13 @@
 """A headless session's real processes. Each is found by this test's own pair directory, so no other is in reach."""
 
+import shlex
+import subprocess
 import sys
 
 import anyio
+import pytest
 
+from bridge.standins.script import Shell
 from bridge.system import roster, session_processes
 from store.pairs import pair_at, register
 from tests.admin.support import alive, checks
@@ -50,3 +54,28 @@ def test_a_session_ends_whole_by_its_block_its_successor_the_next_daemon_or_abg_
 
     anyio.run(story)
     assert not roster.members(pair, "session")
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    "argv",
+    [["claude", "--allowedTools=Bash", "-p"], ["codex", "exec", "--skip-git-repo-check", "-s", "danger-full-access"]],
+    ids=lambda argv: argv[0],
+)
+def test_a_server_that_a_real_agent_detaches_ends_with_its_session(sandbox, argv):
+    sandbox.use_real_claude()
+    sandbox.use_real_codex()
+    register(pair := pair_at(str(sandbox.project), "main", str(sandbox.state)))
+    detach = "import subprocess as s; print(s.Popen(['sleep', '100'], start_new_session=True, stdout=s.DEVNULL).pid)"
+    gate = sandbox.gate()
+    for script in (sandbox.claude_script, sandbox.codex_script):
+        script.on("serve it", Shell(f"{shlex.join([sys.executable, '-c', detach])} >pid 2>&1"), gate, "Serving.")
+
+    async def story():
+        options = {"env": sandbox.env, "cwd": sandbox.project, "stdin": subprocess.DEVNULL}
+        async with session_processes.running(pair, "t1", [*argv, "serve it"], **options):
+            sandbox.wait_for(gate.reached)
+            assert alive(server := int((sandbox.project / "pid").read_text()))
+        assert not alive(server)
+
+    anyio.run(story)

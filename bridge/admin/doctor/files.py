@@ -35,7 +35,7 @@ def registration(facts: PairFacts) -> Finding:
         return ok(f"{pair.id} in {pair.cwd}")
     if os.path.isdir(pair.dir):
         return warn(f"{pair.path('pair.json')} cannot be read.", f"{facts.run('start')} That writes it again.")
-    return skip(f"There is no pair {pair.name!r} in {pair.cwd} yet.", f"{facts.run('claude')} That makes one.")
+    return skip(f"There is no pair {pair.name!r} in {pair.cwd} yet. `{pair.command('claude')}` makes one.")
 
 
 def left_overs() -> list[str]:
