@@ -8,6 +8,7 @@ from typing import Self
 import msgspec
 
 from bridge.standins.mcp_client import Json
+from store.files import write_atomically
 
 VERSION = "0.169.0"  # The release that the contract tests hold the stand-in to.
 
@@ -65,9 +66,8 @@ class Thread:
         if self.on_disk or self.facts["ephemeral"]:
             return
         os.makedirs(os.path.dirname(self.path), exist_ok=True)
-        with open(f"{self.path}.new", "wb") as file:
-            file.write(msgspec.json.encode({"facts": self.facts, "settings": self.settings}) + b"\n")
-        os.replace(f"{self.path}.new", self.path)
+        head = msgspec.json.encode({"facts": self.facts, "settings": self.settings})
+        write_atomically(self.path, head + b"\n", durable=False)
         self.on_disk = True
 
     def record(self, **record: object) -> None:
