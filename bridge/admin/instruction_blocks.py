@@ -1,6 +1,6 @@
 """Our marked block in the agents' instruction files. Every other byte of such a file stays as it is."""
 
-import codecs
+import json
 import os
 import re
 from typing import Literal, NamedTuple
@@ -10,8 +10,8 @@ from store.files import write_atomically
 START = "<!-- AgentBridge:start -->"
 END = "<!-- AgentBridge:end -->"
 
-# UTF-32 first: its little-endian mark starts with UTF-16's.
-_WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+# By byte-order mark, the codec that writes the same order and adds no mark of its own.
+_CODECS = {"\ufeff".encode(name): name for name in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")}
 _MARKER = re.compile(rf"[ \t]*({re.escape(START)}|{re.escape(END)})[ \t]*")
 _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})(.*)")
 _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
@@ -91,7 +91,7 @@ def _with_block(data: bytes, body: str) -> tuple[bytes, bool]:
         raise _Unfit("it is not text. Save it as UTF-8, then run `abg init` again.")
     newline = match[0] if (match := re.search(r"\r\n?|\n", text)) else "\n"
     inside = newline + "".join(line + newline for line in body.strip().splitlines())
-    if errors == "surrogateescape":
+    if re.search("[\udc80-\udcff]", text):
         # The encoding is unknown, but ASCII is safe in all, and Markdown reads character references.
         inside = inside.encode("ascii", "xmlcharrefreplace").decode()
     if place := _find_block(text):
@@ -104,19 +104,10 @@ def _with_block(data: bytes, body: str) -> tuple[bytes, bool]:
 
 def _encoding(data: bytes) -> tuple[bytes, str, str]:
     """The byte-order mark, and a codec and error handler that give back the very bytes they read."""
-    for encoding in _WIDE_ENCODINGS:
-        if data.startswith(mark := "\ufeff".encode(encoding)):
-            return mark, encoding, "surrogatepass"
-    for encoding in _WIDE_ENCODINGS:  # With no mark, a whole line end gives it away.
-        cr, lf = "\r".encode(encoding), "\n".encode(encoding)
-        if re.match(rb"(?s)(?:.{%d})*?(?:%s|%s)" % (len(lf), cr, lf), data):
-            return b"", encoding, "surrogatepass"
-    mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return mark, "utf-8", "surrogateescape"
-    return mark, "utf-8", "strict"
+    found = json.detect_encoding(data)
+    mark = data[: len("".encode(found))]
+    encoding = _CODECS.get(mark, found)
+    return mark, encoding, "surrogateescape" if encoding == "utf-8" else "surrogatepass"
 
 
 def _find_block(text: str) -> tuple[int, int] | None:

@@ -102,8 +102,9 @@ def test_text_reads_the_same_however_it_was_saved(encoding, newline):
     assert decode_text(text.replace("\n", newline).encode(encoding)) == text
 
 
-def test_western_ansi_text_is_read():
-    assert decode_text("“ação”".encode("cp1252")) == "“ação”"
+def test_an_older_encoding_is_refused_with_its_line():
+    with pytest.raises(ValueError, match=r"line 2 .* save it as UTF-8"):
+        decode_text("# Title\n“ação”".encode("cp1252"))
 
 
 @pytest.mark.parametrize(
