@@ -1,1 +1,1 @@
-"""From a spec file to a task's title and criteria."""
+"""From the files that people write to tasks: `spec` reads one, and `backlog` reads several and puts them in order."""

@@ -4,10 +4,10 @@ import re
 
 _AC = "[AaＡａ][CcＣｃ]"
 _JOINER = r"(?:\\?[-_－＿\u2010-\u2014])"
-# `AC-1a`, `AC-1.2` and `AC-1's` are not `AC-1`.
-_NUMBER = r"(?P<number>\d{1,9})(?![\dA-Za-z]|[-._]\d|['’]s)"
+# `AC-1.2` is an id of its own. `AC-1a` and `AC-1's` are none.
+_NUMBER = r"(?P<number>\d{1,9})(?P<dotted>(?:\.\d{1,9}){0,4})(?![\dA-Za-z]|[-._]\d|\.[a-z][:*]|['’]s)"
 # After a mere space, only punctuation tells `AC 2: …` from `AC 220 volts`.
-_ID = rf"{_AC}(?:{_JOINER}?|[ #]{{1,2}}(?=\d+(?:[*_`\])】）:：.]| [-–—]|$))){_NUMBER}"
+_ID = rf"{_AC}(?:{_JOINER}?|[ #]{{1,2}}(?=\d+(?:\.\d+)*+(?:[*_`\])】）:：.]| [-–—]|$))){_NUMBER}"
 _CLOSERS = {"[": "]", "(": ")", "【": "】", "（": "）"}
 _OPENER = re.compile(r"\*{1,3}|_{1,3}|[`\[(【（]")
 _LEADING_ID = re.compile(rf"(?P<openers>[*_`\[(【（]{{0,6}}){_ID}")
@@ -39,7 +39,7 @@ def split_id(text: str) -> tuple[str | None, str]:
             after = after[target.end() :]
         rest = inside + after
     separator = _SEPARATOR.match(rest)
-    return format_id(int(match["number"])), rest[separator.end() if separator else 0 :].strip()
+    return format_id(int(match["number"])) + match["dotted"], rest[separator.end() if separator else 0 :].strip()
 
 
 def mentioned_ids(line: str) -> list[str]:

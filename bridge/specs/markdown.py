@@ -6,46 +6,40 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
+from bridge.specs import front_matter
+from bridge.specs.front_matter import FrontMatter
+from bridge.specs.headings import BOLD_LINE, LABEL_CHARACTERS, is_label, names_acceptance, only_names_acceptance
+
 # Lines that only act as headings rank below the six real levels.
 BOLD_LEVEL = 7
 PLAIN_LEVEL = 8
-# A longer line is prose, whatever it says.
-_LABEL_CHARACTERS = 120
 
 # Blocks only, since a criterion's text is kept as written. Each level of a list nests twice.
 _PARSER = MarkdownIt("commonmark", {"maxNesting": 100}).enable("table").disable("inline")
 
-_PHRASE = (
-    r"acceptance (?:criteri(?:a|on|as)|tests?|conditions|checklist|checks|requirements|scenarios)"
-    r"|(?:success|completion|done|exit) criteria|definition of done|conditions of satisfaction"
-    r"|[验驗]收(?:标准|標準|条件|條件|准则|準則|要求|清单|清單|项|項)|完成的?(?:定义|定義|标准|標準|条件|條件)"
-)
-_ACCEPTANCE = re.compile(rf"^(?:{_PHRASE}|done when)|(?:{_PHRASE})$|^(?:acceptance|criteria|acs?|dod|[验驗]收)$")
-_BARE_ACCEPTANCE = re.compile(rf"{_PHRASE}|done when")
-_ASIDE = re.compile(
-    r"notes?|out of scope|not in scope|non goals?|open questions|references|background"
-    r"|备注|備註|非目标|非目標|背景|参考资料|不在范围内?"
-)
-_NUMBERING = re.compile(r"^\W*(?:\d+(?:\.\d+)*|[一二三四五六七八九十]+(?=\W)|[ivx]+(?=[.)]))")
-
-_FRONT_MATTER = re.compile(r"\A(---|\+\+\+) *\n(?=(?:#.*\n|\n)*[\w-]+ *[:=])(?:.*\n)*?(?:\1|\.\.\.) *$", re.M)
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # Comes along with text copied from a terminal.
-_TITLE_FIELD = re.compile(r"^title *[:=] *(\w.*|\".+\"|'.+')", re.M)
-_BOLD_LINE = re.compile(r"(\*\*|__)((?:(?!\1).)+)\1\s*[:：]?")
 _HTML_HEADING = re.compile(r"(?:<details[^<>]*>\s*)?<(?:summary|h([1-6]))[^<>]*>(.+)</(?:summary|h[1-6])>")
 _TIGHT_HEADING = re.compile(r"^(#{2,6}(?=[^#\s])|#(?=[^\x00-\x7f]))")
 _UNDERLINE = re.compile(r" {0,3}(?:=+|-+) *")
 _TYPED_BULLET = re.compile(
     r"^( *)(?:[•●◦▪·・]|\d{1,3}[、）．](?!\d)|[(（]\d{1,3}[)）]|(?:-|\d{1,3}\.)(?=[^\x00-\x7f]|\[[ xX]\]))\s*"
 )
+_BOX = re.compile(r"(?:\[(?P<tick>[ xX✓✔~-]?)\](?![(\[])(?P<optional>\\?\*(?= ))?|(?P<sign>[☐☑☒□✅✔✓⬜])\ufe0f?)\s*")
 _CODE_OR_COMMENT = re.compile(r"(`[^`]*`)|<!--(?:(?!<!--).)*?-->", re.S)
 _WIDE_LINE_BREAK = re.compile(r"(?<=[\u3000-\u9fff\uff00-\uffef])\n(?=[\u3000-\u9fff])")
+
+
+class Box(NamedTuple):
+    ticked: bool
+    # Kiro writes `[ ]*` for a task that may be left out.
+    optional: bool
+    # False for a sign such as ✅, which also adorns plain lists.
+    typed: bool
 
 
 class Document(NamedTuple):
     lines: list[str]
     blocks: list[SyntaxTreeNode]
-    stated_title: str
+    front_matter: FrontMatter
     # By line, the level of each heading that Markdown itself would not call one.
     levels: dict[int, int]
 
@@ -62,10 +56,8 @@ class Document(NamedTuple):
 
 def parse(text: str) -> Document:
     """Line numbers in the result are those of the text, counted from 0."""
-    text = re.sub(r"\r\n?", "\n", _COLOUR.sub("", text.removeprefix("\ufeff")))
-    front_matter = match[0] if (match := _FRONT_MATTER.match(text)) else ""
-    title = match[1].strip().strip("\"'") if (match := _TITLE_FIELD.search(front_matter)) else ""
-    typed = ("\n" * front_matter.count("\n") + text[len(front_matter) :]).split("\n")
+    front = front_matter.read(text)
+    typed = ("\n" * text.count("\n", 0, front.characters) + text[front.characters :]).split("\n")
     tidy, levels = [], {}
     for number, (line, following) in enumerate(zip(typed, [*typed[1:], ""], strict=True)):
         line = line.replace("\xa0", " ").replace("\u3000", "  ")
@@ -74,13 +66,13 @@ def parse(text: str) -> Document:
             if heading := _improvised_heading(line.rstrip()):
                 levels[number], line = heading[0], f"# {heading[1]}"
         tidy.append(line)
-    return Document(text.split("\n"), SyntaxTreeNode(_PARSER.parse("\n".join(tidy))).children, title, levels)
+    return Document(text.split("\n"), SyntaxTreeNode(_PARSER.parse("\n".join(tidy))).children, front, levels)
 
 
 def _improvised_heading(line: str) -> tuple[int, str] | None:
-    if len(line) > _LABEL_CHARACTERS or line.endswith("-->"):
+    if len(line) > LABEL_CHARACTERS or line.endswith("-->"):
         return None
-    if match := _BOLD_LINE.fullmatch(line):
+    if match := BOLD_LINE.fullmatch(line):
         return BOLD_LEVEL, match[2]
     if match := _HTML_HEADING.fullmatch(line):
         return int(match[1] or BOLD_LEVEL), re.sub(r"</?\w+>", "", match[2])
@@ -104,25 +96,23 @@ def without_comments(text: str) -> str:
     return _CODE_OR_COMMENT.sub(lambda match: match[1] or "", text)
 
 
-def is_label(text: str) -> bool:
-    """Whether the text introduces what follows, and claims nothing itself."""
-    return len(text) <= _LABEL_CHARACTERS and (text.endswith((":", "：")) or bool(_BOLD_LINE.fullmatch(text)))
+def lead_of(item: SyntaxTreeNode) -> SyntaxTreeNode | None:
+    """The paragraph or heading that a list item opens with."""
+    return item.children[0] if item.children and item.children[0].type in ("paragraph", "heading") else None
 
 
-def names_acceptance(heading: str) -> bool:
-    if is_label(heading) and _BARE_ACCEPTANCE.search(_words(heading)):
-        return True
-    return any(_ACCEPTANCE.search(_words(part)) for part in re.split(r"[(（/|:：]", heading))
+def nested_items(node: SyntaxTreeNode) -> list[SyntaxTreeNode]:
+    """The list items one level below the node."""
+    items = []
+    for child in node.children:
+        items += [child] if child.type == "list_item" else nested_items(child)
+    return items
 
 
-def only_names_acceptance(heading: str) -> bool:
-    return bool(_BARE_ACCEPTANCE.fullmatch(_words(heading)))
-
-
-def names_aside(heading: str) -> bool:
-    """Whether a reader takes the list below for remarks, even inside an acceptance section."""
-    return bool(_ASIDE.fullmatch(_words(heading)))
-
-
-def _words(text: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", _NUMBERING.sub("", text.lower())))
+def split_box(text: str) -> tuple[Box | None, str]:
+    """The check box that starts the text, and the rest."""
+    match = _BOX.match(text)
+    if not match:
+        return None, text
+    mark = match["tick"] or match["sign"] or " "
+    return Box(mark in "xX✓✔☑☒✅", bool(match["optional"]), match["sign"] not in ("✅", "✔", "✓")), text[match.end() :]

@@ -1,36 +1,36 @@
-"""A task's title and criteria, from its Markdown."""
+"""One spec: which format it is in, and its title and criteria. A parser is imported only when its format is met."""
 
-import itertools
+import os
 import re
-import textwrap
-from typing import NamedTuple
+from typing import Literal
 
-from bridge.specs import markdown
-from bridge.specs.ids import format_id, mentioned_ids, normal_id
-from bridge.specs.outline import Entry, Outline
-from protocol.errors import Refused
-from protocol.events.tasks import Criterion
+from bridge.specs.model import HOW_TO_MARK, SPEC_BYTES, Parts, Reader, Spec, SpecError, numbered, short_title
 from protocol.text_files import decode_text
 
-__all__ = ["SPEC_BYTES", "Spec", "SpecError", "normal_id", "parse_spec", "read_spec"]
+__all__ = ["SPEC_BYTES", "Spec", "SpecError", "parse_spec", "read_spec", "split_spec"]
 
-# Far more than anyone writes by hand, and about what one message to an agent can hold.
-SPEC_BYTES = 1024 * 1024
-# A title fits one line of a listing.
-TITLE_CHARACTERS = 100
+Syntax = Literal["markdown", "json", "yaml", "gherkin", "other"]
+
+SYNTAXES: dict[str, Syntax] = {
+    **dict.fromkeys((".md", ".markdown", ".mdx", ".txt", ".rst"), "markdown"),
+    ".json": "json",
+    ".yaml": "yaml",
+    ".yml": "yaml",
+    ".feature": "gherkin",
+    **dict.fromkeys((".csv", ".tsv", ".xml", ".html", ".htm", ".jsonl", ".toml", ".rtf"), "other"),
+}
 # More than a screenful would not be read.
 WARNINGS = 50
+# Past these, one criterion is more likely a misreading than all that the author asks for.
+LONG_UNMARKED_CHARACTERS = 300
+LONG_MARKED_CHARACTERS = 2000
 
-
-class SpecError(Refused):
-    def __init__(self, message: str) -> None:
-        super().__init__("bad_spec", message)
-
-
-class Spec(NamedTuple):
-    title: str
-    criteria: tuple[Criterion, ...]
-    warnings: tuple[str, ...]
+_JSON_OPENING = re.compile(r'\s*(?:\[\s*)?\{\s*"')
+_FEATURE_OPENING = re.compile(r"#[ \t]*language *:|(?:[ \t]*(?:[#@].*)?\n)*+[ \t]*Feature:")
+_SCENARIO = re.compile(r"^[ \t]*(?:Scenario(?: Outline)?|Example):|\A#[ \t]*language", re.M)
+# XML, HTML, RTF, Jira's wiki markup and Jira's CSV.
+_EXPORT = re.compile(r"\A\s*(?:<\?xml|<!doctype|<html|<rss|\{\\rtf)|^h[1-6]\. |\A.*\bIssue key\b", re.I | re.M)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # Comes along with text copied from a terminal.
 
 
 def read_spec(data: bytes) -> str:
@@ -43,33 +43,34 @@ def read_spec(data: bytes) -> str:
         raise SpecError(f"The spec cannot be read: {error}.") from None
 
 
-def parse_spec(text: str) -> Spec:
-    _check_size(text.encode(errors="replace"))
-    document = markdown.parse(text)
-    outline = Outline(document)
-    _fill_in(outline.entries, document.lines)
-    entries = [entry for entry in outline.entries if entry.text] or [_whole(document)]
+def read_file(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return read_spec(file.read(SPEC_BYTES + 1))
+    except OSError as error:
+        raise SpecError(f"Cannot read the spec {path}: {error.strerror}. Check the path.") from None
 
-    mentions: dict[str, int] = {}
-    for number, line in enumerate(document.lines, 1):
-        for mentioned in mentioned_ids(line):
-            mentions.setdefault(mentioned, number)
-    stated = {entry.id for entry in outline.entries if entry.id}
-    criteria = _criteria(entries, taken=stated | set(mentions))
 
-    claimed = {criterion.id for criterion in criteria}
-    warnings = outline.warnings + [
-        f"Line {number}: {mentioned} is not a criterion. "
-        "To make it one, start a list item or a heading with an id such as AC-1, followed by its text."
-        for mentioned, number in mentions.items()
-        if mentioned not in claimed
-    ]
+def parse_spec(text: str, file_name: str = "") -> Spec:
+    """The whole text as one task. Where the file's name tells no format, the text does."""
+    text = _tidy(text)
+    syntax = _syntax(text, file_name)
+    spec = _reader(syntax).read(text) or _reader("markdown").read(text)
+    assert spec, "Any text is Markdown."
+    if spec.format == "plain text":
+        spec = _unmarked(spec, text, syntax, file_name)
+    elif len(spec.criteria) == 1 and len(text) > LONG_MARKED_CHARACTERS:
+        spec = _warned(spec, f"This long spec gives only one criterion. {HOW_TO_MARK}")
+    warnings = list(spec.warnings)
     if len(warnings) > WARNINGS:
         warnings[WARNINGS:] = [f"There are {len(warnings) - WARNINGS} more warnings."]
-    title = _title(document, outline.entries) or criteria[0].text
-    if len(title) > TITLE_CHARACTERS:
-        title = title[: TITLE_CHARACTERS - 1].rstrip() + "…"
-    return Spec(title, criteria, tuple(warnings))
+    return spec._replace(title=short_title(spec.title), warnings=tuple(warnings))
+
+
+def split_spec(text: str, file_name: str = "") -> Parts | None:
+    """The tasks that the text lists, or None if it is no such list."""
+    text = _tidy(text)
+    return _reader(_syntax(text, file_name)).split(text)
 
 
 def _check_size(data: bytes) -> None:
@@ -77,78 +78,50 @@ def _check_size(data: bytes) -> None:
         raise SpecError("The spec is over 1 MB. Split it into tasks, or move details to files that it names.")
 
 
-def _fill_in(entries: list[Entry], lines: list[str]) -> None:
-    """Give each entry the lines that are its own, and a text from them if it has only an id."""
-    owners: dict[int, Entry] = {}
-    for entry in entries:  # Outer entries come first, so inner ones take their lines from them.
-        owners.update(dict.fromkeys(range(entry.start, entry.end), entry))
-    for entry in entries:
-        entry.body = _excerpt([lines[n] for n in range(entry.body_start, entry.end) if owners[n] is entry])
-        if not entry.text:
-            first, _, rest = entry.body.partition("\n\n")
-            entry.text, entry.body = " ".join(markdown.without_comments(first).split()), rest.strip("\n")
-            entry.borrowed = True
+def _tidy(text: str) -> str:
+    _check_size(text.encode(errors="replace"))
+    return re.sub(r"\r\n?", "\n", _COLOUR.sub("", text.removeprefix("\ufeff")))
 
 
-def _excerpt(lines: list[str]) -> str:
-    """The lines without their shared indent, blank edges, or a rule that only ends the section."""
-    text = textwrap.dedent("\n".join(lines)).strip("\n").rstrip()
-    return re.sub(r"(?:^|\n\n)(?:-{3,}|\*{3,}|_{3,})\Z", "", text).rstrip()
+def suffix(file_name: str) -> str:
+    return os.path.splitext(file_name)[1].lower()
 
 
-def _whole(document: markdown.Document) -> Entry:
-    """The one criterion of a spec that lists none: its opening, with the rest as the body."""
-    blocks = [
-        block
-        for block in document.blocks
-        if re.search(r"[^\s#>*+_=\u200b\ufeff-]", markdown.without_comments(document.source(block)))
-    ]
-    if not blocks and not document.stated_title:
-        raise SpecError("The spec is empty. Say what is to be done, and list its acceptance criteria.")
-    text, body_start = (
-        document.stated_title,
-        markdown.span(blocks[0]).start if blocks else len(document.lines),
-    )
-    if not text:
-        lead = next((node for node in blocks[0].walk() if node.type in ("paragraph", "heading")), None)
-        text = (lead and markdown.text_of(lead)) or document.lines[body_start].strip()
-        if lead is blocks[0]:
-            body_start = markdown.span(lead).stop
-    return Entry(None, text, 0, body_start, len(document.lines), _excerpt(document.lines[body_start:]))
+def _syntax(text: str, file_name: str) -> Syntax:
+    named = SYNTAXES.get(suffix(file_name), "markdown")
+    if not text.strip():
+        return "markdown"
+    # A sentence may open with some JSON, but then it does not end with some.
+    is_json = _JSON_OPENING.match(text) and (text.rstrip()[-1] in "}]" or re.search('"(userStories|tasks)"', text))
+    return "json" if named == "markdown" and is_json else named
 
 
-def _criteria(entries: list[Entry], taken: set[str]) -> tuple[Criterion, ...]:
-    free_ids = (name for name in map(format_id, itertools.count(1)) if name not in taken)
-    groups: dict[str, list[Entry]] = {}
-    for entry in entries:
-        groups.setdefault(entry.id or next(free_ids), []).append(entry)
-    return tuple(_merge(name, group) for name, group in groups.items())
+def _reader(syntax: Syntax) -> Reader:
+    if syntax == "gherkin":
+        from bridge.specs import feature
+
+        return feature
+    if syntax in ("json", "yaml"):
+        from bridge.specs import stories
+
+        return stories.JSON if syntax == "json" else stories.YAML
+    from bridge.specs import prose
+
+    return prose
 
 
-def _merge(name: str, entries: list[Entry]) -> Criterion:
-    """One id may be stated again, as in a summary and its details, but with no other text."""
-    first, *others = [entry for entry in entries if not entry.borrowed] or entries
-    for other in others:
-        if other.text.rstrip(".。").split() != first.text.rstrip(".。").split():
-            raise SpecError(
-                f'{name} has two texts: "{first.text[:TITLE_CHARACTERS]}" on line {first.start + 1}, and '
-                f'"{other.text[:TITLE_CHARACTERS]}" on line {other.start + 1}. Give one of them another id.'
-            )
-    parts = []
-    for entry in entries:
-        parts += [entry.text if entry.borrowed and entry.text != first.text else "", entry.body]
-    return Criterion(name, first.text, "\n\n".join(dict.fromkeys(filter(None, parts))))
+def _unmarked(spec: Spec, text: str, syntax: Syntax, file_name: str) -> Spec:
+    """As Markdown it has no criteria: it is Gherkin by another name, an unknown format, or just a request."""
+    if _FEATURE_OPENING.match(text) and _SCENARIO.search(text):
+        return _reader("gherkin").read(text) or spec
+    if syntax != "markdown" or _EXPORT.search(text):
+        title = f"Do what {os.path.basename(file_name) or 'the spec'} asks for"
+        spec = Spec(title, numbered([(title, text.strip())]), (), "unknown")
+        return _warned(spec, f"This format is not known, so all of it is one criterion. Use Markdown. {HOW_TO_MARK}")
+    if len(text) > LONG_UNMARKED_CHARACTERS:
+        return _warned(spec, f"No criteria were found, so this long spec is only one criterion. {HOW_TO_MARK}")
+    return spec
 
 
-def _title(document: markdown.Document, entries: list[Entry]) -> str:
-    """The front matter's title, else the first top heading, else what the spec opens with."""
-    if document.stated_title:
-        return document.stated_title
-    starts = {entry.start for entry in entries}
-    blocks = [block for block in document.blocks if block.type in ("heading", "paragraph")]
-    top_headings = [block for block in blocks if document.heading_level(block) == 1]
-    for block in top_headings[:1] + blocks[:1]:
-        text, line = markdown.text_of(block), markdown.span(block).start
-        if text and line < min(starts, default=line + 1) and not markdown.only_names_acceptance(text):
-            return text
-    return ""
+def _warned(spec: Spec, warning: str) -> Spec:
+    return spec._replace(warnings=(warning, *spec.warnings))

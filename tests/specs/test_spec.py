@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bridge.specs.spec import SPEC_BYTES, SpecError, normal_id, parse_spec, read_spec
+from bridge.specs.ids import normal_id
+from bridge.specs.spec import SPEC_BYTES, SpecError, parse_spec, read_spec
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
@@ -23,7 +24,7 @@ def test_spellings_of_an_id(text):
     assert normal_id(text) == "AC-002"
 
 
-@pytest.mark.parametrize("text", ["", "2", "AC-", "MAC-2", "AC-2a", "AC-2.1", "AC-2 works", "AC-" + "9" * 5000])
+@pytest.mark.parametrize("text", ["", "2", "AC-", "MAC-2", "AC-2a", "AC-2.1a", "AC-2 works", "AC-" + "9" * 5000])
 def test_what_is_no_id(text):
     assert normal_id(text) is None
 
@@ -99,12 +100,12 @@ def test_numbering_skips_every_id_in_the_file_and_unclaimed_ones_warn():
         "## Acceptance criteria\n- a\n- AC-1: b\n- c, unlike AC-1\n\n"
         "## More\nAC-2: only prose\n\n| id | what |\n|--|--|\n| AC-3 | a cell |\n\n"
         "```\n- AC-5: an example\n```\n<!--\n- AC-6: withdrawn\n-->\n"
-        "- ~~AC-7: struck~~\n- AC-8\n- AC-1.2 part\n"
+        "- ~~AC-7: struck~~\n- AC-8\n- AC-1b part\n"
     )
     assert texts(source) == [("AC-004", "a"), ("AC-001", "b"), ("AC-009", "c, unlike AC-1")]
     warned = re.findall(r"Line (\d+): (AC-\S+)", "\n".join(parse_spec(source).warnings))
     assert [f"{line} {name[3:]}" for line, name in warned] == [
-        *("7 002", "11 003", "14 005", "17 006", "19 007", "20 008", "21 001.2")
+        *("7 002", "11 003", "14 005", "17 006", "19 007", "20 008", "21 001b")
     ]
 
 
@@ -224,7 +225,7 @@ def test_encodings(encoding):
 
 def test_warnings_are_bounded():
     warnings = parse_spec("See " + " ".join(f"AC-{n}" for n in range(1, 201))).warnings
-    assert (len(warnings), warnings[-1]) == (51, "There are 150 more warnings.")
+    assert (len(warnings), warnings[-1]) == (51, "There are 151 more warnings.")
 
 
 @seeded

@@ -1,0 +1,202 @@
+"""From files and directories to a backlog: named tasks, in an order in which they can run. Nothing is written."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from bridge.specs import folders, ordering
+from bridge.specs.context import Context
+from bridge.specs.model import Format, Order, Parts, Spec, SpecError, check_count, in_sequence, short_title
+from bridge.specs.spec import SYNTAXES, parse_spec, read_file, split_spec, suffix
+from protocol.events.tasks import Criterion
+
+# Leaves room in the name of a branch or a directory, even at three bytes a character.
+NAME_CHARACTERS = 64
+
+
+class Item(NamedTuple):
+    """`text` is the spec as the agents get it. `after` names earlier items, and tasks that exist already."""
+
+    name: str
+    source: str
+    title: str
+    text: str
+    criteria: tuple[Criterion, ...]
+    after: tuple[str, ...]
+    format: Format
+    warnings: tuple[str, ...]
+
+
+class Skipped(NamedTuple):
+    name: str
+    source: str
+    reason: str
+
+
+class Backlog(NamedTuple):
+    name: str
+    items: tuple[Item, ...]
+    skipped: tuple[Skipped, ...]
+    warnings: tuple[str, ...]
+
+
+class _Draft(NamedTuple):
+    name: str
+    source: str
+    aliases: tuple[str, ...]
+    text: str
+    spec: Spec
+
+
+def read_backlog(
+    paths: Sequence[str], *, split: bool = False, known: Collection[str] = (), after: Sequence[str] = ()
+) -> Backlog:
+    """`known` are the names of tasks that exist already. Every item waits for those in `after`."""
+    reading = _Reading(split)
+    for path in paths:
+        reading.add(path)
+    if reading.faults:
+        raise ordering.refusal(reading.faults, "bad_spec")
+    drafts = reading.drafts
+    check_count(sum(not draft.spec.order.closed for draft in drafts))
+    nodes = [ordering.Node(d.name, d.source, d.aliases, d.spec.order.after, d.spec.order.closed) for d in drafts]
+    waits = ordering.resolve(nodes, known, after)
+    items = {d.name: _item(d, needs) for d, needs in zip(drafts, waits, strict=True) if not d.spec.order.closed}
+    ordered = ordering.sort({name: item.after for name, item in items.items()})
+    closed = [Skipped(d.name, d.source, d.spec.order.closed) for d in drafts if d.spec.order.closed]
+    return Backlog(
+        _backlog_name(paths), tuple(items[name] for name in ordered), (*closed, *reading.others), (*reading.warnings,)
+    )
+
+
+def _item(draft: _Draft, needs: list[ordering.Node | str]) -> Item:
+    spec, after, warnings = draft.spec, [], list(draft.spec.warnings)
+    for need in needs:
+        if isinstance(need, str) or not need.closed:
+            after.append(need if isinstance(need, str) else need.name)
+        elif need.closed != "done":
+            warnings.append(f"It depends on {need.name}, which is {need.closed}, and will be built without it.")
+    title, waits = short_title(spec.title), tuple(dict.fromkeys(after))
+    return Item(draft.name, draft.source, title, draft.text, spec.criteria, waits, spec.format, tuple(warnings))
+
+
+class _Reading:
+    """Goes on past a bad file, so that all of them are named at once."""
+
+    def __init__(self, split: bool) -> None:
+        self.split = split
+        self.drafts: list[_Draft] = []
+        self.others: list[Skipped] = []
+        self.warnings: list[str] = []
+        self.faults: list[str] = []
+        self._seen: set[str] = set()
+
+    def add(self, path: str) -> None:
+        if not os.path.isdir(path):
+            self.drafts += self._file(path, named=True)
+            return
+        try:
+            found = list(folders.search(path, split=self.split))
+        except OSError as error:
+            self.faults.append(f"Cannot list {error.filename}: {error.strerror}.")
+            return
+        drafts, before = [], (len(self.faults), len(self.others))
+        for file, role in found:
+            if role == "other":
+                self._pass_over(file)
+            else:
+                drafts += self._file(file, named=False) if role == "spec" else [_finished(file)]
+        specs = sum(role != "other" for _, role in found) - sum(
+            skipped.reason == "unknown format" for skipped in self.others[before[1] :]
+        )
+        if not specs:
+            self.faults.append(f"There is no spec in {path}. Put one there: a .md, .feature, .json or .yaml file.")
+        self.drafts += _in_own_order(drafts) if self.split else drafts
+
+    def _pass_over(self, path: str, reason: str = "no spec") -> None:
+        self.others.append(Skipped(os.path.basename(path), path, reason))
+
+    def _file(self, path: str, *, named: bool) -> list[_Draft]:
+        """`named` tells a file that the person named from one that was found in a directory."""
+        if (real := os.path.realpath(path)) in self._seen:
+            return []
+        self._seen.add(real)
+        try:
+            return self._read(path, named)
+        except SpecError as error:
+            self.faults.append(str(error) if path in str(error) else f"{path}: {error}")
+            return []
+
+    def _read(self, path: str, named: bool) -> list[_Draft]:
+        text = read_file(path)
+        spec = parse_spec(text, path)
+        if spec.format == "unknown" and not named and SYNTAXES.get(suffix(path)) != "markdown":
+            self._pass_over(path, "unknown format")
+            return []
+        if self.split and _lists_tasks(path, spec, named) and (parts := split_spec(text, path)):
+            return self._parts(path, text, parts)
+        if self.split and named:
+            self.warnings.append(f"{path} is no list of tasks, so it stays one task.")
+        if named and not self.split:  # To name a file is to ask for it, whatever its status.
+            spec = spec._replace(order=spec.order._replace(closed=""))
+        context = Context(path)
+        self.warnings += context.warnings
+        aliases = (_stem(path), os.path.basename(path), _file_name(path), spec.order.id)
+        return [_Draft(_name(spec.order.id) or _file_name(path), path, aliases, context.around_whole(text), spec)]
+
+    def _parts(self, path: str, text: str, parts: Parts) -> list[_Draft]:
+        context = Context(path, whole=text if SYNTAXES.get(suffix(path), "markdown") == "markdown" else "")
+        self.warnings += [*(f"{path}: {warning}" for warning in parts.warnings), *context.warnings]
+        group = _name(parts.group) or _file_name(path)
+        drafts = []
+        for own, spec in parts.parts:
+            name = f"{group}-{_name(spec.order.id)}"
+            drafts.append(_Draft(name, path, (spec.order.id,), "" if spec.order.closed else context.around(own), spec))
+        return drafts
+
+
+def _lists_tasks(path: str, spec: Spec, named: bool) -> bool:
+    """A spec with acceptance criteria has check boxes too, and is one task all the same."""
+    if spec.format in ("Ralph", "Task Master", "task list") or _stem(path).lower() == "tasks":
+        return True
+    return named and spec.format == "check boxes"
+
+
+def _in_own_order(drafts: list[_Draft]) -> list[_Draft]:
+    """A directory with a task in each file runs by Backlog.md's `ordinal`, then by name, unless they say otherwise."""
+    if len({draft.source for draft in drafts}) < len(drafts):
+        return drafts
+    ranked = sorted(drafts, key=lambda draft: draft.spec.order.rank)
+    orders = in_sequence([draft.spec.order._replace(id=draft.name) for draft in ranked])
+    return [d._replace(spec=d.spec._replace(order=order)) for d, order in zip(ranked, orders, strict=True)]
+
+
+def _finished(path: str) -> _Draft:
+    """Its name is all that is needed of it. Backlog.md calls a file `task-7 - Title.md`."""
+    stem = _stem(path)
+    name = stem.partition(" - ")[0]
+    return _Draft(_name(name), path, (stem, name), "", Spec("", (), (), "unknown", Order(closed="done")))
+
+
+def _stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]
+
+
+def _file_name(path: str) -> str:
+    """Its stem, unless that is the same in every feature's directory."""
+    path = os.path.abspath(path)
+    is_shared = os.path.basename(path) in (*folders.LEADS, "prd.json", "tasks.json")
+    return _name(os.path.basename(os.path.dirname(path)) if is_shared else _stem(path)) or "spec"
+
+
+def _backlog_name(paths: Sequence[str]) -> str:
+    shared = os.path.commonpath([os.path.abspath(path) for path in paths])
+    return (_name(os.path.basename(shared)) if os.path.isdir(shared) else _file_name(shared)) or "backlog"
+
+
+def _name(text: str) -> str:
+    """What can stand in a branch's name, and be typed without quotes."""
+    name = re.sub(r"(?:[^\w.]|\.(?!\d))+", "-", unicodedata.normalize("NFC", text))
+    return name[:NAME_CHARACTERS].strip("-.")

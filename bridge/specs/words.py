@@ -1,0 +1,104 @@
+"""The words by which a heading or a field is known. Each is a pattern, in lower case and with no punctuation."""
+
+# A heading that starts or ends with one of these has criteria under it.
+ACCEPTANCE = (
+    "acceptance (?:criteri(?:a|on|as)|tests?|conditions|checklist|checks|requirements|scenarios)",
+    "(?:success|completion|done|exit) criteria",
+    "definition of done",
+    "conditions of satisfaction",
+    # Chinese
+    "[验驗]收(?:标准|標準|条件|條件|准则|準則|要求|清单|清單|项|項|场景|場景)",
+    "完成的?(?:定义|定義|标准|標準|条件|條件)",
+    "成功(?:标准|標準)",
+    # Japanese
+    "(?:受け?入れ?|検収|合格|完了|成功)の?(?:基準|条件|要件|シナリオ|テスト)",
+    "完了の定義",
+    # Korean
+    "(?:인수|수락|수용|승인|완료|합격|검수|성공) ?(?:기준|조건|시나리오)",
+    # German
+    "(?:akzeptanz|abnahme|annahme|erfolgs) ?(?:kriterien|kriterium|szenarien|tests)",
+    # French
+    "(?:crit[èe]res?|sc[ée]narios?|conditions|tests) d ?accepta(?:tion|nce)",
+    "crit[èe]res? de (?:succ[èe]s|r[ée]ussite|recette)",
+    # Spanish
+    "(?:criterios?|escenarios?|condiciones|pruebas) de (?:aceptaci[óo]n|[ée]xito)",
+    # Portuguese
+    "(?:crit[ée]rios?|cen[áa]rios?|testes) de (?:aceita[çc][ãa]o|aceite|sucesso)",
+)
+# These count only at the start of a heading,
+ACCEPTANCE_OPENERS = ("done when",)
+# and these only as the whole of it.
+ACCEPTANCE_ALONE = ("acceptance", "criteria", "acs?", "dod", "[验驗]收")
+
+# How a plan says that it is done. They count in a spec with no acceptance heading.
+VERIFICATION = (
+    "(?:(?:manual|automated|automatic|final|end to end|e2e) )?(?:verification|validation|testing)"
+    "(?: (?:plan|steps|checklist|criteria|strategy|commands))?",
+    "(?:verification|validation|testing|tests?|acceptance) (?:and )?(?:verification|validation|testing|acceptance)",
+    "tests? (?:plan|cases|scenarios|strategy)(?: and (?:scenarios|verification|validation|acceptance))?",
+    "how to (?:verify|test|validate)(?: it| this)?",
+    "verify",
+    "(?:验证|驗證|検証)(?:方法|方式|方案|步骤|手順)?",
+    "测试计划|テスト計画|검증(?: 방법)?|테스트 계획",
+    "verifikation|verifizierung|testplan|v[ée]rification|plan de tests?",
+    "verificaci[óo]n|plan de pruebas|verifica[çc][ãa]o|plano de testes?",
+)
+
+# A list under one of these is remarks, even inside an acceptance section.
+ASIDES = (
+    "(?:(?:technical|implementation|dev|design) )?notes?",
+    "out of scope|not in scope|non goals?",
+    "open questions|references|background|assumptions|benefits|rationale",
+    "files to (?:change|modify|create|touch)",
+    "备注|備註|非目标|非目標|背景|参考资料|不在范围内?",
+    "備考|対象外|비고|참고",
+    "offene fragen|hinweise|remarques|hors p[ée]rim[èe]tre|notas|fuera de alcance|fora d[eo] escopo",
+)
+
+# Nothing under a heading that starts so is a criterion: it is about the spec, or about work that is over.
+IGNORED = (
+    "review (?:and )?acceptance checklist",  # Spec Kit
+    "execution status$",
+    "removed requirements$",  # OpenSpec
+    "dev agent record$",  # BMAD
+    "qa results$",
+    "senior developer review",
+)
+
+SCENARIO = (
+    "scenario(?: outline)?",
+    "sc[ée]nario",
+    "szenario",
+    "escenario",
+    "cen[áa]rio",
+    "シナリオ",
+    "场景",
+    "시나리오",
+)
+FIRST_STEP = ("given", "when", "angenommen", "gegeben", "wenn", "[ée]tant donn[ée]", "quand", "dad[oa]", "[cq]uando")
+LAST_STEP = ("then", "dann", "alors", "entonces", "ent[ãa]o")
+
+# A table's column whose name holds one of these states the criterion,
+CLAIM_COLUMNS = ("[ck]rit[eéè]r", "requirement", "descri", "标准|標準|基準|기준|描述|内容")
+# and one of these says how it stands or is proven.
+SIDE_COLUMNS = (
+    "status",
+    "verif",
+    "evidence",
+    "priorit",
+    "owner",
+    "notes?\\b",
+    "^tests?$",
+    "^id$",
+    "状态|验证|優先|优先",
+)
+
+# Fields of front matter, JSON and YAML, as `data.fields` spells them.
+AFTER_FIELDS = ("after", "dependencies", "dependson")
+# What others might expect front matter to set. A spec is not the person, so it never does.
+COMMAND_FIELDS = (
+    "check", "checks", "command", "commands", "setup",
+    "permissions", "unattended", "unsandboxed", "network", "writable",
+)  # fmt: skip
+DONE_STATUSES = ("done", "complete", "completed", "closed", "merged")
+DROPPED_STATUSES = ("cancelled", "canceled", "deferred", "wontdo", "wontfix")
