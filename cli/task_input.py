@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from bridge.admin import lifecycle
-from bridge.specs.spec import SPEC_BYTES, Spec, parse_spec, read_spec
+from bridge.specs.spec import SPEC_BYTES, Spec, parse_spec, read_file, read_spec
 from cli.options import AgentName
 from protocol import control
 from protocol.errors import Refused
@@ -16,7 +16,7 @@ from protocol.events.tasks import Check, Limits
 from store.pairs import Pair
 
 LABEL = r"[\w.-]{1,64}"
-DOCUMENT = r"\.(md|markdown|txt|rst)"
+DOCUMENT = r"\.(md|markdown|txt|rst|feature|json|ya?ml)"
 # Meant as a file, however it is misspelt: one word that ends like a document or has a slash, or a path to a document.
 FILE_NAME = rf"\S*({DOCUMENT}|/[!-~]*)|(\.{{0,2}}|~)/.*{DOCUMENT}"
 # The same bound as the settings have.
@@ -31,22 +31,22 @@ Unsandboxed = Annotated[bool, typer.Option("--unsandboxed", help="Run checks wit
 Tokens = Annotated[int | None, typer.Option(min=0, max=LARGEST_LIMIT, metavar="N", help="Allow this many tokens.")]
 Turns = Annotated[int | None, typer.Option(min=0, max=LARGEST_LIMIT, metavar="N", help="Allow this many turns.")]
 Rounds = Annotated[int | None, typer.Option(min=1, max=1000, metavar="N", help="Ask you after this many reviews.")]
+Split = Annotated[bool, typer.Option("--split", help="Make a task of each story, phase or item that the file lists.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show how it is read, and record nothing.")]
 
 
 def read(source: str) -> tuple[str, Spec]:
     """The text and the meaning of a spec, from a file, from `-`, or given as it is."""
-    if source == "-":
-        data = sys.stdin.buffer.read(SPEC_BYTES + 1)
-    elif os.path.isfile(source) or re.fullmatch(FILE_NAME, source, re.IGNORECASE) or os.path.isdir(source):
-        try:
-            with open(source, "rb") as file:
-                data = file.read(SPEC_BYTES + 1)
-        except OSError as error:
-            raise Refused("bad_spec", f"Cannot read the spec {source}: {error.strerror}. Check the path.") from None
+    is_file = source != "-" and (os.path.exists(source) or re.fullmatch(FILE_NAME, source, re.IGNORECASE))
+    if is_file:
+        text = read_file(source)
     else:
-        data = os.fsencode(source)
-    text = read_spec(data)
-    return text, parse_spec(text)
+        text = read_spec(sys.stdin.buffer.read(SPEC_BYTES + 1) if source == "-" else os.fsencode(source))
+    spec = parse_spec(text, source if is_file else "")
+    if spec.order.after:
+        warning = f"It names what it comes after ({', '.join(spec.order.after)}), but only tasks of a backlog wait."
+        spec = spec._replace(warnings=(*spec.warnings, warning))
+    return text, spec
 
 
 def checked(check: Check) -> Check:

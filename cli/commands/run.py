@@ -18,7 +18,7 @@ from bridge.system import environment, programs
 from bridge.views import status
 from bridge.views.tasks import approval_holds, task_views
 from bridge.worktree.checks import run_check
-from cli import commands, launchers, output, selection, task_input, task_view
+from cli import commands, launchers, output, selection, spec_view, task_input, task_view
 from cli.options import Json
 from cli.run_progress import Progress, outside_the_tree, progress_path
 from cli.task_input import Checks, Rounds, To, Tokens, Turns, Unsandboxed
@@ -39,7 +39,7 @@ PROBE_SECONDS = 30
 
 def command(
     source: Annotated[
-        str, typer.Argument(metavar="FILE|TEXT|ID", help="A Markdown spec, its text, - for standard input, or a task.")
+        str, typer.Argument(metavar="FILE|TEXT|ID", help="A spec, its text, - for standard input, or a task.")
     ],
     check: Checks = None,
     to: To = None,
@@ -78,8 +78,7 @@ def command(
     runner = Runner(pair, unattended, progress.show, progress.tell)
     with lifecycle.presence(pair, control.Launch("runner", unattended), lambda: runner.stop("killed")):
         if given:
-            for warning in given[1].warnings:
-                output.note(f"abg: {warning}")
+            spec_view.tell(given[1])
             task = task or task_input.record(pair, *given, checks, unsandboxed, limits)
         start = control.StartTask(task, to or "", checks, unsandboxed, limits)
         if detach:

@@ -1,20 +1,21 @@
 """`abg task`."""
 
+import os
 import time
 from typing import Annotated, Any
 
-import msgspec
 import typer
 
 from bridge.admin import lifecycle
 from bridge.core.state import CLAUDE, State
 from bridge.runtime.replay import replay
+from bridge.specs.backlog import read_backlog
 from bridge.system import client
 from bridge.views import status
 from bridge.views.tasks import TaskView, approval_holds, seconds_left, task_views
-from cli import commands, output, selection, task_input, task_view
+from cli import commands, output, selection, spec_view, task_input, task_view
 from cli.options import Json
-from cli.task_input import Checks, Rounds, To, Tokens, Turns, Unsandboxed
+from cli.task_input import Checks, DryRun, Rounds, Split, To, Tokens, Turns, Unsandboxed
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.tasks import Limits
@@ -28,34 +29,54 @@ Id = Annotated[str, typer.Argument(metavar="ID")]
 
 @app.command()
 def add(
-    source: Annotated[str, typer.Argument(metavar="FILE", help="A Markdown spec, its text, or - for standard input.")],
+    source: Annotated[str, typer.Argument(metavar="FILE", help="A spec, its text, or - for standard input.")],
     to: To = None,
     check: Checks = None,
     unsandboxed: Unsandboxed = False,
     tokens: Tokens = None,
     turns: Turns = None,
     rounds: Rounds = None,
+    split: Split = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Record a task. With --to, start it too.
 
     Example: `abg task add spec.md --to codex`
     """
-    (text, spec), checks, pair = task_input.read(source), task_input.parse_checks(check), selection.pair()
+    checks, pair = task_input.parse_checks(check), selection.pair()
+    if dry_run:
+        preview(pair, source, split, as_json)
+        return
+    if split:
+        raise Refused("bad_backlog", "A backlog cannot be recorded yet. With --dry-run, --split shows how it is read.")
+    text, spec = task_input.read(source)
     lifecycle.start(pair)
     task = task_input.record(pair, text, spec, checks, unsandboxed, Limits(tokens, turns, rounds))
     if to:
         lifecycle.ask(pair, control.StartTask(task, to.value, unsandboxed=unsandboxed))
     if as_json:
-        added = {"id": task, "title": spec.title, "criteria": msgspec.to_builtins(spec.criteria)}
-        output.emit_json({"ok": True, "task": added, "warnings": spec.warnings})
+        output.emit_json(spec_view.spec_json(spec, task))
         return
-    output.say(f"Task {task}: {output.one_line(spec.title)}")
-    for criterion in spec.criteria:
-        output.say(f"  {criterion.id}  {output.one_line(criterion.text)}")
-    for warning in spec.warnings:
-        output.note(f"abg: {warning}")
+    output.say("\n".join([f"Task {task}: {output.one_line(spec.title)}", *spec_view.criteria(spec)]))
+    spec_view.tell(spec)
     output.note(started(pair, task) if to else f"Recorded. `{pair.command(f'run {task}')}` has it built and reviewed.")
+
+
+def preview(pair: Pair, source: str, split: bool, as_json: bool) -> None:
+    if split or os.path.isdir(source):
+        backlog = read_backlog([source], split=split, known=[view["id"] for view in read_views(pair)[1]])
+        if as_json:
+            output.emit_json(spec_view.backlog_json(backlog))
+            return
+        spec_view.show_backlog(backlog)
+    else:
+        _, spec = task_input.read(source)
+        if as_json:
+            output.emit_json(spec_view.spec_json(spec, None))
+            return
+        spec_view.show_spec(spec)
+    output.note("Nothing was recorded.")
 
 
 @app.command()

@@ -1,0 +1,62 @@
+"""How a spec or a backlog was read, for a terminal and as JSON."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from bridge.specs.backlog import Backlog, Item
+from bridge.specs.spec import Spec
+from cli import output
+
+
+def count(spec: Spec | Item) -> str:
+    return "1 criterion" if len(spec.criteria) == 1 else f"{len(spec.criteria)} criteria"
+
+
+def reading(spec: Spec | Item) -> str:
+    return f"Read as {'an unknown format' if spec.format == 'unknown' else spec.format}: {count(spec)}."
+
+
+def criteria(spec: Spec | Item) -> Iterator[str]:
+    width = max(len(criterion.id) for criterion in spec.criteria)
+    return (f"  {criterion.id:{width}}  {output.one_line(criterion.text)}" for criterion in spec.criteria)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        output.note(f"abg: {output.one_line(warning)}")
+
+
+def tell(spec: Spec | Item) -> None:
+    output.note(reading(spec))
+    warn(spec.warnings)
+
+
+def spec_json(spec: Spec, task: str | None) -> dict[str, Any]:
+    added = {"id": task, "title": spec.title, "criteria": msgspec.to_builtins(spec.criteria)}
+    return {"ok": True, "task": added, "format": spec.format, "warnings": spec.warnings}
+
+
+def show_spec(spec: Spec) -> None:
+    output.say("\n".join([output.one_line(spec.title), *criteria(spec), reading(spec)]))
+    warn(spec.warnings)
+
+
+def backlog_json(backlog: Backlog) -> dict[str, Any]:
+    tasks = [{key: value for key, value in item._asdict().items() if key != "text"} for item in backlog.items]
+    skipped = [each._asdict() for each in backlog.skipped]
+    return {"ok": True, "backlog": backlog.name, "tasks": tasks, "skipped": skipped, "warnings": backlog.warnings}
+
+
+def show_backlog(backlog: Backlog) -> None:
+    for item in backlog.items:
+        waits = f"after {', '.join(item.after)}" if item.after else "can start at once"
+        facts = f"  {item.source}, read as {item.format}: {count(item)}; {waits}"
+        output.say("\n".join([output.one_line(f"{item.name}: {item.title}"), facts, *criteria(item), ""]))
+    for reason in dict.fromkeys(each.reason for each in backlog.skipped):
+        names = ", ".join(each.name for each in backlog.skipped if each.reason == reason)
+        output.say(output.one_line(f"Left out ({reason}): {names}"))
+    tasks = len(backlog.items)
+    output.say(f"{tasks} task{'' if tasks == 1 else 's'} to do.")
+    warn([*backlog.warnings, *(f"{item.name}: {warning}" for item in backlog.items for warning in item.warnings)])
