@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator
 
 from protocol.events import EVENT_TYPES
-from store.reader import Row
+from store.rows import Row
 from store.schema import PAGE_BYTES
 
 INDEX_BRANCH, INDEX_LEAF, TABLE_LEAF = 2, 10, 13
@@ -51,8 +51,10 @@ class Pages:
             size, start = varint(page, start)
             seq, start = varint(page, start)
             match values(self.payload(page, start, size)):
-                case [None, int() | float() as at, str() as kind, str() as body]:
-                    return seq, float(at), kind, body
+                case [None, int() | float() as at, str() as kind, str() as body]:  # Format 1.
+                    return seq, float(at), kind, body.encode(), None
+                case [None, int() | float() as at, str() as kind, str() as body, int() | None as crc]:
+                    return seq, float(at), kind, body.encode(), crc
         except UNREADABLE:
             pass
         return None

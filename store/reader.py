@@ -7,17 +7,14 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
-import msgspec
-
-from protocol.events import DECODERS, type_name
+from protocol.events import type_name
 from protocol.events.base import Event, Record
 from store import schema
+from store.rows import BadRow, Row, event_in
 
 # How soon a follower sees a new event. Each look is one indexed query.
 FOLLOW_SECONDS = 0.05
 END = 2**62
-
-Row = tuple[int, float, str, str]
 
 
 def connect_read_only(path: str) -> sqlite3.Connection:
@@ -47,12 +44,16 @@ class Log:
     def __init__(self, path: str) -> None:
         self.path = path
         self.cache_damaged = False
+        self.open()
+
+    def open(self) -> None:
         try:
             self.db = self.connect()
+            self.select_rows = f"SELECT {schema.columns(self.db)} FROM events"
         except UnicodeError:  # SQLite quoted a damaged schema in its own message.
-            raise schema.Damaged(path, "its schema cannot be read") from None
+            raise schema.Damaged(self.path, "its schema cannot be read") from None
         except sqlite3.Error as error:
-            raise schema.explain(error, path) from None
+            raise schema.explain(error, self.path) from None
 
     def connect(self) -> sqlite3.Connection:
         return connect_read_only(self.path)
@@ -70,18 +71,14 @@ class Log:
         return self.db.execute("SELECT max(seq) FROM events").fetchone()[0] or 0
 
     def rows(self, after: int = 0, through: int = END) -> Iterable[Row]:
-        query = "SELECT seq, at, type, body FROM events WHERE seq > ? AND seq <= ? ORDER BY seq"
+        query = f"{self.select_rows} WHERE seq > ? AND seq <= ? ORDER BY seq"
         return self.db.execute(query, (after, through))
 
     def decode(self, row: Row) -> Record:
-        seq, at, kind, body = row
         try:
-            return Record(seq, at, DECODERS[kind](body))
-        except KeyError:
-            # A release that adds a type also raises the format version, so this one is not newer.
-            raise schema.Damaged(self.path, f"event {seq} has the unknown type {kind!r:.60}") from None
-        except (msgspec.DecodeError, UnicodeError, TypeError) as error:
-            raise schema.Damaged(self.path, f"event {seq}: {error}") from None
+            return Record(row[0], row[1], event_in(row))
+        except BadRow as fault:
+            raise schema.Damaged(self.path, fault) from None
 
     def read(self, after: int = 0, through: int = END) -> Iterator[Record]:
         return map(self.decode, self.rows(after, through))
@@ -90,7 +87,7 @@ class Log:
         self, *kinds: type[Event], after: int = 0, through: int = END, newest_first: bool = False
     ) -> Iterator[Record]:
         """The events of these types, read lazily."""
-        one = "SELECT seq, at, type, body FROM events WHERE type = '{}' AND seq > :after AND seq <= :through"
+        one = self.select_rows + " WHERE type = '{}' AND seq > :after AND seq <= :through"
         # A union of ordered index scans streams, where `type IN (...)` would sort everything first.
         query = " UNION ALL ".join(one.format(type_name(kind)) for kind in kinds)
         order = " ORDER BY seq DESC" if newest_first else " ORDER BY seq"
@@ -108,25 +105,33 @@ class Log:
         if not schema.is_damage(error):
             raise error
         self.cache_damaged = True
-        return self.db.execute(f"SELECT seq, at, type, body FROM events NOT INDEXED WHERE {condition}", values)
+        return self.db.execute(f"{self.select_rows} NOT INDEXED WHERE {condition}", values)
 
     def event(self, seq: int) -> Any:
         """The event at `seq`, or None."""
-        row = self.db.execute("SELECT seq, at, type, body FROM events WHERE seq = ?", (seq,)).fetchone()
+        row = self.db.execute(f"{self.select_rows} WHERE seq = ?", (seq,)).fetchone()
         return row and self.decode(row).event
 
     def events(self, seqs: list[int]) -> list[Any]:
         """The events at these places, in the log's order. A page of mail costs one query."""
-        query = "SELECT seq, at, type, body FROM events WHERE seq IN (SELECT value FROM json_each(?)) ORDER BY seq"
+        query = f"{self.select_rows} WHERE seq IN (SELECT value FROM json_each(?)) ORDER BY seq"
         return [self.decode(row).event for row in self.db.execute(query, (str(seqs),))]
 
     def find(self, key: str) -> Record | None:
         """The event that carries this key."""
-        query = f"SELECT seq, at, type, body FROM events WHERE {schema.KEY} = ? LIMIT 1"
+        return self.look_up(f"{schema.KEY} = ?", key)
+
+    def find_message(self, message_id: str) -> Record | None:
+        """By its id, or by the part of it before the dash."""
+        # A dot sorts just after a dash.
+        whole, short = f"{schema.MESSAGE_ID} = ?", f"{schema.MESSAGE_ID} BETWEEN ?1 || '-' AND ?1 || '.'"
+        return self.look_up(whole, message_id) or self.look_up(short, message_id)
+
+    def look_up(self, condition: str, value: str) -> Record | None:
         try:
-            row = self.db.execute(query, (key,)).fetchone()
+            row = self.db.execute(f"{self.select_rows} WHERE {condition} LIMIT 1", (value,)).fetchone()
         except sqlite3.DatabaseError as error:
-            row = self.scan(error, f"{schema.KEY} = ? LIMIT 1", key).fetchone()
+            row = self.scan(error, f"{condition} LIMIT 1", value).fetchone()
         return self.decode(row) if row else None
 
     def follow_rows(self, after: int) -> Iterator[Row | None]:
@@ -139,7 +144,7 @@ class Log:
             time.sleep(FOLLOW_SECONDS)
             if after == 0:  # The log may not have existed yet.
                 self.db.close()
-                self.db = self.connect()
+                self.open()
 
     def follow(self, after: int) -> Iterator[Record | None]:
         return (row and self.decode(row) for row in self.follow_rows(after))

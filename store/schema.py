@@ -1,25 +1,32 @@
 """The log's format. `events` is the truth; everything else here is a cache that can be dropped."""
 
+import os
 import sqlite3
 
 from protocol.errors import Refused
+from store.pairs import load_pair
 
-# Any new event type or field raises it, so that an older release refuses the log instead of misreading it.
-FORMAT_VERSION = 1
+# A release with any new event type or field raises it, so that an older one refuses the log instead of misreading it.
+FORMAT_VERSION = 2
 # Fixed, so that salvage can find the pages of a log that has lost its header.
 PAGE_BYTES = 4096
 
 EVENTS = """
-CREATE TABLE events (seq INTEGER PRIMARY KEY, at REAL NOT NULL, type TEXT NOT NULL, body TEXT NOT NULL);
+CREATE TABLE events (seq INTEGER PRIMARY KEY, at REAL NOT NULL, type TEXT NOT NULL, body TEXT NOT NULL, crc INTEGER);
 CREATE TRIGGER events_stay BEFORE UPDATE ON events BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
 CREATE TRIGGER events_last BEFORE DELETE ON events BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
 """
 
+# SQLite only notes the column in its schema, so the rows of format 1 stay as they are, and read as NULL there.
+ADD_CHECKSUMS = "ALTER TABLE events ADD COLUMN crc INTEGER;"
+
 KEY = "json_extract(body, '$.key')"
+MESSAGE_ID = "CASE type WHEN 'message.queued' THEN json_extract(body, '$.id') END"
 
 CACHES = f"""
 CREATE INDEX IF NOT EXISTS events_by_type ON events (type);
 CREATE INDEX IF NOT EXISTS events_by_key ON events ({KEY}) WHERE {KEY} IS NOT NULL;
+CREATE INDEX IF NOT EXISTS messages_by_id ON events ({MESSAGE_ID}) WHERE {MESSAGE_ID} IS NOT NULL;
 CREATE TABLE IF NOT EXISTS snapshots (
     seq INTEGER PRIMARY KEY, at REAL NOT NULL, code INTEGER NOT NULL, crc INTEGER NOT NULL, state BLOB NOT NULL
 );
@@ -43,12 +50,26 @@ def check_version(db: sqlite3.Connection, path: str) -> int:
     return version
 
 
+def has_checksums(db: sqlite3.Connection) -> bool:
+    return len(db.execute("SELECT * FROM events LIMIT 0").description) > 4
+
+
+def columns(db: sqlite3.Connection) -> str:
+    """What to select for a `Row`, in either format."""
+    return f"seq, at, type, CAST(body AS BLOB), {'crc' if has_checksums(db) else 'NULL'}"
+
+
+def salvage_command(path: str) -> str:
+    pair = load_pair(os.path.dirname(path))
+    return pair.command("log salvage") if pair else "abg log salvage"
+
+
 class Damaged(Refused):
     def __init__(self, path: str, cause: object) -> None:
         super().__init__(
             "damaged_log",
             f"The log {path} is damaged ({cause}) and was left untouched: "
-            "run `abg log salvage` to copy what can be read into a new one.",
+            f"run `{salvage_command(path)}` to copy what can be read into a new one.",
         )
         self.cause = str(cause)
 

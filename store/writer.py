@@ -4,20 +4,16 @@ import os
 import sqlite3
 import zlib
 
-import msgspec
-
-from protocol.events import type_name
 from protocol.events.base import Event
 from store import schema
 from store.files import open_private
 from store.reader import Log
+from store.rows import row_of
 
 # Of older snapshots, one per this many events is kept, which bounds a replay to a past moment.
 SNAPSHOT_SPACING = 20_000
 # One 5 MB answer must not leave a large WAL behind for good.
 WAL_KEPT_BYTES = 8 * 1024 * 1024
-
-encode = msgspec.json.Encoder().encode
 
 
 class LogWriter(Log):
@@ -32,12 +28,14 @@ class LogWriter(Log):
         db.execute(f"PRAGMA page_size = {schema.PAGE_BYTES}")
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync leaves the data in the drive's own cache.
         db.execute(f"PRAGMA journal_size_limit = {WAL_KEPT_BYTES}")
-        if schema.check_version(db, self.path) == 0:
-            version = f"PRAGMA user_version = {schema.FORMAT_VERSION};"
-            db.executescript(f"BEGIN; {schema.EVENTS} {schema.CACHES} {version} COMMIT;")
-        else:
+        version = schema.check_version(db, self.path)
+        if version == schema.FORMAT_VERSION:
             db.executescript(schema.CACHES)
+        else:
+            table = schema.EVENTS if version == 0 else "" if schema.has_checksums(db) else schema.ADD_CHECKSUMS
+            db.executescript(f"BEGIN; {table} {schema.CACHES} PRAGMA user_version = {schema.FORMAT_VERSION}; COMMIT;")
         return db
 
     def rebuild_caches(self) -> None:
@@ -51,8 +49,7 @@ class LogWriter(Log):
     def append(self, seq: int, at: float, event: Event) -> None:
         if not self.db.in_transaction:
             self.db.execute("BEGIN IMMEDIATE")
-        row = (seq, at, type_name(type(event)), encode(event))
-        self.db.execute("INSERT INTO events VALUES (?, ?, ?, CAST(? AS TEXT))", row)
+        self.db.execute("INSERT INTO events VALUES (?, ?, ?, CAST(? AS TEXT), ?)", row_of(seq, at, event))
 
     def commit(self) -> None:
         self.db.commit()

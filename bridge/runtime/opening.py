@@ -5,13 +5,14 @@ import sqlite3
 import time
 
 from bridge.core.state import State
-from bridge.runtime import replay
+from bridge.runtime import integrity, replay
 from protocol.errors import Refused
-from store import integrity, schema, trouble
+from store import schema, trouble
 from store.reader import Log
 from store.writer import LogWriter
 
-# Checking all of a log this small does not hold up a start. A larger one is checked once it has shown damage.
+# Checking all of a log this small does not hold up a start. A larger one is checked once it has shown damage,
+# and before it is marked with a newer format.
 ALWAYS_CHECKED_BYTES = 4 * 1024 * 1024
 
 
@@ -34,7 +35,8 @@ def needs_new_caches(reader: Log) -> bool:
     """Refuses a log whose events are damaged."""
     last = trouble.read(reader.path)
     showed_damage = last is not None and last.code == "damaged_log"
-    if not showed_damage and os.path.exists(reader.path) and os.path.getsize(reader.path) > ALWAYS_CHECKED_BYTES:
+    is_large = os.path.exists(reader.path) and os.path.getsize(reader.path) > ALWAYS_CHECKED_BYTES
+    if is_large and not showed_damage and schema.check_version(reader.db, reader.path) == schema.FORMAT_VERSION:
         return False
     if fault := integrity.event_fault(reader):
         raise schema.Damaged(reader.path, fault)

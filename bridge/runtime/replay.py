@@ -8,14 +8,16 @@ import msgspec
 
 from bridge.core.evolve import evolve
 from bridge.core.state import State
-from protocol.events import DECODERS
 from store import schema
 from store.reader import END, Log
+from store.rows import BadRow, event_in
 
 ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 # The code that gives a snapshot its meaning.
 FOLDING_FILES = ("bridge/core/state.py", "protocol/settings.py", "protocol/quota.py")
 FOLDING_DIRECTORIES = ("bridge/core/evolve", "bridge/core/budget", "protocol/events")
+# How a fold fails on an event that is well formed, but does not fit those before it.
+MISFITS = (LookupError, ArithmeticError, AttributeError, TypeError, ValueError)
 
 
 @functools.cache
@@ -55,17 +57,16 @@ def replay(log: Log, through: int = END, until: float = float("inf")) -> State:
 
 def catch_up(state: State, log: Log, through: int = END, until: float = float("inf")) -> State:
     for row in log.rows(state.seq, through):
-        seq, at, kind, body = row
-        if at > until:
-            break
+        seq, at = row[0], row[1]
         if seq != state.seq + 1:
             raise schema.Damaged(log.path, f"event {state.seq + 1} is missing")
         try:
-            event = DECODERS[kind](body)
-        except (KeyError, ValueError, TypeError):
-            event = log.decode(row).event  # The slow way, for its clear error.
-        try:
+            event = event_in(row)
+            if at > until:
+                break
             evolve(state, event, at)
-        except KeyError as error:
-            raise schema.Damaged(log.path, f"event {seq} names {error}, which is unknown") from None
+        except BadRow as fault:
+            raise schema.Damaged(log.path, fault) from None
+        except MISFITS as error:
+            raise schema.Damaged(log.path, f"event {seq} does not fit those before it: {error!r}") from None
     return state

@@ -1,7 +1,7 @@
 """A new log from what can be read of a damaged one.
 
 Events cite each other by seq, so each keeps its own, and a placeholder fills each hole. A hole may hide
-the end of some business, so what was open across one is closed: above all, Codex must not run a message twice.
+the end of some business, so what was open across one is closed: above all, no message may be run twice.
 """
 
 import contextlib
@@ -14,25 +14,28 @@ from collections.abc import Iterator
 import msgspec
 
 from bridge.core.evolve import evolve
-from bridge.core.state import CODEX, State
+from bridge.core.state import State
+from bridge.runtime import integrity, replay
 from protocol.errors import Refused
-from protocol.events import DECODERS
 from protocol.events.base import Event, Record
 from protocol.events.mail import MessageCancelled, MessageQueued, end_key
 from protocol.events.process import LogCreated
 from protocol.events.repairs import EventLost, LogSalvaged
 from protocol.events.turns import AskSettled
-from store import integrity, schema, trouble
+from store import schema, trouble
 from store.files import remove, sync_directory, take_lock
 from store.pages import Pages
 from store.pairs import Pair
 from store.reader import Log
+from store.rows import BadRow, event_in
 from store.writer import LogWriter
 
 # More than a log's lost end can have held: ids skip this many, and a seq this far beyond the rest is itself damage.
 UNKNOWN_EVENTS = 1_000_000
 SIDE_FILES = ("-wal", "-shm")
-DOUBT = "the log lost what became of it, and Codex must not run it twice"
+DOUBT = "the log lost what became of it, and it must not run twice"
+# How far back the state is folded again after an event that did not fit.
+REFOLDED_EVENTS = 1000
 
 
 class Hole(msgspec.Struct, rename="camel"):
@@ -52,6 +55,31 @@ class Salvaged(msgspec.Struct, rename="camel"):
     last_at: float = 0
     withdrawn: list[str] = []
     damaged: str | None = None
+
+
+class Draft:
+    """The new log, and the state that it replays to."""
+
+    def __init__(self, log: LogWriter) -> None:
+        self.log, self.state = log, State()
+        self.saved = replay.encode_snapshot(self.state)
+
+    def append(self, event: Event, at: float) -> None:
+        evolve(self.state, event, at)
+        self.log.append(self.state.seq, at, event)
+        if self.state.seq % REFOLDED_EVENTS == 0:
+            self.saved = replay.encode_snapshot(self.state)
+
+    def try_append(self, event: Event, at: float) -> bool:
+        """An event may be whole and still not fit, as when the one that introduced its agent is lost."""
+        try:
+            self.append(event, at)
+        except replay.MISFITS:
+            # The fold may have failed half way through its changes.
+            self.state = replay.catch_up(replay.decode_snapshot(self.saved), self.log)
+            self.saved = replay.encode_snapshot(self.state)
+            return False
+        return True
 
 
 def salvage(pair: Pair, backup: str | None = None) -> Salvaged:
@@ -100,10 +128,10 @@ def readable_end(path: str) -> int | None:
 
 def decoded(pages: Pages) -> dict[int, Record]:
     records = {}
-    for seq, at, kind, body in pages.rows():
-        if seq not in records and 0 <= at < 1e11:
-            with contextlib.suppress(KeyError, msgspec.DecodeError):
-                records[seq] = Record(seq, at, DECODERS[kind](body))
+    for row in pages.rows():
+        if (seq := row[0]) not in records:
+            with contextlib.suppress(BadRow):
+                records[seq] = Record(seq, row[1], event_in(row))
     return records
 
 
@@ -118,34 +146,22 @@ def from_backup(path: str, records: dict[int, Record]) -> dict[int, Record]:
 
 
 def rebuild(log: LogWriter, pair: Pair, records: dict[int, Record], types: dict[int, str], end: int | None) -> Salvaged:
-    state, report = State(), Salvaged()
+    draft, report = Draft(log), Salvaged()
     known = [seq for seq in (*records, *types, end or 0) if seq <= len(records) + UNKNOWN_EVENTS]
     last = max(known, default=0)
     report.end_known = end == last
     for seq in range(1, last + 1):
-        if (record := records.get(seq)) and fits(state, record):
+        if (record := records.get(seq)) and draft.try_append(record.event, record.at):
             report.kept, report.last_at = report.kept + 1, record.at
-            log.append(seq, record.at, record.event)
         else:
-            state.seq = seq
             note_loss(report, seq, types.get(seq, ""))
-            log.append(seq, report.last_at, EventLost(types.get(seq, "")))
+            draft.append(EventLost(types.get(seq, "")), report.last_at)
     now = time.time()
-    for event in mend(state, pair, records, report):
-        evolve(state, event, now)
-        log.append(state.seq, now, event)
+    for event in mend(draft.state, pair, records, report):
+        draft.append(event, now)
     log.commit()
     log.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # Closing would do it too, but keep quiet about a full disk.
     return report
-
-
-def fits(state: State, record: Record) -> bool:
-    """Damage can leave an event well formed, but naming an agent that there is not."""
-    try:
-        evolve(state, record.event, record.at)
-    except LookupError:
-        return False
-    return True
 
 
 def note_loss(report: Salvaged, seq: int, kind: str) -> None:
@@ -161,12 +177,12 @@ def mend(state: State, pair: Pair, records: dict[int, Record], report: Salvaged)
     if not state.salt and (salt := salt_in(records)):
         yield LogCreated(pair.id, salt, secrets.token_hex(16))
     yield LogSalvaged(report.lost, report.lost if report.end_known else UNKNOWN_EVENTS)
-    codex = state.agents[CODEX]
-    for message in sorted((*codex.waiting.values(), *codex.unread.values()), key=lambda message: message.seq):
-        if message.seq < sure_from:
-            report.withdrawn.append(message.id)
-            yield MessageCancelled(CODEX, message.id, DOUBT, end_key(message.id))
     for name, agent in state.agents.items():
+        if agent.profile.traits.delivery == "turns":
+            for message in sorted((*agent.waiting.values(), *agent.unread.values()), key=lambda message: message.seq):
+                if message.seq < sure_from:
+                    report.withdrawn.append(message.id)
+                    yield MessageCancelled(name, message.id, DOUBT, end_key(message.id))
         for ask in [ask for ask in agent.asks.values() if ask.seq < sure_from]:
             yield AskSettled(name, ask.id, "failed", "the log lost what became of it")
 

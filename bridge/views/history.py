@@ -125,9 +125,3 @@ def follow(log: Log, state: State, sieve: Sieve) -> Iterator[dict[str, Any] | No
             sieve.task_mail.see(record.event)
         if isinstance(record.event, MessageQueued) and sieve.passes(record):
             yield entry(log, catch_up(state, log), record)
-
-
-def find_message(log: Log, message_id: str) -> Record | None:
-    """Ids are asked for soon after they are made, so the search runs from the newest."""
-    records = log.select(MessageQueued, newest_first=True)
-    return next((record for record in records if message_id in (record.event.id, record.event.id.split("-")[0])), None)

@@ -57,15 +57,14 @@ def seq_at(log: Log, at: float, through: int) -> int:
     """The last event by that time. Where the clock went back, it is one of those that could be meant."""
 
     def time_of(seq: int) -> float:
-        row = log.db.execute("SELECT at FROM events WHERE seq >= ? LIMIT 1", (seq,)).fetchone()
-        return float(row[0])
+        return next(log.read(seq - 1)).at
 
     return bisect_right(range(1, through + 1), at, key=time_of)
 
 
 def last_reading(log: Log, agent: str, window: str, after: int, through: int) -> Record | None:
     query = (
-        "SELECT seq, at, type, body FROM events WHERE type = ? AND seq > ? AND seq <= ? "
+        f"{log.select_rows} WHERE type = ? AND seq > ? AND seq <= ? "
         "AND json_extract(body, '$.agent') = ? AND json_type(body, ?) = 'object' ORDER BY seq DESC LIMIT 1"
     )
     row = log.db.execute(query, (type_name(QuotaRead), after, through, agent, f"$.reading.{window}")).fetchone()

@@ -6,11 +6,11 @@ from typing import Annotated
 import msgspec
 import typer
 
+from bridge.runtime import integrity
 from bridge.runtime import salvage as salvaging
 from cli import commands, output, selection
 from cli.options import Json
 from protocol.errors import Refused
-from store import integrity
 from store.pairs import Pair
 from store.reader import Log
 
@@ -26,7 +26,7 @@ def verify(
     file: Annotated[str | None, typer.Argument(help="A backup to check, in place of the pair's log.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Read every event, and check the whole file. It changes nothing.
+    """Check and replay every event, and check the whole file. It changes nothing.
 
     Example: `abg log verify`
     """

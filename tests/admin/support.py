@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 import protocol
+from store import rows
 from tests.harness import ABG
 
 SOURCE = Path(protocol.__file__).parent.parent
@@ -74,7 +75,8 @@ def age(directory, seconds):
         triggers = db.execute("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'").fetchall()
         for name, _ in triggers:
             db.execute(f"DROP TRIGGER {name}")
-        db.execute("UPDATE events SET at = at - ?", (seconds,))
+        db.create_function("checksum", 3, rows.checksum)
+        db.execute("UPDATE events SET at = at - ?1, crc = checksum(seq, at - ?1, CAST(body AS BLOB))", (seconds,))
         db.execute("DELETE FROM snapshots")
         for _, sql in triggers:
             db.execute(sql)

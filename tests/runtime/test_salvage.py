@@ -4,14 +4,13 @@ from random import Random
 
 import pytest
 
-from bridge.runtime import replay
+from bridge.runtime import integrity, replay
 from bridge.runtime.salvage import salvage
 from protocol.errors import Refused
 from protocol.events.repairs import EventLost
-from store import integrity
 from store.pairs import pair_at, register
 from store.reader import Log
-from store.schema import PAGE_BYTES
+from store.schema import FORMAT_VERSION, PAGE_BYTES
 from tests.store import logs
 from tests.store.test_damage import crash_with_a_wal
 
@@ -63,7 +62,7 @@ def test_any_garbage_leaves_a_log_that_replays(pair, seed):
         # Half of it in the pages' headers, where it misleads the most.
         place = random.randrange(0, len(data), PAGE_BYTES) + random.randrange(random.choice([40, PAGE_BYTES]))
         data[place] = random.randrange(256)
-    data[60:64] = (1).to_bytes(4)  # A higher format version is rightly refused.
+    data[60:64] = FORMAT_VERSION.to_bytes(4)  # A higher format version is rightly refused.
     Path(pair.log).write_bytes(data)
     assert salvaged(pair)[0].lost < 1000
 

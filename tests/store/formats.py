@@ -1,76 +1,39 @@
-"""`python -m tests.store.formats` writes the fixture of the present format version, with its answers and shapes.
+"""`python -m tests.store.formats` brings the present format's fixtures, and the table in `docs/log.md`, up to date.
 
-Once a version is released, its files never change: every later release must give the same answers.
+Each format has the shape of every event type, and from format 2 on a stored sample of each. Both files have a line
+for each type, so that a change shows in a diff. Once a format is released, its files never change.
 """
 
-import contextlib
 import json
-import shutil
-import tempfile
+import re
 from pathlib import Path
 
 import msgspec
 from msgspec import inspect
 
-from protocol.events import EVENT_TYPES, attention, budget, mail, process, tasks, turns
-from protocol.quota import Reading, Window
-from store import integrity
+from protocol.events import EVENT_TYPES
 from store.schema import FORMAT_VERSION
-from store.writer import LogWriter
-from tests.harness import Sandbox
-from tests.store import logs
 
 FIXTURES = Path(__file__).with_name("fixtures")
-QUERIES = ("history --all", "status", f"budget --at {logs.START + 600:.0f}", "task list", "stats")
-# These tell of the machine, or of the time of asking.
-LOCAL_KEYS = ("pairId", "cwd", "log", "socket", "waitingSeconds")
-# What a field must hold for its event to make sense. Any other text field holds its own name.
-WORDS = {"agent": "codex", "to": "codex", "from": "human", "sender": "claude", "builder": "codex", "task": "t1"}
-WORDS |= {"reviewer": "claude", "by": "human", "verdict": "approved", "status": "completed", "outcome": "cancelled"}
+PAGE = Path(__file__).parents[2] / "docs" / "log.md"
 
 
 def sample(kind, name=""):
-    """A value with every field set to something other than its default."""
+    """A value with every field set. A text field holds its own name."""
     match kind:
         case inspect.StructType():
             return kind.cls(**{field.name: sample(field.type, field.encode_name) for field in kind.fields})
         case inspect.UnionType():
             return sample(kind.types[0], name)
         case inspect.LiteralType():
-            return kind.values[0]
-        case inspect.VarTupleType():
+            return kind.values[-1]
+        case inspect.VarTupleType() | inspect.ListType():
             return (sample(kind.item_type, name),)
         case inspect.TupleType():
             return tuple(sample(member, name) for member in kind.item_types)
         case inspect.DictType():
-            return {"fiveHour": sample(kind.value_type, name)}
-        case inspect.StrType() | inspect.AnyType():
-            return WORDS.get(name, name)
-    return {inspect.BoolType: True, inspect.IntType: 2, inspect.FloatType: 1.5}[type(kind)]
-
-
-def story():
-    """A conversation that leaves a message in each state, a hold, a task and a quota reading."""
-    yield process.LogCreated("pair", logs.SALT, "secret")
-    yield budget.Configured(budget.Settings())
-    yield budget.QuotaRead("codex", Reading("codex", logs.START + 500, Window(42, logs.START + 9000)))
-    yield mail.MessageQueued("m11", "claude", "codex", "Review this: 日本語 \x00 \u2028 🙂", "key:claude:1")
-    yield mail.MessagesSent("codex", ("m11",), "turn", "main")
-    yield turns.TurnStarted("codex", "main", "1", "turn:1")
-    yield mail.MessagesDelivered("codex", ("m11",), "item", "main")
-    yield mail.MessageQueued("m12", "codex", "claude", "[FYI] Looking.", urgency="filtered")
-    yield mail.MessageQueued("m13", "codex", "claude", "[IMPORTANT] Two bugs.", in_reply_to="m11")
-    yield turns.TokensSpent("codex", "main", "1", "a-model", 100, 20, 10, "tokens:1")
-    yield turns.AskSettled("codex", "m11", "answered")
-    yield turns.TurnEnded("codex", "main", "1", "completed", "ended:1")
-    yield mail.MessagesSent("claude", ("m13",), "push")
-    for number in (14, 15, 16, 17):
-        yield mail.MessageQueued(f"m{number}", "human", "codex", f"Message {number}")
-    yield mail.MessageCancelled("codex", "m14", "the person cancelled it", mail.end_key("m14"))
-    yield mail.MessageFailed("codex", "m15", "Codex refused it", mail.end_key("m15"))
-    yield attention.HoldPlaced("h9", "pause", "The person paused Codex.", "codex")
-    yield mail.MessagesHeld("codex", ("m16",), "pause")
-    yield tasks.TaskAdded("t9", "A task", "Its spec.", (tasks.Criterion("AC-001", "It works."),), (), "human")
+            return {sample(kind.key_type, "key"): sample(kind.value_type, name)}
+    return {inspect.BoolType: True, inspect.IntType: 2, inspect.FloatType: 1.5}.get(type(kind), name)
 
 
 def shape(kind):
@@ -96,43 +59,55 @@ def field_shape(field, omits_defaults):
     if field.required or not omits_defaults:
         return [shape(field.type), "required" if field.required else "optional"]
     default = field.default_factory() if field.default is msgspec.NODEFAULT else field.default
-    return [shape(field.type), {"default": json.loads(msgspec.json.encode(default))}]
+    return [shape(field.type), {"default": as_json(default)}]
+
+
+def as_json(value):
+    return json.loads(msgspec.json.encode(value))
 
 
 def shapes():
     return {name: shape(inspect.type_info(kind)) for name, kind in sorted(EVENT_TYPES.items())}
 
 
-def answers(sandbox, fixture, queries):
-    """What the public commands say of a copy of the fixture."""
-    sandbox.env["TZ"] = "UTC"
-    shutil.copy(fixture, logs.pair_in(sandbox).log)
-    found = {query: sandbox.abg_json(*query.split()) for query in queries if query != "events"}
-    return without_local_keys(found) | {"events": sandbox.events()}
+def samples():
+    return {name: as_json(sample(inspect.type_info(kind))) for name, kind in sorted(EVENT_TYPES.items())}
 
 
-def without_local_keys(value):
-    if isinstance(value, dict):
-        return {key: without_local_keys(member) for key, member in value.items() if key not in LOCAL_KEYS}
-    return [without_local_keys(member) for member in value] if isinstance(value, list) else value
+def load(version, what):
+    return json.loads((FIXTURES / f"format-{version}.{what}.json").read_text())
 
 
-def save(path, entries):
+def save(what, entries):
     lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in entries.items())
-    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (FIXTURES / f"format-{FORMAT_VERSION}.{what}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def table():
+    """The rows of the table of event types."""
+    section = PAGE.read_text().partition("## Event types")[2].partition("\n## ")[0]
+    return [line for line in section.splitlines() if line.startswith("| `")]
+
+
+def documented():
+    return [name for row in table() for name in re.findall(r"`(.+?)`", row.split("|")[1])]
+
+
+def document(name):
+    """Add a row from the event's docstring, beside those of its family."""
+    doc = EVENT_TYPES[name].__doc__ or name.replace(".", " ").replace("_", " ")
+    sentence = re.split(r"\.(?:\s|$)", " ".join(doc.split()))[0]
+    family = [row for row in table() if f"`{name.partition('.')[0]}." in row]
+    above, row = (family or table())[-1], f"| `{name}` | {sentence[0].lower()}{sentence[1:]} |"
+    PAGE.write_text(PAGE.read_text().replace(above, f"{above}\n{row}"))
+    print(f"Added to {PAGE.name}, to be reworded if need be: {row}")
 
 
 def main():
-    FIXTURES.mkdir(exist_ok=True)
-    fixture = FIXTURES / f"format-{FORMAT_VERSION}.db"
-    fixture.unlink(missing_ok=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        with LogWriter(f"{scratch}/events.db") as log:
-            logs.append(log, [*(sample(inspect.type_info(kind)) for kind in EVENT_TYPES.values()), *story()])
-        integrity.backup(log.path, str(fixture))
-        with contextlib.closing(Sandbox(scratch)) as sandbox:
-            save(fixture.with_suffix(".answers.json"), answers(sandbox, fixture, QUERIES))
-    save(fixture.with_suffix(".shapes.json"), shapes())
+    save("shapes", shapes())
+    save("samples", samples())
+    for name in sorted(EVENT_TYPES.keys() - documented()):
+        document(name)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,11 @@ import shutil
 
 import pytest
 
+from bridge.runtime import integrity
 from bridge.runtime.opening import ALWAYS_CHECKED_BYTES
 from protocol.events.mail import MessageQueued
-from store import integrity
 from store.reader import Log
+from store.schema import FORMAT_VERSION
 from store.search import Indexer
 from store.writer import LogWriter
 from tests.store import logs
@@ -104,7 +105,7 @@ def test_a_damaged_log_is_reported_and_left_untouched(standin, pair):
 
 
 def test_a_newer_log_is_refused_and_left_untouched(standin, pair):
-    logs.sql(pair.log, "PRAGMA user_version = 2")
+    logs.sql(pair.log, f"PRAGMA user_version = {FORMAT_VERSION + 1}")
     before = logs.contents(pair.log)
     for command in (["send", "codex", "Hello"], ["status"], ["log", "verify"], ["log", "salvage"]):
         assert "upgrade abg" in refusal(standin, *command)["error"]
@@ -115,7 +116,8 @@ def test_a_newer_log_is_refused_and_left_untouched(standin, pair):
     ("damage", "words"),
     [
         ("DELETE FROM events WHERE seq = 5", "event 5 is missing"),
-        ("UPDATE events SET body = '{}' WHERE seq = 5", "event 5: Object missing"),
+        ("UPDATE events SET body = '{}' WHERE seq = 5", "event 5 does not match its checksum"),
+        ("UPDATE events SET body = '{}', crc = NULL WHERE seq = 5", "event 5: Object missing"),
         ("UPDATE events SET type = 'message.qeued' WHERE seq = 5", "event 5 has the unknown type"),
         ("PRAGMA user_version = 0", "no format version"),
     ],

@@ -1,58 +1,85 @@
-"""Every release opens the logs of every earlier one, and gives the same answers."""
+"""Every release opens the logs of every earlier one. `tests/releases` pins what those logs mean."""
 
 import json
-import re
-from pathlib import Path
+import struct
+import zlib
 
 import pytest
 
+from bridge.runtime import integrity
 from protocol import limits
-from protocol.events import EVENT_TYPES
+from protocol.events import DECODERS, EVENT_TYPES
 from store.schema import FORMAT_VERSION
-from tests.store import formats
+from tests.releases import asking, pins
+from tests.store import formats, logs
 
-FIXTURES = sorted(formats.FIXTURES.glob("format-*.db"))
-DOCS = Path(__file__).parents[2] / "docs"
-ADVICE = "the format changed: raise FORMAT_VERSION, then run `python -m tests.store.formats`"
-
-
-def recorded(fixture, what):
-    return json.loads(fixture.with_suffix(f".{what}.json").read_text())
+ADVICE = "run `python -m tests.store.formats`, after raising FORMAT_VERSION if the present one is released"
 
 
-def as_far_as(old, new):
-    """`new` without the keys that `old` lacks, since keys may be added."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return {key: as_far_as(old[key], new[key]) for key in old if key in new}
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        return list(map(as_far_as, old, new))
-    return new
+def changes(old, new, path, words):
+    """Where a value of the shape `old` would not be read as it was meant, given the shape `new`."""
+    if old == "str" and "values" in new:  # A text field may become a choice among the words that were written there.
+        written = words.get(path) or words.get(path.rpartition(".")[2], ["any text"])
+        yield from (f"{path} no longer takes {word!r}" for word in written if word not in new["values"])
+    elif isinstance(old, dict) and isinstance(new, dict):
+        for key in old:
+            yield from changes(old[key], new.get(key, "gone"), f"{path}.{key}", words)
+        yield from (f"{path}.{key} needs a default" for key in new.keys() - old.keys() if is_required(new[key]))
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for before, after in zip(old, new, strict=True):
+            yield from changes(before, after, path, words)
+    elif old != new and old != "required":
+        yield f"{path} was {old}, and is {new}"
 
 
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
-def test_an_old_log_gives_its_recorded_answers_and_goes_on(standin, fixture):
-    expected = recorded(fixture, "answers")
-    assert as_far_as(expected, formats.answers(standin, fixture, expected)) == expected
-    assert standin.abg_json("send", "claude", "Hello")["ok"]
-    assert standin.abg_json("log", "verify")["events"] > len(expected["events"])
+def is_required(field):
+    return isinstance(field, list) and field[-1] == "required"
 
 
-def test_every_event_type_is_in_a_fixture():
-    kept = {event["type"] for fixture in FIXTURES for event in recorded(fixture, "answers")["events"]}
-    assert kept == set(EVENT_TYPES), ADVICE
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_no_field_or_default_of_a_format_changes(version):
+    now, words = formats.shapes(), formats.load(1, "words") if version == 1 else {}
+    then = formats.load(version, "shapes")
+    assert [change for name in then for change in changes(then[name], now.get(name, "gone"), name, words)] == []
 
 
-def test_no_field_or_default_changes_unnoticed():
-    assert formats.shapes() == recorded(formats.FIXTURES / f"format-{FORMAT_VERSION}.db", "shapes"), ADVICE
-    for fixture in FIXTURES:
-        old = recorded(fixture, "shapes")
-        assert as_far_as(old, formats.shapes()) == old
+def test_the_fixtures_have_every_event_type_and_field():
+    assert formats.load(FORMAT_VERSION, "shapes") == formats.shapes(), ADVICE
+    assert formats.load(FORMAT_VERSION, "samples").keys() == EVENT_TYPES.keys(), ADVICE
+
+
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+def test_each_sample_reads_back_whole(version):
+    for name, stored in formats.load(version, "samples").items():
+        read = formats.as_json(DECODERS[name](json.dumps(stored)))
+        assert not pins.broken(dict(pins.flatten(stored, name)), dict(pins.flatten(read, name)))
+
+
+def test_the_checksum_is_as_the_docs_say(tmp_path):
+    path = logs.write(tmp_path / "events.db", logs.conversation(1))
+    stored = logs.sql(path, "SELECT seq, at, body, crc FROM events")
+    assert [row[3] for row in stored] == [zlib.crc32(struct.pack(">qd", *row[:2]) + row[2].encode()) for row in stored]
+
+
+def test_a_format_1_log_is_carried_on_and_no_row_is_rewritten(standin):
+    pair = logs.pair_in(standin)
+    story = pins.Story(pins.RELEASES[0] / "ends-with-mail-in-flight.log.jsonl")
+    asking.write_format_1(pair.log, story.rows)
+    before = standin.history()
+    assert logs.sql(pair.log, "PRAGMA user_version") == [(1,)], "a query must not write"
+
+    assert standin.abg_json("send", "claude", "Hello")["id"] == "m11-salt"
+    stored = logs.sql(pair.log, "SELECT * FROM events")
+    old, new = stored[: len(story.rows)], stored[len(story.rows) :]
+    assert old == [(*row, None) for row in story.rows] and new and None not in [row[4] for row in new]
+    assert logs.sql(pair.log, "PRAGMA user_version") == [(FORMAT_VERSION,)]
+    assert [message["text"] for message in standin.history()[: len(before)]] == [message["text"] for message in before]
+    assert integrity.verify(pair.log) == []
 
 
 def test_the_docs_list_every_event_type_and_limit():
-    section = (DOCS / "log.md").read_text().partition("## Event types")[2].partition("\n## ")[0]
-    assert sorted(re.findall(r"`([a-z]+\.[a-z_]+)`", section)) == sorted(EVENT_TYPES)
-    page = (DOCS / "reliability.md").read_text()
+    assert sorted(formats.documented()) == sorted(EVENT_TYPES), ADVICE
+    page = formats.PAGE.with_name("reliability.md").read_text()
     for name, value in vars(limits).items():
         if name.isupper():
             assert f"| {f'{value >> 20} MiB' if name.endswith('BYTES') else f'{value:,}'} " in page, name

@@ -5,9 +5,8 @@ import subprocess
 import pytest
 
 from bridge.core.state import State
-from bridge.runtime import replay
+from bridge.runtime import integrity, replay
 from protocol.events.mail import MessageQueued, MessagesSent
-from store import integrity
 from store.reader import Log
 from store.writer import LogWriter
 from tests.store import logs
@@ -29,7 +28,17 @@ def test_events_read_back_as_written(log):
 
 
 def test_commits_are_synced(log):
-    assert [log.db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("journal_mode", "synchronous")] == ["wal", 2]
+    settings = {"journal_mode": "wal", "synchronous": 2, "fullfsync": 1}
+    assert {name: log.db.execute(f"PRAGMA {name}").fetchone()[0] for name in settings} == settings
+
+
+def test_a_message_is_found_by_its_id_without_a_scan(log):
+    logs.append(log, logs.conversation(300))
+    steps = []
+    log.db.set_progress_handler(lambda: steps.append(1), 1)
+    found = [log.find_message(asked) for asked in ("m1", f"m30-{logs.SALT}", "m301", "m1-z", "m", "", "%")]
+    assert [record and record.seq for record in found] == [2, 89, None, None, None, None, None]
+    assert len(steps) < 300
 
 
 def test_readers_see_only_what_is_committed(log):

@@ -7,9 +7,9 @@ import stat
 
 from bridge import config
 from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
+from bridge.runtime import integrity
 from bridge.system import logs, moved_projects
-from protocol.errors import Refused
-from store import integrity, trouble
+from store import trouble
 from store.pairs import load_pair
 
 MIB = 1024 * 1024
@@ -111,7 +111,4 @@ def event_log(facts: PairFacts) -> Finding:
     if size > LARGE_EVENTS_BYTES:
         hint = f"To start afresh, run `{pair.command('log backup FILE')}`, then `abg pairs rm {pair.id}`."
         return warn(f"It is whole, but has {size / MIB:,.0f} MiB.", hint)
-    try:
-        return ok(f"Whole: {facts.state.seq:,} events, {size / MIB:,.1f} MiB.")
-    except Refused as refusal:  # Each event is well formed, but they do not fit together.
-        return fail(str(refusal), facts.run("log salvage"))
+    return ok(f"Whole: {facts.state.seq:,} events, {size / MIB:,.1f} MiB.")

@@ -8,7 +8,6 @@ from bridge.core import dispatch
 from bridge.core.state import CLAUDE
 from bridge.runtime.engine import Engine
 from bridge.views import message_text
-from bridge.views.history import find_message
 from protocol.errors import Refused
 
 
@@ -44,7 +43,7 @@ def next_page(engine: Engine, characters: int | None = None) -> Page:
 
 
 def page_of(engine: Engine, message_id: str, offset: int) -> Page:
-    record = find_message(engine.log, message_id)
+    record = engine.log.find_message(message_id)
     if record is None:
         raise Refused("unknown_message", f"There is no message {message_id}.")
     return Page(message_text.as_letter(engine.pair, engine.log, engine.state.secret, record.event, max(offset, 0)))

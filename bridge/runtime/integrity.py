@@ -3,6 +3,8 @@
 import os
 import sqlite3
 
+from bridge.core.state import State
+from bridge.runtime.replay import catch_up
 from protocol.errors import Refused
 from store import schema
 from store.files import open_private, remove
@@ -18,7 +20,7 @@ def verify(path: str) -> list[str]:
             if fault := cache_fault(log):
                 return [
                     f"A cache in the log {path} is damaged ({fault}), but every event is whole: "
-                    "`abg log salvage` rebuilds it, with nothing lost."
+                    f"`{schema.salvage_command(path)}` rebuilds it, with nothing lost."
                 ]
     except Refused as refusal:
         return [str(refusal)]
@@ -26,19 +28,16 @@ def verify(path: str) -> list[str]:
 
 
 def event_fault(log: Log) -> str | None:
-    """Read and decode every event, and say what is wrong with the first that is not whole."""
-    seq = 0
+    """Replay every event, trusting no snapshot, and say what is wrong with the first that is not whole."""
+    state = State()
     try:
-        for row in log.rows():
-            if row[0] != seq + 1:
-                return f"event {seq + 1} is missing"
-            seq = log.decode(row).seq
+        catch_up(state, log)
     except schema.Damaged as damage:
         return damage.cause
     except sqlite3.Error as error:
         if not schema.is_damage(error):
             raise
-        return f"the events after {seq} cannot be read: {error}"
+        return f"the events after {state.seq} cannot be read: {error}"
     return None
 
 
