@@ -28,7 +28,7 @@ def test_a_report_is_as_of_its_state(pair):
     assert task_views(pair.log, replay(pair.log, seq)) == then
     (then,), (now,) = then, pair.reports()
     assert (then["state"], then["round"], [c["passed"] for c in then["criteria"]]) == ("building", 1, [True, False])
-    assert then["findings"] == [{"text": "Add one.", "file": "a.py", "line": 7}]
+    assert then["findings"] == [{"text": "Add one.", "file": "a.py", "line": 7, "severity": ""}]
     assert (now["state"], now["round"], now["findings"], now["base"]) == ("approved", 2, [], "base")
 
 
