@@ -16,9 +16,9 @@ from protocol.events.tasks import Check, Limits
 from store.pairs import Pair
 
 LABEL = r"[\w.-]{1,64}"
-DOCUMENT = r"\.(md|markdown|txt|rst|feature|json|ya?ml)"
+DOCUMENT = r"\.(md|markdown|txt|rst)"
 # Meant as a file, however it is misspelt: one word that ends like a document or has a slash, or a path to a document.
-FILE_NAME = rf"\S*({DOCUMENT}|/[!-~]*)|(\.{{0,2}}|~)/.*{DOCUMENT}"
+FILE_NAME = rf"\S*({DOCUMENT}|\.(feature|json|ya?ml)|/[!-~]*)|(\.{{0,2}}|~)/.*{DOCUMENT}"
 # The same bound as the settings have.
 LARGEST_LIMIT = 10**12
 

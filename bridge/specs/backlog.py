@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bridge.specs import folders, ordering
 from bridge.specs.context import Context
-from bridge.specs.model import Format, Order, Parts, Spec, SpecError, check_count, in_sequence, short_title
+from bridge.specs.model import Format, Order, Parts, Spec, SpecError, check_count, printable, short_title
 from bridge.specs.spec import SYNTAXES, parse_spec, read_file, split_spec, suffix
 from protocol.events.tasks import Criterion
 
@@ -57,17 +57,21 @@ def read_backlog(
     reading = _Reading(split)
     for path in paths:
         reading.add(path)
-    if reading.faults:
-        raise ordering.refusal(reading.faults, "bad_spec")
     drafts = reading.drafts
+    faults = reading.faults + [f"{d.source}: {d.spec.order.fault}" for d in drafts if d.spec.order.fault]
+    if faults:
+        raise ordering.refusal(list(dict.fromkeys(faults)), "bad_spec")
     check_count(sum(not draft.spec.order.closed for draft in drafts))
     nodes = [ordering.Node(d.name, d.source, d.aliases, d.spec.order.after, d.spec.order.closed) for d in drafts]
     waits = ordering.resolve(nodes, known, after)
     items = {d.name: _item(d, needs) for d, needs in zip(drafts, waits, strict=True) if not d.spec.order.closed}
     ordered = ordering.sort({name: item.after for name, item in items.items()})
-    closed = [Skipped(d.name, d.source, d.spec.order.closed) for d in drafts if d.spec.order.closed]
+    closed = [Skipped(d.name, printable(d.source), d.spec.order.closed) for d in drafts if d.spec.order.closed]
     return Backlog(
-        _backlog_name(paths), tuple(items[name] for name in ordered), (*closed, *reading.others), (*reading.warnings,)
+        _backlog_name(paths),
+        tuple(items[name] for name in ordered),
+        (*closed, *reading.others),
+        tuple(map(printable, reading.warnings)),
     )
 
 
@@ -78,8 +82,8 @@ def _item(draft: _Draft, needs: list[ordering.Node | str]) -> Item:
             after.append(need if isinstance(need, str) else need.name)
         elif need.closed != "done":
             warnings.append(f"It depends on {need.name}, which is {need.closed}, and will be built without it.")
-    title, waits = short_title(spec.title), tuple(dict.fromkeys(after))
-    return Item(draft.name, draft.source, title, draft.text, spec.criteria, waits, spec.format, tuple(warnings))
+    source, title, waits = printable(draft.source), short_title(spec.title), tuple(dict.fromkeys(after))
+    return Item(draft.name, source, title, draft.text, spec.criteria, waits, spec.format, tuple(warnings))
 
 
 class _Reading:
@@ -102,21 +106,19 @@ class _Reading:
         except OSError as error:
             self.faults.append(f"Cannot list {error.filename}: {error.strerror}.")
             return
-        drafts, before = [], (len(self.faults), len(self.others))
+        drafts, faults = [], len(self.faults)
+        is_empty = not any(os.path.realpath(file) in self._seen for file, _ in found)
         for file, role in found:
             if role == "other":
-                self._pass_over(file)
+                self._pass_over(file, "no spec")
             else:
                 drafts += self._file(file, named=False) if role == "spec" else [_finished(file)]
-        specs = sum(role != "other" for _, role in found) - sum(
-            skipped.reason == "unknown format" for skipped in self.others[before[1] :]
-        )
-        if not specs:
+        if is_empty and not drafts and len(self.faults) == faults:
             self.faults.append(f"There is no spec in {path}. Put one there: a .md, .feature, .json or .yaml file.")
         self.drafts += _in_own_order(drafts) if self.split else drafts
 
-    def _pass_over(self, path: str, reason: str = "no spec") -> None:
-        self.others.append(Skipped(os.path.basename(path), path, reason))
+    def _pass_over(self, path: str, reason: str) -> None:
+        self.others.append(Skipped(printable(os.path.basename(path)), printable(path), reason))
 
     def _file(self, path: str, *, named: bool) -> list[_Draft]:
         """`named` tells a file that the person named from one that was found in a directory."""
@@ -126,7 +128,7 @@ class _Reading:
         try:
             return self._read(path, named)
         except SpecError as error:
-            self.faults.append(str(error) if path in str(error) else f"{path}: {error}")
+            self.faults.append(str(error) if f"spec {path}:" in str(error) else f"{path}: {error}")
             return []
 
     def _read(self, path: str, named: bool) -> list[_Draft]:
@@ -165,12 +167,27 @@ def _lists_tasks(path: str, spec: Spec, named: bool) -> bool:
 
 
 def _in_own_order(drafts: list[_Draft]) -> list[_Draft]:
-    """A directory with a task in each file runs by Backlog.md's `ordinal`, then by name, unless they say otherwise."""
-    if len({draft.source for draft in drafts}) < len(drafts):
-        return drafts
-    ranked = sorted(drafts, key=lambda draft: draft.spec.order.rank)
-    orders = in_sequence([draft.spec.order._replace(id=draft.name) for draft in ranked])
-    return [d._replace(spec=d.spec._replace(order=order)) for d, order in zip(ranked, orders, strict=True)]
+    """A directory's files by Backlog.md's `ordinal`. Unless one names another, each waits for the one before it."""
+    files: dict[str, list[_Draft]] = {}
+    for draft in drafts:
+        files.setdefault(draft.source, []).append(draft)
+    ranked = sorted(files.values(), key=lambda parts: parts[0].spec.order.rank if len(parts) == 1 else Order().rank)
+    if any(len(parts) == 1 and parts[0].spec.order.after for parts in ranked):
+        return [draft for parts in ranked for draft in parts]
+    chained: list[_Draft] = []
+    last: tuple[str, ...] = ()
+    for parts in ranked:
+        pending = [part for part in parts if not part.spec.order.closed]
+        ids = {part.spec.order.id for part in pending}
+        chained += [part if ids & set(part.spec.order.after) else _waiting(part, last) for part in parts]
+        awaited = {name for part in pending for name in part.spec.order.after}
+        last = tuple(part.name for part in pending if part.spec.order.id not in awaited) or last
+    return chained
+
+
+def _waiting(draft: _Draft, names: tuple[str, ...]) -> _Draft:
+    order = draft.spec.order._replace(after=(*draft.spec.order.after, *names))
+    return draft._replace(spec=draft.spec._replace(order=order))
 
 
 def _finished(path: str) -> _Draft:

@@ -3,7 +3,7 @@
 import re
 
 from bridge.specs import folders
-from bridge.specs.model import SPEC_BYTES, SpecError
+from bridge.specs.model import SPEC_BYTES, SpecError, printable
 from bridge.specs.spec import read_file
 
 # About 25,000 tokens, paid again for each task and each review. A file that does not fit is only named.
@@ -25,7 +25,7 @@ class Context:
 
     def around(self, part: str) -> str:
         scope = (
-            f"This is one task of several in {_printable(self._path)}. Build only this one, and leave that file as it "
+            f"This is one task of several in {printable(self._path)}. Build only this one, and leave that file as it "
             "is: the other tasks are built apart, and their progress is kept elsewhere."
         )
         return _within_limit(part, [scope, *self._sections])
@@ -38,7 +38,7 @@ class Context:
             return ""
 
     def _quoted(self, path: str, text: str) -> str:
-        heading, size = f"## For context: {_printable(path)}", len(text.encode())
+        heading, size = f"## For context: {printable(path)}", len(text.encode())
         if size > self._room:
             self.warnings.append(f"{path} is too long to give to each task, so they are told to read it.")
             return f"{heading}\n\nIt is too long to show here. Read it."
@@ -52,7 +52,3 @@ def _within_limit(text: str, sections: list[str]) -> str:
     if len(whole.encode()) > SPEC_BYTES:
         raise SpecError("With its context, a task is over 1 MB. Move details to files that it names.")
     return whole
-
-
-def _printable(path: str) -> str:
-    return path.encode(errors="replace").decode()

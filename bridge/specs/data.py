@@ -4,7 +4,7 @@ import json
 import re
 
 from bridge.specs import words
-from bridge.specs.model import SPEC_BYTES, Order, SpecError
+from bridge.specs.model import SPEC_BYTES, Order, SpecError, printable
 
 # No format here nests a tenth as deep.
 DEPTH = 64
@@ -48,6 +48,8 @@ def load_yaml(text: str) -> list[object]:
         _measure_yaml(text, loader)
         return list(yaml.load_all(text, loader))
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may meet its own limit first.
+            raise _too_deep("YAML") from None
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         begun = f", {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         raise SpecError(f"Line {line}: the YAML is broken ({error.problem}{begun}). Correct it there.") from None
@@ -98,8 +100,7 @@ def scalar(value: object) -> str:
     """The value as text, or "" if it is null, a list or a mapping."""
     if value is None or isinstance(value, dict | list) or value in ("null", "~"):
         return ""
-    # JSON can spell half of a character, which could be neither printed nor stored.
-    return str(value).encode(errors="replace").decode().strip()
+    return printable(str(value)).strip()
 
 
 def first(found: Fields, *keys: str) -> str:
@@ -107,12 +108,13 @@ def first(found: Fields, *keys: str) -> str:
 
 
 def order_of(found: Fields) -> Order:
-    after = [name for key in words.AFTER_FIELDS for name in _names(key, found.get(key))]
+    after = [name for key in words.AFTER_FIELDS for name in _names(found.get(key))]
+    fault = "Its dependencies are no list of names. Write them as `after: [login, export]`." if None in after else ""
     status = _plain(first(found, "status"))
     closed = status if status in words.DROPPED_STATUSES else ""
     if status in words.DONE_STATUSES or first(found, "passes").lower() == "true":
         closed = "done"
-    return Order(first(found, "id"), tuple(dict.fromkeys(after)), closed)
+    return Order(first(found, "id"), tuple(dict.fromkeys(filter(None, after))), closed, fault=fault)
 
 
 def rank_of(found: Fields, key: str) -> float:
@@ -120,9 +122,8 @@ def rank_of(found: Fields, key: str) -> float:
     return float(number[1]) if number else Order().rank
 
 
-def _names(key: str, value: object) -> list[str]:
-    listed = value if isinstance(value, list) else [value]
-    if any(isinstance(each, dict | list) for each in listed):
-        raise SpecError(f"`{key}` must be a list of names, such as [login, export].")
-    names = map(scalar, listed) if isinstance(value, list) else scalar(value).split(",")
-    return [name.strip() for name in names if name.strip().lower() not in ("", "none")]
+def _names(value: object) -> list[str | None]:
+    """From `[a, b]`, `a, b` or `[{id: a}]`. None stands for an entry that is no name."""
+    listed = value if isinstance(value, list) else [value] if isinstance(value, dict) else scalar(value).split(",")
+    names = [first(fields(each), "id") or None if isinstance(each, dict | list) else scalar(each) for each in listed]
+    return [name for name in names if name is None or name.lower() not in ("", "none")]

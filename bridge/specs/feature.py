@@ -1,40 +1,28 @@
 """Gherkin: each scenario is a criterion, and its steps are the body."""
 
-import re
 import textwrap
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from gherkin.errors import CompositeParserException, ParserException
 from gherkin.parser import Parser
 
-from bridge.specs.model import Spec, SpecError, numbered
-
-
-class Scenario(NamedTuple):
-    name: str
-    steps: str
+from bridge.specs.ids import normal_id, split_id
+from bridge.specs.model import Claim, Spec, SpecError, numbered
 
 
 def read(text: str) -> Spec:
     title, scenarios = parse(text)
     if not scenarios:
         raise SpecError('The feature has no scenario. Add one: a line "Scenario: NAME", then its steps.')
-    return Spec(title or scenarios[0].name, numbered(list(scenarios)), (), "Gherkin")
+    return Spec(title or split_id(scenarios[0].text)[1], numbered(scenarios), (), "Gherkin")
 
 
 def split(text: str) -> None:
     """A feature is one task."""
 
 
-def fenced(text: str, first_line: int) -> list[Scenario]:
-    """The scenarios of a code block, which often leaves out the feature's own line."""
-    if re.search(r"^[ \t]*(?:Feature:|# *language *:)", text, re.M):
-        return parse(text, first_line)[1]
-    return parse(f"Feature:\n{text}", first_line - 1)[1]
-
-
-def parse(text: str, first_line: int = 1) -> tuple[str, list[Scenario]]:
+def parse(text: str, first_line: int = 1) -> tuple[str, list[Claim]]:
     try:
         feature: Any = Parser().parse(text).get("feature", {})
     except (CompositeParserException, ParserException) as error:
@@ -49,7 +37,8 @@ def parse(text: str, first_line: int = 1) -> tuple[str, list[Scenario]]:
     for (kind, node), end in zip(nodes, [*starts[1:], len(lines)], strict=False):
         steps = textwrap.dedent("\n".join(lines[node["location"]["line"] : end])).strip()
         if kind == "scenario" and (name := node["name"] or " ".join(steps.split())):
-            scenarios.append(Scenario(name, steps))
+            tagged = next(filter(None, (normal_id(tag["name"][1:]) for tag in node["tags"])), None)
+            scenarios.append(Claim(f"{tagged}: {name}" if tagged and not split_id(name)[0] else name, steps))
     return feature.get("name", ""), scenarios
 
 

@@ -14,12 +14,10 @@ COMPANIONS = (*LEADS, "design.md", "plan.md", "data-model.md", "research.md", "q
 ROOTS = {".taskmaster": "tasks", ".kiro": "specs", "openspec": "changes", "backlog": "tasks", ".backlog": "tasks"}
 FINISHED = ("archive", "archived", "completed", "done")
 _NO_SPEC = re.compile(
-    r"(?:readme|index|agents|claude|changelog|license|(?:.*[-_.])?template)\.\w+|progress\.txt|prompt\.md"
-    r"|drafts|templates|node_modules",
-    re.I,
+    r"(?:(?i:readme|(?:_|spec-|task-)?template)|AGENTS|CLAUDE|CHANGELOG|LICENSE)\.\w+|drafts|templates|node_modules"
 )
-# Task Master writes each task of `tasks.json` out again.
-_GENERATED = re.compile(r"task_\d+.*\.(?:txt|md)")
+# What Task Master and Ralph keep beside their lists.
+_BESIDE = {"tasks.json": r"task_\d+.*\.(?:txt|md)", "prd.json": r"progress\.txt|(?i:prompt)\.md"}
 
 
 class Found(NamedTuple):
@@ -27,16 +25,17 @@ class Found(NamedTuple):
     role: Literal["spec", "finished", "other"] = "spec"
 
 
-def natural(name: str) -> list[tuple[int, str]]:
+def natural(name: str) -> list[tuple[str, int]]:
     """A sort key that puts `task-2` before `task-10`."""
-    return [(int(digits or -1), rest) for digits, rest in re.findall(r"([0-9]{1,18})|([^0-9]+)", name.lower())]
+    return [(rest, int(digits or 0)) for digits, rest in re.findall(r"([0-9]{1,18})|([^0-9]+)", name.lower())]
 
 
 def search(folder: str, *, split: bool) -> Iterator[Found]:
     """OSError if a directory cannot be listed."""
-    inner = os.path.join(folder, ROOTS.get(os.path.basename(os.path.abspath(folder)), "\0"))
-    if os.path.isdir(inner) and not any(suffix(name) == ".md" and _is_loose(name) for name in os.listdir(folder)):
-        folder = inner
+    inner = ROOTS.get(os.path.basename(os.path.abspath(folder)))
+    # With specs of its own, the directory is the person's, whatever it is called.
+    if inner and os.path.isdir(os.path.join(folder, inner)) and set(_strangers(os.listdir(folder))) <= {"project.md"}:
+        folder = os.path.join(folder, inner)
     yield from _walk(folder, split)
     # Backlog.md moves finished tasks next door, and open ones still name them.
     completed = os.path.join(os.path.dirname(os.path.abspath(folder)), "completed")
@@ -44,19 +43,21 @@ def search(folder: str, *, split: bool) -> Iterator[Found]:
         yield from _finished(os.path.normpath(os.path.join(folder, "..", "completed")))
 
 
-def _is_loose(name: str) -> bool:
-    """Whether it shows the directory to be a person's own, whatever it is called."""
-    return not _NO_SPEC.fullmatch(name) and name != "project.md"
+def _strangers(names: list[str]) -> list[str]:
+    """The Markdown files that are no part of a feature."""
+    return [name for name in names if suffix(name) == ".md" and name not in COMPANIONS and not _NO_SPEC.fullmatch(name)]
 
 
 def _walk(folder: str, split: bool) -> Iterator[Found]:
     names = sorted((name for name in os.listdir(folder) if name[0] not in ".~" and name[-1] != "~"), key=natural)
     if lead := _feature_lead(names, split):
         yield Found(os.path.join(folder, lead))
+        yield from (Found(os.path.join(folder, name), "other") for name in _strangers(names))
         return
+    beside = [pattern for name, pattern in _BESIDE.items() if name in names]
     for name in names:
         path = os.path.join(folder, name)
-        if "tasks.json" in names and _GENERATED.fullmatch(name):
+        if any(re.fullmatch(pattern, name) for pattern in beside):
             continue
         if _NO_SPEC.fullmatch(name) or (os.path.isdir(path) and os.path.islink(path)):
             yield Found(path, "other")
@@ -74,9 +75,8 @@ def _finished(folder: str) -> Iterator[Found]:
 def _feature_lead(names: list[str], split: bool) -> str | None:
     """The file that stands for the directory, if all of it is about one feature."""
     known = [name for name in COMPANIONS if name in names]
-    others = [name for name in names if suffix(name) == ".md" and name not in known and _is_loose(name)]
-    is_feature = len(known) > 1 and len(known) > len(others) if others else len(known) > 1 or "checklists" in names
-    if not is_feature or not known or known[0] not in LEADS:
+    has_company = len(known) > 1 or "checklists" in names
+    if not has_company or len(known) <= len(_strangers(names)) or known[0] not in LEADS:
         return None
     return "tasks.md" if split and "tasks.md" in known else known[0]
 

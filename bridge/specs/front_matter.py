@@ -42,18 +42,23 @@ def read(text: str) -> FrontMatter:
 
 
 def _fields(block: str, *, is_toml: bool) -> tuple[data.Fields, list[str]]:
-    """A fault in a field that sets the order is an error. One elsewhere, such as `assignee: @sam`, only warns."""
+    """A fault in its dependencies is an error. One elsewhere, such as `assignee: @sam`, only warns."""
     load = _load_toml if is_toml else _load_yaml
     try:
         return load(block), []
     except data.Oversized:
         raise
     except SpecError as error:
-        return load(_FIELD.sub(_if_about_order, block)), [f"{error} Only the title and the order were read from it."]
-
-
-def _if_about_order(field: re.Match[str]) -> str:
-    return field[0] if data.fields({field[1]: ""}).keys() & _ORDER_FIELDS else "\n" * field[0].count("\n")
+        warning = f"{error} Only the title and the order were read from it."
+    found: data.Fields = {}
+    by_key = {key: field for field in _FIELD.finditer(block) for key in data.fields({field[1]: ""})}
+    for key in _ORDER_FIELDS & by_key.keys():
+        try:
+            found |= load("\n" * block.count("\n", 0, by_key[key].start()) + by_key[key][0])
+        except SpecError:
+            if key in words.AFTER_FIELDS:
+                raise
+    return found, [warning]
 
 
 def _load_yaml(block: str) -> data.Fields:

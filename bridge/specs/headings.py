@@ -33,6 +33,7 @@ _SCENARIO = re.compile(
 _REQUIREMENT = re.compile(r"Requirement ?[:：]", re.I)
 _FIRST_STEP = re.compile(rf"[\W\d_]*{_any(*words.FIRST_STEP)}(?![^\W_])", re.I)
 _LAST_STEP = re.compile(rf"[\W\d_]*{_any(*words.LAST_STEP)}(?![^\W_])", re.I)
+_THEN = re.compile(rf"(?:\n[ \t]*|\*\*|, ){_any(*words.LAST_STEP)}\b|\b(?-i:THEN|Then)\b", re.I)
 
 
 def is_label(text: str) -> bool:
@@ -84,6 +85,11 @@ def scenario_name(heading: str) -> str:
 def are_steps(lines: list[str]) -> bool:
     """Whether the lines tell one story: Given or When first, and Then on a line of its own."""
     return bool(lines and _FIRST_STEP.match(lines[0])) and any(_LAST_STEP.match(line) for line in lines[1:])
+
+
+def tells_story(text: str) -> bool:
+    """The same, on any number of lines."""
+    return bool(_FIRST_STEP.match(text) and _THEN.search(text))
 
 
 def _words(text: str) -> str:

@@ -9,13 +9,16 @@ from markdown_it.tree import SyntaxTreeNode
 from bridge.specs import front_matter
 from bridge.specs.front_matter import FrontMatter
 from bridge.specs.headings import BOLD_LINE, LABEL_CHARACTERS, is_label, names_acceptance, only_names_acceptance
+from bridge.specs.model import SpecError
 
 # Lines that only act as headings rank below the six real levels.
 BOLD_LEVEL = 7
 PLAIN_LEVEL = 8
 
-# Blocks only, since a criterion's text is kept as written. Each level of a list nests twice.
-_PARSER = MarkdownIt("commonmark", {"maxNesting": 100}).enable("table").disable("inline")
+# Each level of a list nests twice.
+_NESTING = 100
+# Blocks only, since a criterion's text is kept as written.
+_PARSER = MarkdownIt("commonmark", {"maxNesting": _NESTING}).enable("table").disable("inline")
 
 _HTML_HEADING = re.compile(r"(?:<details[^<>]*>\s*)?<(?:summary|h([1-6]))[^<>]*>(.+)</(?:summary|h[1-6])>")
 _TIGHT_HEADING = re.compile(r"^(#{2,6}(?=[^#\s])|#(?=[^\x00-\x7f]))")
@@ -66,7 +69,11 @@ def parse(text: str) -> Document:
             if heading := _improvised_heading(line.rstrip()):
                 levels[number], line = heading[0], f"# {heading[1]}"
         tidy.append(line)
-    return Document(text.split("\n"), SyntaxTreeNode(_PARSER.parse("\n".join(tidy))).children, front, levels)
+    tokens = _PARSER.parse("\n".join(tidy))
+    # At its limit the parser would drop the rest of the text without a word.
+    if deep := next((token.map for token in tokens if token.level >= _NESTING - 1 and token.map), None):
+        raise SpecError(f"Line {deep[0] + 1}: the lists or quotations are nested too deeply. Flatten them.")
+    return Document(text.split("\n"), SyntaxTreeNode(tokens).children, front, levels)
 
 
 def _improvised_heading(line: str) -> tuple[int, str] | None:

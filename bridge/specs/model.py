@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple, Protocol
 
-from bridge.specs.ids import format_id
+from bridge.specs.ids import format_id, split_id
 from protocol.errors import Refused
 from protocol.events.tasks import Criterion
 
@@ -30,6 +30,13 @@ class SpecError(Refused):
         super().__init__(code, message)
 
 
+class Claim(NamedTuple):
+    """A criterion before it is numbered. Its text may still start with an id."""
+
+    text: str
+    body: str
+
+
 class Order(NamedTuple):
     """What a spec says about its place in a backlog."""
 
@@ -38,6 +45,8 @@ class Order(NamedTuple):
     # Why it is not to be built, such as `done`.
     closed: str = ""
     rank: float = float("inf")
+    # Why its dependencies cannot be read. That matters only in a backlog.
+    fault: str = ""
 
 
 class Spec(NamedTuple):
@@ -77,9 +86,22 @@ def free_ids(taken: Collection[str | None] = ()) -> Iterator[str]:
     return (name for name in map(format_id, itertools.count(1)) if name not in taken)
 
 
-def numbered(found: list[tuple[str, str]]) -> tuple[Criterion, ...]:
-    """Criteria from texts and bodies."""
-    return tuple(Criterion(name, *criterion) for name, criterion in zip(free_ids(), found, strict=False))
+def numbered(claims: list[Claim]) -> tuple[Criterion, ...]:
+    """Ids that the texts state are kept, unless one comes twice, as where each story counts from 1."""
+    split = [split_id(claim.text) for claim in claims]
+    stated = [name for name, _ in split if name]
+    if len(set(stated)) < len(stated):
+        split, stated = [(None, claim.text) for claim in claims], []
+    free = free_ids(set(stated))
+    return tuple(
+        Criterion(name or next(free), rest or claim.text, claim.body)
+        for (name, rest), claim in zip(split, claims, strict=True)
+    )
+
+
+def printable(text: str) -> str:
+    """JSON and file names can hold half of a character, which could be neither printed nor stored."""
+    return text.encode(errors="replace").decode()
 
 
 def short_title(text: str) -> str:
@@ -89,14 +111,3 @@ def short_title(text: str) -> str:
 def check_count(tasks: int) -> None:
     if tasks > BACKLOG_TASKS:
         raise SpecError(f"There are {tasks} tasks, and a backlog holds {BACKLOG_TASKS}. Hand them over in parts.")
-
-
-def in_sequence(orders: list[Order]) -> list[Order]:
-    """Where no task states a dependency, each open one waits for the open one before it."""
-    if any(order.after for order in orders):
-        return orders
-    chained, previous = [], ""
-    for order in orders:
-        chained.append(order._replace(after=(previous,)) if previous else order)
-        previous = previous if order.closed else order.id
-    return chained

@@ -12,11 +12,10 @@ from typing import Literal, NamedTuple
 
 from markdown_it.tree import SyntaxTreeNode
 
-from bridge.specs import headings, tables, task_list
+from bridge.specs import fences, headings, tables, task_list
 from bridge.specs.ids import split_id
 from bridge.specs.markdown import (
     BOLD_LEVEL,
-    PLAIN_LEVEL,
     Box,
     Document,
     lead_of,
@@ -25,14 +24,13 @@ from bridge.specs.markdown import (
     split_box,
     text_of,
 )
-from bridge.specs.model import SpecError
 
 _NUMBERING = re.compile(r"\d+(?:\.\d+)*[.)、]?\s*")
 _STRUCK_OUT = re.compile(r"~~[^~]+~~")
 _REQUIREMENT_ID = re.compile(r"[*_`\[]{0,3}((?:N?FR|SC)-(?:[A-Z]{1,8}-?)?\d[\w.-]{0,12})")
 _INLINE_LABEL = re.compile(r"\*\*([^*]{1,60})(?::\*\*|\*\*:)")
-_SCENARIO_LINE = re.compile(r"^[ \t]*(?:Scenario(?: Outline)?:|# *language *:)", re.M)
-_GHERKIN = ("gherkin", "feature", "cucumber")
+# "AC-1 covers this" speaks of a criterion, where "AC-1: …" states one.
+_CITES = re.compile(r"AC-?[\d.]+ [a-z]")
 _LISTS = ("bullet_list", "ordered_list")
 
 
@@ -246,26 +244,28 @@ class Outline:
     def _read_paragraph(self, node: SyntaxTreeNode, following: SyntaxTreeNode | None) -> None:
         section, lines, text = self._sections[-1], span(node), text_of(node)
         leads = [self._read_lead(number, line.strip()) for number, line in _numbered_lines(node)]
-        if any(leads) or self._in_entry() or not section.accepts:
+        if any(leads) or not section.accepts:
             return
         before_list = following and following.type in _LISTS
         if (label := _INLINE_LABEL.match(text)) and before_list and section.has_list and section.level >= BOLD_LEVEL:
             self._end_section(label[1], lines.start)
-        elif self._rules.paragraphs or (not section.has_list and self._are_steps(node)):
+        elif before_list and text.rstrip("*").endswith(":"):
+            return
+        elif self._rules.paragraphs or headings.tells_story(node.children[0].content):
             self.entries.append(Entry(None, text, lines.start, lines.stop, lines.stop))
 
     def _read_lead(self, number: int, line: str) -> bool:
-        """A line of a paragraph that starts with an id or "Scenario:" acts as a heading."""
-        outer = next(section for section in reversed(self._sections) if not (section.entry and section.level % 1))
-        stated, text = split_id(line)
-        name = "" if stated else headings.scenario_name(line)
-        inside = bool(outer.entry) and not (outer.level == BOLD_LEVEL and self._sections[-2].accepts)
-        accepts = not inside and (outer.accepts or bool(outer.entry))
-        if not (self._is_new_requirement(line) or (accepts and (name or (stated and not text[:1].islower())))):
+        """A line of a paragraph that starts with an id or "Scenario:" acts as a bold heading would."""
+        current = self._sections[-1].entry
+        outer = next(each for each in reversed(self._sections) if not each.entry or each.level < BOLD_LEVEL)
+        stated, text = (None, line) if _CITES.match(line) else split_id(line)
+        name = "" if current and current.id else headings.scenario_name(line)
+        is_scenario = bool(name) and (outer.accepts or (self._rules.scenarios and not outer.entry))
+        if not (self._is_new_requirement(line) or is_scenario or (stated and outer.accepts)):
             return False
-        level = BOLD_LEVEL if outer.entry else max(outer.level + 0.25, PLAIN_LEVEL - 0.75)
+        level = max(outer.level + 0.25, BOLD_LEVEL)
         self._close_sections(level, number)
-        entry = Entry(stated, name or text, number, number + 1, number + 1, loose=True, is_scenario=bool(name))
+        entry = Entry(stated, name or text, number, number + 1, number + 1, loose=True, is_scenario=is_scenario)
         self._sections.append(_Section(level, line, number, len(self.entries), entry=entry))
         self.entries.append(entry)
         return True
@@ -282,28 +282,19 @@ class Outline:
                 self.entries.append(Entry(row.id, text, row.line, row.line + 1, row.line + 1, row.body, loose=True))
 
     def _read_fence(self, node: SyntaxTreeNode) -> None:
-        section, lines, language = self._sections[-1], span(node), node.info.strip().lower()
-        is_gherkin = language in _GHERKIN
-        if not (
-            (section.accepts and (is_gherkin or language in ("", "text"))) or (self._rules.scenarios and is_gherkin)
-        ):
+        section, line, language = self._sections[-1], span(node).start, node.info.strip().lower()
+        is_wanted = self._rules.scenarios and language in fences.GHERKIN
+        if not is_wanted and not (section.accepts and language in (*fences.GHERKIN, *fences.UNMARKED)):
             return
-        if _SCENARIO_LINE.search(node.content):
-            from bridge.specs import feature
-
-            try:
-                scenarios = feature.fenced(node.content, first_line=lines.start + 2)
-            except SpecError as error:
-                self._fault(f"{error} Until then, all of its block is one criterion.")
-                scenarios = [feature.Scenario(" ".join(node.content.split()), "")]
-            found = [(scenario.name, scenario.steps) for scenario in scenarios]
-        else:
-            found = [(" ".join(node.content.split()), "")] if not section.has_list and self._are_steps(node) else []
-        for name, steps in found:
-            stated, text = split_id(name)
-            self.entries.append(
-                Entry(stated, text or name, lines.start, lines.start, lines.start, steps, loose=True, is_scenario=True)
-            )
+        claims, fault = fences.scenarios(node.content, first_line=line + 2)
+        if fault:
+            self._fault(fault)
+        if not claims and not section.has_list:  # After a list, bare steps are an example of it.
+            claims = fences.stories(node.content)
+        for claim in claims:
+            stated, text = split_id(claim.text)
+            entry = Entry(stated, text or claim.text, line, line, line, claim.body, loose=True, is_scenario=True)
+            self.entries.append(entry)
 
     def _warn(self, line: int, text: str) -> None:
         self.warnings.append(f"Line {line + 1}: {text}")

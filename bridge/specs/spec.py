@@ -4,10 +4,21 @@ import os
 import re
 from typing import Literal
 
-from bridge.specs.model import HOW_TO_MARK, SPEC_BYTES, Parts, Reader, Spec, SpecError, numbered, short_title
+from bridge.specs.model import (
+    HOW_TO_MARK,
+    SPEC_BYTES,
+    Claim,
+    Parts,
+    Reader,
+    Spec,
+    SpecError,
+    numbered,
+    printable,
+    short_title,
+)
 from protocol.text_files import decode_text
 
-__all__ = ["SPEC_BYTES", "Spec", "SpecError", "parse_spec", "read_spec", "split_spec"]
+__all__ = ["SPEC_BYTES", "Spec", "SpecError", "parse_spec", "read_file", "read_spec", "split_spec"]
 
 Syntax = Literal["markdown", "json", "yaml", "gherkin", "other"]
 
@@ -29,7 +40,7 @@ _JSON_OPENING = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 _FEATURE_OPENING = re.compile(r"#[ \t]*language *:|(?:[ \t]*(?:[#@].*)?\n)*+[ \t]*Feature:")
 _SCENARIO = re.compile(r"^[ \t]*(?:Scenario(?: Outline)?|Example):|\A#[ \t]*language", re.M)
 # XML, HTML, RTF, Jira's wiki markup and Jira's CSV.
-_EXPORT = re.compile(r"\A\s*(?:<\?xml|<!doctype|<html|<rss|\{\\rtf)|^h[1-6]\. |\A.*\bIssue key\b", re.I | re.M)
+_EXPORT = re.compile(r"\A\s*(?:<\?xml|<!doctype|<html|<rss|\{\\rtf)|^h[1-6]\. |\A.*\bIssue key\W?[,;\t]", re.I | re.M)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # Comes along with text copied from a terminal.
 
 
@@ -55,10 +66,15 @@ def parse_spec(text: str, file_name: str = "") -> Spec:
     """The whole text as one task. Where the file's name tells no format, the text does."""
     text = _tidy(text)
     syntax = _syntax(text, file_name)
-    spec = _reader(syntax).read(text) or _reader("markdown").read(text)
+    own = None if syntax == "other" else _reader(syntax).read(text)
+    spec = own or _reader("markdown").read(text)
     assert spec, "Any text is Markdown."
-    if spec.format == "plain text":
+    if spec.format in ("plain text", "scenarios") and _FEATURE_OPENING.match(text) and _SCENARIO.search(text):
+        spec = _reader("gherkin").read(text) or spec
+    elif spec.format == "plain text":
         spec = _unmarked(spec, text, syntax, file_name)
+    elif not own and syntax != "markdown":
+        spec = _warned(spec, f"This format is not known, so it was read as Markdown. Check the result. {HOW_TO_MARK}")
     elif len(spec.criteria) == 1 and len(text) > LONG_MARKED_CHARACTERS:
         spec = _warned(spec, f"This long spec gives only one criterion. {HOW_TO_MARK}")
     warnings = list(spec.warnings)
@@ -111,12 +127,10 @@ def _reader(syntax: Syntax) -> Reader:
 
 
 def _unmarked(spec: Spec, text: str, syntax: Syntax, file_name: str) -> Spec:
-    """As Markdown it has no criteria: it is Gherkin by another name, an unknown format, or just a request."""
-    if _FEATURE_OPENING.match(text) and _SCENARIO.search(text):
-        return _reader("gherkin").read(text) or spec
+    """As Markdown it has no criteria: it is in an unknown format, or just a request."""
     if syntax != "markdown" or _EXPORT.search(text):
-        title = f"Do what {os.path.basename(file_name) or 'the spec'} asks for"
-        spec = Spec(title, numbered([(title, text.strip())]), (), "unknown")
+        title = f"Do what {printable(os.path.basename(file_name)) or 'the spec'} asks for"
+        spec = Spec(title, numbered([Claim(title, text.strip())]), (), "unknown")
         return _warned(spec, f"This format is not known, so all of it is one criterion. Use Markdown. {HOW_TO_MARK}")
     if len(text) > LONG_UNMARKED_CHARACTERS:
         return _warned(spec, f"No criteria were found, so this long spec is only one criterion. {HOW_TO_MARK}")

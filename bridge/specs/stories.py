@@ -8,6 +8,7 @@ from bridge.specs import data
 from bridge.specs.data import Fields, first, scalar
 from bridge.specs.ids import split_id
 from bridge.specs.model import (
+    Claim,
     Format,
     Order,
     Part,
@@ -15,11 +16,8 @@ from bridge.specs.model import (
     Spec,
     SpecError,
     check_count,
-    free_ids,
-    in_sequence,
     numbered,
 )
-from protocol.events.tasks import Criterion
 
 _CRITERIA_FIELDS = ("acceptancecriteria", "acceptance", "criteria")
 # Shown apart, or of use only to the tool that wrote the file.
@@ -29,9 +27,8 @@ _BOOKKEEPING = {"id", "title", "status", "passes", "priority", "dependencies", "
 class Story(NamedTuple):
     title: str
     text: str
-    # Texts and bodies. Empty if the story lists none.
-    criteria: list[tuple[str, str]]
-    subtasks: list[tuple[str, str]]
+    criteria: list[Claim]
+    subtasks: list[Claim]
     details: str
     order: Order
 
@@ -53,12 +50,12 @@ class StoryReader:
         listing = _listing(self._load(text))
         if not listing:
             return None
-        found = [each for story in listing.stories for each in story.criteria or [(story.title, story.details)]]
+        found = [each for story in listing.stories for each in story.criteria or [Claim(story.title, story.details)]]
         warnings = listing.warnings
         if done := [story.order.id for story in listing.stories if story.order.closed and listing.format != "story"]:
             warnings.append(f"What is marked done or dropped counts too: {', '.join(done)}. --split leaves it out.")
         order = listing.stories[0].order if listing.format == "story" else Order()
-        return Spec(listing.title or listing.stories[0].title, _criteria(found), tuple(warnings), listing.format, order)
+        return Spec(listing.title or listing.stories[0].title, numbered(found), tuple(warnings), listing.format, order)
 
     def split(self, text: str) -> Parts | None:
         listing = _listing(self._load(text))
@@ -67,8 +64,8 @@ class StoryReader:
         check_count(len(listing.stories))
         stories = sorted(listing.stories, key=lambda story: story.order.rank)
         parts = []
-        for story, order in zip(stories, in_sequence([story.order for story in stories]), strict=True):
-            criteria = _criteria(story.criteria or [(story.title, story.details), *story.subtasks])
+        for story, order in zip(stories, _in_sequence([story.order for story in stories]), strict=True):
+            criteria = numbered(story.criteria or [Claim(story.title, story.details), *story.subtasks])
             spec = Spec(story.title, criteria, (), listing.format, order)
             parts.append(Part(f"{story.text}\n\n{listing.context}".strip(), spec))
         return Parts(parts, listing.group, tuple(listing.warnings))
@@ -76,6 +73,17 @@ class StoryReader:
 
 JSON = StoryReader(data.load_json)
 YAML = StoryReader(lambda text: documents[0] if len(documents := data.load_yaml(text)) == 1 else documents)
+
+
+def _in_sequence(orders: list[Order]) -> list[Order]:
+    """Where no task states a dependency, each waits for the open one before it."""
+    if any(order.after for order in orders):
+        return orders
+    chained, previous = [], ""
+    for order in orders:
+        chained.append(order._replace(after=(previous,)) if previous else order)
+        previous = previous if order.closed else order.id
+    return chained
 
 
 def _listing(value: object) -> Listing | None:
@@ -131,8 +139,8 @@ def _story(value: object, position: int) -> Story:
     found = data.fields(value)
     order = data.order_of(found)
     order = order._replace(id=order.id or str(position), rank=data.rank_of(found, "priority"))
-    criteria = _texts(next((found[key] for key in _CRITERIA_FIELDS if found.get(key)), None))
-    title = " ".join(first(found, "title", "name", "description", "story").split()) or (criteria and criteria[0][0])
+    criteria = _claims(next((found[key] for key in _CRITERIA_FIELDS if found.get(key)), None))
+    title = " ".join(first(found, "title", "name", "description", "story").split()) or (criteria and criteria[0].text)
     if not title or not isinstance(value, dict):
         raise SpecError(f"Entry {position} of the list has no `title`. Give it one, or remove it.")
     rest = {key: each for key, each in value.items() if not data.fields({key: ""}).keys() & _BOOKKEEPING}
@@ -141,11 +149,11 @@ def _story(value: object, position: int) -> Story:
     subtasks = [
         each for each in (listed if isinstance(listed, list) else []) if not data.order_of(data.fields(each)).closed
     ]
-    return Story(title, f"# {title}\n\n{_outline(rest)}".strip(), criteria, _texts(subtasks), details, order)
+    return Story(title, f"# {title}\n\n{_outline(rest)}".strip(), criteria, _claims(subtasks), details, order)
 
 
-def _texts(value: object) -> list[tuple[str, str]]:
-    """Criteria as texts and bodies: from a list of sentences or of mappings, or from one text with one on each line."""
+def _claims(value: object) -> list[Claim]:
+    """Criteria from a list of sentences or of mappings, or from one text with one on each line."""
     if isinstance(value, dict):
         value = [{key: each} for key, each in value.items()]
     if not isinstance(value, list):
@@ -158,21 +166,8 @@ def _texts(value: object) -> list[tuple[str, str]]:
             text, body = f"{stated}: {lead}" if stated and not rest else lead, _outline(each)
         else:  # YAML takes `- Errors: none` for a mapping.
             text, body = _outline(each).removeprefix("- ").replace("\n- ", "; "), ""
-        found.append((" ".join(text.split()), body))
-    return [(text, body) for text, body in found if text]
-
-
-def _criteria(found: list[tuple[str, str]]) -> tuple[Criterion, ...]:
-    """Ids that the texts state are kept, unless one comes twice, as where each story counts from 1."""
-    split = [split_id(text) for text, _ in found]
-    stated = [name for name, _ in split if name]
-    if len(set(stated)) < len(stated):
-        return numbered(found)
-    free = free_ids(set(stated))
-    return tuple(
-        Criterion(name or next(free), rest or text, body)
-        for (name, rest), (text, body) in zip(split, found, strict=True)
-    )
+        found.append(Claim(" ".join(text.split()), body))
+    return [claim for claim in found if claim.text]
 
 
 def _outline(value: object) -> str:

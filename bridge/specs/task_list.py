@@ -9,7 +9,7 @@ from markdown_it.tree import SyntaxTreeNode
 
 from bridge.specs import headings, task_order
 from bridge.specs.markdown import Box, Document, lead_of, nested_items, span, split_box, text_of
-from bridge.specs.model import Order, Part, Parts, Spec, check_count, numbered
+from bridge.specs.model import Claim, Order, Part, Parts, Spec, check_count, numbered
 from bridge.specs.task_order import Unit
 
 _ID = r"[*\[]{0,2}(T-?\d{1,4}[a-z]?(?:\.\d+)?|\d{1,3}(?:\.\d{1,3})+[a-z]?|\d{1,3}(?=\.))(?![\w-])"
@@ -48,7 +48,7 @@ def split(document: Document) -> Parts | None:
     if not tasks:
         return None
     phases = _phases(tasks)
-    groups = [(heading, members) for heading, members in phases.items()] or [(None, each) for each in _families(tasks)]
+    groups = list(phases.items()) or [(None, each) for each in _families(tasks)]
     check_count(len(groups))
     ends = _section_ends(document)
     units = [_unit(document, heading, members, ends) for heading, members in groups]
@@ -153,9 +153,9 @@ def _open_tasks(tasks: list[Task]) -> list[Task]:
     return [task for task in required if not task.box.ticked]
 
 
-def _criteria(document: Document, tasks: list[Task]) -> list[tuple[str, str]]:
+def _criteria(document: Document, tasks: list[Task]) -> list[Claim]:
     def body(task: Task) -> str:
         end = task.subtasks[0].lines.start if task.subtasks else task.lines.stop
         return _source(document, range(task.lines.start + 1, end))
 
-    return [(task.text, body(task)) for task in _open_tasks(tasks)]
+    return [Claim(task.text, body(task)) for task in _open_tasks(tasks)]
