@@ -49,6 +49,17 @@ def broken(pinned, found):
     return {path: found.get(path, MISSING) for path, fact in pinned.items() if found.get(path, MISSING) != fact}
 
 
+def uncorrected(release, prefix, pinned):
+    """Without the pins that were wrong results."""
+    patterns = corrections(release)
+    return {path: fact for path, fact in pinned.items() if not any(fnmatchcase(prefix + path, p) for p in patterns)}
+
+
+@functools.cache
+def corrections(release):
+    return json.loads((release / "corrections.json").read_text())
+
+
 class Story:
     """A frozen log. `points` maps a seq to the pins of each question that was asked just after that event."""
 
@@ -63,15 +74,11 @@ class Story:
     @functools.cached_property
     def points(self):
         points, latest = {}, {}
-        corrected = json.loads(self.path.with_name("corrections.json").read_text())
         for seq, question, changed, gone in read_lines(self.pins_path):
             kept = {path: fact for path, fact in latest.get(question, {}).items() if path not in gone}
             latest[question] = kept | {question + path: fact for path, fact in changed.items()}
-            points.setdefault(seq, {})[question] = {
-                path: fact
-                for path, fact in latest[question].items()
-                if not any(fnmatchcase(f"{self.name}@{seq} {path}", pattern) for pattern in corrected)
-            }
+            pinned = uncorrected(self.path.parent, f"{self.name}@{seq} ", latest[question])
+            points.setdefault(seq, {})[question] = pinned
         return points
 
     def save(self, points):

@@ -1,11 +1,14 @@
-"""`python -m tests.releases.record DIRECTORY` pins what this code answers about the logs of a new release."""
+"""`python -m tests.releases.record DIRECTORY` pins this code as a new release, given its logs there."""
 
+import contextlib
 import itertools
 import sys
 import tempfile
 from pathlib import Path
 
-from tests.releases import asking, folds, pins, sequels
+from bridge.standins import network
+from tests.harness.sandbox import Sandbox, link_system_tools
+from tests.releases import asking, folds, pins, sequels, surface, tour
 
 QUERIES = ("status", "budget", "inbox", "history -n 4", "task list", "check list", "stats", "report")
 SEQUELS = tuple(f"then {name}" for name in sequels.SEQUELS)
@@ -52,9 +55,22 @@ def record_logs(asker, stories):
         story.save({seq: {question: asker.ask(story, seq, question) for question in points[seq]} for seq in points})
 
 
+def record_surface(release, scratch):
+    lines = dict.fromkeys(map(tuple, surface.command_lines(surface.root_command())))
+    pins.write_lines(release / "command-lines.jsonl", lines)
+    link_system_tools(scratch)
+    with contextlib.closing(Sandbox(scratch)) as sandbox:
+        pins.write_lines(release / "tour.jsonl", tour.facts(sandbox).items())
+        pins.write_lines(release / "tools.jsonl", surface.tools(sandbox).items())
+
+
 def main(release):
+    network.isolate()
+    with tempfile.TemporaryDirectory() as scratch:
+        record_surface(release, Path(scratch))
     with tempfile.TemporaryDirectory() as scratch, asking.running_pair(Path(scratch)) as asker:
         record_logs(asker, pins.stories(release))
+        pins.write_lines(release / "settings.jsonl", surface.settings())
 
 
 if __name__ == "__main__":
