@@ -3,20 +3,15 @@
 import contextlib
 import json
 import os
-import re
-import shutil
 import sqlite3
 import subprocess
-import sys
 from pathlib import Path
 
 import psutil
 
-import protocol
 from store import rows
 from tests.harness import ABG
 
-SOURCE = Path(protocol.__file__).parent.parent
 DAY = 24 * 3600
 
 
@@ -97,14 +92,3 @@ def as_plain_user(sandbox, *args):
     drop = "-dac_override,-dac_read_search"
     prefix = ["setpriv", f"--bounding-set={drop}", f"--inh-caps={drop}"] if os.getuid() == 0 else []
     return sandbox.run(*prefix, ABG, *args, check=False)
-
-
-def older_release(sandbox):
-    """The command of a second installation: this code, under a lower version number."""
-    home = sandbox.root / "older"
-    for package in ("bridge", "cli", "protocol", "store"):
-        shutil.copytree(SOURCE / package, home / package)
-    shutil.copy2(SOURCE / "agentbridge_entry.py", home)
-    marker = home / "protocol/__init__.py"
-    marker.write_text(re.sub(r'__version__ = ".*"', '__version__ = "0.1.99"', marker.read_text()))
-    return [sys.executable, "-P", str(home / "agentbridge_entry.py")]

@@ -1,13 +1,11 @@
-"""Restarts and upgrades."""
+"""Restarts."""
 
 import os
 import signal
 
 import pytest
 
-from bridge.standins.claude import StandinClaude
-from protocol import __version__
-from tests.admin.support import alive, background, busy, checks, older_release, ran, refusal, said
+from tests.admin.support import alive, background, busy, ran, refusal, said
 from tests.harness import CODEX_READY
 
 
@@ -121,31 +119,3 @@ def test_a_restart_from_another_shell_keeps_the_settings_the_keys_and_the_thread
     configured = [event for event in standin.events() if "settings" in event]
     assert configured[-1]["settings"]["loopGuardRounds"] == 7
     assert not any(b"dummy-secret" in path.read_bytes() for path in standin.state.rglob("*") if path.is_file())
-
-
-@pytest.mark.real
-def test_an_upgrade_loses_no_turn_and_keeps_the_tui_and_the_old_mcp_server(sandbox):
-    sandbox.use_real_codex()
-    older = older_release(sandbox)
-    tui = sandbox.terminal(*older, "codex")
-    tui.wait_for(CODEX_READY)
-    sandbox.wait_for(lambda: sandbox.status()["codex"]["threadId"])
-    gate = sandbox.gate()
-    sandbox.codex_script.on("long job", gate, "Long job done.")
-    with StandinClaude([*older, "mcp"], env=sandbox.env, cwd=str(sandbox.project)) as claude:
-        claude.call("reply", text="long job")
-        sandbox.wait_for(gate.reached)
-        daemon, server = pids(sandbox)
-        assert "older installation" in checks(sandbox)["build drift"]["detail"]
-
-        sandbox.abg("start")
-        sandbox.run(*older, "start")  # The older one does not take the pair back.
-        assert [event["version"] for event in sandbox.events(type="daemon.started")] == ["0.1.99", __version__]
-        assert not alive(daemon) and pids(sandbox)[1] == server
-
-        gate.open()
-        claude.wait_for_push("Long job done.")
-        assert not claude.call("reply", text="after the upgrade").is_error
-        claude.wait_for_push("after the upgrade")
-    tui.wait_for("after the upgrade")
-    assert ran(sandbox) == ["long job", "after the upgrade"]

@@ -24,9 +24,9 @@ class Tour:
     def __init__(self, sandbox):
         self.sandbox, self.facts = sandbox, {}
 
-    def ask(self, name, *words):
+    def ask(self, name, *words, env=None):
         """`name` is the start of the command line. The other words differ from one day to the next."""
-        result = self.sandbox.abg(*name.partition(" #")[0].split(), *words, "--json", check=False)
+        result = self.sandbox.abg(*name.partition(" #")[0].split(), *words, "--json", env=env, check=False)
         answer = json.loads(result.stdout or "null")
         self.facts[f"{name}: exit status"] = result.returncode
         for path, kind in keys_of(answer, f"{name}: json"):
@@ -45,6 +45,7 @@ class Tour:
 
 def before_any_pair(tour):
     tour.ask_each("status #new", "budget #new", "history #new", "frobnicate", "send codex", "init", "start")
+    tour.ask("doctor #failing", env={"AGENTBRIDGE_MANUAL": "1"})
 
 
 def mail(tour):
@@ -79,7 +80,7 @@ def tasks(tour):
 
 
 def upkeep(tour):
-    tour.ask_each("resume", "up --print", "logs", "doctor", "pairs --threads", "restart daemon", "watchdog --dry-run")
+    tour.ask_each("resume", "up --print", "logs", "pairs --threads", "restart daemon", "watchdog --dry-run")
     tour.ask_each(
         "log verify", "log backup ../copy.db", "log salvage #running", "kill", "log salvage --backup ../copy.db"
     )
