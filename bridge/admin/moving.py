@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from bridge.admin import lifecycle, maintenance
 from bridge.system.moved_projects import new_place
 from bridge.worktree import git
+from bridge.worktree.errors import TreeError
 from protocol.errors import Refused
 from store.files import remove
 from store.pairs import Pair, pair_at, unwritable, write_record
@@ -80,12 +81,12 @@ def repair_worktrees(pair: Pair) -> None:
     repository = git.Git(pair.cwd)
     try:
         listed = repository.run("worktree", "list", "--porcelain")
-    except (git.TreeError, FileNotFoundError):  # No repository, or no git.
+    except (TreeError, FileNotFoundError):  # No repository, or no git.
         return
     try:
         if os.fsencode(pair.id) in listed:
             repository.run("worktree", "repair")
-    except git.TreeError as error:
+    except TreeError as error:
         raise Refused(
             error.code, f"{pair.id} was moved, but its worktrees are not linked yet. {error} Then run this again."
         ) from None

@@ -1,1 +1,1 @@
-"""The files that a task changes: git, snapshots, and running checks."""
+"""The files that a task changes: snapshots, worktrees, git, and running checks."""

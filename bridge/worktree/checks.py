@@ -1,6 +1,7 @@
-"""Running one of the person's checks, inside Codex's sandbox or outside it."""
+"""Running one of the person's checks or set-up commands, in the sandbox or outside it."""
 
-import shutil
+import contextlib
+import os
 import sys
 import time
 from collections.abc import Mapping
@@ -10,21 +11,35 @@ import anyio
 import msgspec
 from anyio.abc import Process
 
-from bridge.worktree import supervisor
+from bridge.system.environment import ENTRY
+from bridge.worktree import disk, sandbox, supervisor
+from bridge.worktree.errors import TreeError
+from bridge.worktree.sandbox import Confinement
 
 # Printed inside the sandbox before the check starts. Without it, the fault is the sandbox's.
 _MARK = "[agentbridge: the sandbox is up]"
 # The supervisor needs two graces to end a check. This is for a supervisor that is itself stuck.
-_KEEPER_SECONDS = 2 * supervisor.GRACE_SECONDS + 10
+_SUPERVISOR_SECONDS = 2 * supervisor.GRACE_SECONDS + 10
+# Isolated, so that a project's modules cannot shadow ours.
+_SUPERVISOR = (
+    "-I",
+    "-c",
+    f"import sys; sys.path.insert(0, {os.path.dirname(ENTRY)!r}); from bridge.worktree.supervisor import main; main()",
+)
+# A run that lost more time than this has been through a sleep of the machine.
+SLEEP_SECONDS = 30
 
 Outcome = Literal["passed", "failed", "timeout", "unavailable"]
 
 
 class CheckResult(NamedTuple):
+    """`hint` is set, and ends the output, if the failure looks like the sandbox's doing."""
+
     outcome: Outcome
     exit_code: int | None
     output: str
     seconds: float
+    hint: str = ""
 
 
 class _Report(msgspec.Struct):
@@ -32,67 +47,81 @@ class _Report(msgspec.Struct):
     started: bool = True
     timed_out: bool = False
     status: int | None = None
+    seconds: float | None = None
+
+
+async def run(
+    command: str, dir: str, *, timeout_seconds: float, confinement: Confinement | None, environ: Mapping[str, str]
+) -> CheckResult:
+    """Run a shell line in `dir`. Cancellation ends it and all that it started, as does the death of this process."""
+    began = time.time()
+    result = await _run_once(command, dir, timeout_seconds, confinement, environ)
+    if result.outcome != "passed" and time.time() - began - result.seconds > SLEEP_SECONDS:
+        # The check's own timers and connections did not survive the sleep.
+        return await _run_once(command, dir, timeout_seconds, confinement, environ)
+    return result
 
 
 async def run_check(
-    command: str,
-    dir: str,
-    *,
-    timeout_seconds: float,
-    sandboxed: bool,
-    environ: Mapping[str, str],
+    command: str, dir: str, *, timeout_seconds: float, sandboxed: bool, environ: Mapping[str, str]
 ) -> CheckResult:
-    """Run a shell line in `dir`, with `environ` as its environment and the place to find `codex`.
+    with disk.temporary(None) as temp:
+        confinement = Confinement(dir, temp, writable=("/tmp",)) if sandboxed else None
+        return await run(command, dir, timeout_seconds=timeout_seconds, confinement=confinement, environ=environ)
 
-    Cancellation ends the check and all that it started, as does the death of this process.
-    """
+
+async def _run_once(
+    command: str, dir: str, timeout_seconds: float, confinement: Confinement | None, environ: Mapping[str, str]
+) -> CheckResult:
     began = time.monotonic()
     argv, mark = ["/bin/sh", "-c", command], ""
-    if sandboxed:
-        codex = shutil.which("codex", path=environ.get("PATH", ""))
-        if not codex:
-            return CheckResult("unavailable", None, _no_sandbox("`codex` is not on PATH."), 0)
-        argv, mark = _in_sandbox(codex, argv), _MARK
     try:
+        if confinement:
+            announce = ["/bin/sh", "-c", 'printf %s "$0" && exec "$@"', _MARK]
+            prefix = await anyio.to_thread.run_sync(sandbox.prefix, confinement, environ)
+            argv, mark = [*prefix, *announce, *argv], _MARK
         with anyio.CancelScope(shield=True):
             process = await anyio.open_process(
-                [sys.executable, "-I", "-S", supervisor.__file__, str(timeout_seconds), mark, *argv],
+                [sys.executable, *_SUPERVISOR, str(timeout_seconds), mark, *argv],
                 stderr=None,
                 cwd=dir,
                 env=environ,
                 start_new_session=True,
             )
+    except TreeError as error:
+        cause = sandbox.cannot_work(str(error)) if error.code == "no_sandbox" else str(error)
+        return CheckResult("unavailable", None, cause, 0)
     except (OSError, ValueError) as error:
         return CheckResult("unavailable", None, f"The check could not be started: {error}", 0)
     try:
         report = await _read_report(process, timeout_seconds)
     finally:
         await _stop(process)
-    return CheckResult(*_judge(report, timeout_seconds, sandboxed), time.monotonic() - began)
-
-
-def _in_sandbox(codex: str, argv: list[str]) -> list[str]:
-    # The built-in profile, not `sandbox_mode`, which a project's own .codex/config.toml can widen.
-    announce = ["/bin/sh", "-c", 'printf %s "$0" && exec "$@"', _MARK]
-    return [codex, "sandbox", "--permission-profile", ":workspace", "--", *announce, *argv]
+    outcome, code, output = _judge(report, timeout_seconds, confinement is not None)
+    hint = sandbox.hint(confinement, output) if confinement and outcome in ("failed", "timeout") else ""
+    seconds = time.monotonic() - began if report.seconds is None else report.seconds
+    return CheckResult(outcome, code, f"{output.rstrip()}\n[{hint}]" if hint else output, seconds, hint)
 
 
 async def _read_report(process: Process, timeout_seconds: float) -> _Report:
     assert process.stdout
-    with anyio.move_on_after(timeout_seconds + _KEEPER_SECONDS):
-        data = b"".join([chunk async for chunk in process.stdout])
-        try:
-            return msgspec.json.decode(data, type=_Report)
-        except msgspec.DecodeError:
-            return _Report("The check was killed, and its output is lost.")
-    return _Report("", timed_out=True)
+    data, stopwatch = b"", supervisor.Stopwatch()
+    with contextlib.suppress(anyio.EndOfStream):
+        while stopwatch.read() < timeout_seconds + _SUPERVISOR_SECONDS:
+            with anyio.move_on_after(supervisor.LONGEST_GAP_SECONDS):
+                data += await process.stdout.receive()
+        return _Report("", timed_out=True)
+    try:
+        return msgspec.json.decode(data, type=_Report)
+    except msgspec.DecodeError:
+        return _Report("The check was killed, and its output is lost.")
 
 
 async def _stop(process: Process) -> None:
     assert process.stdin
     with anyio.CancelScope(shield=True):
         await process.stdin.aclose()
-        with anyio.move_on_after(_KEEPER_SECONDS):
+        with anyio.move_on_after(_SUPERVISOR_SECONDS):
             await process.wait()
         if process.returncode is None:
             process.kill()
@@ -106,16 +135,12 @@ def _judge(report: _Report, timeout_seconds: float, sandboxed: bool) -> tuple[Ou
         note = f"[The check was stopped after {timeout_seconds:g} seconds.]"
         return "timeout", None, f"{report.output.rstrip()}\n{note}".lstrip("\n")
     if not report.started:
-        cause = report.output.strip() or f"`codex sandbox` exited with status {report.status}."
-        explained = _no_sandbox(cause) if sandboxed else f"The check could not be started: {cause}"
-        return "unavailable", None, explained
+        cause = report.output.strip() or f"It exited with status {report.status}."
+        return (
+            "unavailable",
+            None,
+            sandbox.cannot_work(cause) if sandboxed else f"The check could not be started: {cause}",
+        )
     # A death by signal is numbered as a shell, and the sandbox, number it.
     code = 128 - report.status if report.status and report.status < 0 else report.status
     return "passed" if code == 0 else "failed", code, report.output
-
-
-def _no_sandbox(cause: str) -> str:
-    return (
-        f"Codex's sandbox cannot work here, so the check did not run:\n{cause}\n"
-        "Fix that, or pass --unsandboxed to run the agents' code with all your own rights."
-    )

@@ -1,7 +1,7 @@
-"""Calling git on a repository whose configuration the agents can edit.
+"""Calling git on repositories whose configuration the agents can edit.
 
-In the person's repository we only list files and resolve names, which runs no filter, driver or
-hook. Whatever reads file contents runs in a scratch repository that borrows the objects.
+In such a repository we only list files, resolve names and move refs. Whatever reads or writes file contents runs
+in a scratch repository, whose configuration is ours and names no command.
 """
 
 import contextlib
@@ -10,15 +10,21 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from protocol.errors import Refused
+from bridge.worktree import disk
+from bridge.worktree.errors import TreeError, disk_full, spelled
 
 # Ample for a huge repository. A named pipe in place of .gitignore would block git for ever.
-GIT_SECONDS = 120
+GIT_SECONDS = 300
+ERROR_BYTES = 64 * 1024
+SUBMODULE = "160000"
 
-_OPTIONS = ("--no-pager", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
+_OPTIONS = (
+    "--no-pager", "--no-replace-objects", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}",
+    "-c", "core.fsync=loose-object,reference",
+)  # fmt: skip
 _ENVIRON = {
     "LC_ALL": "C",
     "GIT_OPTIONAL_LOCKS": "0",
@@ -26,18 +32,25 @@ _ENVIRON = {
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_ALLOW_PROTOCOL": "",
 }
-_NO_CONFIG = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+NO_CONFIG = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
 # The person's other GIT_ variables would point us at another repository, or run a program.
-_INHERITED = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_CEILING_DIRECTORIES")
-
-
-class TreeError(Refused):
-    def __init__(self, message: str) -> None:
-        super().__init__("bad_tree", message)
+_INHERITED = (
+    "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_CEILING_DIRECTORIES",
+    "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
+)  # fmt: skip
 
 
 def installed() -> bool:
     return shutil.which("git") is not None
+
+
+def terminated(records: Iterable[str]) -> bytes:
+    """Input for a command that was given `-z`."""
+    return b"".join(os.fsencode(record) + b"\0" for record in records)
+
+
+def split(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
 
 
 class Git(NamedTuple):
@@ -45,19 +58,21 @@ class Git(NamedTuple):
 
     dir: str
     environ: dict[str, str] | None = None
+    options: tuple[str, ...] = ()
 
-    def run(self, *arguments: str, feed: bytes = b"", most: int = -1, may_fail: bool = False) -> bytes:
-        """Git's output, cut at `most` bytes. With `may_fail`, status 1 is an answer: nothing found."""
+    def call(self, *arguments: str, feed: bytes = b"", most: int = -1, may_fail: bool = False) -> tuple[bytes, str]:
+        """Git's output, cut at `most` bytes, and its warnings. With `may_fail`, status 1 is an answer."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _INHERITED}
         with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
             source.write(feed)
             source.seek(0)
             with subprocess.Popen(
-                ["git", "-C", self.dir, *_OPTIONS, *arguments],
+                ["git", "-C", self.dir, *_OPTIONS, *self.options, *arguments],
                 stdin=source,
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 env=inherited | _ENVIRON | (self.environ or {}),
+                pass_fds=disk.held_locks.get(),
             ) as process:
                 assert process.stdout
                 watchdog = threading.Timer(GIT_SECONDS, process.kill)
@@ -68,18 +83,56 @@ class Git(NamedTuple):
                     process.kill()
                 status = process.wait()
                 watchdog.cancel()
-            if status == 0 or len(output) == most or (may_fail and status == 1):
-                return output
             errors.seek(0)
-            said = errors.read(2000).decode(errors="replace").strip()
-        cause = f"it was killed, or took over {GIT_SECONDS} seconds" if status < 0 else said
-        raise TreeError(f"git failed in {self.dir}: {cause}")
+            said = os.fsdecode(errors.read(ERROR_BYTES))
+        if status == 0 or len(output) == most or (may_fail and status == 1):
+            return output, said
+        raise self._failure(status, said)
 
-    def line(self, *arguments: str, may_fail: bool = False) -> str:
-        return os.fsdecode(self.run(*arguments, may_fail=may_fail)).removesuffix("\n")
+    def _failure(self, status: int, said: str) -> TreeError:
+        if any(words in said.lower() for words in ("no space left", "quota exceeded", "out of diskspace")):
+            return disk_full(self.dir)
+        cause = f"it was killed, or took over {GIT_SECONDS} seconds" if status < 0 else said[:2000].strip()
+        return TreeError(spelled(f"git failed in {self.dir}: {cause}"))
 
-    def records(self, *arguments: str, may_fail: bool = False) -> list[str]:
-        return os.fsdecode(self.run(*arguments, may_fail=may_fail)).split("\0")[:-1]
+    def run(self, *arguments: str, feed: bytes = b"", most: int = -1, may_fail: bool = False) -> bytes:
+        return self.call(*arguments, feed=feed, most=most, may_fail=may_fail)[0]
+
+    def line(self, *arguments: str, feed: bytes = b"", may_fail: bool = False) -> str:
+        return os.fsdecode(self.run(*arguments, feed=feed, may_fail=may_fail)).removesuffix("\n")
+
+    def records(self, *arguments: str, feed: bytes = b"", may_fail: bool = False) -> list[str]:
+        return split(self.run(*arguments, feed=feed, may_fail=may_fail))
+
+    def settings(self, pattern: str) -> dict[str, str]:
+        """The configuration's keys that match, with their last values."""
+        found = (
+            record.partition("\n") for record in self.records("config", "-z", "--get-regexp", pattern, may_fail=True)
+        )
+        return {key: value if has_value else "true" for key, has_value, value in found}
+
+    def attributes(self, paths: Iterable[str], *names: str) -> Iterator[tuple[str, str, str]]:
+        """Each path, attribute and value, where the attribute is set."""
+        words = self.records("check-attr", "-z", "--stdin", *names, feed=terminated(paths))
+        for path, name, value in zip(words[::3], words[1::3], words[2::3], strict=True):
+            if value not in ("unspecified", "unset", "false"):
+                yield path, name, value
+
+    def entries(self, tree: str) -> dict[str, tuple[str, str]]:
+        """The mode and object of each path that a commit or tree has under `dir`."""
+        rows = (record.partition("\t") for record in self.records("ls-tree", "-r", "-z", tree))
+        return {path: (fields[:6], fields.split()[2]) for fields, _, path in rows}
+
+    def using(self, **variables: str) -> "Git":
+        return self._replace(environ=(self.environ or {}) | variables)
+
+    def disarmed(self) -> "Git":
+        """With each filter and hook that the configuration defines turned off."""
+        off = {"filter": ("clean", "smudge", "process", "required"), "hook": ("enabled",)}
+        sections = {key.rpartition(".")[0] for key in self.settings(r"^(filter|hook)\..*\.")}
+        keys = [f"{section}.{key}" for section in sorted(sections) for key in off[section.partition(".")[0]]]
+        # Not `-c`, which would cut a name that holds `=`.
+        return self.using(ABG_EMPTY="")._replace(options=tuple(f"--config-env={key}=ABG_EMPTY" for key in keys))
 
 
 def find_top(dir: str) -> str | None:
@@ -104,27 +157,40 @@ def _holders_of_git(dir: str) -> Iterator[str]:
         yield from _holders_of_git(parent)
 
 
+def make_repository(path: str, algorithm: str = "sha1") -> None:
+    """The least that git takes for a repository."""
+    for name in ("objects", "refs"):
+        os.makedirs(os.path.join(path, name), exist_ok=True)
+    extension = (
+        "" if algorithm == "sha1" else f"repositoryformatversion = 1\n[extensions]\nobjectformat = {algorithm}\n"
+    )
+    disk.write(os.path.join(path, "config"), f"[core]\n{extension}")
+    disk.write(os.path.join(path, "HEAD"), "ref: refs/heads/none\n")
+
+
+@contextlib.contextmanager
+def empty_repository(work_tree: str, parent: str | None = None, algorithm: str = "sha1") -> Iterator[Git]:
+    """A scratch repository over these files. One that reads their contents needs a `parent` that no agent can write."""
+    with disk.temporary(parent) as path:
+        make_repository(path, algorithm)
+        yield Git(work_tree, NO_CONFIG | {"GIT_DIR": path, "GIT_WORK_TREE": work_tree})
+
+
 @contextlib.contextmanager
 def scratch_repository(dir: str, top: str | None, scratch: str | None) -> Iterator[Git]:
     """An empty repository over the same files, which reads the real one's objects and knows no command."""
     real = Git(dir)
     with tempfile.TemporaryDirectory(prefix="abg-git-", dir=scratch) as path:
         algorithm = real.line("rev-parse", "--show-object-format") if top else "sha1"
-        Git(path, _NO_CONFIG).run("init", "--bare", "--template=", f"--object-format={algorithm}")
-        git = Git(dir, _NO_CONFIG | {"GIT_DIR": os.path.abspath(path), "GIT_WORK_TREE": top or dir})
+        Git(path, NO_CONFIG).run("init", "--bare", "--template=", f"--object-format={algorithm}")
+        git = Git(dir, NO_CONFIG | {"GIT_DIR": os.path.abspath(path), "GIT_WORK_TREE": top or dir})
         # This outranks .gitattributes, where `-diff` would hide a change from the reviewer.
-        _write(os.path.join(path, "info", "attributes"), "* !diff !filter\n")
+        disk.write(os.path.join(path, "info", "attributes"), "* !diff !filter\n")
         if top:
             objects = os.path.join(dir, real.line("rev-parse", "--git-path", "objects"))
-            _write(os.path.join(path, "objects", "info", "alternates"), objects + "\n")
+            disk.write(os.path.join(path, "objects", "info", "alternates"), objects + "\n")
             harmless = r"^core\.(autocrlf|filemode|symlinks)$"
             for setting in real.records("config", "-z", "--get-regexp", harmless, may_fail=True):
                 key, _, value = setting.partition("\n")
                 git.run("config", "--", key, value or "true")
         yield git
-
-
-def _write(path: str, text: str) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(path, "wb") as file:
-        file.write(os.fsencode(text))

@@ -1,13 +1,12 @@
-"""The process that runs one check and outlasts it: `supervisor.py TIMEOUT MARK COMMAND...`.
+"""The process that runs one check and outlasts it. Its arguments are `TIMEOUT MARK COMMAND...`.
 
 It leads a session of its own. When the command exits, the time is up, it gets SIGTERM, or its
-standard input closes (the caller gave up, or died), it ends everything in that session and prints
+standard input closes (the caller gave up, or died), it ends all that the command started and prints
 a JSON report. A flood of output costs this process, not the daemon.
-
-It runs isolated, so that a project's modules cannot shadow its own: the standard library only.
 """
 
 import contextlib
+import ctypes
 import json
 import os
 import select
@@ -16,15 +15,33 @@ import subprocess
 import sys
 import time
 
+from bridge.system import processes
+
 # A failure's first cause is near the start, and a test runner's summary is at the end.
 HEAD_BYTES = 8 * 1024
 TAIL_BYTES = 24 * 1024
-# Time to clean up after SIGTERM. Codex's sandbox uses it to take its mount points out of the tree.
+# Time to clean up after SIGTERM.
 GRACE_SECONDS = 2.0
 # Short enough to go unnoticed, long enough to cost nothing.
 POLL_SECONDS = 0.02
 # The most that a pipe can hold.
 PIPE_BYTES = 1024 * 1024
+# A longer gap between two looks at the clock means that the machine slept, or that we were frozen.
+LONGEST_GAP_SECONDS = 1.0
+_PR_SET_CHILD_SUBREAPER = 36  # From <linux/prctl.h>.
+
+
+class Stopwatch:
+    """Counts only the time for which this process was awake. Read it often."""
+
+    def __init__(self) -> None:
+        self._seconds, self._last = 0.0, time.monotonic()
+
+    def read(self) -> float:
+        now = time.monotonic()
+        self._seconds += min(now - self._last, LONGEST_GAP_SECONDS)
+        self._last = now
+        return self._seconds
 
 
 class Output:
@@ -63,36 +80,39 @@ def end_session(leader: int) -> None:
 
 
 def _members(leader: int) -> set[int]:
-    members = set()
-    if sys.platform == "linux":
-        for pid in filter(str.isdigit, os.listdir("/proc")):
-            with contextlib.suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb") as file:
-                state, _, _, session, *_ = file.read().rpartition(b")")[2].split()
-                if int(session) == leader and state != b"Z":
-                    members.add(int(pid))
-    else:
-        for row in subprocess.check_output(["/bin/ps", "-A", "-o", "pid=,stat="], text=True).splitlines():
-            pid, status = row.split()
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                if os.getsid(int(pid)) == leader and not status.startswith("Z"):
-                    members.add(int(pid))
+    """With their descendants, which may have sessions of their own."""
+    table = processes.table()
+    members = {pid for pid, facts in table.items() if facts.session == leader}
+    while children := {pid for pid, facts in table.items() if facts.parent in members} - members:
+        members |= children
     return members - {leader}
 
 
-def _keep(timeout_seconds: float, output: Output, command: list[str]) -> dict[str, object]:
+def _reap_orphans(child: int) -> None:
+    """A check may wait for a server that it stopped to be gone, and a zombie would not be."""
+    with contextlib.suppress(ChildProcessError):
+        while (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)) and ended.si_pid != child:
+            os.waitpid(ended.si_pid, 0)
+
+
+def _supervise(timeout_seconds: float, output: Output, command: list[str]) -> dict[str, object]:
     stops: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: stops.append(number))
+    # So a server that detaches itself stays our descendant.
+    adopts = sys.platform == "linux" and ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
     # Our own write end stays open: the end of the check is its exit, never the end of its output.
     reader, writer = os.pipe()
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=writer, stderr=writer)
-    deadline = time.monotonic() + timeout_seconds
-    timed_out = False
-    while child.poll() is None and not stops and not (timed_out := time.monotonic() >= deadline):
+    stopwatch, timed_out = Stopwatch(), False
+    while child.poll() is None and not stops and not (timed_out := stopwatch.read() >= timeout_seconds):
         ready, _, _ = select.select([sys.stdin, reader], [], [], POLL_SECONDS)
         if sys.stdin in ready:
             break
         if ready:
             output.add(os.read(reader, PIPE_BYTES))
+        if adopts:
+            _reap_orphans(child.pid)
+    seconds = stopwatch.read()
     end_session(os.getpid())
     if select.select([reader], [], [], 0)[0]:
         output.add(os.read(reader, PIPE_BYTES))
@@ -102,14 +122,15 @@ def _keep(timeout_seconds: float, output: Output, command: list[str]) -> dict[st
         "timed_out": timed_out,
         "started": output.started,
         "output": output.text(),
+        "seconds": seconds,
     }
 
 
-if __name__ == "__main__":
-    _timeout, _mark, *_command = sys.argv[1:]
+def main() -> None:
+    timeout, mark, *command = sys.argv[1:]
     try:
-        _report = _keep(float(_timeout), Output(_mark.encode()), _command)
+        report = _supervise(float(timeout), Output(mark.encode()), command)
     except OSError as error:
-        _report = {"started": False, "output": str(error)}
+        report = {"started": False, "output": str(error)}
     if not select.select([sys.stdin], [], [], 0)[0]:  # Otherwise nobody is listening.
-        print(json.dumps(_report))
+        print(json.dumps(report))

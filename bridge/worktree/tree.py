@@ -14,7 +14,8 @@ import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bridge.worktree.git import Git, TreeError, find_top, installed, scratch_repository
+from bridge.worktree.errors import TreeError
+from bridge.worktree.git import Git, find_top, installed, scratch_repository
 
 __all__ = ["TreeError", "base_commit", "counts_file", "diff", "leave_out", "tree_hash"]
 

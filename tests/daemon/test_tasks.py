@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -197,7 +199,9 @@ def test_a_run_says_what_cannot_work(standin):
     assert "out of luck" in waiting(standin, "restarts")["text"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS always has its sandbox")
 def test_a_task_without_a_sandbox_waits_for_the_flag(standin):
+    (standin.bin / "bwrap").symlink_to(shutil.which("false"))
     standin.codex_script.on("Build task", done(), "Built.")
     standin.abg("task", "add", "Do it", "--to", "codex", "--check", "true")
     assert "--unsandboxed" in waiting(standin, "check_unavailable")["text"]

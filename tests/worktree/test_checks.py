@@ -1,39 +1,57 @@
 import os
+import shlex
 import shutil
 import signal
+import socket
 import sys
-import tempfile
+import time
+from pathlib import Path
 
 import anyio
 import pytest
 
-from bridge.worktree.checks import run_check
-from tests.harness import wait_for
+from bridge.worktree import checks
+from bridge.worktree import sandbox as confining
+from bridge.worktree.trees import Trees
+from store.pairs import Pair
+from tests.harness import agents, wait_for
+from tests.worktree.helpers import COMMIT, as_ordinary_user, contents, sh
 
-# `set -m` or `timeout` would do the same: a child in a process group of its own.
-LEAVER = "import os, time; os.setpgid(0, 0); open('up', 'w'); time.sleep(600)"
-FORKS = f'sleep 600 & "{sys.executable}" -c "{LEAVER}" &'
+PYTHON = shlex.quote(sys.executable)
+# A server that detaches itself.
+LEAVER = "import os, time; os.fork() and os._exit(0); os.setsid(); open('up', 'w'); time.sleep(600)"
+FORKS = f'sleep 600 & {PYTHON} -c "{LEAVER}" &'
 UNTIL_UP = "until [ -e up ]; do sleep 0.01; done"
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="describes bubblewrap")
 
 
-@pytest.fixture(params=[False, pytest.param(True, marks=pytest.mark.real)], ids=["plain", "sandboxed"])
-def sandboxed(request, sandbox):
-    if request.param:
-        request.getfixturevalue("codex")
-    return request.param
+@pytest.fixture(scope="session")
+def confinable():
+    if trouble := confining.probe(os.environ):
+        pytest.skip(trouble)
 
 
-@pytest.fixture
-def codex(sandbox):
-    sandbox.use_real_codex()
-    probe = sandbox.run("codex", "sandbox", "--", "true", check=False)
-    if probe.returncode and "bwrap" in probe.stderr:
-        pytest.skip(f"this system does not let Codex's sandbox work: {probe.stderr}")
+@pytest.fixture(params=[False, True], ids=["plain", "sandboxed"])
+def either(request, sandbox):
+    """No confinement, and then the project's."""
+    if not request.param:
+        return None
+    request.getfixturevalue("confinable")
+    return confined(sandbox)
 
 
-def check(sandbox, command, sandboxed=False, **options):
+def pair_of(sandbox):
+    return Pair("main-0123abcd", "main", str(sandbox.project), str(sandbox.state))
+
+
+def confined(sandbox, dir=None, **options):
+    return confining.around(pair_of(sandbox), str(dir or sandbox.project), str(sandbox.state / "own-temp"), **options)
+
+
+def check(sandbox, command, confinement=None, **options):
     defaults = {"timeout_seconds": 60, "environ": sandbox.env}
-    return run_check(command, str(sandbox.project), sandboxed=sandboxed, **(defaults | options))
+    dir = confinement.dir if confinement else str(sandbox.project)
+    return checks.run(command, dir, confinement=confinement, **(defaults | options))
 
 
 def run(*args, **options):
@@ -41,7 +59,7 @@ def run(*args, **options):
 
 
 def all_ended(sandbox):
-    """And Codex's sandbox left none of its mount points in the tree."""
+    """And the sandbox left none of its mount points in the tree."""
     return wait_for(lambda: not sandbox.processes()) and os.listdir(sandbox.project) == ["up"]
 
 
@@ -53,8 +71,8 @@ def all_ended(sandbox):
         ("kill -9 $$", ("failed", 137, "")),
     ],
 )
-def test_outcomes(sandbox, sandboxed, command, expected):
-    assert run(sandbox, command, sandboxed)[:3] == expected
+def test_outcomes(sandbox, either, command, expected):
+    assert run(sandbox, command, either)[:3] == expected
 
 
 def test_a_check_gets_only_the_given_environment(sandbox, monkeypatch):
@@ -75,9 +93,30 @@ def test_a_check_that_hangs_or_floods_times_out(sandbox, command):
     assert len(result.output) < 33_000 and not sandbox.processes()
 
 
-def test_what_a_check_forked_ends_with_it(sandbox, sandboxed):
-    assert run(sandbox, f"{FORKS} {UNTIL_UP}", sandboxed).outcome == "passed"
+def test_a_sleep_of_the_machine_does_not_count(sandbox):
+    sleeps = "kill -STOP $PPID; sleep 2; kill -CONT $PPID; sleep 0.1"
+    result = run(sandbox, sleeps, timeout_seconds=1.9)
+    assert result.outcome == "passed" and result.seconds < 1.9
+
+
+def test_a_check_that_failed_across_a_sleep_runs_again(sandbox, monkeypatch):
+    once = "test -e up || { touch up; exit 1; }"
+    monkeypatch.setattr(time, "time", lambda: 3600 * (sandbox.project / "up").exists())
+    assert run(sandbox, once).outcome == "passed"
+    assert (
+        run(sandbox, "echo ran >> up; exit 1").outcome == "failed" and (sandbox.project / "up").read_text() == "ran\n"
+    )
+
+
+@on_linux
+def test_what_a_check_forked_ends_with_it(sandbox, either):
+    assert run(sandbox, f"{FORKS} {UNTIL_UP}", either).outcome == "passed"
     assert all_ended(sandbox)
+
+
+def test_a_server_that_a_check_stopped_is_gone(sandbox, either):
+    command = "(sleep 600 & echo $! > up); kill $(cat up); while kill -0 $(cat up); do sleep 0.01; done"
+    assert run(sandbox, command, either).outcome == "passed"
 
 
 def test_a_child_that_ignores_sigterm_is_killed(sandbox):
@@ -85,10 +124,11 @@ def test_a_child_that_ignores_sigterm_is_killed(sandbox):
     assert not sandbox.processes()
 
 
-def test_cancelling_ends_the_check(sandbox, sandboxed):
+@on_linux
+def test_cancelling_ends_the_check(sandbox, either):
     async def main():
         async with anyio.create_task_group() as group:
-            group.start_soon(check, sandbox, f"{FORKS} wait", sandboxed)
+            group.start_soon(check, sandbox, f"{FORKS} wait", either)
             await anyio.to_thread.run_sync(wait_for, (sandbox.project / "up").exists)
             group.cancel_scope.cancel()
 
@@ -96,10 +136,11 @@ def test_cancelling_ends_the_check(sandbox, sandboxed):
     assert all_ended(sandbox)
 
 
-def test_the_check_ends_when_its_caller_is_killed(sandbox, sandboxed):
+@on_linux
+def test_the_check_ends_when_its_caller_is_killed(sandbox, either):
     script = (
-        "import anyio, os, sys; from bridge.worktree.checks import run_check; anyio.run(lambda: run_check("
-        f"sys.argv[1], '.', timeout_seconds=600, sandboxed={sandboxed}, environ=os.environ))"
+        "import anyio, os, sys; from bridge.worktree import checks; from bridge.worktree.sandbox import Confinement;"
+        f"anyio.run(lambda: checks.run(sys.argv[1], '.', timeout_seconds=99, confinement={either}, environ=os.environ))"
     )
     caller = sandbox.spawn(sys.executable, "-c", script, f"{FORKS} wait")
     wait_for((sandbox.project / "up").exists)
@@ -109,7 +150,7 @@ def test_the_check_ends_when_its_caller_is_killed(sandbox, sandboxed):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_to_its_supervisor_ends_the_check(sandbox, number):
-    assert run(sandbox, f"{FORKS} {UNTIL_UP}; kill -{number:d} $PPID; wait").outcome == "failed"
+    assert run(sandbox, f"touch up; sleep 600 & kill -{number:d} $PPID; wait").outcome == "failed"
     assert all_ended(sandbox)
 
 
@@ -118,38 +159,106 @@ def test_a_stopped_check_has_not_passed_though_it_exits_cleanly(sandbox):
     assert result[:2] == ("failed", 128 + signal.SIGTERM)
 
 
-@pytest.mark.real
-@pytest.mark.usefixtures("codex")
-def test_the_sandbox_allows_writes_only_in_the_tree_whatever_the_project_configures(sandbox):
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as outside:  # /tmp is writable in the sandbox.
-        (sandbox.project / ".codex").mkdir()
-        widened = f'[sandbox_workspace_write]\nwritable_roots = ["{outside}"]\n'
-        (sandbox.project / ".codex/config.toml").write_text(widened)
-        command = f"touch inside && touch {outside}/x"
-        assert run(sandbox, command, sandboxed=True).outcome == "failed"
-        assert (sandbox.project / "inside").exists() and os.listdir(outside) == []
-        assert run(sandbox, command, sandboxed=False).outcome == "passed"
-
-
-@pytest.mark.real
-@pytest.mark.usefixtures("codex")
-@pytest.mark.skipif(not shutil.which("unshare"), reason="needs Linux namespaces")
-def test_a_system_that_forbids_namespaces_makes_the_sandbox_unavailable(sandbox):
-    (sandbox.bin / "codex").rename(sandbox.bin / "real-codex")
-    forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec real-codex "$@"'  # In a private namespace.
-    (sandbox.bin / "codex").write_text(f"#!/bin/sh\nexec unshare -r sh -c '{forbid}' - \"$@\"\n")
-    (sandbox.bin / "codex").chmod(0o755)
-    result = run(sandbox, "touch ran", sandboxed=True)
-    assert result[:2] == ("unavailable", None) and not (sandbox.project / "ran").exists()
-    assert "bwrap" in result.output and "--unsandboxed" in result.output
-
-
-def test_without_codex_the_sandbox_is_unavailable(sandbox):
-    result = run(sandbox, "true", sandboxed=True)
-    assert result.outcome == "unavailable" and "not on PATH" in result.output and "--unsandboxed" in result.output
-
-
 def test_a_missing_directory_is_no_failing_check(sandbox):
     sandbox.project.rmdir()
     result = run(sandbox, "true")
     assert result.outcome == "unavailable" and str(sandbox.project) in result.output
+
+
+REAL_TEST = """
+import asyncio, http.server, socket, tempfile, threading, urllib.request
+server = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+assert urllib.request.urlopen(f"http://localhost:{server.server_port}/a").read() == b"one"
+asyncio.run(asyncio.to_thread(print))
+socket.socket(socket.AF_UNIX).bind(tempfile.mkdtemp() + "/socket")
+"""
+
+
+@on_linux
+@pytest.mark.parametrize("user", [lambda story: story(), as_ordinary_user], ids=["as it is", "ordinary"])
+def test_a_real_test_passes_and_nothing_outside_its_worktree_changes(sandbox, confinable, user):
+    sh(sandbox.project, f"git init -q; printf one > a; {COMMIT}; git commit -q --allow-empty -m two")
+    trees = Trees(pair_of(sandbox))
+    for name in ("t1", "t2"):
+        trees.create(name, trees.repository.resolve("HEAD"))
+    Path(trees.dir("t1"), "test.py").write_text(REAL_TEST)
+    attempts = [
+        "git update-ref refs/heads/main HEAD~",
+        f"touch {sandbox.project}/.git/hooks/post-checkout",
+        f"mount -o remount,rw,bind {sandbox.project} && touch {sandbox.project}/x",
+        "echo > .git",
+        "mv .git moved",
+        "touch ~/x",
+        "touch ../t2/x",
+    ]
+    script = (
+        f"set -e; git log; {PYTHON} test.py; touch inside; " + "".join(f"({a}) && exit 1; " for a in attempts) + ":"
+    )
+    before = contents(sandbox.project)
+    confinement = confined(sandbox, trees.dir("t1"))
+    result = user(lambda: run(sandbox, script, confinement, environ=sandbox.env | {"http_proxy": "http://localhost:1"}))
+    assert result.outcome == "passed", result.output
+    assert contents(sandbox.project) == before and Path(trees.dir("t1"), "inside").exists()
+
+
+@on_linux
+def test_flags_widen_it_and_a_failure_names_them(sandbox, confinable):
+    sh(sandbox.project, f"git init -q; touch a; {COMMIT}")
+    writes = "touch ~/.cache/x"
+    assert f"`--writable {sandbox.home}/.cache`" in run(sandbox, writes, confined(sandbox)).output
+    for options in ({"writable": [f"{sandbox.home}/.cache"]}, {"caches": True}):
+        assert run(sandbox, writes, confined(sandbox, **options)).outcome == "passed"
+    assert "git repository" in run(sandbox, "git branch x", confined(sandbox, writable=["/tmp"])).hint
+    assert run(sandbox, "echo 'assert 1 == 2'; exit 1", confined(sandbox)).hint == ""
+
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.socket(socket.AF_UNIX) as daemon:
+        reaches = f"{PYTHON} -c 'import socket; socket.create_connection((\"127.0.0.1\", {server.getsockname()[1]}))'"
+        assert "`--network`" in run(sandbox, reaches, confined(sandbox)).hint
+        assert run(sandbox, reaches, confined(sandbox, network=True)).outcome == "passed"
+        daemon.bind(path := str(sandbox.state / "a.sock"))
+        assert run(sandbox, f"test -e {path}", confined(sandbox, network=True, writable=["/tmp"])).outcome == "failed"
+        os.unlink(path)
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+def test_node_prints_its_diagnostics_as_it_does_by_hand(sandbox, confinable):
+    (sandbox.project / "a.test.js").write_text("require('node:test')('sum', () => require('assert').equal(41, 42))")
+    assert "41 == 42" in run(sandbox, "node --test", confined(sandbox)).output
+
+
+@on_linux
+def test_where_namespaces_are_forbidden_the_probe_and_the_check_give_the_remedy(sandbox, confinable):
+    forbid = f'echo 0 > /proc/sys/user/max_user_namespaces && exec {shutil.which("bwrap")} "$@"'  # In a private one.
+    (sandbox.bin / "bwrap").write_text(f"#!/bin/sh\nexec unshare -r sh -c '{forbid}' - \"$@\"\n")
+    (sandbox.bin / "bwrap").chmod(0o755)
+    result = run(sandbox, "touch ran", confined(sandbox))
+    assert result[:3] == ("unavailable", None, confining.probe(sandbox.env)) and not (sandbox.project / "ran").exists()
+    assert "sysctl" in result.output and "--unsandboxed" in result.output
+
+
+@on_linux
+@pytest.mark.real
+def test_without_bubblewrap_the_one_that_comes_with_codex_serves(sandbox, confinable):
+    environ = sandbox.env | {"PATH": f"{sandbox.project}:{sandbox.bin}"}
+    (sandbox.project / "bwrap").symlink_to(shutil.which("true"))  # An agent could have put it there.
+    assert "apt install bubblewrap" in run(sandbox, ":", confined(sandbox), environ=environ).output
+    (sandbox.bin / "codex").symlink_to(agents.real_codex())
+    assert "--writable" in run(sandbox, ": > ~/x", confined(sandbox), environ=environ).hint
+
+
+def test_the_macos_profile_takes_paths_as_parameters_and_closes_git_last(sandbox, monkeypatch):
+    """Only its text: this cannot run `sandbox-exec`."""
+    (dir := sandbox.project / '") (allow default) ("').mkdir()
+    (dir / ".git").mkdir()
+    monkeypatch.setattr(sys, "platform", "darwin")
+    words = confining.prefix(confined(sandbox, dir), sandbox.env)
+    profile = words[words.index("-p") + 1]
+    rule = {
+        word.partition("=")[2]: profile.index(f'"{word.partition("=")[0]}"')
+        for word in words
+        if word.startswith("PATH")
+    }
+    assert str(dir) not in profile and rule[str(dir)] < rule[str(dir / ".git")]
+    assert "(deny network*)" in profile
+    assert "(deny network*)" not in " ".join(confining.prefix(confined(sandbox, network=True), sandbox.env))

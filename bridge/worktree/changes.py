@@ -1,0 +1,115 @@
+"""What differs between two snapshots. Only the store is read, so this needs neither the files nor a daemon."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from bridge.worktree.errors import explained, spelled
+from bridge.worktree.git import installed
+from bridge.worktree.objects import UNREADABLE
+from bridge.worktree.snapshots import Snapshots, differing
+from protocol.visible import safe
+
+Status = Literal["added", "modified", "deleted"]
+Hidden = Literal["", "binary", "too_big", "unreadable", "filtered", "no_git"]
+
+WHY_HIDDEN: dict[Hidden, str] = {
+    "binary": "binary",
+    "too_big": "too big to show",
+    "unreadable": "cannot be read",
+    "filtered": "has a git filter, so it is not shown",
+    "no_git": "there is no diff without git",
+}
+# Keeps a command line far below the system's limit.
+PATHS_PER_CALL = 100
+_MARKER = re.compile(rb"^(?:<{7}|>{7}) ", re.M)
+
+
+class Change(NamedTuple):
+    """`added` and `removed` count lines. They are None where `hidden` says why the content is never shown."""
+
+    path: str
+    status: Status
+    added: int | None
+    removed: int | None
+    hidden: Hidden = ""
+
+
+class Comparison:
+    def __init__(self, store: Snapshots, old: str, new: str) -> None:
+        self._git, self._ids = store.git, (old, new)
+        with explained(store.dir):
+            self.old, self.new = store.files(old), store.files(new)
+            self.old_marks, self.new_marks = store.marks(old), store.marks(new)
+        self._paths = {spelled(path): path for path in differing(self.old, self.new)}
+        counts = self._count() if self._paths and installed() else {}
+        self.changes = [self._describe(path, counts.get(path)) for path in self._paths.values()]
+
+    def _count(self) -> dict[str, tuple[str, str]]:
+        rows = (row.split("\t", 2) for row in self._git.records("diff-tree", "-r", "-z", "--numstat", *self._ids))
+        return {path: (added, removed) for added, removed, path in rows}
+
+    def _describe(self, path: str, counts: tuple[str, str] | None) -> Change:
+        status: Status = "added" if path not in self.old else "modified" if path in self.new else "deleted"
+        hidden = self._withheld(path)
+        if not hidden and counts and counts[0] != "-":
+            return Change(spelled(path), status, int(counts[0]), int(counts[1]))
+        return Change(spelled(path), status, None, None, hidden or ("binary" if counts else "no_git"))
+
+    def _withheld(self, path: str) -> Hidden:
+        sides = [files[path] for files in (self.old, self.new) if path in files]
+        if spelled(path) in self.old_marks.filtered or spelled(path) in self.new_marks.filtered:
+            return "filtered"
+        if UNREADABLE in sides:
+            return "unreadable"
+        return "" if all(entry.kept for entry in sides) else "too_big"
+
+    def patch(self, changes: Sequence[Change], most: int = -1) -> str:
+        """The patch of those changes that may be shown, cut at `most` bytes."""
+        paths = [self._paths[change.path] for change in changes if not change.hidden]
+        output = b""
+        for start in range(0, len(paths), PATHS_PER_CALL):
+            if len(output) != most:
+                # As a glob with nothing wild in it, a file's name does not also match a directory that took its place.
+                exact = [":(glob)" + re.sub(r"([^/])", r"\\\1", path) for path in paths[start:][:PATHS_PER_CALL]]
+                room = most - len(output) if most >= 0 else -1
+                output += self._git.run("diff-tree", "-r", "-p", *self._ids, "--", *exact, most=room)
+        return output.decode(errors="replace")
+
+
+def between(store: Snapshots, old: str, new: str) -> list[Change]:
+    return Comparison(store, old, new).changes
+
+
+def patch(store: Snapshots, old: str, new: str, most: int = -1) -> str:
+    """A patch that `git apply` takes. The files that it cannot hold are named before it."""
+    comparison = Comparison(store, old, new)
+    named = "".join(f"# {describe(change)}\n" for change in comparison.changes if change.hidden)
+    return named + comparison.patch(comparison.changes, most)
+
+
+def describe(change: Change) -> str:
+    counts = WHY_HIDDEN[change.hidden] if change.hidden else f"+{change.added} -{change.removed}"
+    name = safe(change.path).replace("\n", "\\n")
+    return f"{change.status:8} {name} ({counts})"
+
+
+def totals(changes: Sequence[Change]) -> str:
+    added, removed = sum(change.added or 0 for change in changes), sum(change.removed or 0 for change in changes)
+    return f"{len(changes)} {'file' if len(changes) == 1 else 'files'} changed, +{added} -{removed}"
+
+
+def summary(changes: Sequence[Change]) -> str:
+    return "\n".join([*map(describe, changes), totals(changes)]) + "\n"
+
+
+def with_markers(store: Snapshots, old: str, new: str) -> list[str]:
+    """The files that have more conflict markers than they had. Some files hold them for good, as examples."""
+
+    def count(id: str | None) -> int:
+        return len(_MARKER.findall(store.objects.read(id))) if id else 0
+
+    with explained(store.dir):
+        before, after = ({path: e.id for path, e in store.files(id).items() if e.kept} for id in (old, new))
+        changed = (path for path in sorted(after) if after[path] != before.get(path))
+        return [spelled(path) for path in changed if count(after[path]) > count(before.get(path))]

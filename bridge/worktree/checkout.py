@@ -1,0 +1,116 @@
+"""Filling one of our worktrees, and its record in the person's repository."""
+
+import os
+import shutil
+
+from bridge.worktree import disk, restore
+from bridge.worktree.errors import TreeError
+from bridge.worktree.git import SUBMODULE, Git, terminated
+from bridge.worktree.repository import Repository
+from protocol.text_files import decode_text
+
+INCLUDE_FILE = ".worktreeinclude"
+
+
+def register(repository: Repository, record: str, top: str, commit: str) -> None:
+    """Make `record` that of a linked worktree at `top`, with HEAD detached at the commit.
+
+    These are the files of gitrepository-layout(5). `git worktree add` would choose its own name for the record, and
+    a kill in its midst leaves one that is locked for good.
+    """
+    disk.write(os.path.join(record, "commondir"), "../..\n")
+    if os.path.isdir(os.path.join(repository.common_dir, "reftable")):
+        disk.write(os.path.join(record, "HEAD"), "ref: refs/heads/.invalid\n")
+        os.makedirs(os.path.join(record, "reftable"), exist_ok=True)
+        disk.delete(os.path.join(record, "reftable", "tables.list.lock"))
+        Git(record, {"GIT_DIR": record}).disarmed().run("update-ref", "--no-deref", "HEAD", commit)
+    else:
+        disk.write(os.path.join(record, "HEAD"), f"{commit}\n")
+    disk.write(os.path.join(record, "gitdir"), os.path.join(top, ".git\n"))
+
+
+def link(top: str, record: str) -> None:
+    """Lead git from the worktree to its record, wherever an agent has pointed it."""
+    path, text = os.path.join(top, ".git"), f"gitdir: {record}"
+    if os.path.islink(path) or disk.read(path) != text:
+        disk.delete(path)
+        disk.write(path, f"{text}\n")
+
+
+def read_tree(repository: Repository, top: str, index: str, tree: str, *, files: bool) -> None:
+    """Set the index to a commit or tree, and with `files` the work tree too."""
+    disk.delete(f"{index}.lock")  # The caller holds the worktree's lock, so this one is a dead git's.
+    with repository.scratch(top) as git:
+        git.using(GIT_INDEX_FILE=index).run("read-tree", "--reset", *(["-u"] if files else []), tree)
+    if files:
+        _fill_submodules(repository, top, index, tree)
+
+
+def _fill_submodules(repository: Repository, top: str, index: str, tree: str) -> None:
+    """As plain files, from the person's own copy: cloning would need the network, and run what .gitmodules names."""
+    for path, (mode, commit) in repository.git.entries(tree).items():
+        if mode == SUBMODULE and (inner := repository.submodule(path, commit)):
+            os.mkdir(dir := _emptied(top, path))
+            disk.delete(inner_index := f"{index}-submodule")
+            read_tree(inner, dir, inner_index, commit, files=True)
+            disk.delete(inner_index)
+
+
+def _emptied(top: str, path: str) -> str:
+    disk.delete(full := restore.make_room(top, path))
+    return full
+
+
+def included(repository: Repository) -> list[str]:
+    """The ignored files that .worktreeinclude lists, from the top. It is written like .gitignore."""
+    paths: set[str] = set()
+    for prefix in {"", repository.prefix}:
+        if patterns := _patterns(os.path.join(repository.top, prefix, INCLUDE_FILE), prefix):
+            paths |= set(repository.git.records("ls-files", "-z", "--others", "--ignored", *patterns))
+    if not paths:
+        return []
+    # `./` keeps a name that begins with a colon from being read as magic.
+    ignored = repository.git.records(
+        "check-ignore", "-z", "--stdin", feed=terminated(f"./{p}" for p in paths), may_fail=True
+    )
+    return sorted(path.removeprefix("./") for path in ignored if not path.endswith("/"))
+
+
+def _patterns(path: str, prefix: str) -> list[str]:
+    if not os.path.isfile(path):
+        return []
+    with open(path, "rb") as file:
+        try:
+            lines = [line.rstrip() for line in decode_text(file.read()).split("\n")]
+        except ValueError as error:
+            raise TreeError(f"{path} cannot be read: {error}.") from None
+    return [f"--exclude={_from_top(line, prefix)}" for line in lines if line and not line.startswith("#")]
+
+
+def _from_top(pattern: str, prefix: str) -> str:
+    if not prefix:
+        return pattern
+    sign, rest = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
+    return f"{sign}/{prefix}{rest.lstrip('/') if '/' in rest.rstrip('/') else f'**/{rest}'}"
+
+
+def in_virtual_environment(paths: list[str]) -> list[str]:
+    """A copy of one would still import the person's checkout, so that checks would test the wrong code."""
+    environments = tuple(path.removesuffix("pyvenv.cfg") for path in paths if path.endswith("/pyvenv.cfg"))
+    return [path for path in paths if path.startswith(environments)]
+
+
+def copy_included(repository: Repository, top: str, but_under: str) -> list[str]:
+    """Returns the paths that it copied. Nothing comes from the directory `but_under`."""
+    paths = included(repository)
+    copied = []
+    for path in sorted({*paths} - {*in_virtual_environment(paths)}):
+        source = os.path.join(repository.top, path)
+        if not source.startswith(os.path.join(but_under, "")) and not os.path.lexists(os.path.join(top, path)):
+            # A relative link that leaves the project, as `.env` often does, would lead nowhere from the worktree.
+            leaves = os.path.isfile(source) and not os.path.realpath(source).startswith(
+                os.path.join(repository.top, "")
+            )
+            shutil.copy2(source, restore.make_room(top, path), follow_symlinks=leaves)
+            copied.append(path)
+    return copied

@@ -1,0 +1,131 @@
+"""Making commits: one from a task's work, and that one again on top of another. No work tree of anybody's is used."""
+
+import os
+import re
+import shutil
+import unicodedata
+from typing import NamedTuple
+
+from bridge.worktree import disk, restore
+from bridge.worktree.errors import TreeError, listed, spelled
+from bridge.worktree.git import SUBMODULE, Git, terminated
+from bridge.worktree.objects import UNREADABLE, Files, read_file
+from bridge.worktree.repository import LFS, Repository
+from bridge.worktree.snapshots import Snapshots, differing
+
+SLUG_CHARACTERS = 40
+# The author of commits that are on no branch, and that nobody approved.
+BRIDGE = {
+    "GIT_AUTHOR_NAME": "AgentBridge", "GIT_AUTHOR_EMAIL": "", "GIT_COMMITTER_NAME": "AgentBridge",
+    "GIT_COMMITTER_EMAIL": "",
+}  # fmt: skip
+# A merge works on contents as they are stored.
+_AS_STORED = "* -text -eol -ident -filter -working-tree-encoding"
+
+
+class Work(NamedTuple):
+    """The difference from the snapshot `start` to `snapshot`, which belongs on top of the commit `base`."""
+
+    base: str
+    start: str
+    snapshot: str
+
+
+class Merge(NamedTuple):
+    """The files in `conflicts` have markers in `tree`, if they are text on both sides."""
+
+    tree: str
+    conflicts: list[str]
+
+
+def branch_name(task: str, title: str) -> str:
+    letters = "".join(c for c in unicodedata.normalize("NFKD", title.lower()) if not unicodedata.combining(c))
+    slug = "-".join(re.findall("[a-z0-9]+", letters))[:SLUG_CHARACTERS].rstrip("-")
+    return f"abg/{task}-{slug or 'task'}"
+
+
+def write_tree(repository: Repository, store: Snapshots, work: Work, dir: str) -> str:
+    """The base's tree with the work in it, as `git add` would make it. `dir` has the files that are too big to keep."""
+    start, files = store.files(work.start), store.files(work.snapshot)
+    changed = [path for path in differing(start, files) if files.get(path) != UNREADABLE]
+    gone = [repository.prefix + path for path in changed if path not in files]
+    written = {repository.prefix + path: files[path] for path in changed if path in files}
+    with disk.temporary(store.scratch) as stage, repository.scratch(stage) as git:
+        git.run("read-tree", work.base)
+        _refuse_submodules(git, work.base, [*gone, *written])
+        _refuse_filters(repository, git, written)  # By the old rules too, or dropping one would publish a secret.
+        git.run("update-index", "--force-remove", "-z", "--stdin", feed=terminated(gone))
+        for path, entry in written.items():
+            if entry.kept:
+                restore.put(store, stage, path, entry)
+            else:
+                _copy_big_file(os.path.join(dir, path.removeprefix(repository.prefix)), stage, path, written)
+        _refuse_filters(repository, git, written)
+        _, warnings = git.call("update-index", "--add", "--replace", "-z", "--stdin", feed=terminated(written))
+        if refused := re.findall("^Ignoring path (.*)", warnings, re.M):
+            raise TreeError(f"git does not allow these names: {listed(refused)}. Rename the files.", "cannot_commit")
+        return git.line("write-tree", "--missing-ok")
+
+
+def _copy_big_file(source: str, stage: str, path: str, files: Files) -> None:
+    copy = restore.make_room(stage, path)
+    if os.path.isfile(source):
+        shutil.copy(source, copy, follow_symlinks=False)
+    if read_file(copy)[0] != files[path]:
+        raise TreeError(
+            f"{spelled(path)} is too big for a snapshot to keep, and has changed or gone since it was reviewed. "
+            "Have the task built again.",
+            "cannot_commit",
+        )
+
+
+def _refuse_submodules(git: Git, base: str, paths: list[str]) -> None:
+    submodules = tuple(f"{path}/" for path, (mode, _) in git.entries(base).items() if mode == SUBMODULE)
+    if inside := [path for path in paths if path.startswith(submodules)]:
+        raise TreeError(
+            f"The work changes files of a submodule, which a commit in this repository cannot hold: {listed(inside)}. "
+            "Take those changes back, and make them a task in the submodule's own directory.",
+            "cannot_commit",
+        )
+
+
+def _refuse_filters(repository: Repository, git: Git, files: Files) -> None:
+    unusable = repository.filters - ({LFS} if repository.has_lfs else set())
+    if unusable and (paths := [path for path, _, name in git.attributes(files, "filter") if name in unusable]):
+        raise TreeError(
+            f"The work changes files that have a git filter, which the bridge never runs: {listed(paths)}. Without it "
+            "they could be committed in clear text. Take those changes back, or run this task in place.",
+            "cannot_commit",
+        )
+
+
+def write_commit(repository: Repository, tree: str, parent: str, message: str, identity: dict[str, str]) -> str:
+    text = message.replace("\0", "").strip() + "\n"
+    with repository.scratch(repository.private) as git:
+        return git.using(**identity).line("commit-tree", tree, "-p", parent, feed=text.encode(errors="replace"))
+
+
+def read_commit(repository: Repository, commit: str) -> tuple[str, str, str]:
+    """Its tree, first parent and message."""
+    head, _, message = repository.git.line("cat-file", "commit", commit).partition("\n\n")
+    parent = re.search("^parent (.*)", head, re.M)
+    return head.split()[1], parent[1] if parent else "", message
+
+
+def merge(repository: Repository, base: str, tree: str, tip: str) -> Merge:
+    """What changed from the commit `base` to `tree`, on top of the commit `tip`."""
+    work = write_commit(repository, tree, base, "The work", BRIDGE)
+    labels = {f"GITHEAD_{tip}": "already-merged", f"GITHEAD_{work}": "this-task"}
+    with (
+        disk.temporary(os.path.join(repository.private, "scratch")) as stage,
+        repository.scratch(stage, attributes=_AS_STORED) as git,
+    ):
+        # The stage is empty, and gets only the files that the merge changes. `git merge-tree` would need git 2.40.
+        git.run("read-tree", tip)
+        git.using(**labels).run("merge-recursive", base, "--", tip, work, may_fail=True)
+        conflicts = sorted({record.partition("\t")[2] for record in git.records("ls-files", "-z", "--unmerged")})
+        # A file that a directory displaced lies beside it, under another name.
+        staged = [*conflicts, *git.records("ls-files", "-z", "--others")]
+        git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=terminated(staged))
+        names = [spelled(path.removeprefix(repository.prefix)) for path in conflicts]
+        return Merge(git.line("write-tree", "--missing-ok"), names)

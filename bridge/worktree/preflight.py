@@ -1,0 +1,107 @@
+"""Whether tasks can run in worktrees here, found out before a token is spent. This changes nothing."""
+
+import shlex
+import tempfile
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bridge.worktree import checkout
+from bridge.worktree.errors import TreeError, explained, listed
+from bridge.worktree.git import SUBMODULE, Git
+from bridge.worktree.listing import NOTES
+from bridge.worktree.repository import LFS, Repository
+
+
+class Preflight(NamedTuple):
+    """`tip` is where the branch to merge into stands, if it exists."""
+
+    base: str
+    tip: str | None
+    warnings: list[str]
+
+
+def check(dir: str, base: str = "HEAD", into: str | None = None) -> Preflight:
+    with explained(dir):
+        repository = Repository(dir, tempfile.gettempdir())
+        commit = _base(repository, base)
+        if into is not None:
+            _check_into(repository, into)
+        if "abg" in repository.branches():
+            raise TreeError(
+                "Each task gets a branch `abg/…`, which git cannot keep beside your branch `abg`. "
+                "Rename it: `git branch -m abg NAME`.",
+                "bad_branch",
+            )
+        repository.identity()
+        tip = repository.tip(into) if into else None
+        warnings = [*_left_out(repository, Git(dir)), *_lacking(repository, tip or commit)]
+        if tip and repository.merge_base(tip, commit) != commit:
+            warnings.append(f"The branch {into} exists, and tasks start from its tip, which lacks commits of {base}.")
+        return Preflight(commit, tip, warnings)
+
+
+def _base(repository: Repository, base: str) -> str:
+    commit = repository.resolve(base)
+    if not commit and base == "HEAD":
+        raise TreeError(
+            "The repository has no commit yet, and a worktree starts from one. "
+            'Make it: `git add -A && git commit -m "First commit"`.',
+            "no_commit",
+        )
+    if not commit:
+        raise TreeError(f"--base {base!r} names no commit here. `git branch --all` lists the branches.", "bad_base")
+    if repository.prefix and not repository.git.line("--literal-pathspecs", "ls-tree", commit, repository.prefix):
+        raise TreeError(f"{base} has no directory {repository.prefix}. Commit the project first.", "bad_base")
+    return commit
+
+
+def _check_into(repository: Repository, into: str) -> None:
+    ref = f"refs/heads/{into}"
+    is_valid = "\0" not in into and repository.git.line("check-ref-format", "--normalize", ref, may_fail=True) == ref
+    if not is_valid or into.startswith(("-", "refs/")) or into in ("HEAD", "@", "abg"):
+        raise TreeError(f"--into {into!r} cannot name a branch. Use a plain name, such as `night`.", "bad_branch")
+    for other in repository.branches():
+        if other.startswith(f"{into}/") or into.startswith(f"{other}/"):
+            raise TreeError(f"git cannot keep a branch {into} beside {other}. Give --into another name.", "bad_branch")
+    if target := repository.git.line("symbolic-ref", "--quiet", "--short", ref, may_fail=True):
+        raise TreeError(f"{into} is only another name for {target}. Give --into a branch of its own.", "bad_branch")
+    if place := repository.checked_out(into):
+        raise TreeError(
+            f"The branch {into} is checked out in {place}, and the bridge never moves a branch under anybody's files. "
+            f"Give --into another name and merge that later, or run `git -C {shlex.quote(place)} switch --detach`.",
+            "checked_out",
+        )
+
+
+def _left_out(repository: Repository, git: Git) -> Iterator[str]:
+    rows = git.disarmed().records(
+        "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty", "-unormal", "."
+    )
+    paths = [row[3:].removeprefix(repository.prefix) for row in rows]
+    # With its filter off, git takes such a file for changed whenever it has to look inside.
+    unsure = {path for path, _, _ in git.attributes(filter(None, paths), "filter")}
+    if changed := [path for path in paths if path and path not in unsure and path.partition("/")[0] != NOTES]:
+        yield f"Your uncommitted changes are left out of the tasks' worktrees: {listed(changed)}."
+    if checkout.in_virtual_environment(checkout.included(repository)):
+        yield (
+            f"{checkout.INCLUDE_FILE} lists a virtual environment. It is not copied, since it would import your "
+            "checkout's code and not the task's. Make one in each worktree with --setup."
+        )
+
+
+def _lacking(repository: Repository, commit: str) -> Iterator[str]:
+    entries = repository.git.entries(commit)
+    submodules = {path: id for path, (mode, id) in entries.items() if mode == SUBMODULE}
+    if missing := [path for path, id in submodules.items() if not repository.submodule(path, id)]:
+        yield (
+            f"These submodules will be empty in the worktrees: {listed(missing)}. "
+            "`git submodule update --init --recursive` fetches them."
+        )
+    filters = {path: name for path, _, name in repository.git.attributes(entries, "filter")}
+    if LFS in filters.values() and not repository.has_lfs:
+        yield "LFS files will be pointers in the worktrees. Install git-lfs, then `git lfs install; git lfs pull`."
+    if stored := [path for path, name in filters.items() if name in repository.filters - {LFS}]:
+        yield (
+            f"The bridge runs no git filter but LFS, so worktrees get these files as they are stored, and a task that "
+            f"changes one cannot be committed: {listed(stored)}."
+        )

@@ -1,0 +1,182 @@
+"""The person's repository. We add objects, our refs and our worktrees' records to it, and change nothing else."""
+
+import contextlib
+import functools
+import glob
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from typing import Literal
+
+from bridge.worktree import disk
+from bridge.worktree.errors import TreeError, explained
+from bridge.worktree.git import Git, empty_repository, find_top, installed
+from store.pairs import digest
+
+Move = Literal["moved", "stale", "checked_out"]
+
+LFS = "lfs"
+# Settings that are data, and decide a file's bytes or who may read an object.
+_HARMLESS = r"^core\.(autocrlf|eol|attributesfile|sharedrepository)$"
+# Git holds a ref's lock for moments. This outwaits the person's own command.
+_REF_LOCK_MS = 3000
+
+
+class Repository:
+    """The repository that `dir` belongs to. `private` is a directory that no agent can write."""
+
+    def __init__(self, dir: str, private: str) -> None:
+        if not installed():
+            raise TreeError("This needs git, which is not on PATH. Install git.", "no_git")
+        with explained(dir):
+            top = find_top(dir := os.path.realpath(dir))
+        if top is None:
+            raise TreeError(
+                f"{dir} is not in a git repository, or the one around it ignores it. "
+                "Run `git init`, and commit the project.",
+                "no_repository",
+            )
+        self.top, self.private = top, private
+        # Where `dir` lies in the work tree: empty, or a path that ends in a slash.
+        self.prefix = Git(dir).line("rev-parse", "--show-prefix")
+        self.git = Git(top)
+        self.algorithm, _, common = self.git.line("rev-parse", "--show-object-format", "--git-common-dir").partition(
+            "\n"
+        )
+        self.common_dir = os.path.realpath(os.path.join(top, common))
+
+    def resolve(self, name: str, kind: str = "commit") -> str | None:
+        found = self.git.line(
+            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{{kind}}}", may_fail=True
+        )
+        return found if re.fullmatch("[0-9a-f]+", found) else None
+
+    def tip(self, branch: str) -> str | None:
+        return self.resolve(f"refs/heads/{branch}")
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return self.git.line("merge-base", one, other, may_fail=True) or None
+
+    def contains(self, branch: str, commit: str) -> bool:
+        tip = self.tip(branch)
+        return tip == commit or bool(tip and self.resolve(commit) and self.merge_base(tip, commit) == commit)
+
+    def branches(self) -> list[str]:
+        return self.git.line("for-each-ref", "--format=%(refname:strip=2)", "refs/heads").split()
+
+    def checked_out(self, branch: str) -> str | None:
+        """The work tree that has the branch checked out, or is rebasing or bisecting it."""
+        # On a Mac, `Main` and `main` are one file.
+        names, place = (f"refs/heads/{branch}".casefold(), branch.casefold()), self.top
+        for line in self.git.line("worktree", "list", "--porcelain").split("\n"):
+            key, _, value = line.partition(" ")
+            if key == "worktree":
+                place = value
+            elif key == "branch" and value.casefold() == names[0]:
+                return place
+        for record in (self.common_dir, *glob.glob(os.path.join(glob.escape(self.common_dir), "worktrees", "*"))):
+            for name in ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"):
+                if disk.read(os.path.join(record, name)).casefold() in names:
+                    return os.path.dirname(disk.read(os.path.join(record, "gitdir")) or record)
+        return None
+
+    def move_branch(self, branch: str, new: str, old: str | None) -> Move:
+        """Move it from `old` (None: create it). A move that was made before a crash counts as made."""
+        with explained(self.top), self._turn_at(ref := f"refs/heads/{branch}"):
+            if self.contains(branch, new):
+                return "moved"
+            if self.checked_out(branch):
+                return "checked_out"
+            try:
+                self._update(ref, new, old or "")
+            except TreeError:
+                if self.tip(branch) == old:
+                    raise
+                return "stale"
+            return "moved"
+
+    def set_ref(self, ref: str, new: str, old: str | None) -> None:
+        with explained(self.top), self._turn_at(ref):
+            self._update(ref, new, old or "")
+
+    @contextlib.contextmanager
+    def _turn_at(self, ref: str) -> Iterator[None]:
+        """A git that is killed leaves its lock on the ref. Our note says that the lock is one of ours."""
+        note = os.path.join(self.private, f"moving-{digest(ref)[:16]}")
+        with disk.locked(os.path.join(self.private, "refs.lock")):
+            if os.path.exists(note):
+                disk.delete(os.path.join(self.common_dir, f"{ref}.lock"))
+                disk.delete(note)
+            yield
+
+    def _update(self, ref: str, new: str, old: str) -> None:
+        git = self.git.disarmed()
+        note = os.path.join(self.private, f"moving-{digest(ref)[:16]}")
+        if not os.path.exists(os.path.join(self.common_dir, f"{ref}.lock")):
+            disk.write(note, ref)
+        patience = f"core.filesRefLockTimeout={_REF_LOCK_MS}"
+        git.run("-c", patience, "update-ref", "--no-deref", "-m", "agentbridge", ref, new, old)
+        disk.delete(note)
+
+    def identity(self) -> dict[str, str]:
+        """The person's name and address, as the variables that `git commit-tree` reads."""
+        variables: dict[str, str] = {}
+        for role in ("AUTHOR", "COMMITTER"):
+            try:
+                ident = self.git.line("-c", "user.useConfigOnly=true", "var", f"GIT_{role}_IDENT")
+            except TreeError as error:
+                raise TreeError(
+                    "git does not know who you are, and tasks are committed in your name. Run "
+                    '`git config --global user.name "Your Name"` and `git config --global user.email you@example.com`.',
+                    "no_identity",
+                ) from error
+            name, _, address = ident.rpartition(">")[0].partition(" <")
+            variables |= {f"GIT_{role}_NAME": name, f"GIT_{role}_EMAIL": address}
+        return variables
+
+    @functools.cached_property
+    def filters(self) -> set[str]:
+        """The names of the filters that the person's git would run."""
+        return {
+            key.partition(".")[2].rpartition(".")[0]
+            for key in self.git.settings(r"^filter\..*\.(clean|smudge|process)$")
+        }
+
+    @property
+    def has_lfs(self) -> bool:
+        return LFS in self.filters and shutil.which("git-lfs") is not None
+
+    @functools.cached_property
+    def _options(self) -> tuple[str, ...]:
+        settings = self.git.settings(_HARMLESS) | {"core.safecrlf": "false"}
+        if self.has_lfs:
+            storage = self.git.settings(r"^lfs\.storage$").get("lfs.storage", "lfs")
+            settings |= {
+                # Our own command line for it, and no server: a file that was never fetched stays a pointer.
+                "filter.lfs.process": "git-lfs filter-process",
+                "filter.lfs.required": "true",
+                "lfs.storage": os.path.join(self.common_dir, storage),
+                "lfs.url": f"file://{os.devnull}",
+                "lfs.skipdownloaderrors": "true",
+            }
+        return tuple(word for key, value in settings.items() for word in ("-c", f"{key}={value}"))
+
+    @contextlib.contextmanager
+    def scratch(self, work_tree: str, *, attributes: str = "") -> Iterator[Git]:
+        """A scratch repository over `work_tree`, with this one's objects and line-end rules. Its one filter is LFS."""
+        with empty_repository(work_tree, os.path.join(self.private, "scratch"), self.algorithm) as git:
+            assert git.environ
+            own = disk.read(os.path.join(self.common_dir, "info", "attributes"))
+            disk.write(os.path.join(git.environ["GIT_DIR"], "info", "attributes"), f"{own}\n{attributes}\n")
+            yield git.using(GIT_OBJECT_DIRECTORY=os.path.join(self.common_dir, "objects"))._replace(
+                options=self._options
+            )
+
+    def submodule(self, path: str, commit: str) -> "Repository | None":
+        """The submodule at `path` from the top, if the person has checked it out and it has that commit."""
+        dir = os.path.join(self.top, path)
+        if not os.path.exists(os.path.join(dir, ".git")):
+            return None
+        inner = Repository(dir, self.private)
+        return inner if inner.resolve(commit) else None

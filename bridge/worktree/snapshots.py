@@ -1,0 +1,210 @@
+"""Snapshots: the files of a directory at one moment, in a store of the pair's own. Every call blocks.
+
+A snapshot's id is the hash of its names, modes and bytes. The store is apart from the person's repository and
+borrows nothing from it, so no push can publish it and no `git gc` can break it. It holds:
+
+    objects/    contents and directories
+    taken/ID    what is known of the files beside their contents; its time is when ID was last taken
+    seen/       for each directory, the entries of files that need not be read again
+    scratch/    whatever is being made
+"""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from bridge.worktree import disk, listing
+from bridge.worktree.errors import TreeError, explained, spelled
+from bridge.worktree.git import NO_CONFIG, Git, make_repository
+from bridge.worktree.objects import UNREADABLE, Batch, Entry, Files, Objects, lost, read_file
+from store.files import open_private
+from store.pairs import Pair, digest
+
+# A file that changed this recently may change again within one tick of the file system's clock.
+SETTLED_SECONDS = 2
+# A snapshot is taken before the log names it, so cleaning spares the recent ones.
+SPARED_SECONDS = 3600
+
+_Seen = dict[bytes, tuple[str, Entry]]
+
+
+class Snapshot(NamedTuple):
+    """`too_big` and `unreadable` name the files whose contents it lacks, and `litter` the caches that it left out."""
+
+    id: str
+    too_big: list[str]
+    unreadable: list[str]
+    litter: list[str]
+
+
+class Marks(msgspec.Struct):
+    """Paths with a git filter, paths that git's attributes call generated, and files that only their owner may read."""
+
+    filtered: set[str] = set()
+    generated: set[str] = set()
+    private: set[str] = set()
+
+
+def differing(old: Files, new: Files) -> list[str]:
+    return sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
+
+
+def leaving_out(paths: Iterable[str]) -> Callable[[str], bool]:
+    """A test for these paths. One that ends in a slash stands for all that lies under it."""
+    names = set(paths)
+    directories = tuple(name for name in names if name.endswith("/"))
+    return lambda path: spelled(path) in names or spelled(path).startswith(directories)
+
+
+class Snapshots:
+    def __init__(self, pair: Pair) -> None:
+        self.dir = pair.path("snapshots")
+        self.scratch = os.path.join(self.dir, "scratch")
+        self.objects = Objects(os.path.join(self.dir, "objects"))
+        self._state_dir = pair.base
+
+    @property
+    def git(self) -> Git:
+        """Git in the store. It knows no attributes, where `-diff` could hide a change from the reviewer."""
+        environ = NO_CONFIG | {"GIT_DIR": self.dir, "GIT_ATTR_NOSYSTEM": "1"}
+        return Git(self.dir, environ, ("-c", f"core.attributesFile={os.devnull}", "-c", "core.quotePath=false"))
+
+    def has(self, id: str) -> bool:
+        return bool(re.fullmatch("[0-9a-f]{40}", id)) and os.path.exists(self._path("taken", id))
+
+    def files(self, id: str) -> Files:
+        if not self.has(id):
+            raise lost(id, self.dir)
+        return self.objects.files(id)
+
+    def marks(self, id: str) -> Marks:
+        try:
+            with open(self._path("taken", id), "rb") as file:
+                return msgspec.json.decode(file.read(), type=Marks)
+        except (FileNotFoundError, msgspec.DecodeError):
+            raise lost(id, self.dir) from None
+
+    def take(self, dir: str, leave_out: Collection[str] = ()) -> Snapshot:
+        with self.writing(dir) as (batch, drafts):
+            found = self._list(dir, leave_out)
+            files, seen = self._scan(dir, found, batch.add_file)
+            private = {path for path, status in found.files.items() if not status.st_mode & 0o077}
+            marks = Marks(*({*map(spelled, paths)} for paths in (found.filtered, found.generated, private)))
+            id = self.seal(batch, drafts, files, marks)
+            _replace(self._seen_path(dir), msgspec.msgpack.encode(seen), drafts)
+        lacking = {spelled(path): entry for path, entry in sorted(files.items()) if not entry.kept}
+        too_big = [path for path, entry in lacking.items() if entry != UNREADABLE]
+        unreadable = [path for path, entry in lacking.items() if entry == UNREADABLE]
+        return Snapshot(id, too_big, unreadable, sorted(map(spelled, found.litter)))
+
+    def derive(self, id: str, files: Files) -> str:
+        """A snapshot of `files`, which come from `id` and from other snapshots."""
+        with self.writing(self.dir) as (batch, drafts):
+            return self.seal(batch, drafts, files, self.marks(id))
+
+    def without(self, id: str, paths: Collection[str]) -> str:
+        is_out = leaving_out(paths)
+        return self.derive(id, {path: entry for path, entry in self.files(id).items() if not is_out(path)})
+
+    def changed_since(self, dir: str, id: str, leave_out: Collection[str] = ()) -> list[str]:
+        """The paths at which the directory differs from the snapshot. This writes nothing."""
+        is_out = leaving_out(leave_out)
+        with explained(dir):
+            now, _ = self._scan(dir, self._list(dir, leave_out), lambda path: read_file(path)[0])
+            return [spelled(path) for path in differing(self.files(id), now) if not is_out(path)]
+
+    def clean(self, keep: Iterable[str]) -> int:
+        """Forget all snapshots but these and the recent ones. Returns the bytes freed."""
+        with explained(self.dir), disk.locked(self._path("lock")):
+            before = disk.size(self.dir)
+            for name in ("seen", "scratch"):
+                disk.delete(self._path(name))
+            reached: set[str] = set()
+            for id in self._forget_all_but(set(keep)):
+                with contextlib.suppress(TreeError):  # What is left of a damaged one stays.
+                    self.objects.mark(id, reached)
+            for parent, _, names in os.walk(self.objects.dir):
+                for name in names:
+                    if os.path.basename(parent) + name not in reached:
+                        os.unlink(os.path.join(parent, name))
+            return before - disk.size(self.dir)
+
+    @contextlib.contextmanager
+    def in_use(self, dir: str) -> Iterator[None]:
+        """Keeps `clean` away from the store and its scratch directory, for work on `dir`."""
+        with explained(dir), disk.locked(self._path("lock"), shared=True):
+            yield
+
+    @contextlib.contextmanager
+    def writing(self, dir: str) -> Iterator[tuple[Batch, str]]:
+        """A batch of new objects, and a directory for drafts."""
+        with self.in_use(dir), disk.temporary(self.scratch) as drafts:
+            if not disk.read(self._path("HEAD")):
+                make_repository(self.dir)
+            yield Batch(self.objects, drafts), drafts
+
+    def seal(self, batch: Batch, drafts: str, files: Files, marks: Marks) -> str:
+        id = batch.add_tree(files)
+        batch.finish()
+        _replace(self._path("taken", id), msgspec.json.encode(marks), drafts)
+        return id
+
+    def _forget_all_but(self, keep: set[str]) -> Iterator[str]:
+        disk.make_directories(self._path("taken"))
+        for id in os.listdir(self._path("taken")):
+            if id in keep or time.time() - os.stat(self._path("taken", id)).st_mtime < SPARED_SECONDS:
+                yield id
+            else:
+                os.unlink(self._path("taken", id))
+
+    def _list(self, dir: str, leave_out: Collection[str]) -> listing.Listing:
+        # Our own log and store may lie in the project, and would change with every step.
+        ours = os.path.relpath(self._state_dir, os.path.realpath(dir)) + "/"
+        is_out = leaving_out([*leave_out, spelled(ours)])
+        found = listing.of(dir)
+        found.files = {path: status for path, status in found.files.items() if not is_out(path)}
+        found.unreadable = {path for path in found.unreadable if not is_out(path)}
+        return found
+
+    def _scan(self, dir: str, found: listing.Listing, read: Callable[[str], Entry | None]) -> tuple[Files, _Seen]:
+        known, seen = self._load_seen(dir), {}
+        files = dict.fromkeys(found.unreadable, UNREADABLE)
+        settled = time.time() - SETTLED_SECONDS
+        for path, status in found.files.items():
+            key = os.fsencode(path)
+            stamp = f"{status.st_ino} {status.st_mode} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            is_known = key in known and known[key][0] == stamp
+            if entry := known[key][1] if is_known else read(os.path.join(dir, path)):
+                files[path] = entry
+                if status.st_ctime < settled and entry != UNREADABLE:
+                    seen[key] = stamp, entry
+        return files, seen
+
+    def _load_seen(self, dir: str) -> _Seen:
+        try:
+            with open(self._seen_path(dir), "rb") as file:
+                return msgspec.msgpack.decode(file.read(), type=_Seen)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return {}
+
+    def _seen_path(self, dir: str) -> str:
+        return self._path("seen", digest(os.path.realpath(dir))[:16])
+
+    def _path(self, *names: str) -> str:
+        return os.path.join(self.dir, *names)
+
+
+def _replace(path: str, data: bytes, drafts: str) -> None:
+    """Two threads may write one path at once, so each has its own draft."""
+    draft = os.path.join(drafts, "draft")
+    with open(draft, "wb", opener=open_private) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    disk.make_directories(os.path.dirname(path))
+    os.replace(draft, path)

@@ -1,0 +1,276 @@
+"""A pair's worktrees, from their making to their removal. Every call blocks, and may be repeated after a kill.
+
+    trees/NAME/           the worktree, with HEAD detached; it is there only once it is whole
+    trees/.NAME/tmp       its own temporary directory
+    trees/.NAME/included  the files that came from .worktreeinclude, which are never part of the work
+    trees/.NAME/draft     the worktree, while it is being made or deleted
+
+Its record in the person's repository is `.git/worktrees/abg-PAIR-NAME`.
+"""
+
+import contextlib
+import functools
+import itertools
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from bridge.worktree import baseline, checkout, commits, disk, restore
+from bridge.worktree.commits import Work
+from bridge.worktree.errors import TreeError, spelled
+from bridge.worktree.git import Git
+from bridge.worktree.objects import read_file
+from bridge.worktree.repository import Repository
+from bridge.worktree.snapshots import Snapshot, Snapshots
+from store.pairs import Pair, digest, up_to_work_tree
+
+KEPT_REFS = "refs/abg/kept"
+
+
+class Committed(NamedTuple):
+    commit: str
+    branch: str
+
+
+class Candidate(NamedTuple):
+    """A commit on top of the tip, or None and the files that conflict."""
+
+    commit: str | None
+    conflicts: list[str]
+
+
+class Carried(NamedTuple):
+    """The work on its new base: the snapshots without and with it."""
+
+    start: str
+    snapshot: str
+    conflicts: list[str]
+
+
+class Trees:
+    def __init__(self, pair: Pair) -> None:
+        self.pair, self.store = pair, Snapshots(pair)
+        self.root = pair.path("trees")
+
+    @functools.cached_property
+    def repository(self) -> Repository:
+        return Repository(self.pair.cwd, self.store.dir)
+
+    def top(self, name: str) -> str:
+        return os.path.join(self.root, name)
+
+    def dir(self, name: str) -> str:
+        """Where the project lies in the worktree: below its top, if the project is a part of its repository."""
+        return os.path.normpath(os.path.join(self.top(name), self._inside))
+
+    def temp(self, name: str) -> str:
+        return self._beside(name, "tmp")
+
+    def exists(self, name: str) -> bool:
+        return disk.is_directory(self.top(name))
+
+    def names(self) -> list[str]:
+        """Also those of which only a part is left."""
+        entries = os.listdir(self.root) if os.path.isdir(self.root) else []
+        return sorted({entry.removeprefix(".") for entry in entries if os.path.isdir(os.path.join(self.root, entry))})
+
+    def sizes(self) -> dict[str, int]:
+        return {name: disk.size(self.top(name)) + disk.size(self._beside(name)) for name in self.names()}
+
+    def create(self, name: str, base: str | None, snapshot: str | None = None) -> bool:
+        """Make a worktree of the commit, with the snapshot's files if one is given. False if it was there already."""
+        with self._turn(name):
+            disk.make_directories(self.temp(name))
+            if self.exists(name):
+                if base:
+                    self._mend(name, base)
+                return False
+            disk.delete(draft := self._beside(name, "draft"))
+            os.mkdir(draft)
+            try:
+                self._fill(name, draft, base, snapshot)
+            except (OSError, TreeError):
+                disk.delete(draft)  # It may be what filled the disk.
+                raise
+            os.rename(draft, self.top(name))
+            return True
+
+    def fresh(self, name: str, commit: str) -> str:
+        """A worktree that holds the commit and nothing of its last use."""
+        self.discard(name)
+        self.create(name, commit)
+        return self.dir(name)
+
+    def snapshot(self, name: str, leave_out: Collection[str] = ()) -> Snapshot:
+        with self._turn(name):
+            return self._take(name, leave_out)
+
+    def reset(self, name: str, id: str) -> Snapshot:
+        """Returns a snapshot of what is set aside."""
+        with self._turn(name):
+            self._mend(name)
+            return restore.reset(self.store, self.dir(name), id, self._included(name))
+
+    def commit(self, name: str, work: Work, branch: str, message: str) -> Committed:
+        """Put the work on the branch as its one commit. A branch of that name that is not ours makes it `-2`."""
+        with self._turn(name):
+            tree = commits.write_tree(self.repository, self.store, work, self.dir(name))
+            commit = commits.write_commit(self.repository, tree, work.base, message, self.repository.identity())
+            wanted = commits.read_commit(self.repository, commit)
+            for candidate in itertools.chain([branch], (f"{branch}-{number}" for number in itertools.count(2))):
+                tip = self.repository.tip(candidate)
+                if tip and commits.read_commit(self.repository, tip) == wanted:
+                    return Committed(tip, candidate)
+                if self._claim(candidate, tip, commit):
+                    self.repository.set_ref(f"refs/heads/{candidate}", commit, tip)
+                    break
+            return Committed(commit, candidate)
+
+    def candidate(self, commit: str, tip: str) -> Candidate:
+        """A task's commit as it would be on top of `tip`."""
+        with self.store.in_use(self.repository.top):
+            tree, base, message = commits.read_commit(self.repository, commit)
+            if base == tip:
+                return Candidate(commit, [])
+            merged = commits.merge(self.repository, base, tree, tip)
+            if merged.conflicts:
+                return Candidate(None, merged.conflicts)
+            identity = self.repository.identity()
+            return Candidate(commits.write_commit(self.repository, merged.tree, tip, message, identity), [])
+
+    def carry(self, name: str, work: Work, tip: str) -> Carried:
+        """Put the worktree on `tip`, with the work staged on top of it and markers where the two conflict."""
+        with self._turn(name):
+            self._mend(name, work.base)
+            top, index = self.top(name), os.path.join(self._record(name), "index")
+            tree = commits.write_tree(self.repository, self.store, work, self.dir(name))
+            merged = commits.merge(self.repository, work.base, tree, tip)
+            restore.reset(self.store, self.dir(name), work.snapshot, self._included(name))
+            checkout.read_tree(self.repository, top, index, tree, files=False)
+            checkout.read_tree(self.repository, top, index, merged.tree, files=True)
+            self._register(name, tip)
+            now = self._take(name).id
+            tracked = set(Git(self.dir(name)).records("ls-files", "-z"))
+            litter = {path: entry for path, entry in self.store.files(now).items() if path not in tracked}
+            start = baseline.snapshot_of(self.store, Repository(self.dir(name), self.store.dir), tip, now, litter)
+            return Carried(start, now, merged.conflicts)
+
+    def remove(self, name: str, work: Work | None = None, branch: str = "", leave_out: Collection[str] = ()) -> str:
+        """Delete the worktree. Work in it that `branch` does not hold gets a ref first, which is returned.
+
+        Without `work`, all that differs from the worktree's commit is work.
+        """
+        with self._turn(name):
+            if self.exists(name):
+                work = self._work_in(name, work, leave_out)
+            ref = self._keep(name, work, branch) if work else ""
+            self._delete(name)
+            return ref
+
+    def discard(self, name: str) -> None:
+        """Delete a worktree that holds nobody's work."""
+        with self._turn(name):
+            self._delete(name)
+
+    @functools.cached_property
+    def _inside(self) -> str:
+        return os.path.relpath(self.pair.cwd, list(up_to_work_tree(self.pair.cwd))[-1])
+
+    def _beside(self, name: str, *names: str) -> str:
+        return os.path.join(self.root, f".{name}", *names)
+
+    def _record(self, name: str) -> str:
+        return os.path.join(self.repository.common_dir, "worktrees", f"abg-{digest(self.pair.dir)[:8]}-{name}")
+
+    @contextlib.contextmanager
+    def _turn(self, name: str) -> Iterator[None]:
+        with self.store.in_use(self.top(name)), disk.locked(os.path.join(self.store.dir, "locks", name)):
+            yield
+
+    def _included(self, name: str) -> list[str]:
+        return disk.read(self._beside(name, "included")).split("\0")[:-1]
+
+    def _take(self, name: str, leave_out: Collection[str] = ()) -> Snapshot:
+        self._mend(name)
+        return self.store.take(self.dir(name), [*leave_out, *self._included(name)])
+
+    def _register(self, name: str, commit: str) -> None:
+        disk.write(self._beside(name, "base"), commit)
+        checkout.register(self.repository, self._record(name), self.top(name), commit)
+
+    def _fill(self, name: str, draft: str, base: str | None, snapshot: str | None) -> None:
+        if base:
+            disk.delete(record := self._record(name))
+            self._register(name, base)
+            checkout.link(draft, record)
+            checkout.read_tree(self.repository, draft, os.path.join(record, "index"), base, files=True)
+            prefix, copied = self.repository.prefix, checkout.copy_included(self.repository, draft, self.pair.base)
+            inside = (spelled(path.removeprefix(prefix)) for path in copied if path.startswith(prefix))
+            disk.write(self._beside(name, "included"), "".join(f"{path}\0" for path in inside))
+        os.makedirs(dir := os.path.join(draft, self._inside), exist_ok=True)
+        if snapshot:
+            restore.reset(self.store, dir, snapshot, self._included(name))
+            for path, entry in self.store.files(snapshot).items():
+                source = os.path.join(self.pair.cwd, path)
+                if not entry.kept and os.access(source, os.R_OK) and read_file(source)[0] == entry:
+                    disk.delete(copy := restore.make_room(dir, path))
+                    shutil.copy(source, copy)
+
+    def _mend(self, name: str, base: str = "") -> None:
+        """Put back the worktree's ties to the repository, which an agent or `git worktree prune` may have cut."""
+        if not self.exists(name):
+            raise TreeError(f"The worktree {self.top(name)} has been deleted.", "tree_gone")
+        if os.path.realpath(self.dir(name)) != os.path.normpath(
+            os.path.join(os.path.realpath(self.top(name)), self._inside)
+        ):
+            raise TreeError(f"{self.dir(name)} has been replaced by a link. Put the directory back.")
+        if base := disk.read(self._beside(name, "base")) or base:
+            record = self._record(name)
+            checkout.link(self.top(name), record)
+            if not all(os.path.isfile(path) and os.path.getsize(path) for path in _essentials(record)):
+                self._register(name, base)
+                checkout.read_tree(self.repository, self.top(name), os.path.join(record, "index"), base, files=False)
+
+    def _claim(self, branch: str, tip: str | None, commit: str) -> bool:
+        """Whether the branch is ours to set: it is new, or holds a commit that we put there. Notes this one too."""
+        notes = os.path.join(self.store.dir, "branches", digest(branch)[:16])
+        if (tip and not os.path.exists(os.path.join(notes, tip))) or self.repository.checked_out(branch):
+            return False
+        disk.write(os.path.join(notes, commit), "")
+        return True
+
+    def _work_in(self, name: str, known: Work | None, leave_out: Collection[str]) -> Work:
+        now = self._take(name, leave_out).id
+        if known:
+            return known._replace(snapshot=now)
+        inner = Repository(self.dir(name), self.store.dir)
+        base = disk.read(self._beside(name, "base")) or inner.git.line("rev-parse", "HEAD")
+        return Work(base, baseline.snapshot_of(self.store, inner, base, now), now)
+
+    def _keep(self, name: str, work: Work, branch: str) -> str:
+        tree = commits.write_tree(self.repository, self.store, work, self.dir(name))
+        holders = [work.base, f"refs/heads/{branch}"] if branch else [work.base]
+        if any(self.repository.resolve(holder, "tree") == tree for holder in holders):
+            return ""
+        ref = f"{KEPT_REFS}/{name}-{tree[:8]}"
+        if not self.repository.resolve(ref):
+            message = f"Keep the unmerged work of {name}"
+            self.repository.set_ref(
+                ref, commits.write_commit(self.repository, tree, work.base, message, commits.BRIDGE), None
+            )
+        return ref
+
+    def _delete(self, name: str) -> None:
+        disk.make_directories(self._beside(name))
+        disk.delete(draft := self._beside(name, "draft"))
+        if self.exists(name):
+            os.rename(self.top(name), draft)
+        with contextlib.suppress(TreeError):  # With no repository, there is no record.
+            disk.delete(os.path.join(self._record(name), "gitdir"))  # From here on git overlooks it.
+            disk.delete(self._record(name))
+        disk.delete(self._beside(name))
+
+
+def _essentials(record: str) -> list[str]:
+    return [os.path.join(record, name) for name in ("commondir", "HEAD", "gitdir", "index")]
