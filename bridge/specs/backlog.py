@@ -98,6 +98,9 @@ class _Reading:
         self._seen: set[str] = set()
 
     def add(self, path: str) -> None:
+        if path == "-":
+            self.faults.append("A backlog is read from files, since they name its tasks. Save the input as one.")
+            return
         if not os.path.isdir(path):
             self.drafts += self._file(path, named=True)
             return
@@ -143,6 +146,8 @@ class _Reading:
             self.warnings.append(f"{path} is no list of tasks, so it stays one task.")
         if named and not self.split:  # To name a file is to ask for it, whatever its status.
             spec = spec._replace(order=spec.order._replace(closed=""))
+        elif _is_built(path):
+            spec = spec._replace(order=spec.order._replace(closed="done"))
         context = Context(path)
         self.warnings += context.warnings
         aliases = (_stem(path), os.path.basename(path), _file_name(path), spec.order.id)
@@ -164,6 +169,15 @@ def _lists_tasks(path: str, spec: Spec, named: bool) -> bool:
     if spec.format in ("Ralph", "Task Master", "task list") or _stem(path).lower() == "tasks":
         return True
     return named and spec.format == "check boxes"
+
+
+def _is_built(path: str) -> bool:
+    """Whether the spec is a feature's, and every box of that feature's `tasks.md` is ticked."""
+    tasks = os.path.join(os.path.dirname(path), "tasks.md")
+    if os.path.basename(path) not in folders.LEADS or not os.path.isfile(tasks):
+        return False
+    parts = split_spec(read_file(tasks), tasks)
+    return parts is not None and all(part.spec.order.closed for part in parts.parts)
 
 
 def _in_own_order(drafts: list[_Draft]) -> list[_Draft]:

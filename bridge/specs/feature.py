@@ -23,6 +23,7 @@ def split(text: str) -> None:
 
 
 def parse(text: str, first_line: int = 1) -> tuple[str, list[Claim]]:
+    text = text.replace("\xa0", " ")  # Comes along with text copied from a web page.
     try:
         feature: Any = Parser().parse(text).get("feature", {})
     except (CompositeParserException, ParserException) as error:

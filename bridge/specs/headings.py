@@ -32,6 +32,7 @@ _SCENARIO = re.compile(
 )
 _REQUIREMENT = re.compile(r"Requirement ?[:：]", re.I)
 _FIRST_STEP = re.compile(rf"[\W\d_]*{_any(*words.FIRST_STEP)}(?![^\W_])", re.I)
+_STEP = re.compile(rf"[\W\d_]*{_any(*words.FIRST_STEP, *words.FURTHER_STEP, *words.LAST_STEP)}(?![^\W_])", re.I)
 _LAST_STEP = re.compile(rf"[\W\d_]*{_any(*words.LAST_STEP)}(?![^\W_])", re.I)
 _THEN = re.compile(rf"(?:\n[ \t]*|\*\*|, ){_any(*words.LAST_STEP)}\b|\b(?-i:THEN|Then)\b", re.I)
 
@@ -87,8 +88,12 @@ def are_steps(lines: list[str]) -> bool:
     return bool(lines and _FIRST_STEP.match(lines[0])) and any(_LAST_STEP.match(line) for line in lines[1:])
 
 
+def is_step(line: str) -> bool:
+    return bool(_STEP.match(line))
+
+
 def tells_story(text: str) -> bool:
-    """The same, on any number of lines."""
+    """Whether the text goes from Given or When to Then, on any number of lines."""
     return bool(_FIRST_STEP.match(text) and _THEN.search(text))
 
 

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from markdown_it.tree import SyntaxTreeNode
 
 from bridge.specs import fences, headings, tables, task_list
+from bridge.specs.entries import Entry
 from bridge.specs.ids import split_id
 from bridge.specs.markdown import (
     BOLD_LEVEL,
@@ -50,23 +51,6 @@ class Rules(NamedTuple):
 
 
 @dataclass
-class Entry:
-    """A criterion as found. It covers the lines from `start` to `end`, its body those from `body_start`."""
-
-    id: str | None
-    text: str
-    start: int
-    body_start: int
-    end: int
-    body: str = ""
-    # The id stood alone, so the text is the start of what follows it.
-    borrowed: bool = False
-    # Its form also serves to cite a criterion, so another text for its id is no conflict.
-    loose: bool = False
-    is_scenario: bool = False
-
-
-@dataclass
 class _Section:
     level: float
     heading: str
@@ -75,7 +59,7 @@ class _Section:
     accepts: bool = False
     ignored: bool = False
     entry: Entry | None = None
-    has_list: bool = False
+    last_list: SyntaxTreeNode | None = None
     # The first label that it heads, and whether that one's list has check boxes.
     first_group: tuple[str, bool] | None = None
 
@@ -102,7 +86,7 @@ class Outline:
             elif block.type == "blockquote":
                 self._read_blocks(block.children)
             elif block.type in _LISTS:
-                self._sections[-1].has_list = True
+                self._sections[-1].last_list = block
                 for position, item in enumerate(block.children, 1):
                     self._read_item(item, position, accepts=self._sections[-1].accepts)
             elif block.type == "paragraph":
@@ -139,17 +123,16 @@ class Outline:
     def _nest_labels(self, level: float) -> None:
         """Two labels in a row look alike, but the first one heads the second and its like."""
         previous = self._sections[-1]
-        just_opened = previous.accepts and not previous.has_list and not self._sections[-2].accepts
-        if just_opened and level == previous.level >= BOLD_LEVEL and len(self.entries) == previous.entries_before:
-            previous.level -= 0.5
+        just_opened = previous.accepts and not previous.last_list and not self._sections[-2].accepts
+        if just_opened and BOLD_LEVEL <= level <= previous.level and len(self.entries) == previous.entries_before:
+            previous.level = max(level - 0.5, self._sections[-2].level + 0.25)
 
     def _ends_labels(self, heading: str, following: SyntaxTreeNode | None) -> bool:
         """Whether a label is unlike the first of its kind: "Benefits" after "Step 1", or bullets after boxes."""
         parent = self._sections[-1]
-        if not parent.accepts or parent.level % 1 == 0 or not following or following.type not in _LISTS:
+        if not parent.accepts or parent.level % 1 == 0 or not _is_list(following):
             return False
-        lead = lead_of(following.children[0])
-        boxed = bool(lead and split_box(text_of(lead))[0])
+        boxed = _has_boxes(following)
         first, first_boxed = parent.first_group = parent.first_group or (heading, boxed)
         leaves_series = bool(re.match(r"\w+ 1\b", first)) and not re.search(r"\d", heading)
         return headings.names_aside(heading) or (not boxed and (first_boxed or leaves_series))
@@ -173,7 +156,7 @@ class Outline:
             return entry
         name, has_steps = headings.scenario_name(heading), self._are_steps(following)
         # Under an acceptance heading, a scenario with a list of claims in place of steps only groups them.
-        has_claims = bool(following and following.type in _LISTS) and not has_steps
+        has_claims = _is_list(following) and not has_steps
         is_scenario = (name and not has_claims) or (has_steps and not self._rules.accepts(heading))
         if (parent.accepts and is_scenario and not headings.names_aside(heading)) or (self._rules.scenarios and name):
             entry.text, entry.is_scenario = name or heading.rstrip(":："), True
@@ -184,7 +167,8 @@ class Outline:
         if not block:
             return False
         if block.type in _LISTS:
-            return headings.are_steps([self._document.lines[span(item).start] for item in block.children])
+            items = [self._document.lines[span(item).start] for item in block.children]
+            return headings.are_steps(items) and all(map(headings.is_step, items))
         return headings.are_steps([line for line in self._document.source(block).split("\n") if "```" not in line])
 
     def _close_sections(self, level: float, line: int) -> None:
@@ -246,12 +230,17 @@ class Outline:
         leads = [self._read_lead(number, line.strip()) for number, line in _numbered_lines(node)]
         if any(leads) or not section.accepts:
             return
-        before_list = following and following.type in _LISTS
-        if (label := _INLINE_LABEL.match(text)) and before_list and section.has_list and section.level >= BOLD_LEVEL:
-            self._end_section(label[1], lines.start)
-        elif before_list and text.rstrip("*").endswith(":"):
+        if not _is_list(following):
+            is_criterion = self._rules.paragraphs or headings.tells_story(node.children[0].content)
+        elif (label := _INLINE_LABEL.match(text)) and section.last_list and section.level >= BOLD_LEVEL:
+            # As "**Files:** these" before bullets, where the criteria had boxes. A single "Note" only interrupts.
+            is_aside = headings.names_aside(label[1]) and label[1].lower() != "note"
+            if is_aside or (_has_boxes(section.last_list) and not _has_boxes(following)):
+                self._end_section(label[1], lines.start)
             return
-        elif self._rules.paragraphs or headings.tells_story(node.children[0].content):
+        else:
+            is_criterion = self._are_steps(node) and not text.rstrip("*").endswith(":")
+        if is_criterion:
             self.entries.append(Entry(None, text, lines.start, lines.stop, lines.stop))
 
     def _read_lead(self, number: int, line: str) -> bool:
@@ -272,7 +261,7 @@ class Outline:
 
     def _read_table(self, node: SyntaxTreeNode, following: SyntaxTreeNode | None) -> None:
         section, rows = self._sections[-1], tables.rows(node)
-        beside_list = section.has_list or bool(following and following.type in _LISTS)
+        beside_list = section.last_list or _is_list(following)
         if section.accepts and beside_list and not any(row.id for row in rows):
             self._warn(span(node).start, "a table beside a list gives no criteria. Write its rows as list items.")
             return
@@ -289,7 +278,7 @@ class Outline:
         claims, fault = fences.scenarios(node.content, first_line=line + 2)
         if fault:
             self._fault(fault)
-        if not claims and not section.has_list:  # After a list, bare steps are an example of it.
+        if not claims and not section.last_list:  # After a list, bare steps are an example of it.
             claims = fences.stories(node.content)
         for claim in claims:
             stated, text = split_id(claim.text)
@@ -302,6 +291,15 @@ class Outline:
     def _fault(self, text: str) -> None:
         self.warnings.append(text)
         self.faults.append(text)
+
+
+def _is_list(block: SyntaxTreeNode | None) -> bool:
+    return block is not None and block.type in _LISTS
+
+
+def _has_boxes(block: SyntaxTreeNode | None) -> bool:
+    lead = lead_of(block.children[0]) if block else None
+    return bool(lead and split_box(text_of(lead))[0])
 
 
 def _numbered_lines(paragraph: SyntaxTreeNode) -> list[tuple[int, str]]:

@@ -1,23 +1,27 @@
 """Markdown. The ways of marking criteria are tried from the surest to the loosest, until one gives some."""
 
 import re
-import textwrap
 from collections.abc import Iterator
 
-from bridge.specs import headings, markdown, task_list
+from bridge.specs import data, headings, markdown, task_list
+from bridge.specs.entries import Entry, criteria_of, excerpt, fill_in
 from bridge.specs.ids import mentioned_ids
 from bridge.specs.markdown import Document
-from bridge.specs.model import TITLE_CHARACTERS, Format, Parts, Spec, SpecError, free_ids
-from bridge.specs.outline import Entry, Outline, Rules
+from bridge.specs.model import Format, Parts, Spec, SpecError
+from bridge.specs.outline import Outline, Rules
 from protocol.events.tasks import Criterion
 
 _SPEC_KIT = re.compile(r"^# Feature Specification|^#+ User Scenarios|^[-* ]*+SC-\d", re.M)
 _REQUIREMENT = re.compile(r"^(?:[-*+| ]|\[.\]|\d+\. )*+(?:FR|SC)-\d", re.M)
 _OPENSPEC = re.compile(r"^#{2,4} *Requirement ?:", re.I | re.M)
+# BMAD and Spec Kit keep a status in the first lines of the text itself.
+_STATUS = re.compile(r"^(?:\**Status\**:\**|## Status\n)\s*(\w+)[ \t]*$", re.M)
+_HEAD = 500
 
 
 def read(text: str) -> Spec:
     document = markdown.parse(text)
+    text = text.replace("\xa0", " ")
     format, outline = _find(document, text)
     entries = [entry for entry in outline.entries if entry.text] or [_whole(document)]
 
@@ -26,14 +30,17 @@ def read(text: str) -> Spec:
         for mentioned in mentioned_ids(line):
             mentions.setdefault(mentioned, number)
     stated = {entry.id for entry in outline.entries if entry.id}
-    criteria = _criteria(entries, taken=stated | set(mentions))
+    criteria = criteria_of(entries, taken=stated | set(mentions))
 
     warnings = [*document.front_matter.warnings, *outline.warnings, *_doubts(entries, criteria, mentions)]
     if format == "Markdown" and (left_out := _REQUIREMENT.search(text)):
         line_number = text.count("\n", 0, left_out.start()) + 1
         warnings.append(f"Line {line_number}: the FR- items are no criteria, since the spec marks others as such.")
     title = _title(document, outline.entries) or criteria[0].text
-    return Spec(title, criteria, tuple(warnings), format, document.front_matter.order)
+    order = document.front_matter.order
+    if status := _STATUS.search(text, document.front_matter.characters, document.front_matter.characters + _HEAD):
+        order = order._replace(closed=order.closed or data.order_of({"status": status[1]}).closed)
+    return Spec(title, criteria, tuple(warnings), format, order)
 
 
 def split(text: str) -> Parts | None:
@@ -60,7 +67,7 @@ def _find(document: Document, text: str) -> tuple[Format, Outline]:
     warnings: list[str] = []
     for format, rules in _ways(text):
         outline = Outline(document, rules)
-        _fill_in(outline.entries, document.lines)
+        fill_in(outline.entries, document.lines)
         found = any(entry.text for entry in outline.entries)
         warnings += outline.warnings if found or rules.accepts is headings.names_acceptance else outline.faults
         outline.warnings = list(dict.fromkeys(warnings))
@@ -83,26 +90,6 @@ def _doubts(entries: list[Entry], criteria: tuple[Criterion, ...], mentions: dic
             )
 
 
-def _fill_in(entries: list[Entry], lines: list[str]) -> None:
-    """Give each entry the lines that are its own, and a text from them if it has only an id."""
-    owners: dict[int, Entry] = {}
-    for entry in entries:  # Outer entries come first, so inner ones take their lines from them.
-        owners.update(dict.fromkeys(range(entry.start, entry.end), entry))
-    for entry in entries:
-        own = [lines[n] for n in range(entry.body_start, entry.end) if owners[n] is entry]
-        entry.body = entry.body or _excerpt(own)
-        if not entry.text:
-            first, _, rest = entry.body.partition("\n\n")
-            entry.text, entry.body = " ".join(markdown.without_comments(first).split()), rest.strip("\n")
-            entry.borrowed = True
-
-
-def _excerpt(lines: list[str]) -> str:
-    """The lines without their shared indent, blank edges, or a rule that only ends the section."""
-    text = textwrap.dedent("\n".join(lines)).strip("\n").rstrip()
-    return re.sub(r"(?:^|\n\n)(?:-{3,}|\*{3,}|_{3,})\Z", "", text).rstrip()
-
-
 def _whole(document: markdown.Document) -> Entry:
     """The one criterion of a spec that lists none: its opening, with the rest as the body."""
     blocks = [
@@ -121,30 +108,7 @@ def _whole(document: markdown.Document) -> Entry:
         text = (lead and markdown.text_of(lead)) or document.lines[body_start].strip()
         if lead is blocks[0]:
             body_start = markdown.span(lead).stop
-    return Entry(None, text, 0, body_start, len(document.lines), _excerpt(document.lines[body_start:]))
-
-
-def _criteria(entries: list[Entry], taken: set[str]) -> tuple[Criterion, ...]:
-    free = free_ids(taken)
-    groups: dict[str, list[Entry]] = {}
-    for entry in entries:
-        groups.setdefault(entry.id or next(free), []).append(entry)
-    return tuple(_merge(name, group) for name, group in groups.items())
-
-
-def _merge(name: str, entries: list[Entry]) -> Criterion:
-    """One id may be stated again, as in a summary and its details, but with no other text."""
-    first, *others = sorted(entries, key=lambda entry: (entry.borrowed, entry.loose))
-    for other in others:
-        if not (other.borrowed or other.loose) and other.text.rstrip(".。").split() != first.text.rstrip(".。").split():
-            raise SpecError(
-                f'{name} has two texts: "{first.text[:TITLE_CHARACTERS]}" on line {first.start + 1}, and '
-                f'"{other.text[:TITLE_CHARACTERS]}" on line {other.start + 1}. Give one of them another id.'
-            )
-    parts = []
-    for entry in entries:
-        parts += [entry.text if (entry.borrowed or entry.loose) and entry.text != first.text else "", entry.body]
-    return Criterion(name, first.text, "\n\n".join(dict.fromkeys(filter(None, parts))))
+    return Entry(None, text, 0, body_start, len(document.lines), excerpt(document.lines[body_start:]))
 
 
 def _title(document: markdown.Document, entries: list[Entry]) -> str:

@@ -76,6 +76,7 @@ SCENARIO = (
     "시나리오",
 )
 FIRST_STEP = ("given", "when", "angenommen", "gegeben", "wenn", "[ée]tant donn[ée]", "quand", "dad[oa]", "[cq]uando")
+FURTHER_STEP = ("and", "but", "und", "aber", "et", "mais", "y", "pero", "e", "mas")
 LAST_STEP = ("then", "dann", "alors", "entonces", "ent[ãa]o")
 
 # A table's column whose name holds one of these states the criterion,

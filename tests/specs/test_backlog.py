@@ -76,6 +76,14 @@ def test_names_stay_when_specs_are_added_or_the_path_is_spelt_otherwise(monkeypa
     assert order(".", known=["b", "pay"], after=["pay"]) == ["pay", "b<pay", "a<b,pay"]
 
 
+def test_finished_stories_and_features_are_not_built_again():
+    write({f"s/{name}/spec.md": spec() for name in ("built", "open")})
+    write({"s/built/tasks.md": "- [x] T001 a\n- [X] T002 b", "s/open/tasks.md": "- [x] T001 a\n- [ ] T002 b"})
+    statuses = ["Status: done", "**Status**: Complete", "## Status\n\nDone", "Status: done but for the tests"]
+    write({f"s/story-{n}.md": f"# Story\n\n{status}\n\n- AC-1: a" for n, status in enumerate(statuses)})
+    assert order("s") == ["open", "story-3"]
+
+
 def test_a_file_that_is_named_is_built_whatever_its_status():
     write({"a.md": spec("status: done"), "b.md": spec("status: deferred"), "c.md": spec("after: b")})
     assert order("c.md", "a.md", "b.md") == ["a", "b", "c<b"]

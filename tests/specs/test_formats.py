@@ -30,6 +30,9 @@ def test_each_kind_however_it_was_saved_or_named(path):
     assert [criterion.text for criterion in spec.criteria] == json.loads(path.with_suffix(".expect.json").read_bytes())
     assert spec.warnings == ()
     assert parse_spec(read_spec(text.replace("\n", "\r\n").encode("utf-16"))) == spec
+    if path.suffix != ".json":
+        pasted = parse_spec(text.replace(" ", "\xa0"), path.name)
+        assert (pasted.format, len(pasted.criteria)) == (spec.format, len(spec.criteria))
 
 
 @pytest.mark.parametrize(
@@ -81,6 +84,9 @@ def test_headings_in_other_words(heading):
         ("Markdown", "## Acceptance criteria\n| # | What | Status |\n|-|-|-|\n| 1 | a | ok |\n| 2 | b | |\n| 3 | | |"),
         ("Markdown", "## Acceptance criteria\n| Area | Criterion |\n|-|-|\n| UI | a |\n| API | [ ] b |"),
         # Labels
+        ("Markdown", "Acceptance criteria:\n\n**UI**\n- a\n\n**API**\n- b"),
+        ("Markdown", "**Acceptance criteria**\n- a\n\n**Note:** and\n- b\n\n**References:** these\n- no"),
+        ("Markdown", "## Acceptance criteria\nWhen these hold, then it is done.\n- a\n- b"),
         ("Markdown", "**Acceptance criteria**\n\n**UI**\n- a\n\n**API**\n- b\n\n**Technical notes**\n- no"),
         ("Backlog.md", "## Acceptance Criteria\n<!-- AC:BEGIN -->\n- [x] #4 a\n## Definition of Done\n- [ ] #1 b"),
         ("plan", "## Progress\n- [ ] no\n## Validation and Acceptance\n\na\n\nb\n\n## Recovery\nno"),
@@ -98,7 +104,7 @@ def test_two_criteria(format, source):
         ("- FR-1: no\n## Acceptance criteria\n- a\n- b", "Line 1: the FR- items are no criteria"),
         ("**Done when:**\n**UI**\n- [ ] a\n- [ ] b\n\n**Gains**\n- no", 'Line 6: "Gains" is read as the end'),
         ("**Done when:**\n**Step 1**\n- a\n**Step 2**\n- b\n**Gains**\n- no", 'Line 6: "Gains" is read as the end'),
-        ("**Done when:**\n- a\n- b\n\n**Files:** these\n- no", 'Line 5: "Files" is read as the end'),
+        ("**Done when:**\n- [ ] a\n- [ ] b\n\n**Files:** these\n- no", 'Line 5: "Files" is read as the end'),
         ("## Done when\n```\nScenario: a\nGiven x\n  wrapped\nScenario: b\n```", "Line 5: the Gherkin is broken"),
         ("## Done when\n- AC-1.1: a\n- AC-1.2: b\n## Proof\n- AC-1.1: by hand", "Line 5: AC-001.1 has another text"),
         ("## Done when\nIt works.\n## Steps\n- [ ] a\n- [ ] b", 'Line 1: no criteria under "Done when"'),
