@@ -96,6 +96,8 @@ def narrate(event: object, state: State) -> str:
             return f"Task {event.task} passes to {title(event.builder)}."
         case tasks.TaskEnded():
             return f"Task {event.task} is {event.outcome}."
+        case attention.AttentionCleared(id=""):
+            return f"Granted to {title(event.agent)}, as you always allow it: {event.text}"
         case attention.AttentionCleared() if event.how != "settled":
             return f"You {event.how} {event.id}."
         case resumes.PauseBegan():

@@ -5,12 +5,15 @@ from typing import Any
 import msgspec
 
 BRIDGE_SERVER = "agentbridge"
+SPEECH_ITEMS = ("agentMessage", "plan")
 # Item types that show an agent at work. An MCP call counts unless it is to the bridge.
 TOOL_ITEMS = frozenset({
     "commandExecution", "fileChange", "mcpToolCall", "dynamicToolCall", "collabAgentToolCall",
     "webSearch", "imageView", "imageGeneration",
 })  # fmt: skip
+# After `contextWindowExceeded`, Codex begins the next turn by compacting.
 PASSING_ERRORS = frozenset({
+    "contextWindowExceeded",
     "serverOverloaded", "internalServerError", "rateLimitExceeded", "httpConnectionFailed",
     "responseStreamConnectionFailed", "responseStreamDisconnected", "responseTooManyFailedAttempts",
 })  # fmt: skip
@@ -49,14 +52,26 @@ class Thread(Wire):
     forked_from_id: str | None = None
     cwd: str | None = None
     created_at: float | None = None
+    path: str | None = None  # Of its rollout, the file that keeps its history.
 
     @property
     def is_the_persons(self) -> bool:
-        """Not a title, side or sub-agent thread."""
+        """Not a title, side or sub-agent thread, nor that of a task's own session."""
         hidden = (
             self.ephemeral or self.parent_thread_id or (isinstance(self.source, dict) and "subAgent" in self.source)
         )
         return not hidden and self.thread_source in (None, "user")
+
+
+class ChangeKind(msgspec.Struct):
+    type: str
+    move_path: str | None = None
+
+
+class FileChange(Wire):
+    path: str
+    kind: ChangeKind
+    diff: str
 
 
 class Item(Wire):
@@ -66,6 +81,14 @@ class Item(Wire):
     phase: Any = None
     client_id: Any = None
     server: Any = None
+    error: Any = None
+    questions: Any = None
+    changes: list[FileChange] = []
+
+    @property
+    def found_no_bridge(self) -> bool:
+        """A call to one of our tools, after the process that serves them had ended."""
+        return self.server == BRIDGE_SERVER and "Transport closed" in str(self.error)
 
 
 class TurnError(Wire):
@@ -118,6 +141,29 @@ class TokenUsage(Wire):
     last: Tokens = msgspec.field(default_factory=Tokens)
 
 
+def usage_in_row(row: bytes) -> TokenUsage | None:
+    """What a `token_count` row of a rollout says."""
+    try:
+        info = msgspec.json.decode(row)["payload"]["info"]
+        counts = (info["total_token_usage"], info["last_token_usage"])
+        return TokenUsage(*(Tokens(*(int(count[name]) for name in Tokens.__struct_fields__)) for count in counts))
+    except (ValueError, LookupError, TypeError):
+        return None
+
+
+class Profile(Wire):
+    id: str
+
+
+class Mode(Wire):
+    mode: str
+
+
+class TurnsPage(Wire):
+    data: list[Turn]
+    next_cursor: Any = None
+
+
 class ThreadResult(Wire):
     """The answer to `thread/start`, `thread/resume` and `thread/read`, and the body of `thread/started`."""
 
@@ -125,11 +171,26 @@ class ThreadResult(Wire):
     model: str | None = None
     approval_policy: Any = None
     sandbox: Any = None
+    active_permission_profile: Profile | None = None
+    collaboration_mode: Mode | None = None
+    initial_turns_page: TurnsPage | None = None
 
 
-class TurnsPage(Wire):
-    data: list[Turn]
+class ItemEntry(Wire):
+    item: Item
+
+
+class ItemsPage(Wire):
+    data: list[ItemEntry]
     next_cursor: Any = None
+
+
+class ToolServer(Wire):
+    runtime_status: str | None = None
+
+
+class ToolServers(Wire):
+    data: list[ToolServer]
 
 
 class LoadedThreads(Wire):
@@ -166,6 +227,8 @@ class ThreadSettings(Wire):
     model: str | None = None
     approval_policy: Any = None
     sandbox_policy: Any = None
+    active_permission_profile: Profile | None = None
+    collaboration_mode: Mode | None = None
 
 
 class SettingsUpdated(Wire):
@@ -189,11 +252,12 @@ NOTIFICATIONS: dict[str, type[Wire]] = {
     "serverRequest/resolved": RequestResolved,
 }
 
+EDIT_APPROVAL = "item/fileChange/requestApproval"
 # The server requests that wait for a person, and how to say yes and no. None: only the TUI can answer.
 # A yes to `permissions` is filled with those that were asked for.
 APPROVALS: dict[str, tuple[dict[str, Any], dict[str, Any]] | None] = {
     "item/commandExecution/requestApproval": ({"decision": "accept"}, {"decision": "decline"}),
-    "item/fileChange/requestApproval": ({"decision": "accept"}, {"decision": "decline"}),
+    EDIT_APPROVAL: ({"decision": "accept"}, {"decision": "decline"}),
     "item/permissions/requestApproval": ({"permissions": {}}, {"permissions": {}}),
     "mcpServer/elicitation/request": ({"action": "accept", "content": {}}, {"action": "decline"}),
     "item/tool/requestUserInput": None,

@@ -2,7 +2,16 @@
 
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from protocol.codex import LoadedThreads, RateLimitsUpdated, ThreadResult, TurnsPage, Welcome, Wire
+from protocol.codex import (
+    ItemsPage,
+    LoadedThreads,
+    RateLimitsUpdated,
+    ThreadResult,
+    ToolServers,
+    TurnsPage,
+    Welcome,
+    Wire,
+)
 
 Result = TypeVar("Result")
 
@@ -52,8 +61,9 @@ class ListLoadedThreads(Request[LoadedThreads]):
 
 class StartThread(Request[ThreadResult]):
     method, result = "thread/start", ThreadResult
-    cwd: str
+    cwd: str | None = None
     ephemeral: bool = False
+    thread_source: str | None = None
 
 
 class ReadThread(Request[ThreadResult]):
@@ -61,10 +71,16 @@ class ReadThread(Request[ThreadResult]):
     thread_id: str
 
 
+class FirstPage(Wire):
+    limit: int
+    items_view: Literal["full"]
+
+
 class ResumeThread(Request[ThreadResult]):
     method, result = "thread/resume", ThreadResult
     thread_id: str
     exclude_turns: bool = False
+    initial_turns_page: FirstPage | None = None
     cwd: str | None = None
 
 
@@ -85,20 +101,60 @@ class InjectItems(Request[object]):
     items: list[Any]
 
 
+def note(thread: str, text: str) -> InjectItems:
+    """Words for the model alone. They start no turn, and the terminal does not show them."""
+    content = [{"type": "input_text", "text": text}]
+    return InjectItems(thread, [{"type": "message", "role": "developer", "content": content}])
+
+
 class UpdateSettings(Request[object]):
     method = "thread/settings/update"
     thread_id: str
     approval_policy: Any
-    sandbox_policy: Any
+    sandbox_policy: Any = None
+    permissions: str | None = None  # A profile's name, in place of a `sandbox_policy`.
 
 
 class ListTurns(Request[TurnsPage]):
     method, result = "thread/turns/list", TurnsPage
     thread_id: str
-    items_view: Literal["full", "summary"]
+    items_view: Literal["full", "summary", "notLoaded"]
     sort_direction: Literal["desc"]
     limit: int
     cursor: Any = None
+
+
+class Deferral(Wire):
+    """Which outputs to leave out."""
+
+    command_execution: bool
+    mcp_tool_call: bool
+
+
+class ListItems(Request[ItemsPage]):
+    method, result = "thread/items/list", ItemsPage
+    thread_id: str
+    turn_id: str
+    limit: int
+    defer_output: Deferral
+    cursor: Any = None
+
+
+class ListToolServers(Request[ToolServers]):
+    method, result = "mcpServerStatus/list", ToolServers
+    thread_id: str
+    server_name: str
+    detail: Literal["toolsAndAuthOnly"]
+
+
+class ReloadToolServers(Request[object]):
+    """Starts again those MCP servers that have ended, and leaves the rest alone."""
+
+    method = "config/mcpServer/reload"
+
+    @property
+    def params(self) -> None:
+        return None
 
 
 class StartTurn(Request[object]):
@@ -108,6 +164,8 @@ class StartTurn(Request[object]):
     input: list[Text]
     model: str | None = None
     effort: str | None = None
+    approval_policy: str | None = None
+    permissions: str | None = None
 
 
 class SteerTurn(Request[object]):

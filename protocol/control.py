@@ -150,6 +150,7 @@ class Raise(Request, frozen=True):
     text: str
     agent: str = ""
     subject: str = ""
+    grant: str = ""  # What `approve --always` would cover, for a permission.
 
 
 class Clear(Request, frozen=True):

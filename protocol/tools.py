@@ -133,9 +133,10 @@ READ_ONLY = ("get_budget", "list_tasks", "search_history")
 MAIL = ("reply", "get_messages", "ack_resume")
 
 # `pair` is an agent that the person talks to. The others are a task's own sessions.
-Role = Literal["pair", "builder", "reviewer"]
+Role = Literal["pair", "planner", "builder", "reviewer"]
 ROLES: dict[Role, tuple[str, ...]] = {
     "pair": tuple(TOOLS),
+    "planner": ("get_messages", "list_tasks", "ask_person"),
     "builder": ("get_messages", "report_done", "run_checks", "list_tasks", "ask_person"),
     "reviewer": ("get_messages", "run_checks", "give_verdict", "list_tasks", "ask_person"),
 }

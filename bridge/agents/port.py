@@ -1,5 +1,6 @@
 """What an adapter is, and all that it sees of the daemon: a port bound to its one agent."""
 
+from itertools import islice
 from typing import Any, Protocol
 
 from bridge.core import attention, dispatch, sessions
@@ -7,9 +8,12 @@ from bridge.core.state import Agent, Concern, Message
 from bridge.runtime.engine import Engine
 from bridge.views import message_text
 from protocol.events.agents import Access
-from protocol.events.base import Record
+from protocol.events.base import Event, Record
 from protocol.events.mail import MessageQueued
 from protocol.settings import Settings
+
+# Enough to cover any time that the daemon was away, and few enough to read at once.
+RECENT_EVENTS = 200
 
 
 class Adapter(Protocol):
@@ -84,6 +88,11 @@ class Port:
     def has_seen(self, key: str) -> bool:
         """Whether a command with this key has taken effect."""
         return self._engine.log.find(key) is not None
+
+    def recent(self, kind: type[Event]) -> list[Record]:
+        """This agent's among the last events of one type, newest first."""
+        last = islice(self._engine.log.select(kind, newest_first=True), RECENT_EVENTS)
+        return [record for record in last if record.event.agent == self.name]
 
     def concerns(self, kind: str) -> list[Concern]:
         """What of this kind waits for the person, about this agent."""

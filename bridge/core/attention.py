@@ -1,12 +1,12 @@
 """Putting things before the person, and taking their word on them."""
 
 from bridge.core.state import HUMAN, Concern, State, title
-from bridge.core.steps import Steps, check_agents, next_message_id, notice
+from bridge.core.steps import NOTICE_PREFIX, Steps, check_agents, next_message_id, notice
 from protocol import control
 from protocol.errors import Refused
 from protocol.events import attention as events
 from protocol.events.budget import Overridden
-from protocol.events.mail import MessageQueued
+from protocol.events.mail import MessageQueued, Mode
 from protocol.events.tasks import TaskUnparked
 
 # A parked task waits under its cause; `abg continue` lets it go on.
@@ -19,7 +19,7 @@ PARKING_KINDS = (
     "check_unavailable",
 )
 # These are only news, so `abg continue` dismisses them.
-NEWS_KINDS = ("failed", "thread_lost", "login", "stalled", "reconnect", "restarts", "allowance_warning")
+NEWS_KINDS = ("failed", "thread_lost", "login", "stalled", "reconnect", "restarts", "blocked", "allowance_warning")
 TEXT_CHARACTERS = 4000
 
 
@@ -27,13 +27,22 @@ def find(concerns: dict[str, Concern], kind: str, agent: str = "", subject: str 
     return [c for c in concerns.values() if c.kind == kind and c.agent == agent and subject in (None, c.subject)]
 
 
-def put(state: State, kind: str, text: str, agent: str = "", subject: str = "", task: str = "", key: str = "") -> Steps:
+def put(
+    state: State,
+    kind: str,
+    text: str,
+    agent: str = "",
+    subject: str = "",
+    task: str = "",
+    key: str = "",
+    grant: str = "",
+) -> Steps:
     """Raise attention once per cause, and return the entry's id."""
     if found := find(state.attention, kind, agent, subject):
         return found[0].id
     if len(text) > TEXT_CHARACTERS:
         text = f"{text[:TEXT_CHARACTERS]}… [{len(text) - TEXT_CHARACTERS:,} more characters]"
-    raised = events.AttentionRaised(f"a{state.concern_count + 1}", kind, text, agent, subject, task, key)
+    raised = events.AttentionRaised(f"a{state.concern_count + 1}", kind, text, agent, subject, task, key, grant)
     yield raised
     return raised.id
 
@@ -68,8 +77,18 @@ def tell_sender(state: State, sender: str, agent: str, message_id: str, name: st
         yield from put(state, "failed", text, agent, message_id)
 
 
+def clear_failed_prompts(state: State, agent: str) -> Steps:
+    """The bridge asks again by itself, so a failure of its own message is over once the agent has gone on."""
+    for concern in find(state.attention, "failed", agent):
+        if concern.subject.startswith(NOTICE_PREFIX):
+            yield cleared(concern, "settled")
+
+
 def raise_for(state: State, command: control.Raise, now: float) -> Steps:
-    return (yield from put(state, command.kind, command.text, command.agent, command.subject))
+    if command.grant and state.is_granted(command.agent, command.grant):
+        yield events.AttentionCleared("", "approved", command.agent, command.subject, command.grant, always=True)
+        return ""
+    return (yield from put(state, command.kind, command.text, command.agent, command.subject, grant=command.grant))
 
 
 def clear_for(state: State, command: control.Clear, now: float) -> Steps:
@@ -135,7 +154,13 @@ def permit(state: State, command: control.Permit, now: float) -> Steps:
     concern = entry(state, command.target, "permission")
     if not concern.subject:
         raise Refused("in_terminal", f"{title(concern.agent)} asks this in its own terminal: answer it there.")
+    if command.always and not (concern.grant and state.tasks_under_way):
+        why = "No task is under way" if concern.grant else "This request is one of a kind"
+        raise Refused("no_run", f"{why}, so --always has nothing to cover: run `abg approve {concern.id}`.")
     yield cleared(concern, "approved" if command.allow else "denied", command.text, command.always)
+    for other in list(state.attention.values()):
+        if other.grant and state.is_granted(other.agent, other.grant):
+            yield cleared(other, "approved")
 
 
 def answer(state: State, command: control.Answer, now: float) -> Steps:
@@ -144,6 +169,8 @@ def answer(state: State, command: control.Answer, now: float) -> Steps:
         raise Refused("empty", "The answer is empty: give it as `abg answer ID TEXT`.")
     yield cleared(concern, "answered")
     text = f"You asked ({concern.id}): {concern.text}\n\nMy answer: {command.text}"
-    queued = MessageQueued(next_message_id(state), HUMAN, concern.agent, text)
+    # An agent that asked in its terminal did not end its turn for the answer.
+    mode: Mode = "steer" if concern.subject in state.agents[concern.agent].turns else "queue"
+    queued = MessageQueued(next_message_id(state), HUMAN, concern.agent, text, mode=mode)
     yield queued
     return queued.id

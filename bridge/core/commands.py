@@ -99,6 +99,24 @@ class Say(InTurn, frozen=True):
         return self.key_of("item", self.item)
 
 
+class Compact(InTurn, frozen=True):
+    """The agent has replaced what it was told by a summary."""
+
+    item: str
+
+    @property
+    def key(self) -> str:
+        return self.key_of("compacted", self.item)
+
+
+class LoseThread(Command, frozen=True):
+    """The agent can no longer open this thread."""
+
+    agent: str
+    thread: str
+    reason: str
+
+
 class Work(Command, frozen=True):
     agent: str
 
@@ -225,6 +243,9 @@ class Judge(Command, frozen=True):
 
 
 class Question(Command, frozen=True):
+    """With a `thread`, its terminal shows the question too, and the person may answer there."""
+
     agent: str
     text: str
     key: str = ""
+    thread: str = ""

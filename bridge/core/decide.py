@@ -38,6 +38,8 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     commands.Begin: turns.begin,
     commands.Prompt: turns.prompt,
     commands.Say: turns.say,
+    commands.Compact: turns.compact,
+    commands.LoseThread: turns.lose_thread,
     commands.Work: turns.work,
     commands.Spend: turns.spend,
     commands.Finish: turns.finish,

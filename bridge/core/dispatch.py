@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from bridge.core import holds
+from bridge.core import attention, holds
 from bridge.core.budget import queries
 from bridge.core.evolve.mail import PUSH_INTERVAL_SECONDS
 from bridge.core.pair import HELPER
@@ -36,7 +36,7 @@ def send_turn(state: State, name: str, active: list[str], now: float) -> Steps:
     for message in candidates(agent, active):
         thread = message.thread if message.thread in agent.threads else agent.thread
         turn = agent.turns.get(thread)
-        if message.mode == "queue" and turn:
+        if (message.mode == "queue" and turn) or is_blocked(state, name, message):
             continue
         if not (yield from elapsed(message.moved_at, message.delay_seconds, now)):
             return
@@ -52,6 +52,11 @@ def send_turn(state: State, name: str, active: list[str], now: float) -> Steps:
         else:
             yield MessagesSent(name, (message.id,), "steer", thread, turn.id)
         return
+
+
+def is_blocked(state: State, name: str, message: Message) -> bool:
+    """A task's prompt would be wasted until the person has acted."""
+    return message.kind == "task" and bool(attention.find(state.attention, "blocked", name))
 
 
 def candidates(agent: Agent, active: list[str]) -> list[Message]:

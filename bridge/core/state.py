@@ -192,6 +192,7 @@ class Concern(Struct):
     agent: str = ""
     subject: str = ""
     task: str = ""
+    grant: str = ""
 
 
 class AllowanceUse(Struct):
@@ -264,6 +265,7 @@ class State(Struct):
     task_count: int = 0
     holds: dict[str, Concern] = {}
     attention: dict[str, Concern] = {}
+    grants: dict[str, tuple[str, ...]] = {}  # What the person always allows, until all of these tasks are over.
     active_at: float = 0
     exchanges: int = 0  # Changes of speaker since anyone worked or the person spoke.
     speaker: str = ""
@@ -273,6 +275,17 @@ class State(Struct):
     checks: dict[str, Check] = {}
     tasks: dict[str, Task] = {}
     active_task: str = ""
+
+    @property
+    def tasks_under_way(self) -> tuple[str, ...]:
+        return tuple(task.id for task in self.tasks.values() if task.step != "draft")
+
+    def grant_key(self, name: str, grant: str) -> str:
+        """A grant holds for all agents of one kind, so for the sessions of every task."""
+        return f"{self.agents[name].profile.kind}:{grant}" if name in self.agents else ""
+
+    def is_granted(self, name: str, grant: str) -> bool:
+        return any(task in self.tasks for task in self.grants.get(self.grant_key(name, grant), ()))
 
     @property
     def task(self) -> Task | None:

@@ -10,6 +10,8 @@ from protocol.errors import Refused
 from protocol.events.base import Event
 from protocol.events.mail import MessageCancelled, MessageKind, MessageQueued, end_key
 
+NOTICE_PREFIX = "system_"
+
 
 class Wake(msgspec.Struct, frozen=True):
     """Not an event: a rule's wish to be asked again at this time."""

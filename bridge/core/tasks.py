@@ -222,6 +222,7 @@ def ask_person(state: State, command: Question, now: float) -> Steps:
     check_text(command.text, "question")
     task = state.active_task if state.task and state.task.actor == command.agent else ""
     number = state.concern_count + 1
-    raised = AttentionRaised(f"a{number}", "question", command.text, command.agent, str(number), task, command.key)
+    subject = command.thread or str(number)
+    raised = AttentionRaised(f"a{number}", "question", command.text, command.agent, subject, task, command.key)
     yield raised
     return raised

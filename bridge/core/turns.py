@@ -1,12 +1,13 @@
 """Turns: what an agent says in one, and what its end means for those who wait."""
 
-from bridge.core import attention, pauses, resumes, task_flow
+from bridge.core import attention, mail, pauses, resumes, task_flow
 from bridge.core.budget import queries, rules
-from bridge.core.commands import Begin, Finish, Prompt, Say, Spend, Work
+from bridge.core.commands import Begin, Bounce, Compact, Finish, LoseThread, Prompt, Say, Spend, Work
 from bridge.core.evolve.mail import belongs
 from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, State, title
 from bridge.core.steps import Steps, next_message_id, notice, withdraw
 from protocol.events import turns as events
+from protocol.events.agents import SessionCompacted
 from protocol.events.mail import MessageQueued, Urgency
 from protocol.events.resumes import CheckpointSaved
 
@@ -38,8 +39,29 @@ def prompt(state: State, command: Prompt, now: float) -> Steps:
     yield from resumes.end_pause(state, command.agent, now, patient=False)
     yield events.PersonSpoke(command.agent, command.thread, command.key)
     yield from attention.lift(state, "esc", command.agent)
+    yield from attention.clear(state, "question", command.agent, command.thread)
     if not state.agents[command.agent].pause:
         yield from resumes.tombstone(state, command.agent, "person")
+
+
+def compact(state: State, command: Compact, now: float) -> Steps:
+    yield SessionCompacted(command.agent, command.key)
+
+
+def lose_thread(state: State, command: LoseThread, now: float) -> Steps:
+    """Whatever was under way there is asked for again, whole, in the next thread."""
+    name, thread, agent = command.agent, command.thread, state.agents[command.agent]
+    if thread not in agent.threads:
+        return
+    if thread == agent.thread and not agent.profile.task:
+        text = f"{title(name)} cannot open thread {thread} ({command.reason}), so the pair goes on in a new one."
+        yield from attention.put(state, "thread_lost", text, name, thread)
+    if turn := agent.turns.get(thread):
+        yield from finish(state, Finish(name, thread, turn.id, "cut", "its thread was lost"), now)
+    for message in [message for message in agent.unread.values() if message.thread == thread]:
+        yield from mail.bounce(state, Bounce(name, message.id, "its thread was lost"), now)
+    yield from withdraw(state, name, agent.continuation, "the next one repeats what was asked")
+    yield events.ThreadLost(name, thread, command.reason)
 
 
 def work(state: State, command: Work, now: float) -> Steps:
@@ -125,6 +147,7 @@ def finish(state: State, command: Finish, now: float) -> Steps:
     elif status == "completed":
         yield from resumes.take_success(state, name, turn.by_person, now)
         yield from attention.clear(state, "login", name)
+        yield from attention.clear_failed_prompts(state, name)
     if status == "cut" and agent.retries >= CONTINUATIONS:
         status = "failed"
     if command.checkpoint and agent.pause:

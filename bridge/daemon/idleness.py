@@ -17,7 +17,8 @@ class Idleness:
     def is_working(self) -> bool:
         # Without Codex, its mail waits as well on disk as in a running daemon.
         owed = pending_work.work_owed(self.service.engine.state, time.time())
-        return bool(owed) and self.service.codex.problem_code != "codex_missing"
+        problem = self.service.codex.problem
+        return bool(owed) and not (problem and problem.code == "codex_missing")
 
     def reason_to_exit(self) -> str:
         service, state = self.service, self.service.engine.state

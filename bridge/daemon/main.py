@@ -78,7 +78,7 @@ async def serve(pair: Pair) -> None:
         remove(pair.socket("daemon"))
         listener = await service.switchboard.listen(pair.socket("daemon"), tasks)
         report()
-        for part in (service.codex, service.claude, service.team, service.quota, service.jobs, service.alerts):
+        for part in (service.claude, service.team, service.quota, service.jobs, service.alerts):
             tasks.start_soon(part.run)
         tasks.start_soon(keep_house, service)
         tasks.start_soon(take_signals, service)

@@ -5,7 +5,7 @@ import time
 
 import anyio
 
-from bridge.agents.codex.adapter import CodexAdapter
+from bridge.agents.codex.member import MemberCodex
 from bridge.agents.quota.account import Account
 from bridge.agents.quota.pending import pending_record
 from bridge.agents.quota.probe import read_probe
@@ -26,7 +26,7 @@ READ_SECONDS = 10
 
 
 class QuotaFeed:
-    def __init__(self, engine: Engine, codex: CodexAdapter) -> None:
+    def __init__(self, engine: Engine, codex: MemberCodex) -> None:
         self.engine, self.codex = engine, codex
         self.accounts: dict[str, Account] = {}
         self.stamps: dict[str, object] = {}

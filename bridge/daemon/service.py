@@ -3,13 +3,16 @@
 import logging
 import os
 import time
-from typing import Any
+from typing import Any, cast
 
 import anyio
 
 from bridge import config
 from bridge.agents.claude.adapter import ClaudeAdapter
-from bridge.agents.codex.adapter import CodexAdapter
+from bridge.agents.codex.member import MemberCodex
+from bridge.agents.codex.member_server import MemberServer
+from bridge.agents.codex.session import SessionCodex, SessionServer
+from bridge.agents.port import Adapter, Port
 from bridge.core import attention, commands
 from bridge.core.state import CLAUDE, CODEX, HUMAN
 from bridge.daemon.alerts import Alerts
@@ -52,13 +55,18 @@ class Service:
         self.switchboard = Switchboard(self.handle, self.on_close)
         self.settings = SettingsWatcher(engine, inherited_overrides(engine))
         self.claude = ClaudeAdapter(engine)
-        self.codex = CodexAdapter(engine, self.wants_unattended, self.terminal_opening)
-        self.team = Team(engine, {})
+        self.team = Team(engine, {"codex": self.codex_adapter})
+        self.codex = cast(MemberCodex, self.team.adapter(CODEX))
         self.quota = QuotaFeed(engine, self.codex)
         self.jobs = Jobs(engine)
         self.alerts = Alerts(engine, self.settings)
         self.indexer = Indexer(engine.log)
         self.tools = Tools(engine, self.quota, self.jobs)
+
+    def codex_adapter(self, port: Port) -> Adapter:
+        if port.name == CODEX:
+            return MemberCodex(port, MemberServer(port), terminals=self)
+        return SessionCodex(port, SessionServer(port))
 
     @property
     def launchers(self) -> list[control.Launch]:
@@ -93,7 +101,7 @@ class Service:
 
     def tick(self) -> None:
         self.settings.refresh()
-        for part in (self.engine, self.codex, self.claude, self.team, self.quota):
+        for part in (self.engine, self.claude, self.team, self.quota):
             part.tick()
         if attention.find(self.engine.state.holds, "restart", CODEX) and not client.in_maintenance(self.pair):
             self.engine.tell(control.Drain(CODEX, on=False))  # The restart itself was killed.
@@ -197,24 +205,18 @@ class Service:
         peer.launch = request
         if request.role == "tui":
             self.terminal_at = time.monotonic()
-        session = await self.codex.ready_session()
-        await session.now(session.apply_unattended)
-        return {"socket": self.pair.socket(CODEX), "thread": self.engine.state.agents[CODEX].thread}
+        return await self.codex.admit_terminal()
 
     async def hello(self, request: control.Hello) -> dict[str, Any]:
         if request.ready:
             await self.codex.wait_settled()
             await self.engine.committed()
-        session, trouble = self.codex.session, self.engine.trouble
+        trouble = self.engine.trouble
         return {
             "pid": os.getpid(),
             "version": __version__,
             "installed": self.installed_at,
-            "codex": {
-                "ready": bool(session and session.ready.is_set()),
-                "problem": self.codex.problem,
-                "userAgent": session and session.user_agent,
-            },
+            "codex": self.codex.health(),
             "trouble": trouble and str(trouble),
             "launchers": [launch.role for launch in self.launchers],
             "line": status.glance(self.pair, self.engine.state),

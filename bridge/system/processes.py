@@ -119,6 +119,21 @@ def environment_of(pid: int) -> dict[str, str]:
         return {}
 
 
+def program_of(pid: int) -> str:
+    """The file that the process runs. Linux adds " (deleted)" once that is gone. Empty if the system does not tell."""
+    if sys.platform == "linux":
+        try:
+            return os.readlink(f"/proc/{pid}/exe")
+        except OSError:
+            return ""
+    import psutil
+
+    try:
+        return psutil.Process(pid).exe()
+    except (psutil.Error, OSError):
+        return ""
+
+
 def command_lines() -> Iterator[tuple[int, list[str]]]:
     import psutil
 

@@ -12,13 +12,19 @@ from protocol import control
 PANEL = commands.TASKS
 
 
-def command(request: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
+def command(
+    request: Annotated[str, typer.Argument(metavar="ID")],
+    always: Annotated[bool, typer.Option("--always", help="Also grant the same again, until the run is over.")] = False,
+    as_json: Json = False,
+) -> None:
     """Grant an agent's request for permission.
 
     Example: `abg approve a3`
     """
-    lifecycle.ask(selection.existing_pair(), control.Permit(request, allow=True))
+    lifecycle.ask(selection.existing_pair(), control.Permit(request, allow=True, always=always))
     if as_json:
         output.emit_json({"ok": True, "id": request})
     else:
-        output.say(f"Approved {request}.")
+        output.say(
+            f"Approved {request}, and the same again until the run is over." if always else f"Approved {request}."
+        )

@@ -12,12 +12,16 @@ from protocol import control
 PANEL = commands.TASKS
 
 
-def command(request: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
+def command(
+    request: Annotated[str, typer.Argument(metavar="ID")],
+    reason: Annotated[list[str] | None, typer.Argument(metavar="[REASON]", help="What to tell the agent.")] = None,
+    as_json: Json = False,
+) -> None:
     """Refuse an agent's request for permission.
 
-    Example: `abg deny a3`
+    Example: `abg deny a3 "Use the test database instead."`
     """
-    lifecycle.ask(selection.existing_pair(), control.Permit(request, allow=False))
+    lifecycle.ask(selection.existing_pair(), control.Permit(request, allow=False, text=" ".join(reason or ())))
     if as_json:
         output.emit_json({"ok": True, "id": request})
     else:

@@ -31,6 +31,8 @@ def command(as_json: Json = False) -> None:
         who = f" from {entry['agent'].capitalize()}" if entry["kind"] == "question" else ""
         where = output.one_line(f"{os.path.basename(entry['cwd'])} ({entry['pair']})")
         output.say(f"{output.span(now - entry['since']):>7}  {where}: {entry['kind'].replace('_', ' ')}{who}")
-        output.say(f"         {output.one_line(entry['text'])}")
+        # A command or a diff is shown as it is. The bar keeps its lines from passing for ours.
+        first, *rest = entry["text"].split("\n") if entry["kind"] == "permission" else [output.one_line(entry["text"])]
+        output.say("\n".join([f"         {first}", *(f"         | {line}" for line in rest)]))
         refusal = "  # or deny" if f"approve {entry['id']}" in entry["command"] else ""
         output.say(f"         $ {entry['command']}{refusal}")

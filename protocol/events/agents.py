@@ -63,3 +63,4 @@ class SessionCompacted(Event, frozen=True, tag="session.compacted"):
     """The agent has only a summary of what it was told before."""
 
     agent: str
+    key: str = ""

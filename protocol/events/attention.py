@@ -25,7 +25,10 @@ class HoldLifted(Event, frozen=True, tag="hold.lifted"):
 
 
 class AttentionRaised(Event, frozen=True, tag="attention.raised"):
-    """`kind`, `agent` and `subject` name the cause; one cause has one open entry."""
+    """`kind`, `agent` and `subject` name the cause; one cause has one open entry.
+
+    Requests for permission with the same `grant` are alike, so that one `approve --always` covers them all.
+    """
 
     id: str
     kind: str
@@ -34,10 +37,14 @@ class AttentionRaised(Event, frozen=True, tag="attention.raised"):
     subject: str = ""
     task: str = ""
     key: str = ""
+    grant: str = ""
 
 
 class AttentionCleared(Event, frozen=True, tag="attention.cleared"):
-    """`text` is the person's reason or answer. With `always`, an approval also covers later requests like it."""
+    """`text` is the person's reason or answer. With `always`, an approval also covers later requests like it.
+
+    Such a request is never raised: it is cleared at once, with no `id`, and with its grant as `text`.
+    """
 
     id: str
     how: Clearance

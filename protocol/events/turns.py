@@ -23,6 +23,14 @@ class ThreadBound(Event, frozen=True, tag="thread.bound"):
     transcript: str = ""
 
 
+class ThreadLost(Event, frozen=True, tag="thread.lost"):
+    """The agent can no longer open the thread, and so knows nothing of what it was asked there."""
+
+    agent: str
+    thread: str
+    reason: str
+
+
 class TurnStarted(Event, frozen=True, tag="turn.started"):
     agent: str
     thread: str

@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from bridge.agents.codex.threads import Threads
+from bridge.agents.port import Port
 from bridge.core.commands import Note
 from bridge.runtime.engine import Engine
 from protocol import codex
@@ -20,19 +21,17 @@ from store.pairs import pair_at, register
 def test_a_turn_that_history_shows_with_no_end_may_be_starting(tmp_path, completed_at, new_server, endings):
     register(pair := pair_at(str(tmp_path), "main", str(tmp_path)))
 
-    async def history(thread):
-        yield codex.Turn("1", "interrupted", started_at=1, completed_at=completed_at)
-
     async def call(request):
-        return SimpleNamespace(thread=SimpleNamespace(status=SimpleNamespace(type="idle")))
+        turn = codex.Turn("1", "interrupted", started_at=1, completed_at=completed_at)
+        pages = {"thread/turns/list": codex.TurnsPage([turn]), "thread/items/list": codex.ItemsPage([])}
+        return pages.get(request.method) or codex.ThreadResult(codex.Thread("thread"))
 
     async def reconcile():
         engine = Engine(pair)
         await engine.ask(Note(ThreadBound("codex", "thread")))
         if new_server:
             await engine.ask(Note(ServerStarted("codex", 0, "", "")))
-        threads = Threads(engine, SimpleNamespace(call=call))
-        threads.history = history
+        threads = Threads(Port(engine, "codex"), SimpleNamespace(call=call), new=None)
         await threads.reconcile("thread")
         await engine.committed()
         with engine.log as log:

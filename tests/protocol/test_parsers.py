@@ -92,8 +92,8 @@ def test_any_turn_of_codex_gives_commands(kind, fields, error):
     turn = {"id": "1", "status": "failed", "error": error, "items": [fields | {"id": "i", "type": kind}]}
     with contextlib.suppress(rpc.RpcError):
         turn = rpc.decode(msgspec.Raw(encode_line(turn)), codex.Turn)
-        assert len(list(observe.turn_commands(state, "t", turn, Cursor()))) in (1, 2)
-        assert observe.finish_command("t", turn).status in ("failed", "cut", "limited")
+        assert len(list(observe.turn_commands(state.agents["codex"], "salt", "t", turn, Cursor()))) in (1, 2)
+        assert observe.finish_command("codex", "t", turn).status in ("failed", "cut", "limited")
 
 
 @quick

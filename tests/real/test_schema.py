@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 from msgspec import inspect
 
-from bridge.agents.codex.permissions import CAUTIOUS, UNATTENDED
+from bridge.agents.codex.overrides import CAUTIOUS, UNATTENDED
 from protocol import codex
 from protocol.codex_requests import Request
 from tests.harness import Sandbox
@@ -15,18 +15,24 @@ pytestmark = pytest.mark.real
 
 # What we compare with, or look up in, values that the types leave open.
 WORDS = {
-    "ThreadItem": {"userMessage", "agentMessage", *codex.TOOL_ITEMS},
+    "ThreadItem": {"userMessage", "contextCompaction", *codex.SPEECH_ITEMS, *codex.TOOL_ITEMS},
     "CodexErrorInfo": {"usageLimitExceeded", "unauthorized", "httpStatusCode", *codex.PASSING_ERRORS},
     "ThreadStatus": {"active", "notLoaded"},
     "TurnStatus": {"inProgress", "completed", "interrupted"},
+    "McpServerConnectionStatus": {"connected", "failed"},
+    "ModeKind": {"plan"},
     "MessagePhase": {"commentary"},
     "SessionSource": {"subAgent"},
     "RateLimitSnapshot": {"limitId", "primary", "secondary"},
     "RateLimitWindow": {"usedPercent", "resetsAt", "windowDurationMins"},
 }
 # Only Codex's answers to `thread/start` and `thread/resume` have these, and only there do we need them.
-SETTINGS = {"model", "approvalPolicy", "sandbox"}
-WITHOUT_SETTINGS = {"thread/read", "thread/started"}
+SETTINGS = {"model", "approvalPolicy", "sandbox", "activePermissionProfile", "collaborationMode", "initialTurnsPage"}
+LEFT_OUT = {
+    "thread/read": SETTINGS,
+    "thread/started": SETTINGS,
+    "thread/start": {"collaborationMode", "initialTurnsPage"},
+}
 JSON_TYPES = {
     inspect.StrType: {"string"},
     inspect.BoolType: {"boolean"},
@@ -113,7 +119,7 @@ class Schema:
                 yield f"{where}: no field {name}"
 
     def compare_message(self, kind, node, method, sending=False):
-        skip = SETTINGS if method in WITHOUT_SETTINGS else ()
+        skip = LEFT_OUT.get(method, ())
         return self.compare(inspect.type_info(kind), self.shapes(node), method, sending, skip)
 
 
@@ -134,7 +140,8 @@ def drift(schema):
         return
     for request in Request.__subclasses__():
         params = schema.params("ClientRequest", request.method)
-        yield from schema.compare_message(request, params, request.method, sending=True)
+        if request.__struct_fields__ or request().params is not None:
+            yield from schema.compare_message(request, params, request.method, sending=True)
         if request.result is not object:
             yield from schema.compare_message(request.result, schema.response(params), request.method)
     for method, kind in codex.NOTIFICATIONS.items():

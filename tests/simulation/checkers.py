@@ -157,7 +157,8 @@ def idle_pair_spends_nothing(watch, before):
 
 class Reader(Log):
     def __init__(self, db):
-        self.path, self.db = "the simulated log", db
+        self.connect = lambda: db
+        super().__init__("the simulated log")
 
 
 def replay_equals_live_state(watch):

@@ -139,7 +139,18 @@ class Socket:
         turns = [turn for turn in self.thread(params, "thread not loaded").turns if turn.saved]
         end = params.get("cursor") or len(turns)
         start = max(0, end - params["limit"])
-        return {"data": [turn.wire(turn.items) for turn in reversed(turns[start:end])], "nextCursor": start or None}
+        loads = params["itemsView"] != "notLoaded"
+        page = [turn.wire(turn.items if loads else ()) for turn in reversed(turns[start:end])]
+        return {"data": page, "nextCursor": start or None}
+
+    def thread_items_list(self, params):
+        turns = self.thread(params, "thread not loaded").turns
+        items = [item for turn in turns if turn.id == params["turnId"] for item in turn.items]
+        end = (start := params.get("cursor") or 0) + params["limit"]
+        return {"data": [{"item": item} for item in items[start:end]], "nextCursor": end if items[end:] else None}
+
+    def mcpServerStatus_list(self, params):
+        return {"data": [{"runtimeStatus": "connected"}]}
 
     def turn_start(self, params):
         thread = self.thread(params, "thread not found", loaded=True)

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import anyio
 
 from bridge.agents.claude import transcript
-from bridge.agents.codex import adapter, rpc, server
+from bridge.agents.codex import rpc, server
 from bridge.core import commands, task_flow
 from bridge.core.budget import queries
 from bridge.core.state import AGENTS, CODEX
@@ -19,7 +19,7 @@ from bridge.runtime import engine, opening
 from bridge.system import processes
 from protocol import control
 from protocol.events.budget import Configured
-from protocol.events.process import ServerExited, ServerStarted
+from protocol.events.process import ServerExited
 from protocol.events.tasks import CheckFinished
 from store import spool
 from store.writer import LogWriter
@@ -77,17 +77,23 @@ def fail(error):
 
 
 class Server(server.Server):
-    async def ensure_running(self):
-        if not self.alive:
-            await self.stop("it died")
-            pid = next(world.serial)
-            await self.engine.ask(commands.Note(ServerStarted(CODEX, pid, "", "")))
-            if self.engine.log.life.alive:
-                world.codex.start(pid)
+    unreachable = has_other_access = False
+
+    def __init__(self, port):
+        super().__init__(port, "")
+
+    async def start(self):
+        pid, life = next(world.serial), world.daemon.life
+        await self.note_start(pid)
+        if life and life.alive:
+            world.codex.start(pid)
 
     async def stop(self, reason):
-        if self.engine.state.agents[CODEX].process:
-            await self.engine.ask(commands.Note(ServerExited(CODEX, reason)))
+        if self.port.agent.process:
+            await self.port.ask(commands.Note(ServerExited(CODEX, reason)))
+
+    async def connect(self):
+        return rpc.Rpc(world.codex.accept(world.daemon.life))
 
 
 class SettingsWatcher:
@@ -154,10 +160,6 @@ class Transcript(transcript.Transcript):
             yield row
 
 
-async def connect(path):
-    return rpc.Rpc(world.codex.accept(world.daemon.life))
-
-
 def take_from_spool(path):
     if world.daemon.life:
         world.daemon.spool.pop(path, None)
@@ -181,14 +183,13 @@ def installed():
             "find_transcript": lambda directory, session: session,
         },
         spool: {"waiting": lambda pair: iter(list(world.daemon.spool.items()))},
-        rpc.Rpc: {"connect": connect},
-        adapter: {"Server": Server},
         engine: {"open_log": open_log, "SNAPSHOT_EVENTS": SNAPSHOT_EVENTS},
         main: {"Engine": Engine, "register": lambda pair: None},
         service: {
             "SettingsWatcher": SettingsWatcher,
             "QuotaFeed": QuotaFeed,
             "Jobs": Jobs,
+            "MemberServer": Server,
             "Alerts": lambda *_: None,
             "Indexer": lambda *_: None,
             "remove": take_from_spool,

@@ -1,19 +1,18 @@
 """Codex's live frames, on their way to the core."""
 
 import logging
-import time
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bridge.agents.codex import observe
-from bridge.agents.codex.permissions import Approvals
 from bridge.agents.codex.rpc import RpcError, decode
-from bridge.agents.codex.threads import Threads
-from bridge.agents.codex.worker import Job, Worker
+from bridge.agents.codex.worker import elapsed_seconds
 from bridge.core import commands
-from bridge.core.state import CODEX, Agent
+from bridge.core.state import Agent
 from protocol import codex, control, quota
+
+if TYPE_CHECKING:
+    from bridge.agents.codex.connection import Connection
 
 # A status change tells of a turn that began at most this long ago.
 NOTICE_SECONDS = 2
@@ -24,45 +23,40 @@ logger = logging.getLogger(__name__)
 class Intake:
     """Where frames leave a gap, it has the history read: at once by `reconcile`, or in a moment by `look_soon`."""
 
-    def __init__(
-        self, threads: Threads, approvals: Approvals, worker: Worker, reconcile: Job, look_soon: Callable[[], None]
-    ) -> None:
-        self.engine, self.threads, self.approvals, self.worker = threads.engine, threads, approvals, worker
-        self.reconcile, self.look_soon = reconcile, look_soon
-        self.heard_at = time.monotonic()
+    def __init__(self, connection: "Connection") -> None:
+        self.connection = connection
+        self.port, self.threads, self.worker = connection.port, connection.threads, connection.worker
+        self.heard_at = elapsed_seconds()
         self.reconcilings = 0  # How many have begun. A frame from before one need not wait for another.
         self.rate_limits: dict[str, Any] = {}
 
     @property
     def agent(self) -> Agent:
-        return self.engine.state.agents[CODEX]
+        return self.port.agent
 
     def receive(self, frame: codex.Frame) -> None:
         if str(frame.method).startswith(("item/", "turn/")):
-            self.heard_at = time.monotonic()
+            self.heard_at = elapsed_seconds()
         if frame.id is None and frame.method not in codex.NOTIFICATIONS:
             return
         self.take(frame, self.reconcilings)
 
     def take(self, frame: codex.Frame, reconcilings: int) -> None:
-        if self.worker.held is None:
-            self.handle(frame, may_wait=reconcilings == self.reconcilings)
-        else:
-            self.worker.held.append(partial(self.take, frame, reconcilings))
+        self.worker.in_order(lambda: self.handle(frame, may_wait=reconcilings == self.reconcilings))
 
     def read_history_before(self, frame: codex.Frame) -> None:
         self.worker.held = [partial(self.take, frame, self.reconcilings)]
-        self.worker.later(self.reconcile, reads_history=True)
+        self.worker.later(self.connection.reconcile, reads_history=True)
 
     def handle(self, frame: codex.Frame, may_wait: bool) -> None:
         try:
             if frame.id is not None:
-                self.approvals.receive(frame)
+                self.connection.approvals.receive(frame)
                 return
             news = decode(frame.params, codex.NOTIFICATIONS[str(frame.method)])
         except RpcError as error:
             logger.warning("%s: %s", frame.method, error)
-            self.look_soon()
+            self.connection.look_soon()
             return
         if isinstance(news, codex.ItemCompleted | codex.TurnChanged):
             self.take_turn_news(frame, news, may_wait)
@@ -71,65 +65,78 @@ class Intake:
 
     def take_turn_news(self, frame: codex.Frame, news: codex.ItemCompleted | codex.TurnChanged, may_wait: bool) -> None:
         thread, turn = news.thread_id, news.turn_id if isinstance(news, codex.ItemCompleted) else news.turn.id
-        if (cursor := self.threads.cursor(thread)) is None:
-            return  # A sub-agent's frames arrive unasked.
-        running = self.agent.turns.get(thread)
-        if running is None or running.id != turn:
-            begin = commands.Begin(CODEX, thread, turn, cursor)
-            if not self.engine.log.find(begin.key):
-                if turn == cursor.after_turn:
-                    return  # It ended before the thread was bound.
-                # We missed the end of the turn before, or all of it.
-                if may_wait and (running or thread in self.threads.busy_unseen):
-                    self.read_history_before(frame)
-                    return
-                self.engine.tell(begin)
-        speaks = isinstance(news, codex.ItemCompleted) and news.item.type == "agentMessage"
-        unconfirmed = any(message.thread == thread for message in self.agent.unread.values())
-        if may_wait and unconfirmed and (speaks or frame.method == "turn/completed"):
+        if not self.enter_turn(frame, thread, turn, may_wait):
+            return
+        ends = frame.method == "turn/completed"
+        speaks = isinstance(news, codex.ItemCompleted) and news.item.type in codex.SPEECH_ITEMS
+        if may_wait and (speaks or ends) and any(message.thread == thread for message in self.agent.unread.values()):
             self.read_history_before(frame)  # We may have missed the receipt of what it answers.
         elif isinstance(news, codex.ItemCompleted):
-            if command := observe.item_command(self.engine.state, thread, turn, news.item):
-                self.threads.tell(thread, command)
-        elif frame.method == "turn/completed":
+            self.take_item(thread, turn, news.item)
+        elif ends:
             self.threads.finish(thread, news.turn, reset_at=observe.limit_reset(self.rate_limits))
             self.rate_limits = {}
+
+    def enter_turn(self, frame: codex.Frame, thread: str, turn: str, may_wait: bool) -> bool:
+        """See that the log knows of this turn. Return whether its frame is to be taken in now."""
+        if (cursor := self.threads.cursor(thread)) is None:
+            return False  # A sub-agent's frames arrive unasked.
+        running = self.agent.turns.get(thread)
+        if running and running.id == turn:
+            return True
+        begin = commands.Begin(self.port.name, thread, turn, cursor)
+        if self.port.has_seen(begin.key):
+            return True
+        if turn == cursor.after_turn:
+            return False  # It ended before the thread was bound.
+        if may_wait and (running or thread in self.threads.busy_unseen):
+            self.read_history_before(frame)  # We missed the end of the turn before, or all of it.
+            return False
+        self.port.tell(begin)
+        return True
+
+    def take_item(self, thread: str, turn: str, item: codex.Item) -> None:
+        if command := observe.item_command(self.agent, self.port.salt, thread, turn, item):
+            self.threads.tell(thread, command)
+        elif item.found_no_bridge:
+            self.worker.later(partial(self.connection.tools.mend_after_call, thread))
 
     def take_news(self, news: codex.Wire, frame: codex.Frame) -> None:
         match news:
             case codex.ThreadResult(thread=thread) if thread.is_the_persons:
-                self.worker.later(partial(self.threads.follow, thread.id, 0, is_new=True), reads_history=True)
+                self.connection.notice_thread(thread.id, 0, is_new=True)
             case codex.StatusChanged():
                 # The frame's own time, since it may have waited long for a frozen or sleeping daemon.
                 emitted = frame.emitted_at_ms
-                at = emitted / 1000 if isinstance(emitted, int | float) else time.time()
+                at = emitted / 1000 if isinstance(emitted, int | float) else self.port.now()
                 self.take_status(news.thread_id, news.status.type, at)
-            case codex.TokenUsageUpdated(thread_id=thread_id, token_usage=usage):
-                known = self.threads.subscribed.get(thread_id) or self.threads.subscribed.get(self.agent.thread)
-                model, totals = (known and known.model) or "", usage.total.triple
-                response = f"{thread_id}:{totals[0]}:{totals[2]}"
-                self.engine.tell(
-                    commands.Spend(CODEX, thread_id, news.turn_id, response, model, usage.last.triple, totals)
-                )
-            case codex.SettingsUpdated(thread_id=thread_id, thread_settings=settings):
-                if known := self.threads.subscribed.get(thread_id):
-                    known.model = settings.model or known.model
-                    known.approval_policy = settings.approval_policy or known.approval_policy
-                    known.sandbox = settings.sandbox_policy or known.sandbox
+            case codex.TokenUsageUpdated():
+                self.threads.spend(news.thread_id, news.turn_id, news.token_usage)
+            case codex.SettingsUpdated():
+                self.take_settings(news.thread_id, news.thread_settings)
             case codex.RateLimitsUpdated(rate_limits=limits):
                 self.rate_limits = limits
-                if reading := quota.from_codex(limits, time.time()):
-                    self.engine.tell(control.Quota(CODEX, reading))
+                if reading := quota.from_codex(limits, self.port.now()):
+                    self.port.tell(control.Quota(self.agent.account, reading))
             case codex.RequestResolved():
-                self.approvals.resolve(news.request_id)
+                self.connection.approvals.resolve(news.request_id)
+
+    def take_settings(self, thread: str, settings: codex.ThreadSettings) -> None:
+        if known := self.threads.subscribed.get(thread):
+            known.model = settings.model or known.model
+            known.approval_policy = settings.approval_policy or known.approval_policy
+            known.sandbox = settings.sandbox_policy or known.sandbox
+            known.active_permission_profile = settings.active_permission_profile
+            known.collaboration_mode = settings.collaboration_mode
+            self.connection.review_mode()
 
     def take_status(self, thread: str, status: str, at: float) -> None:
         if status == "notLoaded":
             self.threads.subscribed.pop(thread, None)
         if status != "active":
             if thread in self.agent.turns:
-                self.look_soon()  # In case `turn/completed` is lost.
+                self.connection.look_soon()  # In case `turn/completed` is lost.
         elif thread not in self.agent.threads:
-            self.worker.later(partial(self.threads.follow, thread, at - NOTICE_SECONDS), reads_history=True)
+            self.connection.notice_thread(thread, at - NOTICE_SECONDS, is_new=False)
         elif thread not in self.threads.subscribed:
-            self.worker.later(self.reconcile, reads_history=True)
+            self.worker.later(self.connection.reconcile, reads_history=True)

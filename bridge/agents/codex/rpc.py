@@ -11,12 +11,15 @@ import msgspec
 from websockets.asyncio.client import ClientConnection, unix_connect
 from websockets.exceptions import WebSocketException
 
+from bridge.runtime.peers import peer_pid
+from protocol import __version__
 from protocol.codex import Frame
-from protocol.codex_requests import Request
+from protocol.codex_requests import Capabilities, ClientInfo, Initialize, Request
 from protocol.framing import mend
 from protocol.limits import CODEX_FRAME_BYTES
 
 Result = TypeVar("Result")
+METHOD_NOT_FOUND, INVALID_PARAMS = -32601, -32602
 
 logger = logging.getLogger(__name__)
 decode_frame = msgspec.json.Decoder(Frame).decode
@@ -28,6 +31,11 @@ class RpcError(Exception):
     def __init__(self, message: str, code: object = None) -> None:
         super().__init__(message)
         self.code = code
+
+    @property
+    def is_unsupported(self) -> bool:
+        """Codex lacks the method, at least for this thread."""
+        return self.code == METHOD_NOT_FOUND or str(self).startswith("Invalid request")
 
 
 def decode(raw: msgspec.Raw, kind: type[Result]) -> Result:
@@ -61,6 +69,16 @@ class Rpc:
         except WebSocketException as error:
             raise ConnectionError(str(error)) from None
         return cls(socket)
+
+    @property
+    def server_pid(self) -> int:
+        return peer_pid(self.socket.transport.get_extra_info("socket"))
+
+    async def initialize(self) -> str:
+        """Return the server's user agent."""
+        welcome = await self.call(Initialize(ClientInfo("agentbridge", "AgentBridge", __version__), Capabilities(True)))
+        await self.send({"method": "initialized"})
+        return welcome.user_agent
 
     def close(self) -> None:
         self.socket.transport.abort()

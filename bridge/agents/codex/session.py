@@ -1,153 +1,143 @@
-"""One connection to the app-server: opening it, carrying out what the log says, and asking when in doubt."""
+"""A task's own Codex: one thread on an app-server of its own, which runs only while the core wants it.
 
-import asyncio
-import time
-from collections.abc import Callable
-from functools import partial
+With a server to itself, a session's settings cannot be lost by a resume, its end is the end of a process tree,
+and nothing that the person does to the pair's Codex touches it.
+"""
+
+import contextlib
+import os
+import shutil
+import subprocess
 
 import anyio
+import anyio.to_thread
 
-from bridge.agents.codex.intake import Intake
-from bridge.agents.codex.permissions import Approvals, set_unattended
-from bridge.agents.codex.rpc import Rpc, RpcError
-from bridge.agents.codex.threads import DOUBT_SECONDS, Threads
-from bridge.agents.codex.worker import Worker
-from bridge.core import commands
-from bridge.core.state import CODEX, Agent
-from bridge.runtime.engine import Engine
-from bridge.views import message_text
-from protocol import __version__, control
+from bridge.agents import instructions
+from bridge.agents.codex import config
+from bridge.agents.codex.adapter import CodexAdapter
+from bridge.agents.codex.connection import Connection
+from bridge.agents.codex.rpc import Rpc
+from bridge.agents.codex.server import Server, keys_of
+from bridge.agents.port import Port
+from bridge.core.commands import Die, Finish, Note
+from bridge.system import environment, session_processes
 from protocol import codex_requests as requests
-from protocol.events.attention import AttentionCleared
-from protocol.events.mail import MessagesSent
-from protocol.events.process import Attached, ServerStarted
-from protocol.events.turns import InterruptRequested, ThreadBound, TurnEnded
+from protocol import control
+from protocol.errors import Refused
+from protocol.events.process import ServerExited
+from store.files import make_private_dir, remove
 
-# When a turn has been silent this long, we ask the server whether it still runs.
-SILENCE_SECONDS = 10
-INVALID_PARAMS = -32602
-# Codex gives the model a message a moment before history shows it, so a crash can leave it there unseen.
-SENT_AGAIN = "[abg: sent again after a crash. If it also stands above, it is one request.]"
+# What tells a session's thread from one of the person's.
+THREAD_SOURCE = "agentbridge"
+# These act outside the sandbox, or start turns that nobody asked for.
+UNWANTED_FEATURES = ("apps", "plugins", "goals")
 
 
-class Session:
-    def __init__(self, engine: Engine, rpc: Rpc, unattended: Callable[[], bool | None]) -> None:
-        self.engine, self.rpc, self.wants_unattended = engine, rpc, unattended
-        self.threads, self.approvals, self.worker = Threads(engine, rpc), Approvals(engine, rpc), Worker()
-        self.later, self.now = self.worker.later, self.worker.now
-        self.intake = Intake(self.threads, self.approvals, self.worker, self.reconcile, self.look_soon)
-        self.look: asyncio.TimerHandle | None = None
-        self.asked_at = time.monotonic()
-        self.user_agent = ""
-        self.ready = anyio.Event()
+def settings_for(port: Port, temp: str) -> config.Table:
+    profile, access = port.agent.profile, port.access
+    theirs = config.layers(port.pair.cwd, port.cwd)
+    text = instructions.TASK_SESSION.format(role=profile.role)
+    settings = config.joining(port.pair, theirs, text, "--agent", port.name, "--role", profile.role)
+    settings |= config.confining(port.pair, theirs, access, temp)
+    others = {name: {"enabled": False} for layer in theirs for name in config.table(layer, "mcp_servers")}
+    settings["mcp_servers"] = others | settings["mcp_servers"]
+    settings["features"] = settings.get("features", {}) | dict.fromkeys(UNWANTED_FEATURES, False)
+    settings["notify"] = []  # It would call the person after every turn of the night.
+    if not access.network and access.permissions != "all":
+        settings["web_search"] = "disabled"
+    chosen = {"model": profile.model, "model_reasoning_effort": profile.effort}
+    return settings | {key: value for key, value in chosen.items() if value}
+
+
+class SessionServer(Server):
+    def __init__(self, port: Port) -> None:
+        self.dir = port.pair.path("sessions", port.name)
+        super().__init__(port, port.pair.path("codex.log"))
+        self.process = contextlib.AsyncExitStack()
+        self.access = port.access
 
     @property
-    def agent(self) -> Agent:
-        return self.engine.state.agents[CODEX]
+    def has_other_access(self) -> bool:
+        return self.access != self.port.access
+
+    async def start(self) -> None:
+        port, pair = self.port, self.port.pair
+        if not os.path.isdir(port.cwd):
+            raise Refused("no_directory", f"Its directory, {port.cwd}, is gone.")
+        for directory in (os.path.dirname(self.dir), self.dir, pair.socket_dir):
+            make_private_dir(directory)
+        self.access = port.access
+        command, env = self.command_line(settings_for(port, self.dir)), keys_of(pair) | environment.for_codex(pair)
+        with self.open_log() as log:
+            running = session_processes.running(
+                pair, port.name, command, env=env, cwd=port.cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+            process = await self.process.enter_async_context(running)
+        await self.note_start(process.pid)
+
+    async def stop(self, reason: str) -> None:
+        await self.process.aclose()
+        remove(self.socket)
+        if self.port.agent.process:
+            self.port.tell(Note(ServerExited(self.port.name, reason)))
+
+    async def clean_up(self) -> None:
+        """Once the agent has left."""
+        await anyio.to_thread.run_sync(shutil.rmtree, self.dir, True)
+
+
+class SessionConnection(Connection):
+    def __init__(self, server: Server, rpc: Rpc) -> None:
+        # The thread takes the server's directory. If we named that, Codex would note it as trusted in config.toml.
+        super().__init__(server, rpc, requests.StartThread(thread_source=THREAD_SOURCE))
+
+    async def policy_for_turn(self) -> dict[str, str]:
+        """With every turn, since a resumed thread keeps its old settings, and a terminal may have changed them."""
+        return config.policy(self.port.access)
+
+
+class SessionCodex(CodexAdapter[SessionConnection]):
+    server: SessionServer
+
+    def __init__(self, port: Port, server: SessionServer) -> None:
+        super().__init__(port, server)
+        self.serving = anyio.CancelScope()
+        self.woken = anyio.Event()
 
     async def run(self) -> None:
-        """Ends only with an error: the link's, or the log's."""
         try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self.rpc.read, self.intake.receive)
-                await self.worker.run(self.open, after_history=self.look_if_in_doubt)
+            while True:
+                while not self.port.wanted:
+                    self.note_stopped()
+                    self.woken = anyio.Event()
+                    await self.woken.wait()
+                with anyio.CancelScope() as self.serving:
+                    await self.keep_connected()
+                await self.server.stop("it is not needed for now")
         finally:
-            self.rpc.close()
-            if self.look:
-                self.look.cancel()
+            with anyio.CancelScope(shield=True):
+                await self.server.stop("the daemon stopped")
+                if not self.port.is_open:
+                    await self.server.clean_up()
 
-    async def open(self) -> None:
-        client = requests.ClientInfo("agentbridge", "AgentBridge", __version__)
-        welcome = await self.rpc.call(requests.Initialize(client, requests.Capabilities(experimental_api=True)))
-        self.user_agent = welcome.user_agent
-        await self.rpc.send({"method": "initialized"})
-        last_move_at = self.agent.bound_at  # Reconciling may bind again.
-        await self.reconcile()
-        await self.threads.discover(last_move_at)
-        await self.apply_unattended()
-        await self.engine.ask(commands.Note(Attached(CODEX, "turns")))
-        self.ready.set()
-        self.look_soon()  # By then the server has repeated the requests that are still open.
+    def note_stopped(self) -> None:
+        self.port.tell(control.Clear("permission", self.port.name))
+        for thread, turn in list(self.port.agent.turns.items()):
+            self.port.tell(Finish(self.port.name, thread, turn.id, "cut", "its session was stopped"))
 
-    def look_if_in_doubt(self) -> None:
-        if self.threads.doubted or self.threads.misses_a_turn:
-            self.look_soon()
+    def open(self, rpc: Rpc) -> SessionConnection:
+        return SessionConnection(self.server, rpc)
 
-    def look_soon(self) -> None:
-        """Reconcile in a moment, unless live frames have cleared everything up by then."""
-        if self.look is None:
-            self.look = asyncio.get_running_loop().call_later(DOUBT_SECONDS, self.look_now)
+    def note_ready(self) -> None:
+        pass
 
-    def look_now(self) -> None:
-        self.look = None
-        self.approvals.clear_settled()
-        if self.agent.unread or self.agent.turns or self.threads.misses_a_turn:
-            self.later(self.reconcile, reads_history=True)
-
-    async def reconcile(self) -> None:
-        self.intake.reconcilings += 1
-        self.asked_at = time.monotonic()
-        for thread, cursor in list(self.agent.threads.items()):
-            await self.threads.reconcile(thread, cursor)
-        for thread, turn in list(self.agent.turns.items()):
-            if turn.interrupting:
-                await self.interrupt(thread, turn.id)
-
-    async def apply_unattended(self) -> None:
-        if (wanted := self.wants_unattended()) is not None:
-            await set_unattended(self.threads, wanted)
-        await self.threads.release_left_threads()
+    def note_failure(self, problem: Refused | None) -> None:
+        if problem or not self.server.alive:
+            self.port.tell(Die(self.port.name, str(problem or "its app-server died")))
 
     def tick(self) -> None:
-        if not (self.agent.turns or self.agent.unread):
-            return
-        silence = time.monotonic() - self.intake.heard_at
-        if min(silence, time.monotonic() - self.asked_at) > SILENCE_SECONDS and self.worker.jobs.empty():
-            self.asked_at = time.monotonic()
-            self.later(self.reconcile, reads_history=True)
-        if self.agent.turns and not self.approvals.open and silence > self.engine.state.settings.stall_seconds:
-            text = f"Codex has been silent for {silence / 60:.0f} minutes in mid-turn. Look at it with `abg codex`."
-            self.engine.tell(control.Raise("stalled", text, CODEX))
-        elif self.engine.state.attention:
-            self.engine.tell(control.Clear("stalled", CODEX))
-
-    def act_on(self, event: object) -> None:
-        """Carry out what the log now says."""
-        match event:
-            case MessagesSent(to="codex"):
-                self.later(partial(self.send, event))
-            case InterruptRequested(agent="codex"):
-                self.later(partial(self.interrupt, event.thread, event.turn))
-            case AttentionCleared(agent="codex", how="approved" | "denied"):
-                self.later(partial(self.approvals.answer, event.subject, event.how == "approved"))
-            case ThreadBound(agent="codex"):
-                self.later(self.apply_unattended)
-            case TurnEnded(agent="codex") if self.threads.subscribed.keys() - self.agent.threads.keys():
-                self.later(self.threads.release_left_threads)
-
-    async def send(self, event: MessagesSent) -> None:
-        if (message := self.agent.unread.get(event.ids[0])) is None:
-            return
-        steer = event.how == "steer"
-        text = message_text.as_turn(self.engine.pair, self.engine.log, self.engine.log.event(message.seq), steer)
-        if message.attempts > 1 and next(self.engine.log.select(ServerStarted, after=message.seq), None):
-            text = f"{SENT_AGAIN}\n{text}"
-        words = [requests.Text(text)]
-        try:
-            if steer:
-                await self.rpc.call(requests.SteerTurn(event.thread, message.id, words, event.turn))
-            else:
-                await self.rpc.call(requests.StartTurn(event.thread, message.id, words, event.model, event.effort))
-        except RpcError as error:
-            self.engine.tell(
-                commands.Bounce(CODEX, message.id, str(error), error.code == INVALID_PARAMS, refused=not steer)
-            )
-            self.threads.subscribed.pop(event.thread, None)
-            self.later(self.reconcile, reads_history=True)
-        self.look_soon()
-
-    async def interrupt(self, thread: str, turn: str) -> None:
-        try:
-            await self.rpc.call(requests.InterruptTurn(thread, turn))
-        except RpcError:
-            self.look_soon()  # It has just ended by itself.
+        if self.port.wanted:
+            self.woken.set()
+            super().tick()
+        else:
+            self.serving.cancel()

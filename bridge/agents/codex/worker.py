@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from bridge.agents.codex.rpc import RpcError
@@ -45,6 +46,13 @@ class Worker:
             while not self.jobs.empty():
                 fail(self.jobs.get_nowait()[2], gone())
 
+    def in_order(self, action: Callable[[], None]) -> None:
+        """Do it now, or behind all that is held."""
+        if self.held is None:
+            action()
+        else:
+            self.held.append(partial(self.in_order, action))
+
     def release(self) -> None:
         held, self.held = self.held or [], None
         for action in held:
@@ -61,6 +69,11 @@ async def attempt(job: Job, result: asyncio.Future[Any] | None) -> None:
         fail(result, error if isinstance(error, Refused) else Refused("codex_error", f"Codex refused: {error}."))
     finally:
         fail(result, gone())
+
+
+def elapsed_seconds() -> float:
+    """By the event loop's clock, which never goes back."""
+    return asyncio.get_running_loop().time()
 
 
 def gone() -> Refused:

@@ -25,7 +25,9 @@ def hold_lifted(state: State, event: events.HoldLifted, at: float) -> None:
 @folds(events.AttentionRaised)
 def raised(state: State, event: events.AttentionRaised, at: float) -> None:
     state.concern_count += 1
-    state.attention[event.id] = Concern(event.id, event.kind, at, event.text, event.agent, event.subject, event.task)
+    state.attention[event.id] = Concern(
+        event.id, event.kind, at, event.text, event.agent, event.subject, event.task, event.grant
+    )
 
 
 @folds(events.AttentionCleared)
@@ -33,6 +35,9 @@ def cleared(state: State, event: events.AttentionCleared, at: float) -> None:
     concern = state.attention.pop(event.id, None)
     if concern and concern.kind == "restarts" and (agent := state.agents.get(concern.agent)):
         agent.deaths = 0
+    if concern and concern.grant and event.always and event.how == "approved":
+        state.grants = {key: tasks for key, tasks in state.grants.items() if not state.tasks.keys().isdisjoint(tasks)}
+        state.grants[state.grant_key(concern.agent, concern.grant)] = state.tasks_under_way
 
 
 @folds(events.AllowanceWarned)

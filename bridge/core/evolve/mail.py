@@ -123,7 +123,7 @@ def open_ask(state: State, agent: Agent, message: Message, thread: str) -> None:
 
 def belongs(agent: Agent, ask: Ask, thread: str) -> bool:
     """Whether a turn in this thread can go on with that work. Each of a server's threads knows only its own."""
-    return not agent.takes_turns or ask.thread == thread
+    return not agent.takes_turns or ask.thread in (thread, "")  # The work of a lost thread is for any.
 
 
 def adopt_cut_asks(agent: Agent, thread: str, message_id: str | None = None) -> None:

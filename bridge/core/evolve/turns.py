@@ -19,6 +19,17 @@ def bound(state: State, event: events.ThreadBound, at: float) -> None:
     forget_finished_threads(agent)
 
 
+@folds(events.ThreadLost)
+def lost(state: State, event: events.ThreadLost, at: float) -> None:
+    agent = state.agents[event.agent]
+    agent.threads.pop(event.thread, None)
+    for ask in agent.asks.values():
+        if ask.thread == event.thread:
+            ask.thread, ask.forgotten = "", True
+    if agent.thread == event.thread:
+        bound(state, events.ThreadBound(event.agent, ""), at)
+
+
 def forget_finished_threads(agent: Agent) -> None:
     """A thread that the person has left is watched until our business in it is done."""
     if agent.threads.keys() - {agent.thread}:

@@ -85,7 +85,14 @@ class Thread:
 
     def view(self, with_turns: bool = False) -> Json:
         turns = [turn_view(turn, "full") for turn in self.turns.values()] if with_turns else []
-        return {"id": self.id, **self.facts, "status": self.status, "cliVersion": VERSION, "turns": turns}
+        return {
+            "id": self.id,
+            **self.facts,
+            "status": self.status,
+            "path": self.path,
+            "cliVersion": VERSION,
+            "turns": turns,
+        }
 
     def _fold(self, record: Json) -> None:
         self.facts |= record.get("facts", {})

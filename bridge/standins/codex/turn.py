@@ -220,7 +220,7 @@ class Turn:
         before = self._thread.usage["tokenUsage"]["total"] if self._thread.usage else {}
         total = {name: before.get(name, 0) + tokens for name, tokens in last.items()}
         counts = {"total": total, "last": last, "modelContextWindow": CONTEXT_WINDOW}
-        self._thread.record(usage=self._ids | {"tokenUsage": counts})
+        self._thread.record(usage=self._ids | {"tokenUsage": counts}, payload=_token_count(total, last))
         self._report()
 
     def _report(self) -> None:
@@ -244,6 +244,13 @@ class Turn:
 
     def _tell(self, method: str, **params: Any) -> None:
         self._hub.tell(self._thread, method, params)
+
+
+def _token_count(total: Json, last: Json) -> Json:
+    """As a rollout of Codex's has it."""
+    names = {"inputTokens": "input_tokens", "cachedInputTokens": "cached_input_tokens", "outputTokens": "output_tokens"}
+    total, last = ({saved: counts[name] for name, saved in names.items()} for counts in (total, last))
+    return {"type": "token_count", "info": {"total_token_usage": total, "last_token_usage": last}}
 
 
 def _window(window: Window | None) -> Json | None:

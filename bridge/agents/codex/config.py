@@ -1,0 +1,145 @@
+"""The settings that an app-server is started with. They are flags, so the person's own files are only ever read."""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from bridge.system import environment
+from protocol.events.agents import Access
+from protocol.mcp import SERVER_NAME
+from store.pairs import Pair
+
+Table = dict[str, Any]
+
+# The name of the permission profile that we define.
+PROFILE = "agentbridge"
+FULL_ACCESS = ":danger-full-access"
+# `run_checks` answers only when the checks are done, and they have limits of their own.
+TOOL_SECONDS = 24 * 3600
+# With many sessions starting at once, Codex's own 10 s are not always enough.
+TOOL_START_SECONDS = 60
+
+
+def read(path: str) -> Table:
+    try:
+        with open(path, "rb") as file:
+            return tomllib.loads(file.read().decode("utf-8-sig"))
+    except (OSError, ValueError):
+        return {}  # Codex reports its own broken settings.
+
+
+def table(parent: Table, *names: str) -> Table:
+    for name in names:
+        child = parent.get(name)
+        parent = child if isinstance(child, dict) else {}
+    return parent
+
+
+def home_file(name: str) -> str:
+    return os.path.join(environment.config_dir("codex"), name)
+
+
+def layers(project: str, cwd: str) -> list[Table]:
+    """The person's settings for work in `cwd`, which is the project or a worktree of it. A later layer wins."""
+    home = read(home_file("config.toml"))
+    found = [read("/etc/codex/config.toml"), home, table(home, "profiles", str(home.get("profile")))]
+    # Codex itself reads a project's settings only once the person trusts that project.
+    if any(table(home, "projects", place).get("trust_level") == "trusted" for place in down_to(project) + down_to(cwd)):
+        found += [read(os.path.join(place, ".codex", "config.toml")) for place in down_to(cwd)]
+    return found
+
+
+def down_to(directory: str) -> list[str]:
+    """From the top of the git work tree, if there is one."""
+    places = [directory]
+    while not os.path.exists(os.path.join(places[0], ".git")):
+        if (parent := os.path.dirname(places[0])) == places[0]:
+            return [directory]
+        places.insert(0, parent)
+    return places
+
+
+def text_setting(theirs: list[Table], key: str) -> str:
+    return next((layer[key] for layer in reversed(theirs) if isinstance(layer.get(key), str)), "")
+
+
+def joining(pair: Pair, theirs: list[Table], instructions: str, *mcp_options: str) -> Table:
+    """Our tools and our instructions. The flag would replace the person's own instructions, so it repeats them."""
+    program, *arguments = environment.abg_command("mcp", *mcp_options, "--dir", pair.dir)
+    tools = {
+        "command": program,
+        "args": arguments,
+        # Codex strips a server's environment, and this one may have to start the daemon again.
+        "env_vars": sorted(name for name in os.environ if name.isidentifier()),
+        "default_tools_approval_mode": "approve",
+        "startup_timeout_sec": TOOL_START_SECONDS,
+        "tool_timeout_sec": TOOL_SECONDS,
+    }
+    return {
+        "mcp_servers": {SERVER_NAME: tools},
+        "developer_instructions": f"{text_setting(theirs, 'developer_instructions')}\n\n{instructions}".strip(),
+    }
+
+
+def policy(access: Access) -> Table:
+    """The settings of a thread that has this access, on a server that was started with `confining`."""
+    return {
+        "approvalPolicy": "on-request" if access.permissions == "ask" else "never",
+        "permissions": FULL_ACCESS if access.permissions == "all" else PROFILE,
+    }
+
+
+def confining(pair: Pair, theirs: list[Table], access: Access, temp: str) -> Table:
+    """A permission profile that takes the place of whatever sandbox the person has set."""
+    chosen = policy(access)
+    settings = {"approval_policy": chosen["approvalPolicy"], "default_permissions": chosen["permissions"]}
+    if access.permissions == "all":
+        return settings
+    files: Table = {":root": "read", **dict.fromkeys((temp, *access.writable), "write")}
+    files[":workspace_roots"] = {".": "read" if access.permissions == "read-only" else "write"}
+    for rules in own_file_rules(theirs):
+        add_denials(files, rules)
+    if access.permissions != "ask":
+        # Unless a profile denies something, a command that the person's `rules` allow runs outside the sandbox.
+        files |= {path: "deny" for path in (pair.log, home_file("auth.json")) if os.path.exists(path)}
+    keys = dict.fromkeys(environment.CODEX_SECRETS, "")
+    return settings | {
+        "approvals_reviewer": "user",
+        # With no network at all, even a socket pair fails. Behind Codex's proxy, which lets nothing out, commands
+        # have a loopback of their own.
+        "permissions": {PROFILE: {"filesystem": files, "network": {"enabled": True, "allow_local_binding": True}}},
+        "features": {"network_proxy": not access.network},
+        "shell_environment_policy": {"set": {"TMPDIR": temp, **keys}},
+    }
+
+
+def own_file_rules(theirs: list[Table]) -> Iterator[Table]:
+    """Of the person's own permission profile, and of those that it extends."""
+    name, seen = text_setting(theirs, "default_permissions"), {""}
+    while name not in seen:
+        seen.add(name)
+        profiles = [table(layer, "permissions", name) for layer in theirs]
+        yield from (table(profile, "filesystem") for profile in profiles)
+        name = text_setting(profiles, "extends")
+
+
+def add_denials(files: Table, rules: Table) -> None:
+    for path, rule in rules.items():
+        if rule in ("deny", "none"):
+            files[path] = rule
+        elif isinstance(rule, dict) and (denied := {key: rule[key] for key in rule if rule[key] in ("deny", "none")}):
+            files[path] = table(files, path) | denied
+
+
+def as_flags(settings: Table) -> list[str]:
+    """Codex merges a table into the person's table of that name."""
+    return [word for key, value in settings.items() for word in ("-c", f"{key}={as_toml(value)}")]
+
+
+def as_toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{as_toml(key)}={as_toml(inner)}" for key, inner in value.items()) + "}"
+    return msgspec.json.encode(value).decode()  # JSON's strings, numbers and arrays are also TOML's.

@@ -1,0 +1,195 @@
+"""One connection to an app-server: opening it, carrying out what the log says, and asking when in doubt."""
+
+import asyncio
+from functools import partial
+
+import anyio
+
+from bridge.agents.codex.approvals import Approvals
+from bridge.agents.codex.intake import Intake
+from bridge.agents.codex.rpc import INVALID_PARAMS, Rpc, RpcError
+from bridge.agents.codex.server import Server
+from bridge.agents.codex.threads import DOUBT_SECONDS, Threads
+from bridge.agents.codex.tool_server import ToolServer
+from bridge.agents.codex.worker import Worker, elapsed_seconds
+from bridge.core import commands
+from bridge.core.state import BRIDGE, Agent, Message, title
+from protocol import codex_requests as requests
+from protocol import control
+from protocol.events.attention import AttentionCleared
+from protocol.events.mail import MessagesSent
+from protocol.events.process import Attached, Detached, ServerStarted
+from protocol.events.turns import InterruptRequested, TurnEnded
+
+# When a turn has been silent this long, we ask the server whether it still runs.
+SILENCE_SECONDS = 10
+# Codex gives the model a message a moment before history shows it, so a crash can leave it there unseen.
+SENT_AGAIN = "[abg: sent again after a crash. If it also stands above, it is one request.]"
+
+
+class Connection:
+    def __init__(self, server: Server, rpc: Rpc, new_thread: requests.StartThread) -> None:
+        self.server, self.port, self.rpc = server, server.port, rpc
+        self.worker = Worker()
+        self.later, self.now = self.worker.later, self.worker.now
+        self.threads = Threads(self.port, rpc, new_thread)
+        self.approvals, self.tools = Approvals(self.port, rpc, self.worker), ToolServer(self.port, rpc)
+        self.intake = Intake(self)
+        self.look: asyncio.TimerHandle | None = None
+        self.asked_at = elapsed_seconds()
+        self.user_agent = ""
+        self.ready = anyio.Event()
+
+    @property
+    def agent(self) -> Agent:
+        return self.port.agent
+
+    async def run(self) -> None:
+        """Ends only with an error: the link's, or the log's."""
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self.rpc.read, self.intake.receive)
+                await self.worker.run(self.open, after_history=self.look_if_in_doubt)
+        finally:
+            self.rpc.close()
+            if self.look:
+                self.look.cancel()
+
+    async def open(self) -> None:
+        self.user_agent = await self.rpc.initialize()
+        await self.catch_up()
+        await self.port.ask(commands.Note(Attached(self.port.name, "turns")))
+        self.ready.set()
+        self.look_soon()  # By then the server has repeated the requests that are still open.
+
+    async def catch_up(self) -> None:
+        """Take in what happened while we were away."""
+        await self.reconcile()
+
+    def notice_thread(self, thread: str, since: float, is_new: bool) -> None:
+        """A thread that is not the agent's was made, or has been at work since then."""
+
+    async def policy_for_turn(self) -> dict[str, str]:
+        """Get ready for a turn of ours, and return the permissions to start it with, if they are ours to set."""
+        return {}
+
+    def leave_for_restart(self) -> bool:
+        """Drop the link if the server has to be replaced, and no turn runs."""
+        if self.agent.turns or not self.agent.attached or not (reason := self.server.reason_to_restart()):
+            return False
+        self.port.tell(commands.Note(Detached(self.port.name, reason)))
+        self.rpc.close()
+        return True
+
+    # Asking when in doubt
+
+    def look_if_in_doubt(self) -> None:
+        if self.threads.doubted or self.threads.misses_a_turn:
+            self.look_soon()
+
+    def look_soon(self) -> None:
+        """Reconcile in a moment, unless live frames have cleared everything up by then."""
+        if self.look is None:
+            self.look = asyncio.get_running_loop().call_later(DOUBT_SECONDS, self.look_now)
+
+    def look_now(self) -> None:
+        self.look = None
+        self.approvals.clear_settled()
+        if self.agent.unread or self.agent.turns or self.threads.doubted or self.threads.misses_a_turn:
+            self.later(self.reconcile, reads_history=True)
+
+    async def reconcile(self) -> None:
+        self.intake.reconcilings += 1
+        self.asked_at = elapsed_seconds()
+        self.threads.forget_old_doubts()
+        for thread, cursor in list(self.agent.threads.items()):
+            await self.threads.reconcile(thread, cursor)
+        for thread, turn in list(self.agent.turns.items()):
+            if turn.interrupting:
+                await self.interrupt(thread, turn.id)
+        self.review_mode()
+
+    def tick(self) -> None:
+        if not (self.agent.turns or self.agent.unread):
+            return
+        now = elapsed_seconds()
+        silence = now - self.intake.heard_at
+        if self.worker.jobs.empty():
+            if min(silence, now - self.asked_at) > SILENCE_SECONDS:
+                self.asked_at = now
+                self.later(self.reconcile, reads_history=True)
+            for thread in self.agent.turns:
+                self.later(partial(self.tools.revive, thread))
+        self.port.tell(commands.Hear(self.port.name, silence))
+
+    # Carrying out what the log says
+
+    def act_on(self, event: object) -> None:
+        match event:
+            case MessagesSent():
+                self.later(partial(self.send, event))
+            case InterruptRequested():
+                self.later(partial(self.interrupt, event.thread, event.turn))
+            case AttentionCleared(how="approved" | "denied"):
+                self.later(partial(self.approvals.answer, event.subject, event.how == "approved", event.text))
+            case TurnEnded() if self.threads.subscribed.keys() - self.agent.threads.keys():
+                self.later(self.threads.release_left_threads)
+
+    async def send(self, event: MessagesSent) -> None:
+        if (message := self.agent.unread.get(event.ids[0])) is None:
+            return
+        steer = event.how == "steer"
+        if not steer and (obstacle := self.obstacle(message, event.thread)):
+            self.port.tell(commands.Bounce(self.port.name, message.id, obstacle))
+            return
+        words = [requests.Text(self.text_of(message, steer))]
+        try:
+            if steer:
+                await self.rpc.call(requests.SteerTurn(event.thread, message.id, words, event.turn))
+            else:
+                await self.start_turn(event, message, words)
+        except RpcError as error:
+            for_good = error.code == INVALID_PARAMS
+            self.port.tell(commands.Bounce(self.port.name, message.id, str(error), for_good, refused=not steer))
+            self.threads.subscribed.pop(event.thread, None)
+            self.later(self.reconcile, reads_history=True)
+        self.look_soon()
+
+    async def start_turn(self, event: MessagesSent, message: Message, words: list[requests.Text]) -> None:
+        if message.sender == BRIDGE:  # Its prompts are answered with a tool, and are worth a moment's delay.
+            await self.tools.revive(event.thread)
+        policy = await self.policy_for_turn()
+        approval, profile = policy.get("approvalPolicy"), policy.get("permissions")
+        await self.rpc.call(
+            requests.StartTurn(event.thread, message.id, words, event.model, event.effort, approval, profile)
+        )
+
+    def text_of(self, message: Message, steer: bool) -> str:
+        text = self.port.text_of(message, steer)
+        if message.attempts > 1 and any(start.seq > message.seq for start in self.port.recent(ServerStarted)):
+            return f"{SENT_AGAIN}\n{text}"
+        return text
+
+    def obstacle(self, message: Message, thread: str) -> str:
+        """Why this message must wait, though the core saw no reason."""
+        if self.leave_for_restart():
+            return "the app-server is being restarted"
+        if message.kind != "task" or not self.threads.only_plans(thread):
+            return ""
+        terminal = f"abg task open {message.task}" if self.agent.profile.task else "abg codex"
+        text = (
+            f"Task {message.task} cannot go on: {title(self.port.name)}'s thread is in Plan mode, where it changes "
+            f"nothing. Press Shift+Tab in its terminal (`{terminal}`) to leave that mode."
+        )
+        self.port.tell(control.Raise("blocked", text, self.port.name, "plan_mode"))
+        return "the thread is in Plan mode"
+
+    def review_mode(self) -> None:
+        if self.port.concerns("blocked") and not self.threads.only_plans(self.agent.thread):
+            self.port.tell(control.Clear("blocked", self.port.name, "plan_mode"))
+
+    async def interrupt(self, thread: str, turn: str) -> None:
+        try:
+            await self.rpc.call(requests.InterruptTurn(thread, turn))
+        except RpcError:
+            self.look_soon()  # It has just ended by itself.

@@ -1,0 +1,86 @@
+"""The pair's app-server. It outlives the daemon, since the person's terminal is joined to it too."""
+
+import subprocess
+
+import anyio.to_thread
+import msgspec
+
+from bridge.agents import instructions
+from bridge.agents.codex import config
+from bridge.agents.codex.server import Server, keys_of
+from bridge.agents.port import Port
+from bridge.core.commands import Note
+from bridge.system import client, environment, processes, roster
+from bridge.system.process_tree import ProcessTree
+from protocol.events.agents import Access
+from protocol.events.process import ServerExited
+from store.files import make_private_dir
+from store.pairs import project_missing
+
+# The shell waits for our word, so a crash can never leave a server that the log does not know.
+AFTER_COMMIT = 'read _ && exec "$@" </dev/null'
+# Tells the daemon that adopts a server what sandbox it was started with.
+SANDBOX_VARIABLE = "AGENTBRIDGE_CODEX_SANDBOX"
+
+
+def is_confined(access: Access) -> bool:
+    """Only this needs settings that a running server cannot take. `ask` leaves the person's own in place."""
+    return access.permissions in ("sandbox", "read-only")
+
+
+def sandbox_mark(access: Access) -> str:
+    return msgspec.json.encode(access).decode() if is_confined(access) else ""
+
+
+class MemberServer(Server):
+    def __init__(self, port: Port) -> None:
+        super().__init__(port, port.pair.path("codex.log"))
+        self.child: subprocess.Popen[bytes] | None = None
+        self.keys: dict[str, str] = {}
+        self.sandbox = ""
+
+    @property
+    def has_other_access(self) -> bool:
+        return self.sandbox != sandbox_mark(self.port.access)
+
+    def reason_for_death(self) -> str:
+        return "it was restarted" if client.in_maintenance(self.port.pair) else "it died"
+
+    async def ensure_running(self) -> None:
+        if self.child is None and self.alive and (adopted := self.port.agent.process):
+            self.keys = keys_of(self.port.pair)
+            self.sandbox = processes.environment_of(adopted.pid).get(SANDBOX_VARIABLE, "")
+        await super().ensure_running()
+
+    def settings(self, access: Access) -> config.Table:
+        pair = self.port.pair
+        theirs = config.layers(pair.cwd, pair.cwd)
+        settings = config.joining(pair, theirs, instructions.CODEX, "--agent", self.port.name)
+        if is_confined(access):
+            make_private_dir(temp := pair.path("codex-tmp"))
+            settings |= config.confining(pair, theirs, access, temp)
+        return settings
+
+    async def start(self) -> None:
+        pair, access = self.port.pair, self.port.access
+        if pair.project_gone:
+            raise project_missing(pair)
+        command, self.sandbox = self.command_line(self.settings(access)), sandbox_mark(access)
+        env = self.keys | environment.for_codex(pair) | {SANDBOX_VARIABLE: self.sandbox}
+        with self.open_log() as log:
+            self.child = subprocess.Popen(
+                ["/bin/sh", "-c", AFTER_COMMIT, "sh", *command],
+                stdin=subprocess.PIPE, stdout=log, stderr=log, bufsize=0, cwd=pair.cwd, env=env, start_new_session=True,
+            )  # fmt: skip
+        assert self.child.stdin is not None
+        with self.child.stdin as word:
+            roster.enrol(pair, "server", self.child.pid)
+            await self.note_start(self.child.pid)
+            word.write(b"\n")
+
+    async def stop(self, reason: str) -> None:
+        if process := self.port.agent.process:
+            await anyio.to_thread.run_sync(ProcessTree(self.port.pair.dir, [(process.pid, process.birth)]).end)
+            if self.child and (status := self.child.poll()) is not None:
+                reason += f" (exit status {status})"
+            await self.port.ask(Note(ServerExited(self.port.name, reason)))
