@@ -17,10 +17,21 @@ FOLLOW_SECONDS = 0.05
 END = 2**62
 
 
+def read_only_uri(path: str) -> str:
+    return "file:" + path.replace("%", "%25").replace("?", "%3f").replace("#", "%23") + "?mode=ro"
+
+
+def decode(path: str, row: Row) -> Record:
+    try:
+        return Record(row[0], row[1], event_in(row))
+    except BadRow as fault:
+        raise schema.Damaged(path, fault) from None
+
+
 def connect_read_only(path: str) -> sqlite3.Connection:
     """A log that does not exist yet reads as an empty one."""
     if os.path.exists(path):
-        uri = "file:" + path.replace("%", "%25").replace("?", "%3f").replace("#", "%23") + "?mode=ro"
+        uri = read_only_uri(path)
         try:
             db = sqlite3.connect(uri, uri=True, isolation_level=None)
             version = schema.check_version(db, path)
@@ -75,10 +86,7 @@ class Log:
         return self.db.execute(query, (after, through))
 
     def decode(self, row: Row) -> Record:
-        try:
-            return Record(row[0], row[1], event_in(row))
-        except BadRow as fault:
-            raise schema.Damaged(self.path, fault) from None
+        return decode(self.path, row)
 
     def read(self, after: int = 0, through: int = END) -> Iterator[Record]:
         return map(self.decode, self.rows(after, through))

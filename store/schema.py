@@ -20,6 +20,7 @@ CREATE TRIGGER events_last BEFORE DELETE ON events BEGIN SELECT RAISE(ABORT, 'th
 # SQLite only notes the column in its schema, so the rows of format 1 stay as they are, and read as NULL there.
 ADD_CHECKSUMS = "ALTER TABLE events ADD COLUMN crc INTEGER;"
 
+COLUMNS = "seq, at, type, CAST(body AS BLOB)"
 KEY = "json_extract(body, '$.key')"
 MESSAGE_ID = "CASE type WHEN 'message.queued' THEN json_extract(body, '$.id') END"
 
@@ -56,7 +57,7 @@ def has_checksums(db: sqlite3.Connection) -> bool:
 
 def columns(db: sqlite3.Connection) -> str:
     """What to select for a `Row`, in either format."""
-    return f"seq, at, type, CAST(body AS BLOB), {'crc' if has_checksums(db) else 'NULL'}"
+    return f"{COLUMNS}, {'crc' if has_checksums(db) else 'NULL'}"
 
 
 def salvage_command(path: str) -> str:
@@ -72,6 +73,11 @@ class Damaged(Refused):
             f"run `{salvage_command(path)}` to copy what can be read into a new one.",
         )
         self.cause = str(cause)
+
+
+class Removed(Refused):
+    def __init__(self, path: str) -> None:
+        super().__init__("log_removed", f"The log {path} was deleted or replaced while it was being written.")
 
 
 def is_damage(error: BaseException) -> bool:

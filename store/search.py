@@ -4,10 +4,11 @@ The FTS5 index only names candidates, and `matches` judges each. So the answer i
 whole index, a partial one or none, and no character of a query means anything to SQLite.
 """
 
+import contextlib
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from protocol.errors import Refused
 from protocol.events.base import Event, Record
@@ -16,17 +17,24 @@ from protocol.events.resumes import CheckpointSaved
 from protocol.events.tasks import TaskAdded, TaskReported, VerdictGiven
 from store.reader import END, Log
 
+if TYPE_CHECKING:
+    from store.async_reader import AsyncLog
+
 KINDS = (MessageQueued, TaskAdded, TaskReported, VerdictGiven, CheckpointSaved)
 TABLE = """
 CREATE VIRTUAL TABLE IF NOT EXISTS search
 USING fts5(text, content = '', detail = none, tokenize = 'trigram case_sensitive 1')
 """
+LAST_ENTRY = "SELECT rowid FROM search ORDER BY rowid DESC LIMIT 1"
+CANDIDATES = "SELECT rowid FROM search WHERE search MATCH ? AND rowid > ? AND rowid <= ? ORDER BY rowid DESC"
 # The daemon's loop stands still for one slice, so a slice is a few milliseconds of work.
 SLICE_EVENTS, SLICE_CHARACTERS = 1000, 100_000
 # Stands in for a text that is longer than a slice, and makes it a candidate for every query.
 TOO_LONG = "\x01\x02\x03"
 # Ends every entry, so that a reader can tell that the index answers.
 SEAL = "\x04\x05\x06"
+# How far the index reaches. FTS5 reads some damage as an empty index, so it must find its own last entry.
+REACH = f"SELECT rowid FROM search WHERE search MATCH '\"{SEAL}\"' AND rowid = ({LAST_ENTRY})"
 # More would narrow the candidates no further.
 QUERY_TRIGRAMS = 32
 
@@ -74,26 +82,37 @@ def candidates(log: Log, words: list[str], kinds: Sequence[type[Event]], after: 
         yield from log.read(seq - 1, seq)
 
 
-def look_up(db: sqlite3.Connection, words: list[str], after: int, through: int) -> tuple[int, list[int]]:
-    """How far the index reaches, and its candidates up to there. It is no help with words of under three letters."""
+def expression(words: list[str]) -> str:
+    """What to ask the index. It is no help with words of under three letters."""
     trigrams = dict.fromkeys(word[at : at + 3] for word in map(spread, words) for at in range(len(word) - 2))
-    if not trigrams:
-        return 0, []
     terms = " AND ".join('"{}"'.format(trigram.replace('"', '""')) for trigram in list(trigrams)[:QUERY_TRIGRAMS])
-    query = "SELECT rowid FROM search WHERE search MATCH ? AND rowid > ? AND rowid <= ? ORDER BY rowid DESC"
-    try:
-        indexed = indexed_through(db)
-        # FTS5 reads some damage as an empty index. It must know at least its own last entry.
-        if not db.execute("SELECT 1 FROM search WHERE search MATCH ? AND rowid = ?", (f'"{SEAL}"', indexed)).fetchone():
-            return 0, []
-        rows = db.execute(query, (f'({terms}) OR "{TOO_LONG}"', after, min(indexed, through)))
-        return indexed, [seq for (seq,) in rows]
-    except sqlite3.DatabaseError:
-        return 0, []  # A missing or damaged cache costs only time.
+    return terms and f'({terms}) OR "{TOO_LONG}"'
+
+
+def look_up(db: sqlite3.Connection, words: list[str], after: int, through: int) -> tuple[int, list[int]]:
+    """How far the index reaches, and its candidates up to there."""
+    with contextlib.suppress(sqlite3.DatabaseError):  # A missing or damaged cache costs only time.
+        if (asked := expression(words)) and (reach := db.execute(REACH).fetchone()):
+            return reach[0], [seq for (seq,) in db.execute(CANDIDATES, (asked, after, min(reach[0], through)))]
+    return 0, []
+
+
+async def search_beside_loop(log: "AsyncLog", query: str) -> AsyncIterator[Record]:
+    """As `search`, for the daemon."""
+    words, indexed, seqs = words_of(query), 0, "[]"
+    with contextlib.suppress(sqlite3.DatabaseError):
+        if (asked := expression(words)) and (reach := await (await log.db.execute(REACH)).fetchone()):
+            as_json = f"SELECT json_group_array(rowid) FROM ({CANDIDATES})"
+            [(seqs,)] = await log.db.execute_fetchall(as_json, (asked, 0, reach[0]))
+            indexed = reach[0]
+    for records in (log.select(*KINDS, after=indexed), log.where("seq IN (SELECT value FROM json_each(?))", seqs)):
+        async for record in records:
+            if type(record.event) in KINDS and matches(text_of(record.event), words):
+                yield record
 
 
 def indexed_through(db: sqlite3.Connection) -> int:
-    row = db.execute("SELECT rowid FROM search ORDER BY rowid DESC LIMIT 1").fetchone()
+    row = db.execute(LAST_ENTRY).fetchone()
     return row[0] if row else 0
 
 

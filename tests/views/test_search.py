@@ -4,13 +4,14 @@ import json
 import sqlite3
 import subprocess
 
+import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bridge.standins.script import CallTool
 from protocol.events.mail import MessageQueued
-from store import search
+from store import async_reader, search
 from store.pairs import pair_at, register
 from store.reader import Log
 from store.writer import LogWriter
@@ -36,6 +37,11 @@ def found(log, query):
     return sorted(record.seq - 2 for record in search.search(log, query))
 
 
+async def found_beside_loop(path, query):
+    async with async_reader.reading(path) as log:
+        return sorted([record.seq - 2 async for record in search.search_beside_loop(log, query)])
+
+
 def index_all(log):
     indexer = search.Indexer(log)
     while indexer.seen < log.last_seq:
@@ -53,6 +59,7 @@ def test_every_query_is_text_with_any_index(tmp_path, index):
                 index_all(scribe.log)
         ruin = {"dropped": "DROP TABLE search", "damaged": "UPDATE search_data SET block = x'ff00ff' WHERE id > 1"}
         scribe.log.db.execute(ruin.get(index, ""))
+    assert {query: anyio.run(found_beside_loop, pair.log, query) for query in QUERIES} == QUERIES
     with Log(pair.log) as log:
         assert {query: found(log, query) for query in QUERIES} == QUERIES
         if index == "whole":  # It does narrow the search: to the match, and the text too long to index.
