@@ -19,6 +19,10 @@ WAL_KEPT_BYTES = 8 * 1024 * 1024
 class LogWriter(Log):
     """Appends join one transaction until `commit`, and `find` already sees them."""
 
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self.files = {name: os.stat(name) for name in (path, f"{path}-wal") if os.path.exists(name)}
+
     def connect(self) -> sqlite3.Connection:
         if os.path.exists(self.path):
             Log(self.path).db.close()  # A newer log is refused before anything could write to it.
@@ -52,7 +56,17 @@ class LogWriter(Log):
         self.db.execute("INSERT INTO events VALUES (?, ?, ?, CAST(? AS TEXT), ?)", row_of(seq, at, event))
 
     def commit(self) -> None:
+        """Once it returns, any reader of the path finds these events."""
         self.db.commit()
+        if self.is_removed():
+            raise schema.Removed(self.path)
+
+    def is_removed(self) -> bool:
+        """Writes to a deleted file succeed, and nobody can ever read them."""
+        try:
+            return not all(os.path.samestat(os.stat(name), opened) for name, opened in self.files.items())
+        except OSError as error:
+            return isinstance(error, FileNotFoundError | NotADirectoryError)
 
     def rollback(self) -> None:
         self.db.rollback()

@@ -13,6 +13,7 @@ from bridge.core.decide import decide, react
 from bridge.core.state import State
 from bridge.runtime import replay
 from bridge.runtime.opening import open_log
+from bridge.runtime.orphans import end_orphans
 from protocol.errors import Refused
 from protocol.events.base import Event, Record
 from protocol.events.repairs import LogRecovered
@@ -141,6 +142,7 @@ class Engine:
 
     def abandon(self, error: Exception) -> Refused:
         """Forget all that is not on disk, and fail everyone who waited for it."""
+        self.leave_if_removed()
         if isinstance(error, sqlite3.Error):
             refusal = schema.explain(error, self.log.path)
         else:
@@ -176,6 +178,15 @@ class Engine:
         trouble.record(self.log.path, trouble.Trouble(refusal.code, str(refusal), self.clock()))
         os._exit(1)
 
+    def leave_if_removed(self) -> None:
+        """Nothing is answered, so callers ask the next daemon. Nothing is tidied, since the paths may be its by now."""
+        if self.log.is_removed():
+            logger.error("%s", schema.Removed(self.log.path))
+            try:
+                end_orphans(self.pair.dir, self.state)
+            finally:
+                os._exit(1)
+
     def wake(self, at: float | None) -> None:
         if at == self.wake_at and self.timer and self.timer.when() > self.loop.time():
             return
@@ -186,6 +197,7 @@ class Engine:
 
     def tick(self) -> None:
         """The loop's clock stands still while a laptop sleeps, so the wall clock is checked too."""
+        self.leave_if_removed()
         if self.log.cache_damaged:
             self.quit(schema.Damaged(self.log.path, "SQLite cannot read an index or a snapshot"))
         if self.wake_at is not None and not self.now <= self.clock() < self.wake_at:
