@@ -11,7 +11,7 @@ import time
 import pexpect
 
 from bridge.system import environment
-from protocol.events import tasks, turns
+from protocol.events import files, tasks, turns
 from store import search
 from store.pairs import pair_at, register
 from store.writer import SNAPSHOT_SPACING, LogWriter
@@ -49,9 +49,9 @@ def finish_task(scribe, task):
     scribe.note(
         tasks.TaskAdded(task, "Earlier work", "A spec. " * 200, criteria, (), "human"),
         tasks.TaskStarted(task, "codex", None),
-        tasks.CheckStarted(task, "tests", "", ""),
-        tasks.CheckFinished(task, "tests", "passed", 0, "ok\n" * 500, 1),
-        tasks.ReviewOpened(task, "claude", "", "+ a line of the diff\n" * 500),
+        files.CheckStarted(task, "tests", "", ""),
+        files.CheckFinished(task, "tests", "passed", 0, "ok\n" * 500, 1),
+        files.ReviewOpened(task, "claude", "", "+ a line of the diff\n" * 500),
         tasks.VerdictGiven(task, "claude", "approved", "", tuple(tasks.Result(c.id, True) for c in criteria)),
         tasks.TaskEnded(task, "approved"),
     )

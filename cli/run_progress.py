@@ -9,7 +9,7 @@ from bridge.core.state import BRIDGE, Concern, State, title
 from bridge.views.status import remedy
 from bridge.worktree import tree
 from cli import output
-from protocol.events import attention, mail, process, resumes, tasks
+from protocol.events import attention, files, mail, process, resumes, runs, tasks
 from protocol.events.base import Record
 from protocol.visible import clip
 from store.files import open_private
@@ -70,23 +70,23 @@ def excerpt(text: str) -> str:
 
 def narrate(event: object, state: State) -> str:
     match event:
-        case tasks.RunStarted() if state.active_task not in ("", event.task):
+        case runs.RunStarted() if state.active_task not in ("", event.task):
             return f"Task {event.task} waits for {state.active_task} to end."
-        case tasks.RunStarted():
+        case runs.RunStarted():
             pauses = (f"{title(name)} is paused for quota." for name, agent in state.agents.items() if agent.pause)
             return " ".join(pauses)
         case tasks.TaskAdded() if event.origin:
             return f"{title(event.by)} adds the follow-up {event.task}: {event.title}"
         case mail.MessageQueued(kind="task"):
-            nudged = state.task and state.task.nudged
+            nudged = state.task and state.task.nudges
             return f"{title(event.to)} is {'reminded of' if nudged else f'to {STEPS[event.step]}'} {event.task}."
         case mail.MessageQueued() if event.sender != BRIDGE and event.urgency != "filtered":
             return f"{title(event.sender) if event.sender in state.agents else 'You'}: {excerpt(event.text)}"
         case tasks.TaskReported():
             return f"{title(event.agent)} reports {event.task} done. {excerpt(event.summary)}"
-        case tasks.CheckStarted():
+        case files.CheckStarted():
             return f"Check {event.label} runs."
-        case tasks.CheckFinished():
+        case files.CheckFinished():
             return f"Check {event.label}: {event.outcome}, after {output.span(event.seconds)}."
         case tasks.VerdictGiven():
             return f"{title(event.reviewer)}'s verdict: {event.verdict.replace('_', ' ')}. {excerpt(event.summary)}"

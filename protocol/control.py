@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from protocol.events.tasks import Check, Criterion, Limits, RunEnded, RunStarted
+from protocol.events.tasks import Check, Criterion, Limits, Terms
 from protocol.quota import Reading
 
 OnBusy = Literal["queue", "steer", "interrupt", "reject"]
@@ -123,6 +123,9 @@ class AddTask(Grant, frozen=True):
     unsandboxed: bool = False
     limits: Limits = Limits()
     key: str = ""
+    terms: Terms | None = None
+    name: str = ""
+    after: tuple[str, ...] = ()
 
 
 class StartTask(Grant, frozen=True):
@@ -131,16 +134,70 @@ class StartTask(Grant, frozen=True):
     checks: tuple[Check, ...] = ()
     unsandboxed: bool = False
     limits: Limits = Limits()
+    terms: Terms | None = None
 
 
 class CancelTask(Grant, frozen=True):
     task: str
 
 
-class NoteRun(Request, frozen=True):
-    """`abg run` tells of its own start or end."""
+class NoteTask(Grant, frozen=True):
+    task: str
+    text: str
 
-    event: RunStarted | RunEnded
+
+class AmendTask(Grant, frozen=True):
+    task: str
+    title: str
+    spec: str
+    criteria: tuple[Criterion, ...]
+
+
+class ReopenTask(Grant, frozen=True):
+    task: str
+    text: str
+
+
+class AcceptTask(Grant, frozen=True):
+    task: str
+
+
+class Item(msgspec.Struct, frozen=True):
+    """A spec to run. One of a backlog has a `name`. `after` holds the names of earlier items, and ids of open tasks."""
+
+    title: str
+    spec: str
+    criteria: tuple[Criterion, ...]
+    name: str = ""
+    after: tuple[str, ...] = ()
+
+
+class StartRun(Grant, frozen=True):
+    """Runs `items` and the open `tasks`. An item that is an open task already is not added twice. Answers the event.
+
+    With `seen`, it is refused as `stale` if a task has ended since that event, as the sender may have missed a merge.
+    """
+
+    items: tuple[Item, ...] = ()
+    tasks: tuple[str, ...] = ()
+    builder: str = ""
+    checks: tuple[Check, ...] = ()
+    unsandboxed: bool = False
+    limits: Limits = Limits()
+    terms: Terms | None = None
+    jobs: int = 0
+    until: float = 0
+    no_input: bool = False
+    seen: int | None = None
+    pid: int = 0
+    birth: str = ""
+
+
+class StopRun(Grant, frozen=True):
+    """With no `run`, all of them."""
+
+    run: str = ""
+    reason: Literal["interrupted", "killed"] = "interrupted"
 
 
 class Raise(Request, frozen=True):
@@ -215,5 +272,6 @@ class Pong(Request, frozen=True):
 AnyRequest = (
     Hello | Configure | Launch | Stop | Send | Cancel | Bind | Pause | Continue | Permit | Answer
     | AddCheck | RemoveCheck | AddTask | StartTask | CancelTask | Raise | Clear | Revived | Quota
-    | Drain | NoteRun | Attach | Tool | Read | Hook | Pong
+    | NoteTask | AmendTask | ReopenTask | AcceptTask | StartRun | StopRun
+    | Drain | Attach | Tool | Read | Hook | Pong
 )  # fmt: skip

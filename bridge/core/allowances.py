@@ -1,8 +1,9 @@
 """Limits on spending that the person sets: allowances of tokens and turns, and the loop guard."""
 
 from bridge.core import attention, holds
-from bridge.core.state import AllowanceUse, State
+from bridge.core.state import Concern, State
 from bridge.core.steps import Steps
+from bridge.core.tasks.state import AllowanceUse
 from protocol.events.attention import AllowanceWarned
 
 WARNING_SHARE = 0.8
@@ -12,7 +13,7 @@ def review(state: State, now: float) -> Steps:
     settings = state.settings
     if settings.pair_tokens or settings.pair_turns or state.spend.warned:
         yield from watch(state, "", state.spend, settings.pair_tokens, settings.pair_turns)
-    if task := state.task:
+    for task in state.working_tasks:
         tokens = settings.task_tokens if task.limits.tokens is None else task.limits.tokens
         turns = settings.task_turns if task.limits.turns is None else task.limits.turns
         yield from watch(state, task.id, task.spend, tokens, turns)
@@ -36,15 +37,16 @@ def watch(state: State, task: str, spend: AllowanceUse, tokens: float, turns: fl
         yield from attention.clear(state, "allowance_warning", subject=task)
     if share < 1:
         yield from attention.lift(state, "allowance", task=task)
-    elif next_turn_waits(state):
+    elif next_turn_waits(state, task):
         yield from attention.clear(state, "allowance_warning", subject=task)
         yield from attention.place(state, "allowance", text, task=task)
 
 
-def next_turn_waits(state: State) -> bool:
+def next_turn_waits(state: State, task: str) -> bool:
     """A spent allowance troubles nobody until there is something to hold."""
     return any(
         message.waking and holds.blocker_of(["allowance"], agent, message)
         for agent in state.agents.values()
+        if holds.binds(state, Concern("", "allowance", 0, "", task=task), agent)
         for message in agent.waiting.values()
     )

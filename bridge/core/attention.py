@@ -1,23 +1,17 @@
-"""Putting things before the person, and taking their word on them."""
+"""Putting things before the person, and holding mail."""
 
-from bridge.core.state import HUMAN, Concern, State, title
-from bridge.core.steps import NOTICE_PREFIX, Steps, check_agents, next_message_id, notice
+from typing import get_args
+
+from bridge.core.state import Concern, State, title
+from bridge.core.steps import NOTICE_PREFIX, Steps, check_agents, notice
 from protocol import control
-from protocol.errors import Refused
 from protocol.events import attention as events
-from protocol.events.budget import Overridden
-from protocol.events.mail import MessageQueued, Mode
-from protocol.events.tasks import TaskUnparked
+from protocol.events.tasks import ParkCause
 
-# A parked task waits under its cause; `abg continue` lets it go on.
-PARKING_KINDS = (
-    "round_limit",
-    "check_limit",
-    "follow_up_limit",
-    "no_report",
-    "no_verdict",
-    "check_unavailable",
-)
+# A parked task waits under its cause; `abg continue` lets it go on. A plan needs a word of its own.
+PARKING_KINDS = tuple(cause for cause in get_args(ParkCause) if cause != "plan")
+# While one of these stands, the agent can do no work.
+BLOCKING_KINDS = ("login", "blocked", "restarts")
 # These are only news, so `abg continue` dismisses them.
 NEWS_KINDS = ("failed", "thread_lost", "login", "stalled", "reconnect", "restarts", "blocked", "allowance_warning")
 TEXT_CHARACTERS = 4000
@@ -25,6 +19,11 @@ TEXT_CHARACTERS = 4000
 
 def find(concerns: dict[str, Concern], kind: str, agent: str = "", subject: str | None = None) -> list[Concern]:
     return [c for c in concerns.values() if c.kind == kind and c.agent == agent and subject in (None, c.subject)]
+
+
+def first_of(state: State, kinds: tuple[str, ...], agent: str) -> str:
+    """The kind of this agent's oldest entry among these kinds, if it has one."""
+    return next((c.kind for c in state.attention.values() if c.agent == agent and c.kind in kinds), "")
 
 
 def put(
@@ -106,71 +105,3 @@ def drain(state: State, command: control.Drain, now: float) -> Steps:
         yield from place(state, "restart", f"{title(command.agent)} is being restarted.", command.agent)
     else:
         yield from lift(state, "restart", command.agent)
-
-
-def go_on(state: State, command: control.Continue, now: float) -> Steps:
-    """Lift one hold, and return a sentence about each thing that it did."""
-    if command.override_seconds and not command.target:
-        yield Overridden(now + command.override_seconds)
-        return ["The budget gates are open for that long."]
-    done = []
-    for concern in choose(state, command.target):
-        if concern.id in state.holds:
-            yield events.HoldLifted(concern.id, "person")
-        else:
-            yield cleared(concern, "continued")
-            if concern.kind in PARKING_KINDS:
-                yield TaskUnparked(concern.task)
-        done.append(f"Lifted {concern.id}: {concern.text}")
-    if command.override_seconds:
-        yield Overridden(now + command.override_seconds)
-    return done
-
-
-def choose(state: State, target: str) -> list[Concern]:
-    blocking = [*state.holds.values(), *(c for c in state.attention.values() if c.kind in PARKING_KINDS)]
-    news = [concern for concern in state.attention.values() if concern.kind in NEWS_KINDS]
-    if target:
-        if named := [c for c in blocking + news if c.id == target] or [
-            c for c in blocking if target in (c.task, c.agent)
-        ]:
-            return named
-        raise Refused("unknown_hold", f"{target} is nothing that can be lifted: `abg status` lists what waits.")
-    # One `abg pause` holds both sides, so one `abg continue` frees them.
-    if len(blocking) > 1 and any(concern.kind != "pause" for concern in blocking):
-        lines = "".join(f"\n  {concern.id}  {concern.text}" for concern in blocking)
-        raise Refused("several_holds", f"There are several holds: name one, as `abg continue {blocking[0].id}`.{lines}")
-    return blocking or news
-
-
-def entry(state: State, target: str, kind: str) -> Concern:
-    concern = state.attention.get(target)
-    if concern is None or concern.kind != kind:
-        raise Refused("unknown_id", f"No {kind} {target} is waiting: `abg inbox` lists those that are.")
-    return concern
-
-
-def permit(state: State, command: control.Permit, now: float) -> Steps:
-    concern = entry(state, command.target, "permission")
-    if not concern.subject:
-        raise Refused("in_terminal", f"{title(concern.agent)} asks this in its own terminal: answer it there.")
-    if command.always and not (concern.grant and state.tasks_under_way):
-        why = "No task is under way" if concern.grant else "This request is one of a kind"
-        raise Refused("no_run", f"{why}, so --always has nothing to cover: run `abg approve {concern.id}`.")
-    yield cleared(concern, "approved" if command.allow else "denied", command.text, command.always)
-    for other in list(state.attention.values()):
-        if other.grant and state.is_granted(other.agent, other.grant):
-            yield cleared(other, "approved")
-
-
-def answer(state: State, command: control.Answer, now: float) -> Steps:
-    concern = entry(state, command.target, "question")
-    if not command.text.strip():
-        raise Refused("empty", "The answer is empty: give it as `abg answer ID TEXT`.")
-    yield cleared(concern, "answered")
-    text = f"You asked ({concern.id}): {concern.text}\n\nMy answer: {command.text}"
-    # An agent that asked in its terminal did not end its turn for the answer.
-    mode: Mode = "steer" if concern.subject in state.agents[concern.agent].turns else "queue"
-    queued = MessageQueued(next_message_id(state), HUMAN, concern.agent, text, mode=mode)
-    yield queued
-    return queued.id

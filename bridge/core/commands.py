@@ -3,9 +3,12 @@
 A command with a `key` takes effect once: a repeat is answered with the event that the first one made.
 """
 
+from typing import Literal
+
 import msgspec
 
 from bridge.core.state import Cursor
+from bridge.core.tasks.state import Task
 from protocol.control import AddTask, OnBusy
 from protocol.events.base import Event
 from protocol.events.resumes import ResumeOutcome
@@ -34,6 +37,7 @@ class Post(Command, frozen=True):
     wrap_up: bool = False
     defer: bool = False
     in_reply_to: str = ""
+    needs_no_answer: bool = False
 
 
 class Connect(Command, frozen=True):
@@ -190,22 +194,23 @@ class SettleResume(Command, frozen=True):
 
 
 class Delegate(Command, frozen=True):
-    """An agent's task. `line` counts the follow-ups that `root` already has."""
+    """An agent's task, which may follow up `origin`."""
 
     agent: str
     request: AddTask
-    origin: str = ""
-    root: str = ""
-    line: int = 0
+    origin: Task | None = None
 
     @property
     def key(self) -> str:
         return self.request.key
 
 
-class BeginTask(Command, frozen=True):
-    task: str
-    base: str | None
+class Reopen(Command, frozen=True):
+    """`task` is as it was just before it ended, and `commit` is what it became."""
+
+    task: Task
+    text: str
+    commit: str = ""
 
 
 class Report(Command, frozen=True):
@@ -215,27 +220,10 @@ class Report(Command, frozen=True):
     key: str = ""
 
 
-class ConcludeChecks(Command, frozen=True):
-    """With `tree`, every check passed, and `diff` is what the reviewer will see."""
-
-    task: str
-    tree: str = ""
-    diff: str = ""
-
-
-class Park(Command, frozen=True):
-    task: str
-    cause: str
-    text: str
-
-
 class Judge(Command, frozen=True):
-    """`tree` is the hash of the files now."""
-
     agent: str
     task: str
-    verdict: str
-    tree: str
+    verdict: Literal["approved", "changes_requested"]
     summary: str = ""
     results: tuple[Result, ...] = ()
     findings: tuple[Finding, ...] = ()

@@ -3,23 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from bridge.core import (
-    allowances,
-    attention,
-    commands,
-    dispatch,
-    mail,
-    pauses,
-    resumes,
-    sessions,
-    stuck,
-    task_flow,
-    tasks,
-    turns,
-)
+from bridge.core import allowances, attention, commands, dispatch, inbox, mail, pauses, resumes, sessions, stuck, turns
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
+from bridge.core.tasks import flow, moves, orders, outcomes, runs, scheduling
 from protocol import control
 from protocol.events.base import Event
 
@@ -50,26 +38,29 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     control.Clear: attention.clear_for,
     control.Pause: attention.pause,
     control.Drain: attention.drain,
-    control.Continue: attention.go_on,
-    control.Permit: attention.permit,
-    control.Answer: attention.answer,
+    control.Continue: inbox.go_on,
+    control.Permit: inbox.permit,
+    control.Answer: inbox.answer,
     control.Quota: pauses.take_reading,
     commands.LoseProbe: pauses.lose_probe,
     commands.Advise: pauses.advise,
     commands.SettleResume: resumes.settle,
-    control.AddCheck: tasks.add_check,
-    control.RemoveCheck: tasks.remove_check,
-    control.AddTask: tasks.add,
-    control.StartTask: tasks.start,
-    control.CancelTask: tasks.cancel,
-    control.NoteRun: tasks.note_run,
-    commands.Delegate: tasks.delegate,
-    commands.BeginTask: tasks.begin,
-    commands.Report: tasks.report,
-    commands.ConcludeChecks: tasks.conclude_checks,
-    commands.Park: tasks.park_for,
-    commands.Judge: tasks.judge,
-    commands.Question: tasks.ask_person,
+    control.AddCheck: orders.add_check,
+    control.RemoveCheck: orders.remove_check,
+    control.AddTask: orders.add,
+    control.StartTask: orders.start,
+    control.CancelTask: orders.cancel,
+    control.NoteTask: orders.note,
+    control.AmendTask: orders.replace_spec,
+    control.AcceptTask: orders.accept,
+    commands.Reopen: orders.reopen,
+    commands.Delegate: orders.delegate,
+    control.StartRun: runs.start,
+    control.StopRun: runs.stop,
+    commands.Report: moves.report,
+    commands.Judge: moves.judge,
+    commands.Question: moves.ask_person,
+    outcomes.Conclude: outcomes.conclude,
 }
 
 # In order: whatever could hold a send comes before `dispatch`.
@@ -77,8 +68,10 @@ RULES: tuple[Callable[[State, float], Steps], ...] = (
     pauses.review,
     resumes.review,
     turns.continue_cut_turns,
-    task_flow.review,
+    flow.review,
     allowances.review,
+    scheduling.review,
+    runs.review,
     mail.review_holds,
     dispatch.dispatch,
     dispatch.remind,

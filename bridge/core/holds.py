@@ -3,28 +3,28 @@
 from collections.abc import Sequence
 
 from bridge.core.budget import queries
-from bridge.core.state import BRIDGE, HUMAN, Agent, Message, State, title
+from bridge.core.state import BRIDGE, HUMAN, Agent, Concern, Message, State, title
 
 PASS, WAIT, REFUSE = "pass", "wait", "refuse"
 
-HOLDS = ("esc", "pause", "budget", "admission", "allowance", "loop_guard", "restart")
+HOLDS = ("esc", "pause", "budget", "admission", "allowance", "loop_guard", "restart", "suspended")
 # REFUSE applies while the sender can still be told. Once accepted, as with `defer`, a message waits.
 _ROWS = {
-    #                esc   pause budget  admission allowance loop_guard restart
-    "message":      (WAIT, WAIT, REFUSE, REFUSE,   WAIT,     WAIT,      WAIT),
-    "interrupt":    (WAIT, WAIT, REFUSE, REFUSE,   WAIT,     WAIT,      WAIT),
-    "steer":        (WAIT, WAIT, REFUSE, PASS,     PASS,     WAIT,      PASS),
-    "wrap_up":      (WAIT, WAIT, REFUSE, PASS,     WAIT,     WAIT,      WAIT),
-    "person":       (PASS, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT),
-    "answer":       (WAIT, PASS, PASS,   PASS,     WAIT,     WAIT,      WAIT),  # To the person's own turn.
-    "fetch":        (PASS, PASS, PASS,   PASS,     PASS,     WAIT,      PASS),  # In a turn that runs anyway.
-    "task":         (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT),
-    "continuation": (WAIT, WAIT, WAIT,   PASS,     WAIT,     PASS,      WAIT),
-    "resume":       (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT),
-    "notice":       (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT),
-    "slowdown":     (PASS, PASS, PASS,   PASS,     PASS,     PASS,      PASS),
-    "baton":        (WAIT, WAIT, PASS,   PASS,     WAIT,     PASS,      WAIT),
-    "handoff":      (WAIT, WAIT, PASS,   PASS,     WAIT,     PASS,      WAIT),
+    #                esc   pause budget  admission allowance loop_guard restart suspended
+    "message":      (WAIT, WAIT, REFUSE, REFUSE,   WAIT,     WAIT,      WAIT,   WAIT),
+    "interrupt":    (WAIT, WAIT, REFUSE, REFUSE,   WAIT,     WAIT,      WAIT,   WAIT),
+    "steer":        (WAIT, WAIT, REFUSE, PASS,     PASS,     WAIT,      PASS,   WAIT),
+    "wrap_up":      (WAIT, WAIT, REFUSE, PASS,     WAIT,     WAIT,      WAIT,   WAIT),
+    "person":       (PASS, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT,   WAIT),
+    "answer":       (WAIT, PASS, PASS,   PASS,     WAIT,     WAIT,      WAIT,   WAIT),  # To the person's own turn.
+    "fetch":        (PASS, PASS, PASS,   PASS,     PASS,     WAIT,      PASS,   PASS),  # In a turn that runs anyway.
+    "task":         (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT,   WAIT),
+    "continuation": (WAIT, WAIT, WAIT,   PASS,     WAIT,     PASS,      WAIT,   WAIT),
+    "resume":       (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT,   WAIT),
+    "notice":       (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT,   WAIT),
+    "slowdown":     (PASS, PASS, PASS,   PASS,     PASS,     PASS,      PASS,   PASS),
+    "baton":        (WAIT, WAIT, PASS,   PASS,     WAIT,     PASS,      WAIT,   WAIT),
+    "handoff":      (WAIT, WAIT, PASS,   PASS,     WAIT,     PASS,      WAIT,   WAIT),
 }  # fmt: skip
 TABLE = {row: dict(zip(HOLDS, verdicts, strict=True)) for row, verdicts in _ROWS.items()}
 
@@ -36,7 +36,20 @@ def holds_on(state: State, name: str, now: float) -> list[str]:
         holds.append("budget")
     elif agent.takes_turns and queries.gate(state.ledger, now, agent.account) != "open":
         holds.append("admission")
-    return holds + [hold.kind for hold in state.holds.values() if hold.agent in (name, "")]
+    holds += [hold.kind for hold in state.holds.values() if binds(state, hold, agent)]
+    if (task := state.tasks.get(agent.profile.task)) and not task.running:
+        holds.append("suspended")
+    return holds
+
+
+def binds(state: State, hold: Concern, agent: Agent) -> bool:
+    """A task's own session is held by its own allowance, the pair's, and the person's pause of its member."""
+    if not agent.profile.task:
+        in_place = not hold.task or not (task := state.tasks.get(hold.task)) or not task.has_sessions
+        return hold.agent in (agent.profile.name, "") and in_place
+    if hold.kind == "allowance":
+        return hold.task in ("", agent.profile.task)
+    return hold.agent == agent.profile.name or (hold.kind == "pause" and hold.agent == agent.member)
 
 
 def row_for(agent: Agent, sender: str, kind: str, mode: str) -> str:
@@ -66,5 +79,7 @@ def explain(state: State, name: str, hold: str, now: float) -> str:
         return f"{title(name)}'s quota has reset, and its resume is about to go."
     if hold == "admission":
         return f"{title(name)} is close to its quota limit, and takes no new work until its window resets."
-    texts = (held.text for held in state.holds.values() if held.kind == hold and held.agent in (name, ""))
+    if hold == "suspended":
+        return f"Task {state.agents[name].profile.task} is not running now."
+    texts = (held.text for held in state.holds.values() if held.kind == hold and binds(state, held, state.agents[name]))
     return next(texts, "")

@@ -16,6 +16,7 @@ from protocol.limits import MESSAGE_CHARACTERS, QUEUE_DEPTH
 STALE_SECONDS = 3600
 # An agent that refuses a message this often will not take it.
 SEND_ATTEMPTS = 6
+MARKERS: dict[str, events.Urgency] = {"[IMPORTANT]": "waking", "[STATUS]": "quiet", "[FYI]": "filtered"}
 REFUSAL_CODES = {"budget": "budget_paused", "admission": "budget_admission"}
 
 
@@ -28,6 +29,12 @@ def check_text(text: str, what: str = "message") -> None:
             f"The {what} has {len(text):,} characters, over the limit of {MESSAGE_CHARACTERS:,}: "
             "put it in a file and send the path.",
         )
+
+
+def marker_of(text: str) -> events.Urgency | None:
+    """The urgency that a marker at the start asks for, in bold, in backticks or bare."""
+    start = text[:100].lstrip(" \t\r\n*_`").upper()
+    return next((urgency for marker, urgency in MARKERS.items() if start.startswith(marker)), None)
 
 
 def post(state: State, command: Post, now: float) -> Steps:
@@ -57,6 +64,7 @@ def post(state: State, command: Post, now: float) -> Steps:
         require_reply=command.require_reply,
         in_reply_to=command.in_reply_to,
         attended=bool(sender and sender.turn and sender.turn.by_person),
+        needs_no_answer=command.needs_no_answer or marker_of(command.text) == "filtered",
     )
     if sender and command.in_reply_to in sender.unread:
         yield from receive(state, Receive(command.sender, (command.in_reply_to,), "reply", sender.thread), now)
@@ -138,7 +146,7 @@ def has_lost_its_point(state: State, agent: Agent, message: Message) -> bool:
     """It would have been withdrawn by now, had it not been on its way."""
     if message.kind == "resume":
         return not (agent.resume and agent.resume.message == message.id)
-    return message.kind == "task" and not (state.task and state.task.prompt == message.id)
+    return message.kind == "task" and not ((task := state.tasks.get(message.task)) and task.prompt == message.id)
 
 
 def connect(state: State, command: Connect, now: float) -> Steps:

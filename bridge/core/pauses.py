@@ -63,7 +63,9 @@ def wind_down(state: State, name: str, pause: Pause, now: float) -> Steps:
         ours = turn.seq < pause.seq or (not turn.by_person and any(a.turn == turn.id for a in agent.asks.values()))
         if ours and not pause.messages and not pause.limited:
             reason = queries.pause_reason(state.ledger, agent.account, now)
-            text = f"{reason} Finish the step that you are on, {CHECKPOINT}, and end your turn. You will be resumed."
+            # A task's own session needs no checkpoint: its snapshot and the log are one.
+            save = "" if agent.profile.task else f", {CHECKPOINT},"
+            text = f"{reason} Finish the step that you are on{save} and end your turn. You will be resumed."
             yield notice(
                 state, name, "budget_slowdown", text, "slowdown", mode="steer", delay_seconds=SLOWDOWN_DELAY_SECONDS
             )
@@ -72,6 +74,8 @@ def wind_down(state: State, name: str, pause: Pause, now: float) -> Steps:
         yield from withdraw(state, name, slowdown, "the turn ended first")
     if (agent.unread and agent.takes_turns) or slowdown in agent.unread:
         return  # A turn may be about to begin.
+    if agent.profile.task:
+        return
     if agent.traits.overheard:
         yield from pass_baton(state, name, pause, now)
     yield from announce(state, name, pause, now)
@@ -110,7 +114,7 @@ def announce(state: State, name: str, pause: Pause, now: float) -> Steps:
         urgency = "waking" if state.agents[listener].attached else "quiet"
         yield notice(state, listener, "budget_pause", text, urgency=urgency)
     elif not state.agents[peer].pause:
-        passes = f" The bridge passes your task to {title(peer)} by itself." if state.task else ""
+        passes = f" The bridge passes your task to {title(peer)} by itself." if state.task_of(name) else ""
         text = (
             f"{reason} Hand any work that remains to {title(peer)} in one `reply` that stands on its own, "
             f"{CHECKPOINT} if you have not, then stop. You will be resumed.{passes}"
@@ -123,7 +127,7 @@ def announce(state: State, name: str, pause: Pause, now: float) -> Steps:
 
 def is_news(state: State, name: str) -> bool:
     """Whether this agent's pause leaves work undone that its listener can hear of and act on."""
-    listener, task = listener_of(state.agents[name]), state.task
+    listener, task = listener_of(state.agents[name]), state.task_of(name)
     if (theirs := state.agents[listener].pause) and (theirs.limited or listener != name):
         return False
     awaited = awaited_by(state, listener)
@@ -160,16 +164,16 @@ def open_mail(agent: Agent) -> Iterator[Ask | Message]:
 
 def has_work_in_hand(state: State, name: str) -> bool:
     """Whether the agent knows something about open work that a checkpoint could save."""
-    agent, task = state.agents[name], state.task
+    agent, task = state.agents[name], state.task_of(name)
     return bool(agent.asks or (task and task.actor == name and agent.task == task.id and not task.parked))
 
 
 def unfinished_work(state: State, name: str) -> list[str]:
     """What a paused agent is to pick up again, in words. With none, it is owed no resume."""
-    agent, task = state.agents[name], state.task
+    agent, task = state.agents[name], state.task_of(name)
     passed_on = task is not None and task.passed_from == name != task.builder
     work = [] if passed_on and not agent.stopped_more_than_a_task else list(stopped_work(agent))
-    if task and not task.parked and task.actor == name and not agent.message(task.prompt):
+    if task and not task.parked and task.actor == name and task.prompt and not agent.message(task.prompt):
         work.append(f"{'the review of ' if task.step == 'reviewing' else ''}task {task.id}")
     elif task and passed_on:
         work.append(

@@ -1,7 +1,9 @@
 """Whether a pair would do anything if it were left to itself. Idle exit and the watchdog both go by this."""
 
-from bridge.core import holds, pauses, task_flow
+from bridge.core import holds, pauses
 from bridge.core.state import Agent, State, title
+from bridge.core.tasks import jobs, scheduling
+from bridge.core.tasks.state import Task
 
 # These lift with time. Every other hold waits for the person, who starts the daemon by lifting it.
 PASSING_HOLDS = ("budget", "admission", "restart")
@@ -10,12 +12,22 @@ PASSING_HOLDS = ("budget", "admission", "restart")
 def work_owed(state: State, now: float) -> str:
     """What the pair owes and can do with nobody attached, in words; empty if nothing."""
     # An agent that takes pushes runs in a terminal, where it stays for as long as the person likes.
-    ours = {name: agent for name, agent in state.agents.items() if agent.takes_turns}
+    ours = {name: agent for name, agent in state.agents.items() if agent.takes_turns and not agent.profile.task}
     if any(agent.turns or agent.unread for agent in ours.values()):
         return "a turn is running"
-    if task_flow.next_job(state):
+    if any(not run.stalled for run in state.runs.values()):
+        return "a run is under way"
+    if next(jobs.due(state, now), None):
         return "a task is to be started or checked"
+    if any(goes_on_alone(state, task) for task in (*state.working_tasks, *map(state.tasks.__getitem__, state.ready))):
+        return "a task has sessions of its own"
     return next((owed for name, agent in ours.items() if (owed := owed_to(state, name, agent, now))), "")
+
+
+def goes_on_alone(state: State, task: Task) -> bool:
+    stalled = task.run in state.runs  # No run is under way, so any that is open is stalled.
+    alone = task.has_sessions or task.step == "planning"
+    return alone and not (stalled or task.halted or scheduling.obstacle(state, task))
 
 
 def owed_to(state: State, name: str, agent: Agent, now: float) -> str:

@@ -66,7 +66,7 @@ def claim(state: State, name: str, pause: Pause, work: list[str]) -> Steps:
             return
         work, checkpoint = list(dict.fromkeys([*earlier.work, *work])), checkpoint or earlier.checkpoint
         yield from tombstone(state, name, "superseded")
-    if (task := state.task) and task.passed_from == name != task.builder:
+    if (task := state.task_of(name)) and task.passed_from == name != task.builder:
         checkpoint = 0  # It went to the agent that took the task over.
     if work:
         prefix = f"system_budget_{name}_recovered" if agent.traits.acks_resume else "system_budget_resume"

@@ -4,6 +4,7 @@ from bridge.core import attention
 from bridge.core.commands import Die, Hear, Stop
 from bridge.core.state import State, title
 from bridge.core.steps import Steps
+from bridge.core.tasks.state import Run
 from protocol.errors import Refused
 from protocol.events.agents import Access, SessionDied
 
@@ -14,7 +15,21 @@ RESTARTS = 3
 def is_wanted(state: State, name: str) -> bool:
     """Whether the daemon is to keep a headless session of this agent running, where no terminal has it."""
     agent = state.agents[name]
-    return bool(agent.profile.task) and not attention.find(state.attention, "restarts", name)
+    if attention.find(state.attention, "restarts", name):
+        return False
+    if task := state.tasks.get(agent.profile.task):
+        return task.running
+    if agent.starts_on_mail:
+        mail = (*agent.unread.values(), *agent.waiting.values())
+        return bool(agent.turns) or any(message.waking and not message.hold for message in mail)
+    return run_in_place(state) is not None
+
+
+def run_in_place(state: State) -> Run | None:
+    """The run for which the team's members work now, or will once the person's files are free."""
+    live = [run for run in state.runs.values() if run.open and not run.stalled]
+    in_place = [run for run in live if not state.tasks[next(iter(run.open))].has_sessions]
+    return next((run for run in in_place if state.active_task in run.open), next(iter(in_place), None))
 
 
 def gone(name: str) -> Refused:
@@ -22,7 +37,12 @@ def gone(name: str) -> Refused:
 
 
 def access_of(state: State, name: str) -> Access:
-    return state.agents[name].profile.access
+    """A run's rights are the members' only while its own task has the person's files."""
+    profile = state.agents[name].profile
+    if task := state.tasks.get(profile.task):
+        return profile.access if profile.access.permissions == "read-only" else task.terms.access
+    run = run_in_place(state)
+    return run.access if run and (not state.task or state.active_task in run.open) else Access()
 
 
 def die(state: State, command: Die, now: float) -> Steps:

@@ -9,9 +9,10 @@ from bridge.core.pair import AGENTS as AGENTS
 from bridge.core.pair import CLAUDE as CLAUDE
 from bridge.core.pair import CODEX as CODEX
 from bridge.core.pair import FOUNDERS
+from bridge.core.tasks.state import AllowanceUse, Run, Task
 from protocol.events.agents import AgentJoined, Traits
 from protocol.events.mail import MessageKind, Mode
-from protocol.events.tasks import Check, Limits
+from protocol.events.tasks import Check
 from protocol.settings import Settings
 
 HUMAN, BRIDGE = "human", "bridge"
@@ -38,6 +39,7 @@ class Message(Struct, array_like=True, gc=False):
     task: str
     step: str
     topic: str
+    needs_no_answer: bool
     delay_seconds: float
     moved_at: float  # When it was queued, sent or requeued.
     hold: str = ""
@@ -60,6 +62,7 @@ class Ask(Struct):
     turn: str
     require_reply: bool = False
     attended: bool = False
+    needs_no_answer: bool = False
     answered: bool = False
     forgotten: bool = False
     carrier: str = ""  # The message that brings its text, until the agent is known to have saved that.
@@ -73,6 +76,7 @@ class Turn(Struct):
     by_person: bool = False
     for_others: bool = False  # The person or another agent asked for something in it.
     interrupting: bool = False
+    words: str = ""  # The last that it said in a task's turn.
 
 
 class Cursor(Struct):
@@ -135,6 +139,7 @@ class Agent(Struct):
     threads: dict[str, Cursor] = {}
     turns: dict[str, Turn] = {}  # By thread.
     idle_since: float = 0
+    idle_seq: int = 0
     background: dict[str, float] = {}  # What its last turn left running, and since when.
     asks: dict[str, Ask] = {}
     cut: bool = False  # A limit cut a turn, whoever started it.
@@ -142,6 +147,8 @@ class Agent(Struct):
     continuation: str = ""
     task: str = ""
     step: str = ""
+    briefed_task: str = ""  # The task that this conversation has been told of, up to the prompt at `briefed_seq`.
+    briefed_seq: int = 0
     tier: str = "full"
     # Its mail.
     waiting: dict[str, Message] = {}
@@ -165,6 +172,16 @@ class Agent(Struct):
         return self.profile.account
 
     @property
+    def member(self) -> str:
+        """Its own name, or that of the member that it is a session of."""
+        return self.profile.member or self.profile.name
+
+    @property
+    def starts_on_mail(self) -> bool:
+        """The daemon runs it only while it has work."""
+        return not self.profile.task and self.profile not in FOUNDERS
+
+    @property
     def takes_turns(self) -> bool:
         return self.profile.traits.delivery == "turns"
 
@@ -177,6 +194,9 @@ class Agent(Struct):
         """Whether work remains to be resumed even if its task needs it no longer."""
         asked = any(ask.sender != BRIDGE for ask in self.asks.values())
         return asked or bool(self.pause and self.pause.stopped_others)
+
+    def knows(self, task: str) -> bool:
+        return self.briefed_task == task
 
     def message(self, message_id: str) -> Message | None:
         return self.waiting.get(message_id) or self.unread.get(message_id)
@@ -195,57 +215,9 @@ class Concern(Struct):
     grant: str = ""
 
 
-class AllowanceUse(Struct):
-    """What has been used of the present allowance."""
-
-    tokens: int = 0
-    turns: int = 0
-    warned: bool = False
-
-
 class Slots(Struct):
     window: float = 0
     taken: dict[str, str] = {}  # Message id to kind.
-
-
-class Task(Struct):
-    """`step` is `draft`, `queued`, `building`, `checking` or `reviewing`."""
-
-    id: str
-    seq: int
-    title: str
-    by: str
-    criteria: tuple[str, ...]
-    checks: tuple[Check, ...]
-    limits: Limits
-    since: float
-    step: str = "draft"
-    builder: str = ""
-    reviewer: str = ""
-    base: str | None = None
-    tree: str = ""
-    parked: str = ""
-    prompt: str = ""  # The message that asks for this step.
-    turn_over: bool = False  # A turn has ended since that message arrived.
-    nudged: bool = False
-    passed_from: str = ""
-    reviews: int = 0
-    rounds: int = 0  # Reviews since the person last let it go on.
-    failed_runs: int = 0
-    reworked: bool = False
-    spend: AllowanceUse = field(default_factory=AllowanceUse)
-    # Where the texts are that the next prompt cites.
-    report: int = 0
-    runs: dict[str, int] = {}
-    failures: list[int] = []
-    review: int = 0
-    verdict: int = 0
-    checkpoint: int = 0
-
-    @property
-    def actor(self) -> str:
-        """The agent whose move it is, if any."""
-        return {"building": self.builder, "reviewing": self.reviewer}.get(self.step, "")
 
 
 class State(Struct):
@@ -274,7 +246,13 @@ class State(Struct):
     slots: dict[str, Slots] = {}  # By account.
     checks: dict[str, Check] = {}
     tasks: dict[str, Task] = {}
+    ready: dict[str, None] = {}  # The queued tasks that wait for no other.
+    working: dict[str, None] = {}  # Those that are being prepared, or have begun.
     active_task: str = ""
+    follow_ups: dict[str, int] = {}  # By the first task of their line.
+    spent_worktrees: dict[str, None] = {}
+    last_end_seq: int = 0
+    runs: dict[str, Run] = {}
 
     @property
     def tasks_under_way(self) -> tuple[str, ...]:
@@ -289,8 +267,18 @@ class State(Struct):
 
     @property
     def task(self) -> Task | None:
-        """The one task that has the work tree."""
+        """The one task that has the person's own files."""
         return self.tasks.get(self.active_task)
+
+    @property
+    def working_tasks(self) -> list[Task]:
+        return [self.tasks[task_id] for task_id in self.working]
+
+    def task_of(self, name: str) -> Task | None:
+        """The task in whose crew this agent is."""
+        if (agent := self.agents.get(name)) and agent.profile.task:
+            return self.tasks.get(agent.profile.task)
+        return task if (task := self.task) and name in task.crew else None
 
     def awaits_answers(self, sender: str) -> bool:
         """Whether this sender is an agent that sends on purpose and then waits."""

@@ -30,9 +30,9 @@ def elapsed(since: float, seconds: float, now: float) -> Generator[Wake, None, b
     return True
 
 
-def check_agents(state: State, *names: str) -> None:
+def check_agents(state: State, *names: str, members_only: bool = False) -> None:
     for name in names:
-        if name not in state.agents:
+        if name not in state.agents or (members_only and state.agents[name].profile.task):
             *rest, last = (known for known, agent in state.agents.items() if not agent.profile.task)
             raise Refused("unknown_agent", f"{name!r} is not an agent: name {', '.join(rest)} or {last}.")
 

@@ -1,10 +1,12 @@
 """Nothing waits in silence: these conditions are before the person for exactly as long as they hold."""
 
-from bridge.core import attention, task_flow
+from bridge.core import attention, sessions
 from bridge.core.dispatch import REMINDERS, quiet_since
 from bridge.core.holds import holds_on
-from bridge.core.state import State, Task, title
+from bridge.core.state import State, title
 from bridge.core.steps import Steps, elapsed
+from bridge.core.tasks import crew
+from bridge.core.tasks.state import Task
 
 # Long enough for a restart to go unremarked.
 ABSENT_SECONDS = 60
@@ -19,13 +21,15 @@ def review(state: State, now: float) -> Steps:
     if state.config_error:
         found["config", ""] = state.config_error
     for name, agent in state.agents.items():
-        if agent.waiting or agent.unread:
+        # A session that is not wanted is away on purpose, and its task's entry says why.
+        if (agent.waiting or agent.unread) and (not agent.profile.task or sessions.is_wanted(state, name)):
             yield from stuck_mail(state, name, found, now)
         if agent.resume and agent.resume.degraded_at is not None:
             text = f"{title(name)} did not acknowledge its resume. Type anything in its terminal."
             found["resume_unacknowledged", name] = text
-    if (task := state.task) and task.actor and not task.parked:
-        yield from stuck_task(state, task, found, now)
+    for task in state.working_tasks:
+        if task.actor and not (task.parked or task.halted):
+            yield from stuck_task(state, task, found, now)
     for concern in [concern for concern in state.attention.values() if concern.kind in KINDS]:
         if (concern.kind, concern.agent) not in found or (
             concern.kind == "config" and concern.text != state.config_error
@@ -40,11 +44,12 @@ def stuck_task(state: State, task: Task, found: Conditions, now: float) -> Steps
     if task.step == "reviewing" and {"budget", "admission"} & set(holds_on(state, name, now)):
         if (yield from elapsed(task.since, REVIEW_WAIT_SECONDS, now)):
             found["review_wait", name] = f"Task {task.id} has waited over an hour for {title(name)}'s quota."
-    elif task_flow.is_at_rest(state, name):
+    elif task.running and task.prompt and not task.turn_over and crew.is_at_rest(state, task, name, now):
         # Its prompt arrived in a turn that we never saw, as when hooks are off, so no turn's end will move it on.
         since = max(task.since, state.agents[name].idle_since)
         if (yield from elapsed(since, state.settings.stall_seconds, now)):
-            found["task_silent", name] = f"{title(name)} has said nothing of task {task.id}. Look at its terminal."
+            text = f"{title(name)} has said nothing of task {task.id}."
+            found["task_silent", name] = f"{text} {sessions.where_to_look(state, name)}"
 
 
 def stuck_mail(state: State, name: str, found: Conditions, now: float) -> Steps:

@@ -1,18 +1,18 @@
 """Turns: what an agent says in one, and what its end means for those who wait."""
 
-from bridge.core import attention, mail, pauses, resumes, task_flow
+from bridge.core import attention, mail, pauses, resumes
 from bridge.core.budget import queries, rules
 from bridge.core.commands import Begin, Bounce, Compact, Finish, LoseThread, Prompt, Say, Spend, Work
 from bridge.core.evolve.mail import belongs
 from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, State, title
 from bridge.core.steps import Steps, next_message_id, notice, withdraw
+from bridge.core.tasks import moves, prompts
 from protocol.events import turns as events
 from protocol.events.agents import SessionCompacted
 from protocol.events.mail import MessageQueued, Urgency
 from protocol.events.resumes import CheckpointSaved
 
 CONTINUATIONS = 3
-MARKERS: dict[str, Urgency] = {"[IMPORTANT]": "waking", "[STATUS]": "quiet", "[FYI]": "filtered"}
 CONTINUE = (
     "Your last turn was cut short by a passing failure, before its work was done. "
     "Check what is already done, repeat none of it, and finish the rest."
@@ -65,7 +65,7 @@ def lose_thread(state: State, command: LoseThread, now: float) -> Steps:
 
 
 def work(state: State, command: Work, now: float) -> Steps:
-    if state.exchanges:
+    if state.exchanges and not state.agents[command.agent].profile.task:
         yield events.ToolUsed(command.agent)
 
 
@@ -83,7 +83,7 @@ def say(state: State, command: Say, now: float) -> Steps:
     yield MessageQueued(
         next_message_id(state),
         command.agent,
-        askers[-1] if askers else agent.profile.reports_to,
+        askers[-1] if askers else agent.profile.reports_to or HUMAN,
         command.text,
         command.key,
         kind="answer" if any(ask.attended for ask in asks) else "message",
@@ -94,15 +94,22 @@ def say(state: State, command: Say, now: float) -> Steps:
 
 
 def urgency_of(state: State, command: Say, asks: list[Ask]) -> Urgency:
+    agent = state.agents[command.agent]
+    if not agent.profile.reports_to and not any(ask.sender in state.agents for ask in asks):
+        return "filtered"
     if state.settings.filter_mode == "full" or any(ask.require_reply for ask in asks):
         return "waking"
-    start = command.text.lstrip()[:11].upper()
-    for marker, urgency in MARKERS.items():
-        if start.startswith(marker):
-            return urgency
-    if task_flow.has_made_its_move(state, command.agent) and all(ask.sender == BRIDGE for ask in asks):
-        return "quiet"  # The task's next prompt is the news.
+    if command.final and any(ask.sender in state.agents and not ask.needs_no_answer for ask in asks):
+        return "waking"  # The asker was told that the answer would wake it.
+    if marked := mail.marker_of(command.text):
+        return "filtered" if marked == "quiet" and is_task_talk(agent, asks) else marked
+    if is_task_talk(agent, asks):
+        return "filtered"  # The task's next prompt is the news, and a reviewer is to judge the files alone.
     return "waking" if command.final and any(ask.sender != HUMAN for ask in asks) else "quiet"
+
+
+def is_task_talk(agent: Agent, asks: list[Ask]) -> bool:
+    return bool(agent.task and asks) and all(ask.sender in (BRIDGE, HUMAN) for ask in asks)
 
 
 def spend(state: State, command: Spend, now: float) -> Steps:
@@ -137,7 +144,9 @@ def finish(state: State, command: Finish, now: float) -> Steps:
     forgotten = [ask for ask in asks_in(agent, command.thread, command.turn) if is_forgotten(agent, ask, command)]
     for ask in forgotten:
         yield events.AskForgotten(name, ask.id)
-    if status == "interrupted" and (forgotten or (agent.restarted and not turn.interrupting)):
+    # Nobody sits at a task's own session, so what interrupts it is an accident.
+    accident = (agent.restarted or bool(agent.profile.task)) and not turn.interrupting
+    if status == "interrupted" and (forgotten or accident):
         status = "cut"
     if status == "limited":
         yield from rules.take_limit(state.ledger, agent.account, command.reset_at, now)
@@ -155,6 +164,8 @@ def finish(state: State, command: Finish, now: float) -> Steps:
     if status not in ("cut", "limited"):
         for ask in asks_in(agent, command.thread, command.turn):
             yield from settle(state, command, status, ask, expected=turn.interrupting)
+    if status == "completed":
+        yield from moves.take_words(state, name, command.answer or turn.words, final=not command.background)
     yield events.TurnEnded(name, command.thread, command.turn, status, command.key, command.error, command.background)
     yield from attention.clear(state, "stalled", name)
     if not agent.takes_turns:
@@ -165,6 +176,7 @@ def finish(state: State, command: Finish, now: float) -> Steps:
     if status == "interrupted" and not turn.interrupting and agent.takes_turns:
         text = f"The person interrupted {title(name)}, so its mail waits for their next turn there."
         yield from attention.place(state, "esc", text, name)
+    yield from moves.end_planning_turn(state, name)
 
 
 def is_forgotten(agent: Agent, ask: Ask, command: Finish) -> bool:
@@ -216,6 +228,8 @@ def continue_cut_turns(state: State, now: float) -> Steps:
             delay = state.settings.retry_seconds * 4**agent.retries
             forgotten = (ask for ask in agent.asks.values() if ask.forgotten and belongs(agent, ask, cut.thread))
             lost = tuple(sorted(seq for ask in forgotten for seq in (ask.seq, *ask.also)))
+            if (task := state.task_of(name)) and task.abridged and task.actor == name and not agent.knows(task.id):
+                lost = (*prompts.briefing(task), *lost)
             yield notice(
                 state,
                 name,

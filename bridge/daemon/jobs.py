@@ -1,116 +1,58 @@
-"""The work-tree side of tasks: the base commit, the checks, the diff. The state says what is due."""
+"""Runs the jobs that the core says are due, one at a time for each task, and cancels those that no longer are."""
 
-import hashlib
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 import anyio
-import anyio.to_thread
 
-from bridge.core import attention, commands, task_flow
-from bridge.core.state import Task
+from bridge.core.tasks import jobs
+from bridge.core.tasks.jobs import Job
+from bridge.core.tasks.outcomes import Conclude, Result
 from bridge.runtime.engine import RECOVERY_SECONDS, Engine
-from bridge.system import environment
-from bridge.worktree import neighbours, tree
-from bridge.worktree.checks import run_check
-from protocol import control
 from protocol.errors import Refused
-from protocol.events.base import Record
-from protocol.events.tasks import Check, CheckFinished, CheckStarted, TaskEnded
 
-# With the largest spec, a review still fits the few pages that a reviewer will read.
-DIFF_CHARACTERS = 200_000
-LANES = ("static", "behavior")
+Report = Callable[[Result], Awaitable[object]]
+# Carries out a job and reports its result. If it reports none, the job is still due and it is called again.
+Worker = Callable[[Job, Report], Awaitable[None]]
 
 
 class Jobs:
-    def __init__(self, engine: Engine) -> None:
-        self.engine, self.pair = engine, engine.pair
+    def __init__(self, engine: Engine, worker: Worker) -> None:
+        self.engine, self.worker = engine, worker
+        self.running: dict[str, tuple[Job, anyio.CancelScope]] = {}
         self.changed = anyio.Event()
-        self.scope = anyio.CancelScope()
-        self.current = ""
-        engine.on_commit.append(self.act_on)
+        engine.on_commit.append(lambda records: self.tick())
 
-    def act_on(self, records: list[Record]) -> None:
-        if self.engine.state.tasks or self.current:
+    def tick(self) -> None:
+        """Time alone can make a job due, as when the wait for an agent's background job is over."""
+        if self.running or self.engine.state.working or self.engine.state.spent_worktrees:
             self.changed.set()
-            if any(isinstance(record.event, TaskEnded) and record.event.task == self.current for record in records):
-                self.scope.cancel()
 
     async def run(self) -> None:
-        while True:
-            self.changed = anyio.Event()
-            task = task_flow.next_job(self.engine.state)
-            self.current = task.id if task else ""
-            if task is None:
-                self.explain_wait("")
+        async with anyio.create_task_group() as tasks:
+            while True:
+                self.changed = anyio.Event()
+                due = {job.task: job for job in jobs.due(self.engine.state, self.engine.clock())}
+                for task, (job, scope) in self.running.items():
+                    if due.get(task) != job:
+                        scope.cancel()
+                for job in [job for task, job in due.items() if task not in self.running]:
+                    self.running[job.task] = job, anyio.CancelScope()
+                    tasks.start_soon(self.attempt, *self.running[job.task])
                 await self.changed.wait()
-            else:
-                with anyio.CancelScope() as self.scope:
-                    await self.attempt(task)
 
-    def explain_wait(self, text: str) -> None:
-        """Keep the inbox's one entry about a busy work tree true. No text, no entry."""
-        if [text] * bool(text) != [c.text for c in attention.find(self.engine.state.attention, "tree_busy")]:
-            self.engine.tell(control.Clear("tree_busy"))
-            if text:
-                self.engine.tell(control.Raise("tree_busy", text))
-
-    async def attempt(self, task: Task) -> None:
-        try:
+    async def attempt(self, job: Job, scope: anyio.CancelScope) -> None:
+        with scope:
             try:
-                await (self.begin(task) if task.step == "queued" else self.check(task))
-            except tree.TreeError as error:
-                await self.engine.ask(commands.Park(task.id, "check_unavailable", f"Task {task.id}: {error}"))
-        except Refused:
-            await anyio.sleep(RECOVERY_SECONDS)  # The log cannot be written. The job is still due, and runs again.
+                await (
+                    self.engine.committed()
+                )  # Nothing leaves the daemon on the strength of a state that is not on disk.
+                await self.worker(job, partial(self.report, job))
+            except Refused:
+                await anyio.sleep(RECOVERY_SECONDS)  # The log cannot be written. The job is still due.
+        del self.running[job.task]
+        self.changed.set()
 
-    async def begin(self, task: Task) -> None:
-        with neighbours.turn_to_start(self.pair) as ours:
-            occupant = await anyio.to_thread.run_sync(neighbours.occupant, self.pair)
-            if ours and not occupant:
-                tree.leave_out(self.pair.cwd, self.pair.base)  # Our own log would void every approval.
-                base = await anyio.to_thread.run_sync(tree.base_commit, self.pair.cwd)
-                await self.engine.ask(commands.BeginTask(task.id, base))
-                return
-        if occupant:
-            other, theirs = occupant
-            self.explain_wait(
-                f"Task {task.id} waits for the work tree, which task {theirs} of the pair {other.name} has. "
-                f"In {other.cwd}, `{other.command(f'run {theirs}')}` finishes that one, "
-                f"and `{other.command(f'task cancel {theirs}')}` ends it."
-            )
-        await anyio.sleep(RECOVERY_SECONDS)
-
-    async def tree_hash(self) -> str:
-        return await anyio.to_thread.run_sync(partial(tree.tree_hash, self.pair.cwd, scratch=self.pair.dir))
-
-    async def check(self, task: Task) -> None:
-        """Every check of a lane runs, so that the builder learns all at once. A failed lane spares the next."""
-        await self.engine.committed()
-        for lane in LANES:
-            results = [await self.run_one(task, check) for check in task.checks if check.lane == lane]
-            if broken := next((result for result in results if result.outcome == "unavailable"), None):
-                text = f"Check {broken.label} of task {task.id} cannot run. {broken.output}"
-                await self.engine.ask(commands.Park(task.id, "check_unavailable", text))
-                return
-            if any(result.outcome != "passed" for result in results):
-                await self.engine.ask(commands.ConcludeChecks(task.id))
-                return
-        # The hash comes first: a change after it voids the approval, where one before the diff would go unseen.
-        files = await self.tree_hash()
-        diff = await anyio.to_thread.run_sync(
-            partial(tree.diff, self.pair.cwd, task.base, DIFF_CHARACTERS, scratch=self.pair.dir)
-        )
-        await self.engine.ask(commands.ConcludeChecks(task.id, files, diff))
-
-    async def run_one(self, task: Task, check: Check) -> CheckFinished:
-        files = await self.tree_hash()
-        given = hashlib.sha256(f"{check.command}\0{check.unsandboxed}\0{files}".encode()).hexdigest()
-        await self.engine.ask(commands.Note(CheckStarted(task.id, check.label, given, files)))
-        result = await run_check(
-            check.command, self.pair.cwd, timeout_seconds=check.timeout_seconds, sandboxed=not check.unsandboxed,
-            environ=environment.for_commands(self.pair),
-        )  # fmt: skip
-        finished = CheckFinished(task.id, check.label, result.outcome, result.exit_code, result.output, result.seconds)
-        await self.engine.ask(commands.Note(finished))
-        return finished
+    async def report(self, job: Job, result: Result) -> None:
+        with anyio.CancelScope(shield=True):  # Its own result is what makes a job no longer due.
+            await self.engine.ask(Conclude(job, result))

@@ -123,6 +123,8 @@ async def shut_down(service: Service) -> None:
     assert stop is not None
     with contextlib.suppress(Refused):  # With a log that cannot be written, the next start finds a crash.
         service.claude.watcher.read_transcript()
+        if service.pair.killed:
+            engine.tell(control.StopRun(reason="killed"))
         engine.tell(Note(DaemonStopped(stop.reason)))
         if not stop.keep_server:
             await service.codex.server.stop("the pair stopped")

@@ -6,6 +6,7 @@ import time
 from typing import Any, cast
 
 import anyio
+import anyio.to_thread
 
 from bridge import config
 from bridge.agents.claude.adapter import ClaudeAdapter
@@ -16,6 +17,7 @@ from bridge.agents.port import Adapter, Port
 from bridge.core import attention, commands
 from bridge.core.state import CLAUDE, CODEX, HUMAN
 from bridge.daemon.alerts import Alerts
+from bridge.daemon.file_work import FileWork
 from bridge.daemon.jobs import Jobs
 from bridge.daemon.quota import QuotaFeed
 from bridge.daemon.settings import SettingsWatcher
@@ -24,6 +26,7 @@ from bridge.daemon.tool_calls import sender_key
 from bridge.daemon.tools import Tools, standing
 from bridge.runtime import peers
 from bridge.runtime.engine import Engine
+from bridge.runtime.past import ended_task
 from bridge.runtime.peers import Peer, Switchboard
 from bridge.system import client, environment, processes, roster
 from bridge.views import history, status
@@ -58,10 +61,11 @@ class Service:
         self.team = Team(engine, {"codex": self.codex_adapter})
         self.codex = cast(MemberCodex, self.team.adapter(CODEX))
         self.quota = QuotaFeed(engine, self.codex)
-        self.jobs = Jobs(engine)
+        self.files = FileWork(engine)
+        self.jobs = Jobs(engine, self.files.carry_out)
         self.alerts = Alerts(engine, self.settings)
         self.indexer = Indexer(engine.log)
-        self.tools = Tools(engine, self.quota, self.jobs)
+        self.tools = Tools(engine, self.quota, self.files)
 
     def codex_adapter(self, port: Port) -> Adapter:
         if port.name == CODEX:
@@ -101,7 +105,7 @@ class Service:
 
     def tick(self) -> None:
         self.settings.refresh()
-        for part in (self.engine, self.claude, self.team, self.quota):
+        for part in (self.engine, self.claude, self.team, self.quota, self.jobs):
             part.tick()
         if attention.find(self.engine.state.holds, "restart", CODEX) and not client.in_maintenance(self.pair):
             self.engine.tell(control.Drain(CODEX, on=False))  # The restart itself was killed.
@@ -154,6 +158,8 @@ class Service:
                 self.settings.override(request.overrides)
                 await self.engine.committed()
                 return [*filter(None, [self.engine.state.config_error]), *self.engine.state.config_warnings]
+            case control.ReopenTask():
+                return await self.reopen(request)
             case control.Revived():
                 return await ask(commands.Note(WatchdogRestarted(request.cause)))
             case control.Stop():
@@ -192,6 +198,13 @@ class Service:
             "state": state,
             "standing": standing(self.engine, queued),
         }
+
+    async def reopen(self, request: control.ReopenTask) -> None:
+        task, commit = self.engine.state.tasks.get(request.task), ""
+        if task is None:
+            task, end = await anyio.to_thread.run_sync(ended_task, self.pair, request.task)
+            commit = end.commit
+        await self.engine.ask(commands.Reopen(task, request.text, commit))
 
     async def launch(self, peer: Peer, request: control.Launch) -> dict[str, Any] | None:
         if request.role == "claude":

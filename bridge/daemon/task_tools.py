@@ -6,23 +6,26 @@ import anyio.to_thread
 import msgspec
 
 from bridge.core import commands
-from bridge.core.state import Task
-from bridge.daemon.jobs import Jobs
+from bridge.core.tasks import prompts
+from bridge.core.tasks.state import Task
+from bridge.daemon.file_work import FileWork
 from bridge.daemon.tool_calls import parse, sender_key
 from bridge.runtime.engine import Engine
+from bridge.runtime.past import ended_task
 from bridge.specs.ids import normal_id
 from bridge.views import message_text
 from protocol import control, tools
 from protocol.errors import Refused
 from protocol.events import tasks
+from protocol.events.agents import Access
 
 # Older tasks are of no use to an agent's next step.
 ENDED_TASKS_LISTED = 20
 
 
 class TaskTools:
-    def __init__(self, engine: Engine, jobs: Jobs) -> None:
-        self.engine, self.jobs = engine, jobs
+    def __init__(self, engine: Engine, files: FileWork) -> None:
+        self.engine, self.files = engine, files
 
     async def delegate_task(self, call: control.Tool) -> str:
         from bridge.specs.spec import parse_spec  # Most daemons never need the Markdown parser.
@@ -31,8 +34,9 @@ class TaskTools:
         spec = await anyio.to_thread.run_sync(parse_spec, given.spec)
         name = " ".join(given.title.split())
         origin = given.origin or self.engine.state.agents[call.agent].task
-        request = control.AddTask(name, given.spec, spec.criteria, given.builder, labels=given.checks)
-        command = self.follow_up(call, request, origin) if origin else self.first_of_its_line(call, request)
+        terms = tasks.Terms("worktree", access=Access("sandbox")) if given.worktree else None
+        request = control.AddTask(name, given.spec, spec.criteria, given.builder, labels=given.checks, terms=terms)
+        command = await self.follow_up(call, request, origin) if origin else self.first_of_its_line(call, request)
         added = await self.engine.ask(command)
         task = self.engine.state.tasks.get(added.task)
         if task is None:
@@ -41,25 +45,22 @@ class TaskTools:
         next_step = "It waits for the person." if task.parked else "Its builder will be asked."
         return " ".join([f"Task {task.id} is recorded, with the criteria {criteria}. {next_step}", *spec.warnings])
 
-    def follow_up(self, call: control.Tool, request: control.AddTask, origin: str) -> commands.Delegate:
-        """It keeps its origin's checks and limits, or it would be a way around them."""
-        roots: dict[str, str] = {}
-        for record in self.engine.log.select(tasks.TaskAdded, tasks.TaskAmended):
-            event = record.event
-            if isinstance(event, tasks.TaskAdded):
-                roots[event.task] = event.root
-            if event.task == origin:
-                request = msgspec.structs.replace(request, checks=event.checks, limits=event.limits)
-        if origin not in roots:
-            raise Refused("unknown_task", f"The origin {origin!r} is no task: `list_tasks` shows their ids.")
-        root = roots[origin] or origin
+    async def follow_up(self, call: control.Tool, request: control.AddTask, origin: str) -> commands.Delegate:
         request = msgspec.structs.replace(request, key=sender_key(f"task:{origin}", request.title))
-        return commands.Delegate(call.agent, request, origin, root, list(roots.values()).count(root))
+        if (task := self.engine.state.tasks.get(origin)) is None:
+            await self.engine.committed()
+            try:
+                task, _ = await anyio.to_thread.run_sync(ended_task, self.engine.pair, origin)
+            except Refused:
+                raise Refused(
+                    "unknown_task", f"The origin {origin!r} is no task: `list_tasks` shows their ids."
+                ) from None
+        return commands.Delegate(call.agent, request, task)
 
     def first_of_its_line(self, call: control.Tool, request: control.AddTask) -> commands.Delegate:
         """With no origin, a title is free again once its task has ended."""
         twins = (t for t in self.engine.state.tasks.values() if (t.title, t.by) == (request.title, call.agent))
-        key = self.engine.log.event(twin.seq).key if (twin := next(twins, None)) else call.key
+        key = getattr(self.engine.log.event(twin.seq), "key", call.key) if (twin := next(twins, None)) else call.key
         return commands.Delegate(call.agent, msgspec.structs.replace(request, key=key))
 
     async def report_done(self, call: control.Tool) -> str:
@@ -73,24 +74,21 @@ class TaskTools:
     async def give_verdict(self, call: control.Tool) -> str:
         given = parse(call, tools.GiveVerdict)
         results = tuple(msgspec.structs.replace(r, id=normal_id(r.id) or r.id) for r in given.results)
-        files = await self.jobs.tree_hash() if given.verdict == "approved" else ""
-        verdict = commands.Judge(
-            call.agent, given.task_id, given.verdict, files, given.summary, results, given.findings, call.key
+        await self.engine.ask(
+            commands.Judge(call.agent, given.task_id, given.verdict, given.summary, results, given.findings, call.key)
         )
-        if isinstance(await self.engine.ask(verdict), tasks.ReviewVoided):
-            return (
-                "The files changed during your review, so the approval does not hold. "
-                "The checks run again, and the other agent reviews the change. End your turn."
-            )
-        next_step = "" if given.verdict == "approved" else " End your turn now: the fix follows."
-        return f"Your verdict on task {given.task_id} is recorded: {given.verdict}.{next_step}"
+        return (
+            f"Your verdict on task {given.task_id} is recorded: {given.verdict}. "
+            "End your turn now, and change no file: it takes effect once you have stopped."
+        )
 
     async def list_tasks(self, call: control.Tool) -> str:
         given = parse(call, tools.ListTasks)
         await self.engine.committed()
         state, log = self.engine.state, self.engine.log
         if task := state.tasks.get(given.task_id):
-            cited = (message_text.cite(log, log.event(seq)) for seq in (task.seq, task.verdict, *task.failures) if seq)
+            seqs = (*prompts.briefing(task), *task.findings, *task.failures)
+            cited = (message_text.cite(log, log.event(seq)) for seq in seqs)
             return message_text.defuse("\n\n".join([line_of(task), *cited]))
         ended = itertools.islice(log.select(tasks.TaskEnded, newest_first=True), ENDED_TASKS_LISTED)
         lines = [*map(line_of, state.tasks.values()), *(f"{end.event.task} {end.event.outcome}" for end in ended)]
@@ -103,5 +101,5 @@ class TaskTools:
 
 
 def line_of(task: Task) -> str:
-    roles = f" (builder {task.builder}, reviewer {task.reviewer})" if task.builder else ""
+    roles = f" (builder {task.builder}, reviewer {' and '.join(task.reviewers)})" if task.reviewers else ""
     return f"{task.id} {task.step}{', waiting for the person' if task.parked else ''}: {task.title}{roles}"

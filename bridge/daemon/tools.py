@@ -11,7 +11,7 @@ from bridge.agents.claude import mailbox
 from bridge.agents.claude.mailbox import Page
 from bridge.core import commands, holds
 from bridge.core.state import title
-from bridge.daemon.jobs import Jobs
+from bridge.daemon.file_work import FileWork
 from bridge.daemon.quota import QuotaFeed
 from bridge.daemon.task_tools import TaskTools
 from bridge.daemon.tool_calls import parse, sender_key
@@ -42,9 +42,9 @@ def standing(engine: Engine, queued: MessageQueued) -> str:
 
 
 class Tools:
-    def __init__(self, engine: Engine, quota: QuotaFeed, jobs: Jobs) -> None:
+    def __init__(self, engine: Engine, quota: QuotaFeed, files: FileWork) -> None:
         self.engine, self.quota = engine, quota
-        self.task_tools = TaskTools(engine, jobs)
+        self.task_tools = TaskTools(engine, files)
 
     async def call(self, call: control.Tool) -> Page:
         if call.agent not in self.engine.state.agents or call.name not in tools.offered("pair", call.agent == "claude"):

@@ -14,7 +14,13 @@ from store.rows import BadRow, event_in
 
 ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 # The code that gives a snapshot its meaning.
-FOLDING_FILES = ("bridge/core/state.py", "protocol/settings.py", "protocol/quota.py")
+FOLDING_FILES = (
+    "bridge/core/state.py",
+    "bridge/core/tasks/state.py",
+    "bridge/core/pair.py",
+    "protocol/settings.py",
+    "protocol/quota.py",
+)
 FOLDING_DIRECTORIES = ("bridge/core/evolve", "bridge/core/budget", "protocol/events")
 # How a fold fails on an event that is well formed, but does not fit those before it.
 MISFITS = (LookupError, ArithmeticError, AttributeError, TypeError, ValueError)

@@ -9,7 +9,8 @@ from protocol.errors import Refused
 from protocol.events.attention import AttentionRaised, HoldPlaced
 from protocol.events.base import Record
 from protocol.events.resumes import PauseBegan, PauseEnded
-from protocol.events.tasks import RunEnded, TaskEnded
+from protocol.events.runs import RunEnded
+from protocol.events.tasks import TaskEnded
 from protocol.visible import safe
 from store.pairs import Pair
 from store.reader import Log

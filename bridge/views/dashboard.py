@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from bridge.core.state import AGENTS, State
-from bridge.core.task_flow import obstacle
+from bridge.core.tasks.scheduling import obstacle
 from bridge.runtime import replay
 from bridge.views import history, quota_series, status
 from bridge.views.quota_series import Point, Series

@@ -5,9 +5,8 @@ import re
 
 from bridge.core.dispatch import PAGE_CHARACTERS
 from bridge.core.state import BRIDGE, HUMAN, title
-from protocol.events import tasks
+from bridge.views import citations
 from protocol.events.mail import MessageQueued
-from protocol.events.resumes import CheckpointSaved
 from store.files import make_private_dir, write_atomically
 from store.pairs import Pair
 from store.reader import Log
@@ -41,30 +40,9 @@ def defuse(text: str) -> str:
 
 def cite(log: Log, event: object) -> str:
     """The text of an event that a message cites."""
-    match event:
-        case tasks.TaskAdded():
-            criteria = "".join(f"\n- {criterion.id}: {criterion.text}" for criterion in event.criteria)
-            return f"## Spec: {event.title}\n\n{event.spec}\n\n## Criteria\n{criteria}"
-        case tasks.TaskReported():
-            return f"## {title(event.agent)}'s report\n\n{event.summary}"
-        case tasks.CheckFinished():
-            return f"## Check {event.label}: {event.outcome} (exit status {event.exit_code})\n\n{event.output}"
-        case tasks.ReviewOpened():
-            return f"## Diff from the base\n\n{event.diff or 'Nothing has changed.'}"
-        case tasks.VerdictGiven():
-            lines = [f"- {result.id} is not met. {result.note}" for result in event.results if not result.passed]
-            lines += [f"- {place_of(finding)}{finding.text}" for finding in event.findings]
-            return "\n".join([f"## Findings of the last review, by {title(event.reviewer)}\n", event.summary, *lines])
-        case CheckpointSaved():
-            return f"## {title(event.agent)}'s checkpoint\n\n{event.text}"
-        case MessageQueued():
-            return f"## What {sender_of(event)} had asked in {event.id}\n\n{body(log, event)}"
-    return ""
-
-
-def place_of(finding: tasks.Finding) -> str:
-    line = f":{finding.line}" if finding.line else ""
-    return f"{finding.file}{line}: " if finding.file else ""
+    if isinstance(event, MessageQueued):
+        return f"## What {sender_of(event)} had asked in {event.id}\n\n{body(log, event)}"
+    return citations.cite(event)
 
 
 def body(log: Log, event: MessageQueued) -> str:

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from bridge.core.state import AGENTS
-from bridge.core.task_prompts import REWORK_STEPS
+from bridge.core.tasks.prompts import REWORK_STEPS
 from bridge.system import processes
 from protocol.events.attention import AttentionCleared, AttentionRaised, HoldLifted, HoldPlaced
 from protocol.events.budget import AdmissionClosed, AdmissionOpened
 from protocol.events.process import DaemonStopped
 from protocol.events.resumes import PauseBegan, PauseEnded
-from protocol.events.tasks import RunEnded, RunStarted, TaskEnded, TaskStarted
+from protocol.events.runs import RunEnded, RunStarted
+from protocol.events.tasks import TaskEnded, TaskStarted
 from protocol.events.turns import TokensSpent, TurnEnded
 from store.reader import END, Log
 

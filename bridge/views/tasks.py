@@ -7,8 +7,9 @@ import msgspec
 
 from bridge.core.pair import FOUNDERS
 from bridge.core.state import State
-from bridge.core.task_flow import obstacle
+from bridge.core.tasks.scheduling import obstacle
 from bridge.worktree import tree
+from protocol.events import files
 from protocol.events import tasks as events
 from protocol.events.base import Record
 from protocol.events.process import DaemonStarted, DaemonStopped
@@ -18,7 +19,7 @@ from store.reader import Log
 ESTIMATE_TASKS = 3
 KINDS = (
     events.TaskAdded, events.TaskAmended, events.TaskQueued, events.TaskStarted, events.TaskReported,
-    events.TaskPassed, events.CheckStarted, events.CheckFinished, events.ReviewOpened, events.VerdictGiven,
+    events.TaskPassed, files.CheckStarted, files.CheckFinished, files.ReviewOpened, events.VerdictGiven,
     events.ReviewVoided, events.TaskEnded, DaemonStarted, DaemonStopped,
 )  # fmt: skip
 
@@ -38,9 +39,9 @@ def task_views(log: Log, state: State, daemon_alive: bool = True) -> list[TaskVi
             reports[event.task] = blank(event, record.at)
         elif isinstance(event, DaemonStarted | DaemonStopped):
             running = {}
-        elif report := reports.get(event.task):
+        elif (report := reports.get(event.task)) and getattr(event, "purpose", "proof") == "proof":
             take_in(report, record)
-            if isinstance(event, events.CheckStarted):
+            if isinstance(event, files.CheckStarted):
                 running = report["checkRuns"][-1]
     for task in state.tasks.values():
         report, parked = reports[task.id], obstacle(state, task) or None
@@ -90,19 +91,20 @@ def take_in(report: TaskView, record: Record) -> None:
             report |= {**roles(event.builder), "base": event.base, "startedAt": record.at}
         case events.TaskReported():
             report["summary"] = event.summary
-        case events.CheckStarted():
+        case files.CheckStarted():
             run = {"label": event.label, "at": record.at, "inputHash": event.input_hash, "tree": event.tree}
             report["checkRuns"].append(run | {"outcome": "incomplete", "exitCode": None, "seconds": None, "output": ""})
-        case events.CheckFinished() if report["checkRuns"]:
+        case files.CheckFinished() if report["checkRuns"]:
             end = {"outcome": event.outcome, "exitCode": event.exit_code, "seconds": event.seconds}
             report["checkRuns"][-1] |= {**end, "output": event.output}
-        case events.ReviewOpened():
+        case files.ReviewOpened():
             report |= {"round": report["round"] + 1, "tree": event.tree}
         case events.VerdictGiven():
             take_verdict(report, event, record.at)
         case events.ReviewVoided():
-            take_verdict(report, events.VerdictGiven(event.task, event.reviewer, "voided"), record.at)
-            report |= roles(event.reviewer)
+            take_verdict(report, events.VerdictGiven(event.task, event.reviewer, "not_run"), record.at)
+            report["verdicts"][-1]["verdict"] = "voided"
+            report |= {} if event.tree else roles(event.reviewer)
         case events.TaskEnded():
             report |= {"state": event.outcome, "outcome": event.outcome, "endedAt": record.at}
 

@@ -12,7 +12,7 @@ import typer
 from bridge.admin import lifecycle
 from bridge.agents.runs.runner import Runner
 from bridge.core.state import CLAUDE, HUMAN, State
-from bridge.core.tasks import merged, open_task
+from bridge.core.tasks.orders import merged, open_task
 from bridge.runtime.replay import replay
 from bridge.system import environment, programs
 from bridge.views import status
@@ -24,7 +24,8 @@ from cli.run_progress import Progress, outside_the_tree, progress_path
 from cli.task_input import Checks, Rounds, To, Tokens, Turns, Unsandboxed
 from protocol import control
 from protocol.errors import Refused
-from protocol.events.tasks import Check, Limits, RunStarted, TaskEnded
+from protocol.events.runs import RunStarted
+from protocol.events.tasks import Check, Limits, TaskEnded
 from store.files import open_private
 from store.pairs import Pair
 from store.reader import Log

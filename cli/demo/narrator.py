@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from cli.output import one_line
-from protocol.events import process, resumes, tasks
+from protocol.events import files, process, resumes, tasks
 from protocol.events.mail import MessageQueued
 from store.reader import Log
 
@@ -38,7 +38,7 @@ def tell(event: object) -> tuple[str, str] | None:
             return f"{NAMES[event.sender]} → {NAMES[event.to]}", event.text
         case tasks.TaskReported():
             return f"{NAMES[event.agent]} reports", event.summary
-        case tasks.CheckFinished():
+        case files.CheckFinished():
             return "check", f"{event.label} {event.outcome}"
         case tasks.VerdictGiven():
             detail = " ".join(finding.text for finding in event.findings) or event.summary

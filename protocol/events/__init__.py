@@ -4,10 +4,23 @@ from typing import Any
 
 import msgspec
 
-from protocol.events import agents, alerts, attention, budget, mail, process, repairs, resumes, tasks, turns
+from protocol.events import (
+    agents,
+    alerts,
+    attention,
+    budget,
+    files,
+    mail,
+    process,
+    repairs,
+    resumes,
+    runs,
+    tasks,
+    turns,
+)
 from protocol.events.base import Event
 
-MODULES = (process, agents, mail, turns, attention, budget, resumes, tasks, alerts, repairs)
+MODULES = (process, agents, mail, turns, attention, budget, resumes, tasks, files, runs, alerts, repairs)
 
 
 def type_name(kind: type[Event]) -> str:

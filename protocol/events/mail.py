@@ -39,6 +39,7 @@ class MessageQueued(Event, frozen=True, tag="message.queued"):
     step: str = ""
     interim: bool = False
     topic: str = ""
+    needs_no_answer: bool = False
 
 
 class MessagesSent(Event, frozen=True, tag="message.sent"):

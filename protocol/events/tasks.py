@@ -1,8 +1,22 @@
-"""Tasks, their checks and their reviews."""
+"""Tasks: what is asked, who works on it, and what they say of it."""
 
 from typing import Literal
 
+from protocol.events.agents import Access
 from protocol.events.base import Event, Value
+from protocol.settings import Tier
+
+# `in_place` is built by the team's members in the person's directory, and `worktree` by fresh sessions in a tree of
+# its own. `review` has fresh sessions judge the changes that exist, and `fix` also mend them.
+TaskKind = Literal["in_place", "worktree", "review", "fix"]
+Lane = Literal["setup", "static", "behavior"]
+# `accepted` is the person's word, never a review's. Only a task of the kind `review` can be `rejected`.
+Outcome = Literal["approved", "accepted", "rejected", "cancelled"]
+Verdict = Literal["approved", "changes_requested", "not_run"]
+ParkCause = Literal[
+    "round_limit", "check_limit", "follow_up_limit", "no_report", "no_verdict", "unsettled", "dependency", "plan",
+    "check_unavailable", "setup_failed", "merge_blocked",
+]  # fmt: skip
 
 
 class Criterion(Value, frozen=True):
@@ -14,7 +28,7 @@ class Criterion(Value, frozen=True):
 class Check(Value, frozen=True):
     label: str
     command: str
-    lane: str = "behavior"
+    lane: Lane = "behavior"
     timeout_seconds: float = 600
     unsandboxed: bool = False
 
@@ -40,6 +54,25 @@ class Limits(Value, frozen=True):
     rounds: int | None = None
 
 
+class Terms(Value, frozen=True, omit_defaults=True):
+    """Where, by whom and with what rights a task is worked on.
+
+    A worktree starts from the tip of `into`, or from the commit `base` while there is no such branch. A review
+    covers what has changed since `base`. `fallback` is a member that may take the work of a paused account.
+    """
+
+    kind: TaskKind = "in_place"
+    base: str = ""
+    into: str = ""
+    reviewers: tuple[str, ...] = ()
+    fallback: str = ""
+    plan: bool = False
+    protect: tuple[str, ...] = ()
+    access: Access = Access()
+    builder_model: Tier = Tier()
+    reviewer_model: Tier = Tier()
+
+
 class CheckRegistered(Event, frozen=True, tag="check.registered"):
     check: Check
 
@@ -49,7 +82,10 @@ class CheckRemoved(Event, frozen=True, tag="check.removed"):
 
 
 class TaskAdded(Event, frozen=True, tag="task.added"):
-    """`origin` is the task that this one follows up, and `root` the first of that line."""
+    """`origin` is the task that this one follows up, and `root` the first of that line.
+
+    `name` is what its backlog calls it, and `after` lists the tasks that it waits for.
+    """
 
     task: str
     title: str
@@ -61,14 +97,56 @@ class TaskAdded(Event, frozen=True, tag="task.added"):
     origin: str = ""
     root: str = ""
     key: str = ""
+    terms: Terms = Terms()
+    name: str = ""
+    after: tuple[str, ...] = ()
+    run: str = ""
 
 
 class TaskAmended(Event, frozen=True, tag="task.amended"):
-    """The task's checks and limits from now on."""
+    """The task's checks and limits from now on. None leaves the rest as it is."""
 
     task: str
     checks: tuple[Check, ...]
     limits: Limits
+    terms: Terms | None = None
+    after: tuple[str, ...] | None = None
+
+
+class SpecReplaced(Event, frozen=True, tag="task.respecified"):
+    task: str
+    title: str
+    spec: str
+    criteria: tuple[Criterion, ...]
+
+
+class TaskNoted(Event, frozen=True, tag="task.noted"):
+    """The person's word to all who work on the task."""
+
+    task: str
+    text: str
+
+
+class TaskReopened(Event, frozen=True, tag="task.reopened"):
+    """A task that had ended is queued again. `spec` and `notes` say where its texts are.
+
+    With `start`, the work so far stays part of it. `sessions` is how many it has had, so that no name comes twice.
+    """
+
+    task: str
+    spec: int
+    title: str
+    criteria: tuple[str, ...]
+    checks: tuple[Check, ...]
+    limits: Limits
+    terms: Terms
+    builder: str
+    name: str = ""
+    notes: tuple[int, ...] = ()
+    base: str | None = None
+    start: str = ""
+    snapshot: str = ""
+    sessions: int = 0
 
 
 class TaskQueued(Event, frozen=True, tag="task.queued"):
@@ -76,10 +154,46 @@ class TaskQueued(Event, frozen=True, tag="task.queued"):
     builder: str = ""
 
 
+class TaskScheduled(Event, frozen=True, tag="task.scheduled"):
+    """It may go on, and counts among its run's jobs."""
+
+    task: str
+
+
+class TaskSuspended(Event, frozen=True, tag="task.suspended"):
+    """It makes room for another while it waits, and its sessions stop."""
+
+    task: str
+
+
 class TaskStarted(Event, frozen=True, tag="task.started"):
+    """Its work is what changes from the snapshot `start`. With no `reviewers`, whom the builder reports to reviews."""
+
     task: str
     builder: str
     base: str | None
+    start: str = ""
+    cwd: str = ""
+    reviewers: tuple[str, ...] = ()
+
+
+class PlanDrafted(Event, frozen=True, tag="plan.drafted"):
+    task: str
+    agent: str
+    text: str
+
+
+class PlanCriticised(Event, frozen=True, tag="plan.criticised"):
+    task: str
+    agent: str
+    text: str
+
+
+class PlanApproved(Event, frozen=True, tag="plan.approved"):
+    """`text` is the plan, if the person edited it."""
+
+    task: str
+    text: str = ""
 
 
 class TaskReported(Event, frozen=True, tag="task.reported"):
@@ -89,59 +203,63 @@ class TaskReported(Event, frozen=True, tag="task.reported"):
     key: str = ""
 
 
-class CheckStarted(Event, frozen=True, tag="check.started"):
-    task: str
-    label: str
-    input_hash: str
-    tree: str
-
-
-class CheckFinished(Event, frozen=True, tag="check.finished"):
-    """`outcome` is `passed`, `failed`, `timeout` or `unavailable`."""
+class TaskRemarked(Event, frozen=True, tag="task.remarked"):
+    """The last words of a turn on the task."""
 
     task: str
-    label: str
-    outcome: str
-    exit_code: int | None
-    output: str
-    seconds: float
-
-
-class ChecksFailed(Event, frozen=True, tag="task.checks_failed"):
-    task: str
-
-
-class ReviewOpened(Event, frozen=True, tag="review.opened"):
-    task: str
-    reviewer: str
-    tree: str
-    diff: str
+    agent: str
+    text: str
 
 
 class VerdictGiven(Event, frozen=True, tag="review.verdict"):
-    """`verdict` is `approved`, `changes_requested` or `not_run`."""
+    """`tree` is the snapshot that was judged. It counts once the reviewer is at rest, and the files still match."""
 
     task: str
     reviewer: str
-    verdict: str
+    verdict: Verdict
     summary: str = ""
     results: tuple[Result, ...] = ()
     findings: tuple[Finding, ...] = ()
     key: str = ""
+    tree: str = ""
 
 
 class ReviewVoided(Event, frozen=True, tag="review.voided"):
-    """The files changed under the review. Its reviewer made the last change, so the roles swap."""
+    """The files changed under the review, so they are checked and reviewed again.
+
+    With no `tree`, as in format 1, the builder and the reviewer also swap roles.
+    """
 
     task: str
     reviewer: str
     key: str = ""
+    tree: str = ""
+
+
+class ChangesRequested(Event, frozen=True, tag="task.changes_requested"):
+    """Every reviewer has spoken, and not all of them approve."""
+
+    task: str
+
+
+class TaskAccepted(Event, frozen=True, tag="task.accepted"):
+    """The person takes the work as it is."""
+
+    task: str
 
 
 class TaskPassed(Event, frozen=True, tag="task.passed"):
+    """Another member builds it. If that one was to review, the two swap."""
+
     task: str
     builder: str
     checkpoint: int = 0
+
+
+class ReviewPassed(Event, frozen=True, tag="review.passed"):
+    task: str
+    reviewer: str
+    heir: str
 
 
 class TaskNudged(Event, frozen=True, tag="task.nudged"):
@@ -149,10 +267,10 @@ class TaskNudged(Event, frozen=True, tag="task.nudged"):
 
 
 class TaskParked(Event, frozen=True, tag="task.parked"):
-    """It waits for the person. `cause` names the limit or fault."""
+    """It waits for the person."""
 
     task: str
-    cause: str
+    cause: ParkCause
 
 
 class TaskUnparked(Event, frozen=True, tag="task.unparked"):
@@ -160,23 +278,10 @@ class TaskUnparked(Event, frozen=True, tag="task.unparked"):
 
 
 class TaskEnded(Event, frozen=True, tag="task.ended"):
-    """`outcome` is `approved` or `cancelled`."""
+    """`snapshot` is the work as it ended. `commit` holds it on `branch`, if it was built in a worktree."""
 
     task: str
-    outcome: str
-
-
-class RunStarted(Event, frozen=True, tag="run.started"):
-    """An `abg run` drives this task. `birth` tells its process from a later one with the same pid."""
-
-    task: str
-    pid: int
-    birth: str
-
-
-class RunEnded(Event, frozen=True, tag="run.ended"):
-    """`reason` is the task's outcome, the kind of entry that needs the person, `restarts` or `interrupted`."""
-
-    task: str
-    pid: int
-    reason: str
+    outcome: Outcome
+    snapshot: str = ""
+    commit: str = ""
+    branch: str = ""

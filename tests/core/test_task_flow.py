@@ -6,7 +6,8 @@ import pytest
 from bridge.core import commands, task_flow
 from protocol import control
 from protocol.errors import Refused
-from protocol.events.tasks import Check, CheckFinished, CheckStarted, Limits, Result
+from protocol.events.files import CheckFinished, CheckStarted
+from protocol.events.tasks import Check, Limits, Result
 from tests.core.virtual import CRITERIA, other
 
 

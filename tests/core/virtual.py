@@ -10,8 +10,9 @@ from bridge.views.stats import stats
 from bridge.views.tasks import task_views
 from protocol import control
 from protocol.events.budget import Configured
+from protocol.events.files import CheckFinished, CheckStarted
 from protocol.events.process import Attached, DaemonStarted, LogCreated
-from protocol.events.tasks import Check, CheckFinished, CheckStarted, Criterion, Finding, Result
+from protocol.events.tasks import Check, Criterion, Finding, Result
 from protocol.events.turns import ThreadBound
 from protocol.quota import Reading, Window
 from protocol.settings import Settings

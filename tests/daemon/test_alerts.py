@@ -10,7 +10,7 @@ import pytest
 
 from bridge.daemon import notifiers
 from bridge.standins.script import Limit
-from protocol.events import attention, resumes, tasks
+from protocol.events import attention, resumes, runs, tasks
 from protocol.visible import safe
 from tests.views.logs import HOSTILE, pair_of, writing
 
@@ -84,7 +84,7 @@ def test_what_a_dead_daemon_owed_is_sent_in_order(standin):
         scribe.at = time.time()
         for task in ("t1", "t2"):
             scribe.note(tasks.TaskAdded(task, f"Title of {task}", "", (), (), "human"))
-        scribe.note(tasks.TaskEnded("t1", "approved"), tasks.RunEnded("t1", 1, "approved"))
+        scribe.note(tasks.TaskEnded("t1", "approved"), runs.RunEnded("t1", 1, "approved"))
         scribe.note(tasks.TaskParked("t2", "round_limit"), attention.AttentionRaised("a1", "round_limit", "Parked."))
         scribe.note(attention.HoldPlaced("h2", "loop_guard", "They only talk."))
     standin.abg("start", env={"AGENTBRIDGE_ALERT_COMMAND": KEEP, "AGENTBRIDGE_ALERT_DESKTOP": "0"})

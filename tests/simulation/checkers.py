@@ -6,7 +6,7 @@ from copy import deepcopy
 from bridge.core.holds import PASS, TABLE
 from bridge.core.state import BRIDGE, CLAUDE, CODEX, HUMAN, State
 from bridge.runtime import replay
-from protocol.events import mail, resumes, tasks, turns
+from protocol.events import files, mail, resumes, tasks, turns
 from store.reader import Log
 from tests.simulation.world import OLD_TEXT, Violation
 
@@ -117,7 +117,7 @@ def approval_has_a_verdict(watch, event, at):
         last = [verdict for verdict in of(watch, tasks.VerdictGiven) if verdict.task == task.id][-1:]
         given = [(verdict.reviewer, verdict.verdict) for verdict in last] == [(reviewer, "approved")]
         require(given and (task.id, reviewer) in watch.approvals, "verdict", f"{reviewer} never approved {task.id}")
-        runs = [run.outcome for run in of(watch, tasks.CheckFinished) if run.task == task.id]
+        runs = [run.outcome for run in of(watch, files.CheckFinished) if run.task == task.id]
         require(runs[-1:] == ["passed"], "verdict", f"{task.id} is approved, though its check has not passed")
 
 

@@ -19,8 +19,8 @@ from bridge.runtime import engine, opening
 from bridge.system import processes
 from protocol import control
 from protocol.events.budget import Configured
+from protocol.events.files import CheckFinished
 from protocol.events.process import ServerExited
-from protocol.events.tasks import CheckFinished
 from store import spool
 from store.writer import LogWriter
 

@@ -5,7 +5,7 @@ import time
 
 from bridge.core.evolve import evolve
 from bridge.runtime import replay
-from protocol.events import attention, budget, mail, process, resumes, tasks, turns
+from protocol.events import attention, budget, files, mail, process, resumes, tasks, turns
 from protocol.quota import Reading, Window
 from store.pairs import pair_at, register
 from store.writer import LogWriter
@@ -80,8 +80,8 @@ def write_night(pair, extra=""):
 
         def hand_in(task):
             note(tasks.TaskReported(task, "codex", "Done, with tests." + extra))
-            note(tasks.CheckStarted(task, "tests", "", ""), tasks.CheckFinished(task, "tests", "passed", 0, "", 3))
-            note(tasks.ReviewOpened(task, "claude", "tree", ""))
+            note(files.CheckStarted(task, "tests", "", ""), files.CheckFinished(task, "tests", "passed", 0, "", 3))
+            note(files.ReviewOpened(task, "claude", "tree", ""))
 
         def judge(task, verdict, *passed, findings=()):
             results = tuple(tasks.Result(f"AC-{n}", ok) for n, ok in enumerate(passed, 1))

@@ -8,7 +8,7 @@ from bridge.system import processes
 from bridge.views.tasks import seconds_left, task_views
 from protocol import control
 from protocol.events.process import DaemonStopped
-from protocol.events.tasks import RunEnded, RunStarted
+from protocol.events.runs import RunEnded, RunStarted
 
 
 def finish_one(pair, seconds, tokens):

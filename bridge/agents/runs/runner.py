@@ -8,13 +8,13 @@ from collections.abc import Callable
 from bridge.agents.runs.seat import Seat
 from bridge.core.evolve import evolve
 from bridge.core.state import CLAUDE, State
-from bridge.core.task_flow import obstacle
+from bridge.core.tasks.scheduling import obstacle
 from bridge.runtime.replay import replay
 from bridge.system import client, processes
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.base import Record
-from protocol.events.tasks import RunEnded, RunStarted, TaskAdded, TaskEnded
+from protocol.events.tasks import TaskAdded, TaskEnded
 from store.pairs import Pair
 from store.reader import Log
 
@@ -47,8 +47,11 @@ class Runner:
             self.tasks = {task}
             for record in log.select(TaskAdded, through=state.seq):
                 self.observe(record.event, task)
-            client.call(self.pair, start)
-            client.call(self.pair, control.NoteRun(RunStarted(task, pid, processes.birth_of(pid))))
+            order = control.StartRun(
+                (), (task,), start.builder, start.checks, start.unsandboxed, start.limits,
+                pid=pid, birth=processes.birth_of(pid),
+            )  # fmt: skip
+            run = client.call(self.pair, order)["run"]
             try:
                 reason = self.follow(log, state, task)
             except Refused as refusal:
@@ -58,7 +61,8 @@ class Runner:
             finally:
                 with contextlib.suppress(Refused):  # The pair may have been stopped.
                     self.seat.dismiss(idle=not state.agents[CLAUDE].turns)
-                    client.call(self.pair, control.NoteRun(RunEnded(task, pid, reason)))
+                    if reason == "interrupted":
+                        client.call(self.pair, control.StopRun(run))
         return reason
 
     def follow(self, log: Log, state: State, task: str) -> str:

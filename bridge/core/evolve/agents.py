@@ -9,15 +9,27 @@ from protocol.events import agents as events
 @folds(events.AgentJoined)
 def joined(state: State, event: events.AgentJoined, at: float) -> None:
     state.agents[event.name] = Agent(event)
+    if task := state.tasks.get(event.task):
+        task.sessions[f"{event.role}:{event.member}"] = event.name
+        task.session_count += 1
     state.ledger.sides.setdefault(event.account, Side())
 
 
 @folds(events.AgentLeft)
 def left(state: State, event: events.AgentLeft, at: float) -> None:
-    state.agents.pop(event.name, None)
+    agent = state.agents.pop(event.name, None)
+    if agent and (task := state.tasks.get(agent.profile.task)):
+        task.sessions = {key: name for key, name in task.sessions.items() if name != event.name}
 
 
 @folds(events.SessionDied)
 def died(state: State, event: events.SessionDied, at: float) -> None:
     agent = state.agents[event.agent]
     agent.deaths, agent.background = agent.deaths + 1, {}
+    if (task := state.tasks.get(agent.profile.task)) and task.step == "building":
+        task.stale = True  # Its worktree may be what is gone.
+
+
+@folds(events.SessionCompacted)
+def compacted(state: State, event: events.SessionCompacted, at: float) -> None:
+    state.agents[event.agent].briefed_task = ""

@@ -1,7 +1,8 @@
 """Folds for holds, and for what waits for the person."""
 
 from bridge.core.evolve.table import folds
-from bridge.core.state import AllowanceUse, Concern, State
+from bridge.core.state import Concern, State
+from bridge.core.tasks.state import AllowanceUse
 from protocol.events import attention as events
 
 

@@ -3,7 +3,8 @@
 from bridge.core.budget import ledger, queries
 from bridge.core.budget.units import same_window
 from bridge.core.evolve.table import folds
-from bridge.core.state import AllowanceUse, Pause, Resume, Slots, State
+from bridge.core.state import Pause, Resume, Slots, State
+from bridge.core.tasks.state import AllowanceUse
 from protocol.events import resumes as events
 from protocol.events.base import Event
 from protocol.events.budget import Configured

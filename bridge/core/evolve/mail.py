@@ -12,8 +12,12 @@ STOPPING_KINDS = ("slowdown", "baton", "handoff")
 @folds(events.MessageQueued)
 def queued(state: State, event: events.MessageQueued, at: float) -> None:
     state.message_count += 1
-    sender, agent = event.sender, state.agents[event.to]
-    waking = event.urgency == "waking"
+    sender, waking = event.sender, event.urgency == "waking"
+    if (speaker := state.agents.get(sender)) and speaker.task and speaker.turn and speaker.traits.overheard:
+        speaker.turn.words = event.text
+    if event.to == HUMAN:
+        return  # What a task's own session says is only kept.
+    agent = state.agents[event.to]
     if sender == HUMAN:
         state.exchanges, state.speaker = 0, ""
     elif sender != BRIDGE:
@@ -24,6 +28,7 @@ def queued(state: State, event: events.MessageQueued, at: float) -> None:
         agent.waiting[event.id] = Message(
             event.id, state.seq, at, sender, event.kind, event.mode, waking, len(event.text),
             event.require_reply, event.attended, event.thread, event.task, event.step, event.topic,
+            event.needs_no_answer,
             event.delay_seconds, at,
         )  # fmt: skip
     if event.in_reply_to and sender in state.agents:
@@ -50,7 +55,8 @@ def note_purpose(state: State, agent: Agent, event: events.MessageQueued) -> Non
             if ask.seq in event.cites:
                 ask.carrier = event.id
     elif event.kind == "task" and (task := state.tasks.get(event.task)):
-        task.prompt, task.turn_over = event.id, False
+        task.prompt, task.turn_over, task.abridged = event.id, False, task.seq not in event.cites
+        task.unprompted, task.progressed = False, False
 
 
 @folds(events.MessagesSent)
@@ -70,7 +76,7 @@ def sent(state: State, event: events.MessagesSent, at: float) -> None:
         agent.resume.pushed_at = at
     if event.reserves:
         state.spend.turns += 1
-        if task := state.task:
+        if task := state.task_of(event.to):
             task.spend.turns += 1
 
 
@@ -98,6 +104,7 @@ def note_arrival(agent: Agent, message: Message, at: float) -> None:
         agent.pause.stopped = True
     elif message.kind == "task":
         agent.task, agent.step = message.task, message.step
+        agent.briefed_task, agent.briefed_seq = message.task, message.seq
     elif agent.resume and agent.resume.message == message.id and agent.resume.pushed_at is None:
         agent.resume.pushed_at = at
 
@@ -117,6 +124,7 @@ def open_ask(state: State, agent: Agent, message: Message, thread: str) -> None:
         return
     agent.asks[message.id] = Ask(
         message.id, message.seq, message.sender, thread, turn, message.require_reply, message.attended,
+        message.needs_no_answer,
         carrier="" if message.kind == "continuation" else message.id,  # The next continuation says the same.
     )  # fmt: skip
 
@@ -172,7 +180,7 @@ def dropped(state: State, event: events.MessageCancelled | events.MessageFailed,
     take(state.agents[event.to], event.id)
     for slots in state.slots.values():
         slots.taken.pop(event.id, None)
-    if (task := state.task) and task.prompt == event.id:
+    if (task := state.task_of(event.to)) and task.prompt == event.id:
         task.turn_over = True
 
 

@@ -10,7 +10,7 @@ from protocol.events import turns as events
 def bound(state: State, event: events.ThreadBound, at: float) -> None:
     agent = state.agents[event.agent]
     if event.thread != agent.thread:
-        agent.tier, agent.background = "full", {}
+        agent.tier, agent.background, agent.briefed_task = "full", {}, ""
         for ask in agent.asks.values():
             ask.forgotten |= not agent.takes_turns and not ask.turn  # A new session knows nothing of the last one's.
     agent.thread, agent.transcript, agent.bound_at = event.thread, event.transcript, at
@@ -43,8 +43,8 @@ def started(state: State, event: events.TurnStarted, at: float) -> None:
     agent = state.agents[event.agent]
     agent.turns[event.thread] = Turn(event.turn, state.seq, at)
     state.active_at = at
-    task = state.task
-    if not (task and task.id == agent.task and task.actor == event.agent):
+    task = state.task_of(event.agent)
+    if not (agent.profile.task or (task and task.id == agent.task and task.actor == event.agent)):
         agent.task = agent.step = ""
 
 
@@ -90,7 +90,7 @@ def ended(state: State, event: events.TurnEnded, at: float) -> None:
     turn = agent.turns.pop(event.thread, None)
     if turn and turn.for_others and agent.pause and (agent.pause.stopped or event.status == "limited"):
         agent.pause.stopped_others = True
-    agent.idle_since = at
+    agent.idle_since, agent.idle_seq = at, state.seq
     agent.background = {job: agent.background.get(job, at) for job in event.background}
     if event.status == "completed":
         agent.deaths = 0
@@ -106,9 +106,9 @@ def ended(state: State, event: events.TurnEnded, at: float) -> None:
             agent.pause.limited, agent.pause.recovered_at = True, None
     elif event.status != "cut" or not agent.asks:
         agent.retries = 0
-    task = state.task
+    task = state.task_of(event.agent)
     if task and task.actor == event.agent and task.prompt and not agent.message(task.prompt):
-        task.turn_over = True
+        task.turn_over, task.stale = True, task.stale or task.step == "building"
     forget_finished_threads(agent)
 
 

@@ -1,0 +1,144 @@
+"""The agents that work on a task: who they are, whether they are at rest, and their fresh sessions."""
+
+from collections.abc import Generator
+
+from msgspec.structs import replace
+
+from bridge.core import attention, holds, resumes
+from bridge.core.budget import queries
+from bridge.core.pair import HELPER, LEAD
+from bridge.core.pauses import awaited_by
+from bridge.core.state import State
+from bridge.core.steps import Steps, Wake
+from bridge.core.tasks.state import Move, Task
+from protocol.events.agents import Access, AgentJoined, AgentLeft
+from protocol.events.attention import HoldLifted
+from protocol.events.mail import MessageCancelled, end_key
+from protocol.settings import Tier
+
+# Once the agent has made its move, what it left running is most likely a dev server.
+LINGER_SECONDS = 60
+
+
+def takes_work(state: State, member: str, now: float) -> bool:
+    """Whether a fresh session of this member would be let to work."""
+    agent = state.agents[member]
+    gate = queries.gate(state.ledger, now, agent.account)
+    shut = gate == "closed" or (gate != "open" and agent.takes_turns)
+    return not shut and not attention.find(state.holds, "pause", member)
+
+
+def preferred(state: State, now: float) -> str:
+    """The budget's lighter side; else the helper, unless it takes no work."""
+    if lighter := queries.lighter_side(state.ledger, now):
+        return lighter
+    return LEAD if queries.gate(state.ledger, now) != "open" and not state.agents[LEAD].pause else HELPER
+
+
+def choose(state: State, task: Task, now: float) -> tuple[str, tuple[str, ...]]:
+    """The builder and the reviewers: those that the person named, and otherwise two that report to each other."""
+    reviewers = task.terms.reviewers
+    if task.terms.kind == "review":
+        return "", reviewers or (preferred(state, now),)
+    builder = task.builder or preferred(state, now)
+    if not task.builder and builder in reviewers:
+        builder = state.agents[builder].profile.reports_to
+    return builder, reviewers or (state.agents[builder].profile.reports_to,)
+
+
+def heir_of(state: State, task: Task, member: str, now: float) -> str:
+    """Who can build in this member's place now, if anybody."""
+    for heir in (state.agents[member].profile.reports_to, task.terms.fallback):
+        if heir != member and heir in state.agents and is_free(state, task, heir, now):
+            return heir
+    return ""
+
+
+def is_free(state: State, task: Task, member: str, now: float) -> bool:
+    if task.has_sessions:
+        return takes_work(state, member, now)
+    agent = state.agents[member]
+    return (agent.attached or agent.starts_on_mail) and not holds.holds_on(state, member, now)
+
+
+def busy_until(state: State, task: Task, name: str) -> float:
+    """Until when the jobs that the agent left running are waited for."""
+    if not (started := state.agents[name].background.values()):
+        return 0
+    end = max(started) + state.settings.background_seconds
+    return end if task.actor == name else min(end, max(task.since, max(started)) + LINGER_SECONDS)
+
+
+def is_still(state: State, task: Task, name: str, now: float) -> bool:
+    """Nothing of this agent's is changing files, as far as can be known."""
+    agent = state.agents[name]
+    starting = agent.attached and any(message.sent_as == "turn" for message in agent.unread.values())
+    return not (agent.turns or starting or 0 < busy_until(state, task, name) - now <= state.settings.background_seconds)
+
+
+def watch_background(state: State, task: Task, now: float) -> Generator[Wake, None, None]:
+    for name in task.crew:
+        if (end := busy_until(state, task, name)) > now:
+            yield Wake(end)
+
+
+def is_at_rest(state: State, task: Task, name: str, now: float) -> bool:
+    """Nothing that is already under way will make this agent take another turn, and it does not wait for the person."""
+    agent = state.agents[name]
+    if not is_still(state, task, name, now) or agent.asks or agent.unread or agent.pause or agent.resume:
+        return False
+    if awaited_by(state, name) or attention.first_of(state, ("question", *attention.BLOCKING_KINDS), name):
+        return False
+    return not attention.find(state.holds, "esc", name) and not any(m.waking for m in agent.waiting.values())
+
+
+def stirred(state: State, task: Task) -> tuple[str, ...]:
+    """The agents that may have changed the task's files since its snapshot."""
+    names = task.crew if task.has_sessions else [name for name, agent in state.agents.items() if not agent.profile.task]
+    agents = ((name, state.agents[name]) for name in names)
+    return tuple(
+        name
+        for name, agent in agents
+        if agent.profile.access.permissions != "read-only"
+        and (agent.turns or agent.background or agent.idle_seq > task.snapshot_seq)
+    )
+
+
+def join(state: State, task: Task, move: Move) -> AgentJoined:
+    member = state.agents[move.member].profile
+    # The first builder and reviewer have the plain names. Any later session is numbered.
+    name = f"{move.member}-{task.id}"
+    if task.session_count > len(task.sessions) or name in state.agents:
+        name += f"-{task.session_count + 1}"
+    reads = move.role == "planner" or (move.role == "reviewer" and not task.in_worktree)
+    model = model_for(task, move)
+    return AgentJoined(
+        name, member.kind, member.account, replace(member.traits, acks_resume=False, resumes_itself=False), "",
+        task.id, task.cwd if task.in_worktree else "", move.member,
+        move.role, Access("read-only") if reads else task.terms.access,
+        model.model, model.effort,
+    )  # fmt: skip
+
+
+def model_for(task: Task, move: Move) -> Tier:
+    """A model that was named for one kind of agent is not passed to another that takes its place."""
+    if task.passed_from:
+        return Tier()
+    builds = move.role == "builder" or (move.role == "planner" and not task.plan)
+    if builds:
+        return task.terms.builder_model
+    named = task.terms.reviewers or task.reviewers
+    return task.terms.reviewer_model if move.member == named[0] != task.terms.fallback else Tier()
+
+
+def dismiss(state: State, name: str, reason: str) -> Steps:
+    """End a session, and all that was open for it but its questions to the person."""
+    agent = state.agents[name]
+    yield from resumes.tombstone(state, name, "superseded")
+    for message_id in (*agent.unread, *agent.waiting):
+        yield MessageCancelled(name, message_id, reason, end_key(message_id))
+    for concern in [c for c in state.attention.values() if c.agent == name and c.kind != "question"]:
+        yield attention.cleared(concern, "settled")
+    for hold in [hold for hold in state.holds.values() if hold.agent == name]:
+        yield HoldLifted(hold.id, "bridge")
+    yield AgentLeft(name)

@@ -1,0 +1,64 @@
+"""How a task stops: parked until the person lets it go on, or ended for good."""
+
+from bridge.core import attention
+from bridge.core.state import BRIDGE, State
+from bridge.core.steps import Steps, notice, withdraw
+from bridge.core.tasks import crew
+from bridge.core.tasks.state import Task
+from protocol.events import tasks as events
+from protocol.events.attention import HoldLifted
+from protocol.events.turns import AskSettled
+
+
+def park(state: State, task: Task, cause: events.ParkCause, text: str) -> Steps:
+    yield events.TaskParked(task.id, cause)
+    yield from attention.put(state, cause, text, subject=task.id, task=task.id)
+
+
+def unpark(state: State, task: Task) -> Steps:
+    if task.parked:
+        yield from attention.clear(state, task.parked, subject=task.id)
+        yield events.TaskUnparked(task.id)
+
+
+def check_rounds(state: State, task: Task) -> Steps:
+    if task.rounds >= (task.limits.rounds or state.settings.review_rounds):
+        yield from park(state, task, "round_limit", f"Task {task.id} is not approved after review {task.reviews}.")
+
+
+def withdraw_prompt(state: State, task: Task) -> Steps:
+    if task.actor:
+        yield from withdraw(state, task.actor, task.prompt, "the task has moved on")
+
+
+def end(state: State, task: Task, outcome: events.Outcome) -> Steps:
+    yield from withdraw_prompt(state, task)
+    for name in list(task.sessions.values()):
+        yield from crew.dismiss(state, name, "its task has ended")
+    for name in task.crew:
+        # A turn that was cut is not continued for a task that is over.
+        agent = state.agents[name]
+        for ask in [ask for ask in agent.asks.values() if agent.task == task.id and ask.sender == BRIDGE]:
+            if not ask.turn:
+                yield AskSettled(name, ask.id, "interrupted")
+    merge = task.merge if outcome != "cancelled" else None
+    commit, branch = (merge.candidate, task.terms.into or merge.branch) if merge else ("", "")
+    yield events.TaskEnded(task.id, outcome, task.snapshot, commit, branch)
+    yield from clear_up(state, task, outcome)
+    # Whoever delegated it waits for the end, unless its own verdict was the end.
+    if task.by in state.agents and not (outcome == "approved" and task.panel == [task.by] and not task.has_sessions):
+        where = f" It is on the branch {branch}." if branch else ""
+        cites = tuple(task.findings) if outcome == "approved" else ()
+        yield notice(state, task.by, "task_ended", f"Task {task.id} is {outcome}.{where}", cites=cites)
+
+
+def clear_up(state: State, task: Task, outcome: events.Outcome) -> Steps:
+    """A question stays until it is answered, unless the person has given the task up."""
+    for concern in [concern for concern in state.attention.values() if concern.task == task.id]:
+        if concern.kind != "question" or outcome == "cancelled":
+            yield attention.cleared(concern, "settled")
+    for hold in [hold for hold in state.holds.values() if hold.task == task.id]:
+        yield HoldLifted(hold.id, "bridge")
+    for other in [other for other in state.tasks.values() if task.id in other.after and not other.parked]:
+        text = f"Task {other.id} comes after {task.id}, which was {outcome}. It can go on without it, or be cancelled."
+        yield from park(state, other, "dependency", text)

@@ -1,0 +1,160 @@
+"""Moving each task along: concluding its step, and asking for the next move. Nothing here loops for ever."""
+
+from bridge.core.budget import queries
+from bridge.core.state import State, title
+from bridge.core.steps import Steps, notice
+from bridge.core.tasks import crew, jobs, prompts
+from bridge.core.tasks.endings import check_rounds, end, park, withdraw_prompt
+from bridge.core.tasks.state import Move, Task
+from protocol.events import files
+from protocol.events import tasks as events
+
+# Each turn that changes the files earns a new nudge, up to this many in one step.
+NUDGES = 20
+
+
+def review(state: State, now: float) -> Steps:
+    for task in state.working_tasks:
+        if task.parked or not task.has_begun:
+            continue
+        seq = state.seq
+        yield from crew.watch_background(state, task, now)
+        if not task.halted:
+            yield from hand_over(state, task, now)
+        if task.running and not jobs.due_for(state, task, now):
+            yield from advance(state, task, now)
+        if state.seq != seq:
+            return  # The rules begin again, with the tasks as they now are.
+
+
+def advance(state: State, task: Task, now: float) -> Steps:
+    """No job is due, so all that is known of the files is in."""
+    if task.step == "merging":
+        yield from conclude_merge(state, task)
+    elif task.accepted:
+        yield from approve(state, task, now)
+    elif task.stale and task.step != "building":
+        return
+    elif task.step == "checking" or (task.step == "reviewing" and must_fix(task)):
+        yield from fail_checks(state, task)
+    elif move := task.move:
+        if not task.halted:
+            yield from ask(state, task, move, now)
+    elif task.step == "reviewing" and all(crew.is_still(state, task, name, now) for name in task.crew):
+        yield from conclude_review(state, task, now)
+
+
+def must_fix(task: Task) -> bool:
+    return task.terms.kind != "review" and jobs.has_failed(task, "proof")
+
+
+def fail_checks(state: State, task: Task) -> Steps:
+    yield from withdraw_prompt(state, task)
+    yield files.ChecksFailed(task.id)
+    if task.failed_runs >= state.settings.failed_check_runs:
+        text = f"The checks of task {task.id} have failed {task.failed_runs} times in a row."
+        yield from park(state, task, "check_limit", text)
+
+
+def conclude_review(state: State, task: Task, now: float) -> Steps:
+    approved = all(task.verdicts.get(member) == "approved" for member in task.panel)
+    if task.terms.kind == "review":
+        yield from end(state, task, "approved" if approved and not jobs.has_failed(task, "proof") else "rejected")
+    elif approved:
+        yield from approve(state, task, now)
+    else:
+        yield events.ChangesRequested(task.id)
+        yield from check_rounds(state, task)
+
+
+def approve(state: State, task: Task, now: float) -> Steps:
+    if task.stale:
+        return
+    if task.in_worktree:
+        yield files.MergeQueued(task.id)
+    else:
+        yield from end(state, task, "accepted" if task.accepted else "approved")
+
+
+def conclude_merge(state: State, task: Task) -> Steps:
+    if (merge := task.merge) is None:
+        return  # Another is being merged.
+    if jobs.has_failed(task, "merge"):
+        yield files.MergeFailed(task.id, merge.tip or "")
+    elif task.terms.into:
+        yield files.MergeIntended(task.id)
+    else:
+        yield from end(state, task, "accepted" if task.accepted else "approved")
+
+
+def ask(state: State, task: Task, move: Move, now: float) -> Steps:
+    name = task.agent_for(move)
+    if not name:
+        if crew.takes_work(state, move.member, now):
+            yield crew.join(state, task, move)
+    elif not task.prompt:
+        prompt = prompts.compose(state, task, move)
+        fields = {"cites": prompt.cites, "task": task.id, "step": prompt.step}
+        yield notice(state, name, f"task_{prompt.step}", prompt.text, "task", **fields)
+    elif task.abridged and task.prompt in state.agents[name].waiting and not state.agents[name].knows(task.id):
+        yield from withdraw_prompt(state, task)  # The session has changed. The nudge that follows is whole.
+    elif task.turn_over and not task.stale and crew.is_at_rest(state, task, name, now):
+        yield from chase(state, task, move)
+
+
+def chase(state: State, task: Task, move: Move) -> Steps:
+    """A turn ended without the move that it owed: a nudge, and unless that brings progress, the person."""
+    if not task.nudges or (task.progressed and task.nudges < NUDGES):
+        yield events.TaskNudged(task.id)
+        return
+    who, words = title(move.member), f" Its last words:\n{task.words}" if task.words else ""
+    if move.role == "reviewer":
+        yield events.VerdictGiven(task.id, move.member, "not_run")
+        yield from park(state, task, "no_verdict", f"{who} gave no verdict on task {task.id}.{words}")
+    elif move.role == "planner":
+        yield from park(state, task, "no_report", f"{who} stopped without a word on the plan for task {task.id}.")
+    else:
+        yield from park(state, task, "no_report", f"{who} stopped without reporting task {task.id} done.{words}")
+
+
+def hand_over(state: State, task: Task, now: float) -> Steps:
+    """A member that has come to rest in a quota pause passes its move to one that is free."""
+    move = task.move
+    if move is None or task.stale or not has_paused(state, task, move, now):
+        return
+    name = task.agent_for(move)
+    heir = heir_for(state, task, move, now)
+    if not heir:
+        return
+    pause = state.agents[name].pause if name else None
+    yield from withdraw_prompt(state, task)
+    if name in task.sessions.values():
+        yield from crew.dismiss(state, name, "its work has passed to another agent")
+    if move.role == "reviewer":
+        yield events.ReviewPassed(task.id, move.member, heir)
+        return
+    if idle_reviewer := task.sessions.get(f"reviewer:{heir}"):
+        yield from crew.dismiss(state, idle_reviewer, "the roles have changed")
+    yield events.TaskPassed(task.id, heir, pause.checkpoint if pause else 0)
+
+
+def heir_for(state: State, task: Task, move: Move, now: float) -> str:
+    """A review passes only to the person's fallback, and never to the builder."""
+    if move.member == task.builder and move.role != "reviewer":
+        return crew.heir_of(state, task, move.member, now)
+    heir = task.terms.fallback
+    eligible = move.role == "reviewer" and move.member in task.reviewers and heir not in (task.builder, *task.reviewers)
+    return heir if eligible and heir in state.agents and crew.is_free(state, task, heir, now) else ""
+
+
+def has_paused(state: State, task: Task, move: Move, now: float) -> bool:
+    if not (name := task.agent_for(move)):
+        paused_by_person = any(hold.kind == "pause" and hold.agent == move.member for hold in state.holds.values())
+        return not paused_by_person and not crew.takes_work(state, move.member, now)
+    agent = state.agents[name]
+    if agent.pause is None or agent.turns or not queries.is_paused(state.ledger, agent.account, now):
+        return False
+    # Its baton or handoff comes first, since that saves what it knows.
+    if agent.takes_turns and (agent.unread or agent.pause.messages.get("baton") in agent.waiting):
+        return False
+    return not (agent.attached and agent.message(agent.pause.messages.get("handoff", "")))

@@ -1,0 +1,112 @@
+"""What an agent may do in a task: report, judge, plan, ask the person, and have the last word in a turn."""
+
+from bridge.core import attention
+from bridge.core.commands import Judge, Question, Report
+from bridge.core.mail import check_text
+from bridge.core.state import State, title
+from bridge.core.steps import Steps
+from bridge.core.tasks.endings import park, unpark, withdraw_prompt
+from bridge.core.tasks.orders import drop_planners, open_task
+from bridge.core.tasks.state import Move, Task
+from protocol.errors import Refused
+from protocol.events import tasks as events
+from protocol.events.attention import AttentionRaised
+
+CRITIQUE_CHARACTERS = 1200
+
+
+def report(state: State, command: Report, now: float) -> Steps:
+    """A report may follow another, since a sub-agent's can come before its parent's."""
+    task = open_task(state, command.task)
+    if task.step not in ("building", "checking", "reviewing") or task.accepted:
+        raise Refused("wrong_step", f"Task {task.id} is {task.step}, so there is nothing to report. Wait to be asked.")
+    if command.agent != task.agent_for(Move("builder", task.builder)):
+        raise Refused("not_builder", f"{title(task.builder)} builds task {task.id}, so only it can report it done.")
+    if task.step == "reviewing" and task.actor == command.agent:
+        raise Refused("wrong_step", f"You are asked to review a change to task {task.id}: call `give_verdict`.")
+    yield from accept_move(state, task)
+    reported = events.TaskReported(task.id, task.builder, command.summary, command.key)
+    yield reported
+    return reported
+
+
+def accept_move(state: State, task: Task) -> Steps:
+    """The move that the task waited for has come, however late."""
+    yield from withdraw_prompt(state, task)
+    if task.parked in ("no_report", "no_verdict"):
+        yield from unpark(state, task)
+
+
+def judge(state: State, command: Judge, now: float) -> Steps:
+    task = open_task(state, command.task)
+    reviewer = reviewer_of(task, command.agent)
+    check_results(task, command)
+    yield from accept_move(state, task)
+    given = events.VerdictGiven(
+        task.id, reviewer, command.verdict, command.summary, command.results, command.findings, command.key,
+        task.reviewed,
+    )  # fmt: skip
+    yield given
+    return given
+
+
+def reviewer_of(task: Task, name: str) -> str:
+    """The member for which this agent may give a verdict now. Until it is at rest, it may change its mind."""
+    move = Move("reviewer", task.judge) if task.judge else task.move
+    if task.step == "reviewing" and move and task.agent_for(move) == name:
+        return move.member
+    if name == task.agent_for(Move("builder", task.builder)):
+        raise Refused("own_work", f"You build task {task.id}, so the verdict is {title(task.reviewers[0])}'s to give.")
+    if task.step != "reviewing":
+        raise Refused("wrong_step", f"Task {task.id} is {task.step}, not in review. Wait to be asked.")
+    raise Refused("wrong_step", f"It is not your turn to review task {task.id}. Wait to be asked.")
+
+
+def check_results(task: Task, command: Judge) -> None:
+    judged = [result.id for result in command.results]
+    if sorted(judged) != sorted(task.criteria):
+        wanted = f"exactly one result for each of: {', '.join(task.criteria)}"
+        raise Refused("bad_results", f"Give {wanted}." if task.criteria else "There are no criteria: give results: [].")
+    failed = [result.id for result in command.results if not result.passed]
+    if command.verdict == "approved" and failed:
+        raise Refused("bad_results", f"{', '.join(failed)} did not pass, so the verdict must be changes_requested.")
+
+
+def take_words(state: State, name: str, text: str, final: bool) -> Steps:
+    """The last words of a turn. A planner's are its move, if they are `final`: it waits for nothing more."""
+    agent = state.agents[name]
+    task = state.tasks.get(agent.task)
+    if task is None or not text.strip():
+        return
+    member, asking = agent.member, attention.find(state.attention, "question", name)
+    if task.step != "planning" or task.actor != name or asking or not final:
+        yield events.TaskRemarked(task.id, member, text)
+    elif not task.plan:
+        yield events.PlanDrafted(task.id, member, text)
+    else:
+        plan = task.plan_words
+        yield events.PlanCriticised(task.id, member, text)
+        entry = (
+            f"{title(task.builder)}'s plan for task {task.id}, whole in `abg task show {task.id}`:\n{plan}\n\n"
+            f"{title(member)} says:\n{text[:CRITIQUE_CHARACTERS]}"
+        )
+        yield from park(state, task, "plan", entry)
+
+
+def end_planning_turn(state: State, name: str) -> Steps:
+    """A planner that has made its move leaves, so that whoever comes next starts afresh."""
+    agent = state.agents[name]
+    task = state.tasks.get(agent.profile.task)
+    if task and agent.profile.role == "planner" and not task.prompt:
+        yield from drop_planners(state, task)
+
+
+def ask_person(state: State, command: Question, now: float) -> Steps:
+    check_text(command.text, "question")
+    task = state.task_of(command.agent)
+    asks_for = task.id if task and (task.has_sessions or task.actor == command.agent) else ""
+    number = state.concern_count + 1
+    subject = command.thread or str(number)
+    raised = AttentionRaised(f"a{number}", "question", command.text, command.agent, subject, asks_for, command.key)
+    yield raised
+    return raised

@@ -1,0 +1,143 @@
+"""What an agent is told at each step of a task. Long texts are cited by their place in the log.
+
+A prompt is complete, so that a fresh session can act on it alone. A session that has had one gets only what is new.
+"""
+
+from msgspec import Struct
+
+from bridge.core.state import State, title
+from bridge.core.tasks.state import Move, Task
+
+VERDICT_SHAPE = (
+    '"verdict": "approved" or "changes_requested", "results": [{"id", "passed": true or false, "note"}], '
+    '"findings": [{"text", "file", "line", "severity": "high", "medium" or "low"}], "summary"'
+)
+NAMED_FILES = 20
+# Spending that a first build and a first review would have spared.
+REWORK_STEPS = ("fix", "rereview")
+
+
+class Prompt(Struct, frozen=True):
+    step: str  # Its name in the statistics.
+    text: str
+    cites: tuple[int, ...]
+
+
+def compose(state: State, task: Task, move: Move) -> Prompt:
+    agent = state.agents[task.agent_for(move)]
+    told_through = agent.briefed_seq if agent.knows(task.id) else 0
+    background = [seq for seq in briefing(task) if seq > told_through]
+    step, text, news = {"planner": plan, "builder": build, "reviewer": review}[move.role](task, move)
+    if task.nudges and told_through and agent.step == step:
+        text, news = nudge(task, move), []
+    return Prompt(step, text, tuple(seq for seq in (*background, *news) if seq))
+
+
+def briefing(task: Task) -> list[int]:
+    """What holds for the whole task."""
+    plan = task.plan if task.step != "planning" else 0
+    return [seq for seq in (task.seq, plan, *task.notes, *task.baseline) if seq]
+
+
+def plan(task: Task, move: Move) -> tuple[str, str, list[int]]:
+    if not task.plan:
+        again = " The person has answered your last plan in a note below." if task.old_plan else ""
+        text = (
+            f"Plan task {task.id}.{again} Read the code and change nothing. Your final answer is the plan: the files "
+            "to change, the approach, the tests, the risks and any open questions. Another agent criticises it, and "
+            f"the person decides, before anything is built.{checks_of(task)}"
+        )
+        return "plan", text, list(task.old_plan)
+    text = (
+        f"Review task {task.id}'s plan, below. Read the code and change nothing. Your final answer goes to the person: "
+        "say briefly what the plan gets wrong or misses, the worst first, and whether you would build on it."
+    )
+    return "plan", text, [task.plan]
+
+
+def build(task: Task, move: Move) -> tuple[str, str, list[int]]:
+    follows = " Follow the approved plan." if task.plan else ""
+    text = (
+        f'{opening(task)}{follows} When every criterion is met, call `report_done` with {{"task_id": "{task.id}", '
+        f'"summary": "what you changed"}} and end your turn. {git_rule(task)} Do not weaken or delete tests to make '
+        f"them pass. Call `ask_person` only for what the person alone can settle.{checks_of(task)}"
+    )
+    if task.terms.protect:
+        text += f"\n\nChange no file that matches: {', '.join(task.terms.protect)}"
+    return "fix" if task.reworked else "build", text, [task.checkpoint, *task.findings, *task.failures]
+
+
+def opening(task: Task) -> str:
+    if task.passed_from not in ("", task.builder) and not (task.report or task.unprompted):
+        return f"Take over task {task.id}: {title(task.passed_from)} began it and is paused. Its changes are in place."
+    if task.conflicts:
+        return (
+            f"Fix task {task.id}: other work was merged first, and yours now lies on top of it. Resolve the conflict "
+            f"markers in {listed(task.conflicts)}, keeping the intent of both."
+        )
+    if task.failures and task.failed_merges and not task.failed_runs:
+        return f"Fix task {task.id}: a check fails, as shown below, in a clean checkout with all that is now merged."
+    if task.failures:
+        return f"Fix task {task.id}: a check failed, as shown below."
+    if task.findings:
+        return f"Fix task {task.id}: the review asks for changes, as shown below."
+    if task.reworked:
+        return f"Fix task {task.id}: the person has changed what is asked. The work so far is in place."
+    return f"Build task {task.id}."
+
+
+def git_rule(task: Task) -> str:
+    return "Do not commit: the bridge does." if task.in_worktree else "Leave git writes to the person."
+
+
+def checks_of(task: Task) -> str:
+    lines = [f"\n- {check.label}: `{check.command}`" for check in task.checks if check.lane != "setup"]
+    if not lines:
+        return "\n\nThis task has no checks."
+    where = task.cwd or "the project's directory"
+    return f"\n\nThe bridge runs these checks in {where}, and `run_checks` runs them for you:{''.join(lines)}"
+
+
+def review(task: Task, move: Move) -> tuple[str, str, list[int]]:
+    if move.member not in task.reviewers:
+        subject = f": {' and '.join(map(title, task.reviewers))} changed its files, and cannot approve that change"
+    elif task.terms.kind in ("review", "fix") and not task.report:
+        subject = ": the changes in the diff below"
+    else:
+        subject = f", which {title(task.builder)} reports done"
+    results = f"one result for each of {', '.join(task.criteria)}" if task.criteria else "empty results"
+    held = " Hold it to the approved plan." if task.plan else ""
+    text = (
+        f"Review task {task.id}{subject}.{warnings(task)}\n\nJudge the files themselves.{held} Look for bugs, "
+        "regressions and weakened tests, as well as at the criteria. Change nothing: what should change is a finding. "
+        f'Then call `give_verdict` with {{"task_id": "{task.id}", {VERDICT_SHAPE}}}, with {results}, and end your '
+        f"turn.{checks_of(task)}"
+    )
+    cites = [task.report, *task.runs.values(), *task.old_findings, task.review]
+    return "review" if task.reviews == 1 else "rereview", text, cites
+
+
+def warnings(task: Task) -> str:
+    lines = []
+    if task.guarded:
+        lines.append(f"It changes what the checks prove, so look at these first: {listed(task.guarded)}.")
+    if task.set_aside:
+        lines.append("What a reviewer changed was set aside, and is no part of the work.")
+    if task.left_out:
+        lines.append(f"These files were left by a check or a review, and are no part of it: {listed(task.left_out)}.")
+    return "".join(f"\n\n{line}" for line in lines)
+
+
+def listed(paths: tuple[str, ...]) -> str:
+    more = f" and {len(paths) - NAMED_FILES} more" if len(paths) > NAMED_FILES else ""
+    return ", ".join(paths[:NAMED_FILES]) + more
+
+
+def nudge(task: Task, move: Move) -> str:
+    if move.role == "planner":
+        return f"Plan task {task.id}: your turn ended with no answer. Give it now, as your final message."
+    word, tool = ("Review", "give_verdict") if move.role == "reviewer" else ("Build", "report_done")
+    return (
+        f"{word} task {task.id}: your turn ended without `{tool}`. Finish the work and call it, or call `ask_person` "
+        "if you are stuck. `list_tasks` with this task's id shows its spec again."
+    )

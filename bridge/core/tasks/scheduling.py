@@ -1,0 +1,105 @@
+"""Which tasks run. Finishing comes before starting, and a task that only waits makes room for another."""
+
+from collections import Counter
+
+from bridge.core import attention
+from bridge.core.state import State
+from bridge.core.steps import Steps
+from bridge.core.tasks import crew, jobs
+from bridge.core.tasks.state import Task
+from protocol.events.tasks import TaskScheduled, TaskSuspended
+
+# For worktree tasks that belong to no run, and for a run that names no number.
+DEFAULT_JOBS = 2
+# The limits that the person set. Any other hold, like a question or a permission request, is waited out.
+STOPPING_HOLDS = ("allowance", "loop_guard")
+
+
+def review(state: State, now: float) -> Steps:
+    for task in state.working_tasks:
+        if task.running and gives_way(state, task, now):
+            yield TaskSuspended(task.id)
+    busy = Counter(task.run for task in state.working_tasks if task.running and task.in_worktree)
+    begun = [task for task in state.working_tasks if not task.running]
+    for task in sorted(begun, key=lambda task: task.step == "building"):
+        if has_room(state, task, busy) and not (task.halted or (task.in_worktree and is_waiting(state, task, now))):
+            yield TaskScheduled(task.id)
+            return
+    if task_to_start := next_to_start(state, busy, now):
+        yield TaskScheduled(task_to_start.id)
+
+
+def has_room(state: State, task: Task, busy: Counter[str]) -> bool:
+    if task.takes_tree:
+        return all(other is task or not other.takes_tree for other in state.working_tasks)
+    run = state.runs.get(task.run)
+    return not task.in_worktree or busy[task.run] < ((run and run.jobs) or DEFAULT_JOBS)
+
+
+def next_to_start(state: State, busy: Counter[str], now: float) -> Task | None:
+    refused = set()  # What holds for one task of a run holds for its like, however long the backlog.
+    for task_id in state.ready:
+        task = state.tasks[task_id]
+        like = (task.run, task.terms.kind, task.builder)
+        if like in refused or task.parked or task.halted:
+            continue
+        if has_room(state, task, busy) and (not task.in_worktree or may_start(state, task, now)):
+            return task
+        refused.add(like)
+    return None
+
+
+def may_start(state: State, task: Task, now: float) -> bool:
+    if failed_setup(state, task) or any(hold.kind == "allowance" and not hold.task for hold in state.holds.values()):
+        return False
+    builder, _ = crew.choose(state, task, now)
+    if attention.find(state.holds, "pause", builder):
+        return False
+    return crew.takes_work(state, builder, now) or bool(crew.heir_of(state, task, builder, now))
+
+
+def failed_setup(state: State, task: Task) -> bool:
+    """What failed in one new worktree would fail in the next."""
+    return any(o.parked == "setup_failed" and o.unprompted and o.run == task.run for o in state.working_tasks)
+
+
+def gives_way(state: State, task: Task, now: float) -> bool:
+    if task.merge and task.merge.intended and not task.parked:
+        return False
+    if task.halted == "interrupted" or (task.step == "queued" and (task.halted or task.parked)):
+        return True
+    if not (task.halted or (task.in_worktree and is_waiting(state, task, now))):
+        return False
+    if task.step == "merging" and not task.parked:
+        return False  # It costs no tokens.
+    still = all(crew.is_still(state, task, name, now) for name in task.crew if state.agents[name].task == task.id)
+    return still and not jobs.due_for(state, task, now)
+
+
+def is_waiting(state: State, task: Task, now: float) -> bool:
+    """It can do nothing until the person or a quota lets it."""
+    if obstacle(state, task):
+        return True
+    move = task.move
+    if move is None or task.stale or jobs.preparation(task):
+        return False
+    if name := task.agent_for(move):
+        agent = state.agents[name]
+        woken = any(message.waking for message in (*agent.unread.values(), *agent.waiting.values()))
+        if attention.find(state.attention, "question", name) and not woken:
+            return True
+    return not crew.takes_work(state, move.member, now)
+
+
+def obstacle(state: State, task: Task) -> str:
+    """Why the task has stopped until the person lets it go on, if it has."""
+    if task.parked or not task.has_begun:
+        return task.parked
+    idle = task.actor and not state.agents[task.actor].turns
+    blocked = attention.first_of(state, attention.BLOCKING_KINDS, task.actor) if idle else ""
+    if blocked and (blocked != "login" or task.turn_over):  # A login is known to be lost only once a turn has failed.
+        return blocked
+    stopping = ("allowance",) if task.has_sessions else STOPPING_HOLDS
+    return next(
+        (hold.kind for hold in state.holds.values() if hold.kind in stopping and hold.task in ("", task.id)), ""
+    )

@@ -1,0 +1,85 @@
+"""The texts that a prompt cites: a spec, a report, a check's output, a diff, a review."""
+
+import textwrap
+
+from bridge.core.state import title
+from protocol.events import files, tasks
+from protocol.events.resumes import CheckpointSaved
+
+# Enough of a criterion to find it in the spec above.
+CRITERION_CHARACTERS = 60
+CHECK_HEADINGS: dict[files.Purpose, str] = {
+    "setup": "Set-up {label}",
+    "baseline": "Check {label}, before any work on this task",
+    "proof": "Check {label}",
+    "merge": "Check {label}, on the merged result",
+}
+
+
+def cite(event: object) -> str:
+    heading, text = heading_and_text(event)
+    return f"## {heading}\n\n{text}".rstrip() if heading else ""
+
+
+def heading_and_text(event: object) -> tuple[str, str]:
+    match event:
+        case tasks.TaskAdded():
+            return f"Spec: {event.title}", spec_of(event)
+        case tasks.SpecReplaced():
+            return f"Spec, in place of any earlier one: {event.title}", spec_of(event)
+        case files.CheckFinished():
+            status = "" if event.exit_code is None else f" (exit status {event.exit_code})"
+            return f"{CHECK_HEADINGS[event.purpose].format(label=event.label)}: {event.outcome}{status}", event.output
+        case files.ReviewOpened():
+            heading = "Diff of the change that you review" if event.since else "Diff from the task's start"
+            return heading, event.diff or "Nothing has changed."
+        case tasks.VerdictGiven():
+            return f"{title(event.reviewer)}'s last review: {event.verdict.replace('_', ' ')}", findings_of(event)
+    return words_of(event)
+
+
+def words_of(event: object) -> tuple[str, str]:
+    match event:
+        case tasks.TaskNoted():
+            return "Note from the person", event.text
+        case tasks.PlanDrafted() | tasks.PlanApproved():
+            return "Plan", event.text
+        case tasks.PlanCriticised():
+            return f"{title(event.agent)} on the plan", event.text
+        case tasks.TaskReported():
+            return f"{title(event.agent)}'s report", event.summary
+        case tasks.TaskRemarked():
+            return f"{title(event.agent)}'s closing words", event.text
+        case CheckpointSaved():
+            return f"{title(event.agent)}'s checkpoint", event.text
+    return "", ""
+
+
+def spec_of(event: tasks.TaskAdded | tasks.SpecReplaced) -> str:
+    lines = [
+        f"\n- {criterion.id}: {abridged(criterion.text) if criterion.text in event.spec else criterion.text}"
+        for criterion in event.criteria
+    ]
+    return f"{event.spec.rstrip()}\n\n## Criteria\n{''.join(lines)}" if lines else event.spec
+
+
+def abridged(text: str) -> str:
+    short = textwrap.shorten(text, CRITERION_CHARACTERS, placeholder="…")
+    return text[:CRITERION_CHARACTERS] + "…" if short == "…" else short
+
+
+def findings_of(event: tasks.VerdictGiven) -> str:
+    lines = [
+        f"- {result.id} is {'met' if result.passed else 'not met'}. {result.note}".rstrip()
+        for result in event.results
+        if result.note or not result.passed
+    ]
+    for finding in event.findings:
+        severity = f"[{finding.severity}] " if finding.severity else ""
+        lines.append(f"- {severity}{place_of(finding)}{finding.text}")
+    return "\n".join([event.summary, *lines]).strip()
+
+
+def place_of(finding: tasks.Finding) -> str:
+    line = f":{finding.line}" if finding.line else ""
+    return f"{finding.file}{line}: " if finding.file else ""

@@ -1,0 +1,151 @@
+"""What the bridge found and did in a task's files: snapshots, checks and merges."""
+
+from typing import Literal
+
+from protocol.events.base import Event, Value
+
+# A check prepares a worktree, shows what failed before the build, proves the work, or proves it once merged.
+Purpose = Literal["setup", "baseline", "proof", "merge"]
+CheckOutcome = Literal["passed", "failed", "timeout", "unavailable"]
+
+
+class FileChange(Value, frozen=True):
+    """The counts are of lines, and unknown for a file that is never shown."""
+
+    path: str
+    status: Literal["added", "modified", "deleted"]
+    added: int | None = None
+    removed: int | None = None
+
+
+class GuardedChange(Value, frozen=True):
+    """A change to an existing file that decides what the checks prove."""
+
+    path: str
+    status: str
+    why: Literal["test", "test_config", "run_by_check"]
+
+
+class SnapshotTaken(Event, frozen=True, tag="task.snapshot"):
+    """`changed` differs from the snapshot before, and `by` lists the agents that were at work in between.
+
+    `caches` were there too, and are in no snapshot.
+    """
+
+    task: str
+    snapshot: str
+    changed: tuple[str, ...] = ()
+    by: tuple[str, ...] = ()
+    caches: tuple[str, ...] = ()
+
+
+class FilesLeftOut(Event, frozen=True, tag="task.left_out"):
+    """New files that a check, or the reviewer `by`, left behind. They are no part of the work."""
+
+    task: str
+    paths: tuple[str, ...]
+    by: str = ""
+
+
+class ChangesSetAside(Event, frozen=True, tag="task.set_aside"):
+    """A worktree changed during its review. `snapshot` keeps that, and with `voids` the approval does not count."""
+
+    task: str
+    reviewer: str
+    snapshot: str
+    changed: tuple[str, ...]
+    voids: bool = False
+
+
+class WorktreeReset(Event, frozen=True, tag="worktree.reset"):
+    """It holds the task's snapshot again. One that was `rebuilt` had been deleted, so it needs its set-up."""
+
+    task: str
+    rebuilt: bool = False
+
+
+class WorktreeRemoved(Event, frozen=True, tag="worktree.removed"):
+    task: str
+
+
+class CheckStarted(Event, frozen=True, tag="check.started"):
+    task: str
+    label: str
+    input_hash: str
+    tree: str
+    purpose: Purpose = "proof"
+
+
+class CheckFinished(Event, frozen=True, tag="check.finished"):
+    """`changed` lists the files that changed while it ran."""
+
+    task: str
+    label: str
+    outcome: CheckOutcome
+    exit_code: int | None
+    output: str
+    seconds: float
+    purpose: Purpose = "proof"
+    changed: tuple[str, ...] = ()
+
+
+class ChecksVoided(Event, frozen=True, tag="task.checks_voided"):
+    """The files changed under the checks, so all of them run again."""
+
+    task: str
+
+
+class ChecksFailed(Event, frozen=True, tag="task.checks_failed"):
+    task: str
+
+
+class ReviewOpened(Event, frozen=True, tag="review.opened"):
+    """`tree` is the snapshot under review. `diff` runs from the task's start, or for a reviewer's edit from `since`."""
+
+    task: str
+    reviewer: str
+    tree: str
+    diff: str
+    files: tuple[FileChange, ...] = ()
+    guarded: tuple[GuardedChange, ...] = ()
+    since: str = ""
+
+
+class MergeQueued(Event, frozen=True, tag="merge.queued"):
+    """The task waits for its turn to be merged, or for another since the branch has moved."""
+
+    task: str
+
+
+class MergeBegan(Event, frozen=True, tag="merge.began"):
+    """The work is `commit`, on the task's own `branch`. `candidate` is the same on top of `tip`, to be checked."""
+
+    task: str
+    commit: str
+    branch: str
+    tip: str | None
+    candidate: str
+
+
+class MergeIntended(Event, frozen=True, tag="merge.intended"):
+    """Committed before the branch moves, so that after a crash the branch itself tells whether it did."""
+
+    task: str
+
+
+class MergeFailed(Event, frozen=True, tag="merge.failed"):
+    """The work has `conflicts` with `tip`, or with none it fails its checks there."""
+
+    task: str
+    tip: str
+    conflicts: tuple[str, ...] = ()
+
+
+class TaskRebased(Event, frozen=True, tag="task.rebased"):
+    """The worktree holds the work on top of `base`, with markers in the `conflicts`."""
+
+    task: str
+    base: str
+    start: str
+    snapshot: str
+    conflicts: tuple[str, ...] = ()
