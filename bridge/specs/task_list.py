@@ -122,7 +122,7 @@ def _unit(document: Document, heading: Heading | None, tasks: list[Task], ends: 
     first = tasks[0]
     if heading:
         number = _PHASE_NUMBER.match(heading.text)
-        name, title = f"phase-{number[1]}" if number else _slug(heading.text), heading.text
+        name, title = f"phase-{number[1]}" if number else _slug(heading.text), heading.text or first.text
         lines = range(heading.line, ends[heading.line])
     else:
         name, title = first.id or _slug(first.text), first.text

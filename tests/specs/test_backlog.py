@@ -239,6 +239,11 @@ def test_spec_kit_stories_run_side_by_side_only_where_the_file_says_so():
     assert order("x", split=True)[2] == "x-phase-4<x-phase-3"
 
 
+def test_a_phase_with_an_empty_heading_is_titled_by_its_first_task():
+    write({"tasks.md": "##\n- [ ] T1 a\n## Next\n- [ ] T2 b"})
+    assert [item.title for item in read_backlog(["tasks.md"], split=True).items] == ["T1 a", "Next"]
+
+
 def test_items_marked_parallel():
     marks = ["", "[P] ", "[P] ", "[P] ", ""]
     items = "".join(f"- [ ] T00{n} {mark}Do it\n" for n, mark in enumerate(marks, 1))
