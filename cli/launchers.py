@@ -12,6 +12,7 @@ from bridge.admin import lifecycle
 from bridge.agents.arguments import take_flag, take_option
 from bridge.agents.claude import launch as claude_launch
 from bridge.agents.codex import launch as codex_launch
+from bridge.core.state import Agent
 from bridge.system import client, environment, programs, roster
 from cli import output, selection
 from protocol import control
@@ -34,8 +35,8 @@ def take_mode(arguments: list[str]) -> tuple[bool, list[str]]:
     return is_unattended(asked, safe), arguments
 
 
-def start(pair: Pair, unattended: bool) -> None:
-    for warning in lifecycle.start(pair):
+def start(pair: Pair, unattended: bool, for_claude: bool = True) -> None:
+    for warning in lifecycle.start(pair, for_claude):
         output.note(f"abg: {warning}")
     if unattended:
         output.note("abg: unattended, so permission prompts are off until this command ends.")
@@ -64,6 +65,15 @@ def claude(arguments: list[str]) -> int:
     return become(prepared.argv, prepared.env)
 
 
+def claude_session(pair: Pair, agent: Agent) -> int:
+    """Step into a task's own session. It works on in this terminal, and headless again once the person leaves."""
+    programs.find("claude")
+    os.chdir(agent.profile.cwd or pair.cwd)
+    client.call(pair, control.Launch("claude", agent=agent.profile.name))
+    prepared = claude_launch.prepare_session(pair, agent)
+    return become(prepared.argv, prepared.env)
+
+
 def codex(arguments: list[str]) -> int:
     unattended, arguments = take_mode(arguments)
     new, arguments = take_flag(arguments, "--new")
@@ -76,7 +86,7 @@ def codex(arguments: list[str]) -> int:
     programs.find("codex")
     unattended = words.yolo or (unattended and not words.sets_permissions)
     pair, child = selection.pair(), None
-    start(pair, unattended)
+    start(pair, unattended, for_claude=False)
     with lifecycle.presence(pair, control.Launch("tui", unattended), lambda: child and child.terminate()) as joined:
         if insist and not joined["thread"]:
             raise Refused("no_thread", f"This pair has no thread to resume yet: run `{pair.command('codex')}`.")

@@ -36,14 +36,21 @@ class Configure(Grant, frozen=True):
     overrides: dict[str, str]
 
 
+class Lend(Grant, frozen=True):
+    """The environment for headless Claude sessions. It may hold keys, so it stays in the daemon's memory."""
+
+    variables: dict[str, str]
+
+
 class Launch(Request, frozen=True):
     """`abg codex` (`tui`) or `abg run` is there for as long as this connection is. Answers `{socket, thread}`.
 
-    `abg claude` only asks whether the seat is free.
+    `abg claude` only asks for the seat of `agent` to be free.
     """
 
     role: Literal["tui", "runner", "claude"]
     unattended: bool = False
+    agent: str = "claude"
 
 
 class Stop(Request, frozen=True):
@@ -240,6 +247,7 @@ class Attach(Request, frozen=True):
     headless: bool = False
     unattended: bool = False
     config_dir: str = ""
+    agent: str = "claude"
 
 
 class Tool(Request, frozen=True):
@@ -256,6 +264,7 @@ class Read(Request, frozen=True):
 
     ids: tuple[str, ...]
     receipt: str
+    agent: str = "claude"
 
 
 class Hook(Request, frozen=True):
@@ -263,6 +272,7 @@ class Hook(Request, frozen=True):
 
     input: dict[str, Any]
     launch: str
+    agent: str = "claude"
 
 
 class Pong(Request, frozen=True):
@@ -270,7 +280,7 @@ class Pong(Request, frozen=True):
 
 
 AnyRequest = (
-    Hello | Configure | Launch | Stop | Send | Cancel | Bind | Pause | Continue | Permit | Answer
+    Hello | Configure | Lend | Launch | Stop | Send | Cancel | Bind | Pause | Continue | Permit | Answer
     | AddCheck | RemoveCheck | AddTask | StartTask | CancelTask | Raise | Clear | Revived | Quota
     | NoteTask | AmendTask | ReopenTask | AcceptTask | StartRun | StopRun
     | Drain | Attach | Tool | Read | Hook | Pong

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from protocol.events.agents import AgentJoined
 from protocol.events.tasks import Finding, Result
 from protocol.limits import KEY_CHARACTERS, MESSAGE_CHARACTERS
 
@@ -140,6 +141,10 @@ ROLES: dict[Role, tuple[str, ...]] = {
     "builder": ("get_messages", "report_done", "run_checks", "list_tasks", "ask_person"),
     "reviewer": ("get_messages", "run_checks", "give_verdict", "list_tasks", "ask_person"),
 }
+
+
+def role_of(profile: AgentJoined) -> Role:
+    return "pair" if profile.role == "member" else profile.role
 
 
 def offered(role: Role, pushes: bool) -> tuple[str, ...]:

@@ -10,10 +10,11 @@ from bridge import config
 from bridge.admin import maintenance, watchdog
 from bridge.core.state import CODEX
 from bridge.runtime.replay import replay
-from bridge.system import client, processes, roster
+from bridge.system import client, environment, processes, roster
 from bridge.system.process_tree import ANY_TAG, ProcessTree
 from protocol import control
 from protocol.errors import Refused
+from protocol.framing import well_formed
 from store.files import check_ours, open_private, remove
 from store.pairs import Pair, register, unwritable
 from store.reader import Log
@@ -30,11 +31,20 @@ def wake(pair: Pair) -> None:
         raise unwritable(pair, error) from None
 
 
-def start(pair: Pair) -> list[str]:
+def start(pair: Pair, for_claude: bool = True) -> list[str]:
     """Have a daemon running, with the settings of this environment. Return the warnings about the settings."""
     warnings = list(ask(pair, control.Configure(config.overrides_from(os.environ))))
     client.call(pair, control.Clear(watchdog.KIND))  # The watchdog asked for the person, and here they are.
+    if for_claude:
+        lend_environment(pair)
     return warnings
+
+
+def lend_environment(pair: Pair) -> None:
+    """A headless Claude is to run as if it had been started from here, wherever the daemon was."""
+    variables = {name: value for name, value in os.environ.items() if well_formed(name + value) == name + value}
+    with contextlib.suppress(Refused):  # An agent has no environment to lend.
+        client.call(pair, control.Lend(environment.for_claude(pair, variables)))
 
 
 def ask(pair: Pair, request: control.Request) -> Any:

@@ -4,6 +4,7 @@ from itertools import islice
 from typing import Any, Protocol
 
 from bridge.core import attention, dispatch, sessions
+from bridge.core.pair import AGENTS
 from bridge.core.state import Agent, Concern, Message
 from bridge.runtime.engine import Engine
 from bridge.views import message_text
@@ -69,6 +70,17 @@ class Port:
     def access(self) -> Access:
         return sessions.access_of(self._engine.state, self.name) if self.is_open else self.agent.profile.access
 
+    @property
+    def has_open_task(self) -> bool:
+        """Whether the task that it last worked on is still open."""
+        return self.agent.task in self._engine.state.tasks
+
+    @property
+    def guests(self) -> list[str]:
+        """The members of the team beside the pair's two."""
+        agents = self._engine.state.agents
+        return [name for name, agent in agents.items() if agent.profile.role == "member" and name not in AGENTS]
+
     def now(self) -> float:
         return self._engine.clock()
 
@@ -111,6 +123,14 @@ class Port:
         if self.agent.takes_turns:
             return message_text.as_turn(self.pair, engine.log, event, steer)
         return message_text.as_letter(self.pair, engine.log, engine.state.secret, event)
+
+    def cite(self, seq: int) -> str:
+        """The text of an event that is to be shown to the agent, such as its checkpoint."""
+        return message_text.defuse(message_text.cite(self._engine.log, self._engine.log.event(seq)))
+
+    def mark(self, name: str) -> str:
+        """Opens a text of the adapter's own, so that `receipts` knows it for the bridge's."""
+        return message_text.mark(self._engine.state.secret, name)
 
     def receipts(self, text: str) -> tuple[str, ...]:
         """The ids of the pushed messages that `text` proves to have arrived."""

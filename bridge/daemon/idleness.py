@@ -3,7 +3,7 @@
 import time
 
 from bridge.core import pending_work
-from bridge.core.state import CODEX
+from bridge.core.state import CLAUDE, CODEX
 from bridge.daemon.service import Service
 from bridge.system import processes
 
@@ -25,7 +25,7 @@ class Idleness:
         if self.pair.killed:
             return "killed"  # `abg kill` could not signal us, as from inside a sandbox.
         gone = self.pair.project_gone or not self.pair.exists
-        present = service.claude.holder or service.launchers or service.alerts.open
+        present = service.claude(CLAUDE).holder or service.launchers or service.alerts.open
         if present or self.is_working() or state.message_count != self.seq:
             self.needed_at, self.seq = time.monotonic(), state.message_count
         if not gone and time.monotonic() - self.needed_at < state.settings.idle_shutdown_seconds:

@@ -78,7 +78,7 @@ async def serve(pair: Pair) -> None:
         remove(pair.socket("daemon"))
         listener = await service.switchboard.listen(pair.socket("daemon"), tasks)
         report()
-        for part in (service.claude, service.team, service.quota, service.jobs, service.alerts):
+        for part in (service.team, service.quota, service.jobs, service.alerts):
             tasks.start_soon(part.run)
         tasks.start_soon(keep_house, service)
         tasks.start_soon(take_signals, service)
@@ -122,7 +122,6 @@ async def shut_down(service: Service) -> None:
     stop, engine = service.stop, service.engine
     assert stop is not None
     with contextlib.suppress(Refused):  # With a log that cannot be written, the next start finds a crash.
-        service.claude.watcher.read_transcript()
         if service.pair.killed:
             engine.tell(control.StopRun(reason="killed"))
         engine.tell(Note(DaemonStopped(stop.reason)))

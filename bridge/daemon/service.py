@@ -10,6 +10,7 @@ import anyio.to_thread
 
 from bridge import config
 from bridge.agents.claude.adapter import ClaudeAdapter
+from bridge.agents.claude.machine import Machine
 from bridge.agents.codex.member import MemberCodex
 from bridge.agents.codex.member_server import MemberServer
 from bridge.agents.codex.session import SessionCodex, SessionServer
@@ -57,8 +58,8 @@ class Service:
         self.stopping = anyio.Event()
         self.switchboard = Switchboard(self.handle, self.on_close)
         self.settings = SettingsWatcher(engine, inherited_overrides(engine))
-        self.claude = ClaudeAdapter(engine)
-        self.team = Team(engine, {"codex": self.codex_adapter})
+        self.machine = Machine(engine.pair)
+        self.team = Team(engine, {"codex": self.codex_adapter, "claude": self.claude_adapter})
         self.codex = cast(MemberCodex, self.team.adapter(CODEX))
         self.quota = QuotaFeed(engine, self.codex)
         self.files = FileWork(engine)
@@ -66,6 +67,18 @@ class Service:
         self.alerts = Alerts(engine, self.settings)
         self.indexer = Indexer(engine.log)
         self.tools = Tools(engine, self.quota, self.files)
+
+    def claude_adapter(self, port: Port) -> Adapter:
+        return ClaudeAdapter(port, self.machine)
+
+    def claude(self, name: str) -> ClaudeAdapter:
+        if not isinstance(adapter := self.team.adapter(name), ClaudeAdapter):
+            raise Refused("unknown_agent", f"{name!r} is not a Claude.")
+        return adapter
+
+    @property
+    def claudes(self) -> list[ClaudeAdapter]:
+        return [place.adapter for place in self.team.places.values() if isinstance(place.adapter, ClaudeAdapter)]
 
     def codex_adapter(self, port: Port) -> Adapter:
         if port.name == CODEX:
@@ -89,7 +102,8 @@ class Service:
     def on_close(self, peer: Peer) -> None:
         if self.stop:
             return
-        self.claude.on_close(peer)
+        for claude in self.claudes:
+            claude.on_close(peer)
         if peer.launch:
             self.terminal_at = -float("inf")
             self.codex.launchers_changed()
@@ -105,7 +119,7 @@ class Service:
 
     def tick(self) -> None:
         self.settings.refresh()
-        for part in (self.engine, self.claude, self.team, self.quota, self.jobs):
+        for part in (self.engine, self.team, self.quota, self.jobs):
             part.tick()
         if attention.find(self.engine.state.holds, "restart", CODEX) and not client.in_maintenance(self.pair):
             self.engine.tell(control.Drain(CODEX, on=False))  # The restart itself was killed.
@@ -132,20 +146,20 @@ class Service:
         ask = self.engine.ask
         match request:
             case control.Tool():
-                if request.agent == CLAUDE and not self.claude.is_seated(peer):
+                if any(claude.name == request.agent and not claude.is_seated(peer) for claude in self.claudes):
                     raise Refused("not_attached", "This Claude is not attached to the pair.")
                 return await self.tools.call(request)
             case control.Read():
-                thread = self.engine.state.agents[CLAUDE].thread
-                return await ask(commands.Receive(CLAUDE, request.ids, request.receipt, thread))
+                thread = self.claude(request.agent).port.agent.thread
+                return await ask(commands.Receive(request.agent, request.ids, request.receipt, thread))
             case control.Hook():
                 if peer and next(spool.waiting(self.pair), None):
                     await self.take_spool()  # Earlier hooks come first.
-                page = self.claude.hook(request, live=peer is not None)
+                page = self.claude(request.agent).hook(request, live=peer is not None)
                 await self.engine.committed()
                 return page
             case control.Attach() if peer:
-                return await self.claude.attach(peer, request)
+                return await self.claude(request.agent).attach(peer, request)
             case control.Launch() if peer:
                 return await self.launch(peer, request)
             case control.Hello():
@@ -160,6 +174,8 @@ class Service:
                 return [*filter(None, [self.engine.state.config_error]), *self.engine.state.config_warnings]
             case control.ReopenTask():
                 return await self.reopen(request)
+            case control.Lend():
+                return self.lend(request.variables)
             case control.Revived():
                 return await ask(commands.Note(WatchdogRestarted(request.cause)))
             case control.Stop():
@@ -167,6 +183,11 @@ class Service:
             case control.Pong() | control.Attach() | control.Launch():
                 return None
         return await ask(request)
+
+    def lend(self, variables: dict[str, str]) -> None:
+        self.machine.environment.lend(variables)
+        for claude in self.claudes:
+            claude.headless.take_new_login()
 
     def check_grant(self, peer: Peer | None, request: control.Grant) -> None:
         """A guard rail, not a boundary: an agent runs as the person, and could detach itself."""
@@ -208,7 +229,7 @@ class Service:
 
     async def launch(self, peer: Peer, request: control.Launch) -> dict[str, Any] | None:
         if request.role == "claude":
-            await self.claude.refuse_if_taken()
+            await self.claude(request.agent).make_room()
             return None
         if any(launch.role == request.role == "tui" for launch in self.launchers):
             raise Refused(

@@ -9,14 +9,15 @@ import anyio.to_thread
 
 from bridge.agents.claude import mailbox
 from bridge.agents.claude.mailbox import Page
-from bridge.core import commands, holds
+from bridge.agents.port import Port
+from bridge.core import commands, holds, sessions
 from bridge.core.state import title
 from bridge.daemon.file_work import FileWork
 from bridge.daemon.quota import QuotaFeed
 from bridge.daemon.task_tools import TaskTools
 from bridge.daemon.tool_calls import parse, sender_key
 from bridge.runtime.engine import Engine
-from bridge.views import budget_text, history, search_text
+from bridge.views import budget_text, history, message_text, search_text
 from protocol import control, tools
 from protocol.errors import Refused
 from protocol.events.mail import MessageQueued
@@ -47,7 +48,9 @@ class Tools:
         self.task_tools = TaskTools(engine, files)
 
     async def call(self, call: control.Tool) -> Page:
-        if call.agent not in self.engine.state.agents or call.name not in tools.offered("pair", call.agent == "claude"):
+        if (agent := self.engine.state.agents.get(call.agent)) is None:
+            raise sessions.gone(call.agent)
+        if call.name not in tools.offered(tools.role_of(agent.profile), not agent.takes_turns):
             raise Refused("unknown_tool", f"There is no tool named {call.name!r}.")
         answer = await getattr(self if hasattr(self, call.name) else self.task_tools, call.name)(call)
         return answer if isinstance(answer, Page) else Page(answer)
@@ -65,10 +68,16 @@ class Tools:
         given = parse(call, tools.GetMessages)
         await self.engine.committed()
         if given.message_id:
-            return mailbox.page_of(self.engine, given.message_id, given.offset)
-        page = mailbox.next_page(self.engine)
+            return self.page_of(given.message_id, max(given.offset, 0))
+        page = mailbox.next_page(Port(self.engine, call.agent))
         await self.engine.committed()
         return page if page.text else Page("No unread messages.")
+
+    def page_of(self, message_id: str, offset: int) -> Page:
+        engine = self.engine
+        if (record := engine.log.find_message(message_id)) is None:
+            raise Refused("unknown_message", f"There is no message {message_id}.")
+        return Page(message_text.as_letter(engine.pair, engine.log, engine.state.secret, record.event, offset))
 
     async def ack_resume(self, call: control.Tool) -> str:
         given = parse(call, tools.AckResume)

@@ -1,10 +1,11 @@
-"""A scratch pair with a stand-in Codex, cut off from the person's own settings, accounts and pairs."""
+"""A scratch pair with stand-ins for both agents, cut off from the person's own settings, accounts and pairs."""
 
 import os
 import subprocess
 from typing import Self
 
 from bridge.admin import lifecycle
+from bridge.standins import headless_claude
 from bridge.standins.claude import StandinClaude
 from bridge.standins.codex import write_shim
 from bridge.standins.script import SCRIPT_VARIABLE, Script
@@ -20,13 +21,16 @@ class Stage:
         home, tools, self.project, state = (self.directory(name) for name in ("home", "bin", "project", "state"))
         self.pair = pair_at(self.project, DEFAULT_NAME, state)
         self.script = Script(os.path.join(self.root, "codex-script.json"))
+        self.claude_script = Script(os.path.join(self.root, "claude-script.json"))
         write_shim(tools)
+        headless_claude.write_shim(tools)
         self.env = {
             "PATH": os.pathsep.join([tools, "/usr/bin", "/bin"]),
             "HOME": home,
             "AGENTBRIDGE_STATE_DIR": state,
             "AGENTBRIDGE_ALERT_DESKTOP": "0",
             SCRIPT_VARIABLE: self.script.path,
+            headless_claude.SCRIPT_VARIABLE: self.claude_script.path,
             **{name: os.environ[name] for name in ("TZ", "LD_LIBRARY_PATH") if name in os.environ},
             **variables,
         }

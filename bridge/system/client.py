@@ -59,7 +59,7 @@ def spawn_daemon(pair: Pair, environ: Mapping[str, str] = os.environ) -> int:
         (os.POSIX_SPAWN_DUP2, log, 2),
     ]
     try:
-        pid = os.posix_spawn(command[0], command, environment.for_codex(pair, environ), file_actions=streams)
+        pid = os.posix_spawn(command[0], command, environment.for_daemon(pair, environ), file_actions=streams)
     finally:
         os.close(child_end)
         os.close(log)

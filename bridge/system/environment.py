@@ -20,6 +20,7 @@ CODEX_SECRETS = ("OPENAI_API_KEY", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "AZURE
 CLAUDE_SESSION = (
     "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN", "CLAUDE_CODE_SESSION_ID", "CLAUDECODE",
     "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_PROJECT_DIR", "AGENTBRIDGE_LAUNCH", "AGENTBRIDGE_LAUNCH_MODE",
+    "AGENTBRIDGE_LAUNCH_AGENT",
 )  # fmt: skip
 
 
@@ -43,8 +44,12 @@ def installed_at() -> float:
     return os.stat(ENTRY).st_mtime
 
 
+def for_daemon(pair: Pair, environ: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """It starts both agents, and gives each only its own keys."""
+    return joined(pair, environ, CLAUDE_SESSION)
+
+
 def for_codex(pair: Pair, environ: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """Also the daemon's environment, since the daemon starts Codex."""
     return joined(pair, environ, CLAUDE_SECRETS + CLAUDE_SESSION)
 
 

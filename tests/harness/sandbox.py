@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from bridge.standins import headless_claude
 from bridge.standins.claude import StandinClaude
 from bridge.standins.codex import write_shim
 from bridge.standins.script import SCRIPT_VARIABLE, Script, Shell, Wait
@@ -79,6 +80,11 @@ class Sandbox:
 
     def use_standin_codex(self):
         write_shim(self.bin)
+
+    def use_standin_claude(self):
+        """For headless sessions. It follows `claude_script`."""
+        headless_claude.write_shim(self.bin)
+        self.env[headless_claude.SCRIPT_VARIABLE] = self.claude_script.path
 
     def use_real_codex(self, config=""):
         """Returns its mock model, which follows `codex_script`. `config` is more top-level TOML."""

@@ -3,11 +3,13 @@
 import json
 import os
 import signal
+import sys
 
 import psutil
 import pytest
 
-from bridge.standins.script import CallTool, Fail, Shell, Usage
+from bridge.standins.script import CallTool, Fail, Shell, SpawnAgent, Usage
+from tests.harness.project import done
 from tests.real.watching import assert_tokens_match, concerns, endings, open_claude, receipt_of, wait_endings
 
 pytestmark = pytest.mark.real
@@ -81,6 +83,54 @@ def test_a_day_in_the_terminal(standin):
     assert tui.wait_exit() == 0
     standin.wait_for(lambda: standin.status()["claude"]["state"] == "away")
     assert concerns(standin) == []
+
+
+def test_the_habits_of_a_real_model_in_the_terminal(standin):
+    rules = {"defaultMode": "default", "allow": ["Bash"], "ask": ["mcp__agentbridge__list_tasks"]}
+    model, script = standin.use_real_claude(permissions=rules), standin.claude_script
+    refused = standin.abg("claude", "--worktree", check=False)
+    assert refused.returncode == 1 and "git worktree add" in refused.stderr
+    tui = open_claude(standin)
+
+    def last_turn(count):
+        wait_endings(standin, "claude", *["completed"] * count)
+        return standin.events(type="turn.ended")[-1]
+
+    # It ends its turn to wait for a command and a wake-up. A wake-up that recurs is nothing to wait for.
+    job = standin.gate()
+    script.on(
+        "start the jobs",
+        CallTool("EnterWorktree", server=""),
+        CallTool("list_tasks"),
+        CallTool("Bash", {"command": standin.command_until(job).command, "run_in_background": True}, ""),
+        CallTool("CronCreate", {"cron": "0 0 29 2 *", "prompt": "every leap day"}, ""),
+        CallTool("ScheduleWakeup", {"delaySeconds": 3000, "reason": "CI", "prompt": "look", "noop": False}, ""),
+        "Waiting.",
+        once=True,
+    )
+    tui.type_line("start the jobs")
+    assert len(last_turn(1)["background"]) == 2
+    assert model.saw("so work there") and model.saw("No tasks.")
+    job.open()
+    assert len(last_turn(2)["background"]) == 1
+    assert len(standin.events(type="turn.prompted")) == 1
+
+    # A cleaning of /tmp takes its inbox socket.
+    [inbox] = (standin.root / "run").rglob("*.sock")
+    inbox.unlink()
+    script.on("an errand", done(), "Errand done.", once=True)
+    script.on("after the cleaning", SpawnAgent("an errand"), "Sent off.", once=True)
+    standin.abg("send", "claude", "after the cleaning")
+    if sys.platform == "linux":
+        assert receipt_of(standin, "after the cleaning") == "hook"
+    else:
+        standin.wait_for(lambda: concerns(standin) == ["reconnect"])
+        tui.type_line("anything new")
+    standin.wait_for(lambda: model.saw("Only the main agent concludes") and model.saw("Errand done."))
+    standin.wait_for(lambda: standin.status()["claude"]["state"] == "idle")
+
+    tui.type_line("/compact")
+    standin.wait_for(lambda: standin.events(type="session.compacted"))
 
 
 def test_losing_the_server_and_then_claude_itself(standin):

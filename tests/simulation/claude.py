@@ -22,7 +22,7 @@ RESUME = re.compile(r'resume_id "([^"]+)"')
 class Claude:
     def __init__(self, world):
         self.world, self.account, self.mind = world, world.accounts["claude"], Mind(world, "claude")
-        self.transcripts = {}
+        self.transcripts, self.bookmarks = {}, {}
         self.pid = self.link = self.turn = self.status_line = None
 
     def start(self):

@@ -70,7 +70,7 @@ class Life:
 
     async def serve(self):
         self.service = service = await main.open_log(PAIR)
-        for part in (service.team, service.claude, service.quota, service.jobs):
+        for part in (service.team, service.quota, service.jobs):
             self.spawn(part.run())
         self.stir()
 
@@ -88,7 +88,7 @@ class Life:
         if not self.alive:
             return
         service = self.service
-        for part in (service.engine, service.team, service.claude, service.quota):
+        for part in (service.engine, service.team, service.quota):
             part.tick()
         if self.world.daemon.spool:
             self.spawn(service.take_spool())

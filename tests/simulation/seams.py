@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import anyio
 
-from bridge.agents.claude import transcript
+from bridge.agents.claude import machine, transcript
 from bridge.agents.codex import rpc, server
 from bridge.core import commands, task_flow
 from bridge.core.budget import queries
@@ -160,6 +160,26 @@ class Transcript(transcript.Transcript):
             yield row
 
 
+class ClaudeMachine(machine.Machine):
+    follow = Transcript
+
+    def __init__(self, pair):
+        self.pair = pair
+
+    def read_session(self, config_dir, pid):
+        return world.claude.session_file(pid)
+
+    def find_transcript(self, config_dir, session):
+        return session
+
+    def bookmark(self, agent):
+        return world.claude.bookmarks.get(agent) or machine.Bookmark()
+
+    def keep_bookmark(self, agent, bookmark):
+        if world.daemon.life:
+            world.claude.bookmarks[agent] = bookmark
+
+
 def take_from_spool(path):
     if world.daemon.life:
         world.daemon.spool.pop(path, None)
@@ -177,11 +197,6 @@ def installed():
             "is_stopped": lambda pid: False,
             "birth_of": lambda pid: "",
         },
-        transcript: {
-            "Transcript": Transcript,
-            "read_session": lambda directory, pid: world.claude.session_file(pid),
-            "find_transcript": lambda directory, session: session,
-        },
         spool: {"waiting": lambda pair: iter(list(world.daemon.spool.items()))},
         engine: {"open_log": open_log, "SNAPSHOT_EVENTS": SNAPSHOT_EVENTS},
         main: {"Engine": Engine, "register": lambda pair: None},
@@ -189,6 +204,7 @@ def installed():
             "SettingsWatcher": SettingsWatcher,
             "QuotaFeed": QuotaFeed,
             "Jobs": Jobs,
+            "Machine": ClaudeMachine,
             "MemberServer": Server,
             "Alerts": lambda *_: None,
             "Indexer": lambda *_: None,

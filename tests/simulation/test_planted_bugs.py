@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from bridge.agents.claude import adapter
+from bridge.agents.claude import mailbox
 from bridge.agents.codex import observe
 from bridge.core import commands, decide, dispatch, holds, mail, pauses, resumes, stuck, tasks
 from bridge.core.steps import notice
@@ -27,14 +27,14 @@ def answer_before_the_commit(plant):
 
 
 def take_a_push_for_its_receipt(plant):
-    compose = adapter.ClaudeAdapter.compose
+    compose = mailbox.compose
 
-    def compose_and_trust(self, record):
-        push = compose(self, record)
-        self.engine.tell(commands.Receive("claude", getattr(record.event, "ids", ()), "hook"))
+    def compose_and_trust(port, record):
+        push = compose(port, record)
+        port.tell(commands.Receive("claude", getattr(record.event, "ids", ()), "hook"))
         return push
 
-    plant(adapter.ClaudeAdapter, "compose", compose_and_trust)
+    plant(mailbox, "compose", compose_and_trust)
 
 
 def send_the_newest_first(plant):

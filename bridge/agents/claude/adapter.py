@@ -1,82 +1,131 @@
-"""Claude's seat: who holds it, and the pushes that go to it through `abg mcp`."""
+"""One Claude agent's seat: who holds it, and the pushes that go to it.
+
+The holder is the `abg mcp` of a Claude Code in a terminal, of our own headless one, or of any other MCP client.
+"""
 
 import asyncio
 import contextlib
-import functools
-import time
-from datetime import UTC, datetime
-from typing import Any
 
 import anyio
 
+from bridge.agents.claude import mailbox
+from bridge.agents.claude.headless import Headless
 from bridge.agents.claude.hooks import Hooks
+from bridge.agents.claude.machine import Machine
 from bridge.agents.claude.mailbox import Page
 from bridge.agents.claude.watcher import Watcher
+from bridge.agents.mcp import routes
+from bridge.agents.port import Port
 from bridge.core import commands
-from bridge.core.state import CLAUDE, Agent
-from bridge.runtime.engine import Engine
 from bridge.runtime.peers import Peer
-from bridge.system import processes
-from bridge.views import message_text
 from protocol import control
 from protocol.errors import Refused
+from protocol.events.agents import SessionDied
+from protocol.events.attention import AttentionCleared
 from protocol.events.base import Record
-from protocol.events.mail import MessageQueued, MessagesSent, Reminded
+from protocol.events.mail import MessagesSent, Reminded
 from protocol.events.process import Attached, Detached
+from protocol.events.turns import TurnEnded
 
 # Claude Code ends its servers a moment before it ends itself.
 RECONNECT_SECONDS = 3
+# A terminal's Claude that still runs has this long to attach again, before a headless one may take its place.
+REJOIN_SECONDS = 10
 RECONNECT = "Claude Code has lost the bridge, so its mail waits. In its terminal, type `/mcp reconnect agentbridge`."
-PREFACE = "AgentBridge mail; answer by `reply`."
 
 
 class ClaudeAdapter:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.watcher = Watcher(engine)
-        self.hooks = Hooks(engine, self.watcher)
+    def __init__(self, port: Port, machine: Machine) -> None:
+        self.port, self.machine, self.name = port, machine, port.name
+        self.loop = asyncio.get_running_loop()
+        self.watcher = Watcher(port, machine)
+        self.hooks = Hooks(self.watcher)
+        self.headless = Headless(self.hooks, self.seat_is_taken)
         self.holder: Peer | None = None
         self.launch = ""
-        self.left_at: float | None = None
+        self.guests: list[str] = []
+        self.left_at = self.loop.time()
         self.contest = anyio.Lock()
         self.outbox: asyncio.Queue[tuple[Peer, Record]] = asyncio.Queue()
-        engine.on_commit.append(self.act_on)
-        engine.on_loss.append(self.check_seat)
+
+    async def run(self) -> None:
+        try:
+            async with anyio.create_task_group() as tasks:
+                for part in (self.watcher.run, self.headless.run, self.keep_pushing):
+                    tasks.start_soon(part)
+        finally:
+            self.watcher.read_transcript()
+            if not self.port.is_open:
+                self.machine.keep_bookmark(self.name, None)
+
+    # The seat
 
     @property
-    def agent(self) -> Agent:
-        return self.engine.state.agents[CLAUDE]
+    def has_terminal(self) -> bool:
+        """Or any other client that is not our own."""
+        return self.holder is not None and self.port.agent.route != "stdin"
+
+    def seat_is_taken(self) -> bool:
+        agent = self.port.agent
+        may_rejoin = self.loop.time() - self.left_at < REJOIN_SECONDS and agent.launched and not agent.headless
+        return self.has_terminal or (may_rejoin and self.machine.is_alive(agent.process))
+
+    def is_seated(self, peer: Peer | None) -> bool:
+        return peer is not None and peer is self.holder
 
     async def attach(self, peer: Peer, request: control.Attach) -> None:
         async with self.contest:
+            is_ours = self.headless.owns(request.launch)
+            if not is_ours and self.headless.plan:
+                await self.make_room()
             if (holder := self.holder) and holder is not peer:
                 await self.unseat(holder, request)
-            if peer.writer.is_closing():
-                return
             self.watcher.look()  # A receipt that is already in the transcript spares a second push.
-            event = Attached(
-                CLAUDE, request.route, request.pid, processes.birth_of(request.pid), request.instance,
-                request.headless, request.unattended, request.config_dir, bool(request.launch),
-            )  # fmt: skip
-            self.holder, self.launch, self.left_at = peer, request.launch, None
-            try:
-                await self.engine.ask(commands.Connect(event, request.pushed_through))
-            except Refused:
-                self.holder = None
-                raise
+            await self.watcher.catch_up()
+            if not peer.writer.is_closing():
+                await self.seat(peer, request, is_ours)
+
+    async def seat(self, peer: Peer, request: control.Attach, is_ours: bool) -> None:
+        event = Attached(
+            self.name, "stdin" if is_ours else request.route, request.pid, self.machine.birth_of(request.pid),
+            request.instance, request.headless, request.unattended, request.config_dir, bool(request.launch),
+        )  # fmt: skip
+        self.holder, self.launch, self.guests = peer, request.launch, []
+        pushed_through = self.headless.pushed_through if is_ours else request.pushed_through
+        try:
+            await self.port.ask(commands.Connect(event, pushed_through))
+        except Refused:
+            self.holder = None
+            raise
+        self.headless.seat_changed(ours=is_ours)
+        self.tell_of_guests()
 
     async def unseat(self, holder: Peer, request: control.Attach) -> None:
-        if request.instance != self.agent.instance:
+        if request.instance != self.port.agent.instance:
             await self.refuse_if_taken()
             self.watcher.lose_turn("another Claude took its place")
         holder.send({"push": "evicted"})
         self.holder = None
 
+    async def make_room(self) -> None:
+        """For a terminal. It takes a task's session over at any moment, but the pair's own Claude between turns."""
+        agent = self.port.agent
+        if self.headless.plan and agent.turn and not agent.profile.task:
+            raise Refused(
+                "not_attached",
+                "Claude is at work on a run in this pair, with no terminal: try again when its turn is over, "
+                "or start this one in a pair of its own with `abg claude --pair NAME`.",
+            )
+        await self.refuse_if_taken()
+        await self.headless.give_way()
+        if self.holder and not self.has_terminal:
+            self.on_close(self.holder)
+
     async def refuse_if_taken(self) -> None:
-        holder, process = self.holder, self.agent.process
-        if holder is None or (process and processes.is_stopped(process.pid)):
+        holder, process = self.holder, self.port.agent.process
+        if holder is None or not self.has_terminal or self.machine.is_stopped(process):
             return
-        if await holder.answers_ping(self.engine.state.settings.liveness_seconds):
+        if await holder.answers_ping(self.port.settings.liveness_seconds):
             raise Refused(
                 "not_attached",
                 f"Another Claude (pid {process and process.pid}) is already attached to this pair: "
@@ -85,96 +134,75 @@ class ClaudeAdapter:
 
     def on_close(self, peer: Peer) -> None:
         if peer is self.holder:
-            self.holder, self.left_at = None, time.monotonic()
+            self.holder, self.left_at = None, self.loop.time()
             self.watcher.read_transcript()
-            self.engine.tell(commands.Note(Detached(CLAUDE, "its server closed the connection")))
+            self.port.tell(commands.Note(Detached(self.name, "its server closed the connection")))
+            self.headless.seat_changed(ours=False)
 
-    def check_seat(self) -> None:
-        if self.holder and not self.agent.attached:
+    def start_over(self) -> None:
+        self.watcher.start_over()
+        if self.holder and not self.port.agent.attached:
             self.holder.writer.close()  # It attaches again by itself.
 
-    def is_seated(self, peer: Peer | None) -> bool:
-        return peer is not None and peer is self.holder
+    # What comes in
 
     def hook(self, request: control.Hook, live: bool) -> Page:
-        if self.holder and request.launch != self.launch and self.is_running():
+        is_another = self.holder and request.launch != self.launch and self.machine.is_alive(self.port.agent.process)
+        if is_another or self.headless.plan:
             return Page()  # It comes from a Claude that was refused the seat.
         page = self.hooks.handle(request.input, live)
-        lost = any(concern.kind == "reconnect" for concern in self.engine.state.attention.values())
-        if lost and request.input.get("hook_event_name") == "UserPromptSubmit":
-            page.warning = RECONNECT
+        if request.input.get("hook_event_name") == "UserPromptSubmit":
+            page.warning = " ".join(concern.text for concern in self.port.concerns("reconnect"))
         return page
-
-    def is_running(self) -> bool:
-        process = self.agent.process
-        return process is not None and processes.is_alive(process.pid, process.birth)
 
     def tick(self) -> None:
         self.watcher.tick()
-        if self.holder is None and self.agent.attached:
-            self.engine.tell(commands.Note(Detached(CLAUDE, "its server closed the connection")))
-        if self.left_at is None:
+        self.headless.tick()
+        self.tell_of_guests()
+        if self.holder is None:
+            self.watch_empty_seat()
+
+    def watch_empty_seat(self) -> None:
+        agent = self.port.agent
+        if agent.attached:
+            self.port.tell(commands.Note(Detached(self.name, "its server closed the connection")))
+        if not (self.launch or self.port.concerns("reconnect")):
             return
-        if not self.is_running():
-            self.left_at = None
-            self.engine.tell(control.Clear("reconnect", CLAUDE))
-        elif self.launch and not self.agent.headless and time.monotonic() - self.left_at > RECONNECT_SECONDS:
+        if agent.headless or not self.machine.is_alive(agent.process):
             self.launch = ""
-            self.engine.tell(control.Raise("reconnect", RECONNECT, CLAUDE))
+            self.port.tell(control.Clear("reconnect", self.name))
+        elif self.launch and self.loop.time() - self.left_at > RECONNECT_SECONDS:
+            self.launch = ""
+            self.port.tell(control.Raise("reconnect", RECONNECT, self.name))
+
+    # What goes out
+
+    def tell_of_guests(self) -> None:
+        if self.holder and not self.port.agent.profile.task and self.guests != (guests := self.port.guests):
+            self.guests = guests
+            self.holder.send({"push": "team", "guests": guests})
 
     def act_on(self, records: list[Record]) -> None:
         for record in records:
-            event = record.event
-            if self.holder and (
-                isinstance(event, Reminded) or (isinstance(event, MessagesSent) and event.to == CLAUDE)
-            ):
-                self.outbox.put_nowait((self.holder, record))
+            match event := record.event:
+                case MessagesSent() | Reminded() if self.holder:
+                    self.outbox.put_nowait((self.holder, record))
+                case AttentionCleared() if self.headless.conversation:
+                    self.headless.conversation.permissions.observe(event)
+                case TurnEnded() | SessionDied():
+                    self.headless.tick()
 
-    async def run(self) -> None:
+    async def keep_pushing(self) -> None:
         """Bodies are read only when the socket has room, so a Claude that stops reading grows no buffer."""
         while True:
             peer, record = await self.outbox.get()
-            if peer is self.holder and (push := self.compose(record)):
-                peer.send(push)
-                while peer is self.holder and peer.writer.transport.get_write_buffer_size():
-                    with anyio.move_on_after(1), contextlib.suppress(ConnectionError):
-                        await peer.writer.drain()
-                        break
-
-    def compose(self, record: Record) -> dict[str, Any] | None:
-        event, agent = record.event, self.agent
-        if isinstance(event, Reminded):
-            name = f"system_reminder_{record.seq}"
-            mark = message_text.mark(self.engine.state.secret, name)
-            text = f"{mark} AgentBridge: {event.unread} unread. Call `get_messages`."
-            return {"push": "reminder", "letters": [envelope(name, "bridge", record.at, text)]}
-        messages = [message for message_id in event.ids if (message := agent.unread.get(message_id))]
-        if not messages:
-            return None
-        preface = PREFACE
-        if next(iter(agent.unread)) not in event.ids:
-            preface += " Earlier mail is unconfirmed: if you have not seen it, call `get_messages` first."
-        queued = self.engine.log.events([message.seq for message in messages])
-        pages = [self.letter(event, message.at) for event, message in zip(queued, messages, strict=True)]
-        # The number keeps Claude Code from dropping a second attempt as a repeat. A channel shows each letter alone.
-        for page in pages if agent.route == "channel" else pages[-1:]:
-            page["text"] += f"\n[abg:end {record.seq}]"
-        return {"push": "mail", "seq": record.seq, "preface": preface, "letters": pages}
-
-    def letter(self, event: MessageQueued, at: float) -> dict[str, str]:
-        engine = self.engine
-        letter = envelope(
-            event.id, event.sender, at, message_text.as_letter(engine.pair, engine.log, engine.state.secret, event)
-        )
-        if event.resume_id:
-            letter["resume_id"] = event.resume_id
-        return letter
-
-
-def envelope(message_id: str, sender: str, at: float, text: str) -> dict[str, str]:
-    return {"id": message_id, "from": sender, "ts": timestamp(int(at)), "text": text}
-
-
-@functools.lru_cache(maxsize=1)
-def timestamp(second: int) -> str:
-    return datetime.fromtimestamp(second, UTC).isoformat()
+            if peer is not self.holder or not (push := mailbox.compose(self.port, record)):
+                continue
+            if not self.has_terminal:
+                self.headless.push(routes.text_of(push), record.seq)
+                continue
+            peer.send(push)
+            while peer is self.holder and peer.writer.transport.get_write_buffer_size():
+                with anyio.move_on_after(1), contextlib.suppress(ConnectionError):
+                    await peer.writer.drain()
+                    break

@@ -4,7 +4,7 @@ import os
 import sys
 
 from bridge.agents import instructions
-from bridge.agents.claude import readiness
+from bridge.agents.claude import guards, readiness
 from bridge.system import client
 from protocol.errors import Refused
 from protocol.framing import decode_frame, encode_line
@@ -16,6 +16,7 @@ HOOK_SECONDS = 3
 FIELDS = (
     "hook_event_name", "session_id", "transcript_path", "prompt_id", "prompt", "source", "error",
     "last_assistant_message", "stop_hook_active", "notification_type", "tool_name", "tool_input",
+    "background_tasks", "session_crons",
 )  # fmt: skip
 
 
@@ -24,17 +25,21 @@ def main(pair: Pair) -> int:
         given = decode_frame(sys.stdin.buffer.read())
     except Refused:
         return 0
+    if (verdict := guards.answer(given)) or given.get("hook_event_name") == "PreToolUse":
+        sys.stdout.buffer.write(encode_line(verdict))
+        return 0
     hook = {name: given[name] for name in FIELDS if name in given}
     launch = os.environ.get("AGENTBRIDGE_LAUNCH", "")
     if hook.get("source") in ("startup", "resume", "fork"):
         readiness.await_tools(pair, launch)
-    request: dict[str, object] = {"op": "hook", "input": hook, "launch": launch}
+    whose = {"agent": os.environ.get("AGENTBRIDGE_LAUNCH_AGENT") or "claude"}
+    request: dict[str, object] = {"op": "hook", "input": hook, "launch": launch, **whose}
     try:
         with client.Connection(pair, HOOK_SECONDS) as connection:
             page = connection.call(request)
             show(hook, page["text"], page.get("warning"))
             if page["read"]:
-                request = {"op": "read", "ids": page["read"], "receipt": "prompt"}
+                request = {"op": "read", "ids": page["read"], "receipt": "prompt", **whose}
                 connection.call(request)
     except (OSError, Refused):
         leave_for_later(pair, request)

@@ -1,17 +1,18 @@
-"""What each of Claude Code's hooks means to the pair, and what the hook is to tell Claude."""
+"""What each of Claude Code's hooks means to the core, and what the hook is to tell Claude."""
 
-import uuid
 from typing import Any
 
 from bridge.agents import checkpoints
-from bridge.agents.claude import mailbox
+from bridge.agents.claude import mailbox, permissions
+from bridge.agents.claude.mailbox import Page
 from bridge.agents.claude.watcher import Watcher
 from bridge.core import commands, resumes
-from bridge.core.state import CLAUDE, Agent
-from bridge.runtime.engine import Engine
-from bridge.views import message_text
+from bridge.core.state import title
 from protocol import control
+from protocol.events.agents import SessionCompacted
 from protocol.events.turns import TurnStatus
+
+Hook = dict[str, Any]
 
 # Claude Code puts a longer hook output in a file, where it would not be read.
 CONTEXT_CHARACTERS = 9000
@@ -23,91 +24,120 @@ FAILURES: dict[str, TurnStatus] = {
 }
 # How Claude Code's own wake-ups begin. They are not the person.
 AUTOMATIC_PROMPTS = ("<task-notification>", "<channel ")
+# A scheduled prompt bears no mark, so it is known by this much of its text.
+SCHEDULED_CHARACTERS = 200
+# The terminal shows the whole request.
+PERMISSION_CHARACTERS = 500
 
 
 class Hooks:
-    def __init__(self, engine: Engine, watcher: Watcher) -> None:
-        self.engine, self.watcher = engine, watcher
+    def __init__(self, watcher: Watcher) -> None:
+        self.watcher, self.port, self.name = watcher, watcher.port, watcher.name
 
-    @property
-    def agent(self) -> Agent:
-        return self.engine.state.agents[CLAUDE]
-
-    def handle(self, hook: dict[str, Any], live: bool) -> mailbox.Page:
-        """A hook from the spool is not `live`: it has long since returned, so it can tell Claude nothing."""
+    def handle(self, hook: Hook, live: bool) -> Page:
+        """A hook that is not `live` can tell Claude nothing, as one from the spool, which has long since returned."""
         name, session = hook.get("hook_event_name"), hook.get("session_id")
-        if not (session and isinstance(session, str)) or (name == "SessionEnd" and session != self.agent.thread):
-            return mailbox.Page()
+        if not (session and isinstance(session, str)) or (name == "SessionEnd" and session != self.port.agent.thread):
+            return Page()
         self.watcher.enter_session(session, str(hook.get("transcript_path") or ""))
         match name:
-            case "SessionStart" if hook.get("source") != "compact":
-                self.watcher.lose_turn()
-                return self.resume_hint() if live else mailbox.Page()
+            case "SessionStart":
+                return self.start(hook, live)
             case "UserPromptSubmit":
                 return self.take_prompt(hook, live)
             case "Stop":
                 return self.stop(hook, live)
+        self.note(hook)
+        return Page()
+
+    def note(self, hook: Hook) -> None:
+        match hook.get("hook_event_name"):
             case "StopFailure":
                 error = str(hook.get("error"))
-                detail = str(hook.get("last_assistant_message") or error)
-                self.finish(FAILURES.get(error, "failed"), error=detail, login_lost=error == "authentication_failed")
+                self.finish(
+                    FAILURES.get(error, "failed"),
+                    error=str(hook.get("last_assistant_message") or error),
+                    login_lost=error == "authentication_failed",
+                    background=tuple(self.port.agent.background),
+                )
             case "SessionEnd":
                 self.watcher.read_transcript()
-                if self.agent.headless:
+                if self.port.agent.headless:
                     self.watcher.lose_turn()
                 else:
                     self.watcher.interrupt_turn()
-            case "PermissionRequest" if not self.agent.headless:
-                text = f"Claude asks permission in its terminal: {hook.get('tool_name')} {hook.get('tool_input')}"
-                self.engine.tell(control.Raise("permission", text[:500], CLAUDE))
+            case "PermissionRequest" if not self.port.agent.headless:
+                what = permissions.describe(str(hook.get("tool_name")), hook.get("tool_input"))
+                text = f"{title(self.name)} asks permission in its terminal: {what}"
+                self.port.tell(control.Raise("permission", text[:PERMISSION_CHARACTERS], self.name))
             case "Notification" if hook.get("notification_type") == "quota_auto_resume_fired":
-                self.engine.tell(commands.SettleResume(CLAUDE, "self"))
-        return mailbox.Page()
+                self.port.tell(commands.SettleResume(self.name, "self"))
 
-    def resume_hint(self) -> mailbox.Page:
-        resume = self.agent.resume
-        if resume is None or resume.degraded_at is None:
-            return mailbox.Page()
-        self.engine.tell(commands.SettleResume(CLAUDE, "hinted", resume.id))
-        checkpoint = message_text.defuse(message_text.cite(self.engine.log, self.engine.log.event(resume.checkpoint)))
-        text = f"AgentBridge: your quota pause is over. {resumes.instructions(resume)}\n\n{checkpoint}"
-        return mailbox.Page(text.strip())
+    def start(self, hook: Hook, live: bool) -> Page:
+        if hook.get("source") == "compact":
+            self.port.tell(commands.Note(SessionCompacted(self.name)))
+            return Page()
+        self.watcher.lose_turn()
+        resume = self.port.agent.resume
+        if not live or resume is None or resume.degraded_at is None:
+            return Page()
+        self.port.tell(commands.SettleResume(self.name, "hinted", resume.id))
+        checkpoint = self.port.cite(resume.checkpoint)
+        return Page(f"AgentBridge: your quota pause is over. {resumes.instructions(resume)}\n\n{checkpoint}".strip())
 
-    def take_prompt(self, hook: dict[str, Any], live: bool) -> mailbox.Page:
-        prompt, session = str(hook.get("prompt") or ""), self.agent.thread
-        running = self.agent.turn
-        turn = str(hook.get("prompt_id") or (running.id if running else uuid.uuid4()))
-        if running is None or running.id != turn:
-            self.watcher.read_transcript()  # What the turn before used is its own.
-            if self.engine.log.find(commands.Finish(CLAUDE, session, turn, "completed").key):
-                turn = f"{turn}+{self.engine.state.seq}"  # Another Stop hook made that turn go on.
-            self.engine.tell(commands.Begin(CLAUDE, session, turn))
-        if ids := message_text.receipts(self.engine.state.secret, prompt):
-            self.engine.tell(commands.Receive(CLAUDE, ids, "hook", session))
-        elif not prompt.lstrip().startswith(AUTOMATIC_PROMPTS):
-            self.engine.tell(commands.Prompt(CLAUDE, session, turn))
+    def take_prompt(self, hook: Hook, live: bool) -> Page:
+        agent, prompt = self.port.agent, str(hook.get("prompt") or "")
+        turn = self.enter_turn(str(hook.get("prompt_id") or ""))
+        if ids := self.port.receipts(prompt):
+            self.port.tell(commands.Receive(self.name, ids, "hook", agent.thread))
+        elif self.is_typed(prompt):
+            self.port.tell(commands.Prompt(self.name, agent.thread, turn))
             if live:
-                return mailbox.next_page(self.engine, CONTEXT_CHARACTERS)
-        return mailbox.Page()
+                return mailbox.next_page(self.port, CONTEXT_CHARACTERS)
+        return Page()
 
-    def stop(self, hook: dict[str, Any], live: bool) -> mailbox.Page:
+    def enter_turn(self, turn: str) -> str:
+        session, running = self.port.agent.thread, self.port.agent.turn
+        if running and running.id.partition("+")[0] == (turn or running.id):
+            return running.id
+        self.watcher.read_transcript()  # What the turn before used is its own.
+        turn = turn or self.watcher.machine.new_id()
+        if self.port.has_seen(commands.Finish(self.name, session, turn, "completed").key):
+            turn = f"{turn}+{self.watcher.machine.new_id()}"  # Another Stop hook made that turn go on.
+        self.port.tell(commands.Begin(self.name, session, turn))
+        return turn
+
+    def is_typed(self, prompt: str) -> bool:
+        agent = self.port.agent
+        if agent.headless and agent.attached:
+            return False
+        text = prompt.strip()
+        return not (text.startswith(AUTOMATIC_PROMPTS) or text[:SCHEDULED_CHARACTERS] in self.watcher.scheduled)
+
+    def stop(self, hook: Hook, live: bool) -> Page:
         self.watcher.read_transcript()
-        agent = self.agent
-        # A push that is in Claude Code's queue, or on its way there, starts the next turn by itself.
-        began = agent.turn.seq if agent.turn else 0
-        missed = any(
-            m.waking and m.sent_seq < began and m.id not in self.watcher.enqueued for m in agent.unread.values()
-        )
-        if missed and live and not hook.get("stop_hook_active") and not agent.pause and not self.engine.state.holds:
-            return mailbox.Page(f"AgentBridge: {len(agent.unread)} unread. Call `get_messages` before you stop.")
-        self.finish("completed", answer=str(hook.get("last_assistant_message") or ""))
-        return mailbox.Page()
+        again = bool(hook.get("stop_hook_active"))
+        if live and (objection := self.port.tell(commands.Stop(self.name, self.watcher.enqueued, again))):
+            return Page(objection)
+        wake_ups = objects_in(hook, "session_crons")
+        self.watcher.scheduled = tuple(str(one.get("prompt")).strip()[:SCHEDULED_CHARACTERS] for one in wake_ups)
+        self.watcher.moved.set()
+        # A recurring wake-up never ends, so there is nothing to wait for.
+        pending = [*objects_in(hook, "background_tasks"), *(one for one in wake_ups if not one.get("recurring"))]
+        background = tuple(str(job.get("id")) for job in pending)
+        self.finish("completed", answer=str(hook.get("last_assistant_message") or ""), background=background)
+        return Page()
 
     def finish(self, status: TurnStatus, **facts: Any) -> None:
         self.watcher.read_transcript()
-        agent = self.agent
+        agent = self.port.agent
         if agent.turn is None and status != "completed":
-            self.engine.tell(commands.Begin(CLAUDE, agent.thread, str(uuid.uuid4())))
+            self.enter_turn("")
         if turn := agent.turn:
-            checkpoint = checkpoints.written_in_turn(self.engine.pair.cwd, agent, agent.thread)
-            self.engine.tell(commands.Finish(CLAUDE, agent.thread, turn.id, status, checkpoint=checkpoint, **facts))
+            checkpoint = checkpoints.written_in_turn(self.port.cwd, agent, agent.thread)
+            self.port.tell(commands.Finish(self.name, agent.thread, turn.id, status, checkpoint=checkpoint, **facts))
+
+
+def objects_in(hook: Hook, name: str) -> list[dict[str, Any]]:
+    given = hook.get(name)
+    return [one for one in given if isinstance(one, dict)] if isinstance(given, list) else []

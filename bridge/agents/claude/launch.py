@@ -2,15 +2,20 @@
 
 import os
 import shlex
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from bridge.agents.arguments import options_of, take_option
+from bridge.agents.claude import guards, transcript
 from bridge.agents.claude.settings import own_setting, read_settings
 from bridge.agents.claude.status_line import OWN_COMMAND
+from bridge.core.pair import FOUNDERS
+from bridge.core.state import Agent
 from bridge.system import environment, processes, programs
 from protocol.errors import Refused
+from protocol.events.agents import AgentJoined
 from protocol.mcp import SERVER_NAME
 from store.files import make_private_dir, remove, write_atomically
 from store.pairs import Pair
@@ -48,43 +53,79 @@ def is_plain(arguments: list[str]) -> bool:
 
 def check(arguments: list[str]) -> None:
     """Refuse what cannot work, before anything is started."""
-    if owned := next((flag for flag in OWNED_FLAGS if flag in options_of(arguments)), None):
+    options = options_of(arguments)
+    if owned := next((flag for flag in OWNED_FLAGS if flag in options), None):
         raise Refused("owned_flag", f"{owned} is the bridge's to set: leave it out, or use `--push channel`.")
+    if {"--worktree", "-w"} & set(options):
+        raise Refused(
+            "owned_flag",
+            "With --worktree Claude would work in one directory, while Codex, the checks and the reviews use another. "
+            "Run `git worktree add DIR`, and `abg claude` in DIR; or give a task a worktree with `abg run --worktree`.",
+        )
     if given := take_option(arguments, "--settings")[0]:
         read_settings(given)
     programs.find("claude")
 
 
-def prepare(pair: Pair, arguments: list[str], *, unattended: bool, channel: bool, headless: bool = False) -> Launch:
+def prepare(
+    pair: Pair, arguments: list[str], *, unattended: bool, channel: bool, profile: AgentJoined = FOUNDERS[0]
+) -> Launch:
+    """For a terminal: the pair's own Claude, or with `profile` a task's session that the person steps into."""
     options = options_of(arguments)
-    claude = programs.find("claude")
     # Of two `--settings` the last wins whole, so the person's are merged into ours.
     given, arguments = take_option(arguments, "--settings")
     settings = read_settings(given) if given else {}
     sources = take_option(arguments, "--setting-sources")[0]
-    own_line = found if isinstance(found := own_setting("statusLine", settings, sources), dict) else {}
-    line = f"{OWN_COMMAND}={shlex.quote(str(own_line.get('command') or ''))} {shell_line('statusline', pair)}"
-    settings["statusLine"] = {**own_line, "type": "command", "command": line}
-    program, *words = environment.abg_command("mcp", "--dir", pair.dir)
-    servers = {"mcpServers": {SERVER_NAME: {"command": program, "args": words, "alwaysLoad": True}}}
-    # A headless Claude needs no flag to run unattended: whoever runs it answers its prompts.
+    settings["statusLine"] = status_line(pair, own_setting("statusLine", settings, sources))
+    has_hooks = not (own_setting("disableAllHooks", settings, sources) or "--bare" in options)
     ours = [
         *([CHANNEL_FLAG, f"server:{SERVER_NAME}"] if channel else []),
-        *([SKIP_FLAG] if unattended and not headless and not set(PERMISSION_FLAGS) & set(options) else []),
-        f"--mcp-config={msgspec.json.encode(servers).decode()}",
-        f"--allowedTools=mcp__{SERVER_NAME}",
+        *([SKIP_FLAG] if unattended and not set(PERMISSION_FLAGS) & set(options) else []),
+        *([] if has_hooks else ["--disallowedTools=EnterWorktree"]),  # Otherwise a hook refuses it, and says why.
+        *joining_flags(pair, profile),
         f"--plugin-dir={write_plugin(pair)}",
         f"--settings={write_settings(pair, settings)}",
     ]
-    modes = {"headless": headless, "unattended": (headless and unattended) or SKIP_FLAG in (*ours, *options)}
     # An opening prompt reaches the model before a server's instructions do, so a hook gives them where hooks run.
-    modes["briefed"] = not (own_setting("disableAllHooks", settings, sources) or "--bare" in options)
-    env = environment.for_claude(pair) | {
-        "AGENTBRIDGE_LAUNCH": str(os.getpid()),
+    modes = {"unattended": SKIP_FLAG in (*ours, *options), "briefed": has_hooks and not profile.task}
+    env = environment.for_claude(pair) | variables(profile.name, str(os.getpid()), modes)
+    env["AGENTBRIDGE_PUSH"] = "channel" if channel else "socket"
+    return Launch([programs.find("claude"), *ours, *arguments], env)
+
+
+def prepare_session(pair: Pair, agent: Agent) -> Launch:
+    """Puts the person into a task's session, which goes on working for the task. It is to run in the agent's `cwd`."""
+    arguments = [f"--resume={agent.thread}"] if transcript.has_conversation(agent.transcript) else []
+    return prepare(pair, arguments, unattended=False, channel=False, profile=agent.profile)
+
+
+def joining_flags(pair: Pair, profile: AgentJoined, server_env: Mapping[str, str] = {}) -> list[str]:
+    whose = [f"--agent={profile.name}", f"--role={profile.role}", "--delivery=pushes"] if profile.task else []
+    program, *words = environment.abg_command("mcp", "--dir", pair.dir, *whose)
+    server = {"command": program, "args": words, "env": dict(server_env), "alwaysLoad": True}
+    servers = {"mcpServers": {SERVER_NAME: server}}
+    return [
+        f"--mcp-config={msgspec.json.encode(servers).decode()}",
+        f"--allowedTools=mcp__{SERVER_NAME}",
+        *([f"--model={profile.model}"] if profile.model else []),
+        *([f"--effort={profile.effort}"] if profile.effort else []),
+    ]
+
+
+def variables(agent: str, launch: str, modes: dict[str, bool]) -> dict[str, str]:
+    """What our hooks and our server learn of the launch that they belong to."""
+    return {
+        "AGENTBRIDGE_LAUNCH": launch,
+        "AGENTBRIDGE_LAUNCH_AGENT": agent,
         "AGENTBRIDGE_LAUNCH_MODE": ",".join(mode for mode, on in modes.items() if on),
-        "AGENTBRIDGE_PUSH": "channel" if channel else "socket",
     }
-    return Launch([claude, *ours, *arguments], env)
+
+
+def status_line(pair: Pair, own: object) -> dict[str, Any]:
+    """Ours runs the person's own, since Claude Code has only one."""
+    kept = own if isinstance(own, dict) else {}
+    line = f"{OWN_COMMAND}={shlex.quote(str(kept.get('command') or ''))} {shell_line('statusline', pair)}"
+    return {**kept, "type": "command", "command": line}
 
 
 def shell_line(command: str, pair: Pair) -> str:
@@ -94,10 +135,11 @@ def shell_line(command: str, pair: Pair) -> str:
 def write_plugin(pair: Pair) -> str:
     """A plugin's hooks run beside the person's own."""
     root = pair.path("plugin")
-    hook = [{"hooks": [{"type": "command", "command": shell_line("hook", pair), "timeout": 15}]}]
+    hook = {"hooks": [{"type": "command", "command": shell_line("hook", pair), "timeout": 15}]}
+    hooks = {**{name: [hook] for name in HOOKS}, "PreToolUse": [{"matcher": guards.GUARDED, **hook}]}
     files = {
         (".claude-plugin", "plugin.json"): {"name": "abg"},
-        ("hooks", "hooks.json"): {"hooks": dict.fromkeys(HOOKS, hook)},
+        ("hooks", "hooks.json"): {"hooks": hooks},
     }
     make_private_dir(root)
     for (directory, name), content in files.items():

@@ -1,14 +1,20 @@
-"""Mail that Claude comes for, as opposed to mail that is pushed."""
+"""Mail as Claude gets it: a push, or a page that it comes for."""
 
-import time
+import functools
+from datetime import UTC, datetime
+from typing import Any
 
 import msgspec
 
+from bridge.agents.port import Port
 from bridge.core import dispatch
-from bridge.core.state import CLAUDE
-from bridge.runtime.engine import Engine
-from bridge.views import message_text
-from protocol.errors import Refused
+from bridge.core.state import Message
+from protocol.events.base import Record
+from protocol.events.mail import Reminded
+
+# Claude Code presents what comes by its inbox as another Claude session's, to be answered with SendMessage.
+PREFACE = "AgentBridge mail; answer by `reply`."
+UNCONFIRMED = "Earlier mail is unconfirmed: if you have not seen it, call `get_messages` first."
 
 
 class Page(msgspec.Struct):
@@ -19,31 +25,54 @@ class Page(msgspec.Struct):
     warning: str = ""  # For the person, in Claude's terminal.
 
 
-def next_page(engine: Engine, characters: int | None = None) -> Page:
+def next_page(port: Port, characters: int | None = None) -> Page:
     """The oldest unread messages. With `characters`, that is a hard limit, and the page may be empty."""
-    state = engine.state
-    unread = dispatch.fetchable(state, CLAUDE, time.time())
+    if not (unread := port.fetchable()):
+        return Page()
     room = characters or dispatch.PAGE_CHARACTERS
     texts: list[str] = []
-    ids = []
     for message in unread:
-        text = message_text.as_letter(engine.pair, engine.log, state.secret, engine.log.event(message.seq))
+        text = port.text_of(message)
         room -= len(text) + 2
         if room < 0 and (texts or characters):
             break
         texts.append(text)
-        ids.append(message.id)
-    if not unread:
-        return Page()
-    remaining = len(unread) - len(ids)
+    remaining = len(unread) - len(texts)
     more = f"{remaining} more remain: call `get_messages` for them." if remaining else "None remain."
-    return Page(
-        "\n\n".join([f"AgentBridge: {len(ids)} unread, oldest first.", *texts, f"[abg:end] {more}"]), tuple(ids)
-    )
+    parts = [f"AgentBridge: {len(texts)} unread, oldest first.", *texts, f"[abg:end] {more}"]
+    return Page("\n\n".join(parts), tuple(message.id for message in unread[: len(texts)]))
 
 
-def page_of(engine: Engine, message_id: str, offset: int) -> Page:
-    record = engine.log.find_message(message_id)
-    if record is None:
-        raise Refused("unknown_message", f"There is no message {message_id}.")
-    return Page(message_text.as_letter(engine.pair, engine.log, engine.state.secret, record.event, max(offset, 0)))
+def compose(port: Port, record: Record) -> dict[str, Any] | None:
+    """The push for a `MessagesSent` or a `Reminded`, unless its mail has been read since."""
+    event, agent = record.event, port.agent
+    if isinstance(event, Reminded):
+        name = f"system_reminder_{record.seq}"
+        text = f"{port.mark(name)} AgentBridge: {event.unread} unread. Call `get_messages`."
+        return {"push": "reminder", "letters": [envelope(name, "bridge", record.at, text)]}
+    letters = [letter(port, message) for message_id in event.ids if (message := agent.unread.get(message_id))]
+    if not letters:
+        return None
+    preface = [] if agent.route == "stdin" or agent.profile.task else [PREFACE]
+    if next(iter(agent.unread)) not in event.ids:
+        preface.append(UNCONFIRMED)
+    # The number keeps Claude Code from dropping a second attempt as a repeat. A channel shows each letter alone.
+    for last in letters if agent.route == "channel" else letters[-1:]:
+        last["text"] += f"\n[abg:end {record.seq}]"
+    return {"push": "mail", "seq": record.seq, "preface": " ".join(preface), "letters": letters}
+
+
+def letter(port: Port, message: Message) -> dict[str, str]:
+    fields = envelope(message.id, message.sender, message.at, port.text_of(message))
+    if message.kind == "resume":
+        fields["resume_id"] = port.queued(message).resume_id
+    return fields
+
+
+def envelope(message_id: str, sender: str, at: float, text: str) -> dict[str, str]:
+    return {"id": message_id, "from": sender, "ts": timestamp(int(at)), "text": text}
+
+
+@functools.lru_cache(maxsize=1)
+def timestamp(second: int) -> str:
+    return datetime.fromtimestamp(second, UTC).isoformat()

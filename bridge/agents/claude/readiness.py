@@ -11,7 +11,7 @@ POLL_SECONDS = 0.02
 
 
 def launch_modes() -> list[str]:
-    """How our launcher started this Claude Code: `headless`, `unattended`, and `briefed` if a hook instructs it."""
+    """How our launcher started this Claude Code: `headless`, `unattended`, and `briefed` if it has its instructions."""
     return os.environ.get("AGENTBRIDGE_LAUNCH_MODE", "").split(",")
 
 
@@ -21,7 +21,7 @@ def marker(pair: Pair, launch: str) -> str:
 
 
 def announce(pair: Pair) -> None:
-    if launch := os.environ.get("AGENTBRIDGE_LAUNCH"):
+    if (launch := os.environ.get("AGENTBRIDGE_LAUNCH")) and "headless" not in launch_modes():
         try:
             os.close(os.open(marker(pair, launch), os.O_CREAT | os.O_WRONLY, 0o600))
         except OSError:

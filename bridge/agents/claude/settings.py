@@ -1,6 +1,7 @@
 """Reading the person's own Claude Code settings."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -21,12 +22,19 @@ def read_settings(given: str) -> dict[str, Any]:
         raise Refused("bad_settings", f"--settings needs a JSON object, or a file that holds one: {fault}.") from None
 
 
-def settings_files(project: str) -> dict[str, str]:
+def read_if_there(path: str) -> dict[str, Any]:
+    try:
+        return read_settings(path)
+    except Refused:
+        return {}  # It is missing, or Claude Code will report it.
+
+
+def settings_files(project: str, environ: Mapping[str, str] = os.environ) -> dict[str, str]:
     """By source, the one that wins first."""
     return {
         "local": os.path.join(project, ".claude", "settings.local.json"),
         "project": os.path.join(project, ".claude", "settings.json"),
-        "user": os.path.join(config_dir("claude"), "settings.json"),
+        "user": os.path.join(config_dir("claude", environ), "settings.json"),
     }
 
 
@@ -34,8 +42,6 @@ def own_setting(name: str, given: dict[str, Any], sources: str | None) -> Any:
     """What Claude Code would go by without us, or None."""
     layers = [given]
     for source, path in settings_files(os.getcwd()).items():
-        try:
-            layers += [read_settings(path)] if sources is None or source in sources.split(",") else []
-        except Refused:
-            continue  # It is missing, or Claude Code will report it.
+        if sources is None or source in sources.split(","):
+            layers.append(read_if_there(path))
     return next((layer[name] for layer in layers if layer.get(name) is not None), None)

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -12,6 +12,8 @@ from protocol.mcp import SERVER_NAME
 
 # ToolSearch only finds tools, ours among them.
 NOT_WORK = (f"mcp__{SERVER_NAME}__", "ToolSearch")
+# Read in one go, which takes a few milliseconds. The daemon's loop gets its turn between two such slices.
+SLICE_BYTES = 256 * 1024
 
 
 class Usage(msgspec.Struct):
@@ -79,12 +81,18 @@ def text_of(content: object) -> str:
 class Transcript:
     """Follows a session's transcript, and those of its subagents."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.offsets: dict[str, int] = {}
+    def __init__(self, path: str, offsets: Mapping[str, int] = {}) -> None:
+        self.path, self.offsets = path, dict(offsets)
         self.grew_at = 0.0
+        self.room = SLICE_BYTES
+
+    @property
+    def is_behind(self) -> bool:
+        return self.room <= 0
 
     def new_rows(self) -> Iterator[Row]:
+        """The next slice of them."""
+        self.room = SLICE_BYTES
         subagents = os.path.join(self.path.removesuffix(".jsonl"), "subagents")
         others = glob.glob(f"{glob.escape(subagents)}/**/*.jsonl", recursive=True) if os.path.isdir(subagents) else []
         for path in (self.path, *others):
@@ -100,12 +108,21 @@ class Transcript:
         self.grew_at = os.stat(path).st_mtime
         with open(path, "rb") as file:
             file.seek(offset if offset < size else 0)
-            while (line := file.readline()).endswith(b"\n"):
-                self.offsets[path] = file.tell()
+            while self.room > 0 and (line := file.readline()).endswith(b"\n"):
+                self.offsets[path], self.room = file.tell(), self.room - len(line)
                 try:
                     yield msgspec.json.decode(line, type=Row)
                 except (ValueError, RecursionError):
                     continue
+
+
+def has_conversation(path: str) -> bool:
+    """Claude Code writes notes before the first prompt, and refuses to resume a session that has nothing else."""
+    transcript = Transcript(path)
+    while path and not any(row.type in ("user", "assistant") for row in transcript.new_rows()):
+        if not transcript.is_behind:
+            return False
+    return bool(path)
 
 
 def read_session(config_dir: str, pid: int) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """Following Claude's session between hooks, and where hooks are turned off."""
 
-import time
+from contextlib import suppress
 
-from bridge.agents.claude import transcript
+import anyio
+import anyio.lowlevel
+
+from bridge.agents.claude.machine import Bookmark, Machine
+from bridge.agents.claude.transcript import Row, Transcript
+from bridge.agents.port import Port
 from bridge.core import commands
-from bridge.core.state import CLAUDE, Agent
-from bridge.runtime.engine import Engine
-from bridge.system import processes
-from bridge.views import message_text
 from protocol import control
+from protocol.errors import Refused
 from protocol.events.turns import ThreadBound
 
 # The last rows of a turn are written after its Stop hook.
@@ -16,107 +18,144 @@ TRAILING_SECONDS = 30
 # Claude Code's status file trails the hooks, so it is believed only after this long.
 STATUS_SECONDS = 1.5
 ATTACH_SECONDS = 5
+# The bookmark is kept at most this often, so that a busy session does not pay for it with every message.
+BOOKMARK_SECONDS = 1
 
 
 class Watcher:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.transcript: transcript.Transcript | None = None
-        self.began_at = time.time()
+    def __init__(self, port: Port, machine: Machine) -> None:
+        self.port, self.machine, self.name = port, machine, port.name
+        kept = machine.bookmark(port.name)
+        self.bookmark = kept if kept.salt == port.salt else Bookmark()
+        self.scheduled = self.bookmark.scheduled
+        self.transcript: Transcript | None = None
+        self.moved = anyio.Event()
+        self.began_at = self.heard_at = port.now()
         self.last_turn = ""
         self.idle_turn = ""  # The turn that the status file showed idle at the last look.
-        self.enqueued: set[str] = set()  # Unread mail that waits in Claude Code's own queue.
-        engine.on_loss.append(self.rewind)
+        self.enqueued: frozenset[str] = frozenset()  # Unread mail that waits in Claude Code's own queue.
 
-    @property
-    def agent(self) -> Agent:
-        return self.engine.state.agents[CLAUDE]
+    async def run(self) -> None:
+        """Read what a slice left over, and move the bookmark over what the log has taken in."""
+        while True:
+            await self.moved.wait()
+            await self.catch_up()
+            self.moved = anyio.Event()
+            if self.transcript:
+                await self.move_bookmark(Bookmark(self.port.salt, dict(self.transcript.offsets), self.scheduled))
 
-    def rewind(self) -> None:
+    async def move_bookmark(self, reached: Bookmark) -> None:
+        if reached != self.bookmark:
+            with suppress(Refused):  # Then `start_over` has gone back to the last one.
+                await self.port.committed()
+                self.bookmark = reached
+                self.machine.keep_bookmark(self.name, reached)
+            await anyio.sleep(BOOKMARK_SECONDS)
+
+    async def catch_up(self) -> None:
+        while self.transcript and self.transcript.is_behind:
+            await anyio.lowlevel.checkpoint()
+            self.read_transcript()
+
+    def start_over(self) -> None:
         self.transcript = None
 
     def enter_session(self, session: str, path: str) -> None:
-        if session != self.agent.thread or (path and path != self.agent.transcript):
+        agent = self.port.agent
+        if session != agent.thread or (path and path != agent.transcript):
             self.read_transcript()
-            if session != self.agent.thread:
+            if session != agent.thread:
                 self.lose_turn()  # An orderly change of session has ended the turn by its own hook.
-            self.engine.tell(commands.Note(ThreadBound(CLAUDE, session, transcript=path)))
+            self.port.tell(commands.Note(ThreadBound(self.name, session, transcript=path)))
 
     def interrupt_turn(self) -> None:
-        if turn := self.agent.turn:
-            self.engine.tell(commands.Finish(CLAUDE, self.agent.thread, turn.id, "interrupted"))
+        agent = self.port.agent
+        if turn := agent.turn:
+            jobs = tuple(agent.background)
+            self.port.tell(commands.Finish(self.name, agent.thread, turn.id, "interrupted", background=jobs))
 
     def lose_turn(self, error: str = "Claude Code ended in mid-turn") -> None:
         """The next Claude may be a new session, which must be told again what this turn was asked."""
-        if turn := self.agent.turn:
-            self.engine.tell(commands.Finish(CLAUDE, self.agent.thread, turn.id, "cut", error, forgotten=True))
+        agent = self.port.agent
+        if turn := agent.turn:
+            self.port.tell(commands.Finish(self.name, agent.thread, turn.id, "cut", error, forgotten=True))
 
     def read_transcript(self) -> None:
-        agent, secret = self.agent, self.engine.state.secret
+        agent = self.port.agent
         if not agent.transcript:
+            self.transcript = None
             return
         if self.transcript is None or self.transcript.path != agent.transcript:
-            self.transcript, self.enqueued = transcript.Transcript(agent.transcript), set()
+            offsets = self.bookmark.offsets if agent.transcript in self.bookmark.offsets else {}
+            self.transcript, self.enqueued = self.machine.follow(agent.transcript, offsets), frozenset()
         self.last_turn = agent.turn.id if agent.turn else self.last_turn
-        for row in self.transcript.new_rows():
-            if agent.unread and (ids := message_text.receipts(secret, row.taken_text)):
-                self.engine.tell(commands.Receive(CLAUDE, ids, "transcript", agent.thread))
-            if agent.unread and row.queued_text:
-                self.enqueued = agent.unread.keys() & {*self.enqueued, *message_text.receipts(secret, row.queued_text)}
-            # A resumed session's earlier responses were not the pair's.
-            body = row.message if row.type == "assistant" and row.at >= self.since else None
-            if body and body.id and body.usage and body.model != "<synthetic>":
-                self.engine.tell(
-                    commands.Spend(CLAUDE, agent.thread, self.last_turn, body.id, body.model, body.usage.triple)
-                )
-            if row.shows_work and row.at >= self.began_at:
-                self.engine.tell(commands.Work(CLAUDE))
+        transcript = self.transcript
+        for row in transcript.new_rows():
+            self.take_receipts(row)
+            self.take_usage(row)
+            self.moved.set()
+        if transcript.is_behind:
+            self.moved.set()
+        self.heard_at = max(self.heard_at, transcript.grew_at)
 
-    @property
-    def since(self) -> float:
-        return min(self.agent.bound_at, self.agent.attached_at or self.agent.bound_at)
+    def take_receipts(self, row: Row) -> None:
+        agent = self.port.agent
+        if agent.unread and (ids := self.port.receipts(row.taken_text)):
+            self.port.tell(commands.Receive(self.name, ids, "transcript", agent.thread))
+        if agent.unread and row.queued_text:
+            self.enqueued = frozenset(agent.unread.keys() & {*self.enqueued, *self.port.receipts(row.queued_text)})
+
+    def take_usage(self, row: Row) -> None:
+        agent, body = self.port.agent, row.message
+        if row.type != "assistant" or body is None:
+            return
+        # A resumed session's earlier responses were not the pair's.
+        is_ours = row.at >= min(agent.bound_at, agent.attached_at or agent.bound_at)
+        if is_ours and body.id and body.usage and body.model != "<synthetic>":
+            self.port.tell(
+                commands.Spend(self.name, agent.thread, self.last_turn, body.id, body.model, body.usage.triple)
+            )
+        if row.shows_work and row.at >= self.began_at:
+            self.port.tell(commands.Work(self.name))
+
+    def has_read(self, response: str) -> bool:
+        self.read_transcript()
+        return self.port.has_seen(commands.Spend(self.name, "", "", response, "", (0, 0, 0)).key)
 
     def tick(self) -> None:
-        agent = self.agent
-        if agent.turn or agent.unread or time.time() - max(agent.idle_since, self.began_at) < TRAILING_SECONDS:
+        agent = self.port.agent
+        is_recent = self.port.now() - max(agent.idle_since, self.began_at) < TRAILING_SECONDS
+        if agent.turn or agent.unread or is_recent:
             self.look()
-        elif agent.attached and not agent.gives_receipts:
+        elif agent.attached and (agent.background or not agent.gives_receipts):
             self.read_transcript()
 
     def look(self) -> None:
-        agent = self.agent
-        process = agent.process
-        session = transcript.read_session(agent.config_dir, process.pid) if process and agent.attached else {}
-        if not agent.turn and (named := session.get("sessionId")) and (named != agent.thread or not agent.transcript):
-            self.enter_session(str(named), transcript.find_transcript(agent.config_dir, str(named)))
+        agent = self.port.agent
+        # A headless session tells us all that its status file could.
+        known = agent.process if agent.attached and agent.route != "stdin" else None
+        session = self.machine.read_session(agent.config_dir, known.pid) if known else {}
+        named = str(session.get("sessionId") or "")
+        if named and not agent.turn and (named != agent.thread or not agent.transcript):
+            self.enter_session(named, self.machine.find_transcript(agent.config_dir, named))
         self.read_transcript()
+        self.watch_turn(str(session.get("status", "")))
+
+    def watch_turn(self, status: str) -> None:
+        agent, now = self.port.agent, self.port.now()
         if (turn := agent.turn) is None:
             return
         # A new Claude's first hook can come before its server attaches, while `process` is still the last one's.
-        if (
-            process
-            and time.time() - turn.started_at > ATTACH_SECONDS
-            and not processes.is_alive(process.pid, process.birth)
-        ):
+        if agent.process and now - turn.started_at > ATTACH_SECONDS and not self.machine.is_alive(agent.process):
             self.lose_turn()
-        elif session.get("status") == "idle" and self.idle_turn == turn.id:
+        elif status == "idle" and self.idle_turn == turn.id:
             self.interrupt_turn()
-        self.idle_turn = turn.id if session.get("status") == "idle" else ""
-        self.clear_answered_prompt(session)
-        self.watch_for_stall(turn.started_at)
+        self.idle_turn = turn.id if status == "idle" else ""
+        if status not in ("", "waiting"):
+            self.clear_answered_prompt()
+        self.port.tell(commands.Hear(self.name, now - max(turn.started_at, self.heard_at)))
 
-    def clear_answered_prompt(self, session: dict[str, object]) -> None:
-        for concern in list(self.engine.state.attention.values()):
-            asked = (concern.kind, concern.agent, concern.subject) == ("permission", CLAUDE, "")
-            if asked and session.get("status", "waiting") != "waiting" and time.time() - concern.since > STATUS_SECONDS:
-                self.engine.tell(control.Clear("permission", CLAUDE, ""))
-
-    def watch_for_stall(self, started_at: float) -> None:
-        state = self.engine.state
-        silence = time.time() - max(started_at, self.transcript.grew_at if self.transcript else 0, self.began_at)
-        waiting = any((c.kind, c.agent) == ("permission", CLAUDE) for c in state.attention.values())
-        if silence > state.settings.stall_seconds and not waiting:
-            text = f"Claude's turn has been silent for {silence / 60:.0f} minutes. Look at its terminal."
-            self.engine.tell(control.Raise("stalled", text, CLAUDE))
-        elif state.attention:
-            self.engine.tell(control.Clear("stalled", CLAUDE))
+    def clear_answered_prompt(self) -> None:
+        asked = [concern for concern in self.port.concerns("permission") if not concern.subject]
+        if asked and self.port.now() - asked[0].since > STATUS_SECONDS:
+            self.port.tell(control.Clear("permission", self.name, ""))

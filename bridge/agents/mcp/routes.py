@@ -21,19 +21,36 @@ def choose(client_name: object) -> str:
     return "socket" if client_name == "claude-code" and has_inbox() and not wants_channel else "channel"
 
 
-def by_socket(push: dict[str, Any]) -> None:
-    """Claude Code's inbox. It must be written from here, its own child, or it would ask the person first."""
-    text = "\n".join(filter(None, [push.get("preface"), *(letter["text"] for letter in push["letters"])]))
-    auth = {"type": "auth", "token": os.environ.get("CLAUDE_CODE_MESSAGING_TOKEN", "")}
-    # This second line is not in Claude Code's documentation. A test with the real binary guards it.
-    message = {"type": "user", "message": {"role": "user", "content": text}}
-    try:
+def text_of(push: dict[str, Any]) -> str:
+    return "\n".join(filter(None, [push.get("preface"), *(letter["text"] for letter in push["letters"])]))
+
+
+class Inbox:
+    """Claude Code's inbox. It must be written from here, its own child, or it would ask the person first.
+
+    Its socket is often in /tmp, and is never bound again once a cleaning has removed it. On Linux a descriptor of
+    the socket's file still leads to it.
+    """
+
+    def __init__(self) -> None:
+        self.path = os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET", "")
+        self.kept = ""
+        self.keep()
+
+    def keep(self) -> None:
+        if sys.platform == "linux" and not self.kept and os.path.exists(self.path):
+            self.kept = f"/proc/self/fd/{os.open(self.path, os.O_PATH)}"
+
+    def post(self, push: dict[str, Any]) -> None:
+        """Raises OSError if the inbox cannot be reached."""
+        self.keep()
+        auth = {"type": "auth", "token": os.environ.get("CLAUDE_CODE_MESSAGING_TOKEN", "")}
+        # This second line is not in Claude Code's documentation. A test with the real binary guards it.
+        message = {"type": "user", "message": {"role": "user", "content": text_of(push)}}
         with socket.socket(socket.AF_UNIX) as inbox:
             inbox.settimeout(INBOX_SECONDS)
-            inbox.connect(os.environ["CLAUDE_CODE_MESSAGING_SOCKET"])
+            inbox.connect(self.path if os.path.exists(self.path) or not self.kept else self.kept)
             inbox.sendall(encode_line(auth) + encode_line(message))
-    except OSError as error:
-        print(f"abg mcp: the inbox took no push ({error}); the mail stays unread", file=sys.stderr)
 
 
 def by_channel(push: dict[str, Any], chat_id: str, write: Callable[[bytes], None]) -> None:

@@ -26,6 +26,10 @@ PLAIN_CODES = ("empty", "too_large", "bad_arguments", "unknown_tool", "stopped",
 PARTING_SECONDS = 1
 # Each check has its own time limit, which the daemon keeps.
 CHECKS_SECONDS = 24 * 3600
+INBOX_GONE = (
+    "Claude Code's inbox socket was deleted, so mail reaches it only with your next prompt. "
+    "Leave it with `/exit`, and go on with `abg claude --continue`."
+)
 
 
 class Server:
@@ -36,6 +40,7 @@ class Server:
         self.instance = os.urandom(8).hex()
         self.chat_id = f"codex_{int(time.time() * 1000)}"
         self.route, self.client_name = "channel", ""
+        self.inbox = routes.Inbox()
         self.pushed_through = 0
         self.calls = 0
         self.open_calls: set[object] = set()
@@ -153,7 +158,8 @@ class Server:
                 return
             self.answer(request_id, {"content": [{"type": "text", "text": page["text"]}]})
             if page["read"]:
-                self.link.request({"op": "read", "ids": page["read"], "receipt": name}, lambda *_: None)
+                receipt = {"op": "read", "ids": page["read"], "receipt": name, "agent": self.agent}
+                self.link.request(receipt, lambda *_: None)
 
         self.take_seat()
         self.calls += 1
@@ -171,10 +177,19 @@ class Server:
         # A reminder means that the channel may be dead, so it takes the socket where there is one.
         reminds = push["push"] == "reminder" and self.client_name == "claude-code" and routes.has_inbox()
         if self.route == "socket" or reminds:
-            routes.by_socket(push)
+            self.post(push)
         else:
             routes.by_channel(push, self.chat_id, self.write)
         self.pushed_through = push.get("seq", self.pushed_through)
+
+    def post(self, push: dict[str, Any]) -> None:
+        try:
+            self.inbox.post(push)
+        except FileNotFoundError:
+            request = {"op": "raise", "kind": "reconnect", "text": INBOX_GONE, "agent": self.agent}
+            self.link.request(request, lambda *_: None)
+        except OSError as error:
+            print(f"abg mcp: the inbox took no push ({error}); the mail stays unread", file=sys.stderr)
 
 
 def serve(pair: Pair, agent: str, role: tools.Role, pushes: bool) -> int:

@@ -5,16 +5,16 @@ import os
 import time
 from collections.abc import Callable
 
-from bridge.agents.runs.seat import Seat
 from bridge.core.evolve import evolve
-from bridge.core.state import CLAUDE, State
+from bridge.core.state import State
 from bridge.core.tasks.scheduling import obstacle
 from bridge.runtime.replay import replay
 from bridge.system import client, processes
 from protocol import control
 from protocol.errors import Refused
+from protocol.events.agents import Access
 from protocol.events.base import Record
-from protocol.events.tasks import TaskAdded, TaskEnded
+from protocol.events.tasks import TaskAdded, TaskEnded, Terms
 from store.pairs import Pair
 from store.reader import Log
 
@@ -23,13 +23,13 @@ LAST_TURN_SECONDS = 60
 
 
 class Runner:
-    """`on_record` sees each new event, and the state after it. `tell` hears what is not in the log."""
+    """`on_record` sees each new event, and the state after it."""
 
     def __init__(
         self, pair: Pair, unattended: bool, on_record: Callable[[Record, State], None], tell: Callable[[str], None]
     ) -> None:
         self.pair, self.on_record = pair, on_record
-        self.seat = Seat(pair, unattended, tell)
+        self.access = Access("all" if unattended else "ask")
         self.stopped = ""
         self.tasks: set[str] = set()  # The run's own, and its follow-ups.
         self.outcome = ""
@@ -48,7 +48,7 @@ class Runner:
             for record in log.select(TaskAdded, through=state.seq):
                 self.observe(record.event, task)
             order = control.StartRun(
-                (), (task,), start.builder, start.checks, start.unsandboxed, start.limits,
+                (), (task,), start.builder, start.checks, start.unsandboxed, start.limits, Terms(access=self.access),
                 pid=pid, birth=processes.birth_of(pid),
             )  # fmt: skip
             run = client.call(self.pair, order)["run"]
@@ -60,7 +60,6 @@ class Runner:
                 reason = "killed" if self.pair.killed else refusal.code
             finally:
                 with contextlib.suppress(Refused):  # The pair may have been stopped.
-                    self.seat.dismiss(idle=not state.agents[CLAUDE].turns)
                     if reason == "interrupted":
                         client.call(self.pair, control.StopRun(run))
         return reason
@@ -73,12 +72,9 @@ class Runner:
                 self.on_record(record, state)
             elif reason := self.reason_to_stop(state):
                 return reason
-            else:
-                self.seat.keep(state)
         raise AssertionError("following a log never ends")
 
     def observe(self, event: object, task: str) -> None:
-        self.seat.observe(event)
         if isinstance(event, TaskAdded) and event.origin in self.tasks:
             self.tasks.add(event.task)
         elif isinstance(event, TaskEnded) and event.task == task:
@@ -96,7 +92,6 @@ class Runner:
         # A turn in progress finishes, so that its work is saved and its tokens are counted.
         self.over_at = self.over_at or time.monotonic()
         busy = any(agent.turns and agent.task in self.tasks for agent in state.agents.values())
-        busy |= bool(self.seat.own and state.agents[CLAUDE].turns)  # Perhaps for another run.
         return "" if busy and not (over and time.monotonic() - self.over_at > LAST_TURN_SECONDS) else reason
 
 

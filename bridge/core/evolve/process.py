@@ -34,6 +34,7 @@ def attached(state: State, event: events.Attached, at: float) -> None:
     agent = state.agents[event.agent]
     if event.instance != agent.instance:
         agent.gives_receipts, agent.reminders, agent.push_clock, agent.attached_at = False, 0, 0, at
+        agent.background = {}  # Its jobs ended with the process before.
     if event.pid:
         agent.process = Process(event.pid, event.birth)
     agent.attached, agent.restarted = True, False

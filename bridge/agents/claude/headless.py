@@ -1,0 +1,150 @@
+"""Keeping a headless Claude Code running for as long as the core wants one and no terminal has the seat.
+
+    waiting ── wanted, the seat free, no obstacle ──▶ running ── it dies ──▶ `Die`, and the core counts
+       ▲                                                 │
+       └── not wanted, other permissions, its sockets gone, or a terminal takes over
+
+Whatever ends a process, its turn is reported as cut and the next one resumes the conversation, if there is one.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+import anyio
+
+from bridge.agents.claude.conversation import Conversation
+from bridge.agents.claude.hooks import Hooks
+from bridge.agents.claude.machine import START
+from bridge.agents.claude.process import Plan
+from bridge.core import commands
+from protocol import control
+from protocol.errors import Refused
+
+# Claude Code gives an MCP server 30 s to start, and on a busy machine is itself slow to.
+JOIN_SECONDS = 90
+# It never restarts a server. One that only lost its connection is back at once.
+REJOIN_SECONDS = 5
+# A terminal that has been promised the seat has this long to take it: it may first ask whether to trust the folder.
+RESERVED_SECONDS = 60
+NO_CONVERSATION = "No conversation found"
+
+
+class Headless:
+    def __init__(self, hooks: Hooks, seat_is_taken: Callable[[], bool]) -> None:
+        self.hooks, self.watcher, self.port = hooks, hooks.watcher, hooks.port
+        self.machine, self.seat_is_taken = hooks.watcher.machine, seat_is_taken
+        self.loop = asyncio.get_running_loop()
+        self.plan: Plan | None = None
+        self.conversation: Conversation | None = None
+        self.changed, self.ended = anyio.Event(), anyio.Event()
+        self.ended.set()
+        self.scope = anyio.CancelScope()  # Cancelled to end the process on purpose.
+        self.joining = anyio.CancelScope()  # Runs out while the process has no `abg mcp` attached.
+        self.goes_on = False  # The last session belongs to the work that is wanted now.
+        self.unresumable = ""
+        self.reserved_until = 0.0
+        self.pushed_through = 0
+
+    async def run(self) -> None:
+        while True:
+            if self.may_start():
+                await self.serve()
+            self.changed = anyio.Event()
+            await self.changed.wait()
+
+    def may_start(self) -> bool:
+        port = self.port
+        self.goes_on &= port.wanted
+        is_due = port.wanted and not self.seat_is_taken() and self.loop.time() >= self.reserved_until
+        raised = [one for kind in ("login", "blocked") for one in port.concerns(kind) if one.subject == START]
+        if not (is_due or raised):
+            return False
+        obstacle = None if self.seat_is_taken() else self.machine.obstacle(port.name, port.access)
+        for concern in raised:
+            if obstacle is None or obstacle.text != concern.text:
+                port.tell(control.Clear(concern.kind, port.name, START))
+        if obstacle:
+            port.tell(obstacle)
+        return is_due and obstacle is None
+
+    async def serve(self) -> None:
+        self.ended, self.scope, cause = anyio.Event(), anyio.CancelScope(), ""
+        try:
+            self.forget_the_last_process()
+            with self.scope:
+                cause = await self.converse()
+        finally:
+            self.plan = self.conversation = None
+            self.forget_the_last_process()
+            self.ended.set()
+        if NO_CONVERSATION in cause:
+            self.unresumable = self.port.agent.thread
+        if cause and not self.port.pair.killed:
+            self.port.tell(commands.Die(self.port.name, cause))
+
+    def forget_the_last_process(self) -> None:
+        self.watcher.read_transcript()
+        self.watcher.lose_turn()
+        self.port.tell(control.Clear("permission", self.port.name))
+
+    async def converse(self) -> str:
+        """Return why the process ended."""
+        plan = self.plan = await self.choose()
+        self.goes_on = True
+        self.watcher.enter_session(plan.session, "")
+        try:
+            await self.port.committed()
+            async with self.machine.start(plan) as stream:
+                self.conversation = Conversation(self.hooks, plan, stream)
+                with anyio.move_on_after(JOIN_SECONDS) as self.joining:
+                    return await self.conversation.follow()
+                return "its `abg mcp` did not start, or ended"
+        except (OSError, Refused) as error:
+            return str(error)
+
+    async def choose(self) -> Plan:
+        """The last session, if it knows of open work. For new work its context would only cost tokens."""
+        port, agent = self.port, self.port.agent
+        in_hand = self.goes_on or agent.profile.task or agent.asks or port.has_open_task
+        resumes = bool(in_hand) and agent.thread != self.unresumable
+        resumes = resumes and await self.machine.has_conversation(agent.transcript)
+        session = agent.thread if resumes else self.machine.new_id()
+        return Plan(agent.profile, port.cwd, port.access, session, resumes, self.machine.new_id())
+
+    def owns(self, launch: str) -> bool:
+        return self.plan is not None and self.plan.launch == launch
+
+    def seat_changed(self, ours: bool) -> None:
+        self.joining.deadline = float("inf") if ours else self.loop.time() + REJOIN_SECONDS
+        if self.seat_is_taken():
+            self.reserved_until = 0
+        self.changed.set()
+
+    def push(self, text: str, seq: int) -> None:
+        if self.conversation:
+            self.conversation.say(text)
+            self.pushed_through = seq
+
+    def tick(self) -> None:
+        self.changed.set()
+        plan, agent = self.plan, self.port.agent
+        if plan is None:
+            return
+        outdated = plan.access != self.port.access and not agent.turn
+        broken = self.conversation and self.conversation.stream.has_lost_its_sockets()
+        if outdated or broken or not self.port.wanted:
+            self.scope.cancel()
+
+    async def give_way(self) -> None:
+        """End the process, and start no other until a terminal has had time to come."""
+        self.reserved_until = self.loop.time() + RESERVED_SECONDS
+        if not self.ended.is_set():
+            self.scope.cancel()
+            await self.ended.wait()
+
+    def take_new_login(self) -> None:
+        """The person has lent another environment, which may hold the key that this process lacked."""
+        if self.port.agent.headless and self.port.concerns("login"):
+            self.port.tell(control.Clear("login", self.port.name))
+            self.scope.cancel()
+        self.changed.set()

@@ -1,0 +1,160 @@
+"""One headless Claude Code as a process: its command line, its files, and the JSON lines to and from it."""
+
+import asyncio
+import contextlib
+import glob
+import logging
+import os
+import shutil
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, Protocol
+
+import anyio
+import anyio.to_thread
+import msgspec
+from anyio.abc import Process
+
+from bridge.agents import instructions
+from bridge.agents.claude import account, confinement, launch
+from bridge.agents.claude.settings import read_if_there, settings_files
+from bridge.system import programs, session_processes
+from protocol import tools
+from protocol.events.agents import Access, AgentJoined
+from protocol.framing import LineReader, encode_line
+from store.files import make_private_dir
+from store.pairs import Pair, digest
+
+ARGUMENTS = (
+    "--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json",
+    "--permission-prompt-tool=stdio",
+)  # fmt: skip
+# Enough of its standard error to say why it ended.
+LAST_WORDS_CHARACTERS = 500
+# Its exit status comes a moment after the end of its output.
+EXIT_SECONDS = 1
+TEMP_VARIABLES = ("TMPDIR", "CLAUDE_CODE_TMPDIR")
+
+logger = logging.getLogger(__name__)
+
+
+class Plan(msgspec.Struct, frozen=True):
+    """What to start. The `abg mcp` of this very process will attach under the name `launch`."""
+
+    profile: AgentJoined
+    cwd: str
+    access: Access
+    session: str
+    resumes: bool
+    launch: str
+
+
+class Stream(Protocol):
+    def send(self, frame: dict[str, Any]) -> None: ...
+
+    def frames(self) -> AsyncIterator[dict[str, Any]]:
+        """All that it writes, until it ends."""
+
+    async def last_words(self) -> str: ...
+
+    def has_lost_its_sockets(self) -> bool:
+        """Whether a cleaning of the temporary directory has broken its sandbox."""
+
+
+class Pipes:
+    def __init__(self, name: str, process: Process, temp: str) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self.input, self.output, self.errors = process.stdin, process.stdout, process.stderr
+        self.name, self.process, self.temp = name, process, temp
+        self.unsent: asyncio.Queue[bytes] = asyncio.Queue()
+        self.said = ""
+        self.sockets: set[str] = {temp} if temp else set()
+
+    def send(self, frame: dict[str, Any]) -> None:
+        self.unsent.put_nowait(encode_line(frame))
+
+    async def keep_sending(self) -> None:
+        with contextlib.suppress(anyio.BrokenResourceError, ConnectionError):  # Its output ends too.
+            while True:
+                await self.input.send(await self.unsent.get())
+
+    async def log_errors(self) -> None:
+        async for data in self.errors:
+            text = data.decode(errors="replace")
+            self.said = (self.said + text)[-LAST_WORDS_CHARACTERS:]
+            logger.warning("%s: %s", self.name, text.rstrip())
+
+    async def frames(self) -> AsyncIterator[dict[str, Any]]:
+        lines = LineReader()
+        async for data in self.output:
+            for frame in lines.feed(data):
+                if isinstance(frame, dict):
+                    yield frame
+
+    async def last_words(self) -> str:
+        with anyio.move_on_after(EXIT_SECONDS):
+            await self.process.wait()
+        return self.said.strip() or f"exit status {self.process.returncode}"
+
+    def has_lost_its_sockets(self) -> bool:
+        if self.temp:
+            self.sockets.update(glob.glob(os.path.join(glob.escape(self.temp), "*.sock")))
+        return not all(map(os.path.exists, self.sockets))
+
+
+@contextlib.asynccontextmanager
+async def running(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> AsyncIterator[Stream]:
+    """Raises OSError or Refused if it cannot be started. On leaving, all that it started has ended."""
+    name, temp = plan.profile.name, temp_dir(pair, plan, environ)
+    ready = await anyio.to_thread.run_sync(prepare, pair, plan, environ, temp)
+    try:
+        async with (
+            session_processes.running(pair, name, ready.argv, env=ready.env, cwd=plan.cwd) as process,
+            anyio.create_task_group() as tasks,
+        ):
+            pipes = Pipes(name, process, temp)
+            tasks.start_soon(pipes.keep_sending)
+            tasks.start_soon(pipes.log_errors)
+            yield pipes
+            tasks.cancel_scope.cancel()
+    finally:
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(clean_up, plan.cwd, temp)
+
+
+def temp_dir(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> str:
+    """A sandbox may write here, so each has its own. It holds sockets, so the state directory would be too deep."""
+    if plan.access.permissions != "sandbox":
+        return ""
+    return os.path.join(environ.get("TMPDIR") or "/tmp", f"abg-{digest(pair.path(plan.profile.name))[:12]}")
+
+
+def clean_up(cwd: str, temp: str) -> None:
+    if temp:
+        confinement.remove_placeholders(cwd)
+        shutil.rmtree(temp, ignore_errors=True)
+
+
+def prepare(pair: Pair, plan: Plan, environ: Mapping[str, str], temp: str) -> launch.Launch:
+    """A resumed session remembers none of its flags, so it gets them all again."""
+    profile, access, env = plan.profile, plan.access, dict(environ)
+    if access.permissions in confinement.CONFINED:
+        env |= account.variables_in(read_if_there(settings_files(pair.cwd, environ)["user"]))
+        env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
+    if temp:
+        clean_up(plan.cwd, temp)  # After a crash of the daemon.
+        make_private_dir(temp)
+        env |= dict.fromkeys(TEMP_VARIABLES, temp)
+    # Our server may have to start the daemon again, which must not inherit a directory that goes with the session.
+    server_env = {name: environ.get(name, "") for name in TEMP_VARIABLES if temp}
+    settings = confinement.settings(access, plan.cwd, pair.cwd, environ)
+    argv = [
+        programs.find("claude", environ),
+        *ARGUMENTS,
+        f"--{'resume' if plan.resumes else 'session-id'}={plan.session}",
+        *launch.joining_flags(pair, profile, server_env),
+        *confinement.flags(access, plan.cwd),
+        f"--append-system-prompt={instructions.for_server(tools.role_of(profile), pushes=True)}",
+        *([f"--settings={msgspec.json.encode(settings).decode()}"] if settings else []),
+    ]
+    modes = {"headless": True, "briefed": True, "unattended": access.permissions == "all"}
+    return launch.Launch(argv, env | launch.variables(profile.name, plan.launch, modes))
