@@ -3,14 +3,18 @@
 import re
 import sys
 import time
+from collections.abc import Iterable
 
 import msgspec
 
+from protocol.errors import Refused
 from protocol.visible import one_line as one_line
 from protocol.visible import safe as safe
 
 # JSON leaves these as they are: the C1 controls, and the characters that reorder text.
 RAW_IN_JSON = rb"\xc2[\x80-\x9f]|\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]"
+# A long list is written out in pieces of this size.
+PIECE_BYTES = 1024 * 1024
 
 
 def json_bytes(value: object) -> bytes:
@@ -22,6 +26,27 @@ def json_bytes(value: object) -> bytes:
 
 def emit_json(value: object) -> None:
     sys.stdout.buffer.write(json_bytes(value) + b"\n")
+
+
+def emit_json_list(members: Iterable[object], before: bytes = b"", after: bytes = b"") -> None:
+    """A list of any length, in little memory. An error within its first piece leaves none of it printed."""
+    piece, begun = bytearray(before + b"["), False
+    try:
+        for index, member in enumerate(members):
+            piece += b"," + json_bytes(member) if index else json_bytes(member)
+            if len(piece) >= PIECE_BYTES:
+                sys.stdout.buffer.write(piece)
+                piece, begun = bytearray(), True
+    except Refused:
+        if begun:
+            sys.stdout.buffer.write(b"\n")  # The error gets the last line to itself.
+        raise
+    sys.stdout.buffer.write(piece + b"]" + after + b"\n")
+
+
+def emit_json_with_list(fields: dict[str, object], key: str, members: Iterable[object]) -> None:
+    """An object of these fields, and last of all a list of any length."""
+    emit_json_list(members, json_bytes({**fields, key: []}).removesuffix(b"[]}"), b"}")
 
 
 def say(text: str) -> None:

@@ -1,16 +1,22 @@
-"""python -m benchmarks.speed [relay] [starts] [history] [tokens]"""
+"""python -m benchmarks.speed [relay] [starts] [history] [dumps] [tokens]"""
 
 import compileall
 import os
 import sys
 import tempfile
 
-from benchmarks.speed import history, relay, starts, tokens
+from benchmarks.speed import dumps, history, relay, starts, tokens
 from benchmarks.speed.table import HEADER
 from bridge.runtime.replay import ROOT
 from bridge.standins import network
 
-PARTS = {"relay": relay.measure, "starts": starts.measure, "history": history.measure, "tokens": tokens.measure}
+PARTS = {
+    "relay": relay.measure,
+    "starts": starts.measure,
+    "history": history.measure,
+    "dumps": dumps.measure,
+    "tokens": tokens.measure,
+}
 
 network.isolate()
 for package in ("protocol", "store", "bridge", "cli"):  # As an installation has them.

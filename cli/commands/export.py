@@ -48,7 +48,8 @@ def command(
     with Log(pair.log) as log:
         document = gather(pair, log, replay(log), parse_time(since) if since else 0, task)
         if as_json:
-            output.emit_json({"ok": True, **document._asdict(), "messages": list(document.messages)})
+            fields = {"ok": True, **document._asdict()}
+            output.emit_json_with_list(fields, "messages", fields.pop("messages"))
             return
         characters = 0
         with contextlib.nullcontext(sys.stdout.buffer) if file == "-" else open(file, "wb") as stream:

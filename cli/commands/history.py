@@ -56,7 +56,7 @@ def command(
         sieve = history.Sieve(log, query or "", sender or "", parse_time(since) if since else 0, task)
         entries = history.history(log, state, None if everything else count, sieve)
         if as_json and not follow:
-            output.emit_json(list(entries))
+            output.emit_json_list(entries)
             return
         shown = False
         for entry in chain(entries, history.follow(log, state, sieve) if follow else ()):
