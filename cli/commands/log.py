@@ -11,7 +11,7 @@ from bridge.runtime import salvage as salvaging
 from cli import commands, output, selection
 from cli.options import Json
 from protocol.errors import Refused
-from store.pairs import Pair
+from store.pairs import Pair, register
 from store.reader import Log
 
 PANEL = commands.ADMIN
@@ -67,7 +67,8 @@ def salvage(
 
     Example: `abg log salvage --backup ~/pair.db`
     """
-    pair = selection.existing_pair()
+    pair = selection.pair() if with_backup else selection.existing_pair()
+    register(pair)  # A backup also restores a pair whose files are gone.
     report = salvaging.salvage(pair, with_backup)
     if as_json:
         output.emit_json({"ok": True, "log": pair.log, **msgspec.to_builtins(report)})

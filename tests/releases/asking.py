@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 from bridge.system import processes
 from cli.dispatch import dispatch
+from store.files import remove
 from store.pairs import find_pair, register
 from tests.releases import pins, sequels
 
@@ -31,17 +32,16 @@ HOLD_LOCK = "import fcntl, sys; fcntl.lockf(file := open(sys.argv[1], 'w'), fcnt
 
 def write_format_1(path, rows):
     """As release 1 wrote it, whatever the writer does today."""
-    with contextlib.suppress(FileNotFoundError):
-        os.remove(path)
+    for suffix in ("", "-wal", "-shm"):
+        remove(path + suffix)
     with contextlib.closing(sqlite3.connect(path)) as db, db:
         db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; {FORMAT_1}")
         db.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
 
 
 class Asker:
-    def __init__(self):
-        self.pair, self.now, self.shown = find_pair(), 0, None
-        register(self.pair)
+    def __init__(self, pair):
+        self.pair, self.now, self.shown = pair, 0, None
 
     def ask(self, story, seq, question):
         """The facts of the answer to a command, or to `then` and the name of a sequel."""
@@ -63,20 +63,23 @@ def run(*arguments):
 
 
 @contextlib.contextmanager
-def running_pair(directory):
-    """An `Asker` in a new project, where the daemon and every process that a log names seem to be running."""
+def new_pair(directory):
+    """This process moves into a new project, with a home and a state directory of its own."""
     (directory / "project").mkdir()
     environ = {"HOME": str(directory), "AGENTBRIDGE_STATE_DIR": str(directory / "state"), "PATH": os.defpath}
-    with (
-        patch.dict(os.environ, environ, clear=True),
-        contextlib.chdir(directory / "project"),
-        patch.object(processes, "is_alive", lambda pid, birth: True),
-    ):
-        asker = Asker()
-        holder = [sys.executable, "-c", HOLD_LOCK, asker.pair.path("daemon.lock")]
+    with patch.dict(os.environ, environ, clear=True), contextlib.chdir(directory / "project"):
+        register(pair := find_pair())
+        yield pair
+
+
+@contextlib.contextmanager
+def running_pair(directory):
+    """An `Asker` for whom the daemon, and every process that a log names, seem to be running."""
+    with new_pair(directory) as pair, patch.object(processes, "is_alive", lambda pid, birth: True):
+        holder = [sys.executable, "-c", HOLD_LOCK, pair.path("daemon.lock")]
         with subprocess.Popen(holder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as daemon:
             daemon.stdout.readline()
             try:
-                yield asker
+                yield Asker(pair)
             finally:
                 daemon.kill()

@@ -19,7 +19,7 @@ def test_every_command_line_still_parses(release):
 
 
 def test_every_setting_still_has_its_effect(release, tmp_path):
-    with asking.running_pair(tmp_path):
+    with asking.new_pair(tmp_path):
         for case, pinned in pins.read_lines(release / "settings.jsonl"):
             assert not pins.broken(pins.uncorrected(release, "", pinned), surface.settings_with(*case)), case
 

@@ -36,6 +36,7 @@ def test_the_old_daemon_acknowledges_nothing_and_leaves_with_its_server(any_code
 
     # Claude is still connected to the old daemon.
     sandbox.abg("send", "codex", "Before", "--wait")
+    sandbox.abg("log", "backup", "copy.db")
     old = delete_state()
     refusal = claude.call("reply", text="Into the void")
     assert refusal.is_error and "`abg start`" in refusal.text
@@ -54,3 +55,8 @@ def test_the_old_daemon_acknowledges_nothing_and_leaves_with_its_server(any_code
     assert [message["text"] for message in sandbox.history(to="codex")] == ["After"]
     assert sandbox.status()["daemon"]["pid"] == new and not sandbox.status()["attention"]
     assert sandbox.abg_json("log", "verify")["ok"]
+
+    # The manual's way back to the old history.
+    sandbox.abg("pairs", "rm", "main", "--yes")
+    sandbox.abg("log", "salvage", "--backup", "copy.db")
+    assert [message["text"] for message in sandbox.history(to="codex")] == ["Before"]
