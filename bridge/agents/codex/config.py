@@ -46,10 +46,15 @@ def layers(project: str, cwd: str) -> list[Table]:
     """The person's settings for work in `cwd`, which is the project or a worktree of it. A later layer wins."""
     home = read(home_file("config.toml"))
     found = [read("/etc/codex/config.toml"), home, table(home, "profiles", str(home.get("profile")))]
-    # Codex itself reads a project's settings only once the person trusts that project.
-    if any(table(home, "projects", place).get("trust_level") == "trusted" for place in down_to(project) + down_to(cwd)):
+    if is_trusted(project):
         found += [read(os.path.join(place, ".codex", "config.toml")) for place in down_to(cwd)]
     return found
+
+
+def is_trusted(project: str) -> bool:
+    """Codex reads a project's own settings only once the person has said that they trust it."""
+    projects = table(read(home_file("config.toml")), "projects")
+    return any(table(projects, place).get("trust_level") == "trusted" for place in down_to(project))
 
 
 def down_to(directory: str) -> list[str]:

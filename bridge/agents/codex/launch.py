@@ -7,7 +7,9 @@ from itertools import pairwise
 import msgspec
 
 from bridge.agents.arguments import options_of, take_flag, take_option
-from bridge.system import programs
+from bridge.agents.codex import config
+from bridge.core.state import Agent
+from bridge.system import processes, programs
 from protocol.errors import Refused
 
 # Subcommands that open no session, and so have nothing to join.
@@ -25,6 +27,8 @@ VALUED = {
 YOLO_FLAGS = ("--yolo", "--dangerously-bypass-approvals-and-sandbox")
 PERMISSION_FLAGS = ("--ask-for-approval", "--sandbox", "--approve-for-me", "-a", "-s")
 OWN_INSTRUCTIONS = re.compile(r"(-c=?|--config=)?developer_instructions\s*=")
+# A terminal passes a profile's model and permissions on to the app-server that it joins, but none of these.
+SERVER_SETTINGS = ("developer_instructions", "instructions", "model_instructions_file", "mcp_servers")
 
 
 class Words(msgspec.Struct):
@@ -83,3 +87,29 @@ def command_line(words: Words, socket: str, unattended: bool) -> list[str]:
     if unattended and not words.verb:
         ours.append("--yolo")  # A resumed thread refuses this flag, so the daemon changes its settings instead.
     return [programs.find("codex"), *filter(None, [words.verb]), *ours, *rest]
+
+
+def profile_warning(words: Words) -> str:
+    """What the profile that `-p` names asks for in vain, if anything."""
+    name = take_option(words.rest, "--profile")[0] or take_option(words.rest, "-p")[0]
+    if not name:
+        return ""
+    path = config.home_file(f"{name}.config.toml")
+    if not (ignored := [key for key in SERVER_SETTINGS if key in config.read(path)]):
+        return ""
+    return (
+        f"A joined Codex terminal ignores {' and '.join(ignored)} in {path}. To use them, move them to config.toml "
+        "in that directory or to the project's .codex/config.toml, and run `abg restart codex`."
+    )
+
+
+def session_command(agent: Agent, cwd: str) -> list[str]:
+    """Puts the person into the thread of a task's own session, which works in `cwd`.
+
+    While the session runs, the terminal joins it. Otherwise it opens the thread by itself, with the person's settings.
+    """
+    if not agent.thread:
+        raise Refused("no_thread", f"{agent.profile.name} has not begun its work yet: try again in a moment.")
+    runs = agent.process is not None and processes.is_alive(agent.process.pid, agent.process.birth)
+    joining = ["--remote", f"unix://{agent.socket}"] if runs else []
+    return [programs.find("codex"), "resume", agent.thread, *joining, "-C", cwd]

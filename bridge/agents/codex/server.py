@@ -60,7 +60,7 @@ class Server(ABC):
     def program_gone(self) -> bool:
         """Codex runs its own program again for each command, so none works after an upgrade has removed it."""
         return bool(self.program) and not (
-            os.path.exists(self.program) and processes.program_of(self.serving) == self.program
+            os.path.exists(self.program) and processes.program_of(self.serving) in (self.program, "")
         )
 
     def reason_to_restart(self) -> str:

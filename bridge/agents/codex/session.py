@@ -42,6 +42,8 @@ def settings_for(port: Port, temp: str) -> config.Table:
     others = {name: {"enabled": False} for layer in theirs for name in config.table(layer, "mcp_servers")}
     settings["mcp_servers"] = others | settings["mcp_servers"]
     settings["features"] = settings.get("features", {}) | dict.fromkeys(UNWANTED_FEATURES, False)
+    if config.is_trusted(port.pair.cwd):  # Or a terminal that joins would ask, and save the answer.
+        settings["projects"] = {port.cwd: {"trust_level": "trusted"}}
     settings["notify"] = []  # It would call the person after every turn of the night.
     if not access.network and access.permissions != "all":
         settings["web_search"] = "disabled"
