@@ -64,6 +64,15 @@ class StartThread(Request[ThreadResult]):
     cwd: str | None = None
     ephemeral: bool = False
     thread_source: str | None = None
+    config: dict[str, Any] | None = None
+
+
+class ForkThread(Request[ThreadResult]):
+    method, result = "thread/fork", ThreadResult
+    thread_id: str
+    thread_source: str
+    attach_to_source: bool
+    exclude_turns: bool
 
 
 class ReadThread(Request[ThreadResult]):

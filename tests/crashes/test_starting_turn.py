@@ -31,7 +31,7 @@ def test_a_turn_that_history_shows_with_no_end_may_be_starting(tmp_path, complet
         await engine.ask(Note(ThreadBound("codex", "thread")))
         if new_server:
             await engine.ask(Note(ServerStarted("codex", 0, "", "")))
-        threads = Threads(Port(engine, "codex"), SimpleNamespace(call=call), new=None)
+        threads = Threads(Port(engine, "codex"), SimpleNamespace(call=call))
         await threads.reconcile("thread")
         await engine.committed()
         with engine.log as log:

@@ -27,11 +27,13 @@ WORDS = {
     "RateLimitWindow": {"usedPercent", "resetsAt", "windowDurationMins"},
 }
 # Only Codex's answers to `thread/start` and `thread/resume` have these, and only there do we need them.
-SETTINGS = {"model", "approvalPolicy", "sandbox", "activePermissionProfile", "collaborationMode", "initialTurnsPage"}
+RESUMED = {"collaborationMode", "initialTurnsPage"}
+SETTINGS = {"model", "approvalPolicy", "sandbox", "activePermissionProfile", *RESUMED}
 LEFT_OUT = {
     "thread/read": SETTINGS,
     "thread/started": SETTINGS,
-    "thread/start": {"collaborationMode", "initialTurnsPage"},
+    "thread/start": RESUMED,
+    "thread/fork": RESUMED,
 }
 JSON_TYPES = {
     inspect.StrType: {"string"},

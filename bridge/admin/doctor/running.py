@@ -53,6 +53,9 @@ def app_server(facts: PairFacts) -> Finding:
         return DOWN
     if (pid := live_pid(facts.state.agents[CODEX])) is None:
         return warn("It is not running.", facts.run("restart"))
+    if reason := facts.hello["codex"].get("restartDue"):
+        hint = f"It restarts when its turn ends. To cut that short, run `{facts.pair.command('restart codex --now')}`."
+        return warn(f"It runs (pid {pid}), but {reason}.", hint)
     serving = maintenance.release(facts.hello["codex"]["userAgent"] or "")
     version = ".".join(map(str, serving)) or "unknown"
     installed = facts.programs[CODEX]

@@ -138,7 +138,7 @@ class CodexAdapter(ABC, Generic[Link]):
         async def start() -> None:
             try:
                 if not self.port.agent.thread:
-                    await connection.threads.start()
+                    await connection.start_thread()
             except RpcError as error:
                 self.port.tell(control.Raise("server", f"Codex cannot start a thread: {error}", self.port.name))
             else:

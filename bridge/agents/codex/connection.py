@@ -1,6 +1,7 @@
 """One connection to an app-server: opening it, carrying out what the log says, and asking when in doubt."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from functools import partial
 
 import anyio
@@ -27,12 +28,12 @@ SILENCE_SECONDS = 10
 SENT_AGAIN = "[abg: sent again after a crash. If it also stands above, it is one request.]"
 
 
-class Connection:
-    def __init__(self, server: Server, rpc: Rpc, new_thread: requests.StartThread) -> None:
+class Connection(ABC):
+    def __init__(self, server: Server, rpc: Rpc) -> None:
         self.server, self.port, self.rpc = server, server.port, rpc
         self.worker = Worker()
         self.later, self.now = self.worker.later, self.worker.now
-        self.threads = Threads(self.port, rpc, new_thread)
+        self.threads = Threads(self.port, rpc)
         self.approvals, self.tools = Approvals(self.port, rpc, self.worker), ToolServer(self.port, rpc)
         self.intake = Intake(self)
         self.look: asyncio.TimerHandle | None = None
@@ -66,12 +67,19 @@ class Connection:
         """Take in what happened while we were away."""
         await self.reconcile()
 
+    @abstractmethod
+    async def create_thread(self) -> str: ...
+
+    async def start_thread(self) -> None:
+        await self.threads.bind_new(await self.create_thread())
+
+    @abstractmethod
     def notice_thread(self, thread: str, since: float, is_new: bool) -> None:
         """A thread that is not the agent's was made, or has been at work since then."""
 
+    @abstractmethod
     async def policy_for_turn(self) -> dict[str, str]:
         """Get ready for a turn of ours, and return the permissions to start it with, if they are ours to set."""
-        return {}
 
     def leave_for_restart(self) -> bool:
         """Drop the link if the server has to be replaced, and no turn runs."""

@@ -31,7 +31,7 @@ class Terminals(Protocol):
 
 class MemberConnection(Connection):
     def __init__(self, server: Server, rpc: Rpc, terminals: Terminals) -> None:
-        super().__init__(server, rpc, requests.StartThread(server.port.cwd))
+        super().__init__(server, rpc)
         self.terminals, self.following = terminals, Following(self.threads)
         self.applied: dict[str, Any] | None = None
 
@@ -40,6 +40,9 @@ class MemberConnection(Connection):
         await self.reconcile()
         await self.following.discover(last_move_at)
         await self.apply_override()
+
+    async def create_thread(self) -> str:
+        return (await self.rpc.call(requests.StartThread(self.port.cwd))).thread.id
 
     def notice_thread(self, thread: str, since: float, is_new: bool) -> None:
         self.later(partial(self.following.follow, thread, since, is_new), reads_history=True)
@@ -128,7 +131,7 @@ class MemberCodex(CodexAdapter[MemberConnection]):
 
     async def bind(self, thread: str) -> str:
         connection = await self.ready_connection()
-        await connection.now(partial(connection.following.bind, thread) if thread else connection.threads.start)
+        await connection.now(partial(connection.following.bind, thread) if thread else connection.start_thread)
         await connection.now(connection.apply_override)
         return self.port.agent.thread
 

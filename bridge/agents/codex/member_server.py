@@ -65,6 +65,7 @@ class MemberServer(Server):
         pair, access = self.port.pair, self.port.access
         if pair.project_gone:
             raise project_missing(pair)
+        make_private_dir(pair.socket_dir)
         command, self.sandbox = self.command_line(self.settings(access)), sandbox_mark(access)
         env = self.keys | environment.for_codex(pair) | {SANDBOX_VARIABLE: self.sandbox}
         with self.open_log() as log:

@@ -16,7 +16,7 @@ from bridge.agents import instructions
 from bridge.agents.codex import config
 from bridge.agents.codex.adapter import CodexAdapter
 from bridge.agents.codex.connection import Connection
-from bridge.agents.codex.rpc import Rpc
+from bridge.agents.codex.rpc import Rpc, RpcError
 from bridge.agents.codex.server import Server, keys_of
 from bridge.agents.port import Port
 from bridge.core.commands import Die, Finish, Note
@@ -25,6 +25,7 @@ from protocol import codex_requests as requests
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.process import ServerExited
+from protocol.mcp import SERVER_NAME
 from store.files import make_private_dir, remove
 
 # What tells a session's thread from one of the person's.
@@ -89,9 +90,22 @@ class SessionServer(Server):
 
 
 class SessionConnection(Connection):
-    def __init__(self, server: Server, rpc: Rpc) -> None:
-        # The thread takes the server's directory. If we named that, Codex would note it as trusted in config.toml.
-        super().__init__(server, rpc, requests.StartThread(thread_source=THREAD_SOURCE))
+    async def create_thread(self) -> str:
+        """The fork of an empty thread, since `codex resume` neither lists nor picks one that is attached to another.
+
+        It takes the server's directory. If we named that, Codex would note it as trusted in the person's config.toml.
+        """
+        without_tools = {f"mcp_servers.{SERVER_NAME}.enabled": False}
+        try:
+            empty = await self.rpc.call(requests.StartThread(thread_source=THREAD_SOURCE, config=without_tools))
+            await self.rpc.call(requests.MoveToSection(empty.thread.id, None))
+            started = await self.rpc.call(requests.ForkThread(empty.thread.id, THREAD_SOURCE, True, True))
+        except RpcError:  # Only threads in Codex's newer format can be attached.
+            started = await self.rpc.call(requests.StartThread(thread_source=THREAD_SOURCE))
+        return started.thread.id
+
+    def notice_thread(self, thread: str, since: float, is_new: bool) -> None:
+        """The task stays in its thread, wherever a terminal that has joined may go."""
 
     async def policy_for_turn(self) -> dict[str, str]:
         """With every turn, since a resumed thread keeps its old settings, and a terminal may have changed them."""

@@ -26,8 +26,8 @@ GREETING = "This thread is joined to AgentBridge."
 class Threads:
     """Its methods run one at a time, in the connection's worker, while live frames wait."""
 
-    def __init__(self, port: Port, rpc: Rpc, new: requests.StartThread) -> None:
-        self.port, self.rpc, self.new = port, rpc, new
+    def __init__(self, port: Port, rpc: Rpc) -> None:
+        self.port, self.rpc = port, rpc
         self.subscribed: dict[str, codex.ThreadResult] = {}
         self.cursors: dict[str, Cursor] = {}
         self.counted: dict[str, set[str]] = {}  # By thread, the turns whose tokens were read from its rollout.
@@ -87,8 +87,7 @@ class Threads:
     def has_ended(self, thread: str, turn: codex.Turn) -> bool:
         return self.port.has_seen(commands.Finish(self.port.name, thread, turn.id, "completed").key)
 
-    async def start(self) -> None:
-        thread = (await self.rpc.call(self.new)).thread.id
+    async def bind_new(self, thread: str) -> None:
         await self.subscribe(thread)  # One that cannot be opened would give way to the next, without end.
         await self.port.ask(commands.Note(ThreadBound(self.port.name, thread)))
         await self.reconcile(thread)
@@ -133,7 +132,9 @@ class Threads:
         with contextlib.suppress(RpcError):
             status = (await self.read(thread)).status.type
         loss = commands.LoseThread(self.port.name, thread, reason)
-        if status == "notLoaded":
+        # Without frames or history, we could never tell what became of a further message.
+        is_deaf = thread not in self.subscribed and not self.agent.unread
+        if status == "notLoaded" or (is_deaf and status != "active"):
             self.port.tell(loss)
         else:
             self.settle_doubts(thread, {} if status == "active" else {"lost": loss})

@@ -1,0 +1,161 @@
+"""Faults that must not wedge the pair's Codex. Codex is the real one, against a mock model; Claude is the stand-in."""
+
+import os
+import shlex
+import shutil
+
+import psutil
+import pytest
+
+from bridge.standins.script import CallTool, Fail, Shell
+from tests.harness import agents
+from tests.harness.project import waiting
+from tests.real.watching import concerns
+
+pytestmark = pytest.mark.real
+
+
+@pytest.fixture
+def model(sandbox):
+    sandbox.env["AGENTBRIDGE_RETRY_SECONDS"] = "0.1"
+    return sandbox.use_real_codex()
+
+
+def answer_to(sandbox, text):
+    __tracebackhide__ = True
+    return sandbox.abg_json("send", "codex", text, "--wait")["answer"]
+
+
+def hang(sandbox, text, *after):
+    sandbox.codex_script.on(text, gate := sandbox.gate(), *after, once=True)
+    sandbox.abg("send", "codex", text)
+    sandbox.wait_for(gate.reached)
+    return gate
+
+
+def exits(sandbox):
+    return [event["detail"].partition(" (")[0] for event in sandbox.events(type="server.exited")]
+
+
+def test_a_thread_that_cannot_be_opened_gives_way_to_a_new_one(sandbox, model):
+    def rollout():
+        [path] = sandbox.codex_home.rglob(f"rollout-*{sandbox.status()['codex']['threadId']}.jsonl")
+        return path
+
+    # Emptied, with a turn under way. The new thread is told what was asked.
+    sandbox.codex_script.on("cut short", "Carried on.", once=True)
+    hang(sandbox, "count the sheep")
+    sandbox.wait_for(lambda: sandbox.history(text="count the sheep", state="delivered"))
+    rollout().write_bytes(b"")
+    sandbox.kill_app_server()
+    sandbox.wait_for(lambda: sandbox.history(text="Carried on."))
+    assert "count the sheep" in model.requests[-1].text
+    sandbox.abg(*shlex.split(waiting(sandbox, "thread_lost")["command"])[1:])
+    assert concerns(sandbox) == []
+
+    # Deleted under a live server, and then while none runs.
+    shutil.rmtree(sandbox.codex_home / "sessions")
+    sandbox.kill_daemon()
+    sandbox.abg("start")
+    sandbox.wait_for(lambda: len(sandbox.events(type="thread.lost")) == 2)
+    assert answer_to(sandbox, "second").endswith("second")
+    sandbox.abg("kill")
+    shutil.rmtree(sandbox.codex_home / "sessions")
+    sandbox.abg("start")
+    assert answer_to(sandbox, "third").endswith("third")
+    assert [len(model.saw(text)) for text in ("second", "third")] == [1, 1]
+    assert len(sandbox.events(type="thread.lost")) == 3
+
+
+def test_dead_tools_and_a_full_context_cost_only_a_moment(sandbox, model):
+    assert answer_to(sandbox, "hello") == "echo: hello"
+    [tools] = [child for child in sandbox.app_server().children() if "mcp" in child.cmdline()]
+    tools.kill()
+    sandbox.codex_script.on("budget", CallTool("get_budget"), gate := sandbox.gate(), CallTool("get_budget"), "Seen.")
+    sandbox.abg("send", "codex", "budget")
+    sandbox.wait_for(gate.reached)
+    assert model.saw("Transport closed")
+    sandbox.wait_for(lambda: any("mcp" in child.cmdline() for child in living_children(sandbox.app_server())))
+    gate.open()
+    sandbox.wait_for(lambda: sandbox.history(text="Seen."))
+    assert "Codex" in "".join(model.requests[-1].tool_results.values())
+    assert model.requests[-1].mentions("Repeat the call that failed")
+
+    sandbox.codex_script.on("a long one", Fail("context"), once=True)
+    sandbox.codex_script.on("cut short", "Done after all.")
+    assert answer_to(sandbox, "a long one") == "Done after all."
+    assert (len(sandbox.events(type="session.compacted")), concerns(sandbox)) == (1, [])
+
+
+def living_children(process):
+    return [child for child in process.children() if child.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_a_cleaned_tmp_is_noticed(sandbox, model):
+    sandbox.env["AGENTBRIDGE_STATE_DIR"] = str(sandbox.state.joinpath(*["too deep for a socket's path"] * 4))
+
+    def clean():
+        """Only this pair's sockets: Codex's own, and the directory that holds the daemon's."""
+        link = sandbox.status()["codex"]["socket"]
+        assert not link.startswith(str(sandbox.root))
+        os.unlink(os.path.realpath(link))
+        shutil.rmtree(os.path.dirname(link))
+
+    gate = hang(sandbox, "slow", "Not cut short.")
+    daemon = sandbox.status()["daemon"]["pid"]
+    clean()
+    refusal = sandbox.abg("codex", check=False).stderr
+    assert "socket was deleted" in refusal and "try again" in refusal
+    gate.open()
+    sandbox.wait_for(lambda: sandbox.history(text="Not cut short."))
+    terminal = sandbox.terminal("abg", "codex")
+    terminal.wait_for("Not cut short.")
+    terminal.close()
+    assert sandbox.status()["daemon"]["pid"] == daemon
+
+    # A new daemon cannot reach the turn, so it is cut and carried on.
+    sandbox.codex_script.on("cut short", "Carried on.")
+    hang(sandbox, "slower")
+    sandbox.kill_daemon()
+    clean()
+    sandbox.abg("start")
+    sandbox.wait_for(lambda: sandbox.history(text="Carried on."))
+    assert (exits(sandbox), concerns(sandbox)) == (["its socket was deleted"] * 2, [])
+
+
+def test_an_upgrade_that_removes_the_running_version(sandbox, model):
+    def install(version):
+        """A copy of the program, since a link would not lose it."""
+        (directory := sandbox.root / version).mkdir()
+        for name in ("codex-path", "codex-resources", "codex-package.json"):
+            (directory / name).symlink_to(agents.real_codex().parents[1] / name)
+        (directory / "bin").mkdir()
+        try:
+            os.link(agents.real_codex(), directory / "bin/codex")
+        except OSError:
+            shutil.copy(agents.real_codex(), directory / "bin/codex")
+        (sandbox.bin / "codex").unlink()
+        (sandbox.bin / "codex").symlink_to(directory / "bin/codex")
+        return directory
+
+    if not (agents.real_codex().parents[1] / "codex-package.json").exists():
+        pytest.skip("this Codex is not a directory that can be copied")
+    old = install("old")
+    gate = hang(sandbox, "slow", "Not cut short.")
+    new = install("new")
+    shutil.rmtree(old)
+    sandbox.codex_script.on("compile", Shell("echo it-ran"), "Worked.")
+    sandbox.abg("send", "codex", "compile")
+    assert "its program was removed" in sandbox.abg("doctor", check=False).stdout
+    gate.open()
+    sandbox.wait_for(lambda: sandbox.history(text="Worked."))
+    assert sandbox.history(text="Not cut short.") and model.saw("it-ran")
+    assert sandbox.app_server().exe() == str(new / "bin/codex")
+
+    # What `doctor` advises for those who will not wait.
+    hang(sandbox, "slower")
+    install("newer")
+    shutil.rmtree(new)
+    assert "abg restart codex --now" in sandbox.abg("doctor", check=False).stdout
+    sandbox.abg("restart", "codex", "--now")
+    assert answer_to(sandbox, "compile again") == "Worked." and len(model.saw("it-ran")) == 2
