@@ -84,6 +84,8 @@ def codex(arguments: list[str]) -> int:
     if (new and words.verb == "resume") or (insist and (new or words.verb)):
         raise Refused("usage", "Give only one of --new, resume-current and resume: each chooses the thread.")
     programs.find("codex")
+    if warning := codex_launch.profile_warning(words):
+        output.note(f"abg: {warning}")
     unattended = words.yolo or (unattended and not words.sets_permissions)
     pair, child = selection.pair(), None
     start(pair, unattended, for_claude=False)

@@ -1,5 +1,6 @@
 """The daemon's life: win the lock, replay, listen, serve until told or idle, and leave nothing behind."""
 
+import asyncio
 import contextlib
 import logging
 import os
@@ -8,6 +9,7 @@ import signal
 import sqlite3
 
 import anyio
+from anyio.abc import TaskGroup
 
 from bridge.core.commands import Note
 from bridge.daemon.idleness import Idleness
@@ -20,7 +22,7 @@ from protocol.errors import Refused
 from protocol.events.process import DaemonStarted, DaemonStopped, LogCreated
 from protocol.framing import encode_line
 from store import schema
-from store.files import remove
+from store.files import make_private_dir, remove
 from store.pairs import Pair, register
 
 # How often files and the wall clock are looked at. A look is a few `stat` calls.
@@ -70,26 +72,46 @@ async def open_log(pair: Pair) -> Service:
     return service
 
 
+class ControlSocket:
+    def __init__(self, service: Service, tasks: TaskGroup) -> None:
+        self.service, self.tasks, self.path = service, tasks, service.pair.socket("daemon")
+        self.listener: asyncio.Server | None = None
+
+    async def open(self) -> None:
+        self.close()
+        self.listener = await self.service.switchboard.listen(self.path, self.tasks)
+
+    def close(self) -> None:
+        if self.listener:
+            self.listener.close()
+        remove(self.path)
+
+    async def reopen_if_deleted(self) -> None:
+        """It is in /tmp if the state directory is too deep for a socket, and /tmp gets cleaned."""
+        if not os.path.exists(self.path) and self.service.pair.exists:
+            make_private_dir(self.service.pair.socket_dir)
+            await self.open()
+
+
 async def serve(pair: Pair) -> None:
     service = await open_log(pair)
     logger.info("Daemon %s started for %s", __version__, pair.cwd)
     await session_processes.end_left_overs(pair)
     async with anyio.create_task_group() as tasks:
-        remove(pair.socket("daemon"))
-        listener = await service.switchboard.listen(pair.socket("daemon"), tasks)
+        control_socket = ControlSocket(service, tasks)
+        await control_socket.open()
         report()
         for part in (service.team, service.quota, service.jobs, service.alerts):
             tasks.start_soon(part.run)
-        tasks.start_soon(keep_house, service)
+        tasks.start_soon(keep_house, service, control_socket)
         tasks.start_soon(take_signals, service)
         await service.stopping.wait()
-        listener.close()
-        remove(pair.socket("daemon"))
+        control_socket.close()
         tasks.cancel_scope.cancel()
     await shut_down(service)
 
 
-async def keep_house(service: Service) -> None:
+async def keep_house(service: Service, control_socket: ControlSocket) -> None:
     idleness, inhibitor = Idleness(service), SleepInhibitor(environment.for_commands(service.pair))
     seq = 0
     while True:
@@ -100,6 +122,7 @@ async def keep_house(service: Service) -> None:
         )
         try:
             service.tick()
+            await control_socket.reopen_if_deleted()
             logs.rotate(service.pair)
             await service.take_spool()
             service.indexer.catch_up(service.engine.state.seq)
