@@ -20,12 +20,10 @@ from bridge.core import commands
 from bridge.runtime.peers import Peer
 from protocol import control
 from protocol.errors import Refused
-from protocol.events.agents import SessionDied
 from protocol.events.attention import AttentionCleared
 from protocol.events.base import Record
 from protocol.events.mail import MessagesSent, Reminded
 from protocol.events.process import Attached, Detached
-from protocol.events.turns import TurnEnded
 
 # Claude Code ends its servers a moment before it ends itself.
 RECONNECT_SECONDS = 3
@@ -189,8 +187,8 @@ class ClaudeAdapter:
                     self.outbox.put_nowait((self.holder, record))
                 case AttentionCleared() if self.headless.conversation:
                     self.headless.conversation.permissions.observe(event)
-                case TurnEnded() | SessionDied():
-                    self.headless.tick()
+        if self.headless.plan or self.port.wanted:
+            self.headless.review()  # Before the push, which may be for a task with other permissions.
 
     async def keep_pushing(self) -> None:
         """Bodies are read only when the socket has room, so a Claude that stops reading grows no buffer."""

@@ -121,18 +121,19 @@ class Headless:
         self.changed.set()
 
     def push(self, text: str, seq: int) -> None:
-        if self.conversation:
+        if self.conversation and not self.scope.cancel_called:
             self.conversation.say(text)
             self.pushed_through = seq
 
-    def tick(self) -> None:
+    def review(self) -> None:
         self.changed.set()
-        plan, agent = self.plan, self.port.agent
-        if plan is None:
-            return
-        outdated = plan.access != self.port.access and not agent.turn
-        broken = self.conversation and self.conversation.stream.has_lost_its_sockets()
-        if outdated or broken or not self.port.wanted:
+        port = self.port
+        if self.plan and (not port.wanted or (self.plan.access != port.access and not port.agent.turn)):
+            self.scope.cancel()
+
+    def tick(self) -> None:
+        self.review()
+        if self.conversation and self.conversation.stream.has_lost_its_sockets():
             self.scope.cancel()
 
     async def give_way(self) -> None:
