@@ -1,9 +1,13 @@
 """Feeds quota readings into the log from every source, and shares this pair's own with the others."""
 
+import math
 import os
 import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 import anyio
+from anyio import to_thread
 
 from bridge.agents.codex.member import MemberCodex
 from bridge.agents.quota.account import Account
@@ -25,6 +29,12 @@ REFRESH_SECONDS = 3
 READ_SECONDS = 10
 
 
+def share(account: Account, reading: quota.Reading, at: float) -> None:
+    """The status line shares its own readings, and a probe is each pair's to ask."""
+    if reading != account.latest():
+        account.publish(reading, at)
+
+
 class QuotaFeed:
     def __init__(self, engine: Engine, codex: MemberCodex) -> None:
         self.engine, self.codex = engine, codex
@@ -34,6 +44,8 @@ class QuotaFeed:
         self.next_poll_at = 0.0
         self.polling = False
         self.poll_due, self.poll_done = anyio.Event(), anyio.Event()
+        # Writing to an account may wait for another process's lock, so it is done in a thread, one at a time.
+        self.chores, self.due_chores = anyio.create_memory_object_stream[Callable[[], Awaitable[None]]](math.inf)
         self.choose_accounts()
         engine.on_commit.append(self.act_on)
         engine.on_loss.append(self.stamps.clear)
@@ -59,9 +71,8 @@ class QuotaFeed:
             match event := record.event:
                 case QuotaRead():
                     advise = True
-                    # The status line shares its own readings, and a probe is each pair's to ask.
-                    if event.agent in self.accounts and event.reading != self.accounts[event.agent].latest():
-                        self.accounts[event.agent].publish(event.reading, record.at)
+                    if account := self.accounts.get(event.agent):
+                        self.chores.send_nowait(partial(to_thread.run_sync, share, account, event.reading, record.at))
                     self.schedule()
                 case TurnEnded():
                     advise |= queries.window_key(self.engine.state.ledger, record.at) is not None
@@ -70,27 +81,32 @@ class QuotaFeed:
                     self.stamps.clear()
                     self.poll_due.set()
                 case PauseBegan():
-                    self.look_for_guard_records()
+                    self.chores.send_nowait(self.look_for_guard_records)
                     self.schedule()
         if advise:
             self.advise()
 
     def advise(self) -> None:
+        if pauses.needs_cooldown(self.engine.state, time.time()):
+            self.chores.send_nowait(self.advise_after_cooldown)
+        else:
+            self.engine.tell(commands.Advise(cooldown_free=False))
+
+    async def advise_after_cooldown(self) -> None:
         """The cooldown is won first, since pairs that share a reading come to the same advice at the same time."""
-        state, now = self.engine.state, time.time()
-        seconds = state.settings.budget.advice_cooldown_seconds
-        won = pauses.needs_cooldown(state, now) and self.accounts[CLAUDE].cooldown.take(now, seconds)
+        seconds = self.engine.state.settings.budget.advice_cooldown_seconds
+        won = await to_thread.run_sync(self.accounts[CLAUDE].cooldown.take, time.time(), seconds)
         self.engine.tell(commands.Advise(won))
 
-    def look_for_guard_records(self) -> None:
+    async def look_for_guard_records(self) -> None:
         pair = self.engine.pair
         for name in AGENTS:
-            agent = self.engine.state.agents[name]
-            record = agent.pause and pending_record(name, pair.cwd, os.environ)
+            pause = self.engine.state.agents[name].pause
+            record = await to_thread.run_sync(pending_record, name, pair.cwd, os.environ) if pause else None
             # A record of an earlier window is of work that has long since gone on.
-            if agent.pause and record and not 0 < record.reset_epoch < agent.pause.since:
+            if pause and record and not 0 < record.reset_epoch < pause.since:
                 key = f"guard:{record.identity}"
-                if self.accounts[name].claim(record.identity, pair.id):
+                if await to_thread.run_sync(self.accounts[name].claim, record.identity, pair.id):
                     self.engine.tell(commands.Note(GuardRecordFound(name, key), key))
 
     def schedule(self) -> None:
@@ -104,12 +120,18 @@ class QuotaFeed:
             self.poll_due.set()
 
     async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self.keep_polling)
+            async for chore in self.due_chores:
+                await chore()
+
+    async def keep_polling(self) -> None:
         while True:
             await self.poll_due.wait()
             self.poll_due, self.polled_at, self.next_poll_at = anyio.Event(), time.time(), float("inf")
             self.polling = True
             if self.engine.state.settings.budget.enabled:
-                self.look_for_guard_records()
+                await self.look_for_guard_records()
                 await self.poll()
                 self.advise()
             self.schedule()

@@ -2,11 +2,15 @@
 
 import asyncio
 import json
+import threading
 import time
 
+from bridge.agents.quota import account
 from bridge.core import commands
+from bridge.daemon.quota import QuotaFeed
 from bridge.runtime.engine import Engine
 from bridge.standins.script import Limit, RateLimits, Window
+from protocol import control, quota
 from protocol.events.budget import LimitHit
 from store.pairs import pair_at, register
 from tests.core.budget.driver import DAY, HOUR
@@ -40,20 +44,43 @@ def test_the_daemon_stays_up_for_an_owed_resume_and_leaves_after_it(standin):
     assert pair.events("config.changed")[-1]["seq"] < pair.wait("pause.began")["seq"]
 
 
-def test_the_engine_notices_a_reset_that_passed_while_its_timer_slept(tmp_path, monkeypatch):
+def test_the_engine_notices_a_reset_that_passed_while_its_timer_slept(tmp_path):
     register(pair := pair_at(str(tmp_path), "main", str(tmp_path / "state")))
 
     async def sleep_through_the_reset():
         engine, now = Engine(pair), time.time()
         await engine.ask(commands.Note(LimitHit("codex", now + HOUR)))
         assert engine.state.agents["codex"].pause
-        monkeypatch.setattr(time, "time", lambda: now + 8 * HOUR)  # The event loop's clock is not moved.
+        engine.clock = lambda: now + 8 * HOUR  # The event loop's clock is not moved.
         engine.tick()
         await asyncio.sleep(0)
         engine.close()
         return engine.state.agents["codex"].pause
 
     assert asyncio.run(sleep_through_the_reset()) is None
+
+
+def test_the_loop_runs_while_a_reading_waits_for_the_accounts_lock(tmp_path, monkeypatch):
+    register(pair := pair_at(str(tmp_path), "main", str(tmp_path / "state")))
+    loop_ran = threading.Event()
+    waits = []
+    monkeypatch.setattr(account, "_acquire", lambda lock: waits.append(loop_ran.wait(10)))
+    monkeypatch.setattr(QuotaFeed, "keep_polling", lambda feed: asyncio.sleep(0))
+
+    async def share_a_reading():
+        engine, now = Engine(pair), time.time()
+        feed = QuotaFeed(engine, codex=None)
+        running = asyncio.create_task(feed.run())
+        await engine.ask(control.Quota("codex", quota.Reading("codex", now, quota.Window(40, now + HOUR))))
+        await asyncio.sleep(0.05)
+        loop_ran.set()
+        while not feed.accounts["codex"].latest():
+            await asyncio.sleep(0.01)
+        running.cancel()
+        engine.close()
+
+    asyncio.run(share_a_reading())
+    assert waits == [True]
 
 
 def test_an_unacknowledged_resume_becomes_one_hint_at_the_next_session_start(standin):
