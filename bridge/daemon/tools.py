@@ -5,8 +5,6 @@ Those for tasks are in `task_tools`.
 
 import time
 
-import anyio.to_thread
-
 from bridge.agents.claude import mailbox
 from bridge.agents.claude.mailbox import Page
 from bridge.agents.port import Port
@@ -92,4 +90,4 @@ class Tools:
 
     async def search_history(self, call: control.Tool) -> str:
         given = parse(call, tools.SearchHistory)
-        return await anyio.to_thread.run_sync(search_text.for_agent, self.engine.pair, given.query, given.limit)
+        return await search_text.for_agent(self.engine.pair, given.query, given.limit)

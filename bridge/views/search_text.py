@@ -1,7 +1,6 @@
 """Search results, as the agents read them."""
 
 import time
-from itertools import islice
 from typing import Any
 
 from bridge.core.state import title
@@ -10,9 +9,8 @@ from protocol.errors import Refused
 from protocol.events.base import Record
 from protocol.events.mail import MessageQueued
 from protocol.events.tasks import TaskAdded, TaskReported, VerdictGiven
-from store import search
+from store import async_reader, search
 from store.pairs import Pair
-from store.reader import Log
 
 # All hits together stay well within one tool result, and few hits are shown more fully.
 RESULT_CHARACTERS, HIT_CHARACTERS = 16_000, 4000
@@ -52,11 +50,15 @@ def hit(record: Record, query: str, characters: int) -> str:
     return f"[abg: {when}, {source(record.event)}]\n{text}"
 
 
-def for_agent(pair: Pair, query: str, limit: int) -> str:
+async def for_agent(pair: Pair, query: str, limit: int) -> str:
     if not query.strip():
         raise Refused("bad_arguments", "The query is empty: give the words to look for.")
-    with Log(pair.log) as log:
-        found = list(islice(search.search(log, query), limit + 1))
+    found = []
+    async with async_reader.reading(pair.log) as log:
+        async for record in search.search_beside_loop(log, query):
+            found.append(record)
+            if len(found) > limit:
+                break
     if not found:
         return "Nothing matches. Every word must occur, so try fewer."
     shown = found[:limit]
