@@ -151,6 +151,11 @@ def call(pair: Pair, request: object) -> Any:
 def stopped(pair: Pair) -> Refused:
     if pair.project_gone:
         return project_missing(pair)
+    if not pair.exists:
+        return Refused(
+            "stopped",
+            f"The files in {pair.dir} were deleted. The person starts afresh with `{pair.command('start')}`.",
+        )
     return Refused(
         "stopped",
         f"This pair was stopped with `abg kill`. The person starts it with `{pair.command('start')}`.",

@@ -39,7 +39,7 @@ def test_the_old_daemon_acknowledges_nothing_and_leaves_with_its_server(any_code
     sandbox.abg("log", "backup", "copy.db")
     old = delete_state()
     refusal = claude.call("reply", text="Into the void")
-    assert refusal.is_error and "`abg start`" in refusal.text
+    assert refusal.is_error and "deleted" in refusal.text and "`abg start`" in refusal.text
     sandbox.wait_for(lambda: not any(map(alive, old)))
     sandbox.abg("start")
     assert not claude.call("reply", text="Afresh").is_error
