@@ -1,11 +1,11 @@
 import pytest
 
-from tests.core.virtual import VirtualPair
+from tests.core.driver import Driver
 
 
 @pytest.fixture
 def pair(tmp_path):
-    pair = VirtualPair(tmp_path / "events.db")
+    pair = Driver(tmp_path / "events.db")
     yield pair
     pair.log.db.close()
 

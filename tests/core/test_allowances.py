@@ -7,7 +7,7 @@ from bridge.runtime.replay import replay
 from protocol import control
 from protocol.events.attention import AllowanceWarned
 from protocol.events.tasks import Limits
-from tests.core.virtual import other
+from tests.core.driver import other
 
 
 @pytest.fixture(params=["pair", "task", "flag"])

@@ -4,9 +4,7 @@ import pytest
 
 from bridge.core import commands, dispatch
 from bridge.core.mail import SEND_ATTEMPTS
-from protocol import control
 from protocol.events.mail import MessageFailed, Reminded
-from protocol.events.tasks import Criterion
 from protocol.events.turns import ThreadBound
 from tests.core.pair import Pair
 
@@ -141,14 +139,13 @@ def test_a_push_fits_one_page():
     assert max(map(len, pair.sent("claude"))) < dispatch.PAGE_CHARACTERS
 
 
-def test_a_task_whose_turn_went_unseen_is_put_before_the_person():
-    pair = Pair()
-    pair.tell(control.AddTask("Title", "Spec", (Criterion("c1", "Works"),), "claude"), commands.BeginTask("t1", None))
-    pair.tell(commands.Receive("claude", pair.sends("claude")[0].ids, "transcript", "T"))
+def test_a_task_whose_turn_went_unseen_is_put_before_the_person(pair):
+    pair.add("claude")
+    pair.do(commands.Receive("claude", tuple(pair.state.agents["claude"].unread), "transcript", "claude"))
     pair.wait(pair.state.settings.stall_seconds)
-    assert pair.attention == ["task_silent"]
-    pair.tell(commands.Report("claude", "t1", "Built."))
-    assert pair.attention == []
+    assert pair.waiting() == ["task_silent"]
+    pair.do(commands.Report("claude", "t1", "Built."))
+    assert pair.waiting() == []
 
 
 @pytest.mark.parametrize("ending", ["killed", "cut", "limited"])
@@ -164,8 +161,7 @@ def test_a_new_session_is_told_every_push_that_the_lost_turn_took_in(pair, endin
     pair.note(ThreadBound("claude", "claude"))
     told = ""
     for _ in range(3):
-        pair.wait(1000)
-        if pair.is_woken("claude"):
+        if pair.wait_until_woken("claude"):
             told += pair.begin("claude")
             pair.do(commands.SettleResume("claude", "resumed"))
             pair.end("claude")

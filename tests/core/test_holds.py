@@ -134,7 +134,7 @@ def test_a_quiet_answer_that_passes_a_pause_overtakes_no_held_mail():
     pair.tell(commands.Begin("claude", "T", "P1"), commands.Prompt("claude", "T", "P1"))
     pair.takes("codex", "U1")
     pair.tell(commands.Say("codex", "T", "U1", "i1", "earlier"))
-    pair.post("claude", "codex", "question", on_busy="steer")
+    pair.post("claude", "codex", "question", on_busy="steer", needs_no_answer=True)
     pair.takes("codex", "U1")
     pair.tell(commands.Say("codex", "T", "U1", "i2", "[STATUS]answer"))
     pair.hold("budget", "claude")

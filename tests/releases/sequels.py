@@ -7,6 +7,8 @@ import msgspec
 
 from bridge.core import commands
 from bridge.core.decide import decide, react
+from bridge.core.tasks import jobs
+from bridge.core.tasks.outcomes import Changes, Conclude, Looked
 from bridge.runtime.replay import replay
 from protocol import control
 from protocol.errors import Refused
@@ -40,8 +42,17 @@ class Sequel:
 
     def wait(self, seconds):
         end = self.now + seconds
-        while (wake_at := react(self.state, self.now, self.record)) is not None and self.now < wake_at <= end:
+        while (wake_at := self.settle()) is not None and self.now < wake_at <= end:
             self.now = wake_at
+
+    def settle(self):
+        """Release 1 took no snapshots. Each finds the files as they were."""
+        wake_at = react(self.state, self.now, self.record)
+        if look := next((job for job in jobs.due(self.state, self.now) if isinstance(job, jobs.Look)), None):
+            unchanged = Looked(self.state.tasks[look.task].snapshot, Changes())
+            decide(self.state, Conclude(look, unchanged), self.now, self.record)
+            return self.settle()
+        return wake_at
 
     def codex_turns(self):
         return [("codex", thread, turn.id) for thread, turn in self.state.agents["codex"].turns.items()]

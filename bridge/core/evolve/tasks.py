@@ -294,3 +294,4 @@ def release_dependants(state: State, task_id: str) -> None:
         if task_id in task.after:
             task.after.remove(task_id)
             review_readiness(state, task)
+            state.ready = {other: None for other in state.tasks if other in state.ready}  # In the backlog's order.

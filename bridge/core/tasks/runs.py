@@ -184,7 +184,7 @@ def own_cause(state: State, task: Task, run: Run) -> str:
 
 def cause_ahead(state: State, task: Task, run: Run, causes: dict[str, str]) -> str:
     """A task that has not begun is as stuck as any that it waits for."""
-    if task.has_begun:
+    if task.has_begun or task.running:
         return ""
     if task.in_worktree and scheduling.failed_setup(state, task):
         return "setup_failed"

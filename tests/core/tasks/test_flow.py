@@ -3,46 +3,45 @@
 import msgspec
 import pytest
 
-from bridge.core import commands, task_flow
+from bridge.core import commands
 from protocol import control
 from protocol.errors import Refused
-from protocol.events.files import CheckFinished, CheckStarted
+from protocol.events.files import CheckStarted
 from protocol.events.tasks import Check, Limits, Result
-from tests.core.virtual import CRITERIA, other
+from tests.core.driver import CRITERIA, other
+from tests.core.files import is_check
 
 
 def test_each_prompt_carries_what_its_step_needs(pair, builder):
     pair.add(builder)
     first = pair.build(passes=False)
     assert "Build task t1" in first and "The whole spec." in first
-    assert ("Leave git writes" in first) == (builder == "codex")
+    assert "Leave git writes" in first and "- tests: `pytest`" in first and "in /project" in first
     assert not pair.is_woken(other(builder))
     assert "one is red" in pair.build()
     review = pair.review(approves=False)
     assert all(part in review for part in ("The whole spec.", "the diff", "all green"))
     fix = pair.build()
-    assert "a.py:7: Add one." in fix and "one is red" not in fix
+    assert "a.py:7: Add one." in fix and "one is red" not in fix and "The whole spec." not in fix
     pair.review()
     assert (pair.reports()[0]["state"], pair.state.tasks, pair.waiting()) == ("approved", {}, [])
 
 
-def test_codex_saying_that_it_is_done_does_not_wake_claude(pair):
+def test_the_builders_chat_never_reaches_the_reviewer(pair):
     pair.add("codex")
     pair.begin("codex")
     pair.do(commands.Report("codex", "t1", "Done."))
     pair.say("codex", "All done.")
-    assert task_flow.next_job(pair.state) is None  # It may still be editing.
-    pair.end("codex")
+    assert not pair.found(CheckStarted, purpose="proof")  # It may still be editing.
     assert not pair.is_woken("claude")
-    pair.check()
-    assert "All done." in pair.begin("claude")
+    pair.end("codex")
+    assert "All done." not in pair.begin("claude")
 
 
 def test_one_task_builds_at_a_time_and_a_draft_never_starts_by_itself(pair):
     pair.add(None), pair.add(), pair.add()
     assert [task.step for task in pair.state.tasks.values()] == ["draft", "building", "queued"]
     pair.do(control.CancelTask("t2"))
-    pair.start_next()
     assert [report["state"] for report in pair.reports()] == ["draft", "cancelled", "building"]
 
 
@@ -80,7 +79,7 @@ def test_a_bad_verdict_is_refused_and_changes_nothing(pair, change, code):
     pair.add("codex")
     pair.build()
     results, seq = tuple(Result(criterion.id, True) for criterion in CRITERIA), pair.state.seq
-    good = commands.Judge("claude", "t1", "approved", pair.files, "", results)
+    good = commands.Judge("claude", "t1", "approved", "", results)
     with pytest.raises(Refused) as refusal:
         pair.do(msgspec.structs.replace(good, **change))
     assert (refusal.value.code, pair.state.seq) == (code, seq)
@@ -92,19 +91,6 @@ def test_moves_out_of_turn_are_refused(pair):
         pair.verdict("claude")
     with pytest.raises(Refused, match="only it can report"):
         pair.do(commands.Report("claude", "t1", ""))
-
-
-def test_an_approval_of_changed_files_is_void_and_the_roles_swap(pair, builder):
-    pair.add(builder)
-    pair.build()
-    pair.files = "files-2"
-    pair.review()
-    pair.check()
-    assert pair.task.actor == builder
-    pair.review()
-    report = pair.reports()[0]
-    assert [verdict["verdict"] for verdict in report["verdicts"]] == ["voided", "approved"]
-    assert (report["tree"], report["reviewer"]) == ("files-2", builder)
 
 
 @pytest.mark.parametrize(("limits", "rounds"), [(Limits(), 3), (Limits(rounds=1), 1)])
@@ -135,9 +121,9 @@ def test_the_person_is_asked_after_five_failed_check_runs_in_a_row(pair):
 def test_the_eleventh_follow_up_waits_for_the_person(pair):
     pair.add()
     request = control.AddTask("More", "More.", CRITERIA, "")
-    for line in range(11):
+    for _ in range(11):
         assert pair.waiting() == []
-        pair.do(commands.Delegate("claude", request, "t1", "t1", line))
+        pair.do(commands.Delegate("claude", request, pair.task))
     assert (pair.waiting(), pair.state.tasks["t12"].parked) == (["follow_up_limit"], "follow_up_limit")
 
 
@@ -147,7 +133,7 @@ def test_a_missing_report_gets_one_nudge_and_a_late_one_still_counts(pair, build
     assert "without `report_done`" in pair.idle_turn(builder)
     assert (pair.waiting(), pair.is_woken(builder)) == (["no_report"], False)
     pair.do(commands.Report(builder, "t1", "Late."))
-    assert (pair.waiting(), pair.task.step) == ([], "checking")
+    assert (pair.waiting(), pair.task.step) == ([], "reviewing")
 
 
 def test_a_review_with_no_verdict_is_not_run(pair, builder):
@@ -185,20 +171,17 @@ def test_a_lost_login_costs_no_nudge_and_the_task_goes_on_once_it_is_settled(pai
     assert (pair.waiting(), pair.task.step) == ([], "reviewing")
 
 
-def test_a_check_that_a_crash_cut_is_visible_and_its_rerun_replaces_older_failures(pair):
+def test_a_check_that_a_crash_cut_is_visible_and_runs_again(pair):
     pair.add()
-    pair.begin("codex")
-    pair.do(commands.Report("codex", "t1", "Done."))
-    pair.end("codex")
-    pair.note(CheckStarted("t1", "tests", "input", pair.files))
-    pair.note(CheckFinished("t1", "tests", "failed", 1, "stale", 1))
-    pair.note(CheckStarted("t1", "slow", "input", pair.files))
+    pair.held = is_check
+    pair.build()
+    pair.note(CheckStarted("t1", "tests", "input", pair.task.snapshot))
     assert pair.reports()[0]["checkRuns"][-1]["outcome"] == "running"
     pair.restart()
     assert pair.reports()[0]["checkRuns"][-1]["outcome"] == "incomplete"
-    pair.check(passes=False)
-    assert [run["outcome"] for run in pair.reports()[0]["checkRuns"]] == ["failed", "incomplete", "failed"]
-    assert "stale" not in pair.begin("codex")
+    pair.held = lambda job: False
+    pair.wait(0)
+    assert [run["outcome"] for run in pair.reports()[0]["checkRuns"]] == ["incomplete", "passed"]
 
 
 def test_a_paused_builder_passes_on_its_checkpoint_and_findings_and_then_reviews(pair, builder):
@@ -217,6 +200,7 @@ def test_a_paused_builder_passes_on_its_checkpoint_and_findings_and_then_reviews
     assert "review it" in pair.begin(builder)
     assert pair.waiting() == []
     pair.verdict(builder)
+    pair.end(builder)
     assert pair.reports()[0]["state"] == "approved"
 
 
@@ -237,7 +221,7 @@ def test_a_reviewer_without_quota_parks_the_review_and_costs_the_builder_nothing
     for _ in range(6):
         assert not pair.is_woken(builder) and not pair.is_woken(reviewer)
         pair.wait(1100)
-    pair.wait(1100)
+    assert pair.wait_until_woken(reviewer, 1100)
     assert "the review of task t1" in pair.review()
     assert not pair.is_woken(builder)
     assert [verdict["verdict"] for verdict in pair.reports()[0]["verdicts"]] == ["approved"]
