@@ -130,6 +130,8 @@ def is_news(state: State, name: str) -> bool:
     listener, task = listener_of(state.agents[name]), state.task_of(name)
     if (theirs := state.agents[listener].pause) and (theirs.limited or listener != name):
         return False
+    if task and task.stale and task.actor == name:
+        return False  # Once its snapshot is in, the news and the take-over go together.
     awaited = awaited_by(state, listener)
     if task and task.step == "reviewing" and task.actor == name and not awaited:
         return False  # A review cannot be handed over. It waits, and costs the builder nothing.

@@ -8,7 +8,7 @@ import msgspec
 from bridge.core import commands
 from bridge.core.decide import decide, react
 from bridge.core.tasks import jobs
-from bridge.core.tasks.outcomes import Changes, Conclude, Looked
+from bridge.core.tasks.outcomes import Changes, Checked, Conclude, Looked
 from bridge.runtime.replay import replay
 from protocol import control
 from protocol.errors import Refused
@@ -46,11 +46,17 @@ class Sequel:
             self.now = wake_at
 
     def settle(self):
-        """Release 1 took no snapshots. Each finds the files as they were."""
+        """Release 1 took no snapshots. Each finds the files as they were, and a review's checks pass."""
         wake_at = react(self.state, self.now, self.record)
-        if look := next((job for job in jobs.due(self.state, self.now) if isinstance(job, jobs.Look)), None):
-            unchanged = Looked(self.state.tasks[look.task].snapshot, Changes())
-            decide(self.state, Conclude(look, unchanged), self.now, self.record)
+        for job in jobs.due(self.state, self.now):
+            task = self.state.tasks[job.task]
+            if isinstance(job, jobs.Look):
+                result = Looked(task.snapshot, Changes())
+            elif isinstance(job, jobs.RunCheck) and task.step == "reviewing":
+                result = Checked("passed", 0, "", 0, task.snapshot)
+            else:
+                continue
+            decide(self.state, Conclude(job, result), self.now, self.record)
             return self.settle()
         return wake_at
 
