@@ -1,11 +1,11 @@
-"""python -m benchmarks.speed [relay] [starts] [history] [dumps] [tokens]"""
+"""python -m benchmarks.speed [relay] [starts] [history] [dumps] [tokens] [queue]"""
 
 import compileall
 import os
 import sys
 import tempfile
 
-from benchmarks.speed import dumps, history, relay, starts, tokens
+from benchmarks.speed import dumps, history, queue, relay, starts, tokens
 from benchmarks.speed.table import HEADER
 from bridge.runtime.replay import ROOT
 from bridge.standins import network
@@ -16,6 +16,7 @@ PARTS = {
     "history": history.measure,
     "dumps": dumps.measure,
     "tokens": tokens.measure,
+    "queue": queue.measure,
 }
 
 network.isolate()

@@ -48,5 +48,5 @@ def next_turn_waits(state: State, task: str) -> bool:
         message.waking and holds.blocker_of(["allowance"], agent, message)
         for agent in state.agents.values()
         if holds.binds(state, Concern("", "allowance", 0, "", task=task), agent)
-        for message in agent.waiting.values()
+        for message in agent.samples
     )

@@ -25,8 +25,14 @@ FIRST_KINDS = ("slowdown", "baton", "handoff", "resume", "continuation", "wrap_u
 def dispatch(state: State, now: float) -> Steps:
     for name, agent in state.agents.items():
         if agent.attached and agent.waiting:
-            send = send_turn if agent.takes_turns else send_push
-            yield from send(state, name, holds.holds_on(state, name, now), now)
+            active = holds.holds_on(state, name, now)
+            if any(may_go(agent, active, message) for message in agent.samples):
+                yield from (send_turn if agent.takes_turns else send_push)(state, name, active, now)
+
+
+def may_go(agent: Agent, active: list[str], message: Message) -> bool:
+    behind_a_turn = agent.takes_turns and agent.turn and message.mode == "queue" and message.kind not in FIRST_KINDS
+    return message.waking and not behind_a_turn and not holds.blocker_of(active, agent, message)
 
 
 def send_turn(state: State, name: str, active: list[str], now: float) -> Steps:

@@ -101,7 +101,7 @@ def admit(state: State, command: Post, window: float | None, now: float) -> Step
 
 
 def is_busy(agent: Agent) -> bool:
-    return bool(agent.turn or agent.unread or any(message.waking for message in agent.waiting.values()))
+    return bool(agent.turn or agent.unread or any(message.waking for message in agent.samples))
 
 
 def repeat(command: Post, first: events.MessageQueued) -> events.MessageQueued:
@@ -194,7 +194,7 @@ def review_holds(state: State, now: float) -> Steps:
         if not (agent.waiting or agent.refused):
             continue
         active = holds.holds_on(state, name, now)
-        if active or agent.any_held:
+        if any(holds.blocker_of(active, agent, message) != message.hold for message in agent.samples):
             yield from mark_held(state, name, active, now)
         if agent.refused and not {"budget", "admission"} & set(active):
             for sender in tuple(agent.refused):

@@ -161,7 +161,7 @@ def awaited_by(state: State, name: str) -> list[str]:
 def open_mail(agent: Agent) -> Iterator[Ask | Message]:
     yield from agent.asks.values()
     yield from agent.unread.values()
-    yield from agent.waiting.values()
+    yield from agent.samples
 
 
 def has_work_in_hand(state: State, name: str) -> bool:
@@ -182,7 +182,7 @@ def unfinished_work(state: State, name: str) -> list[str]:
             f"task {task.id}, which passed to {title(task.builder)}: do not build on it, but review it when asked"
         )
     work += [f"the answer that you await from {title(peer)}" for peer in awaited_by(state, name)]
-    waited = (m.waking and m.kind not in ("slowdown", "handoff", "resume") for m in agent.waiting.values())
+    waited = (m.waking and m.kind not in ("slowdown", "handoff", "resume") for m in agent.samples)
     if not agent.takes_turns and any(waited):
         work.append("the mail that waited for you")
     return work

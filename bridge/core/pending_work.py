@@ -34,6 +34,6 @@ def owed_to(state: State, name: str, agent: Agent, now: float) -> str:
     lasting = [hold for hold in holds.holds_on(state, name, now) if hold not in PASSING_HOLDS]
     if not lasting and (agent.resume or (agent.pause and pauses.unfinished_work(state, name))):
         return "a resume is owed"
-    if any(message.waking and not holds.blocker_of(lasting, agent, message) for message in agent.waiting.values()):
+    if any(message.waking and not holds.blocker_of(lasting, agent, message) for message in agent.samples):
         return f"mail waits for {title(name)}"
     return ""

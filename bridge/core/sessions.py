@@ -20,7 +20,7 @@ def is_wanted(state: State, name: str) -> bool:
     if task := state.tasks.get(agent.profile.task):
         return task.running
     if agent.starts_on_mail:
-        mail = (*agent.unread.values(), *agent.waiting.values())
+        mail = (*agent.unread.values(), *agent.samples)
         return bool(agent.turns) or any(message.waking and not message.hold for message in mail)
     return run_in_place(state) is not None
 

@@ -47,6 +47,11 @@ class Message(Struct, array_like=True, gc=False):
     sent_seq: int = 0
     sent_as: str = ""
 
+    @property
+    def sort(self) -> str:
+        """All that decides whether it may go."""
+        return f"{self.sender} {self.kind} {self.mode} {self.waking} {self.hold}"
+
 
 class Ask(Struct):
     """A delivered message whose work is not over. It opens on its receipt, and is settled as its turn ends.
@@ -153,7 +158,7 @@ class Agent(Struct):
     # Its mail.
     waiting: dict[str, Message] = {}
     unread: dict[str, Message] = {}
-    any_held: bool = False
+    sorts: dict[str, dict[str, None]] = {}  # The ids in `waiting`, by their sort.
     gives_receipts: bool = False
     push_clock: float = 0
     reminders: int = 0
@@ -194,6 +199,11 @@ class Agent(Struct):
         """Whether work remains to be resumed even if its task needs it no longer."""
         asked = any(ask.sender != BRIDGE for ask in self.asks.values())
         return asked or bool(self.pause and self.pause.stopped_others)
+
+    @property
+    def samples(self) -> list[Message]:
+        """One waiting message of each sort. Rules run after every event, so they ask these, and not thousands."""
+        return [self.waiting[next(iter(ids))] for ids in self.sorts.values()]
 
     def knows(self, task: str) -> bool:
         return self.briefed_task == task

@@ -47,7 +47,8 @@ def test_disabling_any_one_fold_breaks_a_pin(asker):
                 return True
         return False
 
-    names = sorted(TYPES & folds.folded_types().keys())
+    # A run of format 1 was a process, so its events have no bearing on the state.
+    names = sorted(TYPES & folds.folded_types().keys() - {"run.started", "run.ended"})
     assert names
     assert [name for name in names if not is_noticed(name)] == []
 

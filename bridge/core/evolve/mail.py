@@ -25,16 +25,36 @@ def queued(state: State, event: events.MessageQueued, at: float) -> None:
         if waking and sender != state.speaker:
             state.exchanges, state.speaker = state.exchanges + 1, sender
     if event.urgency != "filtered":
-        agent.waiting[event.id] = Message(
+        unshelve(agent, event.id)  # A salvaged log may have lost the end of an earlier one with this id.
+        shelve(agent, Message(
             event.id, state.seq, at, sender, event.kind, event.mode, waking, len(event.text),
             event.require_reply, event.attended, event.thread, event.task, event.step, event.topic,
             event.needs_no_answer,
             event.delay_seconds, at,
-        )  # fmt: skip
+        ))  # fmt: skip
     if event.in_reply_to and sender in state.agents:
         mark_answered(state.agents[sender], event.in_reply_to, waking or not event.interim)
     if sender == BRIDGE:
         note_purpose(state, agent, event)
+
+
+def shelve(agent: Agent, message: Message) -> None:
+    agent.waiting[message.id] = message
+    agent.sorts.setdefault(message.sort, {})[message.id] = None
+
+
+def unsort(agent: Agent, message: Message) -> None:
+    """Before a waiting message changes, or leaves."""
+    ids = agent.sorts[sort := message.sort]
+    del ids[message.id]
+    if not ids:
+        del agent.sorts[sort]
+
+
+def unshelve(agent: Agent, message_id: str) -> Message | None:
+    if message := agent.waiting.pop(message_id, None):
+        unsort(agent, message)
+    return message
 
 
 def mark_answered(agent: Agent, ask_id: str, is_answer: bool) -> None:
@@ -63,7 +83,7 @@ def note_purpose(state: State, agent: Agent, event: events.MessageQueued) -> Non
 def sent(state: State, event: events.MessagesSent, at: float) -> None:
     agent = state.agents[event.to]
     for message_id in event.ids:
-        if message := agent.waiting.pop(message_id, None):
+        if message := unshelve(agent, message_id):
             message.attempts += 1
             message.moved_at, message.sent_seq, message.sent_as = at, state.seq, event.how
             message.thread, message.hold = event.thread, ""
@@ -96,7 +116,7 @@ def delivered(state: State, event: events.MessagesDelivered, at: float) -> None:
 
 
 def take(agent: Agent, message_id: str) -> Message | None:
-    return agent.unread.pop(message_id, None) or agent.waiting.pop(message_id, None)
+    return agent.unread.pop(message_id, None) or unshelve(agent, message_id)
 
 
 def note_arrival(agent: Agent, message: Message, at: float) -> None:
@@ -151,7 +171,7 @@ def requeued(state: State, event: events.MessagesRequeued, at: float) -> None:
                 message.thread = ""
             if message.sent_as == "turn" and state.settings.budget.tier_control:
                 agent.tier = ""  # The tier that went with it may or may not have been taken.
-            agent.waiting[message_id] = message
+            shelve(agent, message)
     agent.waiting = dict(sorted(agent.waiting.items(), key=lambda entry: entry[1].seq))
     if agent.resume and agent.resume.message in event.ids:
         agent.resume.pushed_at = None
@@ -163,15 +183,21 @@ def hold_changed(state: State, event: events.MessagesHeld | events.MessagesRelea
     hold = event.hold if isinstance(event, events.MessagesHeld) else ""
     for message_id in event.ids:
         if message := agent.waiting.get(message_id):
+            unsort(agent, message)
             # The turn that it was to steer or interrupt will be long over when the hold lifts.
             message.hold, message.mode = hold, "queue"
-    agent.any_held = any(message.hold for message in agent.waiting.values())
+            shelve(agent, message)
 
 
 @folds(events.MessagesQuieted)
 def quieted(state: State, event: events.MessagesQuieted, at: float) -> None:
+    agent = state.agents[event.to]
     for message_id in event.ids:
-        if message := state.agents[event.to].message(message_id):
+        if message := agent.waiting.get(message_id):
+            unsort(agent, message)
+            message.waking = False
+            shelve(agent, message)
+        elif message := agent.unread.get(message_id):
             message.waking = False
 
 

@@ -89,7 +89,7 @@ def is_at_rest(state: State, task: Task, name: str, now: float) -> bool:
         return False
     if awaited_by(state, name) or attention.first_of(state, ("question", *attention.BLOCKING_KINDS), name):
         return False
-    return not attention.find(state.holds, "esc", name) and not any(m.waking for m in agent.waiting.values())
+    return not attention.find(state.holds, "esc", name) and not any(m.waking for m in agent.samples)
 
 
 def stirred(state: State, task: Task) -> tuple[str, ...]:

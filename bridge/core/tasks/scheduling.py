@@ -85,7 +85,7 @@ def is_waiting(state: State, task: Task, now: float) -> bool:
         return False
     if name := task.agent_for(move):
         agent = state.agents[name]
-        woken = any(message.waking for message in (*agent.unread.values(), *agent.waiting.values()))
+        woken = any(message.waking for message in (*agent.unread.values(), *agent.samples))
         if attention.find(state.attention, "question", name) and not woken:
             return True
     return not crew.takes_work(state, move.member, now)
