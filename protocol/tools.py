@@ -35,7 +35,7 @@ class Reply(Arguments, frozen=True):
     text: Annotated[str, ASKED_FOR, Meta(description="It sees nothing else of your conversation.")] = ""
     to: Annotated[str, NAMES_AGENT, TEAM_ONLY, Meta(description="Another agent in place of Codex.")] = ""
     in_reply_to: Annotated[str, Meta(max_length=KEY_CHARACTERS)] = ""
-    require_reply: Annotated[Switch, Meta(description="Wake on all that it says.")] = False
+    require_reply: Annotated[Switch, Meta(description="true: wake on all it says. false: no answer needed.")] = None
     on_busy: Annotated[
         Literal["queue", "reject", "steer", "interrupt"], Meta(description="Default queue; steer joins its turn.")
     ] = "queue"

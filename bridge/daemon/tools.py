@@ -59,8 +59,10 @@ class Tools:
         queued = await self.engine.ask(commands.Post(
             call.agent, self.engine.state.agents[call.agent].profile.reports_to, given.text, key, given.on_busy,
             given.require_reply is True, given.wrap_up is True, given.defer is True, given.in_reply_to,
+            needs_no_answer=given.require_reply is False,
         ))  # fmt: skip
-        return f"Message {queued.id} is stored, and {standing(self.engine, queued)} Codex's answer will wake you."
+        promise = "" if queued.needs_no_answer else f" {title(queued.to)}'s answer will wake you."
+        return f"Message {queued.id} is stored, and {standing(self.engine, queued)}{promise}"
 
     async def get_messages(self, call: control.Tool) -> Page:
         given = parse(call, tools.GetMessages)

@@ -60,6 +60,15 @@ def test_everything_wakes_when_asked(standin, how):
     claude.wait_for_push("[FYI] aside")
 
 
+def test_a_reply_that_needs_no_answer_is_promised_no_wake_up(standin):
+    standin.codex_script.on("go", "[FYI] aside")
+    claude = standin.standin_claude()
+    assert "wake" not in claude.call("reply", text="go", require_reply=False).text
+    standin.wait_for(lambda: standin.history(text="[FYI] aside", state="filtered"))
+    assert "Codex's answer will wake you" in claude.call("reply", text="go").text
+    claude.wait_for_push("[FYI] aside")
+
+
 def test_naming_a_message_in_a_reply_is_its_receipt(standin):
     claude = standin.standin_claude()
     standin.codex_script.on("thanks", "[FYI] welcome")
