@@ -20,20 +20,25 @@ FOLDING_FILES = (
     "bridge/core/pair.py",
     "protocol/settings.py",
     "protocol/quota.py",
+    "protocol/text.py",
 )
 FOLDING_DIRECTORIES = ("bridge/core/evolve", "bridge/core/budget", "protocol/events")
 # How a fold fails on an event that is well formed, but does not fit those before it.
 MISFITS = (LookupError, ArithmeticError, AttributeError, TypeError, ValueError)
 
 
-@functools.cache
-def code_mark() -> int:
-    """Changes whenever the folding code does, so that nobody has to remember to raise a number."""
+def folding_paths() -> list[str]:
     paths = list(FOLDING_FILES)
     for directory in FOLDING_DIRECTORIES:
         paths += sorted(f"{directory}/{name}" for name in os.listdir(f"{ROOT}/{directory}") if name.endswith(".py"))
+    return paths
+
+
+@functools.cache
+def code_mark() -> int:
+    """Changes whenever the folding code does, so that nobody has to remember to raise a number."""
     mark = 0
-    for path in paths:
+    for path in folding_paths():
         with open(f"{ROOT}/{path}", "rb") as file:
             mark = zlib.crc32(file.read(), mark)
     return mark
