@@ -122,10 +122,16 @@ def merge(repository: Repository, base: str, tree: str, tip: str) -> Merge:
     ):
         # The stage is empty, and gets only the files that the merge changes. `git merge-tree` would need git 2.40.
         git.run("read-tree", tip)
+        rules = git.run("ls-files", "-z", ":(glob)**/.gitattributes")  # For `merge=union` and the like.
+        git.run("checkout-index", "-u", "-z", "--stdin", feed=rules)
         git.using(**labels).run("merge-recursive", base, "--", tip, work, may_fail=True)
-        conflicts = sorted({record.partition("\t")[2] for record in git.records("ls-files", "-z", "--unmerged")})
-        # A file that a directory displaced lies beside it, under another name.
-        staged = [*conflicts, *git.records("ls-files", "-z", "--others")]
-        git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=terminated(staged))
+        sides = [record.split(" ", 2)[2].split("\t", 1) for record in git.records("ls-files", "-z", "--unmerged")]
+        conflicts = sorted({path for _, path in sides})
+        # Where the merge leaves the tip's side as it is, as with a binary file, it takes the file to be there.
+        absent = [path for side, path in sides if side == "2" and not os.path.lexists(os.path.join(stage, path))]
+        git.run("checkout-index", "--stage=2", "-z", "--stdin", feed=terminated(absent))
+        git.run("update-index", "--force-remove", "-z", "--stdin", feed=terminated(conflicts))
+        # These now, and any file that a directory displaced, which lies beside it under another name.
+        git.run("update-index", "--add", "--replace", "-z", "--stdin", feed=git.run("ls-files", "-z", "--others"))
         names = [spelled(path.removeprefix(repository.prefix)) for path in conflicts]
         return Merge(git.line("write-tree", "--missing-ok"), names)

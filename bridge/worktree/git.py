@@ -6,6 +6,7 @@ in a scratch repository, whose configuration is ours and names no command.
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -19,6 +20,7 @@ from bridge.worktree.errors import TreeError, disk_full, spelled
 # Ample for a huge repository. A named pipe in place of .gitignore would block git for ever.
 GIT_SECONDS = 300
 ERROR_BYTES = 64 * 1024
+FULL_BYTES = 1024 * 1024
 SUBMODULE = "160000"
 
 _OPTIONS = (
@@ -90,7 +92,9 @@ class Git(NamedTuple):
         raise self._failure(status, said)
 
     def _failure(self, status: int, said: str) -> TreeError:
-        if any(words in said.lower() for words in ("no space left", "quota exceeded", "out of diskspace")):
+        # Git does not always give the reason why it could not write.
+        is_full = os.path.isdir(self.dir) and shutil.disk_usage(self.dir).free < FULL_BYTES
+        if is_full or re.search("no space left|quota exceeded|out of diskspace", said, re.I):
             return disk_full(self.dir)
         cause = f"it was killed, or took over {GIT_SECONDS} seconds" if status < 0 else said[:2000].strip()
         return TreeError(spelled(f"git failed in {self.dir}: {cause}"))

@@ -1,5 +1,6 @@
 """Worktrees, commits and merges, on real repositories."""
 
+import itertools
 import os
 import shutil
 from pathlib import Path
@@ -80,6 +81,8 @@ def test_three_tasks_become_a_line_of_commits_and_the_persons_work_stays_as_it_w
     ("theirs", "ours", "conflicts", "files"),
     [
         ("mv a moved", "echo more >> a", [], "moved sub"),
+        ("echo more >> a", "rm a", ["a"], "a sub"),
+        ("mv a x", "mv a y", ["a", "x", "y"], "sub x y"),
         ("rm a", "echo more >> a", ["a"], "a sub"),
         ("echo 1 > new", "echo 2 > new", ["new"], "a new sub"),
         ("printf '\\0a' > a", "printf '\\0b' > a", ["a"], "a sub"),
@@ -93,10 +96,11 @@ def test_kinds_of_conflict(trees, theirs, ours, conflicts, files):
     assert trees.carry("t2", work, tip).conflicts == conflicts and sh(trees.dir("t2"), "echo *") == files
 
 
-def test_a_file_against_a_directory_is_a_conflict_that_loses_neither(trees):
-    tip = land(trees, "t1", build(trees, "t1", "mkdir x; echo theirs > x/y"))
-    assert trees.carry("t2", build(trees, "t2", "echo ours > x"), tip).conflicts
-    assert sh(trees.dir("t2"), "cat x/y x~*") == "theirs\nours"
+@pytest.mark.parametrize(("theirs", "ours"), [*itertools.permutations(["mkdir x; echo 1 > x/y", "echo 2 > x"])])
+def test_a_file_against_a_directory_is_a_conflict_that_loses_neither(trees, theirs, ours):
+    tip = land(trees, "t1", build(trees, "t1", theirs))
+    assert trees.carry("t2", build(trees, "t2", ours), tip).conflicts
+    assert sh(trees.dir("t2"), "cat x/y x~*") == "1\n2"
 
 
 def test_what_set_up_left_and_what_was_included_is_never_committed(trees, repo):
