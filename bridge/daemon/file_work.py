@@ -1,14 +1,158 @@
-"""Carries out each job on a task's files, with git and the checks' sandbox."""
+"""Carries out each job on a task's files, with git and the checks' sandbox. Whatever blocks runs in a thread."""
 
-from bridge.core.tasks.jobs import Job
-from bridge.core.tasks.outcomes import Failed
+import copy
+import hashlib
+from collections.abc import Callable
+from functools import partial
+
+import anyio
+from anyio.to_thread import run_sync
+
+from bridge.core import attention, commands
+from bridge.core.tasks import jobs
+from bridge.core.tasks.outcomes import Checked, Done, Failed, Moved, Rebuilt, Result
+from bridge.core.tasks.state import Task
 from bridge.daemon.jobs import Report
-from bridge.runtime.engine import Engine
+from bridge.runtime.engine import RECOVERY_SECONDS, Engine
+from bridge.runtime.past import ended_task
+from bridge.worktree import checks, neighbours
+from bridge.worktree.errors import TreeError, explained
+from bridge.worktree.snapshots import Snapshot
+from bridge.worktree.task_files import TaskFiles
+from bridge.worktree.trees import MERGE, Trees
+from protocol import control
+from protocol.events.files import CheckStarted
+from protocol.events.tasks import Check
 
 
 class FileWork:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
+        self.merge_tree = anyio.Lock()
 
-    async def carry_out(self, job: Job, report: Report) -> None:
-        await report(Failed(f"{type(job).__name__} cannot be carried out."))
+    def files_of(self, task: Task) -> TaskFiles:
+        return TaskFiles(Trees(self.engine.pair), copy.deepcopy(task))
+
+    async def carry_out(self, job: jobs.Job, report: Report) -> None:
+        pair = self.engine.pair
+        if pair.project_gone:  # It may be back soon, or be moved: that is no fault of the work.
+            await anyio.sleep(RECOVERY_SECONDS)
+            return
+        try:
+            with explained(pair.cwd):
+                await self.dispatch(job, report)
+        except TreeError as error:
+            if error.code != "tree_gone" and not pair.project_gone:  # Otherwise the next try knows what to do.
+                await report(Failed(str(error)))
+
+    async def dispatch(self, job: jobs.Job, report: Report) -> None:
+        if isinstance(job, jobs.Remove):
+            await report(await self.remove(job.task))
+        elif task := self.engine.state.tasks.get(job.task):
+            files = self.files_of(task)
+            if isinstance(job, jobs.Prepare) and task.takes_tree:
+                await self.prepare_in_place(files, report)
+            elif files.is_gone and needs_worktree(job):
+                await report(await self.rebuild(files))
+            else:
+                await report(await self.result_of(job, files))
+
+    async def result_of(self, job: jobs.Job, files: TaskFiles) -> Result:
+        match job:
+            case jobs.Prepare():
+                return await run_sync(files.prepare)
+            case jobs.Look():
+                return await run_sync(files.look)
+            case jobs.RunCheck(purpose="merge"):
+                return await self.check_candidate(job, files)
+            case jobs.RunCheck():
+                return await self.check(job, files, files.task.id if files.task.in_worktree else "", files.take)
+            case jobs.Describe():
+                return await run_sync(files.describe, job.since, job.snapshot)
+            case jobs.Combine():
+                return await run_sync(files.combine, self.engine.log.event(files.task.seq).criteria)
+            case jobs.MoveBranch():
+                return Moved(await run_sync(lambda: files.trees.repository.move_branch(job.branch, job.new, job.old)))
+            case jobs.Rebase():
+                await self.discard_merge_tree(files.trees)
+                return await run_sync(files.rebase, job.tip)
+            case _:
+                await run_sync(files.reset)
+                return Done()
+
+    async def prepare_in_place(self, files: TaskFiles, report: Report) -> None:
+        """The lock is held until our log says that the tree is ours."""
+        pair = self.engine.pair
+        with neighbours.turn_to_start(pair) as ours:
+            occupant = await run_sync(neighbours.occupant, pair)
+            if ours and not occupant:
+                self.explain_wait("")
+                await report(await run_sync(files.prepare))
+                return
+        if occupant:
+            other, theirs = occupant
+            self.explain_wait(
+                f"Task {files.task.id} waits for the work tree, which task {theirs} of the pair {other.name} has. "
+                f"In {other.cwd}, `{other.command(f'run {theirs}')}` finishes that one, "
+                f"and `{other.command(f'task cancel {theirs}')}` ends it."
+            )
+        try:
+            await anyio.sleep(RECOVERY_SECONDS)
+        except anyio.get_cancelled_exc_class():
+            self.explain_wait("")
+            raise
+
+    def explain_wait(self, text: str) -> None:
+        """Keep the inbox's one entry about a busy work tree true. No text, no entry."""
+        said = "".join(entry.text for entry in attention.find(self.engine.state.attention, "tree_busy"))
+        if said != text:
+            self.engine.tell(control.Clear("tree_busy"))
+            if text:
+                self.engine.tell(control.Raise("tree_busy", text))
+
+    async def rebuild(self, files: TaskFiles) -> Rebuilt:
+        """The log first forgets the set-up, or a crash could leave a bare tree that passes for a prepared one."""
+        if not files.task.results.get("setup"):
+            await run_sync(files.rebuild)
+        return Rebuilt()
+
+    async def check(self, job: jobs.RunCheck, files: TaskFiles, tree: str, take: Callable[[], Snapshot]) -> Checked:
+        check, before = job.check, (await run_sync(take)).id
+        given = hashlib.sha256(f"{check.command}\0{check.unsandboxed}\0{before}".encode()).hexdigest()
+        await self.engine.ask(commands.Note(CheckStarted(job.task, check.label, given, before, job.purpose)))
+        result = await self.run(check, files, tree)
+        changes = await run_sync(lambda: files.changes(before, take().id))
+        return Checked(result.outcome, result.exit_code, result.output, result.seconds, before, changes)
+
+    async def run(self, check: Check, files: TaskFiles, tree: str) -> checks.CheckResult:
+        return await checks.run_for(files.trees, tree, check, files.task.terms.access)
+
+    async def check_candidate(self, job: jobs.RunCheck, files: TaskFiles) -> Checked:
+        task, trees = files.task, files.trees
+        assert task.merge
+        done = task.results.get("merge", {})
+        async with self.merge_tree:
+            if not done or not trees.holds(MERGE, task.merge.candidate):
+                await run_sync(trees.fresh, MERGE, task.merge.candidate)
+                for check in task.checks:  # The tree was deleted, or used by another task, after its set-up.
+                    if check.lane == "setup" and check.label in done:
+                        await self.run(check, files, MERGE)
+            return await self.check(job, files, MERGE, partial(trees.snapshot, MERGE))
+
+    async def discard_merge_tree(self, trees: Trees) -> None:
+        """Unless another task is at it, which clears it away in its turn."""
+        if not any(task.merge and not task.merge.failed for task in self.engine.state.working_tasks):
+            async with self.merge_tree:
+                if MERGE in trees.names():
+                    await run_sync(trees.discard, MERGE)
+
+    async def remove(self, task_id: str) -> Done:
+        trees = Trees(self.engine.pair)
+        await self.discard_merge_tree(trees)
+        task, end = await run_sync(ended_task, self.engine.pair, task_id)
+        await run_sync(TaskFiles(trees, task).remove, task.merge.branch if task.merge else end.branch)
+        return Done()
+
+
+def needs_worktree(job: jobs.Job) -> bool:
+    return isinstance(job, jobs.Look | jobs.Reset) or (isinstance(job, jobs.RunCheck) and job.purpose != "merge")

@@ -4,38 +4,40 @@ import contextlib
 import os
 import sys
 import time
+import uuid
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import anyio
 import msgspec
 from anyio.abc import Process
 
-from bridge.system.environment import ENTRY
+from bridge.system import environment
 from bridge.worktree import disk, sandbox, supervisor
 from bridge.worktree.errors import TreeError
 from bridge.worktree.sandbox import Confinement
+from bridge.worktree.trees import Trees
+from protocol.events.agents import Access
+from protocol.events.files import CheckOutcome
+from protocol.events.tasks import Check
 
 # Printed inside the sandbox before the check starts. Without it, the fault is the sandbox's.
 _MARK = "[agentbridge: the sandbox is up]"
 # The supervisor needs two graces to end a check. This is for a supervisor that is itself stuck.
 _SUPERVISOR_SECONDS = 2 * supervisor.GRACE_SECONDS + 10
 # Isolated, so that a project's modules cannot shadow ours.
-_SUPERVISOR = (
-    "-I",
-    "-c",
-    f"import sys; sys.path.insert(0, {os.path.dirname(ENTRY)!r}); from bridge.worktree.supervisor import main; main()",
-)
+_ROOT = os.path.dirname(environment.ENTRY)
+_SUPERVISOR = ("-I", "-c", f"import sys; sys.path.insert(0, {_ROOT!r}); import {supervisor.__name__} as s; s.main()")
+# In the pair's directory. Each run has a temporary directory of its own under it.
+TEMP = "tmp"
 # A run that lost more time than this has been through a sleep of the machine.
 SLEEP_SECONDS = 30
-
-Outcome = Literal["passed", "failed", "timeout", "unavailable"]
 
 
 class CheckResult(NamedTuple):
     """`hint` is set, and ends the output, if the failure looks like the sandbox's doing."""
 
-    outcome: Outcome
+    outcome: CheckOutcome
     exit_code: int | None
     output: str
     seconds: float
@@ -60,6 +62,26 @@ async def run(
         # The check's own timers and connections did not survive the sleep.
         return await _run_once(command, dir, timeout_seconds, confinement, environ)
     return result
+
+
+async def run_for(trees: Trees, tree: str, check: Check, access: Access) -> CheckResult:
+    """Run a check as a task does: in the worktree named `tree`, or with no name in the person's directory."""
+    pair, environ = trees.pair, environment.for_commands(trees.pair)
+    dir, environ = (trees.dir(tree), trees.environment(tree, environ)) if tree else (pair.cwd, environ)
+    temp = pair.path(TEMP, uuid.uuid4().hex[:8])
+    confinement = None
+    if not check.unsandboxed and access.permissions != "all":
+        is_setup = check.lane == "setup"
+        # In place, a check may leave files in /tmp for the person. Worktrees must not meet there.
+        writable = access.writable if tree else (*access.writable, "/tmp")
+        network = access.network or is_setup
+        confinement = sandbox.around(pair, dir, temp, network=network, writable=writable, caches=is_setup)
+    try:
+        seconds = check.timeout_seconds
+        return await run(check.command, dir, timeout_seconds=seconds, confinement=confinement, environ=environ)
+    finally:
+        with anyio.CancelScope(shield=True), contextlib.suppress(OSError):
+            await anyio.to_thread.run_sync(disk.delete, temp)
 
 
 async def run_check(
@@ -130,7 +152,7 @@ async def _stop(process: Process) -> None:
         await process.aclose()
 
 
-def _judge(report: _Report, timeout_seconds: float, sandboxed: bool) -> tuple[Outcome, int | None, str]:
+def _judge(report: _Report, timeout_seconds: float, sandboxed: bool) -> tuple[CheckOutcome, int | None, str]:
     if report.timed_out:
         note = f"[The check was stopped after {timeout_seconds:g} seconds.]"
         return "timeout", None, f"{report.output.rstrip()}\n{note}".lstrip("\n")

@@ -7,7 +7,7 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 
 from bridge.worktree.errors import TreeError
@@ -105,3 +105,8 @@ def size(path: str) -> int:
             with contextlib.suppress(OSError):
                 total += os.lstat(os.path.join(parent, name)).st_blocks * 512
     return total
+
+
+def within(path: str, directories: Sequence[str]) -> bool:
+    inner = os.path.join(os.path.realpath(path), "")
+    return any(inner.startswith(os.path.join(os.path.realpath(outer), "")) for outer in directories)

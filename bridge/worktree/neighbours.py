@@ -8,21 +8,18 @@ import os
 from collections.abc import Iterator
 
 from bridge.runtime.replay import replay
+from bridge.worktree.git import top_of
 from protocol.errors import Refused
 from store.files import make_private_dir, take_lock
-from store.pairs import Pair, all_pairs, digest, up_to_work_tree
+from store.pairs import Pair, all_pairs, digest
 from store.reader import Log
-
-
-def top_of(pair: Pair) -> str:
-    return list(up_to_work_tree(pair.cwd))[-1]
 
 
 @contextlib.contextmanager
 def turn_to_start(pair: Pair) -> Iterator[bool]:
     """Whether this pair is, for the length of the block, the only one that may start a task in its work tree."""
     make_private_dir(directory := os.path.join(pair.base, "trees"))
-    lock = take_lock(os.path.join(directory, f"{digest(top_of(pair))[:16]}.lock"))
+    lock = take_lock(os.path.join(directory, f"{digest(top_of(pair.cwd))[:16]}.lock"))
     try:
         yield lock is not None
     finally:
@@ -32,9 +29,9 @@ def turn_to_start(pair: Pair) -> Iterator[bool]:
 
 def occupant(pair: Pair) -> tuple[Pair, str] | None:
     """The other pair that has a task under way in this work tree, and that task."""
-    top = top_of(pair)
+    top = top_of(pair.cwd)
     for other in all_pairs(pair.base):
-        if other.id != pair.id and not other.project_gone and top_of(other) == top:
+        if other.id != pair.id and not other.project_gone and top_of(other.cwd) == top:
             # A log that cannot be read moves no task.
             with contextlib.suppress(Refused, OSError), Log(other.log) as log:
                 if task := replay(log).active_task:

@@ -13,7 +13,8 @@ from typing import NamedTuple
 from bridge.system.environment import ENTRY, home_dir
 from bridge.worktree import disk
 from bridge.worktree.errors import TreeError, explained
-from store.pairs import Pair, up_to_work_tree
+from bridge.worktree.git import top_of
+from store.pairs import Pair
 
 PROBE_SECONDS = 30
 SEATBELT = "/usr/bin/sandbox-exec"
@@ -64,7 +65,7 @@ def around(
     pair: Pair, dir: str, temp: str, *, network: bool = False, writable: Sequence[str] = (), caches: bool = False
 ) -> Confinement:
     """For a command in `dir`, which is the pair's project or lies in one of its worktrees."""
-    tops = [list(up_to_work_tree(place))[-1] for place in (dir, pair.cwd)]
+    tops = [top_of(place) for place in (dir, pair.cwd)]
     paths = tuple(os.path.join(pair.cwd, os.path.expanduser(path)) for path in writable)
     readable = (*tops, *_git_directories(tops[-1]))
     # The daemon's socket would let a command speak as the person.
@@ -93,7 +94,7 @@ def prefix(confinement: Confinement, environ: Mapping[str, str]) -> list[str]:
         wrapper, temp = _bubblewrap(confinement, environ), "/tmp"
     variables = {"TMPDIR": temp}
     if not confinement.caches:
-        closed = [name for name in _OWN_CACHES if not _within(_cache_of(name, environ), confinement.writable)]
+        closed = [name for name in _OWN_CACHES if not disk.within(_cache_of(name, environ), confinement.writable)]
         variables |= {name: os.path.join(confinement.temp, name.lower()) for name in closed}
     if not confinement.network:  # A proxy is out of reach, and must not be asked for the command's own server.
         variables |= dict.fromkeys(("no_proxy", "NO_PROXY"), "*")
@@ -122,21 +123,17 @@ def _package_caches(environ: Mapping[str, str]) -> Iterator[str]:
                 yield full
 
 
-def _within(path: str, directories: Sequence[str]) -> bool:
-    inner = os.path.join(os.path.realpath(path), "")
-    return any(inner.startswith(os.path.join(os.path.realpath(outer), "")) for outer in directories)
-
-
 def _rules(confinement: Confinement, environ: Mapping[str, str]) -> list[tuple[str, str]]:
     """Each path with `write`, `read` or `hide`, outermost first: the last rule that covers a file decides."""
     # Through the sockets of the person's session, such as D-Bus's and tmux's, a command could start another outside.
     sockets = (environ.get("XDG_RUNTIME_DIR", ""), f"{environ.get('TMUX_TMPDIR', '/tmp')}/tmux-{os.getuid()}")
+    settings = [os.path.join(confinement.dir, name) for name in _SETTINGS]
     rules: dict[str, str] = {}
     for access, paths in (
         ("hide", (*confinement.hidden, *sockets)),
         ("read", confinement.readable),
         ("write", (confinement.dir, confinement.temp, *confinement.writable)),
-        ("read", [os.path.join(confinement.dir, name) for name in _SETTINGS]),
+        ("read", [path for path in settings if not os.path.islink(path)]),  # A link could lead to what is hidden.
     ):
         rules |= {os.path.realpath(path): access for path in paths if path and os.path.exists(path)}
     return sorted(rules.items())
@@ -148,7 +145,8 @@ def _bubblewrap(confinement: Confinement, environ: Mapping[str, str]) -> list[st
     # Root would otherwise keep the right to mount, and could make everything writable again.
     words += ["--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
     words += ["--bind", confinement.temp, "/tmp", "--tmpfs", "/run"]
-    rules = dict.fromkeys(_needed_from_tmp_and_run(environ), "read") | dict(_rules(confinement, environ))
+    needed = [path for path in _needed_from_tmp_and_run(environ) if not disk.within(path, confinement.writable)]
+    rules = dict.fromkeys(needed, "read") | dict(_rules(confinement, environ))
     for path, access in sorted(rules.items()):
         if access == "hide":
             words += ["--tmpfs", path]
@@ -170,7 +168,7 @@ def _needed_from_tmp_and_run(environ: Mapping[str, str]) -> Iterator[str]:
 def _find_bubblewrap(environ: Mapping[str, str], dir: str) -> str:
     """The system's, or else the one that comes with Codex. Never one that the confined command could have written."""
     places = [place for place in environ.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(place)]
-    path = os.pathsep.join(place for place in places if not _within(place, [dir]) or dir == "/")
+    path = os.pathsep.join(place for place in places if not disk.within(place, [dir]) or dir == "/")
     if found := shutil.which("bwrap", path=path):
         return found
     if codex := shutil.which("codex", path=path):

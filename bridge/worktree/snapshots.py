@@ -111,6 +111,11 @@ class Snapshots:
         is_out = leaving_out(paths)
         return self.derive(id, {path: entry for path, entry in self.files(id).items() if not is_out(path)})
 
+    def absent_from(self, id: str, paths: Collection[str]) -> list[str]:
+        """Those of the paths at which, or under which, the snapshot has nothing."""
+        names = {spelled(path) for path in self.files(id)}
+        return [p for p in paths if not (any(n.startswith(p) for n in names) if p.endswith("/") else p in names)]
+
     def changed_since(self, dir: str, id: str, leave_out: Collection[str] = ()) -> list[str]:
         """The paths at which the directory differs from the snapshot. This writes nothing."""
         is_out = leaving_out(leave_out)

@@ -13,19 +13,23 @@ import functools
 import itertools
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+from bridge.system.environment import home_dir
 from bridge.worktree import baseline, checkout, commits, disk, restore
 from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, spelled
-from bridge.worktree.git import Git
+from bridge.worktree.git import Git, top_of
 from bridge.worktree.objects import read_file
 from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshot, Snapshots
-from store.pairs import Pair, digest, up_to_work_tree
+from store.pairs import Pair, digest
 
 KEPT_REFS = "refs/abg/kept"
+# The worktree in which a merge is checked. The others bear their tasks' ids.
+MERGE = "merge"
+_PATH_VARIABLES = ("PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "CONDA_PREFIX", "PYTHONPATH", "NODE_PATH")
 
 
 class Committed(NamedTuple):
@@ -70,6 +74,24 @@ class Trees:
     def exists(self, name: str) -> bool:
         return disk.is_directory(self.top(name))
 
+    def holds(self, name: str, commit: str) -> bool:
+        return self.exists(name) and disk.read(self._beside(name, "base")) == commit
+
+    def environment(self, name: str, environ: Mapping[str, str]) -> dict[str, str]:
+        """With the paths that lead into the person's checkout turned to the worktree.
+
+        Otherwise their active virtual environment would serve, and its editable install would test the wrong code.
+        """
+        checkout_top = top_of(self.pair.cwd)
+
+        def turned(path: str) -> str:
+            is_inside = os.path.isabs(path) and disk.within(path, [checkout_top])
+            return self.top(name) + os.path.realpath(path).removeprefix(checkout_top) if is_inside else path
+
+        # Where the home directory is itself a repository, all the person's programs lie in it.
+        names = [] if disk.within(home_dir(environ), [checkout_top]) else [n for n in _PATH_VARIABLES if n in environ]
+        return {**environ, **{n: os.pathsep.join(map(turned, environ[n].split(os.pathsep))) for n in names}}
+
     def names(self) -> list[str]:
         """Also those of which only a part is left."""
         entries = os.listdir(self.root) if os.path.isdir(self.root) else []
@@ -106,11 +128,11 @@ class Trees:
         with self._turn(name):
             return self._take(name, leave_out)
 
-    def reset(self, name: str, id: str) -> Snapshot:
+    def reset(self, name: str, id: str, leave_out: Collection[str] = ()) -> Snapshot:
         """Returns a snapshot of what is set aside."""
         with self._turn(name):
             self._mend(name)
-            return restore.reset(self.store, self.dir(name), id, self._included(name))
+            return restore.reset(self.store, self.dir(name), id, [*leave_out, *self._included(name)])
 
     def commit(self, name: str, work: Work, branch: str, message: str) -> Committed:
         """Put the work on the branch as its one commit. A branch of that name that is not ours makes it `-2`."""
@@ -175,7 +197,7 @@ class Trees:
 
     @functools.cached_property
     def _inside(self) -> str:
-        return os.path.relpath(self.pair.cwd, list(up_to_work_tree(self.pair.cwd))[-1])
+        return os.path.relpath(self.pair.cwd, top_of(self.pair.cwd))
 
     def _beside(self, name: str, *names: str) -> str:
         return os.path.join(self.root, f".{name}", *names)

@@ -68,7 +68,8 @@ def test_a_task_from_its_worktree_to_its_removal(trees, repo, through_kills):
     sh(trees.dir("t1"), "echo ours > a; rm -r sub; echo new > d")
     work = Work(base, start, through_kills(lambda: trees.snapshot("t1")).id)
     carried = through_kills(lambda: trees.carry("t1", work, other))
-    assert carried.conflicts == ["a"] and sh(trees.dir("t1"), "git status --short").split() == ["M", "a", "A", "d", "D", "sub/b"]
+    assert carried.conflicts == ["a"]
+    assert sh(trees.dir("t1"), "git status --short").split() == ["M", "a", "A", "d", "D", "sub/b"]
     sh(trees.dir("t1"), "echo both > a")
     work = Work(other, carried.start, trees.snapshot("t1").id)
     made = through_kills(lambda: trees.commit("t1", work, "abg/t1-x", "Ours"))
