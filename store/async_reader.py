@@ -5,8 +5,10 @@ It sees only what is committed.
 """
 
 import contextlib
+import math
 import sqlite3
 from collections.abc import AsyncIterator
+from typing import cast
 
 import aiosqlite
 import anyio
@@ -14,7 +16,8 @@ import anyio
 from protocol.events import type_name
 from protocol.events.base import Event, Record
 from store import schema
-from store.reader import END, decode, read_only_uri
+from store.reader import END, SNAPSHOTS, decode, is_intact, read_only_uri
+from store.rows import Row
 
 # The loop decodes this many events at a stretch.
 CHUNK_ROWS = 32
@@ -24,16 +27,31 @@ class AsyncLog:
     def __init__(self, path: str, db: aiosqlite.Connection) -> None:
         self.path, self.db = path, db
 
+    async def chunks(self, condition: str, *values: object) -> AsyncIterator[list[Row]]:
+        """The rows that meet an SQL condition. It uses no index, so a damaged one changes nothing."""
+        query = f"SELECT {schema.COLUMNS}, crc FROM events NOT INDEXED WHERE {condition}"
+        cursor = await self.db.execute(query, values)
+        while rows := await cursor.fetchmany(CHUNK_ROWS):
+            yield cast(list[Row], rows)
+
     async def where(self, condition: str, *values: object) -> AsyncIterator[Record]:
-        """The events that meet an SQL condition, newest first. It uses no index, so a damaged one changes nothing."""
-        query = f"SELECT {schema.COLUMNS}, crc FROM events NOT INDEXED WHERE {condition} ORDER BY seq DESC"
-        async for seq, at, kind, body, crc in await self.db.execute(query, values):
-            yield decode(self.path, (seq, at, kind, body, crc))
+        """The events that meet an SQL condition, newest first."""
+        async for rows in self.chunks(f"{condition} ORDER BY seq DESC", *values):
+            for row in rows:
+                yield decode(self.path, row)
 
     def select(self, *kinds: type[Event], after: int = 0, through: int = END) -> AsyncIterator[Record]:
         """The events of these types, newest first."""
         names = ", ".join(f"'{type_name(kind)}'" for kind in kinds)
         return self.where(f"type IN ({names}) AND seq > ? AND seq <= ?", after, through)
+
+    async def snapshot(self, code: int, through: int) -> bytes | None:
+        """The newest snapshot that this code made up to that event, if it is intact."""
+        with contextlib.suppress(sqlite3.DatabaseError):  # A missing or damaged cache costs only time.
+            for crc, state in await self.db.execute_fetchall(f"{SNAPSHOTS} LIMIT 1", (code, through, math.inf)):
+                if is_intact(crc, state):
+                    return bytes(state)
+        return None
 
 
 @contextlib.asynccontextmanager
@@ -41,7 +59,7 @@ async def reading(path: str) -> AsyncIterator[AsyncLog]:
     """Each read has a connection of its own, so a slow one delays no other, and an idle daemon keeps no thread."""
     try:
         with anyio.CancelScope(shield=True):  # Or its thread would be left running.
-            db = await aiosqlite.connect(read_only_uri(path), uri=True, iter_chunk_size=CHUNK_ROWS)
+            db = await aiosqlite.connect(read_only_uri(path), uri=True)
         try:
             yield AsyncLog(path, db)
         finally:

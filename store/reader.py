@@ -15,6 +15,7 @@ from store.rows import BadRow, Row, event_in
 # How soon a follower sees a new event. Each look is one indexed query.
 FOLLOW_SECONDS = 0.05
 END = 2**62
+SNAPSHOTS = "SELECT crc, state FROM snapshots WHERE code = ? AND seq <= ? AND at <= ? ORDER BY seq DESC"
 
 
 def read_only_uri(path: str) -> str:
@@ -26,6 +27,10 @@ def decode(path: str, row: Row) -> Record:
         return Record(row[0], row[1], event_in(row))
     except BadRow as fault:
         raise schema.Damaged(path, fault) from None
+
+
+def is_intact(crc: int, snapshot: object) -> bool:
+    return isinstance(snapshot, bytes) and zlib.crc32(snapshot) == crc
 
 
 def connect_read_only(path: str) -> sqlite3.Connection:
@@ -159,10 +164,9 @@ class Log:
 
     def snapshots(self, code: int, through: int = END, until: float = float("inf")) -> Iterator[bytes]:
         """The intact snapshots that this code made, newest first."""
-        query = "SELECT crc, state FROM snapshots WHERE code = ? AND seq <= ? AND at <= ? ORDER BY seq DESC"
         try:
-            for crc, state in self.db.execute(query, (code, through, until)):
-                if isinstance(state, bytes) and zlib.crc32(state) == crc:
+            for crc, state in self.db.execute(SNAPSHOTS, (code, through, until)):
+                if is_intact(crc, state):
                     yield state
         except sqlite3.DatabaseError as error:  # A missing or damaged cache costs only time.
             self.cache_damaged |= schema.is_damage(error)

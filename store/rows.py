@@ -38,8 +38,6 @@ def row_of(seq: int, at: float, event: Event) -> Row:
 
 def event_in(row: Row) -> Any:
     seq, at, kind, body, crc = row
-    if not (isinstance(at, float) and 0 <= at < LAST_TIME):
-        raise BadRow(f"event {seq} has the impossible time {at!r:.30}")
     try:
         if crc is not None and crc != checksum(seq, at, body):
             raise BadRow(f"event {seq} does not match its checksum")
@@ -47,15 +45,17 @@ def event_in(row: Row) -> Any:
     except KeyError:
         # A release that adds a type also raises the format version, so this one is not newer.
         raise BadRow(f"event {seq} has the unknown type {kind!r:.60}") from None
-    except (msgspec.DecodeError, UnicodeError, TypeError) as error:
+    except (msgspec.DecodeError, UnicodeError, TypeError, struct.error) as error:
         raise BadRow(f"event {seq}: {error}") from None
     if crc is None:
-        check_names(seq, event)
+        check_sense(seq, at, event)
     return event
 
 
-def check_names(seq: int, event: Event) -> None:
+def check_sense(seq: int, at: object, event: Event) -> None:
     """Format 1 has no checksums, but it knew only two agents, so a changed letter in a name still shows."""
+    if not (isinstance(at, float) and 0 <= at < LAST_TIME):
+        raise BadRow(f"event {seq} has the impossible time {at!r:.30}")
     for field in naming_fields(type(event)):
         if (name := getattr(event, field)) not in FORMAT_1_NAMES:
             raise BadRow(f"event {seq} names {name!r:.60}, which is no agent")

@@ -149,7 +149,7 @@ class FileWork:
     async def remove(self, task_id: str) -> Done:
         trees = Trees(self.engine.pair)
         await self.discard_merge_tree(trees)
-        task, end = await run_sync(ended_task, self.engine.pair, task_id)
+        task, end = await ended_task(self.engine.pair, task_id)
         await run_sync(TaskFiles(trees, task).remove, task.merge.branch if task.merge else end.branch)
         return Done()
 

@@ -223,7 +223,7 @@ class Service:
     async def reopen(self, request: control.ReopenTask) -> None:
         task, commit = self.engine.state.tasks.get(request.task), ""
         if task is None:
-            task, end = await anyio.to_thread.run_sync(ended_task, self.pair, request.task)
+            task, end = await ended_task(self.pair, request.task)
             commit = end.commit
         await self.engine.ask(commands.Reopen(task, request.text, commit))
 

@@ -50,7 +50,7 @@ class TaskTools:
         if (task := self.engine.state.tasks.get(origin)) is None:
             await self.engine.committed()
             try:
-                task, _ = await anyio.to_thread.run_sync(ended_task, self.engine.pair, origin)
+                task, _ = await ended_task(self.engine.pair, origin)
             except Refused:
                 raise Refused(
                     "unknown_task", f"The origin {origin!r} is no task: `list_tasks` shows their ids."

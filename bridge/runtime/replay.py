@@ -3,6 +3,7 @@
 import functools
 import os
 import zlib
+from collections.abc import Iterable
 
 import msgspec
 
@@ -10,7 +11,7 @@ from bridge.core.evolve import evolve
 from bridge.core.state import State
 from store import schema
 from store.reader import END, Log
-from store.rows import BadRow, event_in
+from store.rows import BadRow, Row, event_in
 
 ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 # The code that gives a snapshot its meaning.
@@ -53,7 +54,11 @@ def decode_snapshot(snapshot: bytes) -> State:
 
 
 def nearest_snapshot(log: Log, through: int = END, until: float = float("inf")) -> State:
-    for snapshot in log.snapshots(code_mark(), min(through, log.last_seq), until):
+    return first_usable(log.snapshots(code_mark(), min(through, log.last_seq), until))
+
+
+def first_usable(snapshots: Iterable[bytes]) -> State:
+    for snapshot in snapshots:
         try:
             return decode_snapshot(snapshot)
         except msgspec.DecodeError:
@@ -67,17 +72,21 @@ def replay(log: Log, through: int = END, until: float = float("inf")) -> State:
 
 
 def catch_up(state: State, log: Log, through: int = END, until: float = float("inf")) -> State:
-    for row in log.rows(state.seq, through):
+    return fold_rows(state, log.rows(state.seq, through), log.path, until)
+
+
+def fold_rows(state: State, rows: Iterable[Row], path: str, until: float = float("inf")) -> State:
+    for row in rows:
         seq, at = row[0], row[1]
         if seq != state.seq + 1:
-            raise schema.Damaged(log.path, f"event {state.seq + 1} is missing")
+            raise schema.Damaged(path, f"event {state.seq + 1} is missing")
         try:
             event = event_in(row)
             if at > until:
                 break
             evolve(state, event, at)
         except BadRow as fault:
-            raise schema.Damaged(log.path, fault) from None
+            raise schema.Damaged(path, fault) from None
         except MISFITS as error:
-            raise schema.Damaged(log.path, f"event {seq} does not fit those before it: {error!r}") from None
+            raise schema.Damaged(path, f"event {seq} does not fit those before it: {error!r}") from None
     return state

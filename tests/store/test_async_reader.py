@@ -4,9 +4,13 @@ import threading
 import anyio
 import pytest
 
+from bridge.runtime import past, replay
 from protocol.errors import Refused
 from protocol.events.mail import MessageQueued
+from protocol.events.tasks import TaskEnded
 from store import async_reader
+from store.pairs import pair_at, register
+from tests.core.driver import Driver
 from tests.store import logs
 
 MESSAGES = 10 * async_reader.CHUNK_ROWS
@@ -51,3 +55,22 @@ def test_it_reads_newest_first_cannot_write_and_names_damage(path):
     logs.wipe(path, logs.page_with(path, "needle15 "))
     with pytest.raises(Refused, match="abg log salvage"):
         anyio.run(seqs)
+
+
+def test_an_ended_task_is_read_back_with_any_snapshot(tmp_path):
+    register(pair := pair_at(str(tmp_path), "main", str(tmp_path / "state")))
+    night = Driver(pair.log)
+    with night.log as log:
+        night.run("a", "b")
+        log.commit()
+        logs.snapshot(log)
+        for task in ("t1", "t2"):
+            night.finish(task)
+        log.commit()
+        seq = next(record.seq for record in log.read() if isinstance(record.event, TaskEnded))
+        expected = replay.replay(log, seq - 1).tasks["t1"], log.event(seq)
+    for damage in ("", "UPDATE snapshots SET crc = 0", "DROP TABLE snapshots"):
+        logs.sql(pair.log, damage)
+        assert anyio.run(past.ended_task, pair, "t1") == expected
+    with pytest.raises(Refused, match="no task 't9'"):
+        anyio.run(past.ended_task, pair, "t9")
