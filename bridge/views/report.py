@@ -1,12 +1,11 @@
 """A stretch of a pair's life, for `abg report` and `abg export`."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from bridge.core.state import State
 from bridge.views import history, status
 from bridge.views.stats import stats
-from bridge.views.tasks import TaskView, place_of, task_views
+from bridge.views.tasks import TaskView, task_views
 from protocol.events.attention import HoldLifted, HoldPlaced
 from protocol.events.mail import MessageQueued
 from protocol.events.process import DaemonStarted, DaemonStopped
@@ -38,17 +37,6 @@ def pauses(log: Log, state: State, since: float = 0, until: float = float("inf")
 def tasks_since(log: Log, state: State, since: float, running: bool) -> list[TaskView]:
     """Those that are open, or ended since then."""
     return [task for task in task_views(log, state, running) if (task["endedAt"] or since) >= since]
-
-
-def verdict_lines(verdict: dict[str, Any]) -> Iterator[str]:
-    if verdict["summary"]:
-        yield verdict["summary"]
-    for result in verdict["results"]:
-        if not result["passed"]:
-            yield f"{result['id']} is not met. {result['note']}".strip()
-    for finding in verdict["findings"]:
-        place = place_of(finding)
-        yield f"{place}: {finding['text']}" if place else finding["text"]
 
 
 def crashes(log: Log, state: State, since: float) -> int:

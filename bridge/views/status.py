@@ -1,99 +1,109 @@
 """Who is doing what, and what waits for the person."""
 
-import os
-from collections.abc import Iterator
 from typing import Any
 
-from bridge.core.state import CLAUDE, CODEX, Agent, Concern, State
-from bridge.system import processes
-from protocol.errors import Refused
-from protocol.framing import decode_frame
-from store import spool, trouble
+from bridge.core.pair import CLAUDE, CODEX
+from bridge.core.state import Concern, State
+from bridge.core.tasks.state import Run, Task
+from bridge.views.attention import attention as attention
+from bridge.views.attention import entry_for, left_undone
+from bridge.views.attention import live_pid as live_pid
 from store.files import lock_holder
 from store.pairs import Pair
 
-# What the person types to settle each kind of entry. Anything else is lifted or dismissed by its id.
-REMEDIES = {
-    "question": "answer {id} TEXT",
-    "absent": "{agent}",
-    "task_silent": "{agent}",
-    "server": "doctor",
-    "config": "doctor",
-    "unread": "doctor",
-    "resume_unacknowledged": "resume claude",
-    "review_wait": "budget",
-    "restarts": "start",
-    "tree_busy": "pairs",
-}
-
 
 def remedy(pair: Pair, concern: Concern) -> str:
-    words = REMEDIES.get(concern.kind, "continue {id}")
-    if concern.kind == "permission":
-        words = "approve {id}" if concern.subject else "{agent}"
-    elif concern.kind == "restarts" and concern.agent:  # A run's own Claude, not the daemon.
-        words = "continue {id}"
-    return pair.command(words.format(id=concern.id, agent=concern.agent))
-
-
-def attention(pair: Pair, state: State) -> list[dict[str, Any]]:
-    """Holds and everything else that waits for the person, oldest first."""
-    entries = [
-        {
-            "id": c.id,
-            "kind": c.kind,
-            "since": c.since,
-            "text": c.text,
-            "agent": c.agent or None,
-            "command": remedy(pair, c),
-        }
-        for c in sorted((*state.holds.values(), *state.attention.values()), key=lambda concern: concern.since)
-    ]
-    return [*beyond_the_log(pair), *entries]
-
-
-def beyond_the_log(pair: Pair) -> Iterator[dict[str, Any]]:
-    """What no daemon could record: that the log cannot be written, or that the watchdog has given up."""
-
-    def entry(kind: str, since: float, text: str, words: str) -> dict[str, Any]:
-        return {"id": kind, "kind": kind, "since": since, "text": text, "agent": None, "command": pair.command(words)}
-
-    if fault := trouble.read(pair.log):
-        yield entry("log", fault.since, fault.text, "log salvage" if fault.code == "damaged_log" else "doctor")
-    try:
-        for path, data in spool.waiting(pair):
-            if data.startswith(b'{"op":"raise"'):
-                request = decode_frame(data)
-                yield entry(request["kind"], os.path.getmtime(path), request["text"], "start")
-    except (OSError, Refused):
-        return  # A daemon is taking them in.
+    return str(entry_for(pair, State(), concern)["command"])
 
 
 def activity(state: State, name: str, attached: bool) -> str:
     """One word for what an agent is doing."""
     agent = state.agents[name]
     if not attached:
-        return "away" if name == CLAUDE else "down"
-    if any(concern.kind == "permission" and concern.agent == name for concern in state.attention.values()):
+        return absence(state, name)
+    if any(c.kind in ("permission", "input") and c.agent == name for c in state.attention.values()):
         return "waiting"
     if agent.turns:
         return "busy"
-    if agent.pause or any(hold.kind == "pause" and hold.agent == name for hold in state.holds.values()):
+    if agent.pause or is_paused_by_person(state, name):
         return "paused"
     return "idle"
 
 
-def live_pid(agent: Agent) -> int | None:
-    process = agent.process
-    return process.pid if process and processes.is_alive(process.pid, process.birth) else None
+def is_paused_by_person(state: State, name: str) -> bool:
+    names = (name, state.agents[name].member)
+    return any(hold.kind == "pause" and hold.agent in names for hold in state.holds.values())
+
+
+def absence(state: State, name: str) -> str:
+    """`off` is as it should be: the daemon starts the agent when it has work."""
+    agent = state.agents[name]
+    if task := state.tasks.get(agent.profile.task):
+        return "down" if task.running else "off"
+    if agent.starts_on_mail:
+        return "paused" if agent.pause or is_paused_by_person(state, name) else "off"
+    return "down" if agent.takes_turns else "away"
+
+
+def agent_status(state: State, name: str, attached: bool) -> dict[str, Any]:
+    agent, task = state.agents[name], state.task_of(name)
+    word = activity(state, name, attached)
+    return {
+        "kind": agent.profile.kind,
+        "account": agent.account,
+        "role": agent.profile.role,
+        "member": agent.member,
+        "task": task and task.id,
+        "step": task.step if task and task.actor == name and not task.parked else None,
+        "state": word,
+        "since": since(state, name, word),
+        "attached": attached,
+        "queued": len(agent.waiting) + len(agent.unread),
+        "unattended": (attached and agent.unattended) or bool(agent.unattended_threads),
+    }
+
+
+def since(state: State, name: str, word: str) -> float | None:
+    agent = state.agents[name]
+    pauses = [hold.since for hold in state.holds.values() if hold.kind == "pause" and hold.agent == agent.member]
+    starts = {
+        "waiting": [c.since for c in state.attention.values() if c.kind in ("permission", "input") and c.agent == name],
+        "busy": [turn.started_at for turn in agent.turns.values()],
+        "paused": [agent.pause.since] if agent.pause else pauses,
+        "idle": [max(agent.idle_since, agent.attached_at)],
+    }
+    return min(starts.get(word, ()), default=0) or None
+
+
+def agents(state: State, running: bool) -> dict[str, dict[str, Any]]:
+    """By name: the members, and the sessions of the open tasks. This takes the log's word for who is attached."""
+    return {name: agent_status(state, name, running and agent.attached) for name, agent in state.agents.items()}
+
+
+def task_status(task: Task) -> dict[str, Any]:
+    return {"id": task.id, "title": task.title, "step": task.step, "builder": task.builder}
+
+
+def run_status(state: State, run: Run) -> dict[str, Any]:
+    branches = (state.tasks[task].terms.into for task in run.open)
+    return {
+        "id": run.id,
+        "branch": next(filter(None, branches), None),
+        "ended": sum(outcome is not None for outcome in run.tasks.values()),
+        "open": len(run.open),
+        "until": run.until or None,
+        "stalled": run.stalled or None,
+    }
 
 
 def status(pair: Pair, state: State) -> dict[str, Any]:
     """The log's account, checked against the processes that really run."""
     pid = lock_holder(pair.path("daemon.lock"))
     claude, codex = state.agents[CLAUDE], state.agents[CODEX]
-    attached, codex_pid = bool(pid and claude.attached), live_pid(codex)
-    task = state.task
+    team, codex_pid = agents(state, pid is not None), live_pid(codex)
+    if codex_pid is None:
+        team[CODEX] = agent_status(state, CODEX, False)
+    attached = team[CLAUDE]["attached"]
     return {
         "ok": True,
         "pairId": pair.id,
@@ -102,21 +112,24 @@ def status(pair: Pair, state: State) -> dict[str, Any]:
         "daemon": {"running": pid is not None, "pid": pid},
         "claude": {
             "attached": attached,
-            "state": activity(state, CLAUDE, attached),
+            "state": team[CLAUDE]["state"],
             "route": claude.route if attached else None,
             "sessionId": claude.thread or None,
-            "unattended": attached and claude.unattended,
+            "unattended": team[CLAUDE]["unattended"],
         },
         "codex": {
             "pid": codex_pid,
             "socket": pair.socket(CODEX),
             "threadId": codex.thread or None,
-            "state": activity(state, CODEX, bool(pid and codex_pid and codex.attached)),
-            "unattended": bool(codex.unattended_threads),
+            "state": team[CODEX]["state"],
+            "unattended": team[CODEX]["unattended"],
         },
-        "queued": {name: len(agent.waiting) + len(agent.unread) for name, agent in state.agents.items()},
-        "task": task and {"id": task.id, "title": task.title, "step": task.step, "builder": task.builder},
-        "attention": attention(pair, state),
+        "agents": team,
+        "queued": {name: agent["queued"] for name, agent in team.items()},
+        "task": state.task and task_status(state.task),
+        "tasks": [task_status(task) | {"running": task.running} for task in state.working_tasks],
+        "runs": [run_status(state, run) for run in state.runs.values()],
+        "attention": attention(pair, state, pid is not None),
     }
 
 
@@ -126,7 +139,8 @@ def glance(pair: Pair, state: State) -> str:
     counts = {
         "queued": len(codex.waiting),
         "unread": len(claude.waiting) + len(claude.unread),
-        "for you (abg inbox)": len(state.holds) + len(state.attention),
+        "in worktrees": sum(task.running and task.in_worktree for task in state.working_tasks),
+        "for you (abg inbox)": len(state.holds) + len(state.attention) + len(list(left_undone(pair, state))),
     }
     parts = [f"abg {pair.name}", f"Codex {activity(state, CODEX, codex.attached)}"]
     return " · ".join(parts + [f"{count} {what}" for what, count in counts.items() if count])

@@ -4,7 +4,7 @@ import os
 import time
 
 from bridge.views.inbox import inbox
-from cli import commands, output, selection
+from cli import attention_view, commands, output, selection
 from cli.options import Json
 from store.pairs import all_pairs, base_dir
 
@@ -27,12 +27,7 @@ def command(as_json: Json = False) -> None:
         return
     if not entries:
         output.note("Nothing waits for you.")
-    for entry in entries:
-        who = f" from {entry['agent'].capitalize()}" if entry["kind"] == "question" else ""
+    for index, entry in enumerate(entries):
         where = output.one_line(f"{os.path.basename(entry['cwd'])} ({entry['pair']})")
-        output.say(f"{output.span(now - entry['since']):>7}  {where}: {entry['kind'].replace('_', ' ')}{who}")
-        # A command or a diff is shown as it is. The bar keeps its lines from passing for ours.
-        first, *rest = entry["text"].split("\n") if entry["kind"] == "permission" else [output.one_line(entry["text"])]
-        output.say("\n".join([f"         {first}", *(f"         | {line}" for line in rest)]))
-        refusal = "  # or deny" if f"approve {entry['id']}" in entry["command"] else ""
-        output.say(f"         $ {entry['command']}{refusal}")
+        heading, *body = attention_view.lines(entry, most=None)
+        output.say("\n".join([*([""] if index else []), f"{where}: {heading}", *body]))

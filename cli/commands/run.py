@@ -16,7 +16,8 @@ from bridge.core.tasks.orders import merged, open_task
 from bridge.runtime.replay import replay
 from bridge.system import environment, programs
 from bridge.views import status
-from bridge.views.tasks import approval_holds, task_views
+from bridge.views.task_work import TaskWork
+from bridge.views.tasks import task_views
 from bridge.worktree.checks import run_check
 from cli import commands, launchers, output, selection, spec_view, task_input, task_view
 from cli.options import Json
@@ -143,14 +144,15 @@ def conclude(pair: Pair, task: str, family: set[str], reason: str, as_json: bool
     code, report, waiting = RESULTS.get(reason, NEEDS_YOU), reports.pop(task), status.attention(pair, state)
     unfinished = next((name for name in state.tasks if name in family), None)
     again = pair.command(f"run {unfinished}") if unfinished else None
-    holds = approval_holds(report, pair.cwd)
+    report = TaskWork(pair).complete(report)
     if as_json:
         more = {"followUps": list(reports.values()), "attention": waiting, "next": again}
-        output.emit_json({"ok": code == 0, "reason": reason, "task": report | {"approvalHolds": holds}, **more})
+        output.emit_json({"ok": code == 0, "reason": reason, "task": report, **more})
         return code
-    lines = task_view.summary(report)
+    # A follow-up changes the files by design.
+    lines = task_view.summary(report | {"approvalHolds": None} if reports else report)
     lines += task_view.section("Follow-ups", list(task_view.listing(list(reports.values()))) if reports else [])
-    lines += task_view.waiting(waiting) if code else task_view.staleness(None if reports else holds)
+    lines += task_view.waiting(waiting) if code else []
     if again:
         stop = pair.command(f"task cancel {unfinished}")
         lines += ["", f"{'Then go' if code == NEEDS_YOU else 'Nothing is lost. Go'} on with `{again}`, or `{stop}`."]

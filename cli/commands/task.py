@@ -12,7 +12,8 @@ from bridge.runtime.replay import replay
 from bridge.specs.backlog import read_backlog
 from bridge.system import client
 from bridge.views import status
-from bridge.views.tasks import TaskView, approval_holds, seconds_left, task_views
+from bridge.views.task_work import TaskWork
+from bridge.views.tasks import TaskView, seconds_left, task_views
 from cli import commands, output, selection, spec_view, task_input, task_view
 from cli.options import Json
 from cli.task_input import Checks, DryRun, Rounds, Split, To, Tokens, Turns, Unsandboxed
@@ -116,9 +117,10 @@ def started(pair: Pair, task: str) -> str:
 
 def obstacles(pair: Pair, state: State, task: str) -> list[dict[str, Any]]:
     """The inbox's entries about this task; once it is under way, also those about the whole pair."""
-    names = (task, "") if task in state.tasks and state.tasks[task].step != "draft" else (task,)
-    others = {c.id for c in (*state.holds.values(), *state.attention.values()) if c.task not in names}
-    return [entry for entry in status.attention(pair, state) if task in state.tasks and entry["id"] not in others]
+    if task not in state.tasks:
+        return []
+    owners = (task,) if state.tasks[task].step == "draft" else (task, None)
+    return [entry for entry in status.attention(pair, state) if entry["task"] in owners or task in entry["blocks"]]
 
 
 def read_views(pair: Pair) -> tuple[State, list[TaskView]]:
@@ -144,7 +146,7 @@ def list_(as_json: Json = False) -> None:
 
 @app.command()
 def show(task: Id, as_json: Json = False) -> None:
-    """Show a task's criteria, findings, checks and reviews.
+    """Show a task's changed files, criteria, findings, checks and reviews.
 
     Example: `abg task show t1`
     """
@@ -152,14 +154,12 @@ def show(task: Id, as_json: Json = False) -> None:
     report = next((report for report in reports if report["id"] == task), None)
     if report is None:
         raise Refused("unknown_task", f"There is no task {task!r}: `{pair.command('task list')}` shows their ids.")
-    left, holds = seconds_left(report, reports, time.time()), approval_holds(report, pair.cwd)
+    report, left = TaskWork(pair).complete(report), seconds_left(report, reports, time.time())
     waiting = obstacles(pair, state, task)
     if as_json:
-        more = {"secondsLeft": left, "approvalHolds": holds, "attention": waiting}
-        output.emit_json({"ok": True, "task": report | more})
+        output.emit_json({"ok": True, "task": report | {"secondsLeft": left, "attention": waiting}})
         return
-    lines = [*task_view.summary(report), *task_view.history(report), *task_view.waiting(waiting)]
-    lines += task_view.staleness(holds)
+    lines = [*task_view.whole(report), *task_view.waiting(waiting)]
     if left is not None:
         lines += ["", f"About {output.span(left)} left, going by the tasks that were approved."]
     output.say("\n".join(lines))

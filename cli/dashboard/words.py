@@ -9,8 +9,8 @@ from textual.content import Content
 from bridge.core.budget.units import span
 from bridge.core.state import title
 from bridge.views.dashboard import Doing, Scene
-from bridge.views.report import verdict_lines
 from bridge.views.search_text import excerpt
+from bridge.views.task_words import verdict_lines
 from cli.output import clock, one_line, safe
 
 Entry = dict[str, Any]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bridge.views.report import verdict_lines
+from bridge.views.task_words import verdict_lines
 from bridge.views.tasks import TaskView
 from cli.export import PAUSE_COLUMNS, Document, check_runs, name, pause_cells, spaced, stamp, task_facts
 from cli.output import one_line, safe

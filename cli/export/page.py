@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from bridge.views.quota_series import Series
-from bridge.views.report import verdict_lines
+from bridge.views.task_words import verdict_lines
 from bridge.views.tasks import TaskView
 from cli.export import PAUSE_COLUMNS, Document, check_runs, name, pause_cells, spaced, stamp, task_facts
 from cli.output import safe

@@ -28,8 +28,8 @@ def test_a_report_is_as_of_its_state(pair):
     assert task_views(pair.log, replay(pair.log, seq)) == then
     (then,), (now,) = then, pair.reports()
     assert (then["state"], then["round"], [c["passed"] for c in then["criteria"]]) == ("building", 1, [True, False])
-    assert then["findings"] == [{"text": "Add one.", "file": "a.py", "line": 7, "severity": ""}]
-    assert (now["state"], now["round"], now["findings"], now["base"]) == ("approved", 2, [], "base")
+    assert then["findings"] == [{"text": "Add one.", "file": "a.py", "line": 7, "severity": "", "reviewer": "claude"}]
+    assert (now["state"], now["round"], now["findings"]) == ("approved", 2, [])
 
 
 def test_the_time_left_needs_three_approved_tasks(pair):
@@ -42,7 +42,6 @@ def test_the_time_left_needs_three_approved_tasks(pair):
         finish_one(pair, seconds, 1)
     assert estimate() == 200
     pair.do(control.StartTask("t1"))
-    pair.start_next()
     pair.wait(300)
     assert estimate() == 600
     pair.wait(601)
@@ -91,6 +90,8 @@ def test_waits_that_overlap_count_once_and_open_ones_count_until_now(pair):
     pair.wait(10)
     pair.do(control.Answer(first.id, "a"))
     pair.do(control.Answer(second.id, "b"))
+    pair.idle_turn("codex")
+    pair.idle_turn("claude")
     pair.quota("codex", 99)
     pair.wait(100)
     assert pair.stats()["waitingSeconds"] == {"quota": 100, "question": 20}

@@ -1,0 +1,77 @@
+"""What the log cannot say of a task: whether its approval still holds, and what its snapshots differ in."""
+
+import functools
+import os
+
+from bridge.views.task_story import TaskView
+from bridge.worktree import changes, guarded, tree
+from bridge.worktree.errors import TreeError
+from bridge.worktree.trees import Trees
+from store.pairs import Pair
+
+
+class TaskWork:
+    """It changes nothing. One serves one moment, since it remembers what it has found."""
+
+    def __init__(self, pair: Pair) -> None:
+        self.pair, self.trees = pair, Trees(pair)
+        self.tips: dict[str, str | None] = {}
+
+    def complete(self, view: TaskView) -> TaskView:
+        """The view with its latest `files`, `approvalHolds` and `changedSinceApproval`.
+
+        `approvalHolds` is None with no approval, or where it cannot be known.
+        """
+        holds, changed = self.approval(view)
+        worktree = view["worktree"] if view["worktree"] and os.path.isdir(view["worktree"]) else None
+        return view | self.work(view) | {"worktree": worktree, "approvalHolds": holds, "changedSinceApproval": changed}
+
+    def work(self, view: TaskView) -> TaskView:
+        """The log lists the files as of the last review. Only work that has moved on since needs the snapshots."""
+        store, ids = self.trees.store, (view["start"], view["snapshot"])
+        if not all(ids) or view["snapshot"] == view["tree"]:
+            return {}
+        try:
+            found = changes.between(store, *ids)
+            touched = guarded.touched(store, *ids, [check["command"] for check in view["checks"]])
+        except TreeError:
+            return {}
+        return {
+            "files": [{"path": c.path, "status": c.status, "added": c.added, "removed": c.removed} for c in found],
+            "guarded": [each._asdict() for each in touched],
+        }
+
+    def approval(self, view: TaskView) -> tuple[bool | None, list[str]]:
+        if view["outcome"] != "approved":
+            return None, []
+        try:
+            if view["commit"]:
+                return self.holds(f"refs/heads/{view['branch']}", view["commit"]) or self.is_taken(view["commit"]), []
+            if not view["snapshot"]:  # Release 1 kept only a hash, which cannot say which files differ.
+                return self.tree_hash == view["tree"], []
+            left_out = [each["path"] for each in view["leftOut"]]
+            changed = self.trees.store.changed_since(self.pair.cwd, view["snapshot"], left_out)
+        except TreeError:
+            return None, []
+        return not changed, changed
+
+    @functools.cached_property
+    def tree_hash(self) -> str:
+        return tree.tree_hash(self.pair.cwd)
+
+    def holds(self, ref: str, commit: str) -> bool:
+        repository = self.trees.repository
+        if ref not in self.tips:
+            self.tips[ref] = repository.resolve(ref)
+        tip = self.tips[ref]
+        return tip is not None and repository.merge_base(tip, commit) == commit
+
+    def is_taken(self, commit: str) -> bool:
+        """Whether the person's own checkout has the commit. They may then well delete its branch."""
+        return self.holds("HEAD", commit)
+
+    def diff(self, view: TaskView, most: int = -1) -> str:
+        """The work as a patch, cut at `most` bytes. Raises `TreeError` if its snapshots are gone."""
+        if not (view["start"] and view["snapshot"]):
+            return ""
+        return changes.patch(self.trees.store, view["start"], view["snapshot"], most)
