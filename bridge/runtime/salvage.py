@@ -13,9 +13,11 @@ from collections.abc import Iterator
 
 import msgspec
 
+from bridge.core.decide import decide
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from bridge.runtime import integrity, replay
+from protocol import control
 from protocol.errors import Refused
 from protocol.events.base import Event, Record
 from protocol.events.mail import MessageCancelled, MessageQueued, end_key
@@ -54,6 +56,7 @@ class Salvaged(msgspec.Struct, rename="camel"):
     end_known: bool = True
     last_at: float = 0
     withdrawn: list[str] = []
+    cancelled_tasks: list[str] = []
     damaged: str | None = None
 
 
@@ -69,6 +72,9 @@ class Draft:
         self.log.append(self.state.seq, at, event)
         if self.state.seq % REFOLDED_EVENTS == 0:
             self.saved = replay.encode_snapshot(self.state)
+
+    def decide(self, command: object, at: float) -> None:
+        decide(self.state, command, at, lambda event: self.log.append(self.state.seq, at, event))
 
     def try_append(self, event: Event, at: float) -> bool:
         """An event may be whole and still not fit, as when the one that introduced its agent is lost."""
@@ -159,6 +165,10 @@ def rebuild(log: LogWriter, pair: Pair, records: dict[int, Record], types: dict[
     now = time.time()
     for event in mend(draft.state, pair, records, report):
         draft.append(event, now)
+    # A task's start names its reviewers. With that lost, it would be approved with no review.
+    report.cancelled_tasks = [task.id for task in draft.state.tasks.values() if task.has_begun and not task.reviewers]
+    for task in report.cancelled_tasks:
+        draft.decide(control.CancelTask(task), now)
     log.commit()
     log.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # Closing would do it too, but keep quiet about a full disk.
     return report

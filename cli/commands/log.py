@@ -95,6 +95,9 @@ def account(pair: Pair, report: salvaging.Salvaged) -> list[str]:
             f"{' and more' * (len(report.withdrawn) > LINES_SHOWN)}, so they are now cancelled. "
             f"Compare `{pair.command('history')}` with Codex's thread, and send again what it lacks."
         )
+    if report.cancelled_tasks:
+        tasks = ", ".join(report.cancelled_tasks)
+        lines.append(f"Cancelled {tasks}: a task whose start is lost cannot be reviewed. Run its spec again.")
     if report.lost or not report.end_known:
         lines.append(f"Claude may get some mail again. Check `{pair.command('status')}` for an old hold or task.")
     else:

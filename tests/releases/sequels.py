@@ -49,7 +49,7 @@ class Sequel:
         """Release 1 took no snapshots. Each finds the files as they were, and a review's checks pass."""
         wake_at = react(self.state, self.now, self.record)
         for job in jobs.due(self.state, self.now):
-            task = self.state.tasks[job.task]
+            task = self.state.tasks.get(job.task)  # One that has ended may still have a worktree to remove.
             if isinstance(job, jobs.Look):
                 result = Looked(task.snapshot, Changes())
             elif isinstance(job, jobs.RunCheck) and task.step == "reviewing":

@@ -8,9 +8,11 @@ from bridge.runtime import integrity, replay
 from bridge.runtime.salvage import salvage
 from protocol.errors import Refused
 from protocol.events.repairs import EventLost
+from protocol.events.tasks import TaskEnded
 from store.pairs import pair_at, register
 from store.reader import Log
 from store.schema import FORMAT_VERSION, PAGE_BYTES
+from tests.core.driver import Driver
 from tests.store import logs
 from tests.store.test_damage import crash_with_a_wal
 
@@ -101,6 +103,21 @@ def test_a_whole_log_and_a_wrong_backup_are_refused(pair, tmp_path):
             salvage(pair, backup)
         assert refusal.value.code == code
     assert logs.contents(pair.log) == before
+
+
+def test_a_task_whose_start_is_lost_is_not_merged_unreviewed(tmp_path):
+    register(pair := pair_at(str(tmp_path), "main", str(tmp_path / "state")))
+    night = Driver(pair.log)
+    with night.log as log:
+        night.run("a", "b")
+        night.build(task="t1")
+        log.commit()
+    logs.sql(pair.log, "DROP TRIGGER events_stay")
+    logs.sql(pair.log, "UPDATE events SET at = 0 WHERE type = 'task.started' AND body LIKE '%t1%'")
+    assert salvage(pair).cancelled_tasks == ["t1"]
+    with Log(pair.log) as log:
+        assert [(end.event.task, end.event.outcome) for end in log.select(TaskEnded)] == [("t1", "cancelled")]
+        assert list(replay.replay(log).tasks) == ["t2"]
 
 
 def test_a_daemon_goes_on_with_the_salvaged_log(standin):
