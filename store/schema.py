@@ -61,8 +61,11 @@ def columns(db: sqlite3.Connection) -> str:
 
 
 def salvage_command(path: str) -> str:
+    """Any file but a pair's own log can be salvaged only as a backup."""
+    import shlex  # The hot paths never get here.
+
     pair = load_pair(os.path.dirname(path))
-    return pair.command("log salvage") if pair else "abg log salvage"
+    return pair.command("log salvage") if pair and pair.log == path else f"abg log salvage --backup {shlex.quote(path)}"
 
 
 class Damaged(Refused):

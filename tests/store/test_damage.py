@@ -140,3 +140,5 @@ def test_a_backup_of_a_live_log_is_whole_and_replaces_nothing(standin, pair):
     before = copy.read_bytes()
     assert refusal(standin, "log", "backup", "copy.db")["code"] == "file_exists"
     assert copy.read_bytes() == before
+    copy.write_bytes(before.replace(b"Still in", b"Stall in"))
+    assert f"`abg log salvage --backup {copy}`" in refusal(standin, "log", "verify", "copy.db")["error"]
