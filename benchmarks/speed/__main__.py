@@ -1,11 +1,11 @@
-"""python -m benchmarks.speed [relay] [starts] [history] [dumps] [tokens] [queue]"""
+"""python -m benchmarks.speed [relay] [starts] [history] [dumps] [catching-up] [tokens] [queue]"""
 
 import compileall
 import os
 import sys
 import tempfile
 
-from benchmarks.speed import dumps, history, queue, relay, starts, tokens
+from benchmarks.speed import catching_up, dumps, history, queue, relay, starts, tokens
 from benchmarks.speed.table import HEADER
 from bridge.runtime.replay import ROOT
 from bridge.standins import network
@@ -15,6 +15,7 @@ PARTS = {
     "starts": starts.measure,
     "history": history.measure,
     "dumps": dumps.measure,
+    "catching-up": catching_up.measure,
     "tokens": tokens.measure,
     "queue": queue.measure,
 }

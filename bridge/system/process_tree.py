@@ -42,7 +42,7 @@ class ProcessTree:
             return False
         environ = processes.environment_of(pid)
         if environ.get(PAIR_VARIABLE) != self.pair_dir:
-            return False
+            return leader_ended and is_sandbox_of_codex(pid)
         return leader_ended or (TAG_VARIABLE in environ and self.tag in (ANY_TAG, environ[TAG_VARIABLE]))
 
     def end(self) -> bool:
@@ -56,6 +56,12 @@ class ProcessTree:
             else:
                 return True
         return not self.members()
+
+
+def is_sandbox_of_codex(pid: int) -> bool:
+    """Codex starts some with an empty environment, and one whose parent dies as it starts waits for ever."""
+    words = processes.command_line(pid)
+    return words[:1] == ["bwrap"] and "codex" in " ".join(words)
 
 
 def with_followers(pids: set[int], table: dict[int, processes.Facts]) -> set[int]:

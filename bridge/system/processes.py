@@ -134,6 +134,15 @@ def program_of(pid: int) -> str:
         return ""
 
 
+def command_line(pid: int) -> list[str]:
+    import psutil
+
+    try:
+        return psutil.Process(pid).cmdline()
+    except (psutil.Error, OSError):
+        return []
+
+
 def command_lines() -> Iterator[tuple[int, list[str]]]:
     import psutil
 

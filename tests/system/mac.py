@@ -21,6 +21,7 @@ class Entry:
     session: int
     started: float
     environ: dict = field(default_factory=dict)
+    words: list = field(default_factory=lambda: ["program"])
     state: int = RUNNING
     on_sigterm: object = None  # What it does instead of ending.
 
@@ -83,6 +84,7 @@ class Mac:
         kernel.boot_time = lambda: self.booted
         kernel.proc_kinfo_oneshot = self.kinfo
         kernel.proc_is_zombie = lambda pid: False
+        kernel.proc_cmdline = lambda pid: self.entry(pid).words
         kernel.proc_environ = lambda pid: "".join(f"{k}={v}\0" for k, v in self.entry(pid).environ.items())
         real = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "psutil"}
         try:

@@ -85,8 +85,10 @@ def test_in_the_session_of_a_dead_root_only_ours_are_ended(mac):
     root = mac.start(600)
     mac.start(601, parent=600, session=600, environ=OURS)
     mac.start(602, parent=600, session=600)
+    mac.start(603, parent=600, session=600, words=["bwrap", "--", "/opt/codex", "--codex-run-as-fs-helper"])
+    mac.start(604, parent=600, session=600, words=["bwrap", "--", "an-editor"])
     mac.exit(600)
-    assert ProcessTree(PAIR, [root]).members().keys() == {601}
+    assert ProcessTree(PAIR, [root]).members().keys() == {601, 603}
 
 
 def test_children_that_resist_or_are_born_meanwhile_are_ended_too(mac):

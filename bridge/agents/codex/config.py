@@ -77,6 +77,7 @@ def joining(pair: Pair, theirs: list[Table], instructions: str, *mcp_options: st
     tools = {
         "command": program,
         "args": arguments,
+        "cwd": pair.dir,  # It runs outside the sandbox, so not among files that the agent can write.
         # Codex strips a server's environment, and this one may have to start the daemon again.
         "env_vars": sorted(name for name in os.environ if name.isidentifier()),
         "default_tools_approval_mode": "approve",

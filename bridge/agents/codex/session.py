@@ -21,6 +21,7 @@ from bridge.agents.codex.server import Server, keys_of
 from bridge.agents.port import Port
 from bridge.core.commands import Die, Finish, Note
 from bridge.system import environment, session_processes
+from bridge.worktree.trees import Trees
 from protocol import codex_requests as requests
 from protocol import control
 from protocol.errors import Refused
@@ -31,7 +32,14 @@ from store.files import make_private_dir, remove
 # What tells a session's thread from one of the person's.
 THREAD_SOURCE = "agentbridge"
 # These act outside the sandbox, or start turns that nobody asked for.
-UNWANTED_FEATURES = ("apps", "plugins", "goals")
+UNWANTED_FEATURES = ("apps", "plugins", "goals", "shell_snapshot")
+
+
+def worktree_variables(port: Port) -> dict[str, str]:
+    """For commands alone: the server, which no sandbox holds, must not find its programs in the worktree."""
+    profile = port.agent.profile
+    turned = Trees(port.pair).environment(profile.task, os.environ) if profile.cwd else {}
+    return {name: value for name, value in turned.items() if value != os.environ[name]}
 
 
 def settings_for(port: Port, temp: str) -> config.Table:
@@ -45,6 +53,10 @@ def settings_for(port: Port, temp: str) -> config.Table:
     settings["features"] = settings.get("features", {}) | dict.fromkeys(UNWANTED_FEATURES, False)
     if config.is_trusted(port.pair.cwd):  # Or a terminal that joins would ask, and save the answer.
         settings["projects"] = {port.cwd: {"trust_level": "trusted"}}
+    # Commands get the environment that the task's checks get. A login shell would make itself another PATH.
+    settings["allow_login_shell"] = False
+    variables = config.table(settings, "shell_environment_policy", "set") | worktree_variables(port)
+    settings["shell_environment_policy"] = {"set": variables}
     settings["notify"] = []  # It would call the person after every turn of the night.
     if not access.network and access.permissions != "all":
         settings["web_search"] = "disabled"
