@@ -1,7 +1,6 @@
 """The pairs on this machine: listing them, and deleting one."""
 
 import os
-import shutil
 import time
 from datetime import UTC, datetime
 from typing import Any
@@ -10,6 +9,8 @@ from bridge.admin import lifecycle, maintenance
 from bridge.core.state import CODEX
 from bridge.runtime.replay import replay
 from bridge.system import client, roster
+from bridge.worktree import disk, left_overs
+from bridge.worktree.trees import KEPT_REFS, Trees
 from protocol.errors import Refused
 from protocol.events.mail import MessageQueued
 from store.pairs import DEFAULT_NAME, Pair
@@ -58,8 +59,15 @@ def contents(pair: Pair) -> str:
     undelivered = sum(len(agent.waiting) + len(agent.unread) for agent in state.agents.values())
     return (
         f"{counted(messages, 'message')} ({undelivered} not yet delivered) "
-        f"and {counted(state.task_count, 'task')} ({len(state.tasks)} open)"
+        f"and {counted(state.task_count, 'task')} ({len(state.tasks)} open){worktrees(pair)}"
     )
+
+
+def worktrees(pair: Pair) -> str:
+    if not (names := Trees(pair).names()):
+        return ""
+    fate = "is lost" if pair.project_gone else f"is kept under {KEPT_REFS}/"
+    return f", with {counted(len(names), 'worktree')}, whose unmerged work {fate}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -84,7 +92,16 @@ def delete(pair: Pair, only_if_abandoned: bool = False) -> bool:
         if only_if_abandoned and not is_abandoned(pair):
             return False
         lifecycle.kill(pair)
+        keep_unmerged_work(pair)
         # In one step, so that nobody sees a pair that has lost its `killed` file but not yet its record.
         os.rename(pair.dir, doomed := os.path.join(os.path.dirname(pair.dir), f".{pair.id}.{os.getpid()}"))
-    shutil.rmtree(doomed)
+    disk.delete(doomed)
     return True
+
+
+def keep_unmerged_work(pair: Pair) -> None:
+    """With its project gone, there is no repository to keep it in."""
+    if pair.cwd and not pair.project_gone:
+        for removal in left_overs.remove_all(Trees(pair)):
+            if removal.error:
+                raise Refused("unkept_work", f"{pair.id} was stopped, but not deleted. {removal.error}")

@@ -1,5 +1,6 @@
 """Carries out each job on a task's files, with git and the checks' sandbox. Whatever blocks runs in a thread."""
 
+import contextlib
 import copy
 import hashlib
 from collections.abc import Callable
@@ -21,7 +22,7 @@ from bridge.worktree.snapshots import Snapshot
 from bridge.worktree.task_files import TaskFiles
 from bridge.worktree.trees import MERGE, Trees
 from protocol import control
-from protocol.events.files import CheckStarted
+from protocol.events.files import CheckFinished, CheckStarted, SnapshotTaken
 from protocol.events.tasks import Check
 
 
@@ -149,9 +150,27 @@ class FileWork:
     async def remove(self, task_id: str) -> Done:
         trees = Trees(self.engine.pair)
         await self.discard_merge_tree(trees)
-        task, end = await ended_task(self.engine.pair, task_id)
-        await run_sync(TaskFiles(trees, task).remove, task.merge.branch if task.merge else end.branch)
+        task, _ = await ended_task(self.engine.pair, task_id)
+        await run_sync(TaskFiles(trees, task).remove)
         return Done()
+
+    async def cancel(self, request: control.CancelTask) -> object:
+        """With a last snapshot of a build that is cut short, so that it too can be seen and undone."""
+        state = self.engine.state
+        if (task := state.tasks.get(request.task)) and task.step == "building" and task.start:
+            with contextlib.suppress(TreeError):
+                looked = await run_sync(self.files_of(task).look)
+                if state.tasks.get(task.id) is task and task.step == "building" and looked.snapshot != task.snapshot:
+                    self.engine.tell(commands.Note(SnapshotTaken(task.id, looked.snapshot, looked.changes.paths)))
+        return await self.engine.ask(request)
+
+    async def try_checks(self, task: Task, label: str) -> list[CheckFinished]:
+        """For an agent that wants to know. Nothing is logged, since it proves nothing of any snapshot."""
+        files, events = self.files_of(task), []
+        for check in checks.chosen(task.checks, label):
+            result = await self.run(check, files, task.id if task.in_worktree else "")
+            events.append(CheckFinished(task.id, check.label, *result[:4]))
+        return events
 
 
 def needs_worktree(job: jobs.Job) -> bool:

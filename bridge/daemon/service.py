@@ -174,6 +174,8 @@ class Service:
                 return [*filter(None, [self.engine.state.config_error]), *self.engine.state.config_warnings]
             case control.ReopenTask():
                 return await self.reopen(request)
+            case control.CancelTask():
+                return await self.files.cancel(request)
             case control.Lend():
                 return self.lend(request.variables)
             case control.Revived():

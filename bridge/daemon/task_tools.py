@@ -69,7 +69,15 @@ class TaskTools:
         return f"Task {given.task_id} is reported. End your turn now: the checks and the review follow."
 
     async def run_checks(self, call: control.Tool) -> str:
-        raise Refused("check_unavailable", "The bridge runs the checks once you have called `report_done`.")
+        given = parse(call, tools.RunChecks)
+        if (task := self.engine.state.task_of(call.agent)) is None:
+            raise Refused("unknown_task", "You are working on no task, so there are no checks to run.")
+        runs = await self.files.try_checks(task, given.label)
+        parts = [message_text.cite(self.engine.log, run) for run in runs] or [f"Task {task.id} has no checks."]
+        setup = " and ".join(f"`{check.label}`" for check in task.checks if check.lane == "setup")
+        if setup and not given.label and any(run.outcome != "passed" for run in runs):
+            parts.append(f"If you have changed the dependencies, run the set-up by its label: {setup}.")
+        return message_text.defuse("\n\n".join(parts))
 
     async def give_verdict(self, call: control.Tool) -> str:
         given = parse(call, tools.GiveVerdict)

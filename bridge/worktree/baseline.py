@@ -38,9 +38,9 @@ def of(store: Snapshots, dir: str, ref: str | None = None) -> Baseline:
 
 def snapshot_of(store: Snapshots, repository: Repository, commit: str, now: str, beside: Files | None = None) -> str:
     """The commit as this checkout would show it, and the files `beside` it. `now` is a snapshot of the checkout."""
-    with store.writing(repository.top) as (batch, drafts):
+    with store.writing(repository.top) as batch:
         files = _committed(batch, repository, commit, store.files(now))
-        return store.seal(batch, drafts, (beside or {}) | files, store.marks(now))
+        return store.seal(batch, (beside or {}) | files, store.marks(now))
 
 
 def _committed(batch: Batch, repository: Repository, commit: str, now: Files) -> Files:

@@ -64,7 +64,7 @@ class Comparison:
             return "unreadable"
         return "" if all(entry.kept for entry in sides) else "too_big"
 
-    def patch(self, changes: Sequence[Change], most: int = -1) -> str:
+    def patch(self, changes: Sequence[Change], most: int = -1) -> bytes:
         """The patch of those changes that may be shown, cut at `most` bytes."""
         paths = [self._paths[change.path] for change in changes if not change.hidden]
         output = b""
@@ -74,7 +74,7 @@ class Comparison:
                 exact = [":(glob)" + re.sub(r"([^/])", r"\\\1", path) for path in paths[start:][:PATHS_PER_CALL]]
                 room = most - len(output) if most >= 0 else -1
                 output += self._git.run("diff-tree", "-r", "-p", *self._ids, "--", *exact, most=room)
-        return output.decode(errors="replace")
+        return output
 
 
 def between(store: Snapshots, old: str, new: str) -> list[Change]:
@@ -82,10 +82,14 @@ def between(store: Snapshots, old: str, new: str) -> list[Change]:
 
 
 def patch(store: Snapshots, old: str, new: str, most: int = -1) -> str:
+    return exact_patch(store, old, new, most).decode(errors="replace")
+
+
+def exact_patch(store: Snapshots, old: str, new: str, most: int = -1) -> bytes:
     """A patch that `git apply` takes. The files that it cannot hold are named before it."""
     comparison = Comparison(store, old, new)
     named = "".join(f"# {describe(change)}\n" for change in comparison.changes if change.hidden)
-    return named + comparison.patch(comparison.changes, most)
+    return named.encode() + comparison.patch(comparison.changes, most)
 
 
 def describe(change: Change) -> str:

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import anyio
@@ -17,6 +17,7 @@ from bridge.worktree import disk, sandbox, supervisor
 from bridge.worktree.errors import TreeError
 from bridge.worktree.sandbox import Confinement
 from bridge.worktree.trees import Trees
+from protocol.errors import Refused
 from protocol.events.agents import Access
 from protocol.events.files import CheckOutcome
 from protocol.events.tasks import Check
@@ -28,8 +29,6 @@ _SUPERVISOR_SECONDS = 2 * supervisor.GRACE_SECONDS + 10
 # Isolated, so that a project's modules cannot shadow ours.
 _ROOT = os.path.dirname(environment.ENTRY)
 _SUPERVISOR = ("-I", "-c", f"import sys; sys.path.insert(0, {_ROOT!r}); import {supervisor.__name__} as s; s.main()")
-# In the pair's directory. Each run has a temporary directory of its own under it.
-TEMP = "tmp"
 # A run that lost more time than this has been through a sleep of the machine.
 SLEEP_SECONDS = 30
 
@@ -64,11 +63,21 @@ async def run(
     return result
 
 
+def chosen(checks: Sequence[Check], label: str) -> list[Check]:
+    """The one with this label. With none, all but the set-up, in a task's order."""
+    if not label:
+        return [check for lane in ("static", "behavior") for check in checks if check.lane == lane]
+    if found := [check for check in checks if check.label == label]:
+        return found
+    labels = ", ".join(check.label for check in checks) or "none"
+    raise Refused("unknown_check", f"There is no check {label!r}. The labels are: {labels}.")
+
+
 async def run_for(trees: Trees, tree: str, check: Check, access: Access) -> CheckResult:
     """Run a check as a task does: in the worktree named `tree`, or with no name in the person's directory."""
     pair, environ = trees.pair, environment.for_commands(trees.pair)
     dir, environ = (trees.dir(tree), trees.environment(tree, environ)) if tree else (pair.cwd, environ)
-    temp = pair.path(TEMP, uuid.uuid4().hex[:8])
+    temp = os.path.join(trees.checks_temp, uuid.uuid4().hex[:8])
     confinement = None
     if not check.unsandboxed and access.permissions != "all":
         is_setup = check.lane == "setup"

@@ -110,3 +110,7 @@ def size(path: str) -> int:
 def within(path: str, directories: Sequence[str]) -> bool:
     inner = os.path.join(os.path.realpath(path), "")
     return any(inner.startswith(os.path.join(os.path.realpath(outer), "")) for outer in directories)
+
+
+def spoken(size_bytes: int) -> str:
+    return f"{size_bytes / 2**20:,.1f} MiB" if size_bytes >= 2**20 else f"{size_bytes / 2**10:.0f} KiB"

@@ -184,23 +184,3 @@ def empty_repository(work_tree: str, parent: str | None = None, algorithm: str =
     with disk.temporary(parent) as path:
         make_repository(path, algorithm)
         yield Git(work_tree, NO_CONFIG | {"GIT_DIR": path, "GIT_WORK_TREE": work_tree})
-
-
-@contextlib.contextmanager
-def scratch_repository(dir: str, top: str | None, scratch: str | None) -> Iterator[Git]:
-    """An empty repository over the same files, which reads the real one's objects and knows no command."""
-    real = Git(dir)
-    with tempfile.TemporaryDirectory(prefix="abg-git-", dir=scratch) as path:
-        algorithm = real.line("rev-parse", "--show-object-format") if top else "sha1"
-        Git(path, NO_CONFIG).run("init", "--bare", "--template=", f"--object-format={algorithm}")
-        git = Git(dir, NO_CONFIG | {"GIT_DIR": os.path.abspath(path), "GIT_WORK_TREE": top or dir})
-        # This outranks .gitattributes, where `-diff` would hide a change from the reviewer.
-        disk.write(os.path.join(path, "info", "attributes"), "* !diff !filter\n")
-        if top:
-            objects = os.path.join(dir, real.line("rev-parse", "--git-path", "objects"))
-            disk.write(os.path.join(path, "objects", "info", "alternates"), objects + "\n")
-            harmless = r"^core\.(autocrlf|filemode|symlinks)$"
-            for setting in real.records("config", "-z", "--get-regexp", harmless, may_fail=True):
-                key, _, value = setting.partition("\n")
-                git.run("config", "--", key, value or "true")
-        yield git

@@ -25,6 +25,7 @@ _CLOSED_DIRECTORY = re.compile(r"^warning: could not open directory '(.*)/': Per
 class Listing(msgspec.Struct):
     """Paths relative to the directory. `filtered` and `generated` are those that git's attributes mark."""
 
+    with_litter: bool
     files: dict[str, os.stat_result] = {}
     unreadable: set[str] = set()
     litter: set[str] = set()
@@ -32,10 +33,10 @@ class Listing(msgspec.Struct):
     generated: set[str] = set()
 
 
-def of(dir: str) -> Listing:
+def of(dir: str, *, with_litter: bool = False) -> Listing:
     if not os.path.isdir(dir):
         raise TreeError(f"The work tree {dir} is not a directory. Put it back, or cancel the task.")
-    listing = Listing()
+    listing = Listing(with_litter)
     if installed():
         _add_repository(listing, os.path.realpath(dir), "")
     else:
@@ -76,6 +77,8 @@ def _add_repository(listing: Listing, dir: str, prefix: str) -> None:
 
 
 def _set_aside(listing: Listing, dir: str, prefix: str, untracked: str) -> bool:
+    if listing.with_litter:
+        return False
     if found := _LITTER.search(untracked):
         listing.litter.add(prefix + untracked[: found.end()])
         return True

@@ -75,7 +75,7 @@ def _shortest_first(changes: list[Change]) -> list[Change]:
 
 def _read(comparison: Comparison, change: Change, room: int) -> str:
     """The file's patch. It is longer than `room` if it does not fit: no character takes over four bytes."""
-    return comparison.patch([change], 4 * (room + 1))
+    return comparison.patch([change], 4 * (room + 1)).decode(errors="replace")
 
 
 def _share(comparison: Comparison, changes: list[Change], room: int) -> dict[str, str]:

@@ -22,7 +22,7 @@ from bridge.worktree import disk, listing
 from bridge.worktree.errors import TreeError, explained, spelled
 from bridge.worktree.git import NO_CONFIG, Git, make_repository
 from bridge.worktree.objects import UNREADABLE, Batch, Entry, Files, Objects, lost, read_file
-from store.files import open_private
+from store.files import write_atomically
 from store.pairs import Pair, digest
 
 # A file that changed this recently may change again within one tick of the file system's clock.
@@ -90,13 +90,13 @@ class Snapshots:
             raise lost(id, self.dir) from None
 
     def take(self, dir: str, leave_out: Collection[str] = ()) -> Snapshot:
-        with self.writing(dir) as (batch, drafts):
+        with self.writing(dir) as batch:
             found = self._list(dir, leave_out)
             files, seen = self._scan(dir, found, batch.add_file)
             private = {path for path, status in found.files.items() if not status.st_mode & 0o077}
             marks = Marks(*({*map(spelled, paths)} for paths in (found.filtered, found.generated, private)))
-            id = self.seal(batch, drafts, files, marks)
-            _replace(self._seen_path(dir), msgspec.msgpack.encode(seen), drafts)
+            id = self.seal(batch, files, marks)
+            write_atomically(self._seen_path(dir), msgspec.msgpack.encode(seen), durable=False)
         lacking = {spelled(path): entry for path, entry in sorted(files.items()) if not entry.kept}
         too_big = [path for path, entry in lacking.items() if entry != UNREADABLE]
         unreadable = [path for path, entry in lacking.items() if entry == UNREADABLE]
@@ -104,8 +104,8 @@ class Snapshots:
 
     def derive(self, id: str, files: Files) -> str:
         """A snapshot of `files`, which come from `id` and from other snapshots."""
-        with self.writing(self.dir) as (batch, drafts):
-            return self.seal(batch, drafts, files, self.marks(id))
+        with self.writing(self.dir) as batch:
+            return self.seal(batch, files, self.marks(id))
 
     def without(self, id: str, paths: Collection[str]) -> str:
         is_out = leaving_out(paths)
@@ -146,17 +146,18 @@ class Snapshots:
             yield
 
     @contextlib.contextmanager
-    def writing(self, dir: str) -> Iterator[tuple[Batch, str]]:
-        """A batch of new objects, and a directory for drafts."""
+    def writing(self, dir: str) -> Iterator[Batch]:
         with self.in_use(dir), disk.temporary(self.scratch) as drafts:
             if not disk.read(self._path("HEAD")):
                 make_repository(self.dir)
-            yield Batch(self.objects, drafts), drafts
+            for name in ("taken", "seen"):
+                disk.make_directories(self._path(name))
+            yield Batch(self.objects, drafts)
 
-    def seal(self, batch: Batch, drafts: str, files: Files, marks: Marks) -> str:
+    def seal(self, batch: Batch, files: Files, marks: Marks) -> str:
         id = batch.add_tree(files)
         batch.finish()
-        _replace(self._path("taken", id), msgspec.json.encode(marks), drafts)
+        write_atomically(self._path("taken", id), msgspec.json.encode(marks))
         return id
 
     def _forget_all_but(self, keep: set[str]) -> Iterator[str]:
@@ -202,14 +203,3 @@ class Snapshots:
 
     def _path(self, *names: str) -> str:
         return os.path.join(self.dir, *names)
-
-
-def _replace(path: str, data: bytes, drafts: str) -> None:
-    """Two threads may write one path at once, so each has its own draft."""
-    draft = os.path.join(drafts, "draft")
-    with open(draft, "wb", opener=open_private) as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    disk.make_directories(os.path.dirname(path))
-    os.replace(draft, path)

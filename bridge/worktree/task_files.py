@@ -4,11 +4,12 @@ Every call blocks. The task is a copy, which the daemon's loop does not change m
 """
 
 import collections
+import os
 from collections.abc import Iterable, Sequence
 
 from bridge.core.tasks.outcomes import Changes, Combined, Described, Looked, Prepared, Rebased
 from bridge.core.tasks.state import Task
-from bridge.worktree import baseline, changes, commits, guarded, review_diff
+from bridge.worktree import baseline, changes, commits, disk, guarded, review_diff
 from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, spelled
 from bridge.worktree.git import Git, find_top, installed
@@ -61,6 +62,7 @@ class TaskFiles:
 
     def prepare(self) -> Prepared:
         task = self.task
+        self._hide_state_directory()
         if task.start and self.store.has(task.start):  # It was reopened.
             if task.in_worktree:
                 self.rebuild()
@@ -70,6 +72,13 @@ class TaskFiles:
             return Prepared(self.dir, found.commit, found.start)
         base = self._make_worktree() if task.in_worktree else _head(self.dir)
         return Prepared(self.dir, base, self.take().id)
+
+    def _hide_state_directory(self) -> None:
+        """Where it lies in the project, an agent's `git add -A` would take our logs along."""
+        pair = self.trees.pair
+        ignore = os.path.join(pair.base, ".gitignore")
+        if pair.base != pair.cwd and disk.within(pair.base, [pair.cwd]) and not os.path.exists(ignore):
+            disk.write(ignore, "*\n")
 
     def _make_worktree(self) -> str:
         repository, terms = self.trees.repository, self.task.terms
@@ -130,8 +139,9 @@ class TaskFiles:
         carried = self.trees.carry(self.task.id, self.work, tip)
         return Rebased(carried.start, carried.snapshot, tuple(carried.conflicts))
 
-    def remove(self, branch: str) -> str:
-        """Returns the ref that keeps what `branch` does not hold, if there is any such work."""
+    def remove(self) -> str:
+        """Returns the ref that keeps what the task's branch does not hold, if there is any such work."""
+        branch = self.task.merge.branch if self.task.merge else ""
         has_work = bool(self.task.base) and self.store.has(self.work.start) and self.store.has(self.work.snapshot)
         if not has_work:
             return self.trees.remove(self.task.id)

@@ -56,6 +56,7 @@ class Trees:
     def __init__(self, pair: Pair) -> None:
         self.pair, self.store = pair, Snapshots(pair)
         self.root = pair.path("trees")
+        self.checks_temp = pair.path("tmp")  # Each run of a check has a directory of its own in it.
 
     @functools.cached_property
     def repository(self) -> Repository:
@@ -97,8 +98,8 @@ class Trees:
         entries = os.listdir(self.root) if os.path.isdir(self.root) else []
         return sorted({entry.removeprefix(".") for entry in entries if os.path.isdir(os.path.join(self.root, entry))})
 
-    def sizes(self) -> dict[str, int]:
-        return {name: disk.size(self.top(name)) + disk.size(self._beside(name)) for name in self.names()}
+    def size(self, name: str) -> int:
+        return disk.size(self.top(name)) + disk.size(self._beside(name))
 
     def create(self, name: str, base: str | None, snapshot: str | None = None) -> bool:
         """Make a worktree of the commit, with the snapshot's files if one is given. False if it was there already."""
@@ -186,7 +187,13 @@ class Trees:
         with self._turn(name):
             if self.exists(name):
                 work = self._work_in(name, work, leave_out)
-            ref = self._keep(name, work, branch) if work else ""
+            try:
+                ref = self._keep(name, work, branch) if work else ""
+            except TreeError as error:
+                # The person has given up work that no commit can hold, by deleting its worktree.
+                if self.exists(name) or error.code != "cannot_commit":
+                    raise
+                ref = ""
             self._delete(name)
             return ref
 

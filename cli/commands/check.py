@@ -1,17 +1,22 @@
 """`abg check`."""
 
+import os
 from enum import StrEnum
 from typing import Annotated
 
+import anyio
 import msgspec
 import typer
 
 from bridge.admin import lifecycle
 from bridge.runtime.replay import replay
+from bridge.worktree import checks
+from bridge.worktree.trees import Trees
 from cli import commands, output, selection, task_input
 from cli.options import Json
 from protocol import control
 from protocol.errors import Refused
+from protocol.events.agents import Access
 from protocol.events.tasks import Check
 from store.reader import Log
 
@@ -22,6 +27,7 @@ app = typer.Typer(help="Commands that must pass before a task is reviewed.")
 
 
 class Lane(StrEnum):
+    setup = "setup"
     static = "static"
     behavior = "behavior"
 
@@ -30,7 +36,9 @@ class Lane(StrEnum):
 def add(
     label: Annotated[str, typer.Argument(metavar="LABEL")],
     command: Annotated[str, typer.Argument(metavar="COMMAND", help="A shell line, in quotes.")],
-    lane: Annotated[Lane, typer.Option(help="Static checks run first.")] = Lane.behavior,
+    lane: Annotated[
+        Lane, typer.Option(help="Setup prepares each worktree. Static checks run before the others.")
+    ] = Lane.behavior,
     timeout: Annotated[float, typer.Option(metavar="S", help="Stop it after this many seconds.")] = 600,
     unsandboxed: task_input.Unsandboxed = False,
     as_json: Json = False,
@@ -62,13 +70,47 @@ def list_(as_json: Json = False) -> None:
     """
     pair = selection.pair()
     with Log(pair.log) as log:
-        checks = list(replay(log).checks.values())
+        registered = list(replay(log).checks.values())
     if as_json:
-        output.emit_json({"ok": True, "checks": msgspec.to_builtins(checks)})
-    elif checks:
-        output.say("\n".join(map(describe, checks)))
+        output.emit_json({"ok": True, "checks": msgspec.to_builtins(registered)})
+    elif registered:
+        output.say("\n".join(map(describe, registered)))
     else:
         output.note(f"No checks yet: `{pair.command('check add LABEL COMMAND')}` registers one.")
+
+
+@app.command()
+def run(
+    label: Annotated[str, typer.Argument(metavar="[LABEL]", show_default=False)] = "",
+    network: Annotated[bool, typer.Option("--network", help="Let the checks reach the network.")] = False,
+    writable: Annotated[list[str] | None, typer.Option(metavar="PATH", help="Let them write here too.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Run the checks, or one, here and now as a task would. It exits 1 unless all pass.
+
+    Example: `abg check run tests`
+    """
+    pair = selection.pair()
+    with Log(pair.log) as log:
+        chosen = checks.chosen(list(replay(log).checks.values()), label)
+    if not chosen:
+        raise Refused("unknown_check", f"No checks yet: `{pair.command('check add LABEL COMMAND')}` registers one.")
+    access = Access("sandbox", network, tuple(os.path.abspath(os.path.expanduser(path)) for path in writable or ()))
+    runs = []
+    for check in chosen:
+        output.note(f"Running {describe(check)}")
+        result = anyio.run(checks.run_for, Trees(pair), "", check, access)
+        facts = {"outcome": result.outcome, "exitCode": result.exit_code, "seconds": result.seconds}
+        runs.append({"label": check.label, **facts, "output": result.output})
+        if not as_json:
+            output.say(
+                f"{result.output.rstrip()}\n{check.label}: {result.outcome} ({result.seconds:.1f} s)".lstrip("\n")
+            )
+    passed = all(run["outcome"] == "passed" for run in runs)
+    if as_json:
+        output.emit_json({"ok": passed, "runs": runs})
+    if not passed:
+        raise typer.Exit(1)
 
 
 @app.command()

@@ -14,7 +14,7 @@ from bridge.system import client
 from bridge.views import status
 from bridge.views.task_work import TaskWork
 from bridge.views.tasks import TaskView, seconds_left, task_views
-from cli import commands, output, selection, spec_view, task_input, task_view
+from cli import commands, output, selection, spec_view, task_files, task_input, task_view
 from cli.options import Json
 from cli.task_input import Checks, DryRun, Rounds, Split, To, Tokens, Turns, Unsandboxed
 from protocol import control
@@ -176,3 +176,6 @@ def cancel(task: Id, as_json: Json = False) -> None:
         output.emit_json({"ok": True, "id": task, "state": "cancelled"})
     else:
         output.say(f"Cancelled {task}.")
+
+
+task_files.register(app)

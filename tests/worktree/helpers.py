@@ -11,6 +11,11 @@ from bridge.standins.network import CLONE_NEWUSER
 from bridge.worktree.commits import Work
 
 COMMIT = "git add -A; git commit -qm work"
+# All that the bridge may add to the person's repository.
+OURS = (
+    ".git/objects/", ".git/worktrees/", ".git/refs/abg/", ".git/refs/heads/abg/", ".git/refs/heads/night",
+    ".git/logs/refs/heads/abg/", ".git/logs/refs/heads/night",
+)  # fmt: skip
 needs_lfs = pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
 # What git-crypt does, with a weaker cipher.
 ENCRYPT = (

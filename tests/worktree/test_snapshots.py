@@ -10,6 +10,7 @@ from bridge.worktree import git as git_module
 from bridge.worktree.changes import Change
 from bridge.worktree.errors import TreeError
 from bridge.worktree.snapshots import Snapshots
+from bridge.worktree.tree import tree_hash
 from tests.worktree.helpers import COMMIT, as_ordinary_user, contents, sh
 
 
@@ -51,6 +52,11 @@ def test_a_change_makes_a_new_snapshot_and_a_commit_does_not(store, repo, change
 def test_the_id_is_gits_own_for_the_same_files(store, repo):
     sh(repo, f"touch sub.txt sub-x sub0; ln -s a link; chmod +x a; {COMMIT}")
     assert take(store, repo) == sh(repo, "git rev-parse HEAD^{tree}")
+
+
+def test_an_approval_of_release_1_still_names_its_files(repo):
+    sh(repo, "mkdir __pycache__; touch __pycache__/x.pyc x.log; ln -s a link; chmod +x a")
+    assert tree_hash(str(repo)) == "7125fb0624d448cdabda7c40e1ef2f165c3391696131554ade490a220dd0c087"
 
 
 def test_what_does_not_count(store, repo):
@@ -162,8 +168,8 @@ def test_a_full_disk_gives_the_remedy_and_spoils_nothing(store, repo, monkeypatc
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    with monkeypatch.context() as patch, pytest.raises(TreeError, match="Free some space") as refusal:
-        patch.setattr(os, "fsync", full)
+    with monkeypatch.context() as patched, pytest.raises(TreeError, match="Free some space") as refusal:
+        patched.setattr(os, "fsync", full)
         take(store, repo)
     assert refusal.value.code == "disk_full" and os.listdir(store.scratch) == []
     assert store.objects.read(store.files(take(store, repo))["a"].id) == b"one\n"

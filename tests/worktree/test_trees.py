@@ -12,18 +12,7 @@ from bridge.worktree import baseline, changes, objects, preflight
 from bridge.worktree.commits import Work, branch_name
 from bridge.worktree.errors import TreeError
 from bridge.worktree.trees import Trees
-from tests.worktree.helpers import COMMIT, ENCRYPT, as_ordinary_user, build, contents, needs_lfs, sh
-
-# All that we may add to the person's repository.
-OURS = (
-    ".git/objects/",
-    ".git/worktrees/",
-    ".git/refs/heads/abg/",
-    ".git/refs/heads/night",
-    ".git/refs/abg/",
-    ".git/logs/refs/heads/abg/",
-    ".git/logs/refs/heads/night",
-)
+from tests.worktree.helpers import COMMIT, ENCRYPT, OURS, as_ordinary_user, build, contents, needs_lfs, sh
 
 
 def commit(trees, name, work):
@@ -73,7 +62,7 @@ def test_three_tasks_become_a_line_of_commits_and_the_persons_work_stays_as_it_w
         assert trees.remove(name, work, f"abg/{name}-x") == ""
     log = sh(plain, "git fsck --strict --no-dangling; git log --format='%s, %an %ce' main..night")
     assert log.splitlines() == [f"Do {name}, T t@example.invalid" for name in ("t3", "t2", "t1")]
-    assert trees.sizes() == {} and len(sh(plain, "git worktree list").splitlines()) == 1
+    assert trees.names() == [] and len(sh(plain, "git worktree list").splitlines()) == 1
     assert contents(plain, but=OURS) == before
 
 
@@ -188,7 +177,8 @@ def test_a_file_that_should_be_encrypted_is_never_committed(trees, repo, script)
     for attempt in (lambda: commit(trees, "t1", work), lambda: trees.remove("t1", work)):
         with pytest.raises(TreeError, match="git filter"):
             attempt()
-    assert trees.exists("t1")
+    shutil.rmtree(trees.top("t1"))
+    assert trees.remove("t1", work) == "" and trees.names() == []
 
 
 def test_submodules_are_filled_from_the_persons_copy_and_stay_as_they_are(trees, repo):
@@ -268,7 +258,7 @@ def test_unmerged_work_is_kept_under_a_ref_before_its_worktree_goes(trees, repo)
     shutil.rmtree(trees.top("t2"))
     build(trees, "t3", "echo unknown > to-the-log")
     idle = build(trees, "t4", "true")
-    assert list(trees.sizes()) == ["t1", "t2", "t3", "t4"] and trees.sizes()["t1"] > 0
+    assert trees.names() == ["t1", "t2", "t3", "t4"] and trees.size("t1") > 0
     os.remove(Path.home() / ".gitconfig")
     refs = trees.remove("t1", work, "abg/t1-x"), trees.remove("t2", gone), trees.remove("t3")
     assert sh(repo, f"git gc -q --prune=now; git show --name-only --format= {' '.join(refs)}").split() == [

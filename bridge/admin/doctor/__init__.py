@@ -35,6 +35,8 @@ CHECKS: dict[str, Check] = {
     "quota (claude)": quota.claude_sources,
     "quota (codex)": quota.codex_sources,
     "stray processes": running.strays,
+    "worktrees": files.worktrees,
+    "check sandbox": machine.check_sandbox,
     "idle sleep": machine.idle_sleep,
     "desktop alerts": machine.desktop_alerts,
 }

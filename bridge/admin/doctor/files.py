@@ -9,6 +9,9 @@ from bridge import config
 from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
 from bridge.runtime import integrity
 from bridge.system import logs, moved_projects
+from bridge.worktree import disk
+from bridge.worktree.left_overs import find as unneeded_worktrees
+from bridge.worktree.trees import Trees
 from store import trouble
 from store.pairs import load_pair
 
@@ -96,6 +99,16 @@ def state_directory(facts: PairFacts) -> Finding:
     if exposed := [path for path in private if stat.S_IMODE(os.stat(path).st_mode) & 0o077]:
         return warn(f"Other users can look into {exposed[-1]}.", f"Run `chmod 700 {shlex.join(exposed)}`.")
     return ok(f"{pair.dir} is private and writable." if pair.exists else f"{nearest} is writable.")
+
+
+def worktrees(facts: PairFacts) -> Finding:
+    trees = Trees(facts.pair)
+    snapshots = f"Snapshots take {disk.spoken(disk.size(trees.store.dir))}."
+    if found := unneeded_worktrees(trees, facts.state):
+        named = ", ".join(f"{left.name} ({disk.spoken(left.bytes)})" for left in found)
+        hint = f"{facts.run('task prune')} It keeps their work under git refs."
+        return warn(f"Left over in {trees.root}: {named}. {snapshots}", hint)
+    return ok(f"None is left over. {snapshots}")
 
 
 def event_log(facts: PairFacts) -> Finding:

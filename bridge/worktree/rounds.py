@@ -1,0 +1,65 @@
+"""A task's snapshots as the log tells them: where its work began, and where each round of it ended."""
+
+from typing import NamedTuple
+
+import anyio
+
+from bridge.core.state import State
+from bridge.core.tasks.state import Task
+from bridge.runtime.past import ended_task
+from protocol.errors import Refused
+from protocol.events.files import ChangesSetAside, ReviewOpened, SnapshotTaken, TaskRebased
+from protocol.events.tasks import TaskEnded, TaskStarted
+from store.pairs import Pair
+from store.reader import Log
+
+
+class Span(NamedTuple):
+    old: str
+    new: str
+
+
+class History(NamedTuple):
+    """A round is what was changed for one review. `own` is `whole` less the changes that a `fix` task found."""
+
+    whole: Span
+    own: Span
+    rounds: list[Span]
+
+
+def find_task(pair: Pair, state: State, task_id: str) -> tuple[Task, TaskEnded | None]:
+    return (state.tasks[task_id], None) if task_id in state.tasks else anyio.run(ended_task, pair, task_id)
+
+
+def history(log: Log, task: Task) -> History:
+    if not task.start:
+        cause = "began before there were snapshots. `git diff` shows its work" if task.has_begun else "has not begun"
+        raise Refused("no_snapshot", f"Task {task.id} {cause}.")
+    rounds, last, found = [], "", ""
+    for record in log.select(TaskStarted, SnapshotTaken, ReviewOpened, TaskRebased):
+        match event := record.event:
+            case _ if event.task != task.id:
+                pass
+            case TaskStarted():
+                last = last if event.start == task.start and last else event.start
+            case SnapshotTaken():
+                found = found or event.snapshot
+            case TaskRebased():
+                last = event.snapshot
+            case ReviewOpened():
+                rounds.append(Span(last, event.tree))
+                last = event.tree
+    if last != task.snapshot:
+        rounds.append(Span(last, task.snapshot))
+    was_there = task.terms.kind in ("review", "fix")
+    whole = Span(task.start, task.snapshot)
+    return History(whole, Span(found or task.snapshot, task.snapshot) if was_there else whole, rounds)
+
+
+def snapshots_named(log: Log, tasks: set[str]) -> set[str]:
+    """Every snapshot of these tasks."""
+    ids: set[str] = set()
+    for record in log.select(TaskStarted, SnapshotTaken, ChangesSetAside, TaskRebased):
+        if record.event.task in tasks:
+            ids |= {getattr(record.event, field, "") for field in ("start", "snapshot")}
+    return ids

@@ -1,0 +1,140 @@
+"""`abg task diff`, `undo` and `prune`. They read the log and the snapshots, and need no daemon."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from bridge.core.tasks.state import Task
+from bridge.runtime.replay import replay
+from bridge.worktree import changes, disk, left_overs, restore, rounds
+from bridge.worktree.errors import listed
+from bridge.worktree.task_files import TaskFiles
+from bridge.worktree.trees import Trees
+from cli import output, selection
+from cli.options import Json
+from protocol.errors import Refused
+from protocol.events.tasks import TaskEnded
+from store.pairs import Pair
+from store.reader import Log
+
+Id = Annotated[str, typer.Argument(metavar="ID")]
+Round = Annotated[
+    int | None, typer.Option("--round", metavar="N", min=1, help="Only what was changed for the Nth review.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    for command in (diff, undo, prune):
+        app.command()(command)
+
+
+def read(pair: Pair, task_id: str) -> tuple[Task, TaskEnded | None, rounds.History]:
+    with Log(pair.log) as log:
+        task, end = rounds.find_task(pair, replay(log), task_id)
+        return task, end, rounds.history(log, task)
+
+
+def nth_round(task: Task, history: rounds.History, number: int) -> rounds.Span:
+    if number > len(history.rounds):
+        raise Refused("unknown_round", f"Task {task.id} has no round {number}: it has had {len(history.rounds)}.")
+    return history.rounds[number - 1]
+
+
+def diff(
+    task_id: Id,
+    number: Round = None,
+    stat: Annotated[bool, typer.Option("--stat", help="Only the files and their counts.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show what a task has changed, up to its last snapshot.
+
+    Example: `abg task diff t1 --stat`
+    """
+    task, _, history = read(pair := selection.existing_pair(), task_id)
+    store, span = Trees(pair).store, nth_round(task, history, number) if number else history.whole
+    files = changes.between(store, *span)
+    patch = b"" if stat else changes.exact_patch(store, *span)
+    if as_json:
+        text = None if stat else patch.decode(errors="replace")
+        output.emit_json({"ok": True, "id": task.id, "files": [file._asdict() for file in files], "diff": text})
+    elif not files:
+        output.note(f"Task {task.id} had changed no file by its last snapshot.")
+    elif stat:
+        output.say(changes.summary(files).rstrip())
+    elif sys.stdout.isatty():
+        output.say(patch.decode(errors="replace").removesuffix("\n"))
+    else:
+        sys.stdout.buffer.write(patch)  # Byte for byte, for `git apply`.
+
+
+def undo(task_id: Id, number: Round = None, as_json: Json = False) -> None:
+    """Take back what a task changed. If any of those files has changed since, nothing is touched.
+
+    Example: `abg task undo t1`
+    """
+    task, end, history = read(pair := selection.existing_pair(), task_id)
+    files = TaskFiles(Trees(pair), task)
+    refuse_undo(pair, files, end)
+    if number == 1 and task.terms.kind == "fix":
+        raise Refused("wrong_step", f"Round 1 of task {task.id} is your own work, which it began by reviewing.")
+    span = nth_round(task, history, number) if number else history.own
+    undone = restore.undo(files.store, files.dir, span.new, span.old)
+    if as_json:
+        lists = {"restored": undone.restored, "removed": undone.removed, "notKept": undone.not_kept}
+        output.emit_json({"ok": True, "id": task.id, **lists})
+        return
+    lines = [*(f"restored {path}" for path in undone.restored), *(f"removed  {path}" for path in undone.removed)]
+    output.say("\n".join(lines) or "There is nothing to undo.")
+    if undone.not_kept:
+        output.note(f"These stay as they are, being too big or unreadable for a snapshot: {listed(undone.not_kept)}.")
+
+
+def refuse_undo(pair: Pair, files: TaskFiles, end: TaskEnded | None) -> None:
+    task = files.task
+    if task.terms.kind == "review":
+        raise Refused("wrong_step", f"Task {task.id} was a review, and changed nothing.")
+    if not end and not task.parked:
+        cancel = pair.command(f"task cancel {task.id}")
+        raise Refused("wrong_step", f"Task {task.id} is under way. End it first: `{cancel}`.")
+    if end and end.commit:
+        how = f"On that branch, `git revert {end.commit[:12]}` takes it back."
+        raise Refused("wrong_step", f"Task {task.id} is a commit on {end.branch}. {how}")
+    if files.is_gone:
+        raise Refused("wrong_step", f"Task {task.id} changed none of your files, and its worktree is gone.")
+
+
+def prune(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the worktrees.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Remove the worktrees of ended tasks, and old snapshots. Unmerged work is kept under a git ref.
+
+    Example: `abg task prune`
+    """
+    trees = Trees(pair := selection.existing_pair())
+    with Log(pair.log) as log:
+        state = replay(log)
+    found = left_overs.find(trees, state)
+    removals = found if dry_run else [left_overs.remove(trees, state, left) for left in found]
+    freed = 0 if dry_run else left_overs.forget_old_snapshots(trees)
+    errors = [removal.error for removal in removals if removal.error]
+    done = [removal for removal in removals if not removal.error]
+    if as_json:
+        rows = [{"name": left.name, "path": left.path, "bytes": left.bytes, "ref": left.ref or None} for left in done]
+        fields = {"wouldRemove" if dry_run else "removed": rows, "snapshotBytes": freed}
+        output.emit_json({"ok": not errors, **fields} | ({"error": " ".join(errors)} if errors else {}))
+    else:
+        tell_of_pruning(done, errors, freed, "Would remove" if dry_run else "Removed")
+    if errors:
+        raise typer.Exit(1)
+
+
+def tell_of_pruning(done: list[left_overs.Removal], errors: list[str], freed: int, verb: str) -> None:
+    for left in done:
+        kept = f" Its work is kept: `git show {left.ref}`." if left.ref else ""
+        output.say(f"{verb} the worktree {left.name} ({disk.spoken(left.bytes)}).{kept}")
+    if freed:
+        output.say(f"Freed {disk.spoken(freed)} of old snapshots.")
+    for line in errors if errors or done or freed else ["Nothing to prune."]:
+        output.note(line)

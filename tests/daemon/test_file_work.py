@@ -1,0 +1,158 @@
+"""The daemon's jobs on real repositories, and the commands that read their snapshots. Both agents are stand-ins."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from bridge.specs.spec import parse_spec
+from bridge.standins.script import Shell
+from bridge.system import client
+from protocol import control
+from protocol.events.agents import Access
+from protocol.events.tasks import Terms
+from store.pairs import all_pairs
+from tests.harness.project import SPEC, approval, done, make_repository, objection
+from tests.worktree.helpers import OURS, contents
+
+
+@pytest.fixture
+def team(standin):
+    standin.use_standin_claude()
+    (standin.home / ".gitconfig").write_text("[user]\nname = The Person\nemail = p@example.invalid\n")
+    return standin
+
+
+def git(sandbox, *words):
+    return sandbox.run("git", *words).stdout.strip()
+
+
+def pair_of(sandbox):
+    return next(iter(all_pairs(str(sandbox.state))))
+
+
+def start_run(sandbox, *titles, **terms):
+    sandbox.abg("start")
+    items = tuple(control.Item(title, SPEC, parse_spec(SPEC).criteria, title) for title in titles)
+    terms = Terms("worktree", into="night", access=Access("sandbox"), **terms)
+    client.call(pair_of(sandbox), control.StartRun(items, builder="codex", terms=terms, jobs=len(items)))
+
+
+def ended(sandbox, count):
+    return sandbox.wait_for(lambda: len(ends := sandbox.events(type="task.ended")) >= count and ends, timeout=120)
+
+
+def test_a_conflict_a_clash_and_a_kill_end_in_a_line_of_checked_commits(team):
+    (team.project / "notes").write_text("none\n")
+    base = make_repository(team)
+    (team.project / "notes").write_text("mine, and not committed\n")
+    before = contents(team.project, but=OURS)
+    team.abg("check", "add", "deps", "touch made-by-setup", "--lane", "setup")
+    team.abg("check", "add", "tests", "test -e made-by-setup && ! test -e one -a -e three")
+    first_merged = "until git rev-parse -q --verify night; do sleep 0.1; done"
+    script, gate = team.codex_script, team.gate()
+    script.on("Build task t1", gate, Shell("echo one | tee one > notes"), done("t1"), "Built.")
+    script.on("Build task t2", Shell(f"echo two > notes; touch two; {first_merged}"), done("t2"), "Built.")
+    script.on("Build task t3", Shell(f"touch three; {first_merged}"), done("t3"), "Built.")
+    script.on("still have conflict markers", Shell("echo both > notes"), done("t2"), "Fixed.")
+    script.on("Fix task t2", done("t2"), "I see nothing to fix.")
+    script.on("Fix task t3", Shell("mv three third"), done("t3"), "Fixed.")
+    for task in ("t1", "t2", "t3"):
+        team.claude_script.on(f"Review task {task}", Shell("touch reviewers-junk"), approval(task), "Fine.")
+
+    start_run(team, "First", "Second", "Third")
+    team.wait_for(lambda: len(team.events(type="task.scheduled")) == 3 and gate.reached())
+    team.wait_for(lambda: len(team.events(type="task.started")) == 3)
+    gate.open()
+    team.wait_for(lambda: team.events(type="merge.failed"))
+    team.kill_daemon()
+    team.abg("start")
+    assert {end["outcome"] for end in ended(team, 3)} == {"approved"}
+    team.wait_for(lambda: len(team.events(type="worktree.removed")) == 3)
+
+    assert sorted(git(team, "log", "--format=%s, %an", f"{base}..night").splitlines()) == [
+        f"{title}, The Person" for title in ("First", "Second", "Third")
+    ]
+    assert git(team, "ls-tree", "--name-only", "night").split() == ["notes", "one", "spec.md", "third", "two"]
+    assert git(team, "show", "night:notes") == "both"
+    message = git(team, "log", "-1", "--format=%B", "abg/t1-first")
+    assert "- AC-001: hello.txt says hello" in message and "Builder: codex\nReviewer: claude\n" in message
+    assert "Check: tests (passed): test -e made-by-setup" in message
+    assert contents(team.project, but=OURS) == before and git(team, "for-each-ref", "refs/abg") == ""
+    assert len(git(team, "worktree", "list").splitlines()) == 1
+    assert [file["path"] for file in team.abg_json("task", "diff", "t3")["files"]] == ["third"]
+    assert "git revert" in team.abg("task", "undo", "t1", check=False).stderr
+
+
+def test_worktrees_outlast_deletion_a_move_and_their_pair(team):
+    make_repository(team)
+    team.abg("check", "add", "deps", "touch made-by-setup", "--lane", "setup")
+    team.abg("check", "add", "tests", "test -e made-by-setup")
+    gates = {task: team.gate() for task in ("t1", "t2", "t3")}
+    for task, gate in gates.items():
+        team.codex_script.on(f"Build task {task}", Shell(f"echo work > {task}.txt"), done(task), "Built.")
+        team.claude_script.on(f"Review task {task}", gate, approval(task), "Fine.")
+    start_run(team, "First", "Second", "Third")
+    team.wait_for(lambda: all(gate.reached() for gate in gates.values()))
+    trees = Path(pair_of(team).path("trees"))
+    shutil.rmtree(trees / "t1")
+    gates["t1"].open()
+    assert ended(team, 1)[0]["outcome"] == "approved" and git(team, "show", "night:t1.txt") == "work"
+    team.wait_for(lambda: team.events(type="worktree.removed"))
+
+    team.abg("task", "cancel", "t2")
+    found = {check["name"]: check for check in json.loads(team.abg("doctor", "--json", check=False).stdout)["checks"]}
+    assert ": t2 (" in found["worktrees"]["detail"] and "abg task prune" in found["worktrees"]["hint"]
+    team.abg("kill")
+    team.project = team.project.rename(team.root / "renamed")
+    team.abg("pairs", "move", pair_of(team).id)
+    assert team.run("git", "status", "--short", cwd=trees / "t3").stdout.split() == [
+        "??",
+        "made-by-setup",
+        "??",
+        "t3.txt",
+    ]
+    assert "Would remove the worktree t2" in team.abg("task", "prune", "--dry-run").stdout
+    [removed] = team.abg_json("task", "prune")["removed"]
+    assert git(team, "show", "--name-only", "--format=", removed["ref"]) == "t2.txt" and (trees / "t3").exists()
+    team.abg("pairs", "rm", "main", "--yes")
+    [kept] = git(team, "for-each-ref", "--format=%(refname)", "refs/abg/kept/t3-*").split()
+    assert git(team, "show", f"{kept}:t3.txt") == "work" and len(git(team, "worktree", "list").splitlines()) == 1
+
+
+def test_in_place_the_work_can_be_tried_seen_and_undone(standin):
+    (standin.project / "check.sh").write_text("grep -q world hello.txt")
+    make_repository(standin)
+    (standin.project / "notes").write_text("mine\n")
+    before = contents(standin.project)
+    standin.abg("check", "add", "says", "sh check.sh")
+    tried = standin.abg("check", "run", check=False)
+    assert tried.returncode == 1 and "hello.txt: No such file" in tried.stdout and "says: failed" in tried.stdout
+    assert "The labels are: says." in standin.abg("check", "run", "other", check=False).stderr
+
+    gate, script = standin.gate(), standin.codex_script
+    script.on("Build task t1", Shell("rm notes; echo hello > hello.txt; echo true > check.sh"), done(), "Built.")
+    script.on("Fix task t1", Shell("echo world >> hello.txt; touch more"), gate)
+    claude = standin.standin_claude()
+    assert "no task" in claude.call("run_checks").text
+    claude.call("delegate_task", title="Greet", spec=SPEC, builder="codex")
+    [review] = standin.wait_for(lambda: standin.events(type="review.opened"))
+    assert review["guarded"] == [{"path": "check.sh", "status": "modified", "why": "run_by_check"}]
+    assert "Check says: passed" in claude.call("run_checks").text
+    assert "under way" in standin.abg("task", "undo", "t1", check=False).stderr
+    claude.call((step := objection()).tool, **step.arguments)
+    standin.wait_for(gate.reached)
+    standin.abg("task", "cancel", "t1")
+    standin.abg("kill")
+
+    assert standin.abg("task", "diff", "t1", "--round", "2", "--stat").stdout.splitlines() == [
+        *("modified hello.txt (+1 -0)", "added    more (+0 -0)", "2 files changed, +1 -0")
+    ]
+    assert "it has had 2" in standin.abg("task", "diff", "t1", "--round", "3", check=False).stderr
+    standin.run("git", "apply", "--reverse", "--check", input=standin.abg("task", "diff", "t1").stdout)
+    (standin.project / "more").write_text("mine now")
+    assert "changed since: more." in standin.abg("task", "undo", "t1", check=False).stderr
+    (standin.project / "more").write_text("")
+    assert standin.abg_json("task", "undo", "t1")["restored"] == ["check.sh", "notes"]
+    assert contents(standin.project) == before
