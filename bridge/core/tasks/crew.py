@@ -76,6 +76,11 @@ def is_still(state: State, task: Task, name: str, now: float) -> bool:
     return not (agent.turns or starting or 0 < busy_until(state, task, name) - now <= state.settings.background_seconds)
 
 
+def at_work(state: State, task: Task) -> list[str]:
+    """Its sessions, and the members whose present turn is for it."""
+    return [name for name in task.crew if state.agents[name].profile.task or state.agents[name].task == task.id]
+
+
 def watch_background(state: State, task: Task, now: float) -> Generator[Wake, None, None]:
     for name in task.crew:
         if (end := busy_until(state, task, name)) > now:

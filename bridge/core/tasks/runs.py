@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from bridge.core import attention
 from bridge.core.state import HUMAN, State
 from bridge.core.steps import Steps, Wake, notice
-from bridge.core.tasks import orders, scheduling
+from bridge.core.tasks import crew, orders, scheduling
 from bridge.core.tasks.endings import unpark
 from bridge.core.tasks.state import Run, Task
 from protocol import control
@@ -175,7 +175,7 @@ def own_cause(state: State, task: Task, run: Run) -> str:
     if asking and (asking != "question" or not state.agents[task.actor].turns):
         return asking
     # A turn in progress finishes, so that its work is saved and its tokens are counted.
-    if any(state.agents[name].turns and state.agents[name].task == task.id for name in task.crew):
+    if any(state.agents[name].turns for name in crew.at_work(state, task)):
         return ""
     if task.step == "draft" or (task.halted and task.run != run.id):
         return "dependency"

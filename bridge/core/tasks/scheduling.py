@@ -72,7 +72,7 @@ def gives_way(state: State, task: Task, now: float) -> bool:
         return False
     if task.step == "merging" and not task.parked:
         return False  # It costs no tokens.
-    still = all(crew.is_still(state, task, name, now) for name in task.crew if state.agents[name].task == task.id)
+    still = all(crew.is_still(state, task, name, now) for name in crew.at_work(state, task))
     return still and not jobs.due_for(state, task, now)
 
 
