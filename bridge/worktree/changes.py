@@ -22,7 +22,9 @@ WHY_HIDDEN: dict[Hidden, str] = {
 }
 # Keeps a command line far below the system's limit.
 PATHS_PER_CALL = 100
-_MARKER = re.compile(rb"^(?:<{7}|>{7}) ", re.M)
+# The two sides of a conflict, as its markers name them.
+TIP_LABEL, WORK_LABEL = "already-merged", "this-task"
+_MARKER = re.compile(f"^(?:<+ {TIP_LABEL}|>+ {WORK_LABEL})".encode(), re.M)
 
 
 class Change(NamedTuple):
@@ -108,7 +110,7 @@ def summary(changes: Sequence[Change]) -> str:
 
 
 def with_markers(store: Snapshots, old: str, new: str) -> list[str]:
-    """The files that have more conflict markers than they had. Some files hold them for good, as examples."""
+    """The files that have more of our conflict markers than they had."""
 
     def count(id: str | None) -> int:
         return len(_MARKER.findall(store.objects.read(id))) if id else 0

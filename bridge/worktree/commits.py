@@ -7,6 +7,7 @@ import unicodedata
 from typing import NamedTuple
 
 from bridge.worktree import disk, restore
+from bridge.worktree.changes import TIP_LABEL, WORK_LABEL
 from bridge.worktree.errors import TreeError, listed, spelled
 from bridge.worktree.git import SUBMODULE, Git, terminated
 from bridge.worktree.objects import UNREADABLE, Files, read_file
@@ -115,7 +116,7 @@ def read_commit(repository: Repository, commit: str) -> tuple[str, str, str]:
 def merge(repository: Repository, base: str, tree: str, tip: str) -> Merge:
     """What changed from the commit `base` to `tree`, on top of the commit `tip`."""
     work = write_commit(repository, tree, base, "The work", BRIDGE)
-    labels = {f"GITHEAD_{tip}": "already-merged", f"GITHEAD_{work}": "this-task"}
+    labels = {f"GITHEAD_{tip}": TIP_LABEL, f"GITHEAD_{work}": WORK_LABEL}
     with (
         disk.temporary(os.path.join(repository.private, "scratch")) as stage,
         repository.scratch(stage, attributes=_AS_STORED) as git,

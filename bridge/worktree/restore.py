@@ -65,8 +65,14 @@ def _apply(store: Snapshots, dir: str, id: str, now: Files, paths: list[str]) ->
     # A file that the old rules ignore, such as `.env`, may have been there all along.
     counted = listing.of(dir).files if going else {}
     removed = [path for path in going if path in counted or _entry_at(dir, path) is None]
+    twins = {path.casefold(): path for path in target}
     for path in counted.keys() & removed:
-        _remove(dir, path)
+        twin = os.path.join(dir, twins.get(path.casefold(), ""))
+        # On a Mac, `readme` and `README` are one file, and removing the one would take the other.
+        if (status := listing.status_of(twin)) and os.path.samestat(status, counted[path]):
+            os.rename(os.path.join(dir, path), twin)
+        else:
+            _remove(dir, path)
     return Undone(*([*map(spelled, group)] for group in (restored, removed, sorted({*paths} - {*doable}))))
 
 

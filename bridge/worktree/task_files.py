@@ -120,7 +120,7 @@ class TaskFiles:
             tuple(FileChange(*change[:4]) for change in files[:LISTED_FILES]),
             tuple(GuardedChange(*change) for change in touched[:LISTED_FILES]),
             tuple(guarded.protected(at_stake, task.terms.protect)),
-            tuple(changes.with_markers(self.store, start, snapshot) if task.conflicts else ()),
+            tuple(changes.with_markers(self.store, start, snapshot) if task.in_worktree else ()),
         )
 
     def reset(self) -> None:
