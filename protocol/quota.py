@@ -1,19 +1,24 @@
 """Quota readings, and a parser for each place they come from. No parser raises, whatever it is given."""
 
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-Source = Literal["codex", "status-line", "rate-limit-event", "probe"]
+Source = Literal["codex", "status-line", "rate-limit-event", "usage", "probe"]
 
 FIVE_HOUR, WEEKLY = "fiveHour", "weekly"
+OVERAGE = "overage"  # some other limit is full, and each response is being paid for
 MAX_RESET_AHEAD_SECONDS = 35 * 86400  # the longest window that a plan has is a month
 _MAX_PROBE_RESET_AHEAD_SECONDS = 366 * 86400  # a probe is believed, short of a mix-up of units
+_MAX_PERCENT = 200  # paid use runs on past 100, but a figure beyond this is in another unit
+_WINDOW_SECONDS = {FIVE_HOUR: 5 * 3600, WEEKLY: 7 * 86400}
 _SHORT_WINDOW_MINUTES = 360  # up to six hours counts as the 5-hour window
 _MAX_NUMBER = 1e15  # beyond any time or percentage, and small enough that no arithmetic overflows
 _CLAUDE_WINDOWS = {"five_hour": FIVE_HOUR, "seven_day": WEEKLY}
+_CLAUDE_ROWS = {"session": "five_hour", "weekly_all": "seven_day"}
 _BUCKET_IDS = {FIVE_HOUR: ("five_hour", "primary_window"), WEEKLY: ("seven_day", "secondary_window")}
 _BURN_FIGURES = ("burn_rate_pct_per_hour", "runway_seconds", "depleted_at_epoch", "five_hour_windows_left")
 
@@ -48,16 +53,21 @@ class Reading(Struct, frozen=True, rename="camel", omit_defaults=True):
     weekly: Window | None = None
     dropped: tuple[str, ...] = ()  # the impossible values that were left out
     response: Response | None = None
+    session: str = ""  # whose response brought it; empty for the provider's answer to a question
+    overage: Window | None = None
+    can_pay: bool | None = None  # whether the provider serves the account past its windows, for money
+    refused_until: float = 0  # a request was refused until then, by whichever limit
+    stale: bool = False  # it may come from a cache
     # Only a probe reports the rest.
     ok: bool = True
-    stale: bool = False
     gate_util: float = 0
     warn_util: float = 0
     rate_limited_until: float = 0
     parsed_via: str = "id-match"
 
     def windows(self) -> dict[str, Window]:
-        return {name: w for name, w in ((FIVE_HOUR, self.five_hour), (WEEKLY, self.weekly)) if w}
+        named = ((FIVE_HOUR, self.five_hour), (WEEKLY, self.weekly), (OVERAGE, self.overage))
+        return {name: window for name, window in named if window}
 
 
 def number(value: object) -> float | None:
@@ -71,11 +81,16 @@ def number(value: object) -> float | None:
     return result if abs(result) <= _MAX_NUMBER else None
 
 
-def from_codex(rate_limits: object, now: float) -> Reading | None:
-    """The `rateLimits` of `account/rateLimits/updated` or `/read`."""
-    limits = _members(rate_limits)
-    if limits.get("limitId") not in (None, "codex"):  # one model's own limit, not the account's
+def is_one_models(rate_limits: object) -> bool:
+    """Whether Codex speaks of one model's own limit, and not of the account's."""
+    return _members(rate_limits).get("limitId") not in (None, "codex")
+
+
+def from_codex(rate_limits: object, now: float, session: str = "") -> Reading | None:
+    """The `rateLimits` of a session's `account/rateLimits/updated`, or of `account/rateLimits/read`."""
+    if is_one_models(rate_limits):
         return None
+    limits = _members(rate_limits)
     figures = []
     for key, name in (("primary", FIVE_HOUR), ("secondary", WEEKLY)):
         window = _members(limits.get(key))
@@ -83,14 +98,16 @@ def from_codex(rate_limits: object, now: float) -> Reading | None:
         if minutes:
             name = FIVE_HOUR if minutes <= _SHORT_WINDOW_MINUTES else WEEKLY
         figures.append((name, window.get("usedPercent"), window.get("resetsAt"), minutes))
-    return _own_reading("codex", figures, now)
+    credits = _members(limits.get("credits"))
+    can_pay = True in (credits.get("hasCredits"), credits.get("unlimited")) if credits else None
+    return _own_reading(Reading("codex", now, session=session, can_pay=can_pay), figures)
 
 
 def from_status_line(payload: object, now: float) -> Reading | None:
     """The whole JSON object that Claude Code gives a status-line command."""
     status = _members(payload)
     figures = list(_claude_figures(status.get("rate_limits"), "used_percentage", "resets_at"))
-    reading = _own_reading("status-line", figures, now)
+    reading = _own_reading(Reading("status-line", now), figures)
     if reading is None:
         return None
     cost = _members(status.get("cost"))
@@ -102,7 +119,7 @@ def from_status_line(payload: object, now: float) -> Reading | None:
     return replace(reading, response=response)
 
 
-def from_rate_limit_event(info: object, now: float) -> Reading | None:
+def from_rate_limit_event(info: object, now: float, session: str = "") -> Reading | None:
     """The `rate_limit_info` of a stream-json `rate_limit_event`, whose utilisation runs from 0 to 1."""
     event = _members(info)
     windows = dict(_members(event.get("unifiedWindows")))
@@ -115,7 +132,61 @@ def from_rate_limit_event(info: object, now: float) -> Reading | None:
         (name, used if (share := number(used)) is None else round(share * 100, 6), reset, minutes)
         for name, used, reset, minutes in _claude_figures(windows, "utilization", "resetsAt")
     ]
-    return _own_reading("rate-limit-event", figures, now)
+    reset = _coming_reset(event.get("resetsAt"), now)
+    facts = Reading("rate-limit-event", now, session=session)
+    if event.get("isUsingOverage") is True:
+        return _paying(_own_reading(facts, figures) or facts, reset)
+    can_pay = None if event.get("overageStatus") is None else event["overageStatus"] != "rejected"
+    refused_until = reset if event.get("status") == "rejected" else 0
+    return _own_reading(replace(facts, can_pay=can_pay, refused_until=refused_until), figures)
+
+
+def _paying(reading: Reading, reset: float) -> Reading:
+    """Where no window shows why responses are paid for, one stands in for the limit that is full."""
+    if not any(window.util >= 100 and window.reset_epoch for window in reading.windows().values()):
+        reading = replace(reading, overage=Window(100, reset or reading.at + _WINDOW_SECONDS[FIVE_HOUR]))
+    return replace(reading, can_pay=True)
+
+
+def from_usage(answer: object, now: float) -> Reading | None:
+    """Claude Code's answer to `get_usage`, which may come from its cache."""
+    limits = _members(_members(answer).get("rate_limits"))
+    figures = _claude_figures(limits, "utilization", "resets_at")
+    dated = [(name, used, _epoch(reset), minutes) for name, used, reset, minutes in figures]
+    return _own_reading(Reading("usage", now, can_pay=_has_extra_usage(limits), stale=True), dated)
+
+
+def from_usage_report(report: object, now: float) -> Reading | None:
+    """The `usage_report` of Claude Code's `/usage`, whose rows are the provider's own, of this moment."""
+    limits = _members(_members(report).get("rate_limits"))
+    rows = limits.get("limits")
+    windows = {_CLAUDE_ROWS.get(str(_members(row).get("kind"))): row for row in rows} if isinstance(rows, list) else {}
+    # A window opens with its first request, so an empty one has no reset yet.
+    figures = [
+        (name, used, now + _WINDOW_SECONDS[name] if used == 0 and reset is None else _epoch(reset), minutes)
+        for name, used, reset, minutes in _claude_figures(windows, "percent", "resets_at")
+    ]
+    return _own_reading(Reading("usage", now, can_pay=_has_extra_usage(limits)), figures)
+
+
+def _has_extra_usage(limits: dict[Any, Any]) -> bool | None:
+    enabled = _members(limits.get("extra_usage")).get("is_enabled")
+    return enabled if isinstance(enabled, bool) else None
+
+
+def _epoch(text: object) -> object:
+    """An ISO 8601 time with its zone, in Unix seconds. Anything else is left as it is."""
+    try:
+        time = datetime.fromisoformat(str(text))
+    except ValueError:
+        return text
+    return round(time.timestamp()) if time.tzinfo else text
+
+
+def _coming_reset(value: object, now: float) -> float:
+    """0 unless it is a time in the coming weeks."""
+    reset = number(value) or 0
+    return reset if 0 < reset - now <= MAX_RESET_AHEAD_SECONDS else 0
 
 
 _Figure = tuple[str, object, object, float | None]  # window, percent used, reset, length in minutes
@@ -127,22 +198,23 @@ def _claude_figures(windows: object, used: str, reset: str) -> Iterator[_Figure]
         yield name, window.get(used), window.get(reset), None
 
 
-def _own_reading(source: Source, figures: Iterable[_Figure], now: float) -> Reading | None:
+def _own_reading(facts: Reading, figures: Iterable[_Figure]) -> Reading | None:
+    """`facts` with its windows filled in, if it says anything."""
     windows: dict[str, Window] = {}
     dropped = []
     for name, raw_util, raw_reset, minutes in figures:
         if raw_util is None:
             continue
-        util, reset = number(raw_util), number(raw_reset)
-        if util is None or not 0 <= util <= 100:
-            dropped.append(f"{name} use {_brief(raw_util)} is not a percentage from 0 to 100")
-        elif raw_reset is not None and (reset is None or not 0 < reset - now <= MAX_RESET_AHEAD_SECONDS):
+        util, reset = number(raw_util), _coming_reset(raw_reset, facts.at)
+        if util is None or not 0 <= util <= _MAX_PERCENT:
+            dropped.append(f"{name} use {_brief(raw_util)} is not a percentage")
+        elif raw_reset is not None and not reset:
             dropped.append(f"{name} reset {_brief(raw_reset)} is not a time in the coming weeks")
         elif name not in windows or util > windows[name].util:
-            windows[name] = Window(util, reset or 0, window_minutes=minutes)
-    if not windows and not dropped:
+            windows[name] = Window(min(util, 100), reset, window_minutes=minutes)
+    if not (windows or dropped or facts.refused_until):
         return None
-    return Reading(source, now, windows.get(FIVE_HOUR), windows.get(WEEKLY), tuple(dropped))
+    return replace(facts, five_hour=windows.get(FIVE_HOUR), weekly=windows.get(WEEKLY), dropped=tuple(dropped))
 
 
 class _Bucket(Struct, frozen=True):

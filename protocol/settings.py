@@ -38,6 +38,7 @@ class BudgetSettings(Struct, frozen=True, rename="camel"):
     wrap_up_quota: int = 2
     min_runway_ratio: float = 50
     min_runway_gap_hours: float = 2
+    allow_overage: bool = False
 
 
 class Settings(Struct, frozen=True, rename="camel"):

@@ -123,6 +123,7 @@ KEYS = (
     _budget("maximize.wrapUpQuota", "wrap_up_quota", "WRAP_UP_QUOTA", 0, 10, whole=True),
     _budget("allocation.minRunwayRatio", "min_runway_ratio", "MIN_RUNWAY_RATIO", 10, 100),
     _budget("allocation.minRunwayGapHours", "min_runway_gap_hours", "MIN_RUNWAY_GAP_HOURS", 1, 168),
+    Key("budget.allowOverage", "allow_overage", "ALLOW_OVERAGE", Flag(), personal=True),
 
     Key("idleShutdownSeconds", "idle_shutdown_seconds", "IDLE_SHUTDOWN_MS", Number(0.1, 365 * _DAY)),
     Key("timers.stallSeconds", "stall_seconds", "TURN_WATCHDOG_MS", _TIMER),
@@ -165,7 +166,7 @@ def default_config() -> dict[str, Any]:
     """The project file that `abg init` writes."""
     config: dict[str, Any] = {"version": "1.0", "idleShutdownSeconds": Settings().idle_shutdown_seconds}
     for key in KEYS:
-        if key.in_budget:
+        if key.in_budget and not key.personal:
             *sections, name = key.path.split(".")
             section = config
             for part in sections:

@@ -15,6 +15,7 @@ _SOURCES = {
     "codex": "Codex",
     "status-line": "the status line",
     "rate-limit-event": "Claude Code",
+    "usage": "Claude Code, on request",
     "probe": "the quota probe",
 }
 

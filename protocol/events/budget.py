@@ -52,6 +52,7 @@ class LimitHit(Event, frozen=True, tag="budget.limit_hit"):
     agent: str
     until: float
     backoff: bool = False  # `until` is our next try, not the provider's reset
+    cap: str = ""  # why only the person can end it, as with a spend cap; then `until` may be 0
 
 
 class LimitPassed(Event, frozen=True, tag="budget.limit_passed"):
@@ -61,7 +62,7 @@ class LimitPassed(Event, frozen=True, tag="budget.limit_passed"):
 
 
 class ResetSeen(Event, frozen=True, tag="budget.reset_seen"):
-    """The agent resumed by itself, or the person typed after its reset: no grace is waited out."""
+    """The agent resumed by itself, or the person typed after its reset or lifted its cap: nothing is waited out."""
 
     agent: str
 
@@ -86,6 +87,15 @@ class AdmissionClosed(Event, frozen=True, tag="budget.admission_closed"):
 class AdmissionOpened(Event, frozen=True, tag="budget.admission_opened"):
     agent: str
     how: Release
+
+
+class Paced(Event, frozen=True, tag="budget.paced"):
+    """How many steps of each role fit in the account at once, where that is fewer than might be wanted."""
+
+    agent: str
+    room: dict[str, int] = {}
+    window: str = ""  # the one that they would not fit in
+    until: float = 0  # its reset
 
 
 class Overridden(Event, frozen=True, tag="budget.overridden"):

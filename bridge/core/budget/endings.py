@@ -4,12 +4,31 @@ from bridge.core.budget.ledger import Closure, Ledger
 from bridge.core.budget.lines import Standing
 from bridge.core.budget.units import RESET_JITTER_SECONDS
 from bridge.core.budget.usage import Usage, usage
-from protocol.quota import MAX_RESET_AHEAD_SECONDS
+from protocol.quota import MAX_RESET_AHEAD_SECONDS, Window
+
+REFILL_PCT = 10  # a smaller fall may be the lag of the provider's figures
+EMPTY_PCT = 5
 
 
 def limit_stands(ledger: Ledger, agent: str, now: float) -> bool:
     """A wait longer than any window comes from a clock that was wrong, and binds nobody."""
-    return 0 < ledger.sides[agent].limit_until - now <= MAX_RESET_AHEAD_SECONDS
+    side = ledger.sides[agent]
+    return side.waits_for_person or 0 < side.limit_until - now <= MAX_RESET_AHEAD_SECONDS
+
+
+def is_refilled(ledger: Ledger, agent: str, use: Usage, now: float) -> bool:
+    """Whether a reading since the limit error shows quota that was not there: an early reset, or more bought."""
+    side = ledger.sides[agent]
+    if use.record is None or use.record.at <= side.limit_at or not use.certain:
+        return False
+    return any(_has_refilled(side.before_limit.get(s.name), s.window, now) for s in use.fresh)
+
+
+def _has_refilled(before: Window | None, window: Window, now: float) -> bool:
+    if before is None:
+        return window.util <= EMPTY_PCT
+    # A window that had room, and has reset on time, says nothing of the limit that refused the turn.
+    return window.util <= before.util - REFILL_PCT and (before.reset_epoch > now or before.util >= 100)
 
 
 def blockers(ledger: Ledger, agent: str, use: Usage) -> list[Standing]:

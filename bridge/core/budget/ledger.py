@@ -11,7 +11,7 @@ from bridge.core.budget.burn import Burn, sample
 from bridge.core.budget.readings import OwnReadings
 from bridge.core.budget.units import RESET_JITTER_SECONDS
 from bridge.core.pair import AGENTS
-from protocol.quota import Reading, Window
+from protocol.quota import OVERAGE, Reading, Window
 from protocol.settings import BudgetSettings
 
 EVENTS = (
@@ -27,6 +27,7 @@ EVENTS = (
     events.ResumeExpected,
     events.AdmissionClosed,
     events.AdmissionOpened,
+    events.Paced,
     events.Overridden,
     events.Fingerprinted,
 )
@@ -39,6 +40,7 @@ class Closure(Struct):
     reason: str = ""
     resets: dict[str, float] = field(default_factory=dict)  # of the windows that caused it
     limit: bool = False  # a limit error came during it
+    sessions: int = 0  # how many were at work as it began, and will be again once it ends
 
 
 class Side(Struct):
@@ -54,6 +56,22 @@ class Side(Struct):
     limit_until: float = 0
     limited: bool = False  # no turn has completed since the last limit error
     backoffs: int = 0
+    limit_at: float = 0
+    before_limit: dict[str, Window] = {}  # the windows as the last limit error found them
+    limit_ended_early: bool = False
+    refusal: Reading | None = None  # the last reading that told of a refused request
+    cap: str = ""  # why the limit that stands needs the person
+    working: dict[str, None] = {}  # the agents that are in a turn
+    pace: events.Paced | None = None
+
+    @property
+    def sessions(self) -> int:
+        return max(len(self.working), self.pause.sessions if self.pause else 0)
+
+    @property
+    def waits_for_person(self) -> bool:
+        """No reset is known that would end its limit."""
+        return bool(self.cap) and not self.limit_until
 
 
 class Ledger(Struct):
@@ -75,39 +93,64 @@ def evolve(ledger: Ledger, event: object, at: float) -> None:
             ledger.resume_after = event.epoch
         case events.Fingerprinted():
             ledger.fingerprints[event.topic] = event.fingerprint
+        case events.QuotaRead() | events.QuotaDropped() | events.ProbeFailed():
+            _evolve_readings(ledger, event, at)
+        case events.LimitHit() | events.LimitPassed() | events.ResetSeen():
+            _evolve_limit(ledger, event, at)
+        case _:
+            _evolve_closures(ledger, event, at)
+
+
+def _evolve_readings(
+    ledger: Ledger, event: events.QuotaRead | events.QuotaDropped | events.ProbeFailed, at: float
+) -> None:
+    side = ledger.sides[event.agent]
+    match event:
         case events.QuotaRead():
-            _read(ledger.sides[event.agent], event.reading, at)
+            _read(side, event.reading, at)
             ledger.just_recovered = False
         case events.QuotaDropped():
-            side = ledger.sides[event.agent]
             side.dropped, side.dropped_at = event.reason, at
         case events.ProbeFailed():
-            side = ledger.sides[event.agent]
             side.probe, side.probe_problem = None, event.reason
-        case events.Tripped():
-            side = ledger.sides[event.agent]
-            side.pause = _extended(side.pause, event, at)
+
+
+def _evolve_limit(ledger: Ledger, event: events.LimitHit | events.LimitPassed | events.ResetSeen, at: float) -> None:
+    side = ledger.sides[event.agent]
+    side.cap = ""
+    match event:
         case events.LimitHit():
-            side = ledger.sides[event.agent]
             side.pause = side.pause or Closure(at)
             side.pause.limit = side.limited = True
-            side.limit_until = event.until
+            side.limit_at, side.limit_until, side.cap = at, event.until, event.cap
             side.backoffs += event.backoff
+            newest = max(filter(None, (side.own.latest, side.probe)), key=lambda reading: reading.at, default=None)
+            side.before_limit = newest.windows() if newest else {}
             ledger.override_until = 0
         case events.LimitPassed():
-            side = ledger.sides[event.agent]
             side.limited, side.backoffs, side.limit_until = False, 0, min(side.limit_until, at)
+            side.refusal = None
         case events.ResetSeen():
-            _expire_limit(ledger.sides[event.agent], at)
+            _expire_limit(side, at)
+
+
+def _evolve_closures(ledger: Ledger, event: object, at: float) -> None:
+    match event:
+        case events.Tripped():
+            side = ledger.sides[event.agent]
+            side.pause = replace(_extended(side.pause, event, at), sessions=side.sessions)
         case events.Recovered():
             side = ledger.sides[event.agent]
-            side.pause, side.judged_at, side.limit_until = None, at, min(side.limit_until, at)
+            side.limit_ended_early = bool(side.pause and side.pause.limit) and event.how == "reading"
+            side.pause, side.judged_at, side.limit_until, side.cap = None, at, min(side.limit_until, at), ""
             ledger.just_recovered = True
         case events.AdmissionClosed():
             side = ledger.sides[event.agent]
             side.admission = _extended(side.admission, event, at)
         case events.AdmissionOpened():
             ledger.sides[event.agent].admission = None
+        case events.Paced():
+            ledger.sides[event.agent].pace = event if event.room else None
 
 
 def _read(side: Side, reading: Reading, at: float) -> None:
@@ -117,8 +160,10 @@ def _read(side: Side, reading: Reading, at: float) -> None:
     side.judged_at = at
     if not reading.dropped:
         side.dropped = None
+    if reading.refused_until:
+        side.refusal = reading
     for name, window in side.own.add(reading, at).items():
-        if window.reset_epoch:
+        if window.reset_epoch and name != OVERAGE:
             side.burns[name] = sample(side.burns.get(name), name, window, reading.at)
 
 
@@ -130,7 +175,8 @@ def _expire_limit(side: Side, at: float) -> None:
         return replace(window, reset_epoch=at) if window and at < window.reset_epoch <= due else window
 
     if own := side.own.latest:
-        side.own.latest = replace(own, five_hour=expired(own.five_hour), weekly=expired(own.weekly))
+        five_hour, weekly, overage = map(expired, (own.five_hour, own.weekly, own.overage))
+        side.own.latest = replace(own, five_hour=five_hour, weekly=weekly, overage=overage)
     for closure in filter(None, (side.pause, side.admission)):
         closure.resets = {name: min(reset, at) if reset <= due else reset for name, reset in closure.resets.items()}
 

@@ -11,6 +11,8 @@ from protocol.settings import BudgetSettings
 MARGIN_PCT = (1, 10)  # room for the turn in hand to finish, however slow or fast the burn
 HIGHEST_LINE = 99  # a line at 100 would be the limit itself
 CLOSE_HORIZONS, REOPEN_HORIZONS = 2, 3  # a week's runway, in finishing horizons; the gap stops flapping
+# What a session spends between a reading and its stop, in points of a 5-hour window. A week holds about six of those.
+STOP_PCT, WINDOWS_IN_A_WEEK = 2, 6
 
 
 class Projection(Struct, frozen=True):
@@ -27,7 +29,7 @@ class Projection(Struct, frozen=True):
 class Standing(Struct, frozen=True):
     name: str
     window: Window
-    kind: Literal["unrated", "will-fill", "capped", "no-fill"]
+    kind: Literal["unrated", "will-fill", "capped", "no-fill", "paid"]
     pause_line: float
     resume_line: float | None  # it blocks a resume from here up; None: never
     projection: Projection | None = None
@@ -38,7 +40,7 @@ class Standing(Struct, frozen=True):
 
     @property
     def trips(self) -> bool:
-        return self.window.util >= self.pause_line
+        return self.window.util >= self.pause_line and self.kind != "paid"
 
     def blocks_resume(self, tripped: dict[str, float]) -> bool:
         """`tripped` has the reset of each window that tripped during this pause."""
@@ -48,6 +50,8 @@ class Standing(Struct, frozen=True):
 
     def closes_admission(self, settings: BudgetSettings, *, reopening: bool = False) -> str | None:
         """Why the window closes admission, or with `reopening` why it keeps it closed."""
+        if self.kind == "paid":
+            return None
         util, runway = self.window.util, self.window.runway_seconds
         line = settings.admission_at - (settings.resume_hysteresis_pct if reopening else 0)
         horizons = REOPEN_HORIZONS if reopening else CLOSE_HORIZONS
@@ -61,8 +65,15 @@ class Standing(Struct, frozen=True):
         return None
 
 
-def standing(name: str, window: Window, settings: BudgetSettings, now: float) -> Standing:
-    floor, target, hysteresis = settings.pause_at, settings.target_util, settings.resume_hysteresis_pct
+def crowd_margin(name: str, sessions: int, settings: BudgetSettings) -> float:
+    """The lines leave room for one session to stop. Each further one lowers them."""
+    each = STOP_PCT if name == FIVE_HOUR else STOP_PCT / WINDOWS_IN_A_WEEK
+    return clamp((sessions - 1) * each, 0, settings.pause_at / 2)
+
+
+def standing(name: str, window: Window, settings: BudgetSettings, now: float, sessions: int = 1) -> Standing:
+    crowd, hysteresis = crowd_margin(name, sessions, settings), settings.resume_hysteresis_pct
+    floor, target = settings.pause_at - crowd, settings.target_util - crowd
     if not window.burn_confident or window.burn_rate is None:
         return Standing(name, window, "unrated", floor, settings.resume_below)
     hours = min((window.reset_epoch - now) / HOUR, WEEK_HOURS)

@@ -1,9 +1,14 @@
-"""Combines an agent's own readings, which come in part, repeated and out of order."""
+"""Combines the readings of an account's sessions, which come in part, repeated and out of order.
+
+A response brings the figures of the moment at which it began, so the last to arrive need not be the newest. Within a
+window use only grows, and a newer window resets later. A reading that says otherwise is believed only if it is known
+to be the newer one: the provider has just answered a question, or a session corrects what it reported itself.
+"""
 
 from msgspec import Struct
 
 from bridge.core.budget.units import CLOCK_SLACK_SECONDS, same_window
-from protocol.quota import FIVE_HOUR, WEEKLY, Reading, Response, Window
+from protocol.quota import FIVE_HOUR, OVERAGE, WEEKLY, Reading, Response, Window
 
 MAX_SESSIONS = 16  # more Claude Code sessions than one person keeps open
 
@@ -11,6 +16,7 @@ MAX_SESSIONS = 16  # more Claude Code sessions than one person keeps open
 class OwnReadings(Struct):
     latest: Reading | None = None  # each window as it was last reported
     sessions: dict[str, tuple[Response, float]] = {}  # last response and its time, oldest first
+    authors: dict[str, str] = {}  # the session that last reported each window
 
     def is_redraw(self, reading: Reading) -> bool:
         response = reading.response
@@ -28,19 +34,18 @@ class OwnReadings(Struct):
         if reading.at < self.latest.at:
             return {}
         known = self.latest.windows()
-        may_fall = self._is_later_than(reading, self.latest)
         return {
             name: window
             for name, window in offered.items()
-            if name not in known or _replaces(window, known[name], may_fall, reading.at)
+            if name not in known or self._replaces(reading, name, window, known[name])
         }
 
     def add(self, reading: Reading, now: float) -> dict[str, Window]:
         """Takes the reading in, and returns its news."""
         news = self.news(reading, now)
         if news:
-            windows = (self.latest.windows() if self.latest else {}) | news
-            self.latest = Reading(reading.source, reading.at, windows.get(FIVE_HOUR), windows.get(WEEKLY))
+            self.latest = _merged(self.latest, reading, news)
+            self.authors |= dict.fromkeys(news, _author(reading))
         if reading.response and not self.is_redraw(reading):
             self.sessions.pop(reading.response.session, None)
             self.sessions[reading.response.session] = (reading.response, reading.at)
@@ -48,17 +53,36 @@ class OwnReadings(Struct):
                 del self.sessions[next(iter(self.sessions))]
         return news
 
-    def _is_later_than(self, reading: Reading, latest: Reading) -> bool:
-        """A status line does not date its response. It is surely later only if its session has moved on."""
-        if reading.response is None:
+    def _replaces(self, reading: Reading, name: str, window: Window, known: Window) -> bool:
+        if known.reset_epoch <= reading.at:
             return True
+        if not window.reset_epoch:  # a figure that cannot be placed must not erase one that can
+            return False
+        corrects = not reading.stale and _author(reading) in ("", self.authors.get(name))
+        if same_window(window.reset_epoch, known.reset_epoch):
+            return window.util >= known.util or (self._has_moved_on(reading) if reading.response else corrects)
+        # An empty window has not opened yet, so its reset is a guess.
+        return window.reset_epoch > known.reset_epoch or corrects or not known.util
+
+    def _has_moved_on(self, reading: Reading) -> bool:
+        """A status line does not date its response. It is surely later only if its session has had one since."""
+        assert reading.response and self.latest
         seen = self.sessions.get(reading.response.session)
-        return seen is not None and seen[1] >= latest.at and reading.response.spent > seen[0].spent
+        return seen is not None and seen[1] >= self.latest.at and reading.response.spent > seen[0].spent
 
 
-def _replaces(window: Window, known: Window, may_fall: bool, at: float) -> bool:
-    if known.reset_epoch <= at:
-        return True
-    if not window.reset_epoch:  # a figure that cannot be placed must not erase one that can
-        return False
-    return may_fall or window.util >= known.util or not same_window(window.reset_epoch, known.reset_epoch)
+def _author(reading: Reading) -> str:
+    return reading.response.session if reading.response else reading.session
+
+
+def _merged(latest: Reading | None, reading: Reading, news: dict[str, Window]) -> Reading:
+    windows = (latest.windows() if latest else {}) | news
+    overage = windows.get(OVERAGE)
+    return Reading(
+        reading.source,
+        reading.at,
+        windows.get(FIVE_HOUR),
+        windows.get(WEEKLY),
+        overage=overage if overage and overage.reset_epoch > reading.at else None,
+        can_pay=latest.can_pay if latest and reading.can_pay is None else reading.can_pay,
+    )

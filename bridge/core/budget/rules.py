@@ -3,7 +3,7 @@
 Each yields events and changes nothing; the caller folds an event into the ledger before it asks for the
 next. `take_*` record facts. `review` then moves each agent into or out of its two closures, which are
 independent: the pause, and closed admission. A closure begins and ends only on decisive figures, or ends on
-trial once its windows have reset. A limit error holds whatever the figures say.
+trial once its windows have reset. A limit error holds whatever the figures say, unless they show new quota.
 """
 
 from collections.abc import Iterator
@@ -12,13 +12,14 @@ from msgspec.structs import replace
 
 import protocol.events.budget as events
 from bridge.core.budget.directives import advise
-from bridge.core.budget.endings import blockers, limit_stands, resume_estimate, trial_time
+from bridge.core.budget.endings import blockers, is_refilled, limit_stands, resume_estimate, trial_time
 from bridge.core.budget.ledger import Closure, Ledger, Side
+from bridge.core.budget.lines import Standing
 from bridge.core.budget.queries import paused_agents
 from bridge.core.budget.units import percent
 from bridge.core.budget.usage import MAX_AGE_SECONDS, Usage, clock_went_back, usage
 from protocol.events.base import Event
-from protocol.quota import MAX_RESET_AHEAD_SECONDS, Reading, Window
+from protocol.quota import MAX_RESET_AHEAD_SECONDS, OVERAGE, Reading, Window
 
 __all__ = [
     "advise",
@@ -68,10 +69,14 @@ def _own_is_news(side: Side, reading: Reading, now: float) -> bool:
     news, last = side.own.news(reading, now), side.own.latest
     if reading.response and reading.windows() and reading.response.session not in side.own.sessions:
         return True  # its later responses are dated against this one
-    if not news:
-        return False
+    if reading.refused_until or not news:
+        return bool(reading.refused_until)
     if last is None or clock_went_back(side, now) or reading.at - last.at >= REPEAT_SECONDS:
         return True
+    return reading.can_pay not in (None, last.can_pay) or _any_differs(news, last)
+
+
+def _any_differs(news: dict[str, Window], last: Reading) -> bool:
     known = last.windows()
     return any(name not in known or _differs(window, known[name]) for name, window in news.items())
 
@@ -81,26 +86,32 @@ def _differs(window: Window, known: Window) -> bool:
     return window.util != known.util or abs(window.reset_epoch - known.reset_epoch) > wobble
 
 
-def take_limit(ledger: Ledger, agent: str, reset_at: float | None, now: float) -> Iterator[Event]:
-    """The provider refused a turn, naming `reset_at` if it named a time."""
+def take_limit(ledger: Ledger, agent: str, reset_at: float | None, now: float, cap: str = "") -> Iterator[Event]:
+    """The provider refused a turn, naming `reset_at` if it named a time. `cap` is why waiting may not help."""
     if not ledger.settings.enabled:
         return
     side = ledger.sides[agent]
     if reset_at is None or not 0 < reset_at - now <= MAX_RESET_AHEAD_SECONDS:
-        reset_at = _reset_of_full_window(usage(ledger, agent, now), now)
+        reset_at = _reset_just_read(side, usage(ledger, agent, now), now)
     retry_at = now + 60 * BACKOFF_MINUTES[min(side.backoffs, len(BACKOFF_MINUTES) - 1)]
-    if limit_stands(ledger, agent, now):  # not a try of ours, so the backoff stays where it is
-        yield events.LimitHit(agent, reset_at or side.limit_until)
+    if cap:
+        yield events.LimitHit(agent, reset_at or 0, cap=cap)
+    elif limit_stands(ledger, agent, now):  # not a try of ours, so the backoff stays where it is
+        yield events.LimitHit(agent, reset_at or side.limit_until, cap=side.cap)
     elif reset_at and (not side.limited or reset_at > retry_at):
         yield events.LimitHit(agent, reset_at)
     else:
         yield events.LimitHit(agent, retry_at, backoff=True)
 
 
-def _reset_of_full_window(use: Usage, now: float) -> float | None:
-    if use.record is None or now - use.record.at > JUST_READ_SECONDS:
-        return None
-    return max((s.window.reset_epoch for s in use.fresh if s.window.util >= 100), default=None)
+def _reset_just_read(side: Side, use: Usage, now: float) -> float | None:
+    """That of a refusal, or of a full window. A window with room is not what refused the turn."""
+    resets = []
+    if side.refusal and now - side.refusal.at <= JUST_READ_SECONDS:
+        resets.append(side.refusal.refused_until)
+    if use.record and now - use.record.at <= JUST_READ_SECONDS:
+        resets += [s.window.reset_epoch for s in use.fresh if s.window.util >= 100]
+    return max((reset for reset in resets if reset > now), default=None)
 
 
 def take_success(ledger: Ledger, agent: str, now: float) -> Iterator[Event]:
@@ -142,15 +153,20 @@ def _review_pause(ledger: Ledger, agent: str, use: Usage, now: float) -> Iterato
         tripping = [s for s in use.fresh if s.trips]
         resets = {s.name: s.window.reset_epoch for s in tripping}
         if not _covers(closure, resets):
-            reasons = (
-                f"{s.label} window at {percent(s.window.util)}, pause line {percent(s.pause_line)}" for s in tripping
-            )
-            yield events.Tripped(agent, resets, "; ".join(reasons))
+            yield events.Tripped(agent, resets, "; ".join(map(_why_it_trips, tripping)))
     elif closure:
-        limited = ledger.settings.enabled and limit_stands(ledger, agent, now)
         blocked = bool(blockers(ledger, agent, use))
-        if not limited and (how := _release(ledger, agent, closure, use, blocked, now)):
+        if ledger.settings.enabled and limit_stands(ledger, agent, now):
+            if not blocked and is_refilled(ledger, agent, use, now):
+                yield events.Recovered(agent, "reading")
+        elif how := _release(ledger, agent, closure, use, blocked, now):
             yield events.Recovered(agent, how)
+
+
+def _why_it_trips(standing: Standing) -> str:
+    if standing.name == OVERAGE:
+        return "its responses are billed as extra usage, which budget.allowOverage does not allow"
+    return f"{standing.label} window at {percent(standing.window.util)}, pause line {percent(standing.pause_line)}"
 
 
 def _review_admission(ledger: Ledger, agent: str, use: Usage, now: float) -> Iterator[Event]:

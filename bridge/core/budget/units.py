@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, tzinfo
 from math import floor
 
-from protocol.quota import FIVE_HOUR, Window
+from protocol.quota import FIVE_HOUR, OVERAGE, Window
 
 HOUR = 3600
 FIVE_HOURS = 5 * HOUR
@@ -58,6 +58,8 @@ def moment(epoch: float, now: float, zone: tzinfo | None) -> str:
 
 
 def window_label(name: str, window: Window | None = None) -> str:
+    if name == OVERAGE:
+        return "model's own"
     minutes = window.window_minutes if window else None
     if minutes is None or minutes == (300 if name == FIVE_HOUR else WEEK_HOURS * 60):
         return "5-hour" if name == FIVE_HOUR else "weekly"

@@ -6,7 +6,7 @@ from bridge.core.budget.burn import with_burn
 from bridge.core.budget.ledger import Ledger, Side
 from bridge.core.budget.lines import Standing, standing
 from bridge.core.budget.units import CLOCK_SLACK_SECONDS
-from protocol.quota import FIVE_HOUR, WEEKLY, Reading
+from protocol.quota import FIVE_HOUR, OVERAGE, WEEKLY, Reading
 
 MAX_AGE_SECONDS = 600  # a busy agent moves too far in this time for older figures to open or close a gate
 _SAME_UTIL = 0.0001  # percentages that went through JSON
@@ -50,15 +50,25 @@ class Usage(Struct, frozen=True):
 
 
 def usage(ledger: Ledger, agent: str, now: float) -> Usage:
-    record = _newest(ledger.sides[agent], now)
+    side = ledger.sides[agent]
+    record = _newest(side, now)
     if record is None:
         return Usage()
-    windows = record.windows().items()
-    fresh = tuple(standing(name, w, ledger.settings, now) for name, w in windows if w.reset_epoch > now)
+    windows = [(name, window) for name, window in record.windows().items() if window.reset_epoch > now]
+    if may_pay(ledger, agent):
+        fresh = tuple(Standing(name, window, "paid", 100, None) for name, window in windows)
+    else:
+        fresh = tuple(standing(name, window, ledger.settings, now, side.sessions) for name, window in windows)
     decisive = bool(fresh) and not (record.at > 0 and now - record.at > MAX_AGE_SECONDS)
     # An agent reports after every response, so its own old reading means only that it has been idle.
     advisory = decisive or (bool(fresh) and record.source != "probe")
     return Usage(record, fresh, decisive, advisory, record.rate_limited_until > now)
+
+
+def may_pay(ledger: Ledger, agent: str) -> bool:
+    """The person allows paid use past the windows, and the provider offers it."""
+    latest = ledger.sides[agent].own.latest
+    return ledger.settings.allow_overage and bool(latest and latest.can_pay)
 
 
 def clock_went_back(side: Side, now: float) -> bool:
@@ -76,5 +86,5 @@ def _newest(side: Side, now: float) -> Reading | None:
     current = [w for w in windows.values() if not 0 < w.reset_epoch <= now] or list(windows.values())
     warn_util = max(w.util for w in current)
     gate_util = max((w.util for w in current if w.reset_epoch), default=warn_util)
-    five_hour, weekly = windows.get(FIVE_HOUR), windows.get(WEEKLY)
-    return Reading(own.source, own.at, five_hour, weekly, gate_util=gate_util, warn_util=warn_util)
+    five_hour, weekly, overage = windows.get(FIVE_HOUR), windows.get(WEEKLY), windows.get(OVERAGE)
+    return Reading(own.source, own.at, five_hour, weekly, overage=overage, gate_util=gate_util, warn_util=warn_util)

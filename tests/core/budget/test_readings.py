@@ -73,8 +73,8 @@ def test_a_lower_figure_counts_only_from_a_response_known_to_be_later():
     assert (five_hour(pair, "claude")["util"], pair.paused("claude")) == (21, False)
 
 
-@pytest.mark.parametrize(("moved", "util"), [(600, 95), (601, 20), (-601, 20)])
-def test_a_moved_reset_is_a_new_window(moved, util):
+@pytest.mark.parametrize(("moved", "util"), [(600, 95), (601, 20), (-601, 95)])
+def test_a_later_reset_is_a_new_window_and_an_earlier_one_an_old_window(moved, util):
     pair = Driver()
     pair.claude((95, HOUR))
     pair.claude((20, HOUR + moved), session="other")
