@@ -109,5 +109,10 @@ def remove_placeholders(cwd: str) -> None:
                 is_covered = directory == own or entry.name in COVERED
                 if is_covered and (status.st_size, status.st_mode) == (0, stat.S_IFREG | 0o444):
                     os.unlink(entry.path)
-        os.rmdir(os.path.join(own, ".cc-writes"))
-        os.rmdir(own)
+
+
+def remove_staging(directory: str) -> None:
+    """The sandbox makes this empty directory where it works, and in a worktree's main checkout too."""
+    with suppress(OSError):
+        os.rmdir(os.path.join(directory, ".claude", ".cc-writes"))
+        os.rmdir(os.path.join(directory, ".claude"))

@@ -118,7 +118,7 @@ async def running(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> AsyncIt
             tasks.cancel_scope.cancel()
     finally:
         with anyio.CancelScope(shield=True):
-            await anyio.to_thread.run_sync(clean_up, plan.cwd, temp)
+            await anyio.to_thread.run_sync(clean_up, pair, plan.cwd, temp)
 
 
 def temp_dir(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> str:
@@ -128,9 +128,11 @@ def temp_dir(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> str:
     return os.path.join(environ.get("TMPDIR") or "/tmp", f"abg-{digest(pair.path(plan.profile.name))[:12]}")
 
 
-def clean_up(cwd: str, temp: str) -> None:
+def clean_up(pair: Pair, cwd: str, temp: str) -> None:
     if temp:
         confinement.remove_placeholders(cwd)
+        confinement.remove_staging(cwd)
+        confinement.remove_staging(pair.cwd)
         shutil.rmtree(temp, ignore_errors=True)
 
 
@@ -141,7 +143,7 @@ def prepare(pair: Pair, plan: Plan, environ: Mapping[str, str], temp: str) -> la
         env |= account.variables_in(read_if_there(settings_files(pair.cwd, environ)["user"]))
         env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
     if temp:
-        clean_up(plan.cwd, temp)  # After a crash of the daemon.
+        clean_up(pair, plan.cwd, temp)  # After a crash of the daemon.
         make_private_dir(temp)
         env |= dict.fromkeys(TEMP_VARIABLES, temp)
     # Our server may have to start the daemon again, which must not inherit a directory that goes with the session.
