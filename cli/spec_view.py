@@ -1,6 +1,6 @@
 """How a spec or a backlog was read, for a terminal and as JSON."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -33,7 +33,27 @@ def tell(spec: Spec | Item) -> None:
     warn(spec.warnings)
 
 
-def spec_json(spec: Spec, task: str | None) -> dict[str, Any]:
+def tell_backlog(backlog: Backlog, to_run: Collection[str]) -> None:
+    items = [item for item in backlog.items if item.name in to_run]
+    if len(items) == 1:
+        output.note(reading(items[0]))
+    else:
+        formats = ", ".join(dict.fromkeys(item.format for item in items))
+        output.note(f"Read {len(items)} specs as {formats}: {sum(len(item.criteria) for item in items)} criteria.")
+    if merged := len(backlog.items) - len(items):
+        output.note(f"Left out (merged already): {merged}")
+    for line in left_out(backlog):
+        output.note(line)
+    warn([*backlog.warnings, *(f"{item.name}: {warning}" for item in items for warning in item.warnings)])
+
+
+def left_out(backlog: Backlog) -> Iterator[str]:
+    for reason in dict.fromkeys(each.reason for each in backlog.skipped):
+        names = ", ".join(each.name for each in backlog.skipped if each.reason == reason)
+        yield output.one_line(f"Left out ({reason}): {names}")
+
+
+def spec_json(spec: Spec | Item, task: str | None) -> dict[str, Any]:
     added = {"id": task, "title": spec.title, "criteria": msgspec.to_builtins(spec.criteria)}
     return {"ok": True, "task": added, "format": spec.format, "warnings": spec.warnings}
 
@@ -54,9 +74,8 @@ def show_backlog(backlog: Backlog) -> None:
         waits = f"after {', '.join(item.after)}" if item.after else "can start at once"
         facts = f"  {item.source}, read as {item.format}: {count(item)}; {waits}"
         output.say("\n".join([output.one_line(f"{item.name}: {item.title}"), facts, *criteria(item), ""]))
-    for reason in dict.fromkeys(each.reason for each in backlog.skipped):
-        names = ", ".join(each.name for each in backlog.skipped if each.reason == reason)
-        output.say(output.one_line(f"Left out ({reason}): {names}"))
+    for line in left_out(backlog):
+        output.say(line)
     tasks = len(backlog.items)
     output.say(f"{tasks} task{'' if tasks == 1 else 's'} to do.")
     warn([*backlog.warnings, *(f"{item.name}: {warning}" for item in backlog.items for warning in item.warnings)])

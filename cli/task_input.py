@@ -1,4 +1,4 @@
-"""What the person gives for a task: a spec, checks and limits."""
+"""What the person gives for a task: a spec and checks."""
 
 import os
 import re
@@ -7,32 +7,16 @@ from typing import Annotated
 
 import typer
 
-from bridge.admin import lifecycle
 from bridge.specs.spec import SPEC_BYTES, Spec, parse_spec, read_file, read_spec
-from cli.options import AgentName
-from protocol import control
 from protocol.errors import Refused
-from protocol.events.tasks import Check, Limits
-from store.pairs import Pair
+from protocol.events.tasks import Check
 
 LABEL = r"[\w.-]{1,64}"
 DOCUMENT = r"\.(md|markdown|txt|rst)"
 # Meant as a file, however it is misspelt: one word that ends like a document or has a slash, or a path to a document.
 FILE_NAME = rf"\S*({DOCUMENT}|\.(feature|json|ya?ml)|/[!-~]*)|(\.{{0,2}}|~)/.*{DOCUMENT}"
-# The same bound as the settings have.
-LARGEST_LIMIT = 10**12
 
-To = Annotated[AgentName | None, typer.Option(metavar="AGENT", help="The builder: claude or codex.")]
-Checks = Annotated[
-    list[str] | None,
-    typer.Option("--check", metavar="LABEL:COMMAND", help="A check for this task, beside the registered ones."),
-]
 Unsandboxed = Annotated[bool, typer.Option("--unsandboxed", help="Run checks with all your rights.")]
-Tokens = Annotated[int | None, typer.Option(min=0, max=LARGEST_LIMIT, metavar="N", help="Allow this many tokens.")]
-Turns = Annotated[int | None, typer.Option(min=0, max=LARGEST_LIMIT, metavar="N", help="Allow this many turns.")]
-Rounds = Annotated[int | None, typer.Option(min=1, max=1000, metavar="N", help="Ask you after this many reviews.")]
-Split = Annotated[bool, typer.Option("--split", help="Make a task of each story, phase or item that the file lists.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Show how it is read, and record nothing.")]
 
 
 def read(source: str) -> tuple[str, Spec]:
@@ -70,11 +54,3 @@ def parse_checks(given: list[str] | None) -> tuple[Check, ...]:
         if checks.setdefault(check.label, checked(check)) != check:
             raise Refused("bad_check", f"Two checks are labelled {check.label}: give each its own, as LABEL:COMMAND.")
     return tuple(checks.values())
-
-
-def record(pair: Pair, text: str, spec: Spec, checks: tuple[Check, ...], unsandboxed: bool, limits: Limits) -> str:
-    """Add a draft, and return its id. The key makes a retry through a crash of the daemon safe."""
-    request = control.AddTask(
-        spec.title, text, spec.criteria, None, checks, unsandboxed=unsandboxed, limits=limits, key=os.urandom(12).hex()
-    )
-    return str(lifecycle.ask(pair, request)["task"])

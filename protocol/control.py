@@ -142,6 +142,7 @@ class StartTask(Grant, frozen=True):
     unsandboxed: bool = False
     limits: Limits = Limits()
     terms: Terms | None = None
+    after: tuple[str, ...] = ()
 
 
 class CancelTask(Grant, frozen=True):
@@ -198,6 +199,7 @@ class StartRun(Grant, frozen=True):
     seen: int | None = None
     pid: int = 0
     birth: str = ""
+    kept: tuple[str, ...] = ()  # The fields of `terms` that an open task keeps as it has them.
 
 
 class StopRun(Grant, frozen=True):

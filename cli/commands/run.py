@@ -1,160 +1,174 @@
 """`abg run`."""
 
-import os
-import re
+import contextlib
+import shlex
 import signal
-import subprocess
+import sys
 from typing import Annotated
 
-import anyio
 import typer
+from msgspec.structs import replace
 
 from bridge.admin import lifecycle
-from bridge.agents.runs.runner import Runner
-from bridge.core.state import CLAUDE, HUMAN, State
-from bridge.core.tasks.orders import merged, open_task
+from bridge.agents.arguments import take_flag, take_option
 from bridge.runtime.replay import replay
-from bridge.system import environment, programs
-from bridge.views import status
-from bridge.views.task_work import TaskWork
-from bridge.views.tasks import task_views
-from bridge.worktree.checks import run_check
-from cli import commands, launchers, output, selection, spec_view, task_input, task_view
+from bridge.views.phrases import counted, listed
+from cli import commands, launchers, output, selection, spec_view
 from cli.options import Json
-from cli.run_progress import Progress, outside_the_tree, progress_path
-from cli.task_input import Checks, Rounds, To, Tokens, Turns, Unsandboxed
+from cli.runs import deadline, dry_run, follow, preflight
+from cli.runs.options import LIMITS, Choices, option, takes_choices
+from cli.runs.plan import Plan, is_task_id
+from cli.runs.progress import Progress, outside_the_tree
+from cli.runs.result import Result
 from protocol import control
 from protocol.errors import Refused
-from protocol.events.runs import RunStarted
-from protocol.events.tasks import Check, Limits, TaskEnded
-from store.files import open_private
 from store.pairs import Pair
 from store.reader import Log
 
 PANEL = commands.TASKS
-# By the reason for which a run stopped. Every other reason is a limit that waits for the person.
-RESULTS = {"approved": 0, "cancelled": 1, "killed": 1, "restarts": 1, "interrupted": 130}
-NEEDS_YOU = 3
-# A sandbox starts within a second.
-PROBE_SECONDS = 30
+# A backlog is read again if a task ends meanwhile, which may happen a few times in a busy run.
+READINGS = 10
 
 
+@takes_choices()
 def command(
-    source: Annotated[
-        str, typer.Argument(metavar="FILE|TEXT|ID", help="A spec, its text, - for standard input, or a task.")
-    ],
-    check: Checks = None,
-    to: To = None,
-    tokens: Tokens = None,
-    turns: Turns = None,
-    rounds: Rounds = None,
-    unsandboxed: Unsandboxed = False,
-    unattended: Annotated[
-        bool, typer.Option("--unattended", help="Ask for no permission, and run checks unsandboxed.")
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="SPEC...", help="Spec files or directories, a spec's text, - for stdin, or task ids."),
+    ] = None,
+    *,
+    choices: Choices,
+    until: Annotated[str, option("--until", "TIME", "Stop at a clean point at this time: 07:00.", LIMITS)] = "",
+    timeout: Annotated[str, option("--timeout", "SPAN", "Or after this long: 90m.", LIMITS)] = "",
+    no_input: Annotated[
+        bool, option("--no-input", None, "Never wait for you: do all else, then exit 3.", LIMITS)
     ] = False,
-    safe: Annotated[bool, typer.Option("--safe", hidden=True)] = False,
-    detach: Annotated[bool, typer.Option("--detach", help="Go on in the background.")] = False,
+    dry: Annotated[bool, typer.Option("--dry-run", help="Show the order, the criteria and who would pay.")] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Return at once, and go on in the background.")] = False,
+    stop: Annotated[bool, typer.Option("--stop", help="Stop every run, or that of these tasks.")] = False,
+    followed: Annotated[int, typer.Option("--follow", hidden=True)] = 0,
     as_json: Json = False,
 ) -> int:
-    """Have one agent build a task and the other review it, with no terminal of theirs open.
+    """Have one agent build a task and another review it, with no terminal of theirs open.
 
-    Exits 0 if it is approved, 1 if it failed, and 3 if it needs you.
+    One spec is built in your directory. Several specs, or a directory, are a backlog: each gets a git worktree, and
+    is merged into a branch once it is approved. The same command again goes on where it was.
+
+    Exits 0 if all is approved, 1 if not, and 3 if it needs you or its time is up.
 
     Example: `abg run spec.md --check 'tests:pytest -q'`
+
+    Example: `abg run specs/ --check 'tests:pytest -q' --into night --until 07:00`
     """
-    pair, checks, limits = selection.pair(), task_input.parse_checks(check), Limits(tokens, turns, rounds)
-    unattended = launchers.is_unattended(unattended, safe)
-    unsandboxed = unsandboxed or unattended
-    given = None if re.fullmatch(r"t\d+", source) else task_input.read(source)
-    with Log(pair.log) as log:
-        state = replay(log)
-        ends = (record.event for record in log.select(TaskEnded, through=state.seq))
-        if not given and (end := next((end for end in ends if end.task == source), None)):
-            return conclude(pair, source, {source}, end.outcome, as_json)  # It ended while no run was there.
-        task = find_twin(log, state, given[0]) if given else open_task(state, source).id
-    begun = task and state.tasks[task].step != "draft"
-    kept = [*(() if begun else state.checks.values()), *(state.tasks[task].checks if task else ())]
-    check_tools(pair, state, merged([*kept, *checks], unsandboxed))
-    launchers.start(pair, unattended)
-    progress = Progress(pair)
-    runner = Runner(pair, unattended, progress.show, progress.tell)
-    with lifecycle.presence(pair, control.Launch("runner", unattended), lambda: runner.stop("killed")):
-        if given:
-            spec_view.tell(given[1])
-            task = task or task_input.record(pair, *given, checks, unsandboxed, limits)
-        start = control.StartTask(task, to or "", checks, unsandboxed, limits)
-        if detach:
-            return go_on_detached(pair, start, unattended, as_json)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
-                signal.signal(number, lambda *_: runner.stop("interrupted"))
-        with outside_the_tree(pair, task):
-            progress.tell(f"Task {task} {'goes on' if begun else 'starts'}. Ctrl-C loses nothing.")
-            reason = runner.drive(start)
-    return conclude(pair, task, runner.tasks, reason, as_json)
-
-
-def find_twin(log: Log, state: State, spec: str) -> str:
-    """The person's open task with this very spec, so that the same command goes on with it."""
-    return next((t.id for t in state.tasks.values() if t.by == HUMAN and log.event(t.seq).spec == spec), "")
-
-
-def check_tools(pair: Pair, state: State, checks: tuple[Check, ...]) -> None:
-    """Refuse what cannot work before a build is paid for."""
-    if not (state.agents[CLAUDE].attached and status.live_pid(state.agents[CLAUDE])):
-        programs.find("claude")
-    if not all(check.unsandboxed for check in checks):
-        environ = environment.for_commands(pair)
-        probe = anyio.run(
-            lambda: run_check("true", pair.cwd, timeout_seconds=PROBE_SECONDS, sandboxed=True, environ=environ)
+    pair = selection.pair()
+    if stop:
+        return stop_runs(pair, sources or [], as_json)
+    if followed:
+        follower = follow.Follower(pair, followed)
+        return Result(pair, follower.tasks, see_through(follower, follow.Signals(signal.SIGINT))).show(as_json)
+    if not sources:
+        raise Refused("usage", "Name a spec, a directory of specs or a task. See `abg run --help`.")
+    if choices.after and all(map(is_task_id, sources)):
+        raise Refused(
+            "usage", f"--after orders new specs. For a recorded task: `abg task start {sources[0]} --after ID`."
         )
-        if probe.outcome == "unavailable":
-            raise Refused("no_sandbox", probe.output)
+    ends_at, plan = deadline.of(until, timeout), Plan(pair, sources, choices)
+    if dry:
+        return dry_run.show(plan, as_json)
+    return run(plan, ends_at, no_input, detach, as_json)
 
 
-def go_on_detached(pair: Pair, start: control.StartTask, unattended: bool, as_json: bool) -> int:
-    """Return once the log shows that a run in the background has taken over."""
-    lifecycle.ask(pair, start)
-    path, mode = progress_path(pair, start.task), "--unattended" if unattended else "--safe"
-    with Log(pair.log) as log, open(path, "wb", opener=open_private) as progress:
-        news, ended = log.follow(log.last_seq), False
-        child = subprocess.Popen(
-            environment.abg_command("run", start.task, mode, f"--pair={pair.name}"),
-            cwd=pair.cwd, stdin=subprocess.DEVNULL, stdout=progress, stderr=progress, start_new_session=True,
-        )  # fmt: skip
-        for record in news:
-            if record and isinstance(record.event, RunStarted) and record.event.pid == child.pid:
-                break
-            if record is None:
-                if ended:  # And the log has been read once more since.
-                    raise Refused("run_failed", f"The run in the background ended as it began: see {path}.")
-                ended = child.poll() is not None
+def run(plan: Plan, until: float, no_input: bool, detach: bool, as_json: bool) -> int:
+    pair = plan.pair
+    if plan.items or plan.tasks:
+        preflight.check(plan)
+        launchers.start(pair, unattended=False)
+        preflight.announce(plan)
+    signals = follow.Signals(signal.SIGINT)
+    with contextlib.ExitStack() as stack:
+        if (plan.items or plan.tasks) and plan.terms.kind != "worktree" and not detach:
+            stack.enter_context(outside_the_tree(pair, plan.first_id))
+        plan, seq = submit(plan, until, no_input)
+        asked, reason = plan.done, "approved"
+        if seq:
+            follower = follow.Follower(pair, seq)
+            if detach:
+                return go_on_detached(plan, follower, seq, as_json)
+            reason = see_through(follower, signals)
+            asked = [*plan.done, *follower.tasks]
+    again = typed_again() if plan.backlog and plan.is_backlog else ""
+    return Result(pair, asked, reason, again=again, branch=plan.terms.into).show(as_json)
+
+
+def submit(plan: Plan, until: float, no_input: bool) -> tuple[Plan, int]:
+    """Return the plan that was taken, and where its run starts in the log: at 0 if nothing is left to run."""
+    for readings_left in reversed(range(READINGS)):
+        if not (plan.items or plan.tasks):
+            break
+        request = replace(plan.request, until=until, no_input=no_input)
+        # Whoever joins a run and names no limit leaves it the ones that it has.
+        if run := next((plan.state.runs[task.run] for task in plan.open_tasks if task.run in plan.state.runs), None):
+            request = replace(
+                request, jobs=request.jobs or run.jobs, until=until or (0 if run.expired else run.until),
+                no_input=no_input or (run.no_input and not run.stalled),
+            )  # fmt: skip
+        try:
+            return plan, follow.start(plan.pair, request)
+        except Refused as refusal:
+            if refusal.code != "stale" or not readings_left:
+                raise
+        plan = Plan(plan.pair, plan.sources, plan.choices)
+    return plan, 0
+
+
+def see_through(follower: follow.Follower, signals: follow.Signals) -> str:
+    state, tasks = follower.state, follower.open_tasks
+    until = state.runs[follower.run].until
+    what = f"Task {tasks[0]}" if len(tasks) == 1 else f"A run of {counted(len(tasks), 'task')}"
+    verb = "goes on" if any(state.tasks[task].has_begun for task in tasks) else "starts"
+    with Progress(follower.pair) as progress:
+        ends = f", until {output.clock(until)}" if until else ""
+        progress.tell(f"{what} {verb}{ends}. Ctrl-C stops it, and loses nothing.")
+        progress.tell_waits(state, tasks)
+        return follower.follow(progress, signals, control.StopRun(follower.run))
+
+
+def typed_again() -> str:
+    """This command line, without what held only for this time."""
+    words = sys.argv[1:]
+    for name in ("--pair", "--until", "--timeout"):
+        words = take_option(words, name)[1]
+    for name in ("--json", "--detach"):
+        words = take_flag(words, name)[1]
+    return shlex.join(words)
+
+
+def go_on_detached(plan: Plan, follower: follow.Follower, seq: int, as_json: bool) -> int:
+    pair, tasks = plan.pair, follower.open_tasks
+    pid, path = follow.detach(pair, seq, tasks[0])
+    stop = pair.command("run --stop" if len(follower.state.runs) == 1 else f"run --stop {tasks[0]}")
     if as_json:
-        output.emit_json({"ok": True, "id": start.task, "pid": child.pid, "progress": path})
-    else:
-        output.say(f"Task {start.task} runs in the background, as process {child.pid}. Its progress is in {path}")
-        output.say(f"See `{pair.command(f'task show {start.task}')}`, and `abg inbox` for what waits for you.")
+        more = {"tasks": tasks, "branch": plan.terms.into or None, "stop": stop}
+        output.emit_json({"ok": True, "id": tasks[0], "pid": pid, "progress": path, **more})
+        return 0
+    what = f"Task {tasks[0]} runs" if len(tasks) == 1 else f"{len(tasks)} tasks run"
+    output.say(f"{what} in the background. The progress is in {path}")
+    output.say(f"`{pair.command('report')}` says how it stands, and `{stop}` stops it.")
     return 0
 
 
-def conclude(pair: Pair, task: str, family: set[str], reason: str, as_json: bool) -> int:
+def stop_runs(pair: Pair, tasks: list[str], as_json: bool) -> int:
+    if not all(map(is_task_id, tasks)):
+        raise Refused("usage", "--stop takes the ids of tasks, or nothing to stop every run.")
     with Log(pair.log) as log:
-        state = replay(log)
-        reports = {report["id"]: report for report in task_views(log, state) if report["id"] in family}
-    code, report, waiting = RESULTS.get(reason, NEEDS_YOU), reports.pop(task), status.attention(pair, state)
-    unfinished = next((name for name in state.tasks if name in family), None)
-    again = pair.command(f"run {unfinished}") if unfinished else None
-    report = TaskWork(pair).complete(report)
+        runs = [run for run in replay(log).runs.values() if not tasks or run.open.keys() & tasks]
+    for run in runs:
+        lifecycle.ask(pair, control.StopRun(run.id))
+    stopped = [task for run in runs for task in run.open]
     if as_json:
-        more = {"followUps": list(reports.values()), "attention": waiting, "next": again}
-        output.emit_json({"ok": code == 0, "reason": reason, "task": report, **more})
-        return code
-    # A follow-up changes the files by design.
-    lines = task_view.summary(report | {"approvalHolds": None} if reports else report)
-    lines += task_view.section("Follow-ups", list(task_view.listing(list(reports.values()))) if reports else [])
-    lines += task_view.waiting(waiting) if code else []
-    if again:
-        stop = pair.command(f"task cancel {unfinished}")
-        lines += ["", f"{'Then go' if code == NEEDS_YOU else 'Nothing is lost. Go'} on with `{again}`, or `{stop}`."]
-    output.say("\n".join(["", *lines] if os.isatty(1) else lines))
-    return code
+        output.emit_json({"ok": True, "stopped": stopped})
+    elif stopped:
+        output.say(f"Stopped the run of {listed(stopped)}. Nothing is lost: the same `abg run` again goes on.")
+    else:
+        spec_view.warn([f"No run of {listed(tasks)} is under way." if tasks else "No run is under way."])
+    return 0

@@ -8,65 +8,101 @@ import typer
 
 from bridge.admin import lifecycle
 from bridge.core.state import CLAUDE, State
+from bridge.core.tasks.orders import open_task
 from bridge.runtime.replay import replay
-from bridge.specs.backlog import read_backlog
+from bridge.specs.backlog import Backlog, read_backlog
 from bridge.system import client
 from bridge.views import status
+from bridge.views.phrases import listed
 from bridge.views.task_work import TaskWork
 from bridge.views.tasks import TaskView, seconds_left, task_views
-from cli import commands, output, selection, spec_view, task_files, task_input, task_view
+from cli import commands, output, selection, spec_view, task_controls, task_files, task_input, task_view
 from cli.options import Json
-from cli.task_input import Checks, DryRun, Rounds, Split, To, Tokens, Turns, Unsandboxed
+from cli.runs import preflight
+from cli.runs.options import Choices, takes_choices
+from cli.runs.plan import Plan
+from cli.task_controls import Id
 from protocol import control
 from protocol.errors import Refused
-from protocol.events.tasks import Limits
 from store.pairs import Pair
 from store.reader import Log
 
 PANEL = commands.TASKS
 app = typer.Typer(help="Work that one agent builds and the other reviews.")
-Id = Annotated[str, typer.Argument(metavar="ID")]
 
 
 @app.command()
+@takes_choices(but=("jobs", "unattended", "safe"))
 def add(
-    source: Annotated[str, typer.Argument(metavar="FILE", help="A spec, its text, or - for standard input.")],
-    to: To = None,
-    check: Checks = None,
-    unsandboxed: Unsandboxed = False,
-    tokens: Tokens = None,
-    turns: Turns = None,
-    rounds: Rounds = None,
-    split: Split = False,
-    dry_run: DryRun = False,
+    source: Annotated[
+        str, typer.Argument(metavar="FILE", help="A spec, a directory of specs, a spec's text, or - for stdin.")
+    ],
+    *,
+    choices: Choices,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show how it is read, and record nothing.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Record a task. With --to, start it too.
+    """Record a task, or a backlog. With --to, start it too.
 
     Example: `abg task add spec.md --to codex`
     """
-    checks, pair = task_input.parse_checks(check), selection.pair()
+    pair, checks = selection.pair(), choices.checks
     if dry_run:
-        preview(pair, source, split, as_json)
+        preview(pair, source, choices, as_json)
         return
-    if split:
-        raise Refused("bad_backlog", "A backlog cannot be recorded yet. With --dry-run, --split shows how it is read.")
-    text, spec = task_input.read(source)
+    plan = Plan(pair, [source], choices, adds=True)
+    if choices.to and plan.terms.kind == "worktree":
+        preflight.check(plan)
     lifecycle.start(pair)
-    task = task_input.record(pair, text, spec, checks, unsandboxed, Limits(tokens, turns, rounds))
-    if to:
-        lifecycle.ask(pair, control.StartTask(task, to.value, unsandboxed=unsandboxed))
+    ids = {name: task.id for name, task in plan.twins.items()}
+    for item in (item for item in plan.items if item.name not in plan.twins):
+        request = control.AddTask(
+            item.title, item.spec, item.criteria, None, checks, unsandboxed=plan.unsandboxed, limits=choices.limits,
+            key=os.urandom(12).hex(),  # So that a retry through a crash of the daemon is safe.
+            terms=plan.terms, name=item.name, after=tuple(ids.get(name, name) for name in item.after),
+        )  # fmt: skip
+        ids[item.name] = lifecycle.ask(pair, request)["task"]
+    for task in ids.values() if choices.to else ():
+        lifecycle.ask(pair, control.StartTask(task, choices.to, unsandboxed=plan.unsandboxed))
+    if plan.backlog and plan.is_backlog:
+        tell_backlog(plan, plan.backlog, ids, as_json)
+    else:
+        tell_task(plan, next(iter(ids.values())), as_json)
+
+
+def tell_task(plan: Plan, task: str, as_json: bool) -> None:
+    pair, spec = plan.pair, plan.backlog.items[0] if plan.backlog else plan.spec
+    assert spec
+    spec_view.warn(plan.notes)
     if as_json:
         output.emit_json(spec_view.spec_json(spec, task))
         return
     output.say("\n".join([f"Task {task}: {output.one_line(spec.title)}", *spec_view.criteria(spec)]))
     spec_view.tell(spec)
-    output.note(started(pair, task) if to else f"Recorded. `{pair.command(f'run {task}')}` has it built and reviewed.")
+    run = pair.command(f"run {task}")
+    output.note(started(pair, task) if plan.choices.to else f"Recorded. `{run}` has it built and reviewed.")
 
 
-def preview(pair: Pair, source: str, split: bool, as_json: bool) -> None:
-    if split or os.path.isdir(source):
-        backlog = read_backlog([source], split=split, known=[view["id"] for view in read_views(pair)[1]])
+def tell_backlog(plan: Plan, backlog: Backlog, ids: dict[str, str], as_json: bool) -> None:
+    spec_view.warn(plan.notes)
+    if as_json:
+        answer = spec_view.backlog_json(backlog)
+        tasks = [task | {"id": ids.get(task["name"])} for task in answer["tasks"]]
+        output.emit_json(answer | {"tasks": tasks, "branch": plan.terms.into})
+        return
+    if not ids:
+        output.note("Nothing to record: every task is merged, or marked done.")
+        return
+    output.say("\n".join(task_view.listing([view for view in read_views(plan.pair)[1] if view["id"] in ids.values()])))
+    spec_view.tell_backlog(backlog, ids)
+    run = plan.pair.command(f"run {' '.join(ids.values())}")
+    output.note(f"{'Under way' if plan.choices.to else 'Recorded'}. `{run}` sees them through, into {plan.terms.into}.")
+
+
+def preview(pair: Pair, source: str, choices: Choices, as_json: bool) -> None:
+    if choices.split or os.path.isdir(source):
+        known = [name for view in read_views(pair)[1] for name in (view["id"], view["name"]) if name]
+        backlog = read_backlog([source], split=choices.split, known=known, after=choices.after or ())
         if as_json:
             output.emit_json(spec_view.backlog_json(backlog))
             return
@@ -81,38 +117,43 @@ def preview(pair: Pair, source: str, split: bool, as_json: bool) -> None:
 
 
 @app.command()
-def start(
-    task: Id,
-    to: To = None,
-    check: Checks = None,
-    unsandboxed: Unsandboxed = False,
-    tokens: Tokens = None,
-    turns: Turns = None,
-    rounds: Rounds = None,
-    as_json: Json = False,
-) -> None:
-    """Start a recorded task in the agents' terminals, or change the limits of one that has begun.
+@takes_choices(but=("jobs", "split", "unattended", "safe"))
+def start(task: Id, *, choices: Choices, as_json: Json = False) -> None:
+    """Start a recorded task and return, or change the checks, limits and permissions of one that has begun.
 
     Example: `abg task start t1 --to claude`
     """
-    checks, pair = task_input.parse_checks(check), selection.existing_pair()
+    checks, pair = choices.checks, selection.existing_pair()
+    open_task(task_controls.state_of(pair), task)
+    plan = Plan(pair, [task], choices)
+    after = tuple(plan.waits_for(choices.after or []))
+    if plan.terms.kind == "worktree":
+        preflight.check(plan)
     lifecycle.start(pair)
-    lifecycle.ask(pair, control.StartTask(task, to or "", checks, unsandboxed, Limits(tokens, turns, rounds)))
+    lifecycle.ask(
+        pair, control.StartTask(task, choices.to, checks, plan.unsandboxed, choices.limits, plan.terms, after)
+    )
+    spec_view.warn(plan.notes)
     if as_json:
         output.emit_json({"ok": True, "id": task})
     else:
         output.say(started(pair, task))
 
 
-def started(pair: Pair, task: str) -> str:
-    with Log(pair.log) as log:
-        state = replay(log)
-    words = f"Task {task} is under way."
-    if state.active_task not in ("", task):
-        words = f"Task {task} starts when {state.active_task} has ended."
-    if not state.agents[CLAUDE].attached:
-        words += f" It needs Claude: run `{pair.command('claude')}`, or `{pair.command(f'run {task}')}`."
-    return "\n".join([words, *task_view.waiting(obstacles(pair, state, task))])
+def started(pair: Pair, task_id: str) -> str:
+    state = task_controls.state_of(pair)
+    if (task := state.tasks.get(task_id)) is None:
+        return f"Task {task_id} has ended already."
+    words, run = f"Task {task_id} is under way.", pair.command(f"run {task_id}")
+    if ahead := task.after or [
+        other for other in [state.active_task] if task.takes_tree and other not in ("", task_id)
+    ]:
+        words = f"Task {task_id} starts when {listed(ahead)} {'has' if len(ahead) == 1 else 'have'} ended."
+    if task.has_sessions:
+        words += f" `{run}` follows it."
+    elif not state.agents[CLAUDE].attached:
+        words += f" It needs Claude: run `{pair.command('claude')}`, or `{run}`."
+    return "\n".join([words, *task_view.waiting(obstacles(pair, state, task_id))])
 
 
 def obstacles(pair: Pair, state: State, task: str) -> list[dict[str, Any]]:
@@ -178,4 +219,5 @@ def cancel(task: Id, as_json: Json = False) -> None:
         output.say(f"Cancelled {task}.")
 
 
+task_controls.register(app)
 task_files.register(app)

@@ -20,7 +20,7 @@ from bridge.agents.codex.rpc import Rpc, RpcError
 from bridge.agents.codex.server import Server, keys_of
 from bridge.agents.port import Port
 from bridge.core.commands import Die, Finish, Note
-from bridge.system import environment, session_processes
+from bridge.system import environment, roster, session_processes
 from bridge.worktree.trees import Trees
 from protocol import codex_requests as requests
 from protocol import control
@@ -31,6 +31,8 @@ from store.files import make_private_dir, remove
 
 # What tells a session's thread from one of the person's.
 THREAD_SOURCE = "agentbridge"
+# How soon a session goes on after the person has left it.
+TERMINAL_SECONDS = 0.5
 # These act outside the sandbox, or start turns that nobody asked for.
 UNWANTED_FEATURES = ("apps", "plugins", "goals", "shell_snapshot")
 
@@ -77,6 +79,8 @@ class SessionServer(Server):
 
     async def start(self) -> None:
         port, pair = self.port, self.port.pair
+        while any(terminal.name == port.name for terminal in roster.living(pair, "tui")):
+            await anyio.sleep(TERMINAL_SECONDS)  # The person has its thread open, and two must not write to one.
         if not os.path.isdir(port.cwd):
             raise Refused("no_directory", f"Its directory, {port.cwd}, is gone.")
         for directory in (os.path.dirname(self.dir), self.dir, pair.socket_dir):

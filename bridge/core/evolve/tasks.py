@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from bridge.core.evolve.table import folds
 from bridge.core.state import State
 from bridge.core.tasks.state import Step, Task
@@ -280,7 +282,7 @@ def ended(state: State, event: events.TaskEnded, at: float) -> None:
         if task.id in run.tasks:
             run.tasks[task.id] = event.outcome
     if event.outcome in ("approved", "accepted"):
-        release_dependants(state, event.task)
+        release_dependants(state, event.task, event.commit)
     for agent in state.agents.values():
         # What a quota pause stopped was this task, so there is nothing left to resume.
         if agent.task == event.task and not agent.stopped_more_than_a_task:
@@ -289,9 +291,11 @@ def ended(state: State, event: events.TaskEnded, at: float) -> None:
                 agent.pause.stopped = False
 
 
-def release_dependants(state: State, task_id: str) -> None:
+def release_dependants(state: State, task_id: str, commit: str) -> None:
     for task in state.tasks.values():
         if task_id in task.after:
+            if commit and not task.terms.into:  # With no branch to start from, it would lack the other's work.
+                task.terms = replace(task.terms, base=commit)
             task.after.remove(task_id)
             review_readiness(state, task)
             state.ready = {other: None for other in state.tasks if other in state.ready}  # In the backlog's order.

@@ -105,7 +105,21 @@ def record(state: State, by: str, request: control.AddTask, origin: Task | None 
 def start(state: State, command: control.StartTask, now: float) -> Steps:
     task = open_task(state, command.task)
     check_amendment(state, task, command)
+    if command.after:
+        check_order(state, task, command.after)
+        after = tuple(dict.fromkeys((*task.after, *command.after)))
+        yield events.TaskAmended(task.id, task.checks, task.limits, after=after)
     yield from amend(state, task, command)
+
+
+def check_order(state: State, task: Task, after: tuple[str, ...]) -> None:
+    if task.has_begun or task.running:
+        raise Refused("wrong_step", f"Task {task.id} has begun, so it is too late for --after.")
+    ahead = [open_task(state, task_id).id for task_id in after]
+    for task_id in ahead:  # The list grows.
+        if task_id == task.id:
+            raise Refused("bad_backlog", f"Task {task.id} would wait for itself, through {', '.join(after)}.")
+        ahead += [other for other in state.tasks[task_id].after if other in state.tasks and other not in ahead]
 
 
 def check_amendment(state: State, task: Task, command: control.StartTask) -> None:

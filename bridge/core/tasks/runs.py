@@ -34,10 +34,7 @@ def start(state: State, command: control.StartRun, now: float) -> Steps:
         ids[item.name] = yield from take_item(state, command, item, ids)
     tasks = [state.tasks[task_id] for task_id in dict.fromkeys([*command.tasks, *ids.values()])]
     for task in tasks:
-        order = control.StartTask(
-            task.id, command.builder, command.checks, command.unsandboxed, command.limits, command.terms
-        )
-        yield from orders.amend(state, task, order)
+        yield from orders.amend(state, task, order_for(task, command))
         if task.parked in FAULTS:
             yield from unpark(state, task)
     for concern in [concern for concern in state.attention.values() if concern.kind in ("restarts", "blocked")]:
@@ -51,6 +48,11 @@ def start(state: State, command: control.StartRun, now: float) -> Steps:
     return started
 
 
+def order_for(task: Task, command: control.StartRun) -> control.StartTask:
+    terms = command.terms and replace(command.terms, **{name: getattr(task.terms, name) for name in command.kept})
+    return control.StartTask(task.id, command.builder, command.checks, command.unsandboxed, command.limits, terms)
+
+
 def check_request(state: State, command: control.StartRun) -> None:
     """A backlog is recorded whole or not at all."""
     if command.seen is not None and state.last_end_seq > command.seen:
@@ -61,9 +63,8 @@ def check_request(state: State, command: control.StartRun) -> None:
     if len(state.tasks) + twins.count(None) > OPEN_TASKS:
         raise Refused("too_many_tasks", f"The limit of {OPEN_TASKS:,} open tasks would be passed: run fewer specs.")
     orders.check_crew(state, command.builder, command.terms)
-    order = control.StartTask("", command.builder, command.checks, command.unsandboxed, command.limits, command.terms)
     for task in [*(orders.open_task(state, task_id) for task_id in command.tasks), *filter(None, twins)]:
-        orders.check_amendment(state, task, order)
+        orders.check_amendment(state, task, order_for(task, command))
     known = set(state.tasks)
     for item in command.items:
         if unknown := next((name for name in item.after if name not in known), None):

@@ -20,6 +20,8 @@ DRAIN_POLL_S = 0.02  # How soon a stopping server notices that its last turn has
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["sandbox"]:
+        return 0  # `abg run` asks whether it works. The stand-in confines nothing, and runs nothing.
     parser = argparse.ArgumentParser("codex", description="A scripted stand-in for Codex. It has no TUI.")
     parser.add_argument("--version", action="version", version=f"codex-cli {VERSION} (stand-in)")
     parser.add_argument("command", choices=["app-server"])

@@ -1,1 +1,0 @@
-"""`abg run`: a task driven to its end with no terminal open."""

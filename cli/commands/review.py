@@ -1,0 +1,115 @@
+"""`abg review`."""
+
+import dataclasses
+import signal
+import time
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from bridge.core.pair import AGENTS
+from bridge.core.state import State
+from bridge.core.tasks import crew
+from bridge.runtime.replay import replay
+from bridge.system import programs
+from bridge.views.phrases import listed
+from bridge.worktree import baseline, changes
+from bridge.worktree.repository import Repository
+from bridge.worktree.snapshots import Snapshots
+from cli import commands, launchers, output, selection
+from cli.options import Json
+from cli.runs import follow, preflight
+from cli.runs.options import Choices, takes_choices
+from cli.runs.plan import Plan
+from cli.runs.progress import Progress, outside_the_tree
+from cli.runs.result import Result
+from protocol import control
+from protocol.errors import Refused
+from store.pairs import Pair, register
+from store.reader import Log
+
+PANEL = commands.TASKS
+SPEC = (
+    "There is no spec: the person wants a second opinion on {subject}. Judge them by what they evidently set out to "
+    "do. Request changes only for what should stop a merge. Anything smaller is a finding of low severity."
+)
+MAIN_BRANCHES = ("main", "master")
+
+
+@takes_choices(
+    "check", "to", "reviewer_model", "reviewer_effort", "permissions", "network", "writable", "unsandboxed", "rounds"
+)
+def command(
+    base: Annotated[
+        str, typer.Option(metavar="REF", help="Review all that this branch has done since it left REF.")
+    ] = "",
+    by: Annotated[list[str] | None, typer.Option(metavar="AGENT", help="The reviewer. Repeatable.")] = None,
+    fix: Annotated[bool, typer.Option("--fix", help="Have the findings mended, and reviewed again.")] = False,
+    *,
+    choices: Choices,
+    as_json: Json = False,
+) -> int:
+    """Get a second opinion on your uncommitted changes, or on a branch. It needs no spec.
+
+    Nothing is changed without --fix. Exits 0 if approved, 1 if not, and 3 if it needs you.
+
+    Example: `abg review --base main --by claude --by codex`
+    """
+    if choices.to and not fix:
+        raise Refused("usage", "--to names who mends the findings, so it needs --fix. --by names the reviewer.")
+    pair = selection.pair()
+    with Log(pair.log) as log:
+        choices = with_crew(replay(log), choices, by or [], fix)
+    plan = Plan(pair, [], choices, "fix" if fix else "review")
+    subject = f"the changes since {base}" if base else "the uncommitted changes"
+    commit, totals = find_changes(pair, base)
+    plan.terms = replace(plan.terms, base=commit)
+    plan.items = [control.Item(f"Review of {subject}", SPEC.format(subject=subject), ())]
+    if not fix and (unused := [c.label for c in plan.state.checks.values() if c.lane != "setup"]):
+        plan.notes.append(
+            f"Your registered checks ({listed(unused)}) do not run, as they may write files: use --check."
+        )
+    preflight.check(plan)
+    launchers.start(pair, unattended=False)
+    output.note(output.one_line(f"Reviewing {subject}: {totals}."))
+    preflight.announce(plan)
+    signals = follow.Signals(signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    with outside_the_tree(pair, plan.first_id), Progress(pair) as progress:
+        follower = follow.Follower(pair, follow.start(pair, plan.request))
+        progress.tell_waits(follower.state, follower.tasks)
+        reason = follower.follow(progress, signals, control.StopRun(follower.run), control.CancelTask(*follower.tasks))
+    return Result(pair, follower.tasks, reason).show(as_json)
+
+
+def with_crew(state: State, choices: Choices, by: list[str], fix: bool) -> Choices:
+    """Where only one of the two agents is installed, fresh sessions of that one do everything."""
+    installed = [name for name in AGENTS if programs.locate(name)]
+    if len(installed) == 1:
+        return dataclasses.replace(choices, reviewer=by or installed, to=choices.to or (installed[0] if fix else ""))
+    return dataclasses.replace(choices, reviewer=by or ([] if choices.to else [crew.preferred(state, time.time())]))
+
+
+def find_changes(pair: Pair, base: str) -> tuple[str, str]:
+    """The commit from which the changes run, and their size in words."""
+    store = Snapshots(pair)
+    repository = Repository(pair.cwd, store.dir)
+    register(pair)
+    found = baseline.of(store, pair.cwd, base or None)
+    if changed := changes.between(store, found.start, found.snapshot):
+        return found.commit or "", changes.totals(changed)
+    if base:
+        raise Refused(
+            "nothing_to_review", f"Nothing to review: the files are as they were when this branch left {base}."
+        )
+    head = repository.resolve("HEAD")
+    behind = (name for name in MAIN_BRANCHES if head and repository.tip(name) and not repository.contains(name, head))
+    if main := next(behind, None):
+        hint = f" `{pair.command(f'review --base {main}')}` reviews this branch."
+    else:
+        hint = (
+            f" `{pair.command('review --base HEAD~1')}` reviews the last commit."
+            if repository.resolve("HEAD~1")
+            else ""
+        )
+    raise Refused("nothing_to_review", f"Nothing to review: there are no uncommitted changes.{hint}")

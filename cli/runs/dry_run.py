@@ -1,0 +1,60 @@
+"""What a run would do."""
+
+import msgspec
+
+from bridge.views.phrases import listed
+from cli import output, spec_view
+from cli.runs import preflight
+from cli.runs.plan import Plan
+from protocol.errors import Refused
+
+
+def show(plan: Plan, as_json: bool) -> int:
+    warnings = preflight.warnings(plan)
+    try:
+        preflight.check(plan)
+    except Refused as refusal:
+        warnings = [*warnings, f"The run would be refused here. {refusal}"]
+    if as_json:
+        output.emit_json(as_data(plan, warnings))
+        return 0
+    if plan.backlog:
+        to_run = {item.name for item in plan.items}
+        spec_view.show_backlog(plan.backlog._replace(items=tuple(i for i in plan.backlog.items if i.name in to_run)))
+    elif plan.spec:
+        spec_view.show_spec(plan.spec)
+    if plan.open_tasks:
+        output.say(f"Going on: {listed([f'{task.id} ({task.step})' for task in plan.open_tasks])}.")
+    if plan.done:
+        output.say(f"Finished already: {listed(plan.done)}.")
+    if plan.items or plan.tasks:
+        output.say("\n".join(map(output.one_line, preflight.briefing(plan))))
+    spec_view.warn(warnings)
+    output.note("This was a dry run: nothing was recorded or spent.")
+    return 0
+
+
+def as_data(plan: Plan, warnings: list[str]) -> dict[str, object]:
+    readings = {item.name: item for item in plan.backlog.items} if plan.backlog else {}
+    tasks: list[dict[str, object]] = [
+        {"id": task.id, "name": task.name or None, "title": task.title, "after": task.after} for task in plan.tasks
+    ]
+    for item in plan.items:
+        reading, twin = readings.get(item.name) or plan.spec, plan.twins.get(item.name)
+        assert reading
+        tasks.append({
+            "id": twin.id if twin else None, "name": item.name or None, "title": item.title, "after": list(item.after),
+            "criteria": msgspec.to_builtins(item.criteria), "format": reading.format, "warnings": reading.warnings,
+        })  # fmt: skip
+    return {
+        "ok": True,
+        "reason": "dry_run",
+        "branch": plan.terms.into or None,
+        "tasks": tasks,
+        "finished": plan.done,
+        "skipped": [each._asdict() for each in plan.backlog.skipped] if plan.backlog else [],
+        "payers": preflight.payers(plan),
+        "warnings": [*(plan.backlog.warnings if plan.backlog else ()), *warnings],
+        "attention": [],
+        "next": None,
+    }

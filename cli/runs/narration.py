@@ -1,0 +1,102 @@
+"""The events of a run, each in a sentence."""
+
+from collections.abc import Collection
+
+from bridge.core.state import BRIDGE, State, title
+from bridge.views.phrases import listed
+from cli import output
+from protocol.events import agents, attention, files, mail, process, resumes, runs, tasks
+from protocol.visible import clip
+
+# An agent's words are cut to about two lines. `abg history` has them whole.
+EXCERPT_CHARACTERS = 160
+STEPS = {"plan": "plan", "build": "build", "fix": "fix", "review": "review", "rereview": "review the fix of"}
+PURPOSES = {"setup": "", "proof": "", "baseline": " before the build", "merge": " on the merged result"}
+
+
+def narrate(event: object, state: State, family: Collection[str]) -> str:
+    """Empty for what is no news, or is about another run's task."""
+    if (task := getattr(event, "task", "")) and task not in family:
+        return ""
+    return of_task(event) or of_files(event) or of_mail(event, state) or of_team(event)
+
+
+def excerpt(text: str) -> str:
+    return clip(" ".join(text.split()), EXCERPT_CHARACTERS)
+
+
+def of_task(event: object) -> str:
+    match event:
+        case tasks.TaskAdded() if event.origin:
+            return f"{title(event.by)} adds the follow-up {event.task}: {event.title}"
+        case tasks.TaskReported():
+            return f"{title(event.agent)} reports {event.task} done. {excerpt(event.summary)}"
+        case tasks.VerdictGiven():
+            verdict = event.verdict.replace("_", " ")
+            return f"{title(event.reviewer)}'s verdict on {event.task}: {verdict}. {excerpt(event.summary)}"
+        case tasks.ReviewVoided():
+            return f"The files changed during the review of {event.task}, so they are checked and reviewed again."
+        case tasks.TaskPassed():
+            return f"Task {event.task} passes to {title(event.builder)}."
+        case tasks.ReviewPassed():
+            return f"The review of {event.task} passes to {title(event.heir)}."
+        case tasks.TaskEnded() if event.commit:
+            return f"Task {event.task} is {event.outcome}, and on {event.branch} as {event.commit[:12]}."
+        case tasks.TaskEnded() if event.outcome != "rejected":
+            return f"Task {event.task} is {event.outcome}."
+    return ""
+
+
+def of_files(event: object) -> str:
+    match event:
+        case files.CheckFinished():
+            check = "Set-up" if event.purpose == "setup" else f"Check {event.label}"
+            took = output.span(event.seconds)
+            return f"{check} of {event.task}{PURPOSES[event.purpose]}: {event.outcome}, after {took}."
+        case files.ReviewOpened() if event.guarded:
+            changes = listed([f"{change.path} ({change.status})" for change in event.guarded])
+            return f"NOTE: {event.task} changes tests, or what the checks run: {changes}."
+        case files.FilesLeftOut():
+            whose = f"{title(event.by)}'s review" if event.by else "A check"
+            return f"{whose} left files that are no part of {event.task}: {listed(event.paths)}."
+        case files.ChangesSetAside():
+            return (
+                f"What {title(event.reviewer)} changed in reviewing {event.task} is set aside: {listed(event.changed)}."
+            )
+        case files.ChecksVoided():
+            return f"The files of {event.task} changed under its checks, so those run again."
+        case files.MergeFailed():
+            why = f"conflicts in {listed(event.conflicts)}" if event.conflicts else "fails its checks once merged"
+            return f"Task {event.task} {why}, and goes back to its builder."
+    return ""
+
+
+def of_mail(event: object, state: State) -> str:
+    if not isinstance(event, mail.MessageQueued):
+        return ""
+    if event.kind == "task" and (task := state.tasks.get(event.task)):
+        criticises = event.step == "plan" and task.plan
+        move = "criticise the plan of" if criticises else STEPS.get(event.step, event.step)
+        return f"{title(state.agents[event.to].member)} is {'reminded of' if task.nudges else f'to {move}'} {task.id}."
+    if event.sender != BRIDGE and event.urgency != "filtered":
+        return f"{title(event.sender) if event.sender in state.agents else 'You'}: {excerpt(event.text)}"
+    return ""
+
+
+def of_team(event: object) -> str:
+    match event:
+        case attention.AttentionCleared(id=""):
+            return f"Granted to {title(event.agent)}, as you always allow it: {event.text}"
+        case attention.AttentionCleared() if event.how != "settled":
+            return f"{event.id} is {event.how}. {excerpt(event.text)}"
+        case resumes.PauseBegan():
+            return f"{title(event.agent)} pauses, and the run goes on by itself afterwards. {event.reason}"
+        case resumes.PauseEnded():
+            return f"{title(event.agent)}'s pause is over."
+        case agents.SessionDied():
+            return f"{title(event.agent)} ended unasked: {excerpt(event.cause)}"
+        case runs.RunExpired():
+            return "The time is up. Nothing new starts, and what runs comes to a clean point."
+        case process.DaemonStarted():
+            return "The daemon has started again, and carries on from its log."
+    return ""

@@ -1,0 +1,128 @@
+"""Before a token is spent: what cannot work is refused, and what the person should know is said."""
+
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+
+from bridge.agents.claude import account, confinement
+from bridge.core.state import HUMAN, title
+from bridge.core.tasks import crew
+from bridge.core.tasks.state import Task
+from bridge.system import environment, programs
+from bridge.views.attention import live_pid
+from bridge.worktree import sandbox
+from cli import output, spec_view
+from cli.runs.plan import Plan
+from protocol.errors import Refused
+from protocol.events.agents import AgentKind
+from protocol.events.tasks import Limits
+
+PAYERS = {
+    "subscription": "your subscription",
+    "api_key": "an API key, billed by the token",
+    "cloud": "your cloud account, billed by the token",
+    "unknown": "its own login",
+}
+OTHER_MODES = "For the agents, `--permissions ask` and `--permissions all` need no sandbox."
+NAMED_TASKS = 5
+
+
+def crews(plan: Plan) -> list[tuple[str, tuple[str, ...]]]:
+    """The builder and the reviewers of the tasks that have begun, and of one that would begin now."""
+    found = [(task.builder, tuple(task.reviewers)) for task in plan.open_tasks if task.has_begun]
+    waiting = [task.builder for task in plan.open_tasks if not task.has_begun]
+    if len(plan.items) > len(plan.twins):
+        waiting.append("")
+    for builder in dict.fromkeys(waiting):
+        task = Task("", 0, "", HUMAN, (), (), Limits(), 0, plan.terms, builder=plan.choices.to or builder)
+        found.append(crew.choose(plan.state, task, time.time()))
+    return list(dict.fromkeys(found))
+
+
+def members(plan: Plan) -> dict[str, AgentKind]:
+    names = [name for builder, reviewers in crews(plan) for name in (builder, *reviewers)]
+    agents = plan.state.agents
+    return {name: agents[name].profile.kind for name in (*names, plan.terms.fallback) if name in agents}
+
+
+def check(plan: Plan) -> None:
+    needed = {name: kind for name, kind in members(plan).items() if not is_at_hand(plan, name)}
+    for kind in needed.values():
+        if kind in programs.NAMES:
+            programs.find(kind)
+    checks = [check for checks in plan.all_checks().values() for check in checks]
+    runs = [check for check in checks if check.lane != "setup" or plan.terms.kind == "worktree"]
+    if not all(check.unsandboxed for check in runs) and (fault := sandbox.probe(environment.for_commands(plan.pair))):
+        raise Refused("no_sandbox", fault)
+    if plan.terms.access.permissions == "sandbox" and plan.terms.kind != "review":
+        for kind in set(members(plan).values()):
+            if fault := sandbox_fault(plan, kind):
+                raise Refused("no_sandbox", fault if "--permissions" in fault else f"{fault}\n{OTHER_MODES}")
+
+
+def is_at_hand(plan: Plan, name: str) -> bool:
+    """A member that is running needs no program, unless the task starts sessions of it."""
+    agent = plan.state.agents[name]
+    return plan.terms.kind == "in_place" and not plan.terms.plan and agent.attached and bool(live_pid(agent))
+
+
+def sandbox_fault(plan: Plan, kind: AgentKind) -> str:
+    if kind == "claude":
+        return confinement.preflight(plan.terms.access, os.environ)
+    if kind != "codex":
+        return sandbox.probe(os.environ)
+    command = [programs.find("codex"), "sandbox", "--", "/bin/sh", "-c", ":"]
+    try:
+        tried = subprocess.run(
+            command, cwd=plan.pair.cwd, env=environment.for_codex(plan.pair), stdin=subprocess.DEVNULL,
+            capture_output=True, text=True, errors="replace", timeout=sandbox.PROBE_SECONDS,
+        )  # fmt: skip
+    except subprocess.TimeoutExpired as error:
+        return f"Codex's sandbox does not start: {error}"
+    return f"Codex's sandbox cannot work here:\n{tried.stderr.strip()}" if tried.returncode else ""
+
+
+def payers(plan: Plan) -> dict[str, str]:
+    """The kind of account that pays for each member."""
+    return {name: account.payer() if kind == "claude" else "unknown" for name, kind in members(plan).items()}
+
+
+def warnings(plan: Plan) -> list[str]:
+    if plan.terms.kind == "review":
+        return plan.notes
+    checks = plan.all_checks()
+    bare = [name for name, own in checks.items() if all(check.lane == "setup" for check in own)]
+    if not bare:
+        return plan.notes
+    whose = "There are" if len(bare) == len(checks) else f"For {', '.join(bare[:NAMED_TASKS])} there are"
+    advice = f"{whose} no checks, so only the review will judge the work. Add one with `--check 'tests:COMMAND'`."
+    return [*plan.notes, advice]
+
+
+def briefing(plan: Plan) -> Iterator[str]:
+    """Who works, where, with what rights, and at whose cost."""
+    terms = plan.terms
+    if len(found := crews(plan)) == 1:
+        builder, reviewers = found[0]
+        reviews = f"{' and '.join(map(title, reviewers))} review{'s' if len(reviewers) == 1 else ''}"
+        yield f"{title(builder)} builds, and {reviews}." if builder else f"{reviews}."
+    if terms.kind == "worktree":
+        result = f"merged into {terms.into}" if terms.into else "committed on a branch of its own"
+        yield f"The work is done in a worktree, from {plan.start[:12]}, and {result}."
+    if terms.kind != "review":
+        wider = "".join(
+            [", with the network" if terms.access.network else "", *map(", {}".format, terms.access.writable)]
+        )
+        yield f"Permissions: {terms.access.permissions}{wider}."
+    yield " ".join(f"{title(name)} runs on {PAYERS[payer]}." for name, payer in payers(plan).items())
+
+
+def announce(plan: Plan) -> None:
+    if plan.spec:
+        spec_view.tell(plan.spec)
+    elif plan.backlog:
+        spec_view.tell_backlog(plan.backlog, {item.name for item in plan.items})
+    for line in briefing(plan):
+        output.note(output.one_line(line))
+    spec_view.warn(warnings(plan))

@@ -1,0 +1,87 @@
+"""What a run says as it goes: one line for each event that the person would want to know of."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Collection, Iterator
+
+from bridge.core.state import Concern, State, title
+from bridge.views.attention import entry_for
+from bridge.worktree import tree
+from cli import attention_view, output
+from cli.runs.narration import narrate
+from cli.runs.table import Table
+from protocol.events.base import Record
+from store.files import open_private
+from store.pairs import Pair
+
+INDENT = " " * len("00:00:00  ")
+
+
+def progress_path(pair: Pair, task: str) -> str:
+    return pair.path(f"run-{task}.log")
+
+
+@contextlib.contextmanager
+def outside_the_tree(pair: Pair, name: str) -> Iterator[None]:
+    """Progress that grew a file of the work tree, such as nohup.out, would void every approval."""
+    if not tree.counts_file(pair.cwd, sys.stderr.fileno()):
+        yield
+        return
+    path = progress_path(pair, name)
+    output.note(f"abg: this file must not change while the work tree is reviewed, so the progress goes to {path}")
+    with open(path, "a", buffering=1, encoding="utf-8", opener=open_private) as file, contextlib.redirect_stderr(file):
+        yield
+
+
+class Progress:
+    """On a terminal, a table of the run's tasks stays below the lines."""
+
+    def __init__(self, pair: Pair) -> None:
+        self.pair = pair
+        self.shown: set[str] = set()
+        self.table = Table()
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.table.close()
+
+    def tell(self, text: str) -> None:
+        self.table.print(f"{output.clock(time.time())}  {text}")
+
+    def tell_waits(self, state: State, tasks: list[str]) -> None:
+        """Why nothing may happen for a while."""
+        if state.active_task not in ("", *tasks) and state.tasks[tasks[0]].takes_tree:
+            self.tell(f"Task {tasks[0]} waits for {state.active_task} to end.")
+        for name, agent in state.agents.items():
+            if agent.pause and not agent.profile.task:
+                self.tell(f"{title(name)} is paused for quota.")
+
+    def show(self, record: Record, state: State, family: Collection[str]) -> None:
+        self.table.observe(record.event)
+        if text := narrate(record.event, state, family):
+            self.tell(output.one_line(text))
+
+    def refresh(self, state: State, family: Collection[str]) -> None:
+        """From the state, so that what was waiting before the run began is shown too."""
+        for concern in (*state.holds.values(), *state.attention.values()):
+            if concern.id not in self.shown and concerns(state, concern, family):
+                self.shown.add(concern.id)
+                self.show_concern(state, concern)
+        self.table.draw(state, family)
+
+    def show_concern(self, state: State, concern: Concern) -> None:
+        if concern.kind == "allowance_warning":
+            self.tell(output.one_line(concern.text))
+            return
+        heading, *body = attention_view.lines(entry_for(self.pair, state, concern), most=None)
+        self.tell(f"\n{INDENT}".join([f"FOR YOU: {heading.rpartition(', for ')[0]}", *body]))
+
+
+def concerns(state: State, concern: Concern, family: Collection[str]) -> bool:
+    """What is about another run's task is that run's to tell."""
+    agent = state.agents.get(concern.agent)
+    task = concern.task or (agent.profile.task if agent else "")
+    return not task or task in family or task == state.active_task

@@ -1,0 +1,141 @@
+"""What came of a run: its exit status, and its words or its JSON."""
+
+import shlex
+import sys
+from typing import Any
+
+from bridge.runtime.replay import replay
+from bridge.views import task_words
+from bridge.views.attention import attention
+from bridge.views.phrases import counted, listed
+from bridge.views.task_work import TaskWork
+from bridge.views.tasks import TaskView, task_views
+from cli import layout, output, task_view
+from cli.runs import review_result
+from store.pairs import Pair
+from store.reader import Log
+
+# By the reason for which a run stopped. Every other reason waits for the person.
+STATUSES = {"approved": 0, "interrupted": 130} | dict.fromkeys(
+    ("accepted", "changed", "rejected", "cancelled", "killed", "restarts"), 1
+)
+NEEDS_YOU = 3
+OUTCOMES = ("cancelled", "rejected", "accepted", "approved")  # The first that any task has is the run's.
+
+
+class Result:
+    """`asked` are the tasks that the person asked for, and `again` the words with which a backlog goes on."""
+
+    def __init__(self, pair: Pair, asked: list[str], reason: str, *, again: str = "", branch: str = "") -> None:
+        self.pair, self.is_backlog = pair, bool(again) or len(asked) != 1
+        family = set(asked)
+        with Log(pair.log) as log:
+            self.state = replay(log)
+            views = task_views(log, self.state)
+        for view in views:
+            if view["origin"] in family:
+                family.add(view["id"])
+        files = TaskWork(pair)
+        self.views = [files.complete(view) for view in views if view["id"] in family]
+        self.asked = [view for view in self.views if view["id"] in asked]
+        self.reason = self.judge(reason)
+        self.branch = branch or next((view["into"] or view["branch"] for view in self.asked), None)
+        self.unfinished = [view["id"] for view in self.views if not view["outcome"]]
+        words = again or f"run {' '.join(self.unfinished)}"
+        self.next = pair.command(words) if self.unfinished else None
+        self.attention = attention(pair, self.state)
+
+    def judge(self, reason: str) -> str:
+        """`approved` only if all that the person gets is what was checked and reviewed."""
+        if reason not in OUTCOMES:
+            return reason
+        outcomes = {view["outcome"] for view in self.asked}
+        outcomes |= {"accepted"} & {view["outcome"] for view in self.views}
+        reason = next((outcome for outcome in OUTCOMES if outcome in outcomes), reason)
+        return "changed" if reason == "approved" and self.has_lapsed() else reason
+
+    def has_lapsed(self) -> bool:
+        approved = [view for view in self.views if view["outcome"] == "approved"]
+        in_place = [view for view in approved if view["kind"] != "worktree"]
+        # A follow-up's approval is of all the files, so it takes the place of its origin's.
+        last = max(in_place, key=lambda view: view["endedAt"], default=None)
+        standing = [view for view in approved if view["kind"] == "worktree" or view is last]
+        return any(view["approvalHolds"] is False and not self.was_handed_on(view) for view in standing)
+
+    def was_handed_on(self, view: TaskView) -> bool:
+        """A task that waited for the person's files may begin at once, from the very files that were approved."""
+        with Log(self.pair.log) as log:
+            heir = replay(log).task
+        return heir is not None and heir.running and heir.start == view["snapshot"] and view["kind"] == "in_place"
+
+    @property
+    def status(self) -> int:
+        return STATUSES.get(self.reason, NEEDS_YOU)
+
+    def json(self) -> dict[str, Any]:
+        answer = {"ok": self.status == 0, "reason": self.reason, "attention": self.attention, "next": self.next}
+        if self.is_backlog:
+            return answer | {"branch": self.branch, "tasks": self.views}
+        task, *follow_ups = self.views
+        if task["kind"] in review_result.KINDS:
+            found, changed = task_words.by_severity(task["findings"]), review_result.changed_meanwhile(self.pair, task)
+            return answer | {"findings": found, "changedMeanwhile": changed, "task": task}
+        worktree = {"branch": self.branch, "tasks": self.views} if task["kind"] == "worktree" else {}
+        return answer | {"task": task, "followUps": follow_ups} | worktree
+
+    def show(self, as_json: bool) -> int:
+        if as_json:
+            output.emit_json(self.json())
+            return self.status
+        lines = self.backlog_lines() if self.is_backlog else self.task_lines()
+        if self.unfinished:
+            lines += task_view.waiting(self.attention)
+        lines += self.advice()
+        output.say("\n".join(["", *lines] if sys.stdout.isatty() else lines))
+        return self.status
+
+    def task_lines(self) -> list[str]:
+        task, *follow_ups = self.views
+        if task["kind"] in review_result.KINDS:
+            return review_result.lines(self.pair, task)
+        if follow_ups and self.reason == "approved":
+            task = task | {"approvalHolds": None}
+        return [*task_view.summary(task), *layout.section("Follow-ups", listing(follow_ups))]
+
+    def backlog_lines(self) -> list[str]:
+        if not self.views:
+            return ["Nothing to do: every task is marked done."]
+        merged = sum(bool(view["commit"]) for view in self.views)
+        where = f"merged into {self.branch}" if self.branch else "finished"
+        done = merged if self.branch else len(self.views) - len(self.unfinished)
+        lines = [f"{done} of {counted(len(self.views), 'task')} {where}."]
+        if self.reason == "deadline":
+            lines.append("The run stopped at its deadline.")
+        lines += layout.section("Look at these first", self.cautions())
+        return [*lines, *layout.section("Tasks", listing(self.views))]
+
+    def cautions(self) -> list[str]:
+        """Changed tests, and whatever else the outcomes alone would hide. What several share is said once."""
+        tasks: dict[str, list[str]] = {}
+        for view in self.views:
+            if guarded := [f"{change['path']} ({change['status']})" for change in view["guarded"]]:
+                tasks.setdefault(f"It changes tests, or what the checks run: {listed(guarded)}.", []).append(view["id"])
+        for view in self.views:
+            for caution in task_words.cautions(view):
+                tasks.setdefault(caution, []).append(view["id"])
+        return [line for text, ids in tasks.items() for line in layout.wrap(f"{listed(ids)}: {text}", 2, 2)]
+
+    def advice(self) -> list[str]:
+        lines = []
+        if self.branch and any(view["commit"] for view in self.views) and self.reason != "changed":
+            branch = shlex.quote(self.branch)
+            lines.append(f"Read the work with `git log -p HEAD..{branch}`, and take it with `git merge {branch}`.")
+        if self.next:
+            waits = self.status == NEEDS_YOU and self.reason != "deadline"
+            stop = "" if self.is_backlog else f", or `{self.pair.command(f'task cancel {self.unfinished[0]}')}`"
+            lines.append(f"{'Then go' if waits else 'Nothing is lost. Go'} on with `{self.next}`{stop}.")
+        return ["", *lines] if lines else []
+
+
+def listing(views: list[TaskView]) -> list[str]:
+    return list(task_view.listing(views)) if views else []
