@@ -5,6 +5,7 @@ import pytest
 
 from bridge.standins import network
 from tests.harness import Sandbox
+from tests.harness.project import make_repository
 from tests.harness.sandbox import link_system_tools
 
 ON_THE_NETWORK = os.environ.get("ABG_TEST_NETWORK") == "1"
@@ -44,6 +45,14 @@ def standin(sandbox):
     """A sandbox whose `codex` is the stand-in."""
     sandbox.use_standin_codex()
     return sandbox
+
+
+@pytest.fixture
+def team(standin):
+    """A git repository with a spec, in which both agents are stand-ins."""
+    standin.use_standin_claude()
+    make_repository(standin)
+    return standin
 
 
 @pytest.fixture(params=["standin", pytest.param("real", marks=pytest.mark.real)])

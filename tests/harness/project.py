@@ -22,8 +22,10 @@ RUN_NUMBERS = itertools.count(1)
 def make_repository(sandbox):
     (sandbox.project / "spec.md").write_text(SPEC)
     sandbox.run("git", "init", "-q")
+    sandbox.run("git", "config", "user.name", "T")
+    sandbox.run("git", "config", "user.email", "t@example.org")
     sandbox.run("git", "add", ".")
-    sandbox.run("git", "-c", "user.name=T", "-c", "user.email=t@example.org", "commit", "-qm", "Start")
+    sandbox.run("git", "commit", "-qm", "Start")
     return sandbox.run("git", "rev-parse", "HEAD").stdout.strip()
 
 
@@ -41,6 +43,11 @@ def objection():
     findings = [{"file": "hello.txt", "line": 1, "text": "Name the world."}]
     arguments = {"task_id": "t1", "verdict": "changes_requested", "results": results, "findings": findings}
     return CallTool("give_verdict", arguments)
+
+
+def verdict(task, word, findings=()):
+    """For a review that has no criteria."""
+    return CallTool("give_verdict", {"task_id": task, "verdict": word, "results": [], "findings": list(findings)})
 
 
 def task(sandbox, name="t1"):
