@@ -11,7 +11,7 @@ from protocol.events.tasks import ParkCause
 # A parked task waits under its cause; `abg continue` lets it go on. A plan needs a word of its own.
 PARKING_KINDS = tuple(cause for cause in get_args(ParkCause) if cause != "plan")
 # While one of these stands, the agent can do no work.
-BLOCKING_KINDS = ("login", "blocked", "restarts")
+BLOCKING_KINDS = ("login", "blocked", "restarts", "doubt")
 # These are only news, so `abg continue` dismisses them.
 NEWS_KINDS = ("failed", "thread_lost", "login", "stalled", "reconnect", "restarts", "blocked", "allowance_warning")
 TEXT_CHARACTERS = 4000
@@ -95,9 +95,12 @@ def clear_for(state: State, command: control.Clear, now: float) -> Steps:
 
 
 def pause(state: State, command: control.Pause, now: float) -> Steps:
+    """Return who is paused: with none named, every member."""
     check_agents(state, *command.agents)
-    for name in command.agents:
+    names = command.agents or [name for name, agent in state.agents.items() if not agent.profile.task]
+    for name in names:
         yield from place(state, "pause", f"The person paused {title(name)}.", name)
+    return names
 
 
 def drain(state: State, command: control.Drain, now: float) -> Steps:

@@ -10,6 +10,7 @@ import msgspec
 from bridge.core.state import Cursor
 from bridge.core.tasks.state import Task
 from protocol.control import AddTask, OnBusy
+from protocol.events.agents import AgentJoined
 from protocol.events.base import Event
 from protocol.events.resumes import ResumeOutcome
 from protocol.events.tasks import Finding, Result
@@ -62,6 +63,20 @@ class Bounce(Command, frozen=True):
     reason: str
     for_good: bool = False
     refused: bool = False
+
+
+class Doubt(Command, frozen=True):
+    """This message was sent, and nothing shows that it arrived. `searched`: not even the agent's history."""
+
+    agent: str
+    id: str
+    searched: bool
+
+
+class Enrol(Command, frozen=True):
+    """All the members that the person's settings add to the pair."""
+
+    members: tuple[AgentJoined, ...]
 
 
 class InTurn(Command, frozen=True):

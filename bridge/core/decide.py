@@ -3,7 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-from bridge.core import allowances, attention, commands, dispatch, inbox, mail, pauses, resumes, sessions, stuck, turns
+from bridge.core import (
+    allowances,
+    attention,
+    commands,
+    dispatch,
+    inbox,
+    mail,
+    members,
+    pauses,
+    resumes,
+    sessions,
+    stuck,
+    turns,
+)
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
@@ -22,6 +35,7 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     commands.Connect: mail.connect,
     commands.Receive: mail.receive,
     commands.Bounce: mail.bounce,
+    commands.Doubt: mail.doubt,
     control.Cancel: mail.cancel,
     commands.Begin: turns.begin,
     commands.Prompt: turns.prompt,
@@ -31,6 +45,7 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     commands.Work: turns.work,
     commands.Spend: turns.spend,
     commands.Finish: turns.finish,
+    commands.Enrol: members.enrol,
     commands.Stop: sessions.stop,
     commands.Hear: sessions.hear,
     commands.Die: sessions.die,

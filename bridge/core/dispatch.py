@@ -37,12 +37,12 @@ def may_go(agent: Agent, active: list[str], message: Message) -> bool:
 
 def send_turn(state: State, name: str, active: list[str], now: float) -> Steps:
     agent = state.agents[name]
-    if not agent.thread or any(message.sent_as == "turn" for message in agent.unread.values()):
-        return  # The turn that we asked for may begin at any moment.
+    if not agent.thread or is_starting(agent):
+        return
     for message in candidates(agent, active):
         thread = message.thread if message.thread in agent.threads else agent.thread
         turn = agent.turns.get(thread)
-        if (message.mode == "queue" and turn) or is_blocked(state, name, message):
+        if (turn and waits_for_its_end(agent, message)) or is_blocked(state, name, message):
             continue
         if not (yield from elapsed(message.moved_at, message.delay_seconds, now)):
             return
@@ -58,6 +58,17 @@ def send_turn(state: State, name: str, active: list[str], now: float) -> Steps:
         else:
             yield MessagesSent(name, (message.id,), "steer", thread, turn.id)
         return
+
+
+def is_starting(agent: Agent) -> bool:
+    """The turn that we asked for may begin at any moment. Where nothing can join a turn, one that runs is that one."""
+    if agent.turn and not agent.traits.steers:
+        return False
+    return any(message.sent_as == "turn" for message in agent.unread.values())
+
+
+def waits_for_its_end(agent: Agent, message: Message) -> bool:
+    return message.mode == "queue" or (message.mode == "steer" and not agent.traits.steers)
 
 
 def is_blocked(state: State, name: str, message: Message) -> bool:

@@ -1,7 +1,7 @@
 """The person's word on what waits for them."""
 
 from bridge.core.attention import NEWS_KINDS, PARKING_KINDS, cleared
-from bridge.core.mail import check_text
+from bridge.core.mail import check_text, settle_doubt
 from bridge.core.state import HUMAN, Concern, State, title
 from bridge.core.steps import Steps, next_message_id
 from bridge.core.tasks.endings import end
@@ -60,12 +60,15 @@ def entry(state: State, target: str, kinds: tuple[str, ...]) -> Concern:
 
 
 def permit(state: State, command: control.Permit, now: float) -> Steps:
-    concern = entry(state, command.target, ("permission", "plan"))
+    concern = entry(state, command.target, ("permission", "plan", "doubt"))
     if not concern.subject:
         raise Refused("in_terminal", f"{title(concern.agent)} asks this in its own terminal: answer it there.")
     how: Clearance = "approved" if command.allow else "denied"
     if concern.kind == "permission":
         yield from grant(state, concern, how, command)
+    elif concern.kind == "doubt":
+        yield cleared(concern, how)
+        yield from settle_doubt(state, concern.agent, concern.subject, command.allow, now)
     elif command.allow:
         yield cleared(concern, how)
         yield PlanApproved(concern.task, command.text)
@@ -79,6 +82,9 @@ def grant(state: State, concern: Concern, how: Clearance, command: control.Permi
         why = "No task is under way" if concern.grant else "This request is one of a kind"
         raise Refused("no_run", f"{why}, so --always has nothing to cover: run `abg approve {concern.id}`.")
     yield cleared(concern, how, command.text, command.always)
+    if command.text and not command.allow and not state.agents[concern.agent].traits.steers:
+        text = f"I refused this ({concern.id}): {concern.text}\n\nMy reason: {command.text}"
+        yield MessageQueued(next_message_id(state), HUMAN, concern.agent, text)
     for other in list(state.attention.values()):
         if other.grant and state.is_granted(other.agent, other.grant):
             yield cleared(other, "approved")

@@ -2,8 +2,8 @@
 
 from bridge.core import allowances, attention, holds, pauses, resumes
 from bridge.core.budget import queries
-from bridge.core.commands import Bounce, Connect, Post, Receive
-from bridge.core.state import HUMAN, Agent, Message, State, title
+from bridge.core.commands import Bounce, Connect, Doubt, Post, Receive
+from bridge.core.state import BRIDGE, HUMAN, Agent, Message, State, title
 from bridge.core.steps import Steps, next_message_id, notice
 from protocol import control
 from protocol.errors import Refused
@@ -140,6 +140,32 @@ def bounce(state: State, command: Bounce, now: float) -> Steps:
     # A first loss is usually a race, and is mended at once.
     backoff = state.settings.retry_seconds * 2 ** min(message.attempts - 2, 5) if message.attempts > 1 else 0
     yield events.MessagesRequeued(command.agent, (command.id,), command.reason, backoff)
+
+
+def doubt(state: State, command: Doubt, now: float) -> Steps:
+    """The bridge's own messages only name work that remains, so they are safe to repeat. No other is known to be."""
+    name, agent = command.agent, state.agents[command.agent]
+    if (message := agent.unread.get(command.id)) is None:
+        return
+    if message.sender == BRIDGE or (command.searched and agent.traits.shows_history):
+        yield from bounce(state, Bounce(name, message.id, "its history does not show it"), now)
+        return
+    entry = f"a{state.concern_count + 1}"
+    text = (
+        f"{title(name)} ended just after message {message.id} was sent, and cannot show whether it acted on it. "
+        f"`abg approve {entry}` sends it again, and `abg deny {entry}` drops it. Until then its mail waits."
+    )
+    yield from attention.put(state, "doubt", text, name, message.id)
+
+
+def settle_doubt(state: State, name: str, message_id: str, again: bool, now: float) -> Steps:
+    if again:
+        yield from bounce(state, Bounce(name, message_id, "the person sent it again"), now)
+    elif message := state.agents[name].unread.get(message_id):
+        yield events.MessageCancelled(name, message_id, "the person dropped it", events.end_key(message_id))
+        if state.awaits_answers(message.sender):
+            text = f"{title(name)} ended before it answered {message_id}, and the person chose not to send that again."
+            yield notice(state, message.sender, "cancelled", text)
 
 
 def has_lost_its_point(state: State, agent: Agent, message: Message) -> bool:

@@ -133,6 +133,8 @@ def is_news(state: State, name: str) -> bool:
     if task and task.stale and task.actor == name:
         return False  # Once its snapshot is in, the news and the take-over go together.
     awaited = awaited_by(state, listener)
+    if state.agents[name].starts_on_mail:
+        return name in awaited  # Its other work is none of the listener's business.
     if task and task.step == "reviewing" and task.actor == name and not awaited:
         return False  # A review cannot be handed over. It waits, and costs the builder nothing.
     return bool(unfinished_work(state, name)) or name in awaited

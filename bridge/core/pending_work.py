@@ -1,6 +1,6 @@
 """Whether a pair would do anything if it were left to itself. Idle exit and the watchdog both go by this."""
 
-from bridge.core import holds, pauses
+from bridge.core import attention, holds, pauses
 from bridge.core.state import Agent, State, title
 from bridge.core.tasks import jobs, scheduling
 from bridge.core.tasks.state import Task
@@ -13,6 +13,7 @@ def work_owed(state: State, now: float) -> str:
     """What the pair owes and can do with nobody attached, in words; empty if nothing."""
     # An agent that takes pushes runs in a terminal, where it stays for as long as the person likes.
     ours = {name: agent for name, agent in state.agents.items() if agent.takes_turns and not agent.profile.task}
+    ours = {name: agent for name, agent in ours.items() if not waits_for_the_person(state, name)}
     if any(agent.turns or agent.unread for agent in ours.values()):
         return "a turn is running"
     if any(not run.stalled for run in state.runs.values()):
@@ -22,6 +23,10 @@ def work_owed(state: State, now: float) -> str:
     if any(goes_on_alone(state, task) for task in (*state.working_tasks, *map(state.tasks.__getitem__, state.ready))):
         return "a task has sessions of its own"
     return next((owed for name, agent in ours.items() if (owed := owed_to(state, name, agent, now))), "")
+
+
+def waits_for_the_person(state: State, name: str) -> bool:
+    return state.agents[name].starts_on_mail and bool(attention.first_of(state, attention.BLOCKING_KINDS, name))
 
 
 def goes_on_alone(state: State, task: Task) -> bool:

@@ -4,7 +4,7 @@ from bridge.core import attention
 from bridge.core.budget import queries, rules
 from bridge.core.commands import SettleResume
 from bridge.core.pauses import listener_of, retract, unfinished_work
-from bridge.core.state import Pause, Resume, State, title
+from bridge.core.state import BRIDGE, Pause, Resume, State, title
 from bridge.core.steps import Steps, elapsed, notice, withdraw
 from protocol.events import resumes as events
 from protocol.events.mail import MessageQueued
@@ -113,10 +113,19 @@ def message_for(state: State, name: str, resume: Resume) -> MessageQueued:
         message_id = f"system_budget_resume_{resume.id.removeprefix('system_budget_')}_retry{resume.pushes}"
         ack = f' First call `ack_resume` with resume_id "{resume.id}".'
     thread = next((ask.thread for ask in state.agents[name].asks.values() if not ask.turn), "")
+    cites = (*filter(None, [resume.checkpoint]), *asks_to_repeat(state, name))
     return MessageQueued(
         message_id, "bridge", name, f"Your quota allows work again.{ack} {instructions(resume)}",
-        kind="resume", thread=thread, cites=(resume.checkpoint,) if resume.checkpoint else (), resume_id=resume.id,
+        kind="resume", thread=thread, cites=cites, resume_id=resume.id,
     )  # fmt: skip
+
+
+def asks_to_repeat(state: State, name: str) -> list[int]:
+    """An agent whose history has gaps may have lost the turn that the limit cut."""
+    agent, task = state.agents[name], state.task_of(name)
+    if agent.traits.shows_history:
+        return []
+    return [ask.seq for ask in agent.asks.values() if ask.sender != BRIDGE or (task and ask.id == task.prompt)]
 
 
 def instructions(resume: Resume) -> str:

@@ -20,8 +20,7 @@ def is_wanted(state: State, name: str) -> bool:
     if task := state.tasks.get(agent.profile.task):
         return task.running
     if agent.starts_on_mail:
-        mail = (*agent.unread.values(), *agent.samples)
-        return bool(agent.turns) or any(message.waking and not message.hold for message in mail)
+        return agent.has_work and not attention.first_of(state, attention.BLOCKING_KINDS, name)
     return run_in_place(state) is not None
 
 
@@ -66,6 +65,8 @@ def hear(state: State, command: Hear, now: float) -> Steps:
 
 def where_to_look(state: State, name: str) -> str:
     agent = state.agents[name]
+    if not agent.traits.steers:
+        return f"`abg send {name} 'Go on.' --on-busy interrupt` ends that turn and starts another."
     if agent.profile.task:
         return f"Look at it with `abg task open {agent.profile.task}`."
     if agent.headless:

@@ -187,6 +187,12 @@ class Agent(Struct):
         return not self.profile.task and self.profile not in FOUNDERS
 
     @property
+    def has_work(self) -> bool:
+        """A turn runs, or mail is free to start one."""
+        mail = (*self.unread.values(), *self.samples)
+        return bool(self.turns) or any(message.waking and not message.hold for message in mail)
+
+    @property
     def takes_turns(self) -> bool:
         return self.profile.traits.delivery == "turns"
 

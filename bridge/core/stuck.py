@@ -21,8 +21,9 @@ def review(state: State, now: float) -> Steps:
     if state.config_error:
         found["config", ""] = state.config_error
     for name, agent in state.agents.items():
-        # A session that is not wanted is away on purpose, and its task's entry says why.
-        if (agent.waiting or agent.unread) and (not agent.profile.task or sessions.is_wanted(state, name)):
+        # One that the daemon starts is away on purpose while it is not wanted, and another entry says why.
+        on_demand = agent.profile.task or agent.starts_on_mail
+        if (agent.waiting or agent.unread) and (not on_demand or sessions.is_wanted(state, name)):
             yield from stuck_mail(state, name, found, now)
         if agent.resume and agent.resume.degraded_at is not None:
             text = f"{title(name)} did not acknowledge its resume. Type anything in its terminal."

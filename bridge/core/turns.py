@@ -79,18 +79,27 @@ def say(state: State, command: Say, now: float) -> Steps:
     agent = state.agents[command.agent]
     asks = asks_in(agent, command.thread, command.turn)
     asked = [ask for ask in asks if ask.sender != BRIDGE] or asks
-    askers = [ask.sender for ask in asks if ask.sender in state.agents]
+    to = hearer_of(state, agent, asks)
     yield MessageQueued(
         next_message_id(state),
         command.agent,
-        askers[-1] if askers else agent.profile.reports_to or HUMAN,
+        to,
         command.text,
         command.key,
         kind="answer" if any(ask.attended for ask in asks) else "message",
-        urgency=urgency_of(state, command, asks),
+        urgency="quiet" if to == HUMAN and agent.starts_on_mail else urgency_of(state, command, asks),
         in_reply_to=asked[-1].id if asked else "",
         interim=not command.final,
     )
+
+
+def hearer_of(state: State, agent: Agent, asks: list[Ask]) -> str:
+    """Whoever asked. An agent with a terminal shows the person its answer there, and its colleague overhears it."""
+    if askers := [ask.sender for ask in asks if ask.sender in state.agents]:
+        return askers[-1]
+    if agent.starts_on_mail and any(ask.sender == HUMAN for ask in asks):
+        return HUMAN
+    return agent.profile.reports_to or HUMAN
 
 
 def urgency_of(state: State, command: Say, asks: list[Ask]) -> Urgency:

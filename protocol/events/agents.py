@@ -17,7 +17,8 @@ class Traits(Value, frozen=True):
     overheard: bool  # What it says becomes mail. Otherwise it sends on purpose, and then waits for the answer.
     acks_resume: bool  # A resume counts once it calls `ack_resume`, rather than once it has arrived.
     resumes_itself: bool  # In a terminal, it may go on by itself when a limit resets.
-    shows_history: bool  # A doubtful send can be settled.
+    shows_history: bool  # Its history holds every message that it may have acted on, so a doubtful send can be settled.
+    steers: bool = True  # A message can join its running turn.
 
 
 class Access(Value, frozen=True):

@@ -15,8 +15,10 @@ def queued(state: State, event: events.MessageQueued, at: float) -> None:
     sender, waking = event.sender, event.urgency == "waking"
     if (speaker := state.agents.get(sender)) and speaker.task and speaker.turn and speaker.traits.overheard:
         speaker.turn.words = event.text
+    if event.in_reply_to and sender in state.agents:
+        mark_answered(state.agents[sender], event.in_reply_to, waking or not event.interim)
     if event.to == HUMAN:
-        return  # What a task's own session says is only kept.
+        return  # The person reads it in the log.
     agent = state.agents[event.to]
     if sender == HUMAN:
         state.exchanges, state.speaker = 0, ""
@@ -32,8 +34,6 @@ def queued(state: State, event: events.MessageQueued, at: float) -> None:
             event.needs_no_answer,
             event.delay_seconds, at,
         ))  # fmt: skip
-    if event.in_reply_to and sender in state.agents:
-        mark_answered(state.agents[sender], event.in_reply_to, waking or not event.interim)
     if sender == BRIDGE:
         note_purpose(state, agent, event)
 

@@ -97,7 +97,9 @@ def obstacle(state: State, task: Task) -> str:
         return task.parked
     idle = task.actor and not state.agents[task.actor].turns
     blocked = attention.first_of(state, attention.BLOCKING_KINDS, task.actor) if idle else ""
-    if blocked and (blocked != "login" or task.turn_over):  # A login is known to be lost only once a turn has failed.
+    # A login is known to be lost once a turn has failed, or if its entry names what it kept from starting.
+    unstarted = any(concern.subject for concern in attention.find(state.attention, "login", task.actor))
+    if blocked and (blocked != "login" or task.turn_over or unstarted):
         return blocked
     stopping = ("allowance",) if task.has_sessions else STOPPING_HOLDS
     return next(
