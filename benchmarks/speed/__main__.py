@@ -1,11 +1,11 @@
-"""python -m benchmarks.speed [relay] [starts] [history] [dumps] [catching-up] [tokens] [queue]"""
+"""python -m benchmarks.speed [relay] [starts] [history] [dumps] [catching-up] [tokens] [queue] [files]"""
 
 import compileall
 import os
 import sys
 import tempfile
 
-from benchmarks.speed import catching_up, dumps, history, queue, relay, starts, tokens
+from benchmarks.speed import catching_up, dumps, files, history, queue, relay, starts, tokens
 from benchmarks.speed.table import HEADER
 from bridge.runtime.replay import ROOT
 from bridge.standins import network
@@ -18,6 +18,7 @@ PARTS = {
     "catching-up": catching_up.measure,
     "tokens": tokens.measure,
     "queue": queue.measure,
+    "files": files.measure,
 }
 
 network.isolate()

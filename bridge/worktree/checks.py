@@ -93,14 +93,6 @@ async def run_for(trees: Trees, tree: str, check: Check, access: Access) -> Chec
             await anyio.to_thread.run_sync(disk.delete, temp)
 
 
-async def run_check(
-    command: str, dir: str, *, timeout_seconds: float, sandboxed: bool, environ: Mapping[str, str]
-) -> CheckResult:
-    with disk.temporary(None) as temp:
-        confinement = Confinement(dir, temp, writable=("/tmp",)) if sandboxed else None
-        return await run(command, dir, timeout_seconds=timeout_seconds, confinement=confinement, environ=environ)
-
-
 async def _run_once(
     command: str, dir: str, timeout_seconds: float, confinement: Confinement | None, environ: Mapping[str, str]
 ) -> CheckResult:
