@@ -78,17 +78,19 @@ def prepare(
     sources = take_option(arguments, "--setting-sources")[0]
     settings["statusLine"] = status_line(pair, own_setting("statusLine", settings, sources))
     has_hooks = not (own_setting("disableAllHooks", settings, sources) or "--bare" in options)
+    own = environment.for_claude(pair)
+    env = in_its_tree(pair, profile, own)
     ours = [
         *([CHANNEL_FLAG, f"server:{SERVER_NAME}"] if channel else []),
         *([SKIP_FLAG] if unattended and not set(PERMISSION_FLAGS) & set(options) else []),
         *([] if has_hooks else ["--disallowedTools=EnterWorktree"]),  # Otherwise a hook refuses it, and says why.
-        *joining_flags(pair, profile),
+        *joining_flags(pair, profile, env, own),
         f"--plugin-dir={write_plugin(pair)}",
         f"--settings={write_settings(pair, settings)}",
     ]
     # An opening prompt reaches the model before a server's instructions do, so a hook gives them where hooks run.
     modes = {"unattended": SKIP_FLAG in (*ours, *options), "briefed": has_hooks and not profile.task}
-    env = environment.for_claude(pair) | variables(profile.name, str(os.getpid()), modes)
+    env |= variables(profile.name, str(os.getpid()), modes)
     env["AGENTBRIDGE_PUSH"] = "channel" if channel else "socket"
     return Launch([programs.find("claude"), *ours, *arguments], env)
 
@@ -99,10 +101,20 @@ def prepare_session(pair: Pair, agent: Agent) -> Launch:
     return prepare(pair, arguments, unattended=False, channel=False, profile=agent.profile)
 
 
-def joining_flags(pair: Pair, profile: AgentJoined, server_env: Mapping[str, str] = {}) -> list[str]:
+def in_its_tree(pair: Pair, profile: AgentJoined, environ: Mapping[str, str]) -> dict[str, str]:
+    if not profile.cwd:
+        return dict(environ)
+    from bridge.worktree.trees import Trees  # `abg claude` does without.
+
+    return Trees(pair).environment(profile.task, environ)
+
+
+def joining_flags(pair: Pair, profile: AgentJoined, env: Mapping[str, str], own: Mapping[str, str]) -> list[str]:
+    """Our server gets the person's `own` paths back: a daemon that it starts must outlive those in `env`."""
+    restored = {name: own.get(name, "") for name in env if env[name] != own.get(name)}
     whose = [f"--agent={profile.name}", f"--role={profile.role}", "--delivery=pushes"] if profile.task else []
     program, *words = environment.abg_command("mcp", "--dir", pair.dir, *whose)
-    server = {"command": program, "args": words, "env": dict(server_env), "alwaysLoad": True}
+    server = {"command": program, "args": words, "env": restored, "alwaysLoad": True}
     servers = {"mcpServers": {SERVER_NAME: server}}
     return [
         f"--mcp-config={msgspec.json.encode(servers).decode()}",

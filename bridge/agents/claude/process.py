@@ -32,7 +32,6 @@ ARGUMENTS = (
 LAST_WORDS_CHARACTERS = 500
 # Its exit status comes a moment after the end of its output.
 EXIT_SECONDS = 1
-TEMP_VARIABLES = ("TMPDIR", "CLAUDE_CODE_TMPDIR")
 
 logger = logging.getLogger(__name__)
 
@@ -138,22 +137,22 @@ def clean_up(pair: Pair, cwd: str, temp: str) -> None:
 
 def prepare(pair: Pair, plan: Plan, environ: Mapping[str, str], temp: str) -> launch.Launch:
     """A resumed session remembers none of its flags, so it gets them all again."""
-    profile, access, env = plan.profile, plan.access, dict(environ)
-    if access.permissions in confinement.CONFINED:
-        env |= account.variables_in(read_if_there(settings_files(pair.cwd, environ)["user"]))
-        env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
+    profile, access = plan.profile, plan.access
+    env = launch.in_its_tree(pair, profile, environ)
     if temp:
         clean_up(pair, plan.cwd, temp)  # After a crash of the daemon.
         make_private_dir(temp)
-        env |= dict.fromkeys(TEMP_VARIABLES, temp)
-    # Our server may have to start the daemon again, which must not inherit a directory that goes with the session.
-    server_env = {name: environ.get(name, "") for name in TEMP_VARIABLES if temp}
+        env |= {"TMPDIR": temp, "CLAUDE_CODE_TMPDIR": temp}
+    joining = launch.joining_flags(pair, profile, env, environ)
+    if access.permissions in confinement.CONFINED:
+        env |= account.variables_in(read_if_there(settings_files(pair.cwd, environ)["user"]))
+        env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
     settings = confinement.settings(access, plan.cwd, pair.cwd, environ)
     argv = [
         programs.find("claude", environ),
         *ARGUMENTS,
         f"--{'resume' if plan.resumes else 'session-id'}={plan.session}",
-        *launch.joining_flags(pair, profile, server_env),
+        *joining,
         *confinement.flags(access, plan.cwd),
         f"--append-system-prompt={instructions.for_server(tools.role_of(profile), pushes=True)}",
         *([f"--settings={msgspec.json.encode(settings).decode()}"] if settings else []),
