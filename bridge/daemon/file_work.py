@@ -22,7 +22,9 @@ from bridge.worktree.snapshots import Snapshot
 from bridge.worktree.task_files import TaskFiles
 from bridge.worktree.trees import MERGE, Trees
 from protocol import control
-from protocol.events.files import CheckFinished, CheckStarted, SnapshotTaken
+from protocol.events.agents import SessionDied
+from protocol.events.base import Record
+from protocol.events.files import CheckFinished, CheckStarted, SnapshotTaken, WorktreeLost
 from protocol.events.tasks import Check
 
 
@@ -30,6 +32,17 @@ class FileWork:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.merge_tree = anyio.Lock()
+        engine.on_commit.append(self.act_on)
+
+    def act_on(self, records: list[Record]) -> None:
+        if any(isinstance(record.event, SessionDied) for record in records):
+            self.tick()  # Before the session has used up its restarts.
+
+    def tick(self) -> None:
+        trees = Trees(self.engine.pair)
+        for task in self.engine.state.working_tasks:
+            if task.in_worktree and task.has_begun and not task.lost and not trees.exists(task.id):
+                self.engine.tell(commands.Note(WorktreeLost(task.id)))
 
     def files_of(self, task: Task) -> TaskFiles:
         return TaskFiles(Trees(self.engine.pair), copy.deepcopy(task))
@@ -43,7 +56,8 @@ class FileWork:
             with explained(pair.cwd):
                 await self.dispatch(job, report)
         except TreeError as error:
-            if error.code != "tree_gone" and not pair.project_gone:  # Otherwise the next try knows what to do.
+            self.tick()  # If its worktree is gone, this job is no longer due, and its failure is ignored.
+            if not pair.project_gone:
                 await report(Failed(str(error)))
 
     async def dispatch(self, job: jobs.Job, report: Report) -> None:
@@ -53,8 +67,6 @@ class FileWork:
             files = self.files_of(task)
             if isinstance(job, jobs.Prepare) and task.takes_tree:
                 await self.prepare_in_place(files, report)
-            elif files.is_gone and needs_worktree(job):
-                await report(await self.rebuild(files))
             else:
                 await report(await self.result_of(job, files))
 
@@ -77,6 +89,9 @@ class FileWork:
             case jobs.Rebase():
                 await self.discard_merge_tree(files.trees)
                 return await run_sync(files.rebase, job.tip)
+            case _ if files.task.lost or files.is_gone:
+                await run_sync(files.rebuild)
+                return Rebuilt()
             case _:
                 await run_sync(files.reset)
                 return Done()
@@ -110,12 +125,6 @@ class FileWork:
             self.engine.tell(control.Clear("tree_busy"))
             if text:
                 self.engine.tell(control.Raise("tree_busy", text))
-
-    async def rebuild(self, files: TaskFiles) -> Rebuilt:
-        """The log first forgets the set-up, or a crash could leave a bare tree that passes for a prepared one."""
-        if not files.task.results.get("setup"):
-            await run_sync(files.rebuild)
-        return Rebuilt()
 
     async def check(self, job: jobs.RunCheck, files: TaskFiles, tree: str, take: Callable[[], Snapshot]) -> Checked:
         check, before = job.check, (await run_sync(take)).id
@@ -171,7 +180,3 @@ class FileWork:
             result = await self.run(check, files, task.id if task.in_worktree else "")
             events.append(CheckFinished(task.id, check.label, *result[:4]))
         return events
-
-
-def needs_worktree(job: jobs.Job) -> bool:
-    return isinstance(job, jobs.Look | jobs.Reset) or (isinstance(job, jobs.RunCheck) and job.purpose != "merge")

@@ -119,7 +119,7 @@ class Service:
 
     def tick(self) -> None:
         self.settings.refresh()
-        for part in (self.engine, self.team, self.quota, self.jobs):
+        for part in (self.engine, self.team, self.quota, self.files, self.jobs):
             part.tick()
         if attention.find(self.engine.state.holds, "restart", CODEX) and not client.in_maintenance(self.pair):
             self.engine.tell(control.Drain(CODEX, on=False))  # The restart itself was killed.

@@ -135,7 +135,6 @@ class TaskFiles:
         return Combined(made.commit, made.branch, tip, candidate.commit or "", tuple(candidate.conflicts))
 
     def rebase(self, tip: str) -> Rebased:
-        self.rebuild()
         carried = self.trees.carry(self.task.id, self.work, tip)
         return Rebased(carried.start, carried.snapshot, tuple(carried.conflicts))
 

@@ -57,6 +57,12 @@ class ChangesSetAside(Event, frozen=True, tag="task.set_aside"):
     voids: bool = False
 
 
+class WorktreeLost(Event, frozen=True, tag="worktree.lost"):
+    """Somebody has deleted it. The task's sessions stop until it has been made again."""
+
+    task: str
+
+
 class WorktreeReset(Event, frozen=True, tag="worktree.reset"):
     """It holds the task's snapshot again. One that was `rebuilt` had been deleted, so it needs its set-up."""
 

@@ -6,12 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bridge.specs.spec import parse_spec
 from bridge.standins.script import Shell
-from bridge.system import client
-from protocol import control
-from protocol.events.agents import Access
-from protocol.events.tasks import Terms
 from store.pairs import all_pairs
 from tests.harness.project import SPEC, approval, done, make_repository, objection
 from tests.worktree.helpers import OURS, contents
@@ -20,7 +15,6 @@ from tests.worktree.helpers import OURS, contents
 @pytest.fixture
 def team(standin):
     standin.use_standin_claude()
-    (standin.home / ".gitconfig").write_text("[user]\nname = The Person\nemail = p@example.invalid\n")
     return standin
 
 
@@ -32,11 +26,12 @@ def pair_of(sandbox):
     return next(iter(all_pairs(str(sandbox.state))))
 
 
-def start_run(sandbox, *titles, **terms):
-    sandbox.abg("start")
-    items = tuple(control.Item(title, SPEC, parse_spec(SPEC).criteria, title) for title in titles)
-    terms = Terms("worktree", into="night", access=Access("sandbox"), **terms)
-    client.call(pair_of(sandbox), control.StartRun(items, builder="codex", terms=terms, jobs=len(items)))
+def start_run(sandbox, *titles):
+    (specs := sandbox.root / "specs").mkdir()
+    for title in titles:
+        (specs / f"{title}.md").write_text(SPEC.replace("Greet the world", title))
+    setup = "touch made-by-setup"
+    sandbox.abg("run", specs, "--setup", setup, "--into", "night", "--to", "codex", "--jobs", "3", "--detach")
 
 
 def ended(sandbox, count):
@@ -48,7 +43,6 @@ def test_a_conflict_a_clash_and_a_kill_end_in_a_line_of_checked_commits(team):
     base = make_repository(team)
     (team.project / "notes").write_text("mine, and not committed\n")
     before = contents(team.project, but=OURS)
-    team.abg("check", "add", "deps", "touch made-by-setup", "--lane", "setup")
     team.abg("check", "add", "tests", "test -e made-by-setup && ! test -e one -a -e three")
     first_merged = "until git rev-parse -q --verify night; do sleep 0.1; done"
     script, gate = team.codex_script, team.gate()
@@ -62,7 +56,6 @@ def test_a_conflict_a_clash_and_a_kill_end_in_a_line_of_checked_commits(team):
         team.claude_script.on(f"Review task {task}", Shell("touch reviewers-junk"), approval(task), "Fine.")
 
     start_run(team, "First", "Second", "Third")
-    team.wait_for(lambda: len(team.events(type="task.scheduled")) == 3 and gate.reached())
     team.wait_for(lambda: len(team.events(type="task.started")) == 3)
     gate.open()
     team.wait_for(lambda: team.events(type="merge.failed"))
@@ -72,7 +65,7 @@ def test_a_conflict_a_clash_and_a_kill_end_in_a_line_of_checked_commits(team):
     team.wait_for(lambda: len(team.events(type="worktree.removed")) == 3)
 
     assert sorted(git(team, "log", "--format=%s, %an", f"{base}..night").splitlines()) == [
-        f"{title}, The Person" for title in ("First", "Second", "Third")
+        f"{title}, T" for title in ("First", "Second", "Third")
     ]
     assert git(team, "ls-tree", "--name-only", "night").split() == ["notes", "one", "spec.md", "third", "two"]
     assert git(team, "show", "night:notes") == "both"
@@ -87,16 +80,17 @@ def test_a_conflict_a_clash_and_a_kill_end_in_a_line_of_checked_commits(team):
 
 def test_worktrees_outlast_deletion_a_move_and_their_pair(team):
     make_repository(team)
-    team.abg("check", "add", "deps", "touch made-by-setup", "--lane", "setup")
     team.abg("check", "add", "tests", "test -e made-by-setup")
     gates = {task: team.gate() for task in ("t1", "t2", "t3")}
     for task, gate in gates.items():
         team.codex_script.on(f"Build task {task}", Shell(f"echo work > {task}.txt"), done(task), "Built.")
-        team.claude_script.on(f"Review task {task}", gate, approval(task), "Fine.")
+        team.claude_script.on(f"task {task}", gate, approval(task), "Fine.")
     start_run(team, "First", "Second", "Third")
     team.wait_for(lambda: all(gate.reached() for gate in gates.values()))
     trees = Path(pair_of(team).path("trees"))
+    team.kill_daemon()
     shutil.rmtree(trees / "t1")
+    team.abg("start")
     gates["t1"].open()
     assert ended(team, 1)[0]["outcome"] == "approved" and git(team, "show", "night:t1.txt") == "work"
     team.wait_for(lambda: team.events(type="worktree.removed"))

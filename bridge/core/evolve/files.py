@@ -38,9 +38,14 @@ def set_aside(state: State, task: Task, event: events.ChangesSetAside, at: float
         task.verdicts.pop(event.reviewer, None)
 
 
+@folds_task(events.WorktreeLost)
+def worktree_lost(state: State, task: Task, event: events.WorktreeLost, at: float) -> None:
+    task.lost = True
+
+
 @folds_task(events.WorktreeReset)
 def worktree_reset(state: State, task: Task, event: events.WorktreeReset, at: float) -> None:
-    task.astray = False
+    task.astray = task.lost = False
     if event.rebuilt:
         task.results.pop("setup", None)
 

@@ -49,7 +49,7 @@ class Describe(Job, frozen=True):
 
 
 class Reset(Job, frozen=True):
-    """Put the task's snapshot back into its worktree."""
+    """Put the task's snapshot back into its worktree, or make that again if it is lost."""
 
 
 class Combine(Job, frozen=True):
@@ -84,10 +84,10 @@ def due_for(state: State, task: Task, now: float) -> Job | None:
         return None
     if task.step == "queued":
         return Prepare(task.id)
+    if task.astray or task.lost:
+        return Reset(task.id)
     if task.step == "merging":
         return merge_job(state, task)
-    if task.astray:
-        return Reset(task.id)
     if check := preparation(task):
         return check
     if needs_look(state, task):

@@ -73,6 +73,7 @@ class Task(Struct):
     snapshot_seq: int = 0
     stale: bool = False
     astray: bool = False  # Its worktree holds changes that were set aside.
+    lost: bool = False  # Its worktree has been deleted.
     authors: tuple[str, ...] = ()  # Who may have made the last change.
     left_by_checks: list[str] = []
     left_by_reviewers: list[str] = []
