@@ -4,30 +4,15 @@ import argparse
 import itertools
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
 from random import Random
 from statistics import fmean
 
 from benchmarks import quota_world as world
 from benchmarks.quota_policies import POLICIES
-from benchmarks.quota_world import HOUR, WEEK, WORKLOADS, Response
+from benchmarks.quota_world import HOUR, RESUME_RESPONSES, START, STOP_RESPONSES, WEEK, WORKLOADS, Response, Tally
 from bridge.core.state import AGENTS, CODEX
 
-START = 1_800_000_000
 WEEKS_IN_A_RUN = 10  # each run starts with an empty log, so learning the burn rates is part of the result
-STOP_RESPONSES = 3  # to finish a step, write the checkpoint and say so; a handoff takes as many
-RESUME_RESPONSES = 1  # to find its place again
-
-
-@dataclass
-class Tally:
-    turns: int = 0
-    cut: int = 0
-    cut_handoffs: int = 0
-    stalled_seconds: float = 0
-    spent: float = 0
-    overhead: float = 0
-    weeks: list[float] = field(default_factory=list)  # the share of each week's quota that was used
 
 
 class Run:

@@ -1,5 +1,6 @@
 """Three ways to decide when an agent may work. Each is told the same things, and only ours is production code."""
 
+from benchmarks.quota_daemon import ignore
 from benchmarks.quota_world import Figures, Provider
 from bridge.core import commands
 from bridge.core.decide import decide, react
@@ -99,9 +100,7 @@ class Ours:
         (used, reset), (week_used, week_reset) = figures
         self.count, self.read_at = self.count + 1, now
         if self.name == CODEX:
-            primary = {"usedPercent": used, "resetsAt": reset, "windowDurationMins": 300}
-            secondary = {"usedPercent": week_used, "resetsAt": week_reset, "windowDurationMins": 10080}
-            reading = from_codex({"primary": primary, "secondary": secondary}, now)
+            reading = from_codex(codex_limits(figures), now)
         else:
             five_hour = {"used_percentage": used, "resets_at": reset}
             seven_day = {"used_percentage": week_used, "resets_at": week_reset}
@@ -124,8 +123,12 @@ class Ours:
         return self.read_at + IDLE_STEP_SECONDS + 1
 
 
-def ignore(event: object) -> None:
-    pass
+def codex_limits(figures: Figures) -> dict[str, object]:
+    windows = zip(("primary", "secondary"), figures, (300, 10080), strict=True)
+    return {
+        name: {"usedPercent": used, "resetsAt": reset, "windowDurationMins": minutes}
+        for name, (used, reset), minutes in windows
+    }
 
 
 Policy = Uncoordinated | Ours

@@ -3,13 +3,17 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from random import Random
 from typing import NamedTuple
 
+START = 1_800_000_000
 HOUR, DAY, WEEK = 3600, 86400, 604800
 WINDOWS_IN_A_WEEK = 6  # the week's quota, in full 5-hour windows
 RESPONSES_IN_A_TURN, RESPONSE_SECONDS, RESPONSE_COST = 10, 60, 0.4  # means: steady work burns 24% an hour
 MAX_LAG_SECONDS = 60  # a provider's figures trail its meter
+STOP_RESPONSES = 3  # to finish a step, write the checkpoint and say so; a handoff takes as many
+RESUME_RESPONSES = 1  # to find its place again
 
 Span = tuple[float, float]
 Figures = tuple[tuple[int, int], tuple[int, int]]  # (percent, reset) of the 5-hour and of the weekly window
@@ -18,6 +22,17 @@ Figures = tuple[tuple[int, int], tuple[int, int]]  # (percent, reset) of the 5-h
 class Response(NamedTuple):
     seconds: float
     cost: float
+
+
+@dataclass
+class Tally:
+    turns: int = 0
+    cut: int = 0
+    cut_handoffs: int = 0
+    stalled_seconds: float = 0
+    spent: float = 0
+    overhead: float = 0
+    weeks: list[float] = field(default_factory=list)  # the share of each week's quota that was used
 
 
 def skewed(random: Random, mean: float, sigma: float) -> float:

@@ -13,7 +13,17 @@ PARKING_KINDS = tuple(cause for cause in get_args(ParkCause) if cause != "plan")
 # While one of these stands, the agent can do no work.
 BLOCKING_KINDS = ("login", "blocked", "restarts", "doubt")
 # These are only news, so `abg continue` dismisses them.
-NEWS_KINDS = ("failed", "thread_lost", "login", "stalled", "reconnect", "restarts", "blocked", "allowance_warning")
+NEWS_KINDS = (
+    "failed",
+    "thread_lost",
+    "login",
+    "stalled",
+    "reconnect",
+    "restarts",
+    "blocked",
+    "allowance_warning",
+    "spend_cap",
+)
 TEXT_CHARACTERS = 4000
 
 

@@ -160,6 +160,7 @@ class Finish(InTurn, frozen=True):
     error: str = ""
     login_lost: bool = False
     reset_at: float | None = None
+    capped: bool = False  # The limit is one of money, as a spend cap is, so waiting may not end it.
     answer: str = ""
     checkpoint: str = ""
     forgotten: bool = False  # The agent may have lost what it was asked, except the messages in `kept`.

@@ -6,6 +6,7 @@ from typing import Any
 from bridge.core import (
     allowances,
     attention,
+    caps,
     commands,
     dispatch,
     inbox,
@@ -20,7 +21,7 @@ from bridge.core import (
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
-from bridge.core.tasks import flow, moves, orders, outcomes, runs, scheduling
+from bridge.core.tasks import flow, moves, orders, outcomes, pace, runs, scheduling
 from protocol import control
 from protocol.events.base import Event
 
@@ -80,7 +81,9 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
 
 # In order: whatever could hold a send comes before `dispatch`.
 RULES: tuple[Callable[[State, float], Steps], ...] = (
+    caps.review,
     pauses.review,
+    pace.review,
     resumes.review,
     turns.continue_cut_turns,
     flow.review,

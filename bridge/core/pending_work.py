@@ -1,6 +1,6 @@
 """Whether a pair would do anything if it were left to itself. Idle exit and the watchdog both go by this."""
 
-from bridge.core import attention, holds, pauses
+from bridge.core import attention, caps, holds, pauses
 from bridge.core.state import Agent, State, title
 from bridge.core.tasks import jobs, scheduling
 from bridge.core.tasks.state import Task
@@ -36,6 +36,8 @@ def goes_on_alone(state: State, task: Task) -> bool:
 
 
 def owed_to(state: State, name: str, agent: Agent, now: float) -> str:
+    if caps.stops(state, name):
+        return ""
     lasting = [hold for hold in holds.holds_on(state, name, now) if hold not in PASSING_HOLDS]
     if not lasting and (agent.resume or (agent.pause and pauses.unfinished_work(state, name))):
         return "a resume is owed"

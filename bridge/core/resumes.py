@@ -4,7 +4,7 @@ from bridge.core import attention
 from bridge.core.budget import queries, rules
 from bridge.core.commands import SettleResume
 from bridge.core.pauses import listener_of, retract, unfinished_work
-from bridge.core.state import BRIDGE, Pause, Resume, State, title
+from bridge.core.state import BRIDGE, Pause, Resume, State, Turn, title
 from bridge.core.steps import Steps, elapsed, notice, withdraw
 from protocol.events import resumes as events
 from protocol.events.mail import MessageQueued
@@ -55,7 +55,8 @@ def end_pause(state: State, name: str, now: float, patient: bool = True) -> Step
 def may_resume_itself(state: State, name: str, pause: Pause, now: float) -> bool:
     """One that may go on by itself after a limit error must not be resumed twice."""
     interactive = state.agents[name].traits.resumes_itself and not state.agents[name].headless
-    return interactive and pause.limited and not queries.overridden(state.ledger, now)
+    at_its_reset = not state.ledger.sides[state.agents[name].account].limit_ended_early
+    return interactive and pause.limited and at_its_reset and not queries.overridden(state.ledger, now)
 
 
 def claim(state: State, name: str, pause: Pause, work: list[str]) -> Steps:
@@ -73,12 +74,14 @@ def claim(state: State, name: str, pause: Pause, work: list[str]) -> Steps:
         yield events.ResumeClaimed(f"{prefix}_{state.salt}_claim_{pause.seq}", name, tuple(work), checkpoint)
 
 
-def take_success(state: State, name: str, by_person: bool, now: float) -> Steps:
+def take_success(state: State, name: str, turn: Turn, now: float) -> Steps:
     """A turn completed. If it was the person's, after a limit error, they have gone on before us."""
     agent = state.agents[name]
     pause = agent.pause
-    yield from rules.take_success(state.ledger, agent.account, now)
-    if by_person and agent.traits.resumes_itself and pause and pause.limited:
+    # One that was under way when another session was refused proves nothing.
+    if not (pause and turn.seq < pause.seq and queries.hit_limit(state.ledger, agent.account)):
+        yield from rules.take_success(state.ledger, agent.account, now)
+    if turn.by_person and agent.traits.resumes_itself and pause and pause.limited:
         yield from settle(state, SettleResume(name, "person"), now)
 
 

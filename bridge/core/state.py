@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from bridge.core.budget.costs import Costs
 from bridge.core.budget.ledger import Ledger
 from bridge.core.pair import AGENTS as AGENTS
 from bridge.core.pair import CLAUDE as CLAUDE
@@ -259,6 +260,7 @@ class State(Struct):
     speaker: str = ""
     spend: AllowanceUse = field(default_factory=AllowanceUse)
     ledger: Ledger = field(default_factory=Ledger)
+    costs: Costs = field(default_factory=Costs)
     slots: dict[str, Slots] = {}  # By account.
     checks: dict[str, Check] = {}
     tasks: dict[str, Task] = {}

@@ -1,6 +1,6 @@
 """Turns: what an agent says in one, and what its end means for those who wait."""
 
-from bridge.core import attention, mail, pauses, resumes
+from bridge.core import attention, caps, mail, pauses, resumes
 from bridge.core.budget import queries, rules
 from bridge.core.commands import Begin, Bounce, Compact, Finish, LoseThread, Prompt, Say, Spend, Work
 from bridge.core.evolve.mail import belongs
@@ -158,12 +158,11 @@ def finish(state: State, command: Finish, now: float) -> Steps:
     if status == "interrupted" and (forgotten or accident):
         status = "cut"
     if status == "limited":
-        yield from rules.take_limit(state.ledger, agent.account, command.reset_at, now)
-        yield from pauses.begin_pause(state, name, now)
+        yield from meet_limit(state, command, now)
         if not state.settings.budget.enabled:
             status = "failed"
     elif status == "completed":
-        yield from resumes.take_success(state, name, turn.by_person, now)
+        yield from resumes.take_success(state, name, turn, now)
         yield from attention.clear(state, "login", name)
         yield from attention.clear_failed_prompts(state, name)
     if status == "cut" and agent.retries >= CONTINUATIONS:
@@ -186,6 +185,13 @@ def finish(state: State, command: Finish, now: float) -> Steps:
         text = f"The person interrupted {title(name)}, so its mail waits for their next turn there."
         yield from attention.place(state, "esc", text, name)
     yield from moves.end_planning_turn(state, name)
+
+
+def meet_limit(state: State, command: Finish, now: float) -> Steps:
+    cap = (command.error or "it gave no reason") if command.capped else ""
+    yield from rules.take_limit(state.ledger, state.agents[command.agent].account, command.reset_at, now, cap)
+    yield from caps.put(state, command.agent)
+    yield from pauses.begin_pause(state, command.agent, now)
 
 
 def is_forgotten(agent: Agent, ask: Ask, command: Finish) -> bool:

@@ -2,6 +2,7 @@
 
 # Importing them fills the table.
 from bridge.core.evolve import agents, attention, budget, files, mail, process, repairs, runs, tasks, turns  # noqa: F401
+from bridge.core.evolve.costs import METERS
 from bridge.core.evolve.table import FOLDS
 from bridge.core.state import State
 from protocol.events.base import Event
@@ -11,5 +12,7 @@ def evolve(state: State, event: Event, at: float) -> None:
     state.seq += 1
     if at > state.at:
         state.at = at
+    if meter := METERS.get(type(event)):
+        meter(state, event, at)
     if fold := FOLDS.get(type(event)):
         fold(state, event, at)

@@ -10,6 +10,7 @@ from bridge.core.pair import HELPER, LEAD
 from bridge.core.pauses import awaited_by
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
+from bridge.core.tasks import pace
 from bridge.core.tasks.state import Move, Task
 from protocol.events.agents import Access, AgentJoined, AgentLeft
 from protocol.events.attention import HoldLifted
@@ -22,25 +23,35 @@ LINGER_SECONDS = 60
 
 def takes_work(state: State, member: str, now: float) -> bool:
     """Whether a fresh session of this member would be let to work."""
+    return is_admitted(state, member, now) and not attention.find(state.holds, "pause", member)
+
+
+def is_admitted(state: State, member: str, now: float) -> bool:
     agent = state.agents[member]
     gate = queries.gate(state.ledger, now, agent.account)
-    shut = gate == "closed" or (gate != "open" and agent.takes_turns)
-    return not shut and not attention.find(state.holds, "pause", member)
+    return gate == "open" or (gate != "closed" and not agent.takes_turns)
 
 
-def preferred(state: State, now: float) -> str:
-    """The budget's lighter side; else the helper, unless it takes no work."""
-    if lighter := queries.lighter_side(state.ledger, now):
-        return lighter
-    return LEAD if queries.gate(state.ledger, now) != "open" and not state.agents[LEAD].pause else HELPER
+def preferred(state: State, now: float, task: Task | None = None) -> str:
+    """The budget's lighter side, or else the helper; but the other of the two if only that one has room."""
+
+    def has_room(member: str) -> bool:
+        builds = task is not None and task.terms.kind != "review"
+        return is_admitted(state, member, now) and pace.fits(
+            state, task, Move("builder" if builds else "reviewer", member)
+        )
+
+    first = queries.lighter_side(state.ledger, now) or HELPER
+    second = LEAD if first == HELPER else HELPER
+    return second if not has_room(first) and has_room(second) else first
 
 
 def choose(state: State, task: Task, now: float) -> tuple[str, tuple[str, ...]]:
     """The builder and the reviewers: those that the person named, and otherwise two that report to each other."""
     reviewers = task.terms.reviewers
     if task.terms.kind == "review":
-        return "", reviewers or (preferred(state, now),)
-    builder = task.builder or preferred(state, now)
+        return "", reviewers or (preferred(state, now, task),)
+    builder = task.builder or preferred(state, now, task)
     if not task.builder and builder in reviewers:
         builder = state.agents[builder].profile.reports_to
     return builder, reviewers or (state.agents[builder].profile.reports_to,)
@@ -55,6 +66,8 @@ def heir_of(state: State, task: Task, member: str, now: float) -> str:
 
 
 def is_free(state: State, task: Task, member: str, now: float) -> bool:
+    if not pace.fits(state, task, Move(task.move.role if task.move else "builder", member)):
+        return False
     if task.has_sessions:
         return takes_work(state, member, now)
     agent = state.agents[member]

@@ -1,9 +1,10 @@
 """Moving each task along: concluding its step, and asking for the next move. Nothing here loops for ever."""
 
+from bridge.core import attention
 from bridge.core.budget import queries
 from bridge.core.state import State, title
 from bridge.core.steps import Steps, notice
-from bridge.core.tasks import crew, jobs, prompts
+from bridge.core.tasks import crew, jobs, pace, prompts
 from bridge.core.tasks.endings import check_rounds, end, park, withdraw_prompt
 from bridge.core.tasks.state import Move, Task
 from protocol.events import files
@@ -89,6 +90,8 @@ def conclude_merge(state: State, task: Task) -> Steps:
 
 def ask(state: State, task: Task, move: Move, now: float) -> Steps:
     name = task.agent_for(move)
+    if not (pace.is_under_way(task) or pace.fits(state, task, move)):
+        return
     if not name:
         if crew.takes_work(state, move.member, now):
             yield crew.join(state, task, move)
@@ -118,7 +121,7 @@ def chase(state: State, task: Task, move: Move) -> Steps:
 
 
 def hand_over(state: State, task: Task, now: float) -> Steps:
-    """A member that has come to rest in a quota pause passes its move to one that is free."""
+    """A member that has come to rest in a quota pause, or has no room for its step, passes its move on."""
     move = task.move
     if move is None or task.stale or not has_paused(state, task, move, now):
         return
@@ -148,6 +151,8 @@ def heir_for(state: State, task: Task, move: Move, now: float) -> str:
 
 
 def has_paused(state: State, task: Task, move: Move, now: float) -> bool:
+    if pace.is_short(state, task, move):
+        return not attention.find(state.holds, "pause", move.member)
     if not (name := task.agent_for(move)):
         paused_by_person = any(hold.kind == "pause" and hold.agent == move.member for hold in state.holds.values())
         return not paused_by_person and not crew.takes_work(state, move.member, now)

@@ -5,7 +5,7 @@ While only the person can move any of its tasks, it is stalled: whoever follows 
 
 from msgspec.structs import replace
 
-from bridge.core import attention
+from bridge.core import attention, caps
 from bridge.core.state import HUMAN, State
 from bridge.core.steps import Steps, Wake, notice
 from bridge.core.tasks import crew, orders, scheduling
@@ -37,7 +37,9 @@ def start(state: State, command: control.StartRun, now: float) -> Steps:
         yield from orders.amend(state, task, order_for(task, command))
         if task.parked in FAULTS:
             yield from unpark(state, task)
-    for concern in [concern for concern in state.attention.values() if concern.kind in ("restarts", "blocked")]:
+    for concern in [
+        concern for concern in state.attention.values() if concern.kind in ("restarts", "blocked", caps.KIND)
+    ]:
         yield attention.cleared(concern, "settled")
     joined = next((task.run for task in tasks if task.run in state.runs), "")
     started = events.RunStarted(
@@ -191,6 +193,9 @@ def cause_ahead(state: State, task: Task, run: Run, causes: dict[str, str]) -> s
         return "setup_failed"
     if any(hold.kind == "allowance" and not hold.task for hold in state.holds.values()):
         return "allowance"
+    builder = scheduling.first_move(state, task, state.at).member if task.in_worktree else ""
+    if builder and caps.stops(state, builder) and not crew.heir_of(state, task, builder, state.at):
+        return caps.KIND
     ahead = [state.tasks[task_id] for task_id in task.after if task_id in state.tasks]
     if task.takes_tree and state.task:
         ahead.append(state.task)

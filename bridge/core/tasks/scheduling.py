@@ -1,16 +1,16 @@
 """Which tasks run. Finishing comes before starting, and a task that only waits makes room for another."""
 
 from collections import Counter
+from datetime import UTC, tzinfo
 
-from bridge.core import attention
+from bridge.core import attention, caps
 from bridge.core.state import State
 from bridge.core.steps import Steps
-from bridge.core.tasks import crew, jobs
-from bridge.core.tasks.state import Task
+from bridge.core.tasks import crew, jobs, pace
+from bridge.core.tasks.state import Move, Task
 from protocol.events.tasks import TaskScheduled, TaskSuspended
+from protocol.limits import DEFAULT_JOBS
 
-# For worktree tasks that belong to no run, and for a run that names no number.
-DEFAULT_JOBS = 2
 # The limits that the person set. Any other hold, like a question or a permission request, is waited out.
 STOPPING_HOLDS = ("allowance", "loop_guard")
 
@@ -52,10 +52,25 @@ def next_to_start(state: State, busy: Counter[str], now: float) -> Task | None:
 def may_start(state: State, task: Task, now: float) -> bool:
     if failed_setup(state, task) or any(hold.kind == "allowance" and not hold.task for hold in state.holds.values()):
         return False
-    builder, _ = crew.choose(state, task, now)
-    if attention.find(state.holds, "pause", builder):
+    move = first_move(state, task, now)
+    if attention.find(state.holds, "pause", move.member):
         return False
-    return crew.takes_work(state, builder, now) or bool(crew.heir_of(state, task, builder, now))
+    if crew.takes_work(state, move.member, now) and not pace.is_short(state, task, move):
+        return pace.fits(state, task, move)
+    return bool(crew.heir_of(state, task, move.member, now))
+
+
+def first_move(state: State, task: Task, now: float) -> Move:
+    return Move("planner" if task.terms.plan else "builder", crew.choose(state, task, now)[0])
+
+
+def quota_wait(state: State, task: Task, now: float, zone: tzinfo | None = UTC) -> str:
+    """Why the task waits for quota, as a sentence; empty if it does not."""
+    move = task.move
+    if task.id in state.ready and task.in_worktree and not may_start(state, task, now):
+        move = first_move(state, task, now)
+    at_work = task.actor and state.agents[task.actor].turns
+    return "" if move is None or at_work or task.parked or task.halted else pace.why_held(state, task, move, now, zone)
 
 
 def failed_setup(state: State, task: Task) -> bool:
@@ -88,7 +103,7 @@ def is_waiting(state: State, task: Task, now: float) -> bool:
         woken = any(message.waking for message in (*agent.unread.values(), *agent.samples))
         if attention.find(state.attention, "question", name) and not woken:
             return True
-    return not crew.takes_work(state, move.member, now)
+    return not (crew.takes_work(state, move.member, now) and (pace.is_under_way(task) or pace.fits(state, task, move)))
 
 
 def obstacle(state: State, task: Task) -> str:
@@ -101,6 +116,8 @@ def obstacle(state: State, task: Task) -> str:
     unstarted = any(concern.subject for concern in attention.find(state.attention, "login", task.actor))
     if blocked and (blocked != "login" or task.turn_over or unstarted):
         return blocked
+    if (move := task.move) and not task.stale and caps.stops(state, move.member):
+        return caps.KIND
     stopping = ("allowance",) if task.has_sessions else STOPPING_HOLDS
     return next(
         (hold.kind for hold in state.holds.values() if hold.kind in stopping and hold.task in ("", task.id)), ""

@@ -1,0 +1,82 @@
+"""The daemon's core working a backlog, with jobs on files that take no time and always succeed."""
+
+import itertools
+
+from bridge.core import commands, sessions
+from bridge.core.decide import decide, react
+from bridge.core.pair import AGENTS
+from bridge.core.state import State
+from bridge.core.tasks import jobs, outcomes
+from protocol import control
+from protocol.events.agents import Access
+from protocol.events.base import Event
+from protocol.events.files import FileChange
+from protocol.events.process import Attached, Detached
+from protocol.events.tasks import Terms
+from protocol.events.turns import ThreadBound
+
+TERMS = Terms("worktree", into="night", access=Access("sandbox"))
+
+
+class Daemon:
+    def __init__(self, job_count: int) -> None:
+        self.state, self.job_count = State(), job_count
+        self.numbers = itertools.count(1)
+        self.wake_at: float | None = None
+
+    def tell(self, now: float, *told: object) -> None:
+        seq = self.state.seq
+        for command in told:
+            decide(self.state, command, now, ignore)
+        if self.state.seq != seq or (self.wake_at is not None and self.wake_at <= now):
+            self.settle(now)
+
+    def settle(self, now: float) -> None:
+        while True:
+            self.wake_at = react(self.state, now, ignore)
+            due = self.session_changes() or [self.conclusion(job) for job in jobs.due(self.state, now)]
+            if not due:
+                return
+            for command in due:
+                decide(self.state, command, now, ignore)
+
+    def session_changes(self) -> list[object]:
+        changes: list[Event] = []
+        for name, agent in self.state.agents.items():
+            if name in AGENTS or agent.attached == sessions.is_wanted(self.state, name):
+                continue
+            if not agent.thread:
+                changes.append(ThreadBound(name, name))
+            route = "turns" if agent.takes_turns else "channel"
+            changes.append(Detached(name, "not wanted") if agent.attached else Attached(name, route, headless=True))
+        return list(map(commands.Note, changes))
+
+    def conclusion(self, job: jobs.Job) -> outcomes.Conclude:
+        return outcomes.Conclude(job, self.result_of(job))
+
+    def result_of(self, job: jobs.Job) -> outcomes.Result:
+        fresh = f"snapshot{next(self.numbers)}"
+        match job:
+            case jobs.Prepare():
+                return outcomes.Prepared(f"/{job.task}", "base", fresh)
+            case jobs.Look() if (task := self.state.tasks[job.task]).step == "reviewing":
+                return outcomes.Looked(task.snapshot, outcomes.Changes())
+            case jobs.Look():
+                return outcomes.Looked(fresh, outcomes.Changes(altered=("a.py",)))
+            case jobs.Describe():
+                return outcomes.Described("A diff.", (FileChange("a.py", "modified", 1, 0),))
+            case jobs.Combine():
+                return outcomes.Combined(fresh, f"abg/{job.task}", "tip", fresh)
+            case jobs.MoveBranch():
+                return outcomes.Moved("moved")
+        return outcomes.Done()
+
+    def add_tasks(self, count: int, now: float) -> None:
+        """They join the run that is open."""
+        items = tuple(control.Item("A task", "A spec.", (), f"spec{next(self.numbers)}") for _ in range(count))
+        joined = tuple(itertools.islice(self.state.tasks, 1))
+        self.tell(now, control.StartRun(items, joined, terms=TERMS, jobs=self.job_count))
+
+
+def ignore(event: object) -> None:
+    pass

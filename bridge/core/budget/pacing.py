@@ -1,0 +1,50 @@
+"""How many steps fit in an account at once.
+
+A step that the pause line stops has to wind down and be resumed, which costs quota and time. So steps fit only if,
+at the cost of this project's past ones, they would all end before any window reaches its line.
+"""
+
+from typing import get_args
+
+from msgspec.structs import replace
+
+from bridge.core.budget import queries
+from bridge.core.budget.costs import Costs, StepCosts
+from bridge.core.budget.ledger import Ledger
+from bridge.core.budget.lines import Standing, standing
+from bridge.core.budget.usage import usage
+from protocol.events.agents import Role
+from protocol.events.budget import Paced
+from protocol.settings import BudgetSettings
+
+ROLES: tuple[Role, ...] = tuple(role for role in get_args(Role) if role != "member")
+NEW_WINDOW_PCT = 10  # a step that does not fit in a window this empty would wait for ever
+
+
+def pace(ledger: Ledger, costs: Costs, account: str, wanted: int, now: float) -> Paced:
+    """For up to `wanted` steps at once. An account that is paused, or has no figures, is not paced."""
+    use = usage(ledger, account, now)
+    if not use.advisory or not queries.is_enforced(ledger, now) or ledger.sides[account].pause:
+        return Paced(account)
+    windows = [window for window in use.fresh if window.kind != "paid"]
+    past = costs.steps.get(account, {})
+    rooms = [
+        (role, room, window)
+        for role in ROLES
+        for window in windows
+        if (room := room_in(window, past.get(role) or StepCosts(), wanted, ledger.settings, now)) < wanted
+    ]
+    if not rooms:
+        return Paced(account)
+    rooms.sort(key=lambda found: (-found[1], found[2].window.reset_epoch))
+    tightest = rooms[-1][2]
+    return Paced(account, {role: room for role, room, _ in rooms}, tightest.name, tightest.window.reset_epoch)
+
+
+def room_in(present: Standing, costs: StepCosts, wanted: int, settings: BudgetSettings, now: float) -> int:
+    def fit(steps: int) -> bool:
+        after = replace(present.window, util=present.window.util + costs.of(steps, present.name))
+        return not standing(present.name, after, settings, now, steps).trips
+
+    room = wanted if fit(wanted) else next(steps for steps in range(wanted) if not fit(steps + 1))
+    return max(room, 1) if present.window.util < NEW_WINDOW_PCT else room

@@ -1,0 +1,83 @@
+"""Holding back the steps for which an account has no room. `bridge.core.budget.pacing` says how many fit."""
+
+from datetime import UTC, tzinfo
+
+from bridge.core.budget import pacing, queries
+from bridge.core.budget.endings import expected_end
+from bridge.core.budget.units import clock_time, same_window, window_label
+from bridge.core.state import State, title
+from bridge.core.steps import Steps, Wake
+from bridge.core.tasks.state import Move, Task
+from protocol.events.budget import Paced
+from protocol.limits import DEFAULT_JOBS
+
+# A week's line rises as its reset nears, whether or not a reading comes.
+REVIEW_SECONDS = 300
+
+
+def review(state: State, now: float) -> Steps:
+    # The one more is the task that has the person's own files, or a member's other work.
+    wanted = 1 + (sum(run.jobs or DEFAULT_JOBS for run in state.runs.values()) or DEFAULT_JOBS)
+    for account, side in state.ledger.sides.items():
+        has_work = state.working or state.ready
+        pace = pacing.pace(state.ledger, state.costs, account, wanted, now) if has_work else Paced(account)
+        last = side.pace or Paced(account)
+        if (pace.room, pace.window) != (last.room, last.window) or not same_window(pace.until, last.until):
+            yield pace
+        if pace.room:
+            yield Wake(min(pace.until, now + REVIEW_SECONDS))
+
+
+def room_for(state: State, move: Move) -> int | None:
+    """How many steps like this fit at once. None: as many as are wanted."""
+    pace = state.ledger.sides[state.agents[move.member].account].pace
+    return pace.room.get(move.role) if pace else None
+
+
+def fits(state: State, task: Task | None, move: Move) -> bool:
+    """Whether this step may begin, beside those that are under way."""
+    room = room_for(state, move)
+    return room is None or (room > 0 and steps_beside(state, task, state.agents[move.member].account) < room)
+
+
+def is_under_way(task: Task) -> bool:
+    """Its step has been asked for. What has begun is never held back."""
+    return bool(task.prompt or task.nudges)
+
+
+def steps_beside(state: State, task: Task | None, account: str) -> int:
+    """A task that is still being set up counts against one that has not started, or a whole backlog would start."""
+    agents = set(state.ledger.sides[account].working)
+    starting, is_new = 0, task is None or not (task.running or task.has_begun)
+    for other in state.working_tasks:
+        if other is task or not other.running or other.parked:
+            continue
+        if is_under_way(other) and other.actor and state.agents[other.actor].account == account:
+            agents.add(other.actor)
+        elif is_new and (other.step == "queued" or other.unprompted):
+            starting += not other.builder or state.agents[other.builder].account == account
+    return len(agents - set(task.crew if task else ())) + starting
+
+
+def is_short(state: State, task: Task, move: Move) -> bool:
+    """This step would not fit even alone."""
+    return not is_under_way(task) and room_for(state, move) == 0
+
+
+def why_held(state: State, task: Task, move: Move, now: float, zone: tzinfo | None = UTC) -> str:
+    """Why quota keeps this step waiting, as a sentence; empty if it does not."""
+    member = state.agents[move.member]
+    name, side = title(member.account), state.ledger.sides[member.account]
+    gate = queries.gate(state.ledger, now, member.account)
+    if gate == "closed":
+        end = expected_end(state.ledger, member.account, now)
+        return f"{name} is paused" + (f" until about {clock_time(end, now, zone)}." if end else ".")
+    if side.admission and gate != "open" and member.takes_turns:
+        return f"{name} is nearly out of quota until {clock_time(max(side.admission.resets.values()), now, zone)}."
+    if side.pace is None or is_under_way(task) or fits(state, task, move):
+        return ""
+    window = f"{name}'s {window_label(side.pace.window)} window"
+    if room := room_for(state, move):
+        return f"{window} has room for {room} at a time, so this begins when another step ends."
+    reset = clock_time(side.pace.until, now, zone)
+    return f"Going by past steps, the next would not fit in {window}, which resets at {reset}."
