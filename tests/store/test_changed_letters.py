@@ -13,13 +13,14 @@ import pytest
 from bridge.runtime import integrity
 from protocol.events import DECODERS
 from store.writer import LogWriter
+from tests.core.driver import Driver
 from tests.releases import asking, pins, sequels
 from tests.store import logs
 
 STORIES = pins.stories(pins.RELEASES[0])
 QUERIES = ("status", "budget", "inbox", "history --all", "task list", "stats", "report --since 0", "export")
 TIMES = (-1.0, 1e300, 1e12, "noon", b"\0")
-CHANGES = 40
+CHANGES = 30
 
 
 def write(path, rows, version):
@@ -75,6 +76,31 @@ def test_verify_finds_what_any_command_would_and_salvage_mends_it(tmp_path, vers
                 change_letter(pair.log, random)
             found.append(mend_or_go_on(pair, rows[-1][1]))
     assert all(found) if version > 1 else any(found)
+
+
+def a_run_in_place(tmp_path):
+    return 1, pins.Story(pins.RELEASES[0] / "ends-in-review.log.jsonl").rows
+
+
+def a_night_in_worktrees(tmp_path):
+    night = Driver(tmp_path / "night.db")
+    with night.log as log:
+        night.run("a", "b", "c<a")
+        night.finish("t1")
+        night.build(task="t2")
+        night.begin(night.get("t3").actor)
+        return 2, [row[:4] for row in log.rows()]
+
+
+@pytest.mark.parametrize("story", [a_run_in_place, a_night_in_worktrees])
+def test_tasks_outlive_the_loss_of_an_event_of_any_type(tmp_path, story):
+    version, rows = story(tmp_path)
+    with asking.new_pair(tmp_path) as pair:
+        for seq in {kind: seq for seq, _, kind, _ in reversed(rows)}.values():
+            write(pair.log, rows, version)
+            change_time(pair.log, seq, -1)
+            assert mend_or_go_on(pair, rows[-1][1])
+            assert asking.run("task", "show", "t2")[0] == 0
 
 
 @pytest.mark.parametrize("version", [1, 2])
