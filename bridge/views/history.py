@@ -18,10 +18,10 @@ def delivery(log: Log, state: State, event: MessageQueued) -> tuple[str, str | N
     """The message's state as of `state`, and the reason for it if there is one."""
     if event.urgency == "filtered":
         return "filtered", None
-    agent = state.agents[event.to]
-    if message := agent.waiting.get(event.id):
+    agent = state.agents.get(event.to)  # A task's session leaves with its task.
+    if agent and (message := agent.waiting.get(event.id)):
         return ("held", message.hold) if message.hold else ("queued", None)
-    if event.id in agent.unread:
+    if agent and event.id in agent.unread:
         return "sent", None
     if (end := log.find(end_key(event.id))) and end.seq <= state.seq:
         return "cancelled" if isinstance(end.event, MessageCancelled) else "failed", end.event.reason

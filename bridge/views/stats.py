@@ -98,7 +98,7 @@ def unmetered_turns(log: Log, since: float, through: int) -> dict[str, int]:
 
 
 def finished_tasks(log: Log, since: float, through: int, tokens: Counter[str]) -> dict[str, Any]:
-    started: dict[str, float] = {}
+    started: dict[str, float] = {}  # Salvage may have lost a start.
     approved: dict[str, float] = {}
     cancelled = 0
     for record in log.select(TaskStarted, TaskEnded, through=through):
@@ -106,14 +106,14 @@ def finished_tasks(log: Log, since: float, through: int, tokens: Counter[str]) -
         if isinstance(event, TaskStarted):
             started[event.task] = record.at
         elif record.at >= since and event.outcome == "approved":
-            approved[event.task] = record.at - started[event.task]
+            approved[event.task] = record.at
         elif record.at >= since:
             cancelled += 1
     return {
         "approved": len(approved),
         "cancelled": cancelled,
         "medianTokens": median(tokens[task] for task in approved if tokens[task]),
-        "medianSeconds": median(approved.values()),
+        "medianSeconds": median(at - started[task] for task, at in approved.items() if task in started),
     }
 
 
