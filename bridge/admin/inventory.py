@@ -10,7 +10,8 @@ from bridge.core.state import CODEX
 from bridge.runtime.replay import replay
 from bridge.system import client, roster
 from bridge.worktree import disk, left_overs
-from bridge.worktree.trees import KEPT_REFS, Trees
+from bridge.worktree.refs import KEPT_REFS
+from bridge.worktree.trees import Trees
 from protocol.errors import Refused
 from protocol.events.mail import MessageQueued
 from store.pairs import DEFAULT_NAME, Pair

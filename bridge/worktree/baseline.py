@@ -33,7 +33,7 @@ def of(store: Snapshots, dir: str, ref: str | None = None) -> Baseline:
                 f"HEAD and {ref} have no commit in common. In a shallow clone, run `git fetch --unshallow`.", "bad_base"
             )
     now = store.take(dir).id
-    return Baseline(commit, snapshot_of(store, repository, commit, now) if commit else store.derive(now, {}), now)
+    return Baseline(commit, snapshot_of(store, repository, commit, now) if commit else store.empty(), now)
 
 
 def snapshot_of(store: Snapshots, repository: Repository, commit: str, now: str, beside: Files | None = None) -> str:

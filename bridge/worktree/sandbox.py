@@ -88,7 +88,9 @@ def prefix(confinement: Confinement, environ: Mapping[str, str]) -> list[str]:
             if not os.path.exists(path):
                 os.makedirs(path)
     if sys.platform == "darwin":
-        wrapper, temp = _seatbelt(confinement, environ), confinement.temp
+        # Apple's tools use the person's own temporary directory, whatever TMPDIR says.
+        temp = environ.get("TMPDIR") or confinement.temp
+        wrapper = _seatbelt(confinement._replace(writable=(*confinement.writable, temp)), environ)
     else:
         # As /tmp it has a path that is short enough for a socket.
         wrapper, temp = _bubblewrap(confinement, environ), "/tmp"

@@ -34,10 +34,9 @@ _Seen = dict[bytes, tuple[str, Entry]]
 
 
 class Snapshot(NamedTuple):
-    """`too_big` and `unreadable` name the files whose contents it lacks, and `litter` the caches that it left out."""
+    """`litter` names the caches that it left out."""
 
     id: str
-    too_big: list[str]
     unreadable: list[str]
     litter: list[str]
 
@@ -97,19 +96,12 @@ class Snapshots:
             marks = Marks(*({*map(spelled, paths)} for paths in (found.filtered, found.generated, private)))
             id = self.seal(batch, files, marks)
             write_atomically(self._seen_path(dir), msgspec.msgpack.encode(seen), durable=False)
-        lacking = {spelled(path): entry for path, entry in sorted(files.items()) if not entry.kept}
-        too_big = [path for path, entry in lacking.items() if entry != UNREADABLE]
-        unreadable = [path for path, entry in lacking.items() if entry == UNREADABLE]
-        return Snapshot(id, too_big, unreadable, sorted(map(spelled, found.litter)))
+        unreadable = sorted(spelled(path) for path, entry in files.items() if entry == UNREADABLE)
+        return Snapshot(id, unreadable, sorted(map(spelled, found.litter)))
 
-    def derive(self, id: str, files: Files) -> str:
-        """A snapshot of `files`, which come from `id` and from other snapshots."""
+    def empty(self) -> str:
         with self.writing(self.dir) as batch:
-            return self.seal(batch, files, self.marks(id))
-
-    def without(self, id: str, paths: Collection[str]) -> str:
-        is_out = leaving_out(paths)
-        return self.derive(id, {path: entry for path, entry in self.files(id).items() if not is_out(path)})
+            return self.seal(batch, {}, Marks())
 
     def absent_from(self, id: str, paths: Collection[str]) -> list[str]:
         """Those of the paths at which, or under which, the snapshot has nothing."""
@@ -122,6 +114,9 @@ class Snapshots:
         with explained(dir):
             now, _ = self._scan(dir, self._list(dir, leave_out), lambda path: read_file(path)[0])
             return [spelled(path) for path in differing(self.files(id), now) if not is_out(path)]
+
+    def forget_directory(self, dir: str) -> None:
+        disk.delete(self._seen_path(dir))
 
     def clean(self, keep: Iterable[str]) -> int:
         """Forget all snapshots but these and the recent ones. Returns the bytes freed."""

@@ -50,9 +50,9 @@ class TaskFiles:
         """A task of log format 1 has no first snapshot. It began at its base commit, or at nothing."""
         if self.task.start:
             return self.task.start
-        now = self.take().id
         if not self.task.base:
-            return self.store.derive(now, {})
+            return self.store.empty()
+        now = self.take().id
         return baseline.snapshot_of(self.store, Repository(self.dir, self.store.dir), self.task.base, now)
 
     def take(self) -> Snapshot:
@@ -96,9 +96,8 @@ class TaskFiles:
 
     def look(self) -> Looked:
         now = self.take()
-        return Looked(
-            now.id, self.changes(self.task.snapshot or self.start(), now.id), tuple(now.litter[:LISTED_FILES])
-        )
+        named = (*now.unreadable, *now.litter)[:LISTED_FILES]
+        return Looked(now.id, self.changes(self.task.snapshot or self.start(), now.id), named)
 
     def changes(self, old: str, new: str) -> Changes:
         if old == new:

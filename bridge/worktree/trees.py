@@ -2,6 +2,7 @@
 
     trees/NAME/           the worktree, with HEAD detached; it is there only once it is whole
     trees/.NAME/tmp       its own temporary directory
+    trees/.NAME/base      the commit that it was made from, or last carried onto
     trees/.NAME/included  the files that came from .worktreeinclude, which are never part of the work
     trees/.NAME/draft     the worktree, while it is being made or deleted
 
@@ -10,31 +11,22 @@ Its record in the person's repository is `.git/worktrees/abg-PAIR-NAME`.
 
 import contextlib
 import functools
-import itertools
 import os
-import shutil
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from bridge.system.environment import home_dir
-from bridge.worktree import baseline, checkout, commits, disk, restore
+from bridge.worktree import baseline, checkout, commits, disk, refs, restore
 from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, spelled
 from bridge.worktree.git import Git, top_of
-from bridge.worktree.objects import read_file
 from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshot, Snapshots
 from store.pairs import Pair, digest
 
-KEPT_REFS = "refs/abg/kept"
 # The worktree in which a merge is checked. The others bear their tasks' ids.
 MERGE = "merge"
 _PATH_VARIABLES = ("PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "CONDA_PREFIX", "PYTHONPATH", "NODE_PATH")
-
-
-class Committed(NamedTuple):
-    commit: str
-    branch: str
 
 
 class Candidate(NamedTuple):
@@ -101,13 +93,12 @@ class Trees:
     def size(self, name: str) -> int:
         return disk.size(self.top(name)) + disk.size(self._beside(name))
 
-    def create(self, name: str, base: str | None, snapshot: str | None = None) -> bool:
+    def create(self, name: str, base: str, snapshot: str | None = None) -> bool:
         """Make a worktree of the commit, with the snapshot's files if one is given. False if it was there already."""
         with self._turn(name):
             disk.make_directories(self.temp(name))
             if self.exists(name):
-                if base:
-                    self._mend(name, base)
+                self._mend(name, base)
                 return False
             disk.delete(draft := self._beside(name, "draft"))
             os.mkdir(draft)
@@ -135,20 +126,12 @@ class Trees:
             self._mend(name)
             return restore.reset(self.store, self.dir(name), id, [*leave_out, *self._included(name)])
 
-    def commit(self, name: str, work: Work, branch: str, message: str) -> Committed:
-        """Put the work on the branch as its one commit. A branch of that name that is not ours makes it `-2`."""
+    def commit(self, name: str, work: Work, branch: str, message: str) -> refs.Committed:
+        """Put the work on the branch as its one commit."""
         with self._turn(name):
             tree = commits.write_tree(self.repository, self.store, work, self.dir(name))
             commit = commits.write_commit(self.repository, tree, work.base, message, self.repository.identity())
-            wanted = commits.read_commit(self.repository, commit)
-            for candidate in itertools.chain([branch], (f"{branch}-{number}" for number in itertools.count(2))):
-                tip = self.repository.tip(candidate)
-                if tip and commits.read_commit(self.repository, tip) == wanted:
-                    return Committed(tip, candidate)
-                if self._claim(candidate, tip, commit):
-                    self.repository.set_ref(f"refs/heads/{candidate}", commit, tip)
-                    break
-            return Committed(commit, candidate)
+            return refs.put_on_branch(self.repository, commit, branch)
 
     def candidate(self, commit: str, tip: str) -> Candidate:
         """A task's commit as it would be on top of `tip`."""
@@ -187,13 +170,7 @@ class Trees:
         with self._turn(name):
             if self.exists(name):
                 work = self._work_in(name, work, leave_out)
-            try:
-                ref = self._keep(name, work, branch) if work else ""
-            except TreeError as error:
-                # The person has given up work that no commit can hold, by deleting its worktree.
-                if self.exists(name) or error.code != "cannot_commit":
-                    raise
-                ref = ""
+            ref = self._keep(name, work, branch) if work else ""
             self._delete(name)
             return ref
 
@@ -228,31 +205,23 @@ class Trees:
         disk.write(self._beside(name, "base"), commit)
         checkout.register(self.repository, self._record(name), self.top(name), commit)
 
-    def _fill(self, name: str, draft: str, base: str | None, snapshot: str | None) -> None:
-        if base:
-            disk.delete(record := self._record(name))
-            self._register(name, base)
-            checkout.link(draft, record)
-            checkout.read_tree(self.repository, draft, os.path.join(record, "index"), base, files=True)
-            prefix, copied = self.repository.prefix, checkout.copy_included(self.repository, draft, self.pair.base)
-            inside = (spelled(path.removeprefix(prefix)) for path in copied if path.startswith(prefix))
-            disk.write(self._beside(name, "included"), "".join(f"{path}\0" for path in inside))
+    def _fill(self, name: str, draft: str, base: str, snapshot: str | None) -> None:
+        disk.delete(record := self._record(name))
+        self._register(name, base)
+        checkout.link(draft, record)
+        checkout.read_tree(self.repository, draft, os.path.join(record, "index"), base, files=True)
+        prefix, copied = self.repository.prefix, checkout.copy_included(self.repository, draft, self.pair.base)
+        inside = (spelled(path.removeprefix(prefix)) for path in copied if path.startswith(prefix))
+        disk.write(self._beside(name, "included"), "".join(f"{path}\0" for path in inside))
         os.makedirs(dir := os.path.join(draft, self._inside), exist_ok=True)
         if snapshot:
             restore.reset(self.store, dir, snapshot, self._included(name))
-            for path, entry in self.store.files(snapshot).items():
-                source = os.path.join(self.pair.cwd, path)
-                if not entry.kept and os.access(source, os.R_OK) and read_file(source)[0] == entry:
-                    disk.delete(copy := restore.make_room(dir, path))
-                    shutil.copy(source, copy)
 
     def _mend(self, name: str, base: str = "") -> None:
         """Put back the worktree's ties to the repository, which an agent or `git worktree prune` may have cut."""
         if not self.exists(name):
             raise TreeError(f"The worktree {self.top(name)} has been deleted.", "tree_gone")
-        if os.path.realpath(self.dir(name)) != os.path.normpath(
-            os.path.join(os.path.realpath(self.top(name)), self._inside)
-        ):
+        if not disk.within(self.dir(name), [self.top(name)]):
             raise TreeError(f"{self.dir(name)} has been replaced by a link. Put the directory back.")
         if base := disk.read(self._beside(name, "base")) or base:
             record = self._record(name)
@@ -260,14 +229,6 @@ class Trees:
             if not all(os.path.isfile(path) and os.path.getsize(path) for path in _essentials(record)):
                 self._register(name, base)
                 checkout.read_tree(self.repository, self.top(name), os.path.join(record, "index"), base, files=False)
-
-    def _claim(self, branch: str, tip: str | None, commit: str) -> bool:
-        """Whether the branch is ours to set: it is new, or holds a commit that we put there. Notes this one too."""
-        notes = os.path.join(self.store.dir, "branches", digest(branch)[:16])
-        if (tip and not os.path.exists(os.path.join(notes, tip))) or self.repository.checked_out(branch):
-            return False
-        disk.write(os.path.join(notes, commit), "")
-        return True
 
     def _work_in(self, name: str, known: Work | None, leave_out: Collection[str]) -> Work:
         now = self._take(name, leave_out).id
@@ -278,17 +239,13 @@ class Trees:
         return Work(base, baseline.snapshot_of(self.store, inner, base, now), now)
 
     def _keep(self, name: str, work: Work, branch: str) -> str:
-        tree = commits.write_tree(self.repository, self.store, work, self.dir(name))
-        holders = [work.base, f"refs/heads/{branch}"] if branch else [work.base]
-        if any(self.repository.resolve(holder, "tree") == tree for holder in holders):
-            return ""
-        ref = f"{KEPT_REFS}/{name}-{tree[:8]}"
-        if not self.repository.resolve(ref):
-            message = f"Keep the unmerged work of {name}"
-            self.repository.set_ref(
-                ref, commits.write_commit(self.repository, tree, work.base, message, commits.BRIDGE), None
-            )
-        return ref
+        try:
+            tree = commits.write_tree(self.repository, self.store, work, self.dir(name))
+        except TreeError as error:
+            if error.code == "cannot_commit" and not self.exists(name):
+                return ""  # The person has given it up, by deleting its worktree.
+            raise
+        return refs.keep(self.repository, name, tree, work.base, branch)
 
     def _delete(self, name: str) -> None:
         disk.make_directories(self._beside(name))
@@ -298,6 +255,7 @@ class Trees:
         with contextlib.suppress(TreeError):  # With no repository, there is no record.
             disk.delete(os.path.join(self._record(name), "gitdir"))  # From here on git overlooks it.
             disk.delete(self._record(name))
+        self.store.forget_directory(self.dir(name))
         disk.delete(self._beside(name))
 
 

@@ -65,7 +65,7 @@ def test_what_does_not_count(store, repo):
     sh(repo, "touch a x.log .agent/new; echo y > .agent/tracked; mkdir empty; mkfifo pipe; git rm -q --cached a")
     sh(repo, "mkdir -p sub/__pycache__ node_modules/x; touch sub/__pycache__/b.pyc node_modules/x/y .coverage")
     sh(repo, "touch .bashrc; chmod 444 .bashrc")
-    assert store.take(str(repo)) == (before, [], [], [".coverage", "node_modules/", "sub/__pycache__/"])
+    assert store.take(str(repo)) == (before, [], [".coverage", "node_modules/", "sub/__pycache__/"])
     sh(repo, "touch .coveragerc; git add node_modules")
     assert store.changed_since(str(repo), before) == [".coveragerc", "node_modules/x/y"]
 
@@ -74,7 +74,7 @@ def test_given_paths_are_left_out(store, repo):
     before = take(store, repo)
     sh(repo, "mkdir out; touch out/x report.xml")
     litter = ["out/", "report.xml"]
-    assert take(store, repo, litter) == before == store.without(take(store, repo), litter)
+    assert take(store, repo, litter) == before
     assert store.changed_since(str(repo), before, litter) == []
 
 
@@ -128,7 +128,7 @@ def test_a_big_file_is_hashed_and_named_but_not_kept(store, repo):
     before = take(store, repo)
     (repo / "big").write_bytes(os.urandom(objects.KEEP_BYTES + 1))
     first = store.take(str(repo))
-    assert first.too_big == ["big"] and sum(len(data) for _, data in contents(store.dir).values()) < 10_000
+    assert sum(len(data) for _, data in contents(store.dir).values()) < 10_000
     assert changes.patch(store, before, first.id) == "# added    big (too big to show)\n"
     sh(repo, "echo >> big")
     assert changes.between(store, first.id, take(store, repo)) == [Change("big", "modified", None, None, "too_big")]

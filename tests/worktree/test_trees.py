@@ -238,16 +238,11 @@ def test_a_worktree_that_was_deleted_or_cut_off_comes_back(trees, repo):
     assert sh(trees.dir("t1"), "git status --short").split() == ["M", "a", "D", "sub/b", "??", "c"]
 
 
-def test_a_tree_for_a_review_has_the_persons_files(trees, repo, monkeypatch):
-    monkeypatch.setattr(objects, "KEEP_BYTES", 10)
-    sh(repo, "echo new > a; seq 100 > big; rm -r sub")
-    found = baseline.of(trees.store, str(repo))
-    for name, base in (("r1", found.commit), ("r2", None)):
-        trees.create(name, base, found.snapshot)
-        assert contents(trees.dir(name), but=".git") == contents(repo, but=".git")
-        sh(trees.dir(name), "echo edit > a")
-        assert changed(trees, found.snapshot, trees.reset(name, found.snapshot).id) == ["a"]
-        assert trees.snapshot(name).id == found.snapshot
+def test_the_persons_own_environment_is_turned_to_the_worktree(trees, repo):
+    environ = {"PATH": f"{repo}/.venv/bin:/usr/bin:.", "VIRTUAL_ENV": f"{repo}/.venv", "HOME": str(repo.parent)}
+    turned = {"PATH": f"{trees.top('t1')}/.venv/bin:/usr/bin:.", "VIRTUAL_ENV": f"{trees.top('t1')}/.venv"}
+    assert trees.environment("t1", environ) == environ | turned
+    assert trees.environment("t1", at_home := environ | {"HOME": str(repo)}) == at_home
 
 
 def test_unmerged_work_is_kept_under_a_ref_before_its_worktree_goes(trees, repo):
