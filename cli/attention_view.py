@@ -8,8 +8,8 @@ from bridge.views.phrases import listed, spaced
 from cli import layout, output
 
 HEADING = "Waiting for you"
-# A summary shows this much of a long entry. `abg inbox` shows all of it.
-BRIEF_LINES = 6
+# A summary shows this many entries, and this much of a long one. `abg inbox` shows everything.
+BRIEF_ENTRIES, BRIEF_LINES = 10, 6
 
 
 def heading(entry: Entry) -> str:
@@ -40,5 +40,8 @@ def lines(entry: Entry, most: int | None = BRIEF_LINES) -> list[str]:
     return [heading(entry), *(f"  {line}" for line in body(entry, 4, most))]
 
 
-def section(entries: list[Entry], name: str = HEADING) -> list[str]:
-    return layout.section(name, [line for entry in entries for line in lines(entry)])
+def section(entries: list[Entry]) -> list[str]:
+    shown = [line for entry in entries[:BRIEF_ENTRIES] for line in lines(entry)]
+    if len(entries) > BRIEF_ENTRIES:
+        shown.append(f"and {len(entries) - BRIEF_ENTRIES} more: `abg inbox` has them all")
+    return layout.section(HEADING, shown)

@@ -1,8 +1,10 @@
 """Options and value parsers that several commands share."""
 
+import contextlib
 import math
 import re
 import time
+from collections.abc import Iterator
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
@@ -19,6 +21,17 @@ PART = r"(\d+(?:\.\d+)?)\s*([smhdw])"
 class AgentName(StrEnum):
     claude = "claude"
     codex = "codex"
+
+
+@contextlib.contextmanager
+def naming_agents() -> Iterator[None]:
+    """Only the daemon knows the team, but a name that is not in it is still a mistake on the command line."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.code == "unknown_agent":
+            raise Refused("usage", str(refusal)) from None
+        raise
 
 
 def parse_duration(text: str) -> float:

@@ -91,8 +91,7 @@ def checks(report: TaskView) -> list[str]:
         lines.append(f"{check['outcome']:7}  {check['label']}  {one_line(check['command'])}".rstrip() + remark)
         lines += output_of(check)
     for heading, runs in words.other_checks(report):
-        outcomes = ", ".join(f"{run['label']} {run['outcome']}" for run in runs)
-        lines += layout.wrap(f"{heading}: {outcomes}", hang=2, margin=2)
+        lines += layout.wrap(f"{heading}: {words.outcomes(runs)}", hang=2, margin=2)
         if heading != words.OTHER_RUNS["baselineRuns"]:  # What failed before the build is what the task is for.
             lines += [line for run in runs for line in output_of(run)]
     return section("Checks", lines)

@@ -6,6 +6,7 @@ import os
 import time
 from collections import Counter
 from itertools import takewhile
+from typing import Any
 
 import anyio
 
@@ -14,9 +15,10 @@ from bridge.daemon import notifiers
 from bridge.daemon.settings import SettingsWatcher
 from bridge.runtime.engine import RECOVERY_SECONDS, Engine
 from bridge.system import environment
-from bridge.views.alerts import CAUSES, alert_for, is_cause
+from bridge.views.alerts import CAUSES, alert_of, is_cause, news_of, news_of_end
 from protocol.errors import Refused
 from protocol.events.alerts import AlertDue, AlertFailed, AlertSettled, alert_key
+from protocol.events.attention import AttentionCleared, AttentionRaised
 from protocol.events.base import Event, Record
 
 # The wait doubles from a second, so a command is tried for 17 minutes. A desktop that fails is seldom just late.
@@ -26,6 +28,7 @@ STALE_SECONDS = 12 * 3600
 # Bounds what a start reads of a log that is full of causes.
 RECALLED_CAUSES = 200
 
+Alert = dict[str, Any]
 logger = logging.getLogger(__name__)
 
 
@@ -36,6 +39,7 @@ class Alerts:
         self.lanes = {route: anyio.Lock() for route in TRIES}  # One call at a time, in order.
         self.inlet, self.causes = anyio.create_memory_object_stream[Record](math.inf)
         self.failures: Counter[tuple[int, str]] = Counter()
+        self.unannounced: dict[str, Record] = {}  # Entries that wait behind an older one of their kind.
         self.recall()
         engine.on_commit.append(self.take)
 
@@ -47,39 +51,56 @@ class Alerts:
             self.take(recent[::-1])
 
     def take(self, records: list[Record]) -> None:
+        state = self.engine.state
         for record in records:
-            if is_cause(record.event):
+            if is_cause(state, event := record.event):
                 self.inlet.send_nowait(record)
+            elif isinstance(event, AttentionRaised) and event.id in state.attention:
+                self.unannounced[event.id] = record
+            elif isinstance(event, AttentionCleared):
+                self.unannounced.pop(event.id, None)
+                if event.how == "settled":  # Nobody came, so nobody has seen those that waited behind it.
+                    self.take([self.unannounced.pop(entry) for entry in list(self.unannounced)])
 
     async def run(self) -> None:
         engine = self.engine
         async with anyio.create_task_group() as tasks:
             async for cause in self.causes:
                 due = engine.log.find(alert_key(cause.seq))
-                routes = due.event.routes if due else tuple(self.calls(cause))
+                if due and all(engine.log.find(alert_key(cause.seq, route)) for route in due.event.routes):
+                    continue
+                if (alert := await self.alert_for(cause)) is None:
+                    continue
+                routes = due.event.routes if due else tuple(notifiers.calls_for(alert, self.environ))
                 if due is None:
                     await self.record(AlertDue(cause.seq, routes, alert_key(cause.seq)))
                 for route in routes:
                     if not engine.log.find(alert_key(cause.seq, route)):
-                        tasks.start_soon(self.see_through, cause, route)
+                        tasks.start_soon(self.see_through, cause, alert, route)
 
     @property
     def environ(self) -> dict[str, str]:
         return environment.for_commands(self.engine.pair, {**os.environ, **self.settings.overrides})
 
-    def calls(self, cause: Record) -> dict[str, notifiers.Call]:
-        return notifiers.calls_for(alert_for(self.engine.pair, cause), self.environ)
+    async def alert_for(self, cause: Record) -> Alert | None:
+        pair = self.engine.pair
+        news = news_of(pair, self.engine.state, cause)
+        if news is None:
+            self.open += 1
+            news = await anyio.to_thread.run_sync(news_of_end, pair, cause)
+            self.open -= 1
+        return None if news is None else alert_of(pair, cause, news)
 
-    async def see_through(self, cause: Record, route: str) -> None:
+    async def see_through(self, cause: Record, alert: Alert, route: str) -> None:
         self.open += 1
-        outcome = await self.deliver(cause, route)
+        outcome = await self.deliver(cause, alert, route)
         await self.record(AlertSettled(cause.seq, route, outcome, alert_key(cause.seq, route)))
         self.open -= 1
 
-    async def deliver(self, cause: Record, route: str) -> str:
+    async def deliver(self, cause: Record, alert: Alert, route: str) -> str:
         for attempt in range(self.failures.pop((cause.seq, route), 0), TRIES[route]):
             async with self.lanes[route]:
-                call = self.calls(cause).get(route)
+                call = notifiers.calls_for(alert, self.environ).get(route)
                 if call is None or (attempt and self.is_settled(cause.event)):
                     return "moot"
                 if not (reason := await notifiers.place(call, self.environ)):

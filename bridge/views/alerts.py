@@ -1,15 +1,23 @@
-"""Which events call for the person, and what an alert about one says."""
+"""Which events call for the person, and what an alert about one says.
 
+A backlog is a run of several tasks. It is meant for the night, so it calls when it stalls and when it ends, and not
+as each task ends.
+"""
+
+from collections import Counter
 from typing import Any
 
-from bridge.core.state import Concern, title
+from msgspec import Struct
+
+from bridge.core.state import Concern, State, title
+from bridge.views.attention import entry_for
 from bridge.views.history import find_task
-from bridge.views.status import remedy
+from bridge.views.phrases import counted, spaced
 from protocol.errors import Refused
 from protocol.events.attention import AttentionRaised, HoldPlaced
 from protocol.events.base import Record
 from protocol.events.resumes import PauseBegan, PauseEnded
-from protocol.events.runs import RunEnded
+from protocol.events.runs import RunEnded, RunStarted
 from protocol.events.tasks import TaskEnded
 from protocol.visible import safe
 from store.pairs import Pair
@@ -19,51 +27,141 @@ from store.reader import Log
 CAUSES = (AttentionRaised, HoldPlaced, TaskEnded, RunEnded, PauseBegan, PauseEnded)
 # The person placed these a moment ago.
 OWN_HOLDS = ("pause", "esc", "restart")
+# Every other end of a run of one task has a cause that had its own alert.
+CUT_SHORT = {"interrupted": "was interrupted", "error": "was interrupted", "deadline": "reached its deadline"}
+NEEDED = "AgentBridge needs you"
 
 
-def is_cause(event: object) -> bool:
-    if isinstance(event, RunEnded):
-        return event.reason in ("interrupted", "error")  # Every other end has a cause that had its own alert.
-    return isinstance(event, CAUSES) and not (isinstance(event, HoldPlaced) and event.kind in OWN_HOLDS)
+class News(Struct, frozen=True):
+    kind: str
+    reason: str
+    title: str
+    text: str
+    command: str | None = None
 
 
-def task_title(pair: Pair, task: str) -> str:
+def is_cause(state: State, event: object) -> bool:
+    """Whether the event may call for an alert, going by the state. `news_of_end` may yet find none."""
+    match event:
+        case HoldPlaced() if event.kind in OWN_HOLDS:
+            return False
+        case AttentionRaised() | HoldPlaced():
+            return not is_a_sessions(state, event.agent, event.task) or is_first_of_its_kind(state, event.id)
+        case PauseBegan() | PauseEnded():
+            return not is_a_sessions(state, event.agent)  # Its member pauses with it.
+    return isinstance(event, CAUSES)
+
+
+def is_a_sessions(state: State, agent: str, task: str = "") -> bool:
+    """Whether this concerns a task that has sessions of its own. An agent that has left counts as one."""
+    if agent and (agent not in state.agents or state.agents[agent].profile.task):
+        return True
+    return task in state.tasks and state.tasks[task].has_sessions
+
+
+def is_first_of_its_kind(state: State, concern_id: str) -> bool:
+    """A person who has not come for one task's question is not called again for the next task's."""
+    concerns = state.holds | state.attention
+    if (concern := concerns.get(concern_id)) is None:
+        return False
+    alike = (c for c in concerns.values() if c.kind == concern.kind and is_a_sessions(state, c.agent, c.task))
+    return concern is next(alike)
+
+
+def concern_news(pair: Pair, state: State, record: Record) -> News:
+    event, subject = record.event, getattr(record.event, "subject", "")
+    concern = Concern(event.id, event.kind, record.at, event.text, event.agent, subject, event.task)
+    entry = entry_for(pair, state, concern)
+    return News("needed", event.kind, NEEDED, entry["text"], entry["command"])
+
+
+def news_of(pair: Pair, state: State, record: Record) -> News | None:
+    """All that `state` can tell, so not the end of a task or a run."""
+    match event := record.event:
+        case PauseBegan():
+            return News("paused", "quota", f"{title(event.agent)} paused", event.reason)
+        case PauseEnded():
+            return News("resumed", "quota", f"{title(event.agent)} resumed", "Its quota pause is over.")
+        case AttentionRaised() | HoldPlaced():
+            return concern_news(pair, state, record)
+    return None
+
+
+def news_of_end(pair: Pair, record: Record) -> News | None:
+    """None if the end of this task or run is no news. It blocks, on a connection of its own."""
+    event = record.event
     try:
         with Log(pair.log) as log:
-            return str(find_task(log, task).event.title)
-    except Refused:
-        return ""  # The alert matters more than its title.
+            return task_news(log, record) if isinstance(event, TaskEnded) else run_news(pair, log, record)
+    except Refused:  # The alert matters more than its details.
+        reason = event.outcome if isinstance(event, TaskEnded) else event.reason
+        return News("ended", reason, f"Task {event.task}: {spaced(reason)}", "")
 
 
-def alert_for(pair: Pair, record: Record) -> dict[str, Any]:
+def backlogs(log: Log, before: int) -> dict[str, tuple[int, set[str]]]:
+    """Those that were open just before this event, by id: where each began, and its tasks."""
+    runs: dict[str, tuple[int, set[str]]] = {}
+    for record in log.select(RunStarted, RunEnded, through=before - 1):
+        if isinstance(event := record.event, RunStarted):
+            runs.setdefault(event.run, (record.seq, set()))[1].update(event.tasks)
+        elif not event.stalled:
+            runs.pop(event.run, None)
+    return {run: (seq, tasks) for run, (seq, tasks) in runs.items() if len(tasks) > 1}
+
+
+def task_news(log: Log, record: Record) -> News | None:
+    event, runs = record.event, backlogs(log, record.seq)
+    if any(event.task in tasks for _, tasks in runs.values()):
+        return None
+    added = find_task(log, event.task).event
+    if added.run in runs:  # A follow-up.
+        return None
+    return News("ended", event.outcome, f"Task {event.task} {event.outcome}", added.title)
+
+
+def run_news(pair: Pair, log: Log, record: Record) -> News | None:
+    event = record.event
+    if (backlog := backlogs(log, record.seq).get(event.run)) is None:
+        if event.reason not in CUT_SHORT:
+            return None
+        return News("ended", event.reason, f"A run {CUT_SHORT[event.reason]}", f"Task {event.task} is unfinished.")
+    if event.reason == "killed":
+        return None
+    began, tasks = backlog
+    ends = (end.event for end in log.select(TaskEnded, after=began, through=record.seq))
+    text = tally({end.task: end for end in ends if end.task in tasks}, len(tasks))
+    if event.stalled:
+        text += f" All that is left waits for you ({spaced(event.reason)})."
+        return News("needed", event.reason, "A run has stalled", text, pair.command("inbox"))
+    return News("ended", event.reason, f"A run {CUT_SHORT.get(event.reason, 'is over')}", text, pair.command("report"))
+
+
+def tally(ends: dict[str, TaskEnded], total: int) -> str:
+    outcomes = Counter[str](end.outcome for end in ends.values())
+    outcomes["unfinished"] = total - len(ends)
+    branches = {end.branch for end in ends.values() if end.branch}
+    where = f" The work is on the branch {branches.pop()}." if len(branches) == 1 else ""
+    return f"Of {counted(total, 'task')}: {', '.join(f'{n} {word}' for word, n in outcomes.items() if n)}.{where}"
+
+
+def alert_of(pair: Pair, record: Record, news: News) -> dict[str, Any]:
     """What the person's command gets. Its `id` is the same on every try."""
-    event, command = record.event, None
-    agent, task = getattr(event, "agent", ""), getattr(event, "task", "")
-    match event:
-        case PauseBegan():
-            kind, reason, heading, text = "paused", "quota", f"{title(agent)} paused", event.reason
-        case PauseEnded():
-            kind, reason, heading, text = "resumed", "quota", f"{title(agent)} resumed", "Its quota pause is over."
-        case TaskEnded():
-            kind, reason, heading = "ended", event.outcome, f"Task {task} {event.outcome}"
-            text = task_title(pair, task)
-        case RunEnded():
-            kind, reason, heading, text = "ended", event.reason, "A run was interrupted", f"Task {task} is unfinished."
-        case _:
-            kind, reason, heading, text = "needed", event.kind, "AgentBridge needs you", event.text
-            subject = getattr(event, "subject", "")
-            command = remedy(pair, Concern(event.id, event.kind, record.at, text, agent, subject, task))
     return {
         "id": f"{pair.id}-{record.seq}-{record.at:.0f}",
         "seq": record.seq,
         "at": record.at,
-        "kind": kind,
-        "reason": reason,
-        "title": heading,
-        "text": safe(text),
-        "agent": agent or None,
-        "task": task or None,
-        "command": command,
+        "kind": news.kind,
+        "reason": news.reason,
+        "title": news.title,
+        "text": safe(news.text),
+        "agent": getattr(record.event, "agent", "") or None,
+        "task": getattr(record.event, "task", "") or None,
+        "command": news.command,
         "pairId": pair.id,
         "cwd": safe(pair.cwd),
     }
+
+
+def alert_for(pair: Pair, record: Record) -> dict[str, Any]:
+    """For an entry that no daemon raised."""
+    return alert_of(pair, record, concern_news(pair, State(), record))

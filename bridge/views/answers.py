@@ -42,8 +42,8 @@ def await_answer(pair: Pair, message_id: str, seq: int, tell: Callable[[str], No
                     delivered = True
                 case mail.MessageQueued() if delivered and event.sender == to and event.in_reply_to:
                     said.append(event.text)
-                    if to == "claude" and event.in_reply_to == message_id and not replay(log).agents[to].turn:
-                        return event.text  # A client with no hooks has no turn that could end.
+                    if event.in_reply_to == message_id and has_no_turn(log, to):
+                        return event.text
                 case mail.MessageCancelled() | mail.MessageFailed() if event.id == message_id:
                     raise Refused("not_delivered", f"Message {message_id} was not delivered: {event.reason}.")
                 case AskSettled() if event.id == message_id:
@@ -55,10 +55,18 @@ def await_answer(pair: Pair, message_id: str, seq: int, tell: Callable[[str], No
     raise AssertionError("following a log never ends")
 
 
+def has_no_turn(log: Log, name: str) -> bool:
+    """A client with no hooks answers outside any turn, so there is no end of one to wait for."""
+    agent = replay(log).agents.get(name)
+    return bool(agent and not agent.traits.overheard and not agent.turn)
+
+
 def obstacles(log: Log, name: str) -> dict[str, str]:
     """By cause, since the words for one cause change with its countdown."""
     state, now = replay(log), time.time()
+    if name not in state.agents:
+        return {}  # It has left, which cancels its mail.
     found = {hold: holds.explain(state, name, hold, now) for hold in holds.holds_on(state, name, now)}
-    if not state.agents[name].attached:
+    if not (state.agents[name].attached or state.agents[name].starts_on_mail):
         found["absent"] = f"Waiting for {title(name)}, which is not attached."
     return found | {c.id: c.text for c in state.attention.values() if c.agent == name and c.kind != "failed"}

@@ -5,14 +5,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from bridge.core.state import AGENTS, State
-from bridge.core.tasks.scheduling import obstacle
+from bridge.core.state import State
 from bridge.runtime import replay
-from bridge.views import history, quota_series, status
+from bridge.views import attention, history, quota_series, status
 from bridge.views.quota_series import Point, Series
 from bridge.views.search_text import excerpt
-from bridge.views.tasks import KINDS as TASK_EVENTS
-from bridge.views.tasks import TaskView, task_views
+from bridge.views.tasks import Stories, TaskView
 from protocol.events import type_name
 from protocol.events.base import Event
 from protocol.events.budget import QuotaRead
@@ -45,6 +43,8 @@ class Doing(Struct, frozen=True):
     detail: str
     queued: int
     unattended: bool
+    role: str
+    task: str | None
 
 
 class Scene(Struct, frozen=True):
@@ -58,8 +58,13 @@ class Scene(Struct, frozen=True):
     agents: list[Doing]
     quota: list[Series]
     messages: list[dict[str, Any]]
-    tasks: list[dict[str, Any]]
+    tasks: list[TaskView]
     attention: list[dict[str, Any]]
+    runs: list[dict[str, Any]]
+
+    @property
+    def members(self) -> list[Doing]:
+        return [agent for agent in self.agents if agent.role == "member"]
 
 
 class Observer:
@@ -72,8 +77,8 @@ class Observer:
         self.last: Scene | None = None
         self.readings: dict[tuple[str, str], tuple[Point, ...]] = {}
         self.reading_seq = 0
+        self.stories = Stories()
         self.tasks: list[TaskView] = []
-        self.tasks_mark: object = None
 
     def look(self, focus: Focus) -> Scene:
         with Log(self.pair.log) as log:
@@ -97,8 +102,8 @@ class Observer:
             event = log.event(state.seq)
             self.last = Scene(
                 self.pair, focus, state.seq, log.last_seq, type_name(type(event)) if event else "", now,
-                running, [doing(state, name, seen[name]) for name in AGENTS], quota,
-                messages, self.tasks, seen["attention"],
+                running, [doing(state, *each) for each in seen["agents"].items()], quota,
+                messages, self.tasks, seen["attention"], seen["runs"],
             )  # fmt: skip
             return self.last
 
@@ -113,10 +118,9 @@ class Observer:
         return replay.catch_up(replay.decode_snapshot(replay.encode_snapshot(self.nearby)), log, through)
 
     def read_tasks(self, log: Log, state: State, running: bool) -> None:
-        standings = [(task.step, obstacle(state, task)) for task in state.tasks.values()]
-        mark = newest(log, state, *TASK_EVENTS), running, standings
-        if mark != self.tasks_mark:
-            self.tasks, self.tasks_mark = task_views(log, state, running), mark
+        if self.stories.seq > state.seq:
+            self.stories = Stories()
+        self.tasks = self.stories.views(log, state, running)
 
     def read_quota(self, log: Log, state: State) -> None:
         if (seq := newest(log, state, QuotaRead)) != self.reading_seq:
@@ -148,32 +152,21 @@ def conversation(log: Log, state: State, focus: Focus) -> list[dict[str, Any]]:
 
 def as_logged(pair: Pair, state: State) -> dict[str, Any]:
     """The parts of `status` that a scene uses. Of the past, there are no processes to ask."""
-    agents = {
-        name: {
-            "state": status.activity(state, name, state.running and agent.attached),
-            "unattended": (agent.attached and agent.unattended) or bool(agent.unattended_threads),
-        }
-        for name, agent in state.agents.items()
+    return {
+        "daemon": {"running": state.running},
+        "attention": attention.as_logged(pair, state),
+        "agents": status.agents(state, state.running),
+        "runs": [status.run_status(state, run) for run in state.runs.values()],
     }
-    attention = [entry for entry in status.attention(pair, state) if entry["id"] in state.holds | state.attention]
-    return {"daemon": {"running": state.running}, "attention": attention, **agents}
 
 
 def doing(state: State, name: str, seen: dict[str, Any]) -> Doing:
-    agent, task = state.agents[name], state.task
-    asks = [c.since for c in state.attention.values() if c.kind == "permission" and c.agent == name]
-    pauses = [hold.since for hold in state.holds.values() if hold.kind == "pause" and hold.agent == name]
-    starts = {
-        "waiting": asks,
-        "busy": [turn.started_at for turn in agent.turns.values()],
-        "paused": [agent.pause.since] if agent.pause else pauses,
-        "idle": [max(agent.idle_since, agent.attached_at)],
-    }
-    if agent.pause:
-        detail = "on quota" if seen["state"] == "paused" else "quota pause"
-    elif pauses:
-        detail = "by you" if seen["state"] == "paused" else "mail paused"
+    paused = seen["state"] == "paused"
+    if state.agents[name].pause:
+        detail = "on quota" if paused else "quota pause"
+    elif status.is_paused_by_person(state, name):
+        detail = "by you" if paused else "mail paused"
     else:
-        detail = f"{task.step} {task.id}" if task and task.actor == name and not task.parked else ""
-    since = min(starts.get(seen["state"], ()), default=0) or None
-    return Doing(name, seen["state"], since, detail, len(agent.waiting) + len(agent.unread), seen["unattended"])
+        detail = f"{seen['step']} {seen['task']}" if seen["step"] else ""
+    facts = (seen[key] for key in ("queued", "unattended", "role", "task"))
+    return Doing(name, seen["state"], seen["since"], detail, *facts)

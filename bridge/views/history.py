@@ -4,9 +4,12 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from bridge.core.state import AGENTS, State
+from bridge.core.state import BRIDGE, HUMAN, State
 from bridge.runtime.replay import catch_up
+from bridge.views.phrases import listed
+from bridge.views.team import Team
 from protocol.errors import Refused
+from protocol.events.agents import AgentJoined
 from protocol.events.base import Record
 from protocol.events.mail import MessageCancelled, MessageQueued, end_key
 from protocol.events.tasks import TaskAdded, TaskEnded, TaskStarted
@@ -18,7 +21,7 @@ def delivery(log: Log, state: State, event: MessageQueued) -> tuple[str, str | N
     """The message's state as of `state`, and the reason for it if there is one."""
     if event.urgency == "filtered":
         return "filtered", None
-    agent = state.agents.get(event.to)  # A task's session leaves with its task.
+    agent = state.agents.get(event.to)  # It may have left since.
     if agent and (message := agent.waiting.get(event.id)):
         return ("held", message.hold) if message.hold else ("queued", None)
     if agent and event.id in agent.unread:
@@ -46,45 +49,71 @@ def entry(log: Log, state: State, record: Record) -> dict[str, Any]:
     }
 
 
+def is_aside(entry: dict[str, Any]) -> bool:
+    """What an agent said in its own session, to nobody. It is stored as a message to the person."""
+    return bool(entry["to"] == HUMAN and entry["urgency"] == "filtered")
+
+
 def entries(log: Log, state: State, records: Iterable[Record]) -> Iterator[dict[str, Any]]:
     return (entry(log, state, record) for record in records)
 
 
 class TaskMail:
-    """A task's messages: those marked for it, what the agents start between them while it runs, and the answers."""
+    """A task's messages: those marked for it, all that its own sessions say and get, and the answers.
 
-    def __init__(self, task: str) -> None:
-        self.task, self.running = task, False
+    While it runs in place, also what the members start between them.
+    """
+
+    def __init__(self, task: str, team: Team) -> None:
+        self.task, self.team = task, team
+        self.running = self.has_sessions = False
         self.ids: set[str] = set()
 
     def see(self, event: object) -> None:
         match event:
             case TaskStarted() | TaskEnded() if event.task == self.task:
                 self.running = isinstance(event, TaskStarted)
-            case MessageQueued():
-                aside = self.running and event.sender in AGENTS and not (event.in_reply_to or event.attended)
-                if event.task == self.task or (not event.task and (aside or event.in_reply_to in self.ids)):
-                    self.ids.add(event.id)
+            case AgentJoined(task=self.task):
+                self.has_sessions |= event.role != "planner"
+            case MessageQueued() if self.is_of_the_task(event):
+                self.ids.add(event.id)
+
+    def is_of_the_task(self, event: MessageQueued) -> bool:
+        if owner := event.task or self.team.task_of(event.sender) or self.team.task_of(event.to):
+            return owner == self.task
+        if event.in_reply_to:
+            return event.in_reply_to in self.ids
+        return self.running and not (self.has_sessions or event.attended) and event.sender in self.team.profiles
 
 
 class Sieve:
-    """Which messages are wanted."""
+    """Which messages are wanted. A member as `sender` stands for its sessions too."""
 
     def __init__(self, log: Log, query: str = "", sender: str = "", since: float = 0, task: str = "") -> None:
         self.query, self.words, self.sender, self.since = query, search.words_of(query), sender, since
         self.after = seq_before(log, since) if since else 0
-        self.task_mail = TaskMail(task) if task else None
+        self.team = Team(log if sender or task else None)
+        if sender not in ("", HUMAN, BRIDGE, *self.team.profiles):
+            names = listed([*self.team.members, HUMAN, BRIDGE], last="or")
+            raise Refused("usage", f"{sender!r} is no sender in this pair: name {names}.")
+        self.task_mail = TaskMail(task, self.team) if task else None
         if self.task_mail:
             added = find_task(log, task).seq
             self.after = max(self.after, added)
-            for record in log.select(MessageQueued, TaskStarted, TaskEnded, after=added):
+            for record in log.select(MessageQueued, TaskStarted, TaskEnded, AgentJoined, after=added):
                 self.task_mail.see(record.event)
+
+    def see(self, event: object) -> None:
+        """Take in an event that is newer than the sieve."""
+        self.team.see(event)
+        if self.task_mail:
+            self.task_mail.see(event)
 
     def passes(self, record: Record) -> bool:
         event: MessageQueued = record.event
         return (
             (self.task_mail is None or event.id in self.task_mail.ids)
-            and self.sender in ("", event.sender)
+            and self.sender in ("", event.sender, self.team.member_of(event.sender))
             and record.at >= self.since
             and (not self.words or search.matches(event.text, self.words))
         )
@@ -121,7 +150,6 @@ def follow(log: Log, state: State, sieve: Sieve) -> Iterator[dict[str, Any] | No
         if record is None:
             yield None
             continue
-        if sieve.task_mail:
-            sieve.task_mail.see(record.event)
+        sieve.see(record.event)
         if isinstance(record.event, MessageQueued) and sieve.passes(record):
             yield entry(log, catch_up(state, log), record)

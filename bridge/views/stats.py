@@ -4,17 +4,17 @@ import statistics
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, get_args
 
-from bridge.core.state import AGENTS
 from bridge.core.tasks.prompts import REWORK_STEPS
 from bridge.system import processes
+from bridge.views.team import Team
 from protocol.events.attention import AttentionCleared, AttentionRaised, HoldLifted, HoldPlaced
 from protocol.events.budget import AdmissionClosed, AdmissionOpened
 from protocol.events.process import DaemonStopped
 from protocol.events.resumes import PauseBegan, PauseEnded
 from protocol.events.runs import RunEnded, RunStarted
-from protocol.events.tasks import TaskEnded, TaskStarted
+from protocol.events.tasks import Outcome, TaskEnded, TaskStarted
 from protocol.events.turns import TokensSpent, TurnEnded
 from store.reader import END, Log
 
@@ -44,7 +44,7 @@ class Tally:
 
 
 GROUPS: dict[str, Callable[[TokensSpent], str]] = {
-    "byAgent": lambda event: event.agent,
+    "bySession": lambda event: event.agent,
     "byModel": lambda event: event.model or "unknown",
     "byTask": lambda event: event.task or NO_TASK,
     "byStep": lambda event: event.step or NO_TASK,
@@ -52,27 +52,34 @@ GROUPS: dict[str, Callable[[TokensSpent], str]] = {
 
 
 def stats(log: Log, since: float = 0, *, through: int = END, now: float | None = None) -> dict[str, Any]:
-    """What happened from the time `since` to the event `through`. What is not known is None, never 0."""
-    spent = Tally()
-    groups: dict[str, defaultdict[str, Tally]] = {name: defaultdict(Tally) for name in GROUPS}
+    """What happened from the time `since` to the event `through`. What is not known is None, never 0.
+
+    A member's figures include those of its sessions.
+    """
+    spent, team = Tally(), Team(log, through)
+    keys = {"byAgent": lambda event: team.member_of(event.agent), **GROUPS}
+    groups: dict[str, defaultdict[str, Tally]] = {name: defaultdict(Tally) for name in keys}
     whole_tasks: Counter[str] = Counter()  # Whenever they began.
     for record in log.select(TokensSpent, through=through):
         event = record.event
         whole_tasks[event.task] += event.input + event.output
         if record.at >= since:
             spent.add(event)
-            for name, key in GROUPS.items():
+            for name, key in keys.items():
                 groups[name][key(event)].add(event)
     tables: dict[str, dict[str, Any]] = {
         name: {key: tally.as_data() for key, tally in group.items()} for name, group in groups.items()
     }
-    tables["byAgent"] = dict.fromkeys(AGENTS) | tables["byAgent"]
+    tables["byAgent"] = dict.fromkeys(team.present) | tables["byAgent"]
+    tables["bySession"] = {name: tally for name, tally in tables["bySession"].items() if team.task_of(name)}
+    unmetered = unmetered_turns(log, since, through, team)
+    tables["byAgent"] |= dict.fromkeys(unmetered.keys() - tables["byAgent"].keys())
     rework = sum(tally.total for step, tally in groups["byStep"].items() if step in REWORK_STEPS)
     return {
         "since": since or None,
         "tokens": spent.as_data(),
         **tables,
-        "turnsWithUnknownUsage": unmetered_turns(log, since, through),
+        "turnsWithUnknownUsage": unmetered,
         "cachedShare": spent.cached / spent.input if spent.input else None,
         "reworkShare": rework / spent.total if spent.total else None,
         "tasks": finished_tasks(log, since, through, whole_tasks),
@@ -81,8 +88,8 @@ def stats(log: Log, since: float = 0, *, through: int = END, now: float | None =
     }
 
 
-def unmetered_turns(log: Log, since: float, through: int) -> dict[str, int]:
-    """By agent, the completed turns whose tokens are in no figure."""
+def unmetered_turns(log: Log, since: float, through: int, team: Team) -> dict[str, int]:
+    """By member, the completed turns whose tokens are in no figure."""
     metered: dict[tuple[str, str], str] = {}  # Each thread's latest turn with a count.
     missed: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
     for record in log.select(TokensSpent, TurnEnded, through=through):
@@ -94,26 +101,28 @@ def unmetered_turns(log: Log, since: float, through: int) -> dict[str, int]:
             missed[thread] -= set(missed[thread]) if event.totals else {event.turn}
         elif event.status == "completed" and metered.get(thread) != event.turn and record.at >= since:
             missed[thread].add(event.turn)
-    return {name: sum(len(turns) for (agent, _), turns in missed.items() if agent == name) for name in AGENTS}
+    counts: Counter[str] = Counter()
+    for (agent, _), turns in missed.items():
+        counts[team.member_of(agent)] += len(turns)
+    return dict.fromkeys(team.present, 0) | +counts
 
 
 def finished_tasks(log: Log, since: float, through: int, tokens: Counter[str]) -> dict[str, Any]:
-    started: dict[str, float] = {}  # Salvage may have lost a start.
+    started: dict[str, float] = {}
     approved: dict[str, float] = {}
-    cancelled = 0
+    outcomes: Counter[str] = Counter()
     for record in log.select(TaskStarted, TaskEnded, through=through):
         event = record.event
         if isinstance(event, TaskStarted):
             started[event.task] = record.at
-        elif record.at >= since and event.outcome == "approved":
-            approved[event.task] = record.at
         elif record.at >= since:
-            cancelled += 1
+            outcomes[event.outcome] += 1
+            if event.outcome == "approved" and event.task in started:  # Salvage may have lost its start.
+                approved[event.task] = record.at - started[event.task]
     return {
-        "approved": len(approved),
-        "cancelled": cancelled,
+        **{outcome: outcomes[outcome] for outcome in get_args(Outcome)},
         "medianTokens": median(tokens[task] for task in approved if tokens[task]),
-        "medianSeconds": median(at - started[task] for task, at in approved.items() if task in started),
+        "medianSeconds": median(approved.values()),
     }
 
 
@@ -158,12 +167,17 @@ def gate_of(event: PauseBegan | PauseEnded | AdmissionClosed | AdmissionOpened) 
 
 
 def runs_stopped(log: Log, since: float, through: int) -> dict[str, int]:
-    """How often each reason ended an `abg run`. One that could not say was `killed` with its pair, or `died`."""
+    """How often each reason ended or stalled a run.
+
+    In release 1 a run was a process. One that could not say was `killed` with its pair, or `died`.
+    """
     unended: dict[tuple[str, int], tuple[float, RunStarted]] = {}
     reasons: list[tuple[float, str]] = []
     for record in log.select(RunStarted, RunEnded, DaemonStopped, through=through):
         match event := record.event:
-            case RunStarted():
+            case RunEnded() if event.run:
+                reasons.append((record.at, event.reason))
+            case RunStarted() if not event.run:
                 unended[event.task, event.pid] = record.at, event
             case RunEnded() if unended.pop((event.task, event.pid), None):
                 reasons.append((record.at, event.reason))

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from bridge.views.team import Team
 from protocol.events import files, tasks
-from protocol.events.agents import AgentJoined
 from protocol.events.base import Event
 
 TaskView = dict[str, Any]
@@ -66,10 +66,8 @@ def blank(event: tasks.TaskAdded, at: float) -> TaskView:
 
 
 class Story:
-    """`profiles` holds every agent that the log has named so far, even one that has left."""
-
-    def __init__(self, event: tasks.TaskAdded, at: float, profiles: dict[str, AgentJoined]) -> None:
-        self.view, self.terms, self.profiles = blank(event, at), event.terms, profiles
+    def __init__(self, event: tasks.TaskAdded, at: float, team: Team) -> None:
+        self.view, self.terms, self.team = blank(event, at), event.terms, team
         self.open_run: Entry | None = None  # A task runs one check at a time.
         self.batch: list[Entry] = []  # The runs that a change of files would void.
         self.standing: dict[str, Entry] = {}  # By reviewer, the verdicts that the criteria and findings come from.
@@ -78,12 +76,10 @@ class Story:
         for fold in FOLDS[type(event)]:
             fold(self, event, at)
 
-    def member(self, name: str) -> str:
-        return (profile.member or name) if (profile := self.profiles.get(name)) else name
-
     def cast(self, builder: str, reviewers: Iterable[str] = ()) -> None:
         """With no reviewers named, whom the builder reports to reviews."""
-        named = list(reviewers) or ([self.profiles[builder].reports_to] if builder in self.profiles else [])
+        profile = self.team.profiles.get(builder)
+        named = list(reviewers) or ([profile.reports_to] if profile else [])
         self.view |= {"builder": builder or None, "reviewer": named[0] if named else None, "reviewers": named}
 
     @folds(tasks.TaskAmended)
@@ -152,7 +148,7 @@ class Story:
         view |= {"snapshot": event.snapshot, "caches": list(event.caches)}
         if not event.changed:
             return
-        agents = list(dict.fromkeys(map(self.member, event.by)))
+        agents = list(dict.fromkeys(map(self.team.member_of, event.by)))
         role = "builder" if agents == [view["builder"]] else "other"
         if role == "other" and len(agents) == 1 and agents[0] in view["reviewers"]:
             role = "reviewer"

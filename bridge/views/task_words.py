@@ -86,6 +86,13 @@ def changed_files(view: TaskView) -> list[Entry]:
     return sorted(changes, key=lambda change: not change["why"])
 
 
+def files_in_brief(view: TaskView) -> Iterator[str]:
+    if guarded := [f"{each['path']} ({each['status']})" for each in view["guarded"]]:
+        yield f"Changes what the checks prove: {listed(guarded)}."
+    if view["files"]:
+        yield f"{totals(view)}: {listed([change['path'] for change in changed_files(view)])}."
+
+
 def authorship(view: TaskView) -> Iterator[str]:
     """Who wrote what, where that is anything but the one builder."""
     for each in view["handovers"]:
@@ -139,6 +146,18 @@ def latest_checks(view: TaskView) -> list[Entry]:
         outcome, output = (run["outcome"], run["output"]) if run else ("not run", "")
         found.append({"label": label, "command": command, "outcome": outcome, "remark": remark, "output": output})
     return found
+
+
+def check_story(view: TaskView, check: Entry) -> str:
+    """How one of `latest_checks` stands, and how often it failed on the way."""
+    earlier = [run for run in view["checkRuns"] if run["label"] == check["label"]][:-1]
+    failed = sum(run["outcome"] in ("failed", "timeout") and not run["voided"] for run in earlier)
+    before = f"after {counted(failed, 'failed run')}" if failed else ""
+    return ", ".join(filter(None, [check["outcome"], check["remark"], before]))
+
+
+def outcomes(runs: list[Entry]) -> str:
+    return ", ".join(f"{run['label']} {run['outcome']}" for run in runs)
 
 
 def is_current(view: TaskView, run: Entry) -> bool:

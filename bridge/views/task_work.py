@@ -59,16 +59,28 @@ class TaskWork:
     def tree_hash(self) -> str:
         return tree.tree_hash(self.pair.cwd)
 
-    def holds(self, ref: str, commit: str) -> bool:
-        repository = self.trees.repository
+    def tip(self, ref: str) -> str | None:
         if ref not in self.tips:
-            self.tips[ref] = repository.resolve(ref)
-        tip = self.tips[ref]
-        return tip is not None and repository.merge_base(tip, commit) == commit
+            self.tips[ref] = self.trees.repository.resolve(ref)
+        return self.tips[ref]
+
+    def holds(self, ref: str, commit: str) -> bool:
+        tip = self.tip(ref)
+        return tip is not None and self.trees.repository.merge_base(tip, commit) == commit
+
+    def has_branch(self, name: str) -> bool:
+        """False only if it is known to be gone."""
+        try:
+            return self.tip(f"refs/heads/{name}") is not None
+        except TreeError:
+            return True
 
     def is_taken(self, commit: str) -> bool:
         """Whether the person's own checkout has the commit. They may then well delete its branch."""
-        return self.holds("HEAD", commit)
+        try:
+            return self.holds("HEAD", commit)
+        except TreeError:
+            return False
 
     def diff(self, view: TaskView, most: int = -1) -> str:
         """The work as a patch, cut at `most` bytes. Raises `TreeError` if its snapshots are gone."""

@@ -3,12 +3,12 @@
 import statistics
 from typing import Any
 
-from bridge.core.pair import FOUNDERS
 from bridge.core.state import State
 from bridge.core.tasks.scheduling import obstacle
 from bridge.core.tasks.state import Task
 from bridge.views.task_story import FOLDS, Story
 from bridge.views.task_story import TaskView as TaskView
+from bridge.views.team import Team
 from protocol.events.agents import AgentJoined, AgentLeft
 from protocol.events.base import Event, Record
 from protocol.events.process import DaemonStarted, DaemonStopped
@@ -22,19 +22,19 @@ KINDS: tuple[type[Event], ...] = (TaskAdded, AgentJoined, AgentLeft, RunStarted,
 
 
 class Stories:
-    """Every task as of `seq`. Whoever follows a log keeps one, so that each look reads only what is new."""
+    """Every task as of the event `seq`. Whoever follows a log keeps one, so that each look reads only what is new."""
 
     def __init__(self) -> None:
         self.seq = 0
         self.by_id: dict[str, Story] = {}
-        self.profiles = {founder.name: founder for founder in FOUNDERS}
+        self.team = Team()
         self.sessions: dict[str, dict[str, Any]] = {}  # Those that have not left.
 
     def views(self, log: Log, state: State, daemon_alive: bool = True) -> list[TaskView]:
         """Oldest first. A later call changes what an earlier one returned."""
         for record in log.select(*KINDS, after=self.seq, through=state.seq):
             self.take(record)
-        self.seq = state.seq
+            self.seq = record.seq
         for story in self.by_id.values():
             story.view |= standing(state, state.tasks.get(story.view["id"]))
             if story.open_run:
@@ -44,7 +44,7 @@ class Stories:
     def take(self, record: Record) -> None:
         match event := record.event:
             case TaskAdded():
-                self.by_id[event.task] = Story(event, record.at, self.profiles)
+                self.by_id[event.task] = Story(event, record.at, self.team)
             case AgentJoined():
                 self.join(event, record.at)
             case AgentLeft():
@@ -59,7 +59,7 @@ class Stories:
                 self.by_id[event.task].take(event, record.at)
 
     def join(self, event: AgentJoined, at: float) -> None:
-        self.profiles[event.name] = event
+        self.team.see(event)
         if story := self.by_id.get(event.task):
             session = {"name": event.name, "member": event.member, "role": event.role, "model": event.model}
             self.sessions[event.name] = session | {"effort": event.effort, "joinedAt": at, "leftAt": None}

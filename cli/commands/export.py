@@ -32,7 +32,7 @@ def command(
     ] = None,
     file: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="By default, standard output.")] = "-",
     since: Annotated[str, typer.Option(metavar="TIME", help="ISO 8601, Unix seconds, or a span such as 2h.")] = "",
-    task: Annotated[str, typer.Option(metavar="ID", help="Only this task and its messages.")] = "",
+    task: Annotated[str, typer.Option(metavar="ID", help="Only this task, with its spec: for a pull request.")] = "",
     as_json: Json = False,
 ) -> None:
     """Write the tasks, verdicts, pauses and conversation as Markdown, or as one HTML page.
@@ -57,4 +57,5 @@ def command(
                 stream.write(part.encode())
                 characters += len(part)
     if not as_html and characters > PULL_REQUEST_CHARACTERS:
-        output.note(f"abg: {characters:,} characters is more than a pull request takes: --task or --since narrows it.")
+        remedy = "cut its spec or its messages" if task else "--task or --since narrows it"
+        output.note(f"abg: {characters:,} characters is more than a pull request takes: {remedy}.")

@@ -1,7 +1,6 @@
 """`abg history`."""
 
 import sys
-from enum import StrEnum
 from itertools import chain
 from typing import Annotated, Any
 
@@ -19,13 +18,6 @@ PANEL = commands.LOOK
 USUAL_COUNT = 50
 
 
-class Sender(StrEnum):
-    claude = "claude"
-    codex = "codex"
-    human = "human"
-    bridge = "bridge"
-
-
 def command(
     count: Annotated[
         int | None,
@@ -35,7 +27,9 @@ def command(
     query: Annotated[
         str | None, typer.Option("--search", metavar="WORDS", help="Only messages that contain all of these.")
     ] = None,
-    sender: Annotated[Sender | None, typer.Option("--from", help="Only this sender's.")] = None,
+    sender: Annotated[
+        str, typer.Option("--from", metavar="NAME", help="Only this sender's: an agent, human or bridge.")
+    ] = "",
     since: Annotated[
         str, typer.Option(metavar="TIME", help="All since ISO 8601, Unix seconds, or a span such as 2h.")
     ] = "",
@@ -53,7 +47,7 @@ def command(
         count = USUAL_COUNT
     with Log(selection.pair().log) as log:
         state = replay(log)
-        sieve = history.Sieve(log, query or "", sender or "", parse_time(since) if since else 0, task)
+        sieve = history.Sieve(log, query or "", sender, parse_time(since) if since else 0, task)
         entries = history.history(log, state, None if everything else count, sieve)
         if as_json and not follow:
             output.emit_json_list(entries)
@@ -71,5 +65,8 @@ def command(
 
 def show(entry: dict[str, Any]) -> None:
     state = entry["state"] + (f": {output.one_line(entry['reason'])}" if entry["reason"] else "")
-    output.say(f"{output.clock(entry['at'])}  {entry['from']} → {entry['to']}  {entry['id']}  ({state})")
+    route = f"→ {entry['to']}  {entry['id']}  ({state})"
+    if history.is_aside(entry):
+        route = f"said  {entry['id']}"
+    output.say(f"{output.clock(entry['at'])}  {entry['from']} {route}")
     output.say("".join(f"    {line}\n" for line in output.safe(entry["text"]).split("\n")))

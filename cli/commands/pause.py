@@ -5,25 +5,30 @@ from typing import Annotated
 import typer
 
 from bridge.admin import lifecycle
-from bridge.core.state import AGENTS
+from bridge.core.state import title
+from bridge.views.phrases import listed
+from bridge.views.team import Team
 from cli import commands, output, selection
-from cli.options import AgentName, Json
+from cli.options import Json, naming_agents
 from protocol import control
+from store.reader import Log
 
 PANEL = commands.TASKS
 
 
 def command(
-    agent: Annotated[AgentName | None, typer.Argument(metavar="[claude|codex]", help="By default, both.")] = None,
+    agent: Annotated[str | None, typer.Argument(metavar="[AGENT]", help="By default, all of them.")] = None,
     as_json: Json = False,
 ) -> None:
     """Hold an agent's mail until `abg continue`. A running turn finishes.
 
     Example: `abg pause codex`
     """
-    agents, pair = (agent.value,) if agent else AGENTS, selection.pair()
-    lifecycle.ask(pair, control.Pause(agents))
+    with Log((pair := selection.pair()).log) as log:
+        agents = tuple(Team(log).present) if agent is None else (agent,)
+    with naming_agents():
+        lifecycle.ask(pair, control.Pause(agents))
     if as_json:
         output.emit_json({"ok": True, "paused": agents})
     else:
-        output.say(f"Paused {' and '.join(map(str.capitalize, agents))} until `{pair.command('continue')}`.")
+        output.say(f"Paused {listed([title(name) for name in agents])} until `{pair.command('continue')}`.")

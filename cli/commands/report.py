@@ -6,10 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from bridge.admin.inventory import counted
+from bridge.core.state import title
 from bridge.runtime.replay import replay
+from bridge.views import task_words
+from bridge.views.phrases import counted, listed
 from bridge.views.report import report
-from cli import commands, output, selection
+from cli import attention_view, commands, layout, output, selection
 from cli.options import Json, parse_time
 from cli.output import clock, one_line, span
 from protocol.visible import clip
@@ -24,7 +26,7 @@ def command(
     since: Annotated[str, typer.Option(metavar="TIME", help="ISO 8601, Unix seconds, or a span ago.")] = "24h",
     as_json: Json = False,
 ) -> None:
-    """Sum up a night: what needs you, what finished, what it cost and where it paused.
+    """Sum up a night: the branch to take, what needs you, what finished and what it cost.
 
     Example: `abg report --since 10h`
     """
@@ -37,53 +39,84 @@ def command(
         output.say("\n".join(lines(night, time.time())))
 
 
-def lines(night: dict[str, Any], now: float) -> Iterator[str]:
-    facts = [counted(night["messages"], "message")]
-    facts += [f"{count} still to reach {name.capitalize()}" for name, count in night["queued"].items() if count]
-    facts += [f"{counted(night['crashes'], 'restart')} after a crash"] * bool(night["crashes"])
-    facts += ["the daemon is down"] * (not night["running"])
-    yield f"Since {clock(night['since'])}: {', '.join(facts)}."
-    yield from section("Needs you", [concern(entry, now) for entry in night["attention"]])
-    yield from section("Finished", [task(each) for each in night["finished"]])
-    if night["open"]:
-        yield from section("Still open", [task(each) for each in night["open"]])
-    yield from section("Cost", list(cost(night["cost"])))
-    yield from section("Paused", [pause(each, now) for each in night["pauses"]])
+def lines(night: dict[str, Any], now: float) -> list[str]:
+    """What there is to take comes first, and then what stands in the way of the rest."""
+    return [
+        *(line for each in night["branches"] for line in branch(each)),
+        *([""] if night["branches"] else []),
+        *layout.wrap(f"Since {clock(night['since'])}: {', '.join(facts(night))}."),
+        *(attention_view.section(night["attention"]) or layout.section(attention_view.HEADING, ["Nothing."])),
+        *layout.section("Finished", finished(night["finished"]) or ["Nothing."]),
+        *layout.section("Still open", still_open(night["open"])),
+        *layout.section("Cost", list(layout.table(list(cost(night["cost"])), margin=2, clip=False))),
+        *layout.section("Paused", [line for each in night["pauses"][-LISTED:] for line in pause(each, now)]),
+    ]
 
 
-def section(heading: str, rows: list[str]) -> Iterator[str]:
-    yield f"\n{heading}"
-    if len(rows) > LISTED:
-        yield f"  ({len(rows) - LISTED} earlier ones are left out: --json has them all)"
-    yield from (f"  {row}" for row in rows[-LISTED:] or ["Nothing."])
+def branch(entry: dict[str, Any]) -> Iterator[str]:
+    merged, total = entry["merged"], len(entry["merged"]) + len(entry["open"])
+    share = f"{len(merged)} of {total} tasks" if entry["open"] else counted(total, "task")
+    held = f"{share}: {listed(merged, 2 * LISTED)}" if merged else f"none of its {counted(total, 'task')} yet"
+    yield from layout.wrap(f"The branch {entry['name']} has {held}.", hang=2)
+    if entry["command"]:
+        yield f"  $ {entry['command']}"
+    elif merged:
+        yield "  Your checkout has them already." if entry["taken"] else "  But that branch is gone."
+
+
+def facts(night: dict[str, Any]) -> Iterator[str]:
+    yield counted(night["messages"], "message")
+    yield from (f"{count} still to reach {title(name)}" for name, count in night["queued"].items() if count)
+    if night["crashes"]:
+        yield f"{counted(night['crashes'], 'restart')} after a crash"
+    if not night["running"]:
+        yield "the daemon is not running"
+
+
+def finished(tasks: list[dict[str, Any]]) -> list[str]:
+    """The latest, and every other that the person should look at."""
+    latest = {task["id"] for task in sorted(tasks, key=lambda task: task["endedAt"])[-LISTED:]}
+    shown = [task for task in tasks if task["id"] in latest or task["cautions"] or task["guarded"]]
+    rows = [line for task in shown for line in (*heading(task), *(f"    {line}" for line in details(task)))]
+    return rows + more(len(tasks) - len(shown))
+
+
+def heading(task: dict[str, Any]) -> Iterator[str]:
+    return layout.table([[task["id"], task_words.standing(task), brief(task["title"])]], margin=2)
+
+
+def details(task: dict[str, Any]) -> Iterator[str]:
+    figures = [
+        task["round"] and counted(task["round"], "review"),
+        task["startedAt"] and span(task["endedAt"] - task["startedAt"]),
+        task["tokens"] and counted(task["tokens"], "token"),
+    ]
+    texts = [", ".join(filter(None, figures)), *task_words.files_in_brief(task), *task["cautions"]]
+    return (line for text in texts if text for line in layout.wrap(text, hang=2, margin=6))
+
+
+def still_open(tasks: list[dict[str, Any]]) -> list[str]:
+    shown = sorted(tasks, key=lambda task: not task["startedAt"])[:LISTED]
+    rows = [[task["id"], task_words.standing(task), brief(task["title"])] for task in shown]
+    return [*layout.table(rows, margin=2), *more(len(tasks) - len(shown))]
+
+
+def more(count: int) -> list[str]:
+    return [f"and {count} more: `abg task list` has them all"] if count else []
 
 
 def brief(text: str) -> str:
     return clip(one_line(text), LINE_CHARACTERS)
 
 
-def concern(entry: dict[str, Any], now: float) -> str:
-    return f"{entry['id']}  for {span(now - entry['since'])}  {brief(entry['text'])}\n      {entry['command']}"
-
-
-def task(entry: dict[str, Any]) -> str:
-    facts = [
-        entry["round"] and counted(entry["round"], "review"),
-        entry["startedAt"] and entry["endedAt"] and span(entry["endedAt"] - entry["startedAt"]),
-        entry["tokens"] and counted(entry["tokens"], "token"),
-    ]
-    state = f"parked ({entry['parked'].replace('_', ' ')})" if entry["parked"] else entry["state"]
-    return f"{entry['id']}  {state}  {brief(entry['title'])}  {', '.join(filter(None, facts))}".rstrip()
-
-
-def cost(figures: dict[str, Any]) -> Iterator[str]:
+def cost(figures: dict[str, Any]) -> Iterator[list[str]]:
     for name, tally in figures["byAgent"].items():
-        unknown = figures["turnsWithUnknownUsage"].get(name)
-        spent = f"{tally['total']:,} tokens ({tally['cached']:,} cached, {tally['output']:,} output)" if tally else ""
-        more = f"; the usage of {counted(unknown, 'turn')} is unknown" if unknown else ""
-        yield f"{name.capitalize():7} {spent or 'no tokens recorded'}{more}"
+        spent = [f"{tally['total']:,} tokens ({tally['cached']:,} cached, {tally['output']:,} output)"] if tally else []
+        if unknown := figures["turnsWithUnknownUsage"].get(name):
+            spent.append(f"unknown for {counted(unknown, 'turn')}")
+        yield [title(name), "; ".join(spent) or "no tokens recorded"]
 
 
-def pause(entry: dict[str, Any], now: float) -> str:
+def pause(entry: dict[str, Any], now: float) -> list[str]:
     lasted = span((entry["until"] or now) - entry["since"]) + ("" if entry["until"] else " so far")
-    return f"{clock(entry['since'])}  for {lasted}  {brief(entry['reason'])}"
+    return layout.item(f"{clock(entry['since'])}  for {lasted}  ", brief(entry["reason"]))

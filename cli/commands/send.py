@@ -11,7 +11,7 @@ from bridge.admin import lifecycle
 from bridge.core.mail import check_text
 from bridge.views.answers import await_answer
 from cli import commands, output, selection
-from cli.options import AgentName, Json
+from cli.options import Json, naming_agents
 from protocol import control
 from protocol.errors import Refused
 from protocol.limits import MESSAGE_CHARACTERS
@@ -27,10 +27,10 @@ class OnBusy(StrEnum):
 
 
 def command(
-    to: Annotated[AgentName, typer.Argument(metavar="claude|codex")],
+    to: Annotated[str, typer.Argument(metavar="claude|codex|NAME", help="NAME is an agent that you added.")],
     text: Annotated[str, typer.Argument(help="The message, or - to read it from standard input.")],
     key: Annotated[str, typer.Option(metavar="K", help="A repeat with the same key sends nothing more.")] = "",
-    on_busy: Annotated[OnBusy, typer.Option(help="What to do if Codex is in a turn.")] = OnBusy.queue,
+    on_busy: Annotated[OnBusy, typer.Option(help="What to do if it is in a turn.")] = OnBusy.queue,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the answer, and print it.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -40,7 +40,8 @@ def command(
     """
     pair, text = selection.pair(), read_text(text)
     # With a key of our own, a retry through a crash of the daemon is safe.
-    sent = lifecycle.ask(pair, control.Send(to.value, text, checked(key) or os.urandom(12).hex(), on_busy.value))
+    with naming_agents():
+        sent = lifecycle.ask(pair, control.Send(checked(to), text, checked(key) or os.urandom(12).hex(), on_busy.value))
     result = {"ok": True, "id": sent["id"], "state": sent["state"]}
     if wait:
         answer = await_answer(pair, sent["id"], sent["seq"], lambda news: output.note(f"abg: {news}"))

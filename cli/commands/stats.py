@@ -1,18 +1,22 @@
 """`abg stats`."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
+from bridge.views.phrases import spaced
 from bridge.views.stats import stats
-from cli import commands, output, selection
+from cli import commands, layout, output, selection
 from cli.options import Json, parse_time
+from protocol.events.tasks import Outcome
 from store.reader import Log
 
 PANEL = commands.LOOK
 TABLES = {"byAgent": "By agent", "byModel": "By model", "byTask": "By task", "byStep": "By step"}
 COLUMNS = ("input", "cached", "output", "total")
+# Of a longer table, only the rows with the most tokens are shown.
+ROWS = 12
 
 
 def command(
@@ -36,33 +40,38 @@ def tables(figures: dict[str, Any]) -> Iterator[str]:
     if not figures["tokens"]["total"]:
         yield "No tokens are recorded."
         return
-    width = max(len("By model"), *(len(name) + 2 for table in TABLES for name in figures[table]))
-
-    def row(name: str, tally: dict[str, int] | None) -> str:
-        cells = (f"{tally[column]:,}" for column in COLUMNS) if tally else ["unknown"]
-        return name.ljust(width) + "".join(cell.rjust(14) for cell in cells)
-
-    yield "Tokens".ljust(width) + "".join(column.rjust(14) for column in COLUMNS)
-    yield row("All", figures["tokens"])
+    rows = [["Tokens", *COLUMNS], row("All", figures["tokens"])]
     for table, heading in TABLES.items():
-        yield heading
-        yield from (row(f"  {output.one_line(name)}", tally) for name, tally in figures[table].items())
+        tallies, cut = figures[table], len(figures[table]) > ROWS
+        names = sorted(tallies, key=lambda name: -(tallies[name] or {}).get("total", 0))[:ROWS] if cut else tallies
+        rows.append([f"{heading}, the top {ROWS}" if cut else heading])
+        rows += [row(f"  {output.one_line(name)}", tallies[name]) for name in names]
+    name_width = max(len(name) for name, *_ in rows)
+    cell_width = max(len(cell) for _, *cells in rows for cell in cells) + 2
+    for name, *cells in rows:
+        yield (name.ljust(name_width) + "".join(cell.rjust(cell_width) for cell in cells)).rstrip()
+
+
+def row(name: str, tally: dict[str, int] | None) -> list[str]:
+    return [name, *(f"{tally[column]:,}" for column in COLUMNS)] if tally else [name, "unknown"]
 
 
 def facts(figures: dict[str, Any]) -> Iterator[str]:
     tasks = figures["tasks"]
     tokens = "unknown" if tasks["medianTokens"] is None else f"{tasks['medianTokens']:,.0f}"
+    outcomes = (word for word in get_args(Outcome) if tasks[word] or word == "approved")
     lines = {
         "Unknown usage": ", ".join(f"{n} of {who}'s turns" for who, n in figures["turnsWithUnknownUsage"].items() if n),
         "From cache": share(figures["cachedShare"], "of the input"),
         "Rework": share(figures["reworkShare"], "of the tokens (fixes, and reviews after the first)"),
-        "Tasks": f"{tasks['approved']} approved, {tasks['cancelled']} cancelled",
-        "Median task": tasks["approved"] and f"{tokens} tokens, {output.span(tasks['medianSeconds'])}",
-        "Waited for": ", ".join(f"{cause} {output.span(s)}" for cause, s in figures["waitingSeconds"].items()),
-        "Runs stopped": ", ".join(f"{reason} {count}" for reason, count in figures["runsStopped"].items()),
+        "Tasks": ", ".join(f"{tasks[word]} {word}" for word in outcomes),
+        "Median task": tasks["medianSeconds"] is not None and f"{tokens} tokens, {output.span(tasks['medianSeconds'])}",
+        "Waited for": ", ".join(f"{spaced(cause)} {output.span(s)}" for cause, s in figures["waitingSeconds"].items()),
+        "Runs stopped": ", ".join(f"{spaced(reason)} {count}" for reason, count in figures["runsStopped"].items()),
     }
     yield ""
-    yield from (f"{name:14} {words}" for name, words in lines.items() if words)
+    for name, words in lines.items():
+        yield from layout.item(f"{name:14} ", words, margin=0) if words else ()
 
 
 def share(part: float | None, whole: str) -> str:

@@ -5,15 +5,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from bridge.core import holds
-from bridge.core.state import AGENTS, CODEX
+from bridge.core.pair import CLAUDE, CODEX
+from bridge.core.state import State, title
 from bridge.runtime.replay import replay
+from bridge.views import task_words
+from bridge.views.phrases import counted
 from bridge.views.status import status
-from cli import commands, output, selection
+from bridge.views.tasks import standing
+from cli import attention_view, commands, layout, output, selection
 from cli.options import Json
+from protocol.visible import clip
 from store.pairs import Pair
 from store.reader import Log
 
 PANEL = commands.LOOK
+LABEL_WIDTH, LISTED_TASKS, TITLE_CHARACTERS = 8, 10, 100
 
 
 def command(as_json: Json = False) -> None:
@@ -24,35 +30,69 @@ def command(as_json: Json = False) -> None:
     pair = selection.pair()
     with Log(pair.log) as log:
         state = replay(log)
-    report, now = status(pair, state), time.time()
+    report = status(pair, state)
     if as_json:
         output.emit_json(report)
         return
-    daemon, task = report["daemon"], report["task"]
-    output.say(f"Pair    {pair.id} in {pair.cwd}")
-    output.say(f"Daemon  running, pid {daemon['pid']}" if daemon["running"] else "Daemon  not running")
-    for name in AGENTS:
-        output.say(f"{name.capitalize():7} {', '.join(agent_words(pair, report, name))}")
-        # The other holds wait for the person, and are listed below.
-        for hold in {"budget", "admission"}.intersection(holds.holds_on(state, name, now)):
-            output.say(f"{'':7} {output.one_line(holds.explain(state, name, hold, now))}")
-    if task:
-        output.say(f"Task    {task['id']} {task['step']}: {output.one_line(task['title'])}")
-    if report["attention"]:
-        output.say("\nWaiting for you")
-    for entry in report["attention"]:
-        output.say(f"  {entry['id']}  {output.span(now - entry['since'])}  {output.one_line(entry['text'])}")
-        output.say(f"      {entry['command']}")
+    daemon = report["daemon"]
+    lines = [
+        *labelled("Pair", f"{pair.id} in {pair.cwd}"),
+        *labelled("Daemon", f"running, pid {daemon['pid']}" if daemon["running"] else "not running"),
+    ]
+    for name, agent in report["agents"].items():
+        if agent["role"] == "member":
+            lines += member(pair, state, report, name)
+    for run in report["runs"]:
+        lines += labelled("Run", run_words(run))
+    output.say("\n".join([*lines, *tasks(state, report), *attention_view.section(report["attention"])]))
 
 
-def agent_words(pair: Pair, report: dict[str, Any], name: str) -> Iterator[str]:
-    agent = report[name]
+def labelled(label: str, text: str) -> list[str]:
+    return layout.item(f"{label:{LABEL_WIDTH}} ", text, margin=0)
+
+
+def member(pair: Pair, state: State, report: dict[str, Any], name: str) -> Iterator[str]:
+    words = [*doing(report["agents"][name]), reach(pair, report, name)]
+    yield from labelled(title(name), ", ".join(filter(None, words)))
+    # The other holds wait for the person, and are listed below.
+    for hold in {"budget", "admission"}.intersection(holds.holds_on(state, name, now := time.time())):
+        yield from labelled("", holds.explain(state, name, hold, now))
+
+
+def doing(agent: dict[str, Any]) -> Iterator[str]:
     yield agent["state"]
-    if queued := report["queued"][name]:
-        yield f"{queued} queued"
+    if agent["queued"]:
+        yield f"{agent['queued']} queued"
     if agent["unattended"]:
         yield "UNATTENDED"
+
+
+def reach(pair: Pair, report: dict[str, Any], name: str) -> str:
     if name == CODEX:
-        yield f"thread {agent['threadId']}" if agent["threadId"] else "no thread yet"
-    else:
-        yield f"pushes by {agent['route']}" if agent["attached"] else f"run `{pair.command('claude')}`"
+        return f"thread {report[name]['threadId']}" if report[name]["threadId"] else "no thread yet"
+    if name == CLAUDE:
+        return f"pushes by {report[name]['route']}" if report[name]["attached"] else f"run `{pair.command(name)}`"
+    return "starts when it has mail" if report["agents"][name]["state"] == "off" else ""
+
+
+def run_words(run: dict[str, Any]) -> str:
+    words = [
+        f"{run['ended']} of {counted(run['ended'] + run['open'], 'task')} ended",
+        run["branch"] and f"into {run['branch']}",
+        run["until"] and f"until {output.clock(run['until'])}",
+        run["stalled"] and "waits for you",
+    ]
+    return ", ".join(filter(None, words))
+
+
+def tasks(state: State, report: dict[str, Any]) -> Iterator[str]:
+    """Those that have begun, the running ones first, each with its own sessions."""
+    begun = sorted(state.working_tasks, key=lambda task: not task.running)
+    for task in begun[:LISTED_TASKS]:
+        words = task_words.standing(standing(state, task))
+        yield from labelled("Task", f"{task.id} {words}: {clip(task.title, TITLE_CHARACTERS)}")
+        for name in task.sessions.values() if task.running else ():
+            session = report["agents"][name]
+            yield from labelled("", f"{name}, its {session['role']}: {', '.join(doing(session))}")
+    if more := len(begun[LISTED_TASKS:]):
+        yield from labelled("", f"and {more} more: `abg task list` has them all")

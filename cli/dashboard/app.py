@@ -2,8 +2,7 @@
 
 import asyncio
 import contextlib
-import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 from textual.app import App, ComposeResult
@@ -11,11 +10,12 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
 from textual.theme import Theme
-from textual.widgets import OptionList
+from textual.widgets import OptionList, Static
 
 from bridge.core.state import AGENTS
 from bridge.views.dashboard import PAGE_MESSAGES, Focus, Observer, Scene, message_beside, moment_at
-from cli.dashboard import words
+from bridge.views.task_work import TaskWork
+from cli.dashboard import board, words
 from cli.dashboard.dialogs import Menu, Page, Prompt
 from cli.dashboard.orders import Orders
 from cli.dashboard.panes import AgentPane, Bar, Rows, label
@@ -28,18 +28,18 @@ from store.pairs import all_pairs
 LOOK_SECONDS = 0.5
 # From this many rows up, the charts get more of them, and the lists have rules between their entries.
 TALL_ROWS = 36
-# The list keeps to the latest, so that a long history costs no layout.
-LISTED_TASKS = 30
+# The list and the board keep to the latest, so that a long history costs no layout.
+LISTED_TASKS, BOARD_TASKS = 30, 300
 THEMES = (
     Theme(
         "dark", primary="#5aa2f0", warning="#e5a83b", error="#f0625d", success="#4cbb6c", foreground="#dde1e6",
         background="#14171c", surface="#1d2128", panel="#262b34",
-        variables={"claude": "#e8926c", "codex": "#58c4c0", "dim": "#8d96a1"},
+        variables={"claude": "#e8926c", "codex": "#58c4c0", "other": "#b39df0", "dim": "#8d96a1"},
     ),
     Theme(
         "light", primary="#1a63c4", warning="#a86400", error="#c9302c", success="#1c7c3c", foreground="#1f2328",
         background="#ffffff", surface="#f5f6f8", panel="#e6e9ee", dark=False,
-        variables={"claude": "#b9532a", "codex": "#0d7d7a", "dim": "#646d78"},
+        variables={"claude": "#b9532a", "codex": "#0d7d7a", "other": "#6b4bc4", "dim": "#646d78"},
     ),
 )  # fmt: skip
 
@@ -51,6 +51,7 @@ class Dashboard(App[None]):
     AUTO_FOCUS = "#talk, .dialog Input, OptionList.dialog, VerticalScroll"
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(key, f"order('{name}')") for key, name in Orders.KEYS.items()),
+        Binding("b", "board"),
         Binding("slash", "search"),
         Binding("t", "travel"),
         Binding("left", "step(-1)"),
@@ -73,17 +74,22 @@ class Dashboard(App[None]):
         self.top, self.keys = Bar(id="top"), Bar(id="keys")
         self.agents = {name: AgentPane() for name in AGENTS}
         self.agent_row = Horizontal(*self.agents.values(), id="agents")
+        self.others = Static(id="others")
         self.inbox, self.talk, self.tasks = Rows("inbox"), Rows("talk", tail=True), Rows("tasks")
+        self.on_board = False
         self.orders = Orders(self)
         for each in THEMES:
             self.register_theme(each)
         self.theme = theme
 
     def compose(self) -> ComposeResult:
-        yield from (self.top, self.agent_row, self.inbox, Horizontal(self.talk, self.tasks, id="lists"), self.keys)
+        lists = Horizontal(self.talk, self.tasks, id="lists")
+        yield from (self.top, self.agent_row, self.others, self.inbox, lists, self.keys)
 
     def on_mount(self) -> None:
         self.show(self.scene)
+        if any(run["open"] + run["ended"] > 1 for run in self.scene.runs):
+            self.action_board()
         self.run_worker(self.follow())
 
     def on_resize(self) -> None:
@@ -106,9 +112,7 @@ class Dashboard(App[None]):
         past, roomy = scene.focus.through is not None, self.size.height >= TALL_ROWS
         self.top.set_class(past, "past").show(words.top_line(scene))
         self.keys.show(words.keys(past, self.size.width - 2))
-        self.agent_row.set_class(roomy, "tall").set_class(not scene.quota, "bare")
-        for doing in scene.agents:
-            self.agents[doing.agent].show(doing, [s for s in scene.quota if s.agent == doing.agent], scene.now)
+        self.show_agents(scene, roomy)
         self.inbox.show(scene.attention, lambda entry: words.concern(entry, scene.now))
         self.inbox.display = bool(scene.attention)
         hint = Content() if past else words.concern_keys(self.inbox.chosen)
@@ -119,11 +123,23 @@ class Dashboard(App[None]):
             before.focus.query,
         ):
             self.talk.forget()
-        if (scene.messages, scene.tasks, scene.focus, self.size) != self.listed:
-            self.listed = scene.messages, scene.tasks, scene.focus, self.size
-            self.show_lists(scene, roomy)
+        moment = scene.pair, scene.seq, scene.running, scene.now // 60, scene.focus, self.size, self.on_board
+        if moment != self.listed:
+            self.listed = moment
+            self.show_conversation(scene, roomy)
+            self.show_tasks(scene, roomy)
 
-    def show_lists(self, scene: Scene, roomy: bool) -> None:
+    def show_agents(self, scene: Scene, roomy: bool) -> None:
+        self.agent_row.set_class(roomy, "tall").set_class(not scene.quota, "bare")
+        for doing in scene.members:
+            if pane := self.agents.get(doing.agent):
+                pane.show(doing, [series for series in scene.quota if series.agent == doing.agent], scene.now)
+        others = words.others([doing for doing in scene.members if doing.agent not in self.agents], scene.now)
+        if others != self.others.content:
+            self.others.update(others)
+        self.others.display = bool(others)
+
+    def show_conversation(self, scene: Scene, roomy: bool) -> None:
         query, characters = scene.focus.query, self.size.width * (2 if roomy else 1)
         self.talk.show(scene.messages, lambda entry: words.message(entry, query, characters), ruled=roomy)
         found = (
@@ -131,9 +147,16 @@ class Dashboard(App[None]):
         )
         titles = (one_line(found), "esc all messages") if query else ("Conversation", "")
         label(self.talk, *map(Content, titles))
-        tasks = sorted(scene.tasks, key=lambda task: (-(task["endedAt"] or math.inf), not task["startedAt"]))
-        self.tasks.show(tasks[:LISTED_TASKS], lambda task: words.task(task, brief=task is not tasks[0]), ruled=roomy)
-        self.tasks.display, self.tasks.border_title = bool(tasks), Content("Tasks")
+
+    def show_tasks(self, scene: Scene, roomy: bool) -> None:
+        tasks = board.in_order(scene.tasks)[: BOARD_TASKS if self.on_board else LISTED_TASKS]
+        if self.on_board:
+            self.tasks.show(tasks, board.Board(scene, tasks, self.size.width).row)
+        else:
+            self.tasks.show(tasks, lambda task: board.card(task, brief=task is not tasks[0]), ruled=roomy)
+        self.tasks.display = bool(tasks) or self.on_board
+        titles = (board.caption(scene), "enter open · b conversation") if self.on_board else ("Tasks", "")
+        label(self.tasks, *map(Content, titles))
 
     def look(self, focus: Focus) -> None:
         self.wanted = focus
@@ -160,8 +183,22 @@ class Dashboard(App[None]):
         rows = event.option_list
         if not isinstance(rows, Rows) or (entry := rows.chosen) is None:
             return
-        page = {self.inbox: words.concern_page, self.talk: words.message_page, self.tasks: words.task_page}[rows]
-        self.push_screen(Page(entry["id"], page(entry)))
+        if rows is self.tasks:
+            self.run_worker(self.open_task(entry))
+        elif rows is self.inbox:
+            self.push_screen(Page(words.concern_name(entry), words.concern_page(entry)))
+        else:
+            self.push_screen(Page(entry["id"], words.message_page(entry)))
+
+    async def open_task(self, task: dict[str, Any]) -> None:
+        page = await asyncio.to_thread(board.page_with_diff, TaskWork(self.scene.pair), task)
+        await self.push_screen(Page(task["id"], page))
+
+    def action_board(self) -> None:
+        self.on_board = not self.on_board
+        self.talk.display = not self.on_board
+        self.show(self.scene)
+        (self.tasks if self.on_board else self.talk).focus()
 
     def action_order(self, name: str) -> None:
         if self.wanted.through is None:
@@ -172,6 +209,8 @@ class Dashboard(App[None]):
     def action_search(self) -> None:
         def search(answer: tuple[int, str] | None) -> None:
             if answer:
+                if self.on_board:
+                    self.action_board()
                 self.look(Focus(self.wanted.through, answer[1].strip()))
                 self.talk.focus()
 

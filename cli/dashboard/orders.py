@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from textual.content import Content
 
 from bridge.admin import lifecycle
-from bridge.core.state import AGENTS, CLAUDE, CODEX, title
-from cli.dashboard import words
+from bridge.core.state import CODEX, title
+from bridge.views.phrases import listed
+from cli.dashboard import board, words
 from cli.dashboard.dialogs import Menu, Page, Prompt
 from cli.output import safe
 from protocol import control
@@ -25,8 +26,12 @@ class Orders:
 
     def __init__(self, app: "Dashboard") -> None:
         self.app = app
-        self.recipients = [CODEX, CLAUDE]  # The last one written to comes first.
+        self.recipient = CODEX  # The last one written to is offered first.
         self.unsent = ""  # A refused message is offered again.
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return tuple(member.agent for member in self.app.scene.members)
 
     async def ask(self, request: control.Request, done: str) -> bool:
         try:
@@ -42,17 +47,18 @@ class Orders:
         """The chosen entry if `verb` settles it; else, unless the person is choosing, the oldest that it does."""
         inbox = self.app.inbox
         entries = [inbox.chosen] if inbox.has_focus and inbox.chosen else inbox.entries
-        found = next((entry for entry in entries if f" {verb} {entry['id']}" in entry["command"]), None)
+        found = next((entry for entry in entries if words.settles(verb, entry)), None)
         if found is None:
             self.app.tell(f"There is nothing {'in this entry ' * inbox.has_focus}to {asked or verb}.")
         return found
 
     async def send(self) -> None:
-        titles = [f"Message to {title(name)}" for name in self.recipients]
+        names = sorted(self.members, key=lambda name: name != self.recipient)
+        titles = [f"Message to {title(name)}" for name in names]
         prompt = Prompt(*titles, text=self.unsent, hint="enter send · tab other agent · esc back")
         if answer := await self.app.push_screen_wait(prompt):
-            to, text = self.recipients[answer[0]], answer[1]
-            self.recipients.sort(key=lambda name: name != to)
+            to, text = names[answer[0]], answer[1]
+            self.recipient = to
             sent = await self.ask(control.Send(to, text, os.urandom(12).hex()), f"Queued for {title(to)}.")
             self.unsent = "" if sent else text
 
@@ -63,15 +69,15 @@ class Orders:
                 await self.ask(control.Answer(entry["id"], answer[1]), f"Answered {entry['id']}.")
 
     async def pause(self) -> None:
-        choices = [AGENTS, *((name,) for name in AGENTS)]
-        names = [" and ".join(map(title, agents)) for agents in choices]
+        choices = [self.members, *((name,) for name in self.members)]
+        names = [listed([title(name) for name in agents]) for agents in choices]
         index = await self.app.push_screen_wait(Menu("Pause the mail to", [Content(name) for name in names]))
         if index is not None:
             await self.ask(control.Pause(choices[index]), f"Paused {names[index]}. Press c to continue.")
 
     async def go_on(self) -> None:
         if entry := self.concern("continue"):
-            # One key paused both sides, so one frees them.
+            # One key paused them all, so one frees them.
             together = entry["kind"] == "pause" and not self.app.inbox.has_focus
             for each in [e for e in self.app.inbox.entries if e["kind"] == "pause"] if together else [entry]:
                 await self.ask(control.Continue(each["id"]), f"Lifted {each['id']}.")
@@ -93,7 +99,7 @@ class Orders:
     async def cancel(self) -> None:
         app, request = self.app, control.Request()
         if app.tasks.has_focus and (entry := app.tasks.chosen) and not entry["outcome"]:
-            request, page = control.CancelTask(entry["id"]), words.task_page(entry)
+            request, page = control.CancelTask(entry["id"]), board.task_page(entry)
         elif not app.tasks.has_focus and (entry := app.talk.chosen) and entry["state"] in ("queued", "held"):
             request, page = control.Cancel(entry["id"]), words.message_page(entry)
         else:

@@ -23,6 +23,11 @@ def label(box: Widget, title: Content, subtitle: Content) -> None:
         box.border_title, box.border_subtitle = title, subtitle
 
 
+def key_of(entry: Entry) -> str:
+    """What waits for the person has no id unless it is in the log."""
+    return str(entry["id"] or entry["command"])
+
+
 class Bar(Static):
     shown = Content()
 
@@ -68,11 +73,11 @@ class Rows(OptionList):
         self.entries, self.drawn = [], []
 
     def show(self, entries: list[Entry], draw: Callable[[Entry], Content], *, ruled: bool = False) -> None:
-        drawn, ids = [draw(entry) for entry in entries], [entry["id"] for entry in entries]
+        drawn, ids = [draw(entry) for entry in entries], [key_of(entry) for entry in entries]
         if (len(drawn), ruled) == (len(self.drawn), self.ruled) and all(map(Content.is_same, drawn, self.drawn)):
             self.entries = entries
             return
-        kept = self.chosen["id"] if self.chosen and not (self.tail and self.at_end) else None
+        kept = key_of(self.chosen) if self.chosen and not (self.tail and self.at_end) else None
         offset = self.scroll_y
         self.set_options([part for option in drawn for part in (None, option)][1:] if ruled else drawn)
         self.entries, self.drawn, self.ruled = entries, drawn, ruled

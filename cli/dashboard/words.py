@@ -1,4 +1,4 @@
-"""How each thing on the dashboard reads."""
+"""How the agents, the conversation and the inbox read on the dashboard."""
 
 import re
 import time
@@ -9,8 +9,10 @@ from textual.content import Content
 from bridge.core.budget.units import span
 from bridge.core.state import title
 from bridge.views.dashboard import Doing, Scene
+from bridge.views.history import is_aside
+from bridge.views.phrases import spaced
 from bridge.views.search_text import excerpt
-from bridge.views.task_words import verdict_lines
+from cli.attention_view import consequence
 from cli.output import clock, one_line, safe
 
 Entry = dict[str, Any]
@@ -19,27 +21,27 @@ GOOD, WARN, BAD, BUSY, DIM = "$text-success", "$text-warning", "$text-error", "$
 STYLES = {
     "delivered": GOOD, "approved": GOOD, "passed": GOOD,
     "busy": BUSY, "sent": BUSY, "building": BUSY, "checking": BUSY, "reviewing": BUSY, "running": BUSY,
+    "planning": BUSY, "merging": BUSY, "accepted": WARN, "rejected": BAD,
     "queued": WARN, "held": WARN, "waiting": WARN, "paused": WARN, "parked": WARN,
     "failed": BAD, "timeout": BAD, "unavailable": BAD, "down": BAD,
 }  # fmt: skip
 SPEAKERS = {"claude": "bold $claude", "codex": "bold $codex", "human": "bold", "bridge": DIM}
-MARKS = {True: ("✓", GOOD), False: ("✗", BAD), None: ("·", DIM)}
-# The first task's criteria get a line each, up to this many. Otherwise they are a row of marks.
-LISTED_CRITERIA = 12
 # The bridge's own messages say what they are about at once, and then give instructions.
 NOTICE_CHARACTERS = 64
 LIVE_KEYS = (
-    "s send", "p pause", "c continue", "x cancel", "/ search", "t time travel", "o pair", "enter open", "l light/dark",
+    "b board", "s send", "p pause", "c continue", "x cancel", "/ search", "t time travel", "o pair", "enter open",
+    "l light/dark",
 )  # fmt: skip
 TRAVEL_KEYS = ("←→ event", "[] message", "g go to time", "t present", "/ search", "enter open")
 HELP = {
     "tab ↑ ↓": "move between the lists, and in one",
-    "enter": "open an entry in full",
+    "enter": "open an entry in full; a task shows its files and its diff",
+    "b": "the board of all tasks, or the conversation again",
     "s": "send a message; tab chooses the agent",
     "p": "pause an agent's mail",
     "c": "continue: lift the chosen hold",
-    "a  d": "approve or deny the chosen permission request",
-    "r": "reply to the chosen question",
+    "a  d": "approve or deny the chosen permission request or plan",
+    "r": "reply to the chosen question, last words or plan",
     "x": "cancel the chosen message or task",
     "/": "search the conversation; esc shows it all again",
     "t": "travel to the chosen message, or to the present",
@@ -57,7 +59,8 @@ def state(word: str) -> tuple[str, str]:
 
 
 def speaker(name: str) -> tuple[str, str]:
-    return "You" if name == "human" else title(name), SPEAKERS.get(name, "bold")
+    """A session has its member's colour."""
+    return "You" if name == "human" else title(name), SPEAKERS.get(name.partition("-")[0], "bold $other")
 
 
 def top_line(scene: Scene) -> Content:
@@ -95,8 +98,14 @@ def doing(agent: Doing, now: float) -> Content:
 
 
 def backlog(agent: Doing) -> Content:
-    parts = [Content.styled("UNATTENDED", f"bold {BAD}")] * agent.unattended
-    return Content(" · ").join(parts + [Content(f"{agent.queued} queued")] * bool(agent.queued))
+    parts = [Content.styled("UNATTENDED", f"bold {BAD}")] if agent.unattended else []
+    return Content(" · ").join([*parts, Content(f"{agent.queued} queued")] if agent.queued else parts)
+
+
+def others(agents: list[Doing], now: float) -> Content:
+    """The members that have no pane of their own."""
+    parts = [Content(" · ").join(filter(None, (doing(agent, now), backlog(agent)))) for agent in agents]
+    return Content("   ").join(parts)
 
 
 def when(at: float) -> str:
@@ -107,6 +116,8 @@ def when(at: float) -> str:
 
 
 def envelope(entry: Entry) -> Content:
+    if is_aside(entry):
+        return Content.assemble((f"{when(entry['at'])} ", DIM), speaker(entry["from"]), (" said", DIM))
     reason = f" {one_line(entry['reason'])}" if entry["reason"] else ""
     return Content.assemble(
         (f"{when(entry['at'])} ", DIM), speaker(entry["from"]), (" → ", DIM), speaker(entry["to"]), " ",
@@ -128,50 +139,38 @@ def message_page(entry: Entry) -> Content:
     return Content.assemble(envelope(entry), "\n\n", safe(entry["text"]))
 
 
+def minutes(since: float | None, now: float) -> str:
+    """A time that changes too seldom to keep a long list redrawing."""
+    whole = max(now - since, 0) // 60 * 60 if since else 0
+    return f"{span(whole)} " if whole else ""
+
+
+def concern_name(entry: Entry) -> str:
+    return " ".join(filter(None, (entry["id"] != entry["kind"] and entry["id"], spaced(entry["kind"]))))
+
+
 def concern(entry: Entry, now: float) -> Content:
-    age = max(now - entry["since"], 0) // 60 * 60
-    lead = (f"{entry['id']} {entry['kind'].replace('_', ' ')} ", f"bold {WARN}")
-    return Content.assemble(lead, (f"{span(age)} " if age else "", DIM), one_line(entry["text"]))
+    lead = (f"{concern_name(entry)} ", f"bold {WARN}")
+    text = one_line(f"{entry['text']} {consequence(entry)}")
+    return Content.assemble(lead, (minutes(entry["since"], now), DIM), text)
+
+
+def commands(entry: Entry) -> list[str]:
+    return [entry["command"], *entry["otherCommands"]]
 
 
 def concern_page(entry: Entry) -> Content:
-    return Content.assemble(safe(entry["text"]), "\n\n", (safe(entry["command"]), DIM))
+    text = "\n\n".join(filter(None, (entry["text"], consequence(entry))))
+    return Content.assemble(safe(text), "\n\n", (safe("\nor ".join(commands(entry))), DIM))
+
+
+def settles(verb: str, entry: Entry) -> bool:
+    return any(f" {verb} {entry['id']}" in command for command in commands(entry))
 
 
 def concern_keys(entry: Entry | None) -> Content:
-    command = entry["command"] if entry else ""
-    hints = {" approve ": "a approve · d deny", " answer ": "r reply", " continue ": "c continue"}
-    return Content(next((hint for verb, hint in hints.items() if verb in command), one_line(command)))
-
-
-def task_heading(task: Entry, marks: Content | str = "") -> Content:
-    actor = task["reviewer" if task["state"] == "reviewing" else "builder"]
-    details = filter(None, [task["round"] and f"round {task['round']}", actor and title(actor)])
-    return Content.assemble(
-        (f"{task['id']} {one_line(task['title'])}", "bold"), "\n",
-        state("parked" if task["parked"] else task["state"]), marks, ("".join(f" · {d}" for d in details), DIM),
-    )  # fmt: skip
-
-
-def criterion(entry: Entry) -> Content:
-    return Content.assemble(MARKS[entry["passed"]], (f" {one_line(entry['id'])} ", DIM), one_line(entry["text"]))
-
-
-def checks(task: Entry) -> list[Content]:
-    latest = {run["label"]: run["outcome"] for run in task["checkRuns"]}
-    return [Content.assemble((f"check {one_line(label)} ", DIM), state(outcome)) for label, outcome in latest.items()]
-
-
-def task(entry: Entry, brief: bool) -> Content:
-    criteria = entry["criteria"]
-    if brief or len(criteria) > LISTED_CRITERIA:
-        return task_heading(entry, Content.assemble(" ", *(MARKS[each["passed"]] for each in criteria)))
-    return Content("\n").join([task_heading(entry), *map(criterion, criteria), *checks(entry)])
-
-
-def task_page(entry: Entry) -> Content:
-    lines = [task_heading(entry), Content(), *map(criterion, entry["criteria"]), *checks(entry)]
-    for verdict in entry["verdicts"]:
-        heading = f"\nRound {verdict['round']}, {title(verdict['reviewer'])}: {verdict['verdict'].replace('_', ' ')}"
-        lines += [Content.styled(heading, "bold"), *(Content(safe(line)) for line in verdict_lines(verdict))]
-    return Content("\n").join(lines)
+    if entry is None:
+        return Content()
+    hints = {"approve": "a approve · d deny", "answer": "r reply", "continue": "c continue"}
+    fitting = [hint for verb, hint in hints.items() if settles(verb, entry)]
+    return Content(" · ".join(fitting) or one_line(entry["command"]))

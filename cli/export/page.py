@@ -2,20 +2,22 @@
 
 import html
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from typing import Any
 
+from bridge.views import task_words as words
+from bridge.views.phrases import spaced
 from bridge.views.quota_series import Series
-from bridge.views.task_words import verdict_lines
 from bridge.views.tasks import TaskView
-from cli.export import PAUSE_COLUMNS, Document, check_runs, name, pause_cells, spaced, stamp, task_facts
+from cli.export import PAUSE_COLUMNS, Document, envelope, name, pause_cells, stamp, task_facts
 from cli.output import safe
 
 # A second fence behind the escaping: the browser would run and load nothing even if that failed.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 LEGEND = "Dashed: the pause line. Dotted: the present pace, carried on to the reset. Shaded: a pause."
 MARKS = {True: '<b class="approved">✓</b>', False: '<b class="failed">✗</b>', None: '<b class="dim">·</b>'}
+COLOURED = ("claude", "codex", "human", "bridge")
 # The plot inside a chart of 440 by 150. As on the dashboard, the past and the way to the reset have a scale each.
 LEFT, NOW, RIGHT, TOP, BOTTOM = 40, 330, 432, 10, 128
 
@@ -45,35 +47,72 @@ def render(document: Document) -> Iterator[str]:
         rows = (f"<tr>{''.join(f'<td>{text(cell)}' for cell in pause_cells(pause))}\n" for pause in document.pauses)
         yield f"<h2>Pauses</h2><table><tr>{''.join(f'<th>{c}' for c in PAUSE_COLUMNS)}\n{''.join(rows)}</table>\n"
     yield "<h2>Conversation</h2>\n"
-    yield from map(message, document.messages)
+    yield from map(message, document.conversation)
     yield "</body></html>\n"
 
 
 def task(report: TaskView) -> str:
-    criteria = "".join(
-        f'<li>{MARKS[each["passed"]]} <span class="dim">{text(each["id"])}</span> {text(each["text"])}'
-        for each in report["criteria"]
-    )
-    checks = "".join(f"<p>Check <b>{text(label)}</b>: {text(runs)}</p>" for label, runs in check_runs(report).items())
-    verdicts = "".join(map(verdict, report["verdicts"]))
-    return (
-        f'<section class="task"><h3>{text(report["id"])} {text(report["title"])} {badge(report["state"])}</h3>'
-        f'<p class="dim">{text(task_facts(report))}</p><p class="said">{text(report["summary"])}</p>'
-        f"<ul>{criteria}</ul>{checks}{verdicts}</section>\n"
-    )
+    parts = [
+        f"<h3>{text(report['id'])} {text(report['title'])} {badge(report['state'])}</h3>",
+        f'<p class="dim">{text(" · ".join(task_facts(report)))}</p>',
+        *(f'<p class="caution">{text(caution)}</p>' for caution in words.cautions(report)),
+        said(report["summary"]),
+        folded("Spec", report.get("spec", "")),
+        folded("Plan", report["plan"]["text"] if report["plan"] else ""),
+        *(said(f"Note: {note['text']}") for note in report["notes"]),
+        f"<p><b>Changed: {words.totals(report)}</b></p>" if report["files"] else "",
+        items(map(file, words.changed_files(report))),
+        *map(said, words.authorship(report)),
+        items(map(criterion, report["criteria"])),
+        items(checks(report)),
+        *map(verdict, report["verdicts"]),
+    ]
+    return f'<section class="task">{"".join(parts)}</section>\n'
+
+
+def said(value: str) -> str:
+    return f'<p class="said">{text(value)}</p>' if value else ""
+
+
+def folded(label: str, value: str) -> str:
+    return f"<details><summary>{label}</summary>{said(value)}</details>" if value else ""
+
+
+def items(rows: Iterable[str]) -> str:
+    listed = "".join(f"<li>{row}" for row in rows)
+    return f"<ul>{listed}</ul>" if listed else ""
+
+
+def file(change: dict[str, Any]) -> str:
+    why = f' <span class="caution">{change["why"]}</span>' if change["why"] else ""
+    counts = f"{change['status']}, {words.counts(change)}"
+    return f'<code>{text(change["path"])}</code> <span class="dim">{counts}</span>{why}'
+
+
+def criterion(entry: dict[str, Any]) -> str:
+    return f'{MARKS[entry["passed"]]} <span class="dim">{text(entry["id"])}</span> {text(entry["text"])}'
+
+
+def checks(report: TaskView) -> Iterator[str]:
+    for check in words.latest_checks(report):
+        story = text(words.check_story(report, check))
+        yield f"Check <b>{text(check['label'])}</b> <code>{text(check['command'])}</code>: {story}"
+    for heading, runs in words.other_checks(report):
+        yield f"{heading}: {text(words.outcomes(runs))}"
 
 
 def verdict(entry: dict[str, Any]) -> str:
-    lines = "".join(f'<p class="said">{text(line)}</p>' for line in verdict_lines(entry))
     heading = f"Round {entry['round']}, reviewed by {text(name(entry['reviewer']))} {badge(entry['verdict'])}"
-    return f'<div class="verdict">{heading}{lines}</div>'
+    return f'<div class="verdict">{heading}{"".join(map(said, words.verdict_lines(entry)))}</div>'
 
 
 def message(entry: dict[str, Any]) -> str:
+    who, state = envelope(entry)
+    speaker = entry["from"].partition("-")[0]  # A session has its member's colour.
     return (
-        f'<article class="{text(entry["from"])}"><header><b>{text(name(entry["from"]))}</b> → {text(name(entry["to"]))}'
-        f' <span class="dim">{stamp(entry["at"])} {text(entry["reason"] or "")}</span> {badge(entry["state"])}</header>'
-        f'<p class="said">{text(entry["text"])}</p></article>\n'
+        f'<article class="{speaker if speaker in COLOURED else "other"}"><header><b>{text(who)}</b>'
+        f' <span class="dim">{stamp(entry["at"])} {text(entry["reason"] or "")}</span>'
+        f" {state and badge(state)}</header>{said(entry['text'])}</article>\n"
     )
 
 
@@ -85,8 +124,8 @@ def chart(series: Series, pauses: list[dict[str, Any]]) -> str:
     def y(util: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * min(util, 100) / 100, 1)
 
-    def label(across: float, down: float, anchor: str, words: str, kind: str = "") -> str:
-        return f'<text x="{across}" y="{down}" text-anchor="{anchor}" class="{kind}">{text(words)}</text>'
+    def label(across: float, down: float, anchor: str, caption: str, kind: str = "") -> str:
+        return f'<text x="{across}" y="{down}" text-anchor="{anchor}" class="{kind}">{text(caption)}</text>'
 
     def level(util: float, kind: str) -> str:
         return f'<path class="{kind}" d="M{LEFT} {y(util)}H{RIGHT}"/>'

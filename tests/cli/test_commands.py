@@ -80,7 +80,7 @@ def test_version_and_completion_in_bash(standin):
 def test_help_and_usage_errors_read_well(sandbox):
     shown = sandbox.abg("help", "logs").stdout
     assert "--follow" in shown and "<bool>" not in shown
-    assert "claude, codex. See `abg send --help`." in refusal(sandbox.abg("send", check=False))
+    assert "claude|codex|NAME'. See `abg send --help`." in refusal(sandbox.abg("send", check=False))
     assert "Put `--` before" in refusal(sandbox.abg("send", "codex", "- first\n- second", check=False))
     assert "empty" in refusal(sandbox.abg("bind", "", check=False))
 

@@ -36,7 +36,8 @@ def test_markdown_tells_the_night_and_obeys_nothing(night):
     page = Outline(MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(document))
     for fact in ("Task t1: Retry failed uploads", "[x] AC-2", "upload.py:41: A timeout", "1h 0m", "我们用数据库锁"):
         assert fact in page.text
-    assert page.text.count(safe(HOSTILE)) == 14
+    # A code span shows as code, so without its backticks.
+    assert page.text.replace("`", "").count(safe(HOSTILE).replace("`", "")) == 14
     assert not {"script", "img", "a"} & set(page.tags)
     assert (page.tags.count("details"), page.tags.count("td")) == (1, 4)
     assert "the-secret" not in document and str(night.root) not in document
@@ -83,7 +84,8 @@ def test_the_report_sums_up_the_night(night):
     for fact in ("abg answer a1 TEXT", "t1  approved", "Codex   94,000 tokens", "for 1h 0m  Codex is paused"):
         assert fact in text
     late = night.abg_json("report", "--since", "1h")
-    assert (late["finished"], late["pauses"], late["cost"]["tokens"]["total"], len(late["attention"])) == ([], [], 0, 1)
+    assert (late["finished"], late["pauses"], late["cost"]["tokens"]["total"]) == ([], [], 0)
+    assert [entry["kind"] for entry in late["attention"]] == ["question", "absent"]
 
 
 def test_a_pair_with_no_events_has_an_export_and_a_report(sandbox):

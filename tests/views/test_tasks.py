@@ -72,7 +72,7 @@ def test_since_leaves_out_older_tokens_but_a_median_counts_whole_tasks(pair):
     pair.review(tokens=20)
     stats = pair.stats(since=pair.now - 1)
     assert (stats["tokens"]["total"], stats["byAgent"]["codex"]) == (20, None)
-    assert stats["tasks"] == {"approved": 1, "cancelled": 0, "medianTokens": 120, "medianSeconds": 60}
+    assert [stats["tasks"][key] for key in ("approved", "medianTokens", "medianSeconds")] == [1, 120, 60]
 
 
 def test_unknown_usage_is_unknown(pair):
