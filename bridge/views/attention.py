@@ -20,6 +20,7 @@ from store.pairs import Pair
 Entry = dict[str, Any]
 
 GO_ON, ANSWER, CANCEL, ACCEPT = "continue {id}", "answer {id} TEXT", "task cancel {task}", "task accept {task}"
+DIAGNOSE = ("doctor", "logs")
 # What the person types to settle each kind of entry, and what they may type instead.
 REMEDIES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(NEWS_KINDS, (GO_ON,)),
@@ -28,8 +29,8 @@ REMEDIES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("round_limit", "check_limit"), (GO_ON, ACCEPT, CANCEL)),
     **dict.fromkeys(("no_report", "no_verdict"), (ANSWER, GO_ON, CANCEL)),
     **dict.fromkeys(("question", "input"), (ANSWER,)),
-    "plan": ("approve {id}", ANSWER, "deny {id}"),
-    "permission": ("approve {id}", "deny {id}"),
+    **dict.fromkeys(("permission", "doubt"), ("approve {id}", "deny {id}")),
+    "plan": ("approve {id}", "approve {id} --edit", ANSWER, "deny {id}"),
     "resume_unacknowledged": ("resume {agent}",),
     "review_wait": ("budget",),
     "tree_busy": ("pairs",),
@@ -94,7 +95,7 @@ def remedies(state: State, concern: Concern, task: Task | None) -> tuple[str, ..
         return way_to(state, concern.agent, starting=kind == "absent")
     if kind == "restarts" and not concern.agent:  # The daemon's own.
         return ("start",)
-    words = REMEDIES.get(kind, ("doctor",))
+    words = REMEDIES.get(kind, DIAGNOSE)
     if kind in ("no_report", "no_verdict") and not (task and task.words):
         return GO_ON, ANSWER, CANCEL  # It left no last words to answer.
     if task and (task.terms.kind == "review" or task.unprompted):
@@ -109,7 +110,7 @@ def way_to(state: State, name: str, starting: bool) -> tuple[str, ...]:
         return (name, f"run {task.id}") if task and starting else (name,)
     if task and task.has_sessions and not starting:
         return (f"task open {task.id}",)
-    return "doctor", "logs"
+    return DIAGNOSE
 
 
 def held_up(state: State, stuck: list[Task]) -> list[str]:

@@ -3,17 +3,13 @@
 from typing import Any
 
 from bridge.core.pair import CLAUDE, CODEX
-from bridge.core.state import Concern, State
+from bridge.core.state import State
 from bridge.core.tasks.state import Run, Task
 from bridge.views.attention import attention as attention
-from bridge.views.attention import entry_for, left_undone
+from bridge.views.attention import left_undone
 from bridge.views.attention import live_pid as live_pid
 from store.files import lock_holder
 from store.pairs import Pair
-
-
-def remedy(pair: Pair, concern: Concern) -> str:
-    return str(entry_for(pair, State(), concern)["command"])
 
 
 def activity(state: State, name: str, attached: bool) -> str:

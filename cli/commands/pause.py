@@ -7,11 +7,9 @@ import typer
 from bridge.admin import lifecycle
 from bridge.core.state import title
 from bridge.views.phrases import listed
-from bridge.views.team import Team
 from cli import commands, output, selection
 from cli.options import Json, naming_agents
 from protocol import control
-from store.reader import Log
 
 PANEL = commands.TASKS
 
@@ -24,10 +22,9 @@ def command(
 
     Example: `abg pause codex`
     """
-    with Log((pair := selection.pair()).log) as log:
-        agents = tuple(Team(log).present) if agent is None else (agent,)
+    pair = selection.pair()
     with naming_agents():
-        lifecycle.ask(pair, control.Pause(agents))
+        agents = lifecycle.ask(pair, control.Pause(() if agent is None else (agent,)))
     if as_json:
         output.emit_json({"ok": True, "paused": agents})
     else:

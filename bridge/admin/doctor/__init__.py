@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from bridge.admin.doctor import agents, delivery, files, machine, quota, running
+from bridge.admin.doctor import agents, delivery, files, machine, quota, running, team
 from bridge.admin.doctor.findings import Finding, PairFacts, warn
 from protocol.errors import Refused
 
@@ -31,6 +31,7 @@ CHECKS: dict[str, Check] = {
     "state directory": files.state_directory,
     "event log": files.event_log,
     "push route": delivery.push_route,
+    "other agents": team.other_agents,
     "stuck messages": delivery.stuck_messages,
     "quota (claude)": quota.claude_sources,
     "quota (codex)": quota.codex_sources,

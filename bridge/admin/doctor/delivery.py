@@ -3,9 +3,10 @@
 import time
 
 from bridge.admin.doctor.findings import Finding, PairFacts, ago, ok, skip, warn
-from bridge.core import holds
+from bridge.core import holds, sessions
+from bridge.core.attention import BLOCKING_KINDS
 from bridge.core.state import CLAUDE, CODEX, Message, State, title
-from bridge.views.status import attention, live_pid
+from bridge.views.attention import attention, live_pid
 from protocol.events.mail import MessagesDelivered
 from store.pairs import Pair
 from store.reader import Log
@@ -60,11 +61,18 @@ def obstacle(pair: Pair, state: State, name: str, running: bool) -> tuple[str, s
         words = "budget" if held[0] in ("budget", "admission") else "continue"
         return holds.explain(state, name, held[0], now), f"Run `{pair.command(words)}`."
     for entry in attention(pair, state):
-        if entry["agent"] == name and entry["kind"] in ("permission", "server", "login", "stalled", "reconnect"):
+        if entry["agent"] == name and entry["kind"] in (
+            "permission",
+            "server",
+            "stalled",
+            "reconnect",
+            *BLOCKING_KINDS,
+        ):
             command = pair.command("restart") if entry["kind"] == "server" else entry["command"]
             return entry["text"], f"Run `{command}`."
-    if not agent.attached:
-        return f"{title(name)} is not attached.", f"Run `{pair.command('claude' if name == CLAUDE else 'restart')}`."
+    if not agent.attached and not agent.starts_on_mail:
+        words = {CLAUDE: "claude", CODEX: "restart"}.get(name, "logs")
+        return f"{title(name)} is not attached.", f"Run `{pair.command(words)}`."
     return None
 
 
@@ -72,11 +80,14 @@ def stuck_messages(facts: PairFacts) -> Finding:
     pair, state = facts.pair, facts.state
     lines, hints, count = [], [], 0
     for name, agent in state.agents.items():
+        if agent.profile.task and not sessions.is_wanted(state, name):
+            continue  # Its task is not running, so its mail waits by design.
         mail = sorted((*agent.waiting.values(), *agent.unread.values()), key=lambda message: message.seq)
         count += len(mail)
         blocked = obstacle(pair, state, name, bool(facts.hello))
         if stuck := [message for message in mail if (blocked and message.waking) or is_overdue(state, name, message)]:
-            remedy = push_remedy(pair, agent.route) if name == CLAUDE else facts.run("restart codex")
+            remedy = facts.run("restart codex" if name == CODEX else "logs")
+            remedy = push_remedy(pair, agent.route) if name == CLAUDE else remedy
             cause, hint = blocked or ("No receipt has come.", remedy)
             lines.append(f"{len(stuck)} for {title(name)}, the oldest {stuck[0].id} from {ago(stuck[0].at)}. {cause}")
             hints.append(hint)
