@@ -37,9 +37,10 @@ class Configure(Grant, frozen=True):
 
 
 class Lend(Grant, frozen=True):
-    """The environment for headless Claude sessions. It may hold keys, so it stays in the daemon's memory."""
+    """The environment for headless Claude and the added agents. It may hold keys, so it is never stored."""
 
     variables: dict[str, str]
+    guests_only: bool = False
 
 
 class Launch(Request, frozen=True):

@@ -40,11 +40,11 @@ def start(pair: Pair, for_claude: bool = True) -> list[str]:
     return warnings
 
 
-def lend_environment(pair: Pair) -> None:
-    """A headless Claude is to run as if it had been started from here, wherever the daemon was."""
+def lend_environment(pair: Pair, guests_only: bool = False) -> None:
+    """A headless agent is to run as if it had been started from here, wherever the daemon was."""
     variables = {name: value for name, value in os.environ.items() if well_formed(name + value) == name + value}
     with contextlib.suppress(Refused):  # An agent has no environment to lend.
-        client.call(pair, control.Lend(environment.for_claude(pair, variables)))
+        client.call(pair, control.Lend(environment.for_daemon(pair, variables), guests_only))
 
 
 def ask(pair: Pair, request: control.Request) -> Any:

@@ -39,7 +39,7 @@ def load(project_dir: str, overrides: Mapping[str, str], last_good: Settings | N
     layers, problems = [], []
     for owner, path in sources.items():
         try:
-            layers.append((path, owner, _read(path)))
+            layers.append((path, owner, read(path)))
         except ValueError as error:
             problems.append(f"{path}: {error}")
     settings, warnings = resolve([], overrides, last_good) if problems and last_good else resolve(layers, overrides)
@@ -59,12 +59,12 @@ def _personal(key: Key, environ: Mapping[str, str]) -> Any:
     if (value := key.kind.parse(environ.get(key.variable or ""))) is not None:
         return value
     try:
-        return key.kind.parse(look_up(_read(user_config_path(environ)), key.path))
+        return key.kind.parse(look_up(read(user_config_path(environ)), key.path))
     except ValueError:  # `load` reports it
         return None
 
 
-def _read(path: str) -> dict[str, Any]:
+def read(path: str) -> dict[str, Any]:
     """The file's object, empty if there is no file. ValueError says what is wrong with it."""
     if not os.path.exists(path):
         return {}

@@ -2,7 +2,7 @@
 
 from bridge.core import attention, resumes
 from bridge.core.commands import Enrol
-from bridge.core.state import HUMAN, State, title
+from bridge.core.state import HUMAN, Ask, Message, State, title
 from bridge.core.steps import Steps
 from bridge.core.tasks import crew
 from bridge.core.tasks.prompts import listed
@@ -35,7 +35,8 @@ def remove(state: State, name: str) -> Steps:
     """Whoever still waits for it is told so. The log keeps their messages."""
     agent = state.agents[name]
     senders: dict[str, list[str]] = {}
-    for entry in (*agent.asks.values(), *agent.unread.values(), *agent.waiting.values()):
+    mail: list[Ask | Message] = [*agent.asks.values(), *agent.unread.values(), *agent.waiting.values()]
+    for entry in mail:
         senders.setdefault(entry.sender, []).append(entry.id)
     yield from resumes.tombstone(state, name, "superseded")
     for ask_id in list(agent.asks):

@@ -1,10 +1,13 @@
-"""Keeps the log's account of the settings equal to the files and the launchers' variables."""
+"""Keeps the log's account of the settings, and of the team, equal to the files and the launchers' variables."""
 
 import os
 
 from bridge import config
-from bridge.core.commands import Note
+from bridge.agents.acp import membership
+from bridge.config import agents
+from bridge.core.commands import Enrol, Note
 from bridge.runtime.engine import Engine
+from protocol.errors import Refused
 from protocol.events.budget import Configured
 
 
@@ -13,6 +16,7 @@ class SettingsWatcher:
         self.engine, self.overrides = engine, overrides
         self.paths = config.config_paths(engine.pair.cwd)
         self.stamps: object = None
+        self.agents: dict[str, agents.AgentSetting] | None = None  # As last read, if they could be.
         engine.on_loss.append(self.forget)
 
     def forget(self) -> None:
@@ -24,13 +28,27 @@ class SettingsWatcher:
         self.refresh()
 
     def refresh(self) -> None:
-        if (stamps := [stamp(path) for path in self.paths]) == self.stamps:
-            return
+        if (stamps := [stamp(path) for path in self.paths]) != self.stamps:
+            self.stamps = stamps
+            self.configure()
+        members = {name for name, agent in self.engine.state.agents.items() if agent.starts_on_mail}
+        if self.agents is not None and members != self.agents.keys():
+            self.engine.tell(Enrol(tuple(membership.profile(*entry) for entry in self.agents.items())))
+
+    def read_agents(self) -> str | None:
+        """Return what is wrong with them."""
+        try:
+            self.agents = agents.load()
+        except Refused as refusal:
+            return str(refusal)
+        return None
+
+    def configure(self) -> None:
         state = self.engine.state
         loaded = config.load(self.engine.pair.cwd, self.overrides, state.settings)
-        event = Configured(loaded.settings, config.loggable(self.overrides), loaded.warnings, loaded.broken)
+        problem = self.read_agents()
+        event = Configured(loaded.settings, config.loggable(self.overrides), loaded.warnings, loaded.broken or problem)
         logged = Configured(state.settings, state.overrides, state.config_warnings, state.config_error)
-        self.stamps = stamps
         if event != logged or not state.configured:
             self.engine.tell(Note(event))
 

@@ -9,6 +9,7 @@ from bridge.agents.claude import mailbox
 from bridge.agents.claude.mailbox import Page
 from bridge.agents.port import Port
 from bridge.core import commands, holds, sessions
+from bridge.core.attention import BLOCKING_KINDS
 from bridge.core.state import title
 from bridge.daemon.file_work import FileWork
 from bridge.daemon.quota import QuotaFeed
@@ -31,10 +32,9 @@ def standing(engine: Engine, queued: MessageQueued) -> str:
     if delivery != "queued":
         return f"{delivery}: {reason}." if reason else f"{delivery}."
     if not agent.attached:
+        kinds = ("server", *BLOCKING_KINDS)
         problems = (
-            concern.text
-            for concern in state.attention.values()
-            if (concern.kind, concern.agent) == ("server", queued.to)
+            concern.text for concern in state.attention.values() if concern.kind in kinds and concern.agent == queued.to
         )
         return f"queued until {title(queued.to)} has started. {next(problems, '')}".strip()
     return f"queued: {title(queued.to)} is busy." if agent.turn else "queued."
@@ -57,12 +57,20 @@ class Tools:
         given = parse(call, tools.Reply)
         key = sender_key(call.agent, given.idempotency_key) if given.idempotency_key else call.key
         queued = await self.engine.ask(commands.Post(
-            call.agent, self.engine.state.agents[call.agent].profile.reports_to, given.text, key, given.on_busy,
+            call.agent, self.recipient(call.agent, given.to), given.text, key, given.on_busy,
             given.require_reply is True, given.wrap_up is True, given.defer is True, given.in_reply_to,
             needs_no_answer=given.require_reply is False,
         ))  # fmt: skip
         promise = "" if queued.needs_no_answer else f" {title(queued.to)}'s answer will wake you."
         return f"Message {queued.id} is stored, and {standing(self.engine, queued)}{promise}"
+
+    def recipient(self, sender: str, named: str) -> str:
+        state = self.engine.state
+        to = named.strip().lower() or state.agents[sender].profile.reports_to
+        others = [name for name, agent in state.agents.items() if name != sender and not agent.profile.task]
+        if to not in others:
+            raise Refused("unknown_agent", f"Nothing was sent: `to` must be {' or '.join(others)}.")
+        return to
 
     async def get_messages(self, call: control.Tool) -> Page:
         given = parse(call, tools.GetMessages)

@@ -59,6 +59,7 @@ class Confinement(NamedTuple):
     readable: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()
     caches: bool = False
+    read_only: bool = False  # Then `dir` is not writable either.
 
 
 def around(
@@ -134,7 +135,8 @@ def _rules(confinement: Confinement, environ: Mapping[str, str]) -> list[tuple[s
     for access, paths in (
         ("hide", (*confinement.hidden, *sockets)),
         ("read", confinement.readable),
-        ("write", (confinement.dir, confinement.temp, *confinement.writable)),
+        ("read" if confinement.read_only else "write", [confinement.dir]),
+        ("write", (confinement.temp, *confinement.writable)),
         ("read", [path for path in settings if not os.path.islink(path)]),  # A link could lead to what is hidden.
     ):
         rules |= {os.path.realpath(path): access for path in paths if path and os.path.exists(path)}

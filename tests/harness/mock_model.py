@@ -55,6 +55,12 @@ class Response:
             self._begin(200, "text/event-stream")
         self._handler.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode())
 
+    def data(self, body):
+        """An event with no name."""
+        if not self.started:
+            self._begin(200, "text/event-stream")
+        self._handler.wfile.write(f"data: {json.dumps(body)}\n\n".encode())
+
     def json(self, status, body):
         self._begin(status, "application/json")
         self._handler.wfile.write(json.dumps(body).encode())

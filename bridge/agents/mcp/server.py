@@ -35,7 +35,8 @@ INBOX_GONE = (
 class Server:
     def __init__(self, pair: Pair, agent: str, role: tools.Role, pushes: bool) -> None:
         self.agent, self.role, self.pushes = agent, role, pushes
-        self.guests: list[str] = []
+        # Whoever holds a seat is told of them by the daemon.
+        self.guests = added_agents() if role == "pair" and not pushes else []
         self.link = Link(pair, self.push)
         self.instance = os.urandom(8).hex()
         self.chat_id = f"codex_{int(time.time() * 1000)}"
@@ -190,6 +191,15 @@ class Server:
             self.link.request(request, lambda *_: None)
         except OSError as error:
             print(f"abg mcp: the inbox took no push ({error}); the mail stays unread", file=sys.stderr)
+
+
+def added_agents() -> list[str]:
+    from bridge.config import agents  # Off the path of Claude's server.
+
+    try:
+        return list(agents.load())
+    except Refused:
+        return []  # The daemon reports it.
 
 
 def serve(pair: Pair, agent: str, role: tools.Role, pushes: bool) -> int:

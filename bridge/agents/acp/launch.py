@@ -1,0 +1,106 @@
+"""How an agent is started: its command, its environment, and its sandbox."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from string import Template
+from typing import NamedTuple
+
+from bridge.agents.acp import dialects
+from bridge.agents.acp.errors import Obstacle
+from bridge.config import agents
+from bridge.config.agents import AgentSetting
+from bridge.system import environment
+from bridge.worktree import sandbox
+from bridge.worktree.trees import Trees
+from protocol.errors import Refused
+from protocol.events.agents import Access, AgentJoined
+from store.pairs import Pair
+
+CONFINED = ("sandbox", "read-only")
+XDG_DEFAULTS = {"XDG_DATA_HOME": "~/.local/share", "XDG_STATE_HOME": "~/.local/state", "XDG_CACHE_HOME": "~/.cache"}
+
+
+class Launch(NamedTuple):
+    argv: list[str]
+    env: dict[str, str]
+    access: Access
+    setting: AgentSetting
+
+    @property
+    def dialect(self) -> dialects.Dialect:
+        return dialects.of(self.setting.command)
+
+    @property
+    def program(self) -> str:
+        """Its arguments may hold a secret, so messages name only this."""
+        return f"`{self.setting.command[0]}`"
+
+
+def temp_dir(pair: Pair, name: str) -> str:
+    return pair.path("sessions", name)
+
+
+def prepare(pair: Pair, profile: AgentJoined, access: Access, environ: Mapping[str, str], tool_socket: str) -> Launch:
+    """Raises an Obstacle if it cannot be started. It blocks."""
+    setting = setting_of(profile.member or profile.name)
+    env = environment_for(pair, setting, access, environ)
+    argv = [find(setting.command, env), *setting.command[1:]]
+    if profile.cwd:
+        env = Trees(pair).environment(profile.task, env)
+    if access.permissions in CONFINED:
+        if problem := sandbox.probe(env):
+            cause = problem.rpartition("\n")[0]  # Its last line is a remedy for checks.
+            raise Obstacle(f"It has no sandbox of its own, so the bridge must confine it. {cause}\nMend that")
+        argv = [*sandbox.prefix(confinement(pair, profile, access, setting, env, tool_socket), env), *argv]
+    return Launch(argv, env, access, setting)
+
+
+def setting_of(member: str) -> AgentSetting:
+    try:
+        return agents.load()[member]
+    except Refused as refusal:
+        raise Obstacle(f"{refusal} Mend that") from None
+    except KeyError:
+        raise Obstacle(f"It is no longer in your settings. Cancel its tasks, or `abg agent add {member}`") from None
+
+
+def find(command: tuple[str, ...], environ: Mapping[str, str]) -> str:
+    if path := shutil.which(command[0], path=environ.get("PATH", os.defpath)):
+        return path
+    package = dialects.of(command[:1]).package
+    remedy = f"Install it with `npm install -g {package}`" if package else "Install it, or correct the command"
+    raise Obstacle(f"`{command[0]}` is {'no program' if os.sep in command[0] else 'not on PATH'}. {remedy}")
+
+
+def environment_for(pair: Pair, setting: AgentSetting, access: Access, environ: Mapping[str, str]) -> dict[str, str]:
+    dialect = dialects.of(setting.command)
+    env = dialect.variables | environment.for_commands(pair, environ)
+    env |= {key: environ[key] for key in (*dialect.keys, *setting.keys) if key in environ}
+    # OpenCode also serves HTTP, to anyone unless it has a password. Any command may be a wrapper around it.
+    env["OPENCODE_SERVER_PASSWORD"] = environ.get("OPENCODE_SERVER_PASSWORD") or secrets.token_urlsafe()
+    if dialect.trust and access.permissions != "ask":
+        # Trust lets a project's settings run commands. Here the agent may run any command already.
+        env[dialect.trust] = "true"
+    return env
+
+
+def confinement(
+    pair: Pair, profile: AgentJoined, access: Access, setting: AgentSetting, env: Mapping[str, str], tool_socket: str
+) -> sandbox.Confinement:
+    """The agent needs its model, so unlike a check it keeps the network."""
+    dialect, cwd = dialects.of(setting.command), profile.cwd or pair.cwd
+    own = list(places((*dialect.state, *setting.writable), env))
+    writable = (*access.writable, *own, tool_socket)
+    confined = sandbox.around(pair, cwd, temp_dir(pair, profile.name), network=True, writable=writable)
+    obeyed = [os.path.join(place, name) for place in own for name in dialect.settings]
+    obeyed += [os.path.join(cwd, name) for name in dialects.PROJECT_SETTINGS]
+    obeyed = [path for path in obeyed if not os.path.islink(path)]  # A link could lead to what is hidden.
+    return confined._replace(readable=(*confined.readable, *obeyed), read_only=access.permissions == "read-only")
+
+
+def places(paths: tuple[str, ...], environ: Mapping[str, str]) -> Iterator[str]:
+    variables = {name: environ.get(name) or default for name, default in XDG_DEFAULTS.items()}
+    for path in (Template(path).safe_substitute(variables) for path in paths):
+        yield os.path.join(environment.home_dir(environ), path[2:]) if path.startswith("~/") else path

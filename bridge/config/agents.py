@@ -1,0 +1,84 @@
+"""The agents that the person has added: `agents` in the user-level file. No command is logged: it may hold a key."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+
+from bridge.config.files import read, user_config_path
+from bridge.core.pair import AGENTS
+from bridge.core.state import BRIDGE, HUMAN
+from protocol.errors import Refused
+from store.files import write_atomically
+
+KEY = "agents"
+NAME = re.compile(r"[a-z][a-z0-9_-]{0,23}")
+SESSION_NAME = re.compile(r".*-t\d+(-\d+)?")
+TAKEN = (*AGENTS, HUMAN, BRIDGE, "person", "agentbridge")
+
+Word = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]
+
+
+class AgentSetting(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    command: Annotated[tuple[Word, ...], msgspec.Meta(min_length=1)]
+    writable: tuple[Word, ...] = ()  # Where it keeps its own state, which a sandbox must let it write.
+    keys: tuple[str, ...] = ()  # The variables of Claude's and Codex's secrets that it may have.
+
+
+def name_problem(name: str) -> str:
+    if not NAME.fullmatch(name):
+        return "use up to 24 lower-case letters, digits, dashes or underscores, with a letter first"
+    if name in TAKEN:
+        return "the bridge uses that name itself, so choose another"
+    if SESSION_NAME.fullmatch(name):
+        return "an ending such as -t7 names a task's session, so choose another"
+    return ""
+
+
+def load(environ: Mapping[str, str] = os.environ) -> dict[str, AgentSetting]:
+    """All of them or none: a slip of the pen must not pass for a removal, which would cancel the agent's mail."""
+    path = user_config_path(environ)
+    return {name: parse(path, name, entry) for name, entry in entries(path, content_of(path)).items()}
+
+
+def parse(path: str, name: str, entry: object) -> AgentSetting:
+    if problem := name_problem(name):
+        raise Refused("bad_config", f"{path}: {name[:40]!r} cannot name an agent: {problem}.")
+    try:
+        return msgspec.convert(entry, AgentSetting)
+    except msgspec.ValidationError as error:
+        example = '{"command": ["gemini", "--acp"]}'
+        raise Refused("bad_config", f"{path}: {KEY}.{name} must look like {example}. {error}.") from None
+
+
+def save(name: str, setting: AgentSetting | None) -> bool:
+    """Add, replace or remove one, and leave the rest of the file. Return whether it was there before."""
+    path = os.path.realpath(user_config_path())  # It may be a link into the person's dotfiles.
+    content = content_of(path)
+    agents = content[KEY] = entries(path, content)
+    was_there = name in agents
+    if setting:
+        agents[name] = msgspec.to_builtins(setting)
+    elif was_there:
+        del agents[name]
+    else:
+        return False
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    write_atomically(path, f"{json.dumps(content, indent=2)}\n".encode())
+    return was_there
+
+
+def content_of(path: str) -> dict[str, Any]:
+    try:
+        return read(path)
+    except ValueError as error:
+        raise Refused("bad_config", f"{path}: {error}") from None
+
+
+def entries(path: str, content: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(agents := content.get(KEY, {}), dict):
+        raise Refused("bad_config", f"{path}: {KEY} must be an object, with an entry for each agent's name.")
+    return agents
