@@ -3,8 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The tests mostly wait for other processes, so more workers than cores pay off.
 WORKERS ?= 3
+GEMINI := @google/gemini-cli@0.72.0
 
-.PHONY: demo test test-install test-latest lint soak bench bench-budget screenshot
+.PHONY: demo acp-agents test test-install test-latest lint soak bench bench-budget screenshot
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -20,6 +21,10 @@ $(BIN)/python:
 demo: .venv/.run
 	@$(BIN)/abg demo
 
+# The real Gemini CLI, for tests/acp. It needs Node.js 20; without it those tests are skipped.
+acp-agents: | $(BIN)/python
+	npm install --prefix .venv/acp --ignore-scripts --no-audit --no-fund --no-package-lock --silent $(GEMINI)
+
 test: .venv/.test
 	$(BIN)/pytest -q -n $(WORKERS)
 
@@ -28,7 +33,7 @@ test-install: .venv/.test
 	ABG_TEST_NETWORK=1 $(BIN)/pytest -q -m network
 
 test-latest: .venv/.test
-	$(BIN)/python -m tests.latest
+	$(BIN)/python -m tests.latest $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

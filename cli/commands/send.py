@@ -9,6 +9,8 @@ import typer
 
 from bridge.admin import lifecycle
 from bridge.core.mail import check_text
+from bridge.core.pair import AGENTS
+from bridge.system import client
 from bridge.views.answers import await_answer
 from cli import commands, output, selection
 from cli.options import Json, naming_agents
@@ -39,6 +41,8 @@ def command(
     Example: `git diff | abg send codex - --wait`
     """
     pair, text = selection.pair(), read_text(text)
+    if to not in AGENTS and client.probe(pair):  # This message may start it, and this shell may have its key.
+        lifecycle.lend_environment(pair, guests_only=True)
     # With a key of our own, a retry through a crash of the daemon is safe.
     with naming_agents():
         sent = lifecycle.ask(pair, control.Send(checked(to), text, checked(key) or os.urandom(12).hex(), on_busy.value))

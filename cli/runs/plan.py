@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from bridge.agents.acp import membership
 from bridge.core.state import State
 from bridge.core.tasks import orders, runs
 from bridge.core.tasks.state import Task
@@ -52,6 +53,7 @@ class Plan:
         self.is_always_new = adds and not self.is_backlog
         with Log(pair.log) as log:
             self.state: State = replay(log)
+        membership.foresee(self.state)
         self.items: list[control.Item] = []
         self.tasks: list[Task] = []
         self.twins: dict[str, Task] = {}  # The open task of each item that has one, by the item's name.
