@@ -223,6 +223,21 @@ class RateLimitsUpdated(Wire):
     rate_limits: dict[str, Any]
 
 
+class RateLimitsRead(RateLimitsUpdated):
+    rate_limits_by_limit_id: dict[str, Any] | None = None
+
+
+class AccountKind(Wire):
+    type: str
+
+
+class AccountRead(Wire):
+    """With no `account`, nobody is logged in. A provider that the person configured may need no login."""
+
+    account: AccountKind | None = None
+    requires_openai_auth: bool = True
+
+
 class ThreadSettings(Wire):
     model: str | None = None
     approval_policy: Any = None

@@ -3,9 +3,10 @@
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from protocol.codex import (
+    AccountRead,
     ItemsPage,
     LoadedThreads,
-    RateLimitsUpdated,
+    RateLimitsRead,
     ThreadResult,
     ToolServers,
     TurnsPage,
@@ -47,12 +48,16 @@ class Initialize(Request[Welcome]):
     capabilities: Capabilities
 
 
-class ReadRateLimits(Request[RateLimitsUpdated]):
-    method, result = "account/rateLimits/read", RateLimitsUpdated
+class ReadRateLimits(Request[RateLimitsRead]):
+    method, result = "account/rateLimits/read", RateLimitsRead
 
     @property
     def params(self) -> None:
         return None
+
+
+class ReadAccount(Request[AccountRead]):
+    method, result = "account/read", AccountRead
 
 
 class ListLoadedThreads(Request[LoadedThreads]):

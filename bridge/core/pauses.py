@@ -194,7 +194,8 @@ def stopped_work(agent: Agent) -> Iterator[str]:
     """What the limit, or our own notice, took the agent away from."""
     if (cut := [ask.id for ask in agent.asks.values() if not ask.turn]) or agent.cut:
         yield "the turn that was cut short" + (f" (for {', '.join(cut)})" if cut else "")
-    if pause := agent.pause:
+    # A task's own session has only its move to make, and may have made it as it stopped.
+    if (pause := agent.pause) and (not agent.profile.task or agent.stopped_more_than_a_task):
         # A notice to stop that is on its way will be obeyed, however late it comes.
         if pause.stopped or any(sent in agent.unread for sent in pause.messages.values()):
             yield "the work that you stopped for the pause"

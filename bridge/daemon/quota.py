@@ -9,13 +9,15 @@ from functools import partial
 import anyio
 from anyio import to_thread
 
+from bridge.agents.claude.account import LentEnvironment
 from bridge.agents.codex.member import MemberCodex
 from bridge.agents.quota.account import Account
 from bridge.agents.quota.pending import pending_record
 from bridge.agents.quota.probe import read_probe
 from bridge.core import commands, pauses
 from bridge.core.budget import queries
-from bridge.core.state import AGENTS, CLAUDE, CODEX
+from bridge.core.state import AGENTS, CLAUDE
+from bridge.daemon.usage import UsageReader
 from bridge.runtime.engine import Engine
 from protocol import control, quota
 from protocol.events.base import Record
@@ -26,7 +28,6 @@ from protocol.events.turns import TurnEnded
 
 # `get_budget` waits this long for fresh figures, and then makes do.
 REFRESH_SECONDS = 3
-READ_SECONDS = 10
 
 
 def share(account: Account, reading: quota.Reading, at: float) -> None:
@@ -36,8 +37,9 @@ def share(account: Account, reading: quota.Reading, at: float) -> None:
 
 
 class QuotaFeed:
-    def __init__(self, engine: Engine, codex: MemberCodex) -> None:
+    def __init__(self, engine: Engine, codex: MemberCodex, environment: LentEnvironment) -> None:
         self.engine, self.codex = engine, codex
+        self.usage = UsageReader(engine, environment, lambda: self.accounts[CLAUDE])
         self.accounts: dict[str, Account] = {}
         self.stamps: dict[str, object] = {}
         self.polled_at = 0.0
@@ -116,12 +118,14 @@ class QuotaFeed:
     def tick(self) -> None:
         """By the wall clock, so that a poll that fell due while the laptop slept runs on waking."""
         self.refresh()
+        self.usage.tick()
         if not self.polled_at <= time.time() < self.next_poll_at:
             self.poll_due.set()
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self.keep_polling)
+            tasks.start_soon(self.usage.run)
             async for chore in self.due_chores:
                 await chore()
 
@@ -149,21 +153,18 @@ class QuotaFeed:
             elif probed.problem:
                 found.append(commands.LoseProbe(agent, probed.problem))
 
-        async def read_account() -> None:
-            with anyio.move_on_after(READ_SECONDS):
-                if reading := quota.from_codex(await self.codex.read_rate_limits(), time.time()):
-                    self.engine.tell(control.Quota(CODEX, reading))
-
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(read_account)
+            tasks.start_soon(self.codex.read_rate_limits)
             for agent in AGENTS:
                 tasks.start_soon(probe, agent)
         for command in found:
             self.engine.tell(command)
 
     async def freshen(self) -> None:
+        """For somebody who asks."""
         if time.time() - self.polled_at >= self.engine.state.settings.budget.fresh_ttl_seconds:
             self.poll_due.set()
-        if self.poll_due.is_set() or self.polling:
-            with anyio.move_on_after(REFRESH_SECONDS):
+        with anyio.move_on_after(REFRESH_SECONDS):
+            await self.usage.freshen()
+            if self.poll_due.is_set() or self.polling:
                 await self.poll_done.wait()

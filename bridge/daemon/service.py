@@ -61,7 +61,7 @@ class Service:
         self.machine = Machine(engine.pair)
         self.team = Team(engine, {"codex": self.codex_adapter, "claude": self.claude_adapter})
         self.codex = cast(MemberCodex, self.team.adapter(CODEX))
-        self.quota = QuotaFeed(engine, self.codex)
+        self.quota = QuotaFeed(engine, self.codex, self.machine.environment)
         self.files = FileWork(engine)
         self.jobs = Jobs(engine, self.files.carry_out)
         self.alerts = Alerts(engine, self.settings)

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from bridge.agents.quota import payers
 from bridge.views.phrases import listed
 from cli import output, spec_view
 from cli.runs import preflight
@@ -53,7 +54,7 @@ def as_data(plan: Plan, warnings: list[str]) -> dict[str, object]:
         "tasks": tasks,
         "finished": plan.done,
         "skipped": [each._asdict() for each in plan.backlog.skipped] if plan.backlog else [],
-        "payers": preflight.payers(plan),
+        "payers": payers.payers(plan.pair, preflight.members(plan)),
         "warnings": [*(plan.backlog.warnings if plan.backlog else ()), *warnings],
         "attention": [],
         "next": None,

@@ -5,7 +5,8 @@ import subprocess
 import time
 from collections.abc import Iterator
 
-from bridge.agents.claude import account, confinement
+from bridge.agents.claude import confinement
+from bridge.agents.quota import payers
 from bridge.core.state import HUMAN, title
 from bridge.core.tasks import crew
 from bridge.core.tasks.state import Task
@@ -18,12 +19,6 @@ from protocol.errors import Refused
 from protocol.events.agents import AgentKind
 from protocol.events.tasks import Limits
 
-PAYERS = {
-    "subscription": "your subscription",
-    "api_key": "an API key, billed by the token",
-    "cloud": "your cloud account, billed by the token",
-    "unknown": "its own login",
-}
 OTHER_MODES = "For the agents, `--permissions ask` and `--permissions all` need no sandbox."
 NAMED_TASKS = 5
 
@@ -83,11 +78,6 @@ def sandbox_fault(plan: Plan, kind: AgentKind) -> str:
     return f"Codex's sandbox cannot work here:\n{tried.stderr.strip()}" if tried.returncode else ""
 
 
-def payers(plan: Plan) -> dict[str, str]:
-    """The kind of account that pays for each member."""
-    return {name: account.payer() if kind == "claude" else "unknown" for name, kind in members(plan).items()}
-
-
 def warnings(plan: Plan) -> list[str]:
     if plan.terms.kind == "review":
         return plan.notes
@@ -115,7 +105,7 @@ def briefing(plan: Plan) -> Iterator[str]:
             [", with the network" if terms.access.network else "", *map(", {}".format, terms.access.writable)]
         )
         yield f"Permissions: {terms.access.permissions}{wider}."
-    yield " ".join(f"{title(name)} runs on {PAYERS[payer]}." for name, payer in payers(plan).items())
+    yield payers.describe(payers.payers(plan.pair, members(plan)))
 
 
 def announce(plan: Plan) -> None:

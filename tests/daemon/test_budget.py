@@ -69,7 +69,7 @@ def test_the_loop_runs_while_a_reading_waits_for_the_accounts_lock(tmp_path, mon
 
     async def share_a_reading():
         engine, now = Engine(pair), time.time()
-        feed = QuotaFeed(engine, codex=None)
+        feed = QuotaFeed(engine, codex=None, environment=None)
         running = asyncio.create_task(feed.run())
         await engine.ask(control.Quota("codex", quota.Reading("codex", now, quota.Window(40, now + HOUR))))
         await asyncio.sleep(0.05)

@@ -108,7 +108,7 @@ class SettingsWatcher:
 class QuotaFeed:
     """Claude's status line, and a probe of both accounts where the seed has one."""
 
-    def __init__(self, engine, codex):
+    def __init__(self, engine, codex, environment):
         self.engine, self.seen = engine, None
 
     def refresh(self):
@@ -164,7 +164,7 @@ class ClaudeMachine(machine.Machine):
     follow = Transcript
 
     def __init__(self, pair):
-        self.pair = pair
+        self.pair, self.environment = pair, None
 
     def read_session(self, config_dir, pid):
         return world.claude.session_file(pid)

@@ -68,7 +68,7 @@ class Conversation:
             case {"type": "system", "subtype": "compact_boundary"} if not frame.get("parent_tool_use_id"):
                 self.port.tell(commands.Note(SessionCompacted(self.port.name)))
             case {"type": "rate_limit_event", "rate_limit_info": limits}:
-                if reading := quota.from_rate_limit_event(limits, self.port.now()):
+                if reading := quota.from_rate_limit_event(limits, self.port.now(), self.port.name):
                     self.port.tell(control.Quota(self.port.agent.account, reading))
 
     async def answer(self, request_id: str, request: Json) -> None:

@@ -18,6 +18,7 @@ Hook = dict[str, Any]
 CONTEXT_CHARACTERS = 9000
 FAILURES: dict[str, TurnStatus] = {
     "rate_limit": "limited",
+    "billing_error": "limited",
     "server_error": "cut",
     "overloaded": "cut",
     "unknown": "cut",
@@ -58,6 +59,7 @@ class Hooks:
                     FAILURES.get(error, "failed"),
                     error=str(hook.get("last_assistant_message") or error),
                     login_lost=error == "authentication_failed",
+                    capped=error == "billing_error",
                     background=tuple(self.port.agent.background),
                 )
             case "SessionEnd":

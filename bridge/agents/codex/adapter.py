@@ -3,7 +3,7 @@
 import contextlib
 import logging
 from abc import ABC, abstractmethod
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import anyio
 
@@ -14,7 +14,6 @@ from bridge.agents.codex.worker import elapsed_seconds
 from bridge.agents.port import Port
 from bridge.core.commands import Note
 from protocol import control
-from protocol.codex_requests import ReadRateLimits
 from protocol.errors import Refused
 from protocol.events.base import Record
 from protocol.events.process import Detached
@@ -149,11 +148,6 @@ class CodexAdapter(ABC, Generic[Link]):
         self.starting_thread = True
         connection.later(start, reads_history=True)
 
-    async def read_rate_limits(self) -> Any:
-        """None unless Codex is up and its login allows it."""
-        if connection := self.connection:
-            try:
-                return (await connection.rpc.call(ReadRateLimits())).rate_limits
-            except (RpcError, ConnectionError):
-                return None
-        return None
+    async def read_rate_limits(self) -> None:
+        if self.connection:
+            await self.connection.threads.limits.read()

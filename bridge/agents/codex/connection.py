@@ -50,6 +50,7 @@ class Connection(ABC):
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self.rpc.read, self.intake.receive)
+                tasks.start_soon(self.threads.limits.keep_reading)
                 await self.worker.run(self.open, after_history=self.look_if_in_doubt)
         finally:
             self.rpc.close()

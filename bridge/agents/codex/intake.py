@@ -2,14 +2,14 @@
 
 import logging
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from bridge.agents.codex import observe
 from bridge.agents.codex.rpc import RpcError, decode
 from bridge.agents.codex.worker import elapsed_seconds
 from bridge.core import commands
 from bridge.core.state import Agent
-from protocol import codex, control, quota
+from protocol import codex
 
 if TYPE_CHECKING:
     from bridge.agents.codex.connection import Connection
@@ -28,7 +28,6 @@ class Intake:
         self.port, self.threads, self.worker = connection.port, connection.threads, connection.worker
         self.heard_at = elapsed_seconds()
         self.reconcilings = 0  # How many have begun. A frame from before one need not wait for another.
-        self.rate_limits: dict[str, Any] = {}
 
     @property
     def agent(self) -> Agent:
@@ -74,8 +73,7 @@ class Intake:
         elif isinstance(news, codex.ItemCompleted):
             self.take_item(thread, turn, news.item)
         elif ends:
-            self.threads.finish(thread, news.turn, reset_at=observe.limit_reset(self.rate_limits))
-            self.rate_limits = {}
+            self.threads.finish(thread, news.turn, live=True)
 
     def enter_turn(self, frame: codex.Frame, thread: str, turn: str, may_wait: bool) -> bool:
         """See that the log knows of this turn. Return whether its frame is to be taken in now."""
@@ -115,9 +113,7 @@ class Intake:
             case codex.SettingsUpdated():
                 self.take_settings(news.thread_id, news.thread_settings)
             case codex.RateLimitsUpdated(rate_limits=limits):
-                self.rate_limits = limits
-                if reading := quota.from_codex(limits, self.port.now()):
-                    self.port.tell(control.Quota(self.agent.account, reading))
+                self.threads.limits.take(limits)
             case codex.RequestResolved():
                 self.connection.approvals.resolve(news.request_id)
 

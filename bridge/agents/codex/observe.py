@@ -89,15 +89,3 @@ def doubts(agent: Agent, thread: str) -> dict[str, commands.Command]:
     if turn := agent.turns.get(thread):
         found[turn.id] = commands.Finish(name, thread, turn.id, "cut", "Codex lost the turn", forgotten=True)
     return found
-
-
-def limit_reset(rate_limits: dict[str, Any]) -> float | None:
-    """When the fullest window resets. A limit error gives its reset only in the update just before it."""
-    windows = [rate_limits.get(name) for name in ("primary", "secondary")]
-    known = [
-        (min(window["usedPercent"], 100), window["resetsAt"])
-        for window in windows
-        if isinstance(window, dict)
-        and all(isinstance(window.get(key), int | float) for key in ("usedPercent", "resetsAt"))
-    ]
-    return float(max(known)[1]) if known else None

@@ -7,6 +7,7 @@ import msgspec
 
 from bridge.agents import checkpoints
 from bridge.agents.codex import history, observe
+from bridge.agents.codex.limits import Limits
 from bridge.agents.codex.rpc import Rpc, RpcError
 from bridge.agents.codex.worker import elapsed_seconds
 from bridge.agents.port import Port
@@ -28,6 +29,7 @@ class Threads:
 
     def __init__(self, port: Port, rpc: Rpc) -> None:
         self.port, self.rpc = port, rpc
+        self.limits = Limits(port, rpc)
         self.subscribed: dict[str, codex.ThreadResult] = {}
         self.cursors: dict[str, Cursor] = {}
         self.counted: dict[str, set[str]] = {}  # By thread, the turns whose tokens were read from its rollout.
@@ -166,7 +168,8 @@ class Threads:
             self.port.tell(commands.Note(ThreadBound(self.port.name, thread)))
         self.port.tell(command)
 
-    def finish(self, thread: str, turn: codex.Turn, **facts: object) -> None:
+    def finish(self, thread: str, turn: codex.Turn, live: bool = False, **facts: object) -> None:
+        facts |= self.limits.facts_of(turn, live)
         checkpoint = checkpoints.written_in_turn(self.port.cwd, self.agent, thread)
         self.port.tell(observe.finish_command(self.port.name, thread, turn, checkpoint=checkpoint, **facts))
 

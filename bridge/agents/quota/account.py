@@ -37,6 +37,7 @@ class Account:
         self._readings = os.path.join(directory, "readings.json")
         self._claims = os.path.join(directory, "claims.json")
         self.cooldown = Cooldown(os.path.join(directory, "advice-cooldown.json"))
+        self.usage_cooldown = Cooldown(os.path.join(directory, "usage-cooldown.json"))
 
     def publish(self, reading: Reading, now: float | None = None) -> bool:
         """Shares one of the agent's own readings. A probe's is not shared: each pair asks the probe.
@@ -78,23 +79,23 @@ class Account:
         return _update(self._claims, dict[str, tuple[str, float]], enter)
 
 
-class _LastAdvice(msgspec.Struct):
+class _LastTime(msgspec.Struct):
     at: float | None = None
 
 
 class Cooldown:
-    """Lets one pair at a time give the advice that quota is going unused."""
+    """Lets one pair at a time do a thing, such as give the advice that quota is going unused."""
 
     def __init__(self, path: str) -> None:
         self._path = path
 
     def take(self, now: float, seconds: float) -> bool:
-        def enter(last: _LastAdvice) -> bool:
+        def enter(last: _LastTime) -> bool:
             if won := last.at is None or not 0 <= now - last.at < seconds:
                 last.at = now
             return won
 
-        return _update(self._path, _LastAdvice, enter)
+        return _update(self._path, _LastTime, enter)
 
 
 def _read(path: str, kind: type[T]) -> T:

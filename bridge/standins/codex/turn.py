@@ -117,6 +117,8 @@ class Turn:
                     self._limits = RateLimits(Window(100, resets_at)) if resets_at else self._limits
                     self._report()
                     raise TurnFailed("You've hit your usage limit (stand-in).", "usageLimitExceeded")
+                case Fail("quota"):
+                    raise TurnFailed("Quota exceeded (stand-in).", ERROR_INFO["quota"])
                 case Fail(kind):
                     raise TurnFailed(f"Scripted failure (stand-in): {kind}.", ERROR_INFO[kind])
                 case _:

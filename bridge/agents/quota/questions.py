@@ -1,0 +1,84 @@
+"""Questions that an agent's own program answers with no model call. It uses its login, which we never read."""
+
+import subprocess
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from anyio.abc import Process
+
+from bridge.system import programs, session_processes
+from protocol import quota
+from protocol.errors import Refused
+from protocol.framing import LineReader, encode_line
+from store.pairs import Pair
+
+Json = dict[str, Any]
+
+# It answers in a moment, unless the machine is busy or the provider slow.
+ANSWER_SECONDS = 30
+PROCESS_NAME = "claude-usage"
+# The person's settings choose the account. Safe mode leaves out their hooks, their servers and their commands: one
+# of those named `usage` would be sent to the model.
+CLAUDE_ARGUMENTS = (
+    "--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json", "--no-session-persistence",
+    "--setting-sources=user", "--safe-mode", "--tools=",
+)  # fmt: skip
+GET_USAGE = {
+    "type": "control_request",
+    "request_id": "usage",
+    "request": {"subtype": "get_usage", "skip_behaviors": True},
+}
+USAGE_COMMAND = {"type": "user", "message": {"role": "user", "content": "/usage"}}
+
+
+class Exchange:
+    """JSON lines to and from a process. It raises EOFError if that ends without an answer."""
+
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self.frames = self.read()
+
+    async def read(self) -> AsyncIterator[Json]:
+        assert self.process.stdout
+        lines = LineReader()
+        async for data in self.process.stdout:
+            for frame in lines.feed(data):
+                if isinstance(frame, dict):
+                    yield frame
+
+    async def ask(self, question: Json, **marks: object) -> Json:
+        """The first frame from now on that has these members."""
+        assert self.process.stdin
+        with suppress(anyio.BrokenResourceError, ConnectionError):
+            await self.process.stdin.send(encode_line(question))
+        async for frame in self.frames:
+            if marks.items() <= frame.items():
+                return frame
+        raise EOFError
+
+
+async def claude_usage(pair: Pair, environ: Mapping[str, str], uncached: bool) -> quota.Reading | None:
+    """None if Claude Code is missing, too old, or has no subscription."""
+    asked_at = time.time()
+    answer, report = await ask_claude(pair, environ, uncached)
+    current = quota.from_usage_report(report.get("usage_report"), asked_at)
+    return current if current and current.windows() else quota.from_usage(answer, asked_at)
+
+
+async def ask_claude(pair: Pair, environ: Mapping[str, str], uncached: bool) -> tuple[object, Json]:
+    """Its answer to `get_usage` and, if `uncached`, to `/usage`, which also scans a week of its transcripts."""
+    answer: object = None
+    report: Json = {}
+    with anyio.move_on_after(ANSWER_SECONDS), suppress(OSError, EOFError, Refused):
+        argv = [programs.find("claude", environ), *CLAUDE_ARGUMENTS]
+        options = {"cwd": pair.dir, "stderr": subprocess.DEVNULL}
+        async with session_processes.running(pair, PROCESS_NAME, argv, env=environ, **options) as process:
+            exchange = Exchange(process)
+            # A release that does not know the request might pass the command on to the model.
+            match await exchange.ask(GET_USAGE, type="control_response"):
+                case {"response": {"subtype": "success", "response": answer}} if uncached:
+                    report = await exchange.ask(USAGE_COMMAND, type="assistant")
+    return answer, report
