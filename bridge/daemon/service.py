@@ -9,6 +9,7 @@ import anyio
 import anyio.to_thread
 
 from bridge import config
+from bridge.agents.acp.adapter import AcpAdapter
 from bridge.agents.claude.adapter import ClaudeAdapter
 from bridge.agents.claude.machine import Machine
 from bridge.agents.codex.member import MemberCodex
@@ -59,7 +60,10 @@ class Service:
         self.switchboard = Switchboard(self.handle, self.on_close)
         self.settings = SettingsWatcher(engine, inherited_overrides(engine))
         self.machine = Machine(engine.pair)
-        self.team = Team(engine, {"codex": self.codex_adapter, "claude": self.claude_adapter})
+        self.lent: dict[
+            str, str
+        ] = {}  # The environment of the person's latest command, for the agents that they added.
+        self.team = Team(engine, {"codex": self.codex_adapter, "claude": self.claude_adapter, "acp": self.acp_adapter})
         self.codex = cast(MemberCodex, self.team.adapter(CODEX))
         self.quota = QuotaFeed(engine, self.codex, self.machine.environment)
         self.files = FileWork(engine)
@@ -70,6 +74,9 @@ class Service:
 
     def claude_adapter(self, port: Port) -> Adapter:
         return ClaudeAdapter(port, self.machine)
+
+    def acp_adapter(self, port: Port) -> Adapter:
+        return AcpAdapter(port, self.lent)
 
     def claude(self, name: str) -> ClaudeAdapter:
         if not isinstance(adapter := self.team.adapter(name), ClaudeAdapter):
@@ -177,7 +184,7 @@ class Service:
             case control.CancelTask():
                 return await self.files.cancel(request)
             case control.Lend():
-                return self.lend(request.variables)
+                return self.lend(request)
             case control.Revived():
                 return await ask(commands.Note(WatchdogRestarted(request.cause)))
             case control.Stop():
@@ -186,8 +193,16 @@ class Service:
                 return None
         return await ask(request)
 
-    def lend(self, variables: dict[str, str]) -> None:
-        self.machine.environment.lend(variables)
+    def lend(self, request: control.Lend) -> None:
+        if request.variables:
+            self.lent.clear()
+            self.lent.update(request.variables)
+        for place in self.team.places.values():
+            if isinstance(place.adapter, AcpAdapter):
+                place.adapter.try_again()
+        if request.guests_only:
+            return
+        self.machine.environment.lend(request.variables)
         for claude in self.claudes:
             claude.headless.take_new_login()
 
