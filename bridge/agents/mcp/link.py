@@ -147,7 +147,7 @@ class Link:
         elif "push" in frame:
             self.on_push(frame)
         elif frame.get("id") == 0 and refusal:
-            self.dormant = refusal.code == "not_attached"
+            self.dormant = refusal.code in ("not_attached", "unknown_agent")
             self.close()
             self.fail_all(refusal)
         elif frame.get("id") == 0:
