@@ -92,7 +92,7 @@ class GiveVerdict(Arguments, frozen=True):
 
     task_id: str
     verdict: Literal["approved", "changes_requested"]
-    results: tuple[Result, ...]
+    results: Annotated[tuple[Result, ...], ASKED_FOR] = ()
     findings: tuple[Finding, ...] = ()
     summary: Text = ""
 

@@ -46,6 +46,6 @@ def assert_tokens_match(sandbox, agent, model):
         return tuple(sum(event[name] for event in events) for name in ("input", "cached", "output"))
 
     usage = model.usage()
-    expected = usage.input + (usage.cached if agent == "claude" else 0), usage.cached, usage.output
+    expected = usage.input + (usage.cached if agent.startswith("claude") else 0), usage.cached, usage.output
     assert all(expected)
     sandbox.wait_for(lambda: logged() == expected, f"{agent}'s logged tokens to be {expected}")

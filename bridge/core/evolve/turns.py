@@ -109,6 +109,7 @@ def ended(state: State, event: events.TurnEnded, at: float) -> None:
     task = state.task_of(event.agent)
     if task and task.actor == event.agent and task.prompt and not agent.message(task.prompt):
         task.turn_over, task.stale = True, task.stale or task.step == "building"
+        task.progressed |= event.status == "cut"  # A turn that its own job woke has no ask that would be continued.
     forget_finished_threads(agent)
 
 

@@ -91,7 +91,7 @@ class Task(Struct):
     prompt: str = ""  # The message that asks for it.
     abridged: bool = False  # That message leaves out what the agent was told before.
     turn_over: bool = False  # A turn has ended since that message arrived.
-    progressed: bool = False  # And it changed the files.
+    progressed: bool = False  # And it changed the files, or was cut short.
     nudges: int = 0
     words: str = ""  # The start of the agent's last words.
     plan_words: str = ""

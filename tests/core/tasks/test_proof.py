@@ -189,6 +189,16 @@ def test_the_agents_are_told_what_failed_before_the_build(pair):
     assert len(pair.reports()[0]["checkRuns"]) == 1
 
 
+def test_a_kill_in_a_turn_that_its_own_job_woke_is_not_held_against_the_agent(pair):
+    pair.add("claude")
+    pair.idle_turn("claude")
+    pair.begin("claude")
+    pair.end("claude", background=("tests",))
+    pair.do(commands.Begin("claude", pair.state.agents["claude"].thread, "woken"))
+    pair.do(commands.Finish("claude", pair.state.agents["claude"].thread, "woken", "cut", forgotten=True))
+    assert (pair.is_woken("claude"), pair.waiting()) == (True, [])
+
+
 def test_an_agent_that_waits_for_its_own_job_is_not_nudged_until_the_wait_is_up(pair):
     pair.add("claude")
     pair.begin("claude")
