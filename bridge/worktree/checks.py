@@ -4,7 +4,6 @@ import contextlib
 import os
 import sys
 import time
-import uuid
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from anyio.abc import Process
 
 from bridge.system import environment
 from bridge.worktree import disk, sandbox, supervisor
-from bridge.worktree.errors import TreeError
+from bridge.worktree.errors import TreeError, disk_full
 from bridge.worktree.sandbox import Confinement
 from bridge.worktree.trees import Trees
 from protocol.errors import Refused
@@ -77,7 +76,7 @@ async def run_for(trees: Trees, tree: str, check: Check, access: Access) -> Chec
     """Run a check as a task does: in the worktree named `tree`, or with no name in the person's directory."""
     pair, environ = trees.pair, environment.for_commands(trees.pair)
     dir, environ = (trees.dir(tree), trees.environment(tree, environ)) if tree else (pair.cwd, environ)
-    temp = os.path.join(trees.checks_temp, uuid.uuid4().hex[:8])
+    temp = os.path.join(trees.checks_temp, os.urandom(4).hex())
     confinement = None
     if not check.unsandboxed and access.permissions != "all":
         is_setup = check.lane == "setup"
@@ -87,7 +86,10 @@ async def run_for(trees: Trees, tree: str, check: Check, access: Access) -> Chec
         confinement = sandbox.around(pair, dir, temp, network=network, writable=writable, caches=is_setup)
     try:
         seconds = check.timeout_seconds
-        return await run(check.command, dir, timeout_seconds=seconds, confinement=confinement, environ=environ)
+        result = await run(check.command, dir, timeout_seconds=seconds, confinement=confinement, environ=environ)
+        if result.outcome == "failed" and "no space left" in result.output.lower() and disk.is_full(dir):
+            return result._replace(outcome="unavailable", output=str(disk_full(dir)))  # No fault of the work.
+        return result
     finally:
         with anyio.CancelScope(shield=True), contextlib.suppress(OSError):
             await anyio.to_thread.run_sync(disk.delete, temp)

@@ -16,6 +16,7 @@ from store.files import open_private
 # Longer than any one git command may take.
 LOCK_SECONDS = 600
 POLL_SECONDS = 0.02
+FULL_BYTES = 1024 * 1024
 
 # Git inherits these, so a git that outlives a killed daemon keeps the next daemon waiting until it is done.
 held_locks: ContextVar[tuple[int, ...]] = ContextVar("held_locks", default=())
@@ -95,6 +96,10 @@ def delete(path: str) -> None:
             for inner in filter(is_directory, (os.path.join(parent, name) for name in names)):
                 os.chmod(inner, stat.S_IRWXU)
         shutil.rmtree(path)
+
+
+def is_full(dir: str) -> bool:
+    return os.path.isdir(dir) and shutil.disk_usage(dir).free < FULL_BYTES
 
 
 def size(path: str) -> int:

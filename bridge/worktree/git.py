@@ -21,7 +21,6 @@ from store.pairs import up_to_work_tree
 # Ample for a huge repository. A named pipe in place of .gitignore would block git for ever.
 GIT_SECONDS = 300
 ERROR_BYTES = 64 * 1024
-FULL_BYTES = 1024 * 1024
 SUBMODULE = "160000"
 
 _OPTIONS = (
@@ -94,8 +93,7 @@ class Git(NamedTuple):
 
     def _failure(self, status: int, said: str) -> TreeError:
         # Git does not always give the reason why it could not write.
-        is_full = os.path.isdir(self.dir) and shutil.disk_usage(self.dir).free < FULL_BYTES
-        if is_full or re.search("no space left|quota exceeded|out of diskspace", said, re.I):
+        if disk.is_full(self.dir) or re.search("no space left|quota exceeded|out of diskspace", said, re.I):
             return disk_full(self.dir)
         cause = f"it was killed, or took over {GIT_SECONDS} seconds" if status < 0 else said[:2000].strip()
         return TreeError(spelled(f"git failed in {self.dir}: {cause}"))

@@ -121,7 +121,7 @@ class Snapshots:
     def clean(self, keep: Iterable[str]) -> int:
         """Forget all snapshots but these and the recent ones. Returns the bytes freed."""
         with explained(self.dir), disk.locked(self._path("lock")):
-            before = disk.size(self.dir)
+            before = disk.size(self.objects.dir)
             for name in ("seen", "scratch"):
                 disk.delete(self._path(name))
             reached: set[str] = set()
@@ -132,7 +132,7 @@ class Snapshots:
                 for name in names:
                     if os.path.basename(parent) + name not in reached:
                         os.unlink(os.path.join(parent, name))
-            return before - disk.size(self.dir)
+            return before - disk.size(self.objects.dir)
 
     @contextlib.contextmanager
     def in_use(self, dir: str) -> Iterator[None]:

@@ -6,7 +6,6 @@ a JSON report. A flood of output costs this process, not the daemon.
 """
 
 import contextlib
-import ctypes
 import json
 import os
 import select
@@ -88,6 +87,13 @@ def _members(leader: int) -> set[int]:
     return members - {leader}
 
 
+def _adopt_orphans() -> bool:
+    """So that a server which detaches itself stays our descendant. Only Linux can."""
+    import ctypes  # The daemon imports this module too, and has no use for it.
+
+    return sys.platform == "linux" and bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
+
+
 def _reap_orphans(child: int) -> None:
     """A check may wait for a server that it stopped to be gone, and a zombie would not be."""
     with contextlib.suppress(ChildProcessError):
@@ -98,8 +104,7 @@ def _reap_orphans(child: int) -> None:
 def _supervise(timeout_seconds: float, output: Output, command: list[str]) -> dict[str, object]:
     stops: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: stops.append(number))
-    # So a server that detaches itself stays our descendant.
-    adopts = sys.platform == "linux" and ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    adopts = _adopt_orphans()
     # Our own write end stays open: the end of the check is its exit, never the end of its output.
     reader, writer = os.pipe()
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=writer, stderr=writer)

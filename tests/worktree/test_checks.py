@@ -13,6 +13,8 @@ import pytest
 from bridge.worktree import checks
 from bridge.worktree import sandbox as confining
 from bridge.worktree.trees import Trees
+from protocol.events.agents import Access
+from protocol.events.tasks import Check
 from store.pairs import Pair
 from tests.harness import agents, wait_for
 from tests.worktree.helpers import COMMIT, as_ordinary_user, contents, sh
@@ -94,9 +96,9 @@ def test_a_check_that_hangs_or_floods_times_out(sandbox, command):
 
 
 def test_a_sleep_of_the_machine_does_not_count(sandbox):
-    sleeps = "kill -STOP $PPID; sleep 2; kill -CONT $PPID; sleep 0.1"
-    result = run(sandbox, sleeps, timeout_seconds=1.9)
-    assert result.outcome == "passed" and result.seconds < 1.9
+    sleeps = "kill -STOP $PPID; sleep 3; kill -CONT $PPID; sleep 0.1"
+    result = run(sandbox, sleeps, timeout_seconds=2.9)
+    assert result.outcome == "passed" and result.seconds < 2.9
 
 
 def test_a_check_that_failed_across_a_sleep_runs_again(sandbox, monkeypatch):
@@ -157,6 +159,17 @@ def test_a_signal_to_its_supervisor_ends_the_check(sandbox, number):
 def test_a_stopped_check_has_not_passed_though_it_exits_cleanly(sandbox):
     result = run(sandbox, "trap 'exit 0' TERM; kill $PPID; while :; do sleep 0.01; done")
     assert result[:2] == ("failed", 128 + signal.SIGTERM)
+
+
+def test_a_full_disk_is_no_failing_check(sandbox, monkeypatch):
+    def outcome():
+        check = Check("tests", "echo 'write: No space left on device'; exit 1", unsandboxed=True)
+        return anyio.run(checks.run_for, Trees(pair_of(sandbox)), "", check, Access()).outcome
+
+    monkeypatch.setattr(checks.environment, "for_commands", lambda _: sandbox.env)
+    assert outcome() == "failed"
+    monkeypatch.setattr("bridge.worktree.disk.FULL_BYTES", float("inf"))
+    assert outcome() == "unavailable"
 
 
 def test_a_missing_directory_is_no_failing_check(sandbox):
