@@ -6,10 +6,11 @@ import time
 from typing import NamedTuple
 
 from bridge.admin import maintenance
+from bridge.agents.claude.account import LentEnvironment
 from bridge.core.pending_work import work_owed
 from bridge.core.state import State
 from bridge.runtime.replay import replay
-from bridge.system import client, logs, saved_environment
+from bridge.system import client, environment, logs, saved_environment
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.attention import AttentionRaised
@@ -111,6 +112,7 @@ def act(pair: Pair, verdict: Verdict) -> Verdict:
         spool.leave(pair, control.Revived(verdict.reason))
         logs.note(pair, f"The watchdog restarts this pair: {verdict.reason}")
         with client.connect(pair, environ) as connection:
+            lend_key(pair, connection, environ)
             connection.call(control.Clear(KIND))
         return verdict._replace(action="restarted")
     if verdict.action == "ask":
@@ -120,6 +122,14 @@ def act(pair: Pair, verdict: Verdict) -> Verdict:
             call_person(pair, verdict.reason, environ)
         return verdict._replace(action="asked")
     return verdict
+
+
+def lend_key(pair: Pair, connection: client.Connection, environ: dict[str, str]) -> None:
+    """No key of Claude's is stored. If the person gave the watchdog those that the pair ran with, it goes on."""
+    remembered = LentEnvironment(pair).remembered
+    if remembered.secrets and all(map(environ.get, remembered.secrets)):
+        with contextlib.suppress(Refused):
+            connection.call(control.Lend(environment.for_claude(pair, environ | remembered.variables)))
 
 
 def call_person(pair: Pair, text: str, environ: dict[str, str]) -> None:

@@ -89,7 +89,7 @@ class Result:
             return self.status
         lines = self.backlog_lines() if self.is_backlog else self.task_lines()
         if self.unfinished:
-            lines += task_view.waiting(self.attention)
+            lines += task_view.waiting([entry for entry in self.attention if entry["kind"] != "unfinished"])
         lines += self.advice()
         output.say("\n".join(["", *lines] if sys.stdout.isatty() else lines))
         return self.status

@@ -45,7 +45,7 @@ def verdict(view: TaskView) -> str:
         return f"{cause}{scope}.{tally(view)}"
     if view["outcome"] == "cancelled":
         return "The review is cancelled."
-    return f"Not approved: the review, task {view['id']}, is {words.standing(view)}.{tally(view)}"
+    return f"Not approved yet: the review is unfinished, as task {view['id']}.{tally(view)}"
 
 
 def tally(view: TaskView) -> str:

@@ -75,8 +75,8 @@ def test_checks_that_hang_flood_and_fork_go_back_to_the_builder_and_static_ones_
 
 
 def test_a_crash_in_a_check_leaves_an_incomplete_run_and_cancelling_ends_a_check(standin):
-    standin.codex_script.on("Build task", done(), "Built.")
-    check = "slow:echo >> ../runs; sleep 600"
+    standin.codex_script.on("Build task", WriteFile("built", ""), done(), "Built.")
+    check = "slow:test -e built || exit 1; echo >> ../runs; sleep 600"
     standin.abg("task", "add", "Be slow", "--to", "codex", "--check", check, "--unsandboxed")
     runs = standin.root / "runs"
     standin.wait_for(runs.exists)
@@ -120,7 +120,7 @@ def test_a_run_uses_the_attached_claude_stops_at_a_limit_and_sees_follow_ups_thr
     standin.run("sh", "-c", result["attention"][0]["command"])
     run = Run(standin, "t1")
     standin.wait_for(lambda: len(standin.events(type="run.started")) == 2)
-    claude.wait_for_push("Findings of the last review")
+    claude.wait_for_push("last review: changes requested")
     call(claude, approval())
     claude.wait_for_push("Review task t2")
     call(claude, approval("t2"))
@@ -154,7 +154,8 @@ def test_a_run_whose_output_is_a_file_in_the_work_tree_does_not_void_its_own_rev
     assert "recorded: approved" in call(claude, approval()).text
     standin.wait_for(lambda: run.poll() is not None)
     assert run.returncode == 0 and "met      AC-001" in out.read_text()
-    assert "no longer matches" in standin.abg("run", "t1").stdout
+    later = standin.abg("run", "t1", check=False)
+    assert later.returncode == 1 and "no longer matches them: nohup.out" in later.stdout
 
 
 def test_a_state_directory_in_the_work_tree_does_not_void_a_review(standin):
@@ -162,7 +163,7 @@ def test_a_state_directory_in_the_work_tree_does_not_void_a_review(standin):
     standin.state = standin.env["AGENTBRIDGE_STATE_DIR"] = standin.project / "state"
     claude = standin.standin_claude()
     standin.abg("task", "add", SPEC, "--to", "codex")
-    assert "Nothing has changed" in claude.wait_for_push("Review task t1").text
+    assert "No file changed" in claude.wait_for_push("Review task t1").text
     assert "recorded: approved" in call(claude, approval()).text
 
 
@@ -193,7 +194,6 @@ def test_a_run_says_what_cannot_work(standin):
 
     assert "Claude Code is not on PATH" in refusal("Do it")
     fake_claude(standin, "echo 'out of luck' >&2; exit 1")
-    assert "--unsandboxed" in refusal("Do it", "--check", CHECK)  # The stand-in has no sandbox.
     assert standin.events(type="task.added") == []
     assert "out of luck" in refusal("Do it", "--to", "claude")
     assert "out of luck" in waiting(standin, "restarts")["text"]

@@ -1,13 +1,16 @@
 """Tasks and runs on the real Claude Code and the real Codex, each with a scripted mock model."""
 
+import contextlib
 import signal
 import time
 
+import psutil
 import pytest
 
 from bridge.standins.script import CallTool, Limit, Shell, Usage, WriteFile
+from tests.admin.support import age, pair_dir
 from tests.harness import CLAUDE_READY, CODEX_READY
-from tests.harness.project import CHECK, SPEC, Run, approval, done, make_repository, objection, task, waiting
+from tests.harness.project import CHECK, SPEC, Run, approval, done, make_repository, objection, task, verdict, waiting
 
 pytestmark = pytest.mark.real
 
@@ -32,7 +35,8 @@ def test_a_run_lives_through_a_failed_check_a_review_a_limit_and_a_crash(sandbox
     claude, codex, gate = sandbox.claude_script, sandbox.codex_script, sandbox.gate()
     claude.on("Build task", Usage(1000, 400, 50), WriteFile("hello.txt", "helo\n"), done(), "Built.")
     claude.on("a check failed", WriteFile("hello.txt", "hello\n"), done(), "Fixed.")
-    claude.on("Name the world", gate, WriteFile("hello.txt", "hello world\n"), done(), "Named.")
+    claude.on("cut short", WriteFile("hello.txt", "hello world\n"), done(), "Named.")
+    claude.on("Name the world", gate)
     codex.on("Review task", Usage(700, 300, 30), objection(), "Not yet.", once=True)
 
     @models["codex"].respond
@@ -44,7 +48,6 @@ def test_a_run_lives_through_a_failed_check_a_review_a_limit_and_a_crash(sandbox
     run = Run(sandbox, "spec.md", "--check", CHECK, "--to", "claude", *sandbox_flags(sandbox))
     sandbox.wait_for(gate.reached, timeout=60)
     sandbox.kill_daemon()
-    gate.open()
     status, result = run.end()
 
     report = result["task"]
@@ -53,8 +56,8 @@ def test_a_run_lives_through_a_failed_check_a_review_a_limit_and_a_crash(sandbox
     assert [verdict["verdict"] for verdict in report["verdicts"]] == ["changes_requested", "approved"]
     assert [(c["id"], c["passed"]) for c in report["criteria"]] == [("AC-001", True), ("AC-002", True)]
     assert "Codex pauses" in run.progress and "The daemon has started again" in run.progress
-    # Three turns of two responses each: the reviewer's limit cost the builder nothing.
-    assert len(models["claude"].requests) == 6
+    # Three turns of two responses each, and the one that the crash cut: the reviewer's limit cost the builder nothing.
+    assert len(models["claude"].requests) == 7
     assert not headless_claudes(sandbox)
 
     stats, by_claude, by_codex = sandbox.abg_json("stats"), models["claude"].usage(), models["codex"].usage()
@@ -123,24 +126,86 @@ def test_claude_goes_on_in_its_session_after_its_death_and_after_ctrl_c(sandbox,
     assert task(sandbox)["approvalHolds"] is True
 
 
-def test_two_runs_take_turns_and_the_first_to_end_cuts_no_turn_of_the_second(sandbox, models):
-    claude, codex, queued, reviewed = sandbox.claude_script, sandbox.codex_script, sandbox.gate(), sandbox.gate()
-    building = sandbox.gate()
+def test_the_same_spec_twice_is_one_task_and_another_takes_its_turn(sandbox, models):
+    claude, codex, queued, building = sandbox.claude_script, sandbox.codex_script, sandbox.gate(), sandbox.gate()
     claude.on("Build task t1", queued, done(), "Built.")
-    claude.on("Build task t2", building, done("t2"), "Built.")
-    codex.on("Review task t1", approval(), reviewed, "Good.")
+    claude.on("Build task t2", WriteFile("more.txt", ""), building, done("t2"), "Built.")
+    codex.on("Review task t1", approval(), "Good.")
     codex.on("Review task t2", approval("t2"), "Good.")
-    first = Run(sandbox, "spec.md", "--to", "claude")
+    twins = [Run(sandbox, "spec.md", "--to", "claude") for _ in range(2)]
     sandbox.wait_for(queued.reached, timeout=60)
-    second = Run(sandbox, f"{SPEC}\nOnce more.", "--to", "claude")
-    sandbox.wait_for(lambda: len(sandbox.events(type="run.started")) == 2)
+    other = Run(sandbox, f"{SPEC}\nOnce more.", "--to", "claude")
+    sandbox.wait_for(lambda: len(sandbox.events(type="run.started")) == 3)
     queued.open()
+    assert [(status, result["task"]["id"]) for status, result in map(Run.end, twins)] == [(0, "t1"), (0, "t1")]
     sandbox.wait_for(building.reached)
-    reviewed.open()
-    sandbox.wait_for(lambda: sandbox.events(type="turn.ended", agent="codex"))
     building.open()
-    assert [(status, result["task"]["id"]) for status, result in (first.end(), second.end())] == [(0, "t1"), (0, "t2")]
+    status, result = other.end()
+    assert (status, result["task"]["id"], len(sandbox.events(type="task.added"))) == (0, "t2", 2)
     assert not models["claude"].saw("cut short")
+
+
+def reboot(sandbox):
+    """Every process dies at once, and some minutes later nothing runs but the watchdog."""
+    directory = pair_dir(sandbox)
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in sandbox.processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+    sandbox.wait_for(lambda: not sandbox.processes())
+    age(directory, 300)
+    assert "restarted" in sandbox.abg("watchdog").stdout.lower()
+
+
+@pytest.mark.parametrize(
+    ("builder", "reviewer", "place"), [("claude", "codex", ()), ("codex", "claude", ("--worktree",))]
+)
+def test_a_detached_run_ends_approved_though_all_dies_in_the_build_and_the_review(
+    sandbox, models, builder, reviewer, place
+):
+    scripts = {"claude": sandbox.claude_script, "codex": sandbox.codex_script}
+    building, reviewing = sandbox.gate(), sandbox.gate()
+    scripts[builder].on("cut short", done(), "Built.")
+    scripts[builder].on("Build task", Shell("echo hello >> hello.txt"), building)
+    scripts[reviewer].on("cut short", approval(), "Good.")
+    scripts[reviewer].on("Review task", reviewing)
+    sandbox.abg("run", "spec.md", "--to", builder, "--check", CHECK, "--unattended", "--detach", *place)
+    for gate in (building, reviewing):
+        sandbox.wait_for(gate.reached, timeout=60)
+        reboot(sandbox)
+    sandbox.wait_for(lambda: sandbox.events(type="task.ended"), timeout=60)
+    report = task(sandbox)
+    assert (report["state"], report["approvalHolds"], report["round"]) == ("approved", True, 1)
+    assert report["files"] == [{"path": "hello.txt", "status": "added", "added": 1, "removed": 0}]
+
+
+def test_each_agent_reviews_and_neither_can_change_the_files(sandbox, models):
+    (sandbox.project / "spec.md").write_text("Divide by zero.\n")
+    finding = {"file": "spec.md", "line": 1, "text": "That fails.", "severity": "high"}
+    sandbox.claude_script.on("Review task", Shell("touch by-claude"), verdict("t1", "approved"), "Good.")
+    sandbox.codex_script.on(
+        "Review task", Shell("touch by-codex"), verdict("t1", "changes_requested", [finding]), "Not yet."
+    )
+    result = sandbox.abg("review", "--by", "claude", "--by", "codex", check=False)
+    assert result.returncode == 1, result.stderr
+    assert "high  spec.md:1: That fails. (Codex)" in result.stdout and "Claude: approved" in result.stdout
+    assert "Claude runs on an API key" in result.stderr
+    assert all(model.saw("+Divide by zero.") for model in models.values())
+    assert sandbox.run("git", "status", "--porcelain").stdout == " M spec.md\n"
+    assert not headless_claudes(sandbox)
+
+
+def test_the_person_steps_into_a_resting_codex_session_and_the_task_waits_for_them(sandbox, models):
+    sandbox.codex_script.on("My answer", done(), "Built.")
+    sandbox.codex_script.on("Build task", "Which colour?")
+    sandbox.claude_script.on("Review task", approval(), "Good.")
+    assert Run(sandbox, "spec.md", "--worktree", "--to", "codex", "--unattended").end()[1]["reason"] == "no_report"
+    terminal = sandbox.terminal("abg", "task", "open", "t1")
+    terminal.wait_for("Which colour?")
+    sandbox.abg("answer", waiting(sandbox, "no_report")["id"], "Red")
+    assert task(sandbox)["running"] and len(sandbox.events(type="server.started", agent="codex-t1")) == 1
+    terminal.close()
+    assert Run(sandbox, "t1").end()[0] == 0
 
 
 def test_kill_ends_a_run_and_its_claude(sandbox, models):
