@@ -111,5 +111,6 @@ def session_command(agent: Agent, cwd: str) -> list[str]:
     if not agent.thread:
         raise Refused("no_thread", f"{agent.profile.name} has not begun its work yet: try again in a moment.")
     runs = agent.process is not None and processes.is_alive(agent.process.pid, agent.process.birth)
-    joining = ["--remote", f"unix://{agent.socket}"] if runs else []
+    # Codex's shared background server would keep the thread open after the terminal has left.
+    joining = ["--remote", f"unix://{agent.socket}"] if runs else ["--no-daemon"]
     return [programs.find("codex"), "resume", agent.thread, *joining, "-C", cwd]
