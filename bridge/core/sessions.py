@@ -18,7 +18,8 @@ def is_wanted(state: State, name: str) -> bool:
     if attention.find(state.attention, "restarts", name):
         return False
     if task := state.tasks.get(agent.profile.task):
-        return task.running and not task.lost
+        needed = agent.attached or agent.has_work or task.actor == name
+        return task.running and not task.lost and needed
     if agent.starts_on_mail:
         return agent.has_work and not attention.first_of(state, attention.BLOCKING_KINDS, name)
     return run_in_place(state) is not None

@@ -7,7 +7,7 @@ from protocol.events import files, tasks
 from protocol.events.resumes import CheckpointSaved
 
 # Enough of a criterion to find it in the spec above.
-CRITERION_CHARACTERS = 60
+CRITERION_CHARACTERS = 40
 CHECK_HEADINGS: dict[files.Purpose, str] = {
     "setup": "Set-up {label}",
     "baseline": "Check {label}, before any work on this task",
@@ -24,9 +24,9 @@ def cite(event: object) -> str:
 def heading_and_text(event: object) -> tuple[str, str]:
     match event:
         case tasks.TaskAdded():
-            return f"Spec: {event.title}", spec_of(event)
+            return f"Spec{title_of(event)}", spec_of(event)
         case tasks.SpecReplaced():
-            return f"Spec, in place of any earlier one: {event.title}", spec_of(event)
+            return f"Spec, in place of any earlier one{title_of(event)}", spec_of(event)
         case files.CheckFinished():
             status = "" if event.exit_code is None else f" (exit status {event.exit_code})"
             return f"{CHECK_HEADINGS[event.purpose].format(label=event.label)}: {event.outcome}{status}", event.output
@@ -53,6 +53,10 @@ def words_of(event: object) -> tuple[str, str]:
         case CheckpointSaved():
             return f"{title(event.agent)}'s checkpoint", event.text
     return "", ""
+
+
+def title_of(event: tasks.TaskAdded | tasks.SpecReplaced) -> str:
+    return "" if event.title in event.spec.lstrip().partition("\n")[0] else f": {event.title}"
 
 
 def spec_of(event: tasks.TaskAdded | tasks.SpecReplaced) -> str:

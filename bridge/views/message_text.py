@@ -6,6 +6,7 @@ import re
 from bridge.core.dispatch import PAGE_CHARACTERS
 from bridge.core.state import BRIDGE, HUMAN, title
 from bridge.views import citations
+from protocol.events.files import ReviewOpened
 from protocol.events.mail import MessageQueued
 from store.files import make_private_dir, write_atomically
 from store.pairs import Pair
@@ -38,15 +39,17 @@ def defuse(text: str) -> str:
     return FORGERY.sub(r"[\\", text)
 
 
-def cite(log: Log, event: object) -> str:
+def cite(log: Log, event: object, only_news: bool = False) -> str:
     """The text of an event that a message cites."""
     if isinstance(event, MessageQueued):
         return f"## What {sender_of(event)} had asked in {event.id}\n\n{body(log, event)}"
+    if only_news and isinstance(event, ReviewOpened) and event.news:
+        return f"## Diff from your last review\n\n{event.news}"
     return citations.cite(event)
 
 
 def body(log: Log, event: MessageQueued) -> str:
-    return "\n\n".join([event.text, *(cite(log, log.event(seq)) for seq in event.cites)])
+    return "\n\n".join([event.text, *(cite(log, log.event(seq), event.only_news) for seq in event.cites)])
 
 
 def sender_of(event: MessageQueued) -> str:

@@ -114,12 +114,14 @@ class TaskFiles:
         # A new test beside protected ones takes nothing from them, but new configuration may.
         judges = {change.path for change in touched}
         at_stake = [change.path for change in files if change.status != "added" or change.path in judges]
+        reviewed = task.reviewed and self.store.has(task.reviewed)
         return Described(
             review_diff.render(self.store, since if self.store.has(since) else start, snapshot, DIFF_CHARACTERS),
             tuple(FileChange(*change[:4]) for change in files[:LISTED_FILES]),
             tuple(GuardedChange(*change) for change in touched[:LISTED_FILES]),
             tuple(guarded.protected(at_stake, task.terms.protect)),
             tuple(changes.with_markers(self.store, start, snapshot) if task.in_worktree else ()),
+            review_diff.render(self.store, task.reviewed, snapshot, DIFF_CHARACTERS) if reviewed else "",
         )
 
     def reset(self) -> None:

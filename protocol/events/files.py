@@ -106,7 +106,10 @@ class ChecksFailed(Event, frozen=True, tag="task.checks_failed"):
 
 
 class ReviewOpened(Event, frozen=True, tag="review.opened"):
-    """`tree` is the snapshot under review. `diff` runs from the task's start, or for a reviewer's edit from `since`."""
+    """`tree` is the snapshot under review. `diff` runs from the task's start, or for a reviewer's edit from `since`.
+
+    `news` is the diff from the review before, for a reviewer who still knows that one.
+    """
 
     task: str
     reviewer: str
@@ -115,6 +118,7 @@ class ReviewOpened(Event, frozen=True, tag="review.opened"):
     files: tuple[FileChange, ...] = ()
     guarded: tuple[GuardedChange, ...] = ()
     since: str = ""
+    news: str = ""
 
 
 class MergeQueued(Event, frozen=True, tag="merge.queued"):

@@ -18,6 +18,7 @@ class MessageQueued(Event, frozen=True, tag="message.queued"):
 
     `cites` lists earlier events whose text goes with this message, so that a spec or a diff is stored once.
     `interim` marks running commentary. `topic` says what a notice from the bridge is about.
+    With `only_news`, a cited review shows only what has changed since the one before.
     """
 
     id: str
@@ -40,6 +41,7 @@ class MessageQueued(Event, frozen=True, tag="message.queued"):
     interim: bool = False
     topic: str = ""
     needs_no_answer: bool = False
+    only_news: bool = False
 
 
 class MessagesSent(Event, frozen=True, tag="message.sent"):

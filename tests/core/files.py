@@ -75,6 +75,9 @@ class Files:
             tuple(GuardedChange(path, "modified", "test") for path in whole.altered if path.startswith("test_")),
             tuple(path for path in whole.paths if any(fnmatch.fnmatch(path, glob) for glob in task.terms.protect)),
             tuple(path for path, text in work.items() if MARKER in text),
+            f"the diff of {', '.join(changes_between(self.snapshots[task.reviewed], work).paths)}"
+            if task.reviewed
+            else "",
         )
 
     def reset(self, job, task):

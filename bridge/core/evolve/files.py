@@ -117,7 +117,7 @@ def merge_decided(state: State, task: Task, event: events.MergeIntended | events
 @folds_task(events.TaskRebased)
 def rebased(state: State, task: Task, event: events.TaskRebased, at: float) -> None:
     task.base, task.start, task.snapshot, task.snapshot_seq = event.base, event.start, event.snapshot, state.seq
-    task.conflicts, task.findings, task.baseline = event.conflicts, [], []
+    task.conflicts, task.findings, task.baseline, task.reviewed = event.conflicts, [], [], ""
     task.failed_merges, task.rounds = task.failed_merges + 1, 0
     task.results.pop("setup", None)  # What was merged meanwhile may need other packages.
     rework(task, at)

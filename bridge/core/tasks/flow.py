@@ -97,7 +97,7 @@ def ask(state: State, task: Task, move: Move, now: float) -> Steps:
             yield crew.join(state, task, move)
     elif not task.prompt:
         prompt = prompts.compose(state, task, move)
-        fields = {"cites": prompt.cites, "task": task.id, "step": prompt.step}
+        fields = {"cites": prompt.cites, "task": task.id, "step": prompt.step, "only_news": prompt.only_news}
         yield notice(state, name, f"task_{prompt.step}", prompt.text, "task", **fields)
     elif task.abridged and task.prompt in state.agents[name].waiting and not state.agents[name].knows(task.id):
         yield from withdraw_prompt(state, task)  # The session has changed. The nudge that follows is whole.

@@ -58,13 +58,14 @@ class Checked(Struct, frozen=True):
 
 
 class Described(Struct, frozen=True):
-    """All but `diff` is of the whole work. `marked` still have conflict markers."""
+    """`news` is the diff from the snapshot that was last reviewed. `marked` still have conflict markers."""
 
     diff: str
     files: tuple[FileChange, ...] = ()
     guarded: tuple[GuardedChange, ...] = ()
     protected: tuple[str, ...] = ()
     marked: tuple[str, ...] = ()
+    news: str = ""
 
 
 class Combined(Struct, frozen=True):
@@ -209,7 +210,10 @@ def described(state: State, task: Task, job: jobs.Describe, result: Described, n
     if task.terms.kind == "review" or not jobs.has_failed(task, "proof"):
         reviewer = next((member for member in task.panel if member not in task.verdicts), task.reviewers[0])
         since = "" if job.since == task.start else job.since
-        yield events.ReviewOpened(task.id, reviewer, task.snapshot, result.diff, result.files, result.guarded, since)
+        news = result.news if len(result.news) < len(result.diff) else ""
+        yield events.ReviewOpened(
+            task.id, reviewer, task.snapshot, result.diff, result.files, result.guarded, since, news
+        )
 
 
 def combined(state: State, task: Task, job: jobs.Combine, result: Combined, now: float) -> Steps:

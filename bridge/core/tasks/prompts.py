@@ -8,10 +8,7 @@ from msgspec import Struct
 from bridge.core.state import State, title
 from bridge.core.tasks.state import Move, Task
 
-VERDICT_SHAPE = (
-    '"verdict": "approved" or "changes_requested", "results": [{"id", "passed": true or false, "note"}], '
-    '"findings": [{"text", "file", "line", "severity": "high", "medium" or "low"}], "summary"'
-)
+FINDING = '{"text": "...", "file": "a.py", "line": 7, "severity": "high, medium or low"}'
 NAMED_FILES = 20
 # Spending that a first build and a first review would have spared.
 REWORK_STEPS = ("fix", "rereview")
@@ -21,16 +18,23 @@ class Prompt(Struct, frozen=True):
     step: str  # Its name in the statistics.
     text: str
     cites: tuple[int, ...]
+    only_news: bool = False
 
 
 def compose(state: State, task: Task, move: Move) -> Prompt:
     agent = state.agents[task.agent_for(move)]
     told_through = agent.briefed_seq if agent.knows(task.id) else 0
-    background = [seq for seq in briefing(task) if seq > told_through]
     step, text, news = {"planner": plan, "builder": build, "reviewer": review}[move.role](task, move)
-    if task.nudges and told_through and agent.step == step:
+    reviewed_before = agent.step in ("review", "rereview") and task.panel == [move.member] and task.old_findings
+    only_news = bool(told_through and move.role == "reviewer" and reviewed_before)
+    if not told_through:
+        text += checks_of(task)
+    elif task.nudges and agent.step == step:
         text, news = nudge(task, move), []
-    return Prompt(step, text, tuple(seq for seq in (*background, *news) if seq))
+    elif only_news:
+        news = [seq for seq in news if seq not in task.old_findings]
+    background = [seq for seq in briefing(task) if seq > told_through]
+    return Prompt(step, text, tuple(seq for seq in (*background, *news) if seq), only_news)
 
 
 def briefing(task: Task) -> list[int]:
@@ -45,7 +49,7 @@ def plan(task: Task, move: Move) -> tuple[str, str, list[int]]:
         text = (
             f"Plan task {task.id}.{again} Read the code and change nothing. Your final answer is the plan: the files "
             "to change, the approach, the tests, the risks and any open questions. Another agent criticises it, and "
-            f"the person decides, before anything is built.{checks_of(task)}"
+            f"the person decides, before anything is built."
         )
         return "plan", text, list(task.old_plan)
     text = (
@@ -59,8 +63,8 @@ def build(task: Task, move: Move) -> tuple[str, str, list[int]]:
     follows = " Follow the approved plan." if task.plan else ""
     text = (
         f'{opening(task)}{follows} When every criterion is met, call `report_done` with {{"task_id": "{task.id}", '
-        f'"summary": "what you changed"}} and end your turn. {git_rule(task)} Do not weaken or delete tests to make '
-        f"them pass. Call `ask_person` only for what the person alone can settle.{checks_of(task)}"
+        f'"summary": "what you changed"}} and end your turn. Another agent then reviews the files. {git_rule(task)} '
+        "Do not weaken or delete tests to make them pass. Call `ask_person` only for what the person alone can settle."
     )
     if task.terms.protect:
         text += f"\n\nChange no file that matches: {', '.join(task.terms.protect)}"
@@ -105,16 +109,24 @@ def review(task: Task, move: Move) -> tuple[str, str, list[int]]:
         subject = ": the changes in the diff below"
     else:
         subject = f", which {title(task.builder)} reports done"
-    results = f"one result for each of {', '.join(task.criteria)}" if task.criteria else "empty results"
     held = " Hold it to the approved plan." if task.plan else ""
     text = (
         f"Review task {task.id}{subject}.{warnings(task)}\n\nJudge the files themselves.{held} Look for bugs, "
         "regressions and weakened tests, as well as at the criteria. Change nothing: what should change is a finding. "
-        f'Then call `give_verdict` with {{"task_id": "{task.id}", {VERDICT_SHAPE}}}, with {results}, and end your '
-        f"turn.{checks_of(task)}"
+        "Approve if every criterion is met and no finding must be mended first. "
+        f"{verdict_call(task)} Then end your turn."
     )
     cites = [task.report, *task.runs.values(), *task.old_findings, task.review]
     return "review" if task.reviews == 1 else "rereview", text, cites
+
+
+def verdict_call(task: Task) -> str:
+    results = f'{{"id": "{task.criteria[0]}", "passed": true, "note": "..."}}' if task.criteria else ""
+    each = f" Give one result for each of {', '.join(task.criteria)}." if task.criteria else ""
+    return (
+        f'Call `give_verdict` with {{"task_id": "{task.id}", "verdict": "approved or changes_requested", '
+        f'"results": [{results}], "findings": [{FINDING}], "summary": "..."}}.{each}'
+    )
 
 
 def warnings(task: Task) -> str:

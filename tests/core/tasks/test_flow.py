@@ -6,6 +6,7 @@ import pytest
 from bridge.core import commands
 from protocol import control
 from protocol.errors import Refused
+from protocol.events.agents import SessionCompacted
 from protocol.events.files import CheckStarted
 from protocol.events.tasks import Check, Limits, Result
 from tests.core.driver import CRITERIA, other
@@ -244,3 +245,16 @@ def test_cancelling_tells_the_agent_at_work_and_clears_what_waited(pair):
     pair.do(control.CancelTask("t1"))
     (steer,) = pair.state.agents["codex"].unread.values()
     assert (steer.sent_as, pair.waiting()) == ("steer", [])
+
+
+@pytest.mark.parametrize("compacted", [False, True])
+def test_a_second_review_gets_only_what_is_new_unless_the_reviewer_may_have_lost_the_rest(pair, compacted):
+    pair.add("codex")
+    pair.build(files={"a.py": "new", "b.py": "new"})
+    pair.review(approves=False)
+    if compacted:
+        pair.note(SessionCompacted("claude"))
+    pair.build(files={"b.py": "mended"})
+    asked = pair.review()
+    assert [part in asked for part in ("The whole spec.", "Add one.", "the diff of a.py")] == [compacted] * 3
+    assert "b.py" in asked
