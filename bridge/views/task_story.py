@@ -59,7 +59,7 @@ def blank(event: tasks.TaskAdded, at: float) -> TaskView:
         "into": event.terms.into or None, "branch": None, "commit": None, "failedMerges": [],
         # What was said and proven.
         "criteria": unjudged(event.criteria), "notes": [], "plan": None, "summary": "",
-        "round": 0, "reviews": [], "verdicts": [], "findings": [],
+        "round": 0, "reviews": [], "verdicts": [], "findings": [], "approvedBy": [],
         "checks": plain(event.checks), **{key: [] for key in RUNS.values()},
         "addedAt": at, "startedAt": None, "stepSince": None, "acceptedAt": None, "endedAt": None, "earlierEnds": [],
     }  # fmt: skip
@@ -265,6 +265,8 @@ class Story:
         self.view |= {"state": event.outcome, "outcome": event.outcome, "endedAt": at}
         self.view |= {"snapshot": event.snapshot or None, "commit": event.commit or None}
         self.view["branch"] = event.branch or None
+        if event.outcome == "approved":
+            self.view["approvedBy"] = [name for name, each in self.standing.items() if each["verdict"] == "approved"]
 
     @folds(tasks.TaskReopened)
     def reopened(self, event: tasks.TaskReopened, at: float) -> None:
@@ -273,7 +275,7 @@ class Story:
         view["earlierEnds"].append({key: view[key] for key in ("outcome", "endedAt", "branch", "commit")})
         view |= dict.fromkeys(("outcome", "endedAt", "acceptedAt", "startedAt", "branch", "commit", "run"))
         view |= {"base": event.base, "start": event.start or None, "snapshot": event.snapshot or None}
-        view |= {"state": "queued", "checks": plain(event.checks), "findings": [], "leftOut": []}
+        view |= {"state": "queued", "checks": plain(event.checks), "findings": [], "approvedBy": [], "leftOut": []}
         if not event.start:
             view |= {"files": [], "guarded": [], "authors": []}
         for criterion in view["criteria"]:

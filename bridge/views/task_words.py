@@ -88,7 +88,7 @@ def changed_files(view: TaskView) -> list[Entry]:
 
 def files_in_brief(view: TaskView) -> Iterator[str]:
     if guarded := [f"{each['path']} ({each['status']})" for each in view["guarded"]]:
-        yield f"Tests, or files that a check runs, were changed: {listed(guarded)}."
+        yield f"It changes tests, or what the checks run: {listed(guarded)}."
     if view["files"]:
         yield f"{totals(view)}: {listed([change['path'] for change in changed_files(view)])}."
 

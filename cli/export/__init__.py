@@ -79,11 +79,10 @@ def envelope(entry: dict[str, Any]) -> tuple[str, str]:
 
 
 def task_facts(task: TaskView) -> list[str]:
-    judges = list(dict.fromkeys(each["reviewer"] for each in task["verdicts"] if each["verdict"] == "approved"))
     facts: list[Any] = [
         task["parked"] and f"parked: {spaced(task['parked'])}",
         task["builder"] and f"built by {title(task['builder'])}",
-        task["outcome"] == "approved" and judges and f"approved by {task_words.who(judges)}",
+        task["approvedBy"] and f"approved by {task_words.who(task['approvedBy'])}",
         task["round"] and counted(task["round"], "review round"),
         task["startedAt"] and task["endedAt"] and span(task["endedAt"] - task["startedAt"]),
         task_words.destination(task),

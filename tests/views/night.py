@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from bridge.core import commands
 from bridge.core.pair import FOUNDERS
 from protocol import control
-from protocol.events.tasks import Finding, Result, Terms
-from tests.core.driver import NIGHT, Driver
+from protocol.events.tasks import Finding, Result
+from tests.core.driver import Driver
 from tests.views.logs import pair_of
 
 GUESTS = ("gemini", "opencode", "qwen")
@@ -59,6 +59,3 @@ class Night(Driver):
         self.begin(self.get("t6").actor)
         self.begin(name := self.get("t7").actor)
         self.say(name, "I am reading the parser first.")
-
-
-IN_PLACE, PLANNED = Terms(), replace(NIGHT, plan=True)

@@ -1,0 +1,211 @@
+"""What needs the person: it is never missing, and every command that is offered for it works."""
+
+import shlex
+from typing import get_args
+
+import pytest
+from msgspec.structs import replace
+
+from bridge.core import commands
+from bridge.core.attention import BLOCKING_KINDS, NEWS_KINDS
+from bridge.core.state import Concern, State
+from bridge.core.tasks.outcomes import Failed
+from bridge.views.attention import REMEDIES, attention, entry_for
+from protocol import control
+from protocol.events.attention import HoldKind
+from protocol.events.tasks import Check, Limits, ParkCause
+from store.pairs import pair_at
+from tests.core.driver import CRITERIA, NIGHT, TESTS, Driver
+from tests.core.tasks.test_controls import planned
+from tests.core.tasks.test_proof import while_checks_run
+from tests.releases.surface import parse, root_command
+
+
+@pytest.fixture
+def needs(pair, tmp_path):
+    project = pair_at(str(tmp_path), "main", str(tmp_path / "state"))
+    return lambda running=True: attention(project, pair.state, running)
+
+
+def typed(command):
+    """The request that this command line sends."""
+    match shlex.split(command)[1:]:
+        case ["continue", target]:
+            return control.Continue(target)
+        case ["answer", target, "TEXT"]:
+            return control.Answer(target, "Do that.")
+        case ["approve", target, *edit]:
+            return control.Permit(target, True, "Another plan." if edit else "")
+        case ["deny", target]:
+            return control.Permit(target, False)
+        case ["task", "cancel", task]:
+            return control.CancelTask(task)
+        case ["task", "accept", task]:
+            return control.AcceptTask(task)
+        case ["run", *tasks]:
+            return control.StartRun(tasks=tuple(tasks))
+    raise AssertionError(command)
+
+
+def silent(pair, words=""):
+    for _ in range(2):
+        pair.begin(name := pair.get("t1").actor)
+        pair.end(name, answer=words)
+
+
+def round_limit(pair):
+    pair.run("a", "b<a", limits=Limits(rounds=1))
+    pair.build(task="t1")
+    pair.review(False, task="t1")
+
+
+def check_limit(pair):
+    pair.configure(failed_check_runs=1)
+    pair.run("a", "b<a")
+    pair.build(task="t1", passes=False)
+
+
+def no_report(pair):
+    pair.run("a", "b<a")
+    silent(pair)
+
+
+def no_verdict(pair):
+    pair.run("a", "b<a")
+    pair.build(task="t1")
+    silent(pair, "It looks fine to me.")
+
+
+def unsettled(pair):
+    pair.run("a", "b<a")
+    while_checks_run(pair, ({"a.py": str(number)} for number in range(4)))
+    pair.build(task="t1")
+
+
+def dependency(pair):
+    pair.run("a", "b<a")
+    pair.do(control.CancelTask("t1"))
+
+
+def plan(pair):
+    pair.run("a", "b<a", terms=replace(NIGHT, plan=True))
+    planned(pair)
+
+
+def check_unavailable(pair):
+    pair.files.prepare = lambda job, task: Failed("The disk is full.")
+    pair.run("a", "b<a")
+    del pair.files.prepare
+
+
+def setup_failed(pair):
+    pair.files.check = lambda check, tree: False
+    pair.run("a", "b", jobs=1, checks=(Check("setup", "uv snyc", "setup"), TESTS))
+    pair.files.check = lambda check, tree: True
+
+
+def merge_blocked(pair):
+    pair.run("a", "b<a")
+    pair.files.checked_out.add("night")
+    pair.finish("t1")
+    pair.files.checked_out.clear()
+
+
+def follow_up_limit(pair):
+    pair.configure(follow_ups=0)
+    pair.add()
+    pair.do(commands.Delegate("codex", control.AddTask("More", "More.", CRITERIA, ""), pair.task))
+
+
+def allowance(pair):
+    pair.run("a", "b<a", limits=Limits(tokens=100))
+    pair.build(tokens=200, task="t1")
+
+
+def restarts(pair):
+    pair.run("a", "b<a")
+    for _ in range(4):
+        pair.do(commands.Die("codex-t1", "it crashed"))
+
+
+def asking(kind):
+    def story(pair):
+        pair.run("a", "b<a")
+        pair.begin("codex-t1")
+        pair.do(control.Raise(kind, "Well?", "codex-t1", "request"))
+
+    story.__name__ = kind
+    return story
+
+
+def unfinished(pair):
+    pair.do(control.StopRun(pair.run("a", "b<a", "c", "d")))
+
+
+def unstarted(pair):
+    draft = pair.add(None)
+    pair.do(control.StartRun((control.Item("b", "Spec.", CRITERIA, "b", (draft,)),), terms=NIGHT))
+
+
+STORIES = (
+    round_limit, check_limit, no_report, no_verdict, unsettled, dependency, plan, check_unavailable, setup_failed,
+    merge_blocked, follow_up_limit, allowance, restarts, unfinished, unstarted,
+    *map(asking, ("question", "input", "permission", "blocked", "login")),
+)  # fmt: skip
+
+
+@pytest.mark.parametrize("story", STORIES, ids=lambda story: story.__name__)
+def test_each_command_that_is_offered_settles_its_entry(story, tmp_path):
+    project, choice, offered = pair_at(str(tmp_path), "main", str(tmp_path / "state")), 0, [None]
+    while choice < len(offered):
+        story(pair := Driver(tmp_path / f"{choice}.db"))
+        [entry] = [each for each in attention(project, pair.state, True) if each["kind"] == story.__name__]
+        if story not in (follow_up_limit, unfinished):
+            assert {entry["task"], *entry["blocks"]} == set(pair.state.tasks), "it accounts for every stuck task"
+        offered = [entry["command"], *entry["otherCommands"]]
+        pair.do(typed(offered[choice]))
+        left = [(each["kind"], each["id"]) for each in attention(project, pair.state, True)]
+        assert (entry["kind"], entry["id"]) not in left, offered[choice]
+        pair.log.db.close()
+        choice += 1
+
+
+def test_every_kind_has_commands_that_abg_takes(tmp_path):
+    assert set(get_args(ParkCause)) <= {story.__name__ for story in STORIES}
+    assert {*get_args(ParkCause), *get_args(HoldKind), *NEWS_KINDS, *BLOCKING_KINDS} <= REMEDIES.keys()
+    project, abg = pair_at(str(tmp_path), "main", str(tmp_path / "state")), root_command()
+    for kind in (*REMEDIES, "absent", "task_silent", "server"):
+        entry = entry_for(project, State(), Concern("a1", kind, 0, "", "claude", "subject", "t1"))
+        for command in (entry["command"], *entry["otherCommands"]):
+            parse(abg, shlex.split(command)[1:])
+
+
+def test_last_words_are_there_to_be_answered(pair, needs):
+    no_verdict(pair)
+    [entry] = needs()
+    assert entry["text"].endswith("It looks fine to me.") and entry["command"] == "abg answer a1 TEXT"
+
+
+def test_a_run_that_is_owed_after_a_reboot_asks_for_a_daemon(pair, needs):
+    pair.run("a", "b", "c")
+    assert needs() == []
+    [entry] = needs(running=False)
+    assert (entry["text"], entry["command"]) == ("A run has 3 tasks to go, but the daemon is not running.", "abg start")
+    for task in ("t1", "t2", "t3"):
+        pair.finish(task)
+    assert needs(running=False) == []
+
+
+def test_a_task_in_place_that_nothing_runs_asks_for_a_run(pair, needs):
+    pair.add("claude")
+    pair.begin("claude")
+    assert [(entry["kind"], entry["command"]) for entry in needs(running=False)] == [("unfinished", "abg run t1")]
+
+
+def test_what_a_deadline_left_is_one_entry(pair, needs):
+    pair.run("a", "b", "c", jobs=1, until=pair.now + 100)
+    pair.finish("t1")
+    pair.wait(1000)
+    [entry] = needs(running=False)
+    assert entry["text"] == "The run's deadline came with 2 tasks unfinished: t2 and t3."
+    assert entry["command"] == "abg run t2 t3"
