@@ -2,15 +2,23 @@
 
 import contextlib
 import json
+import re
+import subprocess
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.speed.table import Row, limit
+from bridge.agents.claude import confinement, process
 from bridge.standins.script import CallTool
+from protocol.events.agents import Access
 from tests.harness import CLAUDE_READY, Sandbox
+from tests.harness.project import make_repository
 from tests.harness.sandbox import link_system_tools
 
 UNIT = "characters"
+# As a person would take. To a prompt that comes at once, Claude Code adds a note that our server is connecting.
+TYPING_SECONDS = 3
 # Half of what release 1 needs for the same two answers.
 PUSH_TARGET, MESSAGE_TARGET = 101, 50
 # Claude Code's own words around a push, which are the same for any sender.
@@ -29,6 +37,8 @@ def measure(root: str) -> Iterator[Row]:
         one, two = framing(sandbox, model, "alpha"), framing(sandbox, model, "[STATUS] beta", "gamma")
         yield limit("Our framing of one push", one, UNIT, PUSH_TARGET)
         yield limit("Our framing of each further message in it", two - one, UNIT, MESSAGE_TARGET)
+        added = added_to_a_session(sandbox, model)
+        yield limit("Added to the first request of a task's own session", added, UNIT, 2500)
 
 
 def size(request) -> int:
@@ -38,9 +48,24 @@ def size(request) -> int:
 def first_request(sandbox, model, *command: str) -> int:
     seen, terminal = len(model.requests), sandbox.terminal(*command)
     terminal.wait_for(CLAUDE_READY)
+    time.sleep(TYPING_SECONDS)
     terminal.type_line("hello")
     terminal.wait_for("Noted.")
     return size(model.requests[seen])
+
+
+def added_to_a_session(sandbox, model) -> int:
+    """A reviewer's, which has the largest tools. Without the bridge, Claude Code gets the same prompt and limits."""
+    make_repository(sandbox)
+    (sandbox.project / "hello.txt").write_text("hello\n")
+    sandbox.spawn("abg", "review", "--by", "claude", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    ours = sandbox.wait_for(lambda: model.saw("Review task"))[0]
+    prompt = re.search(r"\[abg:\w+\] system_task.*\[abg:end \d+\]", ours.text, re.DOTALL)[0]
+    frame = {"type": "user", "message": {"role": "user", "content": prompt}, "client_composed": True}
+    flags = [*process.ARGUMENTS, *confinement.flags(Access("read-only"), str(sandbox.project))]
+    sandbox.run("claude", *flags, input=json.dumps(frame) + "\n")
+    [bare] = [request for request in model.saw(prompt) if not request.mentions("mcp__agentbridge")]
+    return size(ours) - size(bare)
 
 
 def framing(sandbox, model, *answers: str) -> int:

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import psutil
@@ -185,7 +186,9 @@ def test_the_pairs_claude_gets_the_network_outlives_its_server_and_gives_way_to_
     need_a_sandbox(project)
     model, script = project.use_real_claude(), project.claude_script
     (private := project.root / "private").write_text("not for the model")
-    script.on("cut short", Shell("echo hello world > hello.txt"), done(), "Built.")
+    project.env["AGENTBRIDGE_BACKGROUND_SECONDS"] = "1"
+    dev_server = tool("Bash", command="sleep 600", run_in_background=True)
+    script.on("cut short", Shell("echo hello world > hello.txt"), dev_server, done(), "Built.")
     script.on("Build task", Shell(f"curl -sS --noproxy '' {model.url}"), building := project.gate())
     project.codex_script.on("Review task", reviewing := project.gate(), approval(), "Good.")
     run = Run(project, f"{SPEC}\nSee @{private}", "--to", "claude", "--permissions", "sandbox", "--network")
@@ -197,6 +200,10 @@ def test_the_pairs_claude_gets_the_network_outlives_its_server_and_gives_way_to_
     server.kill()
     project.wait_for(reviewing.reached, timeout=90)
     assert "abg mcp" in project.events(type="session.died")[0]["cause"]
+    # What the sandbox keeps in the project while that command runs is no part of the work.
+    assert (project.project / ".bashrc").exists() or sys.platform != "linux"
+    review = project.codex_script.inputs()[-1]
+    assert "hello.txt" in review and ".bashrc" not in review
 
     project.terminal("abg", "claude").wait_for(CLAUDE_READY)
     project.wait_for(lambda: project.status()["claude"]["route"] == "socket")
