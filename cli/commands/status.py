@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from bridge.agents.acp import membership
 from bridge.core import holds
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import State, title
@@ -30,10 +31,11 @@ def command(as_json: Json = False) -> None:
     pair = selection.pair()
     with Log(pair.log) as log:
         state = replay(log)
-    report = status(pair, state)
     if as_json:
-        output.emit_json(report)
+        output.emit_json(status(pair, state))
         return
+    membership.foresee(state)
+    report = status(pair, state)
     daemon = report["daemon"]
     lines = [
         *labelled("Pair", f"{pair.id} in {pair.cwd}"),

@@ -70,6 +70,26 @@ def test_agents_that_have_left_still_read_well(sandbox, night):
     assert "Person → Qwen" in page and "Codex-t7 said" in page and "test_a.py" in page
 
 
+def test_doctor_names_an_agent_that_cannot_start_or_keeps_dying(sandbox):
+    def found():
+        checks = json.loads(sandbox.abg("doctor", "--json", check=False).stdout)["checks"]
+        return next(
+            (each["status"], each["detail"], each.get("hint")) for each in checks if each["name"] == "other agents"
+        )
+
+    (program := sandbox.bin / "helper").touch(0o755)
+    sandbox.abg("agent", "add", "helper", "--", "helper")
+    with Night(sandbox) as night:
+        night.run("a")
+        for _ in range(4):
+            night.do(commands.Die("codex-t1", "it crashed"))
+    assert "Helper   off, starts when it has mail" in sandbox.abg("status").stdout
+    status, detail, hint = found()
+    assert (status, hint) == ("warn", "Run `abg continue a1`.") and "Helper is off" in detail and "crashed" in detail
+    program.unlink()
+    assert found()[1] == "Helper cannot start: helper is not on PATH."
+
+
 @pytest.mark.anyio
 async def test_the_board_shows_every_task_and_what_each_session_does(night):
     async with watching(night.pair, (80, 24)) as viewer:

@@ -1,12 +1,19 @@
 """A check of the agents beyond the pair's two: those that the person added, and each task's own sessions."""
 
+import copy
+import shutil
+from typing import Any
+
 from bridge.admin.doctor.findings import Finding, PairFacts, ok, warn
+from bridge.agents.acp import membership
+from bridge.config import agents
 from bridge.core.attention import BLOCKING_KINDS
 from bridge.core.pair import AGENTS
-from bridge.core.state import title
+from bridge.core.state import State, title
 from bridge.views import status
 from bridge.views.attention import attention
 from bridge.views.phrases import listed
+from protocol.errors import Refused
 from protocol.visible import one_line
 
 # The entries which say that an agent is out of order, rather than that it asks something.
@@ -14,14 +21,26 @@ FAULT_KINDS = (*BLOCKING_KINDS, "server", "stalled", "absent", "unread", "task_s
 
 
 def other_agents(facts: PairFacts) -> Finding:
-    state, running = facts.state, bool(facts.hello)
-    others = {name: agent for name, agent in status.agents(state, running).items() if name not in AGENTS}
+    try:
+        added = agents.load()
+    except Refused as refusal:
+        return warn(str(refusal), "Mend that file. Until then, no agent is added or removed.")
+    if missing := [name for name, setting in added.items() if not shutil.which(setting.command[0])]:
+        causes = (f"{title(name)} cannot start: {added[name].command[0]} is not on PATH." for name in missing)
+        return warn("\n".join(causes), f"Install it, or run `abg agent rm {missing[0]}`.")
+    state = copy.deepcopy(facts.state)
+    membership.foresee(state)
+    others = {name: agent for name, agent in status.agents(state, bool(facts.hello)).items() if name not in AGENTS}
     if not others:
         return ok("None.")
+    return health(facts, state, others)
+
+
+def health(facts: PairFacts, state: State, others: dict[str, dict[str, Any]]) -> Finding:
     lines = [f"{title(name)} is {agent['state']}." for name, agent in others.items() if agent["role"] == "member"]
     sessions = [f"{name} ({agent['state']})" for name, agent in others.items() if agent["role"] != "member"]
     summary = " ".join([*lines, f"Sessions of tasks: {listed(sessions)}."] if sessions else lines)
-    faults = [e for e in attention(facts.pair, state, running) if e["agent"] in others and e["kind"] in FAULT_KINDS]
+    faults = [e for e in attention(facts.pair, state) if e["agent"] in others and e["kind"] in FAULT_KINDS]
     if not faults:
         return ok(summary)
     # Whoever runs `abg doctor` is not helped by being sent to it.
