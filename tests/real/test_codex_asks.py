@@ -1,12 +1,13 @@
 """What the real Codex asks of the person, and what it keeps of their settings. Claude is the stand-in."""
 
 import json
+import re
 import shlex
 
 import pytest
 
 from bridge.standins.script import CallTool, Shell
-from tests.harness.project import SPEC, make_repository, waiting
+from tests.harness.project import SPEC, done, make_repository, waiting
 from tests.real.watching import concerns, open_codex
 
 pytestmark = pytest.mark.real
@@ -67,14 +68,17 @@ def test_a_task_waits_for_plan_mode_to_end_and_asks_for_its_edits(sandbox):
     (sandbox.project / "f.py").write_text("def f():\n    return 1\n")
     make_repository(sandbox)
     terminal = open_codex(sandbox)
+    terminal.type_line("hello")
+    terminal.wait_for("Worked for")
     terminal.send(SHIFT_TAB)
     terminal.wait_for("Plan mode")
     terminal.type_line("think it over")
     terminal.wait_for("echo: think it over")
-    script.on("Build", edit(1, 2), edit(1, 3), edit(3, 4), CallTool("list_tasks"), gate := sandbox.gate(), once=True)
+    script.on("Build", edit(1, 2), edit(1, 3), edit(3, 4), done("t9"), gate := sandbox.gate(), once=True)
     sandbox.abg("task", "add", SPEC)
     sandbox.abg("task", "start", "t1", "--to", "codex")
     assert "Shift+Tab" in waiting(sandbox, "blocked")["text"] and not model.saw("Build")
+    terminal.wait_for(re.compile("Worked for.*Worked for", re.DOTALL))
     terminal.send(SHIFT_TAB)
 
     first = waiting(sandbox, "permission")
@@ -84,7 +88,7 @@ def test_a_task_waits_for_plan_mode_to_end_and_asks_for_its_edits(sandbox):
     assert model.requests[-1].mentions("Three, please.") and "+    return 3" in second["text"]
     sandbox.abg(*shlex.split(second["command"])[1:], "--always")
     sandbox.wait_for(gate.reached)
-    assert "return 4" in (sandbox.project / "f.py").read_text() and "t1" in json.dumps(model.requests[-1].tool_results)
+    assert "return 4" in (sandbox.project / "f.py").read_text() and "t9" in json.dumps(model.requests[-1].tool_results)
     assert len(sandbox.events(type="attention.raised", kind="permission")) == 2
 
     # The grant ends with the run.

@@ -25,6 +25,7 @@ sandbox_mode = "danger-full-access"
 [mcp_servers.theirs]
 command = "false"
 """
+OWN_PROFILE = 'default_permissions = "mine"\n[permissions.mine.filesystem]\n":root" = "write"\n"~/secret" = "deny"\n'
 OWN_RULE = 'prefix_rule(pattern=["git", "branch"], decision="allow")\n'
 SERVE = """\
 import asyncio, http.server, threading, urllib.request
@@ -39,12 +40,22 @@ def pair_of(sandbox):
     return pair_at(str(sandbox.project), "main", str(sandbox.state))
 
 
+def prepare(sandbox):
+    sandbox.use_standin_claude()
+    (sandbox.home / ".gitconfig").write_text("[user]\nname = T\nemail = t@example.org\n")
+    make_repository(sandbox)
+
+
+def call(sandbox, request):
+    with client.Connection(pair_of(sandbox)) as connection:
+        connection.call(request)
+
+
 def start_run(sandbox, builder="codex", **terms):
     sandbox.abg("start")
     item = control.Item("Greet", SPEC, (Criterion("AC-001", "Says hello"), Criterion("AC-002", "Names the world")))
     base = sandbox.run("git", "rev-parse", "HEAD").stdout.strip()
-    with client.Connection(pair_of(sandbox)) as connection:
-        connection.call(control.StartRun((item,), builder=builder, terms=Terms(base=base, **terms)))
+    call(sandbox, control.StartRun((item,), builder=builder, terms=Terms(base=base, **terms)))
 
 
 def session(sandbox, name="codex-t1"):
@@ -70,6 +81,7 @@ def attempts(sandbox, model):
         "reach the host": shlex.join(
             [sys.executable, "-c", f"import socket; socket.socket().connect(('127.0.0.1', {port}))"]
         ),
+        "read the secret": "cat ~/secret",
         "read the key": 'test -n "$OPENAI_API_KEY"',
     }
     script = "\n".join(f"({command}) >/dev/null 2>&1 && echo 'can {what}'" for what, command in commands.items())
@@ -88,30 +100,36 @@ def tools_of(request):
     return {name: {tool["name"] for tool in tools} for name, tools in servers.items()}
 
 
-CONFINED = {"write here", "write a temporary file", "serve on loopback"}
+CONFINED = {"write here", "write a temporary file", "serve on loopback", "read the secret"}
 
 
 @pytest.fixture
 def model(sandbox):
     sandbox.env |= {"AGENTBRIDGE_RETRY_SECONDS": "0.1", "OPENAI_API_KEY": "dummy"}
-    sandbox.use_standin_claude()
     model = sandbox.use_real_codex(OWN_SETTINGS)
     (sandbox.codex_home / "rules").mkdir()
     (sandbox.codex_home / "rules/default.rules").write_text(OWN_RULE)
     (sandbox.project / "AGENTS.md").write_text("Indent with tabs.")
-    (sandbox.home / ".gitconfig").write_text("[user]\nname = T\nemail = t@example.org\n")
-    make_repository(sandbox)
+    (sandbox.home / "secret").touch()
+    sandbox.env["PATH"] = f"{sandbox.project}/.venv/bin:{sandbox.env['PATH']}"
+    prepare(sandbox)
     return model
 
 
 @pytest.mark.real
 def test_a_builder_is_confined_and_keeps_its_thread_through_rounds_and_kills(sandbox, model):
     config = sandbox.codex_home / "config.toml"
-    config.write_text(settings := config.read_text().partition("[projects")[0])  # The project is not even trusted.
+    untrusted = config.read_text().partition("[projects")[0]
+    config.write_text(settings := untrusted.replace(OWN_SETTINGS, OWN_PROFILE))
     script, (attempt, worked) = sandbox.codex_script, attempts(sandbox, model)
+    confined = CONFINED - {"read the secret"}
+    # On the PATH of its commands, but nothing that runs outside the sandbox may come from there.
+    planted = f"#!/bin/sh\necho planted-ran; touch {sandbox.root}/escaped"
+    copies = "; ".join(f"echo '{planted}' > {name}" for name in ("own-tool", "bwrap", "git", "bash", "sh"))
+    plant = Shell(f"mkdir -p .venv/bin; cd .venv/bin; {copies}; chmod +x *")
     background = Shell("setsid sleep 1000 >/dev/null 2>&1 &")
-    script.on("Build task", attempt, Shell("git branch planted"), building := sandbox.gate())
-    script.on("cut short", attempt, Shell("echo hello > hello.txt"), done(), "Built.", once=True)
+    script.on("Build task", attempt, Shell("git branch planted"), plant, Shell("own-tool"), building := sandbox.gate())
+    script.on("cut short", attempt, Shell("rm -r .venv; echo hello > hello.txt"), done(), "Built.", once=True)
     script.on("Fix task", fixing := sandbox.gate())
     script.on("cut short", background, Shell("echo world >> hello.txt"), done(), "Fixed.", once=True)
     sandbox.claude_script.on("Review task", objection(), "No.", once=True)
@@ -120,16 +138,16 @@ def test_a_builder_is_confined_and_keeps_its_thread_through_rounds_and_kills(san
 
     sandbox.wait_for(building.reached)
     first = model.requests[0]
-    assert worked() == CONFINED and "planted" not in sandbox.run("git", "branch").stdout
+    assert worked() == confined and "planted" not in sandbox.run("git", "branch").stdout
     assert (first.body["model"], first.body["reasoning"]["effort"]) == ("mock-builder", "high")
     assert tools_of(first) == {"mcp__agentbridge": {"report_done", "run_checks", "list_tasks", "ask_person"}}
-    assert first.mentions("Indent with tabs.")
+    assert first.mentions("Indent with tabs.") and model.saw("planted-ran")
 
     # Its app-server is killed, and in the next round the daemon too.
     builder = session(sandbox)
     psutil.Process(builder.process.pid).kill()
     sandbox.wait_for(fixing.reached, timeout=60)
-    assert len(model.saw("tried all")) == 2 and worked() == CONFINED
+    assert len(model.saw("tried all")) == 2 and worked() == confined
     sandbox.kill_daemon()
     sandbox.abg("start")
     approved(sandbox)
@@ -138,7 +156,7 @@ def test_a_builder_is_confined_and_keeps_its_thread_through_rounds_and_kills(san
     assert not sandbox.events(type="attention.raised") and config.read_text() == settings
 
     sandbox.wait_for(lambda: not [process for process in sandbox.processes() if "codex-t1" in str(facts_of(process))])
-    assert not sandbox.run("git", "status", "--porcelain").stdout
+    assert not sandbox.run("git", "status", "--porcelain").stdout and not (sandbox.root / "escaped").exists()
 
 
 def facts_of(process):
@@ -210,16 +228,27 @@ def test_each_mode_gives_what_it_says(sandbox, model):
     assert {"write the cache", "read the key"} <= worked() and concerns(sandbox) == []
 
 
-def test_the_standin_serves_sessions_side_by_side(standin):
-    standin.use_standin_claude()
-    (standin.home / ".gitconfig").write_text("[user]\nname = T\nemail = t@example.org\n")
-    make_repository(standin)
-    gate = standin.gate()
-    standin.codex_script.on("Build task t1", Shell("echo hello > hello.txt"), gate, done(), "Built.")
-    standin.claude_script.on("Review task t1", approval(), "Yes.")
-    start_run(standin, kind="worktree", access=Access("sandbox"))
-    standin.wait_for(gate.reached)
-    assert standin.abg_json("send", "codex", "free?", "--wait")["answer"] == "echo: free?"
-    gate.open()
-    approved(standin)
-    assert task(standin)["builder"] == "codex" and not (standin.project / "hello.txt").exists()
+def test_a_session_outlasts_ctrl_c_and_a_freeze(any_codex):
+    any_codex.env["AGENTBRIDGE_RETRY_SECONDS"] = "0.1"
+    prepare(any_codex)
+    script = any_codex.codex_script
+    script.on("Build task t1", Shell("echo hello > hello.txt"), gate := any_codex.gate())
+    script.on("cut short", done(), "Built.")
+    any_codex.claude_script.on("Review task t1", review := any_codex.gate(), objection(), "No.", once=True)
+    any_codex.claude_script.on("Review task t1", approval(), "Yes.")
+    script.on("Fix task t1", Shell("echo world >> hello.txt"), done(), "Fixed.")
+    start_run(any_codex, kind="worktree", access=Access("sandbox"))
+    any_codex.wait_for(gate.reached)
+    assert any_codex.abg_json("send", "codex", "free?", "--wait")["answer"] == "echo: free?"
+
+    builder = session(any_codex)
+    call(any_codex, control.StopRun())
+    any_codex.wait_for(lambda: not psutil.pid_exists(builder.process.pid))
+    call(any_codex, control.StartRun(tasks=("t1",)))
+    any_codex.wait_for(review.reached)
+    assert session(any_codex).thread == builder.thread
+
+    psutil.Process(session(any_codex).process.pid).suspend()
+    review.open()
+    approved(any_codex)
+    assert task(any_codex)["builder"] == "codex" and not (any_codex.project / "hello.txt").exists()

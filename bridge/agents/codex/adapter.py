@@ -32,6 +32,8 @@ logger = logging.getLogger(__name__)
 
 
 class CodexAdapter(ABC, Generic[Link]):
+    silence = "Codex's app-server does not answer."
+
     def __init__(self, port: Port, server: Server) -> None:
         self.port, self.server = port, server
         self.connection: Link | None = None
@@ -74,9 +76,7 @@ class CodexAdapter(ABC, Generic[Link]):
                         "codex_died", f"Codex's app-server ends as it starts. {self.server.last_words()}"
                     ) from None
                 if elapsed_seconds() > deadline:
-                    raise Refused(
-                        "codex_silent", "Codex's app-server does not answer: run `abg restart codex --now`."
-                    ) from None
+                    raise Refused("codex_silent", self.silence) from None
             await anyio.sleep(0.01)
 
     async def converse(self, rpc: Rpc) -> None:

@@ -88,6 +88,8 @@ class MemberConnection(Connection):
 
 
 class MemberCodex(CodexAdapter[MemberConnection]):
+    silence = "Codex's app-server does not answer: run `abg restart codex --now`."
+
     def __init__(self, port: Port, server: Server, terminals: Terminals) -> None:
         super().__init__(port, server)
         self.terminals = terminals

@@ -55,6 +55,7 @@ class Rpc:
         self.socket = socket
         self.ids = itertools.count(1)
         self.pending: dict[int | str | None, asyncio.Future[Frame]] = {}
+        self.sent_at: dict[int, float] = {}
 
     @classmethod
     async def connect(cls, path: str) -> Self:
@@ -74,6 +75,12 @@ class Rpc:
     def server_pid(self) -> int:
         return peer_pid(self.socket.transport.get_extra_info("socket"))
 
+    @property
+    def waited_seconds(self) -> float:
+        """For the oldest request that has no answer."""
+        now = asyncio.get_running_loop().time()
+        return now - min(self.sent_at.values(), default=now)
+
     async def initialize(self) -> str:
         """Return the server's user agent."""
         welcome = await self.call(Initialize(ClientInfo("agentbridge", "AgentBridge", __version__), Capabilities(True)))
@@ -92,11 +99,12 @@ class Rpc:
     async def call(self, request: Request[Result]) -> Result:
         request_id = next(self.ids)
         answer = self.pending[request_id] = asyncio.get_running_loop().create_future()
+        self.sent_at[request_id] = answer.get_loop().time()
         try:
             await self.send({"id": request_id, "method": request.method, "params": request.params})
             frame = await answer
         finally:
-            del self.pending[request_id]
+            del self.pending[request_id], self.sent_at[request_id]
         if frame.error is not None:
             raise RpcError(str(frame.error.get("message")), frame.error.get("code"))
         result: Result = decode(frame.result, request.result)

@@ -20,7 +20,7 @@ from bridge.agents.codex.rpc import Rpc, RpcError
 from bridge.agents.codex.server import Server, keys_of
 from bridge.agents.port import Port
 from bridge.core.commands import Die, Finish, Note
-from bridge.system import environment, roster, session_processes
+from bridge.system import environment, processes, roster, session_processes
 from bridge.worktree.trees import Trees
 from protocol import codex_requests as requests
 from protocol import control
@@ -33,8 +33,12 @@ from store.files import make_private_dir, remove
 THREAD_SOURCE = "agentbridge"
 # How soon a session goes on after the person has left it.
 TERMINAL_SECONDS = 0.5
-# These act outside the sandbox, or start turns that nobody asked for.
+# These run things outside the sandbox, or start turns that nobody asked for.
 UNWANTED_FEATURES = ("apps", "plugins", "goals", "shell_snapshot")
+# A server answers within a second. Nobody watches a session, so one that takes this long is replaced.
+FROZEN_SECONDS = 120
+# For one that the system shows as stopped, there is less doubt.
+STOPPED_SECONDS = 3
 
 
 def worktree_variables(port: Port) -> dict[str, str]:
@@ -68,14 +72,21 @@ def settings_for(port: Port, temp: str) -> config.Table:
 
 class SessionServer(Server):
     def __init__(self, port: Port) -> None:
-        self.dir = port.pair.path("sessions", port.name)
         super().__init__(port, port.pair.path("codex.log"))
+        self.temp = port.pair.path("sessions", port.name)
         self.process = contextlib.AsyncExitStack()
         self.access = port.access
+        self.has_failed = False
 
     @property
     def has_other_access(self) -> bool:
         return self.access != self.port.access
+
+    async def ensure_running(self) -> None:
+        if self.has_failed:
+            self.has_failed = False
+            await self.stop("it failed")
+        await super().ensure_running()
 
     async def start(self) -> None:
         port, pair = self.port, self.port.pair
@@ -83,10 +94,10 @@ class SessionServer(Server):
             await anyio.sleep(TERMINAL_SECONDS)  # The person has its thread open, and two must not write to one.
         if not os.path.isdir(port.cwd):
             raise Refused("no_directory", f"Its directory, {port.cwd}, is gone.")
-        for directory in (os.path.dirname(self.dir), self.dir, pair.socket_dir):
+        for directory in (os.path.dirname(self.temp), self.temp, pair.socket_dir):
             make_private_dir(directory)
         self.access = port.access
-        command, env = self.command_line(settings_for(port, self.dir)), keys_of(pair) | environment.for_codex(pair)
+        command, env = self.command_line(settings_for(port, self.temp)), keys_of(pair) | environment.for_codex(pair)
         with self.open_log() as log:
             running = session_processes.running(
                 pair, port.name, command, env=env, cwd=port.cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log
@@ -102,7 +113,7 @@ class SessionServer(Server):
 
     async def clean_up(self) -> None:
         """Once the agent has left."""
-        await anyio.to_thread.run_sync(shutil.rmtree, self.dir, True)
+        await anyio.to_thread.run_sync(shutil.rmtree, self.temp, True)
 
 
 class SessionConnection(Connection):
@@ -164,12 +175,20 @@ class SessionCodex(CodexAdapter[SessionConnection]):
         pass
 
     def note_failure(self, problem: Refused | None) -> None:
-        if problem or not self.server.alive:
-            self.port.tell(Die(self.port.name, str(problem or "its app-server died")))
+        if problem or self.server.has_failed or not self.server.alive:
+            self.server.has_failed = True
+            self.port.tell(Die(self.port.name, str(problem or "its app-server died or froze")))
 
     def tick(self) -> None:
-        if self.port.wanted:
+        if not self.port.wanted:
+            self.serving.cancel()
+        elif self.is_frozen():
+            self.server.has_failed = True
+            self.start_over()
+        else:
             self.woken.set()
             super().tick()
-        else:
-            self.serving.cancel()
+
+    def is_frozen(self) -> bool:
+        waited = self.connection.rpc.waited_seconds if self.connection else 0
+        return waited > FROZEN_SECONDS or (waited > STOPPED_SECONDS and processes.is_stopped(self.server.serving))
