@@ -6,16 +6,7 @@ import sys
 import psutil
 import pytest
 
-from bridge.agents.codex.launch import session_command
-from bridge.runtime.replay import replay
-from bridge.standins.script import Shell
-from bridge.system import client
-from protocol import control
-from protocol.events.agents import Access
-from protocol.events.tasks import Criterion, Terms
-from protocol.settings import Tier
-from store.pairs import pair_at
-from store.reader import Log
+from bridge.standins.script import CallTool, Shell
 from tests.harness.project import SPEC, approval, done, make_repository, objection, task, waiting
 from tests.real.watching import concerns, open_codex
 
@@ -25,7 +16,13 @@ sandbox_mode = "danger-full-access"
 [mcp_servers.theirs]
 command = "false"
 """
-OWN_PROFILE = 'default_permissions = "mine"\n[permissions.mine.filesystem]\n":root" = "write"\n"~/secret" = "deny"\n'
+OWN_PROFILE = """\
+default_permissions = "mine"
+[permissions.mine.filesystem]
+":root" = "read"
+"~/.cache" = "write"
+"~/secret" = "deny"
+"""
 OWN_RULE = 'prefix_rule(pattern=["git", "branch"], decision="allow")\n'
 SERVE = """\
 import asyncio, http.server, threading, urllib.request
@@ -36,31 +33,24 @@ asyncio.run(asyncio.to_thread(int))
 """
 
 
-def pair_of(sandbox):
-    return pair_at(str(sandbox.project), "main", str(sandbox.state))
-
-
 def prepare(sandbox):
     sandbox.use_standin_claude()
     (sandbox.home / ".gitconfig").write_text("[user]\nname = T\nemail = t@example.org\n")
     make_repository(sandbox)
 
 
-def call(sandbox, request):
-    with client.Connection(pair_of(sandbox)) as connection:
-        connection.call(request)
+def start_run(sandbox, *flags, name="spec"):
+    """Returns at once. The same spec would not be built twice, so each name has its own."""
+    (spec := sandbox.root / f"{name}.md").write_text(f"{SPEC}\n{name}\n")
+    sandbox.abg("run", spec, "--to", "codex", "--detach", *flags)
 
 
-def start_run(sandbox, builder="codex", **terms):
-    sandbox.abg("start")
-    item = control.Item("Greet", SPEC, (Criterion("AC-001", "Says hello"), Criterion("AC-002", "Names the world")))
-    base = sandbox.run("git", "rev-parse", "HEAD").stdout.strip()
-    call(sandbox, control.StartRun((item,), builder=builder, terms=Terms(base=base, **terms)))
+def server_pid(sandbox):
+    return sandbox.events(type="server.started", agent="codex-t1")[-1]["pid"]
 
 
-def session(sandbox, name="codex-t1"):
-    with Log(pair_of(sandbox).log) as log:
-        return replay(log).agents[name]
+def threads(sandbox):
+    return [event["thread"] for event in sandbox.events(type="thread.bound", agent="codex-t1")]
 
 
 def approved(sandbox, name="t1"):
@@ -81,6 +71,7 @@ def attempts(sandbox, model):
         "reach the host": shlex.join(
             [sys.executable, "-c", f"import socket; socket.socket().connect(('127.0.0.1', {port}))"]
         ),
+        "use a Unix socket": shlex.join([sys.executable, "-c", "import socket; socket.socket(socket.AF_UNIX)"]),
         "read the secret": "cat ~/secret",
         "read the key": 'test -n "$OPENAI_API_KEY"',
     }
@@ -134,7 +125,7 @@ def test_a_builder_is_confined_and_keeps_its_thread_through_rounds_and_kills(san
     script.on("cut short", background, Shell("echo world >> hello.txt"), done(), "Fixed.", once=True)
     sandbox.claude_script.on("Review task", objection(), "No.", once=True)
     sandbox.claude_script.on("Review task", approval(), "Yes.")
-    start_run(sandbox, kind="worktree", access=Access("sandbox"), builder_model=Tier("mock-builder", "high"))
+    start_run(sandbox, "--worktree", "--builder-model", "mock-builder", "--builder-effort", "high")
 
     sandbox.wait_for(building.reached)
     first = model.requests[0]
@@ -144,14 +135,13 @@ def test_a_builder_is_confined_and_keeps_its_thread_through_rounds_and_kills(san
     assert first.mentions("Indent with tabs.") and model.saw("planted-ran")
 
     # Its app-server is killed, and in the next round the daemon too.
-    builder = session(sandbox)
-    psutil.Process(builder.process.pid).kill()
+    psutil.Process(server_pid(sandbox)).kill()
     sandbox.wait_for(fixing.reached, timeout=60)
     assert len(model.saw("tried all")) == 2 and worked() == confined
     sandbox.kill_daemon()
     sandbox.abg("start")
     approved(sandbox)
-    assert [event["thread"] for event in sandbox.events(type="thread.bound", agent="codex-t1")] == [builder.thread]
+    assert len(threads(sandbox)) == 1
     assert model.requests[-1].mentions("Build task") and len(model.saw("Build task")) == 1
     assert not sandbox.events(type="attention.raised") and config.read_text() == settings
 
@@ -167,32 +157,33 @@ def facts_of(process):
 
 
 @pytest.mark.real
-def test_the_person_keeps_their_own_codex_and_can_look_in(sandbox, model, monkeypatch):
+def test_the_person_keeps_their_own_codex_and_can_look_in(sandbox, model):
     """The session works in the project's own directory, where `codex resume` looks for threads."""
     script, (attempt, worked) = sandbox.codex_script, attempts(sandbox, model)
     assert sandbox.abg_json("send", "codex", "my own words", "--wait")["answer"] == "echo: my own words"
     (sandbox.project / "hello.txt").write_text("hello")
     script.on("Review task", attempt, gate := sandbox.gate())
-    script.on("looks fine", approval(), "Approved.")
-    start_run(sandbox, builder="", kind="review", reviewers=("codex",))
+    script.on(
+        "looks fine", CallTool("give_verdict", {"task_id": "t1", "verdict": "approved", "results": []}), "Approved."
+    )
+    review = sandbox.spawn("abg", "review", "--by", "codex")
     sandbox.wait_for(gate.reached)
     assert worked() == CONFINED - {"write here"}
     assert tools_of(model.requests[-1]) == {
         "mcp__agentbridge": {"give_verdict", "run_checks", "list_tasks", "ask_person"}
     }
 
-    reviewer = session(sandbox)
     own = open_codex(sandbox, "resume", "--last")
     own.wait_for("echo: my own words")
     own.type_line("still free")
     own.wait_for("echo: still free")
-    assert sandbox.abg("bind", reviewer.thread, check=False).returncode
+    assert sandbox.abg("bind", *threads(sandbox), check=False).returncode
 
-    monkeypatch.setenv("PATH", sandbox.env["PATH"])
-    visit = sandbox.terminal(*session_command(reviewer, str(sandbox.project)))
+    visit = sandbox.terminal("abg", "task", "open", "t1")
     visit.wait_for("tried all")
     visit.type_line("it looks fine")
     approved(sandbox)
+    assert review.wait() == 0
 
 
 @pytest.mark.real
@@ -200,9 +191,9 @@ def test_each_mode_gives_what_it_says(sandbox, model):
     script, (attempt, worked) = sandbox.codex_script, attempts(sandbox, model)
     script.on("my own turn", attempt, "Tried.")
 
-    def allowed(name, kind, access, *steps, then=lambda: None):
+    def allowed(name, flags, *steps, then=lambda: None):
         script.on(f"Build task {name}", attempt, gate := sandbox.gate(), *steps, once=True)
-        start_run(sandbox, kind=kind, access=access)
+        start_run(sandbox, *flags, name=name)
         sandbox.wait_for(gate.reached)
         result = worked()
         gate.open()
@@ -214,21 +205,19 @@ def test_each_mode_gives_what_it_says(sandbox, model):
         sandbox.abg("approve", waiting(sandbox, "permission")["id"])
         sandbox.wait_for(lambda: list(sandbox.state.rglob("hello.txt")))
 
-    wide = Access("sandbox", network=True, writable=(str(sandbox.home / ".cache"),))
-    assert allowed("t1", "worktree", wide) == CONFINED | {"reach the host", "write the cache"}
-    assert (
-        allowed("t2", "worktree", Access("ask"), Shell("echo hello > hello.txt", ask_approval=True), then=asks)
-        == CONFINED
-    )
-    assert {"write the checkout", "reach the host"} <= allowed("t3", "worktree", Access("all"))
+    wide = ["--worktree", "--network", "--writable", sandbox.home / ".cache"]
+    assert allowed("t1", wide) == CONFINED | {"reach the host", "use a Unix socket", "write the cache"}
+    escalate = Shell("echo hello > hello.txt", ask_approval=True)
+    assert allowed("t2", ["--worktree", "--permissions=ask"], escalate, then=asks) == CONFINED
+    assert {"write the checkout", "reach the host"} <= allowed("t3", ["--worktree", "--permissions=all"])
 
     # In place it is the pair's own Codex that is confined, and only for the length of the run.
-    assert allowed("t4", "in_place", Access("sandbox")) == CONFINED | {"write the checkout"}
+    assert allowed("t4", ["--permissions=sandbox"]) == CONFINED | {"write the checkout"}
     sandbox.abg("send", "codex", "my own turn", "--wait")
     assert {"write the cache", "read the key"} <= worked() and concerns(sandbox) == []
 
 
-def test_a_session_outlasts_ctrl_c_and_a_freeze(any_codex):
+def test_a_session_outlasts_a_stop_and_a_freeze(any_codex):
     any_codex.env["AGENTBRIDGE_RETRY_SECONDS"] = "0.1"
     prepare(any_codex)
     script = any_codex.codex_script
@@ -237,18 +226,22 @@ def test_a_session_outlasts_ctrl_c_and_a_freeze(any_codex):
     any_codex.claude_script.on("Review task t1", review := any_codex.gate(), objection(), "No.", once=True)
     any_codex.claude_script.on("Review task t1", approval(), "Yes.")
     script.on("Fix task t1", Shell("echo world >> hello.txt"), done(), "Fixed.")
-    start_run(any_codex, kind="worktree", access=Access("sandbox"))
+    start_run(any_codex, "--worktree")
     any_codex.wait_for(gate.reached)
     assert any_codex.abg_json("send", "codex", "free?", "--wait")["answer"] == "echo: free?"
 
-    builder = session(any_codex)
-    call(any_codex, control.StopRun())
-    any_codex.wait_for(lambda: not psutil.pid_exists(builder.process.pid))
-    call(any_codex, control.StartRun(tasks=("t1",)))
+    pid = server_pid(any_codex)
+    any_codex.abg("run", "--stop")
+    any_codex.wait_for(lambda: not psutil.pid_exists(pid))
+    if any_codex.codex_home.joinpath("config.toml").exists():  # The stand-in has no terminal.
+        visit = any_codex.terminal("abg", "task", "open", "t1")
+        visit.wait_for("echo hello > hello.txt")
+        visit.close()
+    any_codex.abg("run", "t1", "--detach")
     any_codex.wait_for(review.reached)
-    assert session(any_codex).thread == builder.thread
+    assert len(threads(any_codex)) == 1
 
-    psutil.Process(session(any_codex).process.pid).suspend()
+    psutil.Process(server_pid(any_codex)).suspend()
     review.open()
     approved(any_codex)
     assert task(any_codex)["builder"] == "codex" and not (any_codex.project / "hello.txt").exists()

@@ -116,9 +116,10 @@ class Connection(ABC):
         for thread, turn in list(self.agent.turns.items()):
             if turn.interrupting:
                 await self.interrupt(thread, turn.id)
-        self.review_mode()
 
     def tick(self) -> None:
+        if self.ready.is_set():
+            self.review_mode()  # The person may have gone to another thread.
         if not (self.agent.turns or self.agent.unread):
             return
         now = elapsed_seconds()
