@@ -67,7 +67,8 @@ def sandbox_fault(plan: Plan, kind: AgentKind) -> str:
         return confinement.preflight(plan.terms.access, os.environ)
     if kind != "codex":
         return sandbox.probe(os.environ)
-    command = [programs.find("codex"), "sandbox", "--", "/bin/sh", "-c", ":"]
+    # The person's own settings may ask for no sandbox at all, and a session does not go by them.
+    command = [programs.find("codex"), "sandbox", "-c", 'default_permissions=":read-only"', "--", "/bin/sh", "-c", ":"]
     try:
         tried = subprocess.run(
             command, cwd=plan.pair.cwd, env=environment.for_codex(plan.pair), stdin=subprocess.DEVNULL,
