@@ -41,6 +41,7 @@ class AcpAdapter:
         """`lent` is the environment of the person's latest command, which may hold a key that the daemon lacks."""
         self.port, self.lent = port, lent
         self.conversation: Conversation | None = None
+        self.is_outdated = False  # The person has changed something since the process was started.
         self.changed = anyio.Event()
         self.scope = anyio.CancelScope()  # Cancelled to end the process on purpose.
 
@@ -65,7 +66,7 @@ class AcpAdapter:
         await self.changed.wait()
 
     async def serve(self) -> None:
-        port, problem = self.port, None
+        port, problem, self.is_outdated = self.port, None, False
         try:
             with anyio.CancelScope() as self.scope:
                 await self.converse()
@@ -73,6 +74,8 @@ class AcpAdapter:
             problem = first_of(errors)
             logger.warning("%s: %s", port.name, problem)
         self.forget_the_last_process(str(problem or "it is not needed for now"))
+        if isinstance(problem, Obstacle) and self.is_outdated:
+            return
         if isinstance(problem, Obstacle):
             again = f"then run `{port.pair.command('start')}`. Its mail is kept."
             port.tell(
@@ -155,6 +158,7 @@ class AcpAdapter:
 
     def try_again(self) -> None:
         """The person has lent another environment, or changed the agent's command."""
+        self.is_outdated = True
         for kind in ("blocked", "login"):
             if self.port.concerns(kind):
                 self.port.tell(control.Clear(kind, self.port.name))

@@ -225,7 +225,7 @@ class Conversation:
 
     def look(self) -> None:
         """At what sends no signal."""
-        if self.rpc.process.returncode is not None:  # A child of its own holds the pipes open.
+        if self.session and self.rpc.process.returncode is not None:  # A child of its own holds the pipes open.
             raise Ended(self.rpc.last_words)
         if not (current := self.turn):
             return

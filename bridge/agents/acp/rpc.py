@@ -80,7 +80,7 @@ class Rpc:
         with contextlib.suppress(anyio.EndOfStream):
             while True:
                 data = await self.output.receive(READ_BYTES)
-                self.first_output = self.first_output or data[:100].decode(errors="replace").strip()
+                self.first_output = self.first_output or data[:100].decode(errors="replace").strip().partition("\n")[0]
                 for frame in lines.feed(data):
                     self.take(frame if isinstance(frame, dict) else {}, receive)
                 await anyio.sleep(BREATH_SECONDS)
