@@ -1,5 +1,6 @@
 """`abg review`."""
 
+import contextlib
 import dataclasses
 import signal
 import time
@@ -12,7 +13,7 @@ from bridge.core.pair import AGENTS
 from bridge.core.state import State
 from bridge.core.tasks import crew
 from bridge.runtime.replay import replay
-from bridge.system import programs
+from bridge.system import client, programs
 from bridge.views.phrases import listed
 from bridge.worktree import baseline, changes
 from bridge.worktree.repository import Repository
@@ -74,12 +75,25 @@ def command(
     launchers.start(pair, unattended=False)
     output.note(output.one_line(f"Reviewing {subject}: {totals}."))
     preflight.announce(plan)
+    task, reason = see_through(plan)
+    return Result(pair, [task], reason).show(as_json)
+
+
+def see_through(plan: Plan) -> tuple[str, str]:
+    """Its task, and why it stopped. Nobody wants a review that they walked away from, so that is cancelled."""
+    pair, reason = plan.pair, "interrupted"
     signals = follow.Signals(signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    request = replace(plan.request, no_input=plan.terms.access.permissions != "ask")
     with outside_the_tree(pair, plan.first_id), Progress(pair) as progress:
-        follower = follow.Follower(pair, follow.start(pair, plan.request))
-        progress.tell_waits(follower.state, follower.tasks)
-        reason = follower.follow(progress, signals, control.StopRun(follower.run), control.CancelTask(*follower.tasks))
-    return Result(pair, follower.tasks, reason).show(as_json)
+        follower = follow.Follower(pair, follow.start(pair, request))
+        try:
+            progress.tell_waits(follower.state, follower.tasks)
+            reason = follower.follow(progress, signals)
+        finally:
+            if reason == "interrupted":
+                with contextlib.suppress(Refused):  # It may just have ended.
+                    client.call(pair, control.CancelTask(follower.tasks[0]))
+    return follower.tasks[0], reason
 
 
 def with_crew(state: State, choices: Choices, by: list[str], fix: bool) -> Choices:

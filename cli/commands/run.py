@@ -89,7 +89,7 @@ def run(plan: Plan, until: float, no_input: bool, detach: bool, as_json: bool) -
         if (plan.items or plan.tasks) and plan.terms.kind != "worktree" and not detach:
             stack.enter_context(outside_the_tree(pair, plan.first_id))
         plan, seq = submit(plan, until, no_input)
-        asked, reason = plan.done, "approved"
+        asked, reason = plan.done, ""
         if seq:
             follower = follow.Follower(pair, seq)
             if detach:
@@ -130,7 +130,7 @@ def see_through(follower: follow.Follower, signals: follow.Signals) -> str:
         ends = f", until {output.clock(until)}" if until else ""
         progress.tell(f"{what} {verb}{ends}. Ctrl-C stops it, and loses nothing.")
         progress.tell_waits(state, tasks)
-        return follower.follow(progress, signals, control.StopRun(follower.run))
+        return follower.follow(progress, signals)
 
 
 def typed_again() -> str:

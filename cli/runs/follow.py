@@ -76,8 +76,8 @@ class Follower:
             case AgentJoined() if event.task in self.family:
                 self.agents.add(event.name)
 
-    def follow(self, progress: Progress, signals: Signals, *on_signal: control.Request) -> str:
-        """Return why the run stopped, as `RunEnded` has it."""
+    def follow(self, progress: Progress, signals: Signals) -> str:
+        """Return why the run stopped, as `RunEnded` has it. One of the `signals` stops it."""
         roster.enrol(self.pair, "launcher", os.getpid())
         with Log(self.pair.log) as log:
             for record in log.follow(self.state.seq):
@@ -92,8 +92,7 @@ class Follower:
                         return "killed"
                 elif signals.received:
                     signals.received = False
-                    for request in on_signal:
-                        client.call(self.pair, request)
+                    client.call(self.pair, control.StopRun(self.run))
                 else:
                     self.revive()
                     progress.refresh(self.state, self.family)

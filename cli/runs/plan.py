@@ -149,7 +149,8 @@ class Plan:
 
     def take_backlog(self) -> None:
         after = self.choices.after or []
-        if self.is_backlog or os.path.isfile(self.sources[0]):
+        # One word is a misspelt name, rather than the text of a spec.
+        if self.is_backlog or os.path.isfile(self.sources[0]) or re.fullmatch(r"[\w.-]{2,}", self.sources[0], re.A):
             known = [*self.state.tasks, *self.ended, *(t.name for t in self.state.tasks.values())]
             known += [task.name for task in self.ended.values()]
             self.backlog = read_backlog(self.sources, split=self.choices.split, known=known, after=after)
@@ -157,19 +158,28 @@ class Plan:
         else:
             self.take_spec()
             self.items = [replace(self.items[0], after=tuple(after))]
+        into = self.choices.into or next((task.terms.into for task in self.lookalikes()), "")
         if self.backlog and self.is_backlog:
-            into = self.choices.into or self.branch_of(after) or f"abg/{self.backlog.name}"
+            into = into or self.branch_of(after) or f"abg/{self.backlog.name}"
         else:
-            into = self.choices.into or self.branch_of(name for item in self.items for name in item.after)
+            into = into or self.branch_of(name for item in self.items for name in item.after)
         self.find_twins("worktree", into)
         self.settle("worktree", into)
         self.leave_out_what_is_merged()
+
+    def lookalikes(self) -> list[Task]:
+        """The open worktree tasks that these items seem to be, whatever their branch."""
+        specs = {(item.title, ids_of(item)) for item in self.items}
+        return [task for task in self.state.tasks.values() if task.in_worktree and (task.title, task.criteria) in specs]
 
     def find_twins(self, kind: TaskKind, into: str) -> None:
         if self.is_always_new:
             return
         asked = control.StartRun(terms=Terms(kind, into=into))
         self.twins = {item.name: task for item in self.items if (task := runs.twin_of(self.state, asked, item))}
+        if others := [task.id for task in self.lookalikes() if task not in self.twins.values()]:
+            again = self.pair.command(f"run {' '.join(others)}")
+            self.notes.append(f"The same is open already, and is now built a second time. `{again}` goes on with that.")
         for item in self.items:
             task = self.twins.get(item.name)
             if task and task.has_begun and (task.title, task.criteria) != (item.title, ids_of(item)):

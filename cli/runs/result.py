@@ -24,11 +24,14 @@ OUTCOMES = ("cancelled", "rejected", "accepted", "approved")  # The first that a
 
 
 class Result:
-    """`asked` are the tasks that the person asked for, and `again` the words with which a backlog goes on."""
+    """`asked` are the tasks that the person asked for, and `again` the words with which a backlog goes on.
+
+    `reason` is why their run stopped. With none, they had all ended before.
+    """
 
     def __init__(self, pair: Pair, asked: list[str], reason: str, *, again: str = "", branch: str = "") -> None:
         self.pair, self.is_backlog = pair, bool(again) or len(asked) != 1
-        family = set(asked)
+        self.just_ended, family = bool(reason), set(asked)
         with Log(pair.log) as log:
             self.state = replay(log)
             views = task_views(log, self.state)
@@ -38,7 +41,7 @@ class Result:
         files = TaskWork(pair)
         self.views = [files.complete(view) for view in views if view["id"] in family]
         self.asked = [view for view in self.views if view["id"] in asked]
-        self.reason = self.judge(reason)
+        self.reason = self.judge(reason or "approved")
         self.branch = branch or next((view["into"] or view["branch"] for view in self.asked), None)
         self.unfinished = [view["id"] for view in self.views if not view["outcome"]]
         words = again or f"run {' '.join(self.unfinished)}"
@@ -63,10 +66,13 @@ class Result:
         return any(view["approvalHolds"] is False and not self.was_handed_on(view) for view in standing)
 
     def was_handed_on(self, view: TaskView) -> bool:
-        """A task that waited for the person's files may begin at once, from the very files that were approved."""
+        """A task that waited for the person's files begins as this one ends, before its follower can look at them."""
+        if not self.just_ended or view["kind"] != "in_place":
+            return False
         with Log(self.pair.log) as log:
-            heir = replay(log).task
-        return heir is not None and heir.running and heir.start == view["snapshot"] and view["kind"] == "in_place"
+            others = [other for other in task_views(log, replay(log)) if other["kind"] in ("in_place", "fix")]
+        ours = {each["id"] for each in self.views}
+        return any(other["id"] not in ours and (other["startedAt"] or 0) >= view["endedAt"] for other in others)
 
     @property
     def status(self) -> int:

@@ -106,6 +106,7 @@ def test_bad_input_is_refused_with_its_cause_before_anything_is_recorded(team):
         ("only one", "--unattended", "--permissions", "sandbox"),
     ):
         assert cause in refusal("specs", *flags)
+    assert "No such file" in refusal("spces", "--into", "night")
     assert "its own work" in refusal("spec.md", "--to", "codex", "--reviewer", "codex")
     assert "git init" in refusal(team.project / "specs", cwd=team.home)
     if sys.platform == "linux":
@@ -127,7 +128,7 @@ def test_a_failing_set_up_spends_nothing_and_a_script_is_never_kept_waiting(team
 
     team.codex_script.on("Build task t1", CallTool("ask_person", {"question": "Which?"}), "Asked.")
     builds(team, "t3", WriteFile("c", ""))
-    status, result = outcome(team, "specs", "--setup", "true", "--into", "night", "--no-input", *ALL)
+    status, result = outcome(team, "specs", "--setup", "true", "--no-input")
     assert (status, result["reason"], result["branch"]) == (3, "question", "night")
     assert [each["state"] for each in result["tasks"]] == ["building", "queued", "approved"]
 
@@ -166,9 +167,8 @@ def test_a_terminal_shows_a_table_and_a_recorded_backlog_is_run_by_its_names(tea
     assert "wait for itself" in team.abg("task", "start", "t1", "--after", "t2", check=False).stderr
     team.codex_script.on("Build task", team.gate())
     terminal = team.terminal(ABG, "run", "tasks.md", "--split", "--into", "night")
-    terminal.wait_for("Codex is to build t1")
-    terminal.wait_for("after t1")
-    assert all(words in terminal.screen() for words in ("Go [on]", r"\x1b[2JEnd", "building"))
+    for words in ("Codex is to build t1", "after t1", "Go [on]", r"\x1b[2JEnd", "building"):
+        terminal.wait_for(words)
     terminal.send("\x03")
     assert terminal.wait_exit() == 130
     assert len(team.events(type="task.added")) == 2

@@ -94,6 +94,6 @@ def test_the_person_edits_a_plan_steers_the_task_accepts_it_and_reopens_it(team)
     assert Run(team, "t1").end()[0] == 0
     assert team.run("git", "show", "night:hello.txt").stdout == "hello\nworld\n"
 
-    team.abg("task", "add", "Another", "--plan", "--worktree", "--to", "codex", "--permissions", "all")
+    team.abg("task", "add", "Do more", "--plan", "--worktree", "--to", "codex", "--permissions", "all")
     team.abg("deny", waiting(team, "plan")["id"])
     assert task(team, "t2")["state"] == "cancelled"

@@ -65,7 +65,7 @@ class Pipes:
         self.input, self.output, self.errors = process.stdin, process.stdout, process.stderr
         self.name, self.process, self.temp = name, process, temp
         self.unsent: asyncio.Queue[bytes] = asyncio.Queue()
-        self.said = ""
+        self.said, self.said_all = "", anyio.Event()
         self.sockets: set[str] = {temp} if temp else set()
 
     def send(self, frame: dict[str, Any]) -> None:
@@ -81,6 +81,7 @@ class Pipes:
             text = data.decode(errors="replace")
             self.said = (self.said + text)[-LAST_WORDS_CHARACTERS:]
             logger.warning("%s: %s", self.name, text.rstrip())
+        self.said_all.set()
 
     async def frames(self) -> AsyncIterator[dict[str, Any]]:
         lines = LineReader()
@@ -92,6 +93,7 @@ class Pipes:
     async def last_words(self) -> str:
         with anyio.move_on_after(EXIT_SECONDS):
             await self.process.wait()
+            await self.said_all.wait()
         return self.said.strip() or f"exit status {self.process.returncode}"
 
     def has_lost_its_sockets(self) -> bool:
