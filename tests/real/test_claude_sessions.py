@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from bridge.agents.claude import confinement
-from bridge.standins.script import CallTool, Shell
+from bridge.standins.script import CallTool, Shell, Usage
 from protocol.events.agents import Access
 from tests.admin.support import age
 from tests.harness import CLAUDE_READY, agents
@@ -211,6 +211,29 @@ def test_the_pairs_claude_gets_the_network_outlives_its_server_and_gives_way_to_
     reviewing.open()
     assert run.end()[0] == 0
     assert project.run("git", "status", "--short").stdout == "?? hello.txt\n"
+
+
+def test_a_compaction_is_reported_and_a_conversation_too_full_for_one_gives_way_to_a_fresh_one(project):
+    model, script = project.use_real_claude(), project.claude_script
+    overflow = Shell("true"), Shell("true"), Usage(input=995_000), Shell("true")
+    summaries = [["<summary>It was building.</summary>"]]
+
+    @model.respond
+    def summarise_once(request):
+        if "<summary>" in request.text and "It was building" not in request.text:
+            return summaries.pop() if summaries else []
+        return None
+
+    script.on("cut short", Shell("echo hello world > hello.txt"), done(), "Built.")
+    script.on("It was building", "Where was I?", once=True)
+    script.on("Build task", *overflow)
+    project.codex_script.on("Review task", approval(), "Good.")
+    assert Run(project, "spec.md", "--worktree", "--to", "claude", "--permissions", "all").end()[0] == 0
+    assert len(project.events(type="session.compacted")) == 1
+    assert "too long" in project.events(type="session.died")[0]["cause"]
+    # The spec came with the first prompt, with the nudge after the compaction, and to the fresh conversation.
+    assert len(model.saw("It names the world")) == 3
+    assert len({event["thread"] for event in project.events(type="thread.bound", agent="claude-t1")}) == 2
 
 
 def test_the_person_steps_into_a_read_only_session_and_out_again(project):

@@ -21,6 +21,8 @@ Json = dict[str, Any]
 
 # Claude Code writes its transcript every tenth of a second.
 FLUSH_SECONDS, FLUSH_POLL_SECONDS = 2, 0.02
+# Claude Code says this once it has failed to compact a full conversation, and then says it of every later prompt.
+TOO_LONG = "Prompt is too long"
 ENDINGS = ("Stop", "StopFailure")
 
 
@@ -34,7 +36,7 @@ class Conversation:
         self.errors = ""  # Why it refuses to run at all.
 
     async def follow(self) -> str:
-        """Until Claude Code ends. Return why it did."""
+        """Until Claude Code ends, or its conversation cannot go on. Return why."""
         hooks: Json = {name: [{"hookCallbackIds": [name]}] for name in ("UserPromptSubmit", *ENDINGS)}
         # A sub-agent with a worktree of its own would make a branch, which the sandbox is there to prevent.
         guarded = guards.GUARDED + ("|Agent" if self.plan.access.permissions == "sandbox" else "")
@@ -43,6 +45,8 @@ class Conversation:
         self.stream.send({"type": "control_request", "request_id": "initialize", "request": request})
         async for frame in self.stream.frames():
             self.watcher.heard_at = self.port.now()
+            if frame.get("type") == "result" and frame.get("is_error") and TOO_LONG in str(frame.get("result")):
+                return str(frame["result"])
             await self.receive(frame)
         return self.errors or await self.stream.last_words()
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 import anyio
 
-from bridge.agents.claude.conversation import Conversation
+from bridge.agents.claude.conversation import TOO_LONG, Conversation
 from bridge.agents.claude.hooks import Hooks
 from bridge.agents.claude.machine import START
 from bridge.agents.claude.process import Plan
@@ -26,7 +26,8 @@ JOIN_SECONDS = 90
 REJOIN_SECONDS = 5
 # A terminal that has been promised the seat has this long to take it: it may first ask whether to trust the folder.
 RESERVED_SECONDS = 60
-NO_CONVERSATION = "No conversation found"
+# After these, only a fresh conversation can go on.
+DEAD_ENDS = ("No conversation found", TOO_LONG)
 
 
 class Headless:
@@ -77,7 +78,7 @@ class Headless:
             self.plan = self.conversation = None
             self.forget_the_last_process()
             self.ended.set()
-        if NO_CONVERSATION in cause:
+        if any(words in cause for words in DEAD_ENDS):
             self.unresumable = self.port.agent.thread
         if cause and not self.port.pair.killed:
             self.port.tell(commands.Die(self.port.name, cause))

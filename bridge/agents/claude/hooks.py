@@ -64,7 +64,7 @@ class Hooks:
                 )
             case "SessionEnd":
                 self.watcher.read_transcript()
-                if self.port.agent.headless:
+                if self.port.agent.headless:  # Release 1's `abg run` has one that sends hooks, and outlives an upgrade.
                     self.watcher.lose_turn()
                 else:
                     self.watcher.interrupt_turn()

@@ -109,7 +109,8 @@ def ended(state: State, event: events.TurnEnded, at: float) -> None:
     task = state.task_of(event.agent)
     if task and task.actor == event.agent and task.prompt and not agent.message(task.prompt):
         task.turn_over, task.stale = True, task.stale or task.step == "building"
-        task.progressed |= event.status == "cut"  # A turn that its own job woke has no ask that would be continued.
+        # A turn that the agent's own job woke has no ask that would be continued, so it earns a nudge.
+        task.progressed |= event.status == "cut" and not agent.asks
     forget_finished_threads(agent)
 
 
