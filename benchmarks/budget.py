@@ -1,16 +1,17 @@
-"""Simulated weeks of work under three budget policies: `make bench-budget`. docs/budget.md gives the method."""
+"""Simulated weeks of a backlog, and of each agent alone: `make bench-budget`. docs/budget.md gives the method."""
 
 import argparse
 import itertools
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from random import Random
 from statistics import fmean
 
 from benchmarks import quota_world as world
+from benchmarks.quota_backlog import Backlog
 from benchmarks.quota_policies import POLICIES
 from benchmarks.quota_world import HOUR, RESUME_RESPONSES, START, STOP_RESPONSES, WEEK, WORKLOADS, Response, Tally
-from bridge.core.state import AGENTS, CODEX
+from bridge.core.state import AGENTS
 
 WEEKS_IN_A_RUN = 10  # each run starts with an empty log, so learning the burn rates is part of the result
 
@@ -88,11 +89,15 @@ class Run:
         return self.policy.read(figures, self.now)
 
 
-def play(job: tuple[str, str, str, str, int, bool]) -> Tally:
+def play_alone(job: tuple[str, str, str, str, int, bool]) -> Tally:
     return Run(*job).play()
 
 
-def row(names: tuple[str, ...], tallies: list[Tally]) -> str:
+def play_backlog(job: tuple[int, str, int, int]) -> dict[str, Tally]:
+    return Backlog(*job).play()
+
+
+def row(names: tuple[str, ...], tallies: list[Tally], *more: str) -> str:
     weeks = [used for tally in tallies for used in tally.weeks]
     handoffs = sum(tally.cut_handoffs for tally in tallies)
     cells = (
@@ -101,31 +106,63 @@ def row(names: tuple[str, ...], tallies: list[Tally]) -> str:
         f"{fmean(weeks):.1f}%",
         f"{min(weeks):.1f}%",
         f"{100 * sum(t.overhead for t in tallies) / sum(t.spent for t in tallies):.1f}%",
-        f"{sum(t.stalled_seconds for t in tallies) / HOUR / len(weeks):.1f}",
     )
-    return f"| {' | '.join((*names, *cells))} |"
+    return f"| {' | '.join((*names, *cells, *more))} |"
+
+
+def run_lengths(weeks: int) -> list[int]:
+    return [min(WEEKS_IN_A_RUN, weeks - done) for done in range(0, weeks, WEEKS_IN_A_RUN)]
+
+
+def backlog(options: argparse.Namespace, pool: Executor) -> None:
+    print("| Jobs | Account | Turns | Cut | Week used | Lowest week | Overhead |")
+    print("|--:|---|--:|--:|--:|--:|--:|")
+    for job_count in options.jobs:
+        lengths = enumerate(run_lengths(options.backlog_weeks))
+        runs = [(job_count, f"{options.seed} {job_count} {run}", weeks, options.open_tasks) for run, weeks in lengths]
+        tallies = list(pool.map(play_backlog, runs))
+        for agent in AGENTS:
+            print(row((str(job_count), agent.title()), [tally[agent] for tally in tallies]), flush=True)
+    print(f"\n{options.backlog_weeks} weeks of one backlog for each number of jobs.\n")
+
+
+def alone(options: argparse.Namespace, pool: Executor) -> None:
+    each = options.weeks // len(AGENTS)
+    print("| Work | Agent | Policy | Turns | Cut | Week used | Lowest week | Overhead | Hours stalled a week |")
+    print("|---|---|---|--:|--:|--:|--:|--:|--:|")
+    for names in itertools.product(options.work, AGENTS, POLICIES):
+        seed, polled = f"{options.seed} {names[0]} {names[1]}", names[1] in options.polled
+        runs = [(*names, f"{seed} {run}", weeks, polled) for run, weeks in enumerate(run_lengths(each))]
+        tallies = list(pool.map(play_alone, runs))
+        stalled = f"{sum(tally.stalled_seconds for tally in tallies) / HOUR / each:.1f}"
+        print(row((names[0], names[1].title(), names[2]), tallies, stalled), flush=True)
+    print(f"\n{each * len(AGENTS)} weeks of each kind of work.\n")
+
+
+PARTS = {"backlog": backlog, "alone": alone}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--weeks", type=int, default=200, help="for each workload, half of them for each agent")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seed", default="1")
-    # Codex's account can be asked at any time. An idle Claude Code reports nothing.
-    parser.add_argument("--polled", nargs="*", choices=AGENTS, default=[CODEX], help="who gives readings while idle")
-    parser.add_argument("--work", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    parser.add_argument("--processes", type=int, help="one for each core by default")
+    group = parser.add_argument_group("both accounts on one backlog")
+    group.add_argument("--backlog-weeks", type=int, default=20)
+    group.add_argument("--jobs", nargs="+", type=int, default=[1, 2, 4])
+    group.add_argument("--open-tasks", type=int, default=40, help="the most that are open at a time")
+    group = parser.add_argument_group("each agent alone")
+    group.add_argument("--weeks", type=int, default=100, help="for each workload, half of them for each agent")
+    group.add_argument("--polled", nargs="*", choices=AGENTS, default=AGENTS, help="who gives readings while idle")
+    group.add_argument("--work", nargs="+", choices=WORKLOADS, default=WORKLOADS)
     options = parser.parse_args()
-    if options.weeks < len(AGENTS):
-        parser.error(f"--weeks needs at least {len(AGENTS)}, one for each agent")
-    each, began = options.weeks // len(AGENTS), time.monotonic()
-    lengths = [min(WEEKS_IN_A_RUN, each - done) for done in range(0, each, WEEKS_IN_A_RUN)]
-    print("| Work | Agent | Policy | Turns | Cut | Week used | Lowest week | Overhead | Hours stalled a week |")
-    print("|---|---|---|--:|--:|--:|--:|--:|--:|")
-    with ProcessPoolExecutor() as pool:
-        for names in itertools.product(options.work, AGENTS, POLICIES):
-            seed, polled = f"{options.seed} {names[0]} {names[1]}", names[1] in options.polled
-            jobs = [(*names, f"{seed} {run}", weeks, polled) for run, weeks in enumerate(lengths)]
-            print(row((names[0], names[1].title(), names[2]), list(pool.map(play, jobs))), flush=True)
-    print(f"\n{each * len(AGENTS)} weeks of each kind of work, seed {options.seed}, {time.monotonic() - began:.0f} s.")
+    if options.weeks < len(AGENTS) or min(options.backlog_weeks, options.open_tasks, *options.jobs) < 1:
+        parser.error(f"--weeks needs at least {len(AGENTS)}, one for each agent, and every other count at least 1")
+    began = time.monotonic()
+    with ProcessPoolExecutor(options.processes) as pool:
+        for part in options.parts:
+            PARTS[part](options, pool)
+    print(f"Seed {options.seed}, {time.monotonic() - began:.0f} s.")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from bridge.core.pair import AGENTS, CODEX
 from protocol import control, quota
 from protocol.events.tasks import Finding
 
-OPEN_TASKS = 40  # the person keeps the backlog this long
+READY_TASKS = 8  # more are added whenever no task is left that could start
 REJECTED_SHARE = 0.3  # of reviews
 
 
@@ -38,7 +38,7 @@ class Turn:
 
 
 class Backlog:
-    def __init__(self, job_count: int, seed: str, weeks: int, open_tasks: int = OPEN_TASKS) -> None:
+    def __init__(self, job_count: int, seed: str, weeks: int, open_tasks: int) -> None:
         self.random, self.open_tasks = Random(f"{seed} overhead"), open_tasks
         self.now, self.weeks = float(START), weeks
         # One account's week begins with the run, and the other's on any day.
@@ -53,7 +53,8 @@ class Backlog:
         self.state = self.daemon.state
         self.work: dict[str, Work] = {}  # by task
         self.turns: dict[str, Turn] = {}  # by session
-        self.read_at = dict.fromkeys(AGENTS, self.now - IDLE_STEP_SECONDS)
+        self.read_at = dict.fromkeys(AGENTS, 0.0)  # when a response last brought figures
+        self.next_poll_at = self.now
         self.tallies = {name: Tally() for name in AGENTS}
 
     def play(self) -> dict[str, Tally]:
@@ -66,18 +67,18 @@ class Backlog:
         return self.tallies
 
     def step(self) -> None:
-        if missing := self.open_tasks - len(self.state.tasks):
-            self.daemon.add_tasks(missing, self.now)
+        if not self.state.ready and (room := self.open_tasks - len(self.state.tasks)):
+            self.daemon.add_tasks(min(room, READY_TASKS), self.now)
         while woken := next((n for n, agent in self.state.agents.items() if agent.unread and not agent.turn), None):
             self.begin(woken)
-        account = min(AGENTS, key=self.read_at.__getitem__)
         name = min(self.turns, key=lambda name: self.turns[name].due, default="")
-        if name and self.turns[name].due <= self.read_at[account] + IDLE_STEP_SECONDS:
+        if name and self.turns[name].due <= self.next_poll_at:
             self.now = self.turns[name].due
             self.take_response(name)
         else:
-            self.now = self.read_at[account] + IDLE_STEP_SECONDS
-            self.ask_for_figures(account)
+            self.now, self.next_poll_at = self.next_poll_at, self.next_poll_at + IDLE_STEP_SECONDS
+            idle = [account for account in AGENTS if self.read_at[account] < self.now - IDLE_STEP_SECONDS]
+            self.daemon.tell(self.now, *map(self.asked_figures, idle))
 
     def begin(self, name: str) -> None:
         agent = self.state.agents[name]
@@ -149,24 +150,24 @@ class Backlog:
 
     def report(self, account: str, figures: Figures, session: str) -> None:
         if account == CODEX:
-            self.take(account, quota.from_codex(codex_limits(figures), self.now, session))
-            return
-        shares = [{"utilization": used / 100, "resetsAt": reset} for used, reset in figures]
-        info = {"unifiedWindows": dict(zip(("five_hour", "seven_day"), shares, strict=True))}
-        self.take(account, quota.from_rate_limit_event(info, self.now, session))
+            reading = quota.from_codex(codex_limits(figures), self.now, session)
+        else:
+            shares = [{"utilization": used / 100, "resetsAt": reset} for used, reset in figures]
+            info = {"unifiedWindows": dict(zip(("five_hour", "seven_day"), shares, strict=True))}
+            reading = quota.from_rate_limit_event(info, self.now, session)
+        assert reading
+        self.read_at[account] = self.now
+        self.daemon.tell(self.now, control.Quota(account, reading))
 
-    def ask_for_figures(self, account: str) -> None:
+    def asked_figures(self, account: str) -> control.Quota:
         figures = self.providers[account].report(self.now)
         if account == CODEX:
-            self.report(account, figures, "")
-            return
-        rows = [
-            {"kind": kind, "percent": used, "resets_at": datetime.fromtimestamp(reset, UTC).isoformat()}
-            for kind, (used, reset) in zip(("session", "weekly_all"), figures, strict=True)
-        ]
-        self.take(account, quota.from_usage_report({"rate_limits": {"limits": rows}}, self.now))
-
-    def take(self, account: str, reading: quota.Reading | None) -> None:
-        self.read_at[account] = self.now
-        if reading:
-            self.daemon.tell(self.now, control.Quota(account, reading))
+            reading = quota.from_codex(codex_limits(figures), self.now)
+        else:
+            rows = [
+                {"kind": kind, "percent": used, "resets_at": datetime.fromtimestamp(reset, UTC).isoformat()}
+                for kind, (used, reset) in zip(("session", "weekly_all"), figures, strict=True)
+            ]
+            reading = quota.from_usage_report({"rate_limits": {"limits": rows}}, self.now)
+        assert reading
+        return control.Quota(account, reading)

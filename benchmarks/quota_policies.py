@@ -115,7 +115,8 @@ class Ours:
         self.tell(now, commands.Finish(self.name, THREAD, self.turn, status, reset_at=reset_at, answer="Done."))
 
     def rest(self, now: float) -> float:
-        if not self.polled:
+        # Claude is asked only while work waits for it.
+        if not (self.polled and (self.name == CODEX or self.agent.waiting or self.agent.pause)):
             self.tell(now)
             return max(self.wake_at or float("inf"), now + 1)
         if now - self.read_at >= IDLE_STEP_SECONDS:

@@ -7,9 +7,9 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 import protocol.events.budget as events
-from bridge.core.budget import queries
+from bridge.core.budget import pacing, queries
 from bridge.core.budget.ledger import EVENTS, Ledger
-from bridge.core.budget.lines import Standing
+from bridge.core.budget.lines import Standing, crowd_margin
 from bridge.core.budget.units import percent, span, window_label
 from bridge.core.budget.usage import usage
 from bridge.core.pair import AGENTS
@@ -53,7 +53,8 @@ def explanation(ledger: Ledger, now: float, records: Iterable[Record]) -> Render
     parts: list[RenderableType] = []
     for agent in AGENTS:
         for standing in usage(ledger, agent, now).fresh:
-            rows = [(Text(name), Text(sum_)) for name, sum_ in _arithmetic(standing, ledger.settings)]
+            sums = _arithmetic(standing, ledger.settings, ledger.sides[agent].sessions)
+            rows = [(Text(name), Text(sum_)) for name, sum_ in sums]
             parts += [
                 "",
                 Text(f"{agent.title()}, {standing.label} window", "bold"),
@@ -65,8 +66,14 @@ def explanation(ledger: Ledger, now: float, records: Iterable[Record]) -> Render
     return Group(*parts)
 
 
-def _arithmetic(standing: Standing, settings: BudgetSettings) -> Iterator[tuple[str, str]]:
-    util, target = standing.window.util, settings.target_util
+def _arithmetic(standing: Standing, settings: BudgetSettings, sessions: int) -> Iterator[tuple[str, str]]:
+    if standing.kind == "paid":
+        yield "class", "paid: budget.allowOverage is on, and the provider offers paid use, so no line applies"
+        return
+    crowd = crowd_margin(standing.name, sessions, settings)
+    util, target, floor = standing.window.util, round(settings.target_util - crowd, 2), settings.pause_at - crowd
+    if crowd:
+        yield "sessions", f"{sessions} at work lower the target and the lines by {crowd:.3g}"
     if p := standing.projection:
         horizon = settings.finishing_horizon_minutes / 60
         yield "projected", f"{util:g} + {p.rate:g}/h × {p.hours:.2f} h = {p.projected:.2f} at the reset"
@@ -74,7 +81,7 @@ def _arithmetic(standing: Standing, settings: BudgetSettings) -> Iterator[tuple[
         reserve = f"{settings.reserve_slope_pct_per_hour:g}/h × {p.hours:.2f} h"
         yield "reserve", f"{reserve}, at most {settings.reserve_max_pct:g} = {p.reserve:.2f}"
         if standing.kind == "will-fill":
-            line = f"{target:g} - {p.margin:.2f} - {p.reserve:.2f}, at least {settings.pause_at:g}"
+            line = f"{target:g} - {p.margin:.2f} - {p.reserve:.2f}, at least {floor:.4g}"
             yield "line", f"{line} = {p.line:.2f}"
     meaning = {
         "unrated": "no confident burn rate, so the fixed line applies",
@@ -127,13 +134,17 @@ def _told(event: object, now: float) -> str:
             return f"{who}'s probe failed: {event.reason}"
         case events.Tripped():
             return f"{who} tripped: {event.reason}"
+        case events.Paced():
+            return pacing.describe(event, now, None) if event.room else f"{who} is no longer paced"
+        case events.LimitHit() if event.cap:
+            return f"{who} hit a limit that needs the person: {event.cap}"
         case events.LimitHit():
             end = "next try" if event.backoff else "reset"
             return f"{who} hit its limit; {end} at {local_time(event.until, now)}"
         case events.LimitPassed():
             return f"{who} completed a turn after its limit"
         case events.ResetSeen():
-            return f"{who} went on after its reset"
+            return f"{who} went on after its reset, or the person lifted its cap"
         case events.Recovered():
             return f"{who} recovered: {_RELEASES[event.how]}"
         case events.AdmissionClosed():

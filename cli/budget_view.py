@@ -12,7 +12,6 @@ from bridge.core.budget.ledger import Ledger
 from bridge.core.budget.lines import Standing
 from bridge.core.budget.units import half_up, percent, window_label
 from bridge.core.budget.usage import usage
-from bridge.core.pair import AGENTS
 from bridge.views import budget_text as text
 from bridge.views.budget import reviewed
 from bridge.views.times import moment
@@ -20,6 +19,7 @@ from protocol.quota import FIVE_HOUR, WEEKLY
 
 BAR_CELLS = 33  # about 3% a cell, and leaves room for the figures in 80 columns
 NEAR_LINE_PCT = 10  # a bar turns yellow this far from its line
+_NO_LINE = {"no-fill": "no pause expected", "paid": text.PAID}
 _PHASE_STYLES = {"normal": "green", "balance": "yellow", "underutilized": "cyan", "paused": "red"}
 
 
@@ -36,7 +36,7 @@ def overview(ledger: Ledger, now: float) -> RenderableType:
         f" · Codex tier {queries.tier(ledger, now)}" if ledger.settings.tier_control else "",
     )
     parts: list[RenderableType] = [heading]
-    for agent in AGENTS:
+    for agent in ledger.sides:
         parts += ["", *_agent(ledger, agent, now)]
     if notes := text.notes(ledger, now):
         parts += ["", *map(plain, notes)]
@@ -63,7 +63,7 @@ def _agent(ledger: Ledger, agent: str, now: float) -> Iterator[RenderableType]:
 
 def _window(standing: Standing, now: float) -> Text:
     window = standing.window
-    line = "no pause expected" if standing.kind == "no-fill" else f"pause at {percent(standing.pause_line)}"
+    line = _NO_LINE.get(standing.kind, f"pause at {percent(standing.pause_line)}")
     return Text.assemble(
         _bar(standing),
         (f" {percent(window.util):>5}", "bold"),

@@ -39,6 +39,8 @@ def headline(report: TaskView) -> Iterator[str]:
         words.destination(report),
     ]
     yield from layout.wrap("; ".join(filter(None, facts)))
+    if report["quotaWait"]:
+        yield from layout.wrap(report["quotaWait"])
     for caution in words.cautions(report):
         yield from layout.wrap(caution)
 

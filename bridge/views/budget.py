@@ -6,7 +6,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from bridge.core.budget import queries
-from bridge.core.budget.endings import resume_estimate
+from bridge.core.budget.endings import expected_end, resume_estimate
 from bridge.core.budget.ledger import Ledger, evolve
 from bridge.core.budget.rules import review
 from bridge.core.budget.units import percent
@@ -25,10 +25,11 @@ def reviewed(ledger: Ledger, now: float) -> Ledger:
 
 
 def snapshot(ledger: Ledger, now: float) -> dict[str, Any] | None:
-    """None when coordination is off, or nothing at all is known."""
+    """None when coordination is off, or nothing at all is known of a pair that has no other account."""
     ledger = reviewed(ledger, now)
     known = any(s.own.latest or s.probe or s.pause or s.admission for s in ledger.sides.values())
-    return figures(ledger, now) if ledger.settings.enabled and known else None
+    more_accounts = len(ledger.sides) > len(AGENTS)
+    return figures(ledger, now) if ledger.settings.enabled and (known or more_accounts) else None
 
 
 def figures(ledger: Ledger, now: float) -> dict[str, Any]:
@@ -53,12 +54,30 @@ def figures(ledger: Ledger, now: float) -> dict[str, Any]:
         "dynamicPauseLine": {agent: use.dynamic_line for agent, use in uses.items()},
         "lighter": queries.lighter_side(ledger, now),
         "overrideUntil": ledger.override_until if queries.overridden(ledger, now) else None,
+        "accounts": {account: _account(ledger, account, now) for account in ledger.sides},
     }
     rates = {agent: _rates(use) for agent, use in uses.items()}
     runways = {agent: _runway(use) for agent, use in uses.items()}
     if any(runways.values()) or any(any(rate.values()) for rate in rates.values()):
         result |= {"burnRate": rates, "runway": runways}
     return result
+
+
+def _account(ledger: Ledger, account: str, now: float) -> dict[str, Any]:
+    side, record, paused = (
+        ledger.sides[account],
+        usage(ledger, account, now).record,
+        queries.is_paused(ledger, account, now),
+    )
+    return {
+        "usage": record and _usage(record),
+        "paused": paused,
+        "pauseReason": queries.pause_reason(ledger, account, now, None) if paused else None,
+        "resumeAfterEpoch": (expected_end(ledger, account, now) or None) if paused else None,
+        "needsPerson": bool(side.cap),
+        "sessions": len(side.working),
+        "room": side.pace and side.pace.room,
+    }
 
 
 def claude_advice(use: Usage) -> str | None:

@@ -1,6 +1,6 @@
 """The budget in words: all of it for `get_budget`, and in parts for `abg budget`."""
 
-from bridge.core.budget import queries
+from bridge.core.budget import pacing, queries
 from bridge.core.budget.directives import admission_text, pace_text
 from bridge.core.budget.ledger import Ledger
 from bridge.core.budget.units import FIVE_HOURS, percent, round1, span, window_label
@@ -11,6 +11,7 @@ from bridge.views.times import moment
 from protocol.quota import FIVE_HOUR, WEEKLY, Window
 
 DISABLED = "Budget coordination is off (budget.enabled is false)."
+PAID = "no pause: paid use is allowed"
 _SOURCES = {
     "codex": "Codex",
     "status-line": "the status line",
@@ -24,8 +25,8 @@ def describe(ledger: Ledger, now: float) -> str:
     if not ledger.settings.enabled:
         return f"Budget data is unavailable. {DISABLED}"
     ledger = reviewed(ledger, now)
-    uses = {agent: usage(ledger, agent, now) for agent in AGENTS}
-    known = queries.paused_agents(ledger) or any(use.record for use in uses.values())
+    uses = {agent: usage(ledger, agent, now) for agent in ledger.sides}
+    known = any(side.pause for side in ledger.sides.values()) or any(use.record for use in uses.values())
     summary = f"Phase: {queries.phase(ledger, now)}. Gate to Codex: {queries.gate(ledger, now)}."
     lines = [summary if known else "Budget data is unavailable; work on as usual."]
     for agent, use in uses.items():
@@ -45,6 +46,8 @@ def provenance(ledger: Ledger, agent: str, now: float) -> str:
         return f"read {age} from {_SOURCES[use.record.source]}{doubt}"
     if clock_went_back(ledger.sides[agent], now):
         return "unknown: the clock was set back, and no reading has come since"
+    if agent not in AGENTS:
+        return "unknown: it reports no figures, so only a limit error pauses it"
     return "unknown: no reading yet (they come with a subscription's responses)"
 
 
@@ -60,7 +63,8 @@ def warnings(ledger: Ledger, agent: str, now: float) -> list[str]:
 
 def notes(ledger: Ledger, now: float) -> list[str]:
     """What holds, and what to do about it."""
-    found = [queries.pause_reason(ledger, a, now, None) for a in AGENTS if queries.is_paused(ledger, a, now)]
+    found = [queries.pause_reason(ledger, a, now, None) for a in ledger.sides if queries.is_paused(ledger, a, now)]
+    found += [pacing.describe(side.pace, now, None) for side in ledger.sides.values() if side.pace]
     if queries.overridden(ledger, now):
         found.append(f"The person opened the budget's gates until {moment(ledger.override_until, now)}.")
     admission = admission_text(ledger, now, None) if queries.gate(ledger, now) == "admission-closed" else ""
@@ -96,8 +100,9 @@ def _window_line(use: Usage, name: str, now: float) -> str:
         window = use.record.windows().get(name) if use.record else None
         return f"{window_label(name, window)}: {why_unknown(window, now)}"
     window = standing.window
+    line = PAID if standing.kind == "paid" else f"pause line {percent(standing.pause_line)}"
     parts = [
-        f"{standing.label}: {percent(window.util)} used, pause line {percent(standing.pause_line)}",
+        f"{standing.label}: {percent(window.util)} used, {line}",
         f"resets at {moment(window.reset_epoch, now)}",
         pace(window, now),
     ]

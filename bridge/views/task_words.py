@@ -29,6 +29,8 @@ def standing(view: TaskView) -> str:
         return f"{state}, {HALTS[view['halted']]}"
     if view["waitsFor"] and state == "queued":
         return f"queued after {listed(view['waitsFor'], 3)}"
+    if view["quotaWait"]:
+        return f"{state}, waits for quota"
     if view["step"] not in (None, "draft", "queued") and not view["running"]:
         return f"{state}, waits its turn"
     return state

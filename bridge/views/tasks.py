@@ -4,7 +4,7 @@ import statistics
 from typing import Any
 
 from bridge.core.state import State
-from bridge.core.tasks.scheduling import obstacle
+from bridge.core.tasks.scheduling import obstacle, quota_wait
 from bridge.core.tasks.state import Task
 from bridge.views.task_story import FOLDS, Story
 from bridge.views.task_story import TaskView as TaskView
@@ -77,7 +77,10 @@ def task_views(log: Log, state: State, daemon_alive: bool = True) -> list[TaskVi
 def standing(state: State, task: Task | None) -> TaskView:
     """What only the state knows, of a task that is open."""
     if task is None:
-        return dict.fromkeys(("step", "parked", "halted", "actor", "stepSince")) | {"running": False, "waitsFor": []}
+        return dict.fromkeys(("step", "parked", "halted", "actor", "stepSince", "quotaWait")) | {
+            "running": False,
+            "waitsFor": [],
+        }
     behind = [state.active_task] if task.step == "queued" and task.takes_tree and state.task else []
     return {
         "state": task.step,
@@ -86,6 +89,7 @@ def standing(state: State, task: Task | None) -> TaskView:
         "parked": obstacle(state, task) or None,
         "halted": task.halted or None,
         "waitsFor": list(dict.fromkeys([*task.after, *behind])),
+        "quotaWait": quota_wait(state, task, state.at, None) or None,
         "running": task.running,
         "actor": task.actor or None,
         "run": task.run or None,

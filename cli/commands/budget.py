@@ -6,8 +6,11 @@ from typing import Annotated
 
 import typer
 
+from bridge.core import caps
 from bridge.core.budget.queries import phase
+from bridge.core.state import title
 from bridge.runtime.replay import replay
+from bridge.views import forecast
 from bridge.views.budget import reviewed
 from bridge.views.budget_simulation import CaseError, simulate
 from bridge.views.times import moment
@@ -34,7 +37,7 @@ def show(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Show each agent's quota, its pause lines and the phase.
+    """Show each account's quota and pause lines, and how much of the open work should fit.
 
     Example: `abg budget --at 2h --explain`
     """
@@ -59,6 +62,13 @@ def show(
     if then is not None:
         output.say(f"As of {moment(then, time.time())}" + ("" if state.seq else ", before the pair's log began"))
     console.print(budget_view.overview(state.ledger, now))
+    if expected := forecast.of_open_tasks(state, now):
+        output.say("\n" + "\n".join(forecast.lines(expected, now)))
+    for concern in state.attention.values():
+        if concern.kind == caps.KIND:
+            output.say(
+                f"Once that is seen to, `{pair.command(f'continue {concern.id}')}` lets {title(concern.agent)} go on."
+            )
     for hold in state.holds.values():
         if hold.kind == "pause":
             output.say(f"{hold.text} `{pair.command('continue')}` lifts that.")

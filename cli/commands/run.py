@@ -74,7 +74,7 @@ def command(
         )
     ends_at, plan = deadline.of(until, timeout), Plan(pair, sources, choices)
     if dry:
-        return dry_run.show(plan, as_json)
+        return dry_run.show(plan, ends_at, as_json)
     return run(plan, ends_at, no_input, detach, as_json)
 
 

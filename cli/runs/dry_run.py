@@ -1,23 +1,29 @@
 """What a run would do."""
 
+import time
+
 import msgspec
 
 from bridge.agents.quota import payers
+from bridge.core.budget.forecast import Forecast
+from bridge.views import forecast
 from bridge.views.phrases import listed
 from cli import output, spec_view
 from cli.runs import preflight
 from cli.runs.plan import Plan
 from protocol.errors import Refused
+from protocol.limits import DEFAULT_JOBS
 
 
-def show(plan: Plan, as_json: bool) -> int:
+def show(plan: Plan, until: float, as_json: bool) -> int:
     warnings = preflight.warnings(plan)
     try:
         preflight.check(plan)
     except Refused as refusal:
         warnings = [*warnings, f"The run would be refused here. {refusal}"]
+    expected = forecast_for(plan, until)
     if as_json:
-        output.emit_json(as_data(plan, warnings))
+        output.emit_json(as_data(plan, warnings) | {"forecast": msgspec.to_builtins(expected)})
         return 0
     if plan.backlog:
         to_run = {item.name for item in plan.items}
@@ -30,9 +36,19 @@ def show(plan: Plan, as_json: bool) -> int:
         output.say(f"Finished already: {listed(plan.done)}.")
     if plan.items or plan.tasks:
         output.say("\n".join(map(output.one_line, preflight.briefing(plan))))
+    if expected:
+        output.say("\n".join(forecast.lines(expected, time.time())))
     spec_view.warn(warnings)
     output.note("This was a dry run: nothing was recorded or spent.")
     return 0
+
+
+def forecast_for(plan: Plan, until: float) -> Forecast | None:
+    tasks = len(plan.items) + len(plan.tasks)
+    if not tasks or plan.terms.kind in ("review", "fix"):
+        return None
+    jobs = (plan.choices.jobs or DEFAULT_JOBS) if plan.terms.kind == "worktree" else 1
+    return forecast.of_tasks(plan.state, tasks, jobs, until, time.time())
 
 
 def as_data(plan: Plan, warnings: list[str]) -> dict[str, object]:

@@ -1,11 +1,13 @@
 """The events of a run, each in a sentence."""
 
+import time
 from collections.abc import Collection
 
+from bridge.core.budget import pacing
 from bridge.core.state import BRIDGE, State, title
 from bridge.views.phrases import listed
 from cli import output
-from protocol.events import agents, attention, files, mail, process, resumes, runs, tasks
+from protocol.events import agents, attention, budget, files, mail, process, resumes, runs, tasks
 from protocol.visible import clip
 
 # An agent's words are cut to about two lines. `abg history` has them whole.
@@ -91,6 +93,8 @@ def of_team(event: object) -> str:
             return f"{event.id} is {event.how}. {excerpt(event.text)}"
         case resumes.PauseBegan():
             return f"{title(event.agent)} pauses, and the run goes on by itself afterwards. {event.reason}"
+        case budget.Paced() if 0 in event.room.values():
+            return f"{pacing.describe(event, time.time(), None)} What waits for it goes on by itself."
         case resumes.PauseEnded():
             return f"{title(event.agent)}'s pause is over."
         case agents.SessionDied():

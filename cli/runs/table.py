@@ -70,6 +70,8 @@ def standing(state: State, task: Task, now: float) -> tuple[str, str]:
     asked = (c.kind for c in state.attention.values() if c.agent == task.actor != "" and c.kind in ASKING_KINDS)
     if cause := scheduling.obstacle(state, task) or next(asked, ""):
         return "needs you", cause.replace("_", " ")
+    if not task.has_begun and scheduling.quota_wait(state, task, now):
+        return "queued", "waits for quota"
     if not task.has_begun:
         return "queued", f"after {', '.join(task.after)}" if task.after else ""
     if isinstance(job := jobs.due_for(state, task, now), jobs.RunCheck):

@@ -1,5 +1,7 @@
 """How fast a window fills, estimated from an agent's own readings."""
 
+from math import log
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -44,6 +46,14 @@ def sample(burn: Burn | None, name: str, window: Window, at: float) -> Burn:
     rates, used, hours = burn.rates + 1, burn.used + used, burn.hours + hours
     confident = rates >= CONFIDENT_RATES and at - since >= CONFIDENT_HOURS[name] * HOUR
     return Burn(at, moved.util, moved.reset, used / hours, confident, at, since, rates, used, hours)
+
+
+def after_spending(window: Window, name: str, points: float) -> Window:
+    """The window as it would read after a burst, which also raises the estimate of its rate."""
+    if window.burn_rate is None or name not in HALF_LIFE_HOURS:
+        return replace(window, util=window.util + points)
+    rate = window.burn_rate + points * log(2) / HALF_LIFE_HOURS[name]
+    return replace(window, util=window.util + points, burn_rate=rate)
 
 
 def with_burn(window: Window, name: str, burn: Burn | None, now: float) -> Window:

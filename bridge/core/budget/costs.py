@@ -16,7 +16,9 @@ Cost = dict[str, float]  # by window
 
 WINDOWS = (FIVE_HOUR, WEEKLY)
 STEPS_KEPT, TASKS_KEPT = 40, 20  # enough to show the spread, and few enough to follow a change of model
-HIGH_SHARE = 0.8  # a step is taken to fit if this share of the past ones would have
+# A step is taken to fit if this share of the past ones would have. What a 5-hour window leaves is still in the week;
+# what a week leaves is lost.
+HIGH_SHARE = {FIVE_HOUR: 0.9, WEEKLY: 0.8}
 LAG_PCT = 2  # a figure that falls by no more is trailing its meter; a larger fall is new quota
 
 
@@ -31,7 +33,7 @@ class StepCosts(Struct):
         self.past = [*self.past[1 - STEPS_KEPT :], cost]
         for name in WINDOWS:
             points = sorted(max(step.get(name, 0), 0) for step in self.past)
-            self.mean[name], self.high[name] = fmean(points), points[int(HIGH_SHARE * len(points))]
+            self.mean[name], self.high[name] = fmean(points), points[int(HIGH_SHARE[name] * len(points))]
 
     def of(self, steps: int, name: str) -> float:
         """What so many at once are likely to cost. Seldom is more than one of them dear."""

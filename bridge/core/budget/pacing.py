@@ -4,14 +4,15 @@ A step that the pause line stops has to wind down and be resumed, which costs qu
 at the cost of this project's past ones, they would all end before any window reaches its line.
 """
 
+from datetime import UTC, tzinfo
 from typing import get_args
 
-from msgspec.structs import replace
-
 from bridge.core.budget import queries
+from bridge.core.budget.burn import after_spending
 from bridge.core.budget.costs import Costs, StepCosts
 from bridge.core.budget.ledger import Ledger
 from bridge.core.budget.lines import Standing, standing
+from bridge.core.budget.units import clock_time, window_label
 from bridge.core.budget.usage import usage
 from protocol.events.agents import Role
 from protocol.events.budget import Paced
@@ -41,9 +42,17 @@ def pace(ledger: Ledger, costs: Costs, account: str, wanted: int, now: float) ->
     return Paced(account, {role: room for role, room, _ in rooms}, tightest.name, tightest.window.reset_epoch)
 
 
+def describe(pace: Paced, now: float, zone: tzinfo | None = UTC) -> str:
+    """For the role that has the least room."""
+    room = min(pace.room.values())
+    steps = {0: "no further step", 1: "one step at a time"}.get(room, f"{room} steps at a time")
+    window = f"{pace.agent.capitalize()}'s {window_label(pace.window)} window"
+    return f"{window} has room for {steps}. It resets at {clock_time(pace.until, now, zone)}."
+
+
 def room_in(present: Standing, costs: StepCosts, wanted: int, settings: BudgetSettings, now: float) -> int:
     def fit(steps: int) -> bool:
-        after = replace(present.window, util=present.window.util + costs.of(steps, present.name))
+        after = after_spending(present.window, present.name, costs.of(steps, present.name))
         return not standing(present.name, after, settings, now, steps).trips
 
     room = wanted if fit(wanted) else next(steps for steps in range(wanted) if not fit(steps + 1))

@@ -20,6 +20,8 @@ def left(state: State, event: events.AgentLeft, at: float) -> None:
     agent = state.agents.pop(event.name, None)
     if agent and (task := state.tasks.get(agent.profile.task)):
         task.sessions = {key: name for key, name in task.sessions.items() if name != event.name}
+    if agent and all(other.account != agent.account for other in state.agents.values()):
+        state.ledger.sides.pop(agent.account, None)
 
 
 @folds(events.SessionDied)

@@ -2,9 +2,11 @@
 
 from datetime import UTC, tzinfo
 
+from msgspec.structs import replace
+
 from bridge.core.budget import pacing, queries
 from bridge.core.budget.endings import expected_end
-from bridge.core.budget.units import clock_time, same_window, window_label
+from bridge.core.budget.units import clock_time, same_window
 from bridge.core.state import State, title
 from bridge.core.steps import Steps, Wake
 from bridge.core.tasks.state import Move, Task
@@ -41,8 +43,8 @@ def fits(state: State, task: Task | None, move: Move) -> bool:
 
 
 def is_under_way(task: Task) -> bool:
-    """Its step has been asked for. What has begun is never held back."""
-    return bool(task.prompt or task.nudges)
+    """Its step has been asked for. One that was stopped and gave up its place has to fit again."""
+    return task.running and bool(task.prompt or task.nudges)
 
 
 def steps_beside(state: State, task: Task | None, account: str) -> int:
@@ -76,8 +78,4 @@ def why_held(state: State, task: Task, move: Move, now: float, zone: tzinfo | No
         return f"{name} is nearly out of quota until {clock_time(max(side.admission.resets.values()), now, zone)}."
     if side.pace is None or is_under_way(task) or fits(state, task, move):
         return ""
-    window = f"{name}'s {window_label(side.pace.window)} window"
-    if room := room_for(state, move):
-        return f"{window} has room for {room} at a time, so this begins when another step ends."
-    reset = clock_time(side.pace.until, now, zone)
-    return f"Going by past steps, the next would not fit in {window}, which resets at {reset}."
+    return pacing.describe(replace(side.pace, room={move.role: side.pace.room[move.role]}), now, zone)
