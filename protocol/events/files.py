@@ -95,6 +95,13 @@ class CheckFinished(Event, frozen=True, tag="check.finished"):
     changed: tuple[str, ...] = ()
 
 
+class JobRetried(Event, frozen=True, tag="task.job_retried"):
+    """Git, a set-up or a check could not do its work, perhaps only because it was killed. It is tried again."""
+
+    task: str
+    reason: str
+
+
 class ChecksVoided(Event, frozen=True, tag="task.checks_voided"):
     """The files changed under the checks, so all of them run again."""
 

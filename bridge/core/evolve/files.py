@@ -70,6 +70,11 @@ def check_finished(state: State, task: Task, event: events.CheckFinished, at: fl
             task.failures.append(state.seq)
 
 
+@folds_task(events.JobRetried)
+def job_retried(state: State, task: Task, event: events.JobRetried, at: float) -> None:
+    task.retried_jobs += 1
+
+
 @folds_task(events.ChecksVoided)
 def checks_voided(state: State, task: Task, event: events.ChecksVoided, at: float) -> None:
     task.results.pop("proof", None)

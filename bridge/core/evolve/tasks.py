@@ -32,7 +32,7 @@ def folds_task(*kinds: type) -> Callable[[TaskFold], TaskFold]:
 
 
 def enter(task: Task, step: Step, at: float) -> None:
-    task.step, task.since = step, at
+    task.step, task.since, task.retried_jobs = step, at, 0
     expect_move(task)
 
 

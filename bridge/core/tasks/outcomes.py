@@ -16,6 +16,7 @@ from protocol.events.tasks import ReviewVoided, TaskStarted
 
 # A formatter settles in one run, and two that disagree never do.
 VOIDED_RUNS = 3
+RETRIED_JOBS = 2
 # An event names at most this many files, where it only tells of them.
 NAMED_FILES = 200
 OUTPUT_CHARACTERS = 1500
@@ -116,7 +117,21 @@ def conclude(state: State, command: Conclude, now: float) -> Steps:
         if job.task in state.spent_worktrees:  # One that cannot be removed is left for `abg task prune`.
             yield events.WorktreeRemoved(job.task)
     elif (task := state.tasks.get(job.task)) and job == jobs.due_for(state, task, now):
-        yield from TAKERS[type(command.result)](state, task, job, command.result, now)
+        if (mishap := mishap_in(job, command.result)) and task.retried_jobs < RETRIED_JOBS:
+            yield events.JobRetried(task.id, mishap[-OUTPUT_CHARACTERS:])
+        else:
+            yield from TAKERS[type(command.result)](state, task, job, command.result, now)
+
+
+def mishap_in(job: jobs.Job, result: Result) -> str:
+    """What went wrong, if it is no fault of the work's. It may pass, and trying again costs no tokens."""
+    if isinstance(result, Failed):
+        return result.text
+    if isinstance(job, jobs.RunCheck) and isinstance(result, Checked):
+        set_up_failed = job.check.lane == "setup" and result.outcome == "failed"
+        if set_up_failed or result.outcome == "unavailable":
+            return f"{job.check.label}: {result.output}"
+    return ""
 
 
 def prepared(state: State, task: Task, job: jobs.Prepare, result: Prepared, now: float) -> Steps:

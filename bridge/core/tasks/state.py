@@ -100,6 +100,7 @@ class Task(Struct):
     rounds: int = 0  # Reviews since the person last let it go on.
     failed_runs: int = 0
     voided_runs: int = 0
+    retried_jobs: int = 0  # In this step.
     failed_merges: int = 0
     set_aside: bool = False
     reworked: bool = False
