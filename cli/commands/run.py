@@ -26,7 +26,7 @@ from store.pairs import Pair
 from store.reader import Log
 
 PANEL = commands.TASKS
-# A backlog is read again if a task ends meanwhile, which may happen a few times in a busy run.
+# The plan is made again if a task ends meanwhile, which may happen a few times in a busy run.
 READINGS = 10
 
 
@@ -117,7 +117,9 @@ def submit(plan: Plan, until: float, no_input: bool) -> tuple[Plan, int]:
         except Refused as refusal:
             if refusal.code != "stale" or not readings_left:
                 raise
-        plan = Plan(plan.pair, plan.sources, plan.choices)
+        # A spec in place is not matched to a task that has ended, and its task may be the one that just did.
+        in_place = [task.id for task in plan.twins.values() if not task.in_worktree and task.step != "draft"]
+        plan = Plan(plan.pair, in_place or plan.sources, plan.choices)
     return plan, 0
 
 
@@ -128,7 +130,8 @@ def see_through(follower: follow.Follower, signals: follow.Signals) -> str:
     verb = "goes on" if any(state.tasks[task].has_begun for task in tasks) else "starts"
     with Progress(follower.pair) as progress:
         ends = f", until {output.clock(until)}" if until else ""
-        progress.tell(f"{what} {verb}{ends}. Ctrl-C stops it, and loses nothing.")
+        stop = "Ctrl-C" if sys.stderr.isatty() else f"`{follower.pair.command(f'run --stop {tasks[0]}')}`"
+        progress.tell(f"{what} {verb}{ends}. {stop} stops it, and loses nothing.")
         progress.tell_waits(state, tasks)
         return follower.follow(progress, signals)
 

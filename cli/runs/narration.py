@@ -52,7 +52,7 @@ def of_task(event: object) -> str:
 def of_files(event: object) -> str:
     match event:
         case files.CheckFinished():
-            check = "Set-up" if event.purpose == "setup" else f"Check {event.label}"
+            check = "Set-up" if "setup" in (event.purpose, event.label) else f"Check {event.label}"
             took = output.span(event.seconds)
             return f"{check} of {event.task}{PURPOSES[event.purpose]}: {event.outcome}, after {took}."
         case files.ReviewOpened() if event.guarded:

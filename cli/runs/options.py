@@ -20,9 +20,10 @@ PROOF, AGENTS, PLACE, RIGHTS, LIMITS = "Checks", "Agents", "Worktrees and backlo
 # The same bound as the settings have.
 LARGEST_LIMIT = 10**12
 MODES = (
-    "**ask**: each agent asks what its own settings make it ask (the default in place). "
+    "**ask**: each agent asks what its own settings make it ask (the default for a task in your directory). "
     "**sandbox**: they edit and run commands unasked, but write only in their work tree, with no network and no git "
-    "writes (the default in a worktree). **all**: no questions and no sandbox, for agents and checks."
+    "writes (the default in a worktree, and for a review's fixes). "
+    "**all**: no questions and no sandbox, for agents and checks."
 )
 
 

@@ -104,7 +104,7 @@ class Plan:
         return control.StartRun(
             tuple(self.items), tuple(task.id for task in self.tasks), choices.to, choices.checks,
             self.unsandboxed, choices.limits, self.terms,
-            choices.jobs or 0, seen=self.state.seq if self.terms.kind == "worktree" else None,
+            choices.jobs or 0, seen=self.state.seq if self.sources else None,
             kept=tuple(name for name in Terms.__struct_fields__ if name not in self.changed),
         )  # fmt: skip
 

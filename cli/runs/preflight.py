@@ -97,7 +97,8 @@ def briefing(plan: Plan) -> Iterator[str]:
     if len(found := crews(plan)) == 1:
         builder, reviewers = found[0]
         reviews = f"{' and '.join(map(title, reviewers))} review{'s' if len(reviewers) == 1 else ''}"
-        yield f"{title(builder)} builds, and {reviews}." if builder else f"{reviews}."
+        apart = " in another session" if builder in reviewers else ""
+        yield f"{title(builder)} builds, and {reviews}{apart}." if builder else f"{reviews}."
     if terms.kind == "worktree":
         result = f"merged into {terms.into}" if terms.into else "committed on a branch of its own"
         yield f"The work is done in a worktree, from {plan.start[:12]}, and {result}."

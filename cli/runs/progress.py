@@ -81,7 +81,11 @@ class Progress:
 
 
 def concerns(state: State, concern: Concern, family: Collection[str]) -> bool:
-    """What is about another run's task is that run's to tell."""
+    """What is about another run's task, or a member that has no part in this one, is not this run's to tell."""
     agent = state.agents.get(concern.agent)
-    task = concern.task or (agent.profile.task if agent else "")
-    return not task or task in family or task == state.active_task
+    tasks = [state.tasks[task] for task in family if task in state.tasks]
+    if task := concern.task or (agent.profile.task if agent else ""):
+        return task in family or (task == state.active_task and any(each.takes_tree for each in tasks))
+    if agent is None or not all(each.has_sessions for each in tasks):
+        return True
+    return any(concern.agent in (each.builder, *each.reviewers) for each in tasks)

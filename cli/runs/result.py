@@ -38,8 +38,8 @@ class Result:
         for view in views:
             if view["origin"] in family:
                 family.add(view["id"])
-        files = TaskWork(pair)
-        self.views = [files.complete(view) for view in views if view["id"] in family]
+        self.work = TaskWork(pair)
+        self.views = [self.work.complete(view) for view in views if view["id"] in family]
         self.asked = [view for view in self.views if view["id"] in asked]
         self.reason = self.judge(reason or "approved")
         self.branch = branch or next((view["into"] or view["branch"] for view in self.asked), None)
@@ -133,7 +133,8 @@ class Result:
 
     def advice(self) -> list[str]:
         lines = []
-        if self.branch and any(view["commit"] for view in self.views) and self.reason != "changed":
+        commits = (view["commit"] for view in reversed(self.views) if view["commit"])
+        if self.branch and self.reason != "changed" and not all(map(self.work.is_taken, commits)):
             branch = shlex.quote(self.branch)
             lines.append(f"Read the work with `git log -p HEAD..{branch}`, and take it with `git merge {branch}`.")
         if self.next:

@@ -174,6 +174,24 @@ def test_a_terminal_shows_a_table_and_a_recorded_backlog_is_run_by_its_names(tea
     assert len(team.events(type="task.added")) == 2
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it holds the command in its probe of bubblewrap")
+def test_a_task_that_ends_while_the_command_starts_is_reported_and_not_built_again(team):
+    gate, asked = team.gate(), team.gate()
+    builds(team, "t1", gate)
+    first = Run(team, "spec.md")
+    team.wait_for(gate.reached)
+    # The second command has read the log by the time that it tries the sandbox.
+    (team.bin / "bwrap").write_text(f"#!/bin/sh\n{team.command_until(asked).command}\n")
+    (team.bin / "bwrap").chmod(0o755)
+    second = Run(team, "spec.md", "--check", "true")
+    team.wait_for(asked.reached)
+    gate.open()
+    assert first.end()[0] == 0
+    asked.open()
+    status, result = second.end()
+    assert (status, result["task"]["id"], len(team.events(type="task.added"))) == (0, "t1", 1)
+
+
 @pytest.mark.parametrize(
     ("text", "moment"), [("07:00", "2026-03-02T07:00"), ("11:30 pm", "2026-03-01T23:30"), ("7am", "2026-03-02T07:00")]
 )

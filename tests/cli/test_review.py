@@ -60,7 +60,7 @@ def test_a_review_says_what_changed_meanwhile_and_one_that_is_interrupted_is_can
 
     review = team.spawn(ABG, "review")
     team.wait_for(second.reached)
-    review.send_signal(signal.SIGINT)
+    review.send_signal(signal.SIGHUP)
     assert (review.wait(), task(team, "t2")["state"], team.abg_json("inbox")["entries"]) == (130, "cancelled", [])
 
 
