@@ -1,22 +1,20 @@
 """Carries out each job on a task's files, with git and the checks' sandbox. Whatever blocks runs in a thread."""
 
 import contextlib
-import copy
 import hashlib
 from collections.abc import Callable
 from functools import partial
 
 import anyio
-from anyio.to_thread import run_sync
 
 from bridge.core import attention, commands
 from bridge.core.tasks import jobs
 from bridge.core.tasks.outcomes import Checked, Done, Failed, Moved, Rebuilt, Result
 from bridge.core.tasks.state import Task
+from bridge.daemon.disk import Disk
 from bridge.daemon.jobs import Report
 from bridge.runtime.engine import RECOVERY_SECONDS, Engine
-from bridge.runtime.past import ended_task
-from bridge.worktree import checks, neighbours
+from bridge.worktree import checks
 from bridge.worktree.errors import TreeError, explained
 from bridge.worktree.snapshots import Snapshot
 from bridge.worktree.task_files import TaskFiles
@@ -29,8 +27,8 @@ from protocol.events.tasks import Check
 
 
 class FileWork:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, disk: Disk) -> None:
+        self.engine, self.disk = engine, disk
         self.merge_tree = anyio.Lock()
         engine.on_commit.append(self.act_on)
 
@@ -39,32 +37,28 @@ class FileWork:
             self.tick()  # Before the session has used up its restarts.
 
     def tick(self) -> None:
-        trees = Trees(self.engine.pair)
+        trees = self.disk.trees()
         for task in self.engine.state.working_tasks:
             if task.in_worktree and task.has_begun and not task.lost and not trees.exists(task.id):
                 self.engine.tell(commands.Note(WorktreeLost(task.id)))
 
-    def files_of(self, task: Task) -> TaskFiles:
-        return TaskFiles(Trees(self.engine.pair), copy.deepcopy(task))
-
     async def carry_out(self, job: jobs.Job, report: Report) -> None:
-        pair = self.engine.pair
-        if pair.project_gone:  # It may be back soon, or be moved: that is no fault of the work.
+        if self.disk.project_gone:  # It may be back soon, or be moved: that is no fault of the work.
             await anyio.sleep(RECOVERY_SECONDS)
             return
         try:
-            with explained(pair.cwd):
+            with explained(self.engine.pair.cwd):
                 await self.dispatch(job, report)
         except TreeError as error:
             self.tick()  # If its worktree is gone, this job is no longer due, and its failure is ignored.
-            if not pair.project_gone:
+            if not self.disk.project_gone:
                 await report(Failed(str(error)))
 
     async def dispatch(self, job: jobs.Job, report: Report) -> None:
         if isinstance(job, jobs.Remove):
             await report(await self.remove(job.task))
         elif task := self.engine.state.tasks.get(job.task):
-            files = self.files_of(task)
+            files = self.disk.files_of(task)
             if isinstance(job, jobs.Prepare) and task.takes_tree:
                 await self.prepare_in_place(files, report)
             else:
@@ -73,37 +67,38 @@ class FileWork:
     async def result_of(self, job: jobs.Job, files: TaskFiles) -> Result:
         match job:
             case jobs.Prepare():
-                return await run_sync(files.prepare)
+                return await self.disk.call(files.prepare)
             case jobs.Look():
-                return await run_sync(files.look)
+                return await self.disk.call(files.look)
             case jobs.RunCheck(purpose="merge"):
                 return await self.check_candidate(job, files)
             case jobs.RunCheck():
                 return await self.check(job, files, files.task.id if files.task.in_worktree else "", files.take)
             case jobs.Describe():
-                return await run_sync(files.describe, job.since, job.snapshot)
+                return await self.disk.call(files.describe, job.since, job.snapshot)
             case jobs.Combine():
-                return await run_sync(files.combine, self.engine.log.event(files.task.seq).criteria)
+                return await self.disk.call(files.combine, self.engine.log.event(files.task.seq).criteria)
             case jobs.MoveBranch():
-                return Moved(await run_sync(lambda: files.trees.repository.move_branch(job.branch, job.new, job.old)))
+                return Moved(
+                    await self.disk.call(lambda: files.trees.repository.move_branch(job.branch, job.new, job.old))
+                )
             case jobs.Rebase():
                 await self.discard_merge_tree(files.trees)
-                return await run_sync(files.rebase, job.tip)
+                return await self.disk.call(files.rebase, job.tip)
             case _ if files.task.lost or files.is_gone:
-                await run_sync(files.rebuild)
+                await self.disk.call(files.rebuild)
                 return Rebuilt()
             case _:
-                await run_sync(files.reset)
+                await self.disk.call(files.reset)
                 return Done()
 
     async def prepare_in_place(self, files: TaskFiles, report: Report) -> None:
         """The lock is held until our log says that the tree is ours."""
-        pair = self.engine.pair
-        with neighbours.turn_to_start(pair) as ours:
-            occupant = await run_sync(neighbours.occupant, pair)
+        with self.disk.turn_to_start() as ours:
+            occupant = await self.disk.call(self.disk.occupant)
             if ours and not occupant:
                 self.explain_wait("")
-                await report(await run_sync(files.prepare))
+                await report(await self.disk.call(files.prepare))
                 return
         if occupant:
             other, theirs = occupant
@@ -127,15 +122,15 @@ class FileWork:
                 self.engine.tell(control.Raise("tree_busy", text))
 
     async def check(self, job: jobs.RunCheck, files: TaskFiles, tree: str, take: Callable[[], Snapshot]) -> Checked:
-        check, before = job.check, (await run_sync(take)).id
+        check, before = job.check, (await self.disk.call(take)).id
         given = hashlib.sha256(f"{check.command}\0{check.unsandboxed}\0{before}".encode()).hexdigest()
         await self.engine.ask(commands.Note(CheckStarted(job.task, check.label, given, before, job.purpose)))
         result = await self.run(check, files, tree)
-        changes = await run_sync(lambda: files.changes(before, take().id))
+        changes = await self.disk.call(lambda: files.changes(before, take().id))
         return Checked(result.outcome, result.exit_code, result.output, result.seconds, before, changes)
 
     async def run(self, check: Check, files: TaskFiles, tree: str) -> checks.CheckResult:
-        return await checks.run_for(files.trees, tree, check, files.task.terms.access)
+        return await self.disk.run_check(files.trees, tree, check, files.task.terms.access)
 
     async def check_candidate(self, job: jobs.RunCheck, files: TaskFiles) -> Checked:
         task, trees = files.task, files.trees
@@ -143,7 +138,7 @@ class FileWork:
         done = task.results.get("merge", {})
         async with self.merge_tree:
             if not done or not trees.holds(MERGE, task.merge.candidate):
-                await run_sync(trees.fresh, MERGE, task.merge.candidate)
+                await self.disk.call(trees.fresh, MERGE, task.merge.candidate)
                 for check in task.checks:  # The tree was deleted, or used by another task, after its set-up.
                     if check.lane == "setup" and check.label in done:
                         await self.run(check, files, MERGE)
@@ -154,13 +149,12 @@ class FileWork:
         if not any(task.merge and not task.merge.failed for task in self.engine.state.working_tasks):
             async with self.merge_tree:
                 if MERGE in trees.names():
-                    await run_sync(trees.discard, MERGE)
+                    await self.disk.call(trees.discard, MERGE)
 
     async def remove(self, task_id: str) -> Done:
-        trees = Trees(self.engine.pair)
-        await self.discard_merge_tree(trees)
-        task, _ = await ended_task(self.engine.pair, task_id)
-        await run_sync(TaskFiles(trees, task).remove)
+        await self.discard_merge_tree(self.disk.trees())
+        task, _ = await self.engine.ended_task(task_id)
+        await self.disk.call(self.disk.files_of(task).remove)
         return Done()
 
     async def cancel(self, request: control.CancelTask) -> object:
@@ -168,14 +162,14 @@ class FileWork:
         state = self.engine.state
         if (task := state.tasks.get(request.task)) and task.step == "building" and task.start:
             with contextlib.suppress(TreeError):
-                looked = await run_sync(self.files_of(task).look)
+                looked = await self.disk.call(self.disk.files_of(task).look)
                 if state.tasks.get(task.id) is task and task.step == "building" and looked.snapshot != task.snapshot:
                     self.engine.tell(commands.Note(SnapshotTaken(task.id, looked.snapshot, looked.changes.paths)))
         return await self.engine.ask(request)
 
     async def try_checks(self, task: Task, label: str) -> list[CheckFinished]:
         """For an agent that wants to know. Nothing is logged, since it proves nothing of any snapshot."""
-        files, events = self.files_of(task), []
+        files, events = self.disk.files_of(task), []
         for check in checks.chosen(task.checks, label):
             result = await self.run(check, files, task.id if task.in_worktree else "")
             events.append(CheckFinished(task.id, check.label, *result[:4]))

@@ -4,13 +4,14 @@ import time
 
 from bridge.core import pending_work
 from bridge.core.state import CLAUDE, CODEX
+from bridge.daemon.alerts import Alerts
 from bridge.daemon.service import Service
 from bridge.system import processes
 
 
 class Idleness:
-    def __init__(self, service: Service) -> None:
-        self.service, self.pair = service, service.pair
+    def __init__(self, service: Service, alerts: Alerts) -> None:
+        self.service, self.alerts, self.pair = service, alerts, service.pair
         self.needed_at = time.monotonic()
         self.seq = 0
 
@@ -25,12 +26,12 @@ class Idleness:
         if self.pair.killed:
             return "killed"  # `abg kill` could not signal us, as from inside a sandbox.
         gone = self.pair.project_gone or not self.pair.exists
-        present = service.claude(CLAUDE).holder or service.launchers or service.alerts.open
+        present = service.claude(CLAUDE).holder or service.launchers.present or self.alerts.open
         if present or self.is_working() or state.message_count != self.seq:
             self.needed_at, self.seq = time.monotonic(), state.message_count
         if not gone and time.monotonic() - self.needed_at < state.settings.idle_shutdown_seconds:
             return ""
-        if any(launch.role == "tui" for launch in service.launchers) or processes.using_socket(self.pair.socket(CODEX)):
+        if "tui" in service.launchers.roles or processes.using_socket(self.pair.socket(CODEX)):
             self.needed_at = time.monotonic()
             return ""
         return "project gone" if gone else "idle"

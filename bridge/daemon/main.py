@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import os
-import secrets
 import signal
 import sqlite3
 
@@ -12,18 +11,21 @@ import anyio
 from anyio.abc import TaskGroup
 
 from bridge.core.commands import Note
+from bridge.daemon import parts
+from bridge.daemon.alerts import Alerts
 from bridge.daemon.idleness import Idleness
+from bridge.daemon.requests import Requests
 from bridge.daemon.service import Service
-from bridge.runtime.engine import Engine
+from bridge.runtime.peers import Switchboard
 from bridge.system import environment, logs, session_processes
 from bridge.system.wakefulness import SleepInhibitor
 from protocol import __version__, control
 from protocol.errors import Refused
-from protocol.events.process import DaemonStarted, DaemonStopped, LogCreated
+from protocol.events.process import DaemonStopped
 from protocol.framing import encode_line
-from store import schema
 from store.files import make_private_dir, remove
-from store.pairs import Pair, register
+from store.pairs import Pair
+from store.search import Indexer
 
 # How often files and the wall clock are looked at. A look is a few `stat` calls.
 TICK_SECONDS, RESTING_TICK_SECONDS = 2, 4
@@ -50,36 +52,16 @@ def report(refusal: Refused | None = None) -> None:
     os.dup2(2, 1)
 
 
-async def open_log(pair: Pair) -> Service:
-    register(pair)
-    try:
-        engine = Engine(pair)
-    except sqlite3.Error as error:
-        raise schema.explain(error, pair.log) from None
-    except OSError as error:
-        raise Refused(
-            "state_dir", f"Cannot open {pair.log} ({error.strerror}): make room or fix its permissions."
-        ) from None
-    service = Service(engine)
-    if not engine.state.salt:
-        # A letter that no hex digit is, so that no id of Codex's own can pass for one of ours.
-        salt = secrets.choice("ghjkmnpqrstvwxyz") + secrets.token_hex(3)[:5]
-        engine.tell(Note(LogCreated(pair.id, salt, secrets.token_hex(16))))
-    engine.tell(Note(DaemonStarted(os.getpid(), __version__)))
-    service.refresh()
-    await engine.committed()
-    await service.take_spool()
-    return service
-
-
 class ControlSocket:
-    def __init__(self, service: Service, tasks: TaskGroup) -> None:
-        self.service, self.tasks, self.path = service, tasks, service.pair.socket("daemon")
+    def __init__(self, requests: Requests, tasks: TaskGroup) -> None:
+        self.pair, self.tasks = requests.service.pair, tasks
+        self.path = self.pair.socket("daemon")
+        self.switchboard = Switchboard(requests.handle, requests.service.on_close)
         self.listener: asyncio.Server | None = None
 
     async def open(self) -> None:
         self.close()
-        self.listener = await self.service.switchboard.listen(self.path, self.tasks)
+        self.listener = await self.switchboard.listen(self.path, self.tasks)
 
     def close(self) -> None:
         if self.listener:
@@ -88,22 +70,25 @@ class ControlSocket:
 
     async def reopen_if_deleted(self) -> None:
         """It is in /tmp if the state directory is too deep for a socket, and /tmp gets cleaned."""
-        if not os.path.exists(self.path) and self.service.pair.exists:
-            make_private_dir(self.service.pair.socket_dir)
+        if not os.path.exists(self.path) and self.pair.exists:
+            make_private_dir(self.pair.socket_dir)
             await self.open()
 
 
 async def serve(pair: Pair) -> None:
-    service = await open_log(pair)
+    service = Service(parts.of_this_computer(pair))
+    requests, alerts = Requests(service), Alerts(service.engine, service.settings)
+    await service.begin()
+    await requests.take_spool()
     logger.info("Daemon %s started for %s", __version__, pair.cwd)
     await session_processes.end_left_overs(pair)
     async with anyio.create_task_group() as tasks:
-        control_socket = ControlSocket(service, tasks)
+        control_socket = ControlSocket(requests, tasks)
         await control_socket.open()
         report()
-        for part in (service.team, service.quota, service.jobs, service.alerts):
-            tasks.start_soon(part.run)
-        tasks.start_soon(keep_house, service, control_socket)
+        tasks.start_soon(service.run)
+        tasks.start_soon(alerts.run)
+        tasks.start_soon(keep_house, requests, alerts, control_socket)
         tasks.start_soon(take_signals, service)
         await service.stopping.wait()
         control_socket.close()
@@ -111,8 +96,9 @@ async def serve(pair: Pair) -> None:
     await shut_down(service)
 
 
-async def keep_house(service: Service, control_socket: ControlSocket) -> None:
-    idleness, inhibitor = Idleness(service), SleepInhibitor(environment.for_commands(service.pair))
+async def keep_house(requests: Requests, alerts: Alerts, control_socket: ControlSocket) -> None:
+    service, indexer = requests.service, Indexer(requests.engine.log)
+    idleness, inhibitor = Idleness(service, alerts), SleepInhibitor(environment.for_commands(service.pair))
     seq = 0
     while True:
         state = service.engine.state
@@ -124,8 +110,8 @@ async def keep_house(service: Service, control_socket: ControlSocket) -> None:
             service.tick()
             await control_socket.reopen_if_deleted()
             logs.rotate(service.pair)
-            await service.take_spool()
-            service.indexer.catch_up(service.engine.state.seq)
+            await requests.take_spool()
+            indexer.catch_up(service.engine.state.seq)
         except (Refused, OSError, sqlite3.Error) as error:
             logger.warning("%s", error)
         inhibitor.keep_awake(idleness.is_working())

@@ -11,7 +11,6 @@ from bridge.core.tasks.state import Task
 from bridge.daemon.file_work import FileWork
 from bridge.daemon.tool_calls import parse, sender_key
 from bridge.runtime.engine import Engine
-from bridge.runtime.past import ended_task
 from bridge.specs.ids import normal_id
 from bridge.views import message_text
 from protocol import control, tools
@@ -50,7 +49,7 @@ class TaskTools:
         if (task := self.engine.state.tasks.get(origin)) is None:
             await self.engine.committed()
             try:
-                task, _ = await ended_task(self.engine.pair, origin)
+                task, _ = await self.engine.ended_task(origin)
             except Refused:
                 raise Refused(
                     "unknown_task", f"The origin {origin!r} is no task: `list_tasks` shows their ids."

@@ -3,8 +3,6 @@
 Those for tasks are in `task_tools`.
 """
 
-import time
-
 from bridge.agents.claude import mailbox
 from bridge.agents.claude.mailbox import Page
 from bridge.agents.port import Port
@@ -28,7 +26,7 @@ def standing(engine: Engine, queued: MessageQueued) -> str:
     state, agent = engine.state, engine.state.agents[queued.to]
     delivery, reason = history.delivery(engine.log, state, queued)
     if delivery == "held":
-        return f"held. {holds.explain(state, queued.to, reason or '', time.time())}"
+        return f"held. {holds.explain(state, queued.to, reason or '', engine.clock())}"
     if delivery != "queued":
         return f"{delivery}: {reason}." if reason else f"{delivery}."
     if not agent.attached:
@@ -96,7 +94,7 @@ class Tools:
 
     async def get_budget(self, call: control.Tool) -> str:
         await self.quota.freshen()
-        return budget_text.describe(self.engine.state.ledger, time.time())
+        return budget_text.describe(self.engine.state.ledger, self.engine.clock())
 
     async def search_history(self, call: control.Tool) -> str:
         given = parse(call, tools.SearchHistory)

@@ -11,18 +11,19 @@ from typing import Any, NoReturn
 from bridge.core.commands import Note
 from bridge.core.decide import decide, react
 from bridge.core.state import State
-from bridge.runtime import replay
+from bridge.core.tasks.state import Task
+from bridge.runtime import past, replay
 from bridge.runtime.opening import open_log
 from bridge.runtime.orphans import end_orphans
 from protocol.errors import Refused
 from protocol.events.base import Event, Record
 from protocol.events.repairs import LogRecovered
+from protocol.events.tasks import TaskEnded
 from store import schema, trouble
+from store.async_reader import reading
 from store.pairs import Pair
-from store.writer import SNAPSHOT_SPACING
+from store.writer import SNAPSHOT_SPACING, LogWriter
 
-# A query replays at most this many events once the daemon has had a quiet moment.
-SNAPSHOT_EVENTS = 200
 # How soon to try again after the log could not be written.
 RECOVERY_SECONDS = 1
 
@@ -39,9 +40,18 @@ class Engine:
     ends a turn could be stored where the turn's long answer was not, and nobody would look for it again.
     """
 
-    def __init__(self, pair: Pair, clock: Callable[[], float] | None = None) -> None:
-        self.pair, self.clock = pair, clock or time.time
-        self.log, self.state, self.snapshot_seq = open_log(pair.log)
+    # A query replays at most this many events once the daemon has had a quiet moment.
+    snapshot_events = 200
+
+    def __init__(
+        self,
+        pair: Pair,
+        clock: Callable[[], float] = time.time,
+        opener: Callable[[str], tuple[LogWriter, State, int]] = open_log,
+        reader: past.Reader = reading,
+    ) -> None:
+        self.pair, self.clock, self.reader = pair, clock, reader
+        self.log, self.state, self.snapshot_seq = opener(pair.log)
         self.loop = asyncio.get_running_loop()
         self.on_commit: list[Callable[[list[Record]], None]] = []
         self.on_loss: list[Callable[[], None]] = []  # What was observed since the last commit is forgotten.
@@ -90,6 +100,9 @@ class Engine:
             raise
         except Exception as error:
             raise self.abandon(error) from None
+
+    async def ended_task(self, task_id: str) -> tuple[Task, TaskEnded]:
+        return await past.ended_task(self.pair, task_id, self.reader)
 
     def append(self, event: Event) -> None:
         self.log.append(self.state.seq, self.now, event)
@@ -202,7 +215,7 @@ class Engine:
             self.quit(schema.Damaged(self.log.path, "SQLite cannot read an index or a snapshot"))
         if self.wake_at is not None and not self.now <= self.clock() < self.wake_at:
             self.commit_soon()
-        self.snapshot(SNAPSHOT_EVENTS)
+        self.snapshot(self.snapshot_events)
 
     def snapshot(self, after_events: int) -> None:
         state: State = self.state
@@ -216,7 +229,7 @@ class Engine:
             self.log.cache_damaged |= schema.is_damage(error)
 
     def close(self) -> None:
-        self.snapshot(SNAPSHOT_EVENTS)
+        self.snapshot(self.snapshot_events)
         self.log.db.close()
 
 

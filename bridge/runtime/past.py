@@ -1,5 +1,8 @@
 """What is no longer in the daemon's state, read back from the log while the loop goes on."""
 
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+
 from bridge.core.state import State
 from bridge.core.tasks.state import Task
 from bridge.runtime import replay
@@ -7,6 +10,8 @@ from protocol.errors import Refused
 from protocol.events.tasks import TaskEnded
 from store.async_reader import AsyncLog, reading
 from store.pairs import Pair
+
+Reader = Callable[[str], AbstractAsyncContextManager[AsyncLog]]
 
 
 async def state_after(log: AsyncLog, seq: int) -> State:
@@ -17,9 +22,9 @@ async def state_after(log: AsyncLog, seq: int) -> State:
     return state
 
 
-async def ended_task(pair: Pair, task_id: str) -> tuple[Task, TaskEnded]:
+async def ended_task(pair: Pair, task_id: str, reader: Reader = reading) -> tuple[Task, TaskEnded]:
     """The task as it was just before its last end, and that end."""
-    async with reading(pair.log) as log:
+    async with reader(pair.log) as log:
         end = await anext((end async for end in log.select(TaskEnded) if end.event.task == task_id), None)
         if end and (task := (await state_after(log, end.seq - 1)).tasks.get(task_id)):
             return task, end.event

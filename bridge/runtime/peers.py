@@ -39,7 +39,6 @@ class Peer:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self.writer = writer
         self.pid = peer_pid(writer.get_extra_info("socket"))
-        self.launch: control.Launch | None = None
         self.heard = anyio.Event()
 
     def send(self, frame: object) -> None:

@@ -1,0 +1,36 @@
+"""What the daemon itself asks of the computer: facts about processes, the spool, and random bits."""
+
+import os
+import random
+from collections.abc import Iterator
+
+from bridge.system import client, environment, processes, roster
+from store import spool
+from store.files import remove
+from store.pairs import Pair
+
+
+class Host:
+    def __init__(self, pair: Pair) -> None:
+        self.pair, self.pid = pair, os.getpid()
+        self.installed_at = environment.installed_at()
+        self.random: random.Random = random.SystemRandom()
+
+    def is_alive(self, pid: int, birth: str) -> bool:
+        return processes.is_alive(pid, birth)
+
+    def lineage(self, pid: int) -> set[int]:
+        """The process and its ancestors."""
+        return set(processes.lineage(pid))
+
+    def has_launchers(self) -> bool:
+        return bool(roster.living(self.pair, "launcher"))
+
+    def in_maintenance(self) -> bool:
+        return client.in_maintenance(self.pair)
+
+    def spooled(self) -> Iterator[tuple[str, bytes]]:
+        return spool.waiting(self.pair)
+
+    def unspool(self, path: str) -> None:
+        remove(path)

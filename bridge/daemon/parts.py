@@ -1,0 +1,68 @@
+"""The daemon's parts that touch the computer. The simulator passes its own, and runs all the rest as it is."""
+
+import os
+import sqlite3
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bridge import config
+from bridge.agents.claude.machine import Machine
+from bridge.agents.codex.member import MemberCodex
+from bridge.agents.codex.member_server import MemberServer
+from bridge.agents.codex.server import Server
+from bridge.agents.codex.session import SessionServer
+from bridge.agents.port import Port
+from bridge.daemon.disk import Disk
+from bridge.daemon.host import Host
+from bridge.daemon.quota import QuotaFeed
+from bridge.daemon.settings import SettingsWatcher
+from bridge.runtime.engine import Engine
+from protocol.errors import Refused
+from protocol.events.process import DaemonStopped
+from store import schema
+from store.pairs import Pair, register
+
+
+@dataclass(frozen=True)
+class Parts:
+    engine: Engine  # With the log and the clock.
+    host: Host
+    disk: Disk
+    settings: SettingsWatcher
+    quota: Callable[[MemberCodex], QuotaFeed]
+    claude: Machine
+    member_server: Callable[[Port], Server]
+    session_server: Callable[[Port], SessionServer]
+
+
+def of_this_computer(pair: Pair) -> Parts:
+    engine, claude = open_engine(pair), Machine(pair)
+    return Parts(
+        engine,
+        Host(pair),
+        Disk(pair),
+        SettingsWatcher(engine, inherited_overrides(engine)),
+        lambda codex: QuotaFeed(engine, codex, claude.environment),
+        claude,
+        MemberServer,
+        SessionServer,
+    )
+
+
+def open_engine(pair: Pair) -> Engine:
+    register(pair)
+    try:
+        return Engine(pair)
+    except sqlite3.Error as error:
+        raise schema.explain(error, pair.log) from None
+    except OSError as error:
+        raise Refused(
+            "state_dir", f"Cannot open {pair.log} ({error.strerror}): make room or fix its permissions."
+        ) from None
+
+
+def inherited_overrides(engine: Engine) -> dict[str, str]:
+    """What the launchers handed over outlives a crash or a restart, whoever starts the next daemon."""
+    last = next(engine.log.select(DaemonStopped, newest_first=True), None)
+    carries_on = engine.state.running or (last is not None and last.event.reason in ("restart", "upgrade", "signal"))
+    return config.overrides_from(os.environ) | (engine.state.overrides if carries_on else {})
