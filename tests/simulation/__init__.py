@@ -3,6 +3,7 @@
     python -m tests.simulation --seeds 300     # many seeds, and what they injected
     python -m tests.simulation --seed 17       # one seed, with its trace
 
-`world` has the clock and the dice, `daemon` puts the real daemon on them, `codex`, `claude` and
-`person` are the models, `run` plays one seed, and `checkers` judges it.
+`world` has the clock and the dice, and `stage` one seed's cast. `daemon` runs the real daemon on the `parts` and the
+`disk` that are simulated. `codex` and `claude` are the agents' programs, `mind` is their model, and `person` gives the
+`orders`. `run` plays a seed, `watch` witnesses it, and `checkers` and `task_checkers` judge it.
 """

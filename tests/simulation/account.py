@@ -48,6 +48,10 @@ class Account:
         line = {"session_id": "s", "rate_limits": limits, "cost": {"total_api_duration_ms": next(self.world.serial)}}
         return quota.from_status_line(line, self.world.time())
 
+    def for_stream(self):
+        window = {"utilization": self.used / 100, "resetsAt": int(self.stated_reset)}
+        return {"status": "rejected" if self.used >= 100 else "allowed", "rateLimitType": "five_hour", **window}
+
     def probe(self):
         if self.world.now < self.probe_back_at:
             return None

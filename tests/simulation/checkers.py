@@ -4,9 +4,9 @@ from collections import Counter
 from copy import deepcopy
 
 from bridge.core.holds import PASS, TABLE
-from bridge.core.state import BRIDGE, CLAUDE, CODEX, HUMAN, State
+from bridge.core.state import BRIDGE, CLAUDE, HUMAN, State
 from bridge.runtime import replay
-from protocol.events import files, mail, resumes, tasks, turns
+from protocol.events import mail, resumes, turns
 from store.reader import Log
 from tests.simulation.world import OLD_TEXT, Violation
 
@@ -23,7 +23,9 @@ def of(watch, *kinds):
 
 
 def number(message):
-    return message.text.rpartition(" ")[2]
+    """Empty for what the bridge words, such as the person's answer to a question."""
+    word = message.text.rpartition(" ")[2]
+    return word if word.startswith("<") else ""
 
 
 def nothing_is_lost(watch):
@@ -39,8 +41,17 @@ def nothing_is_lost(watch):
     # Codex took these in, and was then killed before it had saved them. Their senders are told if they stay undone.
     ended |= {event.id for event in of(watch, turns.AskSettled) if event.outcome == "failed"}
     for message in letters:
-        if message.urgency != "filtered" and message.id not in ended:
+        if message.urgency != "filtered" and message.id not in ended and number(message) and message.to != HUMAN:
             require(number(message) in watch.got[message.to], "loss", f"{message.id} never reached {message.to}")
+
+
+def a_lost_turn_loses_nothing(watch):
+    """Being seen by a session is not enough: what woke a turn that died must reach the session that goes on."""
+    given_up = {event.agent for event in of(watch, turns.AskSettled) if event.outcome == "failed"}
+    for message in watch.messages.values():
+        if message.to == CLAUDE and message.urgency == "waking" and message.sender != BRIDGE and CLAUDE not in given_up:
+            lost = number(message) in watch.lost[CLAUDE] - watch.worked_on[CLAUDE]
+            require(not lost, "forgotten", f"{message.id} died with a session of Claude, and no other was told of it")
 
 
 def order_is_kept(watch):
@@ -49,7 +60,8 @@ def order_is_kept(watch):
         ordinary = {
             number(message): (place, message)
             for place, message in enumerate(watch.messages.values())
-            if message.to == name and message.sender != BRIDGE and message.mode == "queue" and message.kind != "wrap_up"
+            if message.to == name and message.sender != BRIDGE and message.mode == "queue"
+            if message.kind != "wrap_up" and message.urgency != "filtered"
         }
         arrived = {}
         for place, message in (ordinary[text] for text in dict.fromkeys(got) if text in ordinary):
@@ -60,8 +72,9 @@ def order_is_kept(watch):
 
 
 def nothing_runs_twice(watch):
-    for text, runs in Counter(watch.client_ids + watch.got[CODEX]).items():
-        require(runs == 1, "twice", f"Codex ran {text} {runs} times")
+    texts = [text for name in watch.world.members if name != CLAUDE for text in watch.got[name]]
+    for text, runs in Counter(watch.client_ids + texts).items():
+        require(runs == 1, "twice", f"{text} was run {runs} times")
 
 
 def one_resume_per_pause(watch):
@@ -85,17 +98,28 @@ def one_resume_per_pause(watch):
         require(runs == 1 or not resume, "resume", f"Codex was resumed {runs} times for {resume}")
 
 
+def binds(state, hold, agent):
+    if hold.agent:
+        return hold.agent == agent.profile.name or (hold.kind == "pause" and hold.agent == agent.member)
+    if hold.task in state.tasks:
+        return agent.profile.task == (hold.task if state.tasks[hold.task].has_sessions else "")
+    return hold.kind == "allowance" or not agent.profile.task
+
+
 def holds_hold(watch, event, at):
     """The holds and the row are worked out afresh here. Only the table is the core's."""
     if not isinstance(event, mail.MessagesSent):
         return
     state = watch.state
-    agent, side, enforced = state.agents[event.to], state.ledger.sides[event.to], at >= state.ledger.override_until
-    active = [hold.kind for hold in state.holds.values() if hold.agent in ("", event.to)]
+    agent, enforced = state.agents[event.to], at >= state.ledger.override_until
+    side, task = state.ledger.sides[agent.account], state.tasks.get(agent.profile.task)
+    active = [hold.kind for hold in state.holds.values() if binds(state, hold, agent)]
     if agent.pause or (enforced and side.pause):
         active.append("budget")
-    elif enforced and side.admission and event.to == CODEX:
+    elif enforced and side.admission and agent.takes_turns:
         active.append("admission")
+    if task and not task.running:
+        active.append("suspended")
     passed = set()
     for message in (watch.messages[message_id] for message_id in reversed(event.ids)):
         row = message.kind
@@ -110,15 +134,17 @@ def holds_hold(watch, event, at):
             watch.world.counts["send that passes a hold"] += 1
 
 
-def approval_has_a_verdict(watch, event, at):
-    if isinstance(event, tasks.TaskEnded) and event.outcome == "approved":
-        task = watch.state.tasks[event.task]
-        reviewer = CODEX if task.builder == CLAUDE else CLAUDE
-        last = [verdict for verdict in of(watch, tasks.VerdictGiven) if verdict.task == task.id][-1:]
-        given = [(verdict.reviewer, verdict.verdict) for verdict in last] == [(reviewer, "approved")]
-        require(given and (task.id, reviewer) in watch.approvals, "verdict", f"{reviewer} never approved {task.id}")
-        runs = [run.outcome for run in of(watch, files.CheckFinished) if run.task == task.id]
-        require(runs[-1:] == ["passed"], "verdict", f"{task.id} is approved, though its check has not passed")
+def sends_are_committed(watch, message_id):
+    require(watch.unwritten[message_id] >= 0, "holds", f"{message_id} went out with no committed decision to send it")
+
+
+def answered_means_worked_on(watch, event, at):
+    """A resume that leaves a request out sends the agent back to other work, whose end is no answer to it."""
+    if isinstance(event, turns.AskSettled) and event.outcome == "answered":
+        message = watch.messages[event.id]
+        if message.sender == HUMAN and message.key and watch.state.agents[event.agent].takes_turns:
+            worked = number(message) in watch.worked_on[event.agent]
+            require(worked, "dropped", f"{event.id} counts as answered, but {event.agent} never went back to it")
 
 
 def open_business(watch):
@@ -130,10 +156,12 @@ def open_business(watch):
         found += [f"{message.id} waits for {name}" for message in agent.waiting.values() if message.waking]
         found += [f"{message.id} is unread by {name}" for message in agent.unread.values() if message.waking]
         found += [f"{name} is in turn {turn.id}" for turn in agent.turns.values()]
-        found += [f"{name} owes work for {ask}" for ask in agent.asks if name == CODEX or world.claude.pid]
+        found += [f"{name} owes work for {ask}" for ask in agent.asks if name != CLAUDE or world.claude.pid]
         found += [f"{name} has a {what}" for what in ("pause", "resume", "refused") if getattr(agent, what)]
-    found += [f"{thread.id} is running" for thread in world.codex.threads.values() if thread.running]
-    if world.claude.turn or world.person.link.pending or not world.daemon.life or world.daemon.spool:
+    found += [f"{body.name} is at work" for body in world.bodies() if body.turn or body.jobs]
+    found += [f"run {run} is open" for run in state.runs]
+    found += [f"the worktree of {task} is left" for task in state.spent_worktrees]
+    if world.person.link.pending or not world.daemon.life or world.daemon.spool:
         found.append("a process is busy")
     return found
 
@@ -143,7 +171,7 @@ def nothing_waits_in_silence(watch):
     require(not (left := open_business(watch)), "silence", "; ".join(left))
     settled = {event.id for event in of(watch, turns.AskSettled)}
     for message in (watch.messages[sent] for sent in watch.client_ids if sent in watch.messages):
-        told = message.sender == BRIDGE or message.id in settled
+        told = message.sender == BRIDGE or message.id in settled or message.to not in watch.state.agents
         require(told, "silence", f"{message.sender} never learns what became of {message.id}")
 
 
@@ -173,5 +201,8 @@ def replay_equals_live_state(watch):
         require(same, "replay", f"a replay {how} differs from the live state at event {live.seq}")
 
 
-AT_EACH_EVENT = (holds_hold, approval_has_a_verdict)
-AT_THE_END = (nothing_runs_twice, nothing_is_lost, order_is_kept, one_resume_per_pause, replay_equals_live_state)
+AT_EACH_EVENT = (holds_hold, answered_means_worked_on)
+AT_THE_END = (
+    nothing_runs_twice, nothing_is_lost, a_lost_turn_loses_nothing, order_is_kept, one_resume_per_pause,
+    replay_equals_live_state,
+)  # fmt: skip

@@ -1,5 +1,6 @@
-"""A model of Claude Code with its `abg mcp`: the inbox, the hooks, the transcript and the status file."""
+"""A model of Claude Code with its `abg mcp`: in the person's terminal, and headless."""
 
+import asyncio
 import re
 from datetime import UTC, datetime
 from functools import partial
@@ -12,6 +13,7 @@ from bridge.agents.claude.transcript import Body, Row, Usage
 from protocol import control
 from protocol.errors import Refused
 from protocol.framing import encode_line
+from tests.core.files import PROJECT
 from tests.simulation.daemon import Link
 from tests.simulation.mind import Mind
 from tests.simulation.world import Script
@@ -20,35 +22,34 @@ RESUME = re.compile(r'resume_id "([^"]+)"')
 
 
 class Claude:
-    def __init__(self, world):
-        self.world, self.account, self.mind = world, world.accounts["claude"], Mind(world, "claude")
-        self.transcripts, self.bookmarks = {}, {}
-        self.pid = self.link = self.turn = self.status_line = None
+    """What Claude Code does wherever it runs. It has a `pid` for as long as it does."""
+
+    reports_jobs = may_write = True
+
+    def __init__(self, world, name, cwd):
+        self.world, self.name, self.cwd, self.account = world, name, cwd, world.accounts["claude"]
+        self.pid = self.link = self.turn = self.mind = None
+        self.jobs = []
 
     def start(self):
-        world = self.world
-        self.pid, self.route = next(world.serial), world.random.choice(("socket", "socket", "channel"))
+        self.pid = next(self.world.serial)
         self.inbox, self.resumes, self.must_fetch, self.pushed_through = [], [], False, 0
-        self.has_hooks = not world.strikes("Claude starts with hooks off")
-        self.link = Link(world, self.greeting, self.take_push)
-        self.new_session("startup")
+        self.link = Link(self.world, self.greeting, self.take_push)
 
-    def greeting(self):
-        return control.Attach(f"mcp{self.pid}", self.route, self.pid, self.pushed_through, f"launch{self.pid}")
-
-    def new_session(self, source):
-        self.session = self.world.name("S")
-        self.transcripts[self.session] = []
-        self.turn = Script(self.world, self.greet(source))
-
-    def greet(self, source):
-        yield from self.hook("SessionStart", source=source)
-        self.rest()
+    def enter(self, session):
+        self.session = session
+        self.mind = self.world.minds.setdefault(session, Mind(self.world, self))
+        self.mind.body = self
 
     def kill(self):
-        self.escape()
-        self.pid = None
-        self.link.end()
+        if self.pid:
+            self.world.watch.turn_lost(self)
+            self.escape()
+            self.pid, self.jobs = None, []
+            self.link.end()
+
+    def job_done(self):
+        self.type("<task-notification>Your job is done.")
 
     def escape(self):
         """No hook fires: only the status file shows it."""
@@ -56,12 +57,126 @@ class Claude:
             self.turn.stop()
         self.rest()
 
-    def rest(self):
+    def rest(self, completed=False):
         self.turn = None
+        self.mind.end_turn(completed)
         self.world.after(0.05, self.wake)
+
+    def type(self, text):
+        self.inbox.append(text)
+        self.wake()
+
+    def wake(self):
+        if self.pid and self.inbox and not self.turn:
+            self.world.count("Claude turn")
+            self.turn = Script(self.world, self.work(self.world.name("P")))
+            self.world.watch.turn_begins()
+
+    def write(self, session, kind, **body):
+        row = Row(kind, datetime.fromtimestamp(self.world.time(), UTC), Body(**body))
+        self.world.transcripts[session].append(row)
+
+    def hook_input(self, name, fields):
+        self.world.say(self.name, f"hook {name} {fields.get('prompt_id', '')}")
+        return {"hook_event_name": name, "session_id": self.session, "transcript_path": self.session, **fields}
+
+    def read(self, text):
+        self.world.say(self.name, f"reads {re.findall(r'<[0-9]+>|system_[a-z_0-9]+(?= Agent)', text) or text[:60]}")
+        self.world.watch.seen(self, text)
+        self.mind.read(text)
+        self.resumes += RESUME.findall(text)
+        self.must_fetch |= "get_messages" in text
+
+    def work(self, prompt_id):
+        world = self.world
+        steps, nagged = world.random.randrange(3), False
+        while steps >= 0:
+            while self.inbox:
+                # Once it has left the inbox, the text is in the session, whatever becomes of the turn.
+                text = self.inbox.pop(0)
+                self.read(text)
+                self.world.after(0.01, partial(self.write, self.session, "user", content=text))
+                if not (self.loses_receipts and "[abg:" in text and world.strikes("lost receipt")):
+                    yield from self.hook("UserPromptSubmit", prompt=text, prompt_id=prompt_id)
+            yield world.between(0.05, 4)
+            if error := self.ask_model():
+                yield from self.hook("StopFailure", error=error)
+                self.fail(error)
+                return
+            yield from self.use_tools()
+            steps -= 1
+            if steps < 0:
+                yield from self.mind.act()
+                self.world.watch.worked_on[self.name].update(self.mind.in_hand)
+                ending = {"last_assistant_message": "Done.", "background_tasks": [{"id": job} for job in self.jobs]}
+                if (yield from self.hook("Stop", stop_hook_active=nagged, **ending)):
+                    steps, nagged = 0, True
+        self.rest(completed=True)
+
+    def fail(self, error):
+        self.rest()
+
+    def ask_model(self):
+        if self.world.strikes("model overloaded"):
+            return "overloaded"
+        served = self.account.spend()
+        self.show_quota()
+        if not served:
+            return "rate_limit"
+        content = [{"type": "tool_use", "name": "Bash"}] if self.world.chance(0.2) else []
+        self.write(self.session, "assistant", id=self.world.name("msg"), model="m", usage=Usage(100), content=content)
+        return None
+
+    def use_tools(self):
+        world = self.world
+        while self.resumes:
+            yield self.mind.tool("ack_resume", resume_id=self.resumes.pop())
+        while self.must_fetch:
+            self.must_fetch = False
+            page = yield self.mind.tool("get_messages")
+            if not isinstance(page, Refused) and page.read:
+                self.read(page.text)
+                self.link.request(control.Read(page.read, "get_messages", self.name))
+        if self.name == "claude" and world.stormy and world.chance(world.chattiness):
+            text = world.watch.new_text()
+            on_busy = world.random.choice(("queue", "queue", "queue", "steer", "steer", "interrupt", "reject"))
+            to = world.random.choice(["codex", *world.members[1:]])
+            flags = {flag: True for flag in ("require_reply", "defer", "wrap_up") if world.chance(0.25)}
+            answer = yield self.mind.tool("reply", text=text, to=to, on_busy=on_busy, **flags)
+            world.watch.answered(text, answer)
+
+
+class TerminalClaude(Claude):
+    """It has an inbox, hooks that are processes, a status line and a status file."""
+
+    loses_receipts = True
+
+    def __init__(self, world):
+        super().__init__(world, "claude", PROJECT)
+        self.status_line = None
+
+    def start(self):
+        self.route = self.world.random.choice(("socket", "socket", "channel"))
+        self.has_hooks = not self.world.strikes("Claude starts with hooks off")
+        super().start()
+        self.new_session("startup")
+
+    def greeting(self):
+        return control.Attach(f"mcp{self.pid}", self.route, self.pid, self.pushed_through, f"launch{self.pid}")
+
+    def new_session(self, source):
+        self.enter(self.world.name("S"))
+        self.turn = Script(self.world, self.greet(source))
+
+    def greet(self, source):
+        yield from self.hook("SessionStart", source=source)
+        self.rest()
 
     def session_file(self, pid):
         return {"sessionId": self.session, "status": "busy" if self.turn else "idle"} if pid == self.pid else {}
+
+    def show_quota(self):
+        self.status_line = self.account.for_status_line()
 
     def take_push(self, push):
         self.pushed_through = push.get("seq", self.pushed_through)
@@ -72,27 +187,12 @@ class Claude:
         self.inbox.append("\n\n".join([push.get("preface", ""), *(letter["text"] for letter in push["letters"])]))
         self.world.after(0.1, self.wake)
 
-    def type(self, text):
-        self.inbox.append(text)
-        self.wake()
-
-    def wake(self):
-        if self.pid and self.inbox and not self.turn:
-            self.world.count("Claude turn")
-            self.turn = Script(self.world, self.work(self.world.name("P")))
-
-    def write(self, session, kind, **body):
-        row = Row(kind, datetime.fromtimestamp(self.world.time(), UTC), Body(**body))
-        self.transcripts[session].append(row)
-
     def hook(self, name, **fields):
         """Return what the hook tells Claude. One that gets no answer leaves its input in the spool."""
         if not self.has_hooks:
             yield 0.01
             return None
-        given = {"hook_event_name": name, "session_id": self.session, "transcript_path": self.session, **fields}
-        request = control.Hook(given, f"launch{self.pid}")
-        self.world.say("claude", f"hook {name} {fields.get('prompt_id', '')}")
+        request = control.Hook(self.hook_input(name, fields), f"launch{self.pid}")
         page = yield lambda done: self.run_hook(request, done)
         if page and page.text:
             self.read(page.text)
@@ -119,37 +219,10 @@ class Claude:
             peer.request(1, request)
         world.after(HOOK_SECONDS if peer else 0.02, end)
 
-    def read(self, text):
-        self.world.say("claude", f"reads {re.findall(r'<[0-9]+>|system_[a-z_0-9]+(?= Agent)', text) or text[:60]}")
-        self.world.watch.seen(text)
-        self.mind.read(text)
-        self.resumes += RESUME.findall(text)
-        self.must_fetch |= "get_messages" in text
-
-    def work(self, prompt_id):
-        world = self.world
-        steps, nagged = world.random.randrange(3), False
-        while steps >= 0:
-            while self.inbox:
-                # Once it has left the inbox, the text is in the session, whatever becomes of the turn.
-                text = self.inbox.pop(0)
-                self.read(text)
-                self.world.after(0.01, partial(self.write, self.session, "user", content=text))
-                if not ("[abg:" in text and world.strikes("lost receipt")):
-                    yield from self.hook("UserPromptSubmit", prompt=text, prompt_id=prompt_id)
-            yield world.between(0.05, 4)
-            if error := self.ask_model():
-                if error == "rate_limit" and world.chance(0.3):
-                    world.after(self.account.reset - world.time() + 1, self.resume_itself, self.session)
-                yield from self.hook("StopFailure", error=error)
-                break
-            yield from self.use_tools()
-            steps -= 1
-            if steps < 0:
-                yield from self.mind.do_duty(self.link)
-                if (yield from self.hook("Stop", stop_hook_active=nagged, last_assistant_message="Done.")):
-                    steps, nagged = 0, True
-        self.rest()
+    def fail(self, error):
+        if error == "rate_limit" and self.world.chance(0.3):
+            self.world.after(self.account.reset - self.world.time() + 1, self.resume_itself, self.session)
+        super().fail(error)
 
     def resume_itself(self, session):
         def steps():
@@ -158,33 +231,63 @@ class Claude:
 
         if self.world.stormy and self.pid and self.session == session and not self.turn:
             self.world.count("Claude resumes itself")
-            self.inbox.append("<task-notification>The limit has reset.")
+            self.inbox.append("<task-notification>The limit has reset, so go back to what it cut short.")
             self.turn = Script(self.world, steps())
 
-    def ask_model(self):
-        if self.world.strikes("model overloaded"):
-            return "overloaded"
-        served = self.account.spend()
-        self.status_line = self.account.for_status_line()
-        if not served:
-            return "rate_limit"
-        content = [{"type": "tool_use", "name": "Bash"}] if self.world.chance(0.2) else []
-        self.write(self.session, "assistant", id=self.world.name("msg"), model="m", usage=Usage(100), content=content)
-        return None
 
-    def use_tools(self):
-        world = self.world
-        while self.resumes:
-            yield self.mind.tool(self.link, "ack_resume", resume_id=self.resumes.pop())
-        while self.must_fetch:
-            self.must_fetch = False
-            page = yield self.mind.tool(self.link, "get_messages")
-            if not isinstance(page, Refused) and page.read:
-                self.read(page.text)
-                self.link.request(control.Read(page.read, "get_messages"))
-        if world.stormy and world.chance(0.4):
-            text = world.watch.new_text()
-            on_busy = world.random.choice(("queue", "queue", "queue", "steer", "steer", "interrupt", "reject"))
-            flags = {flag: True for flag in ("require_reply", "defer", "wrap_up") if world.chance(0.25)}
-            answer = yield self.mind.tool(self.link, "reply", text=text, on_busy=on_busy, **flags)
-            world.watch.answered(text, answer)
+class HeadlessClaude(Claude):
+    """One process of the daemon's, and the `Stream` to it. If the daemon dies, it works on until its next hook."""
+
+    loses_receipts, has_hooks = False, True
+
+    def __init__(self, life, plan):
+        super().__init__(life.world, plan.profile.name, plan.cwd)
+        self.plan, self.may_write = plan, plan.access.permissions != "read-only"
+        self.written, self.asked = asyncio.Queue(), {}
+        self.world.count("Claude resumed headless" if plan.resumes else "Claude started headless")
+        self.enter(plan.session)
+        self.start()
+
+    def greeting(self):
+        return control.Attach(f"mcp{self.pid}", "channel", self.pid, 0, self.plan.launch, True, agent=self.name)
+
+    def take_push(self, push):
+        raise AssertionError(f"{self.name} takes its mail on standard input, and was pushed {push}")
+
+    def show_quota(self):
+        self.written.put_nowait({"type": "rate_limit_event", "rate_limit_info": self.account.for_stream()})
+
+    def hook(self, name, **fields):
+        request = {"subtype": "hook_callback", "input": self.hook_input(name, fields)}
+        frame = {"type": "control_request", "request_id": self.world.name("hook"), "request": request}
+
+        def ask(done):
+            self.asked[frame["request_id"]] = done
+            self.written.put_nowait(frame)
+
+        yield ask
+
+    def rest(self, completed=False):
+        self.written.put_nowait({"type": "result", "subtype": "success"})
+        super().rest(completed)
+
+    def kill(self):
+        if self.pid:
+            self.written.put_nowait(None)
+            super().kill()
+
+    def send(self, frame):
+        if frame["type"] == "user":
+            self.world.after(0.001, self.type, frame["message"]["content"])
+        elif frame["type"] == "control_response":
+            self.world.after(0.001, self.asked.pop(frame["response"]["request_id"]))
+
+    async def frames(self):
+        while frame := await self.written.get():
+            yield frame
+
+    async def last_words(self):
+        return "it was killed"
+
+    def has_lost_its_sockets(self):
+        return False

@@ -36,19 +36,26 @@ class Thread:
     turns: list = field(default_factory=list)
     responses: int = 0
     on_disk: bool = False
+    mind: Mind | None = None
 
     @property
     def running(self):
         return self.turns[-1] if self.status == "active" else None
 
     def wire(self):
-        return {"thread": {"id": self.id, "status": {"type": self.status}, "createdAt": self.created_at}}
+        thread = {"id": self.id, "status": {"type": self.status}, "createdAt": self.created_at}
+        return {"thread": thread, "activePermissionProfile": {"id": "default"}}
 
 
 class Codex:
-    def __init__(self, world):
-        self.world, self.account = world, world.accounts["codex"]
-        self.mind, self.tools = Mind(world, "codex"), Link(world)
+    """One agent's threads, and the server that has them while it has a `pid`. It says nothing of background jobs."""
+
+    reports_jobs = False
+
+    def __init__(self, world, profile):
+        self.world, self.name, self.account = world, profile.name, world.accounts[profile.account]
+        self.may_write = profile.access.permissions != "read-only"
+        self.link, self.jobs, self.cwd = None, [], ""
         # From before the pair. The person may go back to it.
         old = Turn(
             "U0", EPOCH - 60, "completed", items=[{"type": "agentMessage", "id": "i0", "text": OLD_TEXT}], saved=True
@@ -57,24 +64,34 @@ class Codex:
         self.pid = self.socket = None
         self.thaws_at = 0
 
-    def start(self, pid):
-        self.pid = pid
+    def start(self, pid, cwd):
+        self.pid, self.cwd, self.link = pid, cwd, Link(self.world)
+
+    def job_done(self):
+        pass
+
+    @property
+    def turn(self):
+        return next((thread.running for thread in self.threads.values() if thread.running), None)
 
     def accept(self, life):
-        if not self.pid or not life:
+        if not (self.pid and life.alive):
             raise ConnectionRefusedError
         self.socket = Socket(self, life)
         return self.socket
 
     def crash(self):
-        self.pid, self.thaws_at = None, 0
-        self.world.watch.server_died()
+        self.pid, self.thaws_at, self.jobs = None, 0, []
+        self.world.watch.server_died(self.name)
+        if self.link:
+            self.link.end()
         if self.socket:
             self.socket.close()
         for thread in list(self.threads.values()):
             if turn := thread.running:
                 turn.script.stop()
                 turn.status = "interrupted"
+                thread.mind.end_turn(completed=False)
                 if turn.unsaved:
                     self.world.count("input forgotten in a crash")
             thread.status, thread.turns = "notLoaded", [turn for turn in thread.turns if turn.saved]
@@ -104,10 +121,12 @@ class Codex:
         if not (turn := thread.running):
             turn = Turn(self.world.name("U"), int(self.world.time()))
             thread.turns.append(turn)
+            thread.mind = thread.mind or Mind(self.world, self)
             self.world.count("Codex turn")
             self.set_status(thread, "active")
             self.notify("turn/started", thread, {"turn": turn.wire()})
             turn.script = Script(self.world, self.work(thread, turn))
+            self.world.watch.turn_begins()
         turn.inputs.append((text, client_id))
         return turn
 
@@ -118,7 +137,8 @@ class Codex:
             self.save_input(thread, turn)
         if turn.inputs:
             self.world.count("acknowledged input dropped")
-        self.world.say("codex", f"{thread.id} {turn.id} {status} {error or ''}")
+        self.world.say(self.name, f"{thread.id} {turn.id} {status} {error or ''}")
+        thread.mind.end_turn(status == "completed")
         turn.status, turn.error, turn.saved = status, error and {"message": error, "codexErrorInfo": error}, True
         thread.on_disk = True
         self.set_status(thread, "systemError" if error else "idle")
@@ -138,7 +158,7 @@ class Codex:
                 self.end(thread, "failed", error)
                 return
             if steps <= 0:
-                yield from self.mind.do_duty(self.tools)
+                yield from thread.mind.act()
                 if world.chance(0.9):
                     self.speak(thread, turn, "final_answer")
             elif world.chance(0.5):
@@ -159,11 +179,11 @@ class Codex:
 
     def save_input(self, thread, turn):
         item, text = turn.unsaved.pop()
-        self.world.say("codex", f"{thread.id} {turn.id} runs {text[:150]!r}")
+        self.world.say(self.name, f"{thread.id} {turn.id} runs {text[:150]!r}")
         turn.items.append(item)
         turn.saved = thread.on_disk = True
-        self.mind.read(text)
-        self.world.watch.ran(item["clientId"], text)
+        thread.mind.read(text)
+        self.world.watch.ran(self.name, item["clientId"], text)
 
     def ask_model(self, thread, turn):
         if self.world.strikes("model overloaded"):
@@ -181,8 +201,8 @@ class Codex:
 
     def speak(self, thread, turn, phase):
         text = self.world.random.choice(MARKERS) + self.world.watch.new_text()
-        self.world.say("codex", f"{thread.id} {turn.id} says {text}")
-        self.world.watch.said(text, thread.id)
+        self.world.say(self.name, f"{thread.id} {turn.id} says {text}")
+        self.world.watch.said(self.name, text, thread.id)
         self.add(thread, turn, {"type": "agentMessage", "id": f"msg_{len(turn.items)}", "text": text, "phase": phase})
 
     def add(self, thread, turn, item):

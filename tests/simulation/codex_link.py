@@ -92,7 +92,7 @@ class Socket:
         except ServerError as error:
             reply = {"error": {"code": -32600, "message": str(error)}}
         if method in SENDS:
-            world.say("codex", f"{method} {params.get('clientUserMessageId', '')}: {reply}")
+            world.say(self.codex.name, f"{method} {params.get('clientUserMessageId', '')}: {reply}")
         if method in SENDS and world.strikes("lost reply"):
             world.after(world.between(0.002, 3), self.close)  # A socket loses a reply only by breaking.
         elif method in SENDS and world.strikes("late reply"):
@@ -113,6 +113,11 @@ class Socket:
         thread = self.codex.new_thread()
         self.subscribed.add(thread.id)
         return thread.wire()
+
+    thread_fork = thread_start
+
+    def thread_settings_update(self, params):
+        self.thread(params, "thread not found", loaded=True)
 
     def thread_read(self, params):
         return self.thread(params, "thread not loaded").wire()
@@ -154,7 +159,8 @@ class Socket:
 
     def turn_start(self, params):
         thread = self.thread(params, "thread not found", loaded=True)
-        if thread.id == self.world.person.thread and self.world.strikes("person types just before a send"):
+        is_theirs = self.codex is self.world.codex and thread.id == self.world.person.thread
+        if is_theirs and self.world.strikes("person types just before a send"):
             self.world.person.type_in_codex()
         return {"turn": self.codex.submit(thread, params["input"][0]["text"], params["clientUserMessageId"]).wire()}
 

@@ -5,13 +5,14 @@ import contextlib
 import sqlite3
 
 from bridge.daemon import main
+from bridge.daemon.requests import Requests
+from bridge.daemon.service import Service
 from protocol.errors import Refused
 from store import schema
-from store.pairs import Pair
 from tests.simulation.loop import Loop
+from tests.simulation.parts import parts_for
 from tests.simulation.world import Pipe
 
-PAIR = Pair("simulated", "main", "/nonexistent/project", "/nonexistent/state")
 # A daemon with nothing to do is looked after less often, which makes hours of waiting cheap.
 BUSY_SECONDS, IDLE_TICK_SECONDS = 15, 30
 REDIAL_SECONDS = 0.7
@@ -20,13 +21,13 @@ UNWINDINGS = 4
 
 
 class Daemon:
-    """What outlives a crash: the log and the spool. `life` is the process that runs now, if any."""
+    """What outlives a crash: the log, the spool and the bookmarks. `life` is the process that runs now, if any."""
 
     def __init__(self, world):
         self.world = world
         self.db = sqlite3.connect(":memory:", isolation_level=None)
         self.db.executescript(schema.EVENTS + schema.CACHES)
-        self.spool = {}
+        self.spool, self.bookmarks = {}, {}
         self.life = None
 
     def start(self):
@@ -69,9 +70,15 @@ class Life:
             raise task.exception()
 
     async def serve(self):
-        self.service = service = await main.open_log(PAIR)
-        for part in (service.team, service.quota, service.jobs):
-            self.spawn(part.run())
+        service = Service(parts_for(self))
+        self.requests = Requests(service)
+        await service.begin()
+        await self.requests.take_spool()
+        if not self.alive:
+            return
+        self.world.end_left_overs()
+        self.service = service
+        self.spawn(service.run())
         self.stir()
 
     def stir(self):
@@ -87,11 +94,9 @@ class Life:
     def tick(self):
         if not self.alive:
             return
-        service = self.service
-        for part in (service.engine, service.team, service.quota):
-            part.tick()
+        self.service.tick()
         if self.world.daemon.spool:
-            self.spawn(service.take_spool())
+            self.spawn(self.requests.take_spool())
         self.tick_after(main.TICK_SECONDS if self.world.now - self.busy_at < BUSY_SECONDS else IDLE_TICK_SECONDS)
 
     def may_crash(self, hazard):
@@ -123,7 +128,7 @@ class Peer:
         self.life, self.on_frame, self.on_close = life, on_frame, on_close
         self.inward, self.outward = Pipe(life.world), Pipe(life.world)
         self.writer = self.transport = self
-        self.pid, self.launch, self.closed = 0, None, False
+        self.pid, self.closed = 0, False
         life.links.append(self)
 
     def request(self, number, request):
@@ -135,7 +140,7 @@ class Peer:
 
     async def answer(self, number, request):
         try:
-            self.send({"id": number, "result": await self.life.service.handle(self, request)})
+            self.send({"id": number, "result": await self.life.requests.handle(self, request)})
         except Refused as refusal:
             self.send({"id": number, "result": refusal})
 

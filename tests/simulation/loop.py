@@ -1,7 +1,10 @@
 """An asyncio loop whose time is the world's, and which has no I/O."""
 
 import asyncio
+import contextvars
 from collections import deque
+
+from anyio._core._eventloop import reset_current_async_library, set_current_async_library
 
 
 class Loop(asyncio.AbstractEventLoop):
@@ -11,18 +14,22 @@ class Loop(asyncio.AbstractEventLoop):
         self.due = self.closed = False
         self.errors = []
         self.thaws_at = 0
+        # As `anyio.run` does, or anyio would not know its loop in a plain callback.
+        token = set_current_async_library("asyncio")
+        self.context = contextvars.copy_context()
+        reset_current_async_library(token)
 
     def time(self):
         return self.world.now
 
     def call_soon(self, callback, *arguments, context=None):
-        return self.enqueue(asyncio.Handle(callback, arguments, self, context))
+        return self.enqueue(asyncio.Handle(callback, arguments, self, context or self.context))
 
     def call_later(self, delay, callback, *arguments, context=None):
         return self.call_at(self.world.now + delay, callback, *arguments, context=context)
 
     def call_at(self, when, callback, *arguments, context=None):
-        handle = asyncio.TimerHandle(when, callback, arguments, self, context)
+        handle = asyncio.TimerHandle(when, callback, arguments, self, context or self.context)
         self.world.at(when, self.enqueue, handle)
         return handle
 

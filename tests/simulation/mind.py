@@ -1,40 +1,149 @@
-"""What either model does about a task: build it or review it, and sometimes forget to say so."""
+"""What a model does in one conversation, with the habits of real ones. Those are hazards, and stop with the storm."""
 
 import re
 
 from protocol import control
+from tests.core.files import MARKER
+from tests.simulation.disk import BUG, CALLS, REMOVES, UNTIDY, is_broken, work_in
+from tests.simulation.watch import TEXT
 
-DUTY = re.compile(r'`(report_done|give_verdict)` (?:with task_id "|for task )(t\d+)')
+DUTY = re.compile(r"(Build|Fix|Take over|Review|Plan) task (t\d+)('s plan)?")
+SPEC = re.compile(r"Write (\w+\.py)((?: [A-Z_]+)*)\.")
+SHOWN = re.compile(r"p to snapshot (\w+)")
+# What sends a model back to the requests of a turn that was cut.
+GO_BACK = ("cut short", "Go on.")
 
 
 class Mind:
-    def __init__(self, world, name):
-        self.world, self.name = world, name
-        self.duty = None
+    """Its `body` is the process that it runs in, which has a name, a directory, a link, and background jobs."""
+
+    def __init__(self, world, body):
+        self.world, self.body, self.repository = world, body, world.repository
+        self.duty = self.shown = None
+        self.path, self.words = "a.py", []
+        self.in_hand = []  # The texts that this turn has been asked.
+        self.dropped = []  # Those of turns that were cut, until it is sent back to them.
 
     def read(self, text):
-        for duty in DUTY.findall(text):
-            self.duty = duty
+        if any(words in text for words in GO_BACK):
+            self.in_hand, self.dropped = self.in_hand + self.dropped, []
+        self.in_hand += TEXT.findall(text)
+        for verb, task, of_plan in DUTY.findall(text):
+            self.duty = (
+                (self.plan if of_plan or verb == "Plan" else self.review if verb == "Review" else self.build),
+                task,
+            )
+        for self.path, words in SPEC.findall(text):
+            self.words = words.split()
+        for self.shown in SHOWN.findall(text):
+            pass
 
-    def tool(self, link, name, **arguments):
-        self.world.say(self.name, f"calls {name} {arguments}")
-        return link.call(control.Tool(self.name, name, arguments, self.world.name("call:")))
+    def end_turn(self, completed):
+        if completed:
+            self.world.watch.worked_on[self.body.name].update(self.in_hand)
+        else:
+            self.dropped += self.in_hand
+        self.in_hand = []
 
-    def do_duty(self, link):
+    def tool(self, name, **arguments):
+        self.world.say(self.body.name, f"calls {name} {arguments}")
+        return self.body.link.call(control.Tool(self.body.name, name, arguments, self.world.name("call:")))
+
+    @property
+    def tree(self):
+        return self.repository.trees.get(self.body.cwd, {})
+
+    def write(self, path, *words):
+        if self.body.may_write:
+            self.repository.write(self.world.watch.author(self.body), self.body.cwd, path, *words)
+
+    def edit(self):
+        """An edit that nobody asked for."""
+        self.write(self.world.random.choice((self.path, "a.py")), *[BUG][: self.world.chance(0.5)])
+
+    def act(self):
+        """The last step of a turn."""
         world = self.world
-        if not self.duty or world.strikes("agent forgets its task"):
-            return
-        (tool, task), self.duty = self.duty, None
-        if tool == "report_done" or (world.stormy and world.chance(0.1)):
-            world.tree = world.name("tree")
-        if tool == "report_done":
-            yield self.tool(link, tool, task_id=task, summary="Built.")
-            if not (world.stormy and world.chance(0.3)):
-                return
+        if not self.duty:
+            if world.watch.state.working and world.strikes("turn for other mail edits"):
+                self.edit()
+        elif world.strikes("agent asks the person"):
+            yield self.tool("ask_person", question="Which way?")
+        elif not world.strikes("agent forgets its tool"):
+            do, task = self.duty
+            yield from do(task)
+
+    def plan(self, task):
+        """Its final answer is the plan."""
+        self.duty = None
+        yield 0.01
+
+    def build(self, task):
+        world = self.world
+        if world.strikes("sub-agent reports before its parent"):
+            self.write(self.path)
+            yield self.tool("report_done", task_id=task, summary="My part is built.")
             yield world.between(0.1, 8)
-            world.count("builder judges its own work")
-        approves = world.chance(0.7)
+        self.mend()
+        if world.strikes("turn ends with a progress note"):
+            return
+        if self.body.reports_jobs and world.strikes("turn ends to wait for a sub-agent"):
+            self.start_job(self.mend)
+            return
+        if world.strikes("agent runs the checks"):
+            yield self.tool("run_checks")
+        if world.strikes("background job edits"):
+            self.start_job(self.edit)
+        self.duty = None
+        yield self.tool("report_done", task_id=task, summary="Built.")
+        if world.strikes("builder judges its own work"):
+            yield world.between(0.1, 8)
+            yield from self.judge(task, approves=True)
+
+    def mend(self):
+        for path, text in list(self.tree.items()):
+            if BUG in text or MARKER in text:
+                self.write(path)
+        flaws = [
+            word
+            for word, habit in ((BUG, "builder leaves a bug"), (UNTIDY, "builder is untidy"))
+            if self.world.strikes(habit)
+        ]
+        clashed = is_broken(self.tree)
+        self.write(self.path, *self.words, *flaws)
+        if clashed:
+            self.words = []
+            for path in [path for path, text in self.tree.items() if CALLS in text or REMOVES in text]:
+                self.write(path)
+
+    def review(self, task):
+        world = self.world
+        if world.strikes("reviewer leaves a file"):
+            self.write("scratch.txt")
+        if world.strikes("reviewer mends the work"):
+            self.write(self.path)
+        self.duty = None
+        yield from self.judge(task, approves=not world.strikes("reviewer asks for changes"))
+        if world.strikes("reviewer edits after its verdict"):
+            yield world.between(0.1, 8)
+            self.edit()
+            world.watch.edited_after_verdict(self.body, task)
+
+    def judge(self, task, approves):
         if approves:
-            world.watch.approvals.add((task, self.name))
+            seen = (self.tree, self.repository.snapshots.get(self.shown, {}))
+            self.world.watch.approvals[task].update((self.body.name, work_in(tree)) for tree in seen)
         verdict = "approved" if approves else "changes_requested"
-        yield self.tool(link, "give_verdict", task_id=task, verdict=verdict, results=[{"id": "c1", "passed": approves}])
+        yield self.tool("give_verdict", task_id=task, verdict=verdict, results=[{"id": "c1", "passed": approves}])
+
+    def start_job(self, act):
+        body, job = self.body, self.world.name("job")
+
+        def finish():
+            if job in body.jobs:
+                act()
+                body.jobs.remove(job)
+                body.job_done()
+
+        body.jobs.append(job)
+        self.world.after(self.world.between(0.5, 120), finish)

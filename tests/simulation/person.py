@@ -3,16 +3,20 @@
 from functools import partial
 
 from bridge.core.attention import NEWS_KINDS, PARKING_KINDS
-from bridge.core.state import AGENTS
 from protocol import control
-from protocol.events.tasks import Check, Criterion
+from protocol.errors import Refused
 from tests.simulation.daemon import Link
+from tests.simulation.orders import Orders
+
+# These come as often on a night of tasks as on a day of talk.
+CALAMITIES = ("daemon killed", "session killed", "quota runs low", "person looks at the status")
 
 
 class Person:
     def __init__(self, world):
         self.world, self.link = world, Link(world)
         self.thread = None  # The one that their Codex terminal shows.
+        self.orders = Orders(world, self.ask)
         self.acts = {
             "person sends to Codex": (8, partial(self.send, "codex")),
             "person sends to Claude": (4, partial(self.send, "claude")),
@@ -26,8 +30,8 @@ class Person:
             "person pauses an agent": (0.7, self.pause),
             "person cancels a message": (1, self.cancel),
             "person overrides the budget": (0.3, partial(self.ask, control.Continue(override_seconds=60))),
-            "person adds a task": (1.2, self.add_task),
-            "person cancels a task": (0.4, self.cancel_task),
+            "person sends to a guest": (3, self.send_to_guest),
+            "session killed": (1.5, self.kill_session),
             "person looks at the status": (3, self.attend),
             "daemon killed": (1, world.daemon.crash),
             "daemon frozen": (0.7, self.freeze_daemon),
@@ -39,7 +43,12 @@ class Person:
             "clock jumps forward": (0.5, partial(self.jump, 1)),
             "clock jumps back": (0.8, partial(self.jump, -1)),
         }
-        self.weights = [weight * world.random.choice((0.1, 1, 1, 2)) for weight, _ in self.acts.values()]
+        shares = {name: 1 if name in CALAMITIES else 2 * world.chattiness for name in self.acts}
+        self.acts |= self.orders.acts
+        self.weights = [
+            weight * shares.get(name, 0.2 / world.chattiness) * world.random.choice((0.1, 1, 1, 2))
+            for name, (weight, _) in self.acts.items()
+        ]
 
     def act(self):
         """An act that finds nothing to act on returns False, and is not counted."""
@@ -54,8 +63,11 @@ class Person:
     def send(self, to):
         text = self.world.watch.new_text()
         on_busy = self.world.random.choice(("queue", "queue", "queue", "steer", "interrupt"))
-        request = control.Send(to, text, text, on_busy if to == "codex" else "queue")
+        request = control.Send(to, text, text, "queue" if to == "claude" else on_busy)
         self.ask(request, partial(self.world.watch.answered, text))
+
+    def send_to_guest(self):
+        return bool(self.world.guests) and self.send(self.world.random.choice(self.world.guests).name)
 
     def terminal(self):
         """The thread in their terminal. `abg codex` joins the pair's, and resumes it after a server's restart."""
@@ -107,25 +119,21 @@ class Person:
         return True
 
     def open_claude(self):
+        """`abg claude` first asks for the seat, which a headless Claude keeps for the length of its turn."""
+
+        def start(answer):
+            if not (isinstance(answer, Refused) or self.world.claude.pid):
+                self.world.claude.start()
+
         if not self.world.claude.pid:
-            self.world.say("person", "opens Claude")
-            self.world.claude.start()
+            self.ask(control.Launch("claude"), start)
 
     def pause(self):
-        self.ask(control.Pause((self.world.random.choice(AGENTS),)))
+        self.ask(control.Pause((self.world.random.choice(self.world.members),)))
 
     def cancel(self):
         waiting = [message for agent in self.world.watch.state.agents.values() for message in agent.waiting]
         return bool(waiting) and self.ask(control.Cancel(self.world.random.choice(waiting)))
-
-    def add_task(self):
-        builder, key = self.world.random.choice(("", *AGENTS)), self.world.name("task:")
-        criteria, checks = (Criterion("c1", "It works."),), (Check("tests", "true"),)
-        self.ask(control.AddTask("Build it", "The spec.", criteria, builder, checks, key=key))
-
-    def cancel_task(self):
-        task = self.world.watch.state.active_task
-        return bool(task) and self.ask(control.CancelTask(task))
 
     def attend(self):
         """Do what the status asks for, and nothing that it does not."""
@@ -136,8 +144,21 @@ class Person:
             elif concern.agent == "claude" and concern.kind in ("unread", "resume_unacknowledged", "task_silent"):
                 self.open_claude()
                 self.type_in_claude("Call get_messages.")
-            elif concern.id in state.holds or concern.kind in PARKING_KINDS + NEWS_KINDS:
-                self.ask(control.Continue(concern.id))
+            elif concern.kind == "question":
+                self.ask(control.Answer(concern.id, "That way."))
+            elif concern.kind == "plan":
+                self.orders.decide_on_plan(concern)
+            elif concern.kind == "unsettled" and "junit.xml" in concern.text:
+                self.world.repository.ignored = ("junit.xml",)
+            elif concern.kind == "merge_blocked":
+                self.world.repository.checked_out.clear()
+            if concern.id in state.holds or (concern.kind in PARKING_KINDS + NEWS_KINDS and concern.kind != "stalled"):
+                self.orders.let_go_on(concern)
+        self.orders.go_on_with_halted_tasks()
+
+    def kill_session(self):
+        sessions = [body for body in self.world.bodies() if body not in (self.world.claude, self.world.codex)]
+        return bool(sessions) and self.world.end(self.world.random.choice(sessions))
 
     def freeze_daemon(self):
         if life := self.world.daemon.life:
@@ -148,7 +169,8 @@ class Person:
         self.world.codex.thaws_at = self.world.now + self.world.between(1, 90)
 
     def squeeze(self):
-        self.world.accounts[self.world.random.choice(AGENTS)].squeeze(self.world.random.choice((85, 89, 95, 99, 100)))
+        account = self.world.random.choice(list(self.world.accounts.values()))
+        account.squeeze(self.world.random.choice((85, 89, 95, 99, 100)))
 
     def break_probe(self):
         for account in self.world.accounts.values():

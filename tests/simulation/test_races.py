@@ -1,7 +1,7 @@
 """Races that need several faults at once, and so are too rare for a few hundred seeds to meet."""
 
 from protocol.events import mail, turns
-from tests.simulation import checkers, seams
+from tests.simulation import checkers
 from tests.simulation.run import calm, simulated
 from tests.simulation.world import HAZARDS
 
@@ -18,7 +18,7 @@ def talk_once(world):
 
 
 def test_a_turn_that_begins_as_the_daemon_subscribes_is_logged_in_its_place():
-    with seams.installed(), simulated(0) as world:
+    with simulated(0) as world:
         talk_once(world)
         certain(world, "lost turn/completed", "lost receipt")
         world.daemon.crash(1)
@@ -45,7 +45,7 @@ def begin_a_turn(world):
 
 
 def test_a_return_to_a_thread_just_as_it_is_let_go_loses_nothing():
-    with seams.installed(), simulated(0) as world:
+    with simulated(0) as world:
         left = begin_a_turn(world)
         world.person.new_thread()
         world.run_for(0.04)
@@ -63,7 +63,7 @@ def test_a_return_to_a_thread_just_as_it_is_let_go_loses_nothing():
 
 
 def test_a_return_to_a_thread_whose_last_turn_a_crash_wiped_out_is_followed():
-    with seams.installed(), simulated(0) as world:
+    with simulated(0) as world:
         left = begin_a_turn(world)
         world.codex.crash()
         world.run_for(0.3)

@@ -3,7 +3,6 @@ from collections import Counter
 import pytest
 
 from bridge.core.holds import HOLDS
-from tests.simulation import seams
 from tests.simulation.__main__ import main
 from tests.simulation.run import run_seeds, simulated
 from tests.simulation.world import HAZARDS
@@ -23,7 +22,7 @@ PATHS = (
 
 
 def acts():
-    with seams.installed(), simulated(0) as world:
+    with simulated(0) as world:
         return list(world.person.acts)
 
 

@@ -1,17 +1,21 @@
 """The witness: what was committed, what went over the wires, and what the agents really got."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from protocol.errors import Refused
-from protocol.events import mail, type_name
-from tests.simulation import checkers
+from protocol.events import mail, tasks, type_name
+from tests.core.files import PROJECT
+from tests.simulation import checkers, task_checkers
+from tests.simulation.world import Violation, fail
 
 TEXT = re.compile(r"<\d+>")
+# A prompt may quote what an agent said, which is not how that text arrives as mail.
+QUOTED = re.compile(r"^## (?!What ).*?(?=^## What |^\[abg:|\Z)", re.MULTILINE | re.DOTALL)
 # Fields that say which path the core took, and so are counted apart.
-VARIANTS = ("kind", "hold", "how", "status", "outcome", "receipt", "verdict")
+VARIANTS = ("kind", "hold", "how", "status", "outcome", "receipt", "verdict", "cause", "reason")
 
 
 class Watch:
@@ -26,10 +30,14 @@ class Watch:
         self.spoken = []  # What Codex said that must cross.
         self.unwatched = {}  # What it said in a thread that the pair had yet to bind, and where.
         self.clock_went_back = False
-        self.got = {"claude": [], "codex": []}
+        self.got = defaultdict(list)  # By agent, as are the next two.
+        self.worked_on = defaultdict(set)  # What it read in a turn that it finished, or was sent back to in one.
+        self.lost = defaultdict(set)  # What it read in a turn that died with its session, and has not read since.
         self.client_ids = []
         self.unwritten = Counter()  # Sends that are committed, and have yet to go out.
-        self.approvals = set()
+        self.approvals = defaultdict(set)  # By task: who approved, and what it had seen.
+        self.ends, self.names, self.reopened = {}, {}, Counter()  # By task.
+        self.let_go = set()  # The tasks that the person let go on without one that they came after.
         self.blind_pushes, self.lost_pushes = set(), set()
 
     def new_text(self):
@@ -37,26 +45,23 @@ class Watch:
 
     def committed(self, written):
         for seq, at, event in written:
-            try:
-                for checker in checkers.AT_EACH_EVENT:
-                    checker(self, event, at)
-            except AssertionError as violation:
-                self.report(violation)
+            for checker in (*checkers.AT_EACH_EVENT, *task_checkers.AT_EACH_EVENT):
+                self.check(checker, event, at)
             evolve(self.state, event, at)
             self.events.append(event)
             self.note(seq, event)
 
-    def report(self, violation):
-        """From outside the daemon's stack, where no handler of its own can swallow it."""
-
-        def fail():
-            raise violation
-
-        self.world.after(0, fail)
+    def check(self, checker, *facts):
+        """It fails outside the daemon's stack, where no handler of the daemon's can swallow the violation."""
+        try:
+            checker(self, *facts)
+        except Violation as violation:
+            self.world.after(0, fail, violation)
 
     def note(self, seq, event):
         name = type_name(type(event))
-        variant = next((getattr(event, field) for field in VARIANTS if hasattr(event, field)), "")
+        fields = VARIANTS if name.startswith(("task.", "run.")) else VARIANTS[:-2]
+        variant = next((getattr(event, field) for field in fields if hasattr(event, field)), "")
         self.world.counts[f"{name} {variant}".strip()] += 1
         if self.world.trace is not None:
             fields = (getattr(event, field) for field in event.__struct_fields__ if field != "key")
@@ -67,11 +72,16 @@ class Watch:
             self.unwritten.update(event.ids)
             if event.how == "push" and not self.state.agents[event.to].gives_receipts:
                 self.blind_pushes.update(event.ids)
+        elif isinstance(event, tasks.TaskAdded):
+            self.names[event.task] = event.name
+        elif isinstance(event, tasks.TaskEnded):
+            self.ends[event.task] = event
+        elif isinstance(event, tasks.TaskReopened):
+            self.reopened[event.task] += 1
 
     def wrote(self, message_id):
         self.unwritten[message_id] -= 1
-        if self.unwritten[message_id] < 0:
-            self.report(checkers.Violation("holds", f"{message_id} went out with no committed decision to send it"))
+        self.check(checkers.sends_are_committed, message_id)
 
     def pushed(self, push):
         for letter in push["letters"] if push["push"] == "mail" else ():
@@ -87,19 +97,52 @@ class Watch:
         else:
             self.accepted.append(text)
 
-    def said(self, text, thread):
-        if thread not in self.state.agents["codex"].threads:
+    def said(self, name, text, thread):
+        """What a session or a guest says is of use only while the daemon that runs it lives."""
+        if name != "codex":
+            return
+        if thread not in self.state.agents[name].threads:
             self.unwatched[text] = thread
         self.spoken.append(text)
 
-    def server_died(self):
+    def server_died(self, name):
         """Only loaded threads can be listed, so one that the person opened unseen is out of reach from now on."""
-        known = self.state.agents["codex"].threads
-        self.spoken = [text for text in self.spoken if self.unwatched.get(text) in (None, *known)]
+        if name == "codex":
+            known = self.state.agents[name].threads
+            self.spoken = [text for text in self.spoken if self.unwatched.get(text) in (None, *known)]
 
-    def ran(self, client_id, text):
+    def ran(self, name, client_id, text):
         self.client_ids.append(client_id)
-        self.got["codex"] += TEXT.findall(text)
+        self.got[name] += TEXT.findall(QUOTED.sub("", text))
 
-    def seen(self, text):
-        self.got["claude"] += TEXT.findall(text)
+    def seen(self, claude, text):
+        texts = TEXT.findall(QUOTED.sub("", text))
+        self.got[claude.name] += texts
+        self.lost[claude.name].difference_update(texts)
+
+    def turn_lost(self, claude):
+        """With hooks off, the daemon cannot know that there was a turn."""
+        if claude.has_hooks:
+            self.lost[claude.name].update(set(claude.mind.in_hand) - self.worked_on[claude.name])
+
+    def author(self, body):
+        """Until its work is first looked at, the person's directory counts as the builder's, whoever writes there."""
+        task = self.state.task
+        is_building = task and (
+            task.step == "building" or (task.stale and task.step == "checking" and not task.voided_runs)
+        )
+        return None if is_building and body.cwd == PROJECT and body.name != task.builder else body.name
+
+    def turn_begins(self):
+        self.check(task_checkers.jobs_are_kept)
+
+    def work_begins(self, task, base):
+        self.check(task_checkers.dependencies_come_first, task, base)
+
+    def branch_moved(self, branch, commit):
+        self.world.count("branch moved")
+        for checker in task_checkers.AT_EACH_MERGE:
+            self.check(checker, branch, commit)
+
+    def edited_after_verdict(self, body, task):
+        self.check(task_checkers.approval_waits_for_rest, body, task)

@@ -30,8 +30,33 @@ HAZARDS = {
     "app-server dies as it takes a message": 0.02,
     "model overloaded": 0.06,
     "turn fails for good": 0.02,
-    "agent forgets its task": 0.2,
+    "crash before work on files": 0.01,
+    "crash after work on files": 0.015,
+    "git fails": 0.003,
+    "set-up fails": 0.03,
+    "flaky test": 0.03,
+    "session does not start": 0.08,
+    # The models' habits.
+    "agent forgets its tool": 0.1,
+    "agent asks the person": 0.05,
+    "agent runs the checks": 0.15,
+    "turn for other mail edits": 0.15,
+    "turn ends with a progress note": 0.08,
+    "turn ends to wait for a sub-agent": 0.15,
+    "sub-agent reports before its parent": 0.12,
+    "background job edits": 0.2,
+    "builder leaves a bug": 0.12,
+    "builder is untidy": 0.3,
+    "builder judges its own work": 0.2,
+    "reviewer asks for changes": 0.2,
+    "reviewer leaves a file": 0.2,
+    "reviewer mends the work": 0.12,
+    "reviewer edits after its verdict": 0.15,
 }
+
+
+def fail(error):
+    raise error
 
 
 class Violation(AssertionError):
@@ -52,9 +77,6 @@ class World:
         # Each seed leaves some faults out, so that the frequent ones do not always mask the rare.
         self.hazards = {name: chance * self.random.choice((0, 1, 1, 2)) for name, chance in HAZARDS.items()}
         self.serial = itertools.count(1)
-
-    def monotonic(self):
-        return self.now
 
     def time(self):
         return EPOCH + self.now + self.skew

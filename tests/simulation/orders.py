@@ -1,0 +1,140 @@
+"""What the person does about tasks: starting them, steering them, and meddling with their files."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from protocol import control
+from protocol.events.agents import Access
+from protocol.events.tasks import Criterion, Terms
+from tests.core.files import PROJECT
+from tests.simulation.disk import CALLS, FORMAT, REMOVES, SETUP, TESTS
+
+BRANCH = "night"
+CRITERIA = (Criterion("c1", "It works."),)
+
+
+class Backlog(NamedTuple):
+    request: control.StartRun
+    seconds: float  # Its `--timeout`, or 0.
+
+
+class Orders:
+    def __init__(self, world, ask):
+        self.world, self.ask, self.choose = world, ask, world.random.choice
+        self.backlogs = {}  # By the name of each item.
+        self.acts = {
+            "person adds a task": (2.4, self.add_task),
+            "person runs a task in place": (1.2, self.run_in_place),
+            "person runs a backlog": (0.3, self.run_backlog),
+            "person asks for a review": (0.3, self.run_review),
+            "person runs a backlog again": (0.5, self.run_again),
+            "person presses Ctrl-C": (0.5, self.interrupt),
+            "person cancels a task": (0.4, lambda: self.order(control.CancelTask)),
+            "person adds a note": (0.4, lambda: self.order(control.NoteTask, "Mind the edges.")),
+            "person amends a task": (0.4, lambda: self.order(control.AmendTask, "Again", "Write b.py.", CRITERIA)),
+            "person accepts a task": (0.4, lambda: self.order(control.AcceptTask)),
+            "person reopens a task": (0.4, self.reopen),
+            "person edits a file": (0.5, lambda: world.repository.write("human", PROJECT, "a.py")),
+            "person commits to the branch": (0.6, self.commit),
+            "person checks the branch out": (0.2, lambda: world.repository.checked_out.add(BRANCH)),
+            "person deletes a worktree": (0.4, self.delete_worktree),
+        }
+
+    @property
+    def state(self):
+        return self.world.watch.state
+
+    def checks(self):
+        return self.choose(((TESTS,), (FORMAT, TESTS), (SETUP, FORMAT, TESTS), (SETUP, TESTS), ()))
+
+    def crew(self, kind, **terms):
+        """The builder, and terms that may name a reviewer, a fallback and a plan."""
+        builder, members = self.choose(("", *self.world.members)), self.world.members
+        reviewers = self.choose(((), (), (self.choose([name for name in members if name != builder]),)))
+        fallback, plan = self.choose(("", *members[2:])), self.world.chance(0.15)
+        return builder, Terms(kind, reviewers=reviewers, fallback=fallback, plan=plan, **terms)
+
+    def add_task(self):
+        builder, terms = self.crew("in_place")
+        key = self.world.name("task:")
+        self.ask(control.AddTask("Build it", "Write b.py.", CRITERIA, builder, self.checks(), key=key, terms=terms))
+
+    def run_in_place(self):
+        builder, terms = self.crew("in_place", access=Access(self.choose(("ask", "all"))))
+        item = control.Item("Build it", f"Write {self.world.name('f')}.py.", CRITERIA)
+        self.ask(control.StartRun((item,), builder=builder, checks=self.checks(), terms=terms))
+
+    def run_review(self):
+        item = control.Item("Review", "Write a.py.", CRITERIA)
+        self.ask(control.StartRun((item,), checks=self.checks(), terms=Terms(self.choose(("review", "fix")))))
+
+    def run_backlog(self):
+        """Its items may write one file, or pass alone and fail together."""
+        world, items = self.world, []
+        for _ in range(self.choose((2, 3, 3, 4))):
+            name = world.name("item")
+            work = self.choose((f"{name}.py", "shared.py", "shared.py", f"{name}.py {CALLS}", f"{name}.py {REMOVES}"))
+            after = tuple(item.name for item in items if world.chance(0.25))
+            items.append(control.Item(name, f"Write {work}.", CRITERIA, name, after))
+        builder, terms = self.crew("worktree", into=BRANCH, access=Access("sandbox"))
+        jobs, no_input = self.choose((1, 2, 2, 3)), world.chance(0.3)
+        request = control.StartRun(tuple(items), (), builder, self.checks(), terms=terms, jobs=jobs, no_input=no_input)
+        self.start(Backlog(request, self.choose((0, 0, 0, world.between(5, 300)))))
+
+    def start(self, backlog):
+        """As `abg run` does, it leaves out what is merged."""
+        world, items = self.world, backlog.request.items
+        self.backlogs |= dict.fromkeys((item.name for item in items), backlog)
+        merged = {world.watch.names[task] for task, end in world.watch.ends.items() if end.commit}
+        left = tuple(
+            replace(item, after=tuple(name for name in item.after if name not in merged))
+            for item in items
+            if item.name not in merged
+        )
+        until = world.time() + backlog.seconds if backlog.seconds and world.stormy else 0
+        return bool(left) and self.ask(replace(backlog.request, items=left, until=until, seen=self.state.seq))
+
+    def run_again(self):
+        return bool(self.backlogs) and self.start(self.choose(list(self.backlogs.values())))
+
+    def go_on_with_halted_tasks(self):
+        """The inbox names them in one command for each run."""
+        halted = {}
+        for task in self.state.tasks.values():
+            if task.halted and task.run not in self.state.runs:
+                halted.setdefault(task.run, []).append(task)
+        for tasks in halted.values():
+            backlog = self.backlogs.get(tasks[0].name)
+            self.ask(
+                control.StartRun(tasks=tuple(task.id for task in tasks), jobs=backlog.request.jobs if backlog else 0)
+            )
+
+    def interrupt(self):
+        return bool(self.state.runs) and self.ask(control.StopRun(self.choose(list(self.state.runs))))
+
+    def order(self, kind, *arguments):
+        return bool(self.state.working) and self.ask(kind(self.choose(list(self.state.working)), *arguments))
+
+    def reopen(self):
+        ends = self.world.watch.ends
+        return bool(ends) and self.ask(control.ReopenTask(self.choose(list(ends)), "Once more."))
+
+    def let_go_on(self, concern):
+        if concern.kind == "dependency":
+            self.world.watch.let_go.add(concern.task)
+        self.ask(control.Continue(concern.id))
+
+    def decide_on_plan(self, concern):
+        words = [control.Permit(concern.id, True), control.Permit(concern.id, True, "My own plan.")]
+        if self.world.stormy:
+            words += [control.Permit(concern.id, False), control.Answer(concern.id, "Think again.")]
+        self.ask(self.choose(words))
+
+    def commit(self):
+        repository = self.world.repository
+        return BRANCH in repository.branches and repository.commit_by_hand(BRANCH, self.choose(("shared.py", "own.py")))
+
+    def delete_worktree(self):
+        trees = [directory for directory in self.world.repository.trees if directory != PROJECT]
+        return bool(trees) and bool(self.world.repository.trees.pop(self.choose(trees)))

@@ -1,0 +1,111 @@
+"""The checkers for tasks and backlogs. They go by the simulated repository, and by what each agent really did."""
+
+from collections import Counter
+
+from protocol.events import tasks
+from tests.core.files import PROJECT
+from tests.simulation.checkers import require
+from tests.simulation.disk import work_in
+from tests.simulation.orders import BRANCH
+
+
+def unproven(watch, task, snapshot):
+    """The task's checks that never passed on these files."""
+    passed = watch.world.repository.passed[work_in(watch.world.repository.snapshots[snapshot])]
+    return [
+        check.label for check in watch.state.tasks[task].checks if check.lane != "setup" and check.label not in passed
+    ]
+
+
+def approved_means_proven(watch, event, at):
+    """Every check passed on the snapshot, an agent other than its last author approved it, and it was merged."""
+    if not (isinstance(event, tasks.TaskEnded) and event.outcome == "approved"):
+        return
+    repository, task = watch.world.repository, event.task
+    failed = unproven(watch, task, event.snapshot)
+    require(not failed, "proof", f"{task} is approved, and {failed} never passed on its files")
+    work = work_in(repository.snapshots[event.snapshot])
+    judges = {name for name, seen in watch.approvals[task] if seen == work}
+    author = repository.last_author(task, event.snapshot)
+    require(judges - {author}, "proof", f"{task} was last written by {author}, and approved by {judges or 'nobody'}")
+    if event.commit:
+        merged = repository.commits[event.commit].work
+        require(merged == event.snapshot, "proof", f"what was merged of {task} is not what was approved")
+
+
+def approval_waits_for_rest(watch, body, task):
+    """Otherwise the person would not get what was approved. With hooks off, the daemon cannot see Claude's turn."""
+    if body.may_write and body.cwd == PROJECT and getattr(body, "has_hooks", True) and task not in watch.state.tasks:
+        approved = watch.ends[task].outcome == "approved" and watch.ends[task].snapshot
+        require(not approved, "proof", f"{task} was approved while {body.name} was still in the turn of its verdict")
+
+
+def merged_items(watch, commit):
+    """The items of backlogs that are in this commit's history, once for each time that they were merged."""
+    found, commits = Counter(), watch.world.repository.commits
+    while commit in commits:
+        found[watch.names.get(commits[commit].task)] += 1
+        commit = commits[commit].parent
+    return found
+
+
+def each_task_is_merged_once(watch, branch, commit):
+    name = watch.names[watch.world.repository.commits[commit].task]
+    reopened = sum(count for task, count in watch.reopened.items() if watch.names[task] == name)
+    merges = merged_items(watch, commit)[name]
+    require(merges <= 1 + reopened, "once", f"{name} is merged {merges} times")
+
+
+def the_log_and_the_branch_agree(watch):
+    repository = watch.world.repository
+    said = {event.commit for event in watch.events if isinstance(event, tasks.TaskEnded) and event.branch == BRANCH}
+    there = {commit for commit in repository.history(BRANCH) if repository.commits[commit].task}
+    require(said == there, "once", f"only one of the log and the branch has {said ^ there}")
+
+
+def dependencies_come_first(watch, task, base):
+    """As the specs have them. The person may let a task go on without one, and may reopen any."""
+    name = watch.names[task]
+    if not name or task in watch.let_go or task in watch.reopened:
+        return
+    item = next(item for item in watch.world.person.orders.backlogs[name].request.items if item.name == name)
+    missing = set(item.after) - set(merged_items(watch, base))
+    require(not missing, "dependencies", f"{task} is built or merged without {missing}")
+
+
+def merges_follow_dependencies(watch, branch, commit):
+    dependencies_come_first(watch, watch.world.repository.commits[commit].task, commit)
+
+
+def the_branch_is_checked(watch, branch, commit):
+    failed = unproven(watch, watch.world.repository.commits[commit].task, commit)
+    require(not failed, "unchecked", f"{branch} moved to {commit}, on which {failed} never passed")
+
+
+def jobs_are_kept(watch):
+    """Counted by the worktrees in which an agent is in a turn. A reopened task belongs to no run."""
+    world, busy = watch.world, Counter()
+    for task in {body.cwd[1:] for body in world.bodies() if body.turn and body.cwd != PROJECT} - set(watch.reopened):
+        busy[world.person.orders.backlogs[watch.names[task]].request] += 1
+    for request, count in busy.items():
+        require(count <= request.jobs, "jobs", f"{count} tasks are worked on at once, with --jobs {request.jobs}")
+        world.counts[f"turn begun with {count} of a run's tasks at work"] += 1
+
+
+def silent_runs(watch):
+    """The open runs for which nothing is before the person."""
+    state = watch.state
+    concerns = [*state.holds.values(), *(c for c in state.attention.values() if c.kind not in MERE_NEWS)]
+    waits = bool(concerns) or any(task.halted and task.run not in state.runs for task in state.tasks.values())
+    return [] if waits else list(state.runs)
+
+
+def runs_end_or_call(watch):
+    require(not (silent := silent_runs(watch)), "runs", f"{silent} neither ended nor called for the person")
+
+
+# These stop no task.
+MERE_NEWS = ("failed", "thread_lost", "allowance_warning")
+AT_EACH_EVENT = (approved_means_proven,)
+AT_EACH_MERGE = (each_task_is_merged_once, merges_follow_dependencies, the_branch_is_checked)
+AT_THE_END = (the_log_and_the_branch_agree,)
