@@ -15,7 +15,7 @@ def put(state: State, name: str) -> Steps:
     """The entry is the member's, since the session that met the cap may be dismissed."""
     agent = state.agents[name]
     if (cap := state.ledger.sides[agent.account].cap) and not is_raised(state, agent.account):
-        text = f"{title(agent.member)}'s provider refuses it until more is paid for or allowed: {cap}"
+        text = f"{title(agent.member)} is refused until you add credit or raise a cap. Its provider says: {cap}"
         yield from attention.put(state, KIND, text, agent.member, agent.account)
 
 

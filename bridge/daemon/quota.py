@@ -14,6 +14,7 @@ from bridge.agents.codex.member import MemberCodex
 from bridge.agents.quota.account import Account
 from bridge.agents.quota.pending import pending_record
 from bridge.agents.quota.probe import read_probe
+from bridge.agents.quota.questions import claude_environment
 from bridge.core import commands, pauses
 from bridge.core.budget import queries
 from bridge.core.state import AGENTS, CLAUDE
@@ -39,7 +40,7 @@ def share(account: Account, reading: quota.Reading, at: float) -> None:
 class QuotaFeed:
     def __init__(self, engine: Engine, codex: MemberCodex, environment: LentEnvironment) -> None:
         self.engine, self.codex = engine, codex
-        self.usage = UsageReader(engine, environment, lambda: self.accounts[CLAUDE])
+        self.usage = UsageReader(engine, environment)
         self.accounts: dict[str, Account] = {}
         self.stamps: dict[str, object] = {}
         self.polled_at = 0.0
@@ -54,9 +55,7 @@ class QuotaFeed:
 
     def choose_accounts(self) -> None:
         """Claude's account is that of the session that attached last, whoever started the daemon."""
-        environ = dict(os.environ)
-        if config_dir := self.engine.state.agents[CLAUDE].config_dir:
-            environ["CLAUDE_CONFIG_DIR"] = config_dir
+        environ = claude_environment(self.engine.state, os.environ)
         self.accounts = {agent: Account(self.engine.pair.base, agent, environ) for agent in AGENTS}
 
     def refresh(self) -> None:

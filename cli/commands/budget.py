@@ -2,13 +2,14 @@
 
 import sys
 import time
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
 from bridge.core import caps
-from bridge.core.budget.queries import phase
-from bridge.core.state import title
+from bridge.core.budget.queries import is_enforced
+from bridge.core.state import State, title
 from bridge.runtime.replay import replay
 from bridge.views import forecast
 from bridge.views.budget import reviewed
@@ -18,6 +19,7 @@ from cli import commands, output, queries, selection
 from cli.options import Json, parse_time
 from protocol.errors import Refused
 from protocol.text_files import decode_text
+from store.pairs import Pair
 from store.reader import Log
 
 PANEL = commands.LOOK
@@ -51,33 +53,40 @@ def show(
         return
     from rich.console import Console
 
-    from cli import budget_view
+    from cli import budget_asking, budget_view
     from cli.budget_explanation import explaining_records, explanation
 
     pair = selection.existing_pair()
     with Log(pair.log) as log:
-        state, now = (replay(log), time.time()) if then is None else (replay(log, until=then), then)
+        state = replay(log) if then is None else replay(log, until=then)
         records = explaining_records(log, state.seq) if explain else []
     console = Console(highlight=False)
-    if then is not None:
+    if then is None:
+        budget_asking.freshen(pair, state)
+    else:
         output.say(f"As of {moment(then, time.time())}" + ("" if state.seq else ", before the pair's log began"))
+    now = time.time() if then is None else then
     console.print(budget_view.overview(state.ledger, now))
     if expected := forecast.of_open_tasks(state, now):
         output.say("\n" + "\n".join(forecast.lines(expected, now)))
-    for concern in state.attention.values():
-        if concern.kind == caps.KIND:
-            output.say(
-                f"Once that is seen to, `{pair.command(f'continue {concern.id}')}` lets {title(concern.agent)} go on."
-            )
-    for hold in state.holds.values():
-        if hold.kind == "pause":
-            output.say(f"{hold.text} `{pair.command('continue')}` lifts that.")
-    if then is None and phase(reviewed(state.ledger, now), now) == "paused":
-        output.say(f"`{pair.command('continue --override 30m')}` opens the budget's gates for that long.")
+    for line in remedies(pair, state, now, at_present=then is None):
+        output.say(line)
     if explain:
         console.print(explanation(state.ledger, now, records))
     for problem in filter(None, (state.config_error, *state.config_warnings)):
         output.note(f"Warning: {problem}")
+
+
+def remedies(pair: Pair, state: State, now: float, at_present: bool) -> Iterator[str]:
+    for concern in state.attention.values():
+        if concern.kind == caps.KIND:
+            yield f"Once that is seen to, `{pair.command(f'continue {concern.id}')}` lets {title(concern.agent)} go on."
+    for hold in state.holds.values():
+        if hold.kind == "pause":
+            yield f"{hold.text} `{pair.command('continue')}` lifts that."
+    sides = reviewed(state.ledger, now).sides.values()
+    if at_present and is_enforced(state.ledger, now) and any((s.pause and not s.cap) or s.pace for s in sides):
+        yield f"`{pair.command('continue --override 30m')}` opens the budget's gates for that long."
 
 
 @app.command("simulate")

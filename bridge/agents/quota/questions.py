@@ -7,9 +7,14 @@ from contextlib import suppress
 from typing import Any
 
 import anyio
+from anyio import to_thread
 from anyio.abc import Process
 
+from bridge.agents.quota.account import Account
+from bridge.core.pair import CLAUDE
+from bridge.core.state import State
 from bridge.system import programs, session_processes
+from bridge.system.environment import config_dir
 from protocol import quota
 from protocol.errors import Refused
 from protocol.framing import LineReader, encode_line
@@ -17,6 +22,8 @@ from store.pairs import Pair
 
 Json = dict[str, Any]
 
+# For each account, whoever asks: the provider throttles the question.
+ASK_SECONDS = 300
 # It answers in a moment, unless the machine is busy or the provider slow.
 ANSWER_SECONDS = 30
 PROCESS_NAME = "claude-usage"
@@ -60,10 +67,26 @@ class Exchange:
         raise EOFError
 
 
-async def claude_usage(pair: Pair, environ: Mapping[str, str], uncached: bool) -> quota.Reading | None:
-    """None if Claude Code is missing, too old, or has no subscription."""
+def claude_environment(state: State, variables: Mapping[str, str]) -> dict[str, str]:
+    """For the account of the Claude that attached last. To name the default directory would select another login."""
+    attached = state.agents[CLAUDE].config_dir
+    is_other = attached not in ("", config_dir(CLAUDE, variables))
+    return {**variables, "CLAUDE_CONFIG_DIR": attached} if is_other else dict(variables)
+
+
+def is_old(state: State, seconds: float) -> bool:
+    """Whether Claude's own figures are wanted, and are missing or as old as that."""
+    latest = state.ledger.sides[CLAUDE].own.latest
+    return state.settings.budget.enabled and (latest is None or not 0 <= time.time() - latest.at < seconds)
+
+
+async def claude_usage(pair: Pair, state: State, environ: Mapping[str, str]) -> quota.Reading | None:
+    """None if the account was asked lately, or Claude Code is missing, too old or has no subscription."""
+    side, cooldown = state.ledger.sides[CLAUDE], Account(pair.base, CLAUDE, environ).usage_cooldown
     asked_at = time.time()
-    answer, report = await ask_claude(pair, environ, uncached)
+    if programs.locate("claude", environ) is None or not await to_thread.run_sync(cooldown.take, asked_at, ASK_SECONDS):
+        return None
+    answer, report = await ask_claude(pair, environ, uncached=bool(side.pause or side.pace))
     current = quota.from_usage_report(report.get("usage_report"), asked_at)
     return current if current and current.windows() else quota.from_usage(answer, asked_at)
 

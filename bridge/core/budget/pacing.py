@@ -5,7 +5,6 @@ at the cost of this project's past ones, they would all end before any window re
 """
 
 from datetime import UTC, tzinfo
-from typing import get_args
 
 from bridge.core.budget import queries
 from bridge.core.budget.burn import after_spending
@@ -18,7 +17,7 @@ from protocol.events.agents import Role
 from protocol.events.budget import Paced
 from protocol.settings import BudgetSettings
 
-ROLES: tuple[Role, ...] = tuple(role for role in get_args(Role) if role != "member")
+ROLES: tuple[Role, ...] = ("planner", "builder", "reviewer")
 NEW_WINDOW_PCT = 10  # a step that does not fit in a window this empty would wait for ever
 
 

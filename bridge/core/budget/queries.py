@@ -56,7 +56,7 @@ def pause_reason(ledger: Ledger, agent: str, now: float, zone: tzinfo | None = U
     """Why the agent is paused, or else why it takes no new work; empty if neither holds."""
     side, name = ledger.sides[agent], agent.title()
     if side.waits_for_person:
-        return f"{name} is paused until the person acts: {side.cap}"
+        return f"{name} is paused until credit is added or a cap is raised: {side.cap}"
     if side.pause:
         cause = "it hit its usage limit" if side.pause.limit else side.pause.reason
         end = expected_end(ledger, agent, now)
