@@ -5,6 +5,8 @@ import subprocess
 import time
 from collections.abc import Iterator
 
+from bridge.agents.acp import launch as acp_launch
+from bridge.agents.acp.errors import Obstacle
 from bridge.agents.claude import confinement
 from bridge.agents.quota import payers
 from bridge.core.state import HUMAN, title
@@ -42,18 +44,39 @@ def members(plan: Plan) -> dict[str, AgentKind]:
 
 
 def check(plan: Plan) -> None:
-    needed = {name: kind for name, kind in members(plan).items() if not is_at_hand(plan, name)}
-    for kind in needed.values():
-        if kind in programs.NAMES:
-            programs.find(kind)
+    team = members(plan)
+    for name, kind in team.items():
+        if not is_at_hand(plan, name):
+            find_program(name, kind)
     checks = [check for checks in plan.all_checks().values() for check in checks]
     runs = [check for check in checks if check.lane != "setup" or plan.terms.kind == "worktree"]
     if not all(check.unsandboxed for check in runs) and (fault := sandbox.probe(environment.for_commands(plan.pair))):
         raise Refused("no_sandbox", fault)
-    if plan.terms.access.permissions == "sandbox" and plan.terms.kind != "review":
-        for kind in set(members(plan).values()):
-            if fault := sandbox_fault(plan, kind):
-                raise Refused("no_sandbox", fault if "--permissions" in fault else f"{fault}\n{OTHER_MODES}")
+    check_sandboxes(plan, set(team.values()))
+
+
+def check_sandboxes(plan: Plan, kinds: set[AgentKind]) -> None:
+    if plan.terms.kind == "review":
+        # Claude reads files with tools of its own. The others read them through a sandbox.
+        kinds, remedy = kinds - {"claude"}, "A review by Claude needs no sandbox: `abg review --by claude`."
+    elif plan.terms.access.permissions == "sandbox":
+        remedy = OTHER_MODES
+    else:
+        return
+    for kind in kinds:
+        if fault := sandbox_fault(plan, kind):
+            cause = "\n".join(line for line in fault.split("\n") if "--unsandboxed" not in line)  # That is for checks.
+            raise Refused("no_sandbox", cause if "--permissions" in cause else f"{cause}\n{remedy}")
+
+
+def find_program(name: str, kind: AgentKind) -> None:
+    if kind in programs.NAMES:
+        programs.find(kind)
+        return
+    try:
+        acp_launch.find(acp_launch.setting_of(name).command, os.environ)
+    except Obstacle as obstacle:
+        raise Refused("agent_missing", f"{title(name)} cannot start. {obstacle}, and try again.") from None
 
 
 def is_at_hand(plan: Plan, name: str) -> bool:

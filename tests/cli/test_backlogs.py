@@ -113,6 +113,10 @@ def test_bad_input_is_refused_with_its_cause_before_anything_is_recorded(team):
         (team.bin / "bwrap").symlink_to(shutil.which("false"))
         assert "--unsandboxed" in refusal("spec.md", "--check", "true")
         assert "--permissions all" in refusal("specs")
+    settings = team.home / ".config" / "agentbridge"
+    settings.mkdir()
+    (settings / "config.json").write_text(json.dumps({"agents": {"third": {"command": ["no-such-agent"]}}}))
+    assert "`no-such-agent` is not on PATH" in refusal("specs", "--reviewer", "third", *ALL)
     (team.bin / "claude").unlink()
     assert "Claude Code is not on PATH" in refusal("specs", *ALL)
     assert not any(team.state.iterdir())
