@@ -7,7 +7,7 @@ from typing import Any
 from bridge.agents.claude.adapter import ClaudeAdapter
 from bridge.agents.claude.mailbox import Page
 from bridge.core import commands
-from bridge.core.pair import CLAUDE, CODEX
+from bridge.core.pair import CODEX
 from bridge.core.state import HUMAN
 from bridge.daemon.service import Service
 from bridge.daemon.tool_calls import sender_key
@@ -61,7 +61,7 @@ class Requests:
             return
         agents = self.engine.state.agents
         # Any other MCP client's parent may be the person's own shell or script.
-        known = [agents[CODEX].process, agents[CLAUDE].process if agents[CLAUDE].launched else None]
+        known = [agents[CODEX].process, *(agent.process for agent in agents.values() if agent.launched)]
         ours = {self.host.pid, *(one.pid for one in known if one and self.host.is_alive(one.pid, one.birth))}
         if peer is None or ours & self.host.lineage(peer.pid):
             raise Refused(

@@ -237,11 +237,14 @@ def test_a_compaction_is_reported_and_a_conversation_too_full_for_one_gives_way_
 
 
 def test_the_person_steps_into_a_read_only_session_and_out_again(project):
-    model, script = project.use_real_claude(permissions={"allow": ["Bash"]}), project.claude_script
+    model, script = (
+        project.use_real_claude(permissions={"defaultMode": "default", "allow": ["Bash"]}),
+        project.claude_script,
+    )
     (project.project / "hello.txt").write_text("hello\n")
     findings = '[{"text": "Terse.", "file": null, "line": "1-2", "severity": "nit"}]'
     verdict = CallTool("give_verdict", {"task_id": "t1", "verdict": "approve", "findings": findings, "reason": "Fine"})
-    script.on("cut short", in_terminal := project.gate(), once=True)
+    script.on("cut short", Shell("abg continue"), in_terminal := project.gate(), once=True)
     script.on("cut short", verdict, "Fine.")
     script.on("Review task", Shell("touch edited"), Shell("git status --short"), reading := project.gate())
     review = project.spawn("abg", "review", "--by", "claude")
@@ -252,7 +255,7 @@ def test_the_person_steps_into_a_read_only_session_and_out_again(project):
     project.wait_for(in_terminal.reached, timeout=90)
     assert not any(map(is_headless_claude, project.processes()))
     assert model.requests[-1].mentions("touch edited") and "give_verdict" in our_tools(model.requests[-1])
-    assert "reply" not in our_tools(model.requests[-1])
+    assert "reply" not in our_tools(model.requests[-1]) and "speaks for the person" in outputs(model)
     os.kill(terminal.pid, signal.SIGKILL)
     terminal.wait_exit()
 
