@@ -177,12 +177,12 @@ def test_a_turn_with_no_answer_is_reported(standin, steps):
     claude.wait_for_push("no answer")
 
 
-def test_an_answer_that_codex_marks_as_quiet_wakes_nobody(standin):
+def test_an_answer_that_codex_marks_as_quiet_wakes_no_asker_that_needs_none(standin):
     standin.codex_script.on("first", "[FYI] understood")
     standin.codex_script.on("second", "[STATUS] done")
     claude = standin.standin_claude()
-    claude.call("reply", text="first")
-    claude.call("reply", text="second")
+    claude.call("reply", text="first", require_reply=False)
+    claude.call("reply", text="second", require_reply=False)
     standin.wait_for(lambda: len(standin.events(type="turn.ended")) == 2)
     assert [message["state"] for message in standin.history(to="claude")] == ["filtered", "queued"]
 

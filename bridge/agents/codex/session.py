@@ -25,7 +25,7 @@ from bridge.worktree.trees import Trees
 from protocol import codex_requests as requests
 from protocol import control
 from protocol.errors import Refused
-from protocol.events.process import ServerExited
+from protocol.events.process import Detached, ServerExited
 from protocol.mcp import SERVER_NAME
 from store.files import make_private_dir, remove
 
@@ -106,6 +106,8 @@ class SessionServer(Server):
         await self.note_start(process.pid)
 
     async def stop(self, reason: str) -> None:
+        if self.port.agent.attached:  # Ending takes a while, and nothing is to be sent meanwhile.
+            self.port.tell(Note(Detached(self.port.name, reason)))
         await self.process.aclose()
         remove(self.socket)
         if self.port.agent.process:
@@ -122,9 +124,9 @@ class SessionConnection(Connection):
 
         It takes the server's directory. If we named that, Codex would note it as trusted in the person's config.toml.
         """
-        without_tools = {f"mcp_servers.{SERVER_NAME}.enabled": False}
+        bare = {f"mcp_servers.{SERVER_NAME}.enabled": False, "project_doc_max_bytes": 0}  # So that it starts quickly.
         try:
-            empty = await self.rpc.call(requests.StartThread(thread_source=THREAD_SOURCE, config=without_tools))
+            empty = await self.rpc.call(requests.StartThread(thread_source=THREAD_SOURCE, config=bare))
             await self.rpc.call(requests.MoveToSection(empty.thread.id, None))
             started = await self.rpc.call(requests.ForkThread(empty.thread.id, THREAD_SOURCE, True, True))
         except RpcError:  # Only threads in Codex's newer format can be attached.
