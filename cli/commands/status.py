@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from bridge.agents.acp import membership
 from bridge.core import holds
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import State, title
+from bridge.core.tasks.scheduling import quota_wait
 from bridge.runtime.replay import replay
 from bridge.views import task_words
 from bridge.views.phrases import counted
@@ -98,3 +100,7 @@ def tasks(state: State, report: dict[str, Any]) -> Iterator[str]:
             yield from labelled("", f"{name}, its {session['role']}: {', '.join(doing(session))}")
     if more := len(begun[LISTED_TASKS:]):
         yield from labelled("", f"and {more} more: `abg task list` has them all")
+    next_up = (state.tasks[task_id] for task_id in islice(state.ready, 1))
+    waits = (quota_wait(state, task, time.time(), None) for task in (*begun, *next_up))
+    for wait in dict.fromkeys(filter(None, waits)):
+        yield from labelled("Quota", wait)

@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from benchmarks.quota_backlog import Backlog
 from bridge.core import pending_work
 from bridge.core.budget.usage import usage
 from bridge.core.commands import Report
@@ -215,3 +216,13 @@ def test_the_forecast_is_unknown_until_a_task_has_finished_and_then_names_what_b
     assert "About 3 should fit in Codex's 5-hour window, at 20% each" in text
     assert "All should fit in Claude's weekly window, at 1% each" in text
     assert "(in 2h), limited by Codex's 5-hour window" in text
+
+
+def test_the_benchmarks_backlog_fills_a_window_of_each_account_with_no_turn_cut():
+    backlog = Backlog(4, "test", weeks=1, open_tasks=12)
+    end = backlog.now + 4.9 * HOUR
+    while backlog.now < end:
+        backlog.step()
+    assert [tally.cut for tally in backlog.tallies.values()] == [0, 0]
+    assert all(65 < provider.window_used < 100 for provider in backlog.providers.values())
+    assert backlog.state.costs.tasks
