@@ -1,6 +1,7 @@
 """A scratch pair with stand-ins for both agents, cut off from the person's own settings, accounts and pairs."""
 
 import os
+import shutil
 import subprocess
 from typing import Self
 
@@ -25,7 +26,7 @@ class Stage:
         write_shim(tools)
         headless_claude.write_shim(tools)
         self.env = {
-            "PATH": os.pathsep.join([tools, "/usr/bin", "/bin"]),
+            "PATH": os.pathsep.join([tools, "/usr/bin", "/bin", os.path.dirname(shutil.which("git") or "/bin/")]),
             "HOME": home,
             "AGENTBRIDGE_STATE_DIR": state,
             "AGENTBRIDGE_ALERT_DESKTOP": "0",
@@ -47,13 +48,29 @@ class Stage:
         return path
 
     def abg(self, *words: str) -> str:
+        return self.run(environment.abg_command(*words), f"abg {' '.join(words)}")
+
+    def git(self, *words: str) -> str:
+        if (git := shutil.which("git")) is None:
+            raise Refused("no_git", "A backlog is built in git worktrees, and git is not on PATH: install it.")
+        return self.run([git, *words], f"git {' '.join(words)}")
+
+    def run(self, command: list[str], name: str) -> str:
         done = subprocess.run(
-            environment.abg_command(*words), env=self.env, cwd=self.project, stdin=subprocess.DEVNULL,
-            capture_output=True, encoding="utf-8", check=False,
+            command, env=self.env, cwd=self.project, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8",
+            check=False,
         )  # fmt: skip
         if done.returncode:
-            raise Refused("stage", f"`abg {' '.join(words)}` failed: {done.stderr.strip()}")
+            raise Refused("stage", f"`{name}` failed: {done.stderr.strip()}")
         return done.stdout
+
+    def commit_all(self) -> None:
+        """Make the project a repository, with its files as the first commit."""
+        self.git("init", "-q")
+        self.git("config", "user.name", "You")
+        self.git("config", "user.email", "you@example.org")
+        self.git("add", ".")
+        self.git("commit", "-qm", "Start")
 
     def ask(self, request: control.Request) -> object:
         with client.Connection(self.pair) as connection:

@@ -16,7 +16,7 @@ PANEL = commands.TALK
 def command(
     keep: Annotated[str, typer.Option(metavar="DIR", help="Run in DIR, and leave the log there.")] = "",
 ) -> None:
-    """Watch a whole collaboration between two scripted stand-in agents. It needs no account.
+    """Watch two scripted stand-in agents work through a night's backlog. It needs no account.
 
     Example: `abg demo`
     """

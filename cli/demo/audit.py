@@ -1,27 +1,40 @@
-"""Checks the log against what the stand-in agents really received."""
+"""Checks the night against git, and against what the stand-in agents really received."""
+
+import subprocess
 
 from bridge.runtime.replay import replay
-from bridge.views.history import history
+from bridge.standins.stage import Stage
+from cli.demo import project
+from cli.demo.story import CHECK
+from protocol.events.mail import MessageQueued
 from protocol.events.process import DaemonStarted, DaemonStopped
-from protocol.events.resumes import ResumeClaimed, ResumeTombstoned
-from protocol.events.tasks import TaskEnded
 from store.reader import Log
 
 
-def audit(log: Log, codex_inputs: list[str], claude_heard: str) -> list[tuple[bool, str]]:
-    """Each claim, and whether it holds."""
-    messages = [entry for entry in history(log, replay(log), None) if entry["state"] not in ("filtered", "cancelled")]
-    to_codex = [entry for entry in messages if entry["to"] == "codex"]
-    to_claude = [entry for entry in messages if entry["to"] == "claude"]
-    ran_once = [sum(entry["id"] in text for text in codex_inputs) == 1 for entry in to_codex]
-    lives = [type(record.event) for record in log.select(DaemonStarted, DaemonStopped)]
-    claims = [record.event.id for record in log.select(ResumeClaimed)]
-    tombstones = [record.event.id for record in log.select(ResumeTombstoned)]
-    return [
-        (lives[:2] == [DaemonStarted, DaemonStarted], "the daemon crashed, and came back by itself"),
-        (all(entry["state"] == "delivered" for entry in messages), f"all {len(messages)} messages have a receipt"),
-        (all(ran_once) and len(codex_inputs) == len(to_codex), f"Codex ran each of its {len(to_codex)} exactly once"),
-        (all(entry["text"] in claude_heard for entry in to_claude), f"Claude read each of its {len(to_claude)}"),
-        (len(claims) == 1 and claims == tombstones, "one resume was claimed, and it has its tombstone"),
-        ([record.event.outcome for record in log.select(TaskEnded)] == ["approved"], "the task was approved"),
+def audit(stage: Stage, log: Log, inputs: list[str]) -> list[tuple[bool, str]]:
+    """Each claim, and whether it holds. `inputs` are the turns that both agents ran."""
+    commits = stage.git("rev-list", "--reverse", f"HEAD..{project.BRANCH}").split()
+    titles = [stage.git("log", "-1", "--format=%s", commit).strip() for commit in commits]
+    expected = [project.SPECS[name][1] for name in ("1-slug", "2-words", "4-card")]
+    prompts = [record.event.id for record in log.select(MessageQueued) if record.event.kind == "task"]
+    runs = [
+        sum(f"{prompt}]" in text or f"{prompt} " in text for text in inputs if "cut short" not in text)
+        for prompt in prompts
     ]
+    lives = [type(record.event) for record in log.select(DaemonStarted, DaemonStopped)]
+    waiting = [concern.task for concern in replay(log).attention.values()]
+    return [
+        (titles == expected, f"{project.BRANCH} has one commit for each of the 3 finished specs, in a right order"),
+        (all(passes(stage, commit) for commit in commits), "the check passes on each of them, in a fresh copy"),
+        (stage.git("status", "--porcelain") == " M blog.py\n", "your checkout is as you left it"),
+        (lives[:2] == [DaemonStarted, DaemonStarted], "the daemon crashed, and came back by itself"),
+        (set(runs) == {1}, f"each of the {len(prompts)} prompts was run exactly once"),
+        (waiting == ["t3"], "the question of t3 waits in your inbox"),
+    ]
+
+
+def passes(stage: Stage, commit: str) -> bool:
+    clone = stage.directory(f"audit/{commit}")
+    stage.git("archive", "-o", f"{clone}.tar", commit)
+    command = f"tar -xf {commit}.tar -C {commit} && cd {commit} && {CHECK}"
+    return subprocess.run(command, shell=True, cwd=stage.directory("audit"), env=stage.env, check=False).returncode == 0

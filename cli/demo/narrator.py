@@ -5,13 +5,14 @@ import textwrap
 from rich.console import Console
 from rich.text import Text
 
+from bridge.core.pair import AGENTS
+from bridge.core.state import title
 from cli.output import one_line
 from protocol.events import files, process, resumes, tasks
-from protocol.events.mail import MessageQueued
+from protocol.events.attention import AttentionRaised
 from store.reader import Log
 
-NAMES = {"claude": "Claude", "codex": "Codex", "bridge": "bridge", "human": "person"}
-COLOURS = {"claude": "dark_orange", "codex": "cyan"}
+COLOURS = {"t1": "cyan", "t2": "dark_orange", "t3": "magenta", "t4": "green"}
 
 
 class Narrator:
@@ -26,25 +27,39 @@ class Narrator:
     def show(self) -> None:
         for record in self.log.read(self.seq):
             self.seq = record.seq
-            if told := tell(record.event):
-                who, text = told
-                words = textwrap.shorten(one_line(text), max(self.console.width - 21, 40), placeholder="…")
-                self.console.print(Text.assemble((f"  {who:<17} ", COLOURS.get(who.split()[0].lower(), "dim")), words))
+            if text := of_an_agent(record.event) or of_the_bridge(record.event):
+                task = getattr(record.event, "task", "")
+                words = textwrap.shorten(one_line(text), max(self.console.width - 7, 40), placeholder="…")
+                self.console.print(Text.assemble((f"  {task:<3} ", COLOURS.get(task, "dim")), words))
 
 
-def tell(event: object) -> tuple[str, str] | None:
+def of_an_agent(event: object) -> str:
     match event:
-        case MessageQueued():
-            return f"{NAMES[event.sender]} → {NAMES[event.to]}", event.text
+        case tasks.TaskStarted():
+            return f"{title(event.builder)} builds it, in a worktree of its own"
         case tasks.TaskReported():
-            return f"{NAMES[event.agent]} reports", event.summary
-        case files.CheckFinished():
-            return "check", f"{event.label} {event.outcome}"
+            return f"{title(event.agent)} reports: {event.summary}"
+        case tasks.VerdictGiven(verdict="approved"):
+            return f"{title(event.reviewer)} reviews it, and approves"
         case tasks.VerdictGiven():
-            detail = " ".join(finding.text for finding in event.findings) or event.summary
-            return f"{NAMES[event.reviewer]} reviews", f"{event.verdict.replace('_', ' ')}: {detail}"
-        case resumes.PauseBegan():
-            return "budget", event.reason
+            return f"{title(event.reviewer)} asks for changes: {' '.join(finding.text for finding in event.findings)}"
+        case tasks.TaskPassed():
+            return f"{title(event.builder)} takes it over"
+        case AttentionRaised():
+            return f"for you: {event.text}"
+    return ""
+
+
+def of_the_bridge(event: object) -> str:
+    match event:
+        case files.CheckFinished(purpose="proof"):
+            return f"check {event.label} {event.outcome}"
+        case files.MergeFailed():
+            return f"conflict in {', '.join(event.conflicts)}: back to its builder, on top of what is merged"
+        case tasks.TaskEnded():
+            return f"merged into {event.branch} as {event.commit[:7]}, after its check passed there too"
+        case resumes.PauseBegan() if event.agent in AGENTS:
+            return event.reason
         case process.DaemonStarted():
-            return "daemon", "started again, from the log"
-    return None
+            return "the daemon has started again, from its log"
+    return ""
