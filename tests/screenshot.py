@@ -9,7 +9,8 @@ from pathlib import Path
 from bridge.system import environment
 from bridge.views.dashboard import Focus, Observer
 from cli.dashboard.app import Dashboard
-from protocol.events.mail import MessagesHeld
+from protocol.events.mail import MessagesDelivered
+from protocol.events.tasks import TaskPassed
 from store.pairs import all_pairs
 from store.reader import Log
 
@@ -30,8 +31,9 @@ def main():
         subprocess.run(environment.abg_command("demo", "--keep", root), check=True, stdout=subprocess.DEVNULL)
         [pair] = all_pairs(str(Path(root, "state").resolve()))
         with Log(pair.log) as log:
-            # Codex is paused for quota, so its review is held.
-            moment = next(log.select(MessagesHeld, newest_first=True)).seq
+            # Two tasks are merged, one asks a question, and Codex's pause has passed the last one to Claude.
+            passed = next(log.select(TaskPassed)).seq
+            moment = next(log.select(MessagesDelivered, after=passed)).seq
         observer = Observer(pair)
         picture = asyncio.run(photograph(Dashboard(observer, observer.look(Focus(moment))), SIZE))
         if Path(root).name in picture:

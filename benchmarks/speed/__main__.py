@@ -1,11 +1,11 @@
-"""python -m benchmarks.speed [relay] [starts] [history] [dumps] [catching-up] [tokens] [queue] [files]"""
+"""python -m benchmarks.speed [PART ...], with the names in PARTS."""
 
 import compileall
 import os
 import sys
 import tempfile
 
-from benchmarks.speed import catching_up, dumps, files, history, queue, relay, starts, tokens
+from benchmarks.speed import backlog, catching_up, dumps, files, history, queue, relay, starts, tokens
 from benchmarks.speed.table import HEADER
 from bridge.runtime.replay import ROOT
 from bridge.standins import network
@@ -19,6 +19,9 @@ PARTS = {
     "tokens": tokens.measure,
     "queue": queue.measure,
     "files": files.measure,
+    "backlog": backlog.measure_time,
+    "backlog-growth": backlog.measure_growth,
+    "backlog-memory": backlog.measure_real,
 }
 
 network.isolate()

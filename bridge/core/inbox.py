@@ -101,15 +101,18 @@ def answer(state: State, command: control.Answer, now: float) -> Steps:
         yield TaskNoted(task.id, said + command.text)
         yield TaskUnparked(task.id)
         return ""
-    text = f"You asked ({concern.id}): {concern.text}\n\nMy answer: {command.text}"
-    if task and (asker is None or task.actor != concern.agent):
+    kept = f"{title(asker.member if asker else concern.agent)} asked: {concern.text}\n\nMy answer: {command.text}"
+    if task and task.actor != concern.agent:
         # Its move is over, and waking it now would only change files under the checks or the review.
-        yield from note(
-            state, control.NoteTask(task.id, text.replace("You asked", "You or your colleague asked", 1)), now
-        )
-    elif asker and concern.kind != "input":
-        # An agent that asked in its terminal did not end its turn for the answer.
-        mode: Mode = "steer" if concern.subject in asker.turns else "queue"
-        yield (queued := MessageQueued(next_message_id(state), HUMAN, concern.agent, text, mode=mode))
-        return queued.id
-    return ""
+        yield from note(state, control.NoteTask(task.id, kept), now)
+        return ""
+    if task:
+        yield TaskNoted(task.id, kept)  # For the reviewer, and for whoever may take the task over.
+    if asker is None or concern.kind == "input":
+        return ""
+    # An agent that asked in its terminal did not end its turn for the answer.
+    mode: Mode = "steer" if concern.subject in asker.turns else "queue"
+    text = f"You asked ({concern.id}): {concern.text}\n\nMy answer: {command.text}"
+    queued = MessageQueued(next_message_id(state), HUMAN, concern.agent, text, mode=mode)
+    yield queued
+    return queued.id

@@ -1,5 +1,6 @@
 """Checks the night against git, and against what the stand-in agents really received."""
 
+import re
 import subprocess
 
 from bridge.runtime.replay import replay
@@ -17,10 +18,8 @@ def audit(stage: Stage, log: Log, inputs: list[str]) -> list[tuple[bool, str]]:
     titles = [stage.git("log", "-1", "--format=%s", commit).strip() for commit in commits]
     expected = [project.SPECS[name][1] for name in ("1-slug", "2-words", "4-card")]
     prompts = [record.event.id for record in log.select(MessageQueued) if record.event.kind == "task"]
-    runs = [
-        sum(f"{prompt}]" in text or f"{prompt} " in text for text in inputs if "cut short" not in text)
-        for prompt in prompts
-    ]
+    fresh = [text for text in inputs if "cut short" not in text]  # A continuation quotes the prompt that it carries on.
+    runs = [sum(bool(re.search(rf"{prompt}\b", text)) for text in fresh) for prompt in prompts]
     lives = [type(record.event) for record in log.select(DaemonStarted, DaemonStopped)]
     waiting = [concern.task for concern in replay(log).attention.values()]
     return [

@@ -1,4 +1,4 @@
-"""The script of one night. Only the two agents are stand-ins: all that happens between them is the bridge's own doing."""
+"""The script of one night. Only the two agents are stand-ins: the rest is the bridge's own doing."""
 
 import os
 import shlex
@@ -62,7 +62,7 @@ class Story:
 
     def meet_the_limit(self) -> None:
         self.narrate("Codex meets its usage limit in mid-turn, so t4 passes to Claude.")
-        self.claude.on("Take over task t4", self.claude_thinks)
+        self.claude.on("Take over task t4", self.claude_thinks, once=True)
         self.codex.on("Review task t4", quota(2), Usage(19_500, 15_000, 620), verdict("t4"))
         self.codex.on("adds a note", Limit(int(time.time()) + RESET_SECONDS), once=True)
         self.stage.ask(control.NoteTask("t4", "Round the minutes up."))

@@ -27,7 +27,7 @@ AFTER = ("", "", "t1", "", "t3")
 LONGEST_GAP_EVENTS = 30
 LONGEST_FREEZE_S = 4
 # For the rarer kinds of process, which live for a moment.
-VICTIM_WAIT_S = 3
+VICTIM_WAIT_S = 5
 SILENCE_S = 240
 KINDS = ("daemon", "follower", "mcp", "hook", "claude", "codex", "check", "git", "everything")
 # The daemon that runs this git dies once so many of its commands are done. Only this sandbox has it on its PATH.
@@ -82,7 +82,8 @@ class Night:
     def strike(self):
         kind, deadline = self.dice.choice(KINDS), time.monotonic() + VICTIM_WAIT_S
         time.sleep(self.dice.random() * 0.3)
-        while not (found := self.living(kind)):
+        daemons = self.living("daemon")
+        while not (found := brief(daemons, kind) if kind in ("git", "hook") else self.living(kind)):
             if time.monotonic() > deadline:
                 return
         victims, freezes = found if kind == "everything" else [self.dice.choice(found)], self.dice.random() < 0.35
@@ -119,6 +120,13 @@ class Night:
 
     def is_cleared_up(self):
         return bool(self.backlog.events("worktree.removed", "task.parked"))
+
+
+def brief(daemons, kind):
+    """These live for milliseconds, so only the daemon's own family is searched."""
+    with contextlib.suppress(psutil.Error):
+        return [child for daemon in daemons for child in daemon.children(recursive=True) if kind_of(child) == kind]
+    return []
 
 
 def signalled(send):

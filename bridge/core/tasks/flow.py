@@ -127,7 +127,7 @@ def hand_over(state: State, task: Task, now: float) -> Steps:
         return
     name = task.agent_for(move)
     heir = heir_for(state, task, move, now)
-    if not heir:
+    if not heir or attention.find(state.attention, "question", name):  # An heir would need the same answer.
         return
     pause = state.agents[name].pause if name else None
     yield from withdraw_prompt(state, task)

@@ -274,3 +274,15 @@ def test_a_job_that_fails_is_tried_again_before_the_person_is_called(pair, kills
     pair.run("a")
     pair.finish("t1")
     assert stops(pair) == [ends]
+
+
+def test_a_task_that_awaits_an_answer_passes_on_only_with_it(pair):
+    pair.run("a")
+    pair.begin("codex-t1")
+    asked = pair.do(commands.Question("codex-t1", "RSS or Atom?"))
+    pair.end("codex-t1")
+    pair.quota("codex", 99)
+    assert pair.get("t1").builder == "codex"
+    pair.do(control.Answer(asked.id, "Atom."))
+    assert "RSS or Atom?\n\nMy answer: Atom." in pair.build(task="t1")
+    assert pair.get("t1").builder == "claude"
