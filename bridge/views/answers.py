@@ -33,10 +33,7 @@ def await_answer(pair: Pair, message_id: str, seq: int, tell: Callable[[str], No
             match event := record and record.event:
                 case None if time.monotonic() - checked_at > REVIVE_SECONDS:
                     client.connect(pair).link.close()
-                    for cause, news in obstacles(log, to).items() if checked_at else ():
-                        if cause not in told:
-                            told.add(cause)
-                            tell(news)
+                    tell_once(obstacles(log, to) if checked_at else {}, told, tell)
                     checked_at = time.monotonic()
                 case mail.MessagesDelivered() if message_id in event.ids:
                     delivered = True
@@ -53,6 +50,13 @@ def await_answer(pair: Pair, message_id: str, seq: int, tell: Callable[[str], No
                 case TurnEnded(status="cut") if delivered and event.agent == to:
                     tell("The turn was cut short, and will be continued.")
     raise AssertionError("following a log never ends")
+
+
+def tell_once(news: dict[str, str], told: set[str], tell: Callable[[str], None]) -> None:
+    for cause, words in news.items():
+        if cause not in told:
+            told.add(cause)
+            tell(words)
 
 
 def has_no_turn(log: Log, name: str) -> bool:

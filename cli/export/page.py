@@ -116,22 +116,26 @@ def message(entry: dict[str, Any]) -> str:
     )
 
 
+def y(util: float) -> float:
+    return round(BOTTOM - (BOTTOM - TOP) * min(util, 100) / 100, 1)
+
+
+def label(across: float, down: float, anchor: str, caption: str, kind: str = "") -> str:
+    return f'<text x="{across}" y="{down}" text-anchor="{anchor}" class="{kind}">{text(caption)}</text>'
+
+
+def level(util: float, kind: str) -> str:
+    return f'<path class="{kind}" d="M{LEFT} {y(util)}H{RIGHT}"/>'
+
+
+def when(at: float) -> str:
+    return time.strftime("%a %H:%M", time.localtime(at))
+
+
 def chart(series: Series, pauses: list[dict[str, Any]]) -> str:
     def x(at: float) -> float:
         share = (at - series.start) / (series.now - series.start) if series.now > series.start else 0
         return round(LEFT + (NOW - LEFT) * min(max(share, 0), 1), 1)
-
-    def y(util: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * min(util, 100) / 100, 1)
-
-    def label(across: float, down: float, anchor: str, caption: str, kind: str = "") -> str:
-        return f'<text x="{across}" y="{down}" text-anchor="{anchor}" class="{kind}">{text(caption)}</text>'
-
-    def level(util: float, kind: str) -> str:
-        return f'<path class="{kind}" d="M{LEFT} {y(util)}H{RIGHT}"/>'
-
-    def when(at: float) -> str:
-        return time.strftime("%a %H:%M", time.localtime(at))
 
     parts = [level(util, "grid") + label(LEFT - 5, y(util) + 4, "end", f"{util}%") for util in (0, 50, 100)]
     for pause in pauses:
