@@ -9,6 +9,7 @@ from bridge.agents.claude.mailbox import Page
 from bridge.core import commands
 from bridge.core.pair import CODEX
 from bridge.core.state import HUMAN
+from bridge.core.steps import check_agents
 from bridge.daemon.service import Service
 from bridge.daemon.tool_calls import sender_key
 from bridge.daemon.tools import Tools, standing
@@ -124,8 +125,7 @@ class Requests:
         }
 
     async def on_send(self, peer: Peer | None, request: control.Send) -> dict[str, Any]:
-        if request.to not in self.engine.state.agents:
-            raise Refused("unknown_agent", f"{request.to!r} is not an agent: name claude or codex.")
+        check_agents(self.engine.state, request.to)
         if len(request.key) > KEY_CHARACTERS:
             raise Refused("bad_key", f"The key is over the limit of {KEY_CHARACTERS} characters: use a shorter one.")
         key = sender_key(HUMAN, request.key) if request.key else ""
