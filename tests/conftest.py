@@ -9,10 +9,12 @@ from tests.harness.project import make_repository
 from tests.harness.sandbox import link_system_tools
 
 ON_THE_NETWORK = os.environ.get("ABG_TEST_NETWORK") == "1"
+SOAKING = os.environ.get("ABG_TEST_SOAK") == "1"
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "network: needs the package index; runs with ABG_TEST_NETWORK=1")
+    config.addinivalue_line("markers", "soak: too long for `make test`; runs with ABG_TEST_SOAK=1")
     # A shell's background job ignores Ctrl-C, and every program that a test starts would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     is_xdist_worker = hasattr(config, "workerinput")  # It inherits the controller's namespace.
@@ -23,6 +25,8 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("network") and not ON_THE_NETWORK:
         pytest.skip("needs the package index: set ABG_TEST_NETWORK=1")
+    if item.get_closest_marker("soak") and not SOAKING:
+        pytest.skip("part of `make soak`: set ABG_TEST_SOAK=1")
 
 
 @pytest.fixture(scope="session")
