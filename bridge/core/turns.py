@@ -110,15 +110,20 @@ def urgency_of(state: State, command: Say, asks: list[Ask]) -> Urgency:
         return "waking"
     if command.final and any(ask.sender in state.agents and not ask.needs_no_answer for ask in asks):
         return "waking"  # The asker was told that the answer would wake it.
-    if marked := mail.marker_of(command.text):
-        return "filtered" if marked == "quiet" and is_task_talk(agent, asks) else marked
-    if is_task_talk(agent, asks):
+    marked = mail.marker_of(command.text)
+    if is_task_talk(agent, asks) and (marked != "waking" or is_the_persons_task(state, agent, asks)):
         return "filtered"  # The task's next prompt is the news, and a reviewer is to judge the files alone.
-    return "waking" if command.final and any(ask.sender != HUMAN for ask in asks) else "quiet"
+    return marked or ("waking" if command.final and any(ask.sender != HUMAN for ask in asks) else "quiet")
 
 
 def is_task_talk(agent: Agent, asks: list[Ask]) -> bool:
     return bool(agent.task and asks) and all(ask.sender in (BRIDGE, HUMAN) for ask in asks)
+
+
+def is_the_persons_task(state: State, agent: Agent, asks: list[Ask]) -> bool:
+    """Then no agent waits to hear of it. One that delegated a task may be asked about it."""
+    task = state.tasks.get(agent.task)
+    return task is not None and task.by == HUMAN and any(ask.sender == BRIDGE for ask in asks)
 
 
 def spend(state: State, command: Spend, now: float) -> Steps:

@@ -128,7 +128,7 @@ def outside_the_work(view: TaskView) -> Iterator[str]:
 def run_outcome(run: Entry) -> str:
     if not run["voided"]:
         return str(run["outcome"])
-    changed = f"it changed {listed(run['changed'], 3)}" if run["changed"] else "the files changed"
+    changed = f"{listed(run['changed'], 3)} changed as it ran" if run["changed"] else "the files changed"
     return f"{run['outcome']}, but did not count: {changed}"
 
 

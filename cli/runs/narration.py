@@ -20,7 +20,13 @@ def narrate(event: object, state: State, family: Collection[str]) -> str:
     """Empty for what is no news, or is about another run's task."""
     if (task := getattr(event, "task", "")) and task not in family:
         return ""
+    if isinstance(event, resumes.PauseBegan | resumes.PauseEnded) and event.agent not in members_of(state):
+        return ""  # A session pauses with its member, whose line says it for all.
     return of_task(event) or of_files(event) or of_mail(event, state) or of_team(event)
+
+
+def members_of(state: State) -> list[str]:
+    return [name for name, agent in state.agents.items() if not agent.profile.task]
 
 
 def excerpt(text: str) -> str:
@@ -38,6 +44,8 @@ def of_task(event: object) -> str:
             return f"{title(event.reviewer)}'s verdict on {event.task}: {verdict}. {excerpt(event.summary)}"
         case tasks.ReviewVoided():
             return f"The files changed during the review of {event.task}, so they are checked and reviewed again."
+        case tasks.SpecReplaced():
+            return f"Task {event.task} has a new spec."
         case tasks.TaskPassed():
             return f"Task {event.task} passes to {title(event.builder)}."
         case tasks.ReviewPassed():
@@ -79,6 +87,8 @@ def of_mail(event: object, state: State) -> str:
     if event.kind == "task" and (task := state.tasks.get(event.task)):
         criticises = event.step == "plan" and task.plan
         move = "criticise the plan of" if criticises else STEPS.get(event.step, event.step)
+        if task.step == "reviewing" and event.to == task.builder:
+            move = "review the reviewer's edit to"
         return f"{title(state.agents[event.to].member)} is {'reminded of' if task.nudges else f'to {move}'} {task.id}."
     if event.sender != BRIDGE and event.urgency != "filtered":
         return f"{title(event.sender) if event.sender in state.agents else 'You'}: {excerpt(event.text)}"

@@ -54,7 +54,7 @@ def test_a_check_that_did_not_count_and_what_it_left_behind(pair):
     assert [(run["voided"], run["changed"]) for run in view(pair)["checkRuns"]] == [(True, ["a.py"]), (False, [])]
     pair.review(files={"notes.txt": "mine"})
     text = shown(pair)
-    assert "check tests: passed, but did not count: it changed a.py" in text
+    assert "check tests: passed, but did not count: a.py changed as it ran" in text
     assert "Left by Claude's review, and no part of the work: notes.txt." in text
 
 

@@ -33,6 +33,7 @@ def test_the_builders_chat_never_reaches_the_reviewer(pair):
     pair.begin("codex")
     pair.do(commands.Report("codex", "t1", "Done."))
     pair.say("codex", "All done.")
+    pair.say("codex", "[IMPORTANT] All done.")
     assert not pair.found(CheckStarted, purpose="proof")  # It may still be editing.
     assert not pair.is_woken("claude")
     pair.end("codex")
