@@ -38,10 +38,10 @@ def approval(task="t1"):
     return CallTool("give_verdict", {"task_id": task, "verdict": "approved", "results": results})
 
 
-def objection():
+def objection(task="t1"):
     results = [{"id": "AC-001", "passed": True}, {"id": "AC-002", "passed": False, "note": "No world."}]
     findings = [{"file": "hello.txt", "line": 1, "text": "Name the world."}]
-    arguments = {"task_id": "t1", "verdict": "changes_requested", "results": results, "findings": findings}
+    arguments = {"task_id": task, "verdict": "changes_requested", "results": results, "findings": findings}
     return CallTool("give_verdict", arguments)
 
 

@@ -3,6 +3,7 @@ import os
 import pickle
 import shutil
 import subprocess
+import traceback
 from pathlib import Path
 
 import pytest
@@ -58,8 +59,8 @@ def as_ordinary_user(function):
         try:
             _drop_privileges()
             os.write(writer, pickle.dumps(function()))
-        except BaseException as error:
-            os.write(writer, pickle.dumps(AssertionError(repr(error))))
+        except BaseException:
+            os.write(writer, pickle.dumps(AssertionError(traceback.format_exc())))
         finally:
             os._exit(0)
     os.close(writer)
