@@ -15,7 +15,7 @@ from store.pairs import all_pairs
 from store.reader import Log
 
 PICTURE = Path(__file__).parent.parent / "docs" / "dashboard.svg"
-SIZE = (124, 39)
+SIZE = (110, 24)
 
 
 async def photograph(dashboard, size):

@@ -18,8 +18,8 @@ from store.reader import Log
 
 # What a report keeps of each task.
 TASK_KEYS = (
-    "id", "name", "title", "kind", "state", "step", "parked", "halted", "running", "waitsFor", "quotaWait", "round",
-    "builder", "reviewers", "startedAt", "endedAt", "branch", "commit", "files", "guarded", "approvalHolds",
+    "id", "name", "title", "kind", "state", "step", "parked", "needsYou", "halted", "running", "waitsFor", "quotaWait",
+    "round", "builder", "reviewers", "startedAt", "endedAt", "branch", "commit", "files", "guarded", "approvalHolds",
     "changedSinceApproval",
 )  # fmt: skip
 

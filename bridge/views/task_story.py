@@ -50,8 +50,7 @@ def blank(event: tasks.TaskAdded, at: float) -> TaskView:
         "origin": event.origin or None, "run": event.run or None, "after": list(event.after),
         # Where it stands.
         "state": "draft", "step": None, "outcome": None, "parked": None, "halted": None, "waitsFor": [],
-        "quotaWait": None,
-        "running": False, "actor": None,
+        "quotaWait": None, "needsYou": False, "running": False, "actor": None,
         # Who works on it.
         "builder": None, "reviewer": None, "reviewers": [], "sessions": [], "handovers": [], "authors": [],
         # Its files. `tree` is what the last review saw, and `snapshot` the latest that is known.

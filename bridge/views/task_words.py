@@ -23,7 +23,7 @@ def standing(view: TaskView) -> str:
     state = str(view["state"])
     if state == "accepted":
         return "accepted by you"
-    if view["parked"]:
+    if view["needsYou"]:
         return f"{state}, waits for you"
     if view["halted"] and not view["running"]:
         return f"{state}, {HALTS[view['halted']]}"

@@ -3,6 +3,7 @@
 import statistics
 from typing import Any
 
+from bridge.core import attention
 from bridge.core.state import State
 from bridge.core.tasks.scheduling import obstacle, quota_wait
 from bridge.core.tasks.state import Task
@@ -77,16 +78,15 @@ def task_views(log: Log, state: State, daemon_alive: bool = True) -> list[TaskVi
 def standing(state: State, task: Task | None) -> TaskView:
     """What only the state knows, of a task that is open."""
     if task is None:
-        return dict.fromkeys(("step", "parked", "halted", "actor", "stepSince", "quotaWait")) | {
-            "running": False,
-            "waitsFor": [],
-        }
+        unknown = dict.fromkeys(("step", "parked", "halted", "actor", "stepSince", "quotaWait"))
+        return unknown | {"running": False, "needsYou": False, "waitsFor": []}
     behind = [state.active_task] if task.step == "queued" and task.takes_tree and state.task else []
     return {
         "state": task.step,
         "step": task.step,
         "stepSince": task.since,
         "parked": obstacle(state, task) or None,
+        "needsYou": needs_the_person(state, task),
         "halted": task.halted or None,
         "waitsFor": list(dict.fromkeys([*task.after, *behind])),
         "quotaWait": quota_wait(state, task, state.at, None) or None,
@@ -94,6 +94,17 @@ def standing(state: State, task: Task | None) -> TaskView:
         "actor": task.actor or None,
         "run": task.run or None,
     }
+
+
+def needs_the_person(state: State, task: Task) -> bool:
+    """Beside what parks it: its agent waits for an answer or a permission, or the person has paused that one."""
+    if obstacle(state, task) or (task.move and attention.find(state.holds, "pause", task.move.member)):
+        return True
+    if not task.actor:
+        return False
+    # An agent may go on with its turn after a question, but not after the others.
+    kinds = ("permission", "input") if state.agents[task.actor].turns else ("permission", "input", "question")
+    return bool(attention.first_of(state, kinds, task.actor))
 
 
 def spec_of(log: Log, task: str) -> str:

@@ -32,7 +32,7 @@ def in_order(tasks: list[TaskView]) -> list[TaskView]:
 
 
 def standing(task: TaskView) -> tuple[str, str]:
-    stopped = task["parked"] or (task["halted"] and not task["running"])
+    stopped = task["needsYou"] or (task["halted"] and not task["running"])
     idle = task["step"] and not task["running"]
     return task_words.standing(task), WARN if stopped else DIM if idle else STYLES.get(task["state"], DIM)
 
@@ -71,7 +71,7 @@ def caption(scene: Scene) -> str:
 def group_of(task: TaskView) -> str:
     if task["outcome"] or task["state"] == "draft":
         return str(task["state"])
-    return "stuck" if task["parked"] else "running" if task["running"] else "waiting"
+    return "stuck" if task["needsYou"] else "running" if task["running"] else "waiting"
 
 
 class Board:

@@ -152,7 +152,8 @@ def concern_name(entry: Entry) -> str:
 def concern(entry: Entry, now: float) -> Content:
     lead = (f"{concern_name(entry)} ", f"bold {WARN}")
     text = one_line(f"{entry['text']} {consequence(entry)}")
-    return Content.assemble(lead, (minutes(entry["since"], now), DIM), text)
+    task = f"on {entry['task']} " if entry["task"] else ""
+    return Content.assemble(lead, (task + minutes(entry["since"], now), DIM), text)
 
 
 def commands(entry: Entry) -> list[str]:

@@ -117,6 +117,20 @@ def test_an_accepted_task_is_the_persons_word_and_shows_no_proof_that_it_lacks(p
     assert (pair.stats()["tasks"]["accepted"], pair.stats()["tasks"]["approved"]) == (1, 0)
 
 
+def test_a_task_that_waits_for_an_answer_or_a_paused_member_waits_for_you(pair):
+    def standings():
+        return [task_view.standing(task) for task in pair.reports()]
+
+    pair.run("a", "b")
+    pair.begin("codex-t1")
+    pair.do(commands.Question("codex-t1", "RSS or Atom?"))
+    assert standings() == ["building", "building"]
+    pair.end("codex-t1")
+    pair.do(control.Pause(("claude",)))
+    pair.build(task="t2")
+    assert standings() == ["building, waits for you", "reviewing, waits for you"]
+
+
 def test_no_checks_is_said(pair):
     pair.add(checks=())
     assert "no checks" in shown(pair)
