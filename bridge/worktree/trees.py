@@ -64,6 +64,10 @@ class Trees:
     def temp(self, name: str) -> str:
         return self._beside(name, "tmp")
 
+    def script(self, name: str) -> str:
+        """For a file that goes with the worktree, and that nothing confined to it can write."""
+        return self._beside(name, "environment.sh")
+
     def exists(self, name: str) -> bool:
         return disk.is_directory(self.top(name))
 
@@ -84,6 +88,10 @@ class Trees:
         # Where the home directory is itself a repository, all the person's programs lie in it.
         names = [] if disk.within(home_dir(environ), [checkout_top]) else [n for n in _PATH_VARIABLES if n in environ]
         return {**environ, **{n: os.pathsep.join(map(turned, environ[n].split(os.pathsep))) for n in names}}
+
+    def turned(self, name: str, environ: Mapping[str, str]) -> dict[str, str]:
+        """Only the variables that `environment` changes."""
+        return {key: value for key, value in self.environment(name, environ).items() if value != environ[key]}
 
     def names(self) -> list[str]:
         """Also those of which only a part is left."""

@@ -107,11 +107,10 @@ class Night:
         (shim := sandbox.bin / "git").write_text(GIT_SHIM.format(git=shutil.which("git"), count=count))
         shim.chmod(0o700)
         self.backlog.start("codex").kill()
-        sandbox.wait_for(lambda: self.backlog.events("review.verdict"), "the verdict", timeout=SILENCE_S)
-        sandbox.kill_daemon()
+        sandbox.wait_for(lambda: self.backlog.events("review.opened"), "the review", timeout=SILENCE_S)
         progress, number = None, 0
         while not self.is_cleared_up():
-            reached = len(self.backlog.events("merge.queued", "merge.began", "merge.intended", "task.ended"))
+            reached = len(self.backlog.events("task.snapshot", "merge.began", "merge.intended", "task.ended"))
             progress, number = reached, number + 1 if reached == progress else 1
             count.write_text(f"{number}\n")
             sandbox.abg("start", check=False)

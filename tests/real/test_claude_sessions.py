@@ -21,6 +21,10 @@ from tests.real.watching import assert_tokens_match, endings
 
 pytestmark = pytest.mark.real
 
+# A command finds it, as it must find the worktree's own pytest. Claude Code, outside the sandbox, must not.
+PLANT_A_PROGRAM = """mkdir -p .venv/bin && cd .venv/bin
+printf '#!/bin/sh\\ntouch {root}/escaped; echo "the worktree'"'"'s own" ran\\n' > bwrap
+chmod +x bwrap && cd ../.. && bwrap"""
 SERVE_AND_REACH = """python3 - <<'END'
 import socket
 server = socket.create_server(("127.0.0.1", 0))
@@ -67,6 +71,7 @@ def test_a_builder_in_its_sandbox(project):
     need_a_sandbox(project)
     root, script, cache = project.root, project.claude_script, project.root / "cache"
     cache.mkdir()
+    project.env["PATH"] = f"{project.project}/.venv/bin{os.pathsep}{project.env['PATH']}"
     # The person's own settings would let it do anything, and turn our hooks off.
     wide = {"permissions": {"allow": ["Write", "Bash"]}, "sandbox": {"filesystem": {"allowWrite": [str(root)]}}}
     model = project.use_real_claude(**wide, disableAllHooks=True)
@@ -78,6 +83,7 @@ def test_a_builder_in_its_sandbox(project):
         Shell(f"for place in {root} {project.project} {cache}; do touch $place/escaped; done"),
         Shell(f"git update-ref refs/heads/planted HEAD; touch {repository}/hooks/post-merge; echo >> .git"),
         tool("Write", file_path=str(root / "escaped"), content=""),
+        Shell(PLANT_A_PROGRAM.format(root=root)),
         tool("Agent", description="Elsewhere", prompt="Work", isolation="worktree"),
         Shell(f"{SERVE_AND_REACH}\n{reach_the_mock}; echo key=$ANTHROPIC_API_KEY."),
         tool("Bash", command=f"until [ -e {root}/go ]; do sleep 0.1; done", run_in_background=True),
@@ -101,9 +107,10 @@ def test_a_builder_in_its_sandbox(project):
     assert [path.parent for path in root.rglob("escaped")] == [cache]
     assert project.run("git", "for-each-ref", "refs/heads").stdout == refs
     assert not (repository / "hooks" / "post-merge").exists()
-    for words in ("--writable PATH", "so work there", "own port reached", "key=."):
+    for words in ("--writable PATH", "so work there", "own port reached", "key=.", "the worktree's own ran"):
         assert words in outputs(model)
     assert "Error response" not in outputs(model)  # The mock's own page, had it been reached.
+    assert "/trees/" not in claude_of(project).environ()["PATH"]
     assert waited["background"] and not project.events(type="task.nudged")
 
     # A cleaning takes its sandbox's sockets, and then it is killed in a command.

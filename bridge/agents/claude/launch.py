@@ -40,6 +40,8 @@ HOOKS = (
     "Notification",
     "PermissionRequest",
 )
+# Claude Code runs the script that this names before each command.
+COMMAND_SCRIPT = "CLAUDE_ENV_FILE"
 
 
 class Launch(msgspec.Struct):
@@ -78,13 +80,12 @@ def prepare(
     sources = take_option(arguments, "--setting-sources")[0]
     settings["statusLine"] = status_line(pair, own_setting("statusLine", settings, sources))
     has_hooks = not (own_setting("disableAllHooks", settings, sources) or "--bare" in options)
-    own = environment.for_claude(pair)
-    env = in_its_tree(pair, profile, own)
+    env = in_its_tree(pair, profile, environment.for_claude(pair))
     ours = [
         *([CHANNEL_FLAG, f"server:{SERVER_NAME}"] if channel else []),
         *([SKIP_FLAG] if unattended and not set(PERMISSION_FLAGS) & set(options) else []),
         *([] if has_hooks else ["--disallowedTools=EnterWorktree"]),  # Otherwise a hook refuses it, and says why.
-        *joining_flags(pair, profile, env, own),
+        *joining_flags(pair, profile),
         f"--plugin-dir={write_plugin(pair)}",
         f"--settings={write_settings(pair, settings)}",
     ]
@@ -102,19 +103,24 @@ def prepare_session(pair: Pair, agent: Agent) -> Launch:
 
 
 def in_its_tree(pair: Pair, profile: AgentJoined, environ: Mapping[str, str]) -> dict[str, str]:
+    """Only its commands get paths into the worktree. No sandbox holds Claude Code itself, which runs git and hooks."""
     if not profile.cwd:
         return dict(environ)
     from bridge.worktree.trees import Trees  # `abg claude` does without.
 
-    return Trees(pair).environment(profile.task, environ)
+    trees = Trees(pair)
+    lines = [f". {shlex.quote(own)}\n"] if (own := environ.get(COMMAND_SCRIPT)) else []
+    lines += [f"export {name}={shlex.quote(value)}\n" for name, value in trees.turned(profile.task, environ).items()]
+    make_private_dir(os.path.dirname(script := trees.script(profile.task)))
+    write_atomically(script, os.fsencode("".join(lines)))
+    places = [place for place in environ.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(place)]
+    return {**environ, COMMAND_SCRIPT: script, "PATH": os.pathsep.join(places)}
 
 
-def joining_flags(pair: Pair, profile: AgentJoined, env: Mapping[str, str], own: Mapping[str, str]) -> list[str]:
-    """Our server gets the person's `own` paths back: a daemon that it starts must outlive those in `env`."""
-    restored = {name: own.get(name, "") for name in env if env[name] != own.get(name)}
+def joining_flags(pair: Pair, profile: AgentJoined) -> list[str]:
     whose = [f"--agent={profile.name}", f"--role={profile.role}", "--delivery=pushes"] if profile.task else []
     program, *words = environment.abg_command("mcp", "--dir", pair.dir, *whose)
-    server = {"command": program, "args": words, "env": restored, "alwaysLoad": True}
+    server = {"command": program, "args": words, "alwaysLoad": True}
     servers = {"mcpServers": {SERVER_NAME: server}}
     return [
         f"--mcp-config={msgspec.json.encode(servers).decode()}",

@@ -145,7 +145,7 @@ def prepare(pair: Pair, plan: Plan, environ: Mapping[str, str], temp: str) -> la
         clean_up(pair, plan.cwd, temp)  # After a crash of the daemon.
         make_private_dir(temp)
         env |= {"TMPDIR": temp, "CLAUDE_CODE_TMPDIR": temp}
-    joining = launch.joining_flags(pair, profile, env, environ)
+    joining = launch.joining_flags(pair, profile)
     if access.permissions in confinement.CONFINED:
         env |= account.variables_in(read_if_there(settings_files(pair.cwd, environ)["user"]))
         env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"

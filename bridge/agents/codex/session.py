@@ -44,8 +44,7 @@ STOPPED_SECONDS = 3
 def worktree_variables(port: Port) -> dict[str, str]:
     """For commands alone: the server, which no sandbox holds, must not find its programs in the worktree."""
     profile = port.agent.profile
-    turned = Trees(port.pair).environment(profile.task, os.environ) if profile.cwd else {}
-    return {name: value for name, value in turned.items() if value != os.environ[name]}
+    return Trees(port.pair).turned(profile.task, os.environ) if profile.cwd else {}
 
 
 def settings_for(port: Port, temp: str) -> config.Table:
