@@ -29,6 +29,7 @@ LONGEST_FREEZE_S = 4
 # For the rarer kinds of process, which live for a moment.
 VICTIM_WAIT_S = 5
 SILENCE_S = 240
+FEWEST_MERGE_KILLS = 10
 KINDS = ("daemon", "follower", "mcp", "hook", "claude", "codex", "check", "git", "everything")
 # The daemon that runs this git dies once so many of its commands are done. Only this sandbox has it on its PATH.
 GIT_SHIM = """#!/bin/sh
@@ -114,8 +115,9 @@ class Night:
             progress, number = reached, number + 1 if reached == progress else 1
             count.write_text(f"{number}\n")
             sandbox.abg("start", check=False)
-            sandbox.wait_for(lambda: self.is_cleared_up() or not self.living("daemon"), "a kill", timeout=SILENCE_S)
+            sandbox.wait_for(lambda: self.is_cleared_up() or not count.read_text(), "a kill", timeout=SILENCE_S)
             self.faults["killed daemon in a merge"] += not count.read_text()
+        assert self.faults.total() >= FEWEST_MERGE_KILLS, "the kills missed the merge"
 
     def is_cleared_up(self):
         return bool(self.backlog.events("worktree.removed", "task.parked"))
