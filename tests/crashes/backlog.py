@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bridge.standins.script import CallTool, Shell
 from tests.harness import ABG
+from tests.harness.agents import DUMMY_KEY
 from tests.harness.project import make_repository
 
 BRANCH = "night"
@@ -37,7 +38,9 @@ class Backlog:
         self.sandbox, self.tasks = sandbox, [f"t{number}" for number in range(1, len(after) + 1)]
         sandbox.env["AGENTBRIDGE_RETRY_SECONDS"] = "0.1"
         sandbox.use_real_codex().respond(take_up)
-        sandbox.use_real_claude().respond(take_up)
+        # On disk, as a login is. A key that only the environment has dies with the last process that holds it.
+        sandbox.use_real_claude(env={"ANTHROPIC_API_KEY": DUMMY_KEY}).respond(take_up)
+        del sandbox.env["ANTHROPIC_API_KEY"]
         (specs := sandbox.project / "specs").mkdir()
         for task, dependency in zip(self.tasks, after, strict=True):
             order = f"---\nafter: [part-{dependency}]\n---\n" if dependency else ""
