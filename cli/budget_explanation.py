@@ -124,6 +124,13 @@ def _phase_reasons(ledger: Ledger, now: float) -> Iterator[str]:
 
 def _told(event: object, now: float) -> str:
     who = str(getattr(event, "agent", "")).title()
+    told = (
+        _of_figures(event, who) or _of_limits(event, who, now) or _of_gates(event, who, now) or _of_resumes(event, who)
+    )
+    return told or f"{who} {type(event).__name__}".strip()
+
+
+def _of_figures(event: object, who: str) -> str:
     match event:
         case events.QuotaRead(reading=reading):
             figures = (f"{window_label(name, w)} {percent(w.util)}" for name, w in reading.windows().items())
@@ -132,10 +139,13 @@ def _told(event: object, now: float) -> str:
             return f"{who}'s reading was dropped: {event.reason}"
         case events.ProbeFailed():
             return f"{who}'s probe failed: {event.reason}"
-        case events.Tripped():
-            return f"{who} tripped: {event.reason}"
-        case events.Paced():
-            return pacing.describe(event, now, None) if event.room else f"{who} is no longer paced"
+        case events.Configured():
+            return "settings loaded" + (f"; {event.broken}" if event.broken else "")
+    return ""
+
+
+def _of_limits(event: object, who: str, now: float) -> str:
+    match event:
         case events.LimitHit() if event.cap:
             return f"{who} hit a limit that needs the person: {event.cap}"
         case events.LimitHit():
@@ -145,6 +155,15 @@ def _told(event: object, now: float) -> str:
             return f"{who} completed a turn after its limit"
         case events.ResetSeen():
             return f"{who} went on after its reset, or the person lifted its cap"
+    return ""
+
+
+def _of_gates(event: object, who: str, now: float) -> str:
+    match event:
+        case events.Tripped():
+            return f"{who} tripped: {event.reason}"
+        case events.Paced():
+            return pacing.describe(event, now, None) if event.room else f"{who} is no longer paced"
         case events.Recovered():
             return f"{who} recovered: {_RELEASES[event.how]}"
         case events.AdmissionClosed():
@@ -155,6 +174,11 @@ def _told(event: object, now: float) -> str:
             return f"the person overrode the budget until {local_time(event.until, now)}"
         case events.Directed():
             return f"Claude was advised: {event.name}"
+    return ""
+
+
+def _of_resumes(event: object, who: str) -> str:
+    match event:
         case resumes.CheckpointSaved():
             return f"{who} wrote a checkpoint"
         case resumes.GuardRecordFound():
@@ -165,6 +189,4 @@ def _told(event: object, now: float) -> str:
             return f"{who} did not acknowledge its resume"
         case resumes.ResumeTombstoned():
             return f"{who}'s resume is settled: {event.outcome}"
-        case events.Configured():
-            return "settings loaded" + (f"; {event.broken}" if event.broken else "")
-    return f"{who} {type(event).__name__}".strip()
+    return ""
