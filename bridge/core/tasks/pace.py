@@ -18,10 +18,12 @@ REVIEW_SECONDS = 300
 
 
 def review(state: State, now: float) -> Steps:
+    has_work = state.working or state.ready
+    if not has_work and not any(side.pace and side.pace.room for side in state.ledger.sides.values()):
+        return
     # The one more is the task that has the person's own files, or a member's other work.
     wanted = 1 + (sum(run.jobs or DEFAULT_JOBS for run in state.runs.values()) or DEFAULT_JOBS)
     for account, side in state.ledger.sides.items():
-        has_work = state.working or state.ready
         pace = pacing.pace(state.ledger, state.costs, account, wanted, now) if has_work else Paced(account)
         last = side.pace or Paced(account)
         if (pace.room, pace.window) != (last.room, last.window) or not same_window(pace.until, last.until):

@@ -16,6 +16,8 @@ STOPPING_HOLDS = ("allowance", "loop_guard")
 
 
 def review(state: State, now: float) -> Steps:
+    if not (state.working or state.ready):
+        return
     for task in state.working_tasks:
         if task.running and gives_way(state, task, now):
             yield TaskSuspended(task.id)
