@@ -68,6 +68,11 @@ def idle(world):
     world.run_for(100)
 
 
+def judge(world):
+    for checker in (*checkers.AT_THE_END, *task_checkers.AT_THE_END):
+        checker(world.watch)
+
+
 def play(world):
     watch = world.watch
     storm(world)
@@ -85,8 +90,7 @@ def play(world):
     before = checkers.spending(world)
     idle(world)
     checkers.idle_pair_spends_nothing(watch, before)
-    for checker in (*checkers.AT_THE_END, *task_checkers.AT_THE_END):
-        checker(watch)
+    judge(world)
 
 
 @contextlib.contextmanager

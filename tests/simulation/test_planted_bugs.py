@@ -5,14 +5,22 @@ from msgspec.structs import replace
 
 from bridge.agents.claude import mailbox
 from bridge.agents.codex import observe
-from bridge.core import commands, decide, dispatch, holds, mail, pauses, resumes, stuck, tasks
+from bridge.core import commands, decide, dispatch, holds, mail, pauses, resumes, stuck
+from bridge.core.evolve import mail as mail_folds
 from bridge.core.steps import notice
+from bridge.core.tasks import crew, flow, jobs, outcomes, scheduling
+from bridge.core.tasks.state import Task
 from bridge.runtime import engine, replay
+from protocol.events.files import MergeQueued
+from protocol.events.process import DaemonStarted
 from protocol.events.resumes import ResumeClaimed
-from tests.simulation.run import run_seeds
+from protocol.events.tasks import TaskAmended
+from tests.simulation import stories
+from tests.simulation.run import run_seeds, simulated
+from tests.simulation.world import Violation
 
 # Each bug shows in a few seeds. The search stops at the first.
-SEEDS = 150
+SEEDS = 400
 
 
 def answer_before_the_commit(plant):
@@ -90,15 +98,6 @@ def tell_nobody(plant):
     plant(decide, "RULES", tuple(rule for rule in decide.RULES if rule is not stuck.review))
 
 
-def take_passing_checks_for_approval(plant):
-    def conclude(state, command, now):
-        yield from tasks.conclude_checks(state, command, now)
-        if state.task and state.task.step == "reviewing":
-            yield from tasks.end(state, state.task, "approved")
-
-    plant(decide, "DECIDERS", decide.DECIDERS | {commands.ConcludeChecks: conclude})
-
-
 def write_to_the_state_in_a_decision(plant):
     def post(state, command, now):
         state.concern_count += 1
@@ -112,7 +111,84 @@ def leave_a_field_out_of_snapshots(plant):
     plant(replay, "encode_snapshot", lambda state: encode(replace(state, active_at=0, task_count=99)))
 
 
-BUGS = {
+def keep_one_ask_for_all_pushes(plant):
+    open_ask = mail_folds.open_ask
+
+    def open_and_forget(state, agent, *message):
+        open_ask(state, agent, *message)
+        for ask in agent.asks.values():
+            ask.also.clear()
+
+    plant(mail_folds, "open_ask", open_and_forget)
+
+
+def resume_only_the_task_that_passed(plant):
+    def only_the_task(state, name):
+        work = pauses.unfinished_work(state, name)
+        return [part for part in work if "which passed to" in part] or work
+
+    plant(resumes, "unfinished_work", only_the_task)
+
+
+def take_passing_checks_for_approval(plant):
+    plant(
+        flow,
+        "ask",
+        lambda *given, ask=flow.ask: flow.approve(*given[:2], 0) if given[2].role == "reviewer" else ask(*given),
+    )
+
+
+def count_a_check_whatever_it_ran_on(plant):
+    plant(outcomes, "counts", lambda *_: True)
+
+
+def let_a_reviewer_approve_its_own_edit(plant):
+    plant(Task, "panel", property(lambda task: task.reviewers))
+
+
+def take_a_verdict_before_its_turn_ends(plant):
+    plant(
+        crew,
+        "is_still",
+        lambda state, task, *rest, still=crew.is_still: task.step == "reviewing" or still(state, task, *rest),
+    )
+
+
+def merge_again_after_a_crash(plant):
+    def forget_the_intent(state, command, now):
+        yield command.event
+        if isinstance(command.event, DaemonStarted):
+            yield from (MergeQueued(task.id) for task in state.working_tasks if task.merge and task.merge.intended)
+
+    plant(decide, "DECIDERS", decide.DECIDERS | {commands.Note: forget_the_intent})
+
+
+def start_a_task_once_its_dependency_is_approved(plant):
+    def release_early(state, now):
+        for task in state.tasks.values():
+            if any(other in state.tasks and state.tasks[other].step == "merging" for other in task.after):
+                yield TaskAmended(task.id, task.checks, task.limits, after=())
+
+    plant(decide, "RULES", (release_early, *decide.RULES))
+
+
+def merge_on_the_strength_of_the_review(plant):
+    plant(jobs, "LANES", jobs.LANES | {"merge": ("setup",)})
+
+
+def count_no_jobs(plant):
+    plant(
+        scheduling,
+        "has_room",
+        lambda state, task, busy, room=scheduling.has_room: task.in_worktree or room(state, task, busy),
+    )
+
+
+def never_nudge(plant):
+    plant(flow, "chase", lambda *_: iter(()))
+
+
+DAY_BUGS = {
     answer_before_the_commit: "loss",
     take_a_push_for_its_receipt: "loss",
     send_the_newest_first: "order",
@@ -123,14 +199,39 @@ BUGS = {
     resume_an_idle_agent: "idle",
     greet_claude_at_each_attach: "idle",
     tell_nobody: "silence",
-    take_passing_checks_for_approval: "verdict",
     write_to_the_state_in_a_decision: "replay",
     leave_a_field_out_of_snapshots: "replay",
 }
+NIGHT_BUGS = {
+    take_passing_checks_for_approval: "proof",
+    count_a_check_whatever_it_ran_on: "proof",
+    let_a_reviewer_approve_its_own_edit: "proof",
+    take_a_verdict_before_its_turn_ends: "proof",
+    merge_again_after_a_crash: "once",
+    start_a_task_once_its_dependency_is_approved: "dependencies",
+    merge_on_the_strength_of_the_review: "unchecked",
+    count_no_jobs: "jobs",
+    never_nudge: "runs",
+}
+STORY_BUGS = {
+    keep_one_ask_for_all_pushes: (stories.claude_dies_with_two_messages, "forgotten"),
+    resume_only_the_task_that_passed: (stories.a_limit_cuts_the_persons_request_beside_a_task, "dropped"),
+}
 
 
-@pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.__name__)
+@pytest.mark.parametrize("bug", DAY_BUGS | NIGHT_BUGS, ids=lambda bug: bug.__name__)
 def test_its_checker_catches(bug, monkeypatch):
     bug(monkeypatch.setattr)
-    caught = (invariant for seed in range(SEEDS) for invariant, _ in run_seeds([seed])[1].values())
-    assert BUGS[bug] in caught
+    seeds = range(bug in NIGHT_BUGS, SEEDS, 2)
+    caught = (invariant for seed in seeds for invariant, _ in run_seeds([seed])[1].values())
+    assert (DAY_BUGS | NIGHT_BUGS)[bug] in caught
+
+
+@pytest.mark.parametrize("bug", STORY_BUGS, ids=lambda bug: bug.__name__)
+def test_its_story_ends_well_until_it_is_planted(bug, monkeypatch):
+    story, invariant = STORY_BUGS[bug]
+    with simulated(0) as world:
+        story(world)
+    bug(monkeypatch.setattr)
+    with simulated(0) as world, pytest.raises(Violation, match=f"^{invariant}:"):
+        story(world)

@@ -1,7 +1,9 @@
 """Races that need several faults at once, and so are too rare for a few hundred seeds to meet."""
 
+import itertools
+
 from protocol.events import mail, turns
-from tests.simulation import checkers
+from tests.simulation import checkers, stories
 from tests.simulation.run import calm, simulated
 from tests.simulation.world import HAZARDS
 
@@ -76,3 +78,25 @@ def test_a_return_to_a_thread_whose_last_turn_a_crash_wiped_out_is_followed():
         assert world.watch.state.agents["codex"].thread == left.id
         spent = [event.input for event in checkers.of(world.watch, turns.TokensSpent) if event.agent == "codex"]
         assert sum(spent) == 100 * left.responses
+
+
+def crash_in_a_merge(world, chance):
+    """The daemon dies at one of its chances while anything is being merged: beside a commit, or work on files."""
+    chances = itertools.count()
+
+    def strikes(hazard):
+        state = world.watch.state
+        merging = state.spent_worktrees or any(task.step == "merging" for task in state.tasks.values())
+        return bool(merging) and hazard.startswith("crash") and next(chances) == chance
+
+    world.strikes = strikes
+
+
+def test_a_crash_at_any_step_of_a_merge_merges_each_task_once():
+    for chance in itertools.count():
+        with simulated(0) as world:
+            crash_in_a_merge(world, chance)
+            stories.two_tasks_conflict(world)
+            if world.counts["daemon.started"] == 1:
+                break
+    assert chance > 40
