@@ -100,6 +100,8 @@ class Watcher:
 
     def take_receipts(self, row: Row) -> None:
         agent = self.port.agent
+        if agent.route == "stdin" and not (agent.attached or agent.turn):
+            return  # That process ended as it took its mail, and no turn is known that could be continued.
         if agent.unread and (ids := self.port.receipts(row.taken_text)):
             self.port.tell(commands.Receive(self.name, ids, "transcript", agent.thread))
         if agent.unread and row.queued_text:
