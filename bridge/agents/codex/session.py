@@ -19,7 +19,7 @@ from bridge.agents.codex.connection import Connection
 from bridge.agents.codex.rpc import Rpc, RpcError
 from bridge.agents.codex.server import Server, keys_of
 from bridge.agents.port import Port
-from bridge.core.commands import Die, Finish, Note
+from bridge.core.commands import Die, Finish, Note, Receive
 from bridge.system import environment, processes, roster, session_processes
 from bridge.worktree.trees import Trees
 from protocol import codex_requests as requests
@@ -165,9 +165,14 @@ class SessionCodex(CodexAdapter[SessionConnection]):
                     await self.server.clean_up()
 
     def note_stopped(self) -> None:
-        self.port.tell(control.Clear("permission", self.port.name))
-        for thread, turn in list(self.port.agent.turns.items()):
-            self.port.tell(Finish(self.port.name, thread, turn.id, "cut", "its session was stopped"))
+        """No history is read of a turn that has ended, so what may have gone into this one is repeated with it."""
+        port, agent = self.port, self.port.agent
+        port.tell(control.Clear("permission", port.name))
+        for thread, turn in list(agent.turns.items()):
+            kept = tuple(ask.carrier for ask in agent.asks.values())
+            unconfirmed = tuple(message.id for message in agent.unread.values() if message.thread == thread)
+            port.tell(Receive(port.name, unconfirmed, "turn", thread))
+            port.tell(Finish(port.name, thread, turn.id, "cut", "its session was stopped", forgotten=True, kept=kept))
 
     def open(self, rpc: Rpc) -> SessionConnection:
         return SessionConnection(self.server, rpc)
