@@ -28,7 +28,7 @@ def finish(world):
     judge(world)
 
 
-def claude_dies_with_two_messages(world):
+def claude_dies_with_two_messages(world, hooks_come_back=True):
     begin(world, filter_mode="full")
     world.person.send("codex")
     until(world, lambda: world.codex.turn)
@@ -39,8 +39,9 @@ def claude_dies_with_two_messages(world):
     world.claude.start()
     until(world, lambda: len(world.claude.mind.in_hand) >= 2 and not world.watch.state.agents["claude"].unread)
     world.claude.kill()
-    world.run_for(10)
-    world.person.open_claude()
+    world.run_for(0.3)
+    world.claude.start()
+    world.claude.has_hooks = hooks_come_back
     finish(world)
 
 
@@ -57,12 +58,16 @@ def a_limit_cuts_the_persons_request_beside_a_task(world):
     assert world.counts["task.passed"] == 1
 
 
+def run_backlog(world, *specs, builder=""):
+    items = tuple(control.Item(f"item{number}", spec, CRITERIA, f"item{number}") for number, spec in enumerate(specs))
+    terms = Terms("worktree", into=BRANCH, access=Access("sandbox"))
+    world.person.orders.start(Backlog(control.StartRun(items, (), builder, (TESTS,), terms=terms, jobs=2), 0))
+
+
 def two_tasks_conflict(world):
     """So there is a merge that succeeds at once, one that goes back, and one on top of another."""
     begin(world)
-    items = tuple(control.Item(name, "Write shared.py.", CRITERIA, name) for name in ("first", "second"))
-    terms = Terms("worktree", into=BRANCH, access=Access("sandbox"))
-    world.person.orders.start(Backlog(control.StartRun(items, checks=(TESTS,), terms=terms, jobs=2), 0))
+    run_backlog(world, "Write shared.py.", "Write shared.py.")
     until(world, lambda: len(world.watch.ends) == 2 and not world.watch.state.spent_worktrees)
     judge(world)
     assert [end.outcome for end in world.watch.ends.values()] == ["approved", "approved"]

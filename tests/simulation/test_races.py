@@ -80,6 +80,38 @@ def test_a_return_to_a_thread_whose_last_turn_a_crash_wiped_out_is_followed():
         assert sum(spent) == 100 * left.responses
 
 
+def test_a_turn_that_died_is_repeated_to_a_claude_with_its_hooks_off():
+    with simulated(0) as world:
+        stories.claude_dies_with_two_messages(world, hooks_come_back=False)
+
+
+def test_a_prompt_that_a_headless_claude_took_as_the_daemon_died_is_sent_again():
+    with simulated(0) as world:
+        stories.begin(world)
+        stories.run_backlog(world, "Write b.py.", builder="claude")
+        world.strikes = lambda hazard: (
+            hazard == "crash before a commit"
+            and world.counts["daemon.started"] == 1
+            and any(claude.asked or claude.turn for claude in world.headless.values())
+        )
+        stories.until(world, lambda: world.watch.ends)
+        assert (world.counts["daemon.started"], world.watch.ends["t1"].outcome) == (2, "approved")
+
+
+def test_a_prompt_with_no_receipt_is_not_sent_again_to_a_session_that_was_stopped():
+    with simulated(0) as world:
+        stories.begin(world)
+        certain(world, "lost receipt")
+        stories.run_backlog(world, "Write b.py.", builder="codex")
+        stories.until(world, lambda: world.watch.client_ids)
+        world.person.orders.interrupt()
+        world.run_for(0.01)
+        assert world.counts["turn.ended cut"] == 1
+        world.stormy = False
+        stories.finish(world)
+        assert world.watch.ends["t1"].outcome == "approved"
+
+
 def crash_in_a_merge(world, chance):
     """The daemon dies at one of its chances while anything is being merged: beside a commit, or work on files."""
     chances = itertools.count()

@@ -141,9 +141,9 @@ class Watcher:
         if named and not agent.turn and (named != agent.thread or not agent.transcript):
             self.enter_session(named, self.machine.find_transcript(agent.config_dir, named))
         self.read_transcript()
-        self.watch_turn(str(session.get("status", "")))
+        self.watch_turn(str(session.get("status", "")), in_its_session=named in ("", agent.thread))
 
-    def watch_turn(self, status: str) -> None:
+    def watch_turn(self, status: str, in_its_session: bool) -> None:
         agent, now = self.port.agent, self.port.now()
         if (turn := agent.turn) is None:
             return
@@ -151,7 +151,10 @@ class Watcher:
         if agent.process and now - turn.started_at > ATTACH_SECONDS and not self.machine.is_alive(agent.process):
             self.lose_turn()
         elif status == "idle" and self.idle_turn == turn.id:
-            self.interrupt_turn()
+            if in_its_session:
+                self.interrupt_turn()
+            else:
+                self.lose_turn()  # The Claude that is idle is another one, whose hooks are off.
         self.idle_turn = turn.id if status == "idle" else ""
         if status not in ("", "waiting"):
             self.clear_answered_prompt()

@@ -110,6 +110,15 @@ def is_at_rest(state: State, task: Task, name: str, now: float) -> bool:
     return not attention.find(state.holds, "esc", name) and not any(m.waking for m in agent.samples)
 
 
+def possible_authors(state: State, task: Task) -> tuple[str, ...]:
+    """Also whoever was prompted with its hooks off, since no turn of that agent's is ever seen."""
+    agents = ((name, state.agents[name]) for name in task.crew if not task.has_sessions)
+    unseen = [
+        name for name, agent in agents if agent.knows(task.id) and not (agent.takes_turns or agent.gives_receipts)
+    ]
+    return tuple(dict.fromkeys((*stirred(state, task), *unseen)))
+
+
 def stirred(state: State, task: Task) -> tuple[str, ...]:
     """The agents that may have changed the task's files since its snapshot."""
     names = task.crew if task.has_sessions else [name for name, agent in state.agents.items() if not agent.profile.task]

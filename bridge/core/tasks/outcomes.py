@@ -143,7 +143,7 @@ def looked(state: State, task: Task, job: jobs.Look, result: Looked, now: float)
     if task.step == "reviewing":
         yield from looked_after_review(state, task, result)
         return
-    by = crew.stirred(state, task)
+    by = crew.possible_authors(state, task)
     builder = task.agent_for(Move("builder", task.builder))
     if builder in by and not task.voided_runs:
         by = (builder,)  # Up to its report the tree is the builder's, whatever else the others were doing.
@@ -156,7 +156,7 @@ def taken(task: Task, result: Looked, by: tuple[str, ...]) -> events.SnapshotTak
 
 
 def looked_after_review(state: State, task: Task, result: Looked) -> Steps:
-    reviewer, changes, by = task.judge or task.panel[-1], result.changes, crew.stirred(state, task)
+    reviewer, changes, by = task.judge or task.panel[-1], result.changes, crew.possible_authors(state, task)
     as_reviewed = events.SnapshotTaken(task.id, task.snapshot, caches=result.caches)
     if result.snapshot == task.snapshot:
         yield as_reviewed
