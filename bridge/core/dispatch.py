@@ -68,7 +68,10 @@ def is_starting(agent: Agent) -> bool:
 
 
 def waits_for_its_end(agent: Agent, message: Message) -> bool:
-    return message.mode == "queue" or (message.mode == "steer" and not agent.traits.steers)
+    if message.mode == "interrupt":
+        # What was sent ahead of it and has no receipt would be sent again, and be interrupted again, without end.
+        return any(ahead.sent_as == "turn" and ahead.sent_seq > message.seq for ahead in agent.unread.values())
+    return message.mode == "queue" or not agent.traits.steers
 
 
 def is_blocked(state: State, name: str, message: Message) -> bool:

@@ -100,3 +100,15 @@ def test_a_member_leaves_once_no_task_needs_it_and_its_senders_are_told(team):
     team.do(commands.Enrol(()))
     assert "guest" not in team.state.agents and team.found(MessageCancelled, id=waiting)
     assert "Guest was removed" in team.begin("claude") and waiting in inbox(team)["failed"].text
+
+
+def test_two_interrupts_do_not_keep_each_other_from_arriving(team):
+    post(team, "Work")
+    team.begin("guest")
+    first, second = (post(team, text, on_busy="interrupt") for text in ("First", "Second"))
+    team.end("guest", "interrupted")
+    team.do(commands.Begin("guest", "guest", "for the first"))
+    assert len(team.found(InterruptRequested)) == 1
+    team.do(commands.Receive("guest", (first,), "item", "guest"))
+    team.end("guest", "interrupted")
+    assert (len(team.found(InterruptRequested)), list(team.state.agents["guest"].unread)) == (2, [second])
