@@ -159,6 +159,7 @@ def open_business(watch):
         found += [f"{name} owes work for {ask}" for ask in agent.asks if name != CLAUDE or world.claude.pid]
         found += [f"{name} has a {what}" for what in ("pause", "resume", "refused") if getattr(agent, what)]
     found += [f"{body.name} is at work" for body in world.bodies() if body.turn or body.jobs]
+    found += [f"{body.name} is left running" for body in world.bodies() if body not in (world.claude, world.codex)]
     found += [f"run {run} is open" for run in state.runs]
     found += [f"the worktree of {task} is left" for task in state.spent_worktrees]
     if world.person.link.pending or not world.daemon.life or world.daemon.spool:

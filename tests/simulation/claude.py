@@ -242,7 +242,7 @@ class HeadlessClaude(Claude):
 
     def __init__(self, life, plan):
         super().__init__(life.world, plan.profile.name, plan.cwd)
-        self.plan, self.may_write = plan, plan.access.permissions != "read-only"
+        self.life, self.plan, self.may_write = life, plan, plan.access.permissions != "read-only"
         self.written, self.asked = asyncio.Queue(), {}
         self.world.count("Claude resumed headless" if plan.resumes else "Claude started headless")
         self.enter(plan.session)
@@ -277,6 +277,8 @@ class HeadlessClaude(Claude):
             super().kill()
 
     def send(self, frame):
+        if not self.life.alive:
+            return
         if frame["type"] == "user":
             self.world.after(0.001, self.type, frame["message"]["content"])
         elif frame["type"] == "control_response":

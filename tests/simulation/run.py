@@ -38,7 +38,7 @@ def night(world):
     world.say("*", "the faults stop")
     world.stormy = False
     deadline = world.now + CALM_SECONDS
-    while world.now < deadline and task_checkers.silent_runs(world.watch):
+    while world.now < deadline and task_checkers.silent_tasks(world.watch):
         world.run_for(GLANCE_SECONDS)
     task_checkers.runs_end_or_call(world.watch)
 

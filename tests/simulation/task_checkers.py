@@ -8,6 +8,9 @@ from tests.simulation.checkers import require
 from tests.simulation.disk import work_in
 from tests.simulation.orders import BRANCH
 
+# These stop no task.
+MERE_NEWS = ("failed", "thread_lost", "allowance_warning")
+
 
 def unproven(watch, task, snapshot):
     """The task's checks that never passed on these files."""
@@ -92,20 +95,38 @@ def jobs_are_kept(watch):
         world.counts[f"turn begun with {count} of a run's tasks at work"] += 1
 
 
-def silent_runs(watch):
-    """The open runs for which nothing is before the person."""
-    state = watch.state
+def waits_visibly(state, task):
+    """Whether something that is before the person explains why the task does not go on."""
     concerns = [*state.holds.values(), *(c for c in state.attention.values() if c.kind not in MERE_NEWS)]
-    waits = bool(concerns) or any(task.halted and task.run not in state.runs for task in state.tasks.values())
-    return [] if waits else list(state.runs)
+    members = {name for name, agent in state.agents.items() if not agent.profile.task}
+    # Until it has a builder of its own, any member may be the one that it waits for.
+    agents = {task.builder, *task.reviewers, *task.crew} if task.has_sessions and task.has_begun else members
+    if task.halted or any(c.task == task.id if c.task else c.agent in ("", *agents) for c in concerns):
+        return True
+    if task.has_begun:
+        return False
+    ahead = [other for other in state.tasks.values() if other.id in task.after or stands_in_the_way(other, task)]
+    return any(waits_visibly(state, other) for other in ahead)
+
+
+def stands_in_the_way(other, task):
+    shares_the_tree = other.takes_tree and task.takes_tree and other.has_begun
+    return shares_the_tree or (other.parked == "setup_failed" and other.run == task.run)
+
+
+def silent_tasks(watch):
+    return [task.id for task in watch.state.tasks.values() if not waits_visibly(watch.state, task)]
 
 
 def runs_end_or_call(watch):
-    require(not (silent := silent_runs(watch)), "runs", f"{silent} neither ended nor called for the person")
+    """A stuck task stops only those that depend on it. And whoever follows a run is told that it is stuck."""
+    require(not (silent := silent_tasks(watch)), "runs", f"{silent} neither ended nor called for the person")
+    for run in watch.state.runs.values():
+        parked = all(watch.state.tasks[task].parked for task in run.open)
+        in_a_turn = any(agent.turns for agent in watch.state.agents.values())
+        require(run.stalled or in_a_turn or not parked, "runs", f"every task of {run.id} is parked, and it goes on")
 
 
-# These stop no task.
-MERE_NEWS = ("failed", "thread_lost", "allowance_warning")
 AT_EACH_EVENT = (approved_means_proven,)
 AT_EACH_MERGE = (each_task_is_merged_once, merges_follow_dependencies, the_branch_is_checked)
 AT_THE_END = (the_log_and_the_branch_agree,)

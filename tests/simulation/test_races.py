@@ -89,9 +89,10 @@ def test_a_prompt_that_a_headless_claude_took_as_the_daemon_died_is_sent_again()
     with simulated(0) as world:
         stories.begin(world)
         stories.run_backlog(world, "Write b.py.", builder="claude")
+        first = world.daemon.life
         world.strikes = lambda hazard: (
             hazard == "crash before a commit"
-            and world.counts["daemon.started"] == 1
+            and world.daemon.life is first
             and any(claude.asked or claude.turn for claude in world.headless.values())
         )
         stories.until(world, lambda: world.watch.ends)
