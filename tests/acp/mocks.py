@@ -22,6 +22,8 @@ class Guest(MockModel):
 
     def target(self, response, step):
         match step:
+            case CallTool(tool, arguments, server) if "tool_call" in response.tools:  # Qwen Code defers MCP tools.
+                return "tool_call", {"name": f"mcp__{server}__{tool}", "arguments": arguments}
             case CallTool(tool, arguments, server):
                 return next(
                     (name for name in response.tools if server in name and name.endswith(tool)), tool

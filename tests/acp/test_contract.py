@@ -1,13 +1,18 @@
 """What holds for every ACP agent: one suite, through `abg`, against the stand-in and each real agent."""
 
+import contextlib
+import http.client
+
+import psutil
 import pytest
 
-from bridge.standins.script import CallTool, Limit, Say, Shell, Usage
+from bridge.standins.script import CallTool, Fail, Limit, Say, Shell, Usage
 from tests.harness.project import CHECK, Run, approval, done, make_repository, waiting
 
 START_S = 90  # A real agent starts slowly on a busy machine.
 
 
+@pytest.mark.timeout(400)
 def test_it_talks_asks_permission_is_interrupted_and_survives_a_kill(machine, guest):
     script, project = guest.script, machine.project
     thinking, slow, mid_turn = machine.gate(), machine.gate(), machine.gate()
@@ -35,6 +40,9 @@ def test_it_talks_asks_permission_is_interrupted_and_survives_a_kill(machine, gu
     assert guest.model.saw("No tasks.") and guest.model.requests[0].mentions("claude, codex")
     spent = machine.events(type="turn.tokens", agent=guest.name)[0]
     assert (spent["input"], spent["output"]) == (300, 30)
+
+    statuses = [status for process in guest.processes() for status in answers_without_a_password(process)]
+    assert statuses == ([401] if guest.kind == "opencode" else [])
 
     guest.send("make a file")
     request = waiting(machine, "permission")
@@ -76,15 +84,32 @@ def test_it_builds_in_a_sandbox_that_keeps_it_to_its_worktree(machine, guest):
     machine.wait_for(lambda: not guest.processes(f"{guest.name}-t1"))
 
 
-def test_a_quota_error_pauses_it_and_its_work_goes_on_afterwards(machine, guest):
-    if guest.kind in ("opencode", "qwen"):
-        pytest.skip("it tries again in silence for minutes")
+@pytest.mark.timeout(400)
+def test_its_work_outlasts_a_lost_login_and_a_quota_error(machine, guest):
     guest.script.on("quota allows", "Seven bugs.")
+    guest.script.on("count the bugs", Fail("unauthorized"), once=True)
     guest.script.on("count the bugs", Limit())
     asked = guest.send("count the bugs")
-    machine.wait_for(lambda: machine.events(type="turn.ended", status="limited"), timeout=START_S)
+    machine.wait_for(lambda: machine.events(kind="login"), timeout=START_S)
+    assert machine.history(id=asked)[0]["state"] != "delivered"
+    machine.abg("continue")
+    machine.wait_for(lambda: len(guest.model.requests) > 1, timeout=START_S)
+    if guest.kind == "qwen":  # It reports no limit: it tries again for ever, in silence.
+        machine.abg("start", env={"AGENTBRIDGE_TURN_WATCHDOG_MS": 1000})
+        assert waiting(machine, "stalled")
+        return
+    machine.wait_for(lambda: machine.events(type="turn.ended", status="limited"), timeout=2 * START_S)
     assert "is paused" in machine.abg("send", guest.name, "later").stdout
     machine.abg("continue", "--override", "1h")
     assert machine.wait_for(lambda: guest.said("Seven bugs."))[0]["inReplyTo"] == asked
     assert guest.model.saw("quota allows")[0].mentions("count the bugs")
     assert not machine.history(to="claude")
+
+
+def answers_without_a_password(process):
+    """The HTTP statuses of whatever this process serves."""
+    for link in process.net_connections("tcp"):
+        if link.status == psutil.CONN_LISTEN:
+            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", link.laddr.port)) as client:
+                client.request("GET", "/session")
+                yield client.getresponse().status

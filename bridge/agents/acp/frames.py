@@ -36,7 +36,7 @@ class Session(Frame):
     @property
     def model(self) -> str:
         chosen = (option.get("currentValue") for option in self.config_options or () if option.get("id") == "model")
-        return str((self.models or {}).get("currentModelId") or next(chosen, ""))
+        return str((self.models or {}).get("currentModelId") or next(chosen, "")).rpartition("|")[2]
 
 
 class Usage(Frame):

@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from string import Template
 from typing import NamedTuple
 
@@ -16,10 +16,16 @@ from bridge.worktree import sandbox
 from bridge.worktree.trees import Trees
 from protocol.errors import Refused
 from protocol.events.agents import Access, AgentJoined
+from store.files import write_atomically
 from store.pairs import Pair
 
 CONFINED = ("sandbox", "read-only")
-XDG_DEFAULTS = {"XDG_DATA_HOME": "~/.local/share", "XDG_STATE_HOME": "~/.local/state", "XDG_CACHE_HOME": "~/.cache"}
+XDG_DEFAULTS = {
+    "XDG_DATA_HOME": "~/.local/share",
+    "XDG_STATE_HOME": "~/.local/state",
+    "XDG_CACHE_HOME": "~/.cache",
+    "XDG_CONFIG_HOME": "~/.config",
+}
 
 
 class Launch(NamedTuple):
@@ -50,11 +56,17 @@ def prepare(pair: Pair, profile: AgentJoined, access: Access, environ: Mapping[s
     if profile.cwd:
         env = Trees(pair).environment(profile.task, env)
     if access.permissions in CONFINED:
-        if problem := sandbox.probe(env):
-            cause = problem.rpartition("\n")[0]  # Its last line is a remedy for checks.
-            raise Obstacle(f"It has no sandbox of its own, so the bridge must confine it. {cause}\nMend that")
+        if fault := sandbox_fault(env):
+            raise Obstacle(f"{fault}\nMend that")
+        make_files(dialects.of(setting.command), env)
         argv = [*sandbox.prefix(confinement(pair, profile, access, setting, env, tool_socket), env), *argv]
     return Launch(argv, env, access, setting)
+
+
+def sandbox_fault(environ: Mapping[str, str]) -> str:
+    """Why no agent can be confined here, if that is so."""
+    cause = sandbox.probe(environ).rpartition("\n")[0]  # Its last line is a remedy for checks.
+    return cause and f"An ACP agent's own modes are no sandbox, so the bridge must confine it. {cause}"
 
 
 def setting_of(member: str) -> AgentSetting:
@@ -91,16 +103,27 @@ def confinement(
 ) -> sandbox.Confinement:
     """The agent needs its model, so unlike a check it keeps the network."""
     dialect, cwd = dialects.of(setting.command), profile.cwd or pair.cwd
-    own = list(places((*dialect.state, *setting.writable), env))
+    own = [expanded(path, env) for path in (*dialect.state, *setting.writable)]
     writable = (*access.writable, *own, tool_socket)
     confined = sandbox.around(pair, cwd, temp_dir(pair, profile.name), network=True, writable=writable)
-    obeyed = [os.path.join(place, name) for place in own for name in dialect.settings]
-    obeyed += [os.path.join(cwd, name) for name in dialects.PROJECT_SETTINGS]
-    obeyed = [path for path in obeyed if not os.path.islink(path)]  # A link could lead to what is hidden.
+    obeyed = [path for place in own for path in truly_within(place, dialect.settings)]
+    obeyed += truly_within(cwd, dialects.PROJECT_SETTINGS)
     return confined._replace(readable=(*confined.readable, *obeyed), read_only=access.permissions == "read-only")
 
 
-def places(paths: tuple[str, ...], environ: Mapping[str, str]) -> Iterator[str]:
-    variables = {name: environ.get(name) or default for name, default in XDG_DEFAULTS.items()}
-    for path in (Template(path).safe_substitute(variables) for path in paths):
-        yield os.path.join(environment.home_dir(environ), path[2:]) if path.startswith("~/") else path
+def truly_within(directory: str, names: tuple[str, ...]) -> list[str]:
+    """The agent could have made a link, which would lead to what is hidden from it."""
+    paths = (os.path.join(os.path.realpath(directory), name) for name in names)
+    return [path for path in paths if os.path.realpath(path) == path]
+
+
+def make_files(dialect: dialects.Dialect, environ: Mapping[str, str]) -> None:
+    for name, text in dialect.files.items():
+        if not os.path.lexists(path := expanded(name, environ)):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            write_atomically(path, text.encode(), durable=False)
+
+
+def expanded(path: str, environ: Mapping[str, str]) -> str:
+    path = Template(path).safe_substitute({name: environ.get(name) or usual for name, usual in XDG_DEFAULTS.items()})
+    return os.path.join(environment.home_dir(environ), path[2:]) if path.startswith("~/") else path

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import re
 from collections.abc import Callable
 
 import anyio
@@ -24,6 +25,7 @@ FLOOD_FRAMES, FLOOD_SECONDS = 50_000, 10
 LOGGED_BYTES = 64 * 1024
 # Its exit status comes a moment after the end of its output.
 EXIT_SECONDS = 1
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 logger = logging.getLogger(__name__)
 
@@ -67,7 +69,7 @@ class Rpc:
     async def log_errors(self) -> None:
         logged = 0
         async for data in self.errors:
-            text = data.decode(errors="replace")
+            text = COLOUR.sub("", data.decode(errors="replace"))
             self.last_errors = (self.last_errors + text)[-SHOWN_CHARACTERS:]
             if logged < LOGGED_BYTES:
                 logged += len(data)

@@ -34,6 +34,7 @@ def begin(agent: str, message: Message, suffix: str = "") -> commands.Begin:
 
 
 def cut(port: Port, thread: str, turn: str, cause: str) -> commands.Finish:
+    """The end of a turn whose process is gone."""
     return commands.Finish(port.name, thread, turn, "cut", cause, forgotten=not port.agent.traits.shows_history)
 
 
@@ -115,8 +116,8 @@ class Turn:
             self.finish("limited" if error.meaning == "limit" else "failed", error=str(error))
 
     def cut(self, cause: str) -> None:
-        self.say(final=False)
-        self.port.tell(cut(self.port, self.begin.thread, self.begin.turn, cause))
+        """An agent may drop a turn that failed from its history, so the continuation is to repeat what was asked."""
+        self.finish("cut", error=cause, forgotten=True)
 
     def finish(self, status: TurnStatus, **facts: Any) -> None:
         self.say(final=False)
