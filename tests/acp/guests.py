@@ -4,6 +4,7 @@
 others.
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -14,6 +15,7 @@ import psutil
 import pytest
 
 from bridge.standins.script import Script
+from bridge.system.environment import TAG_VARIABLE
 
 from .mocks import GEMINI_MODEL, MockChat, MockGemini
 
@@ -92,8 +94,12 @@ class Guest:
 
     def processes(self, name=None):
         """All that belong to this agent, or to a session of it."""
-        found = [(process, process.as_dict(["environ"])["environ"] or {}) for process in self.sandbox.processes()]
-        return [process for process, env in found if env.get("AGENTBRIDGE_PROCESS_TREE") == (name or self.name)]
+        found = []
+        for process in self.sandbox.processes():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get(TAG_VARIABLE) == (name or self.name):
+                    found.append(process)
+        return found
 
     def kill(self, name=None):
         """SIGKILL for the agent's own process, and for nothing that it started."""

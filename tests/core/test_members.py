@@ -112,3 +112,15 @@ def test_two_interrupts_do_not_keep_each_other_from_arriving(team):
     team.do(commands.Receive("guest", (first,), "item", "guest"))
     team.end("guest", "interrupted")
     assert (len(team.found(InterruptRequested)), list(team.state.agents["guest"].unread)) == (2, [second])
+
+
+def test_the_loop_guard_and_an_allowance_hold_its_mail(team):
+    team.configure(loop_guard_rounds=1, pair_tokens=100)
+    post(team, "Ping", "claude")
+    team.begin("guest")
+    team.say("guest", "Pong")
+    team.spend("guest", 100)
+    team.end("guest")
+    post(team, "Ping", "claude")
+    assert {hold.kind for hold in team.state.holds.values()} == {"loop_guard", "allowance"}
+    assert not sessions.is_wanted(team.state, "guest")

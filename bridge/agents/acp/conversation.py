@@ -29,7 +29,7 @@ START_SECONDS = 90
 # It starts our relay as its session opens, if it does at all.
 TOOLS_SECONDS = 20
 # An agent obeys `session/cancel` within a second.
-CANCEL_SECONDS = 10
+CANCEL_SECONDS = 5
 # Enough of a replayed chunk's end to hold a mark that the next chunk completes.
 MARK_CHARACTERS = 200
 
