@@ -95,4 +95,6 @@ def usage_error(message: str, command: str) -> str:
     stop = "" if sentence.endswith((".", "?")) else "."
     if command == "abg send" and sentence.startswith("No such option"):
         return f"{sentence}{stop} Put `--` before a message that begins with a dash, or see `{command} --help`."
+    if command == "abg agent add" and sentence.startswith("No such option"):
+        return f"{sentence}{stop} Put `--` before the agent's command, or see `{command} --help`."
     return f"{sentence}{stop} See `{command} --help`."

@@ -4,7 +4,7 @@ from bridge.core import attention
 from bridge.core.commands import Die, Hear, Stop
 from bridge.core.state import State, title
 from bridge.core.steps import Steps
-from bridge.core.tasks.state import Run
+from bridge.core.tasks.state import Run, Task
 from protocol.errors import Refused
 from protocol.events.agents import Access, SessionDied
 
@@ -22,7 +22,16 @@ def is_wanted(state: State, name: str) -> bool:
         return task.running and not task.lost and needed
     if agent.starts_on_mail:
         return agent.has_work and not attention.first_of(state, attention.BLOCKING_KINDS, name)
-    return run_in_place(state) is not None
+    run = run_in_place(state)
+    return run is not None and any(may_need(state, state.tasks[task], name) for task in run.open)
+
+
+def may_need(state: State, task: Task, member: str) -> bool:
+    """Not if others have all its roles, unless its builder is paused and it may have to take over."""
+    reviewers = task.reviewers or task.terms.reviewers
+    if not (task.builder and reviewers) or state.agents[task.builder].pause:
+        return True
+    return member in (task.builder, task.terms.fallback, *reviewers)
 
 
 def run_in_place(state: State) -> Run | None:

@@ -38,8 +38,9 @@ def test_it_talks_asks_permission_is_interrupted_and_survives_a_kill(machine, gu
         ("human", "One."), ("claude", "Looking."), ("claude", "Two."),
     ]  # fmt: skip
     assert guest.model.saw("No tasks.") and guest.model.requests[0].mentions("claude, codex")
-    spent = machine.events(type="turn.tokens", agent=guest.name)[0]
-    assert (spent["input"], spent["output"]) == (300, 30)
+    requests = 1 if guest.kind == "opencode" else 2  # Of the second turn's, OpenCode reports only the last.
+    spent = machine.abg_json("stats")["byAgent"][guest.name]
+    assert (spent["input"], spent["output"]) == (300 + 100 * requests, 30 + 10 * requests)
 
     statuses = [status for process in guest.processes() for status in answers_without_a_password(process)]
     assert statuses == ([401] if guest.kind == "opencode" else [])

@@ -7,6 +7,7 @@ from bridge.core import commands, pending_work, sessions
 from protocol import control
 from protocol.events.agents import AgentJoined, Traits
 from protocol.events.mail import MessageCancelled, MessageQueued, MessagesSent
+from protocol.events.tasks import Terms
 from protocol.events.turns import AskSettled, InterruptRequested
 from tests.core.driver import NIGHT
 
@@ -124,3 +125,11 @@ def test_the_loop_guard_and_an_allowance_hold_its_mail(team):
     post(team, "Ping", "claude")
     assert {hold.kind for hold in team.state.holds.values()} == {"loop_guard", "allowance"}
     assert not sessions.is_wanted(team.state, "guest")
+
+
+def test_a_run_in_place_starts_the_lead_only_once_it_may_be_needed(team):
+    team.run("a", terms=Terms(reviewers=("codex",)), builder="guest")
+    assert not sessions.is_wanted(team.state, "claude")
+    team.begin("guest")
+    team.end("guest", "limited")
+    assert sessions.is_wanted(team.state, "claude")

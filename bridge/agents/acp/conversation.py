@@ -80,7 +80,9 @@ class Conversation:
         return Obstacle(f"{self.launch.program} does not work as an ACP agent: {cause}.{printed} {remedy}")
 
     def needs_login(self, error: RpcError) -> Obstacle:
-        return Obstacle(f"{self.launch.program} needs a login ({error}). {self.launch.dialect.login}", "login")
+        return Obstacle(
+            f"{self.launch.program} needs a login ({str(error).rstrip('.')}). {self.launch.dialect.login}", "login"
+        )
 
     async def load(self, capabilities: frames.Capabilities) -> Session | None:
         """The last session, if it can be had. Its replay shows what the last process received."""

@@ -13,9 +13,7 @@ class Dialect(Struct, frozen=True):
     login: str = "Sign in to it in a terminal"
     keys: tuple[str, ...] = ()  # Those of Claude's and Codex's keys that it may use too.
     state: tuple[str, ...] = ()  # Where it writes, even in a sandbox.
-    files: dict[
-        str, str
-    ] = {}  # It dies if a sandbox keeps it from making these, so we make them first.
+    files: dict[str, str] = {}  # It dies if a sandbox keeps it from making these, so we make them first.
     settings: tuple[str, ...] = ()  # What it obeys within those places, and so must not write from a sandbox.
     variables: dict[str, str] = {}
     trust: str = ""  # The variable without which it leaves out our tools in a folder that it does not know.
@@ -40,9 +38,7 @@ KNOWN = {
         "Run `opencode auth login`",
         keys=("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"),
         state=("$XDG_DATA_HOME/opencode", "$XDG_STATE_HOME/opencode", "$XDG_CACHE_HOME/opencode"),
-        files={
-            "$XDG_CONFIG_HOME/opencode/.gitignore": "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore"
-        },
+        files={"$XDG_CONFIG_HOME/opencode/.gitignore": "node_modules\npackage*.json\nbun.lock\n.gitignore\n"},
         variables={"OPENCODE_PERMISSION": '{"bash":"ask","edit":"ask"}'},  # By itself it asks nothing.
         shows_history=True,
     ),
