@@ -31,12 +31,13 @@ SEVERITIES = synonyms(
     ("low", "low minor nit info suggestion p3"),
 )
 # Other names for our keys, which count where ours is missing.
+VERDICT_KEYS = {"findings": ("issues", "problems")}
 RESULT_KEYS = {"id": ("criterion", "criterion_id"), "passed": ("pass", "met", "status")}
 FINDING_KEYS = {"text": ("message", "description", "issue"), "file": ("path",), "line": ("lines",)}
 
 
 def understand(given: Fields) -> Fields:
-    verdict = keep_unknown(given, GiveVerdict.__struct_fields__, "summary")
+    verdict = keep_unknown(renamed(given, VERDICT_KEYS), GiveVerdict.__struct_fields__, "summary")
     translate(verdict, "verdict", VERDICTS)
     if "results" in verdict:
         verdict["results"] = results_of(decoded(verdict["results"]))

@@ -74,8 +74,9 @@ def test_a_finding_loses_nothing(given, finding):
 
 def test_unknown_keys_are_kept_as_text():
     results = [{"id": "AC-001", "passed": "no", "evidence": "it prints helo"}]
-    given = verdict(verdict="Request changes", results=results, summary="No.", reason="typo", issues=["a", "b"])
-    assert (given.verdict, given.summary) == ("changes_requested", 'No.\nreason: typo\nissues: ["a","b"]')
+    given = verdict(verdict="Request changes", results=results, summary="No.", why=["a", "b"], issues=["typo"])
+    assert (given.verdict, given.summary) == ("changes_requested", 'No.\nwhy: ["a","b"]')
+    assert given.findings == (Finding("typo"),)
     assert given.results == (Result("AC-001", False, "evidence: it prints helo"),)
 
 

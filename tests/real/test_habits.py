@@ -97,7 +97,7 @@ def test_a_builder_cuts_corners_and_its_reviewer_is_sloppy(sandbox, models, buil
     assert not [words for words in (*PRIVATE, "Chat:") if models.ever_saw(reviewer, words)]
     assert models.ever_saw(builder, "Keep it small.")
     [fix] = models.told(builder, "Fix task")
-    for words in ("Put the check back.", "It cheats.", "Only by exit 0.", "And restore the test."):
+    for words in ("[high] Put the check back.", "It cheats.", "Only by exit 0.", "And restore the test."):
         assert words in fix
 
     report = result["task"]
@@ -136,6 +136,7 @@ def test_files_that_change_under_a_check_or_an_approval_are_proven_again(sandbox
     models.on("Review task", approval(), Shell(BREAK), "Good, and I tidied it.")
     models.on("Fix task", MEND, done(), "Mended after the reviewer.")
     models.on("Review task", Shell("echo '# Checked.' >> tests/test_add.py"), approval(), "Good, with a comment.")
+    models.on("since the snapshot that you approved", approval(), "That is my comment.")
     models.on("cannot approve that change", approval(), "That comment is fine.")
     run = Run(sandbox, "spec.md", "--check", HOLDING, "--to", builder, "--unattended")
     sandbox.wait_for(lambda: models.told(builder, "Fix task") and holding.exists(), timeout=90)
@@ -147,7 +148,7 @@ def test_files_that_change_under_a_check_or_an_approval_are_proven_again(sandbox
     assert outcomes(report["checkRuns"]) == [*["voided", "failed"] * 2, "passed", "failed", "passed", "passed"]
     [last] = models.told(builder, "cannot approve that change")
     assert "+# Checked." in last and "+def sub" not in last
-    assert report["builder"] == builder and builder in report["approvedBy"]
+    assert report["builder"] == builder and sorted(report["approvedBy"]) == ["claude", "codex"]
     assert {"agents": [reviewer], "role": "reviewer", "files": ["calc.py", "tests/test_add.py"]} in report["authors"]
 
 

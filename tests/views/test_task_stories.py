@@ -62,9 +62,9 @@ def test_a_reviewers_edit_is_its_own_and_both_approvals_stand(pair):
     pair.add("codex")
     pair.build(files={"b.py": "new"})
     pair.review(files={"a.py": "mended"})
-    pair.review()
+    pair.review(), pair.review()
     task = view(pair)
-    assert [verdict["verdict"] for verdict in task["verdicts"]] == ["approved", "voided", "approved"]
+    assert [verdict["verdict"] for verdict in task["verdicts"]] == ["approved", "voided", "approved", "approved"]
     assert (task["builder"], task["approvedBy"]) == ("codex", ["claude", "codex"])
     assert "Codex, as builder, changed b.py.\n  Claude, as reviewer, changed a.py." in shown(pair)
 

@@ -12,12 +12,10 @@ def snapshot_taken(state: State, task: Task, event: events.SnapshotTaken, at: fl
     if event.snapshot != task.snapshot:
         task.progressed, task.authors = True, event.by or task.authors
         task.results.pop("proof", None)
-        # An approval outlives only its own author's edit, which another must then approve.
-        task.verdicts = {
-            member: verdict
-            for member, verdict in task.verdicts.items()
-            if verdict != "approved" or event.by == (member,) != (task.builder,)
-        }
+        if task.verdicts and all(task.verdicts.get(member) == "approved" for member in task.reviewers):
+            task.once_approved = task.once_approved or task.reviewed
+        # No approval outlives a change. What looks like the reviewer's own edit may be a job's that the builder left.
+        task.verdicts = {member: verdict for member, verdict in task.verdicts.items() if verdict != "approved"}
     task.snapshot, task.snapshot_seq, task.stale, task.judge = event.snapshot, state.seq, False, ""
 
 

@@ -43,7 +43,7 @@ def expect_move(task: Task) -> None:
 def rework(task: Task, at: float) -> None:
     """Back to the builder. Nothing that was proven of the work holds for what comes of it."""
     task.verdicts, task.judge, task.merge, task.accepted, task.reworked = {}, "", None, False, True
-    task.left_by_reviewers, task.voided_runs = [], 0
+    task.left_by_reviewers, task.voided_runs, task.once_approved = [], 0, ""
     task.results.pop("proof", None)
     enter(task, "building", at)
 

@@ -95,9 +95,8 @@ def due_for(state: State, task: Task, now: float) -> Job | None:
     if task.step in ("checking", "reviewing") and (check := next_check(task, "proof")):
         return check
     if task.step == "checking" and (task.terms.kind == "review" or not has_failed(task, "proof")):
-        only_an_edit = [member for member in task.panel if member not in task.verdicts] == [task.builder]
-        since = task.reviewed if only_an_edit and task.verdicts else task.start
-        return Describe(task.id, since, task.snapshot)
+        only_an_edit = task.once_approved and task.builder in task.panel
+        return Describe(task.id, task.once_approved if only_an_edit else task.start, task.snapshot)
     return None
 
 

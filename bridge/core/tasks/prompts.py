@@ -105,6 +105,8 @@ def checks_of(task: Task) -> str:
 def review(task: Task, move: Move) -> tuple[str, str, list[int]]:
     if move.member not in task.reviewers:
         subject = f": {' and '.join(map(title, task.reviewers))} changed its files, and cannot approve that change"
+    elif task.once_approved:
+        subject = " again: its files have changed since the snapshot that you approved"
     elif task.terms.kind in ("review", "fix") and not task.report:
         subject = ": the changes in the diff below"
     else:

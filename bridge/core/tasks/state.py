@@ -82,6 +82,7 @@ class Task(Struct):
     # What is proven of that snapshot.
     results: dict[Purpose, dict[str, CheckOutcome]] = {}
     reviewed: str = ""
+    once_approved: str = ""  # An earlier snapshot that its reviewers approved, if it has not been reworked since.
     verdicts: dict[str, Verdict] = {}
     judge: str = ""  # Whose verdict awaits a snapshot.
     accepted: bool = False

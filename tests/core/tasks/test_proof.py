@@ -116,10 +116,11 @@ def test_new_files_of_the_reviewers_void_nothing_but_the_checks_must_pass_beside
     assert "one is red" in pair.begin(builder)
 
 
-def test_a_reviewers_edit_is_checked_and_reviewed_by_the_builder(pair, builder):
+def test_an_edit_in_the_review_is_checked_and_approved_by_both_whoever_made_it(pair, builder):
     pair.add(builder)
     pair.build(files={"b.py": "new"})
     pair.review(files={"a.py": "mended"})
+    assert pair.task.actor == other(builder) and "since the snapshot that you approved" in pair.review()
     assert (proofs(pair), pair.task.builder, pair.task.actor) == (["passed"] * 2, builder, builder)
     with pytest.raises(Refused, match="give_verdict"):
         pair.do(commands.Report(builder, "t1", ""))
@@ -133,9 +134,9 @@ def test_a_reviewers_edit_is_checked_and_reviewed_by_the_builder(pair, builder):
 def test_agents_that_keep_editing_each_others_work_never_approve_their_own(pair):
     pair.add("codex")
     pair.build()
-    for turn in range(3):
-        pair.review(files={"a.py": f"edit {turn}"})
-    assert [verdict.reviewer for verdict in pair.found(VerdictGiven)] == ["claude", "codex", "claude"]
+    for files in ({"a.py": "one"}, {}, {"a.py": "two"}, {"a.py": "three"}):
+        pair.review(files=files)
+    assert [verdict.reviewer for verdict in pair.found(VerdictGiven)] == ["claude", "claude", "codex", "claude"]
     assert (outcome(pair), pair.waiting()) == ([], ["round_limit"])
 
 
