@@ -43,6 +43,8 @@ def read_tree(repository: Repository, top: str, index: str, tree: str, *, files:
     with repository.scratch(top) as git:
         git.using(GIT_INDEX_FILE=index).run("read-tree", "--reset", *(["-u"] if files else []), tree)
     if files:
+        # Git distrusts a file that is as new as the index, and runs its filter. In a sandbox, LFS's cannot run.
+        os.utime(index, (later := os.path.getmtime(index) + 1, later))
         _fill_submodules(repository, top, index, tree)
 
 

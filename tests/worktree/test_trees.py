@@ -163,6 +163,8 @@ def test_lfs_files_are_whole_in_the_worktree_and_pointers_in_the_commit(trees, r
         "x.bin",
         "y.bin",
     ]
+    # In a sandbox the filter cannot run, so `git status` must do without it.
+    assert sh(trees.fresh("t2", work.base), "git -c filter.lfs.process=false status --short") == ""
     tip = land(trees, "t1", work)
     assert sh(repo, f"git show {tip}:y.bin").startswith("version https://git-lfs")
     assert sh(trees.fresh("merge", tip), "cat y.bin") == "3" and contents(repo, but=(*OURS, ".git/lfs")) == before
