@@ -1,4 +1,4 @@
-"""What a model does in one conversation, with the habits of real ones. Those are hazards, and stop with the storm."""
+"""What a model does in one conversation, with the habits of real ones."""
 
 import re
 

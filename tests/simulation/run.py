@@ -16,6 +16,8 @@ CALM_SECONDS = 4 * 3600
 # More than any storm leaves to do. Work that goes round in circles is not waited out.
 CALM_EVENTS = 4000
 GLANCE_SECONDS = 45
+# So long into the calm, the models behave.
+HABIT_SECONDS = 300
 
 
 def storm(world):
@@ -24,7 +26,7 @@ def storm(world):
         world.person.orders.run_backlog()
     if not world.is_night or world.chance(0.5):
         world.claude.start()
-    slowest = world.random.choice((3, 20, 200))
+    slowest = world.random.choice((10, 40, 200) if world.is_night else (3, 20, 200))
     for act in range(ACTS):
         world.run_for(world.between(0.01, slowest))
         world.person.act()
@@ -48,6 +50,7 @@ def calm(world):
     world.stormy = False
     deadline, last_event, quiet_glances = world.now + CALM_SECONDS, world.watch.state.seq + CALM_EVENTS, 0
     while world.now < deadline and world.watch.state.seq < last_event and quiet_glances < 2:
+        world.has_habits &= world.now < deadline - CALM_SECONDS + HABIT_SECONDS
         world.person.attend()
         world.run_for(GLANCE_SECONDS)
         quiet_glances = 0 if checkers.open_business(world.watch) else quiet_glances + 1
@@ -80,6 +83,7 @@ def play(world):
     calm(world)
     checkers.nothing_runs_twice(watch)
     checkers.nothing_waits_in_silence(watch)
+    world.has_habits = False
     # Quiet mail waits for company, which the person now gives it.
     world.accounts["claude"].used = 0
     world.person.open_claude()

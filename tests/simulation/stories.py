@@ -1,16 +1,19 @@
 """Stories that need too many things at once for a few dozen seeds to meet them. No fault strikes but their own."""
 
+from msgspec.structs import replace
+
 from protocol import control
 from protocol.events.agents import Access
 from protocol.events.tasks import Terms
 from protocol.settings import Settings
-from tests.simulation.disk import TESTS
+from tests.simulation.disk import CALLS, REMOVES, TESTS
 from tests.simulation.orders import BRANCH, CRITERIA, Backlog
-from tests.simulation.run import calm, judge
+from tests.simulation.run import calm, judge, night
 
 
 def begin(world, **settings):
-    world.stormy, world.settings, world.has_probe = False, Settings(**settings), False
+    world.stormy = world.has_habits = world.has_probe = False
+    world.settings = Settings(**settings)
     for account in world.accounts.values():
         account.used = 0
     world.daemon.start()
@@ -24,8 +27,19 @@ def until(world, condition):
 
 
 def finish(world):
+    night(world)
     calm(world)
     judge(world)
+
+
+def strike_once(world, hazard, when=lambda: True):
+    def strikes(name):
+        if name != hazard or world.counts[hazard] or not when():
+            return False
+        world.count(hazard)
+        return True
+
+    world.strikes = strikes
 
 
 def claude_dies_with_two_messages(world, hooks_come_back=True):
@@ -58,10 +72,13 @@ def a_limit_cuts_the_persons_request_beside_a_task(world):
     assert world.counts["task.passed"] == 1
 
 
-def run_backlog(world, *specs, builder=""):
-    items = tuple(control.Item(f"item{number}", spec, CRITERIA, f"item{number}") for number, spec in enumerate(specs))
+def run_backlog(world, *specs, builder="", after=()):
+    """The last item comes `after` those that are named, as "item0"."""
+    items = [control.Item(f"item{number}", spec, CRITERIA, f"item{number}") for number, spec in enumerate(specs)]
+    items = (*items[:-1], replace(items[-1], after=after))
     terms = Terms("worktree", into=BRANCH, access=Access("sandbox"))
     world.person.orders.start(Backlog(control.StartRun(items, (), builder, (TESTS,), terms=terms, jobs=2), 0))
+    until(world, lambda: world.watch.state.runs)
 
 
 def two_tasks_conflict(world):
@@ -72,3 +89,38 @@ def two_tasks_conflict(world):
     judge(world)
     assert [end.outcome for end in world.watch.ends.values()] == ["approved", "approved"]
     assert world.counts["merge.failed"] == 1
+
+
+def two_tasks_fail_together(world):
+    begin(world)
+    run_backlog(world, f"Write b.py {CALLS}.", f"Write c.py {REMOVES}.", "Write d.py.")
+    finish(world)
+    assert (world.counts["branch moved"], world.counts["merge.failed"]) == (3, 1)
+
+
+def one_task_comes_after_another(world):
+    begin(world)
+    run_backlog(world, "Write b.py.", "Write c.py.", after=("item0",))
+    finish(world)
+    assert world.counts["branch moved"] == 2
+
+
+def the_daemon_dies_as_the_branch_moves(world):
+    begin(world)
+    strike_once(world, "crash after work on files", when=lambda: world.counts["branch moved"])
+    run_backlog(world, "Write b.py.")
+    finish(world)
+    assert world.counts["daemon.started"] == 2
+
+
+def a_task_in_place(habit):
+    def story(world):
+        begin(world)
+        strike_once(world, habit)
+        world.claude.start()
+        world.person.ask(control.AddTask("Build it", "Write b.py.", CRITERIA, "codex", (TESTS,)))
+        world.run_for(1)
+        finish(world)
+        assert (world.counts[habit], world.watch.ends["t1"].outcome) == (1, "approved")
+
+    return story

@@ -8,7 +8,7 @@ from bridge.agents.codex import observe
 from bridge.core import commands, decide, dispatch, holds, mail, pauses, resumes, stuck
 from bridge.core.evolve import mail as mail_folds
 from bridge.core.steps import notice
-from bridge.core.tasks import crew, flow, jobs, outcomes, scheduling
+from bridge.core.tasks import crew, flow, jobs, scheduling
 from bridge.core.tasks.state import Task
 from bridge.runtime import engine, replay
 from protocol.events.files import MergeQueued
@@ -19,7 +19,7 @@ from tests.simulation import stories
 from tests.simulation.run import run_seeds, simulated
 from tests.simulation.world import Violation
 
-# Each bug shows in a few seeds. The search stops at the first.
+# Each of `BUGS` shows in a few days of talk, which are the even seeds. The search stops at the first.
 SEEDS = 400
 
 
@@ -138,8 +138,8 @@ def take_passing_checks_for_approval(plant):
     )
 
 
-def count_a_check_whatever_it_ran_on(plant):
-    plant(outcomes, "counts", lambda *_: True)
+def let_checks_outlive_an_edit(plant):
+    plant(jobs, "next_check", lambda task, why, due=jobs.next_check: None if task.reviews else due(task, why))
 
 
 def let_a_reviewer_approve_its_own_edit(plant):
@@ -163,10 +163,10 @@ def merge_again_after_a_crash(plant):
     plant(decide, "DECIDERS", decide.DECIDERS | {commands.Note: forget_the_intent})
 
 
-def start_a_task_once_its_dependency_is_approved(plant):
+def start_a_task_before_its_dependency(plant):
     def release_early(state, now):
         for task in state.tasks.values():
-            if any(other in state.tasks and state.tasks[other].step == "merging" for other in task.after):
+            if task.after:
                 yield TaskAmended(task.id, task.checks, task.limits, after=())
 
     plant(decide, "RULES", (release_early, *decide.RULES))
@@ -188,7 +188,7 @@ def never_nudge(plant):
     plant(flow, "chase", lambda *_: iter(()))
 
 
-DAY_BUGS = {
+BUGS = {
     answer_before_the_commit: "loss",
     take_a_push_for_its_receipt: "loss",
     send_the_newest_first: "order",
@@ -202,29 +202,26 @@ DAY_BUGS = {
     write_to_the_state_in_a_decision: "replay",
     leave_a_field_out_of_snapshots: "replay",
 }
-NIGHT_BUGS = {
-    take_passing_checks_for_approval: "proof",
-    count_a_check_whatever_it_ran_on: "proof",
-    let_a_reviewer_approve_its_own_edit: "proof",
-    take_a_verdict_before_its_turn_ends: "proof",
-    merge_again_after_a_crash: "once",
-    start_a_task_once_its_dependency_is_approved: "dependencies",
-    merge_on_the_strength_of_the_review: "unchecked",
-    count_no_jobs: "jobs",
-    never_nudge: "runs",
-}
 STORY_BUGS = {
     keep_one_ask_for_all_pushes: (stories.claude_dies_with_two_messages, "forgotten"),
     resume_only_the_task_that_passed: (stories.a_limit_cuts_the_persons_request_beside_a_task, "dropped"),
+    take_passing_checks_for_approval: (stories.two_tasks_fail_together, "proof"),
+    let_checks_outlive_an_edit: (stories.a_task_in_place("reviewer mends the work"), "proof"),
+    let_a_reviewer_approve_its_own_edit: (stories.a_task_in_place("reviewer mends the work"), "proof"),
+    take_a_verdict_before_its_turn_ends: (stories.a_task_in_place("reviewer edits after its verdict"), "proof"),
+    merge_again_after_a_crash: (stories.the_daemon_dies_as_the_branch_moves, "once"),
+    start_a_task_before_its_dependency: (stories.one_task_comes_after_another, "dependencies"),
+    merge_on_the_strength_of_the_review: (stories.two_tasks_fail_together, "unchecked"),
+    count_no_jobs: (stories.two_tasks_fail_together, "jobs"),
+    never_nudge: (stories.a_task_in_place("agent forgets its tool"), "runs"),
 }
 
 
-@pytest.mark.parametrize("bug", DAY_BUGS | NIGHT_BUGS, ids=lambda bug: bug.__name__)
+@pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.__name__)
 def test_its_checker_catches(bug, monkeypatch):
     bug(monkeypatch.setattr)
-    seeds = range(bug in NIGHT_BUGS, SEEDS, 2)
-    caught = (invariant for seed in seeds for invariant, _ in run_seeds([seed])[1].values())
-    assert (DAY_BUGS | NIGHT_BUGS)[bug] in caught
+    caught = (invariant for seed in range(0, SEEDS, 2) for invariant, _ in run_seeds([seed])[1].values())
+    assert BUGS[bug] in caught
 
 
 @pytest.mark.parametrize("bug", STORY_BUGS, ids=lambda bug: bug.__name__)

@@ -89,12 +89,7 @@ def test_a_prompt_that_a_headless_claude_took_as_the_daemon_died_is_sent_again()
     with simulated(0) as world:
         stories.begin(world)
         stories.run_backlog(world, "Write b.py.", builder="claude")
-        first = world.daemon.life
-        world.strikes = lambda hazard: (
-            hazard == "crash before a commit"
-            and world.daemon.life is first
-            and any(claude.asked or claude.turn for claude in world.headless.values())
-        )
+        stories.strike_once(world, "crash before a commit", when=lambda: any(body.turn for body in world.bodies()))
         stories.until(world, lambda: world.watch.ends)
         assert (world.counts["daemon.started"], world.watch.ends["t1"].outcome) == (2, "approved")
 

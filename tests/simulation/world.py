@@ -36,7 +36,9 @@ HAZARDS = {
     "set-up fails": 0.03,
     "flaky test": 0.03,
     "session does not start": 0.08,
-    # The models' habits.
+}
+# What real models do. These outlast the storm, since no night is without them.
+HABITS = {
     "agent forgets its tool": 0.1,
     "agent asks the person": 0.05,
     "agent runs the checks": 0.15,
@@ -53,6 +55,7 @@ HAZARDS = {
     "reviewer mends the work": 0.12,
     "reviewer edits after its verdict": 0.15,
 }
+HAZARDS |= HABITS
 
 
 def fail(error):
@@ -73,7 +76,7 @@ class World:
         self.agenda, self.order = [], itertools.count()
         self.counts = Counter()
         self.trace = [] if tracing else None
-        self.stormy = True
+        self.stormy = self.has_habits = True
         # Each seed leaves some faults out, so that the frequent ones do not always mask the rare.
         self.hazards = {name: chance * self.random.choice((0, 1, 1, 2)) for name, chance in HAZARDS.items()}
         self.serial = itertools.count(1)
@@ -93,7 +96,7 @@ class World:
         self.say("*", what)
 
     def strikes(self, hazard):
-        if self.stormy and self.random.random() < self.hazards[hazard]:
+        if (self.has_habits if hazard in HABITS else self.stormy) and self.random.random() < self.hazards[hazard]:
             self.count(hazard)
             return True
         return False
