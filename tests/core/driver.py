@@ -1,6 +1,7 @@
 """The pure core on a virtual clock, with a real log. The test plays the agents and the person."""
 
 import itertools
+import sqlite3
 
 from bridge.core import commands, sessions
 from bridge.core.decide import decide, react
@@ -8,19 +9,26 @@ from bridge.core.pair import AGENTS
 from bridge.core.state import State
 from bridge.core.tasks import jobs
 from bridge.core.tasks.outcomes import Conclude
+from bridge.runtime import replay
 from bridge.views.message_text import body
 from bridge.views.stats import stats
 from bridge.views.tasks import task_views
 from protocol import control
+from protocol.errors import Refused
 from protocol.events.agents import Access
+from protocol.events.attention import HoldPlaced
 from protocol.events.budget import Configured
 from protocol.events.files import CheckStarted
+from protocol.events.mail import MessageQueued, MessagesSent
 from protocol.events.process import Attached, DaemonStarted, Detached, LogCreated
+from protocol.events.resumes import ResumeTombstoned
 from protocol.events.tasks import Check, Criterion, Finding, Result, Terms
 from protocol.events.turns import ThreadBound
-from protocol.quota import Reading, Window
-from protocol.settings import Settings
+from protocol.quota import Reading, Window, from_codex, from_status_line
+from protocol.settings import BudgetSettings, Settings
+from store import schema
 from store.writer import LogWriter
+from tests.core.budget.driver import START, codex_limits, status_line
 from tests.core.files import Files, is_check
 
 CRITERIA = (Criterion("AC-001", "It works"), Criterion("AC-002", "It is tested"))
@@ -28,22 +36,34 @@ TESTS = Check("tests", "pytest")
 NIGHT = Terms("worktree", into="night", access=Access("sandbox"))
 
 
-class Driver:
-    """It stands in for the daemon too: jobs are done as they fall due, unless `held`, and sessions are kept up."""
+class LogInMemory(LogWriter):
+    def connect(self):
+        db = sqlite3.connect(":memory:", isolation_level=None)
+        db.executescript(schema.EVENTS + schema.CACHES)
+        return db
 
-    def __init__(self, path):
-        self.log, self.state, self.now = LogWriter(str(path)), State(), 1_800_000_000.0
+
+class Driver:
+    """It stands in for the daemon too: jobs are done as they fall due, unless `held`, and sessions are kept up.
+
+    Each agent's thread has the agent's name. `route` and `headless` say how Claude is attached.
+    """
+
+    def __init__(self, path=None, route="channel", headless=True, **settings):
+        self.log = LogWriter(str(path)) if path else LogInMemory("")
+        self.state, self.now, self.route, self.headless = State(), float(START), route, headless
         self.numbers, self.events, self.wake_at = itertools.count(1), [], None
         self.files, self.held = Files(), lambda job: False
         self.note(LogCreated("pair", "salt", "secret"))
-        self.configure()
+        self.configure(**settings)
         self.restart()
         for name in AGENTS:
             self.note(ThreadBound(name, name))
 
-    def do(self, command):
+    def do(self, *told):
+        """The last command's answer. The rules run only after it, as when all share a commit."""
         try:
-            return self.decide(command)
+            return [self.decide(command) for command in told][-1]
         finally:
             self.settle()
 
@@ -82,7 +102,7 @@ class Driver:
             self.decide(Conclude(job, self.files.do(job, task)))
         return bool(job)
 
-    def wait(self, seconds):
+    def wait(self, seconds=1):
         """Only the core's own wishes to be woken move it, so a timer that it forgot shows."""
         end = self.now + seconds
         self.settle()
@@ -91,16 +111,32 @@ class Driver:
             self.settle()
         self.now = end
 
+    def until(self, seconds):
+        """Wait until this long after the start."""
+        self.wait(START + seconds - self.now)
+
+    def jump(self, seconds):
+        """The same with no timer firing on the way, as in sleep."""
+        self.now = START + seconds
+        self.settle()
+
     def note(self, event):
         self.do(commands.Note(event))
 
     def configure(self, **settings):
-        self.note(Configured(Settings(**settings)))
+        """The budget's settings may stand among the others."""
+        budget = {name: settings.pop(name) for name in BudgetSettings.__struct_fields__ if name in settings}
+        self.note(Configured(Settings(**{"budget": BudgetSettings(**budget)} | settings)))
 
     def restart(self):
+        """A new daemon knows only the log."""
+        self.state = replay.catch_up(State(), self.log)
         self.note(DaemonStarted(1, "test"))
+        self.attach()
+
+    def attach(self):
         self.note(Attached("codex", "turns"))
-        self.note(Attached("claude", "channel", instance="one", headless=True))
+        self.note(Attached("claude", self.route, instance="one", headless=self.headless))
 
     def found(self, kind, /, **fields):
         found = (event for event in self.events if isinstance(event, kind))
@@ -108,6 +144,66 @@ class Driver:
 
     def quota(self, name, percent, seconds=7200):
         self.do(control.Quota(name, Reading(name, self.now, Window(percent, self.now + seconds))))
+
+    def reads(self, name, five_hour=None, weekly=None):
+        """A reading in the agent's own words. Each window is (percent used, seconds from the start to its reset)."""
+        if name == "codex":
+            reading = from_codex(codex_limits(five_hour, weekly), self.now)
+        else:
+            reading = from_status_line(status_line(five_hour, weekly, cost=len(self.events)), self.now)
+        self.do(control.Quota(name, reading))
+
+    def advise(self):
+        self.do(commands.Advise(cooldown_free=True))
+
+    def hold(self, kind, name="codex"):
+        if kind in ("budget", "admission"):
+            self.quota(name, 95 if kind == "budget" else 86)
+        else:
+            self.note(HoldPlaced("h1", kind, "Held.", name))
+
+    # Mail
+
+    def post(self, sender, to, text, **options):
+        return self.do(commands.Post(sender, to, text, **options)).id
+
+    def reply(self, text="work", **options):
+        """Claude's `reply`: the message, or the code of the refusal."""
+        try:
+            return self.do(commands.Post("claude", "codex", text, **options))
+        except Refused as refusal:
+            return refusal.code
+
+    def codex_works(self, **options):
+        message = self.reply(**options)
+        self.takes("codex")
+        return message
+
+    @property
+    def messages(self):
+        return {event.id: event for event in self.found(MessageQueued)}
+
+    def sends(self, name):
+        return self.found(MessagesSent, to=name)
+
+    def sent(self, name):
+        """Every message that went to the agent, once for each time that it went."""
+        messages = self.messages
+        return [messages[sent] for send in self.sends(name) for sent in send.ids]
+
+    def got(self, name):
+        """The same by kind, and a notice by its topic."""
+        return [message.topic if message.kind == "notice" else message.kind for message in self.sent(name)]
+
+    def lines(self, name):
+        """Each send as a line: the texts that it carries, and the kinds of the bridge's own messages."""
+        words = {m.id: m.kind if m.sender == "bridge" else m.text for m in self.messages.values()}
+        return [" ".join(words[message_id] for message_id in send.ids) for send in self.sends(name)]
+
+    @property
+    def outcomes(self):
+        """Of the resumes."""
+        return [event.outcome for event in self.found(ResumeTombstoned)]
 
     # The agents
 
@@ -123,8 +219,25 @@ class Driver:
     def begin(self, name):
         """Take what was sent into a new turn, and return its text."""
         assert self.is_woken(name), f"nothing was sent to {name}"
-        self.do(commands.Begin(name, name, f"turn{next(self.numbers)}"))
+        self.starts_turn(name)
         return self.read(name)
+
+    def starts_turn(self, name):
+        self.do(commands.Begin(name, name, f"turn{next(self.numbers)}"))
+
+    def takes(self, name):
+        """Take what has been sent so far, into a new turn unless one runs, and return those messages."""
+        agent = self.state.agents[name]
+        ids = tuple(agent.unread)
+        assert ids, f"nothing was sent to {name}"
+        begin = [] if name in agent.turns else [commands.Begin(name, name, f"turn{next(self.numbers)}")]
+        self.do(*begin, commands.Receive(name, ids, "item" if agent.takes_turns else "hook", name))
+        return [message for message in self.messages.values() if message.id in ids]
+
+    def types(self, name):
+        """The person starts a turn."""
+        turn = f"turn{next(self.numbers)}"
+        self.do(commands.Begin(name, name, turn), commands.Prompt(name, name, turn))
 
     def read(self, name):
         texts, receipt = [], "item" if self.state.agents[name].takes_turns else "hook"
@@ -134,7 +247,7 @@ class Driver:
         return "\n".join(texts)
 
     def in_turn(self, kind, name, *arguments, **facts):
-        return self.do(kind(name, name, self.state.agents[name].turn.id, *arguments, **facts))
+        return self.do(kind(name, name, self.state.agents[name].turns[name].id, *arguments, **facts))
 
     def spend(self, name, tokens, cached=0):
         self.in_turn(commands.Spend, name, f"r{next(self.numbers)}", f"{name}-model", (tokens, cached, 0))
@@ -142,8 +255,10 @@ class Driver:
     def say(self, name, text):
         self.in_turn(commands.Say, name, f"i{next(self.numbers)}", text)
 
-    def end(self, name, status="completed", **facts):
-        self.in_turn(commands.Finish, name, status, **facts)
+    def end(self, name, status="completed", says="", **facts):
+        turn = (name, name, self.state.agents[name].turns[name].id)
+        said = [commands.Say(*turn, "last", says)] if says else []
+        self.do(*said, commands.Finish(*turn, status, **facts))
 
     def idle_turn(self, name):
         text = self.begin(name)

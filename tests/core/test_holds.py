@@ -2,10 +2,10 @@
 
 import pytest
 
-from bridge.core import commands, dispatch
+from bridge.core import dispatch
 from protocol import control
 from protocol.errors import Refused
-from tests.core.pair import Pair
+from tests.core.driver import Driver
 
 
 def fate(pair, sender, **options):
@@ -28,7 +28,7 @@ def fate(pair, sender, **options):
 def test_a_message_for_an_idle_codex(hold, claudes, deferred, wrap_up, persons):
     fates = []
     for sender, options in (("claude", {}), ("claude", {"defer": True}), ("claude", {"wrap_up": True}), ("human", {})):
-        pair = Pair()
+        pair = Driver()
         pair.hold(hold)
         fates.append(fate(pair, sender, **options))
     assert fates == [claudes, deferred, wrap_up, persons]
@@ -41,102 +41,102 @@ def test_a_message_for_an_idle_codex(hold, claudes, deferred, wrap_up, persons):
 def test_a_steer(hold, claudes, persons):
     fates = []
     for sender in ("claude", "human"):
-        pair = Pair()
-        pair.takes("codex", "U1")
+        pair = Driver()
+        pair.starts_turn("codex")
         pair.hold(hold)
         fates.append(fate(pair, sender, on_busy="steer"))
     assert fates == [claudes, persons]
 
 
 def test_a_spent_allowance_lets_a_steer_through_but_no_new_turn():
-    pair = Pair(pair_turns=1)
+    pair = Driver(pair_turns=1)
     pair.post("claude", "codex", "one")
-    pair.takes("codex", "U1")
+    pair.takes("codex")
     pair.post("claude", "codex", "two")
     pair.post("claude", "codex", "steer", on_busy="steer")
-    pair.takes("codex", "U1")
-    pair.ends("codex", answer="Done.")
-    assert pair.sent("codex") == ["one", "steer"]
-    pair.tell(control.Continue())
-    assert pair.sent("codex") == ["one", "steer", "two"]
+    pair.takes("codex")
+    pair.end("codex", answer="Done.")
+    assert pair.lines("codex") == ["one", "steer"]
+    pair.do(control.Continue())
+    assert pair.lines("codex") == ["one", "steer", "two"]
 
 
 def test_the_loop_guard_holds_chatter_until_the_person_speaks():
-    pair = Pair(loop_guard_rounds=1)
+    pair = Driver(loop_guard_rounds=1)
     pair.post("claude", "codex", "thanks")
-    pair.takes("codex", "U1")
-    pair.tell(commands.Say("codex", "T", "U1", "i1", "welcome"))
-    pair.ends("codex")
+    pair.takes("codex")
+    pair.say("codex", "welcome")
+    pair.end("codex")
     pair.post("claude", "codex", "thanks again")
-    assert pair.sent("codex") == ["thanks"]
+    assert pair.lines("codex") == ["thanks"]
     pair.post("human", "claude", "carry on")
-    assert pair.sent("codex") == ["thanks", "thanks again"]
+    assert pair.lines("codex") == ["thanks", "thanks again"]
 
 
 def test_the_persons_message_passes_their_esc_and_lifts_it():
-    pair = Pair()
-    pair.takes("codex", "U1")
-    pair.ends("codex", "interrupted")
+    pair = Driver()
+    pair.starts_turn("codex")
+    pair.end("codex", "interrupted")
     pair.post("claude", "codex", "waits")
     pair.post("human", "codex", "mine")
-    pair.takes("codex", "U2")
-    pair.ends("codex")
-    assert pair.sent("codex") == ["mine", "waits"]
+    pair.takes("codex")
+    pair.end("codex")
+    assert pair.lines("codex") == ["mine", "waits"]
 
 
 def test_a_held_interrupt_interrupts_nothing_when_the_hold_lifts():
-    pair = Pair()
-    pair.takes("codex", "U1")
+    pair = Driver()
+    pair.starts_turn("codex")
     pair.hold("pause")
     pair.post("claude", "codex", "stop", on_busy="interrupt")
-    pair.tell(control.Continue())
+    pair.do(control.Continue())
     assert not pair.state.agents["codex"].turn.interrupting
-    pair.ends("codex")
-    assert pair.sent("codex") == ["stop"]
+    pair.end("codex")
+    assert pair.lines("codex") == ["stop"]
 
 
 def test_a_sender_whose_mail_comes_to_be_held_is_told_once():
-    pair = Pair()
-    pair.takes("codex", "U1")
+    pair = Driver()
+    pair.starts_turn("codex")
     pair.post("claude", "codex", "one")
     pair.post("claude", "codex", "two")
     pair.hold("pause")
     pair.wait(5)
-    assert pair.sent("claude") == ["notice"]
+    assert pair.lines("claude") == ["notice"]
 
 
 def test_a_refused_sender_is_woken_once_when_the_gate_opens():
-    pair = Pair()
+    pair = Driver()
     pair.hold("admission")
     assert [fate(pair, "claude"), fate(pair, "claude")] == ["budget_admission"] * 2
-    assert pair.sent("claude") == []
+    assert pair.lines("claude") == []
     pair.wait(3 * 3600)
-    assert pair.sent("claude") == ["notice"]
+    assert pair.lines("claude") == ["notice"]
 
 
 def test_a_paused_claude_gets_the_answer_to_the_persons_turn_behind_what_came_before_it():
-    pair = Pair()
+    pair = Driver()
     pair.hold("pause", "claude")
-    pair.takes("codex", "U1")
-    pair.tell(commands.Say("codex", "T", "U1", "i1", "[IMPORTANT]earlier"))
-    pair.ends("codex")
-    assert pair.sent("claude") == []
+    pair.starts_turn("codex")
+    pair.say("codex", "[IMPORTANT]earlier")
+    pair.end("codex")
+    assert pair.lines("claude") == []
     assert len(dispatch.fetchable(pair.state, "claude", pair.now)) == 1
-    pair.tell(commands.Begin("claude", "T", "P1"), commands.Prompt("claude", "T", "P1"))
+    pair.types("claude")
     pair.post("claude", "codex", "question")
-    pair.takes("codex", "U2")
-    pair.tell(commands.Say("codex", "T", "U2", "i1", "answer"))
-    assert pair.sent("claude") == ["[IMPORTANT]earlier answer"]
+    pair.takes("codex")
+    pair.say("codex", "answer")
+    assert pair.lines("claude") == ["[IMPORTANT]earlier answer"]
 
 
 def test_a_quiet_answer_that_passes_a_pause_overtakes_no_held_mail():
-    pair = Pair()
-    pair.tell(commands.Begin("claude", "T", "P1"), commands.Prompt("claude", "T", "P1"))
-    pair.takes("codex", "U1")
-    pair.tell(commands.Say("codex", "T", "U1", "i1", "earlier"))
+    pair = Driver()
+    pair.types("claude")
+    pair.starts_turn("codex")
+    pair.say("codex", "earlier")
     pair.post("claude", "codex", "question", on_busy="steer", needs_no_answer=True)
-    pair.takes("codex", "U1")
-    pair.tell(commands.Say("codex", "T", "U1", "i2", "[STATUS]answer"))
+    pair.takes("codex")
+    pair.say("codex", "[STATUS]answer")
     pair.hold("budget", "claude")
     pair.wait(1)
-    assert pair.sent("claude") == ["earlier [STATUS]answer slowdown"]
+    assert pair.lines("claude") == ["earlier [STATUS]answer slowdown"]

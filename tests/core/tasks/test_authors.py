@@ -10,6 +10,8 @@ def test_a_reviewer_whose_turns_go_unseen_cannot_approve_its_own_edit(pair):
     pair.do(commands.Receive("claude", tuple(pair.state.agents["claude"].unread), "transcript", "claude"))
     pair.write({"a.py": "mended by the reviewer"})
     pair.verdict("claude")
-    assert (pair.task.authors, pair.task.actor, pair.found(TaskEnded)) == (("claude",), "codex", [])
+    assert pair.task.authors == ("claude",)
+    pair.review()
+    assert (pair.task.actor, pair.found(TaskEnded)) == ("codex", [])
     pair.review()
     assert [end.outcome for end in pair.found(TaskEnded)] == ["approved"]
