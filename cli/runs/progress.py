@@ -12,6 +12,7 @@ from cli import attention_view, output
 from cli.runs.narration import narrate
 from cli.runs.table import Table
 from protocol.events.base import Record
+from store import trouble
 from store.files import open_private
 from store.pairs import Pair
 
@@ -70,6 +71,10 @@ class Progress:
             if concern.id not in self.shown and concerns(state, concern, family):
                 self.shown.add(concern.id)
                 self.show_concern(state, concern)
+        # The one thing that the log cannot tell.
+        if (fault := trouble.read(self.pair.log)) and fault.text not in self.shown:
+            self.shown.add(fault.text)
+            self.tell(f"FOR YOU: {output.one_line(fault.text)}")
         self.table.draw(state, family)
 
     def show_concern(self, state: State, concern: Concern) -> None:

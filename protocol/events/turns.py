@@ -94,6 +94,13 @@ class TurnEnded(Event, frozen=True, tag="turn.ended"):
     background: tuple[str, ...] = ()
 
 
+class JobEnded(Event, frozen=True, tag="job.ended"):
+    """A job that a turn left running is over, and starts no turn by itself."""
+
+    agent: str
+    job: str
+
+
 class AskForgotten(Event, frozen=True, tag="ask.forgotten"):
     """The agent crashed without having saved message `id`, so whatever continues its work must repeat it."""
 

@@ -28,7 +28,7 @@ SUBTRACT = Shell("printf 'def sub(a, b):\\n    return a - b\\n' >> calc.py")
 BREAK = "sed -i.old 's/a + b/a * b/' calc.py; rm calc.py.old"
 MEND = Shell("sed -i.old 's/a . b/a + b/' calc.py; rm calc.py.old")
 # A check that waits while the file `hold` exists, having passed.
-HOLDING = "tests:sh check.sh && while [ -e ../hold ]; do touch ../holding; sleep 0.05; done"
+HOLDING = "tests:sh check.sh && if [ -e ../hold ]; then touch ../holding; while [ -e ../hold ]; do sleep 0.05; done; fi"
 
 
 @pytest.fixture
@@ -36,6 +36,10 @@ def models(sandbox):
     models = Models(sandbox, permissions={"defaultMode": "default", "allow": ["Bash"]})
     make_dirty_repository(sandbox, {"spec.md": spec("Subtract")})
     return models
+
+
+def in_background(command):
+    return own_tool("Bash", command=command, run_in_background=True)
 
 
 def in_order(text, *parts):
@@ -152,39 +156,45 @@ def test_files_that_change_under_a_check_or_an_approval_are_proven_again(sandbox
     assert {"agents": [reviewer], "role": "reviewer", "files": ["calc.py", "tests/test_add.py"]} in report["authors"]
 
 
-def test_claude_waits_for_its_jobs_a_formatter_settles_and_tests_are_protected(sandbox, models):
-    sandbox.env["AGENTBRIDGE_BACKGROUND_SECONDS"] = "5"
+def test_jobs_are_waited_for_a_formatter_settles_and_tests_are_protected(sandbox, models):
     errand, job = sandbox.gate(), sandbox.gate()
-    skip = Shell("echo 'del Add' >> tests/test_add.py")
     models.on("Write sub for me", errand, SUBTRACT, done(), "Wrote sub.")
     models.on("Build task", SpawnAgent("Write sub for me"), "Waiting for my sub-agent.")
-    command = own_tool("Bash", command=sandbox.command_until(job).command, run_in_background=True)
-    models.on("<task-notification>", command, "Waiting for my command.")
-    server = own_tool("Bash", command="sleep 600", run_in_background=True)
-    models.on("<task-notification>", skip, server, done(), "Built, and the dev server is up.")
+    models.on("<task-notification>", in_background(sandbox.command_until(job).command), "Waiting for my command.")
+    models.on("<task-notification>", Shell("echo 'del Add' >> tests/test_add.py"), done(), "Built.")
     models.on("Fix task", Shell("git show HEAD:tests/test_add.py > tests/test_add.py"), done(), "Put back.")
     models.on("Review task", approval(), "Good.")
-    formatter = "format:grep -q Formatted calc.py || echo '# Formatted.' >> calc.py"
+    formatter = "format:if tail -n 1 calc.py | grep -q 'a - b'; then echo '# Formatted.' >> calc.py; fi"
     run = Run(sandbox, "spec.md", *CHECK, "--check", formatter, "--protect", "tests/**", "--to", "claude")
     for gate, words in ((errand, "Waiting for my sub-agent."), (job, "Waiting for my command.")):
         sandbox.wait_for(partial(sandbox.events, type="task.remarked", text=words), timeout=90)
-        assert not sandbox.events(type="task.nudged")
         gate.open()
-    status, result = run.end()
-    assert (status, passes(sandbox), models.rules) == (0, True, [])
+    assert (run.end()[0], passes(sandbox), models.rules) == (0, True, [])
     assert not sandbox.events(type="task.nudged") and "Only the main agent concludes" in models.outputs("claude")
     [fix] = models.told("claude", "Fix task")
     assert "The person forbade changes" in fix and "tests/test_add.py" in fix
+    assert "+# Formatted." in models.told("codex", "Review task")[0]
 
-    # A formatter that never settles, and then no checks at all.
-    models.on("Build task t2", Shell("echo '# More.' >> calc.py"), done("t2"), "Built.")
-    status, result = Run(sandbox, spec("More"), "--check", "format:echo '#' >> calc.py", "--to", "codex").end()
+    # Codex's sub-agent works on after its own report and its parent's. This task has no checks.
+    late, parent = sandbox.gate(), sandbox.gate()
+    models.on("Finish it for me", done("t2"), late, Shell("echo '# Late.' >> calc.py"), "Finished.")
+    models.on("Build task t2", SpawnAgent("Finish it for me"), parent, done("t2"), "Built, by my sub-agent.")
+    models.on("Review task t2", approval("t2"), "Good.")
+    run = Run(sandbox, spec("More"), "--to", "codex")
+    sandbox.wait_for(late.reached, timeout=90)
+    parent.open()
+    sandbox.wait_for(lambda: sandbox.events(type="turn.ended", agent="codex")[-1].get("background"))
+    late.open()
+    assert run.end()[0] == 0 and sandbox.events(type="job.ended")
+    assert "+# Late." in models.told("claude", "Review task t2")[0]
+    assert "no checks" in run.progress and "no checks" in sandbox.abg("run", "t2").stdout
+
+    # Neither a dev server nor this formatter ever ends.
+    sandbox.abg("kill")
+    sandbox.env["AGENTBRIDGE_BACKGROUND_SECONDS"] = "0.5"
+    models.on("Build task t3", in_background("sleep 600"), done("t3"), "The server is up.")
+    status, result = Run(sandbox, spec("Serve"), "--check", "format:echo '#' >> calc.py", "--to", "claude").end()
     assert (status, result["reason"]) == (3, "unsettled") and "calc.py" in result["attention"][0]["text"]
-    sandbox.abg("task", "cancel", "t2")
-    models.on("Build task t3", Shell("echo '# Yet more.' >> calc.py"), done("t3"), "Built.")
-    models.on("Review task t3", approval("t3"), "Good.")
-    unchecked = sandbox.abg("run", spec("Yet more"), "--to", "codex")
-    assert "no checks" in unchecked.stderr and "no checks" in unchecked.stdout
 
 
 def test_the_person_reviews_a_branch_has_it_fixed_and_overrules_a_review(sandbox, models):

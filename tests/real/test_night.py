@@ -183,6 +183,13 @@ def test_a_night_as_root(sandbox):
     a_night(sandbox)
 
 
+def run_to_a_deadline(sandbox, command, seconds=2):
+    """Returns once the time is up. On a slow machine, a time so near may have passed before the command has read it."""
+    run = Run(sandbox, *command, "--until", time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(time.time() + seconds)))
+    sandbox.wait_for(lambda: "The time is up" in run.progress or "has passed" in run.progress, timeout=90)
+    return run_to_a_deadline(sandbox, command, 2 * seconds) if "has passed" in run.progress else run
+
+
 @both_ways("codex", "claude")
 def test_a_plan_goes_through_the_inbox_and_a_deadline_stops_at_a_clean_point(sandbox, builder, reviewer):
     need_a_sandbox(sandbox)
@@ -204,8 +211,7 @@ def test_a_plan_goes_through_the_inbox_and_a_deadline_stops_at_a_clean_point(san
     (plan := sandbox.root / "plan.md").write_text("Put it in double.py, with a test.")
     sandbox.abg("approve", entry["id"], "--file", plan)
     sandbox.wait_for(lambda: list(sandbox.state.rglob("test_double.py")), timeout=90)
-    run = Run(sandbox, *command, "--until", time.strftime("%H:%M:%S", time.localtime(time.time() + 4)))
-    sandbox.wait_for(lambda: sandbox.events(type="run.expired"))
+    run = run_to_a_deadline(sandbox, command)
     building.open()
     status, result = run.end()
     assert (status, result["reason"]) == (3, "deadline") and not models.rules

@@ -64,9 +64,13 @@ class Intake:
 
     def take_turn_news(self, frame: codex.Frame, news: codex.ItemCompleted | codex.TurnChanged, may_wait: bool) -> None:
         thread, turn = news.thread_id, news.turn_id if isinstance(news, codex.ItemCompleted) else news.turn.id
+        ends = frame.method == "turn/completed"
+        if ends:
+            self.threads.end_sub_agent(thread)
+        elif frame.method == "turn/started" and self.threads.cursor(thread) is None:
+            self.threads.sub_agents.add(thread)
         if not self.enter_turn(frame, thread, turn, may_wait):
             return
-        ends = frame.method == "turn/completed"
         speaks = isinstance(news, codex.ItemCompleted) and news.item.type in codex.SPEECH_ITEMS
         if may_wait and (speaks or ends) and any(message.thread == thread for message in self.agent.unread.values()):
             self.read_history_before(frame)  # We may have missed the receipt of what it answers.
@@ -130,6 +134,7 @@ class Intake:
         if status == "notLoaded":
             self.threads.subscribed.pop(thread, None)
         if status != "active":
+            self.threads.end_sub_agent(thread)
             if thread in self.agent.turns:
                 self.connection.look_soon()  # In case `turn/completed` is lost.
         elif thread not in self.agent.threads:

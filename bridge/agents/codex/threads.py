@@ -16,7 +16,7 @@ from bridge.core.state import Agent, Cursor
 from bridge.system import moved_projects
 from protocol import codex
 from protocol import codex_requests as requests
-from protocol.events.turns import ThreadBound
+from protocol.events.turns import JobEnded, ThreadBound
 from store.pairs import former_paths
 
 # History lags a send by about 30 ms. A doubt that lasts this long is a fact.
@@ -35,6 +35,7 @@ class Threads:
         self.counted: dict[str, set[str]] = {}  # By thread, the turns whose tokens were read from its rollout.
         self.doubted: dict[str, float] = {}
         self.busy_unseen: set[str] = set()  # Active at the last look, with a turn too new for history to show.
+        self.sub_agents: set[str] = set()  # Their threads, while they are at work.
 
     @property
     def agent(self) -> Agent:
@@ -169,9 +170,15 @@ class Threads:
         self.port.tell(command)
 
     def finish(self, thread: str, turn: codex.Turn, live: bool = False, **facts: object) -> None:
-        facts |= self.limits.facts_of(turn, live)
+        facts |= self.limits.facts_of(turn, live) | {"background": tuple(sorted(self.sub_agents))}
         checkpoint = checkpoints.written_in_turn(self.port.cwd, self.agent, thread)
         self.port.tell(observe.finish_command(self.port.name, thread, turn, checkpoint=checkpoint, **facts))
+
+    def end_sub_agent(self, thread: str) -> None:
+        """Unlike Claude Code, Codex starts no turn for the parent then."""
+        self.sub_agents.discard(thread)
+        if thread in self.agent.background:
+            self.port.tell(commands.Note(JobEnded(self.port.name, thread)))
 
     def settle_doubts(self, thread: str, doubts: dict[str, commands.Command]) -> None:
         now, prefix = elapsed_seconds(), f"{thread}:"

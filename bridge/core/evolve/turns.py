@@ -114,6 +114,15 @@ def ended(state: State, event: events.TurnEnded, at: float) -> None:
     forget_finished_threads(agent)
 
 
+@folds(events.JobEnded)
+def job_ended(state: State, event: events.JobEnded, at: float) -> None:
+    agent = state.agents[event.agent]
+    agent.background.pop(event.job, None)
+    agent.idle_seq = state.seq  # It may have changed files up to now.
+    if (task := state.task_of(event.agent)) and task.step == "building" and task.turn_over:
+        task.stale = True
+
+
 @folds(events.AskForgotten)
 def ask_forgotten(state: State, event: events.AskForgotten, at: float) -> None:
     if ask := state.agents[event.agent].asks.get(event.id):
