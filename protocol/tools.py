@@ -79,6 +79,7 @@ class ReportDone(Arguments, frozen=True):
 
     task_id: str
     summary: Annotated[Text, ASKED_FOR] = ""
+    keep: tuple[str, ...] = ()  # The prompt explains it, when there is anything to keep.
 
 
 class RunChecks(Arguments, frozen=True):

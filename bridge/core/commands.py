@@ -234,6 +234,7 @@ class Report(Command, frozen=True):
     task: str
     summary: str
     key: str = ""
+    keep: tuple[str, ...] = ()
 
 
 class Judge(Command, frozen=True):

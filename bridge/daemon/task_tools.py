@@ -42,7 +42,9 @@ class TaskTools:
             return f"That is task {added.task}, which has ended. New work needs a new title."
         criteria = ", ".join(criterion.id for criterion in added.criteria)
         next_step = "It waits for the person." if task.parked else "Its builder will be asked."
-        return " ".join([f"Task {task.id} is recorded, with the criteria {criteria}. {next_step}", *spec.warnings])
+        form = "an unknown format" if spec.format == "unknown" else spec.format
+        recorded = f"Task {task.id} is recorded. Its spec was read as {form}, with the criteria {criteria}."
+        return " ".join([recorded, next_step, *spec.warnings])
 
     async def follow_up(self, call: control.Tool, request: control.AddTask, origin: str) -> commands.Delegate:
         request = msgspec.structs.replace(request, key=sender_key(f"task:{origin}", request.title))
@@ -64,7 +66,7 @@ class TaskTools:
 
     async def report_done(self, call: control.Tool) -> str:
         given = parse(call, tools.ReportDone)
-        await self.engine.ask(commands.Report(call.agent, given.task_id, given.summary, call.key))
+        await self.engine.ask(commands.Report(call.agent, given.task_id, given.summary, call.key, given.keep))
         return f"Task {given.task_id} is reported. End your turn now: the checks and the review follow."
 
     async def run_checks(self, call: control.Tool) -> str:

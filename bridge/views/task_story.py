@@ -141,6 +141,7 @@ class Story:
     @folds(tasks.TaskReported)
     def reported(self, event: tasks.TaskReported, at: float) -> None:
         self.view["summary"] = event.summary
+        self.view["leftOut"] = [each for each in self.view["leftOut"] if each["path"] not in event.kept]
 
     @folds(files.SnapshotTaken)
     def snapshot_taken(self, event: files.SnapshotTaken, at: float) -> None:
@@ -275,7 +276,8 @@ class Story:
         view["earlierEnds"].append({key: view[key] for key in ("outcome", "endedAt", "branch", "commit")})
         view |= dict.fromkeys(("outcome", "endedAt", "acceptedAt", "startedAt", "branch", "commit", "run"))
         view |= {"base": event.base, "start": event.start or None, "snapshot": event.snapshot or None}
-        view |= {"state": "queued", "checks": plain(event.checks), "findings": [], "approvedBy": [], "leftOut": []}
+        view |= {"state": "queued", "checks": plain(event.checks), "findings": [], "approvedBy": []}
+        view["leftOut"] = [{"path": path, "by": None} for path in event.left_out]
         if not event.start:
             view |= {"files": [], "guarded": [], "authors": []}
         for criterion in view["criteria"]:

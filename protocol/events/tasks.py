@@ -147,6 +147,8 @@ class TaskReopened(Event, frozen=True, tag="task.reopened"):
     start: str = ""
     snapshot: str = ""
     sessions: int = 0
+    digest: str = ""
+    left_out: tuple[str, ...] = ()
 
 
 class TaskQueued(Event, frozen=True, tag="task.queued"):
@@ -197,10 +199,13 @@ class PlanApproved(Event, frozen=True, tag="plan.approved"):
 
 
 class TaskReported(Event, frozen=True, tag="task.reported"):
+    """`kept` were left by a check, and are part of the work from now on."""
+
     task: str
     agent: str
     summary: str
     key: str = ""
+    kept: tuple[str, ...] = ()
 
 
 class TaskRemarked(Event, frozen=True, tag="task.remarked"):

@@ -76,8 +76,9 @@ def added(state: State, event: events.TaskAdded, at: float) -> None:
 def reopened(state: State, event: events.TaskReopened, at: float) -> None:
     state.tasks[event.task] = Task(
         event.task, event.spec, event.title, "human", event.criteria, event.checks, event.limits, at, event.terms,
-        event.name, step="queued", builder=event.builder, session_count=event.sessions, base=event.base,
+        event.name, event.digest, step="queued", builder=event.builder, session_count=event.sessions, base=event.base,
         start=event.start, snapshot=event.snapshot, reworked=True, notes=list(event.notes),
+        left_by_checks=list(event.left_out),
     )  # fmt: skip
     state.ready[event.task] = None
 
@@ -173,6 +174,7 @@ def plan_approved(state: State, task: Task, event: events.PlanApproved, at: floa
 @folds_task(events.TaskReported)
 def reported(state: State, task: Task, event: events.TaskReported, at: float) -> None:
     task.report = state.seq
+    task.left_by_checks = [path for path in task.left_by_checks if path not in event.kept]
     if task.step != "reviewing":
         task.failures, task.checkpoint, task.conflicts, task.stale = [], 0, (), True
         enter(task, "checking", at)

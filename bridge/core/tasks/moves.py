@@ -24,10 +24,23 @@ def report(state: State, command: Report, now: float) -> Steps:
         raise Refused("not_builder", f"{title(task.builder)} builds task {task.id}, so only it can report it done.")
     if task.step == "reviewing" and task.actor == command.agent:
         raise Refused("wrong_step", f"You are asked to review a change to task {task.id}: call `give_verdict`.")
+    kept = kept_paths(task, command.keep)
     yield from accept_move(state, task)
-    reported = events.TaskReported(task.id, task.builder, command.summary, command.key)
+    reported = events.TaskReported(task.id, task.builder, command.summary, command.key, kept)
     yield reported
     return reported
+
+
+def kept_paths(task: Task, asked: tuple[str, ...]) -> tuple[str, ...]:
+    """What a check left becomes work only on the builder's word, since its own test runs rewrite those files too."""
+    names = {path.removeprefix(f"{task.cwd}/").removeprefix("./").rstrip("/") for path in asked}
+    kept = tuple(path for path in task.left_by_checks if path.rstrip("/") in names)
+    for left in task.left_by_checks:
+        if left not in kept and any(name.startswith(left.rstrip("/") + "/") for name in names):
+            raise Refused("bad_keep", f"A check made all of {left}: keep it whole, or move your files out of it.")
+    if kept and task.step == "reviewing":
+        raise Refused("wrong_step", f"Task {task.id} is in review, so its files cannot change. Wait to be asked.")
+    return kept
 
 
 def accept_move(state: State, task: Task) -> Steps:

@@ -232,6 +232,6 @@ def reopen(state: State, command: Reopen, now: float) -> Steps:
     kept = (None, "", "") if command.commit else (old.base, old.start, old.snapshot)
     yield events.TaskReopened(
         old.id, old.seq, old.title, old.criteria, old.checks, old.limits, terms, old.builder, old.name,
-        tuple(old.notes), *kept, old.session_count,
+        tuple(old.notes), *kept, old.session_count, old.digest, () if command.commit else tuple(old.left_by_checks),
     )  # fmt: skip
     yield events.TaskNoted(old.id, command.text)

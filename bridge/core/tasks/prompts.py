@@ -68,6 +68,11 @@ def build(task: Task, move: Move) -> tuple[str, str, list[int]]:
     )
     if task.terms.protect:
         text += f"\n\nChange no file that matches: {', '.join(task.terms.protect)}"
+    if task.left_by_checks:
+        text += (
+            "\n\nThe set-up or a check made these files, so they are no part of the work, even if you change them: "
+            f'{listed(tuple(task.left_by_checks))}. If the work needs one, add "keep": ["PATH"] to `report_done`.'
+        )
     return "fix" if task.reworked else "build", text, [task.checkpoint, *task.findings, *task.failures]
 
 
@@ -138,7 +143,10 @@ def warnings(task: Task) -> str:
     if task.set_aside:
         lines.append("What a reviewer changed was set aside, and is no part of the work.")
     if task.left_out:
-        lines.append(f"These files were left by a check or a review, and are no part of it: {listed(task.left_out)}.")
+        lines.append(
+            f"These files were left by a check or a review, and are no part of it: {listed(task.left_out)}. "
+            "If the work needs one, that is a finding."
+        )
     return "".join(f"\n\n{line}" for line in lines)
 
 

@@ -83,7 +83,7 @@ def twin_of(state: State, command: control.StartRun, item: control.Item) -> Task
             continue
         if item.name and (task.name, task.terms.into) == (item.name, into):
             return task
-        if task.digest == digest and (task.terms.kind == kind or task.step == "draft"):
+        if not item.name and task.digest == digest and (task.terms.kind == kind or task.step == "draft"):
             return task
     return None
 

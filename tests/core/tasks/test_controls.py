@@ -7,6 +7,7 @@ from bridge.core import commands
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.agents import AgentJoined
+from protocol.events.files import FilesLeftOut
 from protocol.events.tasks import TaskEnded, Terms, VerdictGiven
 from tests.core.driver import CRITERIA, NIGHT, TESTS
 from tests.core.files import PROJECT
@@ -133,3 +134,25 @@ def test_a_review_with_fix_has_a_fresh_builder_mend_the_findings(pair):
 def test_in_place_nobody_reviews_its_own_work(pair):
     with pytest.raises(Refused, match="its own work"):
         pair.add("codex", terms=Terms(reviewers=("codex",)))
+
+
+def test_a_reopened_task_is_not_taken_for_a_new_spec_of_its_backlog(pair):
+    pair.run("a")
+    task = pair.get("t1")
+    pair.finish("t1")
+    pair.do(commands.Reopen(task, text="More.", commit=pair.found(TaskEnded)[0].commit))
+    pair.run("a", "b")
+    assert [task.name for task in pair.state.tasks.values()] == ["a", "b"]
+
+
+def test_a_reopened_task_keeps_its_spec_and_what_its_checks_left(pair):
+    pair.add("codex")
+    pair.note(FilesLeftOut("t1", ("report.xml",)))
+    pair.write({"report.xml": ""})
+    task = pair.task
+    pair.finish("t1")
+    pair.do(commands.Reopen(task, text="More.", commit=""))
+    pair.do(control.StartRun((control.Item("A task", "The whole spec.", CRITERIA),)))
+    assert list(pair.state.tasks) == ["t1"]
+    pair.finish("t1")
+    assert "report.xml" not in pair.files.snapshots[pair.found(TaskEnded)[-1].snapshot]

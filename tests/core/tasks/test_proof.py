@@ -68,6 +68,22 @@ def test_what_a_check_writes_each_time_is_no_part_of_the_work(pair):
     assert outcome(pair) == ["approved"]
 
 
+def test_the_builder_is_told_what_a_check_left_and_may_make_it_work(pair):
+    while_checks_run(pair, [{"uv.lock": "old", "report.xml": "1"}])
+    pair.add("codex")
+    assert "report.xml, uv.lock" in pair.begin("codex")
+    pair.write({"uv.lock": "new", "report.xml": "2"})
+    pair.note(FilesLeftOut("t1", ("site/",)))
+    with pytest.raises(Refused, match="keep it whole"):
+        pair.do(commands.Report("codex", "t1", "Done.", keep=("site/index.html",)))
+    pair.do(commands.Report("codex", "t1", "Done.", keep=("./uv.lock", "a.py")))
+    pair.end("codex")
+    assert "the diff of uv.lock" in pair.review()
+    approved = pair.files.snapshots[pair.found(TaskEnded)[0].snapshot]
+    assert (approved["uv.lock"], "report.xml" in approved) == ("new", False)
+    assert [each["path"] for each in pair.reports()[0]["leftOut"]] == ["report.xml", "site/"]
+
+
 def test_an_edit_by_the_reviewer_during_the_checks_needs_the_builders_review(pair):
     pair.add("codex")
     pair.held = is_check
