@@ -4,9 +4,12 @@ import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
+from tests.simulation import coverage
 from tests.simulation.run import run_seeds
 
-CHUNK_SEEDS = 50
+CHUNK_SEEDS = 10
+# In this many seeds, every fault must have fired.
+COVERING_SEEDS = 1000
 FAILURES_SHOWN = 40
 
 
@@ -34,9 +37,12 @@ def main(arguments=None):
         print(f"{count:>10,}  {name}")
     for seed, (_, text) in list(failures.items())[:FAILURES_SHOWN]:
         print(f"seed {seed}: {text}")
+    missed = coverage.missed(counts) if given.seed is None else []
+    if missed:
+        print("Never happened:", "; ".join(missed))
     kinds = Counter(invariant for invariant, _ in failures.values())
     print(f"{len(seeds):,} seeds, {len(failures):,} failed", dict(kinds) or "")
-    return int(bool(failures))
+    return int(bool(failures or (missed and len(seeds) >= COVERING_SEEDS)))
 
 
 if __name__ == "__main__":

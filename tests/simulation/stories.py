@@ -59,6 +59,18 @@ def claude_dies_with_two_messages(world, hooks_come_back=True):
     finish(world)
 
 
+def a_push_is_dropped(world):
+    begin(world)
+    world.claude.start()
+    world.person.send("claude")
+    calm(world)
+    strike_once(world, "dropped push")
+    for _ in range(2):
+        world.person.send("claude")
+        world.run_for(1)
+    finish(world)
+
+
 def a_limit_cuts_the_persons_request_beside_a_task(world):
     begin(world)
     world.claude.start()

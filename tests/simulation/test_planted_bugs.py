@@ -192,7 +192,6 @@ BUGS = {
     answer_before_the_commit: "loss",
     take_a_push_for_its_receipt: "loss",
     send_the_newest_first: "order",
-    push_past_a_dropped_push: "order",
     overlook_receipts_in_the_history: "twice",
     claim_again_after_the_tombstone: "resume",
     overlook_the_persons_pause: "holds",
@@ -203,6 +202,7 @@ BUGS = {
     leave_a_field_out_of_snapshots: "replay",
 }
 STORY_BUGS = {
+    push_past_a_dropped_push: (stories.a_push_is_dropped, "order"),
     keep_one_ask_for_all_pushes: (stories.claude_dies_with_two_messages, "forgotten"),
     resume_only_the_task_that_passed: (stories.a_limit_cuts_the_persons_request_beside_a_task, "dropped"),
     take_passing_checks_for_approval: (stories.two_tasks_fail_together, "proof"),
