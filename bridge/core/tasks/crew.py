@@ -121,7 +121,7 @@ def possible_authors(state: State, task: Task) -> tuple[str, ...]:
 
 def stirred(state: State, task: Task) -> tuple[str, ...]:
     """The agents that may have changed the task's files since its snapshot."""
-    names = task.crew if task.has_sessions else [name for name, agent in state.agents.items() if not agent.profile.task]
+    names = task.crew if task.in_worktree else [name for name, agent in state.agents.items() if not agent.profile.cwd]
     agents = ((name, state.agents[name]) for name in names)
     return tuple(
         name
