@@ -2,7 +2,6 @@
 
 import itertools
 
-import anyio.to_thread
 import msgspec
 
 from bridge.core import commands
@@ -30,7 +29,7 @@ class TaskTools:
         from bridge.specs.spec import parse_spec  # Most daemons never need the Markdown parser.
 
         given = parse(call, tools.DelegateTask)
-        spec = await anyio.to_thread.run_sync(parse_spec, given.spec)
+        spec = await self.files.disk.call(parse_spec, given.spec)
         name = " ".join(given.title.split())
         origin = given.origin or self.engine.state.agents[call.agent].task
         terms = tasks.Terms("worktree", access=Access("sandbox")) if given.worktree else None

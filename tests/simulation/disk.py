@@ -240,4 +240,6 @@ class Disk:
 
     async def run_check(self, trees, tree, check, access):
         passed = await self.in_a_while(lambda: self.repository.run_check(check, self.repository.tree_at(tree)), 8)
+        if self.world.strikes("check cannot run"):
+            return CheckResult("unavailable", None, "There is no sandbox.", 0)
         return CheckResult("passed", 0, "All green.", 1) if passed else CheckResult("failed", 1, "One is red.", 1)

@@ -2,6 +2,7 @@
 
 import re
 
+from bridge.core.pair import AGENTS
 from protocol import control
 from tests.core.files import MARKER
 from tests.simulation.disk import BUG, CALLS, REMOVES, UNTIDY, is_broken, work_in
@@ -10,6 +11,7 @@ from tests.simulation.watch import TEXT
 DUTY = re.compile(r"(Build|Fix|Take over|Review|Plan) task (t\d+)('s plan)?")
 SPEC = re.compile(r"Write (\w+\.py)((?: [A-Z_]+)*)\.")
 SHOWN = re.compile(r"p to snapshot (\w+)")
+CRITERION = re.compile(r'"results": \[\{"id": "([\w-]+)"')
 # What sends a model back to the requests of a turn that was cut.
 GO_BACK = ("cut short", "Go on.")
 
@@ -20,7 +22,7 @@ class Mind:
     def __init__(self, world, body):
         self.world, self.body, self.repository = world, body, world.repository
         self.duty = self.shown = None
-        self.path, self.words = "a.py", []
+        self.path, self.words, self.criterion = "a.py", [], "c1"
         self.in_hand = []  # The texts that this turn has been asked.
         self.dropped = []  # Those of turns that were cut, until it is sent back to them.
 
@@ -35,8 +37,8 @@ class Mind:
             )
         for self.path, words in SPEC.findall(text):
             self.words = words.split()
-        for self.shown in SHOWN.findall(text):
-            pass
+        *_, self.shown = self.shown, *SHOWN.findall(text)
+        *_, self.criterion = self.criterion, *CRITERION.findall(text)
 
     def end_turn(self, completed):
         if completed:
@@ -64,6 +66,9 @@ class Mind:
     def act(self):
         """The last step of a turn."""
         world = self.world
+        if self.body.name in AGENTS and world.strikes("member delegates a task"):
+            spec = "Write d.py.\n\n## Acceptance criteria\n\n- It works."
+            yield self.tool("delegate_task", title=world.name("Follow-up "), spec=spec, worktree=world.chance(0.5))
         if not self.duty:
             if world.watch.state.working and world.strikes("turn for other mail edits"):
                 self.edit()
@@ -94,6 +99,8 @@ class Mind:
             yield self.tool("run_checks")
         if world.strikes("background job edits"):
             self.start_job(self.edit)
+        if world.strikes("builder leaves a server running"):
+            self.start_job(lambda: None, seconds=400)
         self.duty = None
         yield self.tool("report_done", task_id=task, summary="Built.")
         if world.strikes("builder judges its own work"):
@@ -134,9 +141,11 @@ class Mind:
             seen = (self.tree, self.repository.snapshots.get(self.shown, {}))
             self.world.watch.approvals[task].update((self.body.name, work_in(tree)) for tree in seen)
         verdict = "approved" if approves else "changes_requested"
-        yield self.tool("give_verdict", task_id=task, verdict=verdict, results=[{"id": "c1", "passed": approves}])
+        yield self.tool(
+            "give_verdict", task_id=task, verdict=verdict, results=[{"id": self.criterion, "passed": approves}]
+        )
 
-    def start_job(self, act):
+    def start_job(self, act, seconds=None):
         body, job = self.body, self.world.name("job")
 
         def finish():
@@ -146,4 +155,4 @@ class Mind:
                 body.job_done()
 
         body.jobs.append(job)
-        self.world.after(self.world.between(0.5, 120), finish)
+        self.world.after(seconds or self.world.between(0.5, 120), finish)

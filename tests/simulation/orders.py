@@ -56,7 +56,8 @@ class Orders:
         return builder, Terms(kind, reviewers=reviewers, fallback=fallback, plan=plan, **terms)
 
     def add_task(self):
-        builder, terms = self.crew("in_place")
+        kind = self.choose(("in_place", "in_place", "worktree"))
+        builder, terms = self.crew(kind, into=self.choose(("", BRANCH)) if kind == "worktree" else "")
         key = self.world.name("task:")
         self.ask(control.AddTask("Build it", "Write b.py.", CRITERIA, builder, self.checks(), key=key, terms=terms))
 
@@ -123,7 +124,8 @@ class Orders:
     def let_go_on(self, concern):
         if concern.kind == "dependency":
             self.world.watch.let_go.add(concern.task)
-        self.ask(control.Continue(concern.id))
+        answers = concern.kind in ("no_report", "no_verdict") and self.world.chance(0.5)
+        self.ask(control.Answer(concern.id, "Do finish.") if answers else control.Continue(concern.id))
 
     def decide_on_plan(self, concern):
         words = [control.Permit(concern.id, True), control.Permit(concern.id, True, "My own plan.")]

@@ -9,7 +9,13 @@ from tests.simulation.daemon import Link
 from tests.simulation.orders import Orders
 
 # These come as often on a night of tasks as on a day of talk.
-CALAMITIES = ("daemon killed", "session killed", "quota runs low", "person looks at the status")
+CALAMITIES = (
+    "daemon killed",
+    "session killed",
+    "person sends to a session",
+    "quota runs low",
+    "person looks at the status",
+)
 
 
 class Person:
@@ -31,6 +37,7 @@ class Person:
             "person cancels a message": (1, self.cancel),
             "person overrides the budget": (0.3, partial(self.ask, control.Continue(override_seconds=60))),
             "person sends to a guest": (3, self.send_to_guest),
+            "person sends to a session": (2, self.send_to_session),
             "session killed": (1.5, self.kill_session),
             "person looks at the status": (3, self.attend),
             "daemon killed": (1, world.daemon.crash),
@@ -63,11 +70,15 @@ class Person:
     def send(self, to):
         text = self.world.watch.new_text()
         on_busy = self.world.random.choice(("queue", "queue", "queue", "steer", "interrupt"))
-        request = control.Send(to, text, text, "queue" if to == "claude" else on_busy)
+        request = control.Send(to, text, text, "queue" if to.startswith("claude") else on_busy)
         self.ask(request, partial(self.world.watch.answered, text))
 
     def send_to_guest(self):
         return bool(self.world.guests) and self.send(self.world.random.choice(self.world.guests).name)
+
+    def send_to_session(self):
+        sessions = [name for name, agent in self.world.watch.state.agents.items() if agent.profile.task]
+        return bool(sessions) and self.send(self.world.random.choice(sessions))
 
     def terminal(self):
         """The thread in their terminal. `abg codex` joins the pair's, and resumes it after a server's restart."""

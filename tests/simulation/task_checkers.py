@@ -69,7 +69,7 @@ def the_log_and_the_branch_agree(watch):
 def dependencies_come_first(watch, task, base):
     """As the specs have them. The person may let a task go on without one, and may reopen any."""
     name = watch.names[task]
-    if not name or task in watch.let_go or task in watch.reopened:
+    if name not in watch.world.person.orders.backlogs or task in watch.let_go or task in watch.reopened:
         return
     item = next(item for item in watch.world.person.orders.backlogs[name].request.items if item.name == name)
     missing = set(item.after) - set(merged_items(watch, base))
@@ -89,7 +89,8 @@ def jobs_are_kept(watch):
     """Counted by the worktrees in which an agent is in a turn. A reopened task belongs to no run."""
     world, busy = watch.world, Counter()
     for task in {body.cwd[1:] for body in world.bodies() if body.turn and body.cwd != PROJECT} - set(watch.reopened):
-        busy[world.person.orders.backlogs[watch.names[task]].request] += 1
+        if backlog := world.person.orders.backlogs.get(watch.names[task]):
+            busy[backlog.request] += 1
     for request, count in busy.items():
         require(count <= request.jobs, "jobs", f"{count} tasks are worked on at once, with --jobs {request.jobs}")
         world.counts[f"turn begun with {count} of a run's tasks at work"] += 1

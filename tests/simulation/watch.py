@@ -60,7 +60,7 @@ class Watch:
 
     def note(self, seq, event):
         name = type_name(type(event))
-        fields = VARIANTS if name.startswith(("task.", "run.")) else VARIANTS[:-2]
+        fields = VARIANTS if name in ("task.parked", "run.ended") else VARIANTS[:-2]
         variant = next((getattr(event, field) for field in fields if hasattr(event, field)), "")
         self.world.counts[f"{name} {variant}".strip()] += 1
         if self.world.trace is not None:
@@ -73,7 +73,7 @@ class Watch:
             if event.how == "push" and not self.state.agents[event.to].gives_receipts:
                 self.blind_pushes.update(event.ids)
         elif isinstance(event, tasks.TaskAdded):
-            self.names[event.task] = event.name
+            self.names[event.task] = event.name or event.task
         elif isinstance(event, tasks.TaskEnded):
             self.ends[event.task] = event
         elif isinstance(event, tasks.TaskReopened):

@@ -34,6 +34,8 @@ HAZARDS = {
     "crash after work on files": 0.015,
     "git fails": 0.003,
     "set-up fails": 0.03,
+    "check cannot run": 0.01,
+    "member delegates a task": 0.03,
     "flaky test": 0.03,
     "session does not start": 0.08,
 }
@@ -47,6 +49,7 @@ HABITS = {
     "turn ends to wait for a sub-agent": 0.15,
     "sub-agent reports before its parent": 0.12,
     "background job edits": 0.2,
+    "builder leaves a server running": 0.05,
     "builder leaves a bug": 0.12,
     "builder is untidy": 0.3,
     "builder judges its own work": 0.2,
