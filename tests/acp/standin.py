@@ -3,7 +3,7 @@
 no-history    it cannot load a session
 banner        it prints text that is not ACP, before and between its messages
 deaf          it ignores `session/cancel`
-no-usage      it reports no tokens
+bad-usage     it reports nonsense for its tokens
 flood         it answers a prompt with words that never end
 """
 
@@ -114,7 +114,7 @@ class Agent:
             usage["inputTokens"] += events[-1]["usage"]["prompt_tokens"]
             usage["outputTokens"] += events[-1]["usage"]["completion_tokens"]
             if not self.act([event["choices"][0]["delta"] for event in events]):
-                return {"stopReason": "end_turn", "usage": None if "no-usage" in FAULTS else usage}
+                return {"stopReason": "end_turn", "usage": {"inputTokens": -1} if "bad-usage" in FAULTS else usage}
 
     def ask_model(self):
         tools = [{"function": {"name": name}} for name in ("bash", *self.tools.names)]

@@ -78,7 +78,7 @@ def test_what_history_cannot_settle_is_never_run_twice_without_the_person(machin
 
 
 def test_silence_is_noticed_and_the_whole_tree_ends_when_it_is_idle(machine):
-    guest, gate = Guest(machine, "standin", "no-usage"), machine.gate()
+    guest, gate = Guest(machine, "standin", "bad-usage"), machine.gate()
     guest.script.on("serve", Say("Starting."), Shell("setsid sleep 600 >/dev/null 2>&1 &"), gate, "Serving.")
     machine.standin_claude()  # It keeps the daemon there.
     guest.send("serve")

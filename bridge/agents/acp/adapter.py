@@ -70,7 +70,7 @@ class AcpAdapter:
         try:
             with anyio.CancelScope() as self.scope:
                 await self.converse()
-        except* (Ended, Obstacle, Refused, OSError) as errors:
+        except* (Ended, Obstacle, Refused, OSError, UnicodeError) as errors:
             problem = first_of(errors)
             logger.warning("%s: %s", port.name, problem)
         self.forget_the_last_process(str(problem or "it is not needed for now"))

@@ -1,6 +1,6 @@
 """The parts of ACP's messages that we read. Unknown fields are ignored."""
 
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import field
@@ -11,6 +11,7 @@ VERSION = 1
 
 Json = dict[str, Any]
 Shape = TypeVar("Shape")
+Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 
 
 class Frame(msgspec.Struct, rename="camel"):
@@ -40,11 +41,10 @@ class Session(Frame):
 
 
 class Usage(Frame):
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_read_tokens: int | None = None
-    thought_tokens: int | None = None
-    total_tokens: int = 0
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cached_read_tokens: Count | None = None
+    total_tokens: Count = 0
 
     @property
     def tokens(self) -> tuple[int, int, int]:
@@ -56,7 +56,7 @@ class Usage(Frame):
 
 class Outcome(Frame):
     stop_reason: str = "end_turn"
-    usage: Usage | None = None
+    usage: Any = None  # Read apart, since bad figures are no reason to lose the answer.
 
 
 class Update(Frame):

@@ -3,6 +3,7 @@
 ACP has no receipt. The first thing that the agent does in the turn serves as one, and so does the turn's good end.
 """
 
+import contextlib
 from typing import Any
 
 import anyio
@@ -57,7 +58,7 @@ class Turn:
                 self.words.clear()
             self.hear(update.text)
             if meta.get("usage"):  # Qwen counts each request, here.
-                self.spend(frames.read(meta["usage"], frames.Usage))
+                self.spend(meta["usage"])
         elif update.session_update == "tool_call":
             self.receive()
             self.say(final=False)
@@ -85,9 +86,11 @@ class Turn:
             self.port.tell(commands.Say(*self.place, str(self.items), text, final))
         return text
 
-    def spend(self, usage: frames.Usage) -> None:
+    def spend(self, usage: object) -> None:
         self.responses += 1
-        self.port.tell(commands.Spend(*self.place, f"{self.begin.turn}:{self.responses}", self.model, usage.tokens))
+        with contextlib.suppress(RpcError):  # Then its usage is unknown.
+            tokens = frames.read(usage, frames.Usage).tokens
+            self.port.tell(commands.Spend(*self.place, f"{self.begin.turn}:{self.responses}", self.model, tokens))
 
     def end(self, outcome: frames.Outcome) -> None:
         self.receive()
