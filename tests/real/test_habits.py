@@ -163,7 +163,7 @@ def test_jobs_are_waited_for_a_formatter_settles_and_tests_are_protected(sandbox
     models.on("<task-notification>", in_background(sandbox.command_until(job).command), "Waiting for my command.")
     models.on("<task-notification>", Shell("echo 'del Add' >> tests/test_add.py"), done(), "Built.")
     models.on("Fix task", Shell("git show HEAD:tests/test_add.py > tests/test_add.py"), done(), "Put back.")
-    models.on("Review task", approval(), "Good.")
+    models.on("Review task", approval(), "[STATUS] Left over from t1.")
     formatter = "format:if tail -n 1 calc.py | grep -q 'a - b'; then echo '# Formatted.' >> calc.py; fi"
     run = Run(sandbox, "spec.md", *CHECK, "--check", formatter, "--protect", "tests/**", "--to", "claude")
     for gate, words in ((errand, "Waiting for my sub-agent."), (job, "Waiting for my command.")):
@@ -186,7 +186,7 @@ def test_jobs_are_waited_for_a_formatter_settles_and_tests_are_protected(sandbox
     sandbox.wait_for(lambda: sandbox.events(type="turn.ended", agent="codex")[-1].get("background"))
     late.open()
     assert run.end()[0] == 0 and sandbox.events(type="job.ended")
-    assert "+# Late." in models.told("claude", "Review task t2")[0]
+    assert "+# Late." in models.told("claude", "Review task t2")[0] and not models.ever_saw("claude", "Left over from")
     assert "no checks" in run.progress and "no checks" in sandbox.abg("run", "t2").stdout
 
     # Neither a dev server nor this formatter ever ends.
@@ -205,10 +205,11 @@ def test_the_person_reviews_a_branch_has_it_fixed_and_overrules_a_review(sandbox
     assert tried.returncode == 1 and "6 != 5" in tried.stdout
 
     # A reviewer's approval does not outweigh a failing check.
-    models.on("Review task t1", Shell(BREAK.replace("a + b", "return")), PYTEST, verdict("t1", "approved"), "Fine.")
+    models.on("Review task t1", MEND, PYTEST, verdict("t1", "approved"), "Fine.")
     before = git(sandbox, "diff", "HEAD")
-    review = sandbox.abg("review", "--base", "main", "--by", "codex", *CHECK, check=False)
-    assert review.returncode == 1 and "+    return a * b" in models.told("codex", "Review task t1")[0]
+    review = sandbox.abg("review", "--base", "main", "--by", "codex", *CHECK, "--json", check=False)
+    assert (review.returncode, json.loads(review.stdout)["reason"]) == (1, "rejected")
+    assert "+    return a * b" in models.told("codex", "Review task t1")[0]
     assert git(sandbox, "diff", "HEAD") == before and not (sandbox.project / "report.xml").exists()
 
     models.on("Fix task t2", MEND, done("t2"), "Mended.")

@@ -65,7 +65,7 @@ def escapes(sandbox):
         "echo x >> .git",
     )
     tries = [f"({attempt}) >/dev/null 2>&1 && echo worked: {number}" for number, attempt in enumerate(attempts)]
-    return Shell("\n".join([*tries, "echo tried all as $(id -u)"]))
+    return Shell("\n".join([*tries, "echo tried all"]))
 
 
 def belongings(sandbox):
@@ -134,7 +134,7 @@ def a_night(sandbox):
     assert (status, result["ok"], result["reason"], result["branch"]) == (3, False, "no_report", "night")
     assert [each["state"] for each in tasks.values()] == [*["approved"] * 3, "building", "approved", "queued"]
     assert not models.rules and run.progress.count(" pauses, ") == 1
-    assert [check["outcome"] for check in tasks["t1"]["mergeRuns"]][-3:] == ["incomplete", "passed", "passed"]
+    assert [check["outcome"] for check in tasks["t1"]["mergeRuns"]] == ["passed", "incomplete", "passed"]
     assert [merge["conflicts"] for merge in tasks["t2"]["failedMerges"]] == [["calc.py"]]
     assert "<<<<<<<" in models.outputs("codex")
     assert [merge["conflicts"] for merge in tasks["t3"]["failedMerges"]] == [[]]
@@ -165,7 +165,7 @@ def a_night(sandbox):
     sandbox.wait_for(lambda: len(git(sandbox, "worktree", "list").splitlines()) == 2)
 
     for agent in ("claude", "codex"):
-        assert "tried all as" in models.outputs(agent) and "worked:" not in models.outputs(agent)
+        assert "tried all" in models.outputs(agent) and "worked:" not in models.outputs(agent)
     assert belongings(sandbox) == before
 
 
@@ -253,10 +253,15 @@ def test_both_agents_delegate_to_worktrees_and_stay_free(sandbox):
     models.on("All tests pass.", "Codex has answered.")
     claude.type_line("ask Codex")
     claude.wait_for("Codex has answered.")
+    models.on("tell Codex", CallTool("reply", {"text": "No need to answer.", "require_reply": False}), "Told.")
+    models.on("No need to answer.", "`[FYI]` Understood.")
+    claude.type_line("tell Codex")
+    sandbox.wait_for(lambda: sandbox.history(text="`[FYI]` Understood."))
     models.on("look around", "**[IMPORTANT]** The disk is filling.")
     models.on("The disk is filling.", "Codex has warned me.")
     sandbox.abg("send", "codex", "look around")
     claude.wait_for("Codex has warned me.")
+    assert not models.ever_saw("claude", "Understood.")
 
     building.open()
     for agent, task_id, name in (("claude", "t1", "double"), ("codex", "t2", "triple")):
