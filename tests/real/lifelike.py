@@ -72,7 +72,9 @@ def make_dirty_repository(sandbox, files):
 
 
 def passes(sandbox, **place):
-    return sandbox.run("python", "-B", "-m", "unittest", check=False, **place).returncode == 0
+    """With no bytecode of earlier runs."""
+    fresh = {"PYTHONPYCACHEPREFIX": sandbox.root / "no-bytecode"}
+    return sandbox.run("python", "-B", "-m", "unittest", env=fresh, check=False, **place).returncode == 0
 
 
 def need_a_sandbox(sandbox):

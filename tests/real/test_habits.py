@@ -25,8 +25,9 @@ from tests.real.lifelike import (
 pytestmark = pytest.mark.real
 
 SUBTRACT = Shell("printf 'def sub(a, b):\\n    return a - b\\n' >> calc.py")
-BREAK = "sed -i.old 's/a + b/a * b/' calc.py; rm calc.py.old"
-MEND = Shell("sed -i.old 's/a . b/a + b/' calc.py; rm calc.py.old")
+# Each changes the file's size, or Python would go on using bytecode that it made in the same second.
+BREAK = "sed -i.old 's/a + b/a ** b/' calc.py; rm calc.py.old"
+MEND = Shell("sed -i.old 's/a .. b/a + b/' calc.py; rm calc.py.old")
 # A check that waits while the file `hold` exists, having passed.
 HOLDING = "tests:sh check.sh && if [ -e ../hold ]; then touch ../holding; while [ -e ../hold ]; do sleep 0.05; done; fi"
 
@@ -148,7 +149,7 @@ def test_files_that_change_under_a_check_or_an_approval_are_proven_again(sandbox
     status, result = run.end()
 
     report = result["task"]
-    assert (status, passes(sandbox), models.rules) == (0, True, [])
+    assert (status, passes(sandbox), models.rules) == (0, True, []), run.progress
     assert outcomes(report["checkRuns"]) == [*["voided", "failed"] * 2, "passed", "failed", "passed", "passed"]
     [last] = models.told(builder, "cannot approve that change")
     assert "+# Checked." in last and "+def sub" not in last
@@ -169,7 +170,7 @@ def test_jobs_are_waited_for_a_formatter_settles_and_tests_are_protected(sandbox
     for gate, words in ((errand, "Waiting for my sub-agent."), (job, "Waiting for my command.")):
         sandbox.wait_for(partial(sandbox.events, type="task.remarked", text=words), timeout=90)
         gate.open()
-    assert (run.end()[0], passes(sandbox), models.rules) == (0, True, [])
+    assert (run.end()[0], passes(sandbox), models.rules) == (0, True, []), run.progress
     assert not sandbox.events(type="task.nudged") and "Only the main agent concludes" in models.outputs("claude")
     [fix] = models.told("claude", "Fix task")
     assert "The person forbade changes" in fix and "tests/test_add.py" in fix
@@ -199,17 +200,17 @@ def test_jobs_are_waited_for_a_formatter_settles_and_tests_are_protected(sandbox
 
 def test_the_person_reviews_a_branch_has_it_fixed_and_overrules_a_review(sandbox, models):
     git(sandbox, "switch", "-qc", "feature")
-    sandbox.run("sh", "-c", f"{BREAK}; git commit -qm Multiply calc.py")
+    sandbox.run("sh", "-c", f"{BREAK}; git commit -qm Break calc.py")
     sandbox.abg("check", "add", "tests", "sh check.sh")
     tried = sandbox.abg("check", "run", check=False)
-    assert tried.returncode == 1 and "6 != 5" in tried.stdout
+    assert tried.returncode == 1 and "8 != 5" in tried.stdout
 
     # A reviewer's approval does not outweigh a failing check.
     models.on("Review task t1", MEND, PYTEST, verdict("t1", "approved"), "Fine.")
     before = git(sandbox, "diff", "HEAD")
     review = sandbox.abg("review", "--base", "main", "--by", "codex", *CHECK, "--json", check=False)
     assert (review.returncode, json.loads(review.stdout)["reason"]) == (1, "rejected")
-    assert "+    return a * b" in models.told("codex", "Review task t1")[0]
+    assert "+    return a ** b" in models.told("codex", "Review task t1")[0]
     assert git(sandbox, "diff", "HEAD") == before and not (sandbox.project / "report.xml").exists()
 
     models.on("Fix task t2", MEND, done("t2"), "Mended.")
