@@ -9,6 +9,7 @@ again for every input, so rules may be added while the agent runs.
 """
 
 import os
+import time
 from typing import Any, Literal
 
 import msgspec
@@ -64,9 +65,13 @@ class Fail(_Step, frozen=True):
 
 
 class Limit(_Step, frozen=True):
-    """The usage limit is met. Without `resets_at` (Unix seconds) no rate limits are reported."""
+    """The usage limit is met. Without `resets_at` (Unix seconds) no rate limits are reported.
+
+    In a rule, `seconds` sets it from the moment at which the rule is used, however late that is.
+    """
 
     resets_at: int | None = None
+    seconds: int = 0
 
 
 class Window(msgspec.Struct, frozen=True):
@@ -137,6 +142,10 @@ def echo(text: str) -> list[Step]:
     return [Say(f"echo: {text}")]
 
 
+def timed(step: Step) -> Step:
+    return Limit(int(time.time()) + step.seconds) if isinstance(step, Limit) and step.seconds else step
+
+
 class Script:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fspath(path)
@@ -156,7 +165,7 @@ class Script:
     def steps_for(self, text: str) -> list[Step] | None:
         for index, rule in enumerate(self.rules()):
             if rule.match in text and (not rule.once or self._claim(index)):
-                return rule.steps
+                return [timed(step) for step in rule.steps]
         return None
 
     def _claim(self, index: int) -> bool:

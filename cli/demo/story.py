@@ -64,7 +64,7 @@ class Story:
         self.narrate("Codex meets its usage limit in mid-turn, so t4 passes to Claude.")
         self.claude.on("Take over task t4", self.claude_thinks, once=True)
         self.codex.on("Review task t4", quota(2), Usage(19_500, 15_000, 620), verdict("t4"))
-        self.codex.on("adds a note", Limit(int(time.time()) + RESET_SECONDS), once=True)
+        self.codex.on("adds a note", Limit(seconds=RESET_SECONDS), once=True)
         self.stage.ask(control.NoteTask("t4", "Round the minutes up."))
         self.until(self.claude_thinks.reached, "Claude to take over")
 

@@ -59,7 +59,7 @@ def test_a_quota_pause_and_its_end_alert_by_the_users_config(standin):
     }.items():
         place.mkdir()
         (place / "config.json").write_text(json.dumps({"alerts": {"command": command, "desktop": False}}))
-    standin.codex_script.on("work", Limit(int(time.time()) + 3), once=True)
+    standin.codex_script.on("work", Limit(seconds=3), once=True)
     standin.abg("send", "codex", "work")
     assert settled(standin, 2) == [("command", "sent")] * 2
     assert [(alert["kind"], alert["agent"]) for alert in received(standin)] == [

@@ -36,7 +36,7 @@ def test_the_daemon_stays_up_for_an_owed_resume_and_leaves_after_it(standin):
     standin.wait_for(gate.reached)
     write_whole(standin.project / ".agentbridge/config.json", {"idleShutdownSeconds": 0.1})
     standin.abg("send", "codex", "big job")
-    standin.codex_script.on("big job", Limit(ahead(4)), once=True)  # Only now, so that the reset is still ahead.
+    standin.codex_script.on("big job", Limit(seconds=4), once=True)
     gate.open()
     stopped = pair.wait("daemon.stopped")
     assert stopped["reason"] == "idle"
