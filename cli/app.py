@@ -12,13 +12,27 @@ from protocol.errors import Refused
 from store.pairs import pairs_here
 
 MODULES = {module.name.rstrip("_"): module.name for module in pkgutil.iter_modules(commands.__path__)}
-PANELS = (commands.TALK, commands.LOOK, commands.TASKS, commands.ADMIN)
-HELP = """Makes Claude Code and Codex one team.
+PANELS = (commands.TASKS, commands.TALK, commands.LOOK, commands.ADMIN)
+# These lead their panels, in this order. The others follow by name.
+EVERYDAY = (
+    "run", "review", "inbox", "approve", "deny", "answer",
+    "claude", "codex", "up", "send",
+    "status", "report", "watch", "history",
+    "doctor",
+)  # fmt: skip
+HELP = """Makes Claude Code and Codex one team. In your project:
 
-Run `abg claude` in one terminal and `abg codex` in another, both in your project.
+* A backlog overnight: `abg run specs/ --check 'tests:pytest -q'`
+
+* A second opinion on your changes: `abg review`
+
+* A pair at work: `abg claude` in one terminal, `abg codex` in another
 """
 HELP_FLAGS = ["-h", "--help"]
-EPILOG = "Every command takes --pair NAME, to keep several pairs in one directory."
+EPILOG = (
+    "`abg COMMAND --help` has each command's flags and an example. A pair is a project's two agents with their "
+    "history. Every command takes --pair NAME, to keep several pairs in one directory."
+)
 
 
 def print_version(asked: bool) -> None:
@@ -29,6 +43,10 @@ def print_version(asked: bool) -> None:
 
 def pair_names(incomplete: str) -> list[str]:
     return [pair.name for pair in pairs_here() if pair.name and pair.name.startswith(incomplete)]
+
+
+def place_in_help(name: str, panel: str) -> tuple[int, int]:
+    return PANELS.index(panel), EVERYDAY.index(name) if name in EVERYDAY else len(EVERYDAY)
 
 
 def build(only: str | None = None) -> typer.Typer:
@@ -53,7 +71,7 @@ def build(only: str | None = None) -> typer.Typer:
         pass
 
     modules = {name: importlib.import_module(f"cli.commands.{MODULES[name]}") for name in ([only] if only else MODULES)}
-    for name, module in sorted(modules.items(), key=lambda entry: PANELS.index(entry[1].PANEL)):
+    for name, module in sorted(modules.items(), key=lambda entry: place_in_help(entry[0], entry[1].PANEL)):
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name, rich_help_panel=module.PANEL)
         else:
