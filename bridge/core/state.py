@@ -160,6 +160,7 @@ class Agent(Struct):
     waiting: dict[str, Message] = {}
     unread: dict[str, Message] = {}
     sorts: dict[str, dict[str, None]] = {}  # The ids in `waiting`, by their sort.
+    released_at: float = 0  # When a hold on some of it was last lifted.
     gives_receipts: bool = False
     push_clock: float = 0
     reminders: int = 0

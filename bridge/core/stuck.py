@@ -57,7 +57,9 @@ def stuck_mail(state: State, name: str, found: Conditions, now: float) -> Steps:
     agent = state.agents[name]
     if not agent.attached or (agent.takes_turns and not agent.thread):
         oldest = next((m for box in (agent.unread, agent.waiting) for m in box.values() if m.waking), None)
-        if oldest and (yield from elapsed(oldest.at, ABSENT_SECONDS, now)):
+        # One that the daemon starts was rightly away for as long as its mail was held.
+        freed_at = agent.released_at if agent.profile.task or agent.starts_on_mail else 0
+        if oldest and (yield from elapsed(max(oldest.at, freed_at), ABSENT_SECONDS, now)):
             found["absent", name] = f"Mail waits for {title(name)}, which is not attached."
     elif not agent.unread or agent.turn:
         return

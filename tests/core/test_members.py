@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from bridge.core import commands, pending_work, sessions
 from protocol import control
 from protocol.events.agents import AgentJoined, Traits
+from protocol.events.attention import AttentionRaised
 from protocol.events.mail import MessageCancelled, MessageQueued, MessagesSent
 from protocol.events.tasks import Terms
 from protocol.events.turns import AskSettled, InterruptRequested
@@ -133,3 +134,12 @@ def test_a_run_in_place_starts_the_lead_only_once_it_may_be_needed(team):
     team.begin("guest")
     team.end("guest", "limited")
     assert sessions.is_wanted(team.state, "claude")
+
+
+def test_one_that_starts_for_mail_that_was_long_held_is_not_called_absent(team):
+    team.do(control.Pause(("guest",)))
+    post(team, "For later")
+    team.wait(3600)
+    team.do(control.Continue())
+    assert team.begin("guest") == "For later"
+    assert not team.found(AttentionRaised)

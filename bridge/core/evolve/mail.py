@@ -181,6 +181,8 @@ def requeued(state: State, event: events.MessagesRequeued, at: float) -> None:
 def hold_changed(state: State, event: events.MessagesHeld | events.MessagesReleased, at: float) -> None:
     agent = state.agents[event.to]
     hold = event.hold if isinstance(event, events.MessagesHeld) else ""
+    if not hold:
+        agent.released_at = at
     for message_id in event.ids:
         if message := agent.waiting.get(message_id):
             unsort(agent, message)
