@@ -4,7 +4,7 @@ from collections import Counter
 
 from protocol.events import tasks
 from tests.core.files import PROJECT
-from tests.simulation.checkers import require
+from tests.simulation.checkers import of, require
 from tests.simulation.disk import work_in
 from tests.simulation.orders import BRANCH
 
@@ -86,9 +86,10 @@ def the_branch_is_checked(watch, branch, commit):
 
 
 def jobs_are_kept(watch):
-    """Counted by the worktrees in which an agent is in a turn. A reopened task belongs to no run."""
+    """Counted by the worktrees in which a turn runs. A task that the person reopens or accepts needs no run."""
     world, busy = watch.world, Counter()
-    for task in {body.cwd[1:] for body in world.bodies() if body.turn and body.cwd != PROJECT} - set(watch.reopened):
+    apart = {*watch.reopened, *(event.task for event in of(watch, tasks.TaskAccepted))}
+    for task in {body.cwd[1:] for body in world.bodies() if body.turn and body.cwd != PROJECT} - apart:
         if backlog := world.person.orders.backlogs.get(watch.names[task]):
             busy[backlog.request] += 1
     for request, count in busy.items():
