@@ -23,12 +23,13 @@ from protocol.events.resumes import tombstone_key
 
 def standing(engine: Engine, queued: MessageQueued) -> str:
     """Where a message stands now, and why it waits if it does."""
-    state, agent = engine.state, engine.state.agents[queued.to]
+    state = engine.state
     delivery, reason = history.delivery(engine.log, state, queued)
     if delivery == "held":
         return f"held. {holds.explain(state, queued.to, reason or '', engine.clock())}"
     if delivery != "queued":
         return f"{delivery}: {reason}." if reason else f"{delivery}."
+    agent = state.agents[queued.to]  # Only now, since one that has left has had its mail cancelled.
     if not agent.attached:
         kinds = ("server", *BLOCKING_KINDS)
         problems = (
