@@ -72,6 +72,7 @@ class Ask(Struct):
     answered: bool = False
     forgotten: bool = False
     carrier: str = ""  # The message that brings its text, until the agent is known to have saved that.
+    cut_seq: int = 0  # Where its last turn ended.
     also: list[int] = []  # Where the later pushes are that the same turn took in.
 
 

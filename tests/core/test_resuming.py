@@ -299,3 +299,18 @@ def test_the_persons_own_request_is_resumed_though_the_task_has_passed_on(pair, 
     resume = pair.begin("codex")
     assert "the turn that was cut short" in resume
     assert "t1, which passed to Claude" in resume
+
+
+def test_a_request_that_is_cut_after_a_resume_was_worded_is_not_answered_by_that_resume():
+    pair = Driver()
+    pair.codex_works()
+    pair.quota("codex", 92, seconds=600)
+    pair.wait()
+    pair.takes("codex")
+    request = pair.post("human", "codex", "Also fix the README.", on_busy="steer")
+    pair.until(1000)
+    pair.do(commands.Receive("codex", (request,), "item", "codex"))
+    pair.end("codex", "cut")
+    assert "cut short" not in pair.idle_turn("codex")
+    assert not pair.found(AskSettled, id=request)
+    assert pair.wait_until_woken("codex") and "cut short" in pair.begin("codex")

@@ -1,5 +1,7 @@
 """Folds for mail: a message is `waiting` until it is sent, `unread` until its receipt, and then gone."""
 
+import math
+
 from bridge.core.evolve.table import folds
 from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, Message, State
 from protocol.events import mail as events
@@ -132,7 +134,7 @@ def note_arrival(agent: Agent, message: Message, at: float) -> None:
 def open_ask(state: State, agent: Agent, message: Message, thread: str) -> None:
     turn = agent.turns[thread].id
     if message.kind in ("continuation", "resume"):
-        adopt_cut_asks(agent, thread, message.id)
+        adopt_cut_asks(agent, thread, message)
     if message.kind in STOPPING_KINDS:
         return
     agent.turns[thread].for_others |= message.sender != BRIDGE
@@ -154,10 +156,12 @@ def belongs(agent: Agent, ask: Ask, thread: str) -> bool:
     return not agent.takes_turns or ask.thread in (thread, "")  # The work of a lost thread is for any.
 
 
-def adopt_cut_asks(agent: Agent, thread: str, message_id: str | None = None) -> None:
+def adopt_cut_asks(agent: Agent, thread: str, message: Message | None = None) -> None:
     """The running turn takes over the work of those that were cut: a forgotten one, only if the message repeats it."""
-    for ask in agent.asks.values():
-        if not ask.turn and belongs(agent, ask, thread) and (not ask.forgotten or ask.carrier == message_id):
+    # A resume names only what had been cut when it was worded. The rest is left for a continuation.
+    worded_seq = message.seq if message and message.kind == "resume" and agent.takes_turns else math.inf
+    for ask in [ask for ask in agent.asks.values() if not ask.turn and ask.cut_seq < worded_seq]:
+        if belongs(agent, ask, thread) and (not ask.forgotten or (message and ask.carrier == message.id)):
             ask.thread, ask.turn, ask.forgotten = thread, agent.turns[thread].id, False
 
 

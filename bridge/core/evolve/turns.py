@@ -97,7 +97,7 @@ def ended(state: State, event: events.TurnEnded, at: float) -> None:
     if cursor := agent.threads.get(event.thread):
         cursor.old_items = ()
     for ask in [ask for ask in agent.asks.values() if (ask.thread, ask.turn) == (event.thread, event.turn)]:
-        ask.turn = ask.carrier = ""
+        ask.turn, ask.carrier, ask.cut_seq = "", "", state.seq
         if event.status not in ("cut", "limited"):
             del agent.asks[ask.id]  # Format 1 settled only the first push of those that were open together.
     if event.status == "limited":
