@@ -12,6 +12,7 @@ DUTY = re.compile(r"(Build|Fix|Take over|Review|Plan) task (t\d+)('s plan)?")
 SPEC = re.compile(r"Write (\w+\.py)((?: [A-Z_]+)*)\.")
 SHOWN = re.compile(r"p to snapshot (\w+)")
 CRITERION = re.compile(r'"results": \[\{"id": "([\w-]+)"')
+FLAWS = {"builder leaves a bug": BUG, "builder is untidy": UNTIDY}
 # What sends a model back to the requests of a turn that was cut.
 GO_BACK = ("cut short", "Go on.")
 
@@ -111,11 +112,7 @@ class Mind:
         for path, text in list(self.tree.items()):
             if BUG in text or MARKER in text:
                 self.write(path)
-        flaws = [
-            word
-            for word, habit in ((BUG, "builder leaves a bug"), (UNTIDY, "builder is untidy"))
-            if self.world.strikes(habit)
-        ]
+        flaws = [word for habit, word in FLAWS.items() if self.world.strikes(habit)]
         clashed = is_broken(self.tree)
         self.write(self.path, *self.words, *flaws)
         if clashed:

@@ -154,7 +154,9 @@ class Person:
                 self.open_claude()
             elif concern.agent == "claude" and concern.kind in ("unread", "resume_unacknowledged", "task_silent"):
                 self.open_claude()
-                self.type_in_claude("Call get_messages.")
+                task = state.task_of("claude") if concern.kind == "task_silent" else None
+                ask = task and f"{'Review' if task.step == 'reviewing' else 'Build'} task {task.id}."
+                self.type_in_claude(ask or "Call get_messages.")
             elif concern.kind == "question":
                 self.ask(control.Answer(concern.id, "That way."))
             elif concern.kind == "plan":

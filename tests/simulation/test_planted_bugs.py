@@ -21,6 +21,8 @@ from tests.simulation.world import Violation
 
 # Each of `BUGS` shows in a few days of talk, which are the even seeds. The search stops at the first.
 SEEDS = 400
+# A story's timing depends on its seed too.
+STORY_SEEDS = 30
 
 
 def answer_before_the_commit(plant):
@@ -230,5 +232,7 @@ def test_its_story_ends_well_until_it_is_planted(bug, monkeypatch):
     with simulated(0) as world:
         story(world)
     bug(monkeypatch.setattr)
-    with simulated(0) as world, pytest.raises(Violation, match=f"^{invariant}:"):
-        story(world)
+    with pytest.raises(Violation, match=f"^{invariant}:"):
+        for seed in range(STORY_SEEDS):
+            with simulated(seed) as world:
+                story(world)

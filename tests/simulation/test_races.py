@@ -2,6 +2,7 @@
 
 import itertools
 
+from protocol import control
 from protocol.events import mail, turns
 from tests.simulation import checkers, stories
 from tests.simulation.run import calm, simulated
@@ -106,6 +107,18 @@ def test_a_prompt_with_no_receipt_is_not_sent_again_to_a_session_that_was_stoppe
         world.stormy = False
         stories.finish(world)
         assert world.watch.ends["t1"].outcome == "approved"
+
+
+def test_mail_for_a_session_that_leaves_in_the_same_commit_is_reported_cancelled():
+    with simulated(0) as world:
+        stories.begin(world)
+        stories.run_backlog(world, "Write b.py.", builder="codex")
+        stories.until(world, lambda: world.counts["review.opened"])
+        answers = []
+        world.person.ask(control.Send("codex-t1", "One more thing."), answers.append)
+        world.person.ask(control.CancelTask("t1"))
+        world.run_for(1)
+        assert [answer["state"] for answer in answers] == ["cancelled"]
 
 
 def crash_in_a_merge(world, chance):
