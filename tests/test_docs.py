@@ -1,7 +1,8 @@
-"""The manual against the commands' own help."""
+"""The manual against the commands' own help, its own headings and the files that it names."""
 
 import contextlib
 import functools
+import importlib.util
 import io
 import re
 from pathlib import Path
@@ -46,10 +47,36 @@ def test_the_reference_lists_every_command_with_exactly_its_flags():
     assert listed == {name: flags_of(name) for name in runnable}
 
 
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_a_file_and_a_heading(page):
+    def exists(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    assert [link for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)) if not exists(link)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_test_and_benchmark_that_a_page_names_exists(page):
+    paths = re.findall(r"(?<![\w/.-])(?:tests|benchmarks)/[\w/.*-]*\w", prose(page))
+    modules = re.findall(r"-m ((?:tests|benchmarks)[\w.]*\w)", page.read_text())
+    assert [path for path in paths if not any(ROOT.glob(path))] == []
+    assert [module for module in modules if not importlib.util.find_spec(module)] == []
+
+
+def test_the_readme_leads_to_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
