@@ -10,9 +10,11 @@ def test_the_daemon_starts_without_codex_says_so_and_finds_it_later(sandbox):
     assert "npm install -g @openai/codex" in started.stderr
     status = sandbox.status()
     assert (status["daemon"]["running"], status["codex"]["pid"]) == (True, None)
-    assert ["not on PATH" in entry["text"] for entry in status["attention"]] == [True]
+    assert status["attention"] == []  # Nobody has asked for it yet.
     claude = sandbox.standin_claude()
     assert not claude.call("reply", text="are you there").is_error
+    (entry,) = sandbox.wait_for(lambda: sandbox.status()["attention"])
+    assert "not on PATH" in entry["text"]
     sandbox.use_standin_codex()
     claude.wait_for_push("are you there")
     assert sandbox.status()["attention"] == []

@@ -25,7 +25,7 @@ from protocol.events.turns import InterruptRequested, TurnEnded
 # When a turn has been silent this long, we ask the server whether it still runs.
 SILENCE_SECONDS = 10
 # Codex gives the model a message a moment before history shows it, so a crash can leave it there unseen.
-SENT_AGAIN = "[abg: sent again after a crash. If it also stands above, it is one request.]"
+SENT_AGAIN = "[abg: sent again after a restart. If it also stands above, it is one request.]"
 
 
 class Connection(ABC):

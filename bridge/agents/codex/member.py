@@ -17,6 +17,8 @@ from bridge.agents.port import Port
 from protocol import codex_requests as requests
 from protocol import control
 from protocol.errors import Refused
+from protocol.events.base import Record
+from protocol.events.mail import MessageQueued
 from protocol.events.turns import ThreadBound
 
 
@@ -107,9 +109,20 @@ class MemberCodex(CodexAdapter[MemberConnection]):
     def note_failure(self, problem: Refused | None) -> None:
         if problem:
             self.settled.set()
-            self.port.tell(control.Raise("server", str(problem), self.port.name))
+            self.tell_of(problem)
         elif not self.problem:
             self.unsettle()
+
+    def tell_of(self, problem: Refused) -> None:
+        """Whoever has only Claude lacks nothing until there is mail for Codex."""
+        if problem.code != "codex_missing" or self.port.agent.waiting:
+            self.port.tell(control.Raise("server", str(problem), self.port.name))
+
+    def act_on(self, records: list[Record]) -> None:
+        super().act_on(records)
+        has_mail = any(isinstance(record.event, MessageQueued) for record in records)
+        if has_mail and self.problem and self.problem.code == "codex_missing":
+            self.tell_of(self.problem)
 
     def unsettle(self) -> None:
         if self.settled.is_set():
