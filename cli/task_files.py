@@ -100,6 +100,9 @@ def refuse_undo(pair: Pair, files: TaskFiles, end: TaskEnded | None) -> None:
     if end and end.commit:
         how = f"On that branch, `git revert {end.commit[:12]}` takes it back."
         raise Refused("wrong_step", f"Task {task.id} is a commit on {end.branch}. {how}")
+    if not end and task.in_worktree and task.step in ("reviewing", "merging"):
+        cancel = pair.command(f"task cancel {task.id}")  # It would go on from its snapshot, whatever the files are.
+        raise Refused("wrong_step", f"Task {task.id} is {task.step}, so its files are fixed. End it first: `{cancel}`.")
     if files.is_gone:
         raise Refused("wrong_step", f"Task {task.id} changed none of your files, and its worktree is gone.")
 

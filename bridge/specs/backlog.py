@@ -216,10 +216,11 @@ def _stem(path: str) -> str:
 
 
 def _file_name(path: str) -> str:
-    """Its stem, unless that is the same in every feature's directory."""
-    path = os.path.abspath(path)
-    is_shared = os.path.basename(path) in (*folders.LEADS, "prd.json", "tasks.json")
-    return _name(os.path.basename(os.path.dirname(path)) if is_shared else _stem(path)) or "spec"
+    """Its stem, unless that is the same in every feature's directory. The top of a repository is no feature's."""
+    directory, file = os.path.split(os.path.abspath(path))
+    is_shared = file in (*folders.LEADS, "prd.json", "tasks.json")
+    is_features = is_shared and not os.path.exists(os.path.join(directory, ".git"))
+    return _name(os.path.basename(directory) if is_features else _stem(path)) or "spec"
 
 
 def _backlog_name(paths: Sequence[str]) -> str:

@@ -45,7 +45,8 @@ def attention(pair: Pair, state: State, running: bool | None = None) -> list[Ent
         running = lock_holder(pair.path("daemon.lock")) is not None
     concerns = [c for c in (*state.holds.values(), *state.attention.values()) if not has_lapsed(state, c, running)]
     entries = [*(entry_for(pair, state, concern) for concern in concerns), *left_undone(pair, state)]
-    if not running:
+    # The watchdog's own entry says that the daemon is down, and why.
+    if not running and not any(concern.kind == "restarts" and not concern.agent for concern in concerns):
         entries += without_a_daemon(pair, state)
     return [*beyond_the_log(pair), *sorted(entries, key=lambda entry: entry["since"])]
 
@@ -54,6 +55,19 @@ def as_logged(pair: Pair, state: State) -> list[Entry]:
     """For a moment in the past, of which there are no processes or files to ask."""
     entries = [entry_for(pair, state, concern) for concern in (*state.holds.values(), *state.attention.values())]
     return sorted([*entries, *left_undone(pair, state)], key=lambda entry: entry["since"])
+
+
+def aftermath(pair: Pair, state: State, entry_id: str) -> str:
+    """What to tell whoever settles this entry, if that alone will set nobody to work."""
+    if (concern := state.attention.get(entry_id)) is None or not concern.task:
+        return ""
+    if task := state.tasks.get(concern.task):
+        is_stopped = task.halted and task.run not in state.runs
+        return f" Task {task.id} is stopped: `{pair.command(f'run {task.id}')}` goes on." if is_stopped else ""
+    if concern.agent in state.agents:
+        return ""
+    reopen = pair.command(f"task reopen {concern.task} TEXT")
+    return f" Nobody hears it, since task {concern.task} has ended. If its work must change: `{reopen}`."
 
 
 def live_pid(agent: Agent) -> int | None:

@@ -5,10 +5,13 @@ from typing import Annotated
 import typer
 
 from bridge.admin import lifecycle
+from bridge.runtime.replay import replay
+from bridge.views.attention import aftermath
 from cli import commands, output, selection
 from cli.commands.send import read_text
 from cli.options import Json
 from protocol import control
+from store.reader import Log
 
 PANEL = commands.TASKS
 
@@ -22,8 +25,11 @@ def command(
 
     Example: `abg answer a2 "Use PostgreSQL"`
     """
-    message = lifecycle.ask(selection.existing_pair(), control.Answer(question, read_text(" ".join(words))))
+    pair = selection.existing_pair()
+    with Log(pair.log) as log:
+        more = aftermath(pair, replay(log), question)
+    message = lifecycle.ask(pair, control.Answer(question, read_text(" ".join(words))))
     if as_json:
         output.emit_json({"ok": True, "id": question, "message": message})
     else:
-        output.say(f"Answered {question}.")
+        output.say(f"Answered {question}.{more}")

@@ -10,6 +10,7 @@ import typer
 from bridge.admin import lifecycle
 from bridge.runtime.replay import replay
 from bridge.specs.spec import read_file
+from bridge.views.attention import aftermath
 from cli import commands, output, selection
 from cli.commands.send import read_text
 from cli.options import Json
@@ -36,15 +37,16 @@ def command(
     """
     pair = selection.existing_pair()
     plan = changed_plan(pair, request, edit, file) if edit or file else ""
+    with Log(pair.log) as log:
+        more = aftermath(pair, replay(log), request)
     lifecycle.ask(pair, control.Permit(request, allow=True, text=plan, always=always))
     if as_json:
         output.emit_json({"ok": True, "id": request})
     elif plan:
-        output.say(f"Approved {request}, with your plan.")
+        output.say(f"Approved {request}, with your plan.{more}")
     else:
-        output.say(
-            f"Approved {request}, and the same again until the run is over." if always else f"Approved {request}."
-        )
+        again = ", and the same again until the run is over" if always else ""
+        output.say(f"Approved {request}{again}.{more}")
 
 
 def changed_plan(pair: Pair, request: str, edit: bool, file: str) -> str:

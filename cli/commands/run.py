@@ -84,6 +84,8 @@ def run(plan: Plan, until: float, no_input: bool, detach: bool, as_json: bool) -
         preflight.check(plan)
         launchers.start(pair, unattended=False)
         preflight.announce(plan)
+    else:
+        spec_view.warn(plan.notes)
     signals = follow.Signals(signal.SIGINT)
     with contextlib.ExitStack() as stack:
         if (plan.items or plan.tasks) and plan.terms.kind != "worktree" and not detach:
@@ -95,7 +97,7 @@ def run(plan: Plan, until: float, no_input: bool, detach: bool, as_json: bool) -
             if detach:
                 return go_on_detached(plan, follower, seq, as_json)
             reason = see_through(follower, signals)
-            asked = [*plan.done, *follower.tasks]
+            asked = [*plan.done, *(task for task in follower.tasks if task not in plan.follow_ups)]
     again = typed_again() if plan.backlog and plan.is_backlog else ""
     return Result(pair, asked, reason, again=again, branch=plan.terms.into).show(as_json)
 

@@ -22,7 +22,7 @@ from cli.runs.history import Ended, ended_tasks
 from cli.runs.options import Choices, unique
 from protocol import control
 from protocol.errors import Refused
-from protocol.events.tasks import Check, TaskKind, Terms
+from protocol.events.tasks import Check, TaskAdded, TaskKind, Terms
 from store.pairs import Pair
 from store.reader import Log
 
@@ -58,6 +58,7 @@ class Plan:
         self.tasks: list[Task] = []
         self.twins: dict[str, Task] = {}  # The open task of each item that has one, by the item's name.
         self.done: list[str] = []
+        self.follow_ups: list[str] = []  # Those of `tasks` that run only because their origin is `done`.
         self.spec: Spec | None = None
         self.backlog: Backlog | None = None
         self.notes: list[str] = []
@@ -72,7 +73,10 @@ class Plan:
         else:
             self.take_spec()
             self.find_twins("in_place", "")
+            self.note_earlier_version()
             self.settle("in_place")
+        if self.done and self.choices.checks and not (self.items or self.tasks):
+            self.notes.append("All of this had ended before, so no check was run now.")
 
     @functools.cached_property
     def ended(self) -> dict[str, Ended]:
@@ -124,6 +128,8 @@ class Plan:
     def take_tasks(self) -> None:
         self.done = [task for task in self.sources if task in self.ended]
         self.tasks = [orders.open_task(self.state, task) for task in unique(*self.sources) if task not in self.done]
+        if first := next(iter([*self.tasks, *self.left_by_done()]), None):
+            self.take_follow_ups(first.terms)
         for task in self.tasks:  # The list grows: what these wait for must run too.
             ahead = (self.state.tasks[other] for other in task.after if other in self.state.tasks)
             self.tasks += [other for other in ahead if other not in self.tasks and other.run not in self.state.runs]
@@ -142,6 +148,16 @@ class Plan:
                 f"`{self.pair.command(f'task cancel {begun.id}')}` and start its spec anew.",
             )
         self.settle("worktree" if becomes_worktree else first.terms.kind, into)
+
+    def left_by_done(self) -> list[Task]:
+        return [task for task in self.state.tasks.values() if task.root in self.done and task.step != "draft"]
+
+    def take_follow_ups(self, terms: Terms) -> None:
+        """A run that stopped after a task had ended may have left its follow-ups."""
+        for task in self.left_by_done():
+            if task not in self.tasks and (task.terms.kind, task.terms.into) == (terms.kind, terms.into):
+                self.tasks.append(task)
+                self.follow_ups.append(task.id)
 
     def take_spec(self) -> None:
         text, self.spec = read_spec(self.sources[0])
@@ -166,6 +182,7 @@ class Plan:
         self.find_twins("worktree", into)
         self.settle("worktree", into)
         self.leave_out_what_is_merged()
+        self.take_follow_ups(self.terms)
 
     def lookalikes(self) -> list[Task]:
         """The open worktree tasks that these items seem to be, whatever their branch."""
@@ -182,9 +199,29 @@ class Plan:
             self.notes.append(f"The same is open already, and is now built a second time. `{again}` goes on with that.")
         for item in self.items:
             task = self.twins.get(item.name)
-            if task and task.has_begun and (task.title, task.criteria) != (item.title, ids_of(item)):
+            if task and task.has_begun and self.has_changed(task, item):
                 amend = self.pair.command(f"task amend {task.id} FILE")
                 self.notes.append(f"{item.name} has changed since {task.id} began on it: `{amend}` passes that on.")
+
+    def has_changed(self, task: Task, item: control.Item) -> bool:
+        with Log(self.pair.log) as log:
+            given = log.event(task.seq)
+        # The text of a part holds its whole list, ticks and all, and that of an amendment lacks the files beside it.
+        is_comparable = isinstance(given, TaskAdded) and not self.choices.split
+        return (given.title, given.criteria) != (item.title, item.criteria) or (
+            is_comparable and given.spec != item.spec
+        )
+
+    def note_earlier_version(self) -> None:
+        """In place a spec is known by its text, so an edited one is a new task."""
+        task = self.state.task
+        if task and not (self.twins or self.is_always_new) and task.title == self.items[0].title:
+            cancel = self.pair.command(f"task cancel {self.first_id}")
+            amend = self.pair.command(f"task amend {task.id} FILE")
+            self.notes.append(
+                f"Task {task.id} has this title and another text, so this is a new task, which waits for it. "
+                f"To give {task.id} the new text instead, run `{cancel}` and `{amend}`."
+            )
 
     def leave_out_what_is_merged(self) -> None:
         items, self.items = self.items, []

@@ -47,7 +47,7 @@ def check(plan: Plan) -> None:
     team = members(plan)
     for name, kind in team.items():
         if not is_at_hand(plan, name):
-            find_program(name, kind)
+            find_program(name, kind, builds=plan.terms.kind in ("in_place", "worktree"))
     checks = [check for checks in plan.all_checks().values() for check in checks]
     runs = [check for check in checks if check.lane != "setup" or plan.terms.kind == "worktree"]
     if not all(check.unsandboxed for check in runs) and (fault := sandbox.probe(environment.for_commands(plan.pair))):
@@ -69,9 +69,11 @@ def check_sandboxes(plan: Plan, kinds: set[AgentKind]) -> None:
             raise Refused("no_sandbox", cause if "--permissions" in cause else f"{cause}\n{remedy}")
 
 
-def find_program(name: str, kind: AgentKind) -> None:
+def find_program(name: str, kind: AgentKind, builds: bool) -> None:
     if kind in programs.NAMES:
-        programs.find(kind)
+        other = next((each for each in programs.NAMES if each != kind and programs.locate(each)), "")
+        alone = f", or have {title(other)} do it all with `--worktree --to {other} --reviewer {other}`"
+        programs.find(kind, then=alone if other and builds else "")
         return
     try:
         acp_launch.find(acp_launch.setting_of(name).command, os.environ)

@@ -55,6 +55,8 @@ class Result:
         outcomes = {view["outcome"] for view in self.asked}
         outcomes |= {"accepted"} & {view["outcome"] for view in self.views}
         reason = next((outcome for outcome in OUTCOMES if outcome in outcomes), reason)
+        if reason == "approved" and any(not view["outcome"] and view["state"] != "draft" for view in self.views):
+            return "unfinished"  # A follow-up that is built elsewhere.
         return "changed" if reason == "approved" and self.has_lapsed() else reason
 
     def has_lapsed(self) -> bool:

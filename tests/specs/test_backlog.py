@@ -332,3 +332,8 @@ def test_a_recorded_task_tells_its_format_and_can_be_waited_for(standin):
     write({"b.md": spec("after: t2"), "c.md": spec("after: t3")}, standin.project / "s")
     refused = standin.abg("task", "add", "s", "--dry-run", check=False)
     assert refused.returncode == 1 and "waits for t2" in refused.stderr and "waits for t3" in refused.stderr
+
+
+def test_a_spec_at_the_top_of_a_repository_is_not_named_after_the_project():
+    write({"shop/spec.md": spec(), "shop/.git": "", "shop/pay/spec.md": spec()})
+    assert [item.name for item in read_backlog(["shop/spec.md", "shop/pay/spec.md"]).items] == ["spec", "pay"]
