@@ -59,7 +59,9 @@ def prose(text: str) -> Iterator[str]:
 
 
 def prose_line(line: str) -> str:
-    return f"- {inline(line[bullet.end() :])}" if (bullet := BULLET.match(line)) else inline(line)
+    """An empty item would make a heading of the line above it."""
+    item = inline(line[bullet.end() :]) if (bullet := BULLET.match(line)) else ""
+    return f"- {item}" if item else inline(line)
 
 
 def bullets(lines: Iterable[str]) -> str:

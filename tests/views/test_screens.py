@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -164,7 +164,8 @@ def test_files_that_changed_after_an_approval_are_named(team):
 PIECES = ["`", "``", "```", "~~~", "\\", " ", "\n", "\n\n", "- ", "a", "@bob", "<img>", "[a](b)", "*a*", "# ", "|"]
 
 
-@settings(max_examples=400, deadline=None)
+@settings(max_examples=400, derandomize=True, database=None, deadline=None)
+@example("a\n- ")
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_foreign_markdown_gives_text_lists_and_code_and_nothing_else(text):
     document = "\n\n".join([markdown.inline(text), f"x {markdown.code(text)}", *markdown.prose(text), "end"])

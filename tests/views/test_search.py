@@ -66,7 +66,7 @@ def test_every_query_is_text_with_any_index(tmp_path, index):
             assert search.look_up(log.db, ["数据"], 0, 99) == (7, [6, 2])
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=60, derandomize=True, database=None, deadline=None)
 @given(st.lists(st.text(min_size=1), min_size=1, max_size=4), st.integers(0, 9), st.integers(1, 9))
 def test_any_part_of_any_text_is_found_through_the_index(texts, start, length):
     with Log("") as log:  # An empty log, in memory.
