@@ -12,5 +12,3 @@ JSON_DEPTH = 200
 QUEUE_DEPTH = 10_000
 CONNECTIONS = 128
 OPEN_TASKS = 1_000
-# Tasks at once, for worktree tasks that belong to no run, and for a run that names no number.
-DEFAULT_JOBS = 2

@@ -7,6 +7,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+# Tasks at once, for worktree tasks that belong to no run, and for a run that names no number.
+DEFAULT_JOBS = 2
+
 
 class Tier(Struct, frozen=True, rename="camel"):
     """What a Codex turn is started with; None leaves the thread's own value."""

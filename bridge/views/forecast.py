@@ -5,7 +5,7 @@ from bridge.core.budget.units import percent, span, window_label
 from bridge.core.state import State, title
 from bridge.views.phrases import counted
 from bridge.views.times import moment
-from protocol.limits import DEFAULT_JOBS
+from protocol.settings import DEFAULT_JOBS
 
 
 def of_tasks(state: State, tasks: int, jobs: int, until: float, now: float) -> Forecast:

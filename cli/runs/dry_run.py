@@ -12,7 +12,7 @@ from cli import output, spec_view
 from cli.runs import preflight
 from cli.runs.plan import Plan
 from protocol.errors import Refused
-from protocol.limits import DEFAULT_JOBS
+from protocol.settings import DEFAULT_JOBS
 
 
 def show(plan: Plan, until: float, as_json: bool) -> int:

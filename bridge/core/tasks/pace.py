@@ -11,7 +11,7 @@ from bridge.core.state import State, title
 from bridge.core.steps import Steps, Wake
 from bridge.core.tasks.state import Move, Task
 from protocol.events.budget import Paced
-from protocol.limits import DEFAULT_JOBS
+from protocol.settings import DEFAULT_JOBS
 
 # A week's line rises as its reset nears, whether or not a reading comes.
 REVIEW_SECONDS = 300

@@ -9,7 +9,7 @@ from bridge.core.steps import Steps
 from bridge.core.tasks import crew, jobs, pace
 from bridge.core.tasks.state import Move, Task
 from protocol.events.tasks import TaskScheduled, TaskSuspended
-from protocol.limits import DEFAULT_JOBS
+from protocol.settings import DEFAULT_JOBS
 
 # The limits that the person set. Any other hold, like a question or a permission request, is waited out.
 STOPPING_HOLDS = ("allowance", "loop_guard")
