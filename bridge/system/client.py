@@ -47,6 +47,11 @@ def dial(pair: Pair, timeout_seconds: float | None = ANSWER_SECONDS) -> socket.s
 def spawn_daemon(pair: Pair, environ: Mapping[str, str] = os.environ) -> int:
     """Start a daemon. Return a pipe that closes once it listens or gives way, and says why if it cannot start."""
     register(pair)
+    if environment.TAG_VARIABLE in environ:
+        from bridge.system.saved_environment import recalled  # Hooks seldom need it.
+
+        # A session's places, such as its temporary directory, are its agent's to write and go when it ends.
+        environ = recalled(pair, environ)
     try:
         log = open_private(pair.path("agentbridge.log"), os.O_WRONLY | os.O_APPEND)
     except OSError as error:

@@ -67,6 +67,24 @@ def outputs(model):
     return "\n".join(text for request in model.requests for text in request.tool_results.values())
 
 
+def test_a_daemon_that_a_session_starts_again_takes_none_of_that_sessions_places(project):
+    need_a_sandbox(project)
+    project.use_real_claude()
+    project.claude_script.on("Build task", building := project.gate(), once=True)
+    project.claude_script.on("cut short", Shell("echo hello world > hello.txt"), done(), "Built.")
+    project.codex_script.on("Review task", approval(), "Good.")
+    run = Run(project, "spec.md", "--worktree", "--to", "claude")
+    project.wait_for(building.reached, timeout=90)
+    project.kill(run.process)  # Or it might be the one to start the daemon.
+    first = psutil.Process(project.status()["daemon"]["pid"])
+    environ = first.environ()
+    project.kill_daemon()
+    daemon = psutil.Process(project.wait_for(lambda: project.status()["daemon"]["pid"]))
+    places = ("TMPDIR", "CLAUDE_CODE_TMPDIR", "CLAUDE_ENV_FILE", "PATH")
+    assert [daemon.environ().get(name) for name in places] == [environ.get(name) for name in places]
+    assert Run(project, "t1").end()[0] == 0 and not project.events(type="task.job_retried")
+
+
 def test_a_builder_in_its_sandbox(project):
     need_a_sandbox(project)
     root, script, cache = project.root, project.claude_script, project.root / "cache"
