@@ -45,10 +45,11 @@ def attention(pair: Pair, state: State, running: bool | None = None) -> list[Ent
         running = lock_holder(pair.path("daemon.lock")) is not None
     concerns = [c for c in (*state.holds.values(), *state.attention.values()) if not has_lapsed(state, c, running)]
     entries = [*(entry_for(pair, state, concern) for concern in concerns), *left_undone(pair, state)]
+    unlogged = list(beyond_the_log(pair))
     # The watchdog's own entry says that the daemon is down, and why.
-    if not running and not any(concern.kind == "restarts" and not concern.agent for concern in concerns):
+    if not running and not any(entry["kind"] == "restarts" for entry in unlogged):
         entries += without_a_daemon(pair, state)
-    return [*beyond_the_log(pair), *sorted(entries, key=lambda entry: entry["since"])]
+    return [*unlogged, *sorted(entries, key=lambda entry: entry["since"])]
 
 
 def as_logged(pair: Pair, state: State) -> list[Entry]:
