@@ -270,7 +270,7 @@ class State(Struct):
     working: dict[str, None] = {}  # Those that are being prepared, or have begun.
     active_task: str = ""
     follow_ups: dict[str, int] = {}  # By the first task of their line.
-    spent_worktrees: dict[str, None] = {}
+    spent_worktrees: dict[str, int] = {}  # With how often their removal has been tried again.
     last_end_seq: int = 0
     runs: dict[str, Run] = {}
 

@@ -74,6 +74,7 @@ def test_a_conflict_a_clash_and_a_kill_end_in_a_line_of_checked_commits(team):
     assert "Check: tests (passed): test -e made-by-setup" in message
     assert contents(team.project, but=OURS) == before and git(team, "for-each-ref", "refs/abg") == ""
     assert len(git(team, "worktree", "list").splitlines()) == 1
+    assert team.events(type="task.job_retried") == []
     assert [file["path"] for file in team.abg_json("task", "diff", "t3")["files"]] == ["third"]
     assert "git revert" in team.abg("task", "undo", "t1", check=False).stderr
 

@@ -68,9 +68,12 @@ def check_finished(state: State, task: Task, event: events.CheckFinished, at: fl
             task.failures.append(state.seq)
 
 
-@folds_task(events.JobRetried)
-def job_retried(state: State, task: Task, event: events.JobRetried, at: float) -> None:
-    task.retried_jobs += 1
+@folds(events.JobRetried)
+def job_retried(state: State, event: events.JobRetried, at: float) -> None:
+    if task := state.tasks.get(event.task):
+        task.retried_jobs += 1
+    elif event.task in state.spent_worktrees:
+        state.spent_worktrees[event.task] += 1
 
 
 @folds_task(events.ChecksVoided)

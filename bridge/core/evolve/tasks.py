@@ -278,7 +278,7 @@ def ended(state: State, event: events.TaskEnded, at: float) -> None:
     if state.active_task == event.task:
         state.active_task = ""
     if task and task.in_worktree and event.commit:
-        state.spent_worktrees[task.id] = None
+        state.spent_worktrees[task.id] = 0
     if task and (run := state.runs.get(task.run)):
         run.open.pop(task.id, None)
         if task.id in run.tasks:

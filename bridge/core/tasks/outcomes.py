@@ -114,13 +114,20 @@ class Conclude(Struct, frozen=True):
 def conclude(state: State, command: Conclude, now: float) -> Steps:
     job = command.job
     if isinstance(job, jobs.Remove):
-        if job.task in state.spent_worktrees:  # One that cannot be removed is left for `abg task prune`.
-            yield events.WorktreeRemoved(job.task)
+        if job.task in state.spent_worktrees:
+            yield removal(job.task, command.result, state.spent_worktrees[job.task])
     elif (task := state.tasks.get(job.task)) and job == jobs.due_for(state, task, now):
         if (mishap := mishap_in(job, command.result)) and task.retried_jobs < RETRIED_JOBS:
             yield events.JobRetried(task.id, mishap[-OUTPUT_CHARACTERS:])
         else:
             yield from TAKERS[type(command.result)](state, task, job, command.result, now)
+
+
+def removal(task_id: str, result: Result, retries: int) -> events.JobRetried | events.WorktreeRemoved:
+    """A worktree that cannot be removed is left for `abg task prune`."""
+    if isinstance(result, Failed) and retries < RETRIED_JOBS:
+        return events.JobRetried(task_id, result.text[-OUTPUT_CHARACTERS:])
+    return events.WorktreeRemoved(task_id)
 
 
 def mishap_in(job: jobs.Job, result: Result) -> str:

@@ -276,6 +276,15 @@ def test_a_job_that_fails_is_tried_again_before_the_person_is_called(pair, kills
     assert stops(pair) == [ends]
 
 
+@pytest.mark.parametrize(("kills", "stays"), [(2, False), (3, True)])
+def test_the_removal_of_a_worktree_is_tried_again_too(pair, kills, stays):
+    failures, remove = [Failed("git was killed")] * kills, pair.files.remove
+    pair.files.remove = lambda job, task: failures.pop() if failures else remove(job, task)
+    pair.run("a")
+    pair.finish("t1")
+    assert ("/t1" in pair.files.trees) == stays and not work_owed(pair.state, pair.now)
+
+
 def test_a_task_that_awaits_an_answer_passes_on_only_with_it(pair):
     pair.run("a")
     pair.begin("codex-t1")
