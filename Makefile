@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # The tests mostly wait for other processes, so more workers than cores pay off.
-WORKERS ?= 3
+WORKERS ?= 4
 GEMINI := @google/gemini-cli@0.72.0
 
 .PHONY: demo acp-agents test test-install test-latest lint soak bench bench-budget screenshot
@@ -26,7 +26,7 @@ acp-agents: | $(BIN)/python
 	npm install --prefix .venv/acp --ignore-scripts --no-audit --no-fund --no-package-lock --silent $(GEMINI)
 
 test: .venv/.test
-	$(BIN)/pytest -q -n $(WORKERS)
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
 
 # Installs a wheel and a git URL elsewhere, so it needs the package index.
 test-install: .venv/.test

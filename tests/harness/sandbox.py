@@ -72,7 +72,7 @@ class Sandbox:
             SCRIPT_VARIABLE: self.codex_script.path,
         }
         (self.bin / "abg").symlink_to(ABG)
-        self._gates = []
+        self._gates, self._events = [], (None, "")
         self._clients = contextlib.ExitStack()  # Closed before the pair is stopped, or they would restart it.
         self._mocks = contextlib.ExitStack()
 
@@ -185,7 +185,12 @@ class Sandbox:
         return _having(self.abg_json("history", "--all", *args), fields)
 
     def events(self, *args, **fields):
-        lines = self.abg("events", *args).stdout.split("\n")  # Not splitlines: JSON may hold U+2028.
+        """Tests poll this, so the command runs again only once a log has changed."""
+        stamp = _stamps(self.state.glob("bridges/*/events.db*"))
+        asked = (args, dict(self.env), self.project, stamp)
+        if not stamp or asked != self._events[0]:
+            self._events = asked, self.abg("events", *args).stdout
+        lines = self._events[1].split("\n")  # Not splitlines: JSON may hold U+2028.
         return _having([json.loads(line) for line in lines if line], fields)
 
     def wait_for(self, condition, what=None, *, timeout=DEADLINE_S):
@@ -261,6 +266,14 @@ class Sandbox:
 def _having(rows, fields):
     """`from_` stands for `from`, which is a keyword."""
     return [row for row in rows if all(row.get(key.rstrip("_")) == value for key, value in fields.items())]
+
+
+def _stamps(paths):
+    """Readers write to SQLite's shared memory, so that says nothing."""
+    with contextlib.suppress(FileNotFoundError):
+        found = ((path, path.stat()) for path in paths if not path.name.endswith("-shm"))
+        return {path: (status.st_ino, status.st_size, status.st_mtime_ns) for path, status in found}
+    return {}
 
 
 def _words(process):
