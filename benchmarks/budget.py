@@ -11,7 +11,7 @@ from benchmarks import quota_world as world
 from benchmarks.quota_backlog import Backlog
 from benchmarks.quota_policies import POLICIES
 from benchmarks.quota_world import HOUR, RESUME_RESPONSES, START, STOP_RESPONSES, WEEK, WORKLOADS, Response, Tally
-from bridge.core.state import AGENTS
+from bridge.core.pair import AGENTS
 
 WEEKS_IN_A_RUN = 10  # each run starts with an empty log, so learning the burn rates is part of the result
 
@@ -145,12 +145,12 @@ PARTS = {"backlog": backlog, "alone": alone}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--seed", default="1")
+    parser.add_argument("--seed", default="77")
     parser.add_argument("--processes", type=int, help="one for each core by default")
     group = parser.add_argument_group("both accounts on one backlog")
     group.add_argument("--backlog-weeks", type=int, default=20)
     group.add_argument("--jobs", nargs="+", type=int, default=[1, 2, 4])
-    group.add_argument("--open-tasks", type=int, default=40, help="the most that are open at a time")
+    group.add_argument("--open-tasks", type=int, default=150, help="the most that are open at a time")
     group = parser.add_argument_group("each agent alone")
     group.add_argument("--weeks", type=int, default=100, help="for each workload, half of them for each agent")
     group.add_argument("--polled", nargs="*", choices=AGENTS, default=AGENTS, help="who gives readings while idle")
