@@ -4,7 +4,8 @@ from benchmarks.quota_daemon import ignore
 from benchmarks.quota_world import Figures, Provider
 from bridge.core import commands
 from bridge.core.decide import decide, react
-from bridge.core.state import CLAUDE, CODEX, HUMAN, State
+from bridge.core.pair import CLAUDE, CODEX
+from bridge.core.state import HUMAN, State
 from protocol import control
 from protocol.events.process import Attached
 from protocol.events.turns import ThreadBound

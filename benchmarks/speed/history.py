@@ -12,7 +12,8 @@ from benchmarks.speed.table import Row
 from bridge.admin import lifecycle
 from bridge.core import commands
 from bridge.core.decide import decide, react
-from bridge.core.state import CLAUDE, CODEX, State
+from bridge.core.pair import CLAUDE, CODEX
+from bridge.core.state import State
 from bridge.runtime import replay
 from bridge.standins.stage import Stage
 from bridge.system import environment

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bridge.admin import lifecycle, maintenance
-from bridge.core.state import CODEX
+from bridge.core.pair import CODEX
 from bridge.runtime.replay import replay
 from bridge.system import client, roster
 from bridge.worktree import disk, left_overs

@@ -8,7 +8,7 @@ from typing import Any
 
 from bridge import config
 from bridge.admin import maintenance, watchdog
-from bridge.core.state import CODEX
+from bridge.core.pair import CODEX
 from bridge.runtime.replay import replay
 from bridge.system import client, environment, processes, roster
 from bridge.system.process_tree import ANY_TAG, ProcessTree

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 from bridge import config
 from bridge.admin import binaries, lifecycle, maintenance
-from bridge.core.state import CODEX, Process, State
+from bridge.core.pair import CODEX
+from bridge.core.state import Process, State
 from bridge.runtime.replay import catch_up, replay
 from bridge.system import client, environment, processes, programs, saved_environment
 from bridge.system.process_tree import ProcessTree

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 
-from bridge.core.state import CLAUDE, CODEX
+from bridge.core.pair import CLAUDE, CODEX
 from bridge.runtime.replay import replay
 from bridge.system.environment import config_dir
 from protocol.events.turns import ThreadBound

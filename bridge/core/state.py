@@ -6,9 +6,6 @@ from msgspec import Struct, field
 
 from bridge.core.budget.costs import Costs
 from bridge.core.budget.ledger import Ledger
-from bridge.core.pair import AGENTS as AGENTS
-from bridge.core.pair import CLAUDE as CLAUDE
-from bridge.core.pair import CODEX as CODEX
 from bridge.core.pair import FOUNDERS
 from bridge.core.tasks.state import AllowanceUse, Run, Task
 from protocol.events.agents import AgentJoined, Traits

@@ -3,7 +3,7 @@
 import time
 
 from bridge.core import pending_work
-from bridge.core.state import CLAUDE, CODEX
+from bridge.core.pair import CLAUDE, CODEX
 from bridge.daemon.alerts import Alerts
 from bridge.daemon.service import Service
 from bridge.system import processes

@@ -17,7 +17,7 @@ from bridge.agents.quota.probe import read_probe
 from bridge.agents.quota.questions import claude_environment
 from bridge.core import commands, pauses
 from bridge.core.budget import queries
-from bridge.core.state import AGENTS, CLAUDE
+from bridge.core.pair import AGENTS, CLAUDE
 from bridge.daemon.usage import UsageReader
 from bridge.runtime.engine import Engine
 from protocol import control, quota

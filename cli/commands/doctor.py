@@ -11,7 +11,7 @@ from bridge.admin import doctor
 from bridge.admin.doctor.findings import Finding, PairFacts, warn
 from bridge.admin.doctor.live import try_route
 from bridge.admin.doctor.report import report
-from bridge.core.state import CLAUDE, CODEX
+from bridge.core.pair import CLAUDE, CODEX
 from cli import commands, output, selection
 from cli.options import Json, parse_duration
 from store.pairs import find_pair

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from bridge.admin import lifecycle
-from bridge.core.state import CLAUDE, State
+from bridge.core.pair import CLAUDE
+from bridge.core.state import State
 from bridge.core.tasks.orders import open_task
 from bridge.runtime.replay import replay
 from bridge.specs.backlog import Backlog, read_backlog

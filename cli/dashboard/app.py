@@ -12,7 +12,7 @@ from textual.content import Content
 from textual.theme import Theme
 from textual.widgets import OptionList, Static
 
-from bridge.core.state import AGENTS
+from bridge.core.pair import AGENTS
 from bridge.views.dashboard import PAGE_MESSAGES, Focus, Observer, Scene, message_beside, moment_at
 from bridge.views.task_work import TaskWork
 from cli.dashboard import board, words

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from textual.content import Content
 
 from bridge.admin import lifecycle
-from bridge.core.state import CODEX, title
+from bridge.core.pair import CODEX
+from bridge.core.state import title
 from bridge.views.phrases import listed
 from cli.dashboard import board, words
 from cli.dashboard.dialogs import Menu, Page, Prompt

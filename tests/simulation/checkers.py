@@ -4,7 +4,8 @@ from collections import Counter
 from copy import deepcopy
 
 from bridge.core.holds import PASS, TABLE
-from bridge.core.state import BRIDGE, CLAUDE, HUMAN, State
+from bridge.core.pair import CLAUDE
+from bridge.core.state import BRIDGE, HUMAN, State
 from bridge.runtime import replay
 from protocol.events import mail, resumes, turns
 from store.reader import Log

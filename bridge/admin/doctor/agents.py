@@ -9,7 +9,7 @@ from typing import Any
 from bridge.admin import binaries
 from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
 from bridge.agents.claude.settings import read_settings, settings_files
-from bridge.core.state import CLAUDE, CODEX
+from bridge.core.pair import CLAUDE, CODEX
 from bridge.system.programs import INSTALL
 from protocol import __version__
 from protocol.errors import Refused

@@ -5,7 +5,8 @@ import time
 from bridge.admin.doctor.findings import Finding, PairFacts, ago, ok, skip, warn
 from bridge.core import holds, sessions
 from bridge.core.attention import BLOCKING_KINDS
-from bridge.core.state import CLAUDE, CODEX, Message, State, title
+from bridge.core.pair import CLAUDE, CODEX
+from bridge.core.state import Message, State, title
 from bridge.views.attention import attention, live_pid
 from protocol.events.mail import MessagesDelivered
 from store.pairs import Pair

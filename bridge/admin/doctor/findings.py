@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 from bridge import config
 from bridge.admin import binaries
 from bridge.core.budget.units import span
-from bridge.core.state import AGENTS, CODEX, State
+from bridge.core.pair import AGENTS, CODEX
+from bridge.core.state import State
 from bridge.runtime.replay import replay
 from bridge.system import client, processes
 from protocol.errors import Refused

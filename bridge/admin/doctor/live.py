@@ -7,7 +7,8 @@ import time
 from bridge.admin import lifecycle
 from bridge.admin.doctor.delivery import obstacle, push_remedy
 from bridge.admin.doctor.findings import Finding, fail, ok
-from bridge.core.state import CLAUDE, CODEX, title
+from bridge.core.pair import CLAUDE, CODEX
+from bridge.core.state import title
 from bridge.runtime.replay import replay
 from bridge.system import client
 from protocol import control

@@ -6,7 +6,7 @@ import time
 from bridge.admin.doctor.findings import Finding, PairFacts, ago, ok, skip, warn
 from bridge.agents.quota.probe import probe_paths
 from bridge.core.budget.usage import MAX_AGE_SECONDS
-from bridge.core.state import CLAUDE, CODEX
+from bridge.core.pair import CLAUDE, CODEX
 from protocol.quota import number
 
 # Where agent-quota-guard stops an agent, unless it is told otherwise.

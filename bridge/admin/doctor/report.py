@@ -8,7 +8,7 @@ from typing import Any
 from bridge.admin import maintenance
 from bridge.admin.doctor.files import left_overs
 from bridge.admin.doctor.findings import Finding, PairFacts
-from bridge.core.state import CLAUDE, CODEX
+from bridge.core.pair import CLAUDE, CODEX
 from bridge.views.budget import snapshot
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from bridge.admin import maintenance
 from bridge.admin.binaries import Binary
 from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
+from bridge.core.pair import CODEX
 from bridge.core.pending_work import work_owed
-from bridge.core.state import CODEX
 from bridge.system import client, processes, roster
 from bridge.views.status import live_pid
 from protocol import __version__
