@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.speed.table import Row, limit
 from bridge.agents.claude import confinement, process
-from bridge.standins.script import CallTool
+from bridge.standins.script import CallTool, Say
 from protocol.events.agents import Access
 from tests.harness import CLAUDE_READY, Sandbox
 from tests.harness.project import make_repository
@@ -70,8 +70,8 @@ def added_to_a_session(sandbox, model) -> int:
 
 def framing(sandbox, model, *answers: str) -> int:
     """Claude asks, and Codex's answers come back in one push."""
-    question = f"question {len(answers)}"
-    sandbox.codex_script.on(question, idle := sandbox.gate(), *answers)
+    question, remarks = f"question {len(answers)}", [Say(text, "commentary") for text in answers[:-1]]
+    sandbox.codex_script.on(question, idle := sandbox.gate(), *remarks, answers[-1])
     sandbox.claude_script.on(f"ask {question}", CallTool("reply", {"text": question}), "Asked.", once=True)
     sandbox.abg("send", "claude", f"ask {question}", "--wait")
     idle.open()
