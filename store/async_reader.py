@@ -15,6 +15,7 @@ import anyio
 
 from protocol.events import type_name
 from protocol.events.base import Event, Record
+from protocol.events.mail import MessageQueued
 from store import schema
 from store.reader import END, SNAPSHOTS, decode, is_intact, read_only_uri
 from store.rows import Row
@@ -44,6 +45,13 @@ class AsyncLog:
         """The events of these types, newest first."""
         names = ", ".join(f"'{type_name(kind)}'" for kind in kinds)
         return self.where(f"type IN ({names}) AND seq > ? AND seq <= ?", after, through)
+
+    async def find_message(self, message_id: str) -> Record | None:
+        """By its id, or by the part of it before the dash. An index for this would slow every commit."""
+        named = "substr(json_extract(body, '$.id') || '-', 1, length(?1) + 1) = ?1 || '-'"
+        query = f"type = '{type_name(MessageQueued)}' AND {named} ORDER BY seq DESC LIMIT 1"
+        found = [rows[0] async for rows in self.chunks(query, message_id)]
+        return decode(self.path, found[0]) if found else None
 
     async def snapshot(self, code: int, through: int) -> bytes | None:
         """The newest snapshot that this code made up to that event, if it is intact."""

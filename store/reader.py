@@ -132,19 +132,11 @@ class Log:
 
     def find(self, key: str) -> Record | None:
         """The event that carries this key."""
-        return self.look_up(f"{schema.KEY} = ?", key)
-
-    def find_message(self, message_id: str) -> Record | None:
-        """By its id, or by the part of it before the dash."""
-        # A dot sorts just after a dash.
-        whole, short = f"{schema.MESSAGE_ID} = ?", f"{schema.MESSAGE_ID} BETWEEN ?1 || '-' AND ?1 || '.'"
-        return self.look_up(whole, message_id) or self.look_up(short, message_id)
-
-    def look_up(self, condition: str, value: str) -> Record | None:
+        condition = f"{schema.KEY} = ? LIMIT 1"
         try:
-            row = self.db.execute(f"{self.select_rows} WHERE {condition} LIMIT 1", (value,)).fetchone()
+            row = self.db.execute(f"{self.select_rows} WHERE {condition}", (key,)).fetchone()
         except sqlite3.DatabaseError as error:
-            row = self.scan(error, f"{condition} LIMIT 1", value).fetchone()
+            row = self.scan(error, condition, key).fetchone()
         return self.decode(row) if row else None
 
     def follow_rows(self, after: int) -> Iterator[Row | None]:

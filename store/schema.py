@@ -22,12 +22,10 @@ ADD_CHECKSUMS = "ALTER TABLE events ADD COLUMN crc INTEGER;"
 
 COLUMNS = "seq, at, type, CAST(body AS BLOB)"
 KEY = "json_extract(body, '$.key')"
-MESSAGE_ID = "CASE type WHEN 'message.queued' THEN json_extract(body, '$.id') END"
 
 CACHES = f"""
 CREATE INDEX IF NOT EXISTS events_by_type ON events (type);
 CREATE INDEX IF NOT EXISTS events_by_key ON events ({KEY}) WHERE {KEY} IS NOT NULL;
-CREATE INDEX IF NOT EXISTS messages_by_id ON events ({MESSAGE_ID}) WHERE {MESSAGE_ID} IS NOT NULL;
 CREATE TABLE IF NOT EXISTS snapshots (
     seq INTEGER PRIMARY KEY, at REAL NOT NULL, code INTEGER NOT NULL, crc INTEGER NOT NULL, state BLOB NOT NULL
 );

@@ -119,10 +119,15 @@ class Port:
 
     def text_of(self, message: Message, steer: bool = False) -> str:
         """A message as this agent is to read it: the input of a turn, or its part of a push."""
-        engine, event = self._engine, self.queued(message)
         if self.agent.takes_turns:
-            return message_text.as_turn(self.pair, engine.log, event, steer)
-        return message_text.as_letter(self.pair, engine.log, engine.state.secret, event)
+            return message_text.as_turn(self.pair, self._engine.log, self.queued(message), steer)
+        return message_text.as_letter(self.pair, self._engine.log, self._engine.state.secret, self.queued(message))
+
+    def letters(self, messages: list[Message]) -> list[str]:
+        """The parts of one push, which cost one query."""
+        log, secret = self._engine.log, self._engine.state.secret
+        events = {event.id: event for event in log.events([message.seq for message in messages])}
+        return [message_text.as_letter(self.pair, log, secret, events[message.id]) for message in messages]
 
     def cite(self, seq: int) -> str:
         """The text of an event that is to be shown to the agent, such as its checkpoint."""

@@ -37,6 +37,8 @@ def lose_probe(state: State, command: LoseProbe, now: float) -> Steps:
 
 
 def review(state: State, now: float) -> Steps:
+    if not any(side.is_known for side in state.ledger.sides.values()):
+        return
     yield from rules.review(state.ledger, now)
     if (due := rules.next_review(state.ledger, now)) is not None:
         yield Wake(due)

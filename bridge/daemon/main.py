@@ -28,7 +28,7 @@ from store.pairs import Pair
 from store.search import Indexer
 
 # How often files and the wall clock are looked at. A look is a few `stat` calls.
-TICK_SECONDS, RESTING_TICK_SECONDS = 2, 4
+TICK_SECONDS, RESTING_TICK_SECONDS = 2, 5
 
 logger = logging.getLogger(__name__)
 

@@ -75,14 +75,16 @@ class Tools:
         given = parse(call, tools.GetMessages)
         await self.engine.committed()
         if given.message_id:
-            return self.page_of(given.message_id, max(given.offset, 0))
+            return await self.page_of(given.message_id, max(given.offset, 0))
         page = mailbox.next_page(Port(self.engine, call.agent))
         await self.engine.committed()
         return page if page.text else Page("No unread messages.")
 
-    def page_of(self, message_id: str, offset: int) -> Page:
+    async def page_of(self, message_id: str, offset: int) -> Page:
         engine = self.engine
-        if (record := engine.log.find_message(message_id)) is None:
+        async with engine.reader(engine.pair.log) as log:
+            record = await log.find_message(message_id)
+        if record is None:
             raise Refused("unknown_message", f"There is no message {message_id}.")
         return Page(message_text.as_letter(engine.pair, engine.log, engine.state.secret, record.event, offset))
 

@@ -27,7 +27,7 @@ def reviewed(ledger: Ledger, now: float) -> Ledger:
 def snapshot(ledger: Ledger, now: float) -> dict[str, Any] | None:
     """None when coordination is off, or nothing at all is known of a pair that has no other account."""
     ledger = reviewed(ledger, now)
-    known = any(s.own.latest or s.probe or s.pause or s.admission for s in ledger.sides.values())
+    known = any(side.is_known for side in ledger.sides.values())
     more_accounts = len(ledger.sides) > len(AGENTS)
     return figures(ledger, now) if ledger.settings.enabled and (known or more_accounts) else None
 

@@ -36,7 +36,7 @@ def receipts(secret: str, text: str) -> tuple[str, ...]:
 
 
 def defuse(text: str) -> str:
-    return FORGERY.sub(r"[\\", text)
+    return FORGERY.sub(r"[\\", text) if "[" in text else text
 
 
 def cite(log: Log, event: object, only_news: bool = False) -> str:

@@ -4,11 +4,13 @@ import sqlite3
 import subprocess
 import sys
 
+import anyio
 import pytest
 
 from bridge.core.state import State
 from bridge.runtime import integrity, replay
 from protocol.events.mail import MessageQueued, MessagesSent
+from store.async_reader import reading
 from store.reader import Log
 from store.writer import LogWriter
 from tests.store import logs
@@ -34,13 +36,14 @@ def test_commits_are_synced(log):
     assert {name: log.db.execute(f"PRAGMA {name}").fetchone()[0] for name in settings} == settings
 
 
-def test_a_message_is_found_by_its_id_without_a_scan(log):
+def test_a_message_is_found_by_its_id_on_the_daemons_reader(log):
+    async def find(*ids):
+        async with reading(log.path) as reader:
+            return [await reader.find_message(asked) for asked in ids]
+
     logs.append(log, logs.conversation(300))
-    steps = []
-    log.db.set_progress_handler(lambda: steps.append(1), 1)
-    found = [log.find_message(asked) for asked in ("m1", f"m30-{logs.SALT}", "m301", "m1-z", "m", "", "%")]
+    found = anyio.run(find, "m1", f"m30-{logs.SALT}", "m301", "m1-z", "m", "", "%")
     assert [record and record.seq for record in found] == [2, 89, None, None, None, None, None]
-    assert len(steps) < 300
 
 
 def test_readers_see_only_what_is_committed(log):

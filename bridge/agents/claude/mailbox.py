@@ -50,9 +50,10 @@ def compose(port: Port, record: Record) -> dict[str, Any] | None:
         name = f"system_reminder_{record.seq}"
         text = f"{port.mark(name)} AgentBridge: {event.unread} unread. Call `get_messages`."
         return {"push": "reminder", "letters": [envelope(name, "bridge", record.at, text)]}
-    letters = [letter(port, message) for message_id in event.ids if (message := agent.unread.get(message_id))]
-    if not letters:
+    messages = [message for message_id in event.ids if (message := agent.unread.get(message_id))]
+    if not messages:
         return None
+    letters = [letter(port, message, text) for message, text in zip(messages, port.letters(messages), strict=True)]
     preface = [] if agent.route == "stdin" or agent.profile.task else [PREFACE]
     if next(iter(agent.unread)) not in event.ids:
         preface.append(UNCONFIRMED)
@@ -62,8 +63,8 @@ def compose(port: Port, record: Record) -> dict[str, Any] | None:
     return {"push": "mail", "seq": record.seq, "preface": " ".join(preface), "letters": letters}
 
 
-def letter(port: Port, message: Message) -> dict[str, str]:
-    fields = envelope(message.id, message.sender, message.at, port.text_of(message))
+def letter(port: Port, message: Message, text: str) -> dict[str, str]:
+    fields = envelope(message.id, message.sender, message.at, text)
     if message.kind == "resume":
         fields["resume_id"] = port.queued(message).resume_id
     return fields

@@ -69,6 +69,11 @@ class Side(Struct):
         return max(len(self.working), self.pause.sessions if self.pause else 0)
 
     @property
+    def is_known(self) -> bool:
+        """Under an API key, an account may never give a reading or meet a limit."""
+        return bool(self.own.latest or self.probe or self.pause or self.admission)
+
+    @property
     def waits_for_person(self) -> bool:
         """No reset is known that would end its limit."""
         return bool(self.cap) and not self.limit_until
