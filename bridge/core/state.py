@@ -293,6 +293,8 @@ class State(Struct):
 
     def task_of(self, name: str) -> Task | None:
         """The task in whose crew this agent is."""
+        if not self.tasks:
+            return None
         if (agent := self.agents.get(name)) and agent.profile.task:
             return self.tasks.get(agent.profile.task)
         return task if (task := self.task) and name in task.crew else None

@@ -164,13 +164,12 @@ def finish(state: State, command: Finish, now: float) -> Steps:
         status = "cut"
     if status == "limited":
         yield from meet_limit(state, command, now)
-        if not state.settings.budget.enabled:
-            status = "failed"
     elif status == "completed":
         yield from resumes.take_success(state, name, turn, now)
         yield from attention.clear(state, "login", name)
         yield from attention.clear_failed_prompts(state, name)
-    if status == "cut" and agent.retries >= CONTINUATIONS:
+    never_resumed = status == "limited" and not state.settings.budget.enabled
+    if never_resumed or (status == "cut" and agent.retries >= CONTINUATIONS):
         status = "failed"
     if command.checkpoint and agent.pause:
         yield CheckpointSaved(name, command.checkpoint)
@@ -180,16 +179,22 @@ def finish(state: State, command: Finish, now: float) -> Steps:
     if status == "completed":
         yield from moves.take_words(state, name, command.answer or turn.words, final=not command.background)
     yield events.TurnEnded(name, command.thread, command.turn, status, command.key, command.error, command.background)
+    yield from review_inbox(state, command, by_person=status == "interrupted" and not turn.interrupting)
+    yield from moves.end_planning_turn(state, name)
+
+
+def review_inbox(state: State, command: Finish, by_person: bool) -> Steps:
+    """After a turn. `by_person` says that they interrupted it."""
+    name, agent = command.agent, state.agents[command.agent]
     yield from attention.clear(state, "stalled", name)
     if not agent.takes_turns:
         yield from attention.clear(state, "permission", name)
     if command.login_lost:
         text = f"{title(name)} has lost its login ({command.error}). Sign in again in its terminal."
         yield from attention.put(state, "login", text, name)
-    if status == "interrupted" and not turn.interrupting and agent.takes_turns:
+    if by_person and agent.takes_turns:
         text = f"The person interrupted {title(name)}, so its mail waits for their next turn there."
         yield from attention.place(state, "esc", text, name)
-    yield from moves.end_planning_turn(state, name)
 
 
 def meet_limit(state: State, command: Finish, now: float) -> Steps:

@@ -12,7 +12,7 @@ def evolve(state: State, event: Event, at: float) -> None:
     state.seq += 1
     if at > state.at:
         state.at = at
-    if meter := METERS.get(type(event)):
-        meter(state, event, at)
-    if fold := FOLDS.get(type(event)):
-        fold(state, event, at)
+    if (kind := type(event)) in METERS:
+        METERS[kind](state, event, at)
+    if kind in FOLDS:
+        FOLDS[kind](state, event, at)

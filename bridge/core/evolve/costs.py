@@ -44,8 +44,9 @@ def turn_ended(state: State, event: TurnEnded, at: float) -> None:
     side = state.ledger.sides[agent.account]
     if not agent.turns.keys() - {event.thread}:
         side.working.pop(event.agent, None)
-    step, task = costs.open_steps.get(event.agent), state.task_of(event.agent)
-    if step is None or (task and task.id == step.task and task.actor == event.agent and task.prompt):
+    if (step := costs.open_steps.get(event.agent)) is None:
+        return
+    if (task := state.task_of(event.agent)) and task.id == step.task and task.actor == event.agent and task.prompt:
         return  # Its move is still to be made.
     del costs.open_steps[event.agent]
     if side.own.latest:

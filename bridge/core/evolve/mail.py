@@ -29,7 +29,8 @@ def queued(state: State, event: events.MessageQueued, at: float) -> None:
         if waking and sender != state.speaker:
             state.exchanges, state.speaker = state.exchanges + 1, sender
     if event.urgency != "filtered":
-        unshelve(agent, event.id)  # A salvaged log may have lost the end of an earlier one with this id.
+        if event.id in agent.waiting:  # A salvaged log may have lost the end of an earlier one with this id.
+            unshelve(agent, event.id)
         shelve(agent, Message(
             event.id, state.seq, at, sender, event.kind, event.mode, waking, len(event.text),
             event.require_reply, event.attended, event.thread, event.task, event.step, event.topic,
