@@ -22,6 +22,8 @@ from store.rows import Row
 
 # The loop decodes this many events at a stretch.
 CHUNK_ROWS = 32
+# A scan reads each page once, and the memory that a thread has filled is seldom given back.
+CACHE_PAGES = 16
 
 
 class AsyncLog:
@@ -69,6 +71,7 @@ async def reading(path: str) -> AsyncIterator[AsyncLog]:
         with anyio.CancelScope(shield=True):  # Or its thread would be left running.
             db = await aiosqlite.connect(read_only_uri(path), uri=True)
         try:
+            await db.execute(f"PRAGMA cache_size = {CACHE_PAGES}")
             yield AsyncLog(path, db)
         finally:
             with anyio.CancelScope(shield=True):
