@@ -22,7 +22,8 @@ BUILD = "sleep 0.3; echo done > {task}.part; ls *.part > index.txt"
 def take_up(request):
     """Whatever woke the model, it does the whole of the last step that it was asked for. Doing so twice is harmless."""
     asked = PROMPT.findall(json.dumps(request.body))
-    if request.tool_results or not asked:
+    # After a cut between a tool's result and the model's answer, one request has that result and the mail.
+    if not asked or (request.tool_results and "[abg:" not in request.text):
         return None
     word, task = asked[-1]
     if word == "Review":

@@ -30,7 +30,8 @@ LONGEST_FREEZE_S = 4
 VICTIM_WAIT_S = 5
 SILENCE_S = 240
 FEWEST_MERGE_KILLS = 10
-KINDS = ("daemon", "follower", "mcp", "hook", "claude", "codex", "check", "git", "everything")
+# A headless Claude's hooks are messages on its stream, and no processes.
+KINDS = ("daemon", "follower", "mcp", "claude", "codex", "check", "git", "everything")
 # The daemon that runs this git dies once so many of its commands are done. Only this sandbox has it on its PATH.
 GIT_SHIM = """#!/bin/sh
 {git} "$@"
@@ -50,7 +51,7 @@ def kind_of(process):
             return "codex"
         if "--output-format" in words or any(word.startswith("--output-format=") for word in words):
             return "claude"
-        for word, kind in (("daemon", "daemon"), ("run", "follower"), ("mcp", "mcp"), ("hook", "hook")):
+        for word, kind in (("daemon", "daemon"), ("run", "follower"), ("mcp", "mcp")):
             if word in words[1:6]:
                 return kind
         return "git" if name == "git" else "check" if any("cmp - index.txt" in word for word in words) else ""
@@ -84,7 +85,7 @@ class Night:
         kind, deadline = self.dice.choice(KINDS), time.monotonic() + VICTIM_WAIT_S
         time.sleep(self.dice.random() * 0.3)
         daemons = self.living("daemon")
-        while not (found := brief(daemons, kind) if kind in ("git", "hook") else self.living(kind)):
+        while not (found := brief(daemons, kind) if kind == "git" else self.living(kind)):
             if time.monotonic() > deadline:
                 return
         victims, freezes = found if kind == "everything" else [self.dice.choice(found)], self.dice.random() < 0.35
