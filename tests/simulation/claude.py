@@ -24,6 +24,8 @@ RESUME = re.compile(r'resume_id "([^"]+)"')
 class Claude:
     """What Claude Code does wherever it runs. It has a `pid` for as long as it does."""
 
+    told_of_turn = False
+
     reports_jobs = may_write = True
 
     def __init__(self, world, name, cwd):
@@ -89,7 +91,7 @@ class Claude:
 
     def work(self, prompt_id):
         world = self.world
-        steps, nagged = world.random.randrange(3), False
+        steps, nagged, self.told_of_turn = world.random.randrange(3), False, False
         while steps >= 0:
             while self.inbox:
                 # Once it has left the inbox, the text is in the session, whatever becomes of the turn.
@@ -97,6 +99,7 @@ class Claude:
                 self.read(text)
                 self.world.after(0.01, partial(self.write, self.session, "user", content=text))
                 if not (self.loses_receipts and "[abg:" in text and world.strikes("lost receipt")):
+                    self.told_of_turn = True
                     yield from self.hook("UserPromptSubmit", prompt=text, prompt_id=prompt_id)
             yield world.between(0.05, 4)
             if error := self.ask_model():

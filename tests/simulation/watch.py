@@ -121,8 +121,8 @@ class Watch:
         self.lost[claude.name].difference_update(texts)
 
     def turn_lost(self, claude):
-        """With hooks off, the daemon cannot know that there was a turn."""
-        if claude.has_hooks:
+        """With hooks off, or the turn's own one lost, the daemon cannot know that there was a turn."""
+        if claude.has_hooks and claude.told_of_turn:
             self.lost[claude.name].update(set(claude.mind.in_hand) - self.worked_on[claude.name])
 
     def author(self, body):

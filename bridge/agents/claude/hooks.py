@@ -89,8 +89,9 @@ class Hooks:
 
     def take_prompt(self, hook: Hook, live: bool) -> Page:
         agent, prompt = self.port.agent, str(hook.get("prompt") or "")
-        turn = self.enter_turn(str(hook.get("prompt_id") or ""))
-        if ids := self.port.receipts(prompt):
+        ids = self.port.receipts(prompt)
+        turn = self.enter_turn(str(hook.get("prompt_id") or ""), ids)
+        if ids:
             self.port.tell(commands.Receive(self.name, ids, "hook", agent.thread))
         elif self.is_typed(prompt):
             self.port.tell(commands.Prompt(self.name, agent.thread, turn))
@@ -98,11 +99,12 @@ class Hooks:
                 return mailbox.next_page(self.port, CONTEXT_CHARACTERS)
         return Page()
 
-    def enter_turn(self, turn: str) -> str:
+    def enter_turn(self, turn: str, woken_by: tuple[str, ...] = ()) -> str:
+        """After a late hook the transcript shows `woken_by` too. That mail must count as this turn's."""
         session, running = self.port.agent.thread, self.port.agent.turn
         if running and running.id.partition("+")[0] == (turn or running.id):
             return running.id
-        self.watcher.read_transcript()  # What the turn before used is its own.
+        self.watcher.read_transcript(but=woken_by)  # What the turn before used is its own.
         turn = turn or self.watcher.machine.new_id()
         if self.port.has_seen(commands.Finish(self.name, session, turn, "completed").key):
             turn = f"{turn}+{self.watcher.machine.new_id()}"  # Another Stop hook made that turn go on.

@@ -80,7 +80,8 @@ class Watcher:
         if turn := agent.turn:
             self.port.tell(commands.Finish(self.name, agent.thread, turn.id, "cut", error, forgotten=True))
 
-    def read_transcript(self) -> None:
+    def read_transcript(self, but: tuple[str, ...] = ()) -> None:
+        """The receipts of the messages in `but` are left to the caller."""
         agent = self.port.agent
         if not agent.transcript:
             self.transcript = None
@@ -91,18 +92,18 @@ class Watcher:
         self.last_turn = agent.turn.id if agent.turn else self.last_turn
         transcript = self.transcript
         for row in transcript.new_rows():
-            self.take_receipts(row)
+            self.take_receipts(row, but)
             self.take_usage(row)
             self.moved.set()
         if transcript.is_behind:
             self.moved.set()
         self.heard_at = max(self.heard_at, transcript.grew_at)
 
-    def take_receipts(self, row: Row) -> None:
+    def take_receipts(self, row: Row, but: tuple[str, ...]) -> None:
         agent = self.port.agent
         if agent.route == "stdin" and not (agent.attached or agent.turn):
             return  # That process ended as it took its mail, and no turn is known that could be continued.
-        if agent.unread and (ids := self.port.receipts(row.taken_text)):
+        if agent.unread and (ids := tuple(found for found in self.port.receipts(row.taken_text) if found not in but)):
             self.port.tell(commands.Receive(self.name, ids, "transcript", agent.thread))
         if agent.unread and row.queued_text:
             self.enqueued = frozenset(agent.unread.keys() & {*self.enqueued, *self.port.receipts(row.queued_text)})

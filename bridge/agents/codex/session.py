@@ -169,7 +169,8 @@ class SessionCodex(CodexAdapter[SessionConnection]):
         port, agent = self.port, self.port.agent
         port.tell(control.Clear("permission", port.name))
         for thread, turn in list(agent.turns.items()):
-            kept = tuple(ask.carrier for ask in agent.asks.values())
+            # A server that died may not have saved even what it had confirmed.
+            kept = () if agent.deaths else tuple(ask.carrier for ask in agent.asks.values())
             unconfirmed = tuple(message.id for message in agent.unread.values() if message.thread == thread)
             port.tell(Receive(port.name, unconfirmed, "turn", thread))
             port.tell(Finish(port.name, thread, turn.id, "cut", "its session was stopped", forgotten=True, kept=kept))
