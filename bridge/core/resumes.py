@@ -4,7 +4,7 @@ from bridge.core import attention
 from bridge.core.budget import queries, rules
 from bridge.core.commands import SettleResume
 from bridge.core.pauses import listener_of, retract, unfinished_work
-from bridge.core.state import BRIDGE, Pause, Resume, State, Turn, title
+from bridge.core.state import BRIDGE, Ask, Pause, Resume, State, Turn, title
 from bridge.core.steps import Steps, elapsed, notice, withdraw
 from protocol.events import resumes as events
 from protocol.events.mail import MessageQueued
@@ -168,8 +168,14 @@ def tombstone(state: State, name: str, outcome: events.ResumeOutcome) -> Steps:
 
 def give_up_cut_asks(state: State, name: str, reason: str, quietly: bool = False) -> Steps:
     for ask in [ask for ask in state.agents[name].asks.values() if not ask.turn]:
-        yield AskSettled(name, ask.id, "interrupted" if quietly else "failed", reason)
-        if not quietly:
-            text = f"{title(name)} did not finish the work for message {ask.id}: {reason}."
-            sender = ask.sender if state.agents[name].takes_turns else ""
-            yield from attention.tell_sender(state, sender, name, ask.id, "turn_aborted", text)
+        if quietly:
+            yield AskSettled(name, ask.id, "interrupted", reason)
+        else:
+            yield from give_up(state, name, ask, reason)
+
+
+def give_up(state: State, name: str, ask: Ask, reason: str) -> Steps:
+    yield AskSettled(name, ask.id, "failed", reason)
+    text = f"{title(name)} did not finish the work for message {ask.id}: {reason}."
+    sender = ask.sender if state.agents[name].takes_turns else ""
+    yield from attention.tell_sender(state, sender, name, ask.id, "turn_aborted", text)

@@ -114,6 +114,8 @@ def delivered(state: State, event: events.MessagesDelivered, at: float) -> None:
                 note_arrival(agent, message, at)
             if event.thread in agent.turns and message.waking:
                 open_ask(state, agent, message, event.thread)
+            elif event.receipt == "transcript" and message.waking:
+                agent.idle_seq = state.seq  # A turn that no hook told of may have changed files.
     if event.receipt == "item":
         state.active_at = at
 

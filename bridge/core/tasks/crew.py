@@ -8,7 +8,7 @@ from bridge.core import attention, holds, resumes
 from bridge.core.budget import queries
 from bridge.core.pair import HELPER, LEAD
 from bridge.core.pauses import awaited_by
-from bridge.core.state import State
+from bridge.core.state import BRIDGE, State
 from bridge.core.steps import Steps, Wake
 from bridge.core.tasks import pace
 from bridge.core.tasks.state import Move, Task
@@ -105,9 +105,18 @@ def is_at_rest(state: State, task: Task, name: str, now: float) -> bool:
     agent = state.agents[name]
     if not is_still(state, task, name, now) or agent.asks or agent.unread or agent.pause or agent.resume:
         return False
-    if awaited_by(state, name) or attention.first_of(state, ("question", *attention.BLOCKING_KINDS), name):
+    if (
+        has_asked(state, task, name)
+        or awaited_by(state, name)
+        or attention.first_of(state, attention.BLOCKING_KINDS, name)
+    ):
         return False
     return not attention.find(state.holds, "esc", name) and not any(m.waking for m in agent.samples)
+
+
+def has_asked(state: State, task: Task, name: str) -> bool:
+    """Whether its question waits for the person. One may outlive its task, and then holds up no other."""
+    return any(question.task in ("", task.id) for question in attention.find(state.attention, "question", name))
 
 
 def possible_authors(state: State, task: Task) -> tuple[str, ...]:
@@ -168,4 +177,6 @@ def dismiss(state: State, name: str, reason: str) -> Steps:
         yield attention.cleared(concern, "settled")
     for hold in [hold for hold in state.holds.values() if hold.agent == name]:
         yield HoldLifted(hold.id, "bridge")
+    for ask in [ask for ask in agent.asks.values() if not ask.turn and ask.sender != BRIDGE]:
+        yield from resumes.give_up(state, name, ask, reason)
     yield AgentLeft(name)

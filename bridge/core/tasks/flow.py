@@ -58,7 +58,8 @@ def fail_checks(state: State, task: Task) -> Steps:
 
 
 def conclude_review(state: State, task: Task, now: float) -> Steps:
-    approved = all(task.verdicts.get(member) == "approved" for member in task.panel)
+    # An objection stands even if a later edit has taken its author off the panel.
+    approved = all(task.verdicts.get(member) == "approved" for member in (*task.panel, *task.verdicts))
     if task.terms.kind == "review":
         yield from end(state, task, "approved" if approved and not jobs.has_failed(task, "proof") else "rejected")
     elif approved:
@@ -127,7 +128,7 @@ def hand_over(state: State, task: Task, now: float) -> Steps:
         return
     name = task.agent_for(move)
     heir = heir_for(state, task, move, now)
-    if not heir or attention.find(state.attention, "question", name):  # An heir would need the same answer.
+    if not heir or crew.has_asked(state, task, name):  # An heir would need the same answer.
         return
     pause = state.agents[name].pause if name else None
     yield from withdraw_prompt(state, task)

@@ -152,8 +152,8 @@ def looked(state: State, task: Task, job: jobs.Look, result: Looked, now: float)
         return
     by = crew.possible_authors(state, task)
     builder = task.agent_for(Move("builder", task.builder))
-    if builder in by and not task.voided_runs:
-        by = (builder,)  # Up to its report the tree is the builder's, whatever else the others were doing.
+    if builder in by and not (task.voided_runs or task.in_worktree):
+        by = (builder,)  # Up to its report the person's tree is the builder's, whatever else the others were doing.
     yield taken(task, result, by)
 
 

@@ -103,7 +103,7 @@ def is_waiting(state: State, task: Task, now: float) -> bool:
     if name := task.agent_for(move):
         agent = state.agents[name]
         woken = any(message.waking for message in (*agent.unread.values(), *agent.samples))
-        if attention.find(state.attention, "question", name) and not woken:
+        if crew.has_asked(state, task, name) and not woken:
             return True
     return not (crew.takes_work(state, move.member, now) and (pace.is_under_way(task) or pace.fits(state, task, move)))
 

@@ -144,8 +144,8 @@ class Task(Struct):
     @property
     def panel(self) -> list[str]:
         """Who must approve. Nobody's word is enough for its own edit, so the builder reviews a reviewer's."""
-        edited = not self.has_sessions and any(author in self.reviewers for author in self.authors)
-        return [*self.reviewers, self.builder] if edited else self.reviewers
+        edited = any(self.agent_for(Move("reviewer", member)) in self.authors for member in self.reviewers)
+        return [*self.reviewers, self.builder] if edited and self.builder not in self.reviewers else self.reviewers
 
     @property
     def move(self) -> Move | None:

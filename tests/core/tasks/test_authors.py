@@ -3,6 +3,7 @@
 from bridge.core import commands
 from protocol.events.files import FilesLeftOut
 from protocol.events.tasks import TaskEnded, Terms
+from tests.core.files import is_check
 
 
 def test_a_reviewer_whose_turns_go_unseen_cannot_approve_its_own_edit(pair):
@@ -16,6 +17,70 @@ def test_a_reviewer_whose_turns_go_unseen_cannot_approve_its_own_edit(pair):
     assert (pair.task.actor, pair.found(TaskEnded)) == ("codex", [])
     pair.review()
     assert [end.outcome for end in pair.found(TaskEnded)] == ["approved"]
+
+
+def test_mail_that_wakes_an_agent_with_no_hooks_makes_it_a_possible_author(pair):
+    def check(check, tree):
+        tree["a.py"] = "by Claude, in a turn for other mail"
+        return True
+
+    pair.add("codex")
+    pair.held = is_check
+    pair.build()
+    pair.do(commands.Receive("claude", (pair.post("human", "claude", "Tidy up."),), "transcript", "claude"))
+    pair.files.check, pair.held = check, lambda job: False
+    pair.settle()
+    assert pair.task.panel == ["claude", "codex"]
+
+
+def test_a_reviewers_session_that_writes_during_a_fix_is_not_enough_to_approve_it(pair):
+    pair.run("a")
+    pair.build(task="t1")
+    pair.review(approves=False, task="t1")
+    pair.post("human", "claude-t1", "Mend it yourself.")
+    pair.begin("claude-t1")
+    pair.write({"b.py": "by the reviewer"}, "t1")
+    pair.end("claude-t1")
+    pair.build(task="t1")
+    pair.review(task="t1")
+    assert not pair.found(TaskEnded) and pair.get("t1").actor not in ("codex-t1", "claude-t1")
+    pair.review(task="t1")
+    assert [end.outcome for end in pair.found(TaskEnded)] == ["approved"]
+
+
+def test_the_builders_objection_to_a_reviewers_edit_stands_though_it_edits_too(pair):
+    pair.add("codex")
+    pair.build()
+    pair.review(files={"a.py": "by the reviewer"})
+    pair.review()
+    pair.review(approves=False, files={"a.py": "by the builder, as it judged"})
+    if pair.task.step == "reviewing":
+        pair.review()
+    assert not pair.found(TaskEnded) and pair.task.step == "building"
+
+
+def test_a_question_that_outlives_its_task_keeps_no_reminder_from_the_next(pair):
+    pair.add("codex")
+    pair.build()
+    pair.begin("claude")
+    pair.do(commands.Question("claude", "And floats?"))
+    pair.verdict("claude")
+    pair.end("claude")
+    pair.add("codex")
+    pair.build()
+    pair.idle_turn("claude")
+    assert pair.waiting() == ["question"] and "ended without `give_verdict`" in pair.begin("claude")
+
+
+def test_the_person_hears_of_a_request_that_a_session_leaves_undone(pair):
+    pair.run("a")
+    asked = pair.post("human", "codex-t1", "Also say why.", on_busy="steer")
+    while asked not in pair.state.agents["codex-t1"].asks:
+        pair.takes("codex-t1")
+    pair.quota("codex", 99)
+    pair.end("codex-t1", "limited")
+    assert "codex-t1" not in pair.state.agents
+    assert [entry.kind for entry in pair.state.attention.values() if asked in entry.text] == ["failed"]
 
 
 def test_a_file_that_a_member_writes_under_the_check_of_a_review_is_not_taken_for_litter(pair):
