@@ -1,10 +1,10 @@
 """What an agent may do in a task: report, judge, plan, ask the person, and have the last word in a turn."""
 
-from bridge.core import attention
 from bridge.core.commands import Judge, Question, Report
 from bridge.core.mail import check_text
 from bridge.core.state import State, title
 from bridge.core.steps import Steps
+from bridge.core.tasks import crew
 from bridge.core.tasks.endings import park, unpark, withdraw_prompt
 from bridge.core.tasks.orders import drop_planners, open_task
 from bridge.core.tasks.state import Move, Task
@@ -91,7 +91,7 @@ def take_words(state: State, name: str, text: str, final: bool) -> Steps:
     task = state.tasks.get(agent.task)
     if task is None or not text.strip():
         return
-    member, asking = agent.member, attention.find(state.attention, "question", name)
+    member, asking = agent.member, crew.has_asked(state, task, name)
     if task.step != "planning" or task.actor != name or asking or not final:
         yield events.TaskRemarked(task.id, member, text)
     elif not task.plan:

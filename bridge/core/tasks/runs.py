@@ -173,9 +173,13 @@ def cause_of(state: State, task: Task, run: Run, causes: dict[str, str]) -> str:
     return causes[task.id]
 
 
+def waits_for_answer(state: State, task: Task) -> bool:
+    return not state.agents[task.actor].turns and crew.has_asked(state, task, task.actor)
+
+
 def own_cause(state: State, task: Task, run: Run) -> str:
     asking = attention.first_of(state, ASKING_KINDS, task.actor) if run.no_input and task.actor else ""
-    if asking and (asking != "question" or not state.agents[task.actor].turns):
+    if asking and (asking != "question" or waits_for_answer(state, task)):
         return asking
     # A turn in progress finishes, so that its work is saved and its tokens are counted.
     if any(state.agents[name].turns for name in crew.at_work(state, task)):
