@@ -75,7 +75,7 @@ def test_token_usage_adds_up_and_a_client_id_is_never_deduplicated(codex, tui, t
     assert codex.script.inputs() == ["same", "same"]
 
 
-def test_starting_a_turn_on_a_busy_thread_steers_it_and_repeats_the_last_usage(codex, tui, thread, bridge):
+def test_starting_a_turn_on_a_busy_thread_steers_it_and_may_repeat_the_last_usage(codex, tui, thread, bridge):
     tui.run_turn(thread, "first", "first")
     turn, _ = codex.hang(tui, thread, "Never said.")
     assert bridge.start_turn(thread, "instead", "m1") == turn
@@ -83,7 +83,8 @@ def test_starting_a_turn_on_a_busy_thread_steers_it_and_repeats_the_last_usage(c
     assert answers(bridge, turnId=turn) == ["echo: instead"]
     assert client_ids(settled_history(bridge, thread, 2)) == ["first", "hanging", "m1"]
     updates = bridge.seen("thread/tokenUsage/updated", turnId=turn)
-    assert [update["tokenUsage"]["total"]["totalTokens"] for update in updates] == [110, 220]
+    # Codex repeats it only if it had begun to read the response that it drops, and no frame tells when it has.
+    assert [update["tokenUsage"]["total"]["totalTokens"] for update in updates] in ([110, 220], [220])
 
 
 def test_a_steer_names_the_active_turn(codex, tui, thread):
