@@ -120,10 +120,12 @@ def has_asked(state: State, task: Task, name: str) -> bool:
 
 
 def possible_authors(state: State, task: Task) -> tuple[str, ...]:
-    """Also whoever was prompted with its hooks off, since no turn of that agent's is ever seen."""
+    """Also those whose turn may have gone unseen: one that was prompted with its hooks off, or has just judged."""
     agents = ((name, state.agents[name]) for name in task.crew if not task.has_sessions)
     unseen = [
-        name for name, agent in agents if agent.knows(task.id) and not (agent.takes_turns or agent.gives_receipts)
+        name
+        for name, agent in agents
+        if not agent.takes_turns and (name == task.judge or (agent.knows(task.id) and not agent.gives_receipts))
     ]
     return tuple(dict.fromkeys((*stirred(state, task), *unseen)))
 

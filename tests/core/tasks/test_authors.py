@@ -19,6 +19,16 @@ def test_a_reviewer_whose_turns_go_unseen_cannot_approve_its_own_edit(pair):
     assert [end.outcome for end in pair.found(TaskEnded)] == ["approved"]
 
 
+def test_a_verdict_shows_a_turn_whose_hook_was_lost(pair):
+    pair.post("human", "claude", "Hello.")
+    pair.idle_turn("claude")
+    pair.add("codex")
+    pair.build()
+    pair.write({"a.py": "mended by the reviewer"})
+    pair.verdict("claude")
+    assert pair.task.authors == ("claude",)
+
+
 def test_mail_that_wakes_an_agent_with_no_hooks_makes_it_a_possible_author(pair):
     def check(check, tree):
         tree["a.py"] = "by Claude, in a turn for other mail"
