@@ -5,7 +5,7 @@ import os
 import sys
 
 from bridge.agents.arguments import options_of, take_option
-from cli import selection
+from cli.arguments import selection
 from protocol.errors import Refused
 from store.pairs import load_pair
 
@@ -41,7 +41,7 @@ def mend_streams() -> None:
 
 
 def refuse(refusal: Refused, as_json: bool) -> int:
-    from cli import output
+    from cli.terminal import output
 
     if as_json:
         # Programs written for AgentBridge 0.1 look for this one code under `error`.
@@ -79,7 +79,7 @@ def route(arguments: list[str]) -> int:
         case ["help", *command]:
             return route([*command, "--help"])
         case ["claude" | "codex" as agent, *rest] if rest not in (["-h"], ["--help"]):
-            from cli import launchers
+            from cli.launch import launchers
 
             return launchers.claude(rest) if agent == "claude" else launchers.codex(rest)
     from cli import app

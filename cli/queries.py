@@ -3,7 +3,8 @@
 import time
 
 from bridge.runtime.replay import replay
-from cli import output, selection
+from cli.arguments import selection
+from cli.terminal import output
 from store.reader import Log
 
 

@@ -18,8 +18,9 @@ from bridge.config.agents import AgentSetting
 from bridge.core import members
 from bridge.runtime.replay import replay
 from bridge.system import client
-from cli import commands, output
-from cli.options import Json
+from cli import commands
+from cli.arguments.options import Json
+from cli.terminal import output
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import Pair, all_pairs, base_dir, pairs_here

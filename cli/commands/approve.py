@@ -11,9 +11,11 @@ from bridge.admin import lifecycle
 from bridge.runtime.replay import replay
 from bridge.specs.spec import read_file
 from bridge.views.attention import aftermath
-from cli import commands, output, selection
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json
 from cli.commands.send import read_text
-from cli.options import Json
+from cli.terminal import output
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import Pair

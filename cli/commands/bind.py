@@ -5,8 +5,10 @@ from typing import Annotated
 import typer
 
 from bridge.admin import lifecycle
-from cli import commands, output, selection
-from cli.options import Json
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json
+from cli.terminal import output
 from protocol import control
 from protocol.errors import Refused
 

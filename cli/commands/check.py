@@ -12,8 +12,10 @@ from bridge.admin import lifecycle
 from bridge.runtime.replay import replay
 from bridge.worktree import checks
 from bridge.worktree.trees import Trees
-from cli import commands, output, selection, task_input
-from cli.options import Json
+from cli import commands
+from cli.arguments import selection, task_input
+from cli.arguments.options import Json
+from cli.terminal import output
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.agents import Access

@@ -12,8 +12,10 @@ from bridge.admin.doctor.findings import Finding, PairFacts, warn
 from bridge.admin.doctor.live import try_route
 from bridge.admin.doctor.report import report
 from bridge.core.pair import CLAUDE, CODEX
-from cli import commands, output, selection
-from cli.options import Json, parse_duration
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json, parse_duration
+from cli.terminal import output
 from store.pairs import find_pair
 
 PANEL = commands.ADMIN

@@ -6,7 +6,9 @@ from typing import Annotated
 import msgspec
 import typer
 
-from cli import commands, output, selection
+from cli import commands
+from cli.arguments import selection
+from cli.terminal import output
 from store.reader import Log
 
 PANEL = commands.LOOK

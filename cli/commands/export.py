@@ -9,9 +9,11 @@ from typing import Annotated
 import typer
 
 from bridge.runtime.replay import replay
-from cli import commands, output, selection
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json, parse_time
 from cli.export import gather, markdown, page
-from cli.options import Json, parse_time
+from cli.terminal import output
 from protocol.errors import Refused
 from store.reader import Log
 

@@ -8,8 +8,10 @@ import typer
 
 from bridge.runtime.replay import replay
 from bridge.views import history
-from cli import commands, output, selection
-from cli.options import Json, parse_time
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json, parse_time
+from cli.terminal import output
 from protocol.errors import Refused
 from store.reader import END, Log
 

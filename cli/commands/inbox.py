@@ -4,8 +4,10 @@ import os
 import time
 
 from bridge.views.inbox import inbox
-from cli import attention_view, commands, output, selection
-from cli.options import Json
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json
+from cli.terminal import inbox_view, output
 from store.pairs import all_pairs, base_dir
 
 PANEL = commands.TASKS
@@ -29,5 +31,5 @@ def command(as_json: Json = False) -> None:
         output.note("Nothing waits for you.")
     for index, entry in enumerate(entries):
         where = output.one_line(f"{os.path.basename(entry['cwd'])} ({entry['pair']})")
-        heading, *body = attention_view.lines(entry, most=None)
+        heading, *body = inbox_view.lines(entry, most=None)
         output.say("\n".join([*([""] if index else []), f"{where}: {heading}", *body]))

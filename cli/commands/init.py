@@ -7,8 +7,10 @@ from bridge import config
 from bridge.admin.instruction_blocks import Outcome, keep_blocks
 from bridge.agents import instructions
 from bridge.system import programs
-from cli import commands, output, selection
-from cli.options import Json
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json
+from cli.terminal import output
 from protocol.errors import Refused
 
 PANEL = commands.ADMIN

@@ -8,8 +8,10 @@ import typer
 
 from bridge.runtime import integrity
 from bridge.runtime import salvage as salvaging
-from cli import commands, output, selection
-from cli.options import Json
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json
+from cli.terminal import output
 from protocol.errors import Refused
 from store.pairs import Pair, register
 from store.reader import Log

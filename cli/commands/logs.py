@@ -8,8 +8,10 @@ from typing import Annotated
 import typer
 
 from bridge.system import logs
-from cli import commands, output, selection
-from cli.options import Json
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json
+from cli.terminal import output
 from protocol.errors import Refused
 
 PANEL = commands.LOOK

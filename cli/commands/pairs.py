@@ -8,8 +8,9 @@ import typer
 
 from bridge.admin import inventory, moving
 from bridge.system.moved_projects import new_place
-from cli import commands, output
-from cli.options import Json
+from cli import commands
+from cli.arguments.options import Json
+from cli.terminal import output
 from protocol.errors import Refused
 from store.pairs import Pair, all_pair_directories, base_dir, find_pair, real_directory
 

@@ -7,8 +7,10 @@ import typer
 from bridge.admin import lifecycle
 from bridge.core.state import title
 from bridge.views.phrases import listed
-from cli import commands, output, selection
-from cli.options import Json, naming_agents
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json, naming_agents
+from cli.terminal import output
 from protocol import control
 
 PANEL = commands.TASKS

@@ -11,9 +11,11 @@ from bridge.runtime.replay import replay
 from bridge.views import task_words
 from bridge.views.phrases import counted, listed
 from bridge.views.report import report
-from cli import attention_view, commands, layout, output, selection
-from cli.options import Json, parse_time
-from cli.output import clock, one_line, span
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json, parse_time
+from cli.terminal import inbox_view, layout, output
+from cli.terminal.output import clock, one_line, span
 from protocol.visible import clip
 from store.reader import Log
 
@@ -45,7 +47,7 @@ def lines(night: dict[str, Any], now: float) -> list[str]:
         *(line for each in night["branches"] for line in branch(each)),
         *([""] if night["branches"] else []),
         *layout.wrap(f"Since {clock(night['since'])}: {', '.join(facts(night))}."),
-        *(attention_view.section(night["attention"]) or layout.section(attention_view.HEADING, ["Nothing."])),
+        *(inbox_view.section(night["attention"]) or layout.section(inbox_view.HEADING, ["Nothing."])),
         *layout.section("Finished", finished(night["finished"]) or ["Nothing."]),
         *layout.section("Still open", still_open(night["open"])),
         *layout.section("Cost", list(layout.table(list(cost(night["cost"])), margin=2, clip=False))),

@@ -8,8 +8,10 @@ import typer
 
 from bridge.admin import lifecycle
 from bridge.admin.restart import restart
-from cli import commands, output, selection
-from cli.options import Json
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json
+from cli.terminal import output
 
 PANEL = commands.ADMIN
 

@@ -6,8 +6,11 @@ from typing import Annotated
 import typer
 
 from bridge.admin import sessions
-from cli import commands, launchers, output, selection
-from cli.options import AgentName, Json
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import AgentName, Json
+from cli.launch import launchers
+from cli.terminal import output
 from protocol.errors import Refused
 
 PANEL = commands.TALK

@@ -18,13 +18,16 @@ from bridge.views.phrases import listed
 from bridge.worktree import baseline, changes
 from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshots
-from cli import commands, launchers, output, selection
-from cli.options import Json
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json
+from cli.launch import launchers
 from cli.runs import follow, preflight
 from cli.runs.options import Choices, takes_choices
 from cli.runs.plan import Plan
 from cli.runs.progress import Progress, outside_the_tree
 from cli.runs.result import Result
+from cli.terminal import output
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import Pair, register

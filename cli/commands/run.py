@@ -13,13 +13,16 @@ from bridge.admin import lifecycle
 from bridge.agents.arguments import take_flag, take_option
 from bridge.runtime.replay import replay
 from bridge.views.phrases import counted, listed
-from cli import commands, launchers, output, selection, spec_view
-from cli.options import Json
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json
+from cli.launch import launchers
 from cli.runs import deadline, dry_run, follow, preflight
 from cli.runs.options import LIMITS, Choices, option, takes_choices
 from cli.runs.plan import Plan, is_task_id
 from cli.runs.progress import Progress, outside_the_tree
 from cli.runs.result import Result
+from cli.terminal import output, spec_view
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import Pair

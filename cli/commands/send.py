@@ -12,8 +12,10 @@ from bridge.core.mail import check_text
 from bridge.core.pair import AGENTS
 from bridge.system import client
 from bridge.views.answers import await_answer
-from cli import commands, output, selection
-from cli.options import Json, naming_agents
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json, naming_agents
+from cli.terminal import output
 from protocol import control
 from protocol.errors import Refused
 from protocol.limits import MESSAGE_CHARACTERS

@@ -2,8 +2,10 @@
 
 from bridge.admin import lifecycle
 from bridge.system import client
-from cli import commands, output, selection
-from cli.options import Json
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json
+from cli.terminal import output
 from protocol import control
 
 PANEL = commands.ADMIN

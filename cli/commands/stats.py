@@ -7,8 +7,10 @@ import typer
 
 from bridge.views.phrases import spaced
 from bridge.views.stats import stats
-from cli import commands, layout, output, selection
-from cli.options import Json, parse_time
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json, parse_time
+from cli.terminal import layout, output
 from protocol.events.tasks import Outcome
 from store.reader import Log
 

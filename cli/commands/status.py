@@ -15,8 +15,10 @@ from bridge.views import task_words
 from bridge.views.phrases import counted
 from bridge.views.status import status
 from bridge.views.tasks import standing
-from cli import attention_view, commands, layout, output, selection
-from cli.options import Json
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json
+from cli.terminal import inbox_view, layout, output
 from protocol.visible import clip
 from store.pairs import Pair
 from store.reader import Log
@@ -48,7 +50,7 @@ def command(as_json: Json = False) -> None:
             lines += member(pair, state, report, name)
     for run in report["runs"]:
         lines += labelled("Run", run_words(run))
-    output.say("\n".join([*lines, *tasks(state, report), *attention_view.section(report["attention"])]))
+    output.say("\n".join([*lines, *tasks(state, report), *inbox_view.section(report["attention"])]))
 
 
 def labelled(label: str, text: str) -> list[str]:

@@ -9,8 +9,11 @@ import typer
 
 from bridge.admin import lifecycle
 from bridge.system import environment
-from cli import commands, output, selection, tmux
-from cli.options import Json
+from cli import commands
+from cli.arguments import selection
+from cli.arguments.options import Json
+from cli.launch import tmux
+from cli.terminal import output
 
 PANEL = commands.TALK
 

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from cli import commands, selection
+from cli import commands
+from cli.arguments import selection
 from protocol.errors import Refused
 
 PANEL = commands.LOOK

@@ -8,8 +8,9 @@ import typer
 
 from bridge.admin import service_units
 from bridge.admin.watchdog import visit
-from cli import commands, output
-from cli.options import Json
+from cli import commands
+from cli.arguments.options import Json
+from cli.terminal import output
 from store.pairs import all_pair_directories, base_dir
 
 PANEL = commands.ADMIN

@@ -5,7 +5,7 @@ import contextlib
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
@@ -15,12 +15,13 @@ from textual.widgets import OptionList, Static
 from bridge.core.pair import AGENTS
 from bridge.views.dashboard import PAGE_MESSAGES, Focus, Observer, Scene, message_beside, moment_at
 from bridge.views.task_work import TaskWork
+from cli.arguments.options import parse_time
 from cli.dashboard import board, words
+from cli.dashboard.desk import Desk
 from cli.dashboard.dialogs import Menu, Page, Prompt
 from cli.dashboard.orders import Orders
 from cli.dashboard.panes import AgentPane, Bar, Rows, label
-from cli.options import parse_time
-from cli.output import one_line, safe
+from cli.terminal.output import one_line
 from protocol.errors import Refused
 from store.pairs import all_pairs
 
@@ -44,7 +45,7 @@ THEMES = (
 )  # fmt: skip
 
 
-class Dashboard(App[None]):
+class Dashboard(Desk):
     TITLE = "abg watch"
     CSS_PATH = "style.tcss"
     ENABLE_COMMAND_PALETTE = False
@@ -67,15 +68,13 @@ class Dashboard(App[None]):
     ]
 
     def __init__(self, observer: Observer, scene: Scene, theme: str = "dark") -> None:
-        super().__init__()
-        self.observer, self.scene, self.wanted = observer, scene, scene.focus
-        self.changed = asyncio.Event()
+        super().__init__(scene)
+        self.observer, self.wanted = observer, scene.focus
         self.listed: object = None  # What the two long lists were last drawn from.
         self.top, self.keys = Bar(id="top"), Bar(id="keys")
         self.agents = {name: AgentPane() for name in AGENTS}
         self.agent_row = Horizontal(*self.agents.values(), id="agents")
         self.others = Static(id="others")
-        self.inbox, self.talk, self.tasks = Rows("inbox"), Rows("talk", tail=True), Rows("tasks")
         self.on_board = False
         self.orders = Orders(self)
         for each in THEMES:
@@ -165,9 +164,6 @@ class Dashboard(App[None]):
     def travel_to(self, seq: int | None) -> None:
         if seq is None or self.scene.last_seq:
             self.look(Focus(seq if seq is None else min(max(seq, 1), self.scene.last_seq)))
-
-    def tell(self, text: str, *, trouble: bool = False) -> None:
-        self.notify(safe(text), severity="error" if trouble else "information", markup=False)
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
         if (

@@ -13,7 +13,7 @@ from bridge.views.task_story import RUNS, Entry, TaskView
 from bridge.views.task_work import TaskWork
 from bridge.worktree.errors import TreeError
 from cli.dashboard.words import BAD, BUSY, DIM, GOOD, STYLES, WARN, minutes, speaker, state
-from cli.output import one_line, safe
+from cli.terminal.output import one_line, safe
 from protocol.visible import clip
 
 MARKS = {True: ("✓", GOOD), False: ("✗", BAD), None: ("·", DIM)}

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from textual.content import Content
 
@@ -11,13 +11,11 @@ from bridge.core.pair import CODEX
 from bridge.core.state import title
 from bridge.views.phrases import listed
 from cli.dashboard import board, words
+from cli.dashboard.desk import Desk
 from cli.dashboard.dialogs import Menu, Page, Prompt
-from cli.output import safe
+from cli.terminal.output import safe
 from protocol import control
 from protocol.errors import Refused
-
-if TYPE_CHECKING:
-    from cli.dashboard.app import Dashboard
 
 
 class Orders:
@@ -25,7 +23,7 @@ class Orders:
         "s": "send", "p": "pause", "c": "go_on", "a": "approve", "d": "deny", "r": "answer", "x": "cancel",
     }  # fmt: skip
 
-    def __init__(self, app: "Dashboard") -> None:
+    def __init__(self, app: Desk) -> None:
         self.app = app
         self.recipient = CODEX  # The last one written to is offered first.
         self.unsent = ""  # A refused message is offered again.

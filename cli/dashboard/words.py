@@ -12,8 +12,8 @@ from bridge.views.dashboard import Doing, Scene
 from bridge.views.history import is_aside
 from bridge.views.phrases import spaced
 from bridge.views.search_text import excerpt
-from cli.attention_view import consequence
-from cli.output import clock, one_line, safe
+from cli.terminal.inbox_view import consequence
+from cli.terminal.output import clock, one_line, safe
 
 Entry = dict[str, Any]
 

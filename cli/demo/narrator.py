@@ -7,7 +7,7 @@ from rich.text import Text
 
 from bridge.core.pair import AGENTS
 from bridge.core.state import title
-from cli.output import one_line
+from cli.terminal.output import one_line
 from protocol.events import files, process, resumes, tasks
 from protocol.events.attention import AttentionRaised
 from store.reader import Log

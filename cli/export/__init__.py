@@ -14,7 +14,7 @@ from bridge.views.quota_series import Series
 from bridge.views.task_work import TaskWork
 from bridge.views.tasks import TaskView, spec_of
 from bridge.views.team import Team
-from cli.output import span
+from cli.terminal.output import span
 from store.pairs import Pair
 from store.reader import Log
 

@@ -8,7 +8,7 @@ from typing import Any
 from bridge.views import task_words as words
 from bridge.views.tasks import TaskView
 from cli.export import PAUSE_COLUMNS, Document, envelope, name, pause_cells, stamp, task_facts
-from cli.output import one_line, safe
+from cli.terminal.output import one_line, safe
 
 # What has a meaning inside a line, to CommonMark or to GitHub. The colon and the dot would start a bare link.
 ACTIVE = re.compile(r"[\\`*_\[\]<>&|~#$]|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)", re.IGNORECASE)

@@ -11,7 +11,7 @@ from bridge.views.phrases import spaced
 from bridge.views.quota_series import Series
 from bridge.views.tasks import TaskView
 from cli.export import PAUSE_COLUMNS, Document, envelope, name, pause_cells, stamp, task_facts
-from cli.output import safe
+from cli.terminal.output import safe
 
 # A second fence behind the escaping: the browser would run and load nothing even if that failed.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"

@@ -3,7 +3,7 @@
 import datetime
 import time
 
-from cli.options import parse_duration
+from cli.arguments.options import parse_duration
 from protocol.errors import Refused
 
 CLOCKS = ("%H:%M", "%H:%M:%S", "%I%p", "%I:%M%p")

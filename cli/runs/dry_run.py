@@ -8,9 +8,9 @@ from bridge.agents.quota import payers
 from bridge.core.budget.forecast import Forecast
 from bridge.views import forecast
 from bridge.views.phrases import listed
-from cli import output, spec_view
 from cli.runs import preflight
 from cli.runs.plan import Plan
+from cli.terminal import output, spec_view
 from protocol.errors import Refused
 from protocol.settings import DEFAULT_JOBS
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from bridge.core.budget import pacing
 from bridge.core.state import BRIDGE, State, title
 from bridge.views.phrases import listed
-from cli import output
+from cli.terminal import output
 from protocol.events import agents, attention, budget, files, mail, process, resumes, runs, tasks
 from protocol.visible import clip
 

@@ -10,7 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from cli import launchers, task_input
+from cli.arguments import task_input
+from cli.launch import launchers
 from protocol.errors import Refused
 from protocol.events.agents import Access, Permissions
 from protocol.events.tasks import Check, Limits, TaskKind, Terms

@@ -17,7 +17,7 @@ from bridge.specs.backlog import Backlog, Item, read_backlog
 from bridge.specs.spec import Spec
 from bridge.worktree import preflight
 from bridge.worktree.trees import Trees
-from cli import task_input
+from cli.arguments import task_input
 from cli.runs.history import Ended, ended_tasks
 from cli.runs.options import Choices, unique
 from protocol import control

@@ -15,8 +15,8 @@ from bridge.core.tasks.state import Task
 from bridge.system import environment, programs
 from bridge.views.attention import live_pid
 from bridge.worktree import sandbox
-from cli import output, spec_view
 from cli.runs.plan import Plan
+from cli.terminal import output, spec_view
 from protocol.errors import Refused
 from protocol.events.agents import AgentKind
 from protocol.events.tasks import Limits

@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator
 from bridge.core.state import Concern, State, title
 from bridge.views.attention import entry_for
 from bridge.worktree import tree
-from cli import attention_view, output
 from cli.runs.narration import narrate
 from cli.runs.table import Table
+from cli.terminal import inbox_view, output
 from protocol.events.base import Record
 from store import trouble
 from store.files import open_private
@@ -81,7 +81,7 @@ class Progress:
         if concern.kind == "allowance_warning":
             self.tell(output.one_line(concern.text))
             return
-        heading, *body = attention_view.lines(entry_for(self.pair, state, concern), most=None)
+        heading, *body = inbox_view.lines(entry_for(self.pair, state, concern), most=None)
         self.tell(f"\n{INDENT}".join([f"FOR YOU: {heading.rpartition(', for ')[0]}", *body]))
 
 

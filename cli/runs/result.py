@@ -10,8 +10,8 @@ from bridge.views.attention import attention
 from bridge.views.phrases import counted, listed
 from bridge.views.task_work import TaskWork
 from bridge.views.tasks import TaskView, task_views
-from cli import layout, output, task_view
 from cli.runs import review_result
+from cli.terminal import layout, output, task_view
 from store.pairs import Pair
 from store.reader import Log
 

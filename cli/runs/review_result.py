@@ -8,7 +8,7 @@ from bridge.views.phrases import counted, listed
 from bridge.views.tasks import TaskView
 from bridge.worktree.errors import TreeError
 from bridge.worktree.snapshots import Snapshots
-from cli import layout, task_view
+from cli.terminal import layout, task_view
 from store.pairs import Pair
 
 KINDS = ("review", "fix")

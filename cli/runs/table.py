@@ -14,7 +14,7 @@ from bridge.core.state import State, title
 from bridge.core.tasks import jobs, scheduling
 from bridge.core.tasks.runs import ASKING_KINDS
 from bridge.core.tasks.state import Task
-from cli import output
+from cli.terminal import output
 from protocol.events.tasks import TaskEnded
 
 DRAW_SECONDS = 0.25

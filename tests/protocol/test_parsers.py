@@ -17,7 +17,7 @@ from bridge.agents.codex import observe, rpc
 from bridge.core.state import Cursor, State
 from bridge.runtime import peers
 from bridge.views import message_text
-from cli.options import UNITS, parse_duration, parse_time
+from cli.arguments.options import UNITS, parse_duration, parse_time
 from protocol import codex, control
 from protocol.errors import Refused
 from protocol.framing import LineReader, decode_frame, encode_line, well_formed

@@ -13,7 +13,7 @@ DAY = 86400
 ASK = """
 import anyio, os
 from bridge.agents.quota import payers, questions
-from cli import selection
+from cli.arguments import selection
 pair = selection.existing_pair()
 print(%s)
 """

@@ -8,7 +8,7 @@ from bridge.core import commands
 from bridge.core.tasks import jobs
 from bridge.runtime.replay import replay
 from bridge.views.tasks import Stories, spec_of, task_views
-from cli import task_view
+from cli.terminal import task_view
 from protocol import control
 from protocol.events.files import CheckStarted
 from protocol.events.tasks import Check, Finding, Result, TaskEnded, Terms

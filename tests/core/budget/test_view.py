@@ -4,8 +4,8 @@ from rich.console import Console
 
 from bridge.core.budget import queries, rules
 from bridge.views.budget_text import describe
-from cli.budget_explanation import explanation
-from cli.budget_view import overview
+from cli.terminal.budget_explanation import explanation
+from cli.terminal.budget_view import overview
 from protocol.events.base import Record
 from tests.core.budget.driver import DAY, HOUR, START, Driver, bucket
 

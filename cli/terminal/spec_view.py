@@ -7,7 +7,7 @@ import msgspec
 
 from bridge.specs.backlog import Backlog, Item
 from bridge.specs.spec import Spec
-from cli import output
+from cli.terminal import output
 
 
 def count(spec: Spec | Item) -> str:

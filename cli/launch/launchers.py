@@ -14,7 +14,8 @@ from bridge.agents.claude import launch as claude_launch
 from bridge.agents.codex import launch as codex_launch
 from bridge.core.state import Agent
 from bridge.system import client, environment, programs, roster
-from cli import output, selection
+from cli.arguments import selection
+from cli.terminal import output
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import Pair

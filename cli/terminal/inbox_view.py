@@ -5,7 +5,7 @@ import time
 from bridge.core.state import title
 from bridge.views.attention import Entry
 from bridge.views.phrases import listed, spaced
-from cli import layout, output
+from cli.terminal import layout, output
 
 HEADING = "Waiting for you"
 # A summary shows this many entries, and this much of a long one. `abg inbox` shows everything.

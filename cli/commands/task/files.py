@@ -11,8 +11,9 @@ from bridge.worktree import changes, disk, left_overs, restore, rounds
 from bridge.worktree.errors import listed
 from bridge.worktree.task_files import TaskFiles
 from bridge.worktree.trees import Trees
-from cli import output, selection
-from cli.options import Json
+from cli.arguments import selection
+from cli.arguments.options import Json
+from cli.terminal import output
 from protocol.errors import Refused
 from protocol.events.tasks import TaskEnded
 from store.pairs import Pair

@@ -17,12 +17,15 @@ from bridge.views import status
 from bridge.views.phrases import listed
 from bridge.views.task_work import TaskWork
 from bridge.views.tasks import TaskView, seconds_left, task_views
-from cli import commands, output, selection, spec_view, task_controls, task_files, task_input, task_view
-from cli.options import Json
+from cli import commands
+from cli.arguments import selection, task_input
+from cli.arguments.options import Json
+from cli.commands.task import controls, files
+from cli.commands.task.controls import Id
 from cli.runs import preflight
 from cli.runs.options import Choices, takes_choices
 from cli.runs.plan import Plan
-from cli.task_controls import Id
+from cli.terminal import output, spec_view, task_view
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import Pair
@@ -125,7 +128,7 @@ def start(task: Id, *, choices: Choices, as_json: Json = False) -> None:
     Example: `abg task start t1 --to claude`
     """
     checks, pair = choices.checks, selection.existing_pair()
-    open_task(task_controls.state_of(pair), task)
+    open_task(controls.state_of(pair), task)
     plan = Plan(pair, [task], choices)
     after = tuple(plan.waits_for(choices.after or []))
     if plan.terms.kind == "worktree":
@@ -142,7 +145,7 @@ def start(task: Id, *, choices: Choices, as_json: Json = False) -> None:
 
 
 def started(pair: Pair, task_id: str) -> str:
-    state = task_controls.state_of(pair)
+    state = controls.state_of(pair)
     if (task := state.tasks.get(task_id)) is None:
         return f"Task {task_id} has ended already."
     words, run = f"Task {task_id} is under way.", pair.command(f"run {task_id}")
@@ -220,5 +223,5 @@ def cancel(task: Id, as_json: Json = False) -> None:
         output.say(f"Cancelled {task}.")
 
 
-task_controls.register(app)
-task_files.register(app)
+controls.register(app)
+files.register(app)

@@ -16,9 +16,11 @@ from bridge.runtime.replay import replay
 from bridge.system import environment, roster
 from bridge.views.attention import live_pid
 from bridge.worktree.trees import Trees
-from cli import launchers, output, selection, spec_view, task_input
+from cli.arguments import selection, task_input
+from cli.arguments.options import Json
 from cli.commands.send import read_text
-from cli.options import Json
+from cli.launch import launchers
+from cli.terminal import output, spec_view
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import Pair

@@ -15,7 +15,7 @@ from bridge.core.budget.usage import usage
 from bridge.core.pair import AGENTS
 from bridge.views.budget import reviewed
 from bridge.views.times import local_time
-from cli.budget_view import grid, indented, plain
+from cli.terminal.budget_view import grid, indented, plain
 from protocol.events import resumes
 from protocol.events.base import Record
 from protocol.settings import BudgetSettings

@@ -27,7 +27,7 @@ def tell_of_a_move(here: Pair) -> None:
     if not advised:
         advised = True
         for noticed, remedy in moved_projects.advice(here):
-            from cli import output
+            from cli.terminal import output
 
             output.note(f"abg: {noticed} {remedy}")
 

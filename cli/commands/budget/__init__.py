@@ -15,8 +15,10 @@ from bridge.views import forecast
 from bridge.views.budget import reviewed
 from bridge.views.budget_simulation import CaseError, simulate
 from bridge.views.times import moment
-from cli import commands, output, queries, selection
-from cli.options import Json, parse_time
+from cli import commands, queries
+from cli.arguments import selection
+from cli.arguments.options import Json, parse_time
+from cli.terminal import output
 from protocol.errors import Refused
 from protocol.text_files import decode_text
 from store.pairs import Pair
@@ -53,8 +55,9 @@ def show(
         return
     from rich.console import Console
 
-    from cli import budget_asking, budget_view
-    from cli.budget_explanation import explaining_records, explanation
+    from cli.commands.budget import asking
+    from cli.terminal import budget_view
+    from cli.terminal.budget_explanation import explaining_records, explanation
 
     pair = selection.existing_pair()
     with Log(pair.log) as log:
@@ -62,7 +65,7 @@ def show(
         records = explaining_records(log, state.seq) if explain else []
     console = Console(highlight=False)
     if then is None:
-        budget_asking.freshen(pair, state)
+        asking.freshen(pair, state)
     else:
         output.say(f"As of {moment(then, time.time())}" + ("" if state.seq else ", before the pair's log began"))
     now = time.time() if then is None else then

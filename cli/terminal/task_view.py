@@ -6,9 +6,9 @@ from typing import Any
 from bridge.core.state import title
 from bridge.views import task_words as words
 from bridge.views.task_story import Entry, TaskView
-from cli import attention_view, layout, output
-from cli.layout import section as section
-from cli.output import one_line
+from cli.terminal import inbox_view, layout, output
+from cli.terminal.layout import section as section
+from cli.terminal.output import one_line
 
 MARKS = {True: "met", False: "NOT MET", None: "open"}
 # Enough to recognise a failure. `--json` has all that was kept.
@@ -149,7 +149,7 @@ def history(report: TaskView) -> list[str]:
 
 
 def waiting(entries: list[dict[str, Any]]) -> list[str]:
-    return attention_view.section(entries)
+    return inbox_view.section(entries)
 
 
 def summary(report: TaskView) -> list[str]:

@@ -1,0 +1,1 @@
+"""Starts the programs that take over the person's terminal."""

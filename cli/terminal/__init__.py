@@ -1,0 +1,1 @@
+"""Draws views as lines of text, and prints them."""
