@@ -1,3 +1,3 @@
 """Types and framing for everything that crosses a process boundary or reaches the log. No I/O."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

@@ -7,7 +7,7 @@ from protocol.errors import Refused
 from store.pairs import load_pair
 
 # A release with any new event type or field raises it, so that an older one refuses the log instead of misreading it.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Fixed, so that salvage can find the pages of a log that has lost its header.
 PAGE_BYTES = 4096
 

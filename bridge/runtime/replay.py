@@ -15,32 +15,22 @@ from store.rows import BadRow, Row, event_in
 
 ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 # The code that gives a snapshot its meaning.
-FOLDING_FILES = (
-    "bridge/core/state.py",
-    "bridge/core/tasks/state.py",
-    "bridge/core/pair.py",
-    "protocol/settings.py",
-    "protocol/quota.py",
-    "protocol/text.py",
-)
-FOLDING_DIRECTORIES = ("bridge/core/evolve", "bridge/core/budget", "protocol/events")
+FOLDING_PACKAGES = ("bridge/core", "protocol")
 # How a fold fails on an event that is well formed, but does not fit those before it.
 MISFITS = (LookupError, ArithmeticError, AttributeError, TypeError, ValueError)
 
 
 def folding_paths() -> list[str]:
-    paths = list(FOLDING_FILES)
-    for directory in FOLDING_DIRECTORIES:
-        paths += sorted(f"{directory}/{name}" for name in os.listdir(f"{ROOT}/{directory}") if name.endswith(".py"))
-    return paths
+    walks = (step for package in FOLDING_PACKAGES for step in os.walk(f"{ROOT}/{package}"))
+    return sorted(f"{directory}/{name}" for directory, _, names in walks for name in names if name.endswith(".py"))
 
 
 @functools.cache
 def code_mark() -> int:
     """Changes whenever the folding code does, so that nobody has to remember to raise a number."""
-    mark = 0
+    mark = schema.FORMAT_VERSION
     for path in folding_paths():
-        with open(f"{ROOT}/{path}", "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             mark = zlib.crc32(file.read(), mark)
     return mark
 

@@ -85,9 +85,8 @@ def test_replay_is_the_same_with_and_without_snapshots(log):
 def test_a_snapshot_is_marked_with_all_the_code_that_folds():
     script = "import sys, bridge.core.evolve\nfor module in sys.modules.values(): print(vars(module).get('__file__'))"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=replay.ROOT, text=True).splitlines()
-    ours = {os.path.relpath(path, replay.ROOT) for path in loaded if path.endswith(".py") and "__init__" not in path}
-    folding = {path for path in ours if path.startswith(("bridge/", "protocol/"))}
-    assert folding and folding - set(replay.folding_paths()) == set(), "add these to FOLDING_FILES"
+    folding = {path for path in loaded if os.path.relpath(path, replay.ROOT).startswith(("bridge/", "protocol/"))}
+    assert folding - set(replay.folding_paths()) == {f"{replay.ROOT}/bridge/__init__.py"}
 
 
 def test_a_snapshot_of_other_code_is_discarded(log):
