@@ -67,9 +67,11 @@ class Backlog:
         return self.tallies
 
     def step(self) -> None:
-        if not self.state.ready and (room := self.open_tasks - len(self.state.tasks)):
+        if not self.state.board.ready and (room := self.open_tasks - len(self.state.tasks)):
             self.daemon.add_tasks(min(room, READY_TASKS), self.now)
-        while woken := next((n for n, agent in self.state.agents.items() if agent.unread and not agent.turn), None):
+        while woken := next(
+            (n for n, agent in self.state.agents.items() if agent.mail.unread and not agent.turn), None
+        ):
             self.begin(woken)
         name = min(self.turns, key=lambda name: self.turns[name].due, default="")
         if name and self.turns[name].due <= self.next_poll_at:
@@ -94,7 +96,7 @@ class Backlog:
 
     def receipt(self, name: str) -> commands.Receive:
         agent = self.state.agents[name]
-        return commands.Receive(name, tuple(agent.unread), "item" if agent.takes_turns else "hook", name)
+        return commands.Receive(name, tuple(agent.mail.unread), "item" if agent.takes_turns else "hook", name)
 
     def overhead(self, turn: Turn, count: int) -> list[Response]:
         return world.responses(self.random, count, self.work[turn.task].cost)
@@ -122,7 +124,7 @@ class Backlog:
         turn = self.turns[name]
         assert turn.figures
         self.report(turn.account, turn.figures, name)
-        if unread := self.state.agents[name].unread:
+        if unread := self.state.agents[name].mail.unread:
             if any(message.kind == "slowdown" for message in unread.values()):
                 turn.stopping, turn.overhead = True, self.overhead(turn, STOP_RESPONSES)
             self.daemon.tell(self.now, self.receipt(name))

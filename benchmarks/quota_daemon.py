@@ -43,12 +43,14 @@ class Daemon:
     def session_changes(self) -> list[object]:
         changes: list[Event] = []
         for name, agent in self.state.agents.items():
-            if name in AGENTS or agent.attached == sessions.is_wanted(self.state, name):
+            if name in AGENTS or agent.link.attached == sessions.is_wanted(self.state, name):
                 continue
-            if not agent.thread:
+            if not agent.conversation.thread:
                 changes.append(ThreadBound(name, name))
             route = "turns" if agent.takes_turns else "channel"
-            changes.append(Detached(name, "not wanted") if agent.attached else Attached(name, route, headless=True))
+            changes.append(
+                Detached(name, "not wanted") if agent.link.attached else Attached(name, route, headless=True)
+            )
         return list(map(commands.Note, changes))
 
     def conclusion(self, job: jobs.Job) -> outcomes.Conclude:

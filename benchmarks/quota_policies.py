@@ -76,15 +76,15 @@ class Ours:
         self.tell(now, commands.Post(HUMAN, self.name, "Work."))
 
     def begin(self, now: float) -> list[str]:
-        if not self.agent.unread:
+        if not self.agent.mail.unread:
             return []
         self.turn = str(self.state.seq)
         return self.receive(now, commands.Begin(self.name, THREAD, self.turn))
 
     def receive(self, now: float, *first: object) -> list[str]:
-        kinds = [message.kind for message in self.agent.unread.values()]
+        kinds = [message.kind for message in self.agent.mail.unread.values()]
         receipt = commands.Receive(
-            self.name, tuple(self.agent.unread), "item" if self.name == CODEX else "hook", THREAD
+            self.name, tuple(self.agent.mail.unread), "item" if self.name == CODEX else "hook", THREAD
         )
         resume = self.agent.resume if self.name == CLAUDE and "resume" in kinds else None
         self.tell(now, *first, receipt, *([commands.SettleResume(CLAUDE, "resumed", resume.id)] if resume else []))
@@ -93,7 +93,7 @@ class Ours:
     def read(self, figures: Figures, now: float) -> bool:
         """A slowdown is seen one response after the reading that caused it. Other mail starts the next turn."""
         self.report(figures, now)
-        if told := any(message.kind == "slowdown" for message in self.agent.unread.values()):
+        if told := any(message.kind == "slowdown" for message in self.agent.mail.unread.values()):
             self.receive(now)
         return told
 
@@ -117,7 +117,7 @@ class Ours:
 
     def rest(self, now: float) -> float:
         # Claude is asked only while work waits for it.
-        if not (self.polled and (self.name == CODEX or self.agent.waiting or self.agent.pause)):
+        if not (self.polled and (self.name == CODEX or self.agent.mail.waiting or self.agent.pause)):
             self.tell(now)
             return max(self.wake_at or float("inf"), now + 1)
         if now - self.read_at >= IDLE_STEP_SECONDS:

@@ -45,12 +45,12 @@ def round_trips(state: State) -> Iterator[object]:
         turn = (CODEX, "thread", f"{number:036}")
         yield commands.Post(CLAUDE, CODEX, "m" * 200, f"call:{number}")
         yield commands.Begin(*turn)
-        yield commands.Receive(CODEX, tuple(state.agents[CODEX].unread), "item", "thread")
+        yield commands.Receive(CODEX, tuple(state.agents[CODEX].mail.unread), "item", "thread")
         yield commands.Work(CODEX)
         yield commands.Say(*turn, "item", "a" * 200)
         yield commands.Spend(*turn, str(number), "model", (100, 20, 10))
         yield commands.Finish(*turn, "completed")
-        yield commands.Receive(CLAUDE, tuple(state.agents[CLAUDE].unread), "get_messages")
+        yield commands.Receive(CLAUDE, tuple(state.agents[CLAUDE].mail.unread), "get_messages")
 
 
 def fill(stage: Stage, events: int) -> None:

@@ -34,10 +34,16 @@ def describe(pair: Pair) -> dict[str, Any]:
         row |= {"running": pid is not None, "pid": pid}
         with Log(pair.log) as log:
             agents = replay(log).agents
-        row["queued"] = sum(len(agent.waiting) + len(agent.unread) for agent in agents.values())
-        if (codex := agents[CODEX]).thread:
-            at = datetime.fromtimestamp(max(codex.bound_at, codex.idle_since), UTC).isoformat(timespec="milliseconds")
-            row |= {"threadId": codex.thread, "threadStatus": "current", "threadUpdatedAt": at.replace("+00:00", "Z")}
+        row["queued"] = sum(len(agent.mail.waiting) + len(agent.mail.unread) for agent in agents.values())
+        if (codex := agents[CODEX]).conversation.thread:
+            at = datetime.fromtimestamp(max(codex.conversation.bound_at, codex.conversation.idle_since), UTC).isoformat(
+                timespec="milliseconds"
+            )
+            row |= {
+                "threadId": codex.conversation.thread,
+                "threadStatus": "current",
+                "threadUpdatedAt": at.replace("+00:00", "Z"),
+            }
     except Refused as refusal:
         row["problem"] = str(refusal)
     except OSError as error:
@@ -57,10 +63,10 @@ def contents(pair: Pair) -> str:
             state, messages = replay(log), sum(1 for _ in log.select(MessageQueued))
     except Refused:
         return "a log that cannot be read, with whatever history it holds"
-    undelivered = sum(len(agent.waiting) + len(agent.unread) for agent in state.agents.values())
+    undelivered = sum(len(agent.mail.waiting) + len(agent.mail.unread) for agent in state.agents.values())
     return (
         f"{counted(messages, 'message')} ({undelivered} not yet delivered) "
-        f"and {counted(state.task_count, 'task')} ({len(state.tasks)} open){worktrees(pair)}"
+        f"and {counted(state.counts.tasks, 'task')} ({len(state.tasks)} open){worktrees(pair)}"
     )
 
 

@@ -125,7 +125,7 @@ def agents_of(pair: Pair) -> ProcessTree:
     """The recorded agents and all that they started."""
     leaders = {(member.pid, member.birth) for member in roster.members(pair, "server", "tui", "headless", "session")}
     with contextlib.suppress(Refused, OSError), Log(pair.log) as log:
-        if server := replay(log).agents[CODEX].process:
+        if server := replay(log).agents[CODEX].link.process:
             leaders.add((server.pid, server.birth))
     return ProcessTree(pair.dir, leaders, ANY_TAG)
 

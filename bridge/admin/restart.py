@@ -66,7 +66,7 @@ def state_of(pair: Pair) -> State:
 
 def live_server(pair: Pair) -> Process | None:
     agent = state_of(pair).agents[CODEX]
-    return agent.process if live_pid(agent) else None
+    return agent.link.process if live_pid(agent) else None
 
 
 @contextlib.contextmanager
@@ -130,10 +130,10 @@ def await_turn(pair: Pair, tell: Callable[[str], None]) -> None:
     """Only the turns that run now. With more behind them, Codex may not be idle for hours."""
     with Log(pair.log) as log:
         state = replay(log)
-        running = {turn.id for turn in state.agents[CODEX].turns.values()}
+        running = {turn.id for turn in state.agents[CODEX].conversation.turns.values()}
         if running:
             tell("Waiting for Codex's turn to end. Ctrl-C gives up, and --now does not wait.")
-        while running & {turn.id for turn in catch_up(state, log).agents[CODEX].turns.values()}:
+        while running & {turn.id for turn in catch_up(state, log).agents[CODEX].conversation.turns.values()}:
             client.connect(pair).link.close()  # While we hold the lock, a daemon that dies is ours to start.
             time.sleep(POLL_SECONDS)
 

@@ -16,13 +16,13 @@ SESSION_ID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 def codex_thread(pair: Pair) -> str | None:
     with Log(pair.log) as log:
-        return replay(log).agents[CODEX].thread or None
+        return replay(log).agents[CODEX].conversation.thread or None
 
 
 def claude_session(pair: Pair) -> str | None:
     """The pair's last session that has a transcript: one that was opened but never used cannot be resumed."""
     with Log(pair.log) as log:
-        homes = {config_dir(CLAUDE), replay(log).agents[CLAUDE].config_dir} - {""}
+        homes = {config_dir(CLAUDE), replay(log).agents[CLAUDE].link.config_dir} - {""}
         for record in log.select(ThreadBound, newest_first=True):
             event: ThreadBound = record.event
             if event.agent == CLAUDE and re.fullmatch(SESSION_ID, event.thread):

@@ -12,7 +12,7 @@ SLACK_SECONDS = 0.02
 
 def written_in_turn(project: str, agent: Agent, thread: str) -> str:
     """What `.agent/checkpoint.md` holds, if it was written in this pause and its turn. A stale one is never cited."""
-    turn, pause = agent.turns.get(thread), agent.pause
+    turn, pause = agent.conversation.turns.get(thread), agent.pause
     if turn is None or pause is None:
         return ""
     since = max(pause.since, turn.started_at)  # Both agents write this one file.

@@ -73,7 +73,7 @@ class Port:
     @property
     def has_open_task(self) -> bool:
         """Whether the task that it last worked on is still open."""
-        return self.agent.task in self._engine.state.tasks
+        return self.agent.work.task in self._engine.state.tasks
 
     @property
     def guests(self) -> list[str]:

@@ -11,14 +11,14 @@ WARNING_SHARE = 0.8
 
 def review(state: State, now: float) -> Steps:
     settings = state.settings
-    if settings.pair_tokens or settings.pair_turns or state.spend.warned:
-        yield from watch(state, "", state.spend, settings.pair_tokens, settings.pair_turns)
+    if settings.pair_tokens or settings.pair_turns or state.activity.spend.warned:
+        yield from watch(state, "", state.activity.spend, settings.pair_tokens, settings.pair_turns)
     for task in state.working_tasks:
         tokens = settings.task_tokens if task.limits.tokens is None else task.limits.tokens
         turns = settings.task_turns if task.limits.turns is None else task.limits.turns
         yield from watch(state, task.id, task.spend, tokens, turns)
     # A round trip is two changes of speaker. The message that would begin one too many is held.
-    if settings.loop_guard_rounds and state.exchanges > 2 * settings.loop_guard_rounds:
+    if settings.loop_guard_rounds and state.activity.exchanges > 2 * settings.loop_guard_rounds:
         text = f"The agents have traded {settings.loop_guard_rounds} rounds of messages without doing any work."
         yield from attention.place(state, "loop_guard", text)
     elif state.holds:

@@ -51,7 +51,7 @@ def put(
         return found[0].id
     if len(text) > TEXT_CHARACTERS:
         text = f"{text[:TEXT_CHARACTERS]}… [{len(text) - TEXT_CHARACTERS:,} more characters]"
-    raised = events.AttentionRaised(f"a{state.concern_count + 1}", kind, text, agent, subject, task, key, grant)
+    raised = events.AttentionRaised(f"a{state.counts.concerns + 1}", kind, text, agent, subject, task, key, grant)
     yield raised
     return raised.id
 
@@ -67,7 +67,7 @@ def cleared(concern: Concern, how: events.Clearance, text: str = "", always: boo
 
 def place(state: State, kind: events.HoldKind, text: str, agent: str = "", task: str = "") -> Steps:
     if not any(hold.task == task for hold in find(state.holds, kind, agent)):
-        yield events.HoldPlaced(f"h{state.concern_count + 1}", kind, text, agent, task)
+        yield events.HoldPlaced(f"h{state.counts.concerns + 1}", kind, text, agent, task)
 
 
 def lift(state: State, kind: str, agent: str = "", task: str = "") -> Steps:

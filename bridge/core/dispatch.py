@@ -24,7 +24,7 @@ FIRST_KINDS = ("slowdown", "baton", "handoff", "resume", "continuation", "wrap_u
 
 def dispatch(state: State, now: float) -> Steps:
     for name, agent in state.agents.items():
-        if agent.attached and agent.waiting:
+        if agent.link.attached and agent.mail.waiting:
             active = holds.holds_on(state, name, now)
             if any(may_go(agent, active, message) for message in agent.samples):
                 yield from (send_turn if agent.takes_turns else send_push)(state, name, active, now)
@@ -37,18 +37,18 @@ def may_go(agent: Agent, active: list[str], message: Message) -> bool:
 
 def send_turn(state: State, name: str, active: list[str], now: float) -> Steps:
     agent = state.agents[name]
-    if not agent.thread or is_starting(agent):
+    if not agent.conversation.thread or is_starting(agent):
         return
     for message in candidates(agent, active):
-        thread = message.thread if message.thread in agent.threads else agent.thread
-        turn = agent.turns.get(thread)
+        thread = message.thread if message.thread in agent.conversation.threads else agent.conversation.thread
+        turn = agent.conversation.turns.get(thread)
         if (turn and waits_for_its_end(agent, message)) or is_blocked(state, name, message):
             continue
         if not (yield from elapsed(message.moved_at, message.delay_seconds, now)):
             return
         if turn is None:
             # A steer that an interrupt may have dropped is settled first, to keep the order.
-            if not agent.unread:
+            if not agent.mail.unread:
                 yield start_turn(state, name, message, thread, now)
             return
         if turn.interrupting:
@@ -64,13 +64,13 @@ def is_starting(agent: Agent) -> bool:
     """The turn that we asked for may begin at any moment. Where nothing can join a turn, one that runs is that one."""
     if agent.turn and not agent.traits.steers:
         return False
-    return any(message.sent_as == "turn" for message in agent.unread.values())
+    return any(message.sent_as == "turn" for message in agent.mail.unread.values())
 
 
 def waits_for_its_end(agent: Agent, message: Message) -> bool:
     if message.mode == "interrupt":
         # What was sent ahead of it and has no receipt would be sent again, and be interrupted again, without end.
-        return any(ahead.sent_as == "turn" and ahead.sent_seq > message.seq for ahead in agent.unread.values())
+        return any(ahead.sent_as == "turn" and ahead.sent_seq > message.seq for ahead in agent.mail.unread.values())
     return message.mode == "queue" or not agent.traits.steers
 
 
@@ -83,8 +83,12 @@ def candidates(agent: Agent, active: list[str]) -> list[Message]:
     """The waking messages that may go, most pressing first. An ordinary one never passes its sender's earlier one."""
     pressing, ordinary = [], []
     # A sender's last message may still be running in a thread that the person has left, or be lost with it.
-    senders = {ask.sender for ask in agent.asks.values() if ask.forgotten or (ask.turn and ask.thread != agent.thread)}
-    for message in agent.waiting.values():
+    senders = {
+        ask.sender
+        for ask in agent.work.asks.values()
+        if ask.forgotten or (ask.turn and ask.thread != agent.conversation.thread)
+    }
+    for message in agent.mail.waiting.values():
         if not message.waking:
             continue
         passes = not holds.blocker_of(active, agent, message)
@@ -101,7 +105,9 @@ def candidates(agent: Agent, active: list[str]) -> list[Message]:
 def start_turn(state: State, name: str, message: Message, thread: str, now: float) -> MessagesSent:
     agent, tier = state.agents[name], queries.tier(state.ledger, now)
     tiered = agent.account == HELPER and not (agent.profile.model or agent.profile.effort)
-    carries_tier = tiered and tier != agent.tier and (message.sender in state.agents or message.kind == "task")
+    carries_tier = (
+        tiered and tier != agent.conversation.tier and (message.sender in state.agents or message.kind == "task")
+    )
     reserves = message.attempts == 0
     if carries_tier and (mapping := queries.tier_mapping(state.ledger, tier)):
         return MessagesSent(name, (message.id,), "turn", thread, "", reserves, tier, mapping.model, mapping.effort)
@@ -110,7 +116,7 @@ def start_turn(state: State, name: str, message: Message, thread: str, now: floa
 
 def send_push(state: State, name: str, active: list[str], now: float) -> Steps:
     agent = state.agents[name]
-    for message in agent.waiting.values():
+    for message in agent.mail.waiting.values():
         may_wake = message.waking and not holds.blocker_of(active, agent, message)
         if may_wake and (yield from elapsed(message.moved_at, message.delay_seconds, now)):
             break
@@ -118,7 +124,7 @@ def send_push(state: State, name: str, active: list[str], now: float) -> Steps:
         return
     if not (yield from inbox_has_room(agent, now)):
         return
-    slowdown = agent.pause and agent.waiting.get(agent.pause.messages.get("slowdown", ""))
+    slowdown = agent.pause and agent.mail.waiting.get(agent.pause.messages.get("slowdown", ""))
     if (yield from keeps_order(state, name, now)):
         batch = page(company(agent, active))
     elif slowdown and (yield from elapsed(slowdown.moved_at, slowdown.delay_seconds, now)):
@@ -131,8 +137,8 @@ def send_push(state: State, name: str, active: list[str], now: float) -> Steps:
 
 def inbox_has_room(agent: Agent, now: float) -> Steps:
     """Stay under the inbox socket's rate."""
-    free_at = agent.push_clock - PUSH_BURST * PUSH_INTERVAL_SECONDS
-    if agent.route == "socket" and now < free_at <= now + PUSH_INTERVAL_SECONDS:
+    free_at = agent.mail.push_clock - PUSH_BURST * PUSH_INTERVAL_SECONDS
+    if agent.link.route == "socket" and now < free_at <= now + PUSH_INTERVAL_SECONDS:
         yield Wake(free_at)
         return False
     return True
@@ -141,33 +147,33 @@ def inbox_has_room(agent: Agent, now: float) -> Steps:
 def keeps_order(state: State, name: str, now: float) -> Steps:
     """Let no push overtake one that a session with receipts has not shown."""
     agent = state.agents[name]
-    if not (agent.gives_receipts and agent.unread):
+    if not (agent.mail.gives_receipts and agent.mail.unread):
         return True
     if agent.turn:
         return False
     if not (yield from elapsed(quiet_since(agent, now), state.settings.reminder_seconds / 2, now)):
         return False
     # News gives a dropped push another chance, in its place in the order.
-    last_push = max(message.sent_seq for message in agent.unread.values())
-    if not any(message.seq > last_push for message in agent.waiting.values()) and agent.reminders:
+    last_push = max(message.sent_seq for message in agent.mail.unread.values())
+    if not any(message.seq > last_push for message in agent.mail.waiting.values()) and agent.mail.reminders:
         return False
-    yield MessagesRequeued(name, tuple(agent.unread), "the push was dropped")
+    yield MessagesRequeued(name, tuple(agent.mail.unread), "the push was dropped")
     return True
 
 
 def quiet_since(agent: Agent, now: float) -> float:
     """The last send, or the last turn's end if that came later. An end in the future is from before a clock change."""
-    sent_at = next(reversed(agent.unread.values())).moved_at
-    return agent.idle_since if sent_at < agent.idle_since <= now else sent_at
+    sent_at = next(reversed(agent.mail.unread.values())).moved_at
+    return agent.conversation.idle_since if sent_at < agent.conversation.idle_since <= now else sent_at
 
 
 def company(agent: Agent, active: list[str]) -> Iterable[Message]:
     """What goes in a push: all that passes, and the held mail that a passing message must not overtake."""
     if not active:
-        return agent.waiting.values()
-    passing = {m.id: m for m in agent.waiting.values() if not holds.blocker_of(active, agent, m)}
+        return agent.mail.waiting.values()
+    passing = {m.id: m for m in agent.mail.waiting.values() if not holds.blocker_of(active, agent, m)}
     latest = {message.sender: message.seq for message in passing.values() if message.sender != BRIDGE}
-    return (m for m in agent.waiting.values() if m.id in passing or m.seq < latest.get(m.sender, 0))
+    return (m for m in agent.mail.waiting.values() if m.id in passing or m.seq < latest.get(m.sender, 0))
 
 
 def page(messages: Iterable[Message], characters: int = PAGE_CHARACTERS) -> list[Message]:
@@ -186,16 +192,16 @@ def fetchable(state: State, name: str, now: float) -> list[Message]:
     """What `get_messages`, or the person's prompt, may bring: oldest first."""
     agent = state.agents[name]
     held = holds.blocker(holds.holds_on(state, name, now), "fetch")
-    return sorted([*agent.unread.values(), *(() if held else agent.waiting.values())], key=lambda m: m.seq)
+    return sorted([*agent.mail.unread.values(), *(() if held else agent.mail.waiting.values())], key=lambda m: m.seq)
 
 
 def remind(state: State, now: float) -> Steps:
     """A push with no receipt earns a few short reminders, while the agent is idle and free to work."""
     for name, agent in state.agents.items():
-        if not agent.unread or not agent.attached or agent.takes_turns or agent.turn:
+        if not agent.mail.unread or not agent.link.attached or agent.takes_turns or agent.turn:
             continue
-        if agent.reminders >= REMINDERS or holds.blocker(holds.holds_on(state, name, now), "notice"):
+        if agent.mail.reminders >= REMINDERS or holds.blocker(holds.holds_on(state, name, now), "notice"):
             continue
-        since = max(quiet_since(agent, now), agent.reminded_at)
-        if (yield from elapsed(since, state.settings.reminder_seconds * 2**agent.reminders, now)):
-            yield Reminded(name, len(agent.unread))
+        since = max(quiet_since(agent, now), agent.mail.reminded_at)
+        if (yield from elapsed(since, state.settings.reminder_seconds * 2**agent.mail.reminders, now)):
+            yield Reminded(name, len(agent.mail.unread))

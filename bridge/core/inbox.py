@@ -111,7 +111,7 @@ def answer(state: State, command: control.Answer, now: float) -> Steps:
     if asker is None or concern.kind == "input":
         return ""
     # An agent that asked in its terminal did not end its turn for the answer.
-    mode: Mode = "steer" if concern.subject in asker.turns else "queue"
+    mode: Mode = "steer" if concern.subject in asker.conversation.turns else "queue"
     text = f"You asked ({concern.id}): {concern.text}\n\nMy answer: {command.text}"
     queued = MessageQueued(next_message_id(state), HUMAN, concern.agent, text, mode=mode)
     yield queued

@@ -40,7 +40,7 @@ def marker_of(text: str) -> events.Urgency | None:
 def post(state: State, command: Post, now: float) -> Steps:
     check_text(command.text)
     agent = state.agents[command.to]
-    if len(agent.waiting) + len(agent.unread) >= QUEUE_DEPTH:
+    if len(agent.mail.waiting) + len(agent.mail.unread) >= QUEUE_DEPTH:
         raise Refused(
             "queue_full",
             f"{title(command.to)} already has the limit of {QUEUE_DEPTH:,} messages waiting: `abg status` says why.",
@@ -66,14 +66,16 @@ def post(state: State, command: Post, now: float) -> Steps:
         attended=bool(sender and sender.turn and sender.turn.by_person),
         needs_no_answer=command.needs_no_answer or marker_of(command.text) == "filtered",
     )
-    if sender and command.in_reply_to in sender.unread:
-        yield from receive(state, Receive(command.sender, (command.in_reply_to,), "reply", sender.thread), now)
+    if sender and command.in_reply_to in sender.mail.unread:
+        yield from receive(
+            state, Receive(command.sender, (command.in_reply_to,), "reply", sender.conversation.thread), now
+        )
     yield queued
     if kind == "wrap_up" and window is not None:
         yield SlotTaken("wrap_up", queued.id, window, agent.account)
     # The answer names any hold, so this sender needs no notice of it.
     yield from allowances.review(state, now)
-    if hold := holds.blocker_of(holds.holds_on(state, command.to, now), agent, agent.waiting[queued.id]):
+    if hold := holds.blocker_of(holds.holds_on(state, command.to, now), agent, agent.mail.waiting[queued.id]):
         yield events.MessagesHeld(command.to, (queued.id,), hold)
     return queued
 
@@ -92,7 +94,7 @@ def admit(state: State, command: Post, window: float | None, now: float) -> Step
         return "wrap_up"
     if command.defer:
         return "message"
-    if command.sender not in agent.refused:
+    if command.sender not in agent.mail.refused:
         yield events.SenderRefused(command.sender, command.to, REFUSAL_CODES[hold])
     advice = "Nothing was sent. You will be told when the gate opens; `defer: true` holds a message until then."
     if hold == "admission":
@@ -101,7 +103,7 @@ def admit(state: State, command: Post, window: float | None, now: float) -> Step
 
 
 def is_busy(agent: Agent) -> bool:
-    return bool(agent.turn or agent.unread or any(message.waking for message in agent.samples))
+    return bool(agent.turn or agent.mail.unread or any(message.waking for message in agent.samples))
 
 
 def repeat(command: Post, first: events.MessageQueued) -> events.MessageQueued:
@@ -126,7 +128,7 @@ def receive(state: State, command: Receive, now: float) -> Steps:
 
 
 def bounce(state: State, command: Bounce, now: float) -> Steps:
-    message = state.agents[command.agent].unread.get(command.id)
+    message = state.agents[command.agent].mail.unread.get(command.id)
     if message is None:
         return
     if has_lost_its_point(state, state.agents[command.agent], message):
@@ -145,12 +147,12 @@ def bounce(state: State, command: Bounce, now: float) -> Steps:
 def doubt(state: State, command: Doubt, now: float) -> Steps:
     """The bridge's own messages only name work that remains, so they are safe to repeat. No other is known to be."""
     name, agent = command.agent, state.agents[command.agent]
-    if (message := agent.unread.get(command.id)) is None:
+    if (message := agent.mail.unread.get(command.id)) is None:
         return
     if message.sender == BRIDGE or (command.searched and agent.traits.shows_history):
         yield from bounce(state, Bounce(name, message.id, "its history does not show it"), now)
         return
-    entry = f"a{state.concern_count + 1}"
+    entry = f"a{state.counts.concerns + 1}"
     text = (
         f"{title(name)} ended just after message {message.id} was sent, and cannot show whether it acted on it. "
         f"`abg approve {entry}` sends it again, and `abg deny {entry}` drops it. Until then its mail waits."
@@ -161,7 +163,7 @@ def doubt(state: State, command: Doubt, now: float) -> Steps:
 def settle_doubt(state: State, name: str, message_id: str, again: bool, now: float) -> Steps:
     if again:
         yield from bounce(state, Bounce(name, message_id, "the person sent it again"), now)
-    elif message := state.agents[name].unread.get(message_id):
+    elif message := state.agents[name].mail.unread.get(message_id):
         yield events.MessageCancelled(name, message_id, "the person dropped it", events.end_key(message_id))
         if state.awaits_answers(message.sender):
             text = f"{title(name)} ended before it answered {message_id}, and the person chose not to send that again."
@@ -180,12 +182,12 @@ def connect(state: State, command: Connect, now: float) -> Steps:
     event = command.event
     assert isinstance(event, Attached)
     agent = state.agents[event.agent]
-    newcomer = event.instance != agent.instance
+    newcomer = event.instance != agent.link.instance
     yield event
     through = 0 if newcomer else command.pushed_through
-    if unseen := tuple(message.id for message in agent.unread.values() if message.sent_seq > through):
+    if unseen := tuple(message.id for message in agent.mail.unread.values() if message.sent_seq > through):
         yield events.MessagesRequeued(event.agent, unseen, "a new session" if newcomer else "the push was lost")
-    if newcomer and (stale := tuple(message.id for message in agent.waiting.values() if is_stale(message, now))):
+    if newcomer and (stale := tuple(message.id for message in agent.mail.waiting.values() if is_stale(message, now))):
         yield events.MessagesQuieted(event.agent, stale)
     yield from attention.clear(state, "reconnect", event.agent)
 
@@ -200,7 +202,7 @@ def cancel(state: State, command: control.Cancel, now: float) -> Steps:
         message = agent.message(command.message) or agent.message(f"{command.message}-{state.salt}")
         if message is None:
             continue
-        if message.id in agent.unread:
+        if message.id in agent.mail.unread:
             raise Refused("already_sent", f"Message {message.id} was already sent, so it cannot be taken back.")
         yield events.MessageCancelled(name, message.id, "the person cancelled it", events.end_key(message.id))
         if message.kind == "resume":
@@ -217,13 +219,13 @@ def cancel(state: State, command: control.Cancel, now: float) -> Steps:
 def review_holds(state: State, now: float) -> Steps:
     """Keep each waiting message's `held` state true, and tell the senders what they need to know."""
     for name, agent in state.agents.items():
-        if not (agent.waiting or agent.refused):
+        if not (agent.mail.waiting or agent.mail.refused):
             continue
         active = holds.holds_on(state, name, now)
         if any(holds.blocker_of(active, agent, message) != message.hold for message in agent.samples):
             yield from mark_held(state, name, active, now)
-        if agent.refused and not {"budget", "admission"} & set(active):
-            for sender in tuple(agent.refused):
+        if agent.mail.refused and not {"budget", "admission"} & set(active):
+            for sender in tuple(agent.mail.refused):
                 yield events.SenderWoken(sender, name)
                 text = f"{title(name)} takes messages again. Send what was refused, if it is still needed."
                 yield notice(state, sender, "budget_resume", text)
@@ -232,7 +234,7 @@ def review_holds(state: State, now: float) -> Steps:
 def mark_held(state: State, name: str, active: list[str], now: float) -> Steps:
     agent = state.agents[name]
     changes: dict[str, list[Message]] = {}
-    for message in agent.waiting.values():
+    for message in agent.mail.waiting.values():
         if (hold := holds.blocker_of(active, agent, message)) != message.hold:
             changes.setdefault(hold, []).append(message)
     for hold, messages in changes.items():

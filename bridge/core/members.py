@@ -35,11 +35,11 @@ def remove(state: State, name: str) -> Steps:
     """Whoever still waits for it is told so. The log keeps their messages."""
     agent = state.agents[name]
     senders: dict[str, list[str]] = {}
-    mail: list[Ask | Message] = [*agent.asks.values(), *agent.unread.values(), *agent.waiting.values()]
+    mail: list[Ask | Message] = [*agent.work.asks.values(), *agent.mail.unread.values(), *agent.mail.waiting.values()]
     for entry in mail:
         senders.setdefault(entry.sender, []).append(entry.id)
     yield from resumes.tombstone(state, name, "superseded")
-    for ask_id in list(agent.asks):
+    for ask_id in list(agent.work.asks):
         yield AskSettled(name, ask_id, "failed", REMOVED)
     yield from attention.clear(state, "question", name)
     yield from crew.dismiss(state, name, REMOVED)

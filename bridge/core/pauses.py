@@ -62,7 +62,7 @@ def wind_down(state: State, name: str, pause: Pause, now: float) -> Steps:
             yield from withdraw(state, name, message_id, "the limit came first")
     if turn := agent.turn:
         # Only a turn that was under way at the trip: a later one is the baton's, the handoff's or the person's.
-        ours = turn.seq < pause.seq or (not turn.by_person and any(a.turn == turn.id for a in agent.asks.values()))
+        ours = turn.seq < pause.seq or (not turn.by_person and any(a.turn == turn.id for a in agent.work.asks.values()))
         if ours and not pause.messages and not pause.limited:
             reason = queries.pause_reason(state.ledger, agent.account, now)
             # A task's own session needs no checkpoint: its snapshot and the log are one.
@@ -72,9 +72,9 @@ def wind_down(state: State, name: str, pause: Pause, now: float) -> Steps:
                 state, name, "budget_slowdown", text, "slowdown", mode="steer", delay_seconds=SLOWDOWN_DELAY_SECONDS
             )
         return
-    if (slowdown := pause.messages.get("slowdown", "")) in agent.waiting:
+    if (slowdown := pause.messages.get("slowdown", "")) in agent.mail.waiting:
         yield from withdraw(state, name, slowdown, "the turn ended first")
-    if (agent.unread and agent.takes_turns) or slowdown in agent.unread:
+    if (agent.mail.unread and agent.takes_turns) or slowdown in agent.mail.unread:
         return  # A turn may be about to begin.
     if agent.profile.task:
         return
@@ -86,7 +86,7 @@ def wind_down(state: State, name: str, pause: Pause, now: float) -> Steps:
 def pass_baton(state: State, name: str, pause: Pause, now: float) -> Steps:
     """One short turn in which an agent that was stopped between turns saves what it knows."""
     agent = state.agents[name]
-    if pause.limited or pause.stopped or "baton" in pause.messages or not agent.attached:
+    if pause.limited or pause.stopped or "baton" in pause.messages or not agent.link.attached:
         return
     window = queries.window_key(state.ledger, now, agent.account)
     if window is None or slots_taken(state, agent.account, "baton", window):
@@ -113,7 +113,7 @@ def announce(state: State, name: str, pause: Pause, now: float) -> Steps:
     yield PauseAnnounced(name, listener)
     if listener != name:
         text = f"{reason} Its work resumes by itself. Meanwhile, note where things stand and go on alone."
-        urgency = "waking" if state.agents[listener].attached else "quiet"
+        urgency = "waking" if state.agents[listener].link.attached else "quiet"
         yield notice(state, listener, "budget_pause", text, urgency=urgency)
     elif not state.agents[peer].pause:
         passes = f" The bridge passes your task to {title(peer)} by itself." if state.task_of(name) else ""
@@ -144,7 +144,7 @@ def is_news(state: State, name: str) -> bool:
 
 def retract(state: State, name: str, topics: tuple[str, ...], reason: str) -> Steps:
     """Take back the notices on these topics that have not gone to the agent yet. Return whether there were any."""
-    unsent = [m.id for m in state.agents[name].waiting.values() if m.kind == "notice" and m.topic in topics]
+    unsent = [m.id for m in state.agents[name].mail.waiting.values() if m.kind == "notice" and m.topic in topics]
     for message_id in unsent:
         yield from withdraw(state, name, message_id, reason)
     return bool(unsent)
@@ -163,15 +163,15 @@ def awaited_by(state: State, name: str) -> list[str]:
 
 
 def open_mail(agent: Agent) -> Iterator[Ask | Message]:
-    yield from agent.asks.values()
-    yield from agent.unread.values()
+    yield from agent.work.asks.values()
+    yield from agent.mail.unread.values()
     yield from agent.samples
 
 
 def has_work_in_hand(state: State, name: str) -> bool:
     """Whether the agent knows something about open work that a checkpoint could save."""
     agent, task = state.agents[name], state.task_of(name)
-    return bool(agent.asks or (task and task.actor == name and agent.task == task.id and not task.parked))
+    return bool(agent.work.asks or (task and task.actor == name and agent.work.task == task.id and not task.parked))
 
 
 def unfinished_work(state: State, name: str) -> list[str]:
@@ -194,12 +194,12 @@ def unfinished_work(state: State, name: str) -> list[str]:
 
 def stopped_work(agent: Agent) -> Iterator[str]:
     """What the limit, or our own notice, took the agent away from."""
-    if (cut := [ask.id for ask in agent.asks.values() if not ask.turn]) or agent.cut:
+    if (cut := [ask.id for ask in agent.work.asks.values() if not ask.turn]) or agent.work.cut:
         yield "the turn that was cut short" + (f" (for {', '.join(cut)})" if cut else "")
     # A task's own session has only its move to make, and may have made it as it stopped.
     if (pause := agent.pause) and (not agent.profile.task or agent.stopped_more_than_a_task):
         # A notice to stop that is on its way will be obeyed, however late it comes.
-        if pause.stopped or any(sent in agent.unread for sent in pause.messages.values()):
+        if pause.stopped or any(sent in agent.mail.unread for sent in pause.messages.values()):
             yield "the work that you stopped for the pause"
         if pause.guarded:
             yield "the work that agent-quota-guard stopped"
@@ -208,7 +208,7 @@ def stopped_work(agent: Agent) -> Iterator[str]:
 def advise(state: State, command: Advise, now: float) -> Steps:
     """Pass the policy's advice on to the lead. Advice that has not reached it yet is dropped when its episode ends."""
     # In a task the bridge shares out the work, and its next prompt brings the advice along.
-    waking = is_active(state, now) and state.agents[LEAD].attached and not state.task
+    waking = is_active(state, now) and state.agents[LEAD].link.attached and not state.task
     for event in advice(state, now, command.cooldown_free):
         yield event
         if isinstance(event, Directed):
@@ -230,4 +230,8 @@ def advice(state: State, now: float, cooldown_free: bool) -> Iterator[Event]:
 
 def is_active(state: State, now: float) -> bool:
     window = state.settings.budget.activity_window_seconds
-    return not window or now - state.active_at <= window or any(agent.turns for agent in state.agents.values())
+    return (
+        not window
+        or now - state.activity.at <= window
+        or any(agent.conversation.turns for agent in state.agents.values())
+    )

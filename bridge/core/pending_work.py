@@ -14,13 +14,15 @@ def work_owed(state: State, now: float) -> str:
     # An agent that takes pushes runs in a terminal, where it stays for as long as the person likes.
     ours = {name: agent for name, agent in state.agents.items() if agent.takes_turns and not agent.profile.task}
     ours = {name: agent for name, agent in ours.items() if not waits_for_the_person(state, name)}
-    if any(agent.turns or agent.unread for agent in ours.values()):
+    if any(agent.conversation.turns or agent.mail.unread for agent in ours.values()):
         return "a turn is running"
     if any(not run.stalled for run in state.runs.values()):
         return "a run is under way"
     if next(jobs.due(state, now), None):
         return "a task is to be started or checked"
-    if any(goes_on_alone(state, task) for task in (*state.working_tasks, *map(state.tasks.__getitem__, state.ready))):
+    if any(
+        goes_on_alone(state, task) for task in (*state.working_tasks, *map(state.tasks.__getitem__, state.board.ready))
+    ):
         return "a task has sessions of its own"
     return next((owed for name, agent in ours.items() if (owed := owed_to(state, name, agent, now))), "")
 

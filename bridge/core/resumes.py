@@ -34,7 +34,7 @@ def end_pause(state: State, name: str, now: float, patient: bool = True) -> Step
         yield from rules.skip_grace(state.ledger, agent.account, now)
     if queries.is_paused(state.ledger, agent.account, now):
         return
-    if agent.takes_turns and any(sent in agent.unread for sent in pause.messages.values()):
+    if agent.takes_turns and any(sent in agent.mail.unread for sent in pause.messages.values()):
         return  # It cannot be taken back, and what is owed depends on whether it arrived.
     if patient and may_resume_itself(state, name, pause, now):
         grace = state.settings.budget.reset_grace_seconds
@@ -47,14 +47,14 @@ def end_pause(state: State, name: str, now: float, patient: bool = True) -> Step
     yield from claim(state, name, pause, work)
     if pause.announced and (listener := listener_of(agent)) != name:
         never_told = yield from retract(state, listener, ("budget_pause",), "the pause is over")
-        if not never_told and not agent.refused:
+        if not never_told and not agent.mail.refused:
             text = f"{title(name)}'s pause is over" + (", and it resumes its work." if work else ".")
             yield notice(state, listener, "budget_resume", text, urgency="quiet")
 
 
 def may_resume_itself(state: State, name: str, pause: Pause, now: float) -> bool:
     """One that may go on by itself after a limit error must not be resumed twice."""
-    interactive = state.agents[name].traits.resumes_itself and not state.agents[name].headless
+    interactive = state.agents[name].traits.resumes_itself and not state.agents[name].link.headless
     at_its_reset = not state.ledger.sides[state.agents[name].account].limit_ended_early
     return interactive and pause.limited and at_its_reset and not queries.overridden(state.ledger, now)
 
@@ -63,7 +63,7 @@ def claim(state: State, name: str, pause: Pause, work: list[str]) -> Steps:
     """One resume serves this pause and an earlier one whose resume never took."""
     agent, checkpoint = state.agents[name], pause.checkpoint
     if earlier := agent.resume:
-        if agent.takes_turns and earlier.message in agent.unread:
+        if agent.takes_turns and earlier.message in agent.mail.unread:
             return
         work, checkpoint = list(dict.fromkeys([*earlier.work, *work])), checkpoint or earlier.checkpoint
         yield from tombstone(state, name, "superseded")
@@ -100,7 +100,7 @@ def pursue(state: State, name: str, resume: Resume, now: float) -> Steps:
     elif resume.pushed_at is not None and (
         yield from elapsed(resume.pushed_at, settings.resume_ack_timeout_seconds, now)
     ):
-        if agent.turn and resume.message not in agent.unread:
+        if agent.turn and resume.message not in agent.mail.unread:
             return  # It has the resume and is at work: a second one now would only distract it.
         yield from withdraw(state, name, resume.message, "it was not acknowledged in time")
         if resume.pushes < settings.resume_ack_pushes:
@@ -115,7 +115,7 @@ def message_for(state: State, name: str, resume: Resume) -> MessageQueued:
     if state.agents[name].traits.acks_resume:
         message_id = f"system_budget_resume_{resume.id.removeprefix('system_budget_')}_retry{resume.pushes}"
         ack = f' First call `ack_resume` with resume_id "{resume.id}".'
-    thread = next((ask.thread for ask in state.agents[name].asks.values() if not ask.turn), "")
+    thread = next((ask.thread for ask in state.agents[name].work.asks.values() if not ask.turn), "")
     cites = (*filter(None, [resume.checkpoint]), *asks_to_repeat(state, name))
     return MessageQueued(
         message_id, "bridge", name, f"Your quota allows work again.{ack} {instructions(resume)}",
@@ -128,7 +128,7 @@ def asks_to_repeat(state: State, name: str) -> list[int]:
     agent, task = state.agents[name], state.task_of(name)
     if agent.traits.shows_history:
         return []
-    return [ask.seq for ask in agent.asks.values() if ask.sender != BRIDGE or (task and ask.id == task.prompt)]
+    return [ask.seq for ask in agent.work.asks.values() if ask.sender != BRIDGE or (task and ask.id == task.prompt)]
 
 
 def instructions(resume: Resume) -> str:
@@ -162,12 +162,12 @@ def tombstone(state: State, name: str, outcome: events.ResumeOutcome) -> Steps:
         yield from give_up_cut_asks(state, name, LOST[outcome], quietly=not agent.takes_turns)
     elif outcome != "superseded" and agent.traits.acks_resume:
         # The agent has gone on with what it knows. What it has forgotten is left for a continuation to repeat.
-        for ask in [ask for ask in agent.asks.values() if not ask.turn and not ask.forgotten]:
+        for ask in [ask for ask in agent.work.asks.values() if not ask.turn and not ask.forgotten]:
             yield AskSettled(name, ask.id, "interrupted")
 
 
 def give_up_cut_asks(state: State, name: str, reason: str, quietly: bool = False) -> Steps:
-    for ask in [ask for ask in state.agents[name].asks.values() if not ask.turn]:
+    for ask in [ask for ask in state.agents[name].work.asks.values() if not ask.turn]:
         if quietly:
             yield AskSettled(name, ask.id, "interrupted", reason)
         else:

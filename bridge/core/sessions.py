@@ -18,7 +18,7 @@ def is_wanted(state: State, name: str) -> bool:
     if attention.find(state.attention, "restarts", name):
         return False
     if task := state.tasks.get(agent.profile.task):
-        needed = agent.attached or agent.has_work or task.actor == name
+        needed = agent.link.attached or agent.has_work or task.actor == name
         return task.running and not task.lost and needed
     if agent.starts_on_mail:
         return agent.has_work and not attention.first_of(state, attention.BLOCKING_KINDS, name)
@@ -38,7 +38,7 @@ def run_in_place(state: State) -> Run | None:
     """The run for which the team's members work now, or will once the person's files are free."""
     live = [run for run in state.runs.values() if run.open and not run.stalled]
     in_place = [run for run in live if not state.tasks[next(iter(run.open))].has_sessions]
-    return next((run for run in in_place if state.active_task in run.open), next(iter(in_place), None))
+    return next((run for run in in_place if state.board.active_task in run.open), next(iter(in_place), None))
 
 
 def gone(name: str) -> Refused:
@@ -51,13 +51,13 @@ def access_of(state: State, name: str) -> Access:
     if task := state.tasks.get(profile.task):
         return profile.access if profile.access.permissions == "read-only" else task.terms.access
     run = run_in_place(state)
-    return run.access if run and (not state.task or state.active_task in run.open) else Access()
+    return run.access if run and (not state.task or state.board.active_task in run.open) else Access()
 
 
 def die(state: State, command: Die, now: float) -> Steps:
     yield SessionDied(command.agent, command.cause)
     yield from attention.clear(state, "permission", command.agent)
-    if (deaths := state.agents[command.agent].deaths) > RESTARTS:
+    if (deaths := state.agents[command.agent].link.deaths) > RESTARTS:
         text = f"{title(command.agent)} ended {deaths} times in a row without finishing a turn: {command.cause}"
         yield from attention.put(state, "restarts", text, command.agent)
 
@@ -66,7 +66,7 @@ def hear(state: State, command: Hear, now: float) -> Steps:
     """A turn is stalled for as long as it is silent, unless it is the person that it waits for."""
     name = command.agent
     asking = any(attention.find(state.attention, kind, name) for kind in ("permission", "input"))
-    if state.agents[name].turns and not asking and command.silent_seconds > state.settings.stall_seconds:
+    if state.agents[name].conversation.turns and not asking and command.silent_seconds > state.settings.stall_seconds:
         text = f"{title(name)} has been silent for {command.silent_seconds / 60:.0f} minutes in mid-turn."
         yield from attention.put(state, "stalled", f"{text} {where_to_look(state, name)}", name)
     else:
@@ -79,7 +79,7 @@ def where_to_look(state: State, name: str) -> str:
         return f"`abg send {name} 'Go on.' --on-busy interrupt` ends that turn and starts another."
     if agent.profile.task:
         return f"Look at it with `abg task open {agent.profile.task}`."
-    if agent.headless:
+    if agent.link.headless:
         return "`abg logs` shows what it last said."
     return f"Look at it with `abg {name}`." if agent.takes_turns else "Look at its terminal."
 
@@ -92,5 +92,5 @@ def stop(state: State, command: Stop, now: float) -> Steps:
         return ""
     # A push that is in the agent's own queue, or on its way there, starts the next turn by itself.
     began = agent.turn.seq if agent.turn else 0
-    missed = any(m.waking and m.sent_seq < began and m.id not in command.enqueued for m in agent.unread.values())
-    return f"AgentBridge: {len(agent.unread)} unread. Call `get_messages` before you stop." if missed else ""
+    missed = any(m.waking and m.sent_seq < began and m.id not in command.enqueued for m in agent.mail.unread.values())
+    return f"AgentBridge: {len(agent.mail.unread)} unread. Call `get_messages` before you stop." if missed else ""

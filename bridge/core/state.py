@@ -120,9 +120,9 @@ class Resume(Struct):
     degraded_at: float | None = None
 
 
-class Agent(Struct):
-    profile: AgentJoined
-    # The link.
+class Link(Struct):
+    """How the daemon reaches an agent."""
+
     attached: bool = False
     attached_at: float = 0  # When this instance first attached.
     route: str = ""
@@ -136,7 +136,9 @@ class Agent(Struct):
     config_dir: str = ""
     deaths: int = 0  # Since its last completed turn.
     unattended_threads: dict[str, dict[str, Any]] = {}
-    # The conversation.
+
+
+class Conversation(Struct):
     thread: str = ""
     transcript: str = ""
     bound_at: float = 0
@@ -145,16 +147,23 @@ class Agent(Struct):
     idle_since: float = 0
     idle_seq: int = 0
     background: dict[str, float] = {}  # What its last turn left running, and since when.
+    briefed_task: str = ""  # The task that it has been told of, up to the prompt at `briefed_seq`.
+    briefed_seq: int = 0
+    tier: str = "full"
+
+
+class Work(Struct):
+    """What an agent has been asked to do. It outlives a conversation."""
+
     asks: dict[str, Ask] = {}
     cut: bool = False  # A limit cut a turn, whoever started it.
     retries: int = 0
     continuation: str = ""
     task: str = ""
     step: str = ""
-    briefed_task: str = ""  # The task that this conversation has been told of, up to the prompt at `briefed_seq`.
-    briefed_seq: int = 0
-    tier: str = "full"
-    # Its mail.
+
+
+class Mailbox(Struct):
     waiting: dict[str, Message] = {}
     unread: dict[str, Message] = {}
     sorts: dict[str, dict[str, None]] = {}  # The ids in `waiting`, by their sort.
@@ -164,7 +173,14 @@ class Agent(Struct):
     reminders: int = 0
     reminded_at: float = 0
     refused: list[str] = []
-    # Its quota.
+
+
+class Agent(Struct):
+    profile: AgentJoined
+    link: Link = field(default_factory=Link)
+    conversation: Conversation = field(default_factory=Conversation)
+    work: Work = field(default_factory=Work)
+    mail: Mailbox = field(default_factory=Mailbox)
     pause: Pause | None = None
     resume: Resume | None = None
 
@@ -189,8 +205,8 @@ class Agent(Struct):
     @property
     def has_work(self) -> bool:
         """A turn runs, or mail is free to start one."""
-        mail = (*self.unread.values(), *self.samples)
-        return bool(self.turns) or any(message.waking and not message.hold for message in mail)
+        mail = (*self.mail.unread.values(), *self.samples)
+        return bool(self.conversation.turns) or any(message.waking and not message.hold for message in mail)
 
     @property
     def takes_turns(self) -> bool:
@@ -198,24 +214,24 @@ class Agent(Struct):
 
     @property
     def turn(self) -> Turn | None:
-        return self.turns.get(self.thread)
+        return self.conversation.turns.get(self.conversation.thread)
 
     @property
     def stopped_more_than_a_task(self) -> bool:
         """Whether work remains to be resumed even if its task needs it no longer."""
-        asked = any(ask.sender != BRIDGE for ask in self.asks.values())
+        asked = any(ask.sender != BRIDGE for ask in self.work.asks.values())
         return asked or bool(self.pause and self.pause.stopped_others)
 
     @property
     def samples(self) -> list[Message]:
         """One waiting message of each sort. Rules run after every event, so they ask these, and not thousands."""
-        return [self.waiting[next(iter(ids))] for ids in self.sorts.values()]
+        return [self.mail.waiting[next(iter(ids))] for ids in self.mail.sorts.values()]
 
     def knows(self, task: str) -> bool:
-        return self.briefed_task == task
+        return self.conversation.briefed_task == task
 
     def message(self, message_id: str) -> Message | None:
-        return self.waiting.get(message_id) or self.unread.get(message_id)
+        return self.mail.waiting.get(message_id) or self.mail.unread.get(message_id)
 
 
 class Concern(Struct):
@@ -236,39 +252,63 @@ class Slots(Struct):
     taken: dict[str, str] = {}  # Message id to kind.
 
 
-class State(Struct):
-    seq: int = 0
-    at: float = 0  # The latest time of any event.
-    salt: str = ""
-    secret: str = ""
-    running: bool = False
-    configured: bool = False
-    settings: Settings = field(default_factory=Settings)
+class Config(Struct):
+    """How the settings were come by."""
+
+    loaded: bool = False
     overrides: dict[str, str] = {}
-    config_warnings: tuple[str, ...] = ()
-    config_error: str | None = None
-    agents: dict[str, Agent] = field(default_factory=lambda: {founder.name: Agent(founder) for founder in FOUNDERS})
-    message_count: int = 0
-    concern_count: int = 0
-    task_count: int = 0
-    holds: dict[str, Concern] = {}
-    attention: dict[str, Concern] = {}
-    grants: dict[str, tuple[str, ...]] = {}  # What the person always allows, until all of these tasks are over.
-    active_at: float = 0
+    warnings: tuple[str, ...] = ()
+    error: str | None = None
+
+
+class Counts(Struct):
+    """How many ids of each kind have been given out."""
+
+    messages: int = 0
+    concerns: int = 0
+    tasks: int = 0
+
+
+class Activity(Struct):
+    """What the members have been doing, for the limits on idle talk and on spending."""
+
+    at: float = 0
     exchanges: int = 0  # Changes of speaker since anyone worked or the person spoke.
     speaker: str = ""
     spend: AllowanceUse = field(default_factory=AllowanceUse)
-    ledger: Ledger = field(default_factory=Ledger)
-    costs: Costs = field(default_factory=Costs)
-    slots: dict[str, Slots] = {}  # By account.
-    checks: dict[str, Check] = {}
-    tasks: dict[str, Task] = {}
+
+
+class Board(Struct):
+    """Where the tasks stand, so that no rule has to go through them all."""
+
     ready: dict[str, None] = {}  # The queued tasks that wait for no other.
     working: dict[str, None] = {}  # Those that are being prepared, or have begun.
     active_task: str = ""
     follow_ups: dict[str, int] = {}  # By the first task of their line.
     spent_worktrees: dict[str, int] = {}  # With how often their removal has been tried again.
     last_end_seq: int = 0
+
+
+class State(Struct):
+    seq: int = 0
+    at: float = 0  # The latest time of any event.
+    salt: str = ""
+    secret: str = ""
+    running: bool = False
+    settings: Settings = field(default_factory=Settings)
+    config: Config = field(default_factory=Config)
+    counts: Counts = field(default_factory=Counts)
+    agents: dict[str, Agent] = field(default_factory=lambda: {founder.name: Agent(founder) for founder in FOUNDERS})
+    holds: dict[str, Concern] = {}
+    attention: dict[str, Concern] = {}
+    grants: dict[str, tuple[str, ...]] = {}  # What the person always allows, until all of these tasks are over.
+    activity: Activity = field(default_factory=Activity)
+    ledger: Ledger = field(default_factory=Ledger)
+    costs: Costs = field(default_factory=Costs)
+    slots: dict[str, Slots] = {}  # By account.
+    checks: dict[str, Check] = {}
+    tasks: dict[str, Task] = {}
+    board: Board = field(default_factory=Board)
     runs: dict[str, Run] = {}
 
     @property
@@ -285,11 +325,11 @@ class State(Struct):
     @property
     def task(self) -> Task | None:
         """The one task that has the person's own files."""
-        return self.tasks.get(self.active_task)
+        return self.tasks.get(self.board.active_task)
 
     @property
     def working_tasks(self) -> list[Task]:
-        return [self.tasks[task_id] for task_id in self.working]
+        return [self.tasks[task_id] for task_id in self.board.working]
 
     def task_of(self, name: str) -> Task | None:
         """The task in whose crew this agent is."""

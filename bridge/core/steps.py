@@ -38,17 +38,17 @@ def check_agents(state: State, *names: str, members_only: bool = False) -> None:
 
 
 def next_message_id(state: State) -> str:
-    return f"m{state.message_count + 1}-{state.salt}"
+    return f"m{state.counts.messages + 1}-{state.salt}"
 
 
 def notice(state: State, to: str, topic: str, text: str, kind: MessageKind = "notice", **fields: Any) -> MessageQueued:
     """A message from the bridge itself."""
-    message_id = f"system_{topic}_{state.salt}_{state.message_count + 1}"
+    message_id = f"system_{topic}_{state.salt}_{state.counts.messages + 1}"
     return MessageQueued(message_id, BRIDGE, to, text, kind=kind, topic=topic, **fields)
 
 
 def withdraw(state: State, to: str, message_id: str, reason: str) -> Steps:
     """Cancel a message of the bridge's that has lost its point, unless it may already be running."""
     agent = state.agents[to]
-    if message_id in agent.waiting or (message_id in agent.unread and not agent.takes_turns):
+    if message_id in agent.mail.waiting or (message_id in agent.mail.unread and not agent.takes_turns):
         yield MessageCancelled(to, message_id, reason, end_key(message_id))

@@ -18,12 +18,12 @@ Conditions = dict[tuple[str, str], str]
 
 def review(state: State, now: float) -> Steps:
     found: Conditions = {}
-    if state.config_error:
-        found["config", ""] = state.config_error
+    if state.config.error:
+        found["config", ""] = state.config.error
     for name, agent in state.agents.items():
         # One that the daemon starts is away on purpose while it is not wanted, and another entry says why.
         on_demand = agent.profile.task or agent.starts_on_mail
-        if (agent.waiting or agent.unread) and (not on_demand or sessions.is_wanted(state, name)):
+        if (agent.mail.waiting or agent.mail.unread) and (not on_demand or sessions.is_wanted(state, name)):
             yield from stuck_mail(state, name, found, now)
         if agent.resume and agent.resume.degraded_at is not None:
             text = f"{title(name)} did not acknowledge its resume. Type anything in its terminal."
@@ -33,7 +33,7 @@ def review(state: State, now: float) -> Steps:
             yield from stuck_task(state, task, found, now)
     for concern in [concern for concern in state.attention.values() if concern.kind in KINDS]:
         if (concern.kind, concern.agent) not in found or (
-            concern.kind == "config" and concern.text != state.config_error
+            concern.kind == "config" and concern.text != state.config.error
         ):
             yield attention.cleared(concern, "settled")
     for (kind, name), text in found.items():
@@ -47,7 +47,7 @@ def stuck_task(state: State, task: Task, found: Conditions, now: float) -> Steps
             found["review_wait", name] = f"Task {task.id} has waited over an hour for {title(name)}'s quota."
     elif task.running and task.prompt and not task.turn_over and crew.is_at_rest(state, task, name, now):
         # Its prompt arrived in a turn that we never saw, as when hooks are off, so no turn's end will move it on.
-        since = max(task.since, state.agents[name].idle_since)
+        since = max(task.since, state.agents[name].conversation.idle_since)
         if (yield from elapsed(since, state.settings.stall_seconds, now)):
             text = f"{title(name)} has said nothing of task {task.id}."
             found["task_silent", name] = f"{text} {sessions.where_to_look(state, name)}"
@@ -55,16 +55,18 @@ def stuck_task(state: State, task: Task, found: Conditions, now: float) -> Steps
 
 def stuck_mail(state: State, name: str, found: Conditions, now: float) -> Steps:
     agent = state.agents[name]
-    if not agent.attached or (agent.takes_turns and not agent.thread):
-        oldest = next((m for box in (agent.unread, agent.waiting) for m in box.values() if m.waking), None)
+    if not agent.link.attached or (agent.takes_turns and not agent.conversation.thread):
+        oldest = next((m for box in (agent.mail.unread, agent.mail.waiting) for m in box.values() if m.waking), None)
         # One that the daemon starts was rightly away for as long as its mail was held.
-        freed_at = agent.released_at if agent.profile.task or agent.starts_on_mail else 0
+        freed_at = agent.mail.released_at if agent.profile.task or agent.starts_on_mail else 0
         if oldest and (yield from elapsed(max(oldest.at, freed_at), ABSENT_SECONDS, now)):
             found["absent", name] = f"Mail waits for {title(name)}, which is not attached."
-    elif not agent.unread or agent.turn:
+    elif not agent.mail.unread or agent.turn:
         return
     elif agent.takes_turns:
         if (yield from elapsed(quiet_since(agent, now), ABSENT_SECONDS, now)):
             found["unread", name] = f"{title(name)} has not confirmed a message. Its app-server may be frozen."
-    elif agent.reminders >= REMINDERS and (yield from elapsed(agent.reminded_at, state.settings.reminder_seconds, now)):
+    elif agent.mail.reminders >= REMINDERS and (
+        yield from elapsed(agent.mail.reminded_at, state.settings.reminder_seconds, now)
+    ):
         found["unread", name] = f"{title(name)} has not read its mail. Ask it to call get_messages."

@@ -21,13 +21,13 @@ CONTINUE = (
 
 def begin(state: State, command: Begin, now: float) -> Steps:
     agent = state.agents[command.agent]
-    if stale := agent.turns.get(command.thread):
+    if stale := agent.conversation.turns.get(command.thread):
         # A thread runs one turn at a time. A server's history would have shown us the end of the one before,
         # unless a crash wiped that turn out. Elsewhere it is the person's Esc that leaves no trace.
         lost = agent.takes_turns
         end = Finish(command.agent, command.thread, stale.id, "cut" if lost else "interrupted", forgotten=lost)
         yield from finish(state, end, now)
-    if (cursor := command.cursor) and command.thread not in agent.threads:
+    if (cursor := command.cursor) and command.thread not in agent.conversation.threads:
         # The end of its last turn let the thread go, but the person has gone on in it.
         yield events.ThreadBound(command.agent, command.thread, cursor.after_turn, cursor.after_at)
         if cursor.totals:
@@ -51,26 +51,26 @@ def compact(state: State, command: Compact, now: float) -> Steps:
 def lose_thread(state: State, command: LoseThread, now: float) -> Steps:
     """Whatever was under way there is asked for again, whole, in the next thread."""
     name, thread, agent = command.agent, command.thread, state.agents[command.agent]
-    if thread not in agent.threads:
+    if thread not in agent.conversation.threads:
         return
-    if thread == agent.thread and not agent.profile.task:
+    if thread == agent.conversation.thread and not agent.profile.task:
         text = f"{title(name)} cannot open thread {thread} ({command.reason}), so the pair goes on in a new one."
         yield from attention.put(state, "thread_lost", text, name, thread)
-    if turn := agent.turns.get(thread):
+    if turn := agent.conversation.turns.get(thread):
         yield from finish(state, Finish(name, thread, turn.id, "cut", "its thread was lost"), now)
-    for message in [message for message in agent.unread.values() if message.thread == thread]:
+    for message in [message for message in agent.mail.unread.values() if message.thread == thread]:
         yield from mail.bounce(state, Bounce(name, message.id, "its thread was lost"), now)
-    yield from withdraw(state, name, agent.continuation, "the next one repeats what was asked")
+    yield from withdraw(state, name, agent.work.continuation, "the next one repeats what was asked")
     yield events.ThreadLost(name, thread, command.reason)
 
 
 def work(state: State, command: Work, now: float) -> Steps:
-    if state.exchanges and not state.agents[command.agent].profile.task:
+    if state.activity.exchanges and not state.agents[command.agent].profile.task:
         yield events.ToolUsed(command.agent)
 
 
 def asks_in(agent: Agent, thread: str, turn: str) -> list[Ask]:
-    return [ask for ask in agent.asks.values() if ask.turn == turn and ask.thread == thread]
+    return [ask for ask in agent.work.asks.values() if ask.turn == turn and ask.thread == thread]
 
 
 def say(state: State, command: Say, now: float) -> Steps:
@@ -117,23 +117,27 @@ def urgency_of(state: State, command: Say, asks: list[Ask]) -> Urgency:
 
 
 def is_task_talk(agent: Agent, asks: list[Ask]) -> bool:
-    return bool(agent.task and asks) and all(ask.sender in (BRIDGE, HUMAN) for ask in asks)
+    return bool(agent.work.task and asks) and all(ask.sender in (BRIDGE, HUMAN) for ask in asks)
 
 
 def is_the_persons_task(state: State, agent: Agent, asks: list[Ask]) -> bool:
     """Then no agent waits to hear of it. One that delegated a task may be asked about it."""
-    task = state.tasks.get(agent.task)
+    task = state.tasks.get(agent.work.task)
     return task is not None and task.by == HUMAN and any(ask.sender == BRIDGE for ask in asks)
 
 
 def spend(state: State, command: Spend, now: float) -> Steps:
     agent = state.agents[command.agent]
-    cursor, tokens = agent.threads.get(command.thread), command.tokens
+    cursor, tokens = agent.conversation.threads.get(command.thread), command.tokens
     if command.totals and cursor:
         known = cursor.totals
         if known is None and not cursor.after_turn:
             known = (0, 0, 0)  # The thread was empty when we came.
-        if known is None and command.turn == cursor.after_turn and agent.idle_since < agent.bound_at:
+        if (
+            known is None
+            and command.turn == cursor.after_turn
+            and agent.conversation.idle_since < agent.conversation.bound_at
+        ):
             yield events.TokensBaselined(command.agent, command.thread, command.totals)
             return
         if known is not None and command.totals[0] >= known[0]:
@@ -145,21 +149,21 @@ def spend(state: State, command: Spend, now: float) -> Steps:
     if any(tokens):
         yield events.TokensSpent(
             command.agent, command.thread, command.turn, command.model, *tokens, command.key,
-            command.totals, agent.task, agent.step,
+            command.totals, agent.work.task, agent.work.step,
         )  # fmt: skip
 
 
 def finish(state: State, command: Finish, now: float) -> Steps:
     name, status = command.agent, command.status
     agent = state.agents[name]
-    turn = agent.turns.get(command.thread)
+    turn = agent.conversation.turns.get(command.thread)
     if turn is None or turn.id != command.turn:
         return
     forgotten = [ask for ask in asks_in(agent, command.thread, command.turn) if is_forgotten(agent, ask, command)]
     for ask in forgotten:
         yield events.AskForgotten(name, ask.id)
     # Nobody sits at a task's own session, so what interrupts it is an accident.
-    accident = (agent.restarted or bool(agent.profile.task)) and not turn.interrupting
+    accident = (agent.link.restarted or bool(agent.profile.task)) and not turn.interrupting
     if status == "interrupted" and (forgotten or accident):
         status = "cut"
     if status == "limited":
@@ -169,7 +173,7 @@ def finish(state: State, command: Finish, now: float) -> Steps:
         yield from attention.clear(state, "login", name)
         yield from attention.clear_failed_prompts(state, name)
     never_resumed = status == "limited" and not state.settings.budget.enabled
-    if never_resumed or (status == "cut" and agent.retries >= CONTINUATIONS):
+    if never_resumed or (status == "cut" and agent.work.retries >= CONTINUATIONS):
         status = "failed"
     if command.checkpoint and agent.pause:
         yield CheckpointSaved(name, command.checkpoint)
@@ -225,7 +229,7 @@ def settle(state: State, command: Finish, status: events.TurnStatus, ask: Ask, e
         sender = ask.sender if agent.takes_turns else HUMAN
         if command.login_lost and sender not in state.agents:
             return  # The person is told of the login instead.
-        if ask.sender != BRIDGE or not any(rest.turn == ask.turn for rest in agent.asks.values()):
+        if ask.sender != BRIDGE or not any(rest.turn == ask.turn for rest in agent.work.asks.values()):
             text = f"{turn} failed: {command.error or 'no reason was given'}"
             yield from attention.tell_sender(state, sender, name, ask.id, "turn_aborted", text)
     elif agent.takes_turns and ask.sender in state.agents:
@@ -237,21 +241,21 @@ def settle(state: State, command: Finish, status: events.TurnStatus, ask: Ask, e
 
 def continue_cut_turns(state: State, now: float) -> Steps:
     for name, agent in state.agents.items():
-        if not agent.asks and not agent.retries:
+        if not agent.work.asks and not agent.work.retries:
             continue
-        cut = next((ask for ask in agent.asks.values() if not ask.turn), None)
+        cut = next((ask for ask in agent.work.asks.values() if not ask.turn), None)
         owed = cut is not None and not (
             agent.pause or agent.resume or queries.is_paused(state.ledger, agent.account, now)
         )
-        pending = agent.message(agent.continuation)
+        pending = agent.message(agent.work.continuation)
         if pending and not owed:
             yield from withdraw(state, name, pending.id, "a resume takes its place")
-        elif cut and owed and not pending and not agent.turns.get(cut.thread):
-            if agent.retries >= CONTINUATIONS:
+        elif cut and owed and not pending and not agent.conversation.turns.get(cut.thread):
+            if agent.work.retries >= CONTINUATIONS:
                 yield from resumes.give_up_cut_asks(state, name, "its turn could not be continued")
                 continue
-            delay = state.settings.retry_seconds * 4**agent.retries
-            forgotten = (ask for ask in agent.asks.values() if ask.forgotten and belongs(agent, ask, cut.thread))
+            delay = state.settings.retry_seconds * 4**agent.work.retries
+            forgotten = (ask for ask in agent.work.asks.values() if ask.forgotten and belongs(agent, ask, cut.thread))
             lost = tuple(sorted(seq for ask in forgotten for seq in (ask.seq, *ask.also)))
             if (task := state.task_of(name)) and task.abridged and task.actor == name and not agent.knows(task.id):
                 lost = (*prompts.briefing(task), *lost)

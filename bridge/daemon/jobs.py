@@ -25,7 +25,7 @@ class Jobs:
 
     def tick(self) -> None:
         """Time alone can make a job due, as when the wait for an agent's background job is over."""
-        if self.running or self.engine.state.working or self.engine.state.spent_worktrees:
+        if self.running or self.engine.state.board.working or self.engine.state.board.spent_worktrees:
             self.changed.set()
 
     async def run(self) -> None:

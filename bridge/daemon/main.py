@@ -102,7 +102,10 @@ async def keep_house(requests: Requests, alerts: Alerts, control_socket: Control
     seq = 0
     while True:
         state = service.engine.state
-        resting, seq = state.seq == seq and not any(agent.turns for agent in state.agents.values()), state.seq
+        resting, seq = (
+            state.seq == seq and not any(agent.conversation.turns for agent in state.agents.values()),
+            state.seq,
+        )
         await anyio.sleep(
             min(RESTING_TICK_SECONDS if resting else TICK_SECONDS, state.settings.idle_shutdown_seconds / 2)
         )

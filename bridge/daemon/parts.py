@@ -65,4 +65,4 @@ def inherited_overrides(engine: Engine) -> dict[str, str]:
     """What the launchers handed over outlives a crash or a restart, whoever starts the next daemon."""
     last = next(engine.log.select(DaemonStopped, newest_first=True), None)
     carries_on = engine.state.running or (last is not None and last.event.reason in ("restart", "upgrade", "signal"))
-    return config.overrides_from(os.environ) | (engine.state.overrides if carries_on else {})
+    return config.overrides_from(os.environ) | (engine.state.config.overrides if carries_on else {})

@@ -62,7 +62,7 @@ class Requests:
             return
         agents = self.engine.state.agents
         # Any other MCP client's parent may be the person's own shell or script.
-        known = [agents[CODEX].process, *(agent.process for agent in agents.values() if agent.launched)]
+        known = [agents[CODEX].link.process, *(agent.link.process for agent in agents.values() if agent.link.launched)]
         ours = {self.host.pid, *(one.pid for one in known if one and self.host.is_alive(one.pid, one.birth))}
         if peer is None or ours & self.host.lineage(peer.pid):
             raise Refused(
@@ -80,7 +80,7 @@ class Requests:
         return await self.tools.call(request)
 
     async def on_read(self, peer: Peer | None, request: control.Read) -> Any:
-        thread = self.service.claude(request.agent).port.agent.thread
+        thread = self.service.claude(request.agent).port.agent.conversation.thread
         return await self.engine.ask(commands.Receive(request.agent, request.ids, request.receipt, thread))
 
     async def on_hook(self, peer: Peer | None, request: control.Hook) -> Page:
@@ -145,7 +145,7 @@ class Requests:
     async def on_configure(self, peer: Peer | None, request: control.Configure) -> list[str]:
         self.service.settings.override(request.overrides)
         await self.engine.committed()
-        return [*filter(None, [self.engine.state.config_error]), *self.engine.state.config_warnings]
+        return [*filter(None, [self.engine.state.config.error]), *self.engine.state.config.warnings]
 
     async def on_reopentask(self, peer: Peer | None, request: control.ReopenTask) -> None:
         task, commit = self.engine.state.tasks.get(request.task), ""

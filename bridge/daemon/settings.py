@@ -48,8 +48,8 @@ class SettingsWatcher:
         loaded = config.load(self.engine.pair.cwd, self.overrides, state.settings)
         problem = self.read_agents()
         event = Configured(loaded.settings, config.loggable(self.overrides), loaded.warnings, loaded.broken or problem)
-        logged = Configured(state.settings, state.overrides, state.config_warnings, state.config_error)
-        if event != logged or not state.configured:
+        logged = Configured(state.settings, state.config.overrides, state.config.warnings, state.config.error)
+        if event != logged or not state.config.loaded:
             self.engine.tell(Note(event))
 
 

@@ -31,7 +31,7 @@ class TaskTools:
         given = parse(call, tools.DelegateTask)
         spec = await self.files.disk.call(parse_spec, given.spec)
         name = " ".join(given.title.split())
-        origin = given.origin or self.engine.state.agents[call.agent].task
+        origin = given.origin or self.engine.state.agents[call.agent].work.task
         terms = tasks.Terms("worktree", access=Access("sandbox")) if given.worktree else None
         request = control.AddTask(name, given.spec, spec.criteria, given.builder, labels=given.checks, terms=terms)
         command = await self.follow_up(call, request, origin) if origin else self.first_of_its_line(call, request)

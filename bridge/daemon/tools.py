@@ -30,7 +30,7 @@ def standing(engine: Engine, queued: MessageQueued) -> str:
     if delivery != "queued":
         return f"{delivery}: {reason}." if reason else f"{delivery}."
     agent = state.agents[queued.to]  # Only now, since one that has left has had its mail cancelled.
-    if not agent.attached:
+    if not agent.link.attached:
         kinds = ("server", *BLOCKING_KINDS)
         problems = (
             concern.text for concern in state.attention.values() if concern.kind in kinds and concern.agent == queued.to

@@ -189,11 +189,13 @@ def mend(state: State, pair: Pair, records: dict[int, Record], report: Salvaged)
     yield LogSalvaged(report.lost, report.lost if report.end_known else UNKNOWN_EVENTS)
     for name, agent in state.agents.items():
         if agent.profile.traits.delivery == "turns":
-            for message in sorted((*agent.waiting.values(), *agent.unread.values()), key=lambda message: message.seq):
+            for message in sorted(
+                (*agent.mail.waiting.values(), *agent.mail.unread.values()), key=lambda message: message.seq
+            ):
                 if message.seq < sure_from:
                     report.withdrawn.append(message.id)
                     yield MessageCancelled(name, message.id, DOUBT, end_key(message.id))
-        for ask in [ask for ask in agent.asks.values() if ask.seq < sure_from]:
+        for ask in [ask for ask in agent.work.asks.values() if ask.seq < sure_from]:
             yield AskSettled(name, ask.id, "failed", "the log lost what became of it")
 
 

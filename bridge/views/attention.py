@@ -72,7 +72,7 @@ def aftermath(pair: Pair, state: State, entry_id: str) -> str:
 
 
 def live_pid(agent: Agent) -> int | None:
-    process = agent.process
+    process = agent.link.process
     return process.pid if process and processes.is_alive(process.pid, process.birth) else None
 
 
@@ -81,7 +81,7 @@ def has_lapsed(state: State, concern: Concern, running: bool) -> bool:
     agent = state.agents.get(concern.agent)
     if concern.kind != "permission" or agent is None:
         return False
-    return not live_pid(agent) if agent.process else not running
+    return not live_pid(agent) if agent.link.process else not running
 
 
 def entry_for(pair: Pair, state: State, concern: Concern) -> Entry:
@@ -181,7 +181,7 @@ def without_a_daemon(pair: Pair, state: State) -> Iterator[Entry]:
 
 def stranded_mail(pair: Pair, state: State) -> Iterator[Entry]:
     for name, agent in state.agents.items():
-        times = [m.at for m in (*agent.unread.values(), *agent.waiting.values()) if m.waking and not m.hold]
+        times = [m.at for m in (*agent.mail.unread.values(), *agent.mail.waiting.values()) if m.waking and not m.hold]
         if times and not agent.profile.task and not find(state.attention, "absent", name):
             text = f"Mail waits for {title(name)}, and the pair is not running."
             words = f"run {state.task.id}" if state.task else name if name in AGENTS else "start"

@@ -22,9 +22,9 @@ def delivery(log: Log, state: State, event: MessageQueued) -> tuple[str, str | N
     if event.urgency == "filtered":
         return "filtered", None
     agent = state.agents.get(event.to)  # It may have left since.
-    if agent and (message := agent.waiting.get(event.id)):
+    if agent and (message := agent.mail.waiting.get(event.id)):
         return ("held", message.hold) if message.hold else ("queued", None)
-    if agent and event.id in agent.unread:
+    if agent and event.id in agent.mail.unread:
         return "sent", None
     if (end := log.find(end_key(event.id))) and end.seq <= state.seq:
         return "cancelled" if isinstance(end.event, MessageCancelled) else "failed", end.event.reason

@@ -19,7 +19,7 @@ def activity(state: State, name: str, attached: bool) -> str:
         return absence(state, name)
     if any(c.kind in ("permission", "input") and c.agent == name for c in state.attention.values()):
         return "waiting"
-    if agent.turns:
+    if agent.conversation.turns:
         return "busy"
     if agent.pause or is_paused_by_person(state, name):
         return "paused"
@@ -54,8 +54,8 @@ def agent_status(state: State, name: str, attached: bool) -> dict[str, Any]:
         "state": word,
         "since": since(state, name, word),
         "attached": attached,
-        "queued": len(agent.waiting) + len(agent.unread),
-        "unattended": (attached and agent.unattended) or bool(agent.unattended_threads),
+        "queued": len(agent.mail.waiting) + len(agent.mail.unread),
+        "unattended": (attached and agent.link.unattended) or bool(agent.link.unattended_threads),
     }
 
 
@@ -64,16 +64,16 @@ def since(state: State, name: str, word: str) -> float | None:
     pauses = [hold.since for hold in state.holds.values() if hold.kind == "pause" and hold.agent == agent.member]
     starts = {
         "waiting": [c.since for c in state.attention.values() if c.kind in ("permission", "input") and c.agent == name],
-        "busy": [turn.started_at for turn in agent.turns.values()],
+        "busy": [turn.started_at for turn in agent.conversation.turns.values()],
         "paused": [agent.pause.since] if agent.pause else pauses,
-        "idle": [max(agent.idle_since, agent.attached_at)],
+        "idle": [max(agent.conversation.idle_since, agent.link.attached_at)],
     }
     return min(starts.get(word, ()), default=0) or None
 
 
 def agents(state: State, running: bool) -> dict[str, dict[str, Any]]:
     """By name: the members, and the sessions of the open tasks. This takes the log's word for who is attached."""
-    return {name: agent_status(state, name, running and agent.attached) for name, agent in state.agents.items()}
+    return {name: agent_status(state, name, running and agent.link.attached) for name, agent in state.agents.items()}
 
 
 def task_status(task: Task) -> dict[str, Any]:
@@ -109,14 +109,14 @@ def status(pair: Pair, state: State) -> dict[str, Any]:
         "claude": {
             "attached": attached,
             "state": team[CLAUDE]["state"],
-            "route": claude.route if attached else None,
-            "sessionId": claude.thread or None,
+            "route": claude.link.route if attached else None,
+            "sessionId": claude.conversation.thread or None,
             "unattended": team[CLAUDE]["unattended"],
         },
         "codex": {
             "pid": codex_pid,
             "socket": pair.socket(CODEX),
-            "threadId": codex.thread or None,
+            "threadId": codex.conversation.thread or None,
             "state": team[CODEX]["state"],
             "unattended": team[CODEX]["unattended"],
         },
@@ -133,10 +133,10 @@ def glance(pair: Pair, state: State) -> str:
     """The pair in one line, for Claude Code's status bar."""
     claude, codex = state.agents[CLAUDE], state.agents[CODEX]
     counts = {
-        "queued": len(codex.waiting),
-        "unread": len(claude.waiting) + len(claude.unread),
+        "queued": len(codex.mail.waiting),
+        "unread": len(claude.mail.waiting) + len(claude.mail.unread),
         "in worktrees": sum(task.running and task.in_worktree for task in state.working_tasks),
         "for you (abg inbox)": len(state.holds) + len(state.attention) + len(list(left_undone(pair, state))),
     }
-    parts = [f"abg {pair.name}", f"Codex {activity(state, CODEX, codex.attached)}"]
+    parts = [f"abg {pair.name}", f"Codex {activity(state, CODEX, codex.link.attached)}"]
     return " · ".join(parts + [f"{count} {what}" for what, count in counts.items() if count])

@@ -80,7 +80,7 @@ def standing(state: State, task: Task | None) -> TaskView:
     if task is None:
         unknown = dict.fromkeys(("step", "parked", "halted", "actor", "stepSince", "quotaWait"))
         return unknown | {"running": False, "needsYou": False, "waitsFor": []}
-    behind = [state.active_task] if task.step == "queued" and task.takes_tree and state.task else []
+    behind = [state.board.active_task] if task.step == "queued" and task.takes_tree and state.task else []
     return {
         "state": task.step,
         "step": task.step,
@@ -103,7 +103,9 @@ def needs_the_person(state: State, task: Task) -> bool:
     if not task.actor:
         return False
     # An agent may go on with its turn after a question, but not after the others.
-    kinds = ("permission", "input") if state.agents[task.actor].turns else ("permission", "input", "question")
+    kinds = (
+        ("permission", "input") if state.agents[task.actor].conversation.turns else ("permission", "input", "question")
+    )
     return bool(attention.first_of(state, kinds, task.actor))
 
 

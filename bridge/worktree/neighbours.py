@@ -34,6 +34,6 @@ def occupant(pair: Pair) -> tuple[Pair, str] | None:
         if other.id != pair.id and not other.project_gone and top_of(other.cwd) == top:
             # A log that cannot be read moves no task.
             with contextlib.suppress(Refused, OSError), Log(other.log) as log:
-                if task := replay(log).active_task:
+                if task := replay(log).board.active_task:
                     return other, task
     return None

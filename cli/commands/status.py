@@ -102,7 +102,7 @@ def tasks(state: State, report: dict[str, Any]) -> Iterator[str]:
             yield from labelled("", f"{name}, its {session['role']}: {', '.join(doing(session))}")
     if more := len(begun[LISTED_TASKS:]):
         yield from labelled("", f"and {more} more: `abg task list` has them all")
-    next_up = (state.tasks[task_id] for task_id in islice(state.ready, 1))
+    next_up = (state.tasks[task_id] for task_id in islice(state.board.ready, 1))
     waits = (quota_wait(state, task, time.time(), None) for task in (*begun, *next_up))
     for wait in dict.fromkeys(filter(None, waits)):
         yield from labelled("Quota", wait)

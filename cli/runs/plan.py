@@ -100,7 +100,7 @@ class Plan:
     @property
     def first_id(self) -> str:
         """Of its first task, unless another command records one first."""
-        return next((task.id for task in self.open_tasks), f"t{self.state.task_count + 1}")
+        return next((task.id for task in self.open_tasks), f"t{self.state.counts.tasks + 1}")
 
     @property
     def request(self) -> control.StartRun:

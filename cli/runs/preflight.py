@@ -84,7 +84,7 @@ def find_program(name: str, kind: AgentKind, builds: bool) -> None:
 def is_at_hand(plan: Plan, name: str) -> bool:
     """A member that is running needs no program, unless the task starts sessions of it."""
     agent = plan.state.agents[name]
-    return plan.terms.kind == "in_place" and not plan.terms.plan and agent.attached and bool(live_pid(agent))
+    return plan.terms.kind == "in_place" and not plan.terms.plan and agent.link.attached and bool(live_pid(agent))
 
 
 def sandbox_fault(plan: Plan, kind: AgentKind) -> str:

@@ -54,8 +54,8 @@ class Progress:
 
     def tell_waits(self, state: State, tasks: list[str]) -> None:
         """Why nothing may happen for a while."""
-        if state.active_task not in ("", *tasks) and state.tasks[tasks[0]].takes_tree:
-            self.tell(f"Task {tasks[0]} waits for {state.active_task} to end.")
+        if state.board.active_task not in ("", *tasks) and state.tasks[tasks[0]].takes_tree:
+            self.tell(f"Task {tasks[0]} waits for {state.board.active_task} to end.")
         for name, agent in state.agents.items():
             if agent.pause and not agent.profile.task:
                 self.tell(f"{title(name)} is paused for quota.")
@@ -90,7 +90,7 @@ def concerns(state: State, concern: Concern, family: Collection[str]) -> bool:
     agent = state.agents.get(concern.agent)
     tasks = [state.tasks[task] for task in family if task in state.tasks]
     if task := concern.task or (agent.profile.task if agent else ""):
-        return task in family or (task == state.active_task and any(each.takes_tree for each in tasks))
+        return task in family or (task == state.board.active_task and any(each.takes_tree for each in tasks))
     if agent is None or not all(each.has_sessions for each in tasks):
         return True
     return any(concern.agent in (each.builder, *each.reviewers) for each in tasks)

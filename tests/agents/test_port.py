@@ -27,7 +27,7 @@ def test_the_manuals_adapter_joins_answers_whoever_asked_and_leaves(tmp_path):
             tasks.start_soon(team.run)
             await engine.ask(commands.Enrol((AgentJoined("shouter", "acp", "shouter", recipe["TRAITS"], "codex"),)))
             await engine.ask(commands.Post("claude", "shouter", "hello"))
-            while not engine.state.agents["claude"].waiting:
+            while not engine.state.agents["claude"].mail.waiting:
                 await engine.committed()
             await engine.ask(commands.Enrol(()))
             assert team.places == {}

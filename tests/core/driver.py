@@ -83,13 +83,13 @@ class Driver:
 
     def keep_sessions(self):
         for name, agent in self.state.agents.items():
-            if name not in AGENTS and agent.attached != sessions.is_wanted(self.state, name):
-                if agent.attached and agent.turn:
+            if name not in AGENTS and agent.link.attached != sessions.is_wanted(self.state, name):
+                if agent.link.attached and agent.turn:
                     self.decide(commands.Finish(name, name, agent.turn.id, "cut"))
-                if not agent.thread:
+                if not agent.conversation.thread:
                     self.decide(commands.Note(ThreadBound(name, name)))
                 attached = Attached(name, "turns" if agent.takes_turns else "channel", headless=True)
-                self.decide(commands.Note(Detached(name, "not wanted") if agent.attached else attached))
+                self.decide(commands.Note(Detached(name, "not wanted") if agent.link.attached else attached))
                 return True
         return False
 
@@ -208,7 +208,7 @@ class Driver:
     # The agents
 
     def is_woken(self, name):
-        return bool(self.state.agents[name].unread)
+        return bool(self.state.agents[name].mail.unread)
 
     def wait_until_woken(self, name, seconds=86400):
         end = self.now + seconds
@@ -228,9 +228,9 @@ class Driver:
     def takes(self, name):
         """Take what has been sent so far, into a new turn unless one runs, and return those messages."""
         agent = self.state.agents[name]
-        ids = tuple(agent.unread)
+        ids = tuple(agent.mail.unread)
         assert ids, f"nothing was sent to {name}"
-        begin = [] if name in agent.turns else [commands.Begin(name, name, f"turn{next(self.numbers)}")]
+        begin = [] if name in agent.conversation.turns else [commands.Begin(name, name, f"turn{next(self.numbers)}")]
         self.do(*begin, commands.Receive(name, ids, "item" if agent.takes_turns else "hook", name))
         return [message for message in self.messages.values() if message.id in ids]
 
@@ -241,13 +241,13 @@ class Driver:
 
     def read(self, name):
         texts, receipt = [], "item" if self.state.agents[name].takes_turns else "hook"
-        while sent := list(self.state.agents[name].unread.values()):
+        while sent := list(self.state.agents[name].mail.unread.values()):
             self.do(commands.Receive(name, tuple(m.id for m in sent), receipt, name))
             texts += [body(self.log, self.log.event(message.seq)) for message in sent]
         return "\n".join(texts)
 
     def in_turn(self, kind, name, *arguments, **facts):
-        return self.do(kind(name, name, self.state.agents[name].turns[name].id, *arguments, **facts))
+        return self.do(kind(name, name, self.state.agents[name].conversation.turns[name].id, *arguments, **facts))
 
     def spend(self, name, tokens, cached=0):
         self.in_turn(commands.Spend, name, f"r{next(self.numbers)}", f"{name}-model", (tokens, cached, 0))
@@ -256,7 +256,7 @@ class Driver:
         self.in_turn(commands.Say, name, f"i{next(self.numbers)}", text)
 
     def end(self, name, status="completed", says="", **facts):
-        turn = (name, name, self.state.agents[name].turns[name].id)
+        turn = (name, name, self.state.agents[name].conversation.turns[name].id)
         said = [commands.Say(*turn, "last", says)] if says else []
         self.do(*said, commands.Finish(*turn, status, **facts))
 

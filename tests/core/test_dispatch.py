@@ -77,7 +77,7 @@ def test_a_continuation_repeats_only_what_a_crash_made_codex_forget():
     pair.post("claude", "codex", "forgotten", on_busy="steer")
     pair.takes("codex")
     pair.end("codex", "interrupted", forgotten=True, kept=(saved,))
-    cites = pair.messages[pair.state.agents["codex"].continuation].cites
+    cites = pair.messages[pair.state.agents["codex"].work.continuation].cites
     assert [pair.events[seq - 1].text for seq in cites] == ["forgotten"]
 
 
@@ -143,7 +143,7 @@ def test_a_push_fits_one_page():
 
 def test_a_task_whose_turn_went_unseen_is_put_before_the_person(pair):
     pair.add("claude")
-    pair.do(commands.Receive("claude", tuple(pair.state.agents["claude"].unread), "transcript", "claude"))
+    pair.do(commands.Receive("claude", tuple(pair.state.agents["claude"].mail.unread), "transcript", "claude"))
     pair.wait(pair.state.settings.stall_seconds)
     assert pair.waiting() == ["task_silent"]
     pair.do(commands.Report("claude", "t1", "Built."))

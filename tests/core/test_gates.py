@@ -138,7 +138,7 @@ def test_advice_that_no_longer_holds_never_arrives(used):
     for figure, waiting in ((10, 1), (used, 0)):
         pair.reads("codex", (figure, 4 * HOUR))
         pair.advise()
-        assert len(pair.state.agents["claude"].waiting) == waiting
+        assert len(pair.state.agents["claude"].mail.waiting) == waiting
 
 
 def tier_of_a_turn(pair, used=None):

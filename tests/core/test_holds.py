@@ -13,7 +13,7 @@ def fate(pair, sender, **options):
         message = pair.post(sender, "codex", "hello", **options)
     except Refused as refusal:
         return refusal.code
-    return "sent" if message in pair.state.agents["codex"].unread else "held"
+    return "sent" if message in pair.state.agents["codex"].mail.unread else "held"
 
 
 @pytest.mark.parametrize(

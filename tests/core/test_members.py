@@ -113,7 +113,7 @@ def test_two_interrupts_do_not_keep_each_other_from_arriving(team):
     assert len(team.found(InterruptRequested)) == 1
     team.do(commands.Receive("guest", (first,), "item", "guest"))
     team.end("guest", "interrupted")
-    assert (len(team.found(InterruptRequested)), list(team.state.agents["guest"].unread)) == (2, [second])
+    assert (len(team.found(InterruptRequested)), list(team.state.agents["guest"].mail.unread)) == (2, [second])
 
 
 def test_the_loop_guard_and_an_allowance_hold_its_mail(team):

@@ -70,7 +70,7 @@ def test_a_slowdown_that_missed_its_turn_never_starts_one():
     pair.codex_works()
     pair.reads("codex", FULL)
     pair.wait()
-    (slowdown,) = pair.state.agents["codex"].unread
+    (slowdown,) = pair.state.agents["codex"].mail.unread
     pair.end("codex", says="Done.")
     pair.until(DAY)  # The daemon learns of the miss only after the reset.
     pair.do(commands.Bounce("codex", slowdown, "the turn had ended"))
@@ -195,7 +195,7 @@ def test_a_claude_that_was_away_is_not_told_of_a_pause_that_is_over():
     assert not pair.state.attention
     pair.until(HOUR)
     pair.attach()
-    assert not pair.state.agents["claude"].waiting
+    assert not pair.state.agents["claude"].mail.waiting
     assert pair.got("claude") == []
 
 

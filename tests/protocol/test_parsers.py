@@ -88,7 +88,7 @@ def test_a_codex_frame_is_decoded_or_an_rpc_error(frame, noise):
 )
 def test_any_turn_of_codex_gives_commands(kind, fields, error):
     state = State(salt="salt")
-    state.agents["codex"].threads["t"] = Cursor()
+    state.agents["codex"].conversation.threads["t"] = Cursor()
     turn = {"id": "1", "status": "failed", "error": error, "items": [fields | {"id": "i", "type": kind}]}
     with contextlib.suppress(rpc.RpcError):
         turn = rpc.decode(msgspec.Raw(encode_line(turn)), codex.Turn)

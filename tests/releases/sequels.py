@@ -61,7 +61,7 @@ class Sequel:
         return wake_at
 
     def codex_turns(self):
-        return [("codex", thread, turn.id) for thread, turn in self.state.agents["codex"].turns.items()]
+        return [("codex", thread, turn.id) for thread, turn in self.state.agents["codex"].conversation.turns.items()]
 
 
 def nothing_happens(sequel):

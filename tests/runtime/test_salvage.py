@@ -36,8 +36,8 @@ def salvaged(pair, backup=None):
     assert integrity.verify(pair.log) == []
     with Log(pair.log) as log:
         state, events = replay.replay(log), [record.event for record in log.read()]
-    assert state.message_count >= MESSAGES, "an id would be used again"
-    assert not state.agents["codex"].waiting and not state.agents["codex"].unread, "a message would run again"
+    assert state.counts.messages >= MESSAGES, "an id would be used again"
+    assert not state.agents["codex"].mail.waiting and not state.agents["codex"].mail.unread, "a message would run again"
     holes = [seq for hole in report.holes for seq in range(hole.first, hole.last + 1)]
     assert holes == [seq for seq, event in enumerate(events, 1) if isinstance(event, EventLost)]
     return report, events

@@ -154,15 +154,16 @@ def open_business(watch):
     found = [f"task {task.id} is {task.step}" for task in state.tasks.values()]
     found += [f"hold {hold.kind}" for hold in state.holds.values()]
     for name, agent in state.agents.items():
-        found += [f"{message.id} waits for {name}" for message in agent.waiting.values() if message.waking]
-        found += [f"{message.id} is unread by {name}" for message in agent.unread.values() if message.waking]
-        found += [f"{name} is in turn {turn.id}" for turn in agent.turns.values()]
-        found += [f"{name} owes work for {ask}" for ask in agent.asks if name != CLAUDE or world.claude.pid]
-        found += [f"{name} has a {what}" for what in ("pause", "resume", "refused") if getattr(agent, what)]
+        found += [f"{message.id} waits for {name}" for message in agent.mail.waiting.values() if message.waking]
+        found += [f"{message.id} is unread by {name}" for message in agent.mail.unread.values() if message.waking]
+        found += [f"{name} is in turn {turn.id}" for turn in agent.conversation.turns.values()]
+        found += [f"{name} owes work for {ask}" for ask in agent.work.asks if name != CLAUDE or world.claude.pid]
+        found += [f"{name} has a {what}" for what in ("pause", "resume") if getattr(agent, what)]
+        found += [f"{name} has refused {sender}" for sender in agent.mail.refused]
     found += [f"{body.name} is at work" for body in world.bodies() if body.turn or body.jobs]
     found += [f"{body.name} is left running" for body in world.bodies() if body not in (world.claude, world.codex)]
     found += [f"run {run} is open" for run in state.runs]
-    found += [f"the worktree of {task} is left" for task in state.spent_worktrees]
+    found += [f"the worktree of {task} is left" for task in state.board.spent_worktrees]
     if world.person.link.pending or not world.daemon.life or world.daemon.spool:
         found.append("a process is busy")
     return found
@@ -199,7 +200,9 @@ def replay_equals_live_state(watch):
     watch.world.counts["replay compared"] += 1
     # Equality alone overlooks the order of a queue.
     for how, state in (("from a snapshot", replay.replay(log)), ("from the start", replay.catch_up(State(), log))):
-        same = state == live and all(list(state.agents[n].waiting) == list(a.waiting) for n, a in live.agents.items())
+        same = state == live and all(
+            list(state.agents[n].mail.waiting) == list(a.mail.waiting) for n, a in live.agents.items()
+        )
         require(same, "replay", f"a replay {how} differs from the live state at event {live.seq}")
 
 

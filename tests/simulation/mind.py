@@ -71,7 +71,7 @@ class Mind:
             spec = "Write d.py.\n\n## Acceptance criteria\n\n- It works."
             yield self.tool("delegate_task", title=world.name("Follow-up "), spec=spec, worktree=world.chance(0.5))
         if not self.duty:
-            if world.watch.state.working and world.strikes("turn for other mail edits"):
+            if world.watch.state.board.working and world.strikes("turn for other mail edits"):
                 self.edit()
         elif world.strikes("agent asks the person"):
             yield self.tool("ask_person", question="Which way?")

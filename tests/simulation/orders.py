@@ -115,7 +115,9 @@ class Orders:
         return bool(self.state.runs) and self.ask(control.StopRun(self.choose(list(self.state.runs))))
 
     def order(self, kind, *arguments):
-        return bool(self.state.working) and self.ask(kind(self.choose(list(self.state.working)), *arguments))
+        return bool(self.state.board.working) and self.ask(
+            kind(self.choose(list(self.state.board.working)), *arguments)
+        )
 
     def reopen(self):
         ends = self.world.watch.ends

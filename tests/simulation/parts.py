@@ -143,7 +143,7 @@ class SettingsWatcher:
         self.world, self.engine, self.overrides = world, its_engine, {}
 
     def refresh(self):
-        if not self.engine.state.configured:
+        if not self.engine.state.config.loaded:
             self.engine.tell(commands.Note(Configured(self.world.settings)))
             self.engine.tell(commands.Enrol(self.world.guests))
 
@@ -182,7 +182,7 @@ class Server(server.Server):
 
     @property
     def alive(self):
-        process = self.port.agent.process
+        process = self.port.agent.link.process
         return process is not None and process.pid == self.codex.pid
 
     def reason_for_death(self):
@@ -197,7 +197,7 @@ class Server(server.Server):
     async def stop(self, reason):
         if self.life.alive and self.codex.pid:
             self.codex.crash()
-        if self.port.agent.process:
+        if self.port.agent.link.process:
             self.port.tell(commands.Note(ServerExited(self.port.name, reason)))
 
     async def clean_up(self):

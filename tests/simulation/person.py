@@ -86,7 +86,7 @@ class Person:
         if not codex.pid or codex.thaws_at > self.world.now:
             return None
         if self.thread not in codex.threads:
-            self.thread = self.world.watch.state.agents["codex"].thread
+            self.thread = self.world.watch.state.agents["codex"].conversation.thread
         if thread := codex.threads.get(self.thread):
             codex.load(thread)
         return thread
@@ -143,7 +143,7 @@ class Person:
         self.ask(control.Pause((self.world.random.choice(self.world.members),)))
 
     def cancel(self):
-        waiting = [message for agent in self.world.watch.state.agents.values() for message in agent.waiting]
+        waiting = [message for agent in self.world.watch.state.agents.values() for message in agent.mail.waiting]
         return bool(waiting) and self.ask(control.Cancel(self.world.random.choice(waiting)))
 
     def attend(self):

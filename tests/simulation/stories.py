@@ -51,7 +51,7 @@ def claude_dies_with_two_messages(world, hooks_come_back=True):
         world.codex.speak(thread, thread.running, "commentary")
     world.run_for(0.1)
     world.claude.start()
-    until(world, lambda: len(world.claude.mind.in_hand) >= 2 and not world.watch.state.agents["claude"].unread)
+    until(world, lambda: len(world.claude.mind.in_hand) >= 2 and not world.watch.state.agents["claude"].mail.unread)
     world.claude.kill()
     world.run_for(0.3)
     world.claude.start()
@@ -97,7 +97,7 @@ def two_tasks_conflict(world):
     """So there is a merge that succeeds at once, one that goes back, and one on top of another."""
     begin(world)
     run_backlog(world, "Write shared.py.", "Write shared.py.")
-    until(world, lambda: len(world.watch.ends) == 2 and not world.watch.state.spent_worktrees)
+    until(world, lambda: len(world.watch.ends) == 2 and not world.watch.state.board.spent_worktrees)
     judge(world)
     assert [end.outcome for end in world.watch.ends.values()] == ["approved", "approved"]
     assert world.counts["merge.failed"] == 1

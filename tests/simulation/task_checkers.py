@@ -127,7 +127,7 @@ def runs_end_or_call(watch):
     require(not (silent := silent_tasks(watch)), "runs", f"{silent} neither ended nor called for the person")
     for run in watch.state.runs.values():
         parked = all(watch.state.tasks[task].parked for task in run.open)
-        in_a_turn = any(agent.turns for agent in watch.state.agents.values())
+        in_a_turn = any(agent.conversation.turns for agent in watch.state.agents.values())
         require(run.stalled or in_a_turn or not parked, "runs", f"every task of {run.id} is parked, and it goes on")
 
 

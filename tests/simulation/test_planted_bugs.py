@@ -49,7 +49,7 @@ def take_a_push_for_its_receipt(plant):
 
 def send_the_newest_first(plant):
     def newest_first(agent, active):
-        return [m for m in reversed(agent.waiting.values()) if m.waking and not holds.blocker_of(active, agent, m)]
+        return [m for m in reversed(agent.mail.waiting.values()) if m.waking and not holds.blocker_of(active, agent, m)]
 
     plant(dispatch, "candidates", newest_first)
 
@@ -102,7 +102,7 @@ def tell_nobody(plant):
 
 def write_to_the_state_in_a_decision(plant):
     def post(state, command, now):
-        state.concern_count += 1
+        state.counts.concerns += 1
         return (yield from mail.post(state, command, now))
 
     plant(decide, "DECIDERS", decide.DECIDERS | {commands.Post: post})
@@ -118,7 +118,7 @@ def keep_one_ask_for_all_pushes(plant):
 
     def open_and_forget(state, agent, *message):
         open_ask(state, agent, *message)
-        for ask in agent.asks.values():
+        for ask in agent.work.asks.values():
             ask.also.clear()
 
     plant(mail_folds, "open_ask", open_and_forget)

@@ -62,7 +62,7 @@ def test_a_return_to_a_thread_just_as_it_is_let_go_loses_nothing():
 
         said = [event.text for event in checkers.of(world.watch, mail.MessageQueued) if event.sender == "codex"]
         assert said == [item["text"] for turn in left.turns for item in turn.items if "text" in item]
-        assert world.watch.state.agents["codex"].thread == left.id
+        assert world.watch.state.agents["codex"].conversation.thread == left.id
 
 
 def test_a_return_to_a_thread_whose_last_turn_a_crash_wiped_out_is_followed():
@@ -76,7 +76,7 @@ def test_a_return_to_a_thread_whose_last_turn_a_crash_wiped_out_is_followed():
         calm(world)
 
         checkers.nothing_waits_in_silence(world.watch)
-        assert world.watch.state.agents["codex"].thread == left.id
+        assert world.watch.state.agents["codex"].conversation.thread == left.id
         spent = [event.input for event in checkers.of(world.watch, turns.TokensSpent) if event.agent == "codex"]
         assert sum(spent) == 100 * left.responses
 
@@ -127,7 +127,7 @@ def crash_in_a_merge(world, chance):
 
     def strikes(hazard):
         state = world.watch.state
-        merging = state.spent_worktrees or any(task.step == "merging" for task in state.tasks.values())
+        merging = state.board.spent_worktrees or any(task.step == "merging" for task in state.tasks.values())
         return bool(merging) and hazard.startswith("crash") and next(chances) == chance
 
     world.strikes = strikes

@@ -70,7 +70,7 @@ class Watch:
             self.messages[event.id] = event
         elif isinstance(event, mail.MessagesSent):
             self.unwritten.update(event.ids)
-            if event.how == "push" and not self.state.agents[event.to].gives_receipts:
+            if event.how == "push" and not self.state.agents[event.to].mail.gives_receipts:
                 self.blind_pushes.update(event.ids)
         elif isinstance(event, tasks.TaskAdded):
             self.names[event.task] = event.name or event.task
@@ -101,14 +101,14 @@ class Watch:
         """What a session or a guest says is of use only while the daemon that runs it lives."""
         if name != "codex":
             return
-        if thread not in self.state.agents[name].threads:
+        if thread not in self.state.agents[name].conversation.threads:
             self.unwatched[text] = thread
         self.spoken.append(text)
 
     def server_died(self, name):
         """Only loaded threads can be listed, so one that the person opened unseen is out of reach from now on."""
         if name == "codex":
-            known = self.state.agents[name].threads
+            known = self.state.agents[name].conversation.threads
             self.spoken = [text for text in self.spoken if self.unwatched.get(text) in (None, *known)]
 
     def ran(self, name, client_id, text):

@@ -37,7 +37,7 @@ class Scribe:
             self.log.append(self.state.seq, self.at, event)
 
     def say(self, sender, to, text, delivered=True, **fields):
-        id = f"m{self.state.message_count + 1}-salt"
+        id = f"m{self.state.counts.messages + 1}-salt"
         self.note(mail.MessageQueued(id, sender, to, text, **fields))
         if delivered:
             self.note(mail.MessagesSent(to, (id,), "push"), mail.MessagesDelivered(to, (id,), "hook"))

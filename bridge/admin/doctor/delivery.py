@@ -19,8 +19,8 @@ STUCK_SECONDS = 60
 def thread(facts: PairFacts) -> Finding:
     if not facts.pair.exists:
         return skip("No pair yet.")
-    if (codex := facts.state.agents[CODEX]).thread:
-        return ok(f"{codex.thread}, bound {ago(codex.bound_at)}.")
+    if (codex := facts.state.agents[CODEX]).conversation.thread:
+        return ok(f"{codex.conversation.thread}, bound {ago(codex.conversation.bound_at)}.")
     return skip("There is none yet. The first message starts one.")
 
 
@@ -30,15 +30,15 @@ def push_route(facts: PairFacts) -> Finding:
         receipts = log.select(MessagesDelivered, newest_first=True)
         last = next((record for record in receipts if record.event.to == CLAUDE), None)
     receipt = f"The last receipt came {ago(last.at)}, by {last.event.receipt}." if last else "No receipt has come yet."
-    if not (facts.hello and claude.attached):
+    if not (facts.hello and claude.link.attached):
         if pid := live_pid(claude):
             hint = "Type `/mcp` there and reconnect agentbridge." if facts.hello else facts.run("start")
             return warn(f"Claude Code is open (pid {pid}), but not attached. {receipt}", hint)
         return skip(f"Claude is not attached. `{facts.pair.command('claude')}` opens it.")
-    if overdue := [message for message in claude.unread.values() if is_overdue(facts.state, CLAUDE, message)]:
-        text = f"A push by {claude.route} went {ago(overdue[0].moved_at)}, and was not confirmed. {receipt}"
-        return warn(text, push_remedy(facts.pair, claude.route))
-    return ok(f"By {claude.route}. {receipt}")
+    if overdue := [message for message in claude.mail.unread.values() if is_overdue(facts.state, CLAUDE, message)]:
+        text = f"A push by {claude.link.route} went {ago(overdue[0].moved_at)}, and was not confirmed. {receipt}"
+        return warn(text, push_remedy(facts.pair, claude.link.route))
+    return ok(f"By {claude.link.route}. {receipt}")
 
 
 def push_remedy(pair: Pair, route: str) -> str:
@@ -49,7 +49,7 @@ def push_remedy(pair: Pair, route: str) -> str:
 def is_overdue(state: State, name: str, message: Message) -> bool:
     """Quiet mail waits by design, and so does mail for an agent in mid-turn."""
     agent = state.agents[name]
-    since = max(message.moved_at + message.delay_seconds, agent.idle_since)
+    since = max(message.moved_at + message.delay_seconds, agent.conversation.idle_since)
     return message.waking and not agent.turn and time.time() - since > STUCK_SECONDS
 
 
@@ -71,7 +71,7 @@ def obstacle(pair: Pair, state: State, name: str, running: bool) -> tuple[str, s
         ):
             command = pair.command("restart") if entry["kind"] == "server" else entry["command"]
             return entry["text"], f"Run `{command}`."
-    if not agent.attached and not agent.starts_on_mail:
+    if not agent.link.attached and not agent.starts_on_mail:
         words = {CLAUDE: "claude", CODEX: "restart"}.get(name, "logs")
         return f"{title(name)} is not attached.", f"Run `{pair.command(words)}`."
     return None
@@ -83,12 +83,12 @@ def stuck_messages(facts: PairFacts) -> Finding:
     for name, agent in state.agents.items():
         if agent.profile.task and not sessions.is_wanted(state, name):
             continue  # Its task is not running, so its mail waits by design.
-        mail = sorted((*agent.waiting.values(), *agent.unread.values()), key=lambda message: message.seq)
+        mail = sorted((*agent.mail.waiting.values(), *agent.mail.unread.values()), key=lambda message: message.seq)
         count += len(mail)
         blocked = obstacle(pair, state, name, bool(facts.hello))
         if stuck := [message for message in mail if (blocked and message.waking) or is_overdue(state, name, message)]:
             remedy = facts.run("restart codex" if name == CODEX else "logs")
-            remedy = push_remedy(pair, agent.route) if name == CLAUDE else remedy
+            remedy = push_remedy(pair, agent.link.route) if name == CLAUDE else remedy
             cause, hint = blocked or ("No receipt has come.", remedy)
             lines.append(f"{len(stuck)} for {title(name)}, the oldest {stuck[0].id} from {ago(stuck[0].at)}. {cause}")
             hints.append(hint)

@@ -70,7 +70,7 @@ class PairFacts:
 
     @cached_property
     def config(self) -> config.Loaded:
-        overrides = (self.known_state.overrides if self.hello else {}) | config.overrides_from(os.environ)
+        overrides = (self.known_state.config.overrides if self.hello else {}) | config.overrides_from(os.environ)
         return config.load(self.pair.cwd, overrides, None)
 
     @cached_property

@@ -75,5 +75,5 @@ def why_no_further(pair: Pair, log: Log, name: str, stage: str, seconds: float) 
         return f"The model gave no answer in {seconds:g} s.", f"Run `{pair.command('codex')}` and look at the turn."
     if agent.turn:
         return f"{title(name)} is busy with a turn.", f"When it is idle, run `{pair.command('doctor --live')}` again."
-    remedy = push_remedy(pair, agent.route) if name == CLAUDE else f"Run `{pair.command('restart codex')}`."
-    return f"No receipt came by {agent.route} in {seconds:g} s.", remedy
+    remedy = push_remedy(pair, agent.link.route) if name == CLAUDE else f"Run `{pair.command('restart codex')}`."
+    return f"No receipt came by {agent.link.route} in {seconds:g} s.", remedy

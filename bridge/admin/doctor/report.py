@@ -59,8 +59,8 @@ def status(facts: PairFacts, hello: dict[str, Any]) -> dict[str, Any]:
     return {
         "bridgeReady": hello["codex"]["ready"],
         "tuiConnected": bool(facts.terminals),
-        "threadId": codex.thread or None,
-        "queuedMessageCount": len(claude.waiting) + len(claude.unread),
+        "threadId": codex.conversation.thread or None,
+        "queuedMessageCount": len(claude.mail.waiting) + len(claude.mail.unread),
         "proxyUrl": f"unix://{pair.socket(CODEX)}",  # Where a terminal connects. There is no proxy.
         "appServerUrl": f"unix://{pair.socket(CODEX)}",
         "pid": hello["pid"],
@@ -69,8 +69,8 @@ def status(facts: PairFacts, hello: dict[str, Any]) -> dict[str, Any]:
         "stateDir": pair.dir,
         "build": {"version": hello["version"], **dict.fromkeys(("commit", "bundle", "contractVersion", "codeHash"))},
         **({"budget": budget} if budget else {}),
-        "turnInProgress": bool(codex.turns),
-        "turnPhase": "idle" if not codex.turns else "stalled" if stalled else "running",
+        "turnInProgress": bool(codex.conversation.turns),
+        "turnPhase": "idle" if not codex.conversation.turns else "stalled" if stalled else "running",
         "attentionWindowActive": False,
         "appServerInfo": agent and {
             "version": version and version[1], "userAgent": agent, "platformFamily": None, "platformOs": None,

@@ -88,11 +88,11 @@ class AcpAdapter:
 
     def forget_the_last_process(self, cause: str) -> None:
         port, agent = self.port, self.port.agent
-        if agent.process:
+        if agent.link.process:
             port.tell(Note(ServerExited(port.name, cause)))
         if port.concerns("permission"):
             port.tell(control.Clear("permission", port.name))
-        for thread, running in list(agent.turns.items()):
+        for thread, running in list(agent.conversation.turns.items()):
             port.tell(turn.cut(port, thread, running.id, cause))
 
     async def converse(self) -> None:

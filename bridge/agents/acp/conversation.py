@@ -86,7 +86,7 @@ class Conversation:
 
     async def load(self, capabilities: frames.Capabilities) -> Session | None:
         """The last session, if it can be had. Its replay shows what the last process received."""
-        port, thread = self.port, self.port.agent.thread
+        port, thread = self.port, self.port.agent.conversation.thread
         session, problem = None, "it keeps no sessions"
         if thread and capabilities.load_session:
             try:
@@ -96,12 +96,12 @@ class Conversation:
                 if error.meaning == "login":
                     raise
                 problem = str(error)
-        for message in list(port.agent.unread.values()):
+        for message in list(port.agent.mail.unread.values()):
             self.settle(message, searched=session is not None and self.launch.dialect.shows_history)
         await port.committed()
-        if port.agent.unread:
+        if port.agent.mail.unread:
             await anyio.sleep_forever()  # The person is asked, and the adapter ends this process.
-        if thread and not session and (capabilities.load_session or port.agent.asks):
+        if thread and not session and (capabilities.load_session or port.agent.work.asks):
             port.tell(commands.LoseThread(port.name, thread, problem))
         return session
 
@@ -150,7 +150,7 @@ class Conversation:
     async def keep_prompting(self) -> None:
         """The core sends the next message only once a turn is over. Return if one needs a process with other rights."""
         while True:
-            message = self.port.agent.unread.get(await self.sent.get())
+            message = self.port.agent.mail.unread.get(await self.sent.get())
             if self.port.access != self.launch.access:
                 return
             if message:

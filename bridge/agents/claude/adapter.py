@@ -61,12 +61,14 @@ class ClaudeAdapter:
     @property
     def has_terminal(self) -> bool:
         """Or any other client that is not our own."""
-        return self.holder is not None and self.port.agent.route != "stdin"
+        return self.holder is not None and self.port.agent.link.route != "stdin"
 
     def seat_is_taken(self) -> bool:
         agent = self.port.agent
-        may_rejoin = self.loop.time() - self.left_at < REJOIN_SECONDS and agent.launched and not agent.headless
-        return self.has_terminal or (may_rejoin and self.machine.is_alive(agent.process))
+        may_rejoin = (
+            self.loop.time() - self.left_at < REJOIN_SECONDS and agent.link.launched and not agent.link.headless
+        )
+        return self.has_terminal or (may_rejoin and self.machine.is_alive(agent.link.process))
 
     def is_seated(self, peer: Peer | None) -> bool:
         return peer is not None and peer is self.holder
@@ -99,7 +101,7 @@ class ClaudeAdapter:
         self.tell_of_guests()
 
     async def unseat(self, holder: Peer, request: control.Attach) -> None:
-        if request.instance != self.port.agent.instance:
+        if request.instance != self.port.agent.link.instance:
             await self.refuse_if_taken()
             self.watcher.lose_turn("another Claude took its place")
         holder.send({"push": "evicted"})
@@ -120,7 +122,7 @@ class ClaudeAdapter:
             self.on_close(self.holder)
 
     async def refuse_if_taken(self) -> None:
-        holder, process = self.holder, self.port.agent.process
+        holder, process = self.holder, self.port.agent.link.process
         if holder is None or not self.has_terminal or self.machine.is_stopped(process):
             return
         if await holder.answers_ping(self.port.settings.liveness_seconds):
@@ -139,13 +141,15 @@ class ClaudeAdapter:
 
     def start_over(self) -> None:
         self.watcher.start_over()
-        if self.holder and not self.port.agent.attached:
+        if self.holder and not self.port.agent.link.attached:
             self.holder.writer.close()  # It attaches again by itself.
 
     # What comes in
 
     def hook(self, request: control.Hook, live: bool) -> Page:
-        is_another = self.holder and request.launch != self.launch and self.machine.is_alive(self.port.agent.process)
+        is_another = (
+            self.holder and request.launch != self.launch and self.machine.is_alive(self.port.agent.link.process)
+        )
         if is_another or self.headless.plan:
             return Page()  # It comes from a Claude that was refused the seat.
         page = self.hooks.handle(request.input, live)
@@ -162,11 +166,11 @@ class ClaudeAdapter:
 
     def watch_empty_seat(self) -> None:
         agent = self.port.agent
-        if agent.attached:
+        if agent.link.attached:
             self.port.tell(commands.Note(Detached(self.name, "its server closed the connection")))
         if not (self.launch or self.port.concerns("reconnect")):
             return
-        if agent.headless or not self.machine.is_alive(agent.process):
+        if agent.link.headless or not self.machine.is_alive(agent.link.process):
             self.launch = ""
             self.port.tell(control.Clear("reconnect", self.name))
         elif self.launch and self.loop.time() - self.left_at > RECONNECT_SECONDS:

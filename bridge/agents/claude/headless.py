@@ -79,7 +79,7 @@ class Headless:
             self.forget_the_last_process()
             self.ended.set()
         if any(words in cause for words in DEAD_ENDS):
-            self.unresumable = self.port.agent.thread
+            self.unresumable = self.port.agent.conversation.thread
         if cause and not self.port.pair.killed:
             self.port.tell(commands.Die(self.port.name, cause))
 
@@ -106,10 +106,10 @@ class Headless:
     async def choose(self) -> Plan:
         """The last session, if it knows of open work. For new work its context would only cost tokens."""
         port, agent = self.port, self.port.agent
-        in_hand = self.goes_on or agent.profile.task or agent.asks or port.has_open_task
-        resumes = bool(in_hand) and agent.thread != self.unresumable
-        resumes = resumes and await self.machine.has_conversation(agent.transcript)
-        session = agent.thread if resumes else self.machine.new_id()
+        in_hand = self.goes_on or agent.profile.task or agent.work.asks or port.has_open_task
+        resumes = bool(in_hand) and agent.conversation.thread != self.unresumable
+        resumes = resumes and await self.machine.has_conversation(agent.conversation.transcript)
+        session = agent.conversation.thread if resumes else self.machine.new_id()
         return Plan(agent.profile, port.cwd, port.access, session, resumes, self.machine.new_id())
 
     def owns(self, launch: str) -> bool:
@@ -146,7 +146,7 @@ class Headless:
 
     def take_new_login(self) -> None:
         """The person has lent another environment, which may hold the key that this process lacked."""
-        if self.port.agent.headless and self.port.concerns("login"):
+        if self.port.agent.link.headless and self.port.concerns("login"):
             self.port.tell(control.Clear("login", self.port.name))
             self.scope.cancel()
         self.changed.set()

@@ -38,7 +38,9 @@ class Hooks:
     def handle(self, hook: Hook, live: bool) -> Page:
         """A hook that is not `live` can tell Claude nothing, as one from the spool, which has long since returned."""
         name, session = hook.get("hook_event_name"), hook.get("session_id")
-        if not (session and isinstance(session, str)) or (name == "SessionEnd" and session != self.port.agent.thread):
+        if not (session and isinstance(session, str)) or (
+            name == "SessionEnd" and session != self.port.agent.conversation.thread
+        ):
             return Page()
         self.watcher.enter_session(session, str(hook.get("transcript_path") or ""))
         match name:
@@ -60,15 +62,17 @@ class Hooks:
                     error=str(hook.get("last_assistant_message") or error),
                     login_lost=error == "authentication_failed",
                     capped=error == "billing_error",
-                    background=tuple(self.port.agent.background),
+                    background=tuple(self.port.agent.conversation.background),
                 )
             case "SessionEnd":
                 self.watcher.read_transcript()
-                if self.port.agent.headless:  # Release 1's `abg run` has one that sends hooks, and outlives an upgrade.
+                if (
+                    self.port.agent.link.headless
+                ):  # Release 1's `abg run` has one that sends hooks, and outlives an upgrade.
                     self.watcher.lose_turn()
                 else:
                     self.watcher.interrupt_turn()
-            case "PermissionRequest" if not self.port.agent.headless:
+            case "PermissionRequest" if not self.port.agent.link.headless:
                 what = permissions.describe(str(hook.get("tool_name")), hook.get("tool_input"))
                 text = f"{title(self.name)} asks permission in its terminal: {what}"
                 self.port.tell(control.Raise("permission", text[:PERMISSION_CHARACTERS], self.name))
@@ -92,16 +96,16 @@ class Hooks:
         ids = self.port.receipts(prompt)
         turn = self.enter_turn(str(hook.get("prompt_id") or ""), ids)
         if ids:
-            self.port.tell(commands.Receive(self.name, ids, "hook", agent.thread))
+            self.port.tell(commands.Receive(self.name, ids, "hook", agent.conversation.thread))
         elif self.is_typed(prompt):
-            self.port.tell(commands.Prompt(self.name, agent.thread, turn))
+            self.port.tell(commands.Prompt(self.name, agent.conversation.thread, turn))
             if live:
                 return mailbox.next_page(self.port, CONTEXT_CHARACTERS)
         return Page()
 
     def enter_turn(self, turn: str, woken_by: tuple[str, ...] = ()) -> str:
         """After a late hook the transcript shows `woken_by` too. That mail must count as this turn's."""
-        session, running = self.port.agent.thread, self.port.agent.turn
+        session, running = self.port.agent.conversation.thread, self.port.agent.turn
         if running and running.id.partition("+")[0] == (turn or running.id):
             return running.id
         self.watcher.read_transcript(but=woken_by)  # What the turn before used is its own.
@@ -113,7 +117,7 @@ class Hooks:
 
     def is_typed(self, prompt: str) -> bool:
         agent = self.port.agent
-        if agent.headless and agent.attached:
+        if agent.link.headless and agent.link.attached:
             return False
         text = prompt.strip()
         return not (text.startswith(AUTOMATIC_PROMPTS) or text[:SCHEDULED_CHARACTERS] in self.watcher.scheduled)
@@ -138,8 +142,10 @@ class Hooks:
         if agent.turn is None and status != "completed":
             self.enter_turn("")
         if turn := agent.turn:
-            checkpoint = checkpoints.written_in_turn(self.port.cwd, agent, agent.thread)
-            self.port.tell(commands.Finish(self.name, agent.thread, turn.id, status, checkpoint=checkpoint, **facts))
+            checkpoint = checkpoints.written_in_turn(self.port.cwd, agent, agent.conversation.thread)
+            self.port.tell(
+                commands.Finish(self.name, agent.conversation.thread, turn.id, status, checkpoint=checkpoint, **facts)
+            )
 
 
 def objects_in(hook: Hook, name: str) -> list[dict[str, Any]]:

@@ -98,7 +98,9 @@ def prepare(
 
 def prepare_session(pair: Pair, agent: Agent) -> Launch:
     """Puts the person into a task's session, which goes on working for the task. It is to run in the agent's `cwd`."""
-    arguments = [f"--resume={agent.thread}"] if transcript.has_conversation(agent.transcript) else []
+    arguments = (
+        [f"--resume={agent.conversation.thread}"] if transcript.has_conversation(agent.conversation.transcript) else []
+    )
     return prepare(pair, arguments, unattended=False, channel=False, profile=agent.profile)
 
 

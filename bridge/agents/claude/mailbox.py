@@ -50,15 +50,15 @@ def compose(port: Port, record: Record) -> dict[str, Any] | None:
         name = f"system_reminder_{record.seq}"
         text = f"{port.mark(name)} AgentBridge: {event.unread} unread. Call `get_messages`."
         return {"push": "reminder", "letters": [envelope(name, "bridge", record.at, text)]}
-    messages = [message for message_id in event.ids if (message := agent.unread.get(message_id))]
+    messages = [message for message_id in event.ids if (message := agent.mail.unread.get(message_id))]
     if not messages:
         return None
     letters = [letter(port, message, text) for message, text in zip(messages, port.letters(messages), strict=True)]
-    preface = [] if agent.route == "stdin" or agent.profile.task else [PREFACE]
-    if next(iter(agent.unread)) not in event.ids:
+    preface = [] if agent.link.route == "stdin" or agent.profile.task else [PREFACE]
+    if next(iter(agent.mail.unread)) not in event.ids:
         preface.append(UNCONFIRMED)
     # The number keeps Claude Code from dropping a second attempt as a repeat. A channel shows each letter alone.
-    for last in letters if agent.route == "channel" else letters[-1:]:
+    for last in letters if agent.link.route == "channel" else letters[-1:]:
         last["text"] += f"\n[abg:end {record.seq}]"
     return {"push": "mail", "seq": record.seq, "preface": " ".join(preface), "letters": letters}
 

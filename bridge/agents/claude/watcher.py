@@ -62,33 +62,35 @@ class Watcher:
 
     def enter_session(self, session: str, path: str) -> None:
         agent = self.port.agent
-        if session != agent.thread or (path and path != agent.transcript):
+        if session != agent.conversation.thread or (path and path != agent.conversation.transcript):
             self.read_transcript()
-            if session != agent.thread:
+            if session != agent.conversation.thread:
                 self.lose_turn()  # An orderly change of session has ended the turn by its own hook.
             self.port.tell(commands.Note(ThreadBound(self.name, session, transcript=path)))
 
     def interrupt_turn(self) -> None:
         agent = self.port.agent
         if turn := agent.turn:
-            jobs = tuple(agent.background)
-            self.port.tell(commands.Finish(self.name, agent.thread, turn.id, "interrupted", background=jobs))
+            jobs = tuple(agent.conversation.background)
+            self.port.tell(
+                commands.Finish(self.name, agent.conversation.thread, turn.id, "interrupted", background=jobs)
+            )
 
     def lose_turn(self, error: str = "Claude Code ended in mid-turn") -> None:
         """The next Claude may be a new session, which must be told again what this turn was asked."""
         agent = self.port.agent
         if turn := agent.turn:
-            self.port.tell(commands.Finish(self.name, agent.thread, turn.id, "cut", error, forgotten=True))
+            self.port.tell(commands.Finish(self.name, agent.conversation.thread, turn.id, "cut", error, forgotten=True))
 
     def read_transcript(self, but: tuple[str, ...] = ()) -> None:
         """The receipts of the messages in `but` are left to the caller."""
         agent = self.port.agent
-        if not agent.transcript:
+        if not agent.conversation.transcript:
             self.transcript = None
             return
-        if self.transcript is None or self.transcript.path != agent.transcript:
-            offsets = self.bookmark.offsets if agent.transcript in self.bookmark.offsets else {}
-            self.transcript, self.enqueued = self.machine.follow(agent.transcript, offsets), frozenset()
+        if self.transcript is None or self.transcript.path != agent.conversation.transcript:
+            offsets = self.bookmark.offsets if agent.conversation.transcript in self.bookmark.offsets else {}
+            self.transcript, self.enqueued = self.machine.follow(agent.conversation.transcript, offsets), frozenset()
         self.last_turn = agent.turn.id if agent.turn else self.last_turn
         transcript = self.transcript
         for row in transcript.new_rows():
@@ -101,22 +103,26 @@ class Watcher:
 
     def take_receipts(self, row: Row, but: tuple[str, ...]) -> None:
         agent = self.port.agent
-        if agent.route == "stdin" and not (agent.attached or agent.turn):
+        if agent.link.route == "stdin" and not (agent.link.attached or agent.turn):
             return  # That process ended as it took its mail, and no turn is known that could be continued.
-        if agent.unread and (ids := tuple(found for found in self.port.receipts(row.taken_text) if found not in but)):
-            self.port.tell(commands.Receive(self.name, ids, "transcript", agent.thread))
-        if agent.unread and row.queued_text:
-            self.enqueued = frozenset(agent.unread.keys() & {*self.enqueued, *self.port.receipts(row.queued_text)})
+        if agent.mail.unread and (
+            ids := tuple(found for found in self.port.receipts(row.taken_text) if found not in but)
+        ):
+            self.port.tell(commands.Receive(self.name, ids, "transcript", agent.conversation.thread))
+        if agent.mail.unread and row.queued_text:
+            self.enqueued = frozenset(agent.mail.unread.keys() & {*self.enqueued, *self.port.receipts(row.queued_text)})
 
     def take_usage(self, row: Row) -> None:
         agent, body = self.port.agent, row.message
         if row.type != "assistant" or body is None:
             return
         # A resumed session's earlier responses were not the pair's.
-        is_ours = row.at >= min(agent.bound_at, agent.attached_at or agent.bound_at)
+        is_ours = row.at >= min(agent.conversation.bound_at, agent.link.attached_at or agent.conversation.bound_at)
         if is_ours and body.id and body.usage and body.model != "<synthetic>":
             self.port.tell(
-                commands.Spend(self.name, agent.thread, self.last_turn, body.id, body.model, body.usage.triple)
+                commands.Spend(
+                    self.name, agent.conversation.thread, self.last_turn, body.id, body.model, body.usage.triple
+                )
             )
         if row.shows_work and row.at >= self.began_at:
             self.port.tell(commands.Work(self.name))
@@ -127,29 +133,33 @@ class Watcher:
 
     def tick(self) -> None:
         agent = self.port.agent
-        is_recent = self.port.now() - max(agent.idle_since, self.began_at) < TRAILING_SECONDS
-        if agent.turn or agent.unread or is_recent:
+        is_recent = self.port.now() - max(agent.conversation.idle_since, self.began_at) < TRAILING_SECONDS
+        if agent.turn or agent.mail.unread or is_recent:
             self.look()
-        elif agent.attached and (agent.background or not agent.gives_receipts):
+        elif agent.link.attached and (agent.conversation.background or not agent.mail.gives_receipts):
             self.read_transcript()
 
     def look(self) -> None:
         agent = self.port.agent
         # A headless session tells us all that its status file could.
-        known = agent.process if agent.attached and agent.route != "stdin" else None
-        session = self.machine.read_session(agent.config_dir, known.pid) if known else {}
+        known = agent.link.process if agent.link.attached and agent.link.route != "stdin" else None
+        session = self.machine.read_session(agent.link.config_dir, known.pid) if known else {}
         named = str(session.get("sessionId") or "")
-        if named and not agent.turn and (named != agent.thread or not agent.transcript):
-            self.enter_session(named, self.machine.find_transcript(agent.config_dir, named))
+        if named and not agent.turn and (named != agent.conversation.thread or not agent.conversation.transcript):
+            self.enter_session(named, self.machine.find_transcript(agent.link.config_dir, named))
         self.read_transcript()
-        self.watch_turn(str(session.get("status", "")), in_its_session=named in ("", agent.thread))
+        self.watch_turn(str(session.get("status", "")), in_its_session=named in ("", agent.conversation.thread))
 
     def watch_turn(self, status: str, in_its_session: bool) -> None:
         agent, now = self.port.agent, self.port.now()
         if (turn := agent.turn) is None:
             return
         # A new Claude's first hook can come before its server attaches, while `process` is still the last one's.
-        if agent.process and now - turn.started_at > ATTACH_SECONDS and not self.machine.is_alive(agent.process):
+        if (
+            agent.link.process
+            and now - turn.started_at > ATTACH_SECONDS
+            and not self.machine.is_alive(agent.link.process)
+        ):
             self.lose_turn()
         elif status == "idle" and self.idle_turn == turn.id:
             if in_its_session:

@@ -96,7 +96,7 @@ class CodexAdapter(ABC, Generic[Link]):
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         logger.warning("%s: %s", self.port.name, error)
-        if self.port.agent.attached:
+        if self.port.agent.link.attached:
             self.port.tell(Note(Detached(self.port.name, "the link was lost")))
         if isinstance(error, ConnectionError):
             self.note_failure(None)
@@ -122,13 +122,13 @@ class CodexAdapter(ABC, Generic[Link]):
             return
         if not self.server.alive:
             self.start_over()  # Only npm's wrapper died, and its child must not run on unrecorded.
-        elif self.port.agent.unread or not self.connection.leave_for_restart():
+        elif self.port.agent.mail.unread or not self.connection.leave_for_restart():
             self.connection.tick()
             self.start_thread_if_needed()
 
     def needs_thread(self) -> bool:
         agent = self.port.agent
-        return not agent.thread and bool(agent.waiting) and agent.attached
+        return not agent.conversation.thread and bool(agent.mail.waiting) and agent.link.attached
 
     def start_thread_if_needed(self) -> None:
         if (connection := self.connection) is None or self.starting_thread or not self.needs_thread():
@@ -136,7 +136,7 @@ class CodexAdapter(ABC, Generic[Link]):
 
         async def start() -> None:
             try:
-                if not self.port.agent.thread:
+                if not self.port.agent.conversation.thread:
                     await connection.start_thread()
             except RpcError as error:
                 self.port.tell(control.Raise("server", f"Codex cannot start a thread: {error}", self.port.name))

@@ -84,7 +84,11 @@ class Connection(ABC):
 
     def leave_for_restart(self) -> bool:
         """Drop the link if the server has to be replaced, and no turn runs."""
-        if self.agent.turns or not self.agent.attached or not (reason := self.server.reason_to_restart()):
+        if (
+            self.agent.conversation.turns
+            or not self.agent.link.attached
+            or not (reason := self.server.reason_to_restart())
+        ):
             return False
         self.port.tell(commands.Note(Detached(self.port.name, reason)))
         self.rpc.close()
@@ -104,23 +108,28 @@ class Connection(ABC):
     def look_now(self) -> None:
         self.look = None
         self.approvals.clear_settled()
-        if self.agent.unread or self.agent.turns or self.threads.doubted or self.threads.misses_a_turn:
+        if (
+            self.agent.mail.unread
+            or self.agent.conversation.turns
+            or self.threads.doubted
+            or self.threads.misses_a_turn
+        ):
             self.later(self.reconcile, reads_history=True)
 
     async def reconcile(self) -> None:
         self.intake.reconcilings += 1
         self.asked_at = elapsed_seconds()
         self.threads.forget_old_doubts()
-        for thread, cursor in list(self.agent.threads.items()):
+        for thread, cursor in list(self.agent.conversation.threads.items()):
             await self.threads.reconcile(thread, cursor)
-        for thread, turn in list(self.agent.turns.items()):
+        for thread, turn in list(self.agent.conversation.turns.items()):
             if turn.interrupting:
                 await self.interrupt(thread, turn.id)
 
     def tick(self) -> None:
         if self.ready.is_set():
             self.review_mode()  # The person may have gone to another thread.
-        if not (self.agent.turns or self.agent.unread):
+        if not (self.agent.conversation.turns or self.agent.mail.unread):
             return
         now = elapsed_seconds()
         silence = now - self.intake.heard_at
@@ -128,7 +137,7 @@ class Connection(ABC):
             if min(silence, now - self.asked_at) > SILENCE_SECONDS:
                 self.asked_at = now
                 self.later(self.reconcile, reads_history=True)
-            for thread in self.agent.turns:
+            for thread in self.agent.conversation.turns:
                 self.later(partial(self.tools.revive, thread))
         self.port.tell(commands.Hear(self.port.name, silence))
 
@@ -142,11 +151,11 @@ class Connection(ABC):
                 self.later(partial(self.interrupt, event.thread, event.turn))
             case AttentionCleared(how="approved" | "denied"):
                 self.later(partial(self.approvals.answer, event.subject, event.how == "approved", event.text))
-            case TurnEnded() if self.threads.subscribed.keys() - self.agent.threads.keys():
+            case TurnEnded() if self.threads.subscribed.keys() - self.agent.conversation.threads.keys():
                 self.later(self.threads.release_left_threads)
 
     async def send(self, event: MessagesSent) -> None:
-        if (message := self.agent.unread.get(event.ids[0])) is None:
+        if (message := self.agent.mail.unread.get(event.ids[0])) is None:
             return
         steer = event.how == "steer"
         if not steer and (obstacle := self.obstacle(message, event.thread)):
@@ -195,7 +204,7 @@ class Connection(ABC):
         return "the thread is in Plan mode"
 
     def review_mode(self) -> None:
-        if self.port.concerns("blocked") and not self.threads.only_plans(self.agent.thread):
+        if self.port.concerns("blocked") and not self.threads.only_plans(self.agent.conversation.thread):
             self.port.tell(control.Clear("blocked", self.port.name, "plan_mode"))
 
     async def interrupt(self, thread: str, turn: str) -> None:

@@ -42,7 +42,7 @@ class Following:
 
     async def follow(self, thread_id: str, since: float, is_new: bool = False) -> None:
         """Bind a thread that the person has just made, or has worked in since `since`."""
-        if thread_id in self.port.agent.threads or thread_id in self.ignored:
+        if thread_id in self.port.agent.conversation.threads or thread_id in self.ignored:
             return
         thread = await self.threads.read(thread_id)
         if not thread.is_the_persons:
@@ -82,7 +82,7 @@ class Following:
                 if (thread := await self.threads.read(thread_id)).is_the_persons:
                     last = await anext(history.turns(self.rpc, thread_id, "summary", 1), None)
                     created, used = thread.created_at or 0, (last and last.started_at) or 0
-                    if thread_id not in self.port.agent.threads:
+                    if thread_id not in self.port.agent.conversation.threads:
                         is_new = thread_id not in known and created >= math.floor(since)
                         moves.append((max(created, used), True, thread_id, is_new))
                     elif last and used > since and not self.is_ours(last):

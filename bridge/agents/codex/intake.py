@@ -72,7 +72,11 @@ class Intake:
         if not self.enter_turn(frame, thread, turn, may_wait):
             return
         speaks = isinstance(news, codex.ItemCompleted) and news.item.type in codex.SPEECH_ITEMS
-        if may_wait and (speaks or ends) and any(message.thread == thread for message in self.agent.unread.values()):
+        if (
+            may_wait
+            and (speaks or ends)
+            and any(message.thread == thread for message in self.agent.mail.unread.values())
+        ):
             self.read_history_before(frame)  # We may have missed the receipt of what it answers.
         elif isinstance(news, codex.ItemCompleted):
             self.take_item(thread, turn, news.item)
@@ -83,7 +87,7 @@ class Intake:
         """See that the log knows of this turn. Return whether its frame is to be taken in now."""
         if (cursor := self.threads.cursor(thread)) is None:
             return False  # A sub-agent's frames arrive unasked.
-        running = self.agent.turns.get(thread)
+        running = self.agent.conversation.turns.get(thread)
         if running and running.id == turn:
             return True
         begin = commands.Begin(self.port.name, thread, turn, cursor)
@@ -135,9 +139,9 @@ class Intake:
             self.threads.subscribed.pop(thread, None)
         if status != "active":
             self.threads.end_sub_agent(thread)
-            if thread in self.agent.turns:
+            if thread in self.agent.conversation.turns:
                 self.connection.look_soon()  # In case `turn/completed` is lost.
-        elif thread not in self.agent.threads:
+        elif thread not in self.agent.conversation.threads:
             self.connection.notice_thread(thread, at - NOTICE_SECONDS, is_new=False)
         elif thread not in self.threads.subscribed:
             self.worker.later(self.connection.reconcile, reads_history=True)

@@ -108,9 +108,9 @@ def session_command(agent: Agent, cwd: str) -> list[str]:
 
     While the session runs, the terminal joins it. Otherwise it opens the thread by itself, with the person's settings.
     """
-    if not agent.thread:
+    if not agent.conversation.thread:
         raise Refused("no_thread", f"{agent.profile.name} has not begun its work yet: try again in a moment.")
-    runs = agent.process is not None and processes.is_alive(agent.process.pid, agent.process.birth)
+    runs = agent.link.process is not None and processes.is_alive(agent.link.process.pid, agent.link.process.birth)
     # Codex's shared background server would keep the thread open after the terminal has left.
-    joining = ["--remote", f"unix://{agent.socket}"] if runs else ["--no-daemon"]
-    return [programs.find("codex"), "resume", agent.thread, *joining, "-C", cwd]
+    joining = ["--remote", f"unix://{agent.link.socket}"] if runs else ["--no-daemon"]
+    return [programs.find("codex"), "resume", agent.conversation.thread, *joining, "-C", cwd]

@@ -38,7 +38,7 @@ class MemberConnection(Connection):
         self.applied: dict[str, Any] | None = None
 
     async def catch_up(self) -> None:
-        last_move_at = self.agent.bound_at  # Reconciling may bind again.
+        last_move_at = self.agent.conversation.bound_at  # Reconciling may bind again.
         await self.reconcile()
         await self.following.discover(last_move_at)
         await self.apply_override()
@@ -115,7 +115,7 @@ class MemberCodex(CodexAdapter[MemberConnection]):
 
     def tell_of(self, problem: Refused) -> None:
         """Whoever has only Claude lacks nothing until there is mail for Codex."""
-        if problem.code != "codex_missing" or self.port.agent.waiting:
+        if problem.code != "codex_missing" or self.port.agent.mail.waiting:
             self.port.tell(control.Raise("server", str(problem), self.port.name))
 
     def act_on(self, records: list[Record]) -> None:
@@ -148,7 +148,7 @@ class MemberCodex(CodexAdapter[MemberConnection]):
         connection = await self.ready_connection()
         await connection.now(partial(connection.following.bind, thread) if thread else connection.start_thread)
         await connection.now(connection.apply_override)
-        return self.port.agent.thread
+        return self.port.agent.conversation.thread
 
     async def admit_terminal(self) -> dict[str, str]:
         """The socket that a terminal is to join, and the thread that it can resume there, if any."""
@@ -160,7 +160,7 @@ class MemberCodex(CodexAdapter[MemberConnection]):
                 f"or cut the turn short with `{self.port.pair.command('restart codex --now')}`.",
             )
         await connection.now(connection.apply_override)
-        thread = self.port.agent.thread
+        thread = self.port.agent.conversation.thread
         opens = thread and await connection.now(partial(connection.threads.can_open, thread))
         return {"socket": self.server.socket, "thread": thread if opens else ""}
 

@@ -47,7 +47,7 @@ class MemberServer(Server):
         return "it was restarted" if client.in_maintenance(self.port.pair) else "it died"
 
     async def ensure_running(self) -> None:
-        if self.child is None and self.alive and (adopted := self.port.agent.process):
+        if self.child is None and self.alive and (adopted := self.port.agent.link.process):
             self.keys = keys_of(self.port.pair)
             self.sandbox = processes.environment_of(adopted.pid).get(SANDBOX_VARIABLE, "")
         await super().ensure_running()
@@ -80,7 +80,7 @@ class MemberServer(Server):
             word.write(b"\n")
 
     async def stop(self, reason: str) -> None:
-        if process := self.port.agent.process:
+        if process := self.port.agent.link.process:
             await anyio.to_thread.run_sync(ProcessTree(self.port.pair.dir, [(process.pid, process.birth)]).end)
             if self.child and (status := self.child.poll()) is not None:
                 reason += f" (exit status {status})"

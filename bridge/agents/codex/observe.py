@@ -17,7 +17,7 @@ def is_ours(salt: str, client_id: object) -> bool:
 
 
 def item_command(agent: Agent, salt: str, thread: str, turn: str, item: codex.Item) -> commands.Command | None:
-    name, cursor = agent.profile.name, agent.threads.get(thread)
+    name, cursor = agent.profile.name, agent.conversation.threads.get(thread)
     if cursor is None or item.id in cursor.old_items:
         return None
     if item.type in codex.SPEECH_ITEMS:
@@ -68,7 +68,7 @@ def has_no_end_yet(agent: Agent, turn: codex.Turn) -> bool:
 
     That includes one that is just starting or just finishing. Only on a new server is it known to be over.
     """
-    return turn.status == "interrupted" and turn.completed_at is None and not agent.restarted
+    return turn.status == "interrupted" and turn.completed_at is None and not agent.link.restarted
 
 
 def client_ids(turn: codex.Turn) -> tuple[str, ...]:
@@ -83,9 +83,9 @@ def doubts(agent: Agent, thread: str) -> dict[str, commands.Command]:
     name = agent.profile.name
     found: dict[str, commands.Command] = {
         f"{message.id}:{message.attempts}": commands.Bounce(name, message.id, "Codex's history does not have it")
-        for message in agent.unread.values()
+        for message in agent.mail.unread.values()
         if message.thread == thread
     }
-    if turn := agent.turns.get(thread):
+    if turn := agent.conversation.turns.get(thread):
         found[turn.id] = commands.Finish(name, thread, turn.id, "cut", "Codex lost the turn", forgotten=True)
     return found

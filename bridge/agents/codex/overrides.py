@@ -16,10 +16,10 @@ CAUTIOUS = {"approvalPolicy": "on-request", "sandboxPolicy": {"type": "readOnly"
 
 async def override(threads: Threads, settings: dict[str, Any]) -> None:
     """Thread settings stick, so what they were is logged before they change."""
-    port, thread = threads.port, threads.agent.thread
+    port, thread = threads.port, threads.agent.conversation.thread
     if not thread:
         return
-    if thread not in threads.agent.unattended_threads:
+    if thread not in threads.agent.link.unattended_threads:
         opened = threads.subscribed.get(thread)
         own = {} if opened is None or is_overridden(opened) else settings_of(opened)
         await port.ask(Note(UnattendedBegan(port.name, thread, own)))
@@ -29,7 +29,7 @@ async def override(threads: Threads, settings: dict[str, Any]) -> None:
 async def restore(threads: Threads) -> None:
     """A thread that never had settings of the person's gets those of a new one."""
     port = threads.port
-    for thread, own in list(threads.agent.unattended_threads.items()):
+    for thread, own in list(threads.agent.link.unattended_threads.items()):
         try:
             await threads.subscribe(thread)
             await threads.rpc.call(update(thread, own or await default_settings(threads)))

@@ -48,13 +48,13 @@ class Server(ABC):
 
     @property
     def alive(self) -> bool:
-        process = self.port.agent.process
+        process = self.port.agent.link.process
         return process is not None and processes.is_alive(process.pid, process.birth)
 
     @property
     def unreachable(self) -> bool:
         """It has listened, and its socket has since been deleted. Codex keeps that in /tmp, which gets cleaned."""
-        return not self.port.agent.restarted and not os.path.exists(self.socket)
+        return not self.port.agent.link.restarted and not os.path.exists(self.socket)
 
     @property
     def program_gone(self) -> bool:
@@ -77,7 +77,7 @@ class Server(ABC):
         """Never start one over a live one. A turn is cut only if nobody could hear of its end."""
         if self.alive:
             reason = self.reason_to_restart()
-            if not reason or (self.port.agent.turns and not self.unreachable):
+            if not reason or (self.port.agent.conversation.turns and not self.unreachable):
                 return
         else:
             reason = self.reason_for_death()

@@ -105,11 +105,11 @@ class SessionServer(Server):
         await self.note_start(process.pid)
 
     async def stop(self, reason: str) -> None:
-        if self.port.agent.attached:  # Ending takes a while, and nothing is to be sent meanwhile.
+        if self.port.agent.link.attached:  # Ending takes a while, and nothing is to be sent meanwhile.
             self.port.tell(Note(Detached(self.port.name, reason)))
         await self.process.aclose()
         remove(self.socket)
-        if self.port.agent.process:
+        if self.port.agent.link.process:
             self.port.tell(Note(ServerExited(self.port.name, reason)))
 
     async def clean_up(self) -> None:
@@ -168,10 +168,10 @@ class SessionCodex(CodexAdapter[SessionConnection]):
         """No history is read of a turn that has ended, so what may have gone into this one is repeated with it."""
         port, agent = self.port, self.port.agent
         port.tell(control.Clear("permission", port.name))
-        for thread, turn in list(agent.turns.items()):
+        for thread, turn in list(agent.conversation.turns.items()):
             # A server that died may not have saved even what it had confirmed.
-            kept = () if agent.deaths else tuple(ask.carrier for ask in agent.asks.values())
-            unconfirmed = tuple(message.id for message in agent.unread.values() if message.thread == thread)
+            kept = () if agent.link.deaths else tuple(ask.carrier for ask in agent.work.asks.values())
+            unconfirmed = tuple(message.id for message in agent.mail.unread.values() if message.thread == thread)
             port.tell(Receive(port.name, unconfirmed, "turn", thread))
             port.tell(Finish(port.name, thread, turn.id, "cut", "its session was stopped", forgotten=True, kept=kept))
 

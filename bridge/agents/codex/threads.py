@@ -43,11 +43,11 @@ class Threads:
 
     @property
     def misses_a_turn(self) -> bool:
-        return not self.busy_unseen.isdisjoint(self.agent.threads)
+        return not self.busy_unseen.isdisjoint(self.agent.conversation.threads)
 
     def cursor(self, thread: str) -> Cursor | None:
         """A thread that the log has let go keeps its cursor here, since its frames come until we unsubscribe."""
-        if cursor := self.agent.threads.get(thread):
+        if cursor := self.agent.conversation.threads.get(thread):
             self.cursors[thread] = cursor
         return self.cursors.get(thread)
 
@@ -113,7 +113,7 @@ class Threads:
             self.take_in(thread_id, turn, self.cursor(thread_id) or cursor)
         if thread.status.type == "active":
             self.settle_doubts(thread_id, {})
-            if thread_id not in self.agent.turns:
+            if thread_id not in self.agent.conversation.turns:
                 self.busy_unseen.add(thread_id)
             return
         self.settle_doubts(thread_id, observe.doubts(self.agent, thread_id))
@@ -124,7 +124,7 @@ class Threads:
     def spend(self, thread: str, turn: str, usage: codex.TokenUsage) -> None:
         if turn in self.counted.get(thread, ()):
             return  # A frame that was held back, with an older count.
-        known = self.subscribed.get(thread) or self.subscribed.get(self.agent.thread)
+        known = self.subscribed.get(thread) or self.subscribed.get(self.agent.conversation.thread)
         model, totals = (known and known.model) or "", usage.total.triple
         response = f"{thread}:{totals[0]}:{totals[2]}"
         self.port.tell(commands.Spend(self.port.name, thread, turn, response, model, usage.last.triple, totals))
@@ -136,12 +136,12 @@ class Threads:
             status = (await self.read(thread)).status.type
         loss = commands.LoseThread(self.port.name, thread, reason)
         # Without frames or history, we could never tell what became of a further message.
-        is_deaf = thread not in self.subscribed and not self.agent.unread
+        is_deaf = thread not in self.subscribed and not self.agent.mail.unread
         if status == "notLoaded" or (is_deaf and status != "active"):
             self.port.tell(loss)
         else:
             self.settle_doubts(thread, {} if status == "active" else {"lost": loss})
-        if thread not in self.agent.threads:
+        if thread not in self.agent.conversation.threads:
             self.cursors.pop(thread, None)
 
     async def missed_turns(self, thread: str, cursor: Cursor) -> list[codex.Turn]:
@@ -165,7 +165,11 @@ class Threads:
 
     def tell(self, thread: str, command: commands.Command) -> None:
         # The person typing in a thread that we still watch is the only sign that they went back to it.
-        if isinstance(command, commands.Prompt) and thread != self.agent.thread and not self.port.has_seen(command.key):
+        if (
+            isinstance(command, commands.Prompt)
+            and thread != self.agent.conversation.thread
+            and not self.port.has_seen(command.key)
+        ):
             self.port.tell(commands.Note(ThreadBound(self.port.name, thread)))
         self.port.tell(command)
 
@@ -177,7 +181,7 @@ class Threads:
     def end_sub_agent(self, thread: str) -> None:
         """Unlike Claude Code, Codex starts no turn for the parent then."""
         self.sub_agents.discard(thread)
-        if thread in self.agent.background:
+        if thread in self.agent.conversation.background:
             self.port.tell(commands.Note(JobEnded(self.port.name, thread)))
 
     def settle_doubts(self, thread: str, doubts: dict[str, commands.Command]) -> None:
@@ -191,11 +195,13 @@ class Threads:
                 self.doubted[prefix + key] = since
 
     def forget_old_doubts(self) -> None:
-        self.doubted = {key: at for key, at in self.doubted.items() if key.partition(":")[0] in self.agent.threads}
+        self.doubted = {
+            key: at for key, at in self.doubted.items() if key.partition(":")[0] in self.agent.conversation.threads
+        }
 
     async def release_left_threads(self) -> None:
         """Our subscription alone would keep an abandoned thread loaded."""
-        while thread := min(self.subscribed.keys() - self.agent.threads.keys(), default=None):
+        while thread := min(self.subscribed.keys() - self.agent.conversation.threads.keys(), default=None):
             del self.subscribed[thread]
             self.cursors.pop(thread, None)
             self.counted.pop(thread, None)

@@ -69,7 +69,7 @@ class Exchange:
 
 def claude_environment(state: State, variables: Mapping[str, str]) -> dict[str, str]:
     """For the account of the Claude that attached last. To name the default directory would select another login."""
-    attached = state.agents[CLAUDE].config_dir
+    attached = state.agents[CLAUDE].link.config_dir
     is_other = attached not in ("", config_dir(CLAUDE, variables))
     return {**variables, "CLAUDE_CONFIG_DIR": attached} if is_other else dict(variables)
 

@@ -27,11 +27,11 @@ def left(state: State, event: events.AgentLeft, at: float) -> None:
 @folds(events.SessionDied)
 def died(state: State, event: events.SessionDied, at: float) -> None:
     agent = state.agents[event.agent]
-    agent.deaths, agent.background = agent.deaths + 1, {}
+    agent.link.deaths, agent.conversation.background = agent.link.deaths + 1, {}
     if (task := state.tasks.get(agent.profile.task)) and task.step == "building":
         task.stale = True  # Its worktree may be what is gone.
 
 
 @folds(events.SessionCompacted)
 def compacted(state: State, event: events.SessionCompacted, at: float) -> None:
-    state.agents[event.agent].briefed_task = ""
+    state.agents[event.agent].conversation.briefed_task = ""

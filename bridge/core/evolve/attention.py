@@ -8,7 +8,7 @@ from protocol.events import attention as events
 
 @folds(events.HoldPlaced)
 def hold_placed(state: State, event: events.HoldPlaced, at: float) -> None:
-    state.concern_count += 1
+    state.counts.concerns += 1
     state.holds[event.id] = Concern(event.id, event.kind, at, event.text, event.agent, task=event.task)
 
 
@@ -18,14 +18,14 @@ def hold_lifted(state: State, event: events.HoldLifted, at: float) -> None:
     if hold is None or event.by != "person":
         return
     if hold.kind == "loop_guard":
-        state.exchanges, state.speaker = 0, ""
-    elif hold.kind == "allowance" and (owner := state.tasks.get(hold.task) if hold.task else state):
+        state.activity.exchanges, state.activity.speaker = 0, ""
+    elif hold.kind == "allowance" and (owner := state.tasks.get(hold.task) if hold.task else state.activity):
         owner.spend = AllowanceUse()
 
 
 @folds(events.AttentionRaised)
 def raised(state: State, event: events.AttentionRaised, at: float) -> None:
-    state.concern_count += 1
+    state.counts.concerns += 1
     state.attention[event.id] = Concern(
         event.id, event.kind, at, event.text, event.agent, event.subject, event.task, event.grant
     )
@@ -35,7 +35,7 @@ def raised(state: State, event: events.AttentionRaised, at: float) -> None:
 def cleared(state: State, event: events.AttentionCleared, at: float) -> None:
     concern = state.attention.pop(event.id, None)
     if concern and concern.kind == "restarts" and (agent := state.agents.get(concern.agent)):
-        agent.deaths = 0
+        agent.link.deaths = 0
     if concern and concern.grant and event.always and event.how == "approved":
         state.grants = {key: tasks for key, tasks in state.grants.items() if not state.tasks.keys().isdisjoint(tasks)}
         state.grants[state.grant_key(concern.agent, concern.grant)] = state.tasks_under_way
@@ -43,5 +43,5 @@ def cleared(state: State, event: events.AttentionCleared, at: float) -> None:
 
 @folds(events.AllowanceWarned)
 def warned(state: State, event: events.AllowanceWarned, at: float) -> None:
-    if owner := state.tasks.get(event.task) if event.task else state:
+    if owner := state.tasks.get(event.task) if event.task else state.activity:
         owner.spend.warned = True

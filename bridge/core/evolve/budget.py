@@ -23,9 +23,9 @@ def ledger_changed(state: State, event: Event, at: float) -> None:
 
 def configured(state: State, event: Configured) -> None:
     if not (state.settings.pair_tokens or state.settings.pair_turns):
-        state.spend = AllowanceUse()  # An allowance counts from when it is first set.
-    state.configured, state.settings, state.overrides = True, event.settings, event.overrides
-    state.config_warnings, state.config_error = event.warnings, event.broken
+        state.activity.spend = AllowanceUse()  # An allowance counts from when it is first set.
+    state.config.loaded, state.settings, state.config.overrides = True, event.settings, event.overrides
+    state.config.warnings, state.config.error = event.warnings, event.broken
 
 
 @folds(events.PauseBegan)
@@ -48,7 +48,7 @@ def pause_noted(
 @folds(events.PauseEnded)
 def pause_ended(state: State, event: events.PauseEnded, at: float) -> None:
     agent = state.agents[event.agent]
-    agent.pause, agent.cut = None, False
+    agent.pause, agent.work.cut = None, False
 
 
 @folds(events.SlotTaken)

@@ -28,7 +28,7 @@ def prompted(state: State, event: MessagesSent, at: float) -> None:
 
 def quota_read(state: State, event: QuotaRead, at: float) -> None:
     side = state.ledger.sides[event.agent]
-    began = [turn.started_at for name in side.working for turn in state.agents[name].turns.values()]
+    began = [turn.started_at for name in side.working for turn in state.agents[name].conversation.turns.values()]
     last = side.own.latest
     # After a long silence, a rise may be anybody's.
     if not began or last is None or last.at < min(began) - MAX_AGE_SECONDS or event.reading.source == "probe":
@@ -42,7 +42,7 @@ def quota_read(state: State, event: QuotaRead, at: float) -> None:
 def turn_ended(state: State, event: TurnEnded, at: float) -> None:
     agent, costs = state.agents[event.agent], state.costs
     side = state.ledger.sides[agent.account]
-    if not agent.turns.keys() - {event.thread}:
+    if not agent.conversation.turns.keys() - {event.thread}:
         side.working.pop(event.agent, None)
     if (step := costs.open_steps.get(event.agent)) is None:
         return

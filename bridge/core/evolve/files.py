@@ -50,7 +50,7 @@ def worktree_reset(state: State, task: Task, event: events.WorktreeReset, at: fl
 
 @folds(events.WorktreeRemoved)
 def worktree_removed(state: State, event: events.WorktreeRemoved, at: float) -> None:
-    state.spent_worktrees.pop(event.task, None)
+    state.board.spent_worktrees.pop(event.task, None)
 
 
 @folds_task(events.CheckFinished)
@@ -72,8 +72,8 @@ def check_finished(state: State, task: Task, event: events.CheckFinished, at: fl
 def job_retried(state: State, event: events.JobRetried, at: float) -> None:
     if task := state.tasks.get(event.task):
         task.retried_jobs += 1
-    elif event.task in state.spent_worktrees:
-        state.spent_worktrees[event.task] += 1
+    elif event.task in state.board.spent_worktrees:
+        state.board.spent_worktrees[event.task] += 1
 
 
 @folds_task(events.ChecksVoided)

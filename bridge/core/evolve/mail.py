@@ -13,9 +13,9 @@ STOPPING_KINDS = ("slowdown", "baton", "handoff")
 
 @folds(events.MessageQueued)
 def queued(state: State, event: events.MessageQueued, at: float) -> None:
-    state.message_count += 1
+    state.counts.messages += 1
     sender, waking = event.sender, event.urgency == "waking"
-    if (speaker := state.agents.get(sender)) and speaker.task and speaker.turn and speaker.traits.overheard:
+    if (speaker := state.agents.get(sender)) and speaker.work.task and speaker.turn and speaker.traits.overheard:
         speaker.turn.words = event.text
     if event.in_reply_to and sender in state.agents:
         mark_answered(state.agents[sender], event.in_reply_to, waking or not event.interim)
@@ -23,13 +23,13 @@ def queued(state: State, event: events.MessageQueued, at: float) -> None:
         return  # The person reads it in the log.
     agent = state.agents[event.to]
     if sender == HUMAN:
-        state.exchanges, state.speaker = 0, ""
+        state.activity.exchanges, state.activity.speaker = 0, ""
     elif sender != BRIDGE:
-        state.active_at = at
-        if waking and sender != state.speaker:
-            state.exchanges, state.speaker = state.exchanges + 1, sender
+        state.activity.at = at
+        if waking and sender != state.activity.speaker:
+            state.activity.exchanges, state.activity.speaker = state.activity.exchanges + 1, sender
     if event.urgency != "filtered":
-        if event.id in agent.waiting:  # A salvaged log may have lost the end of an earlier one with this id.
+        if event.id in agent.mail.waiting:  # A salvaged log may have lost the end of an earlier one with this id.
             unshelve(agent, event.id)
         shelve(agent, Message(
             event.id, state.seq, at, sender, event.kind, event.mode, waking, len(event.text),
@@ -42,28 +42,28 @@ def queued(state: State, event: events.MessageQueued, at: float) -> None:
 
 
 def shelve(agent: Agent, message: Message) -> None:
-    agent.waiting[message.id] = message
-    agent.sorts.setdefault(message.sort, {})[message.id] = None
+    agent.mail.waiting[message.id] = message
+    agent.mail.sorts.setdefault(message.sort, {})[message.id] = None
 
 
 def unsort(agent: Agent, message: Message) -> None:
     """Before a waiting message changes, or leaves."""
-    ids = agent.sorts[sort := message.sort]
+    ids = agent.mail.sorts[sort := message.sort]
     del ids[message.id]
     if not ids:
-        del agent.sorts[sort]
+        del agent.mail.sorts[sort]
 
 
 def unshelve(agent: Agent, message_id: str) -> Message | None:
-    if message := agent.waiting.pop(message_id, None):
+    if message := agent.mail.waiting.pop(message_id, None):
         unsort(agent, message)
     return message
 
 
 def mark_answered(agent: Agent, ask_id: str, is_answer: bool) -> None:
     """One answer serves every message that went into that turn. Quiet commentary is none to an agent that sleeps."""
-    if answered := agent.asks.get(ask_id):
-        for ask in agent.asks.values():
+    if answered := agent.work.asks.get(ask_id):
+        for ask in agent.work.asks.values():
             ask.answered |= ask.turn == answered.turn and (is_answer or ask.sender == HUMAN)
 
 
@@ -73,8 +73,8 @@ def note_purpose(state: State, agent: Agent, event: events.MessageQueued) -> Non
     elif event.kind == "resume" and (resume := agent.resume):
         resume.message, resume.pushes, resume.pushed_at = event.id, resume.pushes + 1, None
     elif event.kind == "continuation":
-        agent.retries, agent.continuation = agent.retries + 1, event.id
-        for ask in agent.asks.values():
+        agent.work.retries, agent.work.continuation = agent.work.retries + 1, event.id
+        for ask in agent.work.asks.values():
             if ask.seq in event.cites:
                 ask.carrier = event.id
     elif event.kind == "task" and (task := state.tasks.get(event.task)):
@@ -90,15 +90,15 @@ def sent(state: State, event: events.MessagesSent, at: float) -> None:
             message.attempts += 1
             message.moved_at, message.sent_seq, message.sent_as = at, state.seq, event.how
             message.thread, message.hold = event.thread, ""
-            agent.unread[message_id] = message
+            agent.mail.unread[message_id] = message
     if event.how == "push":
-        agent.push_clock = max(agent.push_clock, at) + PUSH_INTERVAL_SECONDS
+        agent.mail.push_clock = max(agent.mail.push_clock, at) + PUSH_INTERVAL_SECONDS
     if event.tier:
-        agent.tier = event.tier
+        agent.conversation.tier = event.tier
     if agent.resume and agent.resume.message in event.ids:
         agent.resume.pushed_at = at
     if event.reserves:
-        state.spend.turns += 1
+        state.activity.spend.turns += 1
         if task := state.task_of(event.to):
             task.spend.turns += 1
 
@@ -106,48 +106,48 @@ def sent(state: State, event: events.MessagesSent, at: float) -> None:
 @folds(events.MessagesDelivered)
 def delivered(state: State, event: events.MessagesDelivered, at: float) -> None:
     agent = state.agents[event.to]
-    agent.reminders = 0
-    agent.gives_receipts |= event.receipt == "hook"
+    agent.mail.reminders = 0
+    agent.mail.gives_receipts |= event.receipt == "hook"
     for message_id in event.ids:
         if message := take(agent, message_id):
             if message.sender == BRIDGE:
                 note_arrival(agent, message, at)
-            if event.thread in agent.turns and message.waking:
+            if event.thread in agent.conversation.turns and message.waking:
                 open_ask(state, agent, message, event.thread)
             elif event.receipt == "transcript" and message.waking:
-                agent.idle_seq = state.seq  # A turn that no hook told of may have changed files.
+                agent.conversation.idle_seq = state.seq  # A turn that no hook told of may have changed files.
     if event.receipt == "item":
-        state.active_at = at
+        state.activity.at = at
 
 
 def take(agent: Agent, message_id: str) -> Message | None:
-    return agent.unread.pop(message_id, None) or unshelve(agent, message_id)
+    return agent.mail.unread.pop(message_id, None) or unshelve(agent, message_id)
 
 
 def note_arrival(agent: Agent, message: Message, at: float) -> None:
     if message.kind in STOPPING_KINDS and agent.pause:
         agent.pause.stopped = True
     elif message.kind == "task":
-        agent.task, agent.step = message.task, message.step
-        agent.briefed_task, agent.briefed_seq = message.task, message.seq
+        agent.work.task, agent.work.step = message.task, message.step
+        agent.conversation.briefed_task, agent.conversation.briefed_seq = message.task, message.seq
     elif agent.resume and agent.resume.message == message.id and agent.resume.pushed_at is None:
         agent.resume.pushed_at = at
 
 
 def open_ask(state: State, agent: Agent, message: Message, thread: str) -> None:
-    turn = agent.turns[thread].id
+    turn = agent.conversation.turns[thread].id
     if message.kind in ("continuation", "resume"):
         adopt_cut_asks(agent, thread, message)
     if message.kind in STOPPING_KINDS:
         return
-    agent.turns[thread].for_others |= message.sender != BRIDGE
+    agent.conversation.turns[thread].for_others |= message.sender != BRIDGE
     # Pushes come by the thousand. Those that await no answer share an entry, and so one event settles them all.
     shares = not agent.takes_turns and message.sender != HUMAN and not state.awaits_answers(message.sender)
-    if shares and (first := next((ask for ask in agent.asks.values() if ask.turn == turn), None)):
+    if shares and (first := next((ask for ask in agent.work.asks.values() if ask.turn == turn), None)):
         if message.kind not in ("continuation", "resume"):
             first.also.append(message.seq)
         return
-    agent.asks[message.id] = Ask(
+    agent.work.asks[message.id] = Ask(
         message.id, message.seq, message.sender, thread, turn, message.require_reply, message.attended,
         message.needs_no_answer,
         carrier="" if message.kind == "continuation" else message.id,  # The next continuation says the same.
@@ -163,23 +163,23 @@ def adopt_cut_asks(agent: Agent, thread: str, message: Message | None = None) ->
     """The running turn takes over the work of those that were cut: a forgotten one, only if the message repeats it."""
     # A resume names only what had been cut when it was worded. The rest is left for a continuation.
     worded_seq = message.seq if message and message.kind == "resume" and agent.takes_turns else math.inf
-    for ask in [ask for ask in agent.asks.values() if not ask.turn and ask.cut_seq < worded_seq]:
+    for ask in [ask for ask in agent.work.asks.values() if not ask.turn and ask.cut_seq < worded_seq]:
         if belongs(agent, ask, thread) and (not ask.forgotten or (message and ask.carrier == message.id)):
-            ask.thread, ask.turn, ask.forgotten = thread, agent.turns[thread].id, False
+            ask.thread, ask.turn, ask.forgotten = thread, agent.conversation.turns[thread].id, False
 
 
 @folds(events.MessagesRequeued)
 def requeued(state: State, event: events.MessagesRequeued, at: float) -> None:
     agent = state.agents[event.to]
     for message_id in event.ids:
-        if message := agent.unread.pop(message_id, None):
+        if message := agent.mail.unread.pop(message_id, None):
             message.moved_at, message.delay_seconds = at, event.delay_seconds
             if message.kind not in ("continuation", "resume"):
                 message.thread = ""
             if message.sent_as == "turn" and state.settings.budget.tier_control:
-                agent.tier = ""  # The tier that went with it may or may not have been taken.
+                agent.conversation.tier = ""  # The tier that went with it may or may not have been taken.
             shelve(agent, message)
-    agent.waiting = dict(sorted(agent.waiting.items(), key=lambda entry: entry[1].seq))
+    agent.mail.waiting = dict(sorted(agent.mail.waiting.items(), key=lambda entry: entry[1].seq))
     if agent.resume and agent.resume.message in event.ids:
         agent.resume.pushed_at = None
 
@@ -189,9 +189,9 @@ def hold_changed(state: State, event: events.MessagesHeld | events.MessagesRelea
     agent = state.agents[event.to]
     hold = event.hold if isinstance(event, events.MessagesHeld) else ""
     if not hold:
-        agent.released_at = at
+        agent.mail.released_at = at
     for message_id in event.ids:
-        if message := agent.waiting.get(message_id):
+        if message := agent.mail.waiting.get(message_id):
             unsort(agent, message)
             # The turn that it was to steer or interrupt will be long over when the hold lifts.
             message.hold, message.mode = hold, "queue"
@@ -202,11 +202,11 @@ def hold_changed(state: State, event: events.MessagesHeld | events.MessagesRelea
 def quieted(state: State, event: events.MessagesQuieted, at: float) -> None:
     agent = state.agents[event.to]
     for message_id in event.ids:
-        if message := agent.waiting.get(message_id):
+        if message := agent.mail.waiting.get(message_id):
             unsort(agent, message)
             message.waking = False
             shelve(agent, message)
-        elif message := agent.unread.get(message_id):
+        elif message := agent.mail.unread.get(message_id):
             message.waking = False
 
 
@@ -222,15 +222,15 @@ def dropped(state: State, event: events.MessageCancelled | events.MessageFailed,
 @folds(events.Reminded)
 def reminded(state: State, event: events.Reminded, at: float) -> None:
     agent = state.agents[event.agent]
-    agent.reminders, agent.reminded_at = agent.reminders + 1, at
+    agent.mail.reminders, agent.mail.reminded_at = agent.mail.reminders + 1, at
 
 
 @folds(events.SenderRefused)
 def sender_refused(state: State, event: events.SenderRefused, at: float) -> None:
-    state.agents[event.to].refused.append(event.sender)
+    state.agents[event.to].mail.refused.append(event.sender)
 
 
 @folds(events.SenderWoken)
 def sender_woken(state: State, event: events.SenderWoken, at: float) -> None:
     agent = state.agents[event.to]
-    agent.refused = [sender for sender in agent.refused if sender != event.sender]
+    agent.mail.refused = [sender for sender in agent.mail.refused if sender != event.sender]

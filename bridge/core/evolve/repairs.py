@@ -7,6 +7,6 @@ from protocol.events.repairs import LogSalvaged
 
 @folds(LogSalvaged)
 def salvaged(state: State, event: LogSalvaged, at: float) -> None:
-    state.message_count += event.skipped_ids
-    state.concern_count += event.skipped_ids
-    state.task_count += event.skipped_ids
+    state.counts.messages += event.skipped_ids
+    state.counts.concerns += event.skipped_ids
+    state.counts.tasks += event.skipped_ids

@@ -60,14 +60,14 @@ def check_removed(state: State, event: events.CheckRemoved, at: float) -> None:
 
 @folds(events.TaskAdded)
 def added(state: State, event: events.TaskAdded, at: float) -> None:
-    state.task_count += 1
+    state.counts.tasks += 1
     criteria = tuple(criterion.id for criterion in event.criteria)
     state.tasks[event.task] = Task(
         event.task, state.seq, event.title, event.by, criteria, event.checks, event.limits, at, event.terms,
         event.name, digest_of(event.spec), event.root, run=event.run, after=list(event.after),
     )  # fmt: skip
     if event.root:
-        state.follow_ups[event.root] = state.follow_ups.get(event.root, 0) + 1
+        state.board.follow_ups[event.root] = state.board.follow_ups.get(event.root, 0) + 1
     if run := state.runs.get(event.run):
         run.open[event.task] = None
 
@@ -80,7 +80,7 @@ def reopened(state: State, event: events.TaskReopened, at: float) -> None:
         start=event.start, snapshot=event.snapshot, reworked=True, notes=list(event.notes),
         left_by_checks=list(event.left_out),
     )  # fmt: skip
-    state.ready[event.task] = None
+    state.board.ready[event.task] = None
 
 
 @folds_task(events.TaskAmended)
@@ -93,9 +93,9 @@ def amended(state: State, task: Task, event: events.TaskAmended, at: float) -> N
 
 def review_readiness(state: State, task: Task) -> None:
     if task.step == "queued" and not task.after and not task.running:
-        state.ready[task.id] = None
+        state.board.ready[task.id] = None
     else:
-        state.ready.pop(task.id, None)
+        state.board.ready.pop(task.id, None)
 
 
 @folds_task(events.SpecReplaced)
@@ -129,9 +129,9 @@ def scheduled(state: State, task: Task, event: events.TaskScheduled | events.Tas
     task.running = isinstance(event, events.TaskScheduled)
     review_readiness(state, task)
     if task.running or task.has_begun:
-        state.working[task.id] = None
+        state.board.working[task.id] = None
     else:
-        state.working.pop(task.id, None)
+        state.board.working.pop(task.id, None)
     if not task.running and task.merge and not (task.merge.failed or task.merge.intended):
         task.merge = None  # The private tree is the next task's.
 
@@ -140,10 +140,10 @@ def scheduled(state: State, task: Task, event: events.TaskScheduled | events.Tas
 def started(state: State, task: Task, event: events.TaskStarted, at: float) -> None:
     task.builder, task.base, task.cwd = event.builder, event.base, event.cwd
     task.reviewers = list(event.reviewers or (state.agents[event.builder].profile.reports_to,))
-    task.running, state.working[task.id] = True, None
-    state.ready.pop(task.id, None)
+    task.running, state.board.working[task.id] = True, None
+    state.board.ready.pop(task.id, None)
     if task.takes_tree:
-        state.active_task = task.id
+        state.board.active_task = task.id
     task.start, task.snapshot, task.snapshot_seq = event.start, task.snapshot or event.start, state.seq
     if task.terms.kind in ("review", "fix") and not task.reworked:
         task.stale = True
@@ -272,13 +272,13 @@ def unparked(state: State, task: Task, event: events.TaskUnparked, at: float) ->
 @folds(events.TaskEnded)
 def ended(state: State, event: events.TaskEnded, at: float) -> None:
     task = state.tasks.pop(event.task, None)
-    state.working.pop(event.task, None)
-    state.ready.pop(event.task, None)
-    state.last_end_seq = state.seq
-    if state.active_task == event.task:
-        state.active_task = ""
+    state.board.working.pop(event.task, None)
+    state.board.ready.pop(event.task, None)
+    state.board.last_end_seq = state.seq
+    if state.board.active_task == event.task:
+        state.board.active_task = ""
     if task and task.in_worktree and event.commit:
-        state.spent_worktrees[task.id] = 0
+        state.board.spent_worktrees[task.id] = 0
     if task and (run := state.runs.get(task.run)):
         run.open.pop(task.id, None)
         if task.id in run.tasks:
@@ -287,8 +287,8 @@ def ended(state: State, event: events.TaskEnded, at: float) -> None:
         release_dependants(state, event.task, event.commit)
     for agent in state.agents.values():
         # What a quota pause stopped was this task, so there is nothing left to resume.
-        if agent.task == event.task and not agent.stopped_more_than_a_task:
-            agent.cut = False
+        if agent.work.task == event.task and not agent.stopped_more_than_a_task:
+            agent.work.cut = False
             if agent.pause:
                 agent.pause.stopped = False
 
@@ -300,4 +300,6 @@ def release_dependants(state: State, task_id: str, commit: str) -> None:
                 task.terms = replace(task.terms, base=commit)
             task.after.remove(task_id)
             review_readiness(state, task)
-            state.ready = {other: None for other in state.tasks if other in state.ready}  # In the backlog's order.
+            state.board.ready = {
+                other: None for other in state.tasks if other in state.board.ready
+            }  # In the backlog's order.

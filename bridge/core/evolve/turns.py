@@ -9,50 +9,56 @@ from protocol.events import turns as events
 @folds(events.ThreadBound)
 def bound(state: State, event: events.ThreadBound, at: float) -> None:
     agent = state.agents[event.agent]
-    if event.thread != agent.thread:
-        agent.tier, agent.background, agent.briefed_task = "full", {}, ""
-        for ask in agent.asks.values():
+    if event.thread != agent.conversation.thread:
+        agent.conversation.tier, agent.conversation.background, agent.conversation.briefed_task = "full", {}, ""
+        for ask in agent.work.asks.values():
             ask.forgotten |= not agent.takes_turns and not ask.turn  # A new session knows nothing of the last one's.
-    agent.thread, agent.transcript, agent.bound_at = event.thread, event.transcript, at
+    agent.conversation.thread, agent.conversation.transcript, agent.conversation.bound_at = (
+        event.thread,
+        event.transcript,
+        at,
+    )
     if event.thread:
-        agent.threads.setdefault(event.thread, Cursor(event.after_turn, event.after_at, event.old_items))
+        agent.conversation.threads.setdefault(event.thread, Cursor(event.after_turn, event.after_at, event.old_items))
     forget_finished_threads(agent)
 
 
 @folds(events.ThreadLost)
 def lost(state: State, event: events.ThreadLost, at: float) -> None:
     agent = state.agents[event.agent]
-    agent.threads.pop(event.thread, None)
-    for ask in agent.asks.values():
+    agent.conversation.threads.pop(event.thread, None)
+    for ask in agent.work.asks.values():
         if ask.thread == event.thread:
             ask.thread, ask.forgotten = "", True
-    if agent.thread == event.thread:
+    if agent.conversation.thread == event.thread:
         bound(state, events.ThreadBound(event.agent, ""), at)
 
 
 def forget_finished_threads(agent: Agent) -> None:
     """A thread that the person has left is watched until our business in it is done."""
-    if agent.threads.keys() - {agent.thread}:
-        busy = {agent.thread, *agent.turns, *(ask.thread for ask in agent.asks.values())}
-        busy.update(message.thread for box in (agent.waiting, agent.unread) for message in box.values())
-        agent.threads = {thread: cursor for thread, cursor in agent.threads.items() if thread in busy}
+    if agent.conversation.threads.keys() - {agent.conversation.thread}:
+        busy = {agent.conversation.thread, *agent.conversation.turns, *(ask.thread for ask in agent.work.asks.values())}
+        busy.update(message.thread for box in (agent.mail.waiting, agent.mail.unread) for message in box.values())
+        agent.conversation.threads = {
+            thread: cursor for thread, cursor in agent.conversation.threads.items() if thread in busy
+        }
 
 
 @folds(events.TurnStarted)
 def started(state: State, event: events.TurnStarted, at: float) -> None:
     agent = state.agents[event.agent]
-    agent.turns[event.thread] = Turn(event.turn, state.seq, at)
-    state.active_at = at
+    agent.conversation.turns[event.thread] = Turn(event.turn, state.seq, at)
+    state.activity.at = at
     task = state.task_of(event.agent)
-    if not (agent.profile.task or (task and task.id == agent.task and task.actor == event.agent)):
-        agent.task = agent.step = ""
+    if not (agent.profile.task or (task and task.id == agent.work.task and task.actor == event.agent)):
+        agent.work.task = agent.work.step = ""
 
 
 @folds(events.PersonSpoke)
 def person_spoke(state: State, event: events.PersonSpoke, at: float) -> None:
     agent = state.agents[event.agent]
-    state.exchanges, state.speaker = 0, ""
-    if turn := agent.turns.get(event.thread):
+    state.activity.exchanges, state.activity.speaker = 0, ""
+    if turn := agent.conversation.turns.get(event.thread):
         turn.by_person = turn.for_others = True
         if agent.resume:
             adopt_cut_asks(agent, event.thread)
@@ -60,18 +66,18 @@ def person_spoke(state: State, event: events.PersonSpoke, at: float) -> None:
 
 @folds(events.ToolUsed)
 def tool_used(state: State, event: events.ToolUsed, at: float) -> None:
-    state.exchanges, state.speaker = 0, ""
+    state.activity.exchanges, state.activity.speaker = 0, ""
 
 
 @folds(events.InterruptRequested)
 def interrupting(state: State, event: events.InterruptRequested, at: float) -> None:
-    if turn := state.agents[event.agent].turns.get(event.thread):
+    if turn := state.agents[event.agent].conversation.turns.get(event.thread):
         turn.interrupting = True
 
 
 @folds(events.TokensSpent)
 def tokens_spent(state: State, event: events.TokensSpent, at: float) -> None:
-    state.spend.tokens += event.input + event.output
+    state.activity.spend.tokens += event.input + event.output
     if task := state.tasks.get(event.task):
         task.spend.tokens += event.input + event.output
     if event.totals:
@@ -80,55 +86,55 @@ def tokens_spent(state: State, event: events.TokensSpent, at: float) -> None:
 
 @folds(events.TokensBaselined)
 def totals_changed(state: State, event: events.TokensSpent | events.TokensBaselined, at: float) -> None:
-    if cursor := state.agents[event.agent].threads.get(event.thread):
+    if cursor := state.agents[event.agent].conversation.threads.get(event.thread):
         cursor.totals = event.totals
 
 
 @folds(events.TurnEnded)
 def ended(state: State, event: events.TurnEnded, at: float) -> None:
     agent = state.agents[event.agent]
-    turn = agent.turns.pop(event.thread, None)
+    turn = agent.conversation.turns.pop(event.thread, None)
     if turn and turn.for_others and agent.pause and (agent.pause.stopped or event.status == "limited"):
         agent.pause.stopped_others = True
-    agent.idle_since, agent.idle_seq = at, state.seq
-    agent.background = {job: agent.background.get(job, at) for job in event.background}
+    agent.conversation.idle_since, agent.conversation.idle_seq = at, state.seq
+    agent.conversation.background = {job: agent.conversation.background.get(job, at) for job in event.background}
     if event.status == "completed":
-        agent.deaths = 0
-    if cursor := agent.threads.get(event.thread):
+        agent.link.deaths = 0
+    if cursor := agent.conversation.threads.get(event.thread):
         cursor.old_items = ()
-    for ask in [ask for ask in agent.asks.values() if (ask.thread, ask.turn) == (event.thread, event.turn)]:
+    for ask in [ask for ask in agent.work.asks.values() if (ask.thread, ask.turn) == (event.thread, event.turn)]:
         ask.turn, ask.carrier, ask.cut_seq = "", "", state.seq
         if event.status not in ("cut", "limited"):
-            del agent.asks[ask.id]  # Format 1 settled only the first push of those that were open together.
+            del agent.work.asks[ask.id]  # Format 1 settled only the first push of those that were open together.
     if event.status == "limited":
-        agent.cut = True
+        agent.work.cut = True
         if agent.pause:
             agent.pause.limited, agent.pause.recovered_at = True, None
-    elif event.status != "cut" or not agent.asks:
-        agent.retries = 0
+    elif event.status != "cut" or not agent.work.asks:
+        agent.work.retries = 0
     task = state.task_of(event.agent)
     if task and task.actor == event.agent and task.prompt and not agent.message(task.prompt):
         task.turn_over, task.stale = True, task.stale or task.step == "building"
         # A turn that the agent's own job woke has no ask that would be continued, so it earns a nudge.
-        task.progressed |= event.status == "cut" and not agent.asks
+        task.progressed |= event.status == "cut" and not agent.work.asks
     forget_finished_threads(agent)
 
 
 @folds(events.JobEnded)
 def job_ended(state: State, event: events.JobEnded, at: float) -> None:
     agent = state.agents[event.agent]
-    agent.background.pop(event.job, None)
-    agent.idle_seq = state.seq  # It may have changed files up to now.
+    agent.conversation.background.pop(event.job, None)
+    agent.conversation.idle_seq = state.seq  # It may have changed files up to now.
     if (task := state.task_of(event.agent)) and task.step == "building" and task.turn_over:
         task.stale = True
 
 
 @folds(events.AskForgotten)
 def ask_forgotten(state: State, event: events.AskForgotten, at: float) -> None:
-    if ask := state.agents[event.agent].asks.get(event.id):
+    if ask := state.agents[event.agent].work.asks.get(event.id):
         ask.forgotten = True
 
 
 @folds(events.AskSettled)
 def ask_settled(state: State, event: events.AskSettled, at: float) -> None:
-    state.agents[event.agent].asks.pop(event.id, None)
+    state.agents[event.agent].work.asks.pop(event.id, None)

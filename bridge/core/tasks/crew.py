@@ -71,12 +71,12 @@ def is_free(state: State, task: Task, member: str, now: float) -> bool:
     if task.has_sessions:
         return takes_work(state, member, now)
     agent = state.agents[member]
-    return (agent.attached or agent.starts_on_mail) and not holds.holds_on(state, member, now)
+    return (agent.link.attached or agent.starts_on_mail) and not holds.holds_on(state, member, now)
 
 
 def busy_until(state: State, task: Task, name: str) -> float:
     """Until when the jobs that the agent left running are waited for."""
-    if not (started := state.agents[name].background.values()):
+    if not (started := state.agents[name].conversation.background.values()):
         return 0
     end = max(started) + state.settings.background_seconds
     return end if task.actor == name else min(end, max(task.since, max(started)) + LINGER_SECONDS)
@@ -85,13 +85,17 @@ def busy_until(state: State, task: Task, name: str) -> float:
 def is_still(state: State, task: Task, name: str, now: float) -> bool:
     """Nothing of this agent's is changing files, as far as can be known."""
     agent = state.agents[name]
-    starting = agent.attached and any(message.sent_as == "turn" for message in agent.unread.values())
-    return not (agent.turns or starting or 0 < busy_until(state, task, name) - now <= state.settings.background_seconds)
+    starting = agent.link.attached and any(message.sent_as == "turn" for message in agent.mail.unread.values())
+    return not (
+        agent.conversation.turns
+        or starting
+        or 0 < busy_until(state, task, name) - now <= state.settings.background_seconds
+    )
 
 
 def at_work(state: State, task: Task) -> list[str]:
     """Its sessions, and the members whose present turn is for it."""
-    return [name for name in task.crew if state.agents[name].profile.task or state.agents[name].task == task.id]
+    return [name for name in task.crew if state.agents[name].profile.task or state.agents[name].work.task == task.id]
 
 
 def watch_background(state: State, task: Task, now: float) -> Generator[Wake, None, None]:
@@ -103,7 +107,7 @@ def watch_background(state: State, task: Task, now: float) -> Generator[Wake, No
 def is_at_rest(state: State, task: Task, name: str, now: float) -> bool:
     """Nothing that is already under way will make this agent take another turn, and it does not wait for the person."""
     agent = state.agents[name]
-    if not is_still(state, task, name, now) or agent.asks or agent.unread or agent.pause or agent.resume:
+    if not is_still(state, task, name, now) or agent.work.asks or agent.mail.unread or agent.pause or agent.resume:
         return False
     if (
         has_asked(state, task, name)
@@ -125,7 +129,7 @@ def possible_authors(state: State, task: Task) -> tuple[str, ...]:
     unseen = [
         name
         for name, agent in agents
-        if not agent.takes_turns and (name == task.judge or (agent.knows(task.id) and not agent.gives_receipts))
+        if not agent.takes_turns and (name == task.judge or (agent.knows(task.id) and not agent.mail.gives_receipts))
     ]
     return tuple(dict.fromkeys((*stirred(state, task), *unseen)))
 
@@ -138,7 +142,9 @@ def stirred(state: State, task: Task) -> tuple[str, ...]:
         name
         for name, agent in agents
         if agent.profile.access.permissions != "read-only"
-        and (agent.turns or agent.background or agent.idle_seq > task.snapshot_seq)
+        and (
+            agent.conversation.turns or agent.conversation.background or agent.conversation.idle_seq > task.snapshot_seq
+        )
     )
 
 
@@ -173,12 +179,12 @@ def dismiss(state: State, name: str, reason: str) -> Steps:
     """End a session, and all that was open for it but its questions to the person."""
     agent = state.agents[name]
     yield from resumes.tombstone(state, name, "superseded")
-    for message_id in (*agent.unread, *agent.waiting):
+    for message_id in (*agent.mail.unread, *agent.mail.waiting):
         yield MessageCancelled(name, message_id, reason, end_key(message_id))
     for concern in [c for c in state.attention.values() if c.agent == name and c.kind != "question"]:
         yield attention.cleared(concern, "settled")
     for hold in [hold for hold in state.holds.values() if hold.agent == name]:
         yield HoldLifted(hold.id, "bridge")
-    for ask in [ask for ask in agent.asks.values() if not ask.turn and ask.sender != BRIDGE]:
+    for ask in [ask for ask in agent.work.asks.values() if not ask.turn and ask.sender != BRIDGE]:
         yield from resumes.give_up(state, name, ask, reason)
     yield AgentLeft(name)

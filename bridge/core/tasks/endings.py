@@ -38,7 +38,7 @@ def end(state: State, task: Task, outcome: events.Outcome) -> Steps:
     for name in task.crew:
         # A turn that was cut is not continued for a task that is over.
         agent = state.agents[name]
-        for ask in [ask for ask in agent.asks.values() if agent.task == task.id and ask.sender == BRIDGE]:
+        for ask in [ask for ask in agent.work.asks.values() if agent.work.task == task.id and ask.sender == BRIDGE]:
             if not ask.turn:
                 yield AskSettled(name, ask.id, "interrupted")
     merge = task.merge if outcome != "cancelled" else None

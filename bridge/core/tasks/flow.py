@@ -100,7 +100,7 @@ def ask(state: State, task: Task, move: Move, now: float) -> Steps:
         prompt = prompts.compose(state, task, move)
         fields = {"cites": prompt.cites, "task": task.id, "step": prompt.step, "only_news": prompt.only_news}
         yield notice(state, name, f"task_{prompt.step}", prompt.text, "task", **fields)
-    elif task.abridged and task.prompt in state.agents[name].waiting and not state.agents[name].knows(task.id):
+    elif task.abridged and task.prompt in state.agents[name].mail.waiting and not state.agents[name].knows(task.id):
         yield from withdraw_prompt(state, task)  # The session has changed. The nudge that follows is whole.
     elif task.turn_over and not task.stale and crew.is_at_rest(state, task, name, now):
         yield from chase(state, task, move)
@@ -158,9 +158,9 @@ def has_paused(state: State, task: Task, move: Move, now: float) -> bool:
         paused_by_person = any(hold.kind == "pause" and hold.agent == move.member for hold in state.holds.values())
         return not paused_by_person and not crew.takes_work(state, move.member, now)
     agent = state.agents[name]
-    if agent.pause is None or agent.turns or not queries.is_paused(state.ledger, agent.account, now):
+    if agent.pause is None or agent.conversation.turns or not queries.is_paused(state.ledger, agent.account, now):
         return False
     # Its baton or handoff comes first, since that saves what it knows.
-    if agent.takes_turns and (agent.unread or agent.pause.messages.get("baton") in agent.waiting):
+    if agent.takes_turns and (agent.mail.unread or agent.pause.messages.get("baton") in agent.mail.waiting):
         return False
-    return not (agent.attached and agent.message(agent.pause.messages.get("handoff", "")))
+    return not (agent.link.attached and agent.message(agent.pause.messages.get("handoff", "")))

@@ -76,7 +76,7 @@ def due(state: State, now: float) -> Iterator[Job]:
     for task in state.working_tasks:
         if job := due_for(state, task, now):
             yield job
-    yield from map(Remove, state.spent_worktrees)
+    yield from map(Remove, state.board.spent_worktrees)
 
 
 def due_for(state: State, task: Task, now: float) -> Job | None:
@@ -112,7 +112,7 @@ def needs_look(state: State, task: Task) -> bool:
         return True
     # The last verdict is in, and the snapshot must be newer than anything that an agent did.
     concluding = task.step == "reviewing" and not task.move and not task.in_worktree and task.terms.kind != "review"
-    return concluding and any(state.agents[name].idle_seq > task.snapshot_seq for name in task.crew)
+    return concluding and any(state.agents[name].conversation.idle_seq > task.snapshot_seq for name in task.crew)
 
 
 def look(state: State, task: Task, now: float) -> Look | None:
@@ -120,7 +120,7 @@ def look(state: State, task: Task, now: float) -> Look | None:
     awaited = [name for name in task.crew if task.has_sessions or task.step == "reviewing" or name == task.builder]
     if not all(crew.is_still(state, task, name, now) for name in awaited):
         return None
-    return Look(task.id, max((state.agents[name].idle_seq for name in awaited), default=0))
+    return Look(task.id, max((state.agents[name].conversation.idle_seq for name in awaited), default=0))
 
 
 def next_check(task: Task, purpose: Purpose) -> RunCheck | None:

@@ -88,7 +88,7 @@ def check_results(task: Task, command: Judge) -> None:
 def take_words(state: State, name: str, text: str, final: bool) -> Steps:
     """The last words of a turn. A planner's are its move, if they are `final`: it waits for nothing more."""
     agent = state.agents[name]
-    task = state.tasks.get(agent.task)
+    task = state.tasks.get(agent.work.task)
     if task is None or not text.strip():
         return
     member, asking = agent.member, crew.has_asked(state, task, name)
@@ -118,7 +118,7 @@ def ask_person(state: State, command: Question, now: float) -> Steps:
     check_text(command.text, "question")
     task = state.task_of(command.agent)
     asks_for = task.id if task and (task.has_sessions or task.actor == command.agent) else ""
-    number = state.concern_count + 1
+    number = state.counts.concerns + 1
     subject = command.thread or str(number)
     raised = AttentionRaised(f"a{number}", "question", command.text, command.agent, subject, asks_for, command.key)
     yield raised

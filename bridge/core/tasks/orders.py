@@ -76,7 +76,7 @@ def delegate(state: State, command: Delegate, now: float) -> Steps:
     task = state.tasks[added.task]
     if request.builder is not None:
         yield events.TaskQueued(task.id, request.builder)
-    if task.root and (earlier := state.follow_ups[task.root] - 1) >= state.settings.follow_ups:
+    if task.root and (earlier := state.board.follow_ups[task.root] - 1) >= state.settings.follow_ups:
         text = f"Task {task.root} has already led to {earlier} follow-ups, and {task.id} would be one more."
         yield from park(state, task, "follow_up_limit", text)
     return added
@@ -94,7 +94,7 @@ def record(state: State, by: str, request: control.AddTask, origin: Task | None 
     checks = merged([*(() if request.builder is None else named), *request.checks], request.unsandboxed)
     line = (origin.id, origin.root or origin.id) if origin else ("", "")
     added = events.TaskAdded(
-        f"t{state.task_count + 1}", request.title, request.spec, request.criteria, checks, by, request.limits, *line,
+        f"t{state.counts.tasks + 1}", request.title, request.spec, request.criteria, checks, by, request.limits, *line,
         request.key, request.terms or events.Terms(), request.name, request.after,
         origin.run if origin and origin.run in state.runs else "",
     )  # fmt: skip
@@ -174,7 +174,7 @@ def cancel(state: State, command: control.CancelTask, now: float) -> Steps:
 def tell_actor(state: State, task: Task, topic: str, text: str, cites: tuple[int, ...] = ()) -> Steps:
     """Whoever is at work on the task hears it at once. For the others it comes with their next prompt."""
     actor = state.agents.get(task.actor)
-    if actor and (actor.message(task.prompt) or (actor.turn and actor.task == task.id)):
+    if actor and (actor.message(task.prompt) or (actor.turn and actor.work.task == task.id)):
         yield notice(state, task.actor, topic, text, mode="steer", cites=cites)
 
 
@@ -222,7 +222,7 @@ def reopen(state: State, command: Reopen, now: float) -> Steps:
         raise Refused("wrong_step", f"Task {old.id} is still open: `abg task note` adds to it.")
     if old.terms.kind == "review":
         raise Refused("wrong_step", f"Task {old.id} was a review: run `abg review` again.")
-    if old.id in state.spent_worktrees:
+    if old.id in state.board.spent_worktrees:
         raise Refused("wrong_step", f"The worktree of task {old.id} is being removed: try again in a moment.")
     if gone := next((name for name in (old.builder, *old.reviewers) if name and name not in state.agents), None):
         raise Refused("unknown_agent", f"{title(gone)} worked on task {old.id} and has left: add it again first.")

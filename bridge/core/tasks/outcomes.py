@@ -114,8 +114,8 @@ class Conclude(Struct, frozen=True):
 def conclude(state: State, command: Conclude, now: float) -> Steps:
     job = command.job
     if isinstance(job, jobs.Remove):
-        if job.task in state.spent_worktrees:
-            yield removal(job.task, command.result, state.spent_worktrees[job.task])
+        if job.task in state.board.spent_worktrees:
+            yield removal(job.task, command.result, state.board.spent_worktrees[job.task])
     elif (task := state.tasks.get(job.task)) and job == jobs.due_for(state, task, now):
         if (mishap := mishap_in(job, command.result)) and task.retried_jobs < RETRIED_JOBS:
             yield events.JobRetried(task.id, mishap[-OUTPUT_CHARACTERS:])

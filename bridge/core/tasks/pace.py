@@ -18,7 +18,7 @@ REVIEW_SECONDS = 300
 
 
 def review(state: State, now: float) -> Steps:
-    has_work = state.working or state.ready
+    has_work = state.board.working or state.board.ready
     if not has_work and not any(side.pace and side.pace.room for side in state.ledger.sides.values()):
         return
     # The one more is the task that has the person's own files, or a member's other work.

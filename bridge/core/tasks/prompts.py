@@ -23,13 +23,13 @@ class Prompt(Struct, frozen=True):
 
 def compose(state: State, task: Task, move: Move) -> Prompt:
     agent = state.agents[task.agent_for(move)]
-    told_through = agent.briefed_seq if agent.knows(task.id) else 0
+    told_through = agent.conversation.briefed_seq if agent.knows(task.id) else 0
     step, text, news = {"planner": plan, "builder": build, "reviewer": review}[move.role](task, move)
-    reviewed_before = agent.step in ("review", "rereview") and task.panel == [move.member] and task.old_findings
+    reviewed_before = agent.work.step in ("review", "rereview") and task.panel == [move.member] and task.old_findings
     only_news = bool(told_through and move.role == "reviewer" and reviewed_before)
     if not told_through:
         text += checks_of(task)
-    elif task.nudges and agent.step == step:
+    elif task.nudges and agent.work.step == step:
         text, news = nudge(task, move), []
     elif only_news:
         news = [seq for seq in news if seq not in task.old_findings]

@@ -57,7 +57,7 @@ def order_for(task: Task, command: control.StartRun) -> control.StartTask:
 
 def check_request(state: State, command: control.StartRun) -> None:
     """A backlog is recorded whole or not at all."""
-    if command.seen is not None and state.last_end_seq > command.seen:
+    if command.seen is not None and state.board.last_end_seq > command.seen:
         raise Refused("stale", "A task ended while the backlog was being read: run the command again.")
     if not (command.items or command.tasks):
         raise Refused("empty", "There is nothing to run: name a spec or a task.")
@@ -137,7 +137,7 @@ def wind_down(state: State, run: Run, now: float) -> Steps:
     if not run.expired:
         yield events.RunExpired(run.id)
         for task in running:
-            if task.actor and state.agents[task.actor].turn and state.agents[task.actor].task == task.id:
+            if task.actor and state.agents[task.actor].turn and state.agents[task.actor].work.task == task.id:
                 yield notice(state, task.actor, "deadline", DEADLINE, mode="steer")
     elif not running:
         yield ended(run, "deadline")
@@ -174,7 +174,7 @@ def cause_of(state: State, task: Task, run: Run, causes: dict[str, str]) -> str:
 
 
 def waits_for_answer(state: State, task: Task) -> bool:
-    return not state.agents[task.actor].turns and crew.has_asked(state, task, task.actor)
+    return not state.agents[task.actor].conversation.turns and crew.has_asked(state, task, task.actor)
 
 
 def own_cause(state: State, task: Task, run: Run) -> str:
@@ -182,7 +182,7 @@ def own_cause(state: State, task: Task, run: Run) -> str:
     if asking and (asking != "question" or waits_for_answer(state, task)):
         return asking
     # A turn in progress finishes, so that its work is saved and its tokens are counted.
-    if any(state.agents[name].turns for name in crew.at_work(state, task)):
+    if any(state.agents[name].conversation.turns for name in crew.at_work(state, task)):
         return ""
     if task.step == "draft" or (task.halted and task.run != run.id):
         return "dependency"

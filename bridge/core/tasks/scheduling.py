@@ -16,7 +16,7 @@ STOPPING_HOLDS = ("allowance", "loop_guard")
 
 
 def review(state: State, now: float) -> Steps:
-    if not (state.working or state.ready):
+    if not (state.board.working or state.board.ready):
         return
     for task in state.working_tasks:
         if task.running and gives_way(state, task, now):
@@ -40,7 +40,7 @@ def has_room(state: State, task: Task, busy: Counter[str]) -> bool:
 
 def next_to_start(state: State, busy: Counter[str], now: float) -> Task | None:
     refused = set()  # What holds for one task of a run holds for its like, however long the backlog.
-    for task_id in state.ready:
+    for task_id in state.board.ready:
         task = state.tasks[task_id]
         like = (task.run, task.terms.kind, task.builder)
         if like in refused or task.parked or task.halted:
@@ -69,9 +69,9 @@ def first_move(state: State, task: Task, now: float) -> Move:
 def quota_wait(state: State, task: Task, now: float, zone: tzinfo | None = UTC) -> str:
     """Why the task waits for quota, as a sentence; empty if it does not."""
     move = task.move
-    if task.id in state.ready and task.in_worktree and not may_start(state, task, now):
+    if task.id in state.board.ready and task.in_worktree and not may_start(state, task, now):
         move = first_move(state, task, now)
-    at_work = task.actor and state.agents[task.actor].turns
+    at_work = task.actor and state.agents[task.actor].conversation.turns
     return "" if move is None or at_work or task.parked or task.halted else pace.why_held(state, task, move, now, zone)
 
 
@@ -102,7 +102,7 @@ def is_waiting(state: State, task: Task, now: float) -> bool:
         return False
     if name := task.agent_for(move):
         agent = state.agents[name]
-        woken = any(message.waking for message in (*agent.unread.values(), *agent.samples))
+        woken = any(message.waking for message in (*agent.mail.unread.values(), *agent.samples))
         if crew.has_asked(state, task, name) and not woken:
             return True
     return not (crew.takes_work(state, move.member, now) and (pace.is_under_way(task) or pace.fits(state, task, move)))
@@ -112,7 +112,7 @@ def obstacle(state: State, task: Task) -> str:
     """Why the task has stopped until the person lets it go on, if it has."""
     if task.parked or not task.has_begun:
         return task.parked
-    idle = task.actor and not state.agents[task.actor].turns
+    idle = task.actor and not state.agents[task.actor].conversation.turns
     blocked = attention.first_of(state, attention.BLOCKING_KINDS, task.actor) if idle else ""
     # A login is known to be lost once a turn has failed, or if its entry names what it kept from starting.
     unstarted = any(concern.subject for concern in attention.find(state.attention, "login", task.actor))

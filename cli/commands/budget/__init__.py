@@ -76,7 +76,7 @@ def show(
         output.say(line)
     if explain:
         console.print(explanation(state.ledger, now, records))
-    for problem in filter(None, (state.config_error, *state.config_warnings)):
+    for problem in filter(None, (state.config.error, *state.config.warnings)):
         output.note(f"Warning: {problem}")
 
 

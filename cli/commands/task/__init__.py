@@ -150,12 +150,12 @@ def started(pair: Pair, task_id: str) -> str:
         return f"Task {task_id} has ended already."
     words, run = f"Task {task_id} is under way.", pair.command(f"run {task_id}")
     if ahead := task.after or [
-        other for other in [state.active_task] if task.takes_tree and other not in ("", task_id)
+        other for other in [state.board.active_task] if task.takes_tree and other not in ("", task_id)
     ]:
         words = f"Task {task_id} starts when {listed(ahead)} {'has' if len(ahead) == 1 else 'have'} ended."
     if task.has_sessions:
         words += f" `{run}` follows it."
-    elif not state.agents[CLAUDE].attached:
+    elif not state.agents[CLAUDE].link.attached:
         words += f" It needs Claude: run `{pair.command('claude')}`, or `{run}`."
     return "\n".join([words, *task_view.waiting(obstacles(pair, state, task_id))])
 

@@ -152,7 +152,7 @@ def open_codex(pair: Pair, agent: Agent) -> int:
         roster.enrol(pair, "tui", os.getpid(), name)
         output.note(f"abg: task {agent.profile.task} goes on only after you have left this session.")
     else:
-        while not (agent.attached and live_pid(agent)):
+        while not (agent.link.attached and live_pid(agent)):
             if time.monotonic() > deadline:
                 raise Refused("codex_down", f"{title(name)} does not come up: see `{pair.command('logs')}`.")
             time.sleep(FOLLOW_SECONDS)

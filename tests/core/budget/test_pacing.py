@@ -49,7 +49,7 @@ class Night(Driver):
         self.review(tokens=review, task="t1")
 
     def prompted(self):
-        return sorted(name for name, agent in self.state.agents.items() if agent.profile.task and agent.unread)
+        return sorted(name for name, agent in self.state.agents.items() if agent.profile.task and agent.mail.unread)
 
     def words(self):
         return {view["id"]: standing(view) for view in self.reports() if not view["outcome"]}
@@ -65,7 +65,7 @@ def test_near_the_line_fewer_tasks_are_started(night, percent, started):
     night.learn()
     night.level("codex", percent)
     night.run(*"abcdef", jobs=4)
-    assert len(night.prompted()) == len(night.state.working) == started
+    assert len(night.prompted()) == len(night.state.board.working) == started
     assert not night.found(TaskPassed)
 
 

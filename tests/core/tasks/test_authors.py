@@ -9,7 +9,7 @@ from tests.core.files import is_check
 def test_a_reviewer_whose_turns_go_unseen_cannot_approve_its_own_edit(pair):
     pair.add("codex")
     pair.build()
-    pair.do(commands.Receive("claude", tuple(pair.state.agents["claude"].unread), "transcript", "claude"))
+    pair.do(commands.Receive("claude", tuple(pair.state.agents["claude"].mail.unread), "transcript", "claude"))
     pair.write({"a.py": "mended by the reviewer"})
     pair.verdict("claude")
     assert pair.task.authors == ("claude",)
@@ -85,7 +85,7 @@ def test_a_question_that_outlives_its_task_keeps_no_reminder_from_the_next(pair)
 def test_the_person_hears_of_a_request_that_a_session_leaves_undone(pair):
     pair.run("a")
     asked = pair.post("human", "codex-t1", "Also say why.", on_busy="steer")
-    while asked not in pair.state.agents["codex-t1"].asks:
+    while asked not in pair.state.agents["codex-t1"].work.asks:
         pair.takes("codex-t1")
     pair.quota("codex", 99)
     pair.end("codex-t1", "limited")

@@ -227,7 +227,7 @@ def test_a_turn_that_ignores_the_deadline_is_cut(pair):
     pair.run("a", until=pair.now + 100)
     pair.begin("codex-t1")
     pair.wait(1000)
-    assert (stops(pair), pair.state.agents["codex-t1"].attached) == ([("deadline", False)], False)
+    assert (stops(pair), pair.state.agents["codex-t1"].link.attached) == ([("deadline", False)], False)
 
 
 def test_an_interrupted_run_stops_its_sessions_and_loses_nothing(pair):
@@ -235,7 +235,11 @@ def test_an_interrupted_run_stops_its_sessions_and_loses_nothing(pair):
     pair.begin("codex-t1")
     pair.do(control.StopRun(run))
     pair.wait(3600)
-    assert (pair.state.agents["codex-t1"].attached, pair.waiting(), work_owed(pair.state, pair.now)) == (False, [], "")
+    assert (pair.state.agents["codex-t1"].link.attached, pair.waiting(), work_owed(pair.state, pair.now)) == (
+        False,
+        [],
+        "",
+    )
     pair.do(control.StartRun(tasks=("t1",)))
     assert "cut short" in pair.build(task="t1")
 
@@ -248,7 +252,7 @@ def test_two_runs_of_one_spec_make_one_task_and_one_run(pair):
     pair.finish("t1")
     assert not sessions.is_wanted(pair.state, "claude") and sessions.access_of(pair.state, "codex") == Access()
     with pytest.raises(Refused, match="ended while"):
-        pair.do(replace(order, seen=pair.state.last_end_seq - 1))
+        pair.do(replace(order, seen=pair.state.board.last_end_seq - 1))
 
 
 def test_a_bad_item_records_none_of_the_backlog(pair):

@@ -244,7 +244,7 @@ def test_cancelling_tells_the_agent_at_work_and_clears_what_waited(pair):
     pair.begin("codex")
     pair.do(commands.Question("codex", "Which?"))
     pair.do(control.CancelTask("t1"))
-    (steer,) = pair.state.agents["codex"].unread.values()
+    (steer,) = pair.state.agents["codex"].mail.unread.values()
     assert (steer.sent_as, pair.waiting()) == ("steer", [])
 
 

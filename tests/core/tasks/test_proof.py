@@ -211,8 +211,8 @@ def test_a_kill_in_a_turn_that_its_own_job_woke_is_not_held_against_the_agent(pa
     pair.idle_turn("claude")
     pair.begin("claude")
     pair.end("claude", background=("tests",))
-    pair.do(commands.Begin("claude", pair.state.agents["claude"].thread, "woken"))
-    pair.do(commands.Finish("claude", pair.state.agents["claude"].thread, "woken", "cut", forgotten=True))
+    pair.do(commands.Begin("claude", pair.state.agents["claude"].conversation.thread, "woken"))
+    pair.do(commands.Finish("claude", pair.state.agents["claude"].conversation.thread, "woken", "cut", forgotten=True))
     assert (pair.is_woken("claude"), pair.waiting()) == (True, [])
 
 
