@@ -1,5 +1,6 @@
 """What an adapter is, and all that it sees of the daemon: a port bound to its one agent."""
 
+import os
 from itertools import islice
 from typing import Any, Protocol
 
@@ -80,6 +81,10 @@ class Port:
         """The members of the team beside the pair's two."""
         agents = self._engine.state.agents
         return [name for name, agent in agents.items() if agent.profile.role == "member" and name not in AGENTS]
+
+    def relative(self, path: str) -> str:
+        """The way from the agent's directory to where a path of its own really leads."""
+        return os.path.relpath(os.path.realpath(os.path.join(self.cwd, path)), os.path.realpath(self.cwd))
 
     def now(self) -> float:
         return self._engine.clock()

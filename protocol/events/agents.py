@@ -28,6 +28,11 @@ class Access(Value, frozen=True):
     network: bool = False
     writable: tuple[str, ...] = ()
 
+    @property
+    def is_confined(self) -> bool:
+        """Whether a sandbox stands in for the person's word."""
+        return self.permissions in ("sandbox", "read-only")
+
 
 class AgentJoined(Event, frozen=True, tag="agent.joined"):
     """`account` keys the quota. `reports_to` hears what nobody asked for.

@@ -6,9 +6,10 @@ import pytest
 
 from bridge.agents.acp import dialects, launch
 from bridge.agents.acp.frames import Update, Usage
-from bridge.agents.acp.permissions import answer_unasked, describe, grant_of
+from bridge.agents.acp.permissions import as_request
 from bridge.config import agents
 from bridge.config.agents import AgentSetting
+from bridge.core import grants
 from protocol.errors import Refused
 from protocol.events.agents import Access
 from store.pairs import Pair
@@ -94,17 +95,19 @@ def test_only_the_bridges_own_tools_need_no_word_from_the_person():
         return Update(meta={"gemini-cli": {"mcp": {"server_name": server}}})
 
     calls = [tool_of("agentbridge"), tool_of("mail"), Update(title="agentbridge_reply", kind="execute")]
-    answers = {mode: [answer_unasked(Access(mode), call) for call in calls] for mode in ("ask", "sandbox", "all")}
+
+    def allowed(mode, call):
+        answer = grants.answer_unasked(Access(mode), as_request(call, str))
+        return answer and answer.allowed
+
+    answers = {mode: [allowed(mode, call) for call in calls] for mode in ("ask", "sandbox", "all")}
     assert answers == {"ask": [True, None, None], "sandbox": [True, False, True], "all": [True, True, True]}
 
 
-def test_an_edit_is_shown_as_a_diff_and_always_covers_only_ordinary_files():
-    def edit(path):
-        return Update(title="Edit", content=[{"type": "diff", "path": path, "oldText": "a\n", "newText": "b\n"}])
-
-    assert describe(edit("/project/x.py")).endswith("-a\n+b")
-    grants = [grant_of(edit(path), "", "/project") for path in ("/project/x.py", "y.py", ".git/config", "/etc/hosts")]
-    assert [grant == "edit" for grant in grants] == [True, True, False, False]
+def test_an_edit_is_shown_as_a_diff_and_names_its_file():
+    call = Update(title="Edit", content=[{"type": "diff", "path": "x.py", "oldText": "a\n", "newText": "b\n"}])
+    request = as_request(call, str)
+    assert request.text.endswith("-a\n+b") and (request.kind, request.paths) == ("edit", ("x.py",))
 
 
 def test_cached_tokens_count_once_however_an_agent_reports_them():

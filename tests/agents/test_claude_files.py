@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from bridge.agents.claude import account, confinement, permissions
+from bridge.agents.claude import account, confinement
 from bridge.agents.claude.transcript import SLICE_BYTES, Transcript, has_conversation
 from protocol.events.agents import Access
 
@@ -71,14 +71,6 @@ def test_a_restart_neither_reads_the_transcript_again_nor_takes_a_scheduled_prom
 def test_who_pays(tmp_path, variables, config, payer):
     (tmp_path / ".claude.json").write_text(json.dumps(config))
     assert account.payer({"HOME": str(tmp_path), **variables}) == payer
-
-
-@pytest.mark.parametrize(
-    ("path", "grant"),
-    [("src/a.py", "edit"), ("../a.py", "edit:../a.py"), (".git/hooks/pre-commit", "edit:.git/hooks/pre-commit")],
-)
-def test_approving_all_edits_covers_only_the_projects_ordinary_files(tmp_path, path, grant):
-    assert permissions.grant_of("Write", {"file_path": str(tmp_path / path)}, str(tmp_path)) == grant
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="macOS has its sandbox built in")

@@ -74,7 +74,8 @@ def test_a_task_waits_for_plan_mode_to_end_and_asks_for_its_edits(sandbox):
     terminal.wait_for("Plan mode")
     terminal.type_line("think it over")
     terminal.wait_for("echo: think it over")
-    script.on("Build", edit(1, 2), edit(1, 3), edit(3, 4), done("t9"), gate := sandbox.gate(), once=True)
+    server = Shell("apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: .mcp.json\n+{}\n*** End Patch\nEOF")
+    script.on("Build", edit(1, 2), edit(1, 3), edit(3, 4), server, done("t9"), gate := sandbox.gate(), once=True)
     sandbox.abg("task", "add", SPEC)
     sandbox.abg("task", "start", "t1", "--to", "codex")
     assert "Shift+Tab" in waiting(sandbox, "blocked")["text"] and not model.saw("Build")
@@ -87,9 +88,12 @@ def test_a_task_waits_for_plan_mode_to_end_and_asks_for_its_edits(sandbox):
     second = waiting(sandbox, "permission")
     assert model.requests[-1].mentions("Three, please.") and "+    return 3" in second["text"]
     sandbox.abg(*shlex.split(second["command"])[1:], "--always")
+    settings = waiting(sandbox, "permission")
+    assert ".mcp.json" in settings["text"]
+    sandbox.abg("deny", settings["id"])
     sandbox.wait_for(gate.reached)
     assert "return 4" in (sandbox.project / "f.py").read_text() and "t9" in json.dumps(model.requests[-1].tool_results)
-    assert len(sandbox.events(type="attention.raised", kind="permission")) == 2
+    assert len(sandbox.events(type="attention.raised", kind="permission")) == 3
 
     # The grant ends with the run.
     sandbox.abg("task", "cancel", "t1")

@@ -10,7 +10,7 @@ from bridge.agents import instructions
 from bridge.agents.acp import frames, turn
 from bridge.agents.acp.errors import INVALID_PARAMS, METHOD_NOT_FOUND, Ended, Obstacle, RpcError
 from bridge.agents.acp.frames import Json, Session, Update
-from bridge.agents.acp.launch import CONFINED, Launch
+from bridge.agents.acp.launch import Launch
 from bridge.agents.acp.permissions import Permissions
 from bridge.agents.acp.rpc import Rpc
 from bridge.agents.acp.tool_socket import ToolSocket
@@ -75,7 +75,7 @@ class Conversation:
     def is_no_agent(self, cause: str) -> Obstacle:
         printed = f" It printed {self.rpc.first_output!r}." if self.rpc.first_output and self.rpc.noise else ""
         remedy = f"Correct the command with `abg agent add {self.port.agent.member} -- COMMAND`"
-        if self.launch.access.permissions in CONFINED:
+        if self.launch.access.is_confined:
             remedy += ", or if its sandbox is the cause, add --writable PATH there"
         return Obstacle(f"{self.launch.program} does not work as an ACP agent: {cause}.{printed} {remedy}")
 

@@ -19,7 +19,6 @@ from protocol.events.agents import Access, AgentJoined
 from store.files import write_atomically
 from store.pairs import Pair
 
-CONFINED = ("sandbox", "read-only")
 XDG_DEFAULTS = {
     "XDG_DATA_HOME": "~/.local/share",
     "XDG_STATE_HOME": "~/.local/state",
@@ -55,7 +54,7 @@ def prepare(pair: Pair, profile: AgentJoined, access: Access, environ: Mapping[s
     argv = [find(setting.command, env), *setting.command[1:]]
     if profile.cwd:
         env = Trees(pair).environment(profile.task, env)
-    if access.permissions in CONFINED:
+    if access.is_confined:
         if fault := sandbox_fault(env):
             raise Obstacle(f"{fault}\nMend that")
         make_files(dialects.of(setting.command), env)

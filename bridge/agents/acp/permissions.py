@@ -2,8 +2,8 @@
 
 import difflib
 import itertools
-import os
 import re
+from collections.abc import Callable
 
 import msgspec
 
@@ -11,7 +11,7 @@ from bridge.agents.acp.errors import Ended
 from bridge.agents.acp.frames import Json, PermissionRequest, Update
 from bridge.agents.acp.rpc import Rpc
 from bridge.agents.port import Port
-from bridge.core.state import title
+from bridge.core import grants
 from protocol import control
 from protocol.events.agents import Access
 from protocol.events.attention import AttentionCleared
@@ -33,12 +33,13 @@ def server_of(call: Update) -> str:
     return SERVER_NAME if call.kind in (None, "other") and OUR_TITLE.fullmatch(call.title or "") else ""
 
 
-def answer_unasked(access: Access, call: Update) -> bool | None:
-    """None if it is the person's to give. A sandbox stops what a command may not do, but no server's remote work."""
-    server = server_of(call)
-    if server == SERVER_NAME or access.permissions == "all":
-        return True
-    return None if access.permissions == "ask" else not server
+def as_request(call: Update, relative: Callable[[str], str]) -> grants.Request:
+    """The whole agent is in the sandbox. That stops what a command may not do, but no server's remote work."""
+    server, paths = server_of(call), tuple(relative(str(edit.get("path"))) for edit in edits_of(call))
+    if server:
+        return grants.Request(kind="our_tool" if server == SERVER_NAME else "other", text=describe(call))
+    kind: grants.Kind = "edit" if paths else "command" if call.kind == "execute" else "other"
+    return grants.Request(kind=kind, text=describe(call), paths=paths, stays_in_sandbox=True)
 
 
 class Permissions:
@@ -49,16 +50,14 @@ class Permissions:
         self.subjects = (f"{rpc.process.pid}:{number}" for number in itertools.count(1))
 
     def receive(self, request_id: object, request: PermissionRequest) -> None:
-        call, name = request.tool_call, self.port.name
-        if (allow := answer_unasked(self.access, call)) is not None:
-            self.answer(request_id, request, allow)
+        described = as_request(request.tool_call, self.port.relative)
+        if answer := grants.answer_unasked(self.access, described):
+            self.answer(request_id, request, answer.allowed)
             return
         if len(self.open) >= OPEN_REQUESTS:
             raise Ended(f"it flooded the bridge with over {OPEN_REQUESTS} requests for permission")
         self.open[subject := next(self.subjects)] = request_id, request
-        what = describe(call)
-        grant = grant_of(call, what, self.port.cwd)
-        self.port.tell(control.Raise("permission", f"{title(name)} asks permission: {what}", name, subject, grant))
+        self.port.tell(grants.for_the_person(self.port.name, subject, described))
 
     def observe(self, event: AttentionCleared) -> None:
         if event.subject in self.open:
@@ -94,12 +93,3 @@ def describe(call: Update) -> str:
 def as_diff(edit: Json) -> str:
     old, new = (str(edit.get(side) or "").splitlines() for side in ("oldText", "newText"))
     return "\n".join(difflib.unified_diff(old, new, str(edit.get("path")), str(edit.get("path")), lineterm=""))
-
-
-def grant_of(call: Update, what: str, cwd: str) -> str:
-    """What `abg approve --always` then allows: all edits to the project's ordinary files, or this very call."""
-    paths = [os.path.realpath(os.path.join(cwd, str(edit.get("path")))) for edit in edits_of(call)]
-    parts = [part for path in paths for part in os.path.relpath(path, os.path.realpath(cwd)).split(os.sep)]
-    if not paths:
-        return f"{call.kind}:{what}"
-    return " ".join(["edit", *paths]) if any(part.startswith(".") for part in parts) else "edit"

@@ -13,7 +13,6 @@ from bridge.agents.claude.settings import read_if_there, settings_files
 from bridge.system import environment
 from protocol.events.agents import Access
 
-CONFINED = ("sandbox", "read-only")
 READING_TOOLS = ("Read", "Grep", "Glob", "Bash")
 WRITING_TOOLS = ("Edit", "Write", "NotebookEdit", "Agent", "TaskStop")
 NETWORK_TOOLS = ("WebFetch", "WebSearch")
@@ -32,8 +31,8 @@ OTHER_MODES = "or choose `--permissions ask` or `--permissions all`"
 
 
 def flags(access: Access, cwd: str) -> list[str]:
-    """Whatever these leave open is asked of us, and `permissions.answer_unasked` answers it."""
-    if access.permissions not in CONFINED:
+    """Whatever these leave open is asked of us, and `grants.answer_unasked` answers it."""
+    if not access.is_confined:
         return ["--permission-mode=acceptEdits"] if access.permissions == "all" else []
     # Settings from files are off, and with them CLAUDE.md, which `--add-dir` brings back.
     alone = ["--setting-sources=", "--strict-mcp-config", f"--add-dir={cwd}"]
@@ -45,7 +44,7 @@ def flags(access: Access, cwd: str) -> list[str]:
 
 
 def settings(access: Access, cwd: str, project: str, environ: Mapping[str, str]) -> dict[str, Any]:
-    if access.permissions not in CONFINED:
+    if not access.is_confined:
         return {}
     own = {source: read_if_there(path) for source, path in settings_files(project, environ).items()}
     ours = {name: own["user"][name] for name in KEPT_SETTINGS if name in own["user"]}

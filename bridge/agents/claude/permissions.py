@@ -1,7 +1,6 @@
 """Claude's permission requests: as the person reads them, and from a headless session's asking to their word."""
 
 import difflib
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,7 @@ import msgspec
 
 from bridge.agents.claude.guards import OURS
 from bridge.agents.port import Port
-from bridge.core.state import title
+from bridge.core import grants
 from protocol import control
 from protocol.events.agents import Access
 from protocol.events.attention import AttentionCleared
@@ -17,14 +16,12 @@ from protocol.events.attention import AttentionCleared
 Json = dict[str, Any]
 
 EDITS = ("Edit", "Write")
-NETWORK_TOOLS = ("SandboxNetworkAccess", "WebFetch", "WebSearch")
-NO_TERMINAL = "Nobody is at a terminal: ask with the `ask_person` tool."
-READ_ONLY = "This session may only read. `run_checks` runs the task's checks, if it has that tool."
-NO_NETWORK = "The sandbox has no network. If the task needs it, ask the person to run it with --network."
-OUTSIDE = (
-    "The sandbox does not allow this: work inside the working directory, and leave git and Claude's own settings "
-    "alone. If the task needs another place, ask the person to run it with --writable PATH."
-)
+KINDS: dict[str, grants.Kind] = {
+    "Bash": "command",
+    "AskUserQuestion": "question",
+    **dict.fromkeys(EDITS, "edit"),
+    **dict.fromkeys(("SandboxNetworkAccess", "WebFetch", "WebSearch"), "network"),
+}
 
 
 class Permissions:
@@ -33,17 +30,15 @@ class Permissions:
         self.open: dict[str, Json] = {}
 
     def receive(self, request_id: str, request: Json) -> None:
-        if answer := answer_unasked(self.access, request):
-            self.respond(request_id, answer)
+        if answer := grants.answer_unasked(self.access, as_request(request, self.port.relative)):
+            self.respond(request_id, allow(request) if answer.allowed else deny(answer.reason))
         else:
             self.open[request_id] = request
             self.ask(request_id)
 
     def ask(self, request_id: str) -> None:
-        request, name = self.open[request_id], self.port.name
-        tool, given = str(request.get("tool_name")), request.get("input")
-        text = f"{title(name)} asks permission: {describe(tool, given)}"
-        self.port.tell(control.Raise("permission", text, name, request_id, grant_of(tool, given, self.port.cwd)))
+        request = as_request(self.open[request_id], self.port.relative)
+        self.port.tell(grants.for_the_person(self.port.name, request_id, request))
 
     def withdraw(self, request_id: str) -> None:
         if self.open.pop(request_id, None):
@@ -61,18 +56,17 @@ class Permissions:
             self.ask(event.subject)  # The end of a turn cleared it, yet a sub-agent still waits.
 
 
-def answer_unasked(access: Access, request: Json) -> Json | None:
-    """The answer that follows from the session's permissions, or None if it is the person's to give."""
-    tool = str(request.get("tool_name"))
-    if tool == "AskUserQuestion":
-        return deny(NO_TERMINAL)
-    if tool.startswith(OURS) or access.permissions == "all":
-        return allow(request)
-    if access.permissions == "read-only":
-        return deny(READ_ONLY)
-    if access.permissions == "sandbox" and tool in NETWORK_TOOLS:
-        return allow(request) if access.network else deny(NO_NETWORK)
-    return deny(OUTSIDE) if access.permissions == "sandbox" else None
+def as_request(request: Json, relative: Callable[[str], str]) -> grants.Request:
+    """Claude Code asks only for what its sandbox would not hold."""
+    tool, given = str(request.get("tool_name")), request.get("input")
+    fields = given if isinstance(given, dict) else {}
+    is_plain_command = tool == "Bash" and not fields.get("dangerouslyDisableSandbox")
+    return grants.Request(
+        kind="our_tool" if tool.startswith(OURS) else KINDS.get(tool, "other"),
+        text=describe(tool, given),
+        command=str(fields.get("command")) if is_plain_command else "",
+        paths=(relative(str(fields.get("file_path"))),) if tool in EDITS else (),
+    )
 
 
 def allow(request: Json) -> Json:
@@ -102,14 +96,3 @@ def diff(old: str, new: str) -> str:
     before, after = old.split("\n") if old else [], new.split("\n")
     lines = difflib.unified_diff(before, after, n=len(before), lineterm="")
     return "\n".join(list(lines)[3:])  # Its three lines of heading name no file, and count from the fragment.
-
-
-def grant_of(tool: str, given: object, cwd: str) -> str:
-    """What `abg approve --always` then allows: all edits to the project's ordinary files, or this very call."""
-    fields = given if isinstance(given, dict) else {}
-    if tool in EDITS:
-        path = os.path.relpath(os.path.realpath(os.path.join(cwd, str(fields.get("file_path")))), os.path.realpath(cwd))
-        return f"edit:{path}" if any(part.startswith(".") for part in path.split(os.sep)) else "edit"
-    if tool == "Bash" and not fields.get("dangerouslyDisableSandbox"):
-        return f"command:{fields.get('command')}"
-    return f"{tool}:{msgspec.json.encode(given, order='sorted').decode()}"

@@ -146,7 +146,7 @@ def prepare(pair: Pair, plan: Plan, environ: Mapping[str, str], temp: str) -> la
         make_private_dir(temp)
         env |= {"TMPDIR": temp, "CLAUDE_CODE_TMPDIR": temp}
     joining = launch.joining_flags(pair, profile)
-    if access.permissions in confinement.CONFINED:
+    if access.is_confined:
         env |= account.variables_in(read_if_there(settings_files(pair.cwd, environ)["user"]))
         env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
     settings = confinement.settings(access, plan.cwd, pair.cwd, environ)

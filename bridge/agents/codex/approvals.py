@@ -9,6 +9,7 @@ from typing import Any
 from bridge.agents.codex.rpc import Rpc, RpcError, decode
 from bridge.agents.codex.worker import Worker
 from bridge.agents.port import Port
+from bridge.core import grants
 from bridge.core.state import title
 from protocol import codex, control
 from protocol import codex_requests as requests
@@ -36,21 +37,25 @@ class Approvals:
         elif frame.method == codex.EDIT_APPROVAL:
             self.worker.later(partial(self.ask_for_edit, subject, params))
         else:
-            what = details(params) or str(frame.method).split("/")[1]
-            self.ask(subject, what, f"command:{params['command']}" if params.get("command") else what)
+            self.ask(subject, as_request(str(frame.method), params))
 
-    def ask(self, subject: str, what: str, grant: str) -> None:
-        if subject in self.open:
-            text = f"{title(self.port.name)} asks permission: {what}"
-            self.port.tell(control.Raise("permission", text, self.port.name, subject, grant))
+    def ask(self, subject: str, request: grants.Request) -> None:
+        if subject not in self.open:
+            return
+        # The pair's own Codex may be asking the person at its terminal.
+        if self.port.agent.profile.task and (answer := grants.answer_unasked(self.port.access, request)):
+            self.worker.later(partial(self.answer, subject, answer.allowed, ""))
+        else:
+            self.port.tell(grants.for_the_person(self.port.name, subject, request))
 
     async def ask_for_edit(self, subject: str, params: dict[str, Any]) -> None:
         changes = await self.changes(str(params.get("threadId")), params.get("itemId"))
-        paths = [self.shown(path) for change in changes for path in (change.path, change.kind.move_path) if path]
-        outside = [path for path in paths if os.path.isabs(path)]
-        heading = "; ".join(filter(None, [f"edit {', '.join(paths) or 'files'}", details(params)]))
-        grant = " ".join(["edit", *outside]) if paths else ""
-        self.ask(subject, "\n".join([heading, *map(self.as_diff, changes)]), grant)
+        paths = [path for change in changes for path in (change.path, change.kind.move_path) if path]
+        heading = "; ".join(filter(None, [f"edit {', '.join(map(self.shown, paths)) or 'files'}", details(params)]))
+        text = "\n".join([heading, *map(self.as_diff, changes)])
+        # With `grantRoot` it asks for a whole directory.
+        edited = () if params.get("grantRoot") else tuple(map(self.port.relative, paths))
+        self.ask(subject, grants.Request(kind="edit", text=text, paths=edited))
 
     async def changes(self, thread: str, item_id: object) -> list[codex.FileChange]:
         """The request only names its item, and only a resume shows an item that has yet to complete."""
@@ -96,6 +101,13 @@ class Approvals:
                 note = f"[abg: the person refused that request, and says:]\n{reason}"
                 await self.rpc.call(requests.note(str(params.get("threadId")), note))
         await self.rpc.send({"id": frame.id, "result": result})
+
+
+def as_request(method: str, params: dict[str, Any]) -> grants.Request:
+    """Codex asks only for what its sandbox would not hold."""
+    command = str(params.get("command") or "")
+    text = details(params) or method.split("/")[1]
+    return grants.Request(kind="command" if command else "other", text=text, command=command)
 
 
 def details(params: dict[str, Any]) -> str:

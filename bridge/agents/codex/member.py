@@ -9,7 +9,6 @@ from bridge.agents.codex import config, overrides
 from bridge.agents.codex.adapter import START_SECONDS, CodexAdapter
 from bridge.agents.codex.connection import Connection
 from bridge.agents.codex.following import Following
-from bridge.agents.codex.member_server import is_confined
 from bridge.agents.codex.rpc import Rpc
 from bridge.agents.codex.server import Server
 from bridge.agents.codex.worker import gone
@@ -56,7 +55,7 @@ class MemberConnection(Connection):
         access = self.port.access
         if self.server.has_other_access:
             return None
-        if is_confined(access):
+        if access.is_confined:
             return config.policy(access)
         if access.permissions == "all" or (unattended := self.terminals.wants_unattended()):
             return overrides.UNATTENDED

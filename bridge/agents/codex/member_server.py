@@ -23,13 +23,9 @@ AFTER_COMMIT = 'read _ && exec "$@" </dev/null'
 SANDBOX_VARIABLE = "AGENTBRIDGE_CODEX_SANDBOX"
 
 
-def is_confined(access: Access) -> bool:
-    """Only this needs settings that a running server cannot take. `ask` leaves the person's own in place."""
-    return access.permissions in ("sandbox", "read-only")
-
-
 def sandbox_mark(access: Access) -> str:
-    return msgspec.json.encode(access).decode() if is_confined(access) else ""
+    """Only confinement needs settings that a running server cannot take. `ask` leaves the person's own in place."""
+    return msgspec.json.encode(access).decode() if access.is_confined else ""
 
 
 class MemberServer(Server):
@@ -56,7 +52,7 @@ class MemberServer(Server):
         pair = self.port.pair
         theirs = config.layers(pair.cwd, pair.cwd)
         settings = config.joining(pair, theirs, instructions.CODEX, "--agent", self.port.name)
-        if is_confined(access):
+        if access.is_confined:
             make_private_dir(temp := pair.path("codex-tmp"))
             settings |= config.confining(pair, theirs, access, temp)
         return settings
