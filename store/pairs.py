@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 import msgspec
 
 from protocol.errors import Refused
-from store.files import make_private_dir, write_atomically
+from store.files import check_ours, make_private_dir, write_atomically
 
 DEFAULT_NAME = "main"
 # macOS allows 104 bytes in a socket's path, with the closing NUL.
@@ -67,6 +67,36 @@ class Pair(msgspec.Struct, frozen=True):
     def command(self, words: str) -> str:
         """An `abg` command line for the person to type in this pair's directory."""
         return f"abg {words}" if self.name.lower() == DEFAULT_NAME else f"abg --pair={self.name} {words}"
+
+
+def work_dir(pair: Pair) -> str:
+    """Where the project's own tools run and write. Makefiles and scripts break on a space in that path."""
+    if not _has_space(pair.dir):
+        return pair.dir
+    if os.path.islink(link := pair.path("work")):
+        return os.readlink(link)
+    # Unlike /tmp, /var/tmp outlasts a restart.
+    home, shared = os.path.expanduser("~/.local/share/agentbridge"), f"/var/tmp/abg-{os.getuid()}"
+    parent = next(path for path in map(os.path.realpath, (home, shared)) if not _has_space(path))
+    return os.path.join(parent, f"{pair.id}-{digest(pair.dir)[:6]}")
+
+
+def make_work_dir(pair: Pair) -> str:
+    """A link records the place, so that every process finds it, whatever its environment."""
+    if (path := work_dir(pair)) != pair.dir:
+        for directory in (pair.base, pair.dir, os.path.dirname(path)):
+            os.makedirs(directory, 0o700, exist_ok=True)
+        check_ours(os.path.dirname(path))
+        make_private_dir(path)
+        try:  # noqa: SIM105 (contextlib costs the hot paths an import)
+            os.symlink(path, pair.path("work"))
+        except FileExistsError:
+            pass
+    return path
+
+
+def _has_space(path: str) -> bool:
+    return any(character.isspace() for character in path)
 
 
 def digest(text: str) -> str:

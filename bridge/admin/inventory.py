@@ -14,7 +14,7 @@ from bridge.worktree.refs import KEPT_REFS
 from bridge.worktree.trees import Trees
 from protocol.errors import Refused
 from protocol.events.mail import MessageQueued
-from store.pairs import DEFAULT_NAME, Pair
+from store.pairs import DEFAULT_NAME, Pair, work_dir
 from store.reader import Log
 
 # A project that is missing for less than this may only be on a disk that is not mounted yet.
@@ -100,6 +100,8 @@ def delete(pair: Pair, only_if_abandoned: bool = False) -> bool:
             return False
         lifecycle.kill(pair)
         keep_unmerged_work(pair)
+        if (outside := work_dir(pair)) != pair.dir:
+            disk.delete(outside)
         # In one step, so that nobody sees a pair that has lost its `killed` file but not yet its record.
         os.rename(pair.dir, doomed := os.path.join(os.path.dirname(pair.dir), f".{pair.id}.{os.getpid()}"))
     disk.delete(doomed)

@@ -6,7 +6,7 @@
     trees/.NAME/included  the files that came from .worktreeinclude, which are never part of the work
     trees/.NAME/draft     the worktree, while it is being made or deleted
 
-Its record in the person's repository is `.git/worktrees/abg-PAIR-NAME`.
+`trees` is in the pair's work directory. Its record in the person's repository is `.git/worktrees/abg-PAIR-NAME`.
 """
 
 import contextlib
@@ -18,11 +18,11 @@ from typing import NamedTuple
 from bridge.system.environment import home_dir
 from bridge.worktree import baseline, checkout, commits, disk, refs, restore
 from bridge.worktree.commits import Work
-from bridge.worktree.errors import TreeError, spelled
+from bridge.worktree.errors import TreeError, explained, spelled
 from bridge.worktree.git import Git, top_of
 from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshot, Snapshots
-from store.pairs import Pair, digest
+from store.pairs import Pair, digest, make_work_dir, work_dir
 
 # The worktree in which a merge is checked. The others bear their tasks' ids.
 MERGE = "merge"
@@ -47,15 +47,20 @@ class Carried(NamedTuple):
 class Trees:
     def __init__(self, pair: Pair) -> None:
         self.pair, self.store = pair, Snapshots(pair)
-        self.root = pair.path("trees")
-        self.checks_temp = pair.path("tmp")  # Each run of a check has a directory of its own in it.
+        self.root = os.path.join(work_dir(pair), "trees")
+
+    @functools.cached_property
+    def checks_temp(self) -> str:
+        """Each run of a check has a directory of its own in it."""
+        with explained(self.pair.dir):
+            return os.path.join(make_work_dir(self.pair), "tmp")
 
     @functools.cached_property
     def repository(self) -> Repository:
         return Repository(self.pair.cwd, self.store.dir)
 
     def top(self, name: str) -> str:
-        return os.path.join(self.root, name)
+        return os.path.join(self._root_of(name), name)
 
     def dir(self, name: str) -> str:
         """Where the project lies in the worktree: below its top, if the project is a part of its repository."""
@@ -95,8 +100,8 @@ class Trees:
 
     def names(self) -> list[str]:
         """Also those of which only a part is left."""
-        entries = os.listdir(self.root) if os.path.isdir(self.root) else []
-        return sorted({entry.removeprefix(".") for entry in entries if os.path.isdir(os.path.join(self.root, entry))})
+        roots = filter(os.path.isdir, {self.root, self.pair.path("trees")})
+        return sorted({entry.name.removeprefix(".") for root in roots for entry in os.scandir(root) if entry.is_dir()})
 
     def size(self, name: str) -> int:
         return disk.size(self.top(name)) + disk.size(self._beside(name))
@@ -104,6 +109,7 @@ class Trees:
     def create(self, name: str, base: str, snapshot: str | None = None) -> bool:
         """Make a worktree of the commit, with the snapshot's files if one is given. False if it was there already."""
         with self._turn(name):
+            make_work_dir(self.pair)
             disk.make_directories(self.temp(name))
             if self.exists(name):
                 self._mend(name, base)
@@ -192,7 +198,12 @@ class Trees:
         return os.path.relpath(self.pair.cwd, top_of(self.pair.cwd))
 
     def _beside(self, name: str, *names: str) -> str:
-        return os.path.join(self.root, f".{name}", *names)
+        return os.path.join(self._root_of(name), f".{name}", *names)
+
+    def _root_of(self, name: str) -> str:
+        """Release 2 made worktrees in the pair's directory. They stay, since sessions and environments name them."""
+        former = self.pair.path("trees")
+        return former if any(os.path.isdir(os.path.join(former, each)) for each in (name, f".{name}")) else self.root
 
     def _record(self, name: str) -> str:
         return os.path.join(self.repository.common_dir, "worktrees", f"abg-{digest(self.pair.dir)[:8]}-{name}")

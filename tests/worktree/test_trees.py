@@ -336,3 +336,24 @@ def test_preflight_says_what_is_left_out_and_changes_nothing(repo, monkeypatch):
     monkeypatch.setenv("PATH", str(repo))
     with pytest.raises(TreeError, match="Install git"):
         preflight.check(str(repo))
+
+
+def test_no_worktree_has_a_space_in_its_path_and_every_process_finds_it(trees, pair, monkeypatch, tmp_path):
+    assert " " in pair.dir and " " in pair.cwd
+    build(trees, "t1", "cd $(pwd); echo new > a")
+    assert " " not in trees.top("t1") + trees.temp("t1") + trees.checks_temp
+    monkeypatch.setenv("HOME", str(tmp_path / "another"))
+    assert Trees(pair).names() == ["t1"] and Trees(pair).top("t1") == trees.top("t1")
+
+
+def test_a_worktree_that_release_2_made_stays_where_it_is(trees, pair):
+    former = Trees(pair)
+    former.root = pair.path("trees")
+    work = build(former, "t1", "echo new > a")
+    build(trees, "t2", "true")
+    assert trees.names() == ["t1", "t2"] and " " not in trees.top("t2")
+    assert trees.snapshot("t1").id == work.snapshot
+    shutil.rmtree(trees.top("t1"))
+    trees.create("t1", work.base, work.snapshot)
+    assert Path(pair.path("trees", "t1", "a")).read_text() == "new\n"
+    assert trees.remove("t1", work) and trees.names() == ["t2"]
