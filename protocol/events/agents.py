@@ -22,11 +22,17 @@ class Traits(Value, frozen=True):
 
 
 class Access(Value, frozen=True):
-    """What a session or a check may do. `network` and `writable` widen the sandbox."""
+    """What a session or a check may do. All but `permissions` widen the sandbox.
+
+    `env` names secret variables to pass, `services` are ports and sockets for checks, and `hosts` are for set-ups.
+    """
 
     permissions: Permissions = "ask"
     network: bool = False
     writable: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    services: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
 
     @property
     def is_confined(self) -> bool:

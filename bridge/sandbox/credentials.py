@@ -1,0 +1,72 @@
+"""Which variables look secret, and where credentials are usually kept."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+
+from bridge.sandbox.places import expanded
+from bridge.system import environment
+
+_SECRET_NAME = re.compile(
+    r"(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(API|ACCESS|PRIVATE|SECRET)KEY)(_|$)"
+    r"|(^|_)(KEY|PASS|PAT|AUTH|AUTHORIZATION|JWT|COOKIE|WEBHOOK)(_|$)|_PWD$|^(BW|OP)_SESSION|^OTEL_.*_HEADERS$",
+    re.I,
+)
+# These say where a secret is, or how it is used.
+_PLAIN_NAME = re.compile(r"_(FILE|PATH|DIR|SOCK|TYPE|MODE|PROVIDERS?|STORE|PUBLIC_KEY)$|^GIT_CONFIG_KEY_\d+$", re.I)
+_SWITCH = re.compile(r"|\d|true|false|yes|no|on|off", re.I)
+# A token often stands alone where the user's name would.
+URL_LOGIN = re.compile(r"(?<=://)(?:[^\s/:@]*:(?P<password>[^\s/]+)|(?P<token>[\w-]{20,}))@")
+_SECRET_VALUE = re.compile(
+    r"\b(password|pwd|AccountKey)=[^\s;&]|\bauthorization: |-----BEGIN [A-Z ]*PRIVATE KEY"
+    r"|^(gh[pousr]_|github_pat_|glpat-|xox[abp]-|sk-ant-|sk-proj-)[\w-]{16,}$",
+    re.I,
+)
+
+_PLACES = """
+    ~/.ssh ~/.gnupg ~/.netrc ~/.git-credentials ~/.pgpass ~/.my.cnf ~/.password-store ~/.aws ~/.azure ~/.oci ~/.kube
+    ~/.s3cfg ~/.boto ~/.vault-token ~/.docker/config.json ~/.terraform.d/credentials.tfrc.json
+    ~/.pulumi/credentials.json ~/.fly/config.yml ~/.databrickscfg ~/.pypirc ~/.gem/credentials ~/.bash_history
+    ~/.zsh_history ~/Library/Keychains $XDG_CONFIG_HOME/gh $XDG_CONFIG_HOME/glab-cli $XDG_CONFIG_HOME/tea
+    $XDG_CONFIG_HOME/hub $XDG_CONFIG_HOME/gcloud $XDG_CONFIG_HOME/doctl $XDG_CONFIG_HOME/op $XDG_CONFIG_HOME/rclone
+    $XDG_CONFIG_HOME/sops $XDG_CONFIG_HOME/git/credentials $XDG_CONFIG_HOME/containers/auth.json
+    $XDG_CONFIG_HOME/github-copilot $XDG_DATA_HOME/keyrings $XDG_CACHE_HOME/huggingface/token
+    $XDG_CACHE_HOME/huggingface/stored_tokens
+"""
+# Their logins, and the settings in which their keys and their servers' tokens are kept.
+_AGENTS_PLACES = """
+    ~/.claude.json $CLAUDE_CONFIG_DIR/.claude.json $CLAUDE_CONFIG_DIR/.credentials.json
+    $CLAUDE_CONFIG_DIR/settings.json $CLAUDE_CONFIG_DIR/backups $CODEX_HOME/auth.json $CODEX_HOME/.credentials.json
+    $CODEX_HOME/config.toml ~/.gemini/oauth_creds.json ~/.gemini/.env ~/.qwen/oauth_creds.json
+    $XDG_DATA_HOME/opencode/auth.json
+"""
+_PLACE_VARIABLES = ("GOOGLE_APPLICATION_CREDENTIALS","AWS_SHARED_CREDENTIALS_FILE","AWS_WEB_IDENTITY_TOKEN_FILE","KUBECONFIG","GH_CONFIG_DIR","GNUPGHOME","NETRC","PGPASSFILE","SSH_AUTH_SOCK",)
+AGENTS_KEYS = (*environment.CLAUDE_SECRETS, *environment.CODEX_SECRETS)
+
+
+def looks_secret(name: str, value: str) -> bool:
+    if URL_LOGIN.search(value) or _SECRET_VALUE.search(value):
+        return True
+    is_plain = _PLAIN_NAME.search(name) or _SWITCH.fullmatch(value) or name in _PLACE_VARIABLES
+    return bool(_SECRET_NAME.search(name)) and not is_plain
+
+
+def secret_variables(environ: Mapping[str, str], passed: Collection[str] = ()) -> list[str]:
+    """The names of those to withhold: all that look secret, less those that the person has `passed`."""
+    names = {name for name, value in environ.items() if name in AGENTS_KEYS or looks_secret(name, value)} - {*passed}
+    if any(name.startswith("GIT_CONFIG_VALUE_") for name in names):
+        names.add("GIT_CONFIG_COUNT")  # Git would refuse to run with one of its values missing.
+    return sorted(names)
+
+
+def without_logins(text: str) -> str:
+    """With no user and password in any URL."""
+    return URL_LOGIN.sub("", text)
+
+
+def places(environ: Mapping[str, str], passed: Collection[str] = ()) -> Iterator[str]:
+    """A file that a `passed` variable names is not among them, or the variable would be of no use."""
+    yield from (expanded(place, environ) for place in (_PLACES + _AGENTS_PLACES).split())
+    for name in _PLACE_VARIABLES:
+        if name not in passed:
+            yield from filter(os.path.isabs, environ.get(name, "").split(os.pathsep))

@@ -1,0 +1,46 @@
+"""Telling from a command's output whether the sandbox is why it failed."""
+
+import os
+import re
+import shlex
+import sys
+
+from bridge.sandbox.policy import Policy
+
+_NO_WRITE = re.compile(r"read-only file system|\bEROFS\b", re.I)
+_NO_WRITE_ON_MAC = re.compile(r"operation not permitted|\bEPERM\b", re.I)
+_NO_NETWORK = re.compile(
+    r"network is unreachable|failure in name resolution|could not resolve host|name or service not known|dns error"
+    r"|nodename nor servname|no such host|UnknownHostException|\b(?:ENETUNREACH|EAI_AGAIN|ENOTFOUND)\b",
+    re.I,
+)
+_NO_SERVER = re.compile(
+    r"connection refused|\bECONNREFUSED\b|couldn't connect to server|connect to the docker daemon", re.I
+)
+
+
+def hint(policy: Policy, output: str) -> str:
+    """What to say of a failure that looks like the sandbox's doing. Empty if it does not."""
+    no_write = _NO_WRITE_ON_MAC if sys.platform == "darwin" else _NO_WRITE
+    if line := next(filter(no_write.search, output.splitlines()), None):
+        path = _refused_directory(line)
+        if ".git" in path.split("/") or ".git/" in line:
+            return "This may be the sandbox's doing: a command in it cannot change the git repository."
+        return (
+            "This may be the sandbox's doing: it allows writes only in the work tree and the temporary directory. "
+            f"`--writable {shlex.quote(path) if path else 'PATH'}` allows more."
+        )
+    if not policy.network and _NO_NETWORK.search(output):
+        return "This may be the sandbox's doing: it has no network. `--network` opens it."
+    if not policy.network and _NO_SERVER.search(output):
+        return "If this needs a server outside the sandbox, `--service PORT` or `--service SOCKET` lets it reach that."
+    return ""
+
+
+def _refused_directory(line: str) -> str:
+    """The nearest directory that exists, of the last path in an error message."""
+    paths = re.findall(r"""['"`‘](/[^'"`’]+)['"`’]|(?<!\S)(/[^\s:'"]+)""", line)
+    path = "".join(paths[-1]) if paths else "/"
+    while not os.path.isdir(path):
+        path = os.path.dirname(path)
+    return "" if path == "/" else path
