@@ -10,12 +10,14 @@ from typing import NamedTuple
 import anyio
 import msgspec
 from anyio.abc import Process
+from msgspec.structs import replace
 
+from bridge.sandbox import confine, hints, policies
+from bridge.sandbox.policy import Policy
 from bridge.system import environment
-from bridge.worktree import disk, sandbox, supervisor
-from bridge.worktree.errors import TreeError, disk_full
-from bridge.worktree.sandbox import Confinement
-from bridge.worktree.trees import Trees
+from bridge.worktree import disk, supervisor
+from bridge.worktree.errors import disk_full, explained
+from bridge.worktree.trees import MERGE, Trees
 from protocol.errors import Refused
 from protocol.events.agents import Access
 from protocol.events.files import CheckOutcome
@@ -50,15 +52,13 @@ class _Report(msgspec.Struct):
     seconds: float | None = None
 
 
-async def run(
-    command: str, dir: str, *, timeout_seconds: float, confinement: Confinement | None, environ: Mapping[str, str]
-) -> CheckResult:
-    """Run a shell line in `dir`. Cancellation ends it and all that it started, as does the death of this process."""
+async def run(command: str, policy: Policy, *, timeout_seconds: float, environ: Mapping[str, str]) -> CheckResult:
+    """Run a shell line. Cancellation ends it and all that it started, as does the death of this process."""
     began = time.time()
-    result = await _run_once(command, dir, timeout_seconds, confinement, environ)
+    result = await _run_once(command, policy, timeout_seconds, environ)
     if result.outcome != "passed" and time.time() - began - result.seconds > SLEEP_SECONDS:
         # The check's own timers and connections did not survive the sleep.
-        return await _run_once(command, dir, timeout_seconds, confinement, environ)
+        return await _run_once(command, policy, timeout_seconds, environ)
     return result
 
 
@@ -72,21 +72,28 @@ def chosen(checks: Sequence[Check], label: str) -> list[Check]:
     raise Refused("unknown_check", f"There is no check {label!r}. The labels are: {labels}.")
 
 
-async def run_for(trees: Trees, tree: str, check: Check, access: Access) -> CheckResult:
-    """Run a check as a task does: in the worktree named `tree`, or with no name in the person's directory."""
-    pair, environ = trees.pair, environment.for_commands(trees.pair)
-    dir, environ = (trees.dir(tree), trees.environment(tree, environ)) if tree else (pair.cwd, environ)
-    temp = os.path.join(trees.checks_temp, os.urandom(4).hex())
-    confinement = None
-    if not check.unsandboxed and access.permissions != "all":
-        is_setup = check.lane == "setup"
-        # In place, a check may leave files in /tmp for the person. Worktrees must not meet there.
-        writable = access.writable if tree else (*access.writable, "/tmp")
-        network = access.network or is_setup
-        confinement = sandbox.around(pair, dir, temp, network=network, writable=writable, caches=is_setup)
+async def run_for(trees: Trees, tree: str, check: Check, access: Access, *, reviewed: bool = True) -> CheckResult:
+    """Run a check as a task does: in the worktree named `tree`, or with no name in the person's directory.
+
+    A set-up has the open network only if the files there are committed or `reviewed`.
+    """
+    pair, environ = trees.pair, environment.joined(trees.pair, os.environ, environment.CLAUDE_SESSION)
+    dir, temp = trees.dir(tree) if tree else pair.cwd, os.path.join(trees.checks_temp, os.urandom(4).hex())
+    site = policies.Site(pair, dir, temp, merge=tree == MERGE)
+    access = replace(access, permissions="all") if check.unsandboxed else access
+
+    def make_policy() -> Policy:
+        if check.lane == "setup":
+            return policies.for_setup(site, access, environ, command=check.command, reviewed=reviewed)
+        return policies.for_check(site, access, environ)
+
     try:
-        seconds = check.timeout_seconds
-        result = await run(check.command, dir, timeout_seconds=seconds, confinement=confinement, environ=environ)
+        try:
+            with explained(dir):
+                policy = await anyio.to_thread.run_sync(make_policy)
+        except Refused as refusal:
+            return CheckResult("unavailable", None, str(refusal), 0)
+        result = await run(check.command, policy, timeout_seconds=check.timeout_seconds, environ=environ)
         if result.outcome == "failed" and "no space left" in result.output.lower() and disk.is_full(dir):
             return result._replace(outcome="unavailable", output=str(disk_full(dir)))  # No fault of the work.
         return result
@@ -95,35 +102,32 @@ async def run_for(trees: Trees, tree: str, check: Check, access: Access) -> Chec
             await anyio.to_thread.run_sync(disk.delete, temp)
 
 
-async def _run_once(
-    command: str, dir: str, timeout_seconds: float, confinement: Confinement | None, environ: Mapping[str, str]
-) -> CheckResult:
+async def _run_once(command: str, policy: Policy, timeout_seconds: float, environ: Mapping[str, str]) -> CheckResult:
     began = time.monotonic()
     argv, mark = ["/bin/sh", "-c", command], ""
     try:
-        if confinement:
+        if policy.confined:
             announce = ["/bin/sh", "-c", 'printf %s "$0" && exec "$@"', _MARK]
-            prefix = await anyio.to_thread.run_sync(sandbox.prefix, confinement, environ)
+            prefix = await anyio.to_thread.run_sync(confine.prefix, policy, environ)
             argv, mark = [*prefix, *announce, *argv], _MARK
         with anyio.CancelScope(shield=True):
             process = await anyio.open_process(
                 [sys.executable, *_SUPERVISOR, str(timeout_seconds), mark, *argv],
                 stderr=None,
-                cwd=dir,
-                env=environ,
+                cwd=policy.dir,
+                env=policy.environment(environ),
                 start_new_session=True,
             )
-    except TreeError as error:
-        cause = sandbox.cannot_work(str(error)) if error.code == "no_sandbox" else str(error)
-        return CheckResult("unavailable", None, cause, 0)
+    except Refused as refusal:
+        return CheckResult("unavailable", None, confine.cannot_work(str(refusal)), 0)
     except (OSError, ValueError) as error:
         return CheckResult("unavailable", None, f"The check could not be started: {error}", 0)
     try:
         report = await _read_report(process, timeout_seconds)
     finally:
         await _stop(process)
-    outcome, code, output = _judge(report, timeout_seconds, confinement is not None)
-    hint = sandbox.hint(confinement, output) if confinement and outcome in ("failed", "timeout") else ""
+    outcome, code, output = _judge(report, timeout_seconds, policy.confined)
+    hint = hints.hint(policy, output) if policy.confined and outcome in ("failed", "timeout") else ""
     seconds = time.monotonic() - began if report.seconds is None else report.seconds
     return CheckResult(outcome, code, f"{output.rstrip()}\n[{hint}]" if hint else output, seconds, hint)
 
@@ -164,7 +168,7 @@ def _judge(report: _Report, timeout_seconds: float, sandboxed: bool) -> tuple[Ch
         return (
             "unavailable",
             None,
-            sandbox.cannot_work(cause) if sandboxed else f"The check could not be started: {cause}",
+            confine.cannot_work(cause) if sandboxed else f"The check could not be started: {cause}",
         )
     # A death by signal is numbered as a shell, and the sandbox, number it.
     code = 128 - report.status if report.status and report.status < 0 else report.status

@@ -12,9 +12,9 @@ from bridge.agents.quota import payers
 from bridge.core.state import HUMAN, title
 from bridge.core.tasks import crew
 from bridge.core.tasks.state import Task
+from bridge.sandbox import confine
 from bridge.system import environment, programs
 from bridge.views.attention import live_pid
-from bridge.worktree import sandbox
 from cli.runs.plan import Plan
 from cli.terminal import output, spec_view
 from protocol.errors import Refused
@@ -50,7 +50,7 @@ def check(plan: Plan) -> None:
             find_program(name, kind, builds=plan.terms.kind in ("in_place", "worktree"))
     checks = [check for checks in plan.all_checks().values() for check in checks]
     runs = [check for check in checks if check.lane != "setup" or plan.terms.kind == "worktree"]
-    if not all(check.unsandboxed for check in runs) and (fault := sandbox.probe(environment.for_commands(plan.pair))):
+    if not all(check.unsandboxed for check in runs) and (fault := confine.probe(environment.for_commands(plan.pair))):
         raise Refused("no_sandbox", fault)
     check_sandboxes(plan, set(team.values()))
 
@@ -91,13 +91,13 @@ def sandbox_fault(plan: Plan, kind: AgentKind) -> str:
     if kind == "claude":
         return confinement.preflight(plan.terms.access, os.environ)
     if kind != "codex":
-        return sandbox.probe(os.environ)
+        return confine.probe(os.environ)
     # The person's own settings may ask for no sandbox at all, and a session does not go by them.
     command = [programs.find("codex"), "sandbox", "-c", 'default_permissions=":read-only"', "--", "/bin/sh", "-c", ":"]
     try:
         tried = subprocess.run(
             command, cwd=plan.pair.cwd, env=environment.for_codex(plan.pair), stdin=subprocess.DEVNULL,
-            capture_output=True, text=True, errors="replace", timeout=sandbox.PROBE_SECONDS,
+            capture_output=True, text=True, errors="replace", timeout=confine.PROBE_SECONDS,
         )  # fmt: skip
     except subprocess.TimeoutExpired as error:
         return f"Codex's sandbox does not start: {error}"

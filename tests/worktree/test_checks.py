@@ -10,8 +10,9 @@ from pathlib import Path
 import anyio
 import pytest
 
+from bridge.sandbox import confine, policies
+from bridge.sandbox.policy import Policy
 from bridge.worktree import checks
-from bridge.worktree import sandbox as confining
 from bridge.worktree.trees import Trees
 from protocol.events.agents import Access
 from protocol.events.tasks import Check
@@ -29,7 +30,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="describes bubblew
 
 @pytest.fixture(scope="session")
 def confinable():
-    if trouble := confining.probe(os.environ):
+    if trouble := confine.probe(os.environ):
         pytest.skip(trouble)
 
 
@@ -47,13 +48,13 @@ def pair_of(sandbox):
 
 
 def confined(sandbox, dir=None, **options):
-    return confining.around(pair_of(sandbox), str(dir or sandbox.project), str(sandbox.state / "own-temp"), **options)
+    site = policies.Site(pair_of(sandbox), str(dir or sandbox.project), str(sandbox.state / "own-temp"))
+    return policies.for_shell(site, Access(**options), sandbox.env)
 
 
-def check(sandbox, command, confinement=None, **options):
-    defaults = {"timeout_seconds": 60, "environ": sandbox.env}
-    dir = confinement.dir if confinement else str(sandbox.project)
-    return checks.run(command, dir, confinement=confinement, **(defaults | options))
+def check(sandbox, command, policy=None, **options):
+    policy = policy or Policy(dir=str(sandbox.project), temp="", confined=False)
+    return checks.run(command, policy, **({"timeout_seconds": 60, "environ": sandbox.env} | options))
 
 
 def run(*args, **options):
@@ -141,8 +142,9 @@ def test_cancelling_ends_the_check(sandbox, either):
 @on_linux
 def test_the_check_ends_when_its_caller_is_killed(sandbox, either):
     script = (
-        "import anyio, os, sys; from bridge.worktree import checks; from bridge.worktree.sandbox import Confinement;"
-        f"anyio.run(lambda: checks.run(sys.argv[1], '.', timeout_seconds=99, confinement={either}, environ=os.environ))"
+        "import anyio, os, sys; from bridge.worktree import checks; from bridge.sandbox.policy import Policy;"
+        f"policy = {either or Policy(dir='.', temp='', confined=False)!r};"
+        "anyio.run(lambda: checks.run(sys.argv[1], policy, timeout_seconds=99, environ=os.environ))"
     )
     caller = sandbox.spawn(sys.executable, "-c", script, f"{FORKS} wait")
     wait_for((sandbox.project / "up").exists)
@@ -166,7 +168,7 @@ def test_a_full_disk_is_no_failing_check(sandbox, monkeypatch):
         check = Check("tests", "echo 'write: No space left on device'; exit 1", unsandboxed=True)
         return anyio.run(checks.run_for, Trees(pair_of(sandbox)), "", check, Access()).outcome
 
-    monkeypatch.setattr(checks.environment, "for_commands", lambda _: sandbox.env)
+    monkeypatch.setattr(checks.environment, "joined", lambda *_: sandbox.env)
     assert outcome() == "failed"
     monkeypatch.setattr("bridge.worktree.disk.FULL_BYTES", float("inf"))
     assert outcome() == "unavailable"
@@ -218,16 +220,16 @@ def test_a_real_test_passes_and_nothing_outside_its_worktree_changes(sandbox, co
 @on_linux
 def test_flags_widen_it_and_a_failure_names_them(sandbox, confinable):
     sh(sandbox.project, f"git init -q; touch a; {COMMIT}")
+    (sandbox.home / ".cache").mkdir(exist_ok=True)
     writes = "touch ~/.cache/x"
     assert f"`--writable {sandbox.home}/.cache`" in run(sandbox, writes, confined(sandbox)).output
-    for options in ({"writable": [f"{sandbox.home}/.cache"]}, {"caches": True}):
-        assert run(sandbox, writes, confined(sandbox, **options)).outcome == "passed"
+    assert run(sandbox, writes, confined(sandbox, writable=["~/.cache"])).outcome == "passed"
     assert "git repository" in run(sandbox, "git branch x", confined(sandbox, writable=["/tmp"])).hint
     assert run(sandbox, "echo 'assert 1 == 2'; exit 1", confined(sandbox)).hint == ""
 
     with socket.create_server(("127.0.0.1", 0)) as server, socket.socket(socket.AF_UNIX) as daemon:
         reaches = f"{PYTHON} -c 'import socket; socket.create_connection((\"127.0.0.1\", {server.getsockname()[1]}))'"
-        assert "`--network`" in run(sandbox, reaches, confined(sandbox)).hint
+        assert "`--service PORT`" in run(sandbox, reaches, confined(sandbox)).hint
         assert run(sandbox, reaches, confined(sandbox, network=True)).outcome == "passed"
         daemon.bind(path := str(sandbox.state / "a.sock"))
         assert run(sandbox, f"test -e {path}", confined(sandbox, network=True, writable=["/tmp"])).outcome == "failed"
@@ -246,7 +248,7 @@ def test_where_namespaces_are_forbidden_the_probe_and_the_check_give_the_remedy(
     (sandbox.bin / "bwrap").write_text(f"#!/bin/sh\nexec unshare -r sh -c '{forbid}' - \"$@\"\n")
     (sandbox.bin / "bwrap").chmod(0o755)
     result = run(sandbox, "touch ran", confined(sandbox))
-    assert result[:3] == ("unavailable", None, confining.probe(sandbox.env)) and not (sandbox.project / "ran").exists()
+    assert result[:3] == ("unavailable", None, confine.probe(sandbox.env)) and not (sandbox.project / "ran").exists()
     assert "sysctl" in result.output and "--unsandboxed" in result.output
 
 
@@ -265,7 +267,7 @@ def test_the_macos_profile_takes_paths_as_parameters_and_closes_git_last(sandbox
     (dir := sandbox.project / '") (allow default) ("').mkdir()
     (dir / ".git").mkdir()
     monkeypatch.setattr(sys, "platform", "darwin")
-    words = confining.prefix(confined(sandbox, dir), sandbox.env)
+    words = confine.prefix(confined(sandbox, dir), sandbox.env)
     profile = words[words.index("-p") + 1]
     rule = {
         word.partition("=")[2]: profile.index(f'"{word.partition("=")[0]}"')
@@ -274,4 +276,4 @@ def test_the_macos_profile_takes_paths_as_parameters_and_closes_git_last(sandbox
     }
     assert str(dir) not in profile and rule[str(dir)] < rule[str(dir / ".git")]
     assert "(deny network*)" in profile
-    assert "(deny network*)" not in " ".join(confining.prefix(confined(sandbox, network=True), sandbox.env))
+    assert "(deny network*)" not in " ".join(confine.prefix(confined(sandbox, network=True), sandbox.env))

@@ -6,14 +6,14 @@ import sys
 
 from bridge import config
 from bridge.admin.doctor.findings import Finding, PairFacts, ok, skip, warn
+from bridge.sandbox import confine
 from bridge.system import wakefulness
-from bridge.worktree import sandbox
 
 TRY_BANNER = """osascript -e 'display notification "It works." with title "AgentBridge"'"""
 
 
 def check_sandbox(facts: PairFacts) -> Finding:
-    if trouble := sandbox.probe(os.environ):
+    if trouble := confine.probe(os.environ):
         cause, _, remedy = trouble.rpartition("\n")
         return warn(cause, remedy)
     return ok("Checks can be confined.")

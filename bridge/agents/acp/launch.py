@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from string import Template
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from bridge.agents.acp import dialects
 from bridge.agents.acp.errors import Obstacle
 from bridge.config import agents
 from bridge.config.agents import AgentSetting
+from bridge.sandbox import confine, policies
+from bridge.sandbox.policy import Policy
 from bridge.system import environment
-from bridge.worktree import sandbox
 from bridge.worktree.trees import Trees
 from protocol.errors import Refused
 from protocol.events.agents import Access, AgentJoined
@@ -58,13 +61,13 @@ def prepare(pair: Pair, profile: AgentJoined, access: Access, environ: Mapping[s
         if fault := sandbox_fault(env):
             raise Obstacle(f"{fault}\nMend that")
         make_files(dialects.of(setting.command), env)
-        argv = [*sandbox.prefix(confinement(pair, profile, access, setting, env, tool_socket), env), *argv]
+        argv = [*confine.prefix(confinement(pair, profile, access, setting, env, tool_socket), env), *argv]
     return Launch(argv, env, access, setting)
 
 
 def sandbox_fault(environ: Mapping[str, str]) -> str:
     """Why no agent can be confined here, if that is so."""
-    cause = sandbox.probe(environ).rpartition("\n")[0]  # Its last line is a remedy for checks.
+    cause = confine.probe(environ).rpartition("\n")[0]  # Its last line is a remedy for checks.
     return cause and f"An ACP agent's own modes are no sandbox, so the bridge must confine it. {cause}"
 
 
@@ -99,15 +102,17 @@ def environment_for(pair: Pair, setting: AgentSetting, access: Access, environ: 
 
 def confinement(
     pair: Pair, profile: AgentJoined, access: Access, setting: AgentSetting, env: Mapping[str, str], tool_socket: str
-) -> sandbox.Confinement:
+) -> Policy:
     """The agent needs its model, so unlike a check it keeps the network."""
     dialect, cwd = dialects.of(setting.command), profile.cwd or pair.cwd
     own = [expanded(path, env) for path in (*dialect.state, *setting.writable)]
-    writable = (*access.writable, *own, tool_socket)
-    confined = sandbox.around(pair, cwd, temp_dir(pair, profile.name), network=True, writable=writable)
+    for path in own:
+        if not os.path.exists(path):
+            os.makedirs(path)
+    policy = policies.for_shell(policies.Site(pair, cwd, temp_dir(pair, profile.name)), access, env)
     obeyed = [path for place in own for path in truly_within(place, dialect.settings)]
     obeyed += truly_within(cwd, dialects.PROJECT_SETTINGS)
-    return confined._replace(readable=(*confined.readable, *obeyed), read_only=access.permissions == "read-only")
+    return replace(policy, network=True).opening([*own, tool_socket]).giving("read", obeyed)
 
 
 def truly_within(directory: str, names: tuple[str, ...]) -> list[str]:

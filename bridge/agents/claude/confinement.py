@@ -84,9 +84,9 @@ def preflight(access: Access, environ: Mapping[str, str]) -> str:
     """Why a session with these permissions cannot work here, and the remedy. Empty if it can."""
     if access.permissions != "sandbox":
         return ""
-    from bridge.worktree import sandbox  # The daemon never needs this probe.
+    from bridge.sandbox import confine  # The daemon never needs this probe.
 
-    return missing_programs(environ) or sandbox.probe(environ)
+    return missing_programs(environ) or confine.probe(environ)
 
 
 def missing_programs(environ: Mapping[str, str]) -> str:
