@@ -11,7 +11,7 @@ from bridge.sandbox.places import expanded, text_of
 from bridge.sandbox.policy import Policy, is_within
 from bridge.system import environment
 from protocol.events.agents import Access
-from store.pairs import Pair, up_to_work_tree
+from store.pairs import Pair, make_work_dir, up_to_work_tree, work_dir
 
 # What git and the agents obey, outside any sandbox.
 SETTINGS = (".git", ".claude", ".codex", ".agents", ".mcp.json")
@@ -44,7 +44,7 @@ class Site(NamedTuple):
 
     @property
     def caches(self) -> str:
-        return os.path.join(os.path.realpath(self.pair.path("caches")), "merges" if self.merge else "tasks")
+        return os.path.join(os.path.realpath(make_work_dir(self.pair)), "caches", "merges" if self.merge else "tasks")
 
 
 def for_shell(site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
@@ -86,7 +86,8 @@ def _with_paths(policy: Policy, site: Site, access: Access, environ: Mapping[str
     settings = [os.path.join(place, name) for place in (site.top, site.dir) for name in SETTINGS]
     own = site.top if site.in_worktree else site.dir
     return (
-        policy.giving("hide", [pair.base, pair.socket_dir, *session, *credentials.places(environ, access.env)])
+        policy.giving("hide", [pair.base, work_dir(pair), pair.socket_dir, *session])
+        .giving("hide", credentials.places(environ, access.env))
         .giving("read", [site.checkout, site.top, *_git_directories(site.checkout)])
         .giving("read" if access.permissions == "read-only" else "write", [own])
         .giving("write", [site.temp, site.caches, *writable])
