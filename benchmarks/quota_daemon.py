@@ -9,11 +9,8 @@ from bridge.core.state import State
 from bridge.core.tasks import jobs, outcomes
 from protocol import control
 from protocol.events.agents import Access
-from protocol.events.base import Event
 from protocol.events.files import FileChange
-from protocol.events.process import Attached, Detached
 from protocol.events.tasks import Terms
-from protocol.events.turns import ThreadBound
 
 TERMS = Terms("worktree", into="night", access=Access("sandbox"))
 
@@ -41,17 +38,15 @@ class Daemon:
                 decide(self.state, command, now, ignore)
 
     def session_changes(self) -> list[object]:
-        changes: list[Event] = []
+        changes: list[commands.Command] = []
         for name, agent in self.state.agents.items():
             if name in AGENTS or agent.link.attached == sessions.is_wanted(self.state, name):
                 continue
             if not agent.conversation.thread:
-                changes.append(ThreadBound(name, name))
-            route = "turns" if agent.takes_turns else "channel"
-            changes.append(
-                Detached(name, "not wanted") if agent.link.attached else Attached(name, route, headless=True)
-            )
-        return list(map(commands.Note, changes))
+                changes.append(commands.Bind(name, name))
+            connect = commands.Connect(name, "turns" if agent.takes_turns else "channel", headless=True)
+            changes.append(commands.Disconnect(name, "not wanted") if agent.link.attached else connect)
+        return changes
 
     def conclusion(self, job: jobs.Job) -> outcomes.Conclude:
         return outcomes.Conclude(job, self.result_of(job))

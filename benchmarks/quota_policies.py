@@ -7,8 +7,6 @@ from bridge.core.decide import decide, react
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import HUMAN, State
 from protocol import control
-from protocol.events.process import Attached
-from protocol.events.turns import ThreadBound
 from protocol.quota import from_codex, from_status_line
 
 # The daemon looks more often, but logs an unchanged reading only this often. A longer step only delays a resume.
@@ -64,8 +62,8 @@ class Ours:
         self.turn = ""
         self.read_at = 0.0
         self.wake_at: float | None = None
-        attached = Attached(agent, "turns" if agent == CODEX else "channel")
-        self.tell(provider.start, commands.Note(attached), commands.Note(ThreadBound(agent, THREAD)))
+        connect = commands.Connect(agent, "turns" if agent == CODEX else "channel")
+        self.tell(provider.start, connect, commands.Bind(agent, THREAD))
 
     def tell(self, now: float, *told: object) -> None:
         for command in told:

@@ -18,8 +18,6 @@ from bridge.runtime import replay
 from bridge.standins.stage import Stage
 from bridge.system import environment
 from protocol.events.base import Event
-from protocol.events.process import Attached, DaemonStopped, LogCreated
-from protocol.events.turns import ThreadBound
 from store.pairs import register
 from store.writer import SNAPSHOT_SPACING, LogWriter
 
@@ -38,9 +36,10 @@ print((time.monotonic() - began) / state.seq, psutil.Process().memory_info().rss
 
 def round_trips(state: State) -> Iterator[object]:
     """The commands of a pair that talks for ever."""
-    for event in (LogCreated("bench", "bench0", "secret"), Attached(CODEX, "turns"), Attached(CLAUDE, "channel")):
-        yield commands.Note(event)
-    yield commands.Note(ThreadBound(CODEX, "thread"))
+    yield commands.StartDaemon(pid=0, version="", pair_id="bench", salt="bench0", secret="secret")
+    yield commands.Connect(CODEX, "turns")
+    yield commands.Connect(CLAUDE, "channel")
+    yield commands.Bind(CODEX, "thread")
     for number in itertools.count():
         turn = (CODEX, "thread", f"{number:036}")
         yield commands.Post(CLAUDE, CODEX, "m" * 200, f"call:{number}")
@@ -74,8 +73,8 @@ def fill(stage: Stage, events: int) -> None:
             if state.seq - saved >= SNAPSHOT_SPACING:
                 saved = state.seq
                 save()
-        for event in (ThreadBound(CODEX, ""), DaemonStopped("idle")):
-            decide(state, commands.Note(event), now, append)
+        for command in (commands.Bind(CODEX, ""), commands.StopDaemon("idle")):
+            decide(state, command, now, append)
         save()
 
 

@@ -3,7 +3,7 @@
 A command with a `key` takes effect once: a repeat is answered with the event that the first one made.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -11,10 +11,12 @@ from bridge.core.state import Cursor
 from bridge.core.tasks.state import Task
 from protocol.control import AddTask, OnBusy
 from protocol.events.agents import AgentJoined
+from protocol.events.alerts import alert_key
 from protocol.events.base import Event
 from protocol.events.resumes import ResumeOutcome
 from protocol.events.tasks import Finding, Result
 from protocol.events.turns import TurnStatus
+from protocol.settings import Settings
 
 
 class Command(msgspec.Struct, frozen=True):
@@ -26,6 +28,61 @@ class Note(Command, frozen=True):
 
     event: Event
     key: str = ""
+
+
+class StartDaemon(Command, frozen=True):
+    """`salt` and `secret` are random, and count only if the log is new."""
+
+    pid: int
+    version: str
+    pair_id: str
+    salt: str
+    secret: str
+
+
+class StopDaemon(Command, frozen=True):
+    reason: str
+
+
+class RecoverLog(Command, frozen=True):
+    since: float
+    cause: str
+
+
+class TakeSpooled(Command, frozen=True):
+    key: str
+
+
+class Configure(Command, frozen=True):
+    settings: Settings
+    overrides: dict[str, str] = {}
+    warnings: tuple[str, ...] = ()
+    error: str | None = None
+
+
+class BeginAlert(Command, frozen=True):
+    cause: int
+    routes: tuple[str, ...]
+
+    @property
+    def key(self) -> str:
+        return alert_key(self.cause)
+
+
+class FailAlert(Command, frozen=True):
+    cause: int
+    route: str
+    reason: str
+
+
+class SettleAlert(Command, frozen=True):
+    cause: int
+    route: str
+    outcome: str
+
+    @property
+    def key(self) -> str:
+        return alert_key(self.cause, self.route)
 
 
 class Post(Command, frozen=True):
@@ -41,11 +98,62 @@ class Post(Command, frozen=True):
     needs_no_answer: bool = False
 
 
-class Connect(Command, frozen=True):
-    """An agent that takes pushes has attached. `event` is its `Attached`."""
+class ServerUp(Command, frozen=True):
+    """`birth` tells this process from a later one with the same pid."""
 
-    event: Event
-    pushed_through: int
+    agent: str
+    pid: int
+    birth: str
+    socket: str
+
+
+class ServerDown(Command, frozen=True):
+    agent: str
+    reason: str
+
+
+class Connect(Command, frozen=True):
+    """The agent can be reached. If it takes pushes, this `instance` has passed on those up to `pushed_through`."""
+
+    agent: str
+    route: str
+    pid: int = 0
+    birth: str = ""
+    instance: str = ""
+    headless: bool = False
+    unattended: bool = False
+    config_dir: str = ""
+    launched: bool = False
+    pushed_through: int = 0
+
+
+class Disconnect(Command, frozen=True):
+    agent: str
+    reason: str
+
+
+class Override(Command, frozen=True):
+    """The thread's permissions are about to be changed. `settings` are those that it has now."""
+
+    agent: str
+    thread: str
+    settings: dict[str, Any]
+
+
+class Restore(Command, frozen=True):
+    """The thread has the person's own permissions again."""
+
+    agent: str
+    thread: str
+
+
+class Bind(Command, frozen=True):
+    """The agent is in this thread now. What comes before `cursor` is none of the pair's business."""
+
+    agent: str
+    thread: str
+    cursor: Cursor = msgspec.field(default_factory=Cursor)
+    transcript: str = ""
 
 
 class Receive(Command, frozen=True):
@@ -118,14 +226,11 @@ class Say(InTurn, frozen=True):
         return self.key_of("item", self.item)
 
 
-class Compact(InTurn, frozen=True):
+class Compact(Command, frozen=True):
     """The agent has replaced what it was told by a summary."""
 
-    item: str
-
-    @property
-    def key(self) -> str:
-        return self.key_of("compacted", self.item)
+    agent: str
+    key: str = ""
 
 
 class LoseThread(Command, frozen=True):
@@ -172,6 +277,13 @@ class Finish(InTurn, frozen=True):
         return self.key_of("ended")
 
 
+class EndJob(Command, frozen=True):
+    """A job of the agent's is over, and starts no turn by itself."""
+
+    agent: str
+    job: str
+
+
 class Stop(Command, frozen=True):
     """The agent is about to end its turn. `enqueued` is the mail in its own queue. `again`: it was held back before."""
 
@@ -195,6 +307,13 @@ class Die(Command, frozen=True):
 class LoseProbe(Command, frozen=True):
     agent: str
     problem: str
+
+
+class FindGuardRecord(Command, frozen=True):
+    """agent-quota-guard has stopped some work of this agent's."""
+
+    agent: str
+    key: str
 
 
 class Advise(Command, frozen=True):

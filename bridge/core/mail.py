@@ -2,13 +2,12 @@
 
 from bridge.core import allowances, attention, holds, pauses, resumes
 from bridge.core.budget import queries
-from bridge.core.commands import Bounce, Connect, Doubt, Post, Receive
+from bridge.core.commands import Bounce, Doubt, Post, Receive
 from bridge.core.state import BRIDGE, HUMAN, Agent, Message, State, title
 from bridge.core.steps import Steps, next_message_id, notice
 from protocol import control
 from protocol.errors import Refused
 from protocol.events import mail as events
-from protocol.events.process import Attached
 from protocol.events.resumes import SlotTaken
 from protocol.limits import MESSAGE_CHARACTERS, QUEUE_DEPTH
 
@@ -177,19 +176,14 @@ def has_lost_its_point(state: State, agent: Agent, message: Message) -> bool:
     return message.kind == "task" and not ((task := state.tasks.get(message.task)) and task.prompt == message.id)
 
 
-def connect(state: State, command: Connect, now: float) -> Steps:
-    """Whatever this instance of the agent's server has not passed on goes out again."""
-    event = command.event
-    assert isinstance(event, Attached)
-    agent = state.agents[event.agent]
-    newcomer = event.instance != agent.link.instance
-    yield event
-    through = 0 if newcomer else command.pushed_through
-    if unseen := tuple(message.id for message in agent.mail.unread.values() if message.sent_seq > through):
-        yield events.MessagesRequeued(event.agent, unseen, "a new session" if newcomer else "the push was lost")
-    if newcomer and (stale := tuple(message.id for message in agent.mail.waiting.values() if is_stale(message, now))):
-        yield events.MessagesQuieted(event.agent, stale)
-    yield from attention.clear(state, "reconnect", event.agent)
+def push_again(state: State, name: str, is_new: bool, pushed_through: int, now: float) -> Steps:
+    """Whatever the instance of the agent's server that has just attached has not passed on goes out again."""
+    box, through = state.agents[name].mail, 0 if is_new else pushed_through
+    if unseen := tuple(message.id for message in box.unread.values() if message.sent_seq > through):
+        yield events.MessagesRequeued(name, unseen, "a new session" if is_new else "the push was lost")
+    if is_new and (stale := tuple(message.id for message in box.waiting.values() if is_stale(message, now))):
+        yield events.MessagesQuieted(name, stale)
+    yield from attention.clear(state, "reconnect", name)
 
 
 def is_stale(message: Message, now: float) -> bool:

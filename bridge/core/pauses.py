@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from bridge.core import attention
 from bridge.core.budget import queries, rules
 from bridge.core.budget.units import same_window
-from bridge.core.commands import Advise, LoseProbe
+from bridge.core.commands import Advise, FindGuardRecord, LoseProbe
 from bridge.core.pair import HELPER, LEAD
 from bridge.core.state import Agent, Ask, Message, Pause, State, title
 from bridge.core.steps import Steps, Wake, notice, withdraw
 from protocol import control
 from protocol.events.base import Event
 from protocol.events.budget import Directed, Fingerprinted
-from protocol.events.resumes import PauseAnnounced, PauseBegan, SlotTaken
+from protocol.events.resumes import GuardRecordFound, PauseAnnounced, PauseBegan, SlotTaken
 
 CHECKPOINT = "write .agent/checkpoint.md (the task, what is done, what is in progress, the next step, decisions made)"
 # A turn's last response, or its limit error, brings a reading just before the turn ends. That needs no slowdown.
@@ -30,6 +30,11 @@ def take_reading(state: State, command: control.Quota, now: float) -> Steps:
     yield from rules.review(state.ledger, now)
     for name in state.agents:
         yield from begin_pause(state, name, now)
+
+
+def take_guard_record(state: State, command: FindGuardRecord, now: float) -> Steps:
+    if state.agents[command.agent].pause:
+        yield GuardRecordFound(command.agent, command.key)
 
 
 def lose_probe(state: State, command: LoseProbe, now: float) -> Steps:

@@ -2,7 +2,7 @@
 
 from bridge.core import attention, caps, mail, pauses, resumes
 from bridge.core.budget import queries, rules
-from bridge.core.commands import Begin, Bounce, Compact, Finish, LoseThread, Prompt, Say, Spend, Work
+from bridge.core.commands import Begin, Bind, Bounce, Compact, EndJob, Finish, LoseThread, Prompt, Say, Spend, Work
 from bridge.core.evolve.mail import belongs
 from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, State, title
 from bridge.core.steps import Steps, next_message_id, notice, withdraw
@@ -17,6 +17,17 @@ CONTINUE = (
     "Your last turn was cut short by a passing failure, before its work was done. "
     "Check what is already done, repeat none of it, and finish the rest."
 )
+
+
+def bind(state: State, command: Bind, now: float) -> Steps:
+    yield events.ThreadBound(
+        agent=command.agent,
+        thread=command.thread,
+        after_turn=command.cursor.after_turn,
+        after_at=command.cursor.after_at,
+        old_items=command.cursor.old_items,
+        transcript=command.transcript,
+    )
 
 
 def begin(state: State, command: Begin, now: float) -> Steps:
@@ -67,6 +78,11 @@ def lose_thread(state: State, command: LoseThread, now: float) -> Steps:
 def work(state: State, command: Work, now: float) -> Steps:
     if state.activity.exchanges and not state.agents[command.agent].profile.task:
         yield events.ToolUsed(command.agent)
+
+
+def end_job(state: State, command: EndJob, now: float) -> Steps:
+    if command.job in state.agents[command.agent].conversation.background:
+        yield events.JobEnded(command.agent, command.job)
 
 
 def asks_in(agent: Agent, thread: str, turn: str) -> list[Ask]:

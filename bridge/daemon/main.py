@@ -10,7 +10,7 @@ import sqlite3
 import anyio
 from anyio.abc import TaskGroup
 
-from bridge.core.commands import Note
+from bridge.core.commands import StopDaemon
 from bridge.daemon import parts
 from bridge.daemon.alerts import Alerts
 from bridge.daemon.idleness import Idleness
@@ -21,7 +21,6 @@ from bridge.system import environment, logs, session_processes
 from bridge.system.wakefulness import SleepInhibitor
 from protocol import __version__, control
 from protocol.errors import Refused
-from protocol.events.process import DaemonStopped
 from protocol.framing import encode_line
 from store.files import make_private_dir, remove
 from store.pairs import Pair
@@ -136,7 +135,7 @@ async def shut_down(service: Service) -> None:
     with contextlib.suppress(Refused):  # With a log that cannot be written, the next start finds a crash.
         if service.pair.killed:
             engine.tell(control.StopRun(reason="killed"))
-        engine.tell(Note(DaemonStopped(stop.reason)))
+        engine.tell(StopDaemon(stop.reason))
         if not stop.keep_server:
             await service.codex.server.stop("the pair stopped")
         await engine.committed()

@@ -24,7 +24,7 @@ from protocol import control, quota
 from protocol.events.base import Record
 from protocol.events.budget import Configured, QuotaRead
 from protocol.events.process import Attached
-from protocol.events.resumes import GuardRecordFound, PauseBegan
+from protocol.events.resumes import PauseBegan
 from protocol.events.turns import TurnEnded
 
 # `get_budget` waits this long for fresh figures, and then makes do.
@@ -105,10 +105,10 @@ class QuotaFeed:
             pause = self.engine.state.agents[name].pause
             record = await to_thread.run_sync(pending_record, name, pair.cwd, os.environ) if pause else None
             # A record of an earlier window is of work that has long since gone on.
-            if pause and record and not 0 < record.reset_epoch < pause.since:
-                key = f"guard:{record.identity}"
-                if await to_thread.run_sync(self.accounts[name].claim, record.identity, pair.id):
-                    self.engine.tell(commands.Note(GuardRecordFound(name, key), key))
+            if not (pause and record) or 0 < record.reset_epoch < pause.since:
+                continue
+            if await to_thread.run_sync(self.accounts[name].claim, record.identity, pair.id):
+                self.engine.tell(commands.FindGuardRecord(name, f"guard:{record.identity}"))
 
     def schedule(self) -> None:
         now = time.time()

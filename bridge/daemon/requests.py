@@ -18,7 +18,6 @@ from bridge.runtime.peers import Peer
 from bridge.views import history, status
 from protocol import __version__, control
 from protocol.errors import Refused
-from protocol.events.process import SpoolTaken, WatchdogRestarted
 from protocol.framing import decode_frame
 from protocol.limits import KEY_CHARACTERS
 
@@ -46,7 +45,7 @@ class Requests:
         for path, data in self.host.spooled():
             key = f"spool:{os.path.basename(path)}"
             if not self.engine.log.find(key):
-                self.engine.tell(commands.Note(SpoolTaken(key)))
+                self.engine.tell(commands.TakeSpooled(key))
                 try:
                     await self.handle(None, peers.parse(decode_frame(data)))
                 except Refused as refusal:
@@ -159,9 +158,6 @@ class Requests:
 
     async def on_lend(self, peer: Peer | None, request: control.Lend) -> None:
         self.service.lend(request)
-
-    async def on_revived(self, peer: Peer | None, request: control.Revived) -> Any:
-        return await self.engine.ask(commands.Note(WatchdogRestarted(request.cause)))
 
     async def on_stop(self, peer: Peer | None, request: control.Stop) -> None:
         self.service.halt(request)

@@ -5,10 +5,9 @@ import os
 from bridge import config
 from bridge.agents.acp import membership
 from bridge.config import agents
-from bridge.core.commands import Enrol, Note
+from bridge.core.commands import Configure, Enrol
 from bridge.runtime.engine import Engine
 from protocol.errors import Refused
-from protocol.events.budget import Configured
 
 
 class SettingsWatcher:
@@ -44,13 +43,9 @@ class SettingsWatcher:
         return None
 
     def configure(self) -> None:
-        state = self.engine.state
-        loaded = config.load(self.engine.pair.cwd, self.overrides, state.settings)
-        problem = self.read_agents()
-        event = Configured(loaded.settings, config.loggable(self.overrides), loaded.warnings, loaded.broken or problem)
-        logged = Configured(state.settings, state.config.overrides, state.config.warnings, state.config.error)
-        if event != logged or not state.config.loaded:
-            self.engine.tell(Note(event))
+        loaded = config.load(self.engine.pair.cwd, self.overrides, self.engine.state.settings)
+        problem, overrides = self.read_agents(), config.loggable(self.overrides)
+        self.engine.tell(Configure(loaded.settings, overrides, loaded.warnings, loaded.broken or problem))
 
 
 def stamp(path: str) -> tuple[int, int, int] | None:

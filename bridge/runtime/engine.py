@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from bridge.core.commands import Note
+from bridge.core.commands import RecoverLog
 from bridge.core.decide import decide, react
 from bridge.core.state import State
 from bridge.core.tasks.state import Task
@@ -17,7 +17,6 @@ from bridge.runtime.opening import open_log
 from bridge.runtime.orphans import end_orphans
 from protocol.errors import Refused
 from protocol.events.base import Event, Record
-from protocol.events.repairs import LogRecovered
 from protocol.events.tasks import TaskEnded
 from store import schema, trouble
 from store.async_reader import reading
@@ -132,7 +131,7 @@ class Engine:
         self.now = self.clock()
         try:
             if self.trouble:
-                decide(self.state, Note(LogRecovered(self.trouble_since, str(self.trouble))), self.now, self.append)
+                decide(self.state, RecoverLog(self.trouble_since, str(self.trouble)), self.now, self.append)
             wake_at = react(self.state, self.now, self.append)
             self.log.commit()
         except Exception as error:

@@ -5,6 +5,7 @@ import sqlite3
 
 from bridge.core import commands, sessions
 from bridge.core.decide import decide, react
+from bridge.core.evolve import evolve
 from bridge.core.pair import AGENTS
 from bridge.core.state import State
 from bridge.core.tasks import jobs
@@ -20,7 +21,7 @@ from protocol.events.attention import HoldPlaced
 from protocol.events.budget import Configured
 from protocol.events.files import CheckStarted
 from protocol.events.mail import MessageQueued, MessagesSent
-from protocol.events.process import Attached, DaemonStarted, Detached, LogCreated
+from protocol.events.process import Attached, DaemonStarted, LogCreated
 from protocol.events.resumes import ResumeTombstoned
 from protocol.events.tasks import Check, Criterion, Finding, Result, Terms
 from protocol.events.turns import ThreadBound
@@ -87,9 +88,9 @@ class Driver:
                 if agent.link.attached and agent.turn:
                     self.decide(commands.Finish(name, name, agent.turn.id, "cut"))
                 if not agent.conversation.thread:
-                    self.decide(commands.Note(ThreadBound(name, name)))
-                attached = Attached(name, "turns" if agent.takes_turns else "channel", headless=True)
-                self.decide(commands.Note(Detached(name, "not wanted") if agent.link.attached else attached))
+                    self.decide(commands.Bind(name, name))
+                connect = commands.Connect(name, "turns" if agent.takes_turns else "channel", headless=True)
+                self.decide(commands.Disconnect(name, "not wanted") if agent.link.attached else connect)
                 return True
         return False
 
@@ -121,7 +122,10 @@ class Driver:
         self.settle()
 
     def note(self, event):
-        self.do(commands.Note(event))
+        """Begin from a log that holds this event, whatever would have led to it."""
+        evolve(self.state, event, self.now)
+        self.append(event)
+        self.settle()
 
     def configure(self, **settings):
         """The budget's settings may stand among the others."""

@@ -7,11 +7,10 @@ import pytest
 
 from bridge.agents.codex.threads import Threads
 from bridge.agents.port import Port
-from bridge.core.commands import Note
+from bridge.core.commands import Bind, ServerUp
 from bridge.runtime.engine import Engine
 from protocol import codex
-from protocol.events.process import ServerStarted
-from protocol.events.turns import ThreadBound, TurnEnded
+from protocol.events.turns import TurnEnded
 from store.pairs import pair_at, register
 
 
@@ -28,9 +27,9 @@ def test_a_turn_that_history_shows_with_no_end_may_be_starting(tmp_path, complet
 
     async def reconcile():
         engine = Engine(pair)
-        await engine.ask(Note(ThreadBound("codex", "thread")))
+        await engine.ask(Bind("codex", "thread"))
         if new_server:
-            await engine.ask(Note(ServerStarted("codex", 0, "", "")))
+            await engine.ask(ServerUp("codex", 0, "", ""))
         threads = Threads(Port(engine, "codex"), SimpleNamespace(call=call))
         await threads.reconcile("thread")
         await engine.committed()

@@ -11,7 +11,6 @@ from bridge.daemon.quota import QuotaFeed
 from bridge.runtime.engine import Engine
 from bridge.standins.script import Limit, RateLimits, Window
 from protocol import control, quota
-from protocol.events.budget import LimitHit
 from store.pairs import pair_at, register
 from tests.core.budget.driver import DAY, HOUR
 from tests.daemon.wired import Running, ahead, install_probe, write_whole
@@ -49,7 +48,8 @@ def test_the_engine_notices_a_reset_that_passed_while_its_timer_slept(tmp_path):
 
     async def sleep_through_the_reset():
         engine, now = Engine(pair), time.time()
-        await engine.ask(commands.Note(LimitHit("codex", now + HOUR)))
+        engine.tell(commands.Begin("codex", "thread", "turn"))
+        await engine.ask(commands.Finish("codex", "thread", "turn", "limited", reset_at=now + HOUR))
         assert engine.state.agents["codex"].pause
         engine.clock = lambda: now + 8 * HOUR  # The event loop's clock is not moved.
         engine.tick()

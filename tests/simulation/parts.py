@@ -15,8 +15,6 @@ from bridge.core.pair import AGENTS, FOUNDERS
 from bridge.daemon.parts import Parts
 from bridge.runtime import engine, opening
 from protocol import control
-from protocol.events.budget import Configured
-from protocol.events.process import ServerExited, ServerStarted
 from store.async_reader import AsyncLog
 from store.pairs import Pair
 from store.writer import LogWriter
@@ -144,7 +142,7 @@ class SettingsWatcher:
 
     def refresh(self):
         if not self.engine.state.config.loaded:
-            self.engine.tell(commands.Note(Configured(self.world.settings)))
+            self.engine.tell(commands.Configure(self.world.settings))
             self.engine.tell(commands.Enrol(self.world.guests))
 
 
@@ -190,15 +188,14 @@ class Server(server.Server):
 
     async def start(self):
         pid = next(self.world.serial)
-        await self.port.ask(commands.Note(ServerStarted(self.port.name, pid, "", self.socket)))
+        await self.port.ask(commands.ServerUp(self.port.name, pid, "", self.socket))
         if self.life.alive and self.world.can_start(self.port.name, self.port.cwd):
             self.codex.start(pid, self.port.cwd)
 
     async def stop(self, reason):
         if self.life.alive and self.codex.pid:
             self.codex.crash()
-        if self.port.agent.link.process:
-            self.port.tell(commands.Note(ServerExited(self.port.name, reason)))
+        self.port.tell(commands.ServerDown(self.port.name, reason))
 
     async def clean_up(self):
         self.world.servers.pop(self.port.name, None)

@@ -23,7 +23,6 @@ from protocol.errors import Refused
 from protocol.events.attention import AttentionCleared
 from protocol.events.base import Record
 from protocol.events.mail import MessagesSent, Reminded
-from protocol.events.process import Attached, Detached
 
 # Claude Code ends its servers a moment before it ends itself.
 RECONNECT_SECONDS = 3
@@ -86,14 +85,21 @@ class ClaudeAdapter:
                 await self.seat(peer, request, is_ours)
 
     async def seat(self, peer: Peer, request: control.Attach, is_ours: bool) -> None:
-        event = Attached(
-            self.name, "stdin" if is_ours else request.route, request.pid, self.machine.birth_of(request.pid),
-            request.instance, request.headless, request.unattended, request.config_dir, bool(request.launch),
-        )  # fmt: skip
+        command = commands.Connect(
+            agent=self.name,
+            route="stdin" if is_ours else request.route,
+            pid=request.pid,
+            birth=self.machine.birth_of(request.pid),
+            instance=request.instance,
+            headless=request.headless,
+            unattended=request.unattended,
+            config_dir=request.config_dir,
+            launched=bool(request.launch),
+            pushed_through=self.headless.pushed_through if is_ours else request.pushed_through,
+        )
         self.holder, self.launch, self.guests = peer, request.launch, []
-        pushed_through = self.headless.pushed_through if is_ours else request.pushed_through
         try:
-            await self.port.ask(commands.Connect(event, pushed_through))
+            await self.port.ask(command)
         except Refused:
             self.holder = None
             raise
@@ -136,7 +142,7 @@ class ClaudeAdapter:
         if peer is self.holder:
             self.holder, self.left_at = None, self.loop.time()
             self.watcher.read_transcript()
-            self.port.tell(commands.Note(Detached(self.name, "its server closed the connection")))
+            self.port.tell(commands.Disconnect(self.name, "its server closed the connection"))
             self.headless.seat_changed(ours=False)
 
     def start_over(self) -> None:
@@ -167,7 +173,7 @@ class ClaudeAdapter:
     def watch_empty_seat(self) -> None:
         agent = self.port.agent
         if agent.link.attached:
-            self.port.tell(commands.Note(Detached(self.name, "its server closed the connection")))
+            self.port.tell(commands.Disconnect(self.name, "its server closed the connection"))
         if not (self.launch or self.port.concerns("reconnect")):
             return
         if agent.link.headless or not self.machine.is_alive(agent.link.process):

@@ -15,7 +15,6 @@ from bridge.agents.claude.process import Plan, Stream
 from bridge.core import commands
 from protocol import control, quota
 from protocol.errors import Refused
-from protocol.events.agents import SessionCompacted
 
 Json = dict[str, Any]
 
@@ -70,7 +69,7 @@ class Conversation:
             case {"type": "result"}:
                 await self.end_turn(frame)
             case {"type": "system", "subtype": "compact_boundary"} if not frame.get("parent_tool_use_id"):
-                self.port.tell(commands.Note(SessionCompacted(self.port.name)))
+                self.port.tell(commands.Compact(self.port.name))
             case {"type": "rate_limit_event", "rate_limit_info": limits}:
                 if reading := quota.from_rate_limit_event(limits, self.port.now(), self.port.name):
                     self.port.tell(control.Quota(self.port.agent.account, reading))

@@ -9,7 +9,6 @@ from bridge.agents.claude.watcher import Watcher
 from bridge.core import commands, resumes
 from bridge.core.state import title
 from protocol import control
-from protocol.events.agents import SessionCompacted
 from protocol.events.turns import TurnStatus
 
 Hook = dict[str, Any]
@@ -81,7 +80,7 @@ class Hooks:
 
     def start(self, hook: Hook, live: bool) -> Page:
         if hook.get("source") == "compact":
-            self.port.tell(commands.Note(SessionCompacted(self.name)))
+            self.port.tell(commands.Compact(self.name))
             return Page()
         self.watcher.lose_turn()
         resume = self.port.agent.resume

@@ -11,7 +11,6 @@ from bridge.agents.port import Port
 from bridge.core import commands
 from protocol import control
 from protocol.errors import Refused
-from protocol.events.turns import ThreadBound
 
 # The last rows of a turn are written after its Stop hook.
 TRAILING_SECONDS = 30
@@ -66,7 +65,7 @@ class Watcher:
             self.read_transcript()
             if session != agent.conversation.thread:
                 self.lose_turn()  # An orderly change of session has ended the turn by its own hook.
-            self.port.tell(commands.Note(ThreadBound(self.name, session, transcript=path)))
+            self.port.tell(commands.Bind(self.name, session, transcript=path))
 
     def interrupt_turn(self) -> None:
         agent = self.port.agent

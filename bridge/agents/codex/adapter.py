@@ -12,11 +12,10 @@ from bridge.agents.codex.rpc import Rpc, RpcError
 from bridge.agents.codex.server import Server
 from bridge.agents.codex.worker import elapsed_seconds
 from bridge.agents.port import Port
-from bridge.core.commands import Note
+from bridge.core.commands import Disconnect
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.base import Record
-from protocol.events.process import Detached
 
 FIRST_BACKOFF_SECONDS = 0.1
 # The longest wait after a lost link, and after a failure that has a cause.
@@ -96,8 +95,7 @@ class CodexAdapter(ABC, Generic[Link]):
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         logger.warning("%s: %s", self.port.name, error)
-        if self.port.agent.link.attached:
-            self.port.tell(Note(Detached(self.port.name, "the link was lost")))
+        self.port.tell(Disconnect(self.port.name, "the link was lost"))
         if isinstance(error, ConnectionError):
             self.note_failure(None)
             return

@@ -19,7 +19,7 @@ from protocol import codex_requests as requests
 from protocol import control
 from protocol.events.attention import AttentionCleared
 from protocol.events.mail import MessagesSent
-from protocol.events.process import Attached, Detached, ServerStarted
+from protocol.events.process import ServerStarted
 from protocol.events.turns import InterruptRequested, TurnEnded
 
 # When a turn has been silent this long, we ask the server whether it still runs.
@@ -60,7 +60,7 @@ class Connection(ABC):
     async def open(self) -> None:
         self.user_agent = await self.rpc.initialize()
         await self.catch_up()
-        await self.port.ask(commands.Note(Attached(self.port.name, "turns")))
+        await self.port.ask(commands.Connect(self.port.name, "turns"))
         self.ready.set()
         self.look_soon()  # By then the server has repeated the requests that are still open.
 
@@ -90,7 +90,7 @@ class Connection(ABC):
             or not (reason := self.server.reason_to_restart())
         ):
             return False
-        self.port.tell(commands.Note(Detached(self.port.name, reason)))
+        self.port.tell(commands.Disconnect(self.port.name, reason))
         self.rpc.close()
         return True
 

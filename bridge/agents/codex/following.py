@@ -8,6 +8,7 @@ from bridge.agents.codex import history, observe
 from bridge.agents.codex.rpc import RpcError
 from bridge.agents.codex.threads import Threads
 from bridge.core import commands
+from bridge.core.state import Cursor
 from protocol import codex
 from protocol import codex_requests as requests
 from protocol.errors import Refused
@@ -30,14 +31,14 @@ class Following:
             raise Refused(
                 "hidden_thread", f"{thread_id} is a title, side, sub-agent or task thread: choose one of your own."
             )
-        event = ThreadBound(self.port.name, thread_id)
+        cursor = Cursor()
         async for turn in history.turns(self.rpc, thread_id):
             if turn.status != "inProgress":
-                event = ThreadBound(self.port.name, thread_id, turn.id, turn.started_at or 0, event.old_items)
+                cursor = Cursor(turn.id, turn.started_at or 0, cursor.old_items)
                 break
             running = await history.with_items(self.rpc, thread_id, turn)
-            event = ThreadBound(self.port.name, thread_id, old_items=tuple(item.id for item in running.items))
-        await self.port.ask(commands.Note(event))
+            cursor = Cursor(old_items=tuple(item.id for item in running.items))
+        await self.port.ask(commands.Bind(self.port.name, thread_id, cursor))
         await self.threads.reconcile(thread_id)
 
     async def follow(self, thread_id: str, since: float, is_new: bool = False) -> None:
@@ -51,8 +52,8 @@ class Following:
         await self.threads.subscribe(thread_id)
         boundary, news = await self.last_old_turn(thread, since)
         if is_new or news or thread.status.type == "active":
-            old = (boundary.id, boundary.started_at or 0) if boundary else ("", 0)
-            self.port.tell(commands.Note(ThreadBound(self.port.name, thread_id, *old)))
+            cursor = Cursor(boundary.id, boundary.started_at or 0) if boundary else Cursor()
+            self.port.tell(commands.Bind(self.port.name, thread_id, cursor))
             await self.threads.reconcile(thread_id)
 
     async def last_old_turn(self, thread: codex.Thread, since: float) -> tuple[codex.Turn | None, bool]:

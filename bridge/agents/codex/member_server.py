@@ -9,11 +9,10 @@ from bridge.agents import instructions
 from bridge.agents.codex import config
 from bridge.agents.codex.server import Server, keys_of
 from bridge.agents.port import Port
-from bridge.core.commands import Note
+from bridge.core.commands import ServerDown
 from bridge.system import client, environment, processes, roster
 from bridge.system.process_tree import ProcessTree
 from protocol.events.agents import Access
-from protocol.events.process import ServerExited
 from store.files import make_private_dir
 from store.pairs import project_missing
 
@@ -80,4 +79,4 @@ class MemberServer(Server):
             await anyio.to_thread.run_sync(ProcessTree(self.port.pair.dir, [(process.pid, process.birth)]).end)
             if self.child and (status := self.child.poll()) is not None:
                 reason += f" (exit status {status})"
-            await self.port.ask(Note(ServerExited(self.port.name, reason)))
+            await self.port.ask(ServerDown(self.port.name, reason))

@@ -5,10 +5,9 @@ from typing import Any
 from bridge.agents.codex import config
 from bridge.agents.codex.rpc import RpcError
 from bridge.agents.codex.threads import Threads
-from bridge.core.commands import Note
+from bridge.core.commands import Override, Restore
 from protocol import codex, control
 from protocol import codex_requests as requests
-from protocol.events.process import UnattendedBegan, UnattendedEnded
 
 UNATTENDED = {"approvalPolicy": "never", "sandboxPolicy": {"type": "dangerFullAccess"}}
 CAUTIOUS = {"approvalPolicy": "on-request", "sandboxPolicy": {"type": "readOnly"}}
@@ -19,10 +18,9 @@ async def override(threads: Threads, settings: dict[str, Any]) -> None:
     port, thread = threads.port, threads.agent.conversation.thread
     if not thread:
         return
-    if thread not in threads.agent.link.unattended_threads:
-        opened = threads.subscribed.get(thread)
-        own = {} if opened is None or is_overridden(opened) else settings_of(opened)
-        await port.ask(Note(UnattendedBegan(port.name, thread, own)))
+    opened = threads.subscribed.get(thread)
+    own = {} if opened is None or is_overridden(opened) else settings_of(opened)
+    await port.ask(Override(port.name, thread, own))
     await threads.rpc.call(update(thread, settings))
 
 
@@ -36,7 +34,7 @@ async def restore(threads: Threads) -> None:
         except RpcError as error:
             text = f"Permission prompts may still be off in thread {thread} ({error}): check /permissions there."
             port.tell(control.Raise("failed", text, port.name, thread))
-        await port.ask(Note(UnattendedEnded(port.name, thread)))
+        await port.ask(Restore(port.name, thread))
 
 
 async def keep_profile(threads: Threads, thread: str) -> None:

@@ -8,9 +8,8 @@ from typing import BinaryIO
 from bridge.agents.codex import config
 from bridge.agents.codex.rpc import Rpc
 from bridge.agents.port import Port
-from bridge.core.commands import Note
+from bridge.core.commands import ServerUp
 from bridge.system import environment, processes, programs, roster
-from protocol.events.process import ServerStarted
 from store.files import open_private
 from store.pairs import Pair
 
@@ -101,7 +100,7 @@ class Server(ABC):
         return log
 
     async def note_start(self, pid: int) -> None:
-        await self.port.ask(Note(ServerStarted(self.port.name, pid, processes.birth_of(pid), self.socket)))
+        await self.port.ask(ServerUp(self.port.name, pid, processes.birth_of(pid), self.socket))
 
     def last_words(self) -> str:
         try:

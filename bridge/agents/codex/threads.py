@@ -16,7 +16,6 @@ from bridge.core.state import Agent, Cursor
 from bridge.system import moved_projects
 from protocol import codex
 from protocol import codex_requests as requests
-from protocol.events.turns import JobEnded, ThreadBound
 from store.pairs import former_paths
 
 # History lags a send by about 30 ms. A doubt that lasts this long is a fact.
@@ -92,7 +91,7 @@ class Threads:
 
     async def bind_new(self, thread: str) -> None:
         await self.subscribe(thread)  # One that cannot be opened would give way to the next, without end.
-        await self.port.ask(commands.Note(ThreadBound(self.port.name, thread)))
+        await self.port.ask(commands.Bind(self.port.name, thread))
         await self.reconcile(thread)
 
     async def reconcile(self, thread_id: str, cursor: Cursor | None = None) -> None:
@@ -170,7 +169,7 @@ class Threads:
             and thread != self.agent.conversation.thread
             and not self.port.has_seen(command.key)
         ):
-            self.port.tell(commands.Note(ThreadBound(self.port.name, thread)))
+            self.port.tell(commands.Bind(self.port.name, thread))
         self.port.tell(command)
 
     def finish(self, thread: str, turn: codex.Turn, live: bool = False, **facts: object) -> None:
@@ -182,7 +181,7 @@ class Threads:
         """Unlike Claude Code, Codex starts no turn for the parent then."""
         self.sub_agents.discard(thread)
         if thread in self.agent.conversation.background:
-            self.port.tell(commands.Note(JobEnded(self.port.name, thread)))
+            self.port.tell(commands.EndJob(self.port.name, thread))
 
     def settle_doubts(self, thread: str, doubts: dict[str, commands.Command]) -> None:
         now, prefix = elapsed_seconds(), f"{thread}:"
