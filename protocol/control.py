@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from protocol.events.attention import EntryKind
 from protocol.events.tasks import Check, Criterion, Limits, Terms
 from protocol.quota import Reading
 
@@ -213,7 +214,7 @@ class StopRun(Grant, frozen=True):
 class Raise(Request, frozen=True):
     """Puts something before the person, once per kind, agent and subject. Answers its id."""
 
-    kind: str
+    kind: EntryKind
     text: str
     agent: str = ""
     subject: str = ""
@@ -223,7 +224,7 @@ class Raise(Request, frozen=True):
 class Clear(Request, frozen=True):
     """Withdraws what `Raise` put; with no `subject`, all of that kind and agent."""
 
-    kind: str
+    kind: EntryKind
     agent: str = ""
     subject: str | None = None
 

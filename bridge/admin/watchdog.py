@@ -13,7 +13,7 @@ from bridge.runtime.replay import replay
 from bridge.system import client, environment, logs, saved_environment
 from protocol import control
 from protocol.errors import Refused
-from protocol.events.attention import AttentionRaised
+from protocol.events.attention import AttentionRaised, EntryKind
 from protocol.events.base import Record
 from protocol.events.process import DaemonStopped, WatchdogRestarted
 from protocol.framing import decode_frame
@@ -26,7 +26,7 @@ from store.reader import Log
 QUIET_SECONDS = 120
 # A daemon that dies this often in a day has a fault that one more start will not mend.
 RESTARTS, RESTARTS_SECONDS = 3, 24 * 3600
-KIND = "restarts"
+KIND: EntryKind = "restarts"
 
 
 class Verdict(NamedTuple):

@@ -4,12 +4,13 @@ import os
 from itertools import islice
 from typing import Any, Protocol
 
-from bridge.core import attention, dispatch, sessions
+from bridge.core import dispatch, inbox, sessions
 from bridge.core.pair import AGENTS
-from bridge.core.state import Agent, Concern, Message
+from bridge.core.state import Agent, Entry, Message
 from bridge.runtime.engine import Engine
 from bridge.views import message_text
 from protocol.events.agents import Access
+from protocol.events.attention import EntryKind
 from protocol.events.base import Event, Record
 from protocol.events.mail import MessageQueued
 from protocol.settings import Settings
@@ -111,9 +112,9 @@ class Port:
         last = islice(self._engine.log.select(kind, newest_first=True), RECENT_EVENTS)
         return [record for record in last if record.event.agent == self.name]
 
-    def concerns(self, kind: str) -> list[Concern]:
+    def entries(self, kind: EntryKind) -> list[Entry]:
         """What of this kind waits for the person, about this agent."""
-        return attention.find(self._engine.state.attention, kind, self.name)
+        return inbox.find(self._engine.state.inbox, kind, self.name)
 
     def fetchable(self) -> list[Message]:
         return dispatch.fetchable(self._engine.state, self.name, self.now()) if self.is_open else []

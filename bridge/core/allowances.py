@@ -1,7 +1,7 @@
 """Limits on spending that the person sets: allowances of tokens and turns, and the loop guard."""
 
-from bridge.core import attention, holds
-from bridge.core.state import Concern, State
+from bridge.core import holds, inbox
+from bridge.core.state import Entry, State
 from bridge.core.steps import Steps
 from bridge.core.tasks.state import AllowanceUse
 from protocol.events.attention import AllowanceWarned
@@ -20,9 +20,9 @@ def review(state: State, now: float) -> Steps:
     # A round trip is two changes of speaker. The message that would begin one too many is held.
     if settings.loop_guard_rounds and state.activity.exchanges > 2 * settings.loop_guard_rounds:
         text = f"The agents have traded {settings.loop_guard_rounds} rounds of messages without doing any work."
-        yield from attention.place(state, "loop_guard", text)
+        yield from inbox.place(state, "loop_guard", text)
     elif state.holds:
-        yield from attention.lift(state, "loop_guard")
+        yield from inbox.lift(state, "loop_guard")
 
 
 def watch(state: State, task: str, spend: AllowanceUse, tokens: float, turns: float) -> Steps:
@@ -32,14 +32,14 @@ def watch(state: State, task: str, spend: AllowanceUse, tokens: float, turns: fl
     text = f"{f'Task {task}' if task else 'The pair'} has used {used:,} of its allowance of {limit:,.0f} {unit}."
     if share >= WARNING_SHARE and not spend.warned:
         yield AllowanceWarned(text, task)
-        yield from attention.put(state, "allowance_warning", text, subject=task, task=task)
+        yield from inbox.put(state, "allowance_warning", text, subject=task, task=task)
     if share < WARNING_SHARE:  # The allowance was raised or turned off.
-        yield from attention.clear(state, "allowance_warning", subject=task)
+        yield from inbox.clear(state, "allowance_warning", subject=task)
     if share < 1:
-        yield from attention.lift(state, "allowance", task=task)
+        yield from inbox.lift(state, "allowance", task=task)
     elif next_turn_waits(state, task):
-        yield from attention.clear(state, "allowance_warning", subject=task)
-        yield from attention.place(state, "allowance", text, task=task)
+        yield from inbox.clear(state, "allowance_warning", subject=task)
+        yield from inbox.place(state, "allowance", text, task=task)
 
 
 def next_turn_waits(state: State, task: str) -> bool:
@@ -47,6 +47,6 @@ def next_turn_waits(state: State, task: str) -> bool:
     return any(
         message.waking and holds.blocker_of(["allowance"], agent, message)
         for agent in state.agents.values()
-        if holds.binds(state, Concern("", "allowance", 0, "", task=task), agent)
+        if holds.binds(state, Entry("", "allowance", 0, "", task=task), agent)
         for message in agent.samples
     )

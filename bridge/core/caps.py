@@ -3,12 +3,10 @@
 The entry stands for as long as the limit does. Dismissing it says that the person has seen to it.
 """
 
-from bridge.core import attention
+from bridge.core import inbox
 from bridge.core.budget import queries, rules
 from bridge.core.state import State, title
 from bridge.core.steps import Steps
-
-KIND = "spend_cap"
 
 
 def put(state: State, name: str) -> Steps:
@@ -16,20 +14,20 @@ def put(state: State, name: str) -> Steps:
     agent = state.agents[name]
     if (cap := state.ledger.sides[agent.account].cap) and not is_raised(state, agent.account):
         text = f"{title(agent.member)} is refused until you add credit or raise a cap. Its provider says: {cap}"
-        yield from attention.put(state, KIND, text, agent.member, agent.account)
+        yield from inbox.put(state, "spend_cap", text, agent.member, agent.account)
 
 
 def review(state: State, now: float) -> Steps:
-    for concern in [concern for concern in state.attention.values() if concern.kind == KIND]:
-        if not state.ledger.sides[concern.subject].cap:
-            yield attention.cleared(concern, "settled")
+    for entry in [entry for entry in state.inbox.values() if entry.kind == "spend_cap"]:
+        if not state.ledger.sides[entry.subject].cap:
+            yield inbox.cleared(entry, "settled")
     for account, side in state.ledger.sides.items():
         if side.cap and not is_raised(state, account):
             yield from rules.take_reset(state.ledger, account, now)
 
 
 def is_raised(state: State, account: str) -> bool:
-    return any(concern.kind == KIND and concern.subject == account for concern in state.attention.values())
+    return any(entry.kind == "spend_cap" and entry.subject == account for entry in state.inbox.values())
 
 
 def stops(state: State, name: str) -> bool:

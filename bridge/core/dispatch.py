@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from bridge.core import attention, holds
+from bridge.core import holds, inbox
 from bridge.core.budget import queries
 from bridge.core.evolve.mail import PUSH_INTERVAL_SECONDS
 from bridge.core.pair import HELPER
@@ -76,7 +76,7 @@ def waits_for_its_end(agent: Agent, message: Message) -> bool:
 
 def is_blocked(state: State, name: str, message: Message) -> bool:
     """A task's prompt would be wasted until the person has acted."""
-    return message.kind == "task" and bool(attention.find(state.attention, "blocked", name))
+    return message.kind == "task" and bool(inbox.find(state.inbox, "blocked", name))
 
 
 def candidates(agent: Agent, active: list[str]) -> list[Message]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bridge.core.budget import queries
-from bridge.core.state import BRIDGE, HUMAN, Agent, Concern, Message, State, title
+from bridge.core.state import BRIDGE, HUMAN, Agent, Entry, Message, State, title
 
 PASS, WAIT, REFUSE = "pass", "wait", "refuse"
 
@@ -42,7 +42,7 @@ def holds_on(state: State, name: str, now: float) -> list[str]:
     return holds
 
 
-def binds(state: State, hold: Concern, agent: Agent) -> bool:
+def binds(state: State, hold: Entry, agent: Agent) -> bool:
     """A task's own session is held by its own allowance, the pair's, and the person's pause of its member."""
     if not agent.profile.task:
         in_place = not hold.task or not (task := state.tasks.get(hold.task)) or not task.has_sessions

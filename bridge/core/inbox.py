@@ -1,118 +1,106 @@
-"""The person's word on what waits for them."""
+"""Putting things before the person, and holding mail."""
 
-from bridge.core.attention import NEWS_KINDS, PARKING_KINDS, cleared
-from bridge.core.mail import check_text, settle_doubt
-from bridge.core.state import HUMAN, Concern, State, title
-from bridge.core.steps import Steps, next_message_id
-from bridge.core.tasks.endings import end
-from bridge.core.tasks.orders import note
+from bridge.core.inbox_kinds import KINDS, Entry, Stops
+from bridge.core.state import State, title
+from bridge.core.steps import NOTICE_PREFIX, Steps, check_agents, notice
 from protocol import control
-from protocol.errors import Refused
-from protocol.events.attention import Clearance, HoldLifted
-from protocol.events.budget import Overridden
-from protocol.events.mail import MessageQueued, Mode
-from protocol.events.tasks import PlanApproved, TaskNoted, TaskUnparked
+from protocol.events import attention as events
+from protocol.events.attention import EntryKind
 
-# An agent's last words, or its plan, can be answered too.
-ANSWERED_KINDS = ("question", "input", "no_report", "no_verdict", "plan")
+# Of an entry that only tells the person something.
+TEXT_CHARACTERS = 4000
 
 
-def go_on(state: State, command: control.Continue, now: float) -> Steps:
-    """Lift one hold, and return a sentence about each thing that it did."""
-    if command.override_seconds and not command.target:
-        yield Overridden(now + command.override_seconds)
-        return ["The budget gates are open for that long."]
-    done = []
-    for concern in choose(state, command.target):
-        if concern.id in state.holds:
-            yield HoldLifted(concern.id, "person")
-        else:
-            yield cleared(concern, "continued")
-            if concern.kind in PARKING_KINDS:
-                yield TaskUnparked(concern.task)
-        done.append(f"Lifted {concern.id}: {concern.text}")
-    if command.override_seconds:
-        yield Overridden(now + command.override_seconds)
-    return done
+def find(entries: dict[str, Entry], kind: EntryKind, agent: str = "", subject: str | None = None) -> list[Entry]:
+    return [c for c in entries.values() if c.kind == kind and c.agent == agent and subject in (None, c.subject)]
 
 
-def choose(state: State, target: str) -> list[Concern]:
-    blocking = [*state.holds.values(), *(c for c in state.attention.values() if c.kind in PARKING_KINDS)]
-    news = [concern for concern in state.attention.values() if concern.kind in NEWS_KINDS]
-    if target:
-        if named := [c for c in blocking + news if c.id == target] or [
-            c for c in blocking if target in (c.task, c.agent)
-        ]:
-            return named
-        raise Refused("unknown_hold", f"{target} is nothing that can be lifted: `abg status` lists what waits.")
-    # One `abg pause` holds both sides, so one `abg continue` frees them.
-    if len(blocking) > 1 and any(concern.kind != "pause" for concern in blocking):
-        lines = "".join(f"\n  {concern.id}  {concern.text}" for concern in blocking)
-        raise Refused("several_holds", f"There are several holds: name one, as `abg continue {blocking[0].id}`.{lines}")
-    return blocking or news
+def stopping(state: State, agent: str, *stops: Stops) -> str:
+    """The kind of this agent's oldest entry that stops one of these, if it has one."""
+    return next(
+        (entry.kind for entry in state.inbox.values() if entry.agent == agent and entry.traits.stops in stops), ""
+    )
 
 
-def entry(state: State, target: str, kinds: tuple[str, ...]) -> Concern:
-    concern = state.attention.get(target)
-    if concern is None or concern.kind not in kinds:
-        raise Refused("unknown_id", f"No {kinds[0]} {target} is waiting: `abg inbox` lists those that are.")
-    return concern
+def put(
+    state: State,
+    kind: EntryKind,
+    text: str,
+    agent: str = "",
+    subject: str = "",
+    task: str = "",
+    key: str = "",
+    grant: str = "",
+) -> Steps:
+    """Raise an entry once per cause, and return its id."""
+    if found := find(state.inbox, kind, agent, subject):
+        return found[0].id
+    if len(text) > TEXT_CHARACTERS and not KINDS[kind].is_judged:
+        text = f"{text[:TEXT_CHARACTERS]}… [{len(text) - TEXT_CHARACTERS:,} more characters]"
+    raised = events.AttentionRaised(f"a{state.counts.entries + 1}", kind, text, agent, subject, task, key, grant)
+    yield raised
+    return raised.id
 
 
-def permit(state: State, command: control.Permit, now: float) -> Steps:
-    concern = entry(state, command.target, ("permission", "plan", "doubt"))
-    if not concern.subject:
-        raise Refused("in_terminal", f"{title(concern.agent)} asks this in its own terminal: answer it there.")
-    how: Clearance = "approved" if command.allow else "denied"
-    if concern.kind == "permission":
-        yield from grant(state, concern, how, command)
-    elif concern.kind == "doubt":
-        yield cleared(concern, how)
-        yield from settle_doubt(state, concern.agent, concern.subject, command.allow, now)
-    elif command.allow:
-        yield cleared(concern, how)
-        yield PlanApproved(concern.task, command.text)
+def clear(state: State, kind: EntryKind, agent: str = "", subject: str | None = None) -> Steps:
+    for entry in find(state.inbox, kind, agent, subject):
+        yield cleared(entry, "settled")
+
+
+def cleared(entry: Entry, how: events.Clearance, text: str = "", always: bool = False) -> events.AttentionCleared:
+    return events.AttentionCleared(entry.id, how, entry.agent, entry.subject, text, always)
+
+
+def place(state: State, kind: events.HoldKind, text: str, agent: str = "", task: str = "") -> Steps:
+    if not any(hold.task == task for hold in find(state.holds, kind, agent)):
+        yield events.HoldPlaced(f"h{state.counts.entries + 1}", kind, text, agent, task)
+
+
+def lift(state: State, kind: EntryKind, agent: str = "", task: str = "") -> Steps:
+    for hold in find(state.holds, kind, agent):
+        if hold.task == task:
+            yield events.HoldLifted(hold.id, "bridge")
+
+
+def tell_sender(state: State, sender: str, agent: str, message_id: str, name: str, text: str) -> Steps:
+    """Tell a sender that its message came to nothing. For the bridge's own, tell the person."""
+    if sender in state.agents:
+        yield notice(state, sender, name, text)
     else:
-        yield cleared(concern, how, command.text)
-        yield from end(state, state.tasks[concern.task], "cancelled")
+        for older in find(state.inbox, "failed", agent):
+            yield cleared(older, "settled")  # The latest failure speaks for them all; the log keeps each.
+        yield from put(state, "failed", text, agent, message_id)
 
 
-def grant(state: State, concern: Concern, how: Clearance, command: control.Permit) -> Steps:
-    if command.always and not (concern.grant and state.tasks_under_way):
-        why = "No task is under way" if concern.grant else "This request is one of a kind"
-        raise Refused("no_run", f"{why}, so --always has nothing to cover: run `abg approve {concern.id}`.")
-    yield cleared(concern, how, command.text, command.always)
-    if command.text and not command.allow and not state.agents[concern.agent].traits.steers:
-        text = f"I refused this ({concern.id}): {concern.text}\n\nMy reason: {command.text}"
-        yield MessageQueued(next_message_id(state), HUMAN, concern.agent, text)
-    for other in list(state.attention.values()):
-        if other.grant and state.is_granted(other.agent, other.grant):
-            yield cleared(other, "approved")
+def clear_failed_prompts(state: State, agent: str) -> Steps:
+    """The bridge asks again by itself, so a failure of its own message is over once the agent has gone on."""
+    for entry in find(state.inbox, "failed", agent):
+        if entry.subject.startswith(NOTICE_PREFIX):
+            yield cleared(entry, "settled")
 
 
-def answer(state: State, command: control.Answer, now: float) -> Steps:
-    """Return the id of the message that carries the answer, if one does."""
-    concern = entry(state, command.target, ANSWERED_KINDS)
-    check_text(command.text, "answer")
-    yield cleared(concern, "answered", command.text)
-    task, asker = state.tasks.get(concern.task), state.agents.get(concern.agent)
-    if task and concern.kind == task.parked:
-        said = f"{title(task.move.member)} said: {task.words}\n\nMy answer: " if task.words and task.move else ""
-        yield TaskNoted(task.id, said + command.text)
-        yield TaskUnparked(task.id)
+def raise_for(state: State, command: control.Raise, now: float) -> Steps:
+    if command.grant and state.is_granted(command.agent, command.grant):
+        yield events.AttentionCleared("", "approved", command.agent, command.subject, command.grant, always=True)
         return ""
-    kept = f"{title(asker.member if asker else concern.agent)} asked: {concern.text}\n\nMy answer: {command.text}"
-    if task and task.actor != concern.agent:
-        # Its move is over, and waking it now would only change files under the checks or the review.
-        yield from note(state, control.NoteTask(task.id, kept), now)
-        return ""
-    if task:
-        yield TaskNoted(task.id, kept)  # For the reviewer, and for whoever may take the task over.
-    if asker is None or concern.kind == "input":
-        return ""
-    # An agent that asked in its terminal did not end its turn for the answer.
-    mode: Mode = "steer" if concern.subject in asker.conversation.turns else "queue"
-    text = f"You asked ({concern.id}): {concern.text}\n\nMy answer: {command.text}"
-    queued = MessageQueued(next_message_id(state), HUMAN, concern.agent, text, mode=mode)
-    yield queued
-    return queued.id
+    return (yield from put(state, command.kind, command.text, command.agent, command.subject, grant=command.grant))
+
+
+def clear_for(state: State, command: control.Clear, now: float) -> Steps:
+    yield from clear(state, command.kind, command.agent, command.subject)
+
+
+def pause(state: State, command: control.Pause, now: float) -> Steps:
+    """Return who is paused: with none named, every member."""
+    check_agents(state, *command.agents)
+    names = command.agents or [name for name, agent in state.agents.items() if not agent.profile.task]
+    for name in names:
+        yield from place(state, "pause", f"The person paused {title(name)}.", name)
+    return names
+
+
+def drain(state: State, command: control.Drain, now: float) -> Steps:
+    if command.on:
+        yield from place(state, "restart", f"{title(command.agent)} is being restarted.", command.agent)
+    else:
+        yield from lift(state, "restart", command.agent)

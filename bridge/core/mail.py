@@ -1,6 +1,6 @@
 """Accepting messages, and taking in what becomes of them."""
 
-from bridge.core import allowances, attention, holds, pauses, resumes
+from bridge.core import allowances, holds, inbox, pauses, resumes
 from bridge.core.budget import queries
 from bridge.core.commands import Bounce, Doubt, Post, Receive
 from bridge.core.state import BRIDGE, HUMAN, Agent, Message, State, title
@@ -123,7 +123,7 @@ def receive(state: State, command: Receive, now: float) -> Steps:
     if agent.resume and agent.resume.message in command.ids and not agent.traits.acks_resume:
         yield from resumes.tombstone(state, command.agent, "resumed")
     if state.holds and any(message.sender == HUMAN for message in messages):
-        yield from attention.lift(state, "esc", command.agent)
+        yield from inbox.lift(state, "esc", command.agent)
 
 
 def bounce(state: State, command: Bounce, now: float) -> Steps:
@@ -136,7 +136,7 @@ def bounce(state: State, command: Bounce, now: float) -> Steps:
     if command.for_good or (command.refused and message.attempts >= SEND_ATTEMPTS):
         yield events.MessageFailed(command.agent, command.id, command.reason, events.end_key(command.id))
         text = f"{title(command.agent)} refused message {command.id}: {command.reason}"
-        yield from attention.tell_sender(state, message.sender, command.agent, command.id, "send_failed", text)
+        yield from inbox.tell_sender(state, message.sender, command.agent, command.id, "send_failed", text)
         return
     # A first loss is usually a race, and is mended at once.
     backoff = state.settings.retry_seconds * 2 ** min(message.attempts - 2, 5) if message.attempts > 1 else 0
@@ -151,12 +151,12 @@ def doubt(state: State, command: Doubt, now: float) -> Steps:
     if message.sender == BRIDGE or (command.searched and agent.traits.shows_history):
         yield from bounce(state, Bounce(name, message.id, "its history does not show it"), now)
         return
-    entry = f"a{state.counts.concerns + 1}"
+    entry = f"a{state.counts.entries + 1}"
     text = (
         f"{title(name)} ended just after message {message.id} was sent, and cannot show whether it acted on it. "
         f"`abg approve {entry}` sends it again, and `abg deny {entry}` drops it. Until then its mail waits."
     )
-    yield from attention.put(state, "doubt", text, name, message.id)
+    yield from inbox.put(state, "doubt", text, name, message.id)
 
 
 def settle_doubt(state: State, name: str, message_id: str, again: bool, now: float) -> Steps:
@@ -183,7 +183,7 @@ def push_again(state: State, name: str, is_new: bool, pushed_through: int, now: 
         yield events.MessagesRequeued(name, unseen, "a new session" if is_new else "the push was lost")
     if is_new and (stale := tuple(message.id for message in box.waiting.values() if is_stale(message, now))):
         yield events.MessagesQuieted(name, stale)
-    yield from attention.clear(state, "reconnect", name)
+    yield from inbox.clear(state, "reconnect", name)
 
 
 def is_stale(message: Message, now: float) -> bool:

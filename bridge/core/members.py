@@ -1,6 +1,6 @@
 """The members that the person adds to the pair's two. The team follows the person's settings."""
 
-from bridge.core import attention, resumes
+from bridge.core import inbox, resumes
 from bridge.core.commands import Enrol
 from bridge.core.state import HUMAN, Ask, Message, State, title
 from bridge.core.steps import Steps
@@ -41,9 +41,9 @@ def remove(state: State, name: str) -> Steps:
     yield from resumes.tombstone(state, name, "superseded")
     for ask_id in list(agent.work.asks):
         yield AskSettled(name, ask_id, "failed", REMOVED)
-    yield from attention.clear(state, "question", name)
+    yield from inbox.clear(state, "question", name)
     yield from crew.dismiss(state, name, REMOVED)
     for sender, ids in senders.items():
         if state.awaits_answers(sender) or sender == HUMAN:
             text = f"{title(name)} was removed from the team, and will not answer {listed(tuple(ids))}."
-            yield from attention.tell_sender(state, sender, "", ids[0], "cancelled", text)
+            yield from inbox.tell_sender(state, sender, "", ids[0], "cancelled", text)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bridge.core import attention
+from bridge.core import inbox
 from bridge.core.budget import queries, rules
 from bridge.core.budget.units import same_window
 from bridge.core.commands import Advise, FindGuardRecord, LoseProbe
@@ -96,7 +96,7 @@ def pass_baton(state: State, name: str, pause: Pause, now: float) -> Steps:
     window = queries.window_key(state.ledger, now, agent.account)
     if window is None or slots_taken(state, agent.account, "baton", window):
         return
-    if (pause.guarded or has_work_in_hand(state, name)) and not attention.find(state.holds, "pause", name):
+    if (pause.guarded or has_work_in_hand(state, name)) and not inbox.find(state.holds, "pause", name):
         reason = queries.pause_reason(state.ledger, agent.account, now)
         baton = notice(state, name, "budget_baton", f"{reason} Start nothing new: {CHECKPOINT}, then stop.", "baton")
         yield baton

@@ -1,6 +1,6 @@
 """Whether a pair would do anything if it were left to itself. Idle exit and the watchdog both go by this."""
 
-from bridge.core import attention, caps, holds, pauses
+from bridge.core import caps, holds, inbox, pauses
 from bridge.core.state import Agent, State, title
 from bridge.core.tasks import jobs, scheduling
 from bridge.core.tasks.state import Task
@@ -28,7 +28,7 @@ def work_owed(state: State, now: float) -> str:
 
 
 def waits_for_the_person(state: State, name: str) -> bool:
-    return state.agents[name].starts_on_mail and bool(attention.first_of(state, attention.BLOCKING_KINDS, name))
+    return state.agents[name].starts_on_mail and bool(inbox.stopping(state, name, "agent"))
 
 
 def goes_on_alone(state: State, task: Task) -> bool:

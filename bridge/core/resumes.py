@@ -1,6 +1,6 @@
 """Going on after a pause, once: the claim is committed, then sent, and tombstoned on its receipt."""
 
-from bridge.core import attention
+from bridge.core import inbox
 from bridge.core.budget import queries, rules
 from bridge.core.commands import SettleResume
 from bridge.core.pauses import listener_of, retract, unfinished_work
@@ -178,4 +178,4 @@ def give_up(state: State, name: str, ask: Ask, reason: str) -> Steps:
     yield AskSettled(name, ask.id, "failed", reason)
     text = f"{title(name)} did not finish the work for message {ask.id}: {reason}."
     sender = ask.sender if state.agents[name].takes_turns else ""
-    yield from attention.tell_sender(state, sender, name, ask.id, "turn_aborted", text)
+    yield from inbox.tell_sender(state, sender, name, ask.id, "turn_aborted", text)

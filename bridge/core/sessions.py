@@ -1,6 +1,6 @@
 """Watching over the agents' sessions: one that dies, one that falls silent, and one that would stop too soon."""
 
-from bridge.core import attention
+from bridge.core import inbox
 from bridge.core.commands import Die, Hear, Stop
 from bridge.core.state import State, title
 from bridge.core.steps import Steps
@@ -15,13 +15,13 @@ RESTARTS = 3
 def is_wanted(state: State, name: str) -> bool:
     """Whether the daemon is to keep a headless session of this agent running, where no terminal has it."""
     agent = state.agents[name]
-    if attention.find(state.attention, "restarts", name):
+    if inbox.find(state.inbox, "restarts", name):
         return False
     if task := state.tasks.get(agent.profile.task):
         needed = agent.link.attached or agent.has_work or task.actor == name
         return task.running and not task.lost and needed
     if agent.starts_on_mail:
-        return agent.has_work and not attention.first_of(state, attention.BLOCKING_KINDS, name)
+        return agent.has_work and not inbox.stopping(state, name, "agent")
     run = run_in_place(state)
     return run is not None and any(may_need(state, state.tasks[task], name) for task in run.open)
 
@@ -56,21 +56,21 @@ def access_of(state: State, name: str) -> Access:
 
 def die(state: State, command: Die, now: float) -> Steps:
     yield SessionDied(command.agent, command.cause)
-    yield from attention.clear(state, "permission", command.agent)
+    yield from inbox.clear(state, "permission", command.agent)
     if (deaths := state.agents[command.agent].link.deaths) > RESTARTS:
         text = f"{title(command.agent)} ended {deaths} times in a row without finishing a turn: {command.cause}"
-        yield from attention.put(state, "restarts", text, command.agent)
+        yield from inbox.put(state, "restarts", text, command.agent)
 
 
 def hear(state: State, command: Hear, now: float) -> Steps:
     """A turn is stalled for as long as it is silent, unless it is the person that it waits for."""
     name = command.agent
-    asking = any(attention.find(state.attention, kind, name) for kind in ("permission", "input"))
+    asking = inbox.stopping(state, name, "turn")
     if state.agents[name].conversation.turns and not asking and command.silent_seconds > state.settings.stall_seconds:
         text = f"{title(name)} has been silent for {command.silent_seconds / 60:.0f} minutes in mid-turn."
-        yield from attention.put(state, "stalled", f"{text} {where_to_look(state, name)}", name)
+        yield from inbox.put(state, "stalled", f"{text} {where_to_look(state, name)}", name)
     else:
-        yield from attention.clear(state, "stalled", name)
+        yield from inbox.clear(state, "stalled", name)
 
 
 def where_to_look(state: State, name: str) -> str:

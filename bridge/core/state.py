@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from bridge.core.budget.costs import Costs
 from bridge.core.budget.ledger import Ledger
+from bridge.core.inbox_kinds import Entry as Entry
 from bridge.core.pair import FOUNDERS
 from bridge.core.tasks.state import AllowanceUse, Run, Task
 from protocol.events.agents import AgentJoined, Traits
@@ -234,19 +235,6 @@ class Agent(Struct):
         return self.mail.waiting.get(message_id) or self.mail.unread.get(message_id)
 
 
-class Concern(Struct):
-    """A hold, or something that waits for the person."""
-
-    id: str
-    kind: str
-    since: float
-    text: str
-    agent: str = ""
-    subject: str = ""
-    task: str = ""
-    grant: str = ""
-
-
 class Slots(Struct):
     window: float = 0
     taken: dict[str, str] = {}  # Message id to kind.
@@ -265,7 +253,7 @@ class Counts(Struct):
     """How many ids of each kind have been given out."""
 
     messages: int = 0
-    concerns: int = 0
+    entries: int = 0
     tasks: int = 0
 
 
@@ -299,8 +287,8 @@ class State(Struct):
     config: Config = field(default_factory=Config)
     counts: Counts = field(default_factory=Counts)
     agents: dict[str, Agent] = field(default_factory=lambda: {founder.name: Agent(founder) for founder in FOUNDERS})
-    holds: dict[str, Concern] = {}
-    attention: dict[str, Concern] = {}
+    holds: dict[str, Entry] = {}
+    inbox: dict[str, Entry] = {}
     grants: dict[str, tuple[str, ...]] = {}  # What the person always allows, until all of these tasks are over.
     activity: Activity = field(default_factory=Activity)
     ledger: Ledger = field(default_factory=Ledger)

@@ -1,19 +1,19 @@
 """Nothing waits in silence: these conditions are before the person for exactly as long as they hold."""
 
-from bridge.core import attention, sessions
+from bridge.core import inbox, sessions
 from bridge.core.dispatch import REMINDERS, quiet_since
 from bridge.core.holds import holds_on
 from bridge.core.state import State, title
 from bridge.core.steps import Steps, elapsed
 from bridge.core.tasks import crew
 from bridge.core.tasks.state import Task
+from protocol.events.attention import EntryKind
 
 # Long enough for a restart to go unremarked.
 ABSENT_SECONDS = 60
 REVIEW_WAIT_SECONDS = 3600
-KINDS = ("absent", "unread", "resume_unacknowledged", "review_wait", "task_silent", "config")
 
-Conditions = dict[tuple[str, str], str]
+Conditions = dict[tuple[EntryKind, str], str]
 
 
 def review(state: State, now: float) -> Steps:
@@ -31,13 +31,11 @@ def review(state: State, now: float) -> Steps:
     for task in state.working_tasks:
         if task.actor and not (task.parked or task.halted):
             yield from stuck_task(state, task, found, now)
-    for concern in [concern for concern in state.attention.values() if concern.kind in KINDS]:
-        if (concern.kind, concern.agent) not in found or (
-            concern.kind == "config" and concern.text != state.config.error
-        ):
-            yield attention.cleared(concern, "settled")
+    for entry in [entry for entry in state.inbox.values() if entry.traits.watched]:
+        if (entry.kind, entry.agent) not in found or (entry.kind == "config" and entry.text != state.config.error):
+            yield inbox.cleared(entry, "settled")
     for (kind, name), text in found.items():
-        yield from attention.put(state, kind, text, name)
+        yield from inbox.put(state, kind, text, name)
 
 
 def stuck_task(state: State, task: Task, found: Conditions, now: float) -> Steps:

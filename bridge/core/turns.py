@@ -1,6 +1,6 @@
 """Turns: what an agent says in one, and what its end means for those who wait."""
 
-from bridge.core import attention, caps, mail, pauses, resumes
+from bridge.core import caps, inbox, mail, pauses, resumes
 from bridge.core.budget import queries, rules
 from bridge.core.commands import Begin, Bind, Bounce, Compact, EndJob, Finish, LoseThread, Prompt, Say, Spend, Work
 from bridge.core.evolve.mail import belongs
@@ -49,8 +49,8 @@ def begin(state: State, command: Begin, now: float) -> Steps:
 def prompt(state: State, command: Prompt, now: float) -> Steps:
     yield from resumes.end_pause(state, command.agent, now, patient=False)
     yield events.PersonSpoke(command.agent, command.thread, command.key)
-    yield from attention.lift(state, "esc", command.agent)
-    yield from attention.clear(state, "question", command.agent, command.thread)
+    yield from inbox.lift(state, "esc", command.agent)
+    yield from inbox.clear(state, "question", command.agent, command.thread)
     if not state.agents[command.agent].pause:
         yield from resumes.tombstone(state, command.agent, "person")
 
@@ -66,7 +66,7 @@ def lose_thread(state: State, command: LoseThread, now: float) -> Steps:
         return
     if thread == agent.conversation.thread and not agent.profile.task:
         text = f"{title(name)} cannot open thread {thread} ({command.reason}), so the pair goes on in a new one."
-        yield from attention.put(state, "thread_lost", text, name, thread)
+        yield from inbox.put(state, "thread_lost", text, name, thread)
     if turn := agent.conversation.turns.get(thread):
         yield from finish(state, Finish(name, thread, turn.id, "cut", "its thread was lost"), now)
     for message in [message for message in agent.mail.unread.values() if message.thread == thread]:
@@ -186,8 +186,8 @@ def finish(state: State, command: Finish, now: float) -> Steps:
         yield from meet_limit(state, command, now)
     elif status == "completed":
         yield from resumes.take_success(state, name, turn, now)
-        yield from attention.clear(state, "login", name)
-        yield from attention.clear_failed_prompts(state, name)
+        yield from inbox.clear(state, "login", name)
+        yield from inbox.clear_failed_prompts(state, name)
     never_resumed = status == "limited" and not state.settings.budget.enabled
     if never_resumed or (status == "cut" and agent.work.retries >= CONTINUATIONS):
         status = "failed"
@@ -206,15 +206,15 @@ def finish(state: State, command: Finish, now: float) -> Steps:
 def review_inbox(state: State, command: Finish, by_person: bool) -> Steps:
     """After a turn. `by_person` says that they interrupted it."""
     name, agent = command.agent, state.agents[command.agent]
-    yield from attention.clear(state, "stalled", name)
+    yield from inbox.clear(state, "stalled", name)
     if not agent.takes_turns:
-        yield from attention.clear(state, "permission", name)
+        yield from inbox.clear(state, "permission", name)
     if command.login_lost:
         text = f"{title(name)} has lost its login ({command.error}). Sign in again in its terminal."
-        yield from attention.put(state, "login", text, name)
+        yield from inbox.put(state, "login", text, name)
     if by_person and agent.takes_turns:
         text = f"The person interrupted {title(name)}, so its mail waits for their next turn there."
-        yield from attention.place(state, "esc", text, name)
+        yield from inbox.place(state, "esc", text, name)
 
 
 def meet_limit(state: State, command: Finish, now: float) -> Steps:
@@ -247,7 +247,7 @@ def settle(state: State, command: Finish, status: events.TurnStatus, ask: Ask, e
             return  # The person is told of the login instead.
         if ask.sender != BRIDGE or not any(rest.turn == ask.turn for rest in agent.work.asks.values()):
             text = f"{turn} failed: {command.error or 'no reason was given'}"
-            yield from attention.tell_sender(state, sender, name, ask.id, "turn_aborted", text)
+            yield from inbox.tell_sender(state, sender, name, ask.id, "turn_aborted", text)
     elif agent.takes_turns and ask.sender in state.agents:
         if outcome == "unanswered":
             yield notice(state, ask.sender, "reply_missing", f"{turn} ended with no answer for you.")

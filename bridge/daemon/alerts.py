@@ -55,7 +55,7 @@ class Alerts:
         for record in records:
             if is_cause(state, event := record.event):
                 self.inlet.send_nowait(record)
-            elif isinstance(event, AttentionRaised) and event.id in state.attention:
+            elif isinstance(event, AttentionRaised) and event.id in state.inbox:
                 self.unannounced[event.id] = record
             elif isinstance(event, AttentionCleared):
                 self.unannounced.pop(event.id, None)
@@ -113,8 +113,8 @@ class Alerts:
 
     def is_settled(self, cause: Event) -> bool:
         """The person has dealt with it meanwhile."""
-        concern, state = getattr(cause, "id", None), self.engine.state
-        return concern is not None and concern not in state.attention and concern not in state.holds
+        entry, state = getattr(cause, "id", None), self.engine.state
+        return entry is not None and entry not in state.inbox and entry not in state.holds
 
     async def record(self, event: Event) -> None:
         while True:

@@ -7,7 +7,7 @@ from functools import partial
 
 import anyio
 
-from bridge.core import attention, commands
+from bridge.core import commands, inbox
 from bridge.core.tasks import jobs
 from bridge.core.tasks.outcomes import Checked, Done, Failed, Moved, Rebuilt, Result
 from bridge.core.tasks.state import Task
@@ -115,7 +115,7 @@ class FileWork:
 
     def explain_wait(self, text: str) -> None:
         """Keep the inbox's one entry about a busy work tree true. No text, no entry."""
-        said = "".join(entry.text for entry in attention.find(self.engine.state.attention, "tree_busy"))
+        said = "".join(entry.text for entry in inbox.find(self.engine.state.inbox, "tree_busy"))
         if said != text:
             self.engine.tell(control.Clear("tree_busy"))
             if text:

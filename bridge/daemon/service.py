@@ -9,7 +9,7 @@ from bridge.agents.claude.adapter import ClaudeAdapter
 from bridge.agents.codex.member import MemberCodex
 from bridge.agents.codex.session import SessionCodex
 from bridge.agents.port import Adapter, Port
-from bridge.core import attention
+from bridge.core import inbox
 from bridge.core.commands import Note
 from bridge.core.pair import CODEX
 from bridge.daemon.file_work import FileWork
@@ -84,7 +84,7 @@ class Service:
         self.settings.refresh()
         for part in (self.engine, self.team, self.quota, self.files, self.jobs):
             part.tick()
-        if attention.find(self.engine.state.holds, "restart", CODEX) and not self.host.in_maintenance():
+        if inbox.find(self.engine.state.holds, "restart", CODEX) and not self.host.in_maintenance():
             self.engine.tell(control.Drain(CODEX, on=False))  # The restart itself was killed.
 
     def lend(self, request: control.Lend) -> None:

@@ -7,7 +7,6 @@ from bridge.agents.claude import mailbox
 from bridge.agents.claude.mailbox import Page
 from bridge.agents.port import Port
 from bridge.core import commands, holds, sessions
-from bridge.core.attention import BLOCKING_KINDS
 from bridge.core.state import title
 from bridge.daemon.file_work import FileWork
 from bridge.daemon.quota import QuotaFeed
@@ -31,10 +30,8 @@ def standing(engine: Engine, queued: MessageQueued) -> str:
         return f"{delivery}: {reason}." if reason else f"{delivery}."
     agent = state.agents[queued.to]  # Only now, since one that has left has had its mail cancelled.
     if not agent.link.attached:
-        kinds = ("server", *BLOCKING_KINDS)
-        problems = (
-            concern.text for concern in state.attention.values() if concern.kind in kinds and concern.agent == queued.to
-        )
+        own = (entry for entry in state.inbox.values() if entry.agent == queued.to)
+        problems = (entry.text for entry in own if entry.kind == "server" or entry.traits.stops == "agent")
         return f"queued until {title(queued.to)} has started. {next(problems, '')}".strip()
     return f"queued: {title(queued.to)} is busy." if agent.turn else "queued."
 

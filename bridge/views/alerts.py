@@ -9,9 +9,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from bridge.core.state import Concern, State, title
-from bridge.views.attention import entry_for
+from bridge.core.inbox import TEXT_CHARACTERS
+from bridge.core.inbox_kinds import KINDS, stored_kind
+from bridge.core.state import Entry, State, title
 from bridge.views.history import find_task
+from bridge.views.inbox import view_of
 from bridge.views.phrases import counted, spaced
 from protocol.errors import Refused
 from protocol.events.attention import AttentionRaised, HoldPlaced
@@ -19,14 +21,12 @@ from protocol.events.base import Record
 from protocol.events.resumes import PauseBegan, PauseEnded
 from protocol.events.runs import RunEnded, RunStarted
 from protocol.events.tasks import TaskEnded
-from protocol.visible import safe
+from protocol.visible import clip, safe
 from store.pairs import Pair
 from store.reader import Log
 
 # A parked task raises attention, so that is its one alert.
 CAUSES = (AttentionRaised, HoldPlaced, TaskEnded, RunEnded, PauseBegan, PauseEnded)
-# The person placed these a moment ago.
-OWN_HOLDS = ("pause", "esc", "restart")
 # Every other end of a run of one task has a cause that had its own alert.
 CUT_SHORT = {"interrupted": "was interrupted", "error": "was interrupted", "deadline": "reached its deadline"}
 NEEDED = "AgentBridge needs you"
@@ -43,7 +43,7 @@ class News(Struct, frozen=True):
 def is_cause(state: State, event: object) -> bool:
     """Whether the event may call for an alert, going by the state. `news_of_end` may yet find none."""
     match event:
-        case HoldPlaced() if event.kind in OWN_HOLDS:
+        case HoldPlaced() if KINDS[event.kind].own:
             return False
         case AttentionRaised() | HoldPlaced():
             return not is_a_sessions(state, event.agent, event.task) or is_first_of_its_kind(state, event.id)
@@ -53,26 +53,28 @@ def is_cause(state: State, event: object) -> bool:
 
 
 def is_a_sessions(state: State, agent: str, task: str = "") -> bool:
-    """Whether this concerns a task that has sessions of its own. An agent that has left counts as one."""
+    """Whether this is about a task that has sessions of its own. An agent that has left counts as one."""
     if agent and (agent not in state.agents or state.agents[agent].profile.task):
         return True
     return task in state.tasks and state.tasks[task].has_sessions
 
 
-def is_first_of_its_kind(state: State, concern_id: str) -> bool:
+def is_first_of_its_kind(state: State, entry_id: str) -> bool:
     """A person who has not come for one task's question is not called again for the next task's."""
-    concerns = state.holds | state.attention
-    if (concern := concerns.get(concern_id)) is None:
+    entries = state.holds | state.inbox
+    if (entry := entries.get(entry_id)) is None:
         return False
-    alike = (c for c in concerns.values() if c.kind == concern.kind and is_a_sessions(state, c.agent, c.task))
-    return concern is next(alike)
+    alike = (c for c in entries.values() if c.kind == entry.kind and is_a_sessions(state, c.agent, c.task))
+    return entry is next(alike)
 
 
-def concern_news(pair: Pair, state: State, record: Record) -> News:
+def entry_news(pair: Pair, state: State, record: Record) -> News:
     event, subject = record.event, getattr(record.event, "subject", "")
-    concern = Concern(event.id, event.kind, record.at, event.text, event.agent, subject, event.task)
-    entry = entry_for(pair, state, concern)
-    return News("needed", event.kind, NEEDED, entry["text"], entry["command"])
+    entry = Entry(event.id, stored_kind(event.kind), record.at, event.text, event.agent, subject, event.task)
+    view = view_of(pair, state, entry)
+    if len(view.text) > TEXT_CHARACTERS and view.traits.is_judged:  # Nobody is to approve what they saw only in part.
+        return News("needed", event.kind, NEEDED, clip(view.text, TEXT_CHARACTERS), pair.command("inbox"))
+    return News("needed", event.kind, NEEDED, view.text, view.command)
 
 
 def news_of(pair: Pair, state: State, record: Record) -> News | None:
@@ -83,7 +85,7 @@ def news_of(pair: Pair, state: State, record: Record) -> News | None:
         case PauseEnded():
             return News("resumed", "quota", f"{title(event.agent)} resumed", "Its quota pause is over.")
         case AttentionRaised() | HoldPlaced():
-            return concern_news(pair, state, record)
+            return entry_news(pair, state, record)
     return None
 
 
@@ -164,4 +166,4 @@ def alert_of(pair: Pair, record: Record, news: News) -> dict[str, Any]:
 
 def alert_for(pair: Pair, record: Record) -> dict[str, Any]:
     """For an entry that no daemon raised."""
-    return alert_of(pair, record, concern_news(pair, State(), record))
+    return alert_of(pair, record, entry_news(pair, State(), record))

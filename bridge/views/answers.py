@@ -73,4 +73,4 @@ def obstacles(log: Log, name: str) -> dict[str, str]:
     found = {hold: holds.explain(state, name, hold, now) for hold in holds.holds_on(state, name, now)}
     if not (state.agents[name].link.attached or state.agents[name].starts_on_mail):
         found["absent"] = f"Waiting for {title(name)}, which is not attached."
-    return found | {c.id: c.text for c in state.attention.values() if c.agent == name and c.kind != "failed"}
+    return found | {c.id: c.text for c in state.inbox.values() if c.agent == name and c.kind != "failed"}

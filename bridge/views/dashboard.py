@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from bridge.core.state import State
 from bridge.runtime import replay
-from bridge.views import attention, history, quota_series, status
+from bridge.views import history, inbox, quota_series, status
+from bridge.views.inbox import EntryView
 from bridge.views.quota_series import Point, Series
 from bridge.views.search_text import excerpt
 from bridge.views.tasks import Stories, TaskView
@@ -59,7 +60,7 @@ class Scene(Struct, frozen=True):
     quota: list[Series]
     messages: list[dict[str, Any]]
     tasks: list[TaskView]
-    attention: list[dict[str, Any]]
+    inbox: list[EntryView]
     runs: list[dict[str, Any]]
 
     @property
@@ -154,7 +155,7 @@ def as_logged(pair: Pair, state: State) -> dict[str, Any]:
     """The parts of `status` that a scene uses. Of the past, there are no processes to ask."""
     return {
         "daemon": {"running": state.running},
-        "attention": attention.as_logged(pair, state),
+        "attention": inbox.as_logged(pair, state),
         "agents": status.agents(state, state.running),
         "runs": [status.run_status(state, run) for run in state.runs.values()],
     }

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, get_args
 
+from bridge.core.inbox_kinds import KINDS, stored_kind
 from bridge.core.tasks.prompts import REWORK_STEPS
 from bridge.system import processes
 from bridge.views.team import Team
@@ -18,8 +19,6 @@ from protocol.events.tasks import Outcome, TaskEnded, TaskStarted
 from protocol.events.turns import TokensSpent, TurnEnded
 from store.reader import END, Log
 
-# Entries that tell the person something, and keep nobody waiting.
-NEWS = ("allowance_warning", "failed", "config", "restarts")
 # The task and the step of a turn that belongs to no task.
 NO_TASK = "none"
 
@@ -150,7 +149,7 @@ def waiting(log: Log, since: float, through: int, now: float) -> dict[str, float
     ):  # fmt: skip
         count_to(record.at)
         match event := record.event:
-            case AttentionRaised() | HoldPlaced() if event.kind not in NEWS:
+            case AttentionRaised() | HoldPlaced() if KINDS[stored_kind(event.kind)].timed:
                 causes[event.id] = event.kind
             case AttentionCleared() | HoldLifted():
                 causes.pop(event.id, None)

@@ -5,9 +5,8 @@ from typing import Any
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import State
 from bridge.core.tasks.state import Run, Task
-from bridge.views.attention import attention as attention
-from bridge.views.attention import left_undone
-from bridge.views.attention import live_pid as live_pid
+from bridge.views.inbox import left_undone, waiting
+from bridge.views.inbox import live_pid as live_pid
 from store.files import lock_holder
 from store.pairs import Pair
 
@@ -17,7 +16,7 @@ def activity(state: State, name: str, attached: bool) -> str:
     agent = state.agents[name]
     if not attached:
         return absence(state, name)
-    if any(c.kind in ("permission", "input") and c.agent == name for c in state.attention.values()):
+    if any(entry.traits.stops == "turn" and entry.agent == name for entry in state.inbox.values()):
         return "waiting"
     if agent.conversation.turns:
         return "busy"
@@ -63,7 +62,7 @@ def since(state: State, name: str, word: str) -> float | None:
     agent = state.agents[name]
     pauses = [hold.since for hold in state.holds.values() if hold.kind == "pause" and hold.agent == agent.member]
     starts = {
-        "waiting": [c.since for c in state.attention.values() if c.kind in ("permission", "input") and c.agent == name],
+        "waiting": [c.since for c in state.inbox.values() if c.traits.stops == "turn" and c.agent == name],
         "busy": [turn.started_at for turn in agent.conversation.turns.values()],
         "paused": [agent.pause.since] if agent.pause else pauses,
         "idle": [max(agent.conversation.idle_since, agent.link.attached_at)],
@@ -125,7 +124,7 @@ def status(pair: Pair, state: State) -> dict[str, Any]:
         "task": state.task and task_status(state.task),
         "tasks": [task_status(task) | {"running": task.running} for task in state.working_tasks],
         "runs": [run_status(state, run) for run in state.runs.values()],
-        "attention": attention(pair, state, pid is not None),
+        "attention": waiting(pair, state, pid is not None),
     }
 
 
@@ -136,7 +135,7 @@ def glance(pair: Pair, state: State) -> str:
         "queued": len(codex.mail.waiting),
         "unread": len(claude.mail.waiting) + len(claude.mail.unread),
         "in worktrees": sum(task.running and task.in_worktree for task in state.working_tasks),
-        "for you (abg inbox)": len(state.holds) + len(state.attention) + len(list(left_undone(pair, state))),
+        "for you (abg inbox)": len(state.holds) + len(state.inbox) + len(list(left_undone(pair, state))),
     }
     parts = [f"abg {pair.name}", f"Codex {activity(state, CODEX, codex.link.attached)}"]
     return " · ".join(parts + [f"{count} {what}" for what, count in counts.items() if count])

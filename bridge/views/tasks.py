@@ -3,7 +3,7 @@
 import statistics
 from typing import Any
 
-from bridge.core import attention
+from bridge.core import inbox
 from bridge.core.state import State
 from bridge.core.tasks.scheduling import obstacle, quota_wait
 from bridge.core.tasks.state import Task
@@ -98,15 +98,13 @@ def standing(state: State, task: Task | None) -> TaskView:
 
 def needs_the_person(state: State, task: Task) -> bool:
     """Beside what parks it: its agent waits for an answer or a permission, or the person has paused that one."""
-    if obstacle(state, task) or (task.move and attention.find(state.holds, "pause", task.move.member)):
+    if obstacle(state, task) or (task.move and inbox.find(state.holds, "pause", task.move.member)):
         return True
     if not task.actor:
         return False
     # An agent may go on with its turn after a question, but not after the others.
-    kinds = (
-        ("permission", "input") if state.agents[task.actor].conversation.turns else ("permission", "input", "question")
-    )
-    return bool(attention.first_of(state, kinds, task.actor))
+    is_busy = state.agents[task.actor].conversation.turns
+    return bool(inbox.stopping(state, task.actor, "turn", "turn" if is_busy else "move"))
 
 
 def spec_of(log: Log, task: str) -> str:

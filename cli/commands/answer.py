@@ -6,7 +6,7 @@ import typer
 
 from bridge.admin import lifecycle
 from bridge.runtime.replay import replay
-from bridge.views.attention import aftermath
+from bridge.views.inbox import aftermath
 from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json

@@ -10,7 +10,7 @@ import typer
 from bridge.admin import lifecycle
 from bridge.runtime.replay import replay
 from bridge.specs.spec import read_file
-from bridge.views.attention import aftermath
+from bridge.views.inbox import aftermath
 from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json
@@ -55,7 +55,7 @@ def changed_plan(pair: Pair, request: str, edit: bool, file: str) -> str:
     """Empty if it is as the agent wrote it."""
     with Log(pair.log) as log:
         state = replay(log)
-        if (entry := state.attention.get(request)) is None or entry.kind != "plan":
+        if (entry := state.inbox.get(request)) is None or entry.kind != "plan":
             raise Refused("unknown_id", f"No plan {request} is waiting: `abg inbox` lists those that are.")
         drafted = log.event(state.tasks[entry.task].plan).text
     plan = drafted if not file else read_text("-") if file == "-" else read_file(file)

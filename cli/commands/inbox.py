@@ -1,9 +1,8 @@
 """`abg inbox`."""
 
 import os
-import time
 
-from bridge.views.inbox import inbox
+from bridge.views.inbox import across
 from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json
@@ -23,13 +22,13 @@ def command(as_json: Json = False) -> None:
         here = os.getcwd()
     except FileNotFoundError:
         here = ""
-    entries, now = inbox(pairs, here), time.time()
+    entries = across(pairs, here)
     if as_json:
-        output.emit_json({"ok": True, "entries": [e | {"waitedSeconds": max(now - e["since"], 0)} for e in entries]})
+        output.emit_json({"ok": True, "entries": entries})
         return
     if not entries:
         output.note("Nothing waits for you.")
     for index, entry in enumerate(entries):
-        where = output.one_line(f"{os.path.basename(entry['cwd'])} ({entry['pair']})")
+        where = output.one_line(f"{os.path.basename(entry.cwd)} ({entry.pair})")
         heading, *body = inbox_view.lines(entry, most=None)
         output.say("\n".join([*([""] if index else []), f"{where}: {heading}", *body]))

@@ -20,7 +20,7 @@ from cli.dashboard import board, words
 from cli.dashboard.desk import Desk
 from cli.dashboard.dialogs import Menu, Page, Prompt
 from cli.dashboard.orders import Orders
-from cli.dashboard.panes import AgentPane, Bar, Rows, label
+from cli.dashboard.panes import AgentPane, Bar, label
 from cli.terminal.output import one_line
 from protocol.errors import Refused
 from store.pairs import all_pairs
@@ -112,10 +112,10 @@ class Dashboard(Desk):
         self.top.set_class(past, "past").show(words.top_line(scene))
         self.keys.show(words.keys(past, self.size.width - 2))
         self.show_agents(scene, roomy)
-        self.inbox.show(scene.attention, lambda entry: words.concern(entry, scene.now))
-        self.inbox.display = bool(scene.attention)
-        hint = Content() if past else words.concern_keys(self.inbox.chosen)
-        label(self.inbox, Content(f"Waiting for you ({len(scene.attention)})"), hint)
+        self.inbox.show(scene.inbox, lambda entry: words.inbox_row(entry, scene.now))
+        self.inbox.display = bool(scene.inbox)
+        hint = Content() if past else words.entry_keys(self.inbox.chosen)
+        label(self.inbox, Content(f"Waiting for you ({len(scene.inbox)})"), hint)
         if (scene.pair, scene.focus.through, scene.focus.query) != (
             before.pair,
             before.focus.through,
@@ -176,15 +176,12 @@ class Dashboard(Desk):
             self.changed.set()
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        rows = event.option_list
-        if not isinstance(rows, Rows) or (entry := rows.chosen) is None:
-            return
-        if rows is self.tasks:
-            self.run_worker(self.open_task(entry))
-        elif rows is self.inbox:
-            self.push_screen(Page(words.concern_name(entry), words.concern_page(entry)))
-        else:
-            self.push_screen(Page(entry["id"], words.message_page(entry)))
+        if event.option_list is self.tasks and (task := self.tasks.chosen):
+            self.run_worker(self.open_task(task))
+        elif event.option_list is self.inbox and (entry := self.inbox.chosen):
+            self.push_screen(Page(entry.name, words.entry_page(entry)))
+        elif event.option_list is self.talk and (message := self.talk.chosen):
+            self.push_screen(Page(message["id"], words.message_page(message)))
 
     async def open_task(self, task: dict[str, Any]) -> None:
         page = await asyncio.to_thread(board.page_with_diff, TaskWork(self.scene.pair), task)

@@ -47,20 +47,27 @@ class Line(Input):
 
 
 class Page(ModalScreen[bool]):
-    """A text in full. With `verb`, it asks whether to do that."""
+    """A text in full. With `verb`, it asks whether to do that; with `read_first`, only once its end is in sight."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q,n", "dismiss(False)"),
-        Binding("y,enter", "dismiss(True)"),
+        Binding("y,enter", "agree"),
     ]
 
-    def __init__(self, title: str, body: Content, verb: str = "") -> None:
+    def __init__(self, title: str, body: Content, verb: str = "", *, read_first: bool = False) -> None:
         super().__init__()
-        self.box = VerticalScroll(Static(body))
+        self.box, self.verb, self.read_first = VerticalScroll(Static(body)), verb, read_first
         frame(self.box, title, f"y {verb} · esc back" if verb else "esc back")
 
     def compose(self) -> ComposeResult:
         yield self.box
+
+    def action_agree(self) -> None:
+        if self.read_first and self.box.scroll_y < self.box.max_scroll_y:
+            self.box.scroll_page_down(animate=False)
+            self.box.border_subtitle = Content(f"y read on, and at the end {self.verb} · esc back")
+        else:
+            self.dismiss(True)
 
 
 class Menu(ModalScreen[int]):

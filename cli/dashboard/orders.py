@@ -2,13 +2,15 @@
 
 import asyncio
 import os
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from textual.content import Content
 
 from bridge.admin import lifecycle
+from bridge.core.inbox_kinds import Verb
 from bridge.core.pair import CODEX
 from bridge.core.state import title
+from bridge.views.inbox import EntryView
 from bridge.views.phrases import listed
 from cli.dashboard import board, words
 from cli.dashboard.desk import Desk
@@ -42,13 +44,13 @@ class Orders:
         self.app.changed.set()
         return True
 
-    def concern(self, verb: str, asked: str = "") -> dict[str, Any] | None:
+    def entry(self, verb: Verb) -> EntryView | None:
         """The chosen entry if `verb` settles it; else, unless the person is choosing, the oldest that it does."""
         inbox = self.app.inbox
         entries = [inbox.chosen] if inbox.has_focus and inbox.chosen else inbox.entries
-        found = next((entry for entry in entries if words.settles(verb, entry)), None)
+        found = next((entry for entry in entries if entry.action(verb)), None)
         if found is None:
-            self.app.tell(f"There is nothing {'in this entry ' * inbox.has_focus}to {asked or verb}.")
+            self.app.tell(f"There is nothing {'in this entry ' * inbox.has_focus}to {verb}.")
         return found
 
     async def send(self) -> None:
@@ -62,10 +64,10 @@ class Orders:
             self.unsent = "" if sent else text
 
     async def answer(self) -> None:
-        if entry := self.concern("answer"):
-            prompt = Prompt(f"Answer {entry['id']}", about=safe(entry["text"]), hint="enter answer · esc back")
+        if (entry := self.entry("answer")) and entry.id:
+            prompt = Prompt(f"Answer {entry.id}", about=safe(entry.text), hint="enter answer · esc back")
             if answer := await self.app.push_screen_wait(prompt):
-                await self.ask(control.Answer(entry["id"], answer[1]), f"Answered {entry['id']}.")
+                await self.ask(control.Answer(entry.id, answer[1]), f"Answered {entry.id}.")
 
     async def pause(self) -> None:
         choices = [self.members, *((name,) for name in self.members)]
@@ -75,25 +77,28 @@ class Orders:
             await self.ask(control.Pause(choices[index]), f"Paused {names[index]}. Press c to continue.")
 
     async def go_on(self) -> None:
-        if entry := self.concern("continue"):
+        if entry := self.entry("continue"):
             # One key paused them all, so one frees them.
-            together = entry["kind"] == "pause" and not self.app.inbox.has_focus
-            for each in [e for e in self.app.inbox.entries if e["kind"] == "pause"] if together else [entry]:
-                await self.ask(control.Continue(each["id"]), f"Lifted {each['id']}.")
+            together = entry.kind == "pause" and not self.app.inbox.has_focus
+            for each in [e for e in self.app.inbox.entries if e.kind == "pause"] if together else [entry]:
+                await self.ask(control.Continue(str(each.id)), f"Lifted {each.id}.")
 
     async def approve(self) -> None:
-        await self.permit("approve", allow=True)
+        await self.permit("approve", "Approved")
 
     async def deny(self) -> None:
-        await self.permit("deny", allow=False)
+        await self.permit("deny", "Denied")
 
-    async def permit(self, verb: str, allow: bool) -> None:
-        """The list cuts a long command short, so the person sees it whole first."""
-        if (entry := self.concern("approve", verb)) is None:
+    async def permit(self, verb: Verb, done: str) -> None:
+        """The list cuts a long command short, and an entry a long plan, so the person sees it whole first."""
+        if (entry := self.entry(verb)) is None or entry.id is None:
             return
-        page = Page(entry["id"], Content(safe(entry["text"])), verb)
-        if await self.app.push_screen_wait(page):
-            await self.ask(control.Permit(entry["id"], allow), f"{'Approved' if allow else 'Denied'} {entry['id']}.")
+        text, allow = entry.text, verb == "approve"
+        plan = next((task["plan"] for task in self.app.scene.tasks if task["id"] == entry.task), None)
+        if entry.kind == "plan" and plan and plan["text"] not in text:
+            text += f"\n\nThe whole plan:\n{plan['text']}"
+        if await self.app.push_screen_wait(Page(entry.id, Content(safe(text)), verb, read_first=allow)):
+            await self.ask(control.Permit(entry.id, allow), f"{done} {entry.id}.")
 
     async def cancel(self) -> None:
         app, request = self.app, control.Request()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import zip_longest
-from typing import Any
+from typing import Generic, TypeVar
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
@@ -15,17 +15,12 @@ from bridge.views.quota_series import Series
 from cli.dashboard import words
 from cli.dashboard.chart import Chart
 
-Entry = dict[str, Any]
+Row = TypeVar("Row")
 
 
 def label(box: Widget, title: Content, subtitle: Content) -> None:
     if (box.border_title, box.border_subtitle) != (title.markup, subtitle.markup):
         box.border_title, box.border_subtitle = title, subtitle
-
-
-def key_of(entry: Entry) -> str:
-    """What waits for the person has no id unless it is in the log."""
-    return str(entry["id"] or entry["command"])
 
 
 class Bar(Static):
@@ -50,17 +45,17 @@ class AgentPane(Horizontal):
             chart.show(series)
 
 
-class Rows(OptionList):
+class Rows(OptionList, Generic[Row]):
     """A list whose cursor stays on its entry. With `tail`, a cursor on the last entry follows new ones."""
 
-    def __init__(self, name: str, *, tail: bool = False) -> None:
+    def __init__(self, name: str, key_of: Callable[[Row], str], *, tail: bool = False) -> None:
         super().__init__(id=name)
-        self.tail, self.ruled = tail, False
-        self.entries: list[Entry] = []
+        self.key_of, self.tail, self.ruled = key_of, tail, False
+        self.entries: list[Row] = []
         self.drawn: list[Content] = []
 
     @property
-    def chosen(self) -> Entry | None:
+    def chosen(self) -> Row | None:
         return None if self.highlighted is None else self.entries[self.highlighted]
 
     @property
@@ -72,12 +67,12 @@ class Rows(OptionList):
         self.clear_options()
         self.entries, self.drawn = [], []
 
-    def show(self, entries: list[Entry], draw: Callable[[Entry], Content], *, ruled: bool = False) -> None:
-        drawn, ids = [draw(entry) for entry in entries], [key_of(entry) for entry in entries]
+    def show(self, entries: list[Row], draw: Callable[[Row], Content], *, ruled: bool = False) -> None:
+        drawn, ids = [draw(entry) for entry in entries], [self.key_of(entry) for entry in entries]
         if (len(drawn), ruled) == (len(self.drawn), self.ruled) and all(map(Content.is_same, drawn, self.drawn)):
             self.entries = entries
             return
-        kept = key_of(self.chosen) if self.chosen and not (self.tail and self.at_end) else None
+        kept = self.key_of(self.chosen) if self.chosen and not (self.tail and self.at_end) else None
         offset = self.scroll_y
         self.set_options([part for option in drawn for part in (None, option)][1:] if ruled else drawn)
         self.entries, self.drawn, self.ruled = entries, drawn, ruled

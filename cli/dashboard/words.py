@@ -7,13 +7,14 @@ from typing import Any
 from textual.content import Content
 
 from bridge.core.budget.units import span
+from bridge.core.inbox_kinds import Verb
 from bridge.core.state import title
 from bridge.views.dashboard import Doing, Scene
 from bridge.views.history import is_aside
-from bridge.views.phrases import spaced
+from bridge.views.inbox import EntryView
 from bridge.views.search_text import excerpt
-from cli.terminal.inbox_view import consequence
 from cli.terminal.output import clock, one_line, safe
+from protocol.visible import clip
 
 Entry = dict[str, Any]
 
@@ -28,6 +29,9 @@ STYLES = {
 SPEAKERS = {"claude": "bold $claude", "codex": "bold $codex", "human": "bold", "bridge": DIM}
 # The bridge's own messages say what they are about at once, and then give instructions.
 NOTICE_CHARACTERS = 64
+# More than a line of the inbox has room for.
+ENTRY_CHARACTERS = 600
+ENTRY_KEYS: dict[Verb, str] = {"approve": "a approve", "deny": "d deny", "answer": "r reply", "continue": "c continue"}
 LIVE_KEYS = (
     "b board", "s send", "p pause", "c continue", "x cancel", "/ search", "t time travel", "o pair", "enter open",
     "l light/dark",
@@ -74,7 +78,7 @@ def top_line(scene: Scene) -> Content:
         daemon = (f"○ nothing yet: `{scene.pair.command('up')}` starts the pair", WARN)
     done = sum(task["outcome"] == "approved" for task in scene.tasks)
     tasks = f"  {done} of {len(scene.tasks)} tasks approved" if scene.tasks else ""
-    calm = "  nothing waits for you" if scene.seq and not scene.attention else ""
+    calm = "  nothing waits for you" if scene.seq and not scene.inbox else ""
     return Content.assemble(pair, "  ", daemon, (tasks, DIM), (calm, DIM))
 
 
@@ -145,33 +149,18 @@ def minutes(since: float | None, now: float) -> str:
     return f"{span(whole)} " if whole else ""
 
 
-def concern_name(entry: Entry) -> str:
-    return " ".join(filter(None, (entry["id"] != entry["kind"] and entry["id"], spaced(entry["kind"]))))
+def inbox_row(entry: EntryView, now: float) -> Content:
+    text = one_line(f"{clip(entry.text, ENTRY_CHARACTERS)} {entry.consequence}")
+    task = f"on {entry.task} " if entry.task else ""
+    return Content.assemble((f"{entry.name} ", f"bold {WARN}"), (task + minutes(entry.since, now), DIM), text)
 
 
-def concern(entry: Entry, now: float) -> Content:
-    lead = (f"{concern_name(entry)} ", f"bold {WARN}")
-    text = one_line(f"{entry['text']} {consequence(entry)}")
-    task = f"on {entry['task']} " if entry["task"] else ""
-    return Content.assemble(lead, (task + minutes(entry["since"], now), DIM), text)
+def entry_page(entry: EntryView) -> Content:
+    text = "\n\n".join(filter(None, (entry.text, entry.consequence)))
+    return Content.assemble(safe(text), "\n\n", (safe("\nor ".join([entry.command, *entry.other_commands])), DIM))
 
 
-def commands(entry: Entry) -> list[str]:
-    return [entry["command"], *entry["otherCommands"]]
-
-
-def concern_page(entry: Entry) -> Content:
-    text = "\n\n".join(filter(None, (entry["text"], consequence(entry))))
-    return Content.assemble(safe(text), "\n\n", (safe("\nor ".join(commands(entry))), DIM))
-
-
-def settles(verb: str, entry: Entry) -> bool:
-    return any(f" {verb} {entry['id']}" in command for command in commands(entry))
-
-
-def concern_keys(entry: Entry | None) -> Content:
+def entry_keys(entry: EntryView | None) -> Content:
     if entry is None:
         return Content()
-    hints = {"approve": "a approve · d deny", "answer": "r reply", "continue": "c continue"}
-    fitting = [hint for verb, hint in hints.items() if settles(verb, entry)]
-    return Content(" · ".join(fitting) or one_line(entry["command"]))
+    return Content(" · ".join(key for verb, key in ENTRY_KEYS.items() if entry.action(verb)) or one_line(entry.command))

@@ -21,7 +21,7 @@ def audit(stage: Stage, log: Log, inputs: list[str]) -> list[tuple[bool, str]]:
     fresh = [text for text in inputs if "cut short" not in text]  # A continuation quotes the prompt that it carries on.
     runs = [sum(bool(re.search(rf"{prompt}\b", text)) for text in fresh) for prompt in prompts]
     lives = [type(record.event) for record in log.select(DaemonStarted, DaemonStopped)]
-    waiting = [concern.task for concern in replay(log).attention.values()]
+    waiting = [entry.task for entry in replay(log).inbox.values()]
     return [
         (titles == expected, f"{project.BRANCH} has one commit for each of the 3 finished specs, in a right order"),
         (all(passes(stage, commit) for commit in commits), "the check passes on each of them, in a fresh copy"),

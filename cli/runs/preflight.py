@@ -14,7 +14,7 @@ from bridge.core.tasks import crew
 from bridge.core.tasks.state import Task
 from bridge.sandbox import confine
 from bridge.system import environment, programs
-from bridge.views.attention import live_pid
+from bridge.views.inbox import live_pid
 from cli.runs.plan import Plan
 from cli.terminal import output, spec_view
 from protocol.errors import Refused

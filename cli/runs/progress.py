@@ -5,8 +5,9 @@ import sys
 import time
 from collections.abc import Collection, Iterator
 
-from bridge.core.state import Concern, State, title
-from bridge.views.attention import entry_for
+from bridge.core.actions import task_id_of
+from bridge.core.state import Entry, State, title
+from bridge.views.inbox import view_of
 from bridge.worktree import tree
 from cli.runs.narration import narrate
 from cli.runs.table import Table
@@ -67,30 +68,30 @@ class Progress:
 
     def refresh(self, state: State, family: Collection[str]) -> None:
         """From the state, so that what was waiting before the run began is shown too."""
-        for concern in (*state.holds.values(), *state.attention.values()):
-            if concern.id not in self.shown and concerns(state, concern, family):
-                self.shown.add(concern.id)
-                self.show_concern(state, concern)
+        for entry in (*state.holds.values(), *state.inbox.values()):
+            if entry.id not in self.shown and is_ours(state, entry, family):
+                self.shown.add(entry.id)
+                self.show_entry(state, entry)
         # The one thing that the log cannot tell.
         if (fault := trouble.read(self.pair.log)) and fault.text not in self.shown:
             self.shown.add(fault.text)
             self.tell(f"FOR YOU: {output.one_line(fault.text)}")
         self.table.draw(state, family)
 
-    def show_concern(self, state: State, concern: Concern) -> None:
-        if concern.kind == "allowance_warning":
-            self.tell(output.one_line(concern.text))
+    def show_entry(self, state: State, entry: Entry) -> None:
+        if entry.kind == "allowance_warning":
+            self.tell(output.one_line(entry.text))
             return
-        heading, *body = inbox_view.lines(entry_for(self.pair, state, concern), most=None)
-        self.tell(f"\n{INDENT}".join([f"FOR YOU: {heading.rpartition(', for ')[0]}", *body]))
+        view = view_of(self.pair, state, entry)
+        self.tell(f"\n{INDENT}".join([f"FOR YOU: {inbox_view.heading(view)}", *inbox_view.body(view, most=None)]))
 
 
-def concerns(state: State, concern: Concern, family: Collection[str]) -> bool:
+def is_ours(state: State, entry: Entry, family: Collection[str]) -> bool:
     """What is about another run's task, or a member that has no part in this one, is not this run's to tell."""
-    agent = state.agents.get(concern.agent)
+    agent = state.agents.get(entry.agent)
     tasks = [state.tasks[task] for task in family if task in state.tasks]
-    if task := concern.task or (agent.profile.task if agent else ""):
+    if task := task_id_of(state, entry):
         return task in family or (task == state.board.active_task and any(each.takes_tree for each in tasks))
     if agent is None or not all(each.has_sessions for each in tasks):
         return True
-    return any(concern.agent in (each.builder, *each.reviewers) for each in tasks)
+    return any(entry.agent in (each.builder, *each.reviewers) for each in tasks)

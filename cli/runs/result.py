@@ -6,12 +6,12 @@ from typing import Any
 
 from bridge.runtime.replay import replay
 from bridge.views import task_words
-from bridge.views.attention import attention
+from bridge.views.inbox import waiting
 from bridge.views.phrases import counted, listed
 from bridge.views.task_work import TaskWork
 from bridge.views.tasks import TaskView, task_views
 from cli.runs import review_result
-from cli.terminal import layout, output, task_view
+from cli.terminal import inbox_view, layout, output, task_view
 from store.pairs import Pair
 from store.reader import Log
 
@@ -46,7 +46,7 @@ class Result:
         self.unfinished = [view["id"] for view in self.views if not view["outcome"]]
         words = again or f"run {' '.join(self.unfinished)}"
         self.next = pair.command(words) if self.unfinished else None
-        self.attention = attention(pair, self.state)
+        self.waiting = waiting(pair, self.state)
 
     def judge(self, reason: str) -> str:
         """`approved` only if all that the person gets is what was checked and reviewed."""
@@ -81,7 +81,7 @@ class Result:
         return STATUSES.get(self.reason, NEEDS_YOU)
 
     def json(self) -> dict[str, Any]:
-        answer = {"ok": self.status == 0, "reason": self.reason, "attention": self.attention, "next": self.next}
+        answer = {"ok": self.status == 0, "reason": self.reason, "attention": self.waiting, "next": self.next}
         if self.is_backlog:
             return answer | {"branch": self.branch, "tasks": self.views}
         task, *follow_ups = self.views
@@ -97,7 +97,7 @@ class Result:
             return self.status
         lines = self.backlog_lines() if self.is_backlog else self.task_lines()
         if self.unfinished:
-            lines += task_view.waiting([entry for entry in self.attention if entry["kind"] != "unfinished"])
+            lines += inbox_view.section([entry for entry in self.waiting if entry.kind != "unfinished"])
         lines += self.advice()
         output.say("\n".join(["", *lines] if sys.stdout.isatty() else lines))
         return self.status

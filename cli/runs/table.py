@@ -12,7 +12,6 @@ from rich.text import Text
 
 from bridge.core.state import State, title
 from bridge.core.tasks import jobs, scheduling
-from bridge.core.tasks.runs import ASKING_KINDS
 from bridge.core.tasks.state import Task
 from cli.terminal import output
 from protocol.events.tasks import TaskEnded
@@ -67,7 +66,7 @@ class Table:
 
 def standing(state: State, task: Task, now: float) -> tuple[str, str]:
     """A task's step, and who or what is at work on it."""
-    asked = (c.kind for c in state.attention.values() if c.agent == task.actor != "" and c.kind in ASKING_KINDS)
+    asked = (c.kind for c in state.inbox.values() if c.agent == task.actor != "" and c.traits.asks)
     if cause := scheduling.obstacle(state, task) or next(asked, ""):
         return "needs you", cause.replace("_", " ")
     if not task.has_begun and scheduling.quota_wait(state, task, now):

@@ -3,8 +3,7 @@
 import time
 
 from bridge.core.state import title
-from bridge.views.attention import Entry
-from bridge.views.phrases import listed, spaced
+from bridge.views.inbox import EntryView
 from cli.terminal import layout, output
 
 HEADING = "Waiting for you"
@@ -12,35 +11,29 @@ HEADING = "Waiting for you"
 BRIEF_ENTRIES, BRIEF_LINES = 10, 6
 
 
-def heading(entry: Entry) -> str:
-    asks = entry["agent"] and entry["kind"] in ("question", "input", "permission")
-    words = [entry["id"] != entry["kind"] and entry["id"], spaced(entry["kind"])]
-    words += [asks and f"from {title(entry['agent'])}", entry["id"] and entry["task"] and f"on {entry['task']}"]
-    return f"{' '.join(filter(None, words))}, for {output.span(time.time() - entry['since'])}"
+def heading(entry: EntryView) -> str:
+    asker = f" from {title(entry.agent)}" if entry.agent and entry.traits.asks else ""
+    return entry.name + asker + (f" on {entry.task}" if entry.id and entry.task else "")
 
 
-def consequence(entry: Entry) -> str:
-    return f"It holds up {listed(entry['blocks'])}." if entry["blocks"] else ""
-
-
-def body(entry: Entry, margin: int, most: int | None = None) -> list[str]:
-    """A command, a diff or an agent's words keep their white space."""
-    first, _, rest = entry["text"].partition("\n")
-    lines = [output.safe(first)] if entry["kind"] == "permission" else layout.wrap(first, margin=margin)
+def body(entry: EntryView, most: int | None) -> list[str]:
+    """A command, a diff or an agent's words keep their white space. What is cut is not offered for approval."""
+    first, _, rest = entry.text.partition("\n")
+    shown = [output.safe(first)] if entry.kind == "permission" else layout.wrap(first, margin=4)
     quoted = layout.quoted(rest) if rest.strip() else []
+    advice = [f"$ {entry.command}", *(f"  or {other}" for other in entry.other_commands)]
     if most is not None and len(quoted) > most + 1:
         quoted[most:] = [f"({len(quoted) - most} more lines: `abg inbox` has them)"]
-    lines += quoted
-    if entry["blocks"]:
-        lines += layout.wrap(consequence(entry), margin=margin)
-    return [*lines, f"$ {entry['command']}", *(f"  or {other}" for other in entry["otherCommands"])]
+        advice = ["$ abg inbox"] if entry.action("approve") else advice
+    consequence = layout.wrap(entry.consequence, margin=4) if entry.blocks else []
+    return [f"  {line}" for line in (*shown, *quoted, *consequence, *advice)]
 
 
-def lines(entry: Entry, most: int | None = BRIEF_LINES) -> list[str]:
-    return [heading(entry), *(f"  {line}" for line in body(entry, 4, most))]
+def lines(entry: EntryView, most: int | None = BRIEF_LINES) -> list[str]:
+    return [f"{heading(entry)}, for {output.span(time.time() - entry.since)}", *body(entry, most)]
 
 
-def section(entries: list[Entry]) -> list[str]:
+def section(entries: list[EntryView]) -> list[str]:
     shown = [line for entry in entries[:BRIEF_ENTRIES] for line in lines(entry)]
     if len(entries) > BRIEF_ENTRIES:
         shown.append(f"and {len(entries) - BRIEF_ENTRIES} more: `abg inbox` has them all")

@@ -1,12 +1,11 @@
 """Tasks, for a terminal."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from bridge.core.state import title
 from bridge.views import task_words as words
 from bridge.views.task_story import Entry, TaskView
-from cli.terminal import inbox_view, layout, output
+from cli.terminal import layout, output
 from cli.terminal.layout import section as section
 from cli.terminal.output import one_line
 
@@ -146,10 +145,6 @@ def moments(report: TaskView) -> Iterator[tuple[float, str]]:
 def history(report: TaskView) -> list[str]:
     ordered = sorted(moments(report), key=lambda moment: moment[0])
     return section("History", [line for at, text in ordered for line in layout.item(f"{output.clock(at)}  ", text)])
-
-
-def waiting(entries: list[dict[str, Any]]) -> list[str]:
-    return inbox_view.section(entries)
 
 
 def summary(report: TaskView) -> list[str]:

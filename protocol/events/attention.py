@@ -3,8 +3,16 @@
 from typing import Literal
 
 from protocol.events.base import Event
+from protocol.events.tasks import ParkCause
 
 HoldKind = Literal["esc", "pause", "allowance", "loop_guard", "restart"]
+Asking = Literal["question", "input", "permission"]
+Trouble = Literal["login", "blocked", "restarts", "doubt", "spend_cap", "stalled", "reconnect", "server"]
+News = Literal["thread_lost", "failed", "allowance_warning"]
+Condition = Literal["absent", "task_silent", "unread", "resume_unacknowledged", "review_wait", "config", "tree_busy"]
+Unlogged = Literal["unfinished", "unstarted", "daemon_down", "log", "broken"]
+# `bridge.core.inbox_kinds` says what each means.
+EntryKind = Literal[HoldKind, ParkCause, Asking, Trouble, News, Condition, Unlogged]
 # The bridge clears an entry as `settled`. The rest are the person's words.
 Clearance = Literal["approved", "denied", "answered", "continued", "settled"]
 
@@ -40,7 +48,7 @@ class AttentionRaised(Event, frozen=True, tag="attention.raised"):
     grant: str = ""
 
 
-class AttentionCleared(Event, frozen=True, tag="attention.cleared"):
+class AttentionCleared(Event, frozen=True, tag="inbox.cleared"):
     """`text` is the person's reason or answer. With `always`, an approval also covers later requests like it.
 
     Such a request is never raised: it is cleared at once, with no `id`, and with its grant as `text`.

@@ -323,7 +323,7 @@ class Driver:
     # What the person sees
 
     def waiting(self):
-        return [concern.kind for concern in (*self.state.holds.values(), *self.state.attention.values())]
+        return [entry.kind for entry in (*self.state.holds.values(), *self.state.inbox.values())]
 
     def reports(self):
         return task_views(self.log, self.state)

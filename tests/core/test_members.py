@@ -27,7 +27,7 @@ def post(team, text, sender="human", **options):
 
 
 def inbox(team):
-    return {concern.kind: concern for concern in team.state.attention.values()}
+    return {entry.kind: entry for entry in team.state.inbox.values()}
 
 
 def test_an_answer_goes_to_whoever_asked(team):

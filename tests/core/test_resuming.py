@@ -181,9 +181,9 @@ def test_claude_gets_three_pushes_under_one_resume_id_and_the_hint_lasts_a_day()
     resumes = pair.found(MessageQueued, kind="resume")
     assert len({message.id for message in resumes}) == 3
     assert {message.resume_id for message in resumes} == {pair.found(ResumeDegraded)[0].id}
-    assert [concern.kind for concern in pair.state.attention.values()] == ["resume_unacknowledged"]
+    assert [entry.kind for entry in pair.state.inbox.values()] == ["resume_unacknowledged"]
     pair.wait(DAY)
-    assert (pair.outcomes, pair.state.attention) == (["expired"], {})
+    assert (pair.outcomes, pair.state.inbox) == (["expired"], {})
 
 
 def test_work_of_an_unacknowledged_resume_goes_with_the_next_one():

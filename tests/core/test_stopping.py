@@ -192,7 +192,7 @@ def test_a_claude_that_was_away_is_not_told_of_a_pause_that_is_over():
     pair.note(Detached("claude", "it left"))
     pair.end("codex", "limited", reset_at=START + HOUR)
     pair.until(HOUR - 1)
-    assert not pair.state.attention
+    assert not pair.state.inbox
     pair.until(HOUR)
     pair.attach()
     assert not pair.state.agents["claude"].mail.waiting

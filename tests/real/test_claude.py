@@ -10,7 +10,7 @@ import pytest
 
 from bridge.standins.script import CallTool, Fail, Shell, SpawnAgent, Usage
 from tests.harness.project import done
-from tests.real.watching import assert_tokens_match, concerns, endings, open_claude, receipt_of, wait_endings
+from tests.real.watching import assert_tokens_match, endings, entries, open_claude, receipt_of, wait_endings
 
 pytestmark = pytest.mark.real
 
@@ -52,11 +52,11 @@ def test_a_day_in_the_terminal(standin):
     script.on("errand", Shell("touch ran"), "It ran.", once=True)
     tui.type_line("run an errand")
     tui.wait_for("Do you want to proceed")
-    standin.wait_for(lambda: concerns(standin) == ["permission"])
+    standin.wait_for(lambda: entries(standin) == ["permission"])
     standin.abg("send", "claude", "meanwhile")
     tui.press("enter")
     assert receipt_of(standin, "meanwhile") in ("hook", "transcript")
-    standin.wait_for(lambda: standin.status()["claude"]["state"] == "idle" and not concerns(standin))
+    standin.wait_for(lambda: standin.status()["claude"]["state"] == "idle" and not entries(standin))
 
     # Esc fires no hook.
     script.on("ponder", pondering := standin.gate(), once=True)
@@ -82,7 +82,7 @@ def test_a_day_in_the_terminal(standin):
     tui.type_line("/exit")
     assert tui.wait_exit() == 0
     standin.wait_for(lambda: standin.status()["claude"]["state"] == "away")
-    assert concerns(standin) == []
+    assert entries(standin) == []
 
 
 def test_the_habits_of_a_real_model_in_the_terminal(standin):
@@ -124,7 +124,7 @@ def test_the_habits_of_a_real_model_in_the_terminal(standin):
     if sys.platform == "linux":
         assert receipt_of(standin, "after the cleaning") == "hook"
     else:
-        standin.wait_for(lambda: concerns(standin) == ["reconnect"])
+        standin.wait_for(lambda: entries(standin) == ["reconnect"])
         tui.type_line("anything new")
     standin.wait_for(lambda: model.saw("Only the main agent concludes") and model.saw("Errand done."))
     standin.wait_for(lambda: standin.status()["claude"]["state"] == "idle")
@@ -142,7 +142,7 @@ def test_losing_the_server_and_then_claude_itself(standin):
 
     [server] = [child for child in psutil.Process(first.pid).children() if "mcp" in child.cmdline()]
     server.kill()
-    standin.wait_for(lambda: concerns(standin) == ["reconnect"])
+    standin.wait_for(lambda: entries(standin) == ["reconnect"])
     standin.abg("send", "claude", "while away")
     assert "/mcp" in standin.status()["attention"][0]["text"]
 
@@ -152,7 +152,7 @@ def test_losing_the_server_and_then_claude_itself(standin):
     first.wait_for("has lost the bridge")
     wait_endings(standin, "claude", "completed")
     first.type_line("/mcp reconnect agentbridge")
-    standin.wait_for(lambda: standin.status()["claude"]["attached"] and not concerns(standin))
+    standin.wait_for(lambda: standin.status()["claude"]["attached"] and not entries(standin))
 
     standin.claude_script.on("long job", working := standin.gate(), once=True)
     standin.abg("send", "claude", "long job")
@@ -166,7 +166,7 @@ def test_losing_the_server_and_then_claude_itself(standin):
     standin.wait_for(lambda: model.saw("for the next one") and model.saw("long job"))
     assert_joined_from_the_start(model)
     assert endings(standin, "claude")[:2] == ["completed", "cut"]
-    assert concerns(standin) == []
+    assert entries(standin) == []
 
 
 def test_with_hooks_disabled_the_transcript_gives_receipts_and_tokens(standin):

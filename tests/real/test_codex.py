@@ -7,7 +7,7 @@ import pytest
 from bridge.standins.script import CallTool, Shell
 from tests.real.watching import (
     assert_tokens_match,
-    concerns,
+    entries,
     open_claude,
     open_codex,
     receipt_of,
@@ -93,7 +93,7 @@ def test_both_terminals_talk_through_crashes(sandbox):
         assert len(codex_model.saw(text)) == 1
     for text in ("answer one", "answer two"):
         assert len(sandbox.wait_for(lambda text=text: claude_model.saw(text))) == 1
-    assert (thread_of(sandbox), concerns(sandbox)) == (thread, [])
+    assert (thread_of(sandbox), entries(sandbox)) == (thread, [])
 
 
 def test_approvals_esc_and_the_persons_moves(sandbox):
@@ -107,14 +107,14 @@ def test_approvals_esc_and_the_persons_moves(sandbox):
     script.on("risky", Shell("abg continue 2> refusal", ask_approval=True), CallTool("get_budget"), "It ran.")
     claude.call("reply", text="something risky")
     tui.wait_for("Yes, proceed")
-    sandbox.wait_for(lambda: concerns(sandbox) == ["permission"])
+    sandbox.wait_for(lambda: entries(sandbox) == ["permission"])
     assert not (sandbox.project / "refusal").exists()
     tui.press("enter")
     claude.wait_for_push("It ran.")
     assert "speaks for the person" in (sandbox.project / "refusal").read_text()
     assert "Codex" in "".join(model.requests[-1].tool_results.values())
     assert model.requests[0].mentions("Speak like a pirate.") and model.requests[0].mentions("You work with Claude")
-    assert concerns(sandbox) == []
+    assert entries(sandbox) == []
 
     # Esc holds the queue until the person's next turn.
     script.on("ponder", gate := sandbox.gate())

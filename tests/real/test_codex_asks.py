@@ -8,7 +8,7 @@ import pytest
 
 from bridge.standins.script import CallTool, Shell
 from tests.harness.project import SPEC, done, make_repository, waiting
-from tests.real.watching import concerns, open_codex
+from tests.real.watching import entries, open_codex
 
 pytestmark = pytest.mark.real
 
@@ -53,7 +53,7 @@ def test_a_question_goes_to_the_inbox_and_a_plan_to_whoever_asked(sandbox):
     person.run_turn(thread, "wonder")
     waiting(sandbox, "question")
     person.run_turn(thread, "pg")
-    sandbox.wait_for(lambda: concerns(sandbox) == [])
+    sandbox.wait_for(lambda: entries(sandbox) == [])
 
     mode = {"mode": "plan", "settings": {"model": "mock-model"}}
     person.call("thread/settings/update", threadId=thread, collaborationMode=mode)

@@ -10,7 +10,7 @@ import pytest
 from bridge.standins.script import CallTool, Fail, Shell
 from tests.harness import agents
 from tests.harness.project import waiting
-from tests.real.watching import concerns
+from tests.real.watching import entries
 
 pytestmark = pytest.mark.real
 
@@ -51,7 +51,7 @@ def test_a_thread_that_cannot_be_opened_gives_way_to_a_new_one(sandbox, model):
     sandbox.wait_for(lambda: sandbox.history(text="Carried on."))
     assert "count the sheep" in model.requests[-1].text
     sandbox.abg(*shlex.split(waiting(sandbox, "thread_lost")["command"])[1:])
-    assert concerns(sandbox) == []
+    assert entries(sandbox) == []
 
     # Deleted under a live server, and then while none runs.
     shutil.rmtree(sandbox.codex_home / "sessions")
@@ -84,7 +84,7 @@ def test_dead_tools_and_a_full_context_cost_only_a_moment(sandbox, model):
     sandbox.codex_script.on("a long one", Fail("context"), once=True)
     sandbox.codex_script.on("cut short", "Done after all.")
     assert answer_to(sandbox, "a long one") == "Done after all."
-    assert (len(sandbox.events(type="session.compacted")), concerns(sandbox)) == (1, [])
+    assert (len(sandbox.events(type="session.compacted")), entries(sandbox)) == (1, [])
 
 
 def living_children(process):
@@ -120,7 +120,7 @@ def test_a_cleaned_tmp_is_noticed(sandbox, model):
     clean()
     sandbox.abg("start")
     sandbox.wait_for(lambda: sandbox.history(text="Carried on."))
-    assert (exits(sandbox), concerns(sandbox)) == (["its socket was deleted"] * 2, [])
+    assert (exits(sandbox), entries(sandbox)) == (["its socket was deleted"] * 2, [])
 
 
 def test_an_upgrade_that_removes_the_running_version(sandbox, model):

@@ -8,7 +8,7 @@ import pytest
 
 from bridge.standins.script import CallTool, Shell
 from tests.harness.project import SPEC, approval, done, make_repository, objection, task, waiting
-from tests.real.watching import concerns, open_codex
+from tests.real.watching import entries, open_codex
 
 # Wider than any task's sandbox, and with a server and a rule that would each reach beyond it.
 OWN_SETTINGS = """\
@@ -214,7 +214,7 @@ def test_each_mode_gives_what_it_says(sandbox, model):
     # In place it is the pair's own Codex that is confined, and only for the length of the run.
     assert allowed("t4", ["--permissions=sandbox"]) == CONFINED | {"write the checkout"}
     sandbox.abg("send", "codex", "my own turn", "--wait")
-    assert {"write the cache", "read the key"} <= worked() and concerns(sandbox) == []
+    assert {"write the cache", "read the key"} <= worked() and entries(sandbox) == []
 
 
 def test_a_session_outlasts_a_stop_and_a_freeze(any_codex):

@@ -33,7 +33,7 @@ def receipt_of(sandbox, text):
     return next(event["receipt"] for event in sandbox.events(type="message.delivered") if message["id"] in event["ids"])
 
 
-def concerns(sandbox):
+def entries(sandbox):
     return [entry["kind"] for entry in sandbox.status()["attention"]]
 
 

@@ -123,16 +123,16 @@ class Orders:
         ends = self.world.watch.ends
         return bool(ends) and self.ask(control.ReopenTask(self.choose(list(ends)), "Once more."))
 
-    def let_go_on(self, concern):
-        if concern.kind == "dependency":
-            self.world.watch.let_go.add(concern.task)
-        answers = concern.kind in ("no_report", "no_verdict") and self.world.chance(0.5)
-        self.ask(control.Answer(concern.id, "Do finish.") if answers else control.Continue(concern.id))
+    def let_go_on(self, entry):
+        if entry.kind == "dependency":
+            self.world.watch.let_go.add(entry.task)
+        answers = entry.kind in ("no_report", "no_verdict") and self.world.chance(0.5)
+        self.ask(control.Answer(entry.id, "Do finish.") if answers else control.Continue(entry.id))
 
-    def decide_on_plan(self, concern):
-        words = [control.Permit(concern.id, True), control.Permit(concern.id, True, "My own plan.")]
+    def decide_on_plan(self, entry):
+        words = [control.Permit(entry.id, True), control.Permit(entry.id, True, "My own plan.")]
         if self.world.stormy:
-            words += [control.Permit(concern.id, False), control.Answer(concern.id, "Think again.")]
+            words += [control.Permit(entry.id, False), control.Answer(entry.id, "Think again.")]
         self.ask(self.choose(words))
 
     def commit(self):

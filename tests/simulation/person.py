@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from bridge.core.attention import NEWS_KINDS, PARKING_KINDS
 from protocol import control
 from protocol.errors import Refused
 from tests.simulation.daemon import Link
@@ -149,24 +148,24 @@ class Person:
     def attend(self):
         """Do what the status asks for, and nothing that it does not."""
         state = self.world.watch.state
-        for concern in [*state.holds.values(), *state.attention.values()]:
-            if concern.agent == "claude" and concern.kind in ("absent", "reconnect", "stalled"):
+        for entry in [*state.holds.values(), *state.inbox.values()]:
+            if entry.agent == "claude" and entry.kind in ("absent", "reconnect", "stalled"):
                 self.open_claude()
-            elif concern.agent == "claude" and concern.kind in ("unread", "resume_unacknowledged", "task_silent"):
+            elif entry.agent == "claude" and entry.kind in ("unread", "resume_unacknowledged", "task_silent"):
                 self.open_claude()
-                task = state.task_of("claude") if concern.kind == "task_silent" else None
+                task = state.task_of("claude") if entry.kind == "task_silent" else None
                 ask = task and f"{'Review' if task.step == 'reviewing' else 'Build'} task {task.id}."
                 self.type_in_claude(ask or "Call get_messages.")
-            elif concern.kind == "question":
-                self.ask(control.Answer(concern.id, "That way."))
-            elif concern.kind == "plan":
-                self.orders.decide_on_plan(concern)
-            elif concern.kind == "unsettled" and "junit.xml" in concern.text:
+            elif entry.kind == "question":
+                self.ask(control.Answer(entry.id, "That way."))
+            elif entry.kind == "plan":
+                self.orders.decide_on_plan(entry)
+            elif entry.kind == "unsettled" and "junit.xml" in entry.text:
                 self.world.repository.ignored = ("junit.xml",)
-            elif concern.kind == "merge_blocked":
+            elif entry.kind == "merge_blocked":
                 self.world.repository.checked_out.clear()
-            if concern.id in state.holds or (concern.kind in PARKING_KINDS + NEWS_KINDS and concern.kind != "stalled"):
-                self.orders.let_go_on(concern)
+            if "continue" in entry.traits.verbs and entry.kind != "stalled":
+                self.orders.let_go_on(entry)
         self.orders.go_on_with_halted_tasks()
 
     def kill_session(self):

@@ -99,13 +99,13 @@ def jobs_are_kept(watch):
 
 def waits_visibly(state, task):
     """Whether something that is before the person explains why the task does not go on."""
-    concerns = [*state.holds.values(), *(c for c in state.attention.values() if c.kind not in MERE_NEWS)]
+    entries = [*state.holds.values(), *(c for c in state.inbox.values() if c.kind not in MERE_NEWS)]
     members = {name for name, agent in state.agents.items() if not agent.profile.task}
     # Until it has a builder of its own, any member may be the one that it waits for.
     agents = (
         {task.builder, *task.reviewers, *task.crew} if task.has_sessions and task.has_begun else {*members, *task.crew}
     )
-    if task.halted or any(c.task == task.id if c.task else c.agent in ("", *agents) for c in concerns):
+    if task.halted or any(c.task == task.id if c.task else c.agent in ("", *agents) for c in entries):
         return True
     if task.has_begun:
         return False

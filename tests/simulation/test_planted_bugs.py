@@ -102,7 +102,7 @@ def tell_nobody(plant):
 
 def write_to_the_state_in_a_decision(plant):
     def post(state, command, now):
-        state.counts.concerns += 1
+        state.counts.entries += 1
         return (yield from mail.post(state, command, now))
 
     plant(decide, "DECIDERS", decide.DECIDERS | {commands.Post: post})

@@ -4,10 +4,9 @@ import time
 
 from bridge.admin.doctor.findings import Finding, PairFacts, ago, ok, skip, warn
 from bridge.core import holds, sessions
-from bridge.core.attention import BLOCKING_KINDS
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import Message, State, title
-from bridge.views.attention import attention, live_pid
+from bridge.views.inbox import live_pid, waiting
 from protocol.events.mail import MessagesDelivered
 from store.pairs import Pair
 from store.reader import Log
@@ -61,16 +60,9 @@ def obstacle(pair: Pair, state: State, name: str, running: bool) -> tuple[str, s
     if held := holds.holds_on(state, name, now):
         words = "budget" if held[0] in ("budget", "admission") else "continue"
         return holds.explain(state, name, held[0], now), f"Run `{pair.command(words)}`."
-    for entry in attention(pair, state):
-        if entry["agent"] == name and entry["kind"] in (
-            "permission",
-            "server",
-            "stalled",
-            "reconnect",
-            *BLOCKING_KINDS,
-        ):
-            command = pair.command("restart") if entry["kind"] == "server" else entry["command"]
-            return entry["text"], f"Run `{command}`."
+    for entry in waiting(pair, state):
+        if entry.agent == name and (entry.traits.stops == "turn" or (entry.traits.fault and not entry.traits.watched)):
+            return entry.text, f"Run `{pair.command('restart') if entry.kind == 'server' else entry.command}`."
     if not agent.link.attached and not agent.starts_on_mail:
         words = {CLAUDE: "claude", CODEX: "restart"}.get(name, "logs")
         return f"{title(name)} is not attached.", f"Run `{pair.command(words)}`."

@@ -53,7 +53,7 @@ def terminal(pid: int, socket: str) -> dict[str, Any]:
 def status(facts: PairFacts, hello: dict[str, Any]) -> dict[str, Any]:
     pair, state = facts.pair, facts.known_state
     codex, claude, agent = state.agents[CODEX], state.agents[CLAUDE], hello["codex"]["userAgent"]
-    stalled = any(concern.kind == "stalled" for concern in state.attention.values())
+    stalled = any(entry.kind == "stalled" for entry in state.inbox.values())
     version = re.search(r"/(\S+)", agent or "")
     budget = snapshot(state.ledger, time.time())
     return {

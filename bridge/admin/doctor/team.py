@@ -7,17 +7,13 @@ from typing import Any
 from bridge.admin.doctor.findings import Finding, PairFacts, ok, warn
 from bridge.agents.acp import membership
 from bridge.config import agents
-from bridge.core.attention import BLOCKING_KINDS
 from bridge.core.pair import AGENTS
 from bridge.core.state import State, title
 from bridge.views import status
-from bridge.views.attention import attention
+from bridge.views.inbox import spelt, waiting
 from bridge.views.phrases import listed
 from protocol.errors import Refused
 from protocol.visible import one_line
-
-# The entries which say that an agent is out of order, rather than that it asks something.
-FAULT_KINDS = (*BLOCKING_KINDS, "server", "stalled", "absent", "unread", "task_silent")
 
 
 def other_agents(facts: PairFacts) -> Finding:
@@ -40,10 +36,10 @@ def health(facts: PairFacts, state: State, others: dict[str, dict[str, Any]]) ->
     lines = [f"{title(name)} is {agent['state']}." for name, agent in others.items() if agent["role"] == "member"]
     sessions = [f"{name} ({agent['state']})" for name, agent in others.items() if agent["role"] != "member"]
     summary = " ".join([*lines, f"Sessions of tasks: {listed(sessions)}."] if sessions else lines)
-    faults = [e for e in attention(facts.pair, state) if e["agent"] in others and e["kind"] in FAULT_KINDS]
+    faults = [entry for entry in waiting(facts.pair, state) if entry.agent in others and entry.traits.fault]
     if not faults:
         return ok(summary)
     # Whoever runs `abg doctor` is not helped by being sent to it.
-    commands = (next(c for c in (e["command"], *e["otherCommands"]) if not c.endswith(" doctor")) for e in faults)
+    commands = (spelt(facts.pair, next(a for a in entry.actions if a.verb != "doctor")) for entry in faults)
     hint = f"Run {listed([f'`{command}`' for command in dict.fromkeys(commands)])}."
-    return warn("\n".join([summary, *(one_line(entry["text"]) for entry in faults)]), hint)
+    return warn("\n".join([summary, *(one_line(entry.text) for entry in faults)]), hint)

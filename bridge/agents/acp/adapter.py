@@ -21,8 +21,8 @@ from bridge.agents.acp.errors import Ended, Obstacle
 from bridge.agents.acp.rpc import Rpc
 from bridge.agents.acp.tool_socket import ToolSocket
 from bridge.agents.port import Port
-from bridge.core.attention import BLOCKING_KINDS
 from bridge.core.commands import Die, Note
+from bridge.core.inbox_kinds import KINDS
 from bridge.core.state import title
 from bridge.system import processes, session_processes
 from protocol import control
@@ -59,7 +59,7 @@ class AcpAdapter:
 
     @property
     def is_blocked(self) -> bool:
-        return any(self.port.concerns(kind) for kind in BLOCKING_KINDS)
+        return any(self.port.entries(kind) for kind, traits in KINDS.items() if traits.stops == "agent")
 
     async def next_change(self) -> None:
         self.changed = anyio.Event()
@@ -90,7 +90,7 @@ class AcpAdapter:
         port, agent = self.port, self.port.agent
         if agent.link.process:
             port.tell(Note(ServerExited(port.name, cause)))
-        if port.concerns("permission"):
+        if port.entries("permission"):
             port.tell(control.Clear("permission", port.name))
         for thread, running in list(agent.conversation.turns.items()):
             port.tell(turn.cut(port, thread, running.id, cause))
@@ -160,7 +160,7 @@ class AcpAdapter:
         """The person has lent another environment, or changed the agent's command."""
         self.is_outdated = True
         for kind in ("blocked", "login"):
-            if self.port.concerns(kind):
+            if self.port.entries(kind):
                 self.port.tell(control.Clear(kind, self.port.name))
 
 

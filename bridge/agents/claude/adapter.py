@@ -160,7 +160,7 @@ class ClaudeAdapter:
             return Page()  # It comes from a Claude that was refused the seat.
         page = self.hooks.handle(request.input, live)
         if request.input.get("hook_event_name") == "UserPromptSubmit":
-            page.warning = " ".join(concern.text for concern in self.port.concerns("reconnect"))
+            page.warning = " ".join(entry.text for entry in self.port.entries("reconnect"))
         return page
 
     def tick(self) -> None:
@@ -174,7 +174,7 @@ class ClaudeAdapter:
         agent = self.port.agent
         if agent.link.attached:
             self.port.tell(commands.Disconnect(self.name, "its server closed the connection"))
-        if not (self.launch or self.port.concerns("reconnect")):
+        if not (self.launch or self.port.entries("reconnect")):
             return
         if agent.link.headless or not self.machine.is_alive(agent.link.process):
             self.launch = ""

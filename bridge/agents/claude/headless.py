@@ -57,13 +57,13 @@ class Headless:
         port = self.port
         self.goes_on &= port.wanted
         is_due = port.wanted and not self.seat_is_taken() and self.loop.time() >= self.reserved_until
-        raised = [one for kind in ("login", "blocked") for one in port.concerns(kind) if one.subject == START]
+        raised = [one for kind in ("login", "blocked") for one in port.entries(kind) if one.subject == START]
         if not (is_due or raised):
             return False
         obstacle = None if self.seat_is_taken() else self.machine.obstacle(port.name, port.access)
-        for concern in raised:
-            if obstacle is None or obstacle.text != concern.text:
-                port.tell(control.Clear(concern.kind, port.name, START))
+        for entry in raised:
+            if obstacle is None or obstacle.text != entry.text:
+                port.tell(control.Clear(entry.kind, port.name, START))
         if obstacle:
             port.tell(obstacle)
         return is_due and obstacle is None
@@ -146,7 +146,7 @@ class Headless:
 
     def take_new_login(self) -> None:
         """The person has lent another environment, which may hold the key that this process lacked."""
-        if self.port.agent.link.headless and self.port.concerns("login"):
+        if self.port.agent.link.headless and self.port.entries("login"):
             self.port.tell(control.Clear("login", self.port.name))
             self.scope.cancel()
         self.changed.set()

@@ -171,6 +171,6 @@ class Watcher:
         self.port.tell(commands.Hear(self.name, now - max(turn.started_at, self.heard_at)))
 
     def clear_answered_prompt(self) -> None:
-        asked = [concern for concern in self.port.concerns("permission") if not concern.subject]
+        asked = [entry for entry in self.port.entries("permission") if not entry.subject]
         if asked and self.port.now() - asked[0].since > STATUS_SECONDS:
             self.port.tell(control.Clear("permission", self.name, ""))

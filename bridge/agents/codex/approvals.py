@@ -84,9 +84,9 @@ class Approvals:
         self.clear_settled()
 
     def clear_settled(self) -> None:
-        for concern in self.port.concerns("permission"):
-            if not (concern.subject in self.open if concern.subject else self.open):
-                self.port.tell(control.Clear("permission", self.port.name, concern.subject))
+        for entry in self.port.entries("permission"):
+            if not (entry.subject in self.open if entry.subject else self.open):
+                self.port.tell(control.Clear("permission", self.port.name, entry.subject))
 
     async def answer(self, subject: str, allow: bool, reason: str) -> None:
         frame = self.open.get(subject)

@@ -204,7 +204,7 @@ class Connection(ABC):
         return "the thread is in Plan mode"
 
     def review_mode(self) -> None:
-        if self.port.concerns("blocked") and not self.threads.only_plans(self.agent.conversation.thread):
+        if self.port.entries("blocked") and not self.threads.only_plans(self.agent.conversation.thread):
             self.port.tell(control.Clear("blocked", self.port.name, "plan_mode"))
 
     async def interrupt(self, thread: str, turn: str) -> None:

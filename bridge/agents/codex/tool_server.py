@@ -33,7 +33,7 @@ class ToolServer:
         if self.failures >= ATTEMPTS:
             advice = f"`{self.port.pair.command('logs --codex')}` says why"
             self.port.tell(control.Raise("server", f"Codex cannot start the bridge's tools: {advice}.", name, "tools"))
-        elif not self.failures and self.port.concerns("server"):
+        elif not self.failures and self.port.entries("server"):
             self.port.tell(control.Clear("server", name, "tools"))
 
     async def mend_after_call(self, thread: str) -> None:

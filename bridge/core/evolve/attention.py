@@ -1,15 +1,16 @@
 """Folds for holds, and for what waits for the person."""
 
 from bridge.core.evolve.table import folds
-from bridge.core.state import Concern, State
+from bridge.core.inbox_kinds import Entry, stored_kind
+from bridge.core.state import State
 from bridge.core.tasks.state import AllowanceUse
 from protocol.events import attention as events
 
 
 @folds(events.HoldPlaced)
 def hold_placed(state: State, event: events.HoldPlaced, at: float) -> None:
-    state.counts.concerns += 1
-    state.holds[event.id] = Concern(event.id, event.kind, at, event.text, event.agent, task=event.task)
+    state.counts.entries += 1
+    state.holds[event.id] = Entry(event.id, event.kind, at, event.text, event.agent, task=event.task)
 
 
 @folds(events.HoldLifted)
@@ -25,20 +26,27 @@ def hold_lifted(state: State, event: events.HoldLifted, at: float) -> None:
 
 @folds(events.AttentionRaised)
 def raised(state: State, event: events.AttentionRaised, at: float) -> None:
-    state.counts.concerns += 1
-    state.attention[event.id] = Concern(
-        event.id, event.kind, at, event.text, event.agent, event.subject, event.task, event.grant
+    state.counts.entries += 1
+    state.inbox[event.id] = Entry(
+        id=event.id,
+        kind=stored_kind(event.kind),
+        since=at,
+        text=event.text,
+        agent=event.agent,
+        subject=event.subject,
+        task=event.task,
+        grant=event.grant,
     )
 
 
 @folds(events.AttentionCleared)
 def cleared(state: State, event: events.AttentionCleared, at: float) -> None:
-    concern = state.attention.pop(event.id, None)
-    if concern and concern.kind == "restarts" and (agent := state.agents.get(concern.agent)):
+    entry = state.inbox.pop(event.id, None)
+    if entry and entry.kind == "restarts" and (agent := state.agents.get(entry.agent)):
         agent.link.deaths = 0
-    if concern and concern.grant and event.always and event.how == "approved":
+    if entry and entry.grant and event.always and event.how == "approved":
         state.grants = {key: tasks for key, tasks in state.grants.items() if not state.tasks.keys().isdisjoint(tasks)}
-        state.grants[state.grant_key(concern.agent, concern.grant)] = state.tasks_under_way
+        state.grants[state.grant_key(entry.agent, entry.grant)] = state.tasks_under_way
 
 
 @folds(events.AllowanceWarned)

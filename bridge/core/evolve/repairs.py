@@ -8,5 +8,5 @@ from protocol.events.repairs import LogSalvaged
 @folds(LogSalvaged)
 def salvaged(state: State, event: LogSalvaged, at: float) -> None:
     state.counts.messages += event.skipped_ids
-    state.counts.concerns += event.skipped_ids
+    state.counts.entries += event.skipped_ids
     state.counts.tasks += event.skipped_ids

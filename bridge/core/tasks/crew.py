@@ -4,7 +4,7 @@ from collections.abc import Generator
 
 from msgspec.structs import replace
 
-from bridge.core import attention, holds, resumes
+from bridge.core import holds, inbox, resumes
 from bridge.core.budget import queries
 from bridge.core.pair import HELPER, LEAD
 from bridge.core.pauses import awaited_by
@@ -23,7 +23,7 @@ LINGER_SECONDS = 60
 
 def takes_work(state: State, member: str, now: float) -> bool:
     """Whether a fresh session of this member would be let to work."""
-    return is_admitted(state, member, now) and not attention.find(state.holds, "pause", member)
+    return is_admitted(state, member, now) and not inbox.find(state.holds, "pause", member)
 
 
 def is_admitted(state: State, member: str, now: float) -> bool:
@@ -109,18 +109,14 @@ def is_at_rest(state: State, task: Task, name: str, now: float) -> bool:
     agent = state.agents[name]
     if not is_still(state, task, name, now) or agent.work.asks or agent.mail.unread or agent.pause or agent.resume:
         return False
-    if (
-        has_asked(state, task, name)
-        or awaited_by(state, name)
-        or attention.first_of(state, attention.BLOCKING_KINDS, name)
-    ):
+    if has_asked(state, task, name) or awaited_by(state, name) or inbox.stopping(state, name, "agent"):
         return False
-    return not attention.find(state.holds, "esc", name) and not any(m.waking for m in agent.samples)
+    return not inbox.find(state.holds, "esc", name) and not any(m.waking for m in agent.samples)
 
 
 def has_asked(state: State, task: Task, name: str) -> bool:
     """Whether its question waits for the person. One may outlive its task, and then holds up no other."""
-    return any(question.task in ("", task.id) for question in attention.find(state.attention, "question", name))
+    return any(question.task in ("", task.id) for question in inbox.find(state.inbox, "question", name))
 
 
 def possible_authors(state: State, task: Task) -> tuple[str, ...]:
@@ -181,8 +177,8 @@ def dismiss(state: State, name: str, reason: str) -> Steps:
     yield from resumes.tombstone(state, name, "superseded")
     for message_id in (*agent.mail.unread, *agent.mail.waiting):
         yield MessageCancelled(name, message_id, reason, end_key(message_id))
-    for concern in [c for c in state.attention.values() if c.agent == name and c.kind != "question"]:
-        yield attention.cleared(concern, "settled")
+    for entry in [c for c in state.inbox.values() if c.agent == name and c.kind != "question"]:
+        yield inbox.cleared(entry, "settled")
     for hold in [hold for hold in state.holds.values() if hold.agent == name]:
         yield HoldLifted(hold.id, "bridge")
     for ask in [ask for ask in agent.work.asks.values() if not ask.turn and ask.sender != BRIDGE]:

@@ -1,6 +1,6 @@
 """How a task stops: parked until the person lets it go on, or ended for good."""
 
-from bridge.core import attention
+from bridge.core import inbox
 from bridge.core.state import BRIDGE, State
 from bridge.core.steps import Steps, notice, withdraw
 from bridge.core.tasks import crew
@@ -12,12 +12,12 @@ from protocol.events.turns import AskSettled
 
 def park(state: State, task: Task, cause: events.ParkCause, text: str) -> Steps:
     yield events.TaskParked(task.id, cause)
-    yield from attention.put(state, cause, text, subject=task.id, task=task.id)
+    yield from inbox.put(state, cause, text, subject=task.id, task=task.id)
 
 
 def unpark(state: State, task: Task) -> Steps:
     if task.parked:
-        yield from attention.clear(state, task.parked, subject=task.id)
+        yield from inbox.clear(state, task.parked, subject=task.id)
         yield events.TaskUnparked(task.id)
 
 
@@ -54,9 +54,9 @@ def end(state: State, task: Task, outcome: events.Outcome) -> Steps:
 
 def clear_up(state: State, task: Task, outcome: events.Outcome) -> Steps:
     """A question stays until it is answered, unless the person has given the task up."""
-    for concern in [concern for concern in state.attention.values() if concern.task == task.id]:
-        if concern.kind != "question" or outcome == "cancelled":
-            yield attention.cleared(concern, "settled")
+    for entry in [entry for entry in state.inbox.values() if entry.task == task.id]:
+        if entry.kind != "question" or outcome == "cancelled":
+            yield inbox.cleared(entry, "settled")
     for hold in [hold for hold in state.holds.values() if hold.task == task.id]:
         yield HoldLifted(hold.id, "bridge")
     for other in [other for other in state.tasks.values() if task.id in other.after and not other.parked]:

@@ -1,6 +1,6 @@
 """Moving each task along: concluding its step, and asking for the next move. Nothing here loops for ever."""
 
-from bridge.core import attention
+from bridge.core import inbox
 from bridge.core.budget import queries
 from bridge.core.state import State, title
 from bridge.core.steps import Steps, notice
@@ -153,7 +153,7 @@ def heir_for(state: State, task: Task, move: Move, now: float) -> str:
 
 def has_paused(state: State, task: Task, move: Move, now: float) -> bool:
     if pace.is_short(state, task, move):
-        return not attention.find(state.holds, "pause", move.member)
+        return not inbox.find(state.holds, "pause", move.member)
     if not (name := task.agent_for(move)):
         paused_by_person = any(hold.kind == "pause" and hold.agent == move.member for hold in state.holds.values())
         return not paused_by_person and not crew.takes_work(state, move.member, now)

@@ -118,7 +118,7 @@ def ask_person(state: State, command: Question, now: float) -> Steps:
     check_text(command.text, "question")
     task = state.task_of(command.agent)
     asks_for = task.id if task and (task.has_sessions or task.actor == command.agent) else ""
-    number = state.counts.concerns + 1
+    number = state.counts.entries + 1
     subject = command.thread or str(number)
     raised = AttentionRaised(f"a{number}", "question", command.text, command.agent, subject, asks_for, command.key)
     yield raised

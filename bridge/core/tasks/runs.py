@@ -5,7 +5,7 @@ While only the person can move any of its tasks, it is stalled: whoever follows 
 
 from msgspec.structs import replace
 
-from bridge.core import attention, caps
+from bridge.core import caps, inbox
 from bridge.core.state import HUMAN, State
 from bridge.core.steps import Steps, Wake, notice
 from bridge.core.tasks import crew, orders, scheduling
@@ -22,7 +22,6 @@ from protocol.text import digest_of
 CLEAN_POINT_SECONDS = 600
 # Trying these again costs no tokens, so the same command again does.
 FAULTS = ("check_unavailable", "setup_failed", "merge_blocked")
-ASKING_KINDS = ("question", "input", "permission")
 DEADLINE = "The run's time is up. Finish the edit that you are on and end your turn. The task goes on later."
 
 
@@ -37,10 +36,8 @@ def start(state: State, command: control.StartRun, now: float) -> Steps:
         yield from orders.amend(state, task, order_for(task, command))
         if task.parked in FAULTS:
             yield from unpark(state, task)
-    for concern in [
-        concern for concern in state.attention.values() if concern.kind in ("restarts", "blocked", caps.KIND)
-    ]:
-        yield attention.cleared(concern, "settled")
+    for entry in [entry for entry in state.inbox.values() if entry.traits.retried]:
+        yield inbox.cleared(entry, "settled")
     joined = next((task.run for task in tasks if task.run in state.runs), "")
     started = events.RunStarted(
         tasks[0].id, command.pid, command.birth, joined or f"r{state.seq + 1}", tuple(task.id for task in tasks),
@@ -148,11 +145,9 @@ def wind_down(state: State, run: Run, now: float) -> Steps:
 
 
 def deny_permissions(state: State, run: Run) -> Steps:
-    for concern in [
-        concern for concern in state.attention.values() if concern.kind == "permission" and concern.subject
-    ]:
-        if (task := state.task_of(concern.agent)) and task.run == run.id:
-            yield attention.cleared(concern, "denied", "Nobody is there to ask. Do what you can without it.")
+    for entry in [entry for entry in state.inbox.values() if entry.kind == "permission" and entry.subject]:
+        if (task := state.task_of(entry.agent)) and task.run == run.id:
+            yield inbox.cleared(entry, "denied", "Nobody is there to ask. Do what you can without it.")
 
 
 def stall_of(state: State, run: Run) -> str:
@@ -178,7 +173,7 @@ def waits_for_answer(state: State, task: Task) -> bool:
 
 
 def own_cause(state: State, task: Task, run: Run) -> str:
-    asking = attention.first_of(state, ASKING_KINDS, task.actor) if run.no_input and task.actor else ""
+    asking = inbox.stopping(state, task.actor, "turn", "move") if run.no_input and task.actor else ""
     if asking and (asking != "question" or waits_for_answer(state, task)):
         return asking
     # A turn in progress finishes, so that its work is saved and its tokens are counted.
@@ -199,7 +194,7 @@ def cause_ahead(state: State, task: Task, run: Run, causes: dict[str, str]) -> s
         return "allowance"
     builder = scheduling.first_move(state, task, state.at).member if task.in_worktree else ""
     if builder and caps.stops(state, builder) and not crew.heir_of(state, task, builder, state.at):
-        return caps.KIND
+        return "spend_cap"
     ahead = [state.tasks[task_id] for task_id in task.after if task_id in state.tasks]
     if task.takes_tree and state.task:
         ahead.append(state.task)

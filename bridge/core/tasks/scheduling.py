@@ -3,16 +3,13 @@
 from collections import Counter
 from datetime import UTC, tzinfo
 
-from bridge.core import attention, caps
+from bridge.core import caps, inbox
 from bridge.core.state import State
 from bridge.core.steps import Steps
 from bridge.core.tasks import crew, jobs, pace
 from bridge.core.tasks.state import Move, Task
 from protocol.events.tasks import TaskScheduled, TaskSuspended
 from protocol.settings import DEFAULT_JOBS
-
-# The limits that the person set. Any other hold, like a question or a permission request, is waited out.
-STOPPING_HOLDS = ("allowance", "loop_guard")
 
 
 def review(state: State, now: float) -> Steps:
@@ -55,7 +52,7 @@ def may_start(state: State, task: Task, now: float) -> bool:
     if failed_setup(state, task) or any(hold.kind == "allowance" and not hold.task for hold in state.holds.values()):
         return False
     move = first_move(state, task, now)
-    if attention.find(state.holds, "pause", move.member):
+    if inbox.find(state.holds, "pause", move.member):
         return False
     if crew.takes_work(state, move.member, now) and not pace.is_short(state, task, move):
         return pace.fits(state, task, move)
@@ -113,14 +110,13 @@ def obstacle(state: State, task: Task) -> str:
     if task.parked or not task.has_begun:
         return task.parked
     idle = task.actor and not state.agents[task.actor].conversation.turns
-    blocked = attention.first_of(state, attention.BLOCKING_KINDS, task.actor) if idle else ""
+    blocked = inbox.stopping(state, task.actor, "agent") if idle else ""
     # A login is known to be lost once a turn has failed, or if its entry names what it kept from starting.
-    unstarted = any(concern.subject for concern in attention.find(state.attention, "login", task.actor))
+    unstarted = any(entry.subject for entry in inbox.find(state.inbox, "login", task.actor))
     if blocked and (blocked != "login" or task.turn_over or unstarted):
         return blocked
     if (move := task.move) and not task.stale and caps.stops(state, move.member):
-        return caps.KIND
-    stopping = ("allowance",) if task.has_sessions else STOPPING_HOLDS
-    return next(
-        (hold.kind for hold in state.holds.values() if hold.kind in stopping and hold.task in ("", task.id)), ""
-    )
+        return "spend_cap"
+    # The limits that the person set. Any other hold, like a question or a permission request, is waited out.
+    limits = (hold for hold in state.holds.values() if not hold.traits.own and hold.task in ("", task.id))
+    return next((hold.kind for hold in limits if hold.kind == "allowance" or not task.has_sessions), "")

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from bridge.core import caps
 from bridge.core.budget.queries import is_enforced
 from bridge.core.state import State, title
 from bridge.runtime.replay import replay
@@ -81,9 +80,9 @@ def show(
 
 
 def remedies(pair: Pair, state: State, now: float, at_present: bool) -> Iterator[str]:
-    for concern in state.attention.values():
-        if concern.kind == caps.KIND:
-            yield f"Once that is seen to, `{pair.command(f'continue {concern.id}')}` lets {title(concern.agent)} go on."
+    for entry in state.inbox.values():
+        if entry.kind == "spend_cap":
+            yield f"Once that is seen to, `{pair.command(f'continue {entry.id}')}` lets {title(entry.agent)} go on."
     for hold in state.holds.values():
         if hold.kind == "pause":
             yield f"{hold.text} `{pair.command('continue')}` lifts that."

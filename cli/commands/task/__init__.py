@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -13,7 +13,7 @@ from bridge.core.tasks.orders import open_task
 from bridge.runtime.replay import replay
 from bridge.specs.backlog import Backlog, read_backlog
 from bridge.system import client
-from bridge.views import status
+from bridge.views import inbox
 from bridge.views.phrases import listed
 from bridge.views.task_work import TaskWork
 from bridge.views.tasks import TaskView, seconds_left, task_views
@@ -25,7 +25,7 @@ from cli.commands.task.controls import Id
 from cli.runs import preflight
 from cli.runs.options import Choices, takes_choices
 from cli.runs.plan import Plan
-from cli.terminal import output, spec_view, task_view
+from cli.terminal import inbox_view, output, spec_view, task_view
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import Pair
@@ -157,15 +157,15 @@ def started(pair: Pair, task_id: str) -> str:
         words += f" `{run}` follows it."
     elif not state.agents[CLAUDE].link.attached:
         words += f" It needs Claude: run `{pair.command('claude')}`, or `{run}`."
-    return "\n".join([words, *task_view.waiting(obstacles(pair, state, task_id))])
+    return "\n".join([words, *inbox_view.section(obstacles(pair, state, task_id))])
 
 
-def obstacles(pair: Pair, state: State, task: str) -> list[dict[str, Any]]:
+def obstacles(pair: Pair, state: State, task: str) -> list[inbox.EntryView]:
     """The inbox's entries about this task; once it is under way, also those about the whole pair."""
     if task not in state.tasks:
         return []
     owners = (task,) if state.tasks[task].step == "draft" else (task, None)
-    return [entry for entry in status.attention(pair, state) if entry["task"] in owners or task in entry["blocks"]]
+    return [entry for entry in inbox.waiting(pair, state) if entry.task in owners or task in entry.blocks]
 
 
 def read_views(pair: Pair) -> tuple[State, list[TaskView]]:
@@ -204,7 +204,7 @@ def show(task: Id, as_json: Json = False) -> None:
     if as_json:
         output.emit_json({"ok": True, "task": report | {"secondsLeft": left, "attention": waiting}})
         return
-    lines = [*task_view.whole(report), *task_view.waiting(waiting)]
+    lines = [*task_view.whole(report), *inbox_view.section(waiting)]
     if left is not None:
         lines += ["", f"About {output.span(left)} left, going by the tasks that were approved."]
     output.say("\n".join(lines))

@@ -14,7 +14,7 @@ from bridge.core.tasks.orders import open_task
 from bridge.core.tasks.state import Task
 from bridge.runtime.replay import replay
 from bridge.system import environment, roster
-from bridge.views.attention import live_pid
+from bridge.views.inbox import live_pid
 from bridge.worktree.trees import Trees
 from cli.arguments import selection, task_input
 from cli.arguments.options import Json

@@ -90,7 +90,7 @@ def test_the_person_hears_of_a_request_that_a_session_leaves_undone(pair):
     pair.quota("codex", 99)
     pair.end("codex-t1", "limited")
     assert "codex-t1" not in pair.state.agents
-    assert [entry.kind for entry in pair.state.attention.values() if asked in entry.text] == ["failed"]
+    assert [entry.kind for entry in pair.state.inbox.values() if asked in entry.text] == ["failed"]
 
 
 def test_a_file_that_a_member_writes_under_the_check_of_a_review_is_not_taken_for_litter(pair):

@@ -79,7 +79,7 @@ def planned(pair, plan="Use a dict."):
         if pair.state.agents[name].traits.overheard:
             pair.say(name, words)
         pair.end(name, answer="" if pair.state.agents[name].traits.overheard else words)
-    (entry,) = pair.state.attention.values()
+    (entry,) = pair.state.inbox.values()
     return entry, texts
 
 

@@ -54,7 +54,7 @@ def test_files_that_never_settle_are_put_before_the_person(pair):
     while_checks_run(pair, ({"a.py": str(number)} for number in itertools.count()))
     pair.build()
     assert (pair.waiting(), pair.is_woken("claude")) == (["unsettled"], False)
-    assert "a.py" in next(iter(pair.state.attention.values())).text
+    assert "a.py" in next(iter(pair.state.inbox.values())).text
     while_checks_run(pair, [])
     pair.do(control.Continue())
     assert pair.task.step == "reviewing"
@@ -240,7 +240,7 @@ def test_each_turn_that_changes_files_earns_a_new_nudge(pair, builder):
         pair.end(builder, answer="Next I will do the rest.")
     pair.begin(builder)
     pair.end(builder, answer="Shall I use SQLite?")
-    (entry,) = pair.state.attention.values()
+    (entry,) = pair.state.inbox.values()
     assert (entry.kind, entry.text.splitlines()[-1]) == ("no_report", "Shall I use SQLite?")
     pair.do(control.Answer(entry.id, "Yes."))
     assert "Shall I use SQLite?\n\nMy answer: Yes." in pair.build()
@@ -254,7 +254,7 @@ def test_a_question_outlives_the_report_and_the_task(pair):
     pair.end("codex")
     pair.do(control.Answer(first.id, "8080"))
     assert "8080" in pair.review()
-    assert (outcome(pair), list(pair.state.attention)) == (["approved"], [second.id])
+    assert (outcome(pair), list(pair.state.inbox)) == (["approved"], [second.id])
 
 
 def test_the_builder_hears_the_reviewers_closing_words_and_a_delegator_its_findings(pair):

@@ -1,18 +1,20 @@
 """What needs the person: it is never missing, and every command that is offered for it works."""
 
 import shlex
+from pathlib import Path
 from typing import get_args
 
 import pytest
 from msgspec.structs import replace
 
 from bridge.core import commands
-from bridge.core.attention import BLOCKING_KINDS, NEWS_KINDS
-from bridge.core.state import Concern, State
+from bridge.core.inbox_kinds import KINDS
+from bridge.core.state import Entry, State
 from bridge.core.tasks.outcomes import Failed
-from bridge.views.attention import REMEDIES, attention, entry_for
+from bridge.views.inbox import view_of, waiting
+from cli.terminal import inbox_view
 from protocol import control
-from protocol.events.attention import HoldKind
+from protocol.events.attention import EntryKind
 from protocol.events.tasks import Check, Limits, ParkCause
 from store.pairs import pair_at
 from tests.core.driver import CRITERIA, NIGHT, TESTS, Driver
@@ -24,7 +26,7 @@ from tests.releases.surface import parse, root_command
 @pytest.fixture
 def needs(pair, tmp_path):
     project = pair_at(str(tmp_path), "main", str(tmp_path / "state"))
-    return lambda running=True: attention(project, pair.state, running)
+    return lambda running=True: waiting(project, pair.state, running)
 
 
 def typed(command):
@@ -159,38 +161,40 @@ def test_each_command_that_is_offered_settles_its_entry(story, tmp_path):
     project, choice, offered = pair_at(str(tmp_path), "main", str(tmp_path / "state")), 0, [None]
     while choice < len(offered):
         story(pair := Driver(tmp_path / f"{choice}.db"))
-        [entry] = [each for each in attention(project, pair.state, True) if each["kind"] == story.__name__]
+        [entry] = [each for each in waiting(project, pair.state, True) if each.kind == story.__name__]
         if story not in (follow_up_limit, unfinished):
-            assert {entry["task"], *entry["blocks"]} == set(pair.state.tasks), "it accounts for every stuck task"
-        offered = [entry["command"], *entry["otherCommands"]]
+            assert {entry.task, *entry.blocks} == set(pair.state.tasks), "it accounts for every stuck task"
+        offered = [entry.command, *entry.other_commands]
         pair.do(typed(offered[choice]))
-        left = [(each["kind"], each["id"]) for each in attention(project, pair.state, True)]
-        assert (entry["kind"], entry["id"]) not in left, offered[choice]
+        left = [(each.kind, each.id) for each in waiting(project, pair.state, True)]
+        assert (entry.kind, entry.id) not in left, offered[choice]
         pair.log.db.close()
         choice += 1
 
 
 def test_every_kind_has_commands_that_abg_takes(tmp_path):
     assert set(get_args(ParkCause)) <= {story.__name__ for story in STORIES}
-    assert {*get_args(ParkCause), *get_args(HoldKind), *NEWS_KINDS, *BLOCKING_KINDS} <= REMEDIES.keys()
+    assert set(get_args(EntryKind)) == KINDS.keys()
+    manual = (Path(__file__).parents[2] / "docs" / "watching.md").read_text()
+    assert [kind for kind in KINDS if f"`{kind}`" not in manual] == []
     project, abg = pair_at(str(tmp_path), "main", str(tmp_path / "state")), root_command()
-    for kind in (*REMEDIES, "absent", "task_silent", "server"):
-        entry = entry_for(project, State(), Concern("a1", kind, 0, "", "claude", "subject", "t1"))
-        for command in (entry["command"], *entry["otherCommands"]):
+    for kind in KINDS:
+        entry = view_of(project, State(), Entry("a1", kind, 0, "", "claude", "subject", "t1"))
+        for command in (entry.command, *entry.other_commands):
             parse(abg, shlex.split(command)[1:])
 
 
 def test_last_words_are_there_to_be_answered(pair, needs):
     no_verdict(pair)
     [entry] = needs()
-    assert entry["text"].endswith("It looks fine to me.") and entry["command"] == "abg answer a1 TEXT"
+    assert entry.text.endswith("It looks fine to me.") and entry.command == "abg answer a1 TEXT"
 
 
 def test_a_run_that_is_owed_after_a_reboot_asks_for_a_daemon(pair, needs):
     pair.run("a", "b", "c")
     assert needs() == []
     [entry] = needs(running=False)
-    assert (entry["text"], entry["command"]) == ("A run has 3 tasks to go, but the daemon is not running.", "abg start")
+    assert (entry.text, entry.command) == ("A run has 3 tasks to go, but the daemon is not running.", "abg start")
     for task in ("t1", "t2", "t3"):
         pair.finish(task)
     assert needs(running=False) == []
@@ -199,7 +203,7 @@ def test_a_run_that_is_owed_after_a_reboot_asks_for_a_daemon(pair, needs):
 def test_a_task_in_place_that_nothing_runs_asks_for_a_run(pair, needs):
     pair.add("claude")
     pair.begin("claude")
-    assert [(entry["kind"], entry["command"]) for entry in needs(running=False)] == [("unfinished", "abg run t1")]
+    assert [(entry.kind, entry.command) for entry in needs(running=False)] == [("unfinished", "abg run t1")]
 
 
 def test_what_a_deadline_left_is_one_entry(pair, needs):
@@ -207,5 +211,18 @@ def test_what_a_deadline_left_is_one_entry(pair, needs):
     pair.finish("t1")
     pair.wait(1000)
     [entry] = needs(running=False)
-    assert entry["text"] == "The run's deadline came with 2 tasks unfinished: t2 and t3."
-    assert entry["command"] == "abg run t2 t3"
+    assert entry.text == "The run's deadline came with 2 tasks unfinished: t2 and t3."
+    assert entry.command == "abg run t2 t3"
+
+
+def test_a_request_for_permission_is_kept_whole_and_offered_only_where_it_is_shown_whole(pair, needs):
+    script = "Codex asks permission: Bash\n" + "echo harmless\n" * 1000 + "rm -r ~"
+    pair.run("a")
+    pair.do(control.Raise("permission", script, "codex-t1", "request"))
+    pair.do(control.Raise("failed", script))
+    request, news = needs()
+    assert request.text == script and news.text.endswith("more characters]")
+    assert [(action.verb, action.id) for action in request.actions] == [("approve", "a1"), ("deny", "a1")]
+    brief, whole = ("\n".join(inbox_view.lines(request, most)) for most in (6, None))
+    assert "rm -r ~" not in brief and "approve" not in brief and "$ abg inbox" in brief
+    assert "| rm -r ~" in whole and "$ abg approve a1" in whole
