@@ -48,7 +48,7 @@ class AttentionRaised(Event, frozen=True, tag="attention.raised"):
     grant: str = ""
 
 
-class AttentionCleared(Event, frozen=True, tag="inbox.cleared"):
+class AttentionCleared(Event, frozen=True, tag="attention.cleared"):
     """`text` is the person's reason or answer. With `always`, an approval also covers later requests like it.
 
     Such a request is never raised: it is cleared at once, with no `id`, and with its grant as `text`.

@@ -173,7 +173,7 @@ async def test_the_keys_drive_a_live_pair(standin):
         await viewer.sees(without=["Waiting for you", "Codex waiting"])
     assert [path.name for path in standin.project.iterdir()] == ["allowed"]
     assert standin.codex_script.inputs() == ["please deploy", "destroy"]
-    assert standin.events(type="inbox.cleared")[-1]["how"] == "denied"
+    assert standin.events(type="attention.cleared")[-1]["how"] == "denied"
 
 
 async def test_a_task_is_cancelled_and_a_refusal_is_shown(standin):
