@@ -57,7 +57,7 @@ class Daemon:
             case jobs.Prepare():
                 return outcomes.Prepared(f"/{job.task}", "base", fresh)
             case jobs.Look() if (task := self.state.tasks[job.task]).step == "reviewing":
-                return outcomes.Looked(task.snapshot, outcomes.Changes())
+                return outcomes.Looked(task.proof.snapshot, outcomes.Changes())
             case jobs.Look():
                 return outcomes.Looked(fresh, outcomes.Changes(altered=("a.py",)))
             case jobs.Describe():

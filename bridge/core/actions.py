@@ -36,9 +36,9 @@ def actions_for(state: State, entry: Entry) -> list[Action]:
 
 
 def fitting(verbs: tuple[Verb, ...], task: Task | None) -> list[Verb]:
-    if verbs[:2] == ("answer", "continue") and not (task and task.words):
+    if verbs[:2] == ("answer", "continue") and not (task and task.request.words):
         return ["continue", "answer", *verbs[2:]]  # It left no last words to answer.
-    has_no_work = task and (task.terms.kind == "review" or task.unprompted)
+    has_no_work = task and (task.terms.kind == "review" or task.is_opening)
     return [verb for verb in verbs if verb != "accept" or not has_no_work]
 
 

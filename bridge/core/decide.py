@@ -23,7 +23,7 @@ from bridge.core import (
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
-from bridge.core.tasks import flow, moves, orders, outcomes, pace, runs, scheduling
+from bridge.core.tasks import endings, flow, moves, orders, outcomes, pace, runs, scheduling
 from protocol import control
 from protocol.events.base import Event
 
@@ -105,6 +105,7 @@ RULES: tuple[Callable[[State, float], Steps], ...] = (
     pace.review,
     resumes.review,
     turns.continue_cut_turns,
+    endings.park_stranded,
     flow.review,
     allowances.review,
     scheduling.review,

@@ -173,7 +173,9 @@ def has_lost_its_point(state: State, agent: Agent, message: Message) -> bool:
     """It would have been withdrawn by now, had it not been on its way."""
     if message.kind == "resume":
         return not (agent.resume and agent.resume.message == message.id)
-    return message.kind == "task" and not ((task := state.tasks.get(message.task)) and task.prompt == message.id)
+    return message.kind == "task" and not (
+        (task := state.tasks.get(message.task)) and task.request.prompt == message.id
+    )
 
 
 def push_again(state: State, name: str, is_new: bool, pushed_through: int, now: float) -> Steps:

@@ -27,7 +27,7 @@ def tasks_of(state: State, member: str) -> list[str]:
     return [
         task.id
         for task in state.tasks.values()
-        if member in (task.builder, task.terms.fallback, *task.reviewers, *task.terms.reviewers)
+        if member in (task.crew.builder, task.terms.fallback, *task.crew.reviewers, *task.terms.reviewers)
     ]
 
 

@@ -137,7 +137,7 @@ def is_news(state: State, name: str) -> bool:
     listener, task = listener_of(state.agents[name]), state.task_of(name)
     if (theirs := state.agents[listener].pause) and (theirs.limited or listener != name):
         return False
-    if task and task.stale and task.actor == name:
+    if task and task.proof.stale and task.actor == name:
         return False  # Once its snapshot is in, the news and the take-over go together.
     awaited = awaited_by(state, listener)
     if state.agents[name].starts_on_mail:
@@ -182,13 +182,19 @@ def has_work_in_hand(state: State, name: str) -> bool:
 def unfinished_work(state: State, name: str) -> list[str]:
     """What a paused agent is to pick up again, in words. With none, it is owed no resume."""
     agent, task = state.agents[name], state.task_of(name)
-    passed_on = task is not None and task.passed_from == name != task.builder
+    passed_on = task is not None and task.crew.passed_from == name != task.crew.builder
     work = [] if passed_on and not agent.stopped_more_than_a_task else list(stopped_work(agent))
-    if task and not task.parked and task.actor == name and task.prompt and not agent.message(task.prompt):
+    if (
+        task
+        and not task.parked
+        and task.actor == name
+        and task.request.prompt
+        and not agent.message(task.request.prompt)
+    ):
         work.append(f"{'the review of ' if task.step == 'reviewing' else ''}task {task.id}")
     elif task and passed_on:
         work.append(
-            f"task {task.id}, which passed to {title(task.builder)}: do not build on it, but review it when asked"
+            f"task {task.id}, which passed to {title(task.crew.builder)}: do not build on it, but review it when asked"
         )
     work += [f"the answer that you await from {title(peer)}" for peer in awaited_by(state, name)]
     waited = (m.waking and m.kind not in ("slowdown", "handoff", "resume") for m in agent.samples)

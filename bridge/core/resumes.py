@@ -67,7 +67,7 @@ def claim(state: State, name: str, pause: Pause, work: list[str]) -> Steps:
             return
         work, checkpoint = list(dict.fromkeys([*earlier.work, *work])), checkpoint or earlier.checkpoint
         yield from tombstone(state, name, "superseded")
-    if (task := state.task_of(name)) and task.passed_from == name != task.builder:
+    if (task := state.task_of(name)) and task.crew.passed_from == name != task.crew.builder:
         checkpoint = 0  # It went to the agent that took the task over.
     if work:
         prefix = f"system_budget_{name}_recovered" if agent.traits.acks_resume else "system_budget_resume"
@@ -128,7 +128,9 @@ def asks_to_repeat(state: State, name: str) -> list[int]:
     agent, task = state.agents[name], state.task_of(name)
     if agent.traits.shows_history:
         return []
-    return [ask.seq for ask in agent.work.asks.values() if ask.sender != BRIDGE or (task and ask.id == task.prompt)]
+    return [
+        ask.seq for ask in agent.work.asks.values() if ask.sender != BRIDGE or (task and ask.id == task.request.prompt)
+    ]
 
 
 def instructions(resume: Resume) -> str:

@@ -19,7 +19,7 @@ def is_wanted(state: State, name: str) -> bool:
         return False
     if task := state.tasks.get(agent.profile.task):
         needed = agent.link.attached or agent.has_work or task.actor == name
-        return task.running and not task.lost and needed
+        return task.running and task.damage != "lost" and needed
     if agent.starts_on_mail:
         return agent.has_work and not inbox.stopping(state, name, "agent")
     run = run_in_place(state)
@@ -28,10 +28,10 @@ def is_wanted(state: State, name: str) -> bool:
 
 def may_need(state: State, task: Task, member: str) -> bool:
     """Not if others have all its roles, unless its builder is paused and it may have to take over."""
-    reviewers = task.reviewers or task.terms.reviewers
-    if not (task.builder and reviewers) or state.agents[task.builder].pause:
+    reviewers = task.crew.reviewers or task.terms.reviewers
+    if not (task.crew.builder and reviewers) or state.agents[task.crew.builder].pause:
         return True
-    return member in (task.builder, task.terms.fallback, *reviewers)
+    return member in (task.crew.builder, task.terms.fallback, *reviewers)
 
 
 def run_in_place(state: State) -> Run | None:

@@ -94,7 +94,11 @@ def answer(state: State, command: control.Answer, now: float) -> Steps:
     yield cleared(entry, "answered", command.text)
     task, asker = state.tasks.get(entry.task), state.agents.get(entry.agent)
     if task and entry.kind == task.parked:
-        said = f"{title(task.move.member)} said: {task.words}\n\nMy answer: " if task.words and task.move else ""
+        said = (
+            f"{title(task.move.member)} said: {task.request.words}\n\nMy answer: "
+            if task.request.words and task.move
+            else ""
+        )
         yield TaskNoted(task.id, said + command.text)
         yield TaskUnparked(task.id)
         return ""

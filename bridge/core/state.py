@@ -271,6 +271,7 @@ class Board(Struct):
 
     ready: dict[str, None] = {}  # The queued tasks that wait for no other.
     working: dict[str, None] = {}  # Those that are being prepared, or have begun.
+    stranded: dict[str, None] = {}  # Those that come after a task that ended unapproved.
     active_task: str = ""
     follow_ups: dict[str, int] = {}  # By the first task of their line.
     spent_worktrees: dict[str, int] = {}  # With how often their removal has been tried again.
@@ -325,7 +326,7 @@ class State(Struct):
             return None
         if (agent := self.agents.get(name)) and agent.profile.task:
             return self.tasks.get(agent.profile.task)
-        return task if (task := self.task) and name in task.crew else None
+        return task if (task := self.task) and name in task.agents else None
 
     def awaits_answers(self, sender: str) -> bool:
         """Whether this sender is an agent that sends on purpose and then waits."""

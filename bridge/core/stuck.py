@@ -41,11 +41,13 @@ def review(state: State, now: float) -> Steps:
 def stuck_task(state: State, task: Task, found: Conditions, now: float) -> Steps:
     name = task.actor
     if task.step == "reviewing" and {"budget", "admission"} & set(holds_on(state, name, now)):
-        if (yield from elapsed(task.since, REVIEW_WAIT_SECONDS, now)):
+        if (yield from elapsed(task.phase.since, REVIEW_WAIT_SECONDS, now)):
             found["review_wait", name] = f"Task {task.id} has waited over an hour for {title(name)}'s quota."
-    elif task.running and task.prompt and not task.turn_over and crew.is_at_rest(state, task, name, now):
+    elif (
+        task.running and task.request.prompt and not task.request.turn_over and crew.is_at_rest(state, task, name, now)
+    ):
         # Its prompt arrived in a turn that we never saw, as when hooks are off, so no turn's end will move it on.
-        since = max(task.since, state.agents[name].conversation.idle_since)
+        since = max(task.phase.since, state.agents[name].conversation.idle_since)
         if (yield from elapsed(since, state.settings.stall_seconds, now)):
             text = f"{title(name)} has said nothing of task {task.id}."
             found["task_silent", name] = f"{text} {sessions.where_to_look(state, name)}"

@@ -139,7 +139,7 @@ def is_task_talk(agent: Agent, asks: list[Ask]) -> bool:
 def is_the_persons_task(state: State, agent: Agent, asks: list[Ask]) -> bool:
     """Then no agent waits to hear of it. One that delegated a task may be asked about it."""
     task = state.tasks.get(agent.work.task)
-    return task is not None and task.by == HUMAN and any(ask.sender == BRIDGE for ask in asks)
+    return task is not None and task.spec.by == HUMAN and any(ask.sender == BRIDGE for ask in asks)
 
 
 def spend(state: State, command: Spend, now: float) -> Steps:
@@ -273,7 +273,12 @@ def continue_cut_turns(state: State, now: float) -> Steps:
             delay = state.settings.retry_seconds * 4**agent.work.retries
             forgotten = (ask for ask in agent.work.asks.values() if ask.forgotten and belongs(agent, ask, cut.thread))
             lost = tuple(sorted(seq for ask in forgotten for seq in (ask.seq, *ask.also)))
-            if (task := state.task_of(name)) and task.abridged and task.actor == name and not agent.knows(task.id):
+            if (
+                (task := state.task_of(name))
+                and task.request.abridged
+                and task.actor == name
+                and not agent.knows(task.id)
+            ):
                 lost = (*prompts.briefing(task), *lost)
             yield notice(
                 state,

@@ -39,7 +39,7 @@ class FileWork:
     def tick(self) -> None:
         trees = self.disk.trees()
         for task in self.engine.state.working_tasks:
-            if task.in_worktree and task.has_begun and not task.lost and not trees.exists(task.id):
+            if task.in_worktree and task.has_begun and task.damage != "lost" and not trees.exists(task.id):
                 self.engine.tell(commands.Note(WorktreeLost(task.id)))
 
     async def carry_out(self, job: jobs.Job, report: Report) -> None:
@@ -77,7 +77,7 @@ class FileWork:
             case jobs.Describe():
                 return await self.disk.call(files.describe, job.since, job.snapshot)
             case jobs.Combine():
-                return await self.disk.call(files.combine, self.engine.log.event(files.task.seq).criteria)
+                return await self.disk.call(files.combine, self.engine.log.event(files.task.spec.seq).criteria)
             case jobs.MoveBranch():
                 return Moved(
                     await self.disk.call(lambda: files.trees.repository.move_branch(job.branch, job.new, job.old))
@@ -85,7 +85,7 @@ class FileWork:
             case jobs.Rebase():
                 await self.discard_merge_tree(files.trees)
                 return await self.disk.call(files.rebase, job.tip)
-            case _ if files.task.lost or files.is_gone:
+            case _ if files.task.damage == "lost" or files.is_gone:
                 await self.disk.call(files.rebuild)
                 return Rebuilt()
             case _:
@@ -134,11 +134,11 @@ class FileWork:
 
     async def check_candidate(self, job: jobs.RunCheck, files: TaskFiles) -> Checked:
         task, trees = files.task, files.trees
-        assert task.merge
-        done = task.results.get("merge", {})
+        assert task.candidate
+        done = task.results("merge")
         async with self.merge_tree:
-            if not done or not trees.holds(MERGE, task.merge.candidate):
-                await self.disk.call(trees.fresh, MERGE, task.merge.candidate)
+            if not done or not trees.holds(MERGE, task.candidate.id):
+                await self.disk.call(trees.fresh, MERGE, task.candidate.id)
                 for check in task.checks:  # The tree was deleted, or used by another task, after its set-up.
                     if check.lane == "setup" and check.label in done:
                         await self.run(check, files, MERGE)
@@ -146,7 +146,7 @@ class FileWork:
 
     async def discard_merge_tree(self, trees: Trees) -> None:
         """Unless another task is at it, which clears it away in its turn."""
-        if not any(task.merge and not task.merge.failed for task in self.engine.state.working_tasks):
+        if not any(task.candidate and task.candidate.stage != "failed" for task in self.engine.state.working_tasks):
             async with self.merge_tree:
                 if MERGE in trees.names():
                     await self.disk.call(trees.discard, MERGE)
@@ -160,10 +160,14 @@ class FileWork:
     async def cancel(self, request: control.CancelTask) -> object:
         """With a last snapshot of a build that is cut short, so that it too can be seen and undone."""
         state = self.engine.state
-        if (task := state.tasks.get(request.task)) and task.step == "building" and task.start:
+        if (task := state.tasks.get(request.task)) and task.step == "building" and task.place.start:
             with contextlib.suppress(TreeError):
                 looked = await self.disk.call(self.disk.files_of(task).look)
-                if state.tasks.get(task.id) is task and task.step == "building" and looked.snapshot != task.snapshot:
+                if (
+                    state.tasks.get(task.id) is task
+                    and task.step == "building"
+                    and looked.snapshot != task.proof.snapshot
+                ):
                     self.engine.tell(commands.Note(SnapshotTaken(task.id, looked.snapshot, looked.changes.paths)))
         return await self.engine.ask(request)
 

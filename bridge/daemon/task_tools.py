@@ -59,8 +59,12 @@ class TaskTools:
 
     def first_of_its_line(self, call: control.Tool, request: control.AddTask) -> commands.Delegate:
         """With no origin, a title is free again once its task has ended."""
-        twins = (t for t in self.engine.state.tasks.values() if (t.title, t.by) == (request.title, call.agent))
-        key = getattr(self.engine.log.event(twin.seq), "key", call.key) if (twin := next(twins, None)) else call.key
+        twins = (
+            t for t in self.engine.state.tasks.values() if (t.spec.title, t.spec.by) == (request.title, call.agent)
+        )
+        key = (
+            getattr(self.engine.log.event(twin.spec.seq), "key", call.key) if (twin := next(twins, None)) else call.key
+        )
         return commands.Delegate(call.agent, msgspec.structs.replace(request, key=key))
 
     async def report_done(self, call: control.Tool) -> str:
@@ -95,7 +99,7 @@ class TaskTools:
         await self.engine.committed()
         state, log = self.engine.state, self.engine.log
         if task := state.tasks.get(given.task_id):
-            seqs = (*prompts.briefing(task), *task.findings, *task.failures)
+            seqs = (*prompts.briefing(task), *task.texts.findings, *task.texts.failures)
             cited = (message_text.cite(log, log.event(seq)) for seq in seqs)
             return message_text.defuse("\n\n".join([line_of(task), *cited]))
         ended = itertools.islice(log.select(tasks.TaskEnded, newest_first=True), ENDED_TASKS_LISTED)
@@ -109,5 +113,7 @@ class TaskTools:
 
 
 def line_of(task: Task) -> str:
-    roles = f" (builder {task.builder}, reviewer {' and '.join(task.reviewers)})" if task.reviewers else ""
-    return f"{task.id} {task.step}{', waiting for the person' if task.parked else ''}: {task.title}{roles}"
+    roles = (
+        f" (builder {task.crew.builder}, reviewer {' and '.join(task.crew.reviewers)})" if task.crew.reviewers else ""
+    )
+    return f"{task.id} {task.step}{', waiting for the person' if task.parked else ''}: {task.spec.title}{roles}"

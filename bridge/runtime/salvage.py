@@ -23,6 +23,7 @@ from protocol.events.base import Event, Record
 from protocol.events.mail import MessageCancelled, MessageQueued, end_key
 from protocol.events.process import LogCreated
 from protocol.events.repairs import EventLost, LogSalvaged
+from protocol.events.tasks import TaskEnded, TaskReported, TaskStarted
 from protocol.events.turns import AskSettled
 from store import schema, trouble
 from store.files import remove, sync_directory, take_lock
@@ -151,6 +152,17 @@ def from_backup(path: str, records: dict[int, Record]) -> dict[int, Record]:
     return saved
 
 
+def tasks_without_start(state: State, records: dict[int, Record]) -> list[str]:
+    """Those that have not begun by the log, though somebody has worked on them since they last ended."""
+    worked_on: set[str] = set()
+    for event in (records[seq].event for seq in sorted(records)):
+        if isinstance(event, MessageQueued | TaskReported | TaskStarted):
+            worked_on.add(event.task)
+        elif isinstance(event, TaskEnded):
+            worked_on.discard(event.task)
+    return [task.id for task in state.tasks.values() if task.id in worked_on and not task.has_begun]
+
+
 def rebuild(log: LogWriter, pair: Pair, records: dict[int, Record], types: dict[int, str], end: int | None) -> Salvaged:
     draft, report = Draft(log), Salvaged()
     known = [seq for seq in (*records, *types, end or 0) if seq <= len(records) + UNKNOWN_EVENTS]
@@ -165,8 +177,8 @@ def rebuild(log: LogWriter, pair: Pair, records: dict[int, Record], types: dict[
     now = time.time()
     for event in mend(draft.state, pair, records, report):
         draft.append(event, now)
-    # A task's start names its reviewers. With that lost, it would be approved with no review.
-    report.cancelled_tasks = [task.id for task in draft.state.tasks.values() if task.has_begun and not task.reviewers]
+    # A task's start names its reviewers. With that lost, it would be built again from nothing.
+    report.cancelled_tasks = tasks_without_start(draft.state, records)
     for task in report.cancelled_tasks:
         draft.decide(control.CancelTask(task), now)
     log.commit()

@@ -164,7 +164,7 @@ def held_up(state: State, stuck: list[Task]) -> list[str]:
     """The queued tasks that wait for these, directly or not."""
     ahead = {task.id for task in stuck}
     holds_tree = any(task is state.task for task in stuck)
-    bad_setups = {task.run for task in stuck if task.parked == "setup_failed" and task.unprompted}
+    bad_setups = {task.run for task in stuck if task.parked == "setup_failed" and task.is_opening}
     queued = [task for task in state.tasks.values() if task.step == "queued" and task.id not in ahead]
 
     def waits(task: Task) -> bool:
@@ -192,7 +192,7 @@ def left_undone(pair: Pair, state: State) -> Iterator[EntryView]:
 
 def about(pair: Pair, state: State, tasks: list[Task], kind: EntryKind, text: str) -> EntryView:
     first, *more = ids = [task.id for task in tasks]
-    since = max(task.since for task in tasks)
+    since = max(task.phase.since for task in tasks)
     view = bare(pair, kind, since, text.format(listed(ids)), Action("run", first, tuple(more)))
     return replace(view, task=None if more else first, blocks=held_up(state, tasks))
 

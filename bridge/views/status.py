@@ -76,7 +76,7 @@ def agents(state: State, running: bool) -> dict[str, dict[str, Any]]:
 
 
 def task_status(task: Task) -> dict[str, Any]:
-    return {"id": task.id, "title": task.title, "step": task.step, "builder": task.builder}
+    return {"id": task.id, "title": task.spec.title, "step": task.step, "builder": task.crew.builder}
 
 
 def run_status(state: State, run: Run) -> dict[str, Any]:

@@ -84,7 +84,7 @@ def standing(state: State, task: Task | None) -> TaskView:
     return {
         "state": task.step,
         "step": task.step,
-        "stepSince": task.since,
+        "stepSince": task.phase.since,
         "parked": obstacle(state, task) or None,
         "needsYou": needs_the_person(state, task),
         "halted": task.halted or None,

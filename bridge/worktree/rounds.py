@@ -32,7 +32,7 @@ def find_task(pair: Pair, state: State, task_id: str) -> tuple[Task, TaskEnded |
 
 
 def history(log: Log, task: Task) -> History:
-    if not task.start:
+    if not task.place.start:
         cause = "began before there were snapshots. `git diff` shows its work" if task.has_begun else "has not begun"
         raise Refused("no_snapshot", f"Task {task.id} {cause}.")
     rounds, last, found = [], "", ""
@@ -41,7 +41,7 @@ def history(log: Log, task: Task) -> History:
             case _ if event.task != task.id:
                 pass
             case TaskStarted():
-                last = last if event.start == task.start and last else event.start
+                last = last if event.start == task.place.start and last else event.start
             case SnapshotTaken():
                 found = found or event.snapshot
             case TaskRebased():
@@ -49,11 +49,11 @@ def history(log: Log, task: Task) -> History:
             case ReviewOpened():
                 rounds.append(Span(last, event.tree))
                 last = event.tree
-    if last != task.snapshot:
-        rounds.append(Span(last, task.snapshot))
+    if last != task.proof.snapshot:
+        rounds.append(Span(last, task.proof.snapshot))
     was_there = task.terms.kind in ("review", "fix")
-    whole = Span(task.start, task.snapshot)
-    return History(whole, Span(found or task.snapshot, task.snapshot) if was_there else whole, rounds)
+    whole = Span(task.place.start, task.proof.snapshot)
+    return History(whole, Span(found or task.proof.snapshot, task.proof.snapshot) if was_there else whole, rounds)
 
 
 def snapshots_named(log: Log, tasks: set[str]) -> set[str]:

@@ -39,21 +39,27 @@ class TaskFiles:
 
     @property
     def work(self) -> Work:
-        return Work(self.task.base or "", self.task.start, self.task.snapshot or self.task.start)
+        return Work(
+            self.task.place.base or "", self.task.place.start, self.task.proof.snapshot or self.task.place.start
+        )
 
     def left_out(self) -> list[str]:
         """Less what has come into the task's start since, with another task's merged work."""
         task = self.task
-        return self.store.absent_from(task.start, task.left_out) if task.start and task.left_out else [*task.left_out]
+        return (
+            self.store.absent_from(task.place.start, task.left_out)
+            if task.place.start and task.left_out
+            else [*task.left_out]
+        )
 
     def start(self) -> str:
         """A task of log format 1 has no first snapshot. It began at its base commit, or at nothing."""
-        if self.task.start:
-            return self.task.start
-        if not self.task.base:
+        if self.task.place.start:
+            return self.task.place.start
+        if not self.task.place.base:
             return self.store.empty()
         now = self.take().id
-        return baseline.snapshot_of(self.store, Repository(self.dir, self.store.dir), self.task.base, now)
+        return baseline.snapshot_of(self.store, Repository(self.dir, self.store.dir), self.task.place.base, now)
 
     def take(self) -> Snapshot:
         if self.task.in_worktree:
@@ -63,10 +69,10 @@ class TaskFiles:
     def prepare(self) -> Prepared:
         task = self.task
         self._hide_state_directory()
-        if task.start and self.store.has(task.start):  # It was reopened.
+        if task.place.start and self.store.has(task.place.start):  # It was reopened.
             if task.in_worktree:
                 self.rebuild()
-            return Prepared(self.dir, task.base, task.start)
+            return Prepared(self.dir, task.place.base, task.place.start)
         if task.terms.kind in ("review", "fix"):
             found = baseline.of(self.store, self.dir, task.terms.base or None)
             return Prepared(self.dir, found.commit, found.start)
@@ -97,7 +103,7 @@ class TaskFiles:
     def look(self) -> Looked:
         now = self.take()
         named = (*now.unreadable, *now.litter)[:LISTED_FILES]
-        return Looked(now.id, self.changes(self.task.snapshot or self.start(), now.id), named)
+        return Looked(now.id, self.changes(self.task.proof.snapshot or self.start(), now.id), named)
 
     def changes(self, old: str, new: str) -> Changes:
         if old == new:
@@ -114,14 +120,14 @@ class TaskFiles:
         # A new test beside protected ones takes nothing from them, but new configuration may.
         judges = {change.path for change in touched}
         at_stake = [change.path for change in files if change.status != "added" or change.path in judges]
-        reviewed = task.reviewed and self.store.has(task.reviewed)
+        reviewed = task.texts.reviewed and self.store.has(task.texts.reviewed)
         return Described(
             review_diff.render(self.store, since if self.store.has(since) else start, snapshot, DIFF_CHARACTERS),
             tuple(FileChange(*change[:4]) for change in files[:LISTED_FILES]),
             tuple(GuardedChange(*change) for change in touched[:LISTED_FILES]),
             tuple(guarded.protected(at_stake, task.terms.protect)),
             tuple(changes.with_markers(self.store, start, snapshot) if task.in_worktree else ()),
-            review_diff.render(self.store, task.reviewed, snapshot, DIFF_CHARACTERS) if reviewed else "",
+            review_diff.render(self.store, task.texts.reviewed, snapshot, DIFF_CHARACTERS) if reviewed else "",
         )
 
     def reset(self) -> None:
@@ -129,7 +135,7 @@ class TaskFiles:
 
     def combine(self, criteria: Sequence[Criterion]) -> Combined:
         task = self.task
-        branch, message = commits.branch_name(task.id, task.title), commit_message(task, criteria)
+        branch, message = commits.branch_name(task.id, task.spec.title), commit_message(task, criteria)
         made = self.trees.commit(task.id, self.work, branch, message)
         tip = self.trees.repository.tip(task.terms.into) if task.terms.into else None
         candidate = self.trees.candidate(made.commit, tip or self.work.base)
@@ -141,8 +147,8 @@ class TaskFiles:
 
     def remove(self) -> str:
         """Returns the ref that keeps what the task's branch does not hold, if there is any such work."""
-        branch = self.task.merge.branch if self.task.merge else ""
-        has_work = bool(self.task.base) and self.store.has(self.work.start) and self.store.has(self.work.snapshot)
+        branch = self.task.candidate.branch if self.task.candidate else ""
+        has_work = bool(self.task.place.base) and self.store.has(self.work.start) and self.store.has(self.work.snapshot)
         if not has_work:
             return self.trees.remove(self.task.id)
         return self.trees.remove(self.task.id, self.work, branch, self.left_out())
@@ -170,14 +176,14 @@ def _collapsed(added: list[str], before: Iterable[str]) -> list[str]:
 
 def commit_message(task: Task, criteria: Sequence[Criterion]) -> str:
     """It claims only what the log shows of this very snapshot."""
-    lines = [one_line(task.title), ""]
+    lines = [one_line(task.spec.title), ""]
     if criteria:
         lines += ["Criteria:", *(f"- {criterion.id}: {one_line(criterion.text)}" for criterion in criteria), ""]
-    if task.accepted:
+    if task.round.accepted:
         lines += ["The person accepted this work as it is, in place of a review.", ""]
-    lines += [f"Task: {task.id}", f"Builder: {task.builder}"]
+    lines += [f"Task: {task.id}", f"Builder: {task.crew.builder}"]
     lines += [f"Reviewer: {member}" for member, verdict in task.verdicts.items() if verdict == "approved"]
-    results = task.results.get("proof", {})
+    results = task.proof.results
     checks = [check for check in task.checks if check.lane != "setup"]
     lines += [f"Check: {c.label} ({results.get(c.label, 'not run')}): {one_line(c.command)}" for c in checks]
     return "\n".join(lines if checks else [*lines, "Check: none"])

@@ -57,7 +57,7 @@ def changed_plan(pair: Pair, request: str, edit: bool, file: str) -> str:
         state = replay(log)
         if (entry := state.inbox.get(request)) is None or entry.kind != "plan":
             raise Refused("unknown_id", f"No plan {request} is waiting: `abg inbox` lists those that are.")
-        drafted = log.event(state.tasks[entry.task].plan).text
+        drafted = log.event(state.tasks[entry.task].texts.plan).text
     plan = drafted if not file else read_text("-") if file == "-" else read_file(file)
     if edit:
         plan = edited(plan)

@@ -96,8 +96,8 @@ def tasks(state: State, report: dict[str, Any]) -> Iterator[str]:
     begun = sorted(state.working_tasks, key=lambda task: not task.running)
     for task in begun[:LISTED_TASKS]:
         words = task_words.standing(standing(state, task))
-        yield from labelled("Task", f"{task.id} {words}: {clip(task.title, TITLE_CHARACTERS)}")
-        for name in task.sessions.values() if task.running else ():
+        yield from labelled("Task", f"{task.id} {words}: {clip(task.spec.title, TITLE_CHARACTERS)}")
+        for name in task.crew.sessions.values() if task.running else ():
             session = report["agents"][name]
             yield from labelled("", f"{name}, its {session['role']}: {', '.join(doing(session))}")
     if more := len(begun[LISTED_TASKS:]):

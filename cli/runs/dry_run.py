@@ -54,7 +54,8 @@ def forecast_for(plan: Plan, until: float) -> Forecast | None:
 def as_data(plan: Plan, warnings: list[str]) -> dict[str, object]:
     readings = {item.name: item for item in plan.backlog.items} if plan.backlog else {}
     tasks: list[dict[str, object]] = [
-        {"id": task.id, "name": task.name or None, "title": task.title, "after": task.after} for task in plan.tasks
+        {"id": task.id, "name": task.spec.name or None, "title": task.spec.title, "after": task.after}
+        for task in plan.tasks
     ]
     for item in plan.items:
         reading, twin = readings.get(item.name) or plan.spec, plan.twins.get(item.name)

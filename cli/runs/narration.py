@@ -85,11 +85,12 @@ def of_mail(event: object, state: State) -> str:
     if not isinstance(event, mail.MessageQueued):
         return ""
     if event.kind == "task" and (task := state.tasks.get(event.task)):
-        criticises = event.step == "plan" and task.plan
+        criticises = event.step == "plan" and task.texts.plan
         move = "criticise the plan of" if criticises else STEPS.get(event.step, event.step)
-        if task.step == "reviewing" and event.to == task.builder:
+        if task.step == "reviewing" and event.to == task.crew.builder:
             move = "review the reviewer's edit to"
-        return f"{title(state.agents[event.to].member)} is {'reminded of' if task.nudges else f'to {move}'} {task.id}."
+        asked = "reminded of" if task.request.nudges else f"to {move}"
+        return f"{title(state.agents[event.to].member)} is {asked} {task.id}."
     if event.sender != BRIDGE and event.urgency != "filtered":
         return f"{title(event.sender) if event.sender in state.agents else 'You'}: {excerpt(event.text)}"
     return ""

@@ -120,7 +120,7 @@ class Plan:
 
     def all_checks(self) -> dict[str, tuple[Check, ...]]:
         """By what each task is called."""
-        checks = {task.name or task.id: self.checks_of(task) for task in self.tasks}
+        checks = {task.spec.name or task.id: self.checks_of(task) for task in self.tasks}
         return checks | {item.name: self.checks_of(self.twins.get(item.name)) for item in self.items}
 
     # What is to run.
@@ -150,7 +150,7 @@ class Plan:
         self.settle("worktree" if becomes_worktree else first.terms.kind, into)
 
     def left_by_done(self) -> list[Task]:
-        return [task for task in self.state.tasks.values() if task.root in self.done and task.step != "draft"]
+        return [task for task in self.state.tasks.values() if task.spec.root in self.done and task.step != "draft"]
 
     def take_follow_ups(self, terms: Terms) -> None:
         """A run that stopped after a task had ended may have left its follow-ups."""
@@ -167,7 +167,7 @@ class Plan:
         after = self.choices.after or []
         # One word is a misspelt name, rather than the text of a spec.
         if self.is_backlog or os.path.isfile(self.sources[0]) or re.fullmatch(r"[\w.-]{2,}", self.sources[0], re.A):
-            known = [*self.state.tasks, *self.ended, *(t.name for t in self.state.tasks.values())]
+            known = [*self.state.tasks, *self.ended, *(t.spec.name for t in self.state.tasks.values())]
             known += [task.name for task in self.ended.values()]
             self.backlog = read_backlog(self.sources, split=self.choices.split, known=known, after=after)
             self.items = [item_of(item) for item in self.backlog.items]
@@ -187,7 +187,11 @@ class Plan:
     def lookalikes(self) -> list[Task]:
         """The open worktree tasks that these items seem to be, whatever their branch."""
         specs = {(item.title, ids_of(item)) for item in self.items}
-        return [task for task in self.state.tasks.values() if task.in_worktree and (task.title, task.criteria) in specs]
+        return [
+            task
+            for task in self.state.tasks.values()
+            if task.in_worktree and (task.spec.title, task.spec.criteria) in specs
+        ]
 
     def find_twins(self, kind: TaskKind, into: str) -> None:
         if self.is_always_new:
@@ -205,7 +209,7 @@ class Plan:
 
     def has_changed(self, task: Task, item: control.Item) -> bool:
         with Log(self.pair.log) as log:
-            given = log.event(task.seq)
+            given = log.event(task.spec.seq)
         # The text of a part holds its whole list, ticks and all, and that of an amendment lacks the files beside it.
         is_comparable = isinstance(given, TaskAdded) and not self.choices.split
         return (given.title, given.criteria) != (item.title, item.criteria) or (
@@ -215,7 +219,7 @@ class Plan:
     def note_earlier_version(self) -> None:
         """In place a spec is known by its text, so an edited one is a new task."""
         task = self.state.task
-        if task and not (self.twins or self.is_always_new) and task.title == self.items[0].title:
+        if task and not (self.twins or self.is_always_new) and task.spec.title == self.items[0].title:
             cancel = self.pair.command(f"task cancel {self.first_id}")
             amend = self.pair.command(f"task amend {task.id} FILE")
             self.notes.append(
@@ -256,7 +260,9 @@ class Plan:
         """By id, or else the newest of that name."""
         found = self.state.tasks.get(name) or self.ended.get(name)
         named: list[Task | Ended] = [*reversed(self.state.tasks.values()), *self.ended.values()]
-        if found := found or next((task for task in named if task.name == name), None):
+        if found := found or next(
+            (task for task in named if (task.spec if isinstance(task, Task) else task).name == name), None
+        ):
             return found
         raise Refused("unknown_task", f"There is no task {name!r}: `{self.pair.command('task list')}` shows them.")
 
@@ -333,7 +339,7 @@ class Plan:
     def note_what_is_settled(self) -> None:
         for task in (task for task in self.open_tasks if task.has_begun):
             late = [flag for name, flag in SETTLED.items() if name in self.changed]
-            if self.choices.to not in ("", task.builder, task.passed_from):
+            if self.choices.to not in ("", task.crew.builder, task.crew.passed_from):
                 late.insert(0, "--to")
             if late:
                 self.notes.append(f"Task {task.id} has begun, so it is too late for {' and '.join(late)}.")

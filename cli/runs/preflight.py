@@ -11,7 +11,8 @@ from bridge.agents.claude import confinement
 from bridge.agents.quota import payers
 from bridge.core.state import HUMAN, title
 from bridge.core.tasks import crew
-from bridge.core.tasks.state import Task
+from bridge.core.tasks.phases import Draft
+from bridge.core.tasks.state import Crew, Spec, Task
 from bridge.sandbox import confine
 from bridge.system import environment, programs
 from bridge.views.inbox import live_pid
@@ -27,12 +28,14 @@ NAMED_TASKS = 5
 
 def crews(plan: Plan) -> list[tuple[str, tuple[str, ...]]]:
     """The builder and the reviewers of the tasks that have begun, and of one that would begin now."""
-    found = [(task.builder, tuple(task.reviewers)) for task in plan.open_tasks if task.has_begun]
-    waiting = [task.builder for task in plan.open_tasks if not task.has_begun]
+    found = [(task.crew.builder, tuple(task.crew.reviewers)) for task in plan.open_tasks if task.has_begun]
+    waiting = [task.crew.builder for task in plan.open_tasks if not task.has_begun]
     if len(plan.items) > len(plan.twins):
         waiting.append("")
     for builder in dict.fromkeys(waiting):
-        task = Task("", 0, "", HUMAN, (), (), Limits(), 0, plan.terms, builder=plan.choices.to or builder)
+        task = Task(
+            "", Spec(0, "", (), "", HUMAN), plan.terms, (), Limits(), Draft(0), Crew(plan.choices.to or builder)
+        )
         found.append(crew.choose(plan.state, task, time.time()))
     return list(dict.fromkeys(found))
 

@@ -94,4 +94,4 @@ def is_ours(state: State, entry: Entry, family: Collection[str]) -> bool:
         return task in family or (task == state.board.active_task and any(each.takes_tree for each in tasks))
     if agent is None or not all(each.has_sessions for each in tasks):
         return True
-    return any(entry.agent in (each.builder, *each.reviewers) for each in tasks)
+    return any(entry.agent in (each.crew.builder, *each.crew.reviewers) for each in tasks)

@@ -57,7 +57,13 @@ class Table:
             grid.add_column(no_wrap=True, max_width=max(self.console.width // 3, 10))
         for task in tasks[: min(MOST_ROWS, self.console.height // 2)]:
             step, detail = standing(state, task, now)
-            cells = (task.id, task.title, step, output.span(now - task.since) if task.has_begun else "", detail)
+            cells = (
+                task.id,
+                task.spec.title,
+                step,
+                output.span(now - task.phase.since) if task.has_begun else "",
+                detail,
+            )
             grid.add_row(*(Text(output.one_line(cell)) for cell in cells), style=COLOURS.get(step))
         counts = Counter(self.outcomes[task] for task in family if task in self.outcomes)
         total = ", ".join([*(f"{count} {outcome}" for outcome, count in counts.items()), f"{len(tasks)} to go"])

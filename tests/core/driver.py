@@ -99,7 +99,9 @@ class Driver:
         if job:
             task = self.state.tasks.get(job.task)
             if is_check(job):
-                self.decide(commands.Note(CheckStarted(task.id, job.check.label, "input", task.snapshot, job.purpose)))
+                self.decide(
+                    commands.Note(CheckStarted(task.id, job.check.label, "input", task.proof.snapshot, job.purpose))
+                )
             self.decide(Conclude(job, self.files.do(job, task)))
         return bool(job)
 
@@ -295,7 +297,7 @@ class Driver:
         task = self.get(task)
         text = self.begin(name := task.actor)
         self.spend(name, tokens)
-        path = "a.py" if task.takes_tree else f"{task.name or task.id}.py"
+        path = "a.py" if task.takes_tree else f"{task.spec.name or task.id}.py"
         self.write(files or {path: f"{'new' if passes else 'BUG'} {next(self.numbers)}"}, task.id)
         self.do(commands.Report(name, task.id, "Done."))
         self.end(name)

@@ -37,7 +37,7 @@ class Files:
         return name
 
     def tree_of(self, task):
-        return self.trees[task.cwd or PROJECT]
+        return self.trees[task.place.cwd or PROJECT]
 
     def do(self, job, task):
         return getattr(self, type(job).__name__.lower())(job, task)
@@ -46,16 +46,16 @@ class Files:
         if not task.in_worktree:
             reviews = task.terms.kind != "in_place"
             return results.Prepared(
-                PROJECT, None, task.start or (self.head if reviews else self.keep(self.tree_of(task)))
+                PROJECT, None, task.place.start or (self.head if reviews else self.keep(self.tree_of(task)))
             )
-        base = task.base or self.branches.get(task.terms.into) or task.terms.base or self.head
-        self.trees[f"/{task.id}"] = dict(self.snapshots[task.snapshot or base])
-        return results.Prepared(f"/{task.id}", base, task.start or base)
+        base = task.place.base or self.branches.get(task.terms.into) or task.terms.base or self.head
+        self.trees[f"/{task.id}"] = dict(self.snapshots[task.proof.snapshot or base])
+        return results.Prepared(f"/{task.id}", base, task.place.start or base)
 
     def look(self, job, task):
         snapshot = self.keep(self.tree_of(task), task.left_out)
         return results.Looked(
-            snapshot, changes_between(self.snapshots.get(task.snapshot, {}), self.snapshots[snapshot])
+            snapshot, changes_between(self.snapshots.get(task.proof.snapshot, {}), self.snapshots[snapshot])
         )
 
     def runcheck(self, job, task):
@@ -67,7 +67,7 @@ class Files:
         return results.Checked(*outcome, 1.0, before, changes)
 
     def describe(self, job, task):
-        start, work = self.snapshots.get(task.start, {}), self.snapshots[job.snapshot]
+        start, work = self.snapshots.get(task.place.start, {}), self.snapshots[job.snapshot]
         whole, shown = changes_between(start, work), changes_between(self.snapshots.get(job.since, {}), work)
         return results.Described(
             f"the diff of {', '.join(shown.paths)}",
@@ -75,18 +75,22 @@ class Files:
             tuple(GuardedChange(path, "modified", "test") for path in whole.altered if path.startswith("test_")),
             tuple(path for path in whole.paths if any(fnmatch.fnmatch(path, glob) for glob in task.terms.protect)),
             tuple(path for path, text in work.items() if MARKER in text),
-            f"the diff of {', '.join(changes_between(self.snapshots[task.reviewed], work).paths)}"
-            if task.reviewed
+            f"the diff of {', '.join(changes_between(self.snapshots[task.texts.reviewed], work).paths)}"
+            if task.texts.reviewed
             else "",
         )
 
     def reset(self, job, task):
-        self.trees[task.cwd] = dict(self.snapshots[task.snapshot])
+        self.trees[task.place.cwd] = dict(self.snapshots[task.proof.snapshot])
         return results.Done()
 
     def carried(self, task, tip):
         """The work on top of `tip`, and its conflicts."""
-        start, work, tree = self.snapshots[task.start], self.snapshots[task.snapshot], dict(self.snapshots[tip])
+        start, work, tree = (
+            self.snapshots[task.place.start],
+            self.snapshots[task.proof.snapshot],
+            dict(self.snapshots[tip]),
+        )
         changed = changes_between(start, work).paths
         conflicts = tuple(path for path in changed if tree.get(path) not in (start.get(path), work.get(path)))
         tree |= {path: MARKER if path in conflicts else work.get(path) for path in changed}
@@ -94,9 +98,9 @@ class Files:
 
     def combine(self, job, task):
         tip = self.branches.get(task.terms.into)
-        self.trees[MERGE], conflicts = self.carried(task, tip or task.base)
+        self.trees[MERGE], conflicts = self.carried(task, tip or task.place.base)
         candidate = "" if conflicts else self.keep(self.trees[MERGE])
-        return results.Combined(task.snapshot, f"abg/{task.id}", tip, candidate, conflicts)
+        return results.Combined(task.proof.snapshot, f"abg/{task.id}", tip, candidate, conflicts)
 
     def movebranch(self, job, task):
         if job.branch in self.checked_out:
@@ -107,8 +111,8 @@ class Files:
         return results.Moved("moved")
 
     def rebase(self, job, task):
-        self.trees[task.cwd], conflicts = self.carried(task, job.tip)
-        return results.Rebased(job.tip, self.keep(self.trees[task.cwd]), conflicts)
+        self.trees[task.place.cwd], conflicts = self.carried(task, job.tip)
+        return results.Rebased(job.tip, self.keep(self.trees[task.place.cwd]), conflicts)
 
     def remove(self, job, task):
         self.trees.pop(f"/{job.task}", None)

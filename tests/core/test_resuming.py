@@ -294,7 +294,7 @@ def test_the_persons_own_request_is_resumed_though_the_task_has_passed_on(pair, 
     else:
         pair.in_turn(commands.Prompt, "codex")
     pair.end("codex", "limited", reset_at=pair.now + 600)
-    assert pair.task.builder == "claude"
+    assert pair.task.crew.builder == "claude"
     pair.wait(1000)
     resume = pair.begin("codex")
     assert "the turn that was cut short" in resume

@@ -155,7 +155,7 @@ class TaskFiles:
         return self.task.in_worktree and not self.trees.exists(self.name)
 
     def take(self):
-        start = self.repository.snapshots.get(self.task.start, {})
+        start = self.repository.snapshots.get(self.task.place.start, {})
         return self.trees.snapshot(self.name, [path for path in self.task.left_out if path not in start])
 
     def changes(self, old, new):
@@ -163,7 +163,7 @@ class TaskFiles:
 
     def prepare(self):
         prepared = self.repository.prepare(None, self.task)
-        if not self.task.start and self.task.in_worktree:
+        if not self.task.place.start and self.task.in_worktree:
             prepared = replace(prepared, start=self.take().id)
             self.repository.world.watch.work_begins(self.task.id, prepared.base)
         self.repository.starts[self.task.id] = prepared.start
@@ -172,7 +172,7 @@ class TaskFiles:
     def look(self):
         now = self.take().id
         return replace(
-            self.repository.look(None, self.task), snapshot=now, changes=self.changes(self.task.snapshot, now)
+            self.repository.look(None, self.task), snapshot=now, changes=self.changes(self.task.proof.snapshot, now)
         )
 
     def describe(self, since, snapshot):
@@ -184,14 +184,14 @@ class TaskFiles:
         self.repository.reset(None, self.task)
 
     def rebuild(self):
-        self.repository.trees.setdefault(self.task.cwd, dict(self.repository.snapshots[self.task.snapshot]))
+        self.repository.trees.setdefault(self.task.place.cwd, dict(self.repository.snapshots[self.task.proof.snapshot]))
 
     def combine(self, criteria):
         repository, task = self.repository, self.task
         tip = repository.branches.get(task.terms.into)
-        tree, conflicts = repository.carried(task, tip or task.base)
-        candidate = "" if conflicts else repository.commit(tree, tip or task.base, task.id, task.snapshot)
-        return Combined(task.snapshot, f"abg/{task.id}", tip, candidate, conflicts)
+        tree, conflicts = repository.carried(task, tip or task.place.base)
+        candidate = "" if conflicts else repository.commit(tree, tip or task.place.base, task.id, task.proof.snapshot)
+        return Combined(task.proof.snapshot, f"abg/{task.id}", tip, candidate, conflicts)
 
     def rebase(self, tip):
         rebased = self.repository.rebase(jobs.Rebase(self.task.id, tip), self.task)

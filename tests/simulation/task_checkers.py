@@ -103,7 +103,9 @@ def waits_visibly(state, task):
     members = {name for name, agent in state.agents.items() if not agent.profile.task}
     # Until it has a builder of its own, any member may be the one that it waits for.
     agents = (
-        {task.builder, *task.reviewers, *task.crew} if task.has_sessions and task.has_begun else {*members, *task.crew}
+        {task.crew.builder, *task.crew.reviewers, *task.agents}
+        if task.has_sessions and task.has_begun
+        else {*members, *task.agents}
     )
     if task.halted or any(c.task == task.id if c.task else c.agent in ("", *agents) for c in entries):
         return True

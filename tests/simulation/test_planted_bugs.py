@@ -141,11 +141,11 @@ def take_passing_checks_for_approval(plant):
 
 
 def let_checks_outlive_an_edit(plant):
-    plant(jobs, "next_check", lambda task, why, due=jobs.next_check: None if task.reviews else due(task, why))
+    plant(jobs, "next_check", lambda task, why, due=jobs.next_check: None if task.counts.reviews else due(task, why))
 
 
 def let_a_reviewer_approve_its_own_edit(plant):
-    plant(Task, "panel", property(lambda task: task.reviewers))
+    plant(Task, "panel", property(lambda task: task.crew.reviewers))
 
 
 def take_a_verdict_before_its_turn_ends(plant):
@@ -160,7 +160,7 @@ def merge_again_after_a_crash(plant):
     def forget_the_intent(state, command, now):
         yield command.event
         if isinstance(command.event, DaemonStarted):
-            yield from (MergeQueued(task.id) for task in state.working_tasks if task.merge and task.merge.intended)
+            yield from (MergeQueued(task.id) for task in state.working_tasks if task.is_moving_branch)
 
     plant(decide, "DECIDERS", decide.DECIDERS | {commands.Note: forget_the_intent})
 

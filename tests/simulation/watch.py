@@ -129,9 +129,9 @@ class Watch:
         """Until its work is first looked at, the person's directory counts as the builder's, whoever writes there."""
         task = self.state.task
         is_building = task and (
-            task.step == "building" or (task.stale and task.step == "checking" and not task.voided_runs)
+            task.step == "building" or (task.proof.stale and task.step == "checking" and not task.round.voided_runs)
         )
-        return None if is_building and body.cwd == PROJECT and body.name != task.builder else body.name
+        return None if is_building and body.cwd == PROJECT and body.name != task.crew.builder else body.name
 
     def turn_begins(self):
         self.check(task_checkers.jobs_are_kept)

@@ -172,7 +172,7 @@ def test_several_checks_run_at_once_and_none_outlives_its_daemon(pair):
     pair.held = lambda job: isinstance(job, jobs.RunCheck)
     for task in ("t1", "t2"):
         pair.build(task=task)
-        pair.note(CheckStarted(task, "tests", "", pair.get(task).snapshot))
+        pair.note(CheckStarted(task, "tests", "", pair.get(task).proof.snapshot))
     assert (outcomes(), outcomes(daemon_alive=False)) == (["running"] * 2, ["incomplete"] * 2)
     pair.restart()
     assert outcomes() == ["incomplete"] * 2

@@ -12,7 +12,7 @@ def task_of(**fields):
 
 def begin(trees, task):
     prepared = TaskFiles(trees, task).prepare()
-    task.base, task.start, task.snapshot = prepared.base, prepared.start, prepared.start
+    task.place.base, task.place.start, task.proof.snapshot = prepared.base, prepared.start, prepared.start
     return TaskFiles(trees, task)
 
 
@@ -35,16 +35,16 @@ def test_a_big_new_directory_is_named_in_place_of_its_files(trees, repo):
 def test_protection_allows_a_new_test_but_no_new_configuration(trees, repo):
     files = begin(trees, task_of(terms=Terms(protect=("sub/",))))
     sh(repo, "rm sub/b; touch sub/test_new.py sub/conftest.py; echo new > a")
-    assert files.describe(files.task.start, files.look().snapshot).protected == ("sub/b", "sub/conftest.py")
+    assert files.describe(files.task.place.start, files.look().snapshot).protected == ("sub/b", "sub/conftest.py")
 
 
 def test_a_left_out_file_that_another_task_has_merged_is_not_deleted(trees, repo):
     files = begin(trees, task := task_of(terms=Terms("worktree", into="night"), left_by_checks=["uv.lock"]))
     sh(files.dir, "echo by-setup > uv.lock; echo new > a")
-    task.snapshot = files.look().snapshot
+    task.proof.snapshot = files.look().snapshot
     tip = sh(repo, f"echo theirs > uv.lock; {COMMIT}; git branch night; git rev-parse night")
-    task.start, task.base = files.rebase(tip).start, tip
-    task.snapshot = files.look().snapshot
+    task.place.start, task.place.base = files.rebase(tip).start, tip
+    task.proof.snapshot = files.look().snapshot
     assert sh(repo, f"git show --name-status --format= {files.combine([]).candidate}") == "M\ta"
 
 

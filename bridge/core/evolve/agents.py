@@ -10,8 +10,8 @@ from protocol.events import agents as events
 def joined(state: State, event: events.AgentJoined, at: float) -> None:
     state.agents[event.name] = Agent(event)
     if task := state.tasks.get(event.task):
-        task.sessions[f"{event.role}:{event.member}"] = event.name
-        task.session_count += 1
+        task.crew.sessions[f"{event.role}:{event.member}"] = event.name
+        task.crew.session_count += 1
     state.ledger.sides.setdefault(event.account, Side())
 
 
@@ -19,7 +19,7 @@ def joined(state: State, event: events.AgentJoined, at: float) -> None:
 def left(state: State, event: events.AgentLeft, at: float) -> None:
     agent = state.agents.pop(event.name, None)
     if agent and (task := state.tasks.get(agent.profile.task)):
-        task.sessions = {key: name for key, name in task.sessions.items() if name != event.name}
+        task.crew.sessions = {key: name for key, name in task.crew.sessions.items() if name != event.name}
     if agent and all(other.account != agent.account for other in state.agents.values()):
         state.ledger.sides.pop(agent.account, None)
 
@@ -29,7 +29,7 @@ def died(state: State, event: events.SessionDied, at: float) -> None:
     agent = state.agents[event.agent]
     agent.link.deaths, agent.conversation.background = agent.link.deaths + 1, {}
     if (task := state.tasks.get(agent.profile.task)) and task.step == "building":
-        task.stale = True  # Its worktree may be what is gone.
+        task.proof.stale = True  # Its worktree may be what is gone.
 
 
 @folds(events.SessionCompacted)

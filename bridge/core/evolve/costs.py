@@ -20,9 +20,9 @@ def turn_started(state: State, event: TurnStarted, at: float) -> None:
 def prompted(state: State, event: MessagesSent, at: float) -> None:
     """A step begins with its prompt."""
     task = state.task_of(event.to)
-    if task and task.prompt in event.ids and (move := task.move):
+    if task and task.request.prompt in event.ids and (move := task.move):
         step = state.costs.open_steps.get(event.to)
-        if not (step and task.nudges):
+        if not (step and task.request.nudges):
             state.costs.open_steps[event.to] = OpenStep(task.id, move.role)
 
 
@@ -46,7 +46,12 @@ def turn_ended(state: State, event: TurnEnded, at: float) -> None:
         side.working.pop(event.agent, None)
     if (step := costs.open_steps.get(event.agent)) is None:
         return
-    if (task := state.task_of(event.agent)) and task.id == step.task and task.actor == event.agent and task.prompt:
+    if (
+        (task := state.task_of(event.agent))
+        and task.id == step.task
+        and task.actor == event.agent
+        and task.request.prompt
+    ):
         return  # Its move is still to be made.
     del costs.open_steps[event.agent]
     if side.own.latest:

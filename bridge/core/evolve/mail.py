@@ -4,6 +4,8 @@ import math
 
 from bridge.core.evolve.table import folds
 from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, Message, State
+from bridge.core.tasks.phases import Asking, Request
+from bridge.core.tasks.state import Task
 from protocol.events import mail as events
 
 # Claude Code's inbox takes one push every 2 s once a burst is used up.
@@ -78,8 +80,14 @@ def note_purpose(state: State, agent: Agent, event: events.MessageQueued) -> Non
             if ask.seq in event.cites:
                 ask.carrier = event.id
     elif event.kind == "task" and (task := state.tasks.get(event.task)):
-        task.prompt, task.turn_over, task.abridged = event.id, False, task.seq not in event.cites
-        task.unprompted, task.progressed = False, False
+        note_prompt(task, event)
+
+
+def note_prompt(task: Task, event: events.MessageQueued) -> None:
+    if isinstance(phase := task.phase, Asking):
+        abridged = task.spec.seq not in event.cites
+        phase.request = Request(event.id, abridged, nudges=phase.request.nudges, words=phase.request.words)
+        phase.opening = False
 
 
 @folds(events.MessagesSent)
@@ -215,8 +223,8 @@ def dropped(state: State, event: events.MessageCancelled | events.MessageFailed,
     take(state.agents[event.to], event.id)
     for slots in state.slots.values():
         slots.taken.pop(event.id, None)
-    if (task := state.task_of(event.to)) and task.prompt == event.id:
-        task.turn_over = True
+    if (task := state.task_of(event.to)) and task.request.prompt == event.id:
+        task.request.turn_over = True
 
 
 @folds(events.Reminded)

@@ -19,7 +19,7 @@ def started(state: State, event: events.RunStarted, at: float) -> None:
         task.run, run.tasks[task.id], run.open[task.id] = run.id, None, None
     for task in state.tasks.values():
         # The follow-ups that an earlier run left go on with their origin.
-        if task.root in run.tasks and task.run not in state.runs and task.step != "draft":
+        if task.spec.root in run.tasks and task.run not in state.runs and task.step != "draft":
             task.run, run.open[task.id] = run.id, None
         if task.run == run.id:
             task.halted = ""

@@ -113,10 +113,10 @@ def ended(state: State, event: events.TurnEnded, at: float) -> None:
     elif event.status != "cut" or not agent.work.asks:
         agent.work.retries = 0
     task = state.task_of(event.agent)
-    if task and task.actor == event.agent and task.prompt and not agent.message(task.prompt):
-        task.turn_over, task.stale = True, task.stale or task.step == "building"
+    if task and task.actor == event.agent and task.request.prompt and not agent.message(task.request.prompt):
+        task.request.turn_over, task.proof.stale = True, task.proof.stale or task.step == "building"
         # A turn that the agent's own job woke has no ask that would be continued, so it earns a nudge.
-        task.progressed |= event.status == "cut" and not agent.work.asks
+        task.request.progressed |= event.status == "cut" and not agent.work.asks
     forget_finished_threads(agent)
 
 
@@ -125,8 +125,8 @@ def job_ended(state: State, event: events.JobEnded, at: float) -> None:
     agent = state.agents[event.agent]
     agent.conversation.background.pop(event.job, None)
     agent.conversation.idle_seq = state.seq  # It may have changed files up to now.
-    if (task := state.task_of(event.agent)) and task.step == "building" and task.turn_over:
-        task.stale = True
+    if (task := state.task_of(event.agent)) and task.step == "building" and task.request.turn_over:
+        task.proof.stale = True
 
 
 @folds(events.AskForgotten)

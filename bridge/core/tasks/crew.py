@@ -51,8 +51,8 @@ def choose(state: State, task: Task, now: float) -> tuple[str, tuple[str, ...]]:
     reviewers = task.terms.reviewers
     if task.terms.kind == "review":
         return "", reviewers or (preferred(state, now, task),)
-    builder = task.builder or preferred(state, now, task)
-    if not task.builder and builder in reviewers:
+    builder = task.crew.builder or preferred(state, now, task)
+    if not task.crew.builder and builder in reviewers:
         builder = state.agents[builder].profile.reports_to
     return builder, reviewers or (state.agents[builder].profile.reports_to,)
 
@@ -79,7 +79,7 @@ def busy_until(state: State, task: Task, name: str) -> float:
     if not (started := state.agents[name].conversation.background.values()):
         return 0
     end = max(started) + state.settings.background_seconds
-    return end if task.actor == name else min(end, max(task.since, max(started)) + LINGER_SECONDS)
+    return end if task.actor == name else min(end, max(task.phase.since, max(started)) + LINGER_SECONDS)
 
 
 def is_still(state: State, task: Task, name: str, now: float) -> bool:
@@ -95,11 +95,11 @@ def is_still(state: State, task: Task, name: str, now: float) -> bool:
 
 def at_work(state: State, task: Task) -> list[str]:
     """Its sessions, and the members whose present turn is for it."""
-    return [name for name in task.crew if state.agents[name].profile.task or state.agents[name].work.task == task.id]
+    return [name for name in task.agents if state.agents[name].profile.task or state.agents[name].work.task == task.id]
 
 
 def watch_background(state: State, task: Task, now: float) -> Generator[Wake, None, None]:
-    for name in task.crew:
+    for name in task.agents:
         if (end := busy_until(state, task, name)) > now:
             yield Wake(end)
 
@@ -121,26 +121,25 @@ def has_asked(state: State, task: Task, name: str) -> bool:
 
 def possible_authors(state: State, task: Task) -> tuple[str, ...]:
     """Also those whose turn may have gone unseen: one that was prompted with its hooks off, or has just judged."""
-    agents = ((name, state.agents[name]) for name in task.crew if not task.has_sessions)
+    agents = ((name, state.agents[name]) for name in task.agents if not task.has_sessions)
     unseen = [
         name
         for name, agent in agents
-        if not agent.takes_turns and (name == task.judge or (agent.knows(task.id) and not agent.mail.gives_receipts))
+        if not agent.takes_turns
+        and (name == task.pending_verdict or (agent.knows(task.id) and not agent.mail.gives_receipts))
     ]
     return tuple(dict.fromkeys((*stirred(state, task), *unseen)))
 
 
 def stirred(state: State, task: Task) -> tuple[str, ...]:
     """The agents that may have changed the task's files since its snapshot."""
-    names = task.crew if task.in_worktree else [name for name, agent in state.agents.items() if not agent.profile.cwd]
+    names = task.agents if task.in_worktree else [name for name, agent in state.agents.items() if not agent.profile.cwd]
     agents = ((name, state.agents[name]) for name in names)
     return tuple(
         name
         for name, agent in agents
         if agent.profile.access.permissions != "read-only"
-        and (
-            agent.conversation.turns or agent.conversation.background or agent.conversation.idle_seq > task.snapshot_seq
-        )
+        and (agent.conversation.turns or agent.conversation.background or agent.conversation.idle_seq > task.proof.seq)
     )
 
 
@@ -148,13 +147,13 @@ def join(state: State, task: Task, move: Move) -> AgentJoined:
     member = state.agents[move.member].profile
     # The first builder and reviewer have the plain names. Any later session is numbered.
     name = f"{move.member}-{task.id}"
-    if task.session_count > len(task.sessions) or name in state.agents:
-        name += f"-{task.session_count + 1}"
+    if task.crew.session_count > len(task.crew.sessions) or name in state.agents:
+        name += f"-{task.crew.session_count + 1}"
     reads = move.role == "planner" or (move.role == "reviewer" and not task.in_worktree)
     model = model_for(task, move)
     return AgentJoined(
         name, member.kind, member.account, replace(member.traits, acks_resume=False, resumes_itself=False), "",
-        task.id, task.cwd if task.in_worktree else "", move.member,
+        task.id, task.place.cwd if task.in_worktree else "", move.member,
         move.role, Access("read-only") if reads else task.terms.access,
         model.model, model.effort,
     )  # fmt: skip
@@ -162,12 +161,12 @@ def join(state: State, task: Task, move: Move) -> AgentJoined:
 
 def model_for(task: Task, move: Move) -> Tier:
     """A model that was named for one kind of agent is not passed to another that takes its place."""
-    if task.passed_from:
+    if task.crew.passed_from:
         return Tier()
-    builds = move.role == "builder" or (move.role == "planner" and not task.plan)
+    builds = move.role == "builder" or (move.role == "planner" and not task.texts.plan)
     if builds:
         return task.terms.builder_model
-    named = task.terms.reviewers or task.reviewers
+    named = task.terms.reviewers or task.crew.reviewers
     return task.terms.reviewer_model if move.member == named[0] != task.terms.fallback else Tier()
 
 

@@ -22,34 +22,38 @@ def unpark(state: State, task: Task) -> Steps:
 
 
 def check_rounds(state: State, task: Task) -> Steps:
-    if task.rounds >= (task.limits.rounds or state.settings.review_rounds):
-        yield from park(state, task, "round_limit", f"Task {task.id} is not approved after review {task.reviews}.")
+    if task.counts.rounds >= (task.limits.rounds or state.settings.review_rounds):
+        yield from park(
+            state, task, "round_limit", f"Task {task.id} is not approved after review {task.counts.reviews}."
+        )
 
 
 def withdraw_prompt(state: State, task: Task) -> Steps:
     if task.actor:
-        yield from withdraw(state, task.actor, task.prompt, "the task has moved on")
+        yield from withdraw(state, task.actor, task.request.prompt, "the task has moved on")
 
 
 def end(state: State, task: Task, outcome: events.Outcome) -> Steps:
     yield from withdraw_prompt(state, task)
-    for name in list(task.sessions.values()):
+    for name in list(task.crew.sessions.values()):
         yield from crew.dismiss(state, name, "its task has ended")
-    for name in task.crew:
+    for name in task.agents:
         # A turn that was cut is not continued for a task that is over.
         agent = state.agents[name]
         for ask in [ask for ask in agent.work.asks.values() if agent.work.task == task.id and ask.sender == BRIDGE]:
             if not ask.turn:
                 yield AskSettled(name, ask.id, "interrupted")
-    merge = task.merge if outcome != "cancelled" else None
-    commit, branch = (merge.candidate, task.terms.into or merge.branch) if merge else ("", "")
-    yield events.TaskEnded(task.id, outcome, task.snapshot, commit, branch)
+    merge = task.candidate if outcome != "cancelled" else None
+    commit, branch = (merge.id, task.terms.into or merge.branch) if merge else ("", "")
+    yield events.TaskEnded(task.id, outcome, task.proof.snapshot, commit, branch)
     yield from clear_up(state, task, outcome)
     # Whoever delegated it waits for the end, unless its own verdict was the end.
-    if task.by in state.agents and not (outcome == "approved" and task.panel == [task.by] and not task.has_sessions):
+    if task.spec.by in state.agents and not (
+        outcome == "approved" and task.panel == [task.spec.by] and not task.has_sessions
+    ):
         where = f" It is on the branch {branch}." if branch else ""
-        cites = tuple(task.findings) if outcome == "approved" else ()
-        yield notice(state, task.by, "task_ended", f"Task {task.id} is {outcome}.{where}", cites=cites)
+        cites = tuple(task.texts.findings) if outcome == "approved" else ()
+        yield notice(state, task.spec.by, "task_ended", f"Task {task.id} is {outcome}.{where}", cites=cites)
 
 
 def clear_up(state: State, task: Task, outcome: events.Outcome) -> Steps:
@@ -59,6 +63,13 @@ def clear_up(state: State, task: Task, outcome: events.Outcome) -> Steps:
             yield inbox.cleared(entry, "settled")
     for hold in [hold for hold in state.holds.values() if hold.task == task.id]:
         yield HoldLifted(hold.id, "bridge")
-    for other in [other for other in state.tasks.values() if task.id in other.after and not other.parked]:
-        text = f"Task {other.id} comes after {task.id}, which was {outcome}. It can go on without it, or be cancelled."
-        yield from park(state, other, "dependency", text)
+
+
+def park_stranded(state: State, now: float) -> Steps:
+    """A task that waits for one that will never be approved is put to the person, whenever it is free to be."""
+    for task in map(state.tasks.__getitem__, list(state.board.stranded)):
+        if not task.parked and (gone := [other for other in task.after if other not in state.tasks]):
+            text = (
+                f"Task {task.id} comes after {gone[0]}, which was given up. It can go on without it, or be cancelled."
+            )
+            yield from park(state, task, "dependency", text)

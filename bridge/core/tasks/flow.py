@@ -32,16 +32,16 @@ def advance(state: State, task: Task, now: float) -> Steps:
     """No job is due, so all that is known of the files is in."""
     if task.step == "merging":
         yield from conclude_merge(state, task)
-    elif task.accepted:
+    elif task.round.accepted:
         yield from approve(state, task, now)
-    elif task.stale and task.step != "building":
+    elif task.proof.stale and task.step != "building":
         return
     elif task.step == "checking" or (task.step == "reviewing" and must_fix(task)):
         yield from fail_checks(state, task)
     elif move := task.move:
         if not task.halted:
             yield from ask(state, task, move, now)
-    elif task.step == "reviewing" and all(crew.is_still(state, task, name, now) for name in task.crew):
+    elif task.step == "reviewing" and all(crew.is_still(state, task, name, now) for name in task.agents):
         yield from conclude_review(state, task, now)
 
 
@@ -52,17 +52,15 @@ def must_fix(task: Task) -> bool:
 def fail_checks(state: State, task: Task) -> Steps:
     yield from withdraw_prompt(state, task)
     yield files.ChecksFailed(task.id)
-    if task.failed_runs >= state.settings.failed_check_runs:
-        text = f"The checks of task {task.id} have failed {task.failed_runs} times in a row."
+    if task.counts.failed_runs >= state.settings.failed_check_runs:
+        text = f"The checks of task {task.id} have failed {task.counts.failed_runs} times in a row."
         yield from park(state, task, "check_limit", text)
 
 
 def conclude_review(state: State, task: Task, now: float) -> Steps:
-    # An objection stands even if a later edit has taken its author off the panel.
-    approved = all(task.verdicts.get(member) == "approved" for member in (*task.panel, *task.verdicts))
     if task.terms.kind == "review":
-        yield from end(state, task, "approved" if approved and not jobs.has_failed(task, "proof") else "rejected")
-    elif approved:
+        yield from end(state, task, "approved" if task.is_proven else "rejected")
+    elif task.is_proven:
         yield from approve(state, task, now)
     else:
         yield events.ChangesRequested(task.id)
@@ -70,23 +68,23 @@ def conclude_review(state: State, task: Task, now: float) -> Steps:
 
 
 def approve(state: State, task: Task, now: float) -> Steps:
-    if task.stale:
+    if task.proof.stale:
         return
     if task.in_worktree:
         yield files.MergeQueued(task.id)
     else:
-        yield from end(state, task, "accepted" if task.accepted else "approved")
+        yield from end(state, task, "accepted" if task.round.accepted else "approved")
 
 
 def conclude_merge(state: State, task: Task) -> Steps:
-    if (merge := task.merge) is None:
+    if (merge := task.candidate) is None:
         return  # Another is being merged.
     if jobs.has_failed(task, "merge"):
         yield files.MergeFailed(task.id, merge.tip or "")
     elif task.terms.into:
         yield files.MergeIntended(task.id)
     else:
-        yield from end(state, task, "accepted" if task.accepted else "approved")
+        yield from end(state, task, "accepted" if task.round.accepted else "approved")
 
 
 def ask(state: State, task: Task, move: Move, now: float) -> Steps:
@@ -96,22 +94,26 @@ def ask(state: State, task: Task, move: Move, now: float) -> Steps:
     if not name:
         if crew.takes_work(state, move.member, now):
             yield crew.join(state, task, move)
-    elif not task.prompt:
+    elif not task.request.prompt:
         prompt = prompts.compose(state, task, move)
         fields = {"cites": prompt.cites, "task": task.id, "step": prompt.step, "only_news": prompt.only_news}
         yield notice(state, name, f"task_{prompt.step}", prompt.text, "task", **fields)
-    elif task.abridged and task.prompt in state.agents[name].mail.waiting and not state.agents[name].knows(task.id):
+    elif (
+        task.request.abridged
+        and task.request.prompt in state.agents[name].mail.waiting
+        and not state.agents[name].knows(task.id)
+    ):
         yield from withdraw_prompt(state, task)  # The session has changed. The nudge that follows is whole.
-    elif task.turn_over and not task.stale and crew.is_at_rest(state, task, name, now):
+    elif task.request.turn_over and not task.proof.stale and crew.is_at_rest(state, task, name, now):
         yield from chase(state, task, move)
 
 
 def chase(state: State, task: Task, move: Move) -> Steps:
     """A turn ended without the move that it owed: a nudge, and unless that brings progress, the person."""
-    if not task.nudges or (task.progressed and task.nudges < NUDGES):
+    if not task.request.nudges or (task.request.progressed and task.request.nudges < NUDGES):
         yield events.TaskNudged(task.id)
         return
-    who, words = title(move.member), f" Its last words:\n{task.words}" if task.words else ""
+    who, words = title(move.member), f" Its last words:\n{task.request.words}" if task.request.words else ""
     if move.role == "reviewer":
         yield events.VerdictGiven(task.id, move.member, "not_run")
         yield from park(state, task, "no_verdict", f"{who} gave no verdict on task {task.id}.{words}")
@@ -124,7 +126,7 @@ def chase(state: State, task: Task, move: Move) -> Steps:
 def hand_over(state: State, task: Task, now: float) -> Steps:
     """A member that has come to rest in a quota pause, or has no room for its step, passes its move on."""
     move = task.move
-    if move is None or task.stale or not has_paused(state, task, move, now):
+    if move is None or task.proof.stale or not has_paused(state, task, move, now):
         return
     name = task.agent_for(move)
     heir = heir_for(state, task, move, now)
@@ -132,22 +134,26 @@ def hand_over(state: State, task: Task, now: float) -> Steps:
         return
     pause = state.agents[name].pause if name else None
     yield from withdraw_prompt(state, task)
-    if name in task.sessions.values():
+    if name in task.crew.sessions.values():
         yield from crew.dismiss(state, name, "its work has passed to another agent")
     if move.role == "reviewer":
         yield events.ReviewPassed(task.id, move.member, heir)
         return
-    if idle_reviewer := task.sessions.get(f"reviewer:{heir}"):
+    if idle_reviewer := task.crew.sessions.get(f"reviewer:{heir}"):
         yield from crew.dismiss(state, idle_reviewer, "the roles have changed")
     yield events.TaskPassed(task.id, heir, pause.checkpoint if pause else 0)
 
 
 def heir_for(state: State, task: Task, move: Move, now: float) -> str:
     """A review passes only to the person's fallback, and never to the builder."""
-    if move.member == task.builder and move.role != "reviewer":
+    if move.member == task.crew.builder and move.role != "reviewer":
         return crew.heir_of(state, task, move.member, now)
     heir = task.terms.fallback
-    eligible = move.role == "reviewer" and move.member in task.reviewers and heir not in (task.builder, *task.reviewers)
+    eligible = (
+        move.role == "reviewer"
+        and move.member in task.crew.reviewers
+        and heir not in (task.crew.builder, *task.crew.reviewers)
+    )
     return heir if eligible and heir in state.agents and crew.is_free(state, task, heir, now) else ""
 
 

@@ -84,7 +84,7 @@ def due_for(state: State, task: Task, now: float) -> Job | None:
         return None
     if task.step == "queued":
         return Prepare(task.id)
-    if task.astray or task.lost:
+    if task.damage:
         return Reset(task.id)
     if task.step == "merging":
         return merge_job(state, task)
@@ -95,8 +95,8 @@ def due_for(state: State, task: Task, now: float) -> Job | None:
     if task.step in ("checking", "reviewing") and (check := next_check(task, "proof")):
         return check
     if task.step == "checking" and (task.terms.kind == "review" or not has_failed(task, "proof")):
-        only_an_edit = task.once_approved and task.builder in task.panel
-        return Describe(task.id, task.once_approved if only_an_edit else task.start, task.snapshot)
+        only_an_edit = task.round.once_approved and task.crew.builder in task.panel
+        return Describe(task.id, task.round.once_approved if only_an_edit else task.place.start, task.proof.snapshot)
     return None
 
 
@@ -104,20 +104,22 @@ def preparation(task: Task) -> RunCheck | None:
     """What comes before anybody is asked for anything."""
     if task.in_worktree and (setup := next_check(task, "setup")):
         return setup
-    return next_check(task, "baseline") if task.unprompted else None
+    return next_check(task, "baseline") if task.is_opening else None
 
 
 def needs_look(state: State, task: Task) -> bool:
-    if task.stale:
+    if task.proof.stale:
         return True
     # The last verdict is in, and the snapshot must be newer than anything that an agent did.
     concluding = task.step == "reviewing" and not task.move and not task.in_worktree and task.terms.kind != "review"
-    return concluding and any(state.agents[name].conversation.idle_seq > task.snapshot_seq for name in task.crew)
+    return concluding and any(state.agents[name].conversation.idle_seq > task.proof.seq for name in task.agents)
 
 
 def look(state: State, task: Task, now: float) -> Look | None:
     """A reviewer's other business delays only the end of the review."""
-    awaited = [name for name in task.crew if task.has_sessions or task.step == "reviewing" or name == task.builder]
+    awaited = [
+        name for name in task.agents if task.has_sessions or task.step == "reviewing" or name == task.crew.builder
+    ]
     if not all(crew.is_still(state, task, name, now) for name in awaited):
         return None
     return Look(task.id, max((state.agents[name].conversation.idle_seq for name in awaited), default=0))
@@ -125,7 +127,7 @@ def look(state: State, task: Task, now: float) -> Look | None:
 
 def next_check(task: Task, purpose: Purpose) -> RunCheck | None:
     """Every check of a lane runs, so that the builder learns all at once. A failed lane spares the next."""
-    results = task.results.get(purpose, {})
+    results = task.results(purpose)
     spares = purpose != "baseline" and task.terms.kind != "review"
     for lane in LANES[purpose]:
         checks = [check for check in task.checks if check.lane == lane]
@@ -137,23 +139,23 @@ def next_check(task: Task, purpose: Purpose) -> RunCheck | None:
 
 
 def has_failed(task: Task, purpose: Purpose) -> bool:
-    return any(outcome != "passed" for outcome in task.results.get(purpose, {}).values())
+    return any(outcome != "passed" for outcome in task.results(purpose).values())
 
 
 def merge_job(state: State, task: Task) -> Job | None:
-    merge = task.merge
+    merge = task.candidate
     if merge is None:
         return Combine(task.id) if is_next_to_merge(state, task) else None
-    if merge.failed:
-        return Rebase(task.id, merge.tip or task.base or "")
-    if merge.intended:
-        return MoveBranch(task.id, task.terms.into, merge.candidate, merge.tip)
+    if merge.stage == "failed":
+        return Rebase(task.id, merge.tip or task.place.base or "")
+    if merge.stage == "intended":
+        return MoveBranch(task.id, task.terms.into, merge.id, merge.tip)
     return next_check(task, "merge")
 
 
 def is_next_to_merge(state: State, task: Task) -> bool:
     """One merge at a time has the private tree, and the rest wait in the order in which they were approved."""
     queue = [other for other in state.working_tasks if other.step == "merging" and other.running and not other.parked]
-    if any(other.merge and not other.merge.failed for other in queue):
+    if any(other.candidate and other.candidate.stage != "failed" for other in queue):
         return False
-    return min((other for other in queue if not other.merge), key=lambda other: other.since) is task
+    return min((other for other in queue if not other.candidate), key=lambda other: other.phase.since) is task

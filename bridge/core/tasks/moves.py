@@ -7,6 +7,7 @@ from bridge.core.steps import Steps
 from bridge.core.tasks import crew
 from bridge.core.tasks.endings import park, unpark, withdraw_prompt
 from bridge.core.tasks.orders import drop_planners, open_task
+from bridge.core.tasks.phases import Planning
 from bridge.core.tasks.state import Move, Task
 from protocol.errors import Refused
 from protocol.events import tasks as events
@@ -18,24 +19,26 @@ CRITIQUE_CHARACTERS = 1200
 def report(state: State, command: Report, now: float) -> Steps:
     """A report may follow another, since a sub-agent's can come before its parent's."""
     task = open_task(state, command.task)
-    if task.step not in ("building", "checking", "reviewing") or task.accepted:
+    if task.step not in ("building", "checking", "reviewing") or task.round.accepted:
         raise Refused("wrong_step", f"Task {task.id} is {task.step}, so there is nothing to report. Wait to be asked.")
-    if command.agent != task.agent_for(Move("builder", task.builder)):
-        raise Refused("not_builder", f"{title(task.builder)} builds task {task.id}, so only it can report it done.")
+    if command.agent != task.agent_for(Move("builder", task.crew.builder)):
+        raise Refused(
+            "not_builder", f"{title(task.crew.builder)} builds task {task.id}, so only it can report it done."
+        )
     if task.step == "reviewing" and task.actor == command.agent:
         raise Refused("wrong_step", f"You are asked to review a change to task {task.id}: call `give_verdict`.")
     kept = kept_paths(task, command.keep)
     yield from accept_move(state, task)
-    reported = events.TaskReported(task.id, task.builder, command.summary, command.key, kept)
+    reported = events.TaskReported(task.id, task.crew.builder, command.summary, command.key, kept)
     yield reported
     return reported
 
 
 def kept_paths(task: Task, asked: tuple[str, ...]) -> tuple[str, ...]:
     """What a check left becomes work only on the builder's word, since its own test runs rewrite those files too."""
-    names = {path.removeprefix(f"{task.cwd}/").removeprefix("./").rstrip("/") for path in asked}
-    kept = tuple(path for path in task.left_by_checks if path.rstrip("/") in names)
-    for left in task.left_by_checks:
+    names = {path.removeprefix(f"{task.place.cwd}/").removeprefix("./").rstrip("/") for path in asked}
+    kept = tuple(path for path in task.place.left_by_checks if path.rstrip("/") in names)
+    for left in task.place.left_by_checks:
         if left not in kept and any(name.startswith(left.rstrip("/") + "/") for name in names):
             raise Refused("bad_keep", f"A check made all of {left}: keep it whole, or move your files out of it.")
     if kept and task.step == "reviewing":
@@ -57,7 +60,7 @@ def judge(state: State, command: Judge, now: float) -> Steps:
     yield from accept_move(state, task)
     given = events.VerdictGiven(
         task.id, reviewer, command.verdict, command.summary, command.results, command.findings, command.key,
-        task.reviewed,
+        task.texts.reviewed,
     )  # fmt: skip
     yield given
     return given
@@ -65,11 +68,13 @@ def judge(state: State, command: Judge, now: float) -> Steps:
 
 def reviewer_of(task: Task, name: str) -> str:
     """The member for which this agent may give a verdict now. Until it is at rest, it may change its mind."""
-    move = Move("reviewer", task.judge) if task.judge else task.move
+    move = Move("reviewer", task.pending_verdict) if task.pending_verdict else task.move
     if task.step == "reviewing" and move and task.agent_for(move) == name:
         return move.member
-    if name == task.agent_for(Move("builder", task.builder)):
-        raise Refused("own_work", f"You build task {task.id}, so the verdict is {title(task.reviewers[0])}'s to give.")
+    if name == task.agent_for(Move("builder", task.crew.builder)):
+        raise Refused(
+            "own_work", f"You build task {task.id}, so the verdict is {title(task.crew.reviewers[0])}'s to give."
+        )
     if task.step != "reviewing":
         raise Refused("wrong_step", f"Task {task.id} is {task.step}, not in review. Wait to be asked.")
     raise Refused("wrong_step", f"It is not your turn to review task {task.id}. Wait to be asked.")
@@ -77,9 +82,11 @@ def reviewer_of(task: Task, name: str) -> str:
 
 def check_results(task: Task, command: Judge) -> None:
     judged = [result.id for result in command.results]
-    if sorted(judged) != sorted(task.criteria):
-        wanted = f"exactly one result for each of: {', '.join(task.criteria)}"
-        raise Refused("bad_results", f"Give {wanted}." if task.criteria else "There are no criteria: give results: [].")
+    if sorted(judged) != sorted(task.spec.criteria):
+        wanted = f"exactly one result for each of: {', '.join(task.spec.criteria)}"
+        raise Refused(
+            "bad_results", f"Give {wanted}." if task.spec.criteria else "There are no criteria: give results: []."
+        )
     failed = [result.id for result in command.results if not result.passed]
     if command.verdict == "approved" and failed:
         raise Refused("bad_results", f"{', '.join(failed)} did not pass, so the verdict must be changes_requested.")
@@ -92,15 +99,15 @@ def take_words(state: State, name: str, text: str, final: bool) -> Steps:
     if task is None or not text.strip():
         return
     member, asking = agent.member, crew.has_asked(state, task, name)
-    if task.step != "planning" or task.actor != name or asking or not final:
+    if not isinstance(task.phase, Planning) or task.actor != name or asking or not final:
         yield events.TaskRemarked(task.id, member, text)
-    elif not task.plan:
+    elif not task.texts.plan:
         yield events.PlanDrafted(task.id, member, text)
     else:
-        plan = task.plan_words
+        plan = task.phase.words
         yield events.PlanCriticised(task.id, member, text)
         entry = (
-            f"{title(task.builder)}'s plan for task {task.id}, whole in `abg task show {task.id}`:\n{plan}\n\n"
+            f"{title(task.crew.builder)}'s plan for task {task.id}, whole in `abg task show {task.id}`:\n{plan}\n\n"
             f"{title(member)} says:\n{text[:CRITIQUE_CHARACTERS]}"
         )
         yield from park(state, task, "plan", entry)
@@ -110,7 +117,7 @@ def end_planning_turn(state: State, name: str) -> Steps:
     """A planner that has made its move leaves, so that whoever comes next starts afresh."""
     agent = state.agents[name]
     task = state.tasks.get(agent.profile.task)
-    if task and agent.profile.role == "planner" and not task.prompt:
+    if task and agent.profile.role == "planner" and not task.request.prompt:
         yield from drop_planners(state, task)
 
 

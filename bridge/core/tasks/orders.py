@@ -76,8 +76,8 @@ def delegate(state: State, command: Delegate, now: float) -> Steps:
     task = state.tasks[added.task]
     if request.builder is not None:
         yield events.TaskQueued(task.id, request.builder)
-    if task.root and (earlier := state.board.follow_ups[task.root] - 1) >= state.settings.follow_ups:
-        text = f"Task {task.root} has already led to {earlier} follow-ups, and {task.id} would be one more."
+    if task.spec.root and (earlier := state.board.follow_ups[task.spec.root] - 1) >= state.settings.follow_ups:
+        text = f"Task {task.spec.root} has already led to {earlier} follow-ups, and {task.id} would be one more."
         yield from park(state, task, "follow_up_limit", text)
     return added
 
@@ -92,7 +92,7 @@ def record(state: State, by: str, request: control.AddTask, origin: Task | None 
     setup = [check for check in state.checks.values() if check.lane == "setup"]
     named = [*setup, *named_checks(state, request.labels)] if request.labels else state.checks.values()
     checks = merged([*(() if request.builder is None else named), *request.checks], request.unsandboxed)
-    line = (origin.id, origin.root or origin.id) if origin else ("", "")
+    line = (origin.id, origin.spec.root or origin.id) if origin else ("", "")
     added = events.TaskAdded(
         f"t{state.counts.tasks + 1}", request.title, request.spec, request.criteria, checks, by, request.limits, *line,
         request.key, request.terms or events.Terms(), request.name, request.after,
@@ -124,7 +124,7 @@ def check_order(state: State, task: Task, after: tuple[str, ...]) -> None:
 
 def check_amendment(state: State, task: Task, command: control.StartTask) -> None:
     if not task.has_begun:
-        check_crew(state, command.builder or task.builder, command.terms or task.terms)
+        check_crew(state, command.builder or task.crew.builder, command.terms or task.terms)
     checks = merged([*task.checks, *command.checks], command.unsandboxed)
     if task.step in ("checking", "reviewing", "merging") and commands_of(checks) != commands_of(task.checks):
         raise Refused(
@@ -150,14 +150,18 @@ def amend(state: State, task: Task, command: control.StartTask) -> Steps:
         yield amended if terms == task.terms else replace(amended, terms=terms)
         if task.parked in ("check_unavailable", "setup_failed"):
             yield from unpark(state, task)
-    if task.step == "draft" or task.halted or (task.step == "queued" and command.builder not in ("", task.builder)):
-        yield events.TaskQueued(task.id, task.builder if task.has_begun else command.builder or task.builder)
+    if (
+        task.step == "draft"
+        or task.halted
+        or (task.step == "queued" and command.builder not in ("", task.crew.builder))
+    ):
+        yield events.TaskQueued(task.id, task.crew.builder if task.has_begun else command.builder or task.crew.builder)
 
 
 def settled_task(state: State, task_id: str) -> Task:
     """The task, unless its branch may be moving."""
     task = open_task(state, task_id)
-    if task.merge and task.merge.intended and not task.parked:
+    if task.is_moving_branch:
         raise Refused("wrong_step", f"Task {task.id} is being merged: try again in a moment.")
     return task
 
@@ -174,7 +178,7 @@ def cancel(state: State, command: control.CancelTask, now: float) -> Steps:
 def tell_actor(state: State, task: Task, topic: str, text: str, cites: tuple[int, ...] = ()) -> Steps:
     """Whoever is at work on the task hears it at once. For the others it comes with their next prompt."""
     actor = state.agents.get(task.actor)
-    if actor and (actor.message(task.prompt) or (actor.turn and actor.work.task == task.id)):
+    if actor and (actor.message(task.request.prompt) or (actor.turn and actor.work.task == task.id)):
         yield notice(state, task.actor, topic, text, mode="steer", cites=cites)
 
 
@@ -198,14 +202,14 @@ def replace_spec(state: State, command: control.AmendTask, now: float) -> Steps:
 
 
 def drop_planners(state: State, task: Task) -> Steps:
-    for key, name in list(task.sessions.items()):
+    for key, name in list(task.crew.sessions.items()):
         if key.startswith("planner:"):
             yield from crew.dismiss(state, name, "its part in the plan is over")
 
 
 def accept(state: State, command: control.AcceptTask, now: float) -> Steps:
     task = settled_task(state, command.task)
-    if task.step not in ("building", "checking", "reviewing") or task.unprompted or task.terms.kind == "review":
+    if task.step not in ("building", "checking", "reviewing") or task.is_opening or task.terms.kind == "review":
         raise Refused("wrong_step", f"Task {task.id} is {task.step}, so there is no work that you could accept.")
     text = f"The person accepts task {task.id} as it is. Stop working on it."
     yield from withdraw_prompt(state, task)
@@ -218,20 +222,36 @@ def reopen(state: State, command: Reopen, now: float) -> Steps:
     """`command.task` is as it was just before it ended. What was merged stays merged, and the rest is new work."""
     old = command.task
     check_text(command.text, "note")
+    check_reopening(state, old)
+    terms = replace(old.terms, plan=False, reviewers=tuple(old.crew.reviewers))
+    reopened = events.TaskReopened(
+        task=old.id,
+        spec=old.spec.seq,
+        title=old.spec.title,
+        criteria=old.spec.criteria,
+        checks=old.checks,
+        limits=old.limits,
+        terms=replace(terms, base=command.commit) if command.commit and not terms.into else terms,
+        builder=old.crew.builder,
+        name=old.spec.name,
+        notes=tuple(old.texts.notes),
+        sessions=old.crew.session_count,
+        digest=old.spec.digest,
+    )
+    if not command.commit:
+        place, left_out = old.place, tuple(old.place.left_by_checks)
+        reopened = replace(reopened, base=place.base, start=place.start, snapshot=old.proof.snapshot, left_out=left_out)
+    yield reopened
+    yield events.TaskNoted(old.id, command.text)
+
+
+def check_reopening(state: State, old: Task) -> None:
     if old.id in state.tasks:
         raise Refused("wrong_step", f"Task {old.id} is still open: `abg task note` adds to it.")
     if old.terms.kind == "review":
         raise Refused("wrong_step", f"Task {old.id} was a review: run `abg review` again.")
     if old.id in state.board.spent_worktrees:
         raise Refused("wrong_step", f"The worktree of task {old.id} is being removed: try again in a moment.")
-    if gone := next((name for name in (old.builder, *old.reviewers) if name and name not in state.agents), None):
-        raise Refused("unknown_agent", f"{title(gone)} worked on task {old.id} and has left: add it again first.")
-    terms = replace(old.terms, plan=False, reviewers=tuple(old.reviewers))
-    if command.commit and not terms.into:
-        terms = replace(terms, base=command.commit)
-    kept = (None, "", "") if command.commit else (old.base, old.start, old.snapshot)
-    yield events.TaskReopened(
-        old.id, old.seq, old.title, old.criteria, old.checks, old.limits, terms, old.builder, old.name,
-        tuple(old.notes), *kept, old.session_count, old.digest, () if command.commit else tuple(old.left_by_checks),
-    )  # fmt: skip
-    yield events.TaskNoted(old.id, command.text)
+    for name in filter(None, (old.crew.builder, *old.crew.reviewers)):
+        if name not in state.agents:
+            raise Refused("unknown_agent", f"{title(name)} worked on task {old.id} and has left: add it again first.")

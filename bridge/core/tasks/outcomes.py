@@ -117,7 +117,7 @@ def conclude(state: State, command: Conclude, now: float) -> Steps:
         if job.task in state.board.spent_worktrees:
             yield removal(job.task, command.result, state.board.spent_worktrees[job.task])
     elif (task := state.tasks.get(job.task)) and job == jobs.due_for(state, task, now):
-        if (mishap := mishap_in(job, command.result)) and task.retried_jobs < RETRIED_JOBS:
+        if (mishap := mishap_in(job, command.result)) and task.phase.retries < RETRIED_JOBS:
             yield events.JobRetried(task.id, mishap[-OUTPUT_CHARACTERS:])
         else:
             yield from TAKERS[type(command.result)](state, task, job, command.result, now)
@@ -151,8 +151,8 @@ def looked(state: State, task: Task, job: jobs.Look, result: Looked, now: float)
         yield from looked_after_review(state, task, result)
         return
     by = crew.possible_authors(state, task)
-    builder = task.agent_for(Move("builder", task.builder))
-    if builder in by and not (task.voided_runs or task.in_worktree):
+    builder = task.agent_for(Move("builder", task.crew.builder))
+    if builder in by and not (task.round.voided_runs or task.in_worktree):
         by = (builder,)  # Up to its report the person's tree is the builder's, whatever else the others were doing.
     yield taken(task, result, by)
 
@@ -163,16 +163,16 @@ def taken(task: Task, result: Looked, by: tuple[str, ...]) -> events.SnapshotTak
 
 
 def looked_after_review(state: State, task: Task, result: Looked) -> Steps:
-    reviewer, changes, by = task.judge or task.panel[-1], result.changes, crew.possible_authors(state, task)
-    as_reviewed = events.SnapshotTaken(task.id, task.snapshot, caches=result.caches)
-    if result.snapshot == task.snapshot:
+    reviewer, changes, by = task.pending_verdict or task.panel[-1], result.changes, crew.possible_authors(state, task)
+    as_reviewed = events.SnapshotTaken(task.id, task.proof.snapshot, caches=result.caches)
+    if result.snapshot == task.proof.snapshot:
         yield as_reviewed
     elif task.in_worktree:
         # It may have approved its own mended version. Once it has been told, its word is for the files as they are.
-        voids = bool(changes.altered) and task.verdicts.get(reviewer) == "approved" and not task.set_aside
+        voids = bool(changes.altered) and task.verdicts.get(reviewer) == "approved" and not task.counts.voided_verdicts
         yield events.ChangesSetAside(task.id, reviewer, result.snapshot, changes.paths, voids)
         yield as_reviewed
-    elif task.snapshot and not changes.altered and set(by) <= {reviewer} and not task.has_sessions:
+    elif task.proof.snapshot and not changes.altered and set(by) <= {reviewer} and not task.has_sessions:
         yield events.FilesLeftOut(task.id, changes.added, reviewer)
         yield as_reviewed
     else:
@@ -190,7 +190,7 @@ def checked(state: State, task: Task, job: jobs.RunCheck, result: Checked, now: 
         task.id, label, outcome, result.exit_code, output, result.seconds, job.purpose, changes.paths
     )
     # New files are a check's own only if no agent can have made them.
-    litters = bool(changes.added) and job.purpose != "merge" and (task.unprompted or not crew.stirred(state, task))
+    litters = bool(changes.added) and job.purpose != "merge" and (task.is_opening or not crew.stirred(state, task))
     if litters:
         yield events.FilesLeftOut(task.id, changes.added)
     if outcome == "unavailable":
@@ -204,14 +204,14 @@ def checked(state: State, task: Task, job: jobs.RunCheck, result: Checked, now: 
 
 def counts(task: Task, result: Checked, litters: bool) -> bool:
     """A check counts for the snapshot that it ran on. One that left files counts once it has run with them there."""
-    if result.snapshot != task.snapshot or result.changes.altered:
+    if result.snapshot != task.proof.snapshot or result.changes.altered:
         return False
-    return not result.changes.added or (litters and task.voided_runs > 0)
+    return not result.changes.added or (litters and task.round.voided_runs > 0)
 
 
 def void_checks(state: State, task: Task, label: str, changes: Changes) -> Steps:
     yield events.ChecksVoided(task.id)
-    if task.voided_runs > VOIDED_RUNS:
+    if task.round.voided_runs > VOIDED_RUNS:
         named = f": {', '.join(changes.paths[:10])}" if changes.paths else ""
         text = (
             f"The files of task {task.id} keep changing while its check {label} runs{named}. "
@@ -227,14 +227,14 @@ def described(state: State, task: Task, job: jobs.Describe, result: Described, n
     )
     for label, paths, text in faults:
         if paths:
-            yield events.CheckStarted(task.id, label, "", task.snapshot)
+            yield events.CheckStarted(task.id, label, "", task.proof.snapshot)
             yield events.CheckFinished(task.id, label, "failed", None, "\n".join([text, *paths[:NAMED_FILES]]), 0)
     if task.terms.kind == "review" or not jobs.has_failed(task, "proof"):
-        reviewer = next((member for member in task.panel if member not in task.verdicts), task.reviewers[0])
-        since = "" if job.since == task.start else job.since
+        reviewer = next((member for member in task.panel if member not in task.verdicts), task.crew.reviewers[0])
+        since = "" if job.since == task.place.start else job.since
         news = result.news if len(result.news) < len(result.diff) else ""
         yield events.ReviewOpened(
-            task.id, reviewer, task.snapshot, result.diff, result.files, result.guarded, since, news
+            task.id, reviewer, task.proof.snapshot, result.diff, result.files, result.guarded, since, news
         )
 
 
@@ -246,7 +246,7 @@ def combined(state: State, task: Task, job: jobs.Combine, result: Combined, now:
 
 def moved(state: State, task: Task, job: jobs.MoveBranch, result: Moved, now: float) -> Steps:
     if result.how == "moved":
-        yield from end(state, task, "accepted" if task.accepted else "approved")
+        yield from end(state, task, "accepted" if task.round.accepted else "approved")
         return
     yield events.MergeQueued(task.id)
     if result.how == "checked_out":
@@ -259,8 +259,10 @@ def moved(state: State, task: Task, job: jobs.MoveBranch, result: Moved, now: fl
 
 def rebased(state: State, task: Task, job: jobs.Rebase, result: Rebased, now: float) -> Steps:
     yield events.TaskRebased(task.id, job.tip, result.start, result.snapshot, result.conflicts[:NAMED_FILES])
-    if task.failed_merges >= state.settings.failed_check_runs:
-        yield from park(state, task, "check_limit", f"Task {task.id} has failed to merge {task.failed_merges} times.")
+    if task.counts.failed_merges >= state.settings.failed_check_runs:
+        yield from park(
+            state, task, "check_limit", f"Task {task.id} has failed to merge {task.counts.failed_merges} times."
+        )
 
 
 def reset(state: State, task: Task, job: jobs.Job, result: Done | Rebuilt, now: float) -> Steps:
@@ -269,7 +271,7 @@ def reset(state: State, task: Task, job: jobs.Job, result: Done | Rebuilt, now: 
 
 def failed(state: State, task: Task, job: jobs.Job, result: Failed, now: float) -> Steps:
     merging = task.step == "merging"
-    if merging and task.merge and not (task.merge.intended or task.merge.failed):
+    if merging and task.candidate and task.candidate.stage == "checking":
         yield events.MergeQueued(task.id)  # The private tree is the next task's.
     yield from park(state, task, "merge_blocked" if merging else "check_unavailable", f"Task {task.id}: {result.text}")
 

@@ -46,7 +46,7 @@ def fits(state: State, task: Task | None, move: Move) -> bool:
 
 def is_under_way(task: Task) -> bool:
     """Its step has been asked for. One that was stopped and gave up its place has to fit again."""
-    return task.running and bool(task.prompt or task.nudges)
+    return task.running and bool(task.request.prompt or task.request.nudges)
 
 
 def steps_beside(state: State, task: Task | None, account: str) -> int:
@@ -58,9 +58,9 @@ def steps_beside(state: State, task: Task | None, account: str) -> int:
             continue
         if is_under_way(other) and other.actor and state.agents[other.actor].account == account:
             agents.add(other.actor)
-        elif is_new and (other.step == "queued" or other.unprompted):
-            starting += not other.builder or state.agents[other.builder].account == account
-    return len(agents - set(task.crew if task else ())) + starting
+        elif is_new and (other.step == "queued" or other.is_opening):
+            starting += not other.crew.builder or state.agents[other.crew.builder].account == account
+    return len(agents - set(task.agents if task else ())) + starting
 
 
 def is_short(state: State, task: Task, move: Move) -> bool:

@@ -6,6 +6,7 @@ A prompt is complete, so that a fresh session can act on it alone. A session tha
 from msgspec import Struct
 
 from bridge.core.state import State, title
+from bridge.core.tasks.phases import Building, Planning
 from bridge.core.tasks.state import Move, Task
 
 FINDING = '{"text": "...", "file": "a.py", "line": 7, "severity": "high, medium or low"}'
@@ -25,42 +26,45 @@ def compose(state: State, task: Task, move: Move) -> Prompt:
     agent = state.agents[task.agent_for(move)]
     told_through = agent.conversation.briefed_seq if agent.knows(task.id) else 0
     step, text, news = {"planner": plan, "builder": build, "reviewer": review}[move.role](task, move)
-    reviewed_before = agent.work.step in ("review", "rereview") and task.panel == [move.member] and task.old_findings
+    reviewed_before = (
+        agent.work.step in ("review", "rereview") and task.panel == [move.member] and task.texts.old_findings
+    )
     only_news = bool(told_through and move.role == "reviewer" and reviewed_before)
     if not told_through:
         text += checks_of(task)
-    elif task.nudges and agent.work.step == step:
+    elif task.request.nudges and agent.work.step == step:
         text, news = nudge(task, move), []
     elif only_news:
-        news = [seq for seq in news if seq not in task.old_findings]
+        news = [seq for seq in news if seq not in task.texts.old_findings]
     background = [seq for seq in briefing(task) if seq > told_through]
     return Prompt(step, text, tuple(seq for seq in (*background, *news) if seq), only_news)
 
 
 def briefing(task: Task) -> list[int]:
     """What holds for the whole task."""
-    plan = task.plan if task.step != "planning" else 0
-    return [seq for seq in (task.seq, plan, *task.notes, *task.baseline) if seq]
+    plan = task.texts.plan if task.step != "planning" else 0
+    return [seq for seq in (task.spec.seq, plan, *task.texts.notes, *task.texts.baseline) if seq]
 
 
 def plan(task: Task, move: Move) -> tuple[str, str, list[int]]:
-    if not task.plan:
-        again = " The person has answered your last plan in a note below." if task.old_plan else ""
+    if not task.texts.plan:
+        refused = task.phase.refused if isinstance(task.phase, Planning) else ()
+        again = " The person has answered your last plan in a note below." if refused else ""
         text = (
             f"Plan task {task.id}.{again} Read the code and change nothing. Your final answer is the plan: the files "
             "to change, the approach, the tests, the risks and any open questions. Another agent criticises it, and "
             f"the person decides, before anything is built."
         )
-        return "plan", text, list(task.old_plan)
+        return "plan", text, list(refused)
     text = (
         f"Review task {task.id}'s plan, below. Read the code and change nothing. Your final answer goes to the person: "
         "say briefly what the plan gets wrong or misses, the worst first, and whether you would build on it."
     )
-    return "plan", text, [task.plan]
+    return "plan", text, [task.texts.plan]
 
 
 def build(task: Task, move: Move) -> tuple[str, str, list[int]]:
-    follows = " Follow the approved plan." if task.plan else ""
+    follows = " Follow the approved plan." if task.texts.plan else ""
     text = (
         f'{opening(task)}{follows} When every criterion is met, call `report_done` with {{"task_id": "{task.id}", '
         f'"summary": "what you changed"}} and end your turn. Another agent then reviews the files. {git_rule(task)} '
@@ -68,29 +72,34 @@ def build(task: Task, move: Move) -> tuple[str, str, list[int]]:
     )
     if task.terms.protect:
         text += f"\n\nChange no file that matches: {', '.join(task.terms.protect)}"
-    if task.left_by_checks:
+    if task.place.left_by_checks:
         text += (
             "\n\nThe set-up or a check made these files, so they are no part of the work, even if you change them: "
-            f'{listed(tuple(task.left_by_checks))}. If the work needs one, add "keep": ["PATH"] to `report_done`.'
+            f'{listed(tuple(task.place.left_by_checks))}. If the work needs one, add "keep": ["PATH"] to `report_done`.'
         )
-    return "fix" if task.reworked else "build", text, [task.checkpoint, *task.findings, *task.failures]
+    return (
+        "fix" if task.counts.reworks else "build",
+        text,
+        [task.texts.checkpoint, *task.texts.findings, *task.texts.failures],
+    )
 
 
 def opening(task: Task) -> str:
-    if task.passed_from not in ("", task.builder) and not (task.report or task.unprompted):
-        return f"Take over task {task.id}: {title(task.passed_from)} began it and is paused. Its changes are in place."
-    if task.conflicts:
+    if task.crew.passed_from not in ("", task.crew.builder) and not (task.texts.report or task.is_opening):
+        first = title(task.crew.passed_from)
+        return f"Take over task {task.id}: {first} began it and is paused. Its changes are in place."
+    if isinstance(task.phase, Building) and task.phase.conflicts:
         return (
             f"Fix task {task.id}: other work was merged first, and yours now lies on top of it. Resolve the conflict "
-            f"markers in {listed(task.conflicts)}, keeping the intent of both."
+            f"markers in {listed(task.phase.conflicts)}, keeping the intent of both."
         )
-    if task.failures and task.failed_merges and not task.failed_runs:
+    if task.texts.failures and task.counts.failed_merges and not task.counts.failed_runs:
         return f"Fix task {task.id}: a check fails, as shown below, in a clean checkout with all that is now merged."
-    if task.failures:
+    if task.texts.failures:
         return f"Fix task {task.id}: a check failed, as shown below."
-    if task.findings:
+    if task.texts.findings:
         return f"Fix task {task.id}: the review asks for changes, as shown below."
-    if task.reworked:
+    if task.counts.reworks:
         return f"Fix task {task.id}: the person has changed what is asked. The work so far is in place."
     return f"Build task {task.id}."
 
@@ -103,33 +112,33 @@ def checks_of(task: Task) -> str:
     lines = [f"\n- {check.label}: `{check.command}`" for check in task.checks if check.lane != "setup"]
     if not lines:
         return "\n\nThis task has no checks."
-    where = task.cwd or "the project's directory"
+    where = task.place.cwd or "the project's directory"
     return f"\n\nThe bridge runs these checks in {where}, and `run_checks` runs them for you:{''.join(lines)}"
 
 
 def review(task: Task, move: Move) -> tuple[str, str, list[int]]:
-    if move.member not in task.reviewers:
-        subject = f": {' and '.join(map(title, task.reviewers))} changed its files, and cannot approve that change"
-    elif task.once_approved:
+    if move.member not in task.crew.reviewers:
+        subject = f": {' and '.join(map(title, task.crew.reviewers))} changed its files, and cannot approve that change"
+    elif task.round.once_approved:
         subject = " again: its files have changed since the snapshot that you approved"
-    elif task.terms.kind in ("review", "fix") and not task.report:
+    elif task.terms.kind in ("review", "fix") and not task.texts.report:
         subject = ": the changes in the diff below"
     else:
-        subject = f", which {title(task.builder)} reports done"
-    held = " Hold it to the approved plan." if task.plan else ""
+        subject = f", which {title(task.crew.builder)} reports done"
+    held = " Hold it to the approved plan." if task.texts.plan else ""
     text = (
         f"Review task {task.id}{subject}.{warnings(task)}\n\nJudge the files themselves.{held} Look for bugs, "
         "regressions and weakened tests, as well as at the criteria. Change nothing: what should change is a finding. "
         "Approve if every criterion is met and no finding must be mended first. "
         f"{verdict_call(task)} Then end your turn."
     )
-    cites = [task.report, *task.runs.values(), *task.old_findings, task.review]
-    return "review" if task.reviews == 1 else "rereview", text, cites
+    cites = [task.texts.report, *task.texts.runs.values(), *task.texts.old_findings, task.texts.review]
+    return "review" if task.counts.reviews == 1 else "rereview", text, cites
 
 
 def verdict_call(task: Task) -> str:
-    results = f'{{"id": "{task.criteria[0]}", "passed": true, "note": "..."}}' if task.criteria else ""
-    each = f" Give one result for each of {', '.join(task.criteria)}." if task.criteria else ""
+    results = f'{{"id": "{task.spec.criteria[0]}", "passed": true, "note": "..."}}' if task.spec.criteria else ""
+    each = f" Give one result for each of {', '.join(task.spec.criteria)}." if task.spec.criteria else ""
     return (
         f'Call `give_verdict` with {{"task_id": "{task.id}", "verdict": "approved or changes_requested", '
         f'"results": [{results}], "findings": [{FINDING}], "summary": "..."}}.{each}'
@@ -138,9 +147,9 @@ def verdict_call(task: Task) -> str:
 
 def warnings(task: Task) -> str:
     lines = []
-    if task.guarded:
-        lines.append(f"It changes what the checks prove, so look at these first: {listed(task.guarded)}.")
-    if task.set_aside:
+    if task.texts.guarded:
+        lines.append(f"It changes what the checks prove, so look at these first: {listed(task.texts.guarded)}.")
+    if task.counts.voided_verdicts:
         lines.append("What a reviewer changed was set aside, and is no part of the work.")
     if task.left_out:
         lines.append(

@@ -76,11 +76,11 @@ def twin_of(state: State, command: control.StartRun, item: control.Item) -> Task
     terms, digest = command.terms, "" if item.name else digest_of(item.spec)
     kind, into = (terms.kind, terms.into) if terms else ("in_place", "")
     for task in state.tasks.values():
-        if task.by != HUMAN or kind in ("review", "fix"):
+        if task.spec.by != HUMAN or kind in ("review", "fix"):
             continue
-        if item.name and (task.name, task.terms.into) == (item.name, into):
+        if item.name and (task.spec.name, task.terms.into) == (item.name, into):
             return task
-        if not item.name and task.digest == digest and (task.terms.kind == kind or task.step == "draft"):
+        if not item.name and task.spec.digest == digest and (task.terms.kind == kind or task.step == "draft"):
             return task
     return None
 
@@ -93,7 +93,7 @@ def take_item(state: State, command: control.StartRun, item: control.Item, ids: 
         )
         return (yield from orders.record(state, HUMAN, request)).task
     if not task.has_begun:
-        if task.digest != digest_of(item.spec):
+        if task.spec.digest != digest_of(item.spec):
             yield SpecReplaced(task.id, item.title, item.spec, item.criteria)
         if item.name and list(after) != task.after:
             yield TaskAmended(task.id, task.checks, task.limits, after=after)

@@ -39,7 +39,7 @@ def next_to_start(state: State, busy: Counter[str], now: float) -> Task | None:
     refused = set()  # What holds for one task of a run holds for its like, however long the backlog.
     for task_id in state.board.ready:
         task = state.tasks[task_id]
-        like = (task.run, task.terms.kind, task.builder)
+        like = (task.run, task.terms.kind, task.crew.builder)
         if like in refused or task.parked or task.halted:
             continue
         if has_room(state, task, busy) and (not task.in_worktree or may_start(state, task, now)):
@@ -74,11 +74,11 @@ def quota_wait(state: State, task: Task, now: float, zone: tzinfo | None = UTC) 
 
 def failed_setup(state: State, task: Task) -> bool:
     """What failed in one new worktree would fail in the next."""
-    return any(o.parked == "setup_failed" and o.unprompted and o.run == task.run for o in state.working_tasks)
+    return any(o.parked == "setup_failed" and o.is_opening and o.run == task.run for o in state.working_tasks)
 
 
 def gives_way(state: State, task: Task, now: float) -> bool:
-    if task.merge and task.merge.intended and not task.parked:
+    if task.is_moving_branch:
         return False
     if task.halted == "interrupted" or (task.step == "queued" and (task.halted or task.parked)):
         return True
@@ -95,7 +95,7 @@ def is_waiting(state: State, task: Task, now: float) -> bool:
     if obstacle(state, task):
         return True
     move = task.move
-    if move is None or task.stale or jobs.preparation(task):
+    if move is None or task.proof.stale or jobs.preparation(task):
         return False
     if name := task.agent_for(move):
         agent = state.agents[name]
@@ -113,9 +113,9 @@ def obstacle(state: State, task: Task) -> str:
     blocked = inbox.stopping(state, task.actor, "agent") if idle else ""
     # A login is known to be lost once a turn has failed, or if its entry names what it kept from starting.
     unstarted = any(entry.subject for entry in inbox.find(state.inbox, "login", task.actor))
-    if blocked and (blocked != "login" or task.turn_over or unstarted):
+    if blocked and (blocked != "login" or task.request.turn_over or unstarted):
         return blocked
-    if (move := task.move) and not task.stale and caps.stops(state, move.member):
+    if (move := task.move) and not task.proof.stale and caps.stops(state, move.member):
         return "spend_cap"
     # The limits that the person set. Any other hold, like a question or a permission request, is waited out.
     limits = (hold for hold in state.holds.values() if not hold.traits.own and hold.task in ("", task.id))

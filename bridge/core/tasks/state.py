@@ -4,11 +4,21 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from bridge.core.tasks.phases import (
+    AnyPhase,
+    Asking,
+    Candidate,
+    Landing,
+    Planning,
+    Request,
+    Results,
+    Reviewing,
+    Step,
+)
 from protocol.events.agents import Access, Role
-from protocol.events.files import CheckOutcome, Purpose
+from protocol.events.files import Purpose
 from protocol.events.tasks import Check, Limits, Outcome, ParkCause, Terms, Verdict
 
-Step = Literal["draft", "queued", "planning", "building", "checking", "reviewing", "merging"]
 # `deadline` lets a task come to a clean point. `interrupted` stops it where it is.
 Halt = Literal["", "deadline", "interrupted"]
 
@@ -28,97 +38,120 @@ class Move(Struct, frozen=True):
     member: str
 
 
-class Merge(Struct):
-    """One try at a merge. It is checked, then `intended`, then done; or it has `failed`, and goes back."""
+class Spec(Struct, frozen=True):
+    """What is asked, and `by` whom. The text is in the event at `seq`."""
 
-    commit: str = ""
-    branch: str = ""
-    tip: str | None = None
-    candidate: str = ""
-    intended: bool = False
-    failed: bool = False
+    seq: int
+    title: str
+    criteria: tuple[str, ...]
+    digest: str
+    by: str
+    name: str = ""  # What its backlog calls it.
+    root: str = ""  # The first task of the line that it follows up.
+
+
+class Crew(Struct):
+    """By member."""
+
+    builder: str = ""
+    reviewers: list[str] = []
+    passed_from: str = ""
+    sessions: dict[str, str] = {}  # By role and member.
+    session_count: int = 0
+
+
+class Place(Struct, tag=True):
+    """Where the files are. The work is what differs from the snapshot `start`, which is of the commit `base`."""
+
+    cwd: str = ""
+    base: str | None = None
+    start: str = ""
+    baseline: Results = {}
+    left_by_checks: list[str] = []
+    maybe_left: list[str] = []  # New files that came during a check, while an agent was at work too.
+
+
+class PersonsTree(Place):
+    pass
+
+
+class Worktree(Place):
+    setup: Results = {}
+    # `changed`: it holds changes that were set aside. `lost`: it has been deleted.
+    damage: Literal["", "changed", "lost"] = ""
+
+
+class Proof(Struct):
+    """All that speaks for one snapshot. Another snapshot gets a new `Proof`, so nothing outlives a change."""
+
+    snapshot: str = ""
+    authors: tuple[str, ...] = ()  # Who may have made the last change.
+    seq: int = 0  # When it was last seen to be the files.
+    stale: bool = False  # The files may have changed since.
+    results: Results = {}
+    approvals: list[str] = []
+
+
+class Round(Struct):
+    """What has come of the builder's latest work. It starts afresh when the task goes back to the builder."""
+
+    objections: list[str] = []
+    once_approved: str = ""  # An earlier snapshot that its reviewers approved.
+    accepted: bool = False
+    left_by_reviewers: list[str] = []
+    voided_runs: int = 0
+
+
+class Counts(Struct):
+    reviews: int = 0
+    rounds: int = 0  # Reviews since the person last let it go on.
+    failed_runs: int = 0
+    failed_merges: int = 0
+    reworks: int = 0
+    voided_verdicts: int = 0
+
+
+class Texts(Struct):
+    """What the next prompt tells of. A number is the place of a text in the log."""
+
+    notes: list[int] = []
+    plan: int = 0
+    baseline: list[int] = []
+    report: int = 0
+    runs: dict[str, int] = {}
+    failures: list[int] = []
+    review: int = 0
+    reviewed: str = ""  # The snapshot that `review` shows.
+    guarded: tuple[str, ...] = ()
+    findings: list[int] = []
+    old_findings: list[int] = []
+    checkpoint: int = 0
 
 
 class Task(Struct):
     id: str
-    seq: int  # Where its spec is.
-    title: str
-    by: str
-    criteria: tuple[str, ...]
+    spec: Spec
+    terms: Terms
     checks: tuple[Check, ...]
     limits: Limits
-    since: float
-    terms: Terms = field(default_factory=Terms)
-    name: str = ""
-    digest: str = ""  # Of its spec.
-    root: str = ""
-    step: Step = "draft"
+    phase: AnyPhase
+    crew: Crew = field(default_factory=Crew)
+    place: PersonsTree | Worktree = field(default_factory=PersonsTree)
+    proof: Proof = field(default_factory=Proof)
+    round: Round = field(default_factory=Round)
+    counts: Counts = field(default_factory=Counts)
+    texts: Texts = field(default_factory=Texts)
+    spend: AllowanceUse = field(default_factory=AllowanceUse)
     # Its place in the queue.
     run: str = ""
     after: list[str] = []
     running: bool = False
     halted: Halt = ""
     parked: ParkCause | Literal[""] = ""
-    # Its crew, by member.
-    builder: str = ""
-    reviewers: list[str] = []
-    passed_from: str = ""
-    sessions: dict[str, str] = {}  # By role and member.
-    session_count: int = 0
-    # Its files.
-    cwd: str = ""
-    base: str | None = None
-    start: str = ""
-    snapshot: str = ""
-    snapshot_seq: int = 0
-    stale: bool = False
-    astray: bool = False  # Its worktree holds changes that were set aside.
-    lost: bool = False  # Its worktree has been deleted.
-    authors: tuple[str, ...] = ()  # Who may have made the last change.
-    left_by_checks: list[str] = []
-    left_by_reviewers: list[str] = []
-    guarded: tuple[str, ...] = ()
-    conflicts: tuple[str, ...] = ()
-    # What is proven of that snapshot.
-    results: dict[Purpose, dict[str, CheckOutcome]] = {}
-    reviewed: str = ""
-    once_approved: str = ""  # An earlier snapshot that its reviewers approved, if it has not been reworked since.
-    verdicts: dict[str, Verdict] = {}
-    judge: str = ""  # Whose verdict awaits a snapshot.
-    accepted: bool = False
-    merge: Merge | None = None
-    # The move that it waits for.
-    unprompted: bool = False
-    prompt: str = ""  # The message that asks for it.
-    abridged: bool = False  # That message leaves out what the agent was told before.
-    turn_over: bool = False  # A turn has ended since that message arrived.
-    progressed: bool = False  # And it changed the files, or was cut short.
-    nudges: int = 0
-    words: str = ""  # The start of the agent's last words.
-    plan_words: str = ""
-    # What counts towards its limits.
-    reviews: int = 0
-    rounds: int = 0  # Reviews since the person last let it go on.
-    failed_runs: int = 0
-    voided_runs: int = 0
-    retried_jobs: int = 0  # In this step.
-    failed_merges: int = 0
-    set_aside: bool = False
-    reworked: bool = False
-    spend: AllowanceUse = field(default_factory=AllowanceUse)
-    # Where the texts are that the next prompt cites.
-    notes: list[int] = []
-    plan: int = 0
-    critique: int = 0
-    old_plan: tuple[int, ...] = ()
-    baseline: list[int] = []
-    report: int = 0
-    runs: dict[str, int] = {}
-    failures: list[int] = []
-    review: int = 0
-    findings: list[int] = []
-    old_findings: list[int] = []
-    checkpoint: int = 0
+
+    @property
+    def step(self) -> Step:
+        return self.phase.step
 
     @property
     def has_sessions(self) -> bool:
@@ -135,32 +168,86 @@ class Task(Struct):
 
     @property
     def has_begun(self) -> bool:
-        return self.step not in ("draft", "queued")
+        return self.phase.step not in ("draft", "queued")
+
+    @property
+    def is_opening(self) -> bool:
+        """It has begun, and no agent has been asked for anything."""
+        return isinstance(self.phase, Asking) and self.phase.opening
+
+    @property
+    def request(self) -> Request:
+        """A blank one, in a phase that asks no agent for anything."""
+        return self.phase.request if isinstance(self.phase, Asking) else Request()
+
+    @property
+    def pending_verdict(self) -> str:
+        return self.phase.pending if isinstance(self.phase, Reviewing) else ""
+
+    @property
+    def candidate(self) -> Candidate | None:
+        return self.phase.candidate if isinstance(self.phase, Landing) else None
+
+    @property
+    def is_moving_branch(self) -> bool:
+        return self.candidate is not None and self.candidate.stage == "intended" and not self.parked
+
+    @property
+    def damage(self) -> str:
+        return self.place.damage if isinstance(self.place, Worktree) else ""
 
     @property
     def left_out(self) -> tuple[str, ...]:
-        return (*self.left_by_checks, *self.left_by_reviewers)
+        return (*self.place.left_by_checks, *self.round.left_by_reviewers)
+
+    def results(self, purpose: Purpose) -> Results:
+        """Each kind is kept with what it speaks of: the worktree, the start, the snapshot or the candidate."""
+        if purpose == "setup":
+            return self.place.setup if isinstance(self.place, Worktree) else {}
+        if purpose == "merge":
+            return self.candidate.results if self.candidate else {}
+        return self.place.baseline if purpose == "baseline" else self.proof.results
+
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        verdicts: dict[str, Verdict] = dict.fromkeys(self.proof.approvals, "approved")
+        return verdicts | dict.fromkeys(self.round.objections, "changes_requested")
 
     @property
     def panel(self) -> list[str]:
         """Who must approve. Nobody's word is enough for its own edit, so the builder reviews a reviewer's."""
-        edited = any(self.agent_for(Move("reviewer", member)) in self.authors for member in self.reviewers)
-        return [*self.reviewers, self.builder] if edited and self.builder not in self.reviewers else self.reviewers
+        crew = self.crew
+        edited = any(self.agent_for(Move("reviewer", member)) in self.proof.authors for member in crew.reviewers)
+        return [*crew.reviewers, crew.builder] if edited and crew.builder not in crew.reviewers else crew.reviewers
+
+    @property
+    def is_proven(self) -> bool:
+        """The one meaning of "approved". An objection stands even if an edit has taken its author off the panel."""
+        proof = self.proof
+        wanted = {check.label for check in self.checks if check.lane != "setup"} | proof.results.keys()
+        passed = all(proof.results.get(label) == "passed" for label in wanted)
+        return passed and not (proof.stale or self.round.objections) and set() < set(self.panel) <= {*proof.approvals}
 
     @property
     def move(self) -> Move | None:
-        if self.step == "planning" and not self.critique:
-            return Move("planner", self.reviewers[0] if self.plan else self.builder)
-        if self.step == "building":
-            return Move("builder", self.builder)
-        if self.step == "reviewing" and not (self.judge or self.astray):
-            return next((Move("reviewer", member) for member in self.panel if member not in self.verdicts), None)
-        return None
+        phase, crew = self.phase, self.crew
+        if isinstance(phase, Planning) and not phase.critique:
+            return Move("planner", crew.reviewers[0] if self.texts.plan else crew.builder)
+        if phase.step == "building":
+            return Move("builder", crew.builder)
+        return self.next_reviewer if isinstance(phase, Reviewing) and not phase.pending else None
+
+    @property
+    def next_reviewer(self) -> Move | None:
+        """None while the worktree holds what was set aside."""
+        spoken = (*self.proof.approvals, *self.round.objections)
+        silent = (Move("reviewer", member) for member in self.panel if member not in spoken)
+        return None if self.damage == "changed" else next(silent, None)
 
     def agent_for(self, move: Move) -> str:
         """Empty while the session that it needs has not joined."""
         if self.has_sessions or move.role == "planner":
-            return self.sessions.get(f"{move.role}:{move.member}", "")
+            return self.crew.sessions.get(f"{move.role}:{move.member}", "")
         return move.member
 
     @property
@@ -169,10 +256,10 @@ class Task(Struct):
         return self.agent_for(move) if (move := self.move) else ""
 
     @property
-    def crew(self) -> list[str]:
-        """The agents that work on it."""
-        members = [] if self.has_sessions or not self.has_begun else [self.builder, *self.reviewers]
-        return [*members, *self.sessions.values()]
+    def agents(self) -> list[str]:
+        """Those that work on it."""
+        members = [] if self.has_sessions or not self.has_begun else [self.crew.builder, *self.crew.reviewers]
+        return [*members, *self.crew.sessions.values()]
 
 
 class Run(Struct):

@@ -52,7 +52,7 @@ def order(request: control.Grant, task: str, words: str, as_json: bool) -> None:
 
 def is_unwatched(state: State, task_id: str) -> bool:
     run = state.runs.get(state.tasks[task_id].run)
-    return run is None and not state.tasks[task_id].accepted
+    return run is None and not state.tasks[task_id].round.accepted
 
 
 def note(task: Id, words: Words, as_json: Json = False) -> None:
@@ -113,7 +113,7 @@ def open_(
     if not task.has_begun:
         raise Refused("wrong_step", f"Task {task.id} has not begun: `{pair.command(f'run {task.id}')}` starts it.")
     if not task.has_sessions:
-        resume = pair.command(f"resume {task.reviewers[0] if reviewer else task.builder}")
+        resume = pair.command(f"resume {task.crew.reviewers[0] if reviewer else task.crew.builder}")
         raise Refused("in_place", f"Task {task.id} is built in your directory, by the pair's own agents: `{resume}`.")
     if task.in_worktree and not trees.exists(task.id):
         again = pair.command(f"run {task.id}")
@@ -123,15 +123,17 @@ def open_(
         why = f"{title(agent.member)} has no terminal to open. " if agent else "It has no such session yet. "
         return open_shell(pair, task.id if task.in_worktree else "", "" if shell else why)
     if not (os.isatty(0) and os.isatty(1)):
-        raise Refused("no_terminal", f"A session opens only in a terminal. The files are in {task.cwd or pair.cwd}.")
+        raise Refused(
+            "no_terminal", f"A session opens only in a terminal. The files are in {task.place.cwd or pair.cwd}."
+        )
     lifecycle.start(pair)
     return launchers.claude_session(pair, agent) if agent.profile.kind == "claude" else open_codex(pair, agent)
 
 
 def session_of(state: State, task: Task, reviewer: bool) -> Agent | None:
     """The builder's, or that of whoever is at work where there is no builder yet."""
-    wanted = [f"reviewer:{member}" for member in task.reviewers] if reviewer else [f"builder:{task.builder}"]
-    names = [task.sessions[key] for key in wanted if key in task.sessions]
+    wanted = [f"reviewer:{member}" for member in task.crew.reviewers] if reviewer else [f"builder:{task.crew.builder}"]
+    names = [task.crew.sessions[key] for key in wanted if key in task.crew.sessions]
     name = task.actor if task.actor in names or not (names or reviewer) else next(iter(names), "")
     return state.agents.get(name)
 

@@ -12,7 +12,7 @@ def test_a_reviewer_whose_turns_go_unseen_cannot_approve_its_own_edit(pair):
     pair.do(commands.Receive("claude", tuple(pair.state.agents["claude"].mail.unread), "transcript", "claude"))
     pair.write({"a.py": "mended by the reviewer"})
     pair.verdict("claude")
-    assert pair.task.authors == ("claude",)
+    assert pair.task.proof.authors == ("claude",)
     pair.review()
     assert (pair.task.actor, pair.found(TaskEnded)) == ("codex", [])
     pair.review()
@@ -26,7 +26,7 @@ def test_a_verdict_shows_a_turn_whose_hook_was_lost(pair):
     pair.build()
     pair.write({"a.py": "mended by the reviewer"})
     pair.verdict("claude")
-    assert pair.task.authors == ("claude",)
+    assert pair.task.proof.authors == ("claude",)
 
 
 def test_mail_that_wakes_an_agent_with_no_hooks_makes_it_a_possible_author(pair):

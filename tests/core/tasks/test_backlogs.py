@@ -295,7 +295,7 @@ def test_a_task_that_awaits_an_answer_passes_on_only_with_it(pair):
     asked = pair.do(commands.Question("codex-t1", "RSS or Atom?"))
     pair.end("codex-t1")
     pair.quota("codex", 99)
-    assert pair.get("t1").builder == "codex"
+    assert pair.get("t1").crew.builder == "codex"
     pair.do(control.Answer(asked.id, "Atom."))
     assert "RSS or Atom?\n\nMy answer: Atom." in pair.build(task="t1")
-    assert pair.get("t1").builder == "claude"
+    assert pair.get("t1").crew.builder == "claude"

@@ -142,7 +142,7 @@ def test_a_reopened_task_is_not_taken_for_a_new_spec_of_its_backlog(pair):
     pair.finish("t1")
     pair.do(commands.Reopen(task, text="More.", commit=pair.found(TaskEnded)[0].commit))
     pair.run("a", "b")
-    assert [task.name for task in pair.state.tasks.values()] == ["a", "b"]
+    assert [task.spec.name for task in pair.state.tasks.values()] == ["a", "b"]
 
 
 def test_a_reopened_task_keeps_its_spec_and_what_its_checks_left(pair):

@@ -65,7 +65,7 @@ def test_with_no_builder_named_the_lighter_side_builds(pair, builder):
     pair.quota(builder, 10)
     pair.quota(other(builder), 70)
     pair.add("")
-    assert pair.task.builder == builder
+    assert pair.task.crew.builder == builder
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_a_check_that_a_crash_cut_is_visible_and_runs_again(pair):
     pair.add()
     pair.held = is_check
     pair.build()
-    pair.note(CheckStarted("t1", "tests", "input", pair.task.snapshot))
+    pair.note(CheckStarted("t1", "tests", "input", pair.task.proof.snapshot))
     assert pair.reports()[0]["checkRuns"][-1]["outcome"] == "running"
     pair.restart()
     assert pair.reports()[0]["checkRuns"][-1]["outcome"] == "incomplete"
@@ -195,7 +195,7 @@ def test_a_paused_builder_passes_on_its_checkpoint_and_findings_and_then_reviews
     pair.end(builder, "limited", reset_at=pair.now + 7200, checkpoint="Half is done.")
     text = pair.build()
     assert all(part in text for part in ("Take over task t1", "Half is done.", "Add one."))
-    assert (pair.task.builder, pair.task.actor, pair.waiting()) == (heir, builder, [])
+    assert (pair.task.crew.builder, pair.task.actor, pair.waiting()) == (heir, builder, [])
     pair.wait(3601)
     assert pair.waiting() == ["review_wait"]
     pair.wait(3601)

@@ -137,7 +137,7 @@ def test_an_edit_in_the_review_is_checked_and_approved_by_both_whoever_made_it(p
     pair.build(files={"b.py": "new"})
     pair.review(files={"a.py": "mended"})
     assert pair.task.actor == other(builder) and "since the snapshot that you approved" in pair.review()
-    assert (proofs(pair), pair.task.builder, pair.task.actor) == (["passed"] * 2, builder, builder)
+    assert (proofs(pair), pair.task.crew.builder, pair.task.actor) == (["passed"] * 2, builder, builder)
     with pytest.raises(Refused, match="give_verdict"):
         pair.do(commands.Report(builder, "t1", ""))
     asked = pair.review()

@@ -1,0 +1,144 @@
+"""The phases of a task, each with only its own data, and the one table of the events that lead from one to another."""
+
+from typing import ClassVar, Literal
+
+from msgspec import Struct, field
+
+from protocol.events import files, tasks
+from protocol.events.base import Event
+from protocol.events.files import CheckOutcome
+
+Step = Literal["draft", "queued", "planning", "building", "checking", "reviewing", "merging"]
+# How each check ended, by its label.
+Results = dict[str, CheckOutcome]
+
+
+class Request(Struct):
+    """How it stands with the move that a task waits for."""
+
+    prompt: str = ""  # The message that asks for it.
+    abridged: bool = False  # That message leaves out what the agent was told before.
+    turn_over: bool = False  # A turn has ended since that message arrived.
+    progressed: bool = False  # And it changed the files, or was cut short.
+    nudges: int = 0
+    words: str = ""  # The start of the agent's last words.
+
+
+class Candidate(Struct):
+    """The task's `commit`, on its own `branch`, and the `id` of the same work on top of `tip`.
+
+    The results belong to it, so none can speak for another candidate.
+    """
+
+    commit: str
+    branch: str
+    tip: str | None
+    id: str
+    results: Results = {}
+    stage: Literal["checking", "intended", "failed"] = "checking"
+
+
+class Phase(Struct, tag=True):
+    step: ClassVar[Step]
+    since: float
+    retries: int = 0  # Of jobs that failed through no fault of the work.
+
+    def restart(self, at: float) -> None:
+        self.since, self.retries = at, 0
+
+
+class Asking(Phase):
+    """A phase in which agents have the move."""
+
+    request: Request = field(default_factory=Request)
+    opening: bool = False  # No agent has been asked for anything yet.
+
+    def restart(self, at: float) -> None:
+        super().restart(at)
+        self.request = Request()
+
+
+class Draft(Phase):
+    step = "draft"
+
+
+class Queued(Phase):
+    step = "queued"
+
+
+class Planning(Asking):
+    step = "planning"
+    words: str = ""  # The start of the plan.
+    critique: int = 0
+    refused: tuple[int, ...] = ()  # Where the plan is that the person sent back, and its critique.
+
+
+class Building(Asking):
+    step = "building"
+    conflicts: tuple[str, ...] = ()
+
+
+class Checking(Phase):
+    step = "checking"
+
+
+class Reviewing(Asking):
+    step = "reviewing"
+    pending: str = ""  # The member whose verdict awaits a snapshot.
+
+
+class Landing(Phase):
+    """With no `candidate`, it waits for its turn."""
+
+    step = "merging"
+    candidate: Candidate | None = None
+
+
+AnyPhase = Draft | Queued | Planning | Building | Checking | Reviewing | Landing
+# A task starts with a plan, with work that exists already, or else with its build.
+Trigger = type[Event] | tuple[type[Event], Literal["plan", "work"]]
+
+# `TaskEnded` ends a task in any phase. An event of this table does nothing in a phase whose row lacks it.
+TRANSITIONS: dict[type[AnyPhase], dict[Trigger, type[AnyPhase]]] = {
+    Draft: {tasks.TaskQueued: Queued, tasks.SpecReplaced: Draft},
+    Queued: {
+        tasks.TaskQueued: Queued,
+        tasks.SpecReplaced: Queued,
+        tasks.TaskStarted: Building,
+        (tasks.TaskStarted, "plan"): Planning,
+        (tasks.TaskStarted, "work"): Checking,
+    },
+    Planning: {tasks.TaskQueued: Planning, tasks.SpecReplaced: Planning, tasks.PlanApproved: Building},
+    Building: {
+        tasks.TaskQueued: Building,
+        tasks.SpecReplaced: Building,
+        tasks.TaskReported: Checking,
+        files.MergeQueued: Landing,  # On the person's word alone, as from `Checking`.
+    },
+    Checking: {
+        tasks.TaskQueued: Checking,
+        tasks.SpecReplaced: Building,
+        tasks.TaskReported: Checking,
+        files.ChecksVoided: Checking,
+        files.ChecksFailed: Building,
+        files.ReviewOpened: Reviewing,
+        files.MergeQueued: Landing,
+    },
+    Reviewing: {
+        tasks.TaskQueued: Reviewing,
+        tasks.SpecReplaced: Building,
+        tasks.TaskReported: Reviewing,
+        files.ChecksVoided: Checking,
+        files.ChecksFailed: Building,
+        tasks.ReviewVoided: Checking,
+        tasks.ChangesRequested: Building,
+        files.MergeQueued: Landing,
+    },
+    Landing: {
+        tasks.TaskQueued: Landing,
+        tasks.SpecReplaced: Building,
+        files.MergeQueued: Landing,
+        files.TaskRebased: Building,
+    },
+}
+MOVING_EVENTS = frozenset(trigger for row in TRANSITIONS.values() for trigger in row if isinstance(trigger, type))
