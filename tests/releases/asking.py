@@ -14,7 +14,7 @@ from bridge.system import processes
 from cli.dispatch import dispatch
 from store.files import remove
 from store.pairs import find_pair, register
-from tests.releases import pins, sequels
+from tests.releases import manual, pins
 
 FORMAT_1 = """
 CREATE TABLE events (seq INTEGER PRIMARY KEY, at REAL NOT NULL, type TEXT NOT NULL, body TEXT NOT NULL);
@@ -25,35 +25,36 @@ CREATE INDEX events_by_key ON events (json_extract(body, '$.key')) WHERE json_ex
 CREATE TABLE snapshots (
     seq INTEGER PRIMARY KEY, at REAL NOT NULL, code INTEGER NOT NULL, crc INTEGER NOT NULL, state BLOB NOT NULL
 );
-PRAGMA user_version = 1;
 """
+SCHEMAS = {1: FORMAT_1, 2: f"{FORMAT_1} ALTER TABLE events ADD COLUMN crc INTEGER;"}
 HOLD_LOCK = "import fcntl, sys; fcntl.lockf(file := open(sys.argv[1], 'w'), fcntl.LOCK_EX); print(flush=True); input()"
 
 
-def write_format_1(path, rows):
-    """As release 1 wrote it, whatever the writer does today."""
+def write_log(path, story, through=None):
+    """As the story's release wrote it, whatever the writer does today."""
     for suffix in ("", "-wal", "-shm"):
         remove(path + suffix)
     with contextlib.closing(sqlite3.connect(path)) as db, db:
-        db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; {FORMAT_1}")
-        db.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
+        db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; {SCHEMAS[story.format]}")
+        db.execute(f"PRAGMA user_version = {story.format}")
+        db.executemany(f"INSERT INTO events VALUES ({', '.join('?' * len(story.rows[0]))})", story.rows[:through])
 
 
 class Asker:
     def __init__(self, pair):
-        self.pair, self.now, self.shown = pair, 0, None
+        self.pair, self.shown = pair, None
+
+    def show(self, story, seq):
+        if self.shown != (story, seq):
+            write_log(self.pair.log, story, seq)
+            self.shown = (story, seq)
 
     def ask(self, story, seq, question):
-        """The facts of the answer to a command, or to `then` and the name of a sequel."""
-        if self.shown != (story, seq):
-            write_format_1(self.pair.log, story.rows[:seq])
-            self.shown, self.now = (story, seq), story.rows[seq - 1][1]
-        with patch.object(time, "time", lambda: self.now):
-            if question.startswith("then "):
-                answer = sequels.play(question.removeprefix("then "), self.pair.log, self.now)
-            else:
-                answer = json.loads(run(*question.split(), "--json")[1])
-        return pins.facts(question, answer)
+        """The facts of the answer to a command."""
+        self.show(story, seq)
+        with patch.object(time, "time", lambda: story.rows[seq - 1][1]):
+            answer = json.loads(run(*question.split(), "--json")[1])
+        return pins.facts(manual.shown(answer, manual.shape_of(question)), question)
 
 
 def run(*arguments):

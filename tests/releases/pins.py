@@ -4,17 +4,12 @@ An answer keeps its pins if it has them all, so a key may be added, but none rem
 """
 
 import functools
+import itertools
 import json
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 RELEASES = sorted(path for path in Path(__file__).parent.iterdir() if path.name.isdigit())
-# Of these, only the JSON type is pinned: sentences may be reworded, and the rest tells of the machine.
-LOOSE = (
-    "*.command", "*.attention.*.text", "inbox.entries.*.text", "*.pauseReason", "*.claudeAdvice", "*.pauses.*.reason",
-    "then *.text", "then *.reason", "then *.key", "then *.work.*", "*.error",
-    "*.pairId", "*.cwd", "*.log", "*.socket", "*.daemon.pid",
-)  # fmt: skip
 MISSING = "<missing>"
 
 
@@ -28,20 +23,12 @@ def flatten(value, path):
         yield path, f"<list of {len(value)}>"
         for index, member in enumerate(value):
             yield from flatten(member, f"{path}.{index}")
-    elif value is not None and is_loose(path):
-        yield path, f"<{type(value).__name__}>"
     else:
         yield path, round(value, 6) if isinstance(value, float) else value
 
 
-@functools.cache
-def is_loose(path):
-    # A check's command is the person's own text, and no advice of ours.
-    return ".checks." not in path and any(fnmatchcase(path, pattern) for pattern in LOOSE)
-
-
-def facts(question, answer):
-    return dict(flatten(answer, question))
+def facts(value, path=""):
+    return dict(flatten(value, path))
 
 
 def broken(pinned, found):
@@ -50,7 +37,7 @@ def broken(pinned, found):
 
 
 def uncorrected(release, prefix, pinned):
-    """Without the pins that were wrong results."""
+    """Without the pins that no longer hold."""
     patterns = corrections(release)
     return {path: fact for path, fact in pinned.items() if not any(fnmatchcase(prefix + path, p) for p in patterns)}
 
@@ -65,11 +52,21 @@ class Story:
 
     def __init__(self, path):
         self.path, self.name = path, path.name.removesuffix(".log.jsonl")
-        self.rows = read_lines(path)
+        self.format, self.rows = int(path.parent.name), read_lines(path)
+        self.types = {row[2] for row in self.rows}
         self.pins_path = path.with_name(f"{self.name}.pins.jsonl")
 
     def __repr__(self):
         return f"{self.path.parent.name}/{self.name}"
+
+    @property
+    def events(self):
+        return [json.loads(row[3]) for row in self.rows]
+
+    @property
+    def commit_ends(self):
+        """The events of one commit have one time."""
+        return [row[0] for row, later in itertools.pairwise([*self.rows, None]) if not later or later[1] != row[1]]
 
     @functools.cached_property
     def points(self):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import msgspec
@@ -12,27 +13,35 @@ from bridge.config import keys
 from cli import app
 from tests.releases import pins
 
+COMMANDS_PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
+
 
 def root_command():
     return typer.main.get_command(app.build())
 
 
-def command_lines(command, words=()):
-    """A line for each flag of each command, and for each word that it takes."""
+def shown_command_lines():
+    usages = re.findall(r"^\| `(abg .+?)`", COMMANDS_PAGE.read_text(), re.M)
+    return dict.fromkeys(map(tuple, command_lines(root_command(), usages)))
+
+
+def command_lines(command, usages, words=()):
+    """A line for each flag that the manual shows for each command, and for each word that it takes."""
+    usage = next((usage for usage in usages if re.match(rf"abg {' '.join(words)}($| [^a-z])", usage)), "")
     arguments = [p for p in command.params if not p.opts[0].startswith("-")]
     least = [values_of(p)[0] for p in arguments if p.required]
-    if words:
+    if usage:
         yield [*words, *least]
         for index, argument in enumerate(arguments):
             before = [values_of(p)[0] for p in arguments[:index]]
             after = least[index + 1 :]
             yield from ([*words, *before, *[v] * (1 + (argument.nargs < 0)), *after] for v in values_of(argument))
-        for option in (p for p in command.params if p not in arguments):
+        for option in (p for p in command.params if p not in arguments and any(f"[{o}" in usage for o in p.opts)):
             for flag in (*option.opts, *option.secondary_opts):
                 uses = [[flag]] if option.is_flag else [[flag, value] for value in values_of(option)]
                 yield from ([*words, *least, *use * (1 + option.multiple)] for use in uses)
     for name, child in getattr(command, "commands", {}).items():
-        yield from command_lines(child, (*words, name))
+        yield from command_lines(child, usages, (*words, name))
 
 
 def values_of(parameter):
@@ -79,7 +88,7 @@ def settings_with(place=None, name="", value=None):
     environ = {**os.environ, **variables}
     found = msgspec.to_builtins(config.load(os.getcwd(), variables, None).settings)
     alerts = {"alertRuns": config.alert_command(environ), "alertShows": config.desktop_alerts(environ)}
-    return pins.facts("settings", found | alerts)
+    return pins.facts(found | alerts, "settings")
 
 
 def settings():

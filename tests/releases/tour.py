@@ -1,17 +1,20 @@
-"""A tour of the commands, with the real Claude Code and the stand-in Codex, for their exit statuses and JSON keys."""
+"""A tour of the commands, with stand-ins for both agents, for their exit statuses and JSON keys."""
 
 import json
 
 from bridge.standins.script import CallTool, Shell, WriteFile
-from tests.harness.project import CHECK, approval, done, make_repository, objection, waiting
+from tests.harness.project import CHECK, approval, done, make_repository, objection, verdict, waiting
+from tests.releases import manual
 
 # Programs branch on these, so the value is pinned too.
-WORDS = ("ok", "code")
+WORDS = ("ok", "reason")
+# What stands for a value of which only the type is pinned.
+TYPES = ("<str>", "<number>", "<list>", "<dict>")
 
 
 def keys_of(value, path):
     """The JSON type at each path. The members of a list share one."""
-    yield path, "number" if type(value) in (int, float) else type(value).__name__
+    yield path, value[1:-1] if value in TYPES else manual.type_of(value)
     if isinstance(value, dict):
         for key, member in value.items():
             yield from keys_of(member, f"{path}.{key}")
@@ -29,13 +32,14 @@ class Tour:
         result = self.sandbox.abg(*name.partition(" #")[0].split(), *words, "--json", env=env, check=False)
         answer = json.loads(result.stdout or "null")
         self.facts[f"{name}: exit status"] = result.returncode
-        for path, kind in keys_of(answer, f"{name}: json"):
+        shown = manual.shown(answer, manual.shape_of(name))
+        for path, kind in keys_of(shown, f"{name}: json"):
             # A key that was null is pinned only as being there.
             self.facts[path] = "there"
             if kind != "NoneType":
                 self.facts[f"{path} as {kind}"] = "there"
-        if isinstance(answer, dict):
-            self.facts |= {f"{name}: {word}": answer[word] for word in WORDS if word in answer}
+        if isinstance(shown, dict):
+            self.facts |= {f"{name}: {word}": shown[word] for word in WORDS if word in shown}
         return answer
 
     def ask_each(self, *names):
@@ -45,7 +49,8 @@ class Tour:
 
 def before_any_pair(tour):
     tour.ask_each("status #new", "budget #new", "history #new", "frobnicate", "send codex", "init", "start")
-    tour.ask("doctor #failing", env={"AGENTBRIDGE_MANUAL": "1"})
+    tour.ask("doctor #failing", env={"PATH": tour.sandbox.root})
+    tour.ask_each("agent list", "agent rm none", "task add spec.md --dry-run")
 
 
 def mail(tour):
@@ -66,10 +71,10 @@ def mail(tour):
 
 def tasks(tour):
     claude, codex = tour.sandbox.claude_script, tour.sandbox.codex_script
-    codex.on("Build task", WriteFile("hello.txt", "hello\n"), done(), "Built.")
+    codex.on("Build task t1", WriteFile("hello.txt", "hello\n"), done(), "Built.")
     codex.on("Name the world", WriteFile("hello.txt", "hello world\n"), done(), "Named.")
-    claude.on("Review task", objection(), "Not yet.", once=True)
-    claude.on("Review task", approval(), "Good.")
+    claude.on("Review task t1", objection(), "Not yet.", once=True)
+    claude.on("Review task t1", approval(), "Good.")
     tour.ask_each("check add lint true --lane static", "check list", "check rm lint", "check rm none", "run t9")
     stopped = tour.ask("run spec.md --to codex --rounds 1 --unsandboxed", "--check", CHECK)
     tour.sandbox.abg("continue", stopped["attention"][0]["id"])
@@ -77,6 +82,21 @@ def tasks(tour):
     tour.ask_each("task start t2 --to codex", "task cancel t2", "run t2", "continue #both")
     tour.ask("task add spec.md #again")
     tour.ask_each("run t3 --to claude --detach", "task cancel t3")
+
+
+def worktrees(tour):
+    sandbox = tour.sandbox
+    (specs := sandbox.root / "specs").mkdir()
+    (specs / "part.md").write_text((sandbox.project / "spec.md").read_text().replace("Greet the world", "A part"))
+    (specs / "README.md").write_text("No spec.")
+    sandbox.codex_script.on("Build task t4", Shell("echo part > part.txt"), done("t4"), "Built.")
+    sandbox.claude_script.on("Review task t4", approval("t4"), "Good.")
+    tour.ask_each("task add ../specs --dry-run", "run ../specs --into night --dry-run")
+    tour.ask("run ../specs --into night --to codex --unsandboxed", "--check", "part:true")
+    tour.ask_each("task list", "task diff t4", "task diff t4 --stat", "task prune --dry-run", "report", "stats")
+    tour.ask_each("history", "budget", "export", "task accept t9", "task note t9 Hello")
+    sandbox.claude_script.on("Review task t5", verdict("t5", "changes_requested", [{"text": "No."}]), "Not yet.")
+    tour.ask_each("review --by claude", "task undo t1")
 
 
 def upkeep(tour):
@@ -89,9 +109,7 @@ def upkeep(tour):
 
 def facts(sandbox):
     make_repository(sandbox)
-    sandbox.use_standin_codex()
-    sandbox.use_real_claude()
     tour = Tour(sandbox)
-    for part in (before_any_pair, mail, tasks, upkeep):
+    for part in (before_any_pair, mail, tasks, worktrees, upkeep):
         part(tour)
     return tour.facts

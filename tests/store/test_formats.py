@@ -64,7 +64,7 @@ def test_the_checksum_is_as_the_docs_say(tmp_path):
 def test_a_format_1_log_is_carried_on_and_no_row_is_rewritten(standin):
     pair = logs.pair_in(standin)
     story = pins.Story(pins.RELEASES[0] / "ends-with-mail-in-flight.log.jsonl")
-    asking.write_format_1(pair.log, story.rows)
+    asking.write_log(pair.log, story)
     before = standin.history()
     assert logs.sql(pair.log, "PRAGMA user_version") == [(1,)], "a query must not write"
 
