@@ -33,7 +33,7 @@ def changes(old, new, path, words):
 
 
 def is_required(field):
-    return isinstance(field, list) and field[-1] == "required"
+    return isinstance(field, list) and field[-1:] == ["required"]
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
