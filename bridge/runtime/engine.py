@@ -48,8 +48,10 @@ class Engine:
         clock: Callable[[], float] = time.time,
         opener: Callable[[str], tuple[LogWriter, State, int]] = open_log,
         reader: past.Reader = reading,
+        screen: Callable[[Any], Any] = lambda command: command,
     ) -> None:
-        self.pair, self.clock, self.reader = pair, clock, reader
+        """`screen` takes the secrets out of each command."""
+        self.pair, self.clock, self.reader, self.screen = pair, clock, reader, screen
         self.log, self.state, self.snapshot_seq = opener(pair.log)
         self.loop = asyncio.get_running_loop()
         self.on_commit: list[Callable[[list[Record]], None]] = []
@@ -90,6 +92,7 @@ class Engine:
         self.now = self.clock()
         self.commit_soon()
         try:
+            command = self.screen(command)
             key = getattr(command, "key", "")
             first = self.log.find(key) if key else None
             return decide(self.state, command, self.now, self.append, first and first.event)

@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from bridge.worktree import disk
+from bridge.worktree import disk, places
 from bridge.worktree.errors import TreeError
 from bridge.worktree.git import SUBMODULE, Git, terminated
 from bridge.worktree.listing import NOTES
@@ -32,6 +32,7 @@ def of(store: Snapshots, dir: str, ref: str | None = None) -> Baseline:
             raise TreeError(
                 f"HEAD and {ref} have no commit in common. In a shallow clone, run `git fetch --unshallow`.", "bad_base"
             )
+    store.note_ignored(dir)
     now = store.take(dir).id
     return Baseline(commit, snapshot_of(store, repository, commit, now) if commit else store.empty(), now)
 
@@ -41,6 +42,15 @@ def snapshot_of(store: Snapshots, repository: Repository, commit: str, now: str,
     with store.writing(repository.top) as batch:
         files = _committed(batch, repository, commit, store.files(now))
         return store.seal(batch, (beside or {}) | files, store.marks(now))
+
+
+def whole_snapshot_of(store: Snapshots, top: Repository, prefix: str, commit: str, now: str, beside: Files) -> str:
+    """The same for a snapshot of the whole work tree, as the project at `prefix` sees it."""
+    with store.writing(top.top) as batch:
+        there = {places.from_top(prefix, path): entry for path, entry in store.files(now).items()}
+        files = {places.from_project(prefix, path): e for path, e in _committed(batch, top, commit, there).items()}
+        files = {path: entry for path, entry in files.items() if path.partition("/")[0] != NOTES}
+        return store.seal(batch, beside | files, store.marks(now))
 
 
 def _committed(batch: Batch, repository: Repository, commit: str, now: Files) -> Files:

@@ -1,17 +1,19 @@
 """What differs between two snapshots. Only the store is read, so this needs neither the files nor a daemon."""
 
+import itertools
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
+from bridge.worktree import places, withheld
 from bridge.worktree.errors import explained, spelled
-from bridge.worktree.git import installed
+from bridge.worktree.git import installed, top_of
 from bridge.worktree.objects import UNREADABLE
 from bridge.worktree.snapshots import Snapshots, differing
 from protocol.visible import safe
 
 Status = Literal["added", "modified", "deleted"]
-Hidden = Literal["", "binary", "too_big", "unreadable", "filtered", "no_git"]
+Hidden = Literal["", "binary", "too_big", "unreadable", "filtered", "no_git", "secret", "denied", "was_ignored"]
 
 WHY_HIDDEN: dict[Hidden, str] = {
     "binary": "binary",
@@ -19,6 +21,9 @@ WHY_HIDDEN: dict[Hidden, str] = {
     "unreadable": "cannot be read",
     "filtered": "has a git filter, so it is not shown",
     "no_git": "there is no diff without git",
+    "secret": "looks secret, so it is not shown",
+    "denied": "under a rule that denies reading it, so it is not shown",
+    "was_ignored": "git used to ignore it, so it is not shown",
 }
 # Keeps a command line far below the system's limit.
 PATHS_PER_CALL = 100
@@ -36,13 +41,19 @@ class Change(NamedTuple):
     removed: int | None
     hidden: Hidden = ""
 
+    @property
+    def is_withheld(self) -> bool:
+        """For the sake of the person's secrets. No commit of ours holds such a change."""
+        return self.hidden in get_args(withheld.Why)
+
 
 class Comparison:
     def __init__(self, store: Snapshots, old: str, new: str) -> None:
-        self._git, self._ids = store.git, (old, new)
+        self._store, self._git, self._ids = store, store.git, (old, new)
         with explained(store.dir):
             self.old, self.new = store.files(old), store.files(new)
             self.old_marks, self.new_marks = store.marks(old), store.marks(new)
+            self._secrets = withheld.between(store, old, new, self.old, self.new)
         self._paths = {spelled(path): path for path in differing(self.old, self.new)}
         counts = self._count() if self._paths and installed() else {}
         self.changes = [self._describe(path, counts.get(path)) for path in self._paths.values()]
@@ -53,12 +64,12 @@ class Comparison:
 
     def _describe(self, path: str, counts: tuple[str, str] | None) -> Change:
         status: Status = "added" if path not in self.old else "modified" if path in self.new else "deleted"
-        hidden = self._withheld(path)
+        hidden = self._secrets.get(path) or self._unshown(path)
         if not hidden and counts and counts[0] != "-":
             return Change(spelled(path), status, int(counts[0]), int(counts[1]))
         return Change(spelled(path), status, None, None, hidden or ("binary" if counts else "no_git"))
 
-    def _withheld(self, path: str) -> Hidden:
+    def _unshown(self, path: str) -> Hidden:
         sides = [files[path] for files in (self.old, self.new) if path in files]
         if spelled(path) in self.old_marks.filtered or spelled(path) in self.new_marks.filtered:
             return "filtered"
@@ -66,17 +77,27 @@ class Comparison:
             return "unreadable"
         return "" if all(entry.kept for entry in sides) else "too_big"
 
-    def patch(self, changes: Sequence[Change], most: int = -1) -> bytes:
-        """The patch of those changes that may be shown, cut at `most` bytes."""
+    def patch(self, changes: Sequence[Change], most: int = -1, prefix: str = "") -> bytes:
+        """The patch of those changes that may be shown, masked, and cut at `most` bytes.
+
+        With the project's `prefix`, its paths start at the top of the work tree.
+        """
         paths = [self._paths[change.path] for change in changes if not change.hidden]
         output = b""
-        for start in range(0, len(paths), PATHS_PER_CALL):
-            if len(output) != most:
-                # As a glob with nothing wild in it, a file's name does not also match a directory that took its place.
-                exact = [":(glob)" + re.sub(r"([^/])", r"\\\1", path) for path in paths[start:][:PATHS_PER_CALL]]
-                room = most - len(output) if most >= 0 else -1
-                output += self._git.run("diff-tree", "-r", "-p", *self._ids, "--", *exact, most=room)
-        return output
+        for steps, group in itertools.groupby(paths, key=lambda path: path.split("/").count("..")):
+            # Git takes no `..` in a path, so it compares the directories that those lead to.
+            trees = [self._store.objects.directory(id, [".."] * steps) for id in self._ids]
+            way = "".join(f"{name}/" for name in prefix.split("/")[: -1 - steps]) if prefix else places.UP * steps
+            diff = ("diff-tree", "-r", "-p", f"--src-prefix=a/{way}", f"--dst-prefix=b/{way}", *trees, "--")
+            # As a glob with nothing wild in it, a file's name does not also match a directory that took its place.
+            exact = [":(glob)" + re.sub(r"([^/])", r"\\\1", path.removeprefix(places.UP * steps)) for path in group]
+            for start in range(0, len(exact), PATHS_PER_CALL):
+                if len(output) != most:
+                    room = most - len(output) if most >= 0 else -1
+                    output += self._git.run(*diff, *exact[start:][:PATHS_PER_CALL], most=room)
+        masked = self._store.mask.data(output) if output else b""
+        # A caller knows by its length that a patch was cut.
+        return masked[:most].ljust(most) if len(output) == most else masked
 
 
 def between(store: Snapshots, old: str, new: str) -> list[Change]:
@@ -91,7 +112,9 @@ def exact_patch(store: Snapshots, old: str, new: str, most: int = -1) -> bytes:
     """A patch that `git apply` takes. The files that it cannot hold are named before it."""
     comparison = Comparison(store, old, new)
     named = "".join(f"# {describe(change)}\n" for change in comparison.changes if change.hidden)
-    return named.encode() + comparison.patch(comparison.changes, most)
+    leaves_project = any(change.path.startswith(places.UP) for change in comparison.changes)
+    prefix = places.prefix_of(store.project, top_of(store.project)) if leaves_project else ""
+    return named.encode() + comparison.patch(comparison.changes, most, prefix)
 
 
 def describe(change: Change) -> str:

@@ -3,13 +3,11 @@
 import os
 import shutil
 
-from bridge.worktree import disk, restore
-from bridge.worktree.errors import TreeError
-from bridge.worktree.git import SUBMODULE, Git, terminated
+from bridge.worktree import disk, includes, restore
+from bridge.worktree.git import SUBMODULE, Git
 from bridge.worktree.repository import Repository
-from protocol.text_files import decode_text
 
-INCLUDE_FILE = ".worktreeinclude"
+INCLUDE_FILE = includes.FILE
 
 
 def register(repository: Repository, record: str, top: str, commit: str) -> None:
@@ -43,9 +41,21 @@ def read_tree(repository: Repository, top: str, index: str, tree: str, *, files:
     with repository.scratch(top) as git:
         git.using(GIT_INDEX_FILE=index).run("read-tree", "--reset", *(["-u"] if files else []), tree)
     if files:
-        # Git distrusts a file that is as new as the index, and runs its filter. In a sandbox, LFS's cannot run.
-        os.utime(index, (later := os.path.getmtime(index) + 1, later))
+        _trust(index)
         _fill_submodules(repository, top, index, tree)
+
+
+def set_index(repository: Repository, top: str, index: str, tree: str) -> None:
+    """With the files' times in it. In a sandbox git cannot store those, and would take the files for changed."""
+    read_tree(repository, top, index, tree, files=False)
+    with repository.scratch(top) as git:
+        git.using(GIT_INDEX_FILE=index).run("update-index", "-q", "--ignore-submodules", "--refresh", may_fail=True)
+    _trust(index)
+
+
+def _trust(index: str) -> None:
+    """Git distrusts a file that is as new as the index, and runs its filter. In a sandbox, LFS's cannot run."""
+    os.utime(index, (later := os.path.getmtime(index) + 1, later))
 
 
 def _fill_submodules(repository: Repository, top: str, index: str, tree: str) -> None:
@@ -64,36 +74,7 @@ def _emptied(top: str, path: str) -> str:
 
 
 def included(repository: Repository) -> list[str]:
-    """The ignored files that .worktreeinclude lists, from the top. It is written like .gitignore."""
-    paths: set[str] = set()
-    for prefix in {"", repository.prefix}:
-        if patterns := _patterns(os.path.join(repository.top, prefix, INCLUDE_FILE), prefix):
-            paths |= set(repository.git.records("ls-files", "-z", "--others", "--ignored", *patterns))
-    if not paths:
-        return []
-    # `./` keeps a name that begins with a colon from being read as magic.
-    ignored = repository.git.records(
-        "check-ignore", "-z", "--stdin", feed=terminated(f"./{p}" for p in paths), may_fail=True
-    )
-    return sorted(path.removeprefix("./") for path in ignored if not path.endswith("/"))
-
-
-def _patterns(path: str, prefix: str) -> list[str]:
-    if not os.path.isfile(path):
-        return []
-    with open(path, "rb") as file:
-        try:
-            lines = [line.rstrip() for line in decode_text(file.read()).split("\n")]
-        except ValueError as error:
-            raise TreeError(f"{path} cannot be read: {error}.") from None
-    return [f"--exclude={_from_top(line, prefix)}" for line in lines if line and not line.startswith("#")]
-
-
-def _from_top(pattern: str, prefix: str) -> str:
-    if not prefix:
-        return pattern
-    sign, rest = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
-    return f"{sign}/{prefix}{rest.lstrip('/') if '/' in rest.rstrip('/') else f'**/{rest}'}"
+    return includes.listed(repository.top, repository.prefix)
 
 
 def in_virtual_environment(paths: list[str]) -> list[str]:

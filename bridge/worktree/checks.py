@@ -12,7 +12,7 @@ import msgspec
 from anyio.abc import Process
 from msgspec.structs import replace
 
-from bridge.sandbox import confine, hints, policies
+from bridge.sandbox import confine, hints, passwords, policies
 from bridge.sandbox.policy import Policy
 from bridge.system import environment
 from bridge.worktree import disk, supervisor
@@ -91,12 +91,14 @@ async def run_for(trees: Trees, tree: str, check: Check, access: Access, *, revi
         try:
             with explained(dir):
                 policy = await anyio.to_thread.run_sync(make_policy)
+                mask = await anyio.to_thread.run_sync(lambda: trees.store.mask)
+            command = passwords.restored(pair, check.command)
         except Refused as refusal:
             return CheckResult("unavailable", None, str(refusal), 0)
-        result = await run(check.command, policy, timeout_seconds=check.timeout_seconds, environ=environ)
+        result = await run(command, policy, timeout_seconds=check.timeout_seconds, environ=environ)
         if result.outcome == "failed" and "no space left" in result.output.lower() and disk.is_full(dir):
             return result._replace(outcome="unavailable", output=str(disk_full(dir)))  # No fault of the work.
-        return result
+        return result._replace(output=mask.text(result.output), hint=mask.text(result.hint))
     finally:
         with anyio.CancelScope(shield=True), contextlib.suppress(OSError):
             await anyio.to_thread.run_sync(disk.delete, temp)

@@ -6,11 +6,12 @@ import shutil
 import unicodedata
 from typing import NamedTuple
 
-from bridge.worktree import disk, restore
+from bridge.sandbox.masking import Mask, Secrets
+from bridge.worktree import disk, places, restore, withheld
 from bridge.worktree.changes import TIP_LABEL, WORK_LABEL
 from bridge.worktree.errors import TreeError, listed, spelled
 from bridge.worktree.git import SUBMODULE, Git, terminated
-from bridge.worktree.objects import UNREADABLE, Files, read_file
+from bridge.worktree.objects import UNREADABLE, Entry, Files, read_file
 from bridge.worktree.repository import LFS, Repository
 from bridge.worktree.snapshots import Snapshots, differing
 
@@ -46,21 +47,25 @@ def branch_name(task: str, title: str) -> str:
 
 
 def write_tree(repository: Repository, store: Snapshots, work: Work, dir: str) -> str:
-    """The base's tree with the work in it, as `git add` would make it. `dir` has the files that are too big to keep."""
-    start, files = store.files(work.start), store.files(work.snapshot)
-    changed = [path for path in differing(start, files) if files.get(path) != UNREADABLE]
-    gone = [repository.prefix + path for path in changed if path not in files]
-    written = {repository.prefix + path: files[path] for path in changed if path in files}
+    """The base's tree with the work in it, as `git add` would make it. `dir` has the files that are too big to keep.
+
+    It holds no secret: a secret file is left out, and a copy of a secret is masked.
+    """
+    files, changed = _committable(store, work)
+    copied = withheld.copies(store, work.base, files, changed)
+    gone = [places.from_top(repository.prefix, path) for path in changed if path not in files]
+    written = {places.from_top(repository.prefix, path): files[path] for path in changed if path in files}
     with disk.temporary(store.scratch) as stage, repository.scratch(stage) as git:
         git.run("read-tree", work.base)
         _refuse_submodules(git, work.base, [*gone, *written])
         _refuse_filters(repository, git, written)  # By the old rules too, or dropping one would publish a secret.
         git.run("update-index", "--force-remove", "-z", "--stdin", feed=terminated(gone))
         for path, entry in written.items():
+            seen = places.from_project(repository.prefix, path)
             if entry.kept:
-                restore.put(store, stage, path, entry)
+                restore.write(stage, path, entry.mode, Mask(copied.get(seen)).data(store.objects.read(entry.id)))
             else:
-                _copy_big_file(os.path.join(dir, path.removeprefix(repository.prefix)), stage, path, written)
+                _copy_big_file(os.path.join(dir, seen), stage, path, entry)
         _refuse_filters(repository, git, written)
         _, warnings = git.call("update-index", "--add", "--replace", "-z", "--stdin", feed=terminated(written))
         if refused := re.findall("^Ignoring path (.*)", warnings, re.M):
@@ -68,11 +73,23 @@ def write_tree(repository: Repository, store: Snapshots, work: Work, dir: str) -
         return git.line("write-tree", "--missing-ok")
 
 
-def _copy_big_file(source: str, stage: str, path: str, files: Files) -> None:
+def copies_in(store: Snapshots, work: Work) -> dict[str, Secrets]:
+    """The files to be committed that hold a secret, each with those that it holds."""
+    return withheld.copies(store, work.base, *_committable(store, work))
+
+
+def _committable(store: Snapshots, work: Work) -> tuple[Files, list[str]]:
+    """The work's files, and the paths at which a commit takes its changes."""
+    start, files = store.files(work.start), store.files(work.snapshot)
+    secret = withheld.between(store, work.start, work.snapshot, start, files)
+    return files, [path for path in differing(start, files) if files.get(path) != UNREADABLE and path not in secret]
+
+
+def _copy_big_file(source: str, stage: str, path: str, entry: Entry) -> None:
     copy = restore.make_room(stage, path)
     if os.path.isfile(source):
         shutil.copy(source, copy, follow_symlinks=False)
-    if read_file(copy)[0] != files[path]:
+    if read_file(copy)[0] != entry:
         raise TreeError(
             f"{spelled(path)} is too big for a snapshot to keep, and has changed or gone since it was reviewed. "
             "Have the task built again.",
@@ -134,5 +151,5 @@ def merge(repository: Repository, base: str, tree: str, tip: str) -> Merge:
         git.run("update-index", "--force-remove", "-z", "--stdin", feed=terminated(conflicts))
         # These now, and any file that a directory displaced, which lies beside it under another name.
         git.run("update-index", "--add", "--replace", "-z", "--stdin", feed=git.run("ls-files", "-z", "--others"))
-        names = [spelled(path.removeprefix(repository.prefix)) for path in conflicts]
+        names = [spelled(places.from_project(repository.prefix, path)) for path in conflicts]
         return Merge(git.line("write-tree", "--missing-ok"), names)

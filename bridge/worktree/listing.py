@@ -5,12 +5,13 @@ import functools
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
+from bridge.worktree import places
 from bridge.worktree.errors import TreeError
-from bridge.worktree.git import SUBMODULE, Git, empty_repository, find_top, installed, split
+from bridge.worktree.git import SUBMODULE, Git, empty_repository, find_top, installed, split, terminated
 
 # Checkpoints and notes of the agents, which change without changing the work.
 NOTES = ".agent"
@@ -31,9 +32,13 @@ class Listing(msgspec.Struct):
     litter: set[str] = set()
     filtered: set[str] = set()
     generated: set[str] = set()
+    uncommitted: set[str] = set()
 
 
-def of(dir: str, *, with_litter: bool = False) -> Listing:
+def of(dir: str, top: str = "", *, with_litter: bool = False) -> Listing:
+    """With the `top` of its work tree, all the rest of that too."""
+    if top and (prefix := places.prefix_of(dir, top)):
+        return _from_project(of(top), prefix)
     if not os.path.isdir(dir):
         raise TreeError(f"The work tree {dir} is not a directory. Put it back, or cancel the task.")
     listing = Listing(with_litter)
@@ -43,7 +48,35 @@ def of(dir: str, *, with_litter: bool = False) -> Listing:
         for path in _walk(dir):
             if not _set_aside(listing, dir, "", path):
                 _add(listing, path, os.path.join(dir, path))
+        listing.uncommitted = {*listing.files}
     return listing
+
+
+def ignored(dir: str) -> list[str]:
+    """A directory that is ignored as a whole is named, with a slash, in place of its files."""
+    if not installed():
+        return []
+    with _repository_at(dir, is_nested=False) as (git, _):
+        paths = git.records("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        # Git also lists a directory that merely holds nothing else. `./` keeps a colon from being read as magic.
+        feed = terminated(f"./{path}" for path in paths)
+        return [path[2:] for path in git.records("check-ignore", "-z", "--stdin", feed=feed, may_fail=True)]
+
+
+def is_litter(path: str) -> bool:
+    return bool(_LITTER.search(path))
+
+
+def _from_project(whole: Listing, prefix: str) -> Listing:
+    def seen(paths: Iterable[str]) -> dict[str, str]:
+        return {path: places.from_project(prefix, path) for path in paths if not path.startswith(f"{prefix}{NOTES}/")}
+
+    sets = ("unreadable", "litter", "filtered", "generated", "uncommitted")
+    return msgspec.structs.replace(
+        whole,
+        files={new: whole.files[old] for old, new in seen(whole.files).items()},
+        **{name: {*seen(getattr(whole, name)).values()} for name in sets},
+    )
 
 
 @contextlib.contextmanager
@@ -63,6 +96,7 @@ def _add_repository(listing: Listing, dir: str, prefix: str) -> None:
         modes = {record.partition("\t")[2]: record[:6] for record in git.records("ls-files", "-z", "--stage")}
         # A slash at the end marks a nested repository.
         names = [name for name in split(untracked) if not _set_aside(listing, dir, prefix, name)]
+        listing.uncommitted |= {prefix + name for name in (*names, *(_only_staged(git, modes) if modes else ()))}
         modes |= {name.removesuffix("/"): SUBMODULE if name.endswith("/") else "" for name in names}
         resolve = functools.cache(os.path.realpath)
         paths = [path for path in modes if _is_inside(dir, path, resolve)]
@@ -74,6 +108,13 @@ def _add_repository(listing: Listing, dir: str, prefix: str) -> None:
         full = os.path.join(dir, path)
         if not _add(listing, prefix + path, full) and modes[path] == SUBMODULE and os.path.isdir(full):
             _add_repository(listing, full, f"{prefix}{path}/")
+
+
+def _only_staged(git: Git, tracked: Iterable[str]) -> Iterable[str]:
+    try:
+        return git.records("diff-index", "-z", "--cached", "--name-only", "--relative", "--diff-filter=A", "HEAD", "--")
+    except TreeError:  # There is no commit yet.
+        return tracked
 
 
 def _set_aside(listing: Listing, dir: str, prefix: str, untracked: str) -> bool:

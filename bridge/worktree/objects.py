@@ -7,7 +7,7 @@ import hashlib
 import os
 import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
 from bridge.worktree.errors import TreeError
@@ -102,6 +102,15 @@ class Objects:
                 found[prefix + name] = entry
         return found
 
+    def directory(self, tree: str, names: list[str]) -> str:
+        """The tree that these names lead to. Git knows the empty one without its being stored."""
+        for name in names:
+            entry = dict(self.children(tree)).get(name)
+            if not entry or entry.mode != _DIRECTORY:
+                return _framed(b"tree", b"")[0]
+            tree = entry.id
+        return tree
+
     def mark(self, tree: str, reached: set[str]) -> None:
         """Add the tree and all that it holds to `reached`."""
         reached.add(tree)
@@ -118,14 +127,14 @@ def lost(id: str, dir: str) -> TreeError:
 class Batch:
     """New objects. They get their names only once they are on disk, so an object that exists is whole."""
 
-    def __init__(self, objects: Objects, drafts: str) -> None:
-        self._objects, self._drafts = objects, drafts
+    def __init__(self, objects: Objects, drafts: str, on_content: Callable[[str, bytes], None]) -> None:
+        self._objects, self._drafts, self._on_content = objects, drafts, on_content
         self._new: dict[str, str] = {}
 
     def add_file(self, path: str) -> Entry | None:
         entry, data = read_file(path)
         if entry and entry.kept and not os.path.exists(self._objects.path(entry.id)):
-            self._add(b"blob", data)
+            self._on_content(self._add(b"blob", data), data)
         return entry
 
     def add_tree(self, files: Files) -> str:

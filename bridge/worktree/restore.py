@@ -6,8 +6,9 @@ import stat
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from bridge.worktree import disk, listing
+from bridge.worktree import disk, listing, places
 from bridge.worktree.errors import TreeError, explained, listed, spelled
+from bridge.worktree.git import top_of
 from bridge.worktree.objects import EXECUTABLE, LINK, UNREADABLE, Entry, Files, read_file
 from bridge.worktree.snapshots import Snapshot, Snapshots, differing
 
@@ -43,9 +44,9 @@ def undo(store: Snapshots, dir: str, from_id: str, to_id: str) -> Undone:
         return _apply(store, dir, to_id, later, due)
 
 
-def reset(store: Snapshots, dir: str, id: str, leave_out: Collection[str] = ()) -> Snapshot:
+def reset(store: Snapshots, dir: str, id: str, leave_out: Collection[str] = (), top: str = "") -> Snapshot:
     """Set the directory back to a snapshot, whatever has changed. Returns a snapshot of what it held."""
-    before = store.take(dir, leave_out)
+    before = store.take(dir, leave_out, top)
     with explained(dir):
         files = store.files(before.id)
         _apply(store, os.path.realpath(dir), id, files, differing(files, store.files(id)))
@@ -61,9 +62,10 @@ def _apply(store: Snapshots, dir: str, id: str, now: Files, paths: list[str]) ->
     doable = [path for path in paths if _can_restore(now.get(path), target.get(path))]
     restored, going = [path for path in doable if path in target], [path for path in doable if path not in target]
     for path in restored:
-        put(store, dir, path, target[path], private=spelled(path) in private)
+        write(dir, path, target[path].mode, store.objects.read(target[path].id), private=spelled(path) in private)
     # A file that the old rules ignore, such as `.env`, may have been there all along.
-    counted = listing.of(dir).files if going else {}
+    top = top_of(dir) if any(path.startswith(places.UP) for path in going) else ""
+    counted = listing.of(dir, top).files if going else {}
     removed = [path for path in going if path in counted or _entry_at(dir, path) is None]
     twins = {path.casefold(): path for path in target}
     for path in counted.keys() & removed:
@@ -111,16 +113,15 @@ def make_room(dir: str, path: str) -> str:
     return full
 
 
-def put(store: Snapshots, dir: str, path: str, entry: Entry, *, private: bool = False) -> None:
-    data = store.objects.read(entry.id)
+def write(dir: str, path: str, kind: str, data: bytes, *, private: bool = False) -> None:
     full = make_room(dir, path)
     draft = os.path.join(os.path.dirname(full), _DRAFT)
     disk.delete(draft)
     try:
-        if entry.mode == LINK:
+        if kind == LINK:
             os.symlink(data, draft)
         else:
-            mode = (0o777 if entry.mode == EXECUTABLE else 0o666) & (stat.S_IRWXU if private else 0o777)
+            mode = (0o777 if kind == EXECUTABLE else 0o666) & (stat.S_IRWXU if private else 0o777)
             with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 file.write(data)
         os.replace(draft, full)

@@ -6,10 +6,13 @@ borrows nothing from it, so no push can publish it and no `git gc` can break it.
     objects/    contents and directories
     taken/ID    what is known of the files beside their contents; its time is when ID was last taken
     seen/       for each directory, the entries of files that need not be read again
+    ignored/    for each directory, what git ignored in it when a task began there
+    secrets/ID  where the content ID holds the value of a variable, for a later process that lacks the variable
     scratch/    whatever is being made
 """
 
 import contextlib
+import functools
 import os
 import re
 import time
@@ -18,12 +21,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from bridge.worktree import disk, listing
+from bridge.sandbox import denials, known_secrets, masking
+from bridge.worktree import disk, listing, local_secrets
 from bridge.worktree.errors import TreeError, explained, spelled
 from bridge.worktree.git import NO_CONFIG, Git, make_repository
 from bridge.worktree.objects import UNREADABLE, Batch, Entry, Files, Objects, lost, read_file
 from store.files import write_atomically
-from store.pairs import Pair, digest
+from store.pairs import Pair, digest, work_dir
 
 # A file that changed this recently may change again within one tick of the file system's clock.
 SETTLED_SECONDS = 2
@@ -42,11 +46,21 @@ class Snapshot(NamedTuple):
 
 
 class Marks(msgspec.Struct):
-    """Paths with a git filter, paths that git's attributes call generated, and files that only their owner may read."""
+    """Paths with a git filter, paths that git's attributes call generated, and files that only their owner may read.
+
+    `exposed` files were once ignored, and `denied` has the person's rules on what agents may not read. Release 2 did
+    not note what was `uncommitted`.
+    """
 
     filtered: set[str] = set()
     generated: set[str] = set()
     private: set[str] = set()
+    uncommitted: set[str] | None = None
+    exposed: set[str] = set()
+    denied: list[str] = []
+
+    def is_committed(self, path: str) -> bool:
+        return self.uncommitted is not None and spelled(path) not in self.uncommitted
 
 
 def differing(old: Files, new: Files) -> list[str]:
@@ -62,10 +76,20 @@ def leaving_out(paths: Iterable[str]) -> Callable[[str], bool]:
 
 class Snapshots:
     def __init__(self, pair: Pair) -> None:
-        self.dir = pair.path("snapshots")
+        self.dir, self.project = pair.path("snapshots"), pair.cwd
         self.scratch = os.path.join(self.dir, "scratch")
         self.objects = Objects(os.path.join(self.dir, "objects"))
-        self._state_dir = pair.base
+        self._pair = pair
+
+    @functools.cached_property
+    def mask(self) -> masking.Mask:
+        """With the secrets of the project's files as they are now, and those that snapshots are known to hold."""
+        self._bare_mask.learn(local_secrets.of(self.project) | dict(self._noted_secrets()))
+        return self._bare_mask
+
+    @functools.cached_property
+    def _bare_mask(self) -> masking.Mask:
+        return known_secrets.mask_of(self._pair)
 
     @property
     def git(self) -> Git:
@@ -88,16 +112,23 @@ class Snapshots:
         except (FileNotFoundError, msgspec.DecodeError):
             raise lost(id, self.dir) from None
 
-    def take(self, dir: str, leave_out: Collection[str] = ()) -> Snapshot:
+    def take(self, dir: str, leave_out: Collection[str] = (), top: str = "") -> Snapshot:
+        """With the `top` of the directory's work tree, it holds all of that."""
         with self.writing(dir) as batch:
-            found = self._list(dir, leave_out)
+            found = self._list(dir, leave_out, top)
             files, seen = self._scan(dir, found, batch.add_file)
-            private = {path for path, status in found.files.items() if not status.st_mode & 0o077}
-            marks = Marks(*({*map(spelled, paths)} for paths in (found.filtered, found.generated, private)))
-            id = self.seal(batch, files, marks)
-            write_atomically(self._seen_path(dir), msgspec.msgpack.encode(seen), durable=False)
+            id = self.seal(batch, files, self._marks_of(dir, found))
+            write_atomically(self._about("seen", dir), msgspec.msgpack.encode(seen), durable=False)
         unreadable = sorted(spelled(path) for path, entry in files.items() if entry == UNREADABLE)
         return Snapshot(id, unreadable, sorted(map(spelled, found.litter)))
+
+    def note_ignored(self, dir: str) -> None:
+        """A file that git ignores now is not shown when an edit of the rules exposes it, until it is committed."""
+        with explained(dir):
+            still_there = (path for path in self._once_ignored(dir) if os.path.isfile(os.path.join(dir, path)))
+            disk.make_directories(self._path("ignored"))
+            paths = sorted({*still_there, *map(spelled, listing.ignored(dir))})
+            write_atomically(self._about("ignored", dir), "\0".join(paths).encode())
 
     def empty(self) -> str:
         with self.writing(self.dir) as batch:
@@ -116,7 +147,7 @@ class Snapshots:
             return [spelled(path) for path in differing(self.files(id), now) if not is_out(path)]
 
     def forget_directory(self, dir: str) -> None:
-        disk.delete(self._seen_path(dir))
+        disk.delete(self._about("seen", dir))
 
     def clean(self, keep: Iterable[str]) -> int:
         """Forget all snapshots but these and the recent ones. Returns the bytes freed."""
@@ -145,9 +176,9 @@ class Snapshots:
         with self.in_use(dir), disk.temporary(self.scratch) as drafts:
             if not disk.read(self._path("HEAD")):
                 make_repository(self.dir)
-            for name in ("taken", "seen"):
+            for name in ("taken", "seen", "secrets"):
                 disk.make_directories(self._path(name))
-            yield Batch(self.objects, drafts)
+            yield Batch(self.objects, drafts, self._note_secrets)
 
     def seal(self, batch: Batch, files: Files, marks: Marks) -> str:
         id = batch.add_tree(files)
@@ -163,11 +194,36 @@ class Snapshots:
             else:
                 os.unlink(self._path("taken", id))
 
-    def _list(self, dir: str, leave_out: Collection[str]) -> listing.Listing:
-        # Our own log and store may lie in the project, and would change with every step.
-        ours = os.path.relpath(self._state_dir, os.path.realpath(dir)) + "/"
-        is_out = leaving_out([*leave_out, spelled(ours)])
-        found = listing.of(dir)
+    def _marks_of(self, dir: str, found: listing.Listing) -> Marks:
+        private = (path for path, status in found.files.items() if not status.st_mode & 0o077)
+        return Marks(
+            filtered={*map(spelled, found.filtered)},
+            generated={*map(spelled, found.generated)},
+            private={*map(spelled, private)},
+            uncommitted={*map(spelled, found.uncommitted)},
+            exposed={*map(spelled, filter(leaving_out(self._once_ignored(dir)), found.uncommitted))},
+            denied=[*map(spelled, denials.patterns(self.project, os.environ))],
+        )
+
+    def _once_ignored(self, dir: str) -> list[str]:
+        return [path for path in disk.read(self._about("ignored", dir)).split("\0") if path]
+
+    def _note_secrets(self, id: str, data: bytes) -> None:
+        if found := self._bare_mask.found_in(data):
+            spans = [(name, data.index(value.encode()), len(value.encode())) for value, name in found.items()]
+            write_atomically(self._path("secrets", id), msgspec.json.encode(spans))
+
+    def _noted_secrets(self) -> Iterator[tuple[str, str]]:
+        for id in os.listdir(self._path("secrets")) if os.path.isdir(self._path("secrets")) else []:
+            with contextlib.suppress(TreeError, ValueError):  # The content was pruned, or the note is a draft.
+                data, spans = self.objects.read(id), msgspec.json.decode(disk.read(self._path("secrets", id)))
+                yield from ((data[start : start + length].decode(), name) for name, start, length in spans)
+
+    def _list(self, dir: str, leave_out: Collection[str], top: str = "") -> listing.Listing:
+        # Our own log, store and worktrees may lie in the project, and would change with every step.
+        ours = (os.path.relpath(place, os.path.realpath(dir)) for place in (self._pair.base, work_dir(self._pair)))
+        is_out = leaving_out([*leave_out, *(f"{spelled(place)}/" for place in ours)])
+        found = listing.of(dir, top)
         found.files = {path: status for path, status in found.files.items() if not is_out(path)}
         found.unreadable = {path for path in found.unreadable if not is_out(path)}
         return found
@@ -188,13 +244,13 @@ class Snapshots:
 
     def _load_seen(self, dir: str) -> _Seen:
         try:
-            with open(self._seen_path(dir), "rb") as file:
+            with open(self._about("seen", dir), "rb") as file:
                 return msgspec.msgpack.decode(file.read(), type=_Seen)
         except (FileNotFoundError, msgspec.DecodeError):
             return {}
 
-    def _seen_path(self, dir: str) -> str:
-        return self._path("seen", digest(os.path.realpath(dir))[:16])
+    def _about(self, kind: str, dir: str) -> str:
+        return self._path(kind, digest(os.path.realpath(dir))[:16])
 
     def _path(self, *names: str) -> str:
         return os.path.join(self.dir, *names)

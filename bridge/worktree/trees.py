@@ -4,6 +4,9 @@
     trees/.NAME/tmp       its own temporary directory
     trees/.NAME/base      the commit that it was made from, or last carried onto
     trees/.NAME/included  the files that came from .worktreeinclude, which are never part of the work
+    trees/.NAME/whole     its snapshots hold all of it; those of release 2 hold only the project's directory
+    trees/.NAME/unbuilt   no set-up has left more in it than installed packages
+    trees/.NAME/index     its own index, while a check sees the work as committed
     trees/.NAME/draft     the worktree, while it is being made or deleted
 
 `trees` is in the pair's work directory. Its record in the person's repository is `.git/worktrees/abg-PAIR-NAME`.
@@ -12,14 +15,16 @@
 import contextlib
 import functools
 import os
+import shutil
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from bridge.system.environment import home_dir
-from bridge.worktree import baseline, checkout, commits, disk, refs, restore
+from bridge.worktree import baseline, checkout, commits, disk, listing, outputs, places, refs, restore
 from bridge.worktree.commits import Work
-from bridge.worktree.errors import TreeError, explained, spelled
+from bridge.worktree.errors import TreeError, explained, listed, spelled
 from bridge.worktree.git import Git, top_of
+from bridge.worktree.objects import Files
 from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshot, Snapshots
 from store.pairs import Pair, digest, make_work_dir, work_dir
@@ -42,6 +47,13 @@ class Carried(NamedTuple):
     start: str
     snapshot: str
     conflicts: list[str]
+
+
+class Cleaned(NamedTuple):
+    """`moved` is what a clean checkout would lack. With `needs_setup`, all that the set-up made is gone too."""
+
+    moved: list[str]
+    needs_setup: bool
 
 
 class Trees:
@@ -138,11 +150,64 @@ class Trees:
         """Returns a snapshot of what is set aside."""
         with self._turn(name):
             self._mend(name)
-            return restore.reset(self.store, self.dir(name), id, [*leave_out, *self._included(name)])
+            return restore.reset(self.store, self.dir(name), id, [*leave_out, *self._included(name)], self._scope(name))
+
+    def note_setup(self, name: str) -> None:
+        """A set-up has run. What it built, such as `dist/`, goes stale with the next change of the source."""
+        with self._turn(name):
+            if self._outputs(name)[0]:
+                disk.delete(self._beside(name, "unbuilt"))
+
+    def clean(self, name: str) -> Cleaned:
+        """Move the ignored files that could be stale to `set_aside`. Installed packages stay, where they can."""
+        with self._turn(name):
+            self._mend(name)
+            built, installed = self._outputs(name)
+            # With its packages in place, a set-up may see no need to build again.
+            needs_setup = not os.path.exists(self._beside(name, "unbuilt"))
+            for path in installed if needs_setup else ():
+                disk.delete(os.path.join(self.top(name), path.removesuffix("/")))
+            outputs.move(self.top(name), built, self.set_aside(name))
+            return Cleaned([spelled(places.from_project(self.repository.prefix, p)) for p in built], needs_setup)
+
+    def set_aside(self, name: str) -> str:
+        return os.path.join(self.temp(name), "ignored")
+
+    def exposed(self, name: str) -> list[str]:
+        """The files from .worktreeinclude that the work has stopped ignoring, where the person's git would add them."""
+        if not (included := self._included(name)):
+            return []
+        with self._turn(name):
+            return sorted(listing.of(self.dir(name), self._scope(name)).files.keys() & included)
+
+    def show_committed(self, name: str, work: Work) -> None:
+        """Have git in the worktree see the work as it will after the merge: tracked, and committed.
+
+        `show_uncommitted` ends that. Work that cannot be committed stays as it is, and its merge will say why.
+        """
+        with self._turn(name), contextlib.suppress(TreeError):
+            tree = commits.write_tree(self.repository, self.store, work, self.dir(name))
+            commit = commits.write_commit(self.repository, tree, work.base, "The work", commits.BRIDGE)
+            self._mend(name)
+            record, saved = self._record(name), self._beside(name, "index")
+            if not os.path.exists(saved):  # Or else a kill came before the last `show_uncommitted`.
+                os.rename(shutil.copy2(os.path.join(record, "index"), f"{saved}.draft"), saved)
+            checkout.set_index(self.repository, self.top(name), os.path.join(record, "index"), commit)
+            checkout.register(self.repository, record, self.top(name), commit)
+
+    def show_uncommitted(self, name: str) -> None:
+        """For agents, who look at the work with `git status` and `git diff`."""
+        with self._turn(name):
+            if os.path.exists(saved := self._beside(name, "index")) and os.path.isdir(record := self._record(name)):
+                os.rename(shutil.copy2(saved, os.path.join(record, "index.draft")), os.path.join(record, "index"))
+                self._register(name, disk.read(self._beside(name, "base")))
 
     def commit(self, name: str, work: Work, branch: str, message: str) -> refs.Committed:
         """Put the work on the branch as its one commit."""
         with self._turn(name):
+            if copies := commits.copies_in(self.store, work):
+                remedy = "Have them taken out: the bridge commits no secret."
+                raise TreeError(f"These files hold a secret of yours: {listed(copies)}. {remedy}", "cannot_commit")
             tree = commits.write_tree(self.repository, self.store, work, self.dir(name))
             commit = commits.write_commit(self.repository, tree, work.base, message, self.repository.identity())
             return refs.put_on_branch(self.repository, commit, branch)
@@ -166,15 +231,14 @@ class Trees:
             top, index = self.top(name), os.path.join(self._record(name), "index")
             tree = commits.write_tree(self.repository, self.store, work, self.dir(name))
             merged = commits.merge(self.repository, work.base, tree, tip)
-            restore.reset(self.store, self.dir(name), work.snapshot, self._included(name))
+            restore.reset(self.store, self.dir(name), work.snapshot, self._included(name), self._scope(name))
             checkout.read_tree(self.repository, top, index, tree, files=False)
             checkout.read_tree(self.repository, top, index, merged.tree, files=True)
             self._register(name, tip)
             now = self._take(name).id
-            tracked = set(Git(self.dir(name)).records("ls-files", "-z"))
+            tracked = {places.from_project(self.repository.prefix, p) for p in Git(top).records("ls-files", "-z")}
             litter = {path: entry for path, entry in self.store.files(now).items() if path not in tracked}
-            start = baseline.snapshot_of(self.store, Repository(self.dir(name), self.store.dir), tip, now, litter)
-            return Carried(start, now, merged.conflicts)
+            return Carried(self._snapshot_of(name, tip, now, litter), now, merged.conflicts)
 
     def remove(self, name: str, work: Work | None = None, branch: str = "", leave_out: Collection[str] = ()) -> str:
         """Delete the worktree. Work in it that `branch` does not hold gets a ref first, which is returned.
@@ -218,11 +282,24 @@ class Trees:
 
     def _take(self, name: str, leave_out: Collection[str] = ()) -> Snapshot:
         self._mend(name)
-        return self.store.take(self.dir(name), [*leave_out, *self._included(name)])
+        return self.store.take(self.dir(name), [*leave_out, *self._included(name)], self._scope(name))
+
+    def _outputs(self, name: str) -> tuple[list[str], list[str]]:
+        return outputs.find(self.top(name), {places.from_top(self.repository.prefix, p) for p in self._included(name)})
+
+    def _scope(self, name: str) -> str:
+        return self.top(name) if os.path.exists(self._beside(name, "whole")) else ""
+
+    def _snapshot_of(self, name: str, commit: str, now: str, beside: Files) -> str:
+        if top := self._scope(name):
+            whole = Repository(top, self.store.dir)
+            return baseline.whole_snapshot_of(self.store, whole, self.repository.prefix, commit, now, beside)
+        return baseline.snapshot_of(self.store, Repository(self.dir(name), self.store.dir), commit, now, beside)
 
     def _register(self, name: str, commit: str) -> None:
         disk.write(self._beside(name, "base"), commit)
         checkout.register(self.repository, self._record(name), self.top(name), commit)
+        disk.delete(self._beside(name, "index"))
 
     def _fill(self, name: str, draft: str, base: str, snapshot: str | None) -> None:
         disk.delete(record := self._record(name))
@@ -230,11 +307,22 @@ class Trees:
         checkout.link(draft, record)
         checkout.read_tree(self.repository, draft, os.path.join(record, "index"), base, files=True)
         prefix, copied = self.repository.prefix, checkout.copy_included(self.repository, draft, self.pair.base)
-        inside = (spelled(path.removeprefix(prefix)) for path in copied if path.startswith(prefix))
-        disk.write(self._beside(name, "included"), "".join(f"{path}\0" for path in inside))
+        disk.write(
+            self._beside(name, "included"), "".join(f"{spelled(places.from_project(prefix, p))}\0" for p in copied)
+        )
+        disk.write(self._beside(name, "unbuilt"), "")
+        is_whole = not snapshot or self._is_whole(snapshot, base)
+        disk.delete(marker := self._beside(name, "whole"))
+        if is_whole:
+            disk.write(marker, "")
         os.makedirs(dir := os.path.join(draft, self._inside), exist_ok=True)
         if snapshot:
-            restore.reset(self.store, dir, snapshot, self._included(name))
+            restore.reset(self.store, dir, snapshot, self._included(name), draft if is_whole else "")
+
+    def _is_whole(self, snapshot: str, base: str) -> bool:
+        if any(path.startswith(places.UP) for path in self.store.files(snapshot)):
+            return True
+        return all(path.startswith(self.repository.prefix) for path in self.repository.git.entries(base))
 
     def _mend(self, name: str, base: str = "") -> None:
         """Put back the worktree's ties to the repository, which an agent or `git worktree prune` may have cut."""
@@ -253,9 +341,8 @@ class Trees:
         now = self._take(name, leave_out).id
         if known:
             return known._replace(snapshot=now)
-        inner = Repository(self.dir(name), self.store.dir)
-        base = disk.read(self._beside(name, "base")) or inner.git.line("rev-parse", "HEAD")
-        return Work(base, baseline.snapshot_of(self.store, inner, base, now), now)
+        base = disk.read(self._beside(name, "base")) or Git(self.top(name)).line("rev-parse", "HEAD")
+        return Work(base, self._snapshot_of(name, base, now, {}), now)
 
     def _keep(self, name: str, work: Work, branch: str) -> str:
         try:

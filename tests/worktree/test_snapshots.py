@@ -80,12 +80,12 @@ def test_given_paths_are_left_out(store, repo):
 
 def test_the_repository_is_left_untouched_and_is_not_needed_later(store, repo):
     before = take(store, repo)
-    sh(repo, "echo private > .env; touch a")
+    sh(repo, "echo private > notes; touch a")
     files = contents(repo)
     after = take(store, repo)
     assert contents(repo) == files
     sh(repo, 'rm -rf "$PWD"')
-    assert changes.between(store, before, after) == [Change(".env", "added", 1, 0)]
+    assert changes.between(store, before, after) == [Change("notes", "added", 1, 0)]
     assert os.stat(store.dir).st_mode & 0o077 == 0
 
 
