@@ -21,8 +21,19 @@ class Request(msgspec.Struct, frozen=True, tag_field="op", tag=str.lower):
     pass
 
 
-class Grant(Request, frozen=True):
-    """Speaks for the person, so it is refused from a process that one of the agents started."""
+class Grant(Request, frozen=True, kw_only=True):
+    """Speaks for the person, so it is refused from a process that one of the agents started.
+
+    `by` says from where: `cli`, which the daemon assumes, or `dashboard`.
+    """
+
+    by: str = ""
+
+
+class Control(Grant, frozen=True, kw_only=True):
+    """An act of the person's. A repeat with the same `key` does nothing, and gets the first answer."""
+
+    key: str = ""
 
 
 class Hello(Request, frozen=True):
@@ -69,7 +80,7 @@ class Send(Grant, frozen=True):
     on_busy: OnBusy = "queue"
 
 
-class Cancel(Grant, frozen=True):
+class Cancel(Control, frozen=True):
     message: str
 
 
@@ -79,7 +90,7 @@ class Bind(Grant, frozen=True):
     thread: str
 
 
-class Pause(Grant, frozen=True):
+class Pause(Control, frozen=True):
     agents: tuple[str, ...]
 
 
@@ -90,12 +101,12 @@ class Drain(Grant, frozen=True):
     on: bool
 
 
-class Continue(Grant, frozen=True):
+class Continue(Control, frozen=True):
     target: str = ""
     override_seconds: float = 0
 
 
-class Permit(Grant, frozen=True):
+class Permit(Control, frozen=True):
     """`text` is the reason for a denial, or the plan as the person edited it."""
 
     target: str
@@ -104,16 +115,16 @@ class Permit(Grant, frozen=True):
     always: bool = False
 
 
-class Answer(Grant, frozen=True):
+class Answer(Control, frozen=True):
     target: str
     text: str
 
 
-class AddCheck(Grant, frozen=True):
+class AddCheck(Control, frozen=True):
     check: Check
 
 
-class RemoveCheck(Grant, frozen=True):
+class RemoveCheck(Control, frozen=True):
     label: str
 
 
@@ -137,7 +148,7 @@ class AddTask(Grant, frozen=True):
     after: tuple[str, ...] = ()
 
 
-class StartTask(Grant, frozen=True):
+class StartTask(Control, frozen=True):
     task: str
     builder: str = ""
     checks: tuple[Check, ...] = ()
@@ -147,28 +158,28 @@ class StartTask(Grant, frozen=True):
     after: tuple[str, ...] = ()
 
 
-class CancelTask(Grant, frozen=True):
+class CancelTask(Control, frozen=True):
     task: str
 
 
-class NoteTask(Grant, frozen=True):
+class NoteTask(Control, frozen=True):
     task: str
     text: str
 
 
-class AmendTask(Grant, frozen=True):
+class AmendTask(Control, frozen=True):
     task: str
     title: str
     spec: str
     criteria: tuple[Criterion, ...]
 
 
-class ReopenTask(Grant, frozen=True):
+class ReopenTask(Control, frozen=True):
     task: str
     text: str
 
 
-class AcceptTask(Grant, frozen=True):
+class AcceptTask(Control, frozen=True):
     task: str
 
 
@@ -182,7 +193,7 @@ class Item(msgspec.Struct, frozen=True):
     after: tuple[str, ...] = ()
 
 
-class StartRun(Grant, frozen=True):
+class StartRun(Control, frozen=True):
     """Runs `items` and the open `tasks`. An item that is an open task already is not added twice. Answers the event.
 
     With `seen`, it is refused as `stale` if a task has ended since that event, as the sender may have missed a merge.
@@ -204,7 +215,7 @@ class StartRun(Grant, frozen=True):
     kept: tuple[str, ...] = ()  # The fields of `terms` that an open task keeps as it has them.
 
 
-class StopRun(Grant, frozen=True):
+class StopRun(Control, frozen=True):
     """With no `run`, all of them."""
 
     run: str = ""
@@ -283,6 +294,8 @@ class Pong(Request, frozen=True):
     pass
 
 
+# The other two keep their key in the event that they make.
+Keyed = Control | Send | AddTask
 AnyRequest = (
     Hello | Configure | Lend | Launch | Stop | Send | Cancel | Bind | Pause | Continue | Permit | Answer
     | AddCheck | RemoveCheck | AddTask | StartTask | CancelTask | Raise | Clear | Revived | Quota

@@ -7,6 +7,7 @@ from bridge.core import (
     allowances,
     caps,
     commands,
+    controls,
     daemon,
     dispatch,
     inbox,
@@ -125,9 +126,15 @@ def decide(state: State, command: object, now: float, sink: Sink, first: Any = N
     `first` is the event that already carries the command's key, if any. `Refused` may come after
     events, and those stand: a refusal can itself be a fact worth keeping.
     """
+    request, command = (command.request, command.command) if isinstance(command, controls.Relay) else (command, command)
     if first is not None:
-        return mail.repeat(command, first) if isinstance(command, commands.Post) else first
-    return drive(state, DECIDERS[type(command)](state, command, now), now, sink, [])
+        if isinstance(command, commands.Post):
+            return mail.repeat(command, first)
+        return controls.repeat(request, first) if isinstance(request, control.Keyed) else first
+    steps = DECIDERS[type(command)](state, command, now)
+    if isinstance(request, control.Keyed) and request.by:  # What the daemon tells itself has no caller.
+        steps = controls.recorded(state, request, steps)
+    return drive(state, steps, now, sink, [])
 
 
 def react(state: State, now: float, sink: Sink) -> float | None:

@@ -4,9 +4,12 @@ import logging
 import os
 from typing import Any
 
+from msgspec.structs import replace
+
 from bridge.agents.claude.adapter import ClaudeAdapter
 from bridge.agents.claude.mailbox import Page
 from bridge.core import commands
+from bridge.core.controls import Relay
 from bridge.core.pair import CODEX
 from bridge.core.state import HUMAN
 from bridge.core.steps import check_agents
@@ -35,6 +38,9 @@ class Requests:
         """A request with no `peer` comes from the spool."""
         if isinstance(request, control.Grant):
             self.check_grant(peer, request)
+            request = replace(request, by=request.by or "cli")
+        if isinstance(request, control.Keyed) and max(len(request.key), len(request.by)) > KEY_CHARACTERS:
+            raise Refused("bad_key", f"The key is over the limit of {KEY_CHARACTERS} characters: use a shorter one.")
         if not isinstance(request, control.Read | control.Pong):
             self.service.refresh()
         if answer := getattr(self, f"on_{request.__struct_config__.tag}", None):
@@ -125,10 +131,9 @@ class Requests:
 
     async def on_send(self, peer: Peer | None, request: control.Send) -> dict[str, Any]:
         check_agents(self.engine.state, request.to)
-        if len(request.key) > KEY_CHARACTERS:
-            raise Refused("bad_key", f"The key is over the limit of {KEY_CHARACTERS} characters: use a shorter one.")
         key = sender_key(HUMAN, request.key) if request.key else ""
-        queued = await self.engine.ask(commands.Post(HUMAN, request.to, request.text, key, request.on_busy))
+        post = commands.Post(HUMAN, request.to, request.text, key, request.on_busy)
+        queued = await self.engine.ask(Relay(request, post))
         state, _ = history.delivery(self.engine.log, self.engine.state, queued)
         record = self.engine.log.find(key) if key else None
         return {
@@ -151,7 +156,7 @@ class Requests:
         if task is None:
             task, end = await self.engine.ended_task(request.task)
             commit = end.commit
-        await self.engine.ask(commands.Reopen(task, request.text, commit))
+        await self.engine.ask(Relay(request, commands.Reopen(task, request.text, commit)))
 
     async def on_canceltask(self, peer: Peer | None, request: control.CancelTask) -> object:
         return await self.service.files.cancel(request)

@@ -6,6 +6,8 @@ import time
 from collections.abc import Mapping
 from typing import Any, Self
 
+from msgspec import Struct, structs
+
 from bridge.system import environment
 from protocol.errors import Refused
 from protocol.framing import LineReader, decode_frame, encode_line
@@ -141,7 +143,9 @@ def connect(pair: Pair, environ: Mapping[str, str] = os.environ) -> Connection:
 
 
 def call(pair: Pair, request: object) -> Any:
-    """Ask the daemon, through its crashes. So the request must be safe to repeat."""
+    """Ask the daemon, through its crashes. So the request must be safe to repeat, and gets a key if it takes one."""
+    if isinstance(request, Struct) and getattr(request, "key", None) == "":
+        request = structs.replace(request, key=os.urandom(12).hex())
     for _ in range(5):
         with connect(pair) as connection:
             try:

@@ -1,6 +1,5 @@
 """`abg send`."""
 
-import os
 import sys
 from enum import StrEnum
 from typing import Annotated
@@ -45,9 +44,8 @@ def command(
     pair, text = selection.pair(), read_text(text)
     if to not in AGENTS and client.probe(pair):  # This message may start it, and this shell may have its key.
         lifecycle.lend_environment(pair, guests_only=True)
-    # With a key of our own, a retry through a crash of the daemon is safe.
     with naming_agents():
-        sent = lifecycle.ask(pair, control.Send(checked(to), text, checked(key) or os.urandom(12).hex(), on_busy.value))
+        sent = lifecycle.ask(pair, control.Send(checked(to), text, checked(key), on_busy.value))
     result = {"ok": True, "id": sent["id"], "state": sent["state"]}
     if wait:
         answer = await_answer(pair, sent["id"], sent["seq"], lambda news: output.note(f"abg: {news}"))

@@ -1,9 +1,9 @@
 """The keys that speak to the daemon. Each asks what it must, and then sends one request off the UI thread."""
 
 import asyncio
-import os
 from typing import ClassVar
 
+from msgspec.structs import replace
 from textual.content import Content
 
 from bridge.admin import lifecycle
@@ -34,9 +34,9 @@ class Orders:
     def members(self) -> tuple[str, ...]:
         return tuple(member.agent for member in self.app.scene.members)
 
-    async def ask(self, request: control.Request, done: str) -> bool:
+    async def ask(self, request: control.Grant, done: str) -> bool:
         try:
-            await asyncio.to_thread(lifecycle.ask, self.app.scene.pair, request)
+            await asyncio.to_thread(lifecycle.ask, self.app.scene.pair, replace(request, by="dashboard"))
         except (Refused, OSError) as error:
             self.app.tell(str(error), trouble=True)
             return False
@@ -60,7 +60,7 @@ class Orders:
         if answer := await self.app.push_screen_wait(prompt):
             to, text = names[answer[0]], answer[1]
             self.recipient = to
-            sent = await self.ask(control.Send(to, text, os.urandom(12).hex()), f"Queued for {title(to)}.")
+            sent = await self.ask(control.Send(to, text), f"Queued for {title(to)}.")
             self.unsent = "" if sent else text
 
     async def answer(self) -> None:
@@ -101,7 +101,7 @@ class Orders:
             await self.ask(control.Permit(entry.id, allow), f"{done} {entry.id}.")
 
     async def cancel(self) -> None:
-        app, request = self.app, control.Request()
+        app, request = self.app, control.Grant()
         if app.tasks.has_focus and (entry := app.tasks.chosen) and not entry["outcome"]:
             request, page = control.CancelTask(entry["id"]), board.task_page(entry)
         elif not app.tasks.has_focus and (entry := app.talk.chosen) and entry["state"] in ("queued", "held"):

@@ -1,6 +1,6 @@
 """What stops the pair, and what waits for the person."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from protocol.events.base import Event
 from protocol.events.tasks import ParkCause
@@ -60,6 +60,20 @@ class AttentionCleared(Event, frozen=True, tag="attention.cleared"):
     subject: str = ""
     text: str = ""
     always: bool = False
+
+
+class ControlTaken(Event, frozen=True, tag="control.taken"):
+    """The person's `op`, sent from `by`, made the `caused` events just before this one.
+
+    A repeat of the request has the same `key` and `digest`, and gets this `answer`.
+    """
+
+    op: str
+    by: str
+    caused: int = 0
+    key: str = ""
+    digest: int = 0
+    answer: Any = None
 
 
 class AllowanceWarned(Event, frozen=True, tag="allowance.warned"):

@@ -174,6 +174,24 @@ async def test_the_keys_drive_a_live_pair(standin):
     assert [path.name for path in standin.project.iterdir()] == ["allowed"]
     assert standin.codex_script.inputs() == ["please deploy", "destroy"]
     assert standin.events(type="attention.cleared")[-1]["how"] == "denied"
+    assert {event["by"] for event in standin.events(type="control.taken")} == {"dashboard"}
+
+
+async def test_a_long_request_is_approved_only_once_its_end_has_been_shown(standin):
+    script = "true\n" * 100 + f"true {'x' * 4000}\ntouch the-end"
+    standin.codex_script.on("deploy", Shell(script, ask_approval=True), "Deployed.")
+    standin.abg("send", "codex", "deploy")
+    async with watching(pair_of(standin), (80, 24)) as viewer:
+        await viewer.sees("a approve")
+        await viewer.press("a")
+        await viewer.sees("y approve", without=["touch the-end"])
+        for _ in range(30):
+            if "touch the-end" not in viewer.screen:
+                await viewer.press("y")
+        await viewer.sees("touch the-end")
+        assert not standin.events(type="attention.cleared")
+        await viewer.press("y")
+        await viewer.sees("Deployed.")
 
 
 async def test_a_task_is_cancelled_and_a_refusal_is_shown(standin):

@@ -1,7 +1,6 @@
 """`abg doctor --live`: a real message to each agent, followed through the log as far as it gets."""
 
 import contextlib
-import os
 import time
 
 from bridge.admin import lifecycle
@@ -32,7 +31,7 @@ def try_route(pair: Pair, name: str, seconds: float) -> Finding:
         with Log(pair.log) as log:
             if blocked := obstacle(pair, replay(log), name, running=True):
                 return fail(f"Stopped before sending. {blocked[0]}", blocked[1])
-            sent = client.call(pair, control.Send(name, TEXTS[name], os.urandom(12).hex()))
+            sent = client.call(pair, control.Send(name, TEXTS[name]))
             try:
                 return follow(pair, log, name, sent["id"], sent["seq"], seconds)
             finally:

@@ -62,7 +62,6 @@ def add(
     for item in (item for item in plan.items if item.name not in plan.twins):
         request = control.AddTask(
             item.title, item.spec, item.criteria, None, checks, unsandboxed=plan.unsandboxed, limits=choices.limits,
-            key=os.urandom(12).hex(),  # So that a retry through a crash of the daemon is safe.
             terms=plan.terms, name=item.name, after=tuple(ids.get(name, name) for name in item.after),
         )  # fmt: skip
         ids[item.name] = lifecycle.ask(pair, request)["task"]
