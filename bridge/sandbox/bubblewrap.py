@@ -20,14 +20,36 @@ def prefix(policy: Policy, environ: Mapping[str, str]) -> list[str]:
     # As /tmp it has a path that is short enough for a socket.
     words += ["--bind", policy.temp, "/tmp", "--setenv", "TMPDIR", "/tmp", "--tmpfs", "/run"]
     needed = [path for path in _needed_from_tmp_and_run(environ) if policy.right_to(path) != "write"]
+    replaced = {path: other for path, other in policy.replaced.items() if policy.paths.get(path) == "hide"}
     for path, right in sorted((dict.fromkeys(needed, "read") | policy.paths).items()):
-        if right != "hide":
+        if path in replaced:
+            words += _replacing(path, replaced[path], policy)
+        elif right != "hide":
             words += ["--bind" if right == "write" else "--ro-bind", os.path.realpath(path), path]
         elif os.path.isdir(path):
             words += ["--tmpfs", path]
         else:
             words += ["--dev-bind", os.devnull, path]
+    for path in map(os.path.realpath, policy.sockets):
+        words += ["--ro-bind-try", path, path]
+    for path in filter(os.path.isdir, replaced):
+        words += ["--remount-ro", path]
     return [*words, "--chdir", os.path.realpath(policy.dir), "--"]
+
+
+def _replacing(path: str, other: str, policy: Policy) -> list[str]:
+    return ["--tmpfs", path, *_links(path, other, policy)] if os.path.isdir(path) else ["--ro-bind", other, path]
+
+
+def _links(path: str, other: str, policy: Policy) -> Iterator[str]:
+    """Not one mount, since the places within `path` that have rules of their own need somewhere to be mounted."""
+    ruled = [inner for inner in (*policy.paths, *policy.sockets) if is_within(inner, path)]
+    for entry in os.scandir(other):
+        place = os.path.join(path, entry.name)
+        if not any(is_within(inner, place) for inner in ruled):
+            yield from ("--symlink", entry.path, place)
+        elif place not in ruled and entry.is_dir(follow_symlinks=False):
+            yield from _links(place, entry.path, policy)
 
 
 def _needed_from_tmp_and_run(environ: Mapping[str, str]) -> Iterator[str]:

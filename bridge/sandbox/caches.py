@@ -20,7 +20,6 @@ _DIRECTORIES = {
     "PDM_CACHE_DIR": "pdm",
     "PIPENV_CACHE_DIR": "pipenv",
     "HATCH_CACHE_DIR": "hatch",
-    "HATCH_DATA_DIR": "hatch-data",
     "VIRTUALENV_OVERRIDE_APP_DATA": "virtualenv",
     "PRE_COMMIT_HOME": "pre-commit",
     "npm_config_cache": "npm",
@@ -43,7 +42,7 @@ _DIRECTORIES = {
     "CCACHE_DIR": "ccache",
     "CLANG_MODULE_CACHE_PATH": "clang",
 }
-# The same, for those that may be set in a way that we must keep, and otherwise follow `XDG_CACHE_HOME` or the system.
+# These are left as they are if the person has set them: their browsers are there.
 _BROWSERS = {
     "PLAYWRIGHT_BROWSERS_PATH": "ms-playwright",
     "PUPPETEER_CACHE_DIR": "puppeteer",
@@ -71,6 +70,8 @@ _DOWNLOADS = (
     ("gradle", "$GRADLE_USER_HOME", "jdks/*"),
     ("nuget", "~/.nuget/packages", "*/*"),
 )
+# The person's variables that would win over ours, or have all worktrees build in one place.
+DISPLACED = ("NPM_CONFIG_CACHE", "YARN_CACHE_FOLDER", "CARGO_TARGET_DIR")
 _GO_PROXY = "https://proxy.golang.org,direct"
 
 
@@ -84,11 +85,6 @@ def prepare(root: str, environ: Mapping[str, str]) -> dict[str, str]:
     names = _DIRECTORIES | {name: dir for name, dir in _BROWSERS.items() if name not in environ}
     variables = {name: os.path.normpath(os.path.join(root, dir)) for name, dir in names.items()}
     return variables | _settings(root, environ)
-
-
-def displaced(environ: Mapping[str, str]) -> list[str]:
-    """The person's variables that would win over ours."""
-    return [name for name in environ if name in ("NPM_CONFIG_CACHE", "YARN_CACHE_FOLDER", "CARGO_TARGET_DIR")]
 
 
 def _link(theirs: str, ours: str) -> None:

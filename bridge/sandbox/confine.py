@@ -7,8 +7,8 @@ import sys
 import tempfile
 from collections.abc import Mapping
 
-from bridge.sandbox import bubblewrap, seatbelt
-from bridge.sandbox.policy import Policy
+from bridge.sandbox import bubblewrap, gateway, seatbelt
+from bridge.sandbox.policy import LOOPBACK, Policy
 from protocol.errors import Refused
 
 PROBE_SECONDS = 30
@@ -18,9 +18,19 @@ def prefix(policy: Policy, environ: Mapping[str, str]) -> list[str]:
     """The words that go before a command. Start it in `policy.dir`, with `policy.environment(environ)`."""
     if not policy.confined:
         return []
-    words = (seatbelt if sys.platform == "darwin" else bubblewrap).prefix(policy, environ)
-    # A proxy is out of reach, and must not be asked for the command's own server.
-    return words if policy.network else [*words, "/usr/bin/env", "no_proxy=*", "NO_PROXY=*"]
+    on_mac = sys.platform == "darwin"
+    words = (seatbelt.prefix if on_mac else bubblewrap.prefix)(policy, environ)
+    if policy.network:
+        return words
+    # No proxy must be asked for the command's own server.
+    direct = ",".join(name for name in LOOPBACK if name not in policy.hosts) if policy.hosts else "*"
+    words += ["/usr/bin/env", "-u", "all_proxy", "-u", "ALL_PROXY", f"no_proxy={direct}", f"NO_PROXY={direct}"]
+    ports = [] if on_mac else policy.ports
+    if not (ports or policy.hosts):
+        return words
+    python = [os.path.realpath(sys.executable), "-I", "-S"]
+    outside = [*python, gateway.__file__, " ".join(map(str, ports)), " ".join(policy.hosts)]
+    return [*outside, *words, *python, "-c", gateway.OPENER]
 
 
 def probe(environ: Mapping[str, str]) -> str:

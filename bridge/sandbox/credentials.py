@@ -74,9 +74,18 @@ def without_logins(text: str) -> str:
     return URL_LOGIN.sub("", text)
 
 
-def places(environ: Mapping[str, str], passed: Collection[str] = ()) -> Iterator[str]:
-    """A file that a `passed` variable names is not among them, or the variable would be of no use."""
+def places(environ: Mapping[str, str]) -> Iterator[str]:
     yield from (expanded(place, environ) for place in (_PLACES + _AGENTS_PLACES).split())
-    for name in _PLACE_VARIABLES:
-        if name not in passed:
-            yield from filter(os.path.isabs, environ.get(name, "").split(os.pathsep))
+    yield from _named_by(_PLACE_VARIABLES, environ)
+
+
+def passed_places(environ: Mapping[str, str], passed: Collection[str]) -> Iterator[str]:
+    """Without these, a variable that the person has passed would be of no use."""
+    yield from _named_by([name for name in passed if name in _PLACE_VARIABLES], environ)
+    if "SSH_AUTH_SOCK" in passed:
+        yield expanded("~/.ssh/known_hosts", environ)
+
+
+def _named_by(names: Collection[str], environ: Mapping[str, str]) -> Iterator[str]:
+    for name in names:
+        yield from filter(os.path.isabs, environ.get(name, "").split(os.pathsep))

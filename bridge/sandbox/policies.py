@@ -1,77 +1,74 @@
 """The policy of each kind of command. These block, and make the directories that they name."""
 
 import os
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+import tempfile
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from bridge.sandbox import caches, credentials, denials
-from bridge.sandbox.places import expanded, text_of
-from bridge.sandbox.policy import Policy, is_within
-from bridge.system import environment
+from bridge.sandbox import caches, credentials, denials, environments, git_settings, registries
+from bridge.sandbox.places import expanded
+from bridge.sandbox.policy import LOOPBACK, LOWEST_PORT, Policy
+from bridge.sandbox.site import Site as Site
 from protocol.events.agents import Access
-from store.pairs import Pair, make_work_dir, up_to_work_tree, work_dir
+from store.files import write_atomically
+from store.pairs import work_dir
 
 # What git and the agents obey, outside any sandbox.
 SETTINGS = (".git", ".claude", ".codex", ".agents", ".mcp.json")
-_PATH_VARIABLES = ("PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "CONDA_PREFIX", "PYTHONPATH", "NODE_PATH")
-
-
-class Site(NamedTuple):
-    """Where a command runs. `dir` is the pair's project, or the same place in one of its worktrees.
-
-    The commands that judge a `merge` have caches apart, which no code has written that was not reviewed.
-    """
-
-    pair: Pair
-    dir: str
-    temp: str
-    merge: bool = False
-
-    @property
-    def in_worktree(self) -> bool:
-        return self.dir != self.pair.cwd
-
-    @property
-    def checkout(self) -> str:
-        return list(up_to_work_tree(self.pair.cwd))[-1]
-
-    @property
-    def top(self) -> str:
-        """Not found by its `.git`, which an agent could have moved."""
-        return os.path.normpath(os.path.join(self.dir, os.path.relpath(self.checkout, self.pair.cwd)))
-
-    @property
-    def caches(self) -> str:
-        return os.path.join(os.path.realpath(make_work_dir(self.pair)), "caches", "merges" if self.merge else "tasks")
 
 
 def for_shell(site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
     """For the commands that an agent runs itself."""
-    os.makedirs(site.temp, 0o700, exist_ok=True)
-    policy = Policy(
-        dir=site.dir,
-        temp=site.temp,
-        confined=access.permissions != "all",
-        network=access.network or access.permissions == "all",
-        withheld=(*credentials.secret_variables(environ, access.env), *caches.displaced(environ)),
-        variables={"TMPDIR": site.temp, "TMPPREFIX": os.path.join(site.temp, "zsh")}
-        | caches.prepare(site.caches, environ)
-        | _turned(site, environ),
+    policy = _common(site, access, environ)
+    known = registries.read(site.pair.cwd, environ)
+    known = known._replace(variables=[name for name in known.variables if name not in access.env])
+    variables = policy.variables | registries.stand_ins(known, site.tool_settings, environ)
+    if "GOPROXY" in known.variables:
+        variables["GOPROXY"] = credentials.without_logins(policy.variables.get("GOPROXY", environ["GOPROXY"]))
+    return (
+        replace(policy, variables=variables)
+        .giving("read", [site.tool_settings])
+        .giving("hide", known.files)
+        .simplified()
     )
-    return _with_paths(policy, site, access, environ)
 
 
 def for_check(site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
     """For a check, and any other command that the bridge runs for an agent."""
-    policy = replace(for_shell(site, access, environ), services=access.services)
-    # In place, a check may leave files in /tmp for the person. Worktrees must not meet there.
-    return policy if site.in_worktree else policy.giving("write", ["/tmp"])
+    return _with_services(for_shell(site, access, environ), site, access)
 
 
 def for_setup(site: Site, access: Access, environ: Mapping[str, str], *, command: str, reviewed: bool) -> Policy:
-    return replace(for_check(site, access, environ), network=True)
+    """It can log in to the person's registries. It reaches more only if its files are committed or `reviewed`."""
+    known = registries.read(site.pair.cwd if reviewed or site.in_worktree else None, environ)
+    policy = _with_services(_common(site, replace(access, env=(*access.env, *known.variables)), environ), site, access)
+    hosts = [*registries.PUBLIC.split(), *known.hosts, *registries.hosts_in(command), *access.hosts]
+    own = tempfile.mkdtemp(prefix=".abg-", dir=site.temp)
+    write_atomically(netrc := os.path.join(own, "netrc"), registries.netrc_for(hosts, environ).encode(), durable=False)
+    theirs = os.path.realpath(registries.netrc_path(environ))
+    record, common = git_settings.directories(site.top)[0], git_settings.directories(site.checkout)[1]
+    variables = policy.variables | {"NETRC": netrc}
+    variables |= git_settings.prepare(own, record, common, policy.environment(environ))
+    policy = replace(policy, variables=variables, replaced=policy.replaced | {theirs: netrc}).simplified()
+    return replace(policy, network=True) if reviewed or policy.network else _reaching(policy, hosts)
+
+
+def _common(site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
+    os.makedirs(site.temp, 0o700, exist_ok=True)
+    changes = {"TMPDIR": site.temp, "TMPPREFIX": os.path.join(site.temp, "zsh")} | caches.prepare(site.caches, environ)
+    turned = environments.variables(site, environ)
+    unset = [name for name in environ if name in caches.DISPLACED or turned.get(name, "") is None]
+    policy = Policy(
+        dir=site.dir,
+        temp=site.temp,
+        confined=access.permissions != "all",
+        replaced={site.checkout: site.top} if site.stands_for_checkout else {},
+        network=access.network or access.permissions == "all",
+        withheld=(*credentials.secret_variables(environ, access.env), *unset),
+        variables=changes | {name: value for name, value in turned.items() if value is not None},
+    )
+    return _with_paths(policy, site, access, environ)
 
 
 def _with_paths(policy: Policy, site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
@@ -84,34 +81,30 @@ def _with_paths(policy: Policy, site: Site, access: Access, environ: Mapping[str
     # D-Bus's and tmux's, it could start another outside.
     session = (environ.get("XDG_RUNTIME_DIR", ""), f"{environ.get('TMUX_TMPDIR', '/tmp')}/tmux-{os.getuid()}")
     settings = [os.path.join(place, name) for place in (site.top, site.dir) for name in SETTINGS]
-    own = site.top if site.in_worktree else site.dir
+    repository = [os.path.join(site.checkout, ".git"), *git_settings.directories(site.checkout)]
+    installed = environments.installed_in(site) if policy.replaced else ()
     return (
-        policy.giving("hide", [pair.base, work_dir(pair), pair.socket_dir, *session])
-        .giving("hide", credentials.places(environ, access.env))
-        .giving("read", [site.checkout, site.top, *_git_directories(site.checkout)])
-        .giving("read" if access.permissions == "read-only" else "write", [own])
+        policy.giving("hide", [pair.base, work_dir(pair), pair.socket_dir, *session, *credentials.places(environ)])
+        .giving("hide" if policy.replaced else "read", [site.checkout])
+        .giving("read", [site.top, *repository, *installed, *credentials.passed_places(environ, access.env)])
+        .giving("read" if access.permissions == "read-only" else "write", [site.top if site.in_worktree else site.dir])
         .giving("write", [site.temp, site.caches, *writable])
         .giving("read", [path for path in settings if not os.path.islink(path)])  # A link could lead to what is hidden.
         .giving("hide", denials.paths(pair.cwd, site.dir, environ))
     )
 
 
-def _git_directories(top: str) -> Iterator[str]:
-    yield (own := os.path.join(top, ".git"))
-    yield (record := os.path.join(top, text_of(own).removeprefix("gitdir: ").removesuffix("\n") or ".git"))
-    yield os.path.join(record, text_of(os.path.join(record, "commondir")).removesuffix("\n"))
+def _with_services(policy: Policy, site: Site, access: Access) -> Policy:
+    policy = replace(policy, services=access.services)
+    # In place, a check may leave files in /tmp for the person. Worktrees must not meet there.
+    return policy if site.in_worktree else policy.giving("write", ["/tmp"])
 
 
-def _turned(site: Site, environ: Mapping[str, str]) -> dict[str, str]:
-    """The variables whose paths lead into the person's checkout, turned to the worktree."""
-
-    def turned(path: str) -> str:
-        is_inside = os.path.isabs(path) and is_within(real := os.path.realpath(path), site.checkout)
-        return site.top + real.removeprefix(site.checkout) if is_inside else path
-
-    # Where the home directory is itself a repository, all the person's programs lie in it.
-    if not site.in_worktree or is_within(os.path.realpath(environment.home_dir(environ)), site.checkout):
-        return {}
-    given = {name: environ[name] for name in _PATH_VARIABLES if name in environ}
-    values = {name: os.pathsep.join(map(turned, value.split(os.pathsep))) for name, value in given.items()}
-    return {name: value for name, value in values.items() if value != given[name]}
+def _reaching(policy: Policy, hosts: list[str]) -> Policy:
+    """Tools ask no proxy for a registry on this machine, so that one is a service."""
+    addresses = [host.replace("[", "").replace("]", "") for host in hosts]
+    local = [port for name, _, port in (host.rpartition(":") for host in addresses) if name in LOOPBACK]
+    ports = [port for port in local if port.isdigit() and LOWEST_PORT <= int(port) < 2**16]
+    return replace(
+        policy, hosts=tuple(dict.fromkeys(addresses)), services=tuple(dict.fromkeys([*policy.services, *ports]))
+    )

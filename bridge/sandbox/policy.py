@@ -7,6 +7,9 @@ from typing import Literal, Self
 import msgspec
 
 Right = Literal["write", "read", "hide"]
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# Nothing in a sandbox may listen below this port, so none of those can be led out of it.
+LOWEST_PORT = 1024
 
 
 class Policy(msgspec.Struct, frozen=True, kw_only=True):
@@ -17,7 +20,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     confined: bool = True
     # Real paths that exist, outermost first. The last that covers a file decides. What none covers may only be read.
     paths: dict[str, Right] = {}
-    # Directories that are hidden, each with the one to show in its place where a sandbox can.
+    # Places that are hidden, each with the one to show in its place where a sandbox can.
     replaced: dict[str, str] = {}
     # Without the open `network`, it reaches its own servers, these ports and sockets of this machine, and these hosts.
     network: bool = False
@@ -38,6 +41,13 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
         """With one more rule for each of the paths that exists. Rules for places within it stay."""
         rules = self.paths | {os.path.realpath(path): right for path in paths if path and os.path.exists(path)}
         return msgspec.structs.replace(self, paths=dict(sorted(rules.items())))
+
+    def simplified(self) -> Self:
+        """Without the rules that hide what is hidden already."""
+        hidden = {path for path in self.having("hide") if self.right_to(os.path.dirname(path)) == "hide"}
+        return msgspec.structs.replace(
+            self, paths={path: self.paths[path] for path in self.paths if path not in hidden}
+        )
 
     def opening(self, paths: Iterable[str]) -> Self:
         """With nothing hidden in these places, for a program that keeps its own login there."""

@@ -1,6 +1,5 @@
 """`abg check`."""
 
-import os
 from enum import StrEnum
 from typing import Annotated
 
@@ -15,6 +14,8 @@ from bridge.worktree.trees import Trees
 from cli import commands
 from cli.arguments import selection, task_input
 from cli.arguments.options import Json
+from cli.runs import rights
+from cli.runs.options import WIDER, Choices, takes_choices
 from cli.terminal import output
 from protocol import control
 from protocol.errors import Refused
@@ -82,10 +83,11 @@ def list_(as_json: Json = False) -> None:
 
 
 @app.command()
+@takes_choices(*WIDER)
 def run(
     label: Annotated[str, typer.Argument(metavar="[LABEL]", show_default=False)] = "",
-    network: Annotated[bool, typer.Option("--network", help="Let the checks reach the network.")] = False,
-    writable: Annotated[list[str] | None, typer.Option(metavar="PATH", help="Let them write here too.")] = None,
+    *,
+    choices: Choices,
     as_json: Json = False,
 ) -> None:
     """Run the checks, or one, here and now as a task would. It exits 1 unless all pass.
@@ -97,7 +99,9 @@ def run(
         chosen = checks.chosen(list(replay(log).checks.values()), label)
     if not chosen:
         raise Refused("unknown_check", f"No checks yet: `{pair.command('check add LABEL COMMAND')}` registers one.")
-    access = Access("sandbox", network, tuple(os.path.abspath(os.path.expanduser(path)) for path in writable or ()))
+    access = choices.widened(Access("sandbox"))
+    for line in rights.withheld(access):
+        output.note(output.one_line(line))
     runs = []
     for check in chosen:
         output.note(f"Running {describe(check)}")

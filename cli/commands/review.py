@@ -23,7 +23,7 @@ from cli.arguments import selection
 from cli.arguments.options import Json
 from cli.launch import launchers
 from cli.runs import follow, preflight
-from cli.runs.options import Choices, takes_choices
+from cli.runs.options import WIDER, Choices, takes_choices
 from cli.runs.plan import Plan
 from cli.runs.progress import Progress, outside_the_tree
 from cli.runs.result import Result
@@ -41,9 +41,7 @@ SPEC = (
 MAIN_BRANCHES = ("main", "master")
 
 
-@takes_choices(
-    "check", "to", "reviewer_model", "reviewer_effort", "permissions", "network", "writable", "unsandboxed", "rounds"
-)
+@takes_choices("check", "to", "reviewer_model", "reviewer_effort", "permissions", *WIDER, "unsandboxed", "rounds")
 def command(
     base: Annotated[
         str, typer.Option(metavar="REF", help="Review all that this branch has done since it left REF.")

@@ -3,15 +3,16 @@
 import dataclasses
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
+from msgspec.structs import replace
 
 from cli.arguments import task_input
 from cli.launch import launchers
+from cli.runs import rights
 from protocol.errors import Refused
 from protocol.events.agents import Access, Permissions
 from protocol.events.tasks import Check, Limits, TaskKind, Terms
@@ -26,6 +27,8 @@ MODES = (
     "writes (the default in a worktree, and for a review's fixes). "
     "**all**: no questions and no sandbox, for agents and checks."
 )
+# The fields of `Choices` that widen the sandbox of a check.
+WIDER = ("network", "writable", "service", "env")
 
 
 class Mode(StrEnum):
@@ -44,7 +47,7 @@ class Choices:
         list[str] | None, option("--check", "LABEL:COMMAND", "A command that must pass. Repeatable.", PROOF)
     ] = None
     setup: Annotated[
-        str, option("--setup", "COMMAND", "Prepares each worktree, with the network open: `uv sync`.", PROOF)
+        str, option("--setup", "COMMAND", "Prepares each worktree, and may download: `uv sync`.", PROOF)
     ] = ""
     protect: Annotated[
         list[str] | None, option("--protect", "GLOB", "A change to such a file is a failed check. Repeatable.", PROOF)
@@ -77,6 +80,16 @@ class Choices:
     network: Annotated[bool, option("--network", None, "Open the network to the sandbox.", RIGHTS)] = False
     writable: Annotated[
         list[str] | None, option("--writable", "PATH", "Let the sandbox write here too. Repeatable.", RIGHTS)
+    ] = None
+    service: Annotated[
+        list[str] | None,
+        option("--service", "PORT|SOCKET", "Let checks reach this server on your machine. Repeatable.", RIGHTS),
+    ] = None
+    env: Annotated[
+        list[str] | None, option("--env", "NAME", "Pass this variable, though it looks secret. Repeatable.", RIGHTS)
+    ] = None
+    allow_host: Annotated[
+        list[str] | None, option("--allow-host", "HOST", "Let every set-up reach this host too. Repeatable.", RIGHTS)
     ] = None
     unsandboxed: Annotated[bool, option("--unsandboxed", None, "Run checks with all your rights.", RIGHTS)] = False
     unattended: Annotated[bool, option("--unattended", None, "The same as `--permissions all`.", RIGHTS)] = False
@@ -124,8 +137,17 @@ class Choices:
         is_void = kept.permissions == "all" and not launchers.is_unattended(True, self.safe)
         default: Permissions = "ask" if kind == "in_place" else "sandbox"
         permissions = self.mode or (default if kind != stored.kind or is_void else kept.permissions)
-        paths = (os.path.abspath(os.path.expanduser(path)) for path in self.writable or ())
-        return Access(permissions, self.network or kept.network, unique(*kept.writable, *paths))
+        return self.widened(replace(kept, permissions=permissions))
+
+    def widened(self, access: Access) -> Access:
+        return Access(
+            permissions=access.permissions,
+            network=access.network or self.network,
+            writable=unique(*access.writable, *map(rights.path, self.writable or ())),
+            env=unique(*access.env, *map(rights.variable, self.env or ())),
+            services=unique(*access.services, *map(rights.service, self.service or ())),
+            hosts=unique(*access.hosts, *map(rights.host, self.allow_host or ())),
+        )
 
     def changes(self, kind: TaskKind, stored: Terms) -> dict[str, Any]:
         """The terms that these flags change. What they do not name stays as it is stored."""

@@ -16,6 +16,7 @@ from bridge.core.tasks.state import Crew, Spec, Task
 from bridge.sandbox import confine
 from bridge.system import environment, programs
 from bridge.views.inbox import live_pid
+from cli.runs import rights
 from cli.runs.plan import Plan
 from cli.terminal import output, spec_view
 from protocol.errors import Refused
@@ -131,10 +132,8 @@ def briefing(plan: Plan) -> Iterator[str]:
         result = f"merged into {terms.into}" if terms.into else "committed on a branch of its own"
         yield f"The work is done in a worktree, from {plan.start[:12]}, and {result}."
     if terms.kind != "review":
-        wider = "".join(
-            [", with the network" if terms.access.network else "", *map(", {}".format, terms.access.writable)]
-        )
-        yield f"Permissions: {terms.access.permissions}{wider}."
+        yield f"Permissions: {rights.described(terms.access)}."
+    yield from rights.withheld(terms.access)
     yield payers.describe(payers.payers(plan.pair, members(plan)))
 
 

@@ -22,7 +22,7 @@ from cli.arguments import selection, task_input
 from cli.arguments.options import Json
 from cli.commands.task import controls, files
 from cli.commands.task.controls import Id
-from cli.runs import preflight
+from cli.runs import preflight, rights
 from cli.runs.options import Choices, takes_choices
 from cli.runs.plan import Plan
 from cli.terminal import inbox_view, output, spec_view, task_view
@@ -58,6 +58,7 @@ def add(
     if choices.to and plan.terms.kind == "worktree":
         preflight.check(plan)
     lifecycle.start(pair)
+    spec_view.warn([*rights.withheld(plan.terms.access)])
     ids = {name: task.id for name, task in plan.twins.items()}
     for item in (item for item in plan.items if item.name not in plan.twins):
         request = control.AddTask(
@@ -133,6 +134,7 @@ def start(task: Id, *, choices: Choices, as_json: Json = False) -> None:
     if plan.terms.kind == "worktree":
         preflight.check(plan)
     lifecycle.start(pair)
+    spec_view.warn([*rights.withheld(plan.terms.access)])
     lifecycle.ask(
         pair, control.StartTask(task, choices.to, checks, plan.unsandboxed, choices.limits, plan.terms, after)
     )

@@ -1,0 +1,96 @@
+import json
+import os
+
+import pytest
+
+from bridge.sandbox import credentials, registries
+from tests.sandbox.conftest import write
+
+
+@pytest.mark.parametrize(
+    "variable",
+    [
+        "GITHUB_TOKEN=abc",
+        "AWS_SECRET_ACCESS_KEY=abc",
+        "PGPASSWORD=abc",
+        "MYSQL_PWD=abc",
+        "stripe_key=abc",
+        "npm_config__authToken=abc",
+        "SLACK_WEBHOOK_URL=https://example.com/a",
+        "DATABASE_URL=postgres://me:abc@localhost/db",
+        "REDIS_URL=redis://:abc@localhost",
+        "DB=Server=a;Password=abc",
+        "MINE=ghp_0123456789abcdefghij",
+    ],
+)
+def test_these_variables_look_secret(variable):
+    assert credentials.looks_secret(*variable.split("=", 1))
+
+
+@pytest.mark.parametrize(
+    "variable",
+    [
+        "PWD=/a",
+        "OLDPWD=/a",
+        "TOKENIZERS_PARALLELISM=false",
+        "MAX_THINKING_TOKENS=8000",
+        "GIT_AUTHOR_NAME=A",
+        "GIT_CONFIG_KEY_0=user.name",
+        "XAUTHORITY=/a",
+        "SKIP_AUTH=1",
+        "PYTHON_KEYRING_BACKEND=keyring.backends.null.Keyring",
+        "DATABASE_URL=postgres://me@localhost:5432/db",
+        "MIRROR=https://example.com:8080/@scope/a",
+    ],
+)
+def test_these_do_not(variable):
+    assert not credentials.looks_secret(*variable.split("=", 1))
+
+
+def test_credentials_and_what_the_person_denied_reach_no_check_or_setup(project, monkeypatch):
+    usual = [
+        ".ssh/id_ed25519",
+        ".aws/credentials",
+        ".config/gh/hosts.yml",
+        ".codex/auth.json",
+        ".claude/.credentials.json",
+    ]
+    write(project.home, dict.fromkeys([*usual, "diary/a", "taxes/a", "notes/a.txt", "cloud.json"], "planted"))
+    claude = {"sandbox": {"filesystem": {"denyRead": ["~/diary"]}}, "permissions": {"deny": ["Read(~/notes/*.txt)"]}}
+    codex = 'default_permissions = "mine"\n[permissions.mine.filesystem]\n"~/taxes" = "deny"\n'
+    netrc = "machine example.com login me password planted\n"
+    write(project.home, {".claude/settings.json": json.dumps(claude), ".codex/config.toml": codex, ".netrc": netrc})
+    write(project.home, {"notes/b.md": "ordinary"})
+    denies = json.dumps({"permissions": {"deny": ["Read(./.env)", "Read(*.pem)"]}})
+    project.commit({".claude/settings.json": denies, ".env": "planted", "deep/down/a.pem": "planted"})
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(project.home / "cloud.json"))
+    for name in ("GITHUB_TOKEN", "UV_PUBLISH_TOKEN", "OPENAI_API_KEY"):
+        monkeypatch.setenv(name, "planted")
+    monkeypatch.setenv("STRIPE_KEY", "passed-on")
+
+    for how in ({}, {"tree": ""}, {"lane": "setup"}, {"lane": "setup", "reviewed": False}):
+        output = project.output(
+            f"env; grep -Rs '' ~ . {project.dir} $NETRC | grep -e planted -e ordinary", env=("STRIPE_KEY",), **how
+        )
+        assert "planted" not in output and "ordinary" in output and "passed-on" in output
+    assert "planted" not in project.output("env", permissions="all")
+    assert project.output("cat ~/cloud.json", env=("GOOGLE_APPLICATION_CREDENTIALS",)) == "planted"
+
+
+def test_only_a_setup_can_log_in_to_a_registry_but_all_know_its_address(project, serve, monkeypatch):
+    index = serve()
+    monkeypatch.setenv("UV_INDEX_URL", f"http://me:in-the-url@{index.host}/simple")
+    monkeypatch.setenv("NPM_TOKEN", "in-a-variable")
+    npmrc = "registry=https://npm.invalid/\n//npm.invalid/:_authToken=in-npmrc\n//b.invalid/:_authToken=${NPM_TOKEN}\n"
+    netrc = "machine 127.0.0.1 login me password in-netrc\nmachine bank.invalid login me password of-the-bank\n"
+    write(project.home, {".npmrc": npmrc, ".netrc": netrc})
+    show = "env; cat ~/.npmrc ~/.netrc $npm_config_userconfig $NETRC"
+    logins = ["in-the-url", "in-a-variable", "in-npmrc", "in-netrc"]
+
+    output = project.output(show)
+    assert not [login for login in logins if login in output]
+    assert f"UV_INDEX_URL=http://{index.host}/simple" in output and "registry=https://npm.invalid/" in output
+    output = project.output(f"{show}; curl -fs --netrc http://{index.host}/", lane="setup", reviewed=False)
+    assert [login for login in [*logins, "of-the-bank"] if login in output] == logins
+    assert index.seen[0][1]["Authorization"]
+    assert registries.logins(str(project.dir), os.environ) == {"in-npmrc", "in-netrc", "of-the-bank"}

@@ -1,0 +1,89 @@
+"""Real tools work in a worktree, on its code, and change nothing of the person's."""
+
+import os
+import shlex
+import sys
+
+import pytest
+
+from bridge.worktree.trees import MERGE
+from tests.sandbox.conftest import write
+from tests.worktree.helpers import OURS, contents, sh
+
+
+def test_caches_last_between_tasks_and_those_of_the_merge_are_apart(project):
+    project.output('mkdir -p "$UV_CACHE_DIR" && echo patched > "$UV_CACHE_DIR/a"')
+    read = 'cat "$UV_CACHE_DIR/a" 2>/dev/null; :'
+    assert project.output(read, tree="t2", lane="setup") == "patched\n"
+    assert project.output(read, tree=MERGE) == ""
+
+
+def test_the_persons_downloads_are_found_and_stay_as_they_are(project):
+    write(
+        project.home,
+        {".cache/ms-playwright/chromium-1/chrome": "browser ", ".local/share/uv/python/cpython-3/a": "python"},
+    )
+    before = contents(project.home)
+    script = """
+        set -e; cd "$PLAYWRIGHT_BROWSERS_PATH"; cat chromium-1/chrome "$UV_PYTHON_INSTALL_DIR"/cpython-3/a
+        mkdir chromium-2 .links "$XDG_CACHE_HOME/some-tool"
+        for path in chromium-1/chrome ~/.cache/new; do if touch $path 2>/dev/null; then exit 1; fi; done
+    """
+    assert project.output(script, lane="setup") == "browser python"
+    assert contents(project.home) == before
+
+
+def test_a_link_that_a_command_left_in_the_cache_leads_the_bridge_nowhere(project):
+    project.output('ln -s ~/.config "$PLAYWRIGHT_BROWSERS_PATH"')
+    write(project.home, {".cache/ms-playwright/chromium-1/chrome": ""})
+    project.output("true")
+    assert not os.listdir(project.home / ".config")
+
+
+def test_a_member_of_a_workspace_writes_its_whole_worktree(project):
+    project.commit({"packages/one/a": ""})
+    project.trees = project.trees_of(project.dir / "packages/one")
+    project.output("mkdir ../../.venv && touch ../../uv.lock && ! (echo > ../../.git) 2>/dev/null", lane="setup")
+
+
+@pytest.mark.parametrize(
+    "how", [{}, {"permissions": "all"}, {"tree": ""}], ids=["sandboxed", "unsandboxed", "in place"]
+)
+def test_a_setup_may_install_git_hooks_and_the_repository_stays_as_it_is(project, how):
+    sh(project.dir, "git config remote.origin.url there")
+    before = contents(project.dir, but=OURS), contents(project.home)
+    script = """
+        set -e; touch "$(git rev-parse --git-common-dir)/hooks/pre-commit"; git config --global a.b c
+        git -C "$PWD" -c 'x.y=a b' config core.hooksPath .husky; git config core.hooksPath; git config remote.origin.url
+        git log -1 --format=%an; git rev-parse --abbrev-ref HEAD >/dev/null
+        git init -q "$TMPDIR/clone"; git -C "$TMPDIR/clone" config own.key 1; grep -c own "$TMPDIR/clone/.git/config"
+    """
+    assert project.output(script, lane="setup", **how).split() == [".husky", "there", "A", "1"]
+    assert (contents(project.dir, but=OURS), contents(project.home)) == before
+
+
+@pytest.mark.parametrize("how", [{}, {"permissions": "all"}], ids=["sandboxed", "unsandboxed"])
+def test_an_editable_install_elsewhere_imports_the_worktree(project, monkeypatch, how):
+    project.commit({"src/shop.py": "print('checkout')", "lib/till/__init__.py": "print('checkout')"})
+    sh(project.home, f"{shlex.quote(sys.executable)} -m venv --without-pip env")
+    [packages] = project.home.glob("env/lib/*/site-packages")
+    finder = f"MAPPING: dict[str, str] = {{'till': '{project.dir}/lib/till'}}\n"
+    write(packages, {"shop.pth": f"{project.dir}/src\n", "__editable___till_finder.py": finder})
+    monkeypatch.setenv("VIRTUAL_ENV", str(project.home / "env"))
+    monkeypatch.setenv("PATH", f"{project.home}/env/bin", prepend=os.pathsep)
+    write(project.tree(), {"src/shop.py": "print('worktree')", "lib/till/__init__.py": "print('worktree')"})
+    assert project.output("python -Bc 'import shop, till'; echo ${VIRTUAL_ENV-unset}", **how).split() == [
+        "worktree",
+        "worktree",
+        "unset",
+    ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="describes bubblewrap")
+def test_the_checkouts_path_shows_the_worktree(project):
+    project.commit({"data/a": "checkout", "data/out/a": "checkout"})
+    write(project.dir, {"untracked": "checkout"})
+    write(project.tree(), {"a": "worktree", "data/a": "worktree"})
+    script = f"git status && cd {project.dir} && cat a data/a && touch data/out/b && ! ls untracked && ! mkdir b"
+    assert "worktreeworktree" in project.output(script, writable=(f"{project.dir}/data/out",))
+    assert (project.dir / "data/out/b").exists()
