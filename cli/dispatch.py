@@ -44,9 +44,7 @@ def refuse(refusal: Refused, as_json: bool) -> int:
     from cli.terminal import output
 
     if as_json:
-        # Programs written for AgentBridge 0.1 look for this one code under `error`.
-        error = refusal.code if refusal.code == "pair_not_registered" else output.safe(str(refusal))
-        output.emit_json({"ok": False, "error": error, "code": refusal.code})
+        output.emit_json({"ok": False, "error": output.safe(str(refusal)), "code": refusal.code})
     else:
         output.note(f"abg: {refusal}")
     return 1

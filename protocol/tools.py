@@ -42,7 +42,6 @@ class Reply(Arguments, frozen=True):
     idempotency_key: Key | None = None
     wrap_up: Annotated[Switch, Meta(description="Finishes work in hand, near a quota limit.")] = False
     defer: Annotated[Switch, Meta(description="Hold until quota allows.")] = False
-    chat_id: Annotated[Any, Meta(description="Ignored.", extra_json_schema={"type": "string"})] = ""
 
 
 class GetMessages(Arguments, frozen=True):

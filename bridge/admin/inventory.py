@@ -2,7 +2,6 @@
 
 import os
 import time
-from datetime import UTC, datetime
 from typing import Any
 
 from bridge.admin import lifecycle, maintenance
@@ -14,7 +13,7 @@ from bridge.worktree.refs import KEPT_REFS
 from bridge.worktree.trees import Trees
 from protocol.errors import Refused
 from protocol.events.mail import MessageQueued
-from store.pairs import DEFAULT_NAME, Pair, work_dir
+from store.pairs import Pair, work_dir
 from store.reader import Log
 
 # A project that is missing for less than this may only be on a disk that is not mounted yet.
@@ -24,26 +23,21 @@ PRUNE_SECONDS = 24 * 3600
 def describe(pair: Pair) -> dict[str, Any]:
     """Never raises: `problem` says what could not be read."""
     row: dict[str, Any] = {
-        "pairId": pair.id, "name": pair.name or "-", "slot": None, "ports": None,
-        "source": "cwd" if pair.name.lower() == DEFAULT_NAME else "flag", "cwd": pair.cwd or "-",
-        "running": False, "pid": None, "threadId": None, "threadStatus": None, "threadUpdatedAt": None,
-        "stopped": pair.killed, "directoryGone": pair.project_gone, "queued": None, "problem": None,
-    }  # fmt: skip
+        "pairId": pair.id,
+        "name": pair.name or "-",
+        "cwd": pair.cwd or "-",
+        "running": False,
+        "stopped": pair.killed,
+        "directoryGone": pair.project_gone,
+        **dict.fromkeys(("pid", "threadId", "queued", "problem")),
+    }
     try:
         pid = client.daemon_pid(pair)
         row |= {"running": pid is not None, "pid": pid}
         with Log(pair.log) as log:
             agents = replay(log).agents
         row["queued"] = sum(len(agent.mail.waiting) + len(agent.mail.unread) for agent in agents.values())
-        if (codex := agents[CODEX]).conversation.thread:
-            at = datetime.fromtimestamp(max(codex.conversation.bound_at, codex.conversation.idle_since), UTC).isoformat(
-                timespec="milliseconds"
-            )
-            row |= {
-                "threadId": codex.conversation.thread,
-                "threadStatus": "current",
-                "threadUpdatedAt": at.replace("+00:00", "Z"),
-            }
+        row["threadId"] = agents[CODEX].conversation.thread or None
     except Refused as refusal:
         row["problem"] = str(refusal)
     except OSError as error:

@@ -13,11 +13,9 @@ class Number(Struct, frozen=True):
     low: float
     high: float
     whole: bool = False
-    blank_is_zero: bool = False  # as in the files of AgentBridge 0.1
 
     def parse(self, raw: object) -> float | None:
-        blank = isinstance(raw, str) and not raw.strip()
-        value = 0 if blank and self.blank_is_zero else number(raw)
+        value = number(raw)
         if value is None or not self.low <= value <= self.high:
             return None
         return int(value) if self.whole else value
@@ -85,8 +83,7 @@ class Key(Struct, frozen=True):
 
 
 def _budget(path: str, field: str, suffix: str, low: float, high: float, whole: bool = False) -> Key:
-    blank_is_zero = field != "reserve_slope_pct_per_hour"
-    return Key(f"budget.{path}", field, suffix, Number(low, high, whole, blank_is_zero))
+    return Key(f"budget.{path}", field, suffix, Number(low, high, whole))
 
 
 def _limit(path: str, field: str, low: int, high: float) -> Key:

@@ -28,7 +28,7 @@ class ProcessTree:
         """Those alive now, as pid to birth mark. Never the caller or its ancestors."""
         table = processes.table()
         table.pop(os.getpid(), None)
-        living = {pid for pid, birth in self.seen if pid in table and processes.same_birth(birth, table[pid].birth)}
+        living = {pid for pid, birth in self.seen if pid in table and table[pid].birth == birth}
         ended = {pid for pid, _ in self.seen if pid not in table}
         marked = {pid for pid, facts in table.items() if self.is_marked(pid, leader_ended=facts.session in ended)}
         found = with_followers(living | marked, table) - set(processes.lineage(os.getpid()))

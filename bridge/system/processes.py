@@ -80,19 +80,8 @@ def birth_of(pid: int) -> str:
     return facts.birth if facts else ""
 
 
-def same_birth(recorded: str, actual: str) -> bool:
-    """On macOS, release 1 recorded a time that was too late by as many whole seconds as the clock had been set.
-
-    A process that took the pid over was born after the recorded one, so it does not pass for it.
-    """
-    if "." not in recorded or "." not in actual:
-        return bool(recorded) and recorded == actual
-    (recorded_seconds, _, recorded_rest), (seconds, _, rest) = recorded.partition("."), actual.partition(".")
-    return recorded_rest == rest and recorded_seconds.isdecimal() and int(recorded_seconds) >= int(seconds)
-
-
 def is_alive(pid: int, birth: str) -> bool:
-    return bool(birth) and same_birth(birth, birth_of(pid))
+    return bool(birth) and birth == birth_of(pid)
 
 
 def is_stopped(pid: int) -> bool:

@@ -48,7 +48,6 @@ def figures(ledger: Ledger, now: float) -> dict[str, Any]:
         "pauseSide": "both" if len(paused) > 1 else next(iter(paused), None),
         "pauseReason": " ".join(queries.pause_reason(ledger, agent, now, None) for agent in paused) or None,
         "resumeAfterEpoch": _resume_after(ledger, uses, now) if paused else None,
-        "parallelRecommended": False,
         "codexTier": queries.tier(ledger, now),
         "claudeAdvice": claude_advice(uses[CLAUDE]),
         "dynamicPauseLine": {agent: use.dynamic_line for agent, use in uses.items()},

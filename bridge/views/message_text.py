@@ -17,8 +17,7 @@ TURN_CHARACTERS = 1_040_000
 SENDERS = {HUMAN: "the person", BRIDGE: "AgentBridge"}
 FORGERY = re.compile(r"\[(?=abg:)", re.IGNORECASE)
 TOKEN_DIGITS = 8
-# A push of release 1, which may still wait in Claude Code's queue, shows all 12 digits.
-RECEIPT = re.compile(r"\[abg:([0-9a-f]{8})[0-9a-f]{0,4}\] ([\w-]+) ")
+RECEIPT = re.compile(r"\[abg:([0-9a-f]{8})\] ([\w-]+) ")
 
 
 def token(secret: str, message_id: str) -> str:

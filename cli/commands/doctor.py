@@ -8,9 +8,8 @@ from typing import Annotated
 import typer
 
 from bridge.admin import doctor
-from bridge.admin.doctor.findings import Finding, PairFacts, warn
+from bridge.admin.doctor.findings import Finding, PairFacts
 from bridge.admin.doctor.live import try_route
-from bridge.admin.doctor.report import report
 from bridge.core.pair import CLAUDE, CODEX
 from cli import commands
 from cli.arguments import selection
@@ -27,7 +26,6 @@ def command(
     live: Annotated[bool, typer.Option("--live", help="Also send each agent a message. It costs a turn each.")] = False,
     timeout: Annotated[str, typer.Option(metavar="SPAN", help="How long --live waits for each.")] = "30s",
     as_json: Json = False,
-    agent: Annotated[bool, typer.Option("--agent", hidden=True)] = False,
 ) -> None:
     """Check the pair, and say what to type for each problem. Without --live, it changes nothing.
 
@@ -36,15 +34,18 @@ def command(
     pair, seconds = find_pair(selection.name), parse_duration(timeout)
     # First, so that the other checks see the pair that it started.
     tried = {f"live ({name})": try_route(pair, name, seconds) for name in (CODEX, CLAUDE) if live}
-    facts = PairFacts(pair)
-    findings = dict(doctor.examine(facts)) | tried
-    if agent:
-        findings["agent backend"] = warn("No agent takes part in these checks.", facts.run("doctor --live"))
+    findings = dict(doctor.examine(PairFacts(pair))) | tried
+    failed = [name for name, finding in findings.items() if finding.status == "fail"]
     if as_json:
-        output.emit_json(report(facts, findings))
+        checks = [
+            {"name": name} | {key: value for key, value in finding._asdict().items() if value}
+            for name, finding in findings.items()
+        ]
+        error = {"error": f"These checks failed: {', '.join(failed)}.", "code": "checks_failed"} if failed else {}
+        output.emit_json({"ok": not failed, **error, "pairId": pair.id, "cwd": pair.cwd, "checks": checks})
     else:
         print("\n".join(line for name, finding in findings.items() for line in lines(name, finding)))
-    if any(finding.status == "fail" for finding in findings.values()):
+    if failed:
         raise typer.Exit(1)
 
 

@@ -19,7 +19,6 @@ def command(
         int, typer.Option(min=0, max=2**62, metavar="SEQ", help="Show only the events after this one.")
     ] = 0,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on as events are added.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
 ) -> None:
     """Print the raw log as JSON Lines.
 

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from types import SimpleNamespace
+from unittest.mock import ANY
 
 import pytest
 
@@ -29,18 +30,10 @@ def test_on_a_bare_machine_it_says_what_to_install_and_writes_nothing(sandbox):
     assert files(sandbox) == before and not any(sandbox.state.iterdir())
 
 
-def test_its_json_has_the_old_shape(standin):
-    assert standin.abg_json("doctor")["daemon"] == {"health": None, "ready": None, "buildDrift": None}
-    standin.abg("send", "codex", "hello", "--wait")
-    report, status = standin.abg_json("doctor", "--agent"), standin.status()
-    assert report["pair"].keys() == {"pairId", "name", "manual", "slot", "stateDir", "ports"}
-    assert report["env"]["ok"] and report["tui"] == {"attachedHere": [], "attachedElsewhere": []}
-    health = report["daemon"]["health"]
-    assert report["daemon"] == {"health": health, "ready": health, "buildDrift": False}
-    assert (health["pid"], health["threadId"]) == (status["daemon"]["pid"], status["codex"]["threadId"])
-    names = [check["name"] for check in report["checks"]]
-    assert names[:5] == ["pair registration", "env", "config.json", "budget target", "daemon health"]
-    assert names[-1] == "agent backend"
+def test_its_json_is_as_the_manual_says(standin):
+    report = standin.abg_json("doctor")
+    assert report == {"ok": True, "pairId": standin.status()["pairId"], "cwd": str(standin.project), "checks": ANY}
+    assert {key for check in report["checks"] for key in check} == {"name", "status", "detail", "hint"}
 
 
 def test_it_names_each_fault_in_the_settings(standin):

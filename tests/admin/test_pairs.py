@@ -18,8 +18,8 @@ def test_names_and_ids_follow_the_old_rules(standin):
     standin.abg("--pair", "other", "start", "--pair= -Review ")
     assert standin.status("--pair", "-REVIEW")["pairId"] == standin.status("--pair", pair_id)["pairId"] == pair_id
     [row] = standin.abg_json("pairs")
-    expected = {"pairId": pair_id, "name": "-Review", "slot": None, "ports": None, "source": "flag", "running": True}
-    assert row.items() >= (expected | {"cwd": str(standin.project), "threadId": None, "threadStatus": None}).items()
+    expected = {"pairId": pair_id, "name": "-Review", "cwd": str(standin.project), "running": True, "threadId": None}
+    assert row.items() >= expected.items()
     for bad in ("../up", "nul.txt", "dot.", "x" * 65):
         assert "cannot name a pair" in refusal(standin.abg("start", "--pair", bad, check=False))
 

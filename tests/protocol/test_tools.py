@@ -72,6 +72,11 @@ def test_a_finding_loses_nothing(given, finding):
     assert verdict(findings=given).findings == (finding,)
 
 
+def test_an_unknown_argument_is_harmless():
+    call = control.Tool("claude", "reply", {"text": "Hello", "chat_id": 7}, "key")
+    assert parse(call, tools.Reply) == tools.Reply(text="Hello")
+
+
 def test_unknown_keys_are_kept_as_text():
     results = [{"id": "AC-001", "passed": "no", "evidence": "it prints helo"}]
     given = verdict(verdict="Request changes", results=results, summary="No.", why=["a", "b"], issues=["typo"])

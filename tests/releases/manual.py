@@ -54,7 +54,7 @@ USAGE = keys(
 )
 BUDGET = keys(
     "phase updatedAt paused pauseSide pauseReason~ resumeAfterEpoch gateState gateClosed overrideUntil driftPct "
-    "lighter codexTier claudeAdvice~ parallelRecommended",
+    "lighter codexTier claudeAdvice~",
     claude=USAGE,
     codex=USAGE,
     dynamicPauseLine=each(),

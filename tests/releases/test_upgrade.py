@@ -1,4 +1,4 @@
-"""Release 1, installed from this repository's history, is upgraded in place while it works."""
+"""The latest release, installed from this repository's history, is upgraded in place while it works."""
 
 import io
 import json
@@ -19,17 +19,17 @@ from tests.real.watching import receipt_of
 from tests.store import logs
 
 ROOT = Path(__file__).parents[2]
-RELEASE_1, VERSION_1 = "e1e4852", "0.2.0"
+COMMIT, VERSION, FORMAT = "deeb04a", "0.3.0", 2
 
 
 @pytest.fixture
 def source(tmp_path):
-    archive = shutil.which("git") and subprocess.run(["git", "archive", RELEASE_1], cwd=ROOT, capture_output=True)
+    archive = shutil.which("git") and subprocess.run(["git", "archive", COMMIT], cwd=ROOT, capture_output=True)
     if not archive or archive.returncode:
-        pytest.skip(f"needs git, and this repository's history back to release 1 ({RELEASE_1})")
+        pytest.skip(f"needs git, and this repository's history back to the latest release ({COMMIT})")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(tmp_path / "release-1")
-    return tmp_path / "release-1"
+        files.extractall(tmp_path / "release")
+    return tmp_path / "release"
 
 
 def make_venv(path):
@@ -50,12 +50,12 @@ def mcp_servers(sandbox):
 
 
 @pytest.mark.real
-def test_release_1_is_upgraded_under_a_running_turn_and_loses_nothing(sandbox, source):
+def test_the_latest_release_is_upgraded_under_a_running_turn_and_loses_nothing(sandbox, source):
     venv = sandbox.root / "venv"
     make_venv(venv)
     install(venv, source)
     abg = venv / "bin/abg"
-    assert sandbox.run(abg, "--version").stdout == f"agentbridge v{VERSION_1}\n"
+    assert sandbox.run(abg, "--version").stdout == f"agentbridge v{VERSION}\n"
     sandbox.use_real_codex()
     model, gate = sandbox.use_real_claude(), sandbox.gate()
     sandbox.codex_script.on("long job", gate, "Long job done.")
@@ -71,13 +71,13 @@ def test_release_1_is_upgraded_under_a_running_turn_and_loses_nothing(sandbox, s
     sandbox.wait_for(lambda: gate.reached() and sandbox.events(type="turn.ended", agent="claude"))
     sandbox.run(abg, "send", "codex", "queued before")
     before, servers = sandbox.status(), mcp_servers(sandbox)
-    rows = logs.sql(before["log"], "SELECT *, NULL FROM events")
-    assert logs.sql(before["log"], "PRAGMA user_version") == [(1,)] and servers
+    rows = logs.sql(before["log"], "SELECT * FROM events")
+    assert logs.sql(before["log"], "PRAGMA user_version") == [(FORMAT,)] and servers
     assert "older installation" in checks(sandbox)["build drift"]["detail"]
 
     install(venv, ROOT)
     sandbox.run(abg, "start")
-    assert [event["version"] for event in sandbox.events(type="daemon.started")] == [VERSION_1, __version__]
+    assert [event["version"] for event in sandbox.events(type="daemon.started")] == [VERSION, __version__]
     assert not alive(before["daemon"]["pid"]) and sandbox.status()["codex"]["pid"] == before["codex"]["pid"]
 
     # The turn ends, its answer wakes Claude through the old `abg mcp`, and Claude writes again through that.
@@ -90,7 +90,7 @@ def test_release_1_is_upgraded_under_a_running_turn_and_loses_nothing(sandbox, s
     assert logs.sql(before["log"], "SELECT * FROM events ORDER BY seq")[: len(rows)] == rows
     assert sandbox.abg_json("log", "verify")["ok"] and sandbox.status()["attention"] == []
 
-    # Release 1 neither takes the pair back nor misreads its log.
+    # The old release neither takes the pair back nor misreads its log.
     old = [sys.executable, "-P", source / "agentbridge_entry.py"]
     sandbox.run(*old, "start", check=False)
     assert len(sandbox.events(type="daemon.started")) == 2

@@ -6,14 +6,21 @@ import zlib
 
 import pytest
 
-from bridge.runtime import integrity
+from bridge.core.state import State
+from bridge.runtime import integrity, opening, replay
 from protocol import limits
 from protocol.events import DECODERS, EVENT_TYPES
+from store.reader import Log
 from store.schema import FORMAT_VERSION
 from tests.releases import asking, pins
 from tests.store import formats, logs
 
 ADVICE = "run `python -m tests.store.formats`, after raising FORMAT_VERSION if the present one is released"
+MARK_OF_RELEASE_2 = 2405479387
+
+
+def released(name):
+    return pins.Story(pins.RELEASES[0].parent / f"{name}.log.jsonl")
 
 
 def changes(old, new, path, words):
@@ -61,20 +68,40 @@ def test_the_checksum_is_as_the_docs_say(tmp_path):
     assert [row[3] for row in stored] == [zlib.crc32(struct.pack(">qd", *row[:2]) + row[2].encode()) for row in stored]
 
 
-def test_a_format_1_log_is_carried_on_and_no_row_is_rewritten(standin):
-    pair = logs.pair_in(standin)
-    story = pins.Story(pins.RELEASES[0] / "ends-with-mail-in-flight.log.jsonl")
+@pytest.mark.parametrize(
+    ("name", "next_id"), [("1/ends-with-mail-in-flight", "m11-salt"), ("2/mishaps", "m6-salt")], ids=["1", "2"]
+)
+def test_an_older_log_is_carried_on_and_no_row_is_rewritten(standin, name, next_id):
+    pair, story = logs.pair_in(standin), released(name)
     asking.write_log(pair.log, story)
     before = standin.history()
-    assert logs.sql(pair.log, "PRAGMA user_version") == [(1,)], "a query must not write"
+    assert logs.sql(pair.log, "PRAGMA user_version") == [(story.format,)], "a query must not write"
 
-    assert standin.abg_json("send", "claude", "Hello")["id"] == "m11-salt"
+    assert standin.abg_json("send", "claude", "Hello")["id"] == next_id
     stored = logs.sql(pair.log, "SELECT * FROM events")
     old, new = stored[: len(story.rows)], stored[len(story.rows) :]
-    assert old == [(*row, None) for row in story.rows] and new and None not in [row[4] for row in new]
+    assert old == [(*row, None)[:5] for row in story.rows] and new and None not in [row[4] for row in new]
     assert logs.sql(pair.log, "PRAGMA user_version") == [(FORMAT_VERSION,)]
     assert [message["text"] for message in standin.history()[: len(before)]] == [message["text"] for message in before]
     assert integrity.verify(pair.log) == []
+
+
+@pytest.mark.parametrize(
+    ("mark", "trusted"), [(MARK_OF_RELEASE_2, False), (replay.code_mark(), True)], ids=["2", "own"]
+)
+def test_only_a_state_cache_of_this_code_is_trusted(tmp_path, mark, trusted):
+    """The cache is well formed and wrong, so only its mark can tell."""
+    path, story = str(tmp_path / "events.db"), released("2/mishaps")
+    asking.write_log(path, story)
+    cache = replay.encode_snapshot(State(seq=len(story.rows)))
+    logs.sql(
+        path, f"INSERT INTO snapshots VALUES ({len(story.rows)}, 0, {mark}, {zlib.crc32(cache)}, x'{cache.hex()}')"
+    )
+    with Log(path) as log:
+        queried = replay.replay(log)
+    writer, opened, _ = opening.open_log(path)
+    writer.db.close()
+    assert [not state.checks for state in (queried, opened)] == [trusted, trusted]
 
 
 def test_the_docs_list_every_event_type_and_limit():

@@ -25,11 +25,8 @@ def test_setting_the_clock_changes_no_birth_mark(mac, seconds):
     pid, birth = mac.start(600)
     assert processes.birth_of(pid) == birth
     mac.set_clock(seconds)
-    of_release_1 = f"{mac.psutil.Process(pid).create_time():.2f}"
-    assert of_release_1 != birth
     assert processes.birth_of(pid) == birth
-    assert processes.is_alive(pid, of_release_1)
-    assert ProcessTree(PAIR, [(pid, of_release_1)]).end() and pid not in mac.table
+    assert ProcessTree(PAIR, [(pid, birth)]).end() and pid not in mac.table
 
 
 @pytest.mark.parametrize("later", [0.01, 1, 86400])

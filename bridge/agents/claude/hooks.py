@@ -65,12 +65,7 @@ class Hooks:
                 )
             case "SessionEnd":
                 self.watcher.read_transcript()
-                if (
-                    self.port.agent.link.headless
-                ):  # Release 1's `abg run` has one that sends hooks, and outlives an upgrade.
-                    self.watcher.lose_turn()
-                else:
-                    self.watcher.interrupt_turn()
+                self.watcher.interrupt_turn()
             case "PermissionRequest" if not self.port.agent.link.headless:
                 what = permissions.describe(str(hook.get("tool_name")), hook.get("tool_input"))
                 text = f"{title(self.name)} asks permission in its terminal: {what}"

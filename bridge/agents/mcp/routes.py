@@ -53,12 +53,11 @@ class Inbox:
             inbox.sendall(encode_line(auth) + encode_line(message))
 
 
-def by_channel(push: dict[str, Any], chat_id: str, write: Callable[[bytes], None]) -> None:
+def by_channel(push: dict[str, Any], write: Callable[[bytes], None]) -> None:
     frames = []
     for letter in push["letters"]:
         sender = letter["from"]
         meta = {
-            "chat_id": chat_id,
             "message_id": letter["id"],
             "delivery_attempt_id": f"{letter['id']}_{push.get('seq', 0)}",
             "user": USERS.get(sender, sender),

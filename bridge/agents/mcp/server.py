@@ -39,7 +39,6 @@ class Server:
         self.guests = added_agents() if role == "pair" and not pushes else []
         self.link = Link(pair, self.push)
         self.instance = os.urandom(8).hex()
-        self.chat_id = f"codex_{int(time.time() * 1000)}"
         self.route, self.client_name = "channel", ""
         self.inbox = routes.Inbox()
         self.pushed_through = 0
@@ -180,7 +179,7 @@ class Server:
         if self.route == "socket" or reminds:
             self.post(push)
         else:
-            routes.by_channel(push, self.chat_id, self.write)
+            routes.by_channel(push, self.write)
         self.pushed_through = push.get("seq", self.pushed_through)
 
     def post(self, push: dict[str, Any]) -> None:

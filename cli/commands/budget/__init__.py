@@ -94,7 +94,6 @@ def remedies(pair: Pair, state: State, now: float, at_present: bool) -> Iterator
 @app.command("simulate")
 def simulate_cases(
     file: Annotated[str, typer.Argument(help="Cases as JSON Lines, or - for standard input.")],
-    as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
 ) -> None:
     """Run the budget policy over recorded or invented readings. It needs no pair.
 
