@@ -73,6 +73,11 @@ class Port:
         return sessions.access_of(self._engine.state, self.name) if self.is_open else self.agent.profile.access
 
     @property
+    def works_for_a_run(self) -> bool:
+        """For a member: whether its `access` is a run's."""
+        return sessions.run_of_members(self._engine.state) is not None
+
+    @property
     def has_open_task(self) -> bool:
         """Whether the task that it last worked on is still open."""
         return self.agent.work.task in self._engine.state.tasks

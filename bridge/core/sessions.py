@@ -45,13 +45,18 @@ def gone(name: str) -> Refused:
     return Refused("unknown_agent", f"{name!r} is not an agent of this pair, or its task is over.")
 
 
-def access_of(state: State, name: str) -> Access:
+def run_of_members(state: State) -> Run | None:
     """A run's rights are the members' only while its own task has the person's files."""
+    run = run_in_place(state)
+    return run if run and (not state.task or state.board.active_task in run.open) else None
+
+
+def access_of(state: State, name: str) -> Access:
     profile = state.agents[name].profile
     if task := state.tasks.get(profile.task):
         return profile.access if profile.access.permissions == "read-only" else task.terms.access
-    run = run_in_place(state)
-    return run.access if run and (not state.task or state.board.active_task in run.open) else Access()
+    run = run_of_members(state)
+    return run.access if run else Access()
 
 
 def die(state: State, command: Die, now: float) -> Steps:

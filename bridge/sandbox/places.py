@@ -14,6 +14,7 @@ _USUAL = {
     "XDG_CACHE_HOME": "~/.cache",
     "XDG_CONFIG_HOME": "~/.config",
     "XDG_DATA_HOME": "~/.local/share",
+    "XDG_STATE_HOME": "~/.local/state",
     "CARGO_HOME": "~/.cargo",
     "GRADLE_USER_HOME": "~/.gradle",
     "GOPATH": "~/go",

@@ -37,6 +37,13 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
         real = os.path.realpath(path)
         return next((right for outer, right in reversed(self.paths.items()) if is_within(real, outer)), "read")
 
+    def right_around(self, path: str) -> Right:
+        """What a path would have without a rule of its own."""
+        return self.right_to(os.path.dirname(path))
+
+    def is_writable_within(self, outer: str) -> bool:
+        return any(is_within(path, outer) for path in self.having("write"))
+
     def giving(self, right: Right, paths: Iterable[str]) -> Self:
         """With one more rule for each of the paths that exists. Rules for places within it stay."""
         rules = self.paths | {os.path.realpath(path): right for path in paths if path and os.path.exists(path)}

@@ -41,7 +41,7 @@ class Guest:
 
     def set_up_standin(self):
         self.sandbox.env["STANDIN_KEY"] = "dummy"
-        return ["--writable", "~/.standin", "--", sys.executable, "-I", STANDIN, self.model.url]
+        return ["--writable", "~/.standin", "--key", "STANDIN_KEY", "--", sys.executable, "-I", STANDIN, self.model.url]
 
     def set_up_gemini(self):
         self.write_settings(".gemini", "gemini-api-key", model={"name": GEMINI_MODEL})

@@ -207,12 +207,13 @@ def test_each_mode_gives_what_it_says(sandbox, model):
 
     wide = ["--worktree", "--network", "--writable", sandbox.home / ".cache"]
     assert allowed("t1", wide) == CONFINED | {"reach the host", "use a Unix socket", "write the cache"}
-    escalate = Shell("echo hello > hello.txt", ask_approval=True)
+    escalate = Shell("touch ~/approved && echo hello > hello.txt", ask_approval=True)
     assert allowed("t2", ["--worktree", "--permissions=ask"], escalate, then=asks) == CONFINED
     assert {"write the checkout", "reach the host"} <= allowed("t3", ["--worktree", "--permissions=all"])
 
-    # In place it is the pair's own Codex that is confined, and only for the length of the run.
+    # In place it is the pair's own Codex that is confined or lacks the secrets, and only for the length of the run.
     assert allowed("t4", ["--permissions=sandbox"]) == CONFINED | {"write the checkout"}
+    assert {"write the cache", "read the key"} & allowed("t5", []) == {"write the cache"}
     sandbox.abg("send", "codex", "my own turn", "--wait")
     assert {"write the cache", "read the key"} <= worked() and entries(sandbox) == []
 

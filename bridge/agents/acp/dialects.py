@@ -10,8 +10,8 @@ from msgspec import Struct
 class Dialect(Struct, frozen=True):
     command: tuple[str, ...] = ()
     package: str = ""  # On npm.
-    login: str = "Sign in to it in a terminal"
-    keys: tuple[str, ...] = ()  # Those of Claude's and Codex's keys that it may use too.
+    login: str = "Sign in to it in a terminal, or name its key with `abg agent add --key`"
+    keys: tuple[str, ...] = ()  # The secret variables that it may log in with.
     state: tuple[str, ...] = ()  # Where it writes, even in a sandbox.
     files: dict[str, str] = {}  # It dies if a sandbox keeps it from making these, so we make them first.
     settings: tuple[str, ...] = ()  # What it obeys within those places, and so must not write from a sandbox.
@@ -27,6 +27,7 @@ KNOWN = {
         ("gemini", "--acp"),
         "@google/gemini-cli",
         "Run `gemini` and sign in, or set GEMINI_API_KEY",
+        keys=("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
         state=("~/.gemini",),
         settings=("settings.json", "trustedFolders.json", ".env", "GEMINI.md", "extensions", "policies", "commands"),
         variables={"GEMINI_CLI_NO_RELAUNCH": "1"},  # One process in place of two.
@@ -36,8 +37,14 @@ KNOWN = {
         ("opencode", "acp"),
         "opencode-ai",
         "Run `opencode auth login`",
-        keys=("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"),
-        state=("$XDG_DATA_HOME/opencode", "$XDG_STATE_HOME/opencode", "$XDG_CACHE_HOME/opencode"),
+        keys=(
+            "ANTHROPIC_API_KEY",
+            "OPENAI_API_KEY",
+            "AZURE_OPENAI_API_KEY",
+            "AWS_BEARER_TOKEN_BEDROCK",
+            "OPENCODE_API_KEY",
+        ),
+        state=("$XDG_DATA_HOME/opencode", "$XDG_STATE_HOME/opencode"),
         files={"$XDG_CONFIG_HOME/opencode/.gitignore": "node_modules\npackage*.json\nbun.lock\n.gitignore\n"},
         variables={"OPENCODE_PERMISSION": '{"bash":"ask","edit":"ask"}'},  # By itself it asks nothing.
         shows_history=True,
@@ -46,7 +53,7 @@ KNOWN = {
         ("qwen", "--acp"),
         "@qwen-code/qwen-code",
         "Run `qwen` and sign in, or set OPENAI_API_KEY",
-        keys=("OPENAI_API_KEY", "ANTHROPIC_API_KEY"),
+        keys=("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "DASHSCOPE_API_KEY"),
         state=("~/.qwen",),
         settings=("settings.json", "trustedFolders.json", ".env", "QWEN.md", "extensions", "commands"),
         mode="default",

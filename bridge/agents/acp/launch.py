@@ -4,30 +4,26 @@ import os
 import secrets
 import shutil
 from collections.abc import Mapping
-from string import Template
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bridge.agents import shells
 from bridge.agents.acp import dialects
 from bridge.agents.acp.errors import Obstacle
 from bridge.config import agents
 from bridge.config.agents import AgentSetting
-from bridge.sandbox import confine, policies
+from bridge.sandbox import confine
+from bridge.sandbox.places import expanded
 from bridge.sandbox.policy import Policy
 from bridge.system import environment
-from bridge.worktree.trees import Trees
 from protocol.errors import Refused
 from protocol.events.agents import Access, AgentJoined
 from store.files import write_atomically
 from store.pairs import Pair
 
-XDG_DEFAULTS = {
-    "XDG_DATA_HOME": "~/.local/share",
-    "XDG_STATE_HOME": "~/.local/state",
-    "XDG_CACHE_HOME": "~/.cache",
-    "XDG_CONFIG_HOME": "~/.config",
-}
+# OpenCode also serves HTTP, to anyone unless it has a password. Any command may be a wrapper around it.
+SERVER_PASSWORD = "OPENCODE_SERVER_PASSWORD"
 
 
 class Launch(NamedTuple):
@@ -55,14 +51,16 @@ def prepare(pair: Pair, profile: AgentJoined, access: Access, environ: Mapping[s
     setting = setting_of(profile.member or profile.name)
     env = environment_for(pair, setting, access, environ)
     argv = [find(setting.command, env), *setting.command[1:]]
-    if profile.cwd:
-        env = Trees(pair).environment(profile.task, env)
+    dialect = dialects.of(setting.command)
+    # It runs wholly in the sandbox, so its commands inherit its own keys.
+    with_keys = replace(access, env=(*access.env, *dialect.keys, *setting.keys, SERVER_PASSWORD))
+    policy = shells.policy_of(pair, profile, with_keys, env, temp_dir(pair, profile.name) if access.is_confined else "")
     if access.is_confined:
         if fault := sandbox_fault(env):
             raise Obstacle(f"{fault}\nMend that")
-        make_files(dialects.of(setting.command), env)
-        argv = [*confine.prefix(confinement(pair, profile, access, setting, env, tool_socket), env), *argv]
-    return Launch(argv, env, access, setting)
+        make_files(dialect, env)
+        argv = [*confine.prefix(around_the_agent(policy, setting, env, tool_socket), env), *argv]
+    return Launch(argv, policy.environment(env), access, setting)
 
 
 def sandbox_fault(environ: Mapping[str, str]) -> str:
@@ -91,27 +89,23 @@ def find(command: tuple[str, ...], environ: Mapping[str, str]) -> str:
 def environment_for(pair: Pair, setting: AgentSetting, access: Access, environ: Mapping[str, str]) -> dict[str, str]:
     dialect = dialects.of(setting.command)
     env = dialect.variables | environment.for_commands(pair, environ)
-    env |= {key: environ[key] for key in (*dialect.keys, *setting.keys) if key in environ}
-    # OpenCode also serves HTTP, to anyone unless it has a password. Any command may be a wrapper around it.
-    env["OPENCODE_SERVER_PASSWORD"] = environ.get("OPENCODE_SERVER_PASSWORD") or secrets.token_urlsafe()
+    env |= {key: environ[key] for key in (*dialect.keys, *setting.keys, *access.env) if key in environ}
+    env[SERVER_PASSWORD] = environ.get(SERVER_PASSWORD) or secrets.token_urlsafe()
     if dialect.trust and access.permissions != "ask":
         # Trust lets a project's settings run commands. Here the agent may run any command already.
         env[dialect.trust] = "true"
     return env
 
 
-def confinement(
-    pair: Pair, profile: AgentJoined, access: Access, setting: AgentSetting, env: Mapping[str, str], tool_socket: str
-) -> Policy:
-    """The agent needs its model, so unlike a check it keeps the network."""
-    dialect, cwd = dialects.of(setting.command), profile.cwd or pair.cwd
+def around_the_agent(policy: Policy, setting: AgentSetting, env: Mapping[str, str], tool_socket: str) -> Policy:
+    """Beside what its commands may do, the agent needs its model, its own state and our tools."""
+    dialect = dialects.of(setting.command)
     own = [expanded(path, env) for path in (*dialect.state, *setting.writable)]
     for path in own:
         if not os.path.exists(path):
             os.makedirs(path)
-    policy = policies.for_shell(policies.Site(pair, cwd, temp_dir(pair, profile.name)), access, env)
     obeyed = [path for place in own for path in truly_within(place, dialect.settings)]
-    obeyed += truly_within(cwd, dialects.PROJECT_SETTINGS)
+    obeyed += truly_within(policy.dir, dialects.PROJECT_SETTINGS)
     return replace(policy, network=True).opening([*own, tool_socket]).giving("read", obeyed)
 
 
@@ -126,8 +120,3 @@ def make_files(dialect: dialects.Dialect, environ: Mapping[str, str]) -> None:
         if not os.path.lexists(path := expanded(name, environ)):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             write_atomically(path, text.encode(), durable=False)
-
-
-def expanded(path: str, environ: Mapping[str, str]) -> str:
-    path = Template(path).safe_substitute({name: environ.get(name) or usual for name, usual in XDG_DEFAULTS.items()})
-    return os.path.join(environment.home_dir(environ), path[2:]) if path.startswith("~/") else path

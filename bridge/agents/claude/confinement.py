@@ -1,16 +1,18 @@
-"""Claude Code's flags and settings for each permission mode. No file of the person's changes."""
+"""Claude Code's flags for each permission mode, and a policy as its settings. No file of the person's changes."""
 
 import os
+import re
 import shutil
 import stat
-import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from bridge.agents.claude.settings import read_if_there, settings_files
-from bridge.system import environment
+from bridge.agents.claude.shell import COVERED
+from bridge.sandbox.places import expanded
+from bridge.sandbox.policy import Policy, is_within
 from protocol.events.agents import Access
 
 READING_TOOLS = ("Read", "Grep", "Glob", "Bash")
@@ -23,10 +25,8 @@ KEPT_SETTINGS = (
 )  # fmt: skip
 # On Linux, Claude Code's sandbox needs these programs, by the package that has each.
 PROGRAMS = {"bwrap": "bubblewrap", "socat": "socat"}
-COVERED = {
-    ".bash_profile", ".bashrc", ".gitconfig", ".gitmodules", ".idea", ".mcp.json", ".profile", ".ripgreprc", ".vscode",
-    ".zprofile", ".zshrc",
-}  # fmt: skip
+# Claude Code's sandbox would leave this of the person's writable.
+NPM_LOGS = "~/.npm/_logs"
 OTHER_MODES = "or choose `--permissions ask` or `--permissions all`"
 
 
@@ -43,41 +43,55 @@ def flags(access: Access, cwd: str) -> list[str]:
     return [*alone, "--permission-mode=acceptEdits", "--allowedTools=Bash", f"--tools={','.join(tools)}"]
 
 
-def settings(access: Access, cwd: str, project: str, environ: Mapping[str, str]) -> dict[str, Any]:
+def settings(access: Access, policy: Policy, project: str, environ: Mapping[str, str]) -> dict[str, Any]:
     if not access.is_confined:
         return {}
     own = {source: read_if_there(path) for source, path in settings_files(project, environ).items()}
     ours = {name: own["user"][name] for name in KEPT_SETTINGS if name in own["user"]}
-    ours["permissions"] = {"deny": [rule for layer in own.values() for rule in deny_rules(layer)]}
+    ours["permissions"] = {"deny": [*(rule for layer in own.values() for rule in deny_rules(layer)), *denied(policy)]}
     if access.permissions == "sandbox":
-        ours["permissions"]["additionalDirectories"] = access.writable
-        ours["sandbox"] = {
-            "enabled": True,
-            "failIfUnavailable": True,
-            "autoAllowBashIfSandboxed": True,
-            "allowUnsandboxedCommands": False,
-            "network": {"allowLocalBinding": True},
-            "filesystem": {"allowWrite": access.writable, "denyWrite": git_places(cwd, project, environ)},
-            "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in environment.CLAUDE_SECRETS]},
-        }
+        ours["permissions"]["additionalDirectories"] = policy.having("write")
+        ours["sandbox"] = sandbox(policy, environ)
     return ours
+
+
+def sandbox(policy: Policy, environ: Mapping[str, str]) -> dict[str, Any]:
+    """For commands. Here a denial of writing wins over all that is allowed within it."""
+    writable = policy.having("write")
+    # Among these is a worktree's repository, which Claude Code would leave writable.
+    closed = [
+        path for path in (*policy.having("read"), expanded(NPM_LOGS, environ)) if not policy.is_writable_within(path)
+    ]
+    return {
+        "enabled": True,
+        "failIfUnavailable": True,
+        "autoAllowBashIfSandboxed": True,
+        "allowUnsandboxedCommands": False,
+        "network": {"allowLocalBinding": True},
+        "filesystem": {
+            "allowWrite": writable,
+            "denyWrite": closed,
+            "denyRead": [path for path in policy.having("hide") if policy.right_around(path) != "hide"],
+            "allowRead": [path for path in (*policy.having("read"), *writable) if policy.right_around(path) == "hide"],
+        },
+        "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in policy.withheld if name.isidentifier()]},
+    }
+
+
+def denied(policy: Policy) -> Iterator[str]:
+    """For the tools that work on files, which no sandbox holds. Outside its directories they ask, and are refused."""
+    dir = os.path.realpath(policy.dir)
+    for path, right in policy.paths.items():
+        is_in_reach = any(is_within(path, outer) for outer in (dir, *policy.having("write")))
+        if is_in_reach and not is_within(dir, path) and not policy.is_writable_within(path):
+            pattern = re.sub(r"([][*?\\])", r"\\\1", path) + ("/**" if os.path.isdir(path) else "")
+            yield f"{'Read' if right == 'hide' else 'Edit'}(/{pattern})"
 
 
 def deny_rules(layer: dict[str, Any]) -> list[Any]:
     permissions = layer.get("permissions")
     rules = permissions.get("deny") if isinstance(permissions, dict) else None
     return rules if isinstance(rules, list) else []
-
-
-def git_places(cwd: str, project: str, environ: Mapping[str, str]) -> list[str]:
-    """Claude Code would leave a worktree's repository writable, so that a command could move any branch."""
-    places = [path for path in [os.path.join(cwd, ".git")] if os.path.lexists(path)]
-    command = ["git", "rev-parse", "--git-common-dir"]
-    for directory in (project, cwd):
-        with suppress(OSError, subprocess.CalledProcessError):  # There is no git, or no repository.
-            found = subprocess.run(command, cwd=directory, env=environ, capture_output=True, check=True).stdout
-            places.append(os.path.realpath(os.path.join(directory, os.fsdecode(found.rstrip(b"\n")))))
-    return list(dict.fromkeys(places))
 
 
 def preflight(access: Access, environ: Mapping[str, str]) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -40,8 +39,6 @@ HOOKS = (
     "Notification",
     "PermissionRequest",
 )
-# Claude Code runs the script that this names before each command.
-COMMAND_SCRIPT = "CLAUDE_ENV_FILE"
 
 
 class Launch(msgspec.Struct):
@@ -80,7 +77,7 @@ def prepare(
     sources = take_option(arguments, "--setting-sources")[0]
     settings["statusLine"] = status_line(pair, own_setting("statusLine", settings, sources))
     has_hooks = not (own_setting("disableAllHooks", settings, sources) or "--bare" in options)
-    env = in_its_tree(pair, profile, environment.for_claude(pair))
+    env = for_terminal(pair, profile)
     ours = [
         *([CHANNEL_FLAG, f"server:{SERVER_NAME}"] if channel else []),
         *([SKIP_FLAG] if unattended and not set(PERMISSION_FLAGS) & set(options) else []),
@@ -104,19 +101,15 @@ def prepare_session(pair: Pair, agent: Agent) -> Launch:
     return prepare(pair, arguments, unattended=False, channel=False, profile=agent.profile)
 
 
-def in_its_tree(pair: Pair, profile: AgentJoined, environ: Mapping[str, str]) -> dict[str, str]:
-    """Only its commands get paths into the worktree. No sandbox holds Claude Code itself, which runs git and hooks."""
-    if not profile.cwd:
-        return dict(environ)
-    from bridge.worktree.trees import Trees  # `abg claude` does without.
+def for_terminal(pair: Pair, profile: AgentJoined) -> dict[str, str]:
+    """A task's session keeps the environment of its commands. The pair's own Claude has the person's."""
+    env = environment.for_claude(pair)
+    if not profile.task:
+        return env
+    from bridge.agents import shells  # `abg claude` does without these.
+    from bridge.agents.claude import shell
 
-    trees = Trees(pair)
-    lines = [f". {shlex.quote(own)}\n"] if (own := environ.get(COMMAND_SCRIPT)) else []
-    lines += [f"export {name}={shlex.quote(value)}\n" for name, value in trees.turned(profile.task, environ).items()]
-    make_private_dir(os.path.dirname(script := trees.script(profile.task)))
-    write_atomically(script, os.fsencode("".join(lines)))
-    places = [place for place in environ.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(place)]
-    return {**environ, COMMAND_SCRIPT: script, "PATH": os.pathsep.join(places)}
+    return env | shell.variables(pair, profile.name, shells.policy_of(pair, profile, profile.access, env), env)
 
 
 def joining_flags(pair: Pair, profile: AgentJoined) -> list[str]:

@@ -14,14 +14,14 @@ import anyio.to_thread
 import msgspec
 from anyio.abc import Process
 
-from bridge.agents import instructions
-from bridge.agents.claude import account, confinement, launch
+from bridge.agents import instructions, shells
+from bridge.agents.claude import account, confinement, launch, shell
 from bridge.agents.claude.settings import read_if_there, settings_files
 from bridge.system import programs, session_processes
 from protocol import tools
 from protocol.events.agents import Access, AgentJoined
 from protocol.framing import LineReader, encode_line
-from store.files import make_private_dir
+from store.files import make_private_dir, remove
 from store.pairs import Pair, digest
 
 ARGUMENTS = (
@@ -119,7 +119,7 @@ async def running(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> AsyncIt
             tasks.cancel_scope.cancel()
     finally:
         with anyio.CancelScope(shield=True):
-            await anyio.to_thread.run_sync(clean_up, pair, plan.cwd, temp)
+            await anyio.to_thread.run_sync(clean_up, pair, plan, temp)
 
 
 def temp_dir(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> str:
@@ -129,10 +129,11 @@ def temp_dir(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> str:
     return os.path.join(environ.get("TMPDIR") or "/tmp", f"abg-{digest(pair.path(plan.profile.name))[:12]}")
 
 
-def clean_up(pair: Pair, cwd: str, temp: str) -> None:
+def clean_up(pair: Pair, plan: Plan, temp: str) -> None:
+    remove(shell.script_of(pair, plan.profile.name))
     if temp:
-        confinement.remove_placeholders(cwd)
-        confinement.remove_staging(cwd)
+        confinement.remove_placeholders(plan.cwd)
+        confinement.remove_staging(plan.cwd)
         confinement.remove_staging(pair.cwd)
         shutil.rmtree(temp, ignore_errors=True)
 
@@ -140,23 +141,28 @@ def clean_up(pair: Pair, cwd: str, temp: str) -> None:
 def prepare(pair: Pair, plan: Plan, environ: Mapping[str, str], temp: str) -> launch.Launch:
     """A resumed session remembers none of its flags, so it gets them all again."""
     profile, access = plan.profile, plan.access
-    env = launch.in_its_tree(pair, profile, environ)
+    # Claude Code gives its commands the variables of the person's settings too.
+    theirs = account.variables_in(read_if_there(settings_files(pair.cwd, environ)["user"]))
+    env = dict(environ)
+    if access.is_confined:
+        env |= theirs | {"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1"}
     if temp:
-        clean_up(pair, plan.cwd, temp)  # After a crash of the daemon.
+        clean_up(pair, plan, temp)  # After a crash of the daemon.
         make_private_dir(temp)
         env |= {"TMPDIR": temp, "CLAUDE_CODE_TMPDIR": temp}
-    joining = launch.joining_flags(pair, profile)
-    if access.is_confined:
-        env |= account.variables_in(read_if_there(settings_files(pair.cwd, environ)["user"]))
-        env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
-    settings = confinement.settings(access, plan.cwd, pair.cwd, environ)
+    # Claude Code keeps its sockets in `temp`, so commands get only a part of it.
+    policy = shells.policy_of(pair, profile, access, {**environ, **theirs}, temp and os.path.join(temp, "sh"))
+    env |= shell.variables(pair, profile.name, policy, env, temp)
+    settings = confinement.settings(access, policy, pair.cwd, environ)
+    told = instructions.for_server(tools.role_of(profile), pushes=True)
+    told += instructions.for_shell(policy, has_sockets=False) if access.is_confined else ""
     argv = [
         programs.find("claude", environ),
         *ARGUMENTS,
         f"--{'resume' if plan.resumes else 'session-id'}={plan.session}",
-        *joining,
+        *launch.joining_flags(pair, profile),
         *confinement.flags(access, plan.cwd),
-        f"--append-system-prompt={instructions.for_server(tools.role_of(profile), pushes=True)}",
+        f"--append-system-prompt={told}",
         *([f"--settings={msgspec.json.encode(settings).decode()}"] if settings else []),
     ]
     modes = {"headless": True, "briefed": True, "unattended": access.permissions == "all"}

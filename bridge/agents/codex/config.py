@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from bridge.sandbox.policy import Policy, is_within
 from bridge.system import environment
 from protocol.events.agents import Access
 from protocol.mcp import SERVER_NAME
@@ -90,7 +91,7 @@ def joining(pair: Pair, theirs: list[Table], instructions: str, *mcp_options: st
     }
 
 
-def policy(access: Access) -> Table:
+def thread_settings(access: Access) -> Table:
     """The settings of a thread that has this access, on a server that was started with `confining`."""
     return {
         "approvalPolicy": "on-request" if access.permissions == "ask" else "never",
@@ -98,46 +99,61 @@ def policy(access: Access) -> Table:
     }
 
 
-def confining(pair: Pair, theirs: list[Table], access: Access, temp: str) -> Table:
-    """A permission profile that takes the place of whatever sandbox the person has set."""
-    chosen = policy(access)
+def confining(access: Access, policy: Policy) -> Table:
+    """A policy as a permission profile, which takes the place of whatever sandbox the person has set."""
+    chosen = thread_settings(access)
     settings = {"approval_policy": chosen["approvalPolicy"], "default_permissions": chosen["permissions"]}
-    if access.permissions == "all":
+    if not policy.confined:
         return settings
-    files: Table = {":root": "read", **dict.fromkeys((temp, *access.writable), "write")}
-    files[":workspace_roots"] = {".": "read" if access.permissions == "read-only" else "write"}
-    for rules in own_file_rules(theirs):
-        add_denials(files, rules)
-    if access.permissions != "ask":
-        # Unless a profile denies something, a command that the person's `rules` allow runs outside the sandbox.
-        files |= {path: "deny" for path in (pair.log, home_file("auth.json")) if os.path.exists(path)}
-    keys = dict.fromkeys(environment.CODEX_SECRETS, "")
+    # With no network at all, even a socket pair fails. Behind Codex's proxy, which lets nothing out, commands have a
+    # loopback of their own.
+    profile = {
+        "filesystem": file_rules(policy, may_ask=not access.is_confined),
+        "network": {"enabled": True, "allow_local_binding": True},
+    }
     return settings | {
         "approvals_reviewer": "user",
-        # With no network at all, even a socket pair fails. Behind Codex's proxy, which lets nothing out, commands
-        # have a loopback of their own.
-        "permissions": {PROFILE: {"filesystem": files, "network": {"enabled": True, "allow_local_binding": True}}},
-        "features": {"network_proxy": not access.network},
-        "shell_environment_policy": {"set": {"TMPDIR": temp, **keys}},
+        "permissions": {PROFILE: profile},
+        "features": {"network_proxy": not policy.network},
+        # They would say that the network is on. Only a model that can ask for more needs the rest of them.
+        "include_permissions_instructions": not access.is_confined,
     }
 
 
-def own_file_rules(theirs: list[Table]) -> Iterator[Table]:
-    """Of the person's own permission profile, and of those that it extends."""
-    name, seen = text_setting(theirs, "default_permissions"), {""}
-    while name not in seen:
-        seen.add(name)
-        profiles = [table(layer, "permissions", name) for layer in theirs]
-        yield from (table(profile, "filesystem") for profile in profiles)
-        name = text_setting(profiles, "extends")
+def commands_environment(policy: Policy, theirs: list[Table]) -> Table:
+    """For commands alone: the server needs its login, and must not find its programs in the worktree."""
+    lists = (table(layer, "shell_environment_policy").get("exclude") for layer in reversed(theirs))
+    own = next((names for names in lists if isinstance(names, list)), [])  # Our list would replace it.
+    # With the person's start-up files, commands would get the secrets back, and another PATH than the checks have.
+    variables = policy.variables | {"ZDOTDIR": os.devnull}
+    return {
+        "shell_environment_policy": {"exclude": [*own, *policy.withheld], "set": variables},
+        "allow_login_shell": False,
+    }
 
 
-def add_denials(files: Table, rules: Table) -> None:
-    for path, rule in rules.items():
-        if rule in ("deny", "none"):
-            files[path] = rule
-        elif isinstance(rule, dict) and (denied := {key: rule[key] for key in rule if rule[key] in ("deny", "none")}):
-            files[path] = table(files, path) | denied
+def file_rules(policy: Policy, *, may_ask: bool) -> Table:
+    """While something is denied, no command runs outside the sandbox, not even one that the person's `rules` allow.
+
+    One that they approve keeps only the denials. If its directory were among those, it would start in their home.
+    """
+    rules: Table = {":root": "read"}
+    for path, right in policy.paths.items():
+        if right != "hide":
+            rules[path] = right
+        elif policy.right_around(path) != "hide" and not (may_ask and policy.is_writable_within(path)):
+            rules |= dict.fromkeys(denials(policy, path), "deny")
+    return rules
+
+
+def denials(policy: Policy, path: str) -> Iterator[str]:
+    """Within a denied directory Codex shows only what is writable. So around what is to be read, deny each entry."""
+    if not any(is_within(kept, path) and policy.right_around(kept) == "hide" for kept in policy.having("read")):
+        yield path
+        return
+    for entry in os.scandir(path):
+        if not entry.is_symlink() and policy.right_to(entry.path) == "hide":
+            yield from denials(policy, entry.path)
 
 
 def as_flags(settings: Table) -> list[str]:

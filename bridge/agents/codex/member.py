@@ -56,7 +56,7 @@ class MemberConnection(Connection):
         if self.server.has_other_access:
             return None
         if access.is_confined:
-            return config.policy(access)
+            return config.thread_settings(access)
         if access.permissions == "all" or (unattended := self.terminals.wants_unattended()):
             return overrides.UNATTENDED
         return None if unattended is None else {}

@@ -5,14 +5,14 @@ import subprocess
 import anyio.to_thread
 import msgspec
 
-from bridge.agents import instructions
+from bridge.agents import instructions, shells
 from bridge.agents.codex import config
 from bridge.agents.codex.server import Server, keys_of
 from bridge.agents.port import Port
 from bridge.core.commands import ServerDown
+from bridge.sandbox import credentials
 from bridge.system import client, environment, processes, roster
 from bridge.system.process_tree import ProcessTree
-from protocol.events.agents import Access
 from store.files import make_private_dir
 from store.pairs import project_missing
 
@@ -20,11 +20,6 @@ from store.pairs import project_missing
 AFTER_COMMIT = 'read _ && exec "$@" </dev/null'
 # Tells the daemon that adopts a server what sandbox it was started with.
 SANDBOX_VARIABLE = "AGENTBRIDGE_CODEX_SANDBOX"
-
-
-def sandbox_mark(access: Access) -> str:
-    """Only confinement needs settings that a running server cannot take. `ask` leaves the person's own in place."""
-    return msgspec.json.encode(access).decode() if access.is_confined else ""
 
 
 class MemberServer(Server):
@@ -36,7 +31,16 @@ class MemberServer(Server):
 
     @property
     def has_other_access(self) -> bool:
-        return self.sandbox != sandbox_mark(self.port.access)
+        return self.sandbox != self.wanted_sandbox()
+
+    def environment(self) -> dict[str, str]:
+        return self.keys | environment.for_codex(self.port.pair)
+
+    def wanted_sandbox(self) -> str:
+        """A running server cannot take a sandbox, nor withhold a secret. Empty while the person's settings suffice."""
+        access = self.port.access
+        has_secrets = self.port.works_for_a_run and credentials.secret_variables(self.environment(), access.env)
+        return msgspec.json.encode(access).decode() if access.is_confined or has_secrets else ""
 
     def reason_for_death(self) -> str:
         return "it was restarted" if client.in_maintenance(self.port.pair) else "it died"
@@ -47,22 +51,24 @@ class MemberServer(Server):
             self.sandbox = processes.environment_of(adopted.pid).get(SANDBOX_VARIABLE, "")
         await super().ensure_running()
 
-    def settings(self, access: Access) -> config.Table:
-        pair = self.port.pair
-        theirs = config.layers(pair.cwd, pair.cwd)
-        settings = config.joining(pair, theirs, instructions.CODEX, "--agent", self.port.name)
-        if access.is_confined:
-            make_private_dir(temp := pair.path("codex-tmp"))
-            settings |= config.confining(pair, theirs, access, temp)
-        return settings
+    def settings(self) -> config.Table:
+        pair, access = self.port.pair, self.port.access
+        theirs, told = config.layers(pair.cwd, pair.cwd), instructions.CODEX
+        limits: config.Table = {}
+        if self.sandbox:
+            policy = shells.policy_of(pair, self.port.agent.profile, access, self.environment(), pair.path("codex-tmp"))
+            limits = config.confining(access, policy) if access.is_confined else {}
+            limits |= config.commands_environment(policy, theirs)
+            told += instructions.for_shell(policy, has_sockets=policy.network)
+        return config.joining(pair, theirs, told, "--agent", self.port.name) | limits
 
     async def start(self) -> None:
-        pair, access = self.port.pair, self.port.access
+        pair = self.port.pair
         if pair.project_gone:
             raise project_missing(pair)
         make_private_dir(pair.socket_dir)
-        command, self.sandbox = self.command_line(self.settings(access)), sandbox_mark(access)
-        env = self.keys | environment.for_codex(pair) | {SANDBOX_VARIABLE: self.sandbox}
+        self.sandbox = self.wanted_sandbox()
+        command, env = self.command_line(self.settings()), self.environment() | {SANDBOX_VARIABLE: self.sandbox}
         with self.open_log() as log:
             self.child = subprocess.Popen(
                 ["/bin/sh", "-c", AFTER_COMMIT, "sh", *command],

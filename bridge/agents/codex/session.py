@@ -8,11 +8,12 @@ import contextlib
 import os
 import shutil
 import subprocess
+from collections.abc import Mapping
 
 import anyio
 import anyio.to_thread
 
-from bridge.agents import instructions
+from bridge.agents import instructions, shells
 from bridge.agents.codex import config
 from bridge.agents.codex.adapter import CodexAdapter
 from bridge.agents.codex.connection import Connection
@@ -21,7 +22,6 @@ from bridge.agents.codex.server import Server, keys_of
 from bridge.agents.port import Port
 from bridge.core.commands import Die, Finish, Note, Receive
 from bridge.system import environment, processes, roster, session_processes
-from bridge.worktree.trees import Trees
 from protocol import codex_requests as requests
 from protocol import control
 from protocol.errors import Refused
@@ -41,27 +41,19 @@ FROZEN_SECONDS = 120
 STOPPED_SECONDS = 3
 
 
-def worktree_variables(port: Port) -> dict[str, str]:
-    """For commands alone: the server, which no sandbox holds, must not find its programs in the worktree."""
-    profile = port.agent.profile
-    return Trees(port.pair).turned(profile.task, os.environ) if profile.cwd else {}
-
-
-def settings_for(port: Port, temp: str) -> config.Table:
+def settings_for(port: Port, temp: str, environ: Mapping[str, str]) -> config.Table:
     profile, access = port.agent.profile, port.access
     theirs = config.layers(port.pair.cwd, port.cwd)
+    policy = shells.policy_of(port.pair, profile, access, environ, temp)
     text = instructions.TASK_SESSION.format(role=profile.role)
+    text += instructions.for_shell(policy, has_sockets=policy.network)
     settings = config.joining(port.pair, theirs, text, "--agent", port.name, "--role", profile.role)
-    settings |= config.confining(port.pair, theirs, access, temp)
+    settings |= config.confining(access, policy) | config.commands_environment(policy, theirs)
     others = {name: {"enabled": False} for layer in theirs for name in config.table(layer, "mcp_servers")}
     settings["mcp_servers"] = others | settings["mcp_servers"]
     settings["features"] = settings.get("features", {}) | dict.fromkeys(UNWANTED_FEATURES, False)
     if config.is_trusted(port.pair.cwd):  # Or a terminal that joins would ask, and save the answer.
         settings["projects"] = {port.cwd: {"trust_level": "trusted"}}
-    # Commands get the environment that the task's checks get. A login shell would make itself another PATH.
-    settings["allow_login_shell"] = False
-    variables = config.table(settings, "shell_environment_policy", "set") | worktree_variables(port)
-    settings["shell_environment_policy"] = {"set": variables}
     settings["notify"] = []  # It would call the person after every turn of the night.
     if not access.network and access.permissions != "all":
         settings["web_search"] = "disabled"
@@ -96,7 +88,8 @@ class SessionServer(Server):
         for directory in (os.path.dirname(self.temp), self.temp, pair.socket_dir):
             make_private_dir(directory)
         self.access = port.access
-        command, env = self.command_line(settings_for(port, self.temp)), keys_of(pair) | environment.for_codex(pair)
+        env = keys_of(pair) | environment.for_codex(pair)
+        command = self.command_line(settings_for(port, self.temp, env))
         with self.open_log() as log:
             running = session_processes.running(
                 pair, port.name, command, env=env, cwd=port.cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log
@@ -137,7 +130,7 @@ class SessionConnection(Connection):
 
     async def policy_for_turn(self) -> dict[str, str]:
         """With every turn, since a resumed thread keeps its old settings, and a terminal may have changed them."""
-        return config.policy(self.port.access)
+        return config.thread_settings(self.port.access)
 
 
 class SessionCodex(CodexAdapter[SessionConnection]):
