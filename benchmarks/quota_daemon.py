@@ -6,7 +6,7 @@ from bridge.core import commands, sessions
 from bridge.core.decide import decide, react
 from bridge.core.pair import AGENTS
 from bridge.core.state import State
-from bridge.core.tasks import jobs, outcomes
+from bridge.core.tasks import jobs, outcomes, results
 from protocol import control
 from protocol.events.agents import Access
 from protocol.events.files import FileChange
@@ -51,22 +51,22 @@ class Daemon:
     def conclusion(self, job: jobs.Job) -> outcomes.Conclude:
         return outcomes.Conclude(job, self.result_of(job))
 
-    def result_of(self, job: jobs.Job) -> outcomes.Result:
+    def result_of(self, job: jobs.Job) -> results.Result:
         fresh = f"snapshot{next(self.numbers)}"
         match job:
             case jobs.Prepare():
-                return outcomes.Prepared(f"/{job.task}", "base", fresh)
-            case jobs.Look() if (task := self.state.tasks[job.task]).step == "reviewing":
-                return outcomes.Looked(task.proof.snapshot, outcomes.Changes())
-            case jobs.Look():
-                return outcomes.Looked(fresh, outcomes.Changes(altered=("a.py",)))
-            case jobs.Describe():
-                return outcomes.Described("A diff.", (FileChange("a.py", "modified", 1, 0),))
-            case jobs.Combine():
-                return outcomes.Combined(fresh, f"abg/{job.task}", "tip", fresh)
+                return results.Prepared(f"/{job.task}", "base", fresh)
+            case jobs.TakeSnapshot() if (task := self.state.tasks[job.task]).step == "reviewing":
+                return results.Taken(task.proof.snapshot, results.Changes())
+            case jobs.TakeSnapshot():
+                return results.Taken(fresh, results.Changes(altered=("a.py",)))
+            case jobs.Diff():
+                return results.Diffed("A diff.", (FileChange("a.py", "modified", 1, 0),))
+            case jobs.BuildCandidate():
+                return results.Built(fresh, f"abg/{job.task}", "tip", fresh)
             case jobs.MoveBranch():
-                return outcomes.Moved("moved")
-        return outcomes.Done()
+                return results.Moved("moved")
+        return results.Done()
 
     def add_tasks(self, count: int, now: float) -> None:
         """They join the run that is open."""

@@ -96,7 +96,10 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     commands.Report: moves.report,
     commands.Judge: moves.judge,
     commands.Question: moves.ask_person,
+    outcomes.Begin: outcomes.begin,
     outcomes.Conclude: outcomes.conclude,
+    outcomes.KeepLastSnapshot: outcomes.keep_last_snapshot,
+    outcomes.LoseWorktree: outcomes.lose_worktree,
 }
 
 # In order: whatever could hold a send comes before `dispatch`.
@@ -107,6 +110,7 @@ RULES: tuple[Callable[[State, float], Steps], ...] = (
     resumes.review,
     turns.continue_cut_turns,
     endings.park_stranded,
+    outcomes.clear_tree_busy,
     flow.review,
     allowances.review,
     scheduling.review,

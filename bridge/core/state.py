@@ -8,7 +8,7 @@ from bridge.core.budget.costs import Costs
 from bridge.core.budget.ledger import Ledger
 from bridge.core.inbox_kinds import Entry as Entry
 from bridge.core.pair import FOUNDERS
-from bridge.core.tasks.state import AllowanceUse, Run, Task
+from bridge.core.tasks.state import AllowanceUse, Run, SpentWorktree, Task
 from protocol.events.agents import AgentJoined, Traits
 from protocol.events.mail import MessageKind, Mode
 from protocol.events.tasks import Check
@@ -274,7 +274,7 @@ class Board(Struct):
     stranded: dict[str, None] = {}  # Those that come after a task that ended unapproved.
     active_task: str = ""
     follow_ups: dict[str, int] = {}  # By the first task of their line.
-    spent_worktrees: dict[str, int] = {}  # With how often their removal has been tried again.
+    spent_worktrees: dict[str, SpentWorktree] = {}
     last_end_seq: int = 0
 
 

@@ -1,18 +1,16 @@
 """All that the work on tasks' files needs of the computer."""
 
-import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import anyio.to_thread
 
-from bridge.core.tasks.state import Task
+from bridge.core.tasks.jobs import RunCheck, TryCheck
+from bridge.core.tasks.state import Files
 from bridge.worktree import checks, neighbours
 from bridge.worktree.task_files import TaskFiles
 from bridge.worktree.trees import Trees
-from protocol.events.agents import Access
-from protocol.events.tasks import Check
 from store.pairs import Pair
 
 Answer = TypeVar("Answer")
@@ -20,7 +18,7 @@ Answer = TypeVar("Answer")
 
 class Disk:
     def __init__(self, pair: Pair) -> None:
-        self.pair = pair
+        self.pair, self.cwd = pair, pair.cwd
 
     @property
     def project_gone(self) -> bool:
@@ -29,15 +27,15 @@ class Disk:
     def trees(self) -> Trees:
         return Trees(self.pair)
 
-    def files_of(self, task: Task) -> TaskFiles:
-        return TaskFiles(self.trees(), copy.deepcopy(task))
+    def files_of(self, files: Files) -> TaskFiles:
+        return TaskFiles(self.trees(), files)
 
     async def call(self, blocking: Callable[..., Answer], *arguments: Any) -> Answer:
         """In a thread. Once begun, it runs to its end even if the caller is cancelled."""
         return await anyio.to_thread.run_sync(blocking, *arguments)
 
-    async def run_check(self, trees: Trees, tree: str, check: Check, access: Access) -> checks.CheckResult:
-        return await checks.run_for(trees, tree, check, access)
+    async def run_check(self, trees: Trees, tree: str, job: RunCheck | TryCheck) -> checks.CheckResult:
+        return await checks.run_for(trees, tree, job.check, job.access, reviewed=job.reviewed)
 
     def turn_to_start(self) -> AbstractContextManager[bool]:
         return neighbours.turn_to_start(self.pair)

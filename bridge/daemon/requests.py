@@ -32,7 +32,7 @@ class Requests:
 
     def __init__(self, service: Service) -> None:
         self.service, self.engine, self.host = service, service.engine, service.host
-        self.tools = Tools(service.engine, service.quota, service.files)
+        self.tools = Tools(service.engine, service.quota, service.jobs.workspace)
 
     async def handle(self, peer: Peer | None, request: control.Request) -> Any:
         """A request with no `peer` comes from the spool."""
@@ -159,7 +159,7 @@ class Requests:
         await self.engine.ask(Relay(request, commands.Reopen(task, request.text, commit)))
 
     async def on_canceltask(self, peer: Peer | None, request: control.CancelTask) -> object:
-        return await self.service.files.cancel(request)
+        return await self.service.jobs.cancel_task(request)
 
     async def on_lend(self, peer: Peer | None, request: control.Lend) -> None:
         self.service.lend(request)

@@ -12,11 +12,11 @@ from bridge.agents.port import Adapter, Port
 from bridge.core import inbox
 from bridge.core.commands import Note
 from bridge.core.pair import CODEX
-from bridge.daemon.file_work import FileWork
 from bridge.daemon.jobs import Jobs
 from bridge.daemon.launchers import Launchers
 from bridge.daemon.parts import Parts
 from bridge.daemon.team import Kinds, Team
+from bridge.daemon.workspace import Workspace
 from bridge.runtime.peers import Peer
 from protocol import __version__, control
 from protocol.errors import Refused
@@ -37,8 +37,7 @@ class Service:
         self.team = Team(self.engine, self.kinds())
         self.codex = cast(MemberCodex, self.team.adapter(CODEX))
         self.quota = parts.quota(self.codex)
-        self.files = FileWork(self.engine, parts.disk)
-        self.jobs = Jobs(self.engine, self.files.carry_out)
+        self.jobs = Jobs(self.engine, Workspace(parts.disk))
 
     def kinds(self) -> Kinds:
         return {
@@ -82,7 +81,7 @@ class Service:
 
     def tick(self) -> None:
         self.settings.refresh()
-        for part in (self.engine, self.team, self.quota, self.files, self.jobs):
+        for part in (self.engine, self.team, self.quota, self.jobs):
             part.tick()
         if inbox.find(self.engine.state.holds, "restart", CODEX) and not self.host.in_maintenance():
             self.engine.tell(control.Drain(CODEX, on=False))  # The restart itself was killed.

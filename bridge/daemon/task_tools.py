@@ -5,31 +5,33 @@ import itertools
 import msgspec
 
 from bridge.core import commands
-from bridge.core.tasks import prompts
+from bridge.core.tasks import jobs, prompts, results
 from bridge.core.tasks.state import Task
-from bridge.daemon.file_work import FileWork
 from bridge.daemon.tool_calls import parse, sender_key
+from bridge.daemon.workspace import Workspace
 from bridge.runtime.engine import Engine
 from bridge.specs.ids import normal_id
 from bridge.views import message_text
+from bridge.worktree import checks
 from protocol import control, tools
 from protocol.errors import Refused
 from protocol.events import tasks
 from protocol.events.agents import Access
+from protocol.events.files import CheckFinished
 
 # Older tasks are of no use to an agent's next step.
 ENDED_TASKS_LISTED = 20
 
 
 class TaskTools:
-    def __init__(self, engine: Engine, files: FileWork) -> None:
-        self.engine, self.files = engine, files
+    def __init__(self, engine: Engine, workspace: Workspace) -> None:
+        self.engine, self.workspace = engine, workspace
 
     async def delegate_task(self, call: control.Tool) -> str:
         from bridge.specs.spec import parse_spec  # Most daemons never need the Markdown parser.
 
         given = parse(call, tools.DelegateTask)
-        spec = await self.files.disk.call(parse_spec, given.spec)
+        spec = await self.workspace.disk.call(parse_spec, given.spec)
         name = " ".join(given.title.split())
         origin = given.origin or self.engine.state.agents[call.agent].work.task
         terms = tasks.Terms("worktree", access=Access("sandbox")) if given.worktree else None
@@ -76,18 +78,25 @@ class TaskTools:
         given = parse(call, tools.RunChecks)
         if (task := self.engine.state.task_of(call.agent)) is None:
             raise Refused("unknown_task", "You are working on no task, so there are no checks to run.")
-        runs = await self.files.try_checks(task, given.label)
+        runs = [await self.try_check(task, check) for check in checks.chosen(task.checks, given.label)]
         parts = [message_text.cite(self.engine.log, run) for run in runs] or [f"Task {task.id} has no checks."]
         setup = " and ".join(f"`{check.label}`" for check in task.checks if check.lane == "setup")
         if setup and not given.label and any(run.outcome != "passed" for run in runs):
             parts.append(f"If you have changed the dependencies, run the set-up by its label: {setup}.")
         return message_text.defuse("\n\n".join(parts))
 
+    async def try_check(self, task: Task, check: tasks.Check) -> CheckFinished:
+        """Nothing is logged, since it proves nothing of any snapshot."""
+        ran = await self.workspace.run(jobs.TryCheck(task.files, task.attempt, check, task.terms.access))
+        if not isinstance(ran, results.Checked):
+            raise Refused("check_unavailable", getattr(ran, "text", "") or "The task's files are gone: end your turn.")
+        return CheckFinished(task.id, check.label, ran.outcome, ran.exit_code, ran.output, ran.seconds)
+
     async def give_verdict(self, call: control.Tool) -> str:
         given = parse(call, tools.GiveVerdict)
-        results = tuple(msgspec.structs.replace(r, id=normal_id(r.id) or r.id) for r in given.results)
+        judged = tuple(msgspec.structs.replace(r, id=normal_id(r.id) or r.id) for r in given.results)
         await self.engine.ask(
-            commands.Judge(call.agent, given.task_id, given.verdict, given.summary, results, given.findings, call.key)
+            commands.Judge(call.agent, given.task_id, given.verdict, given.summary, judged, given.findings, call.key)
         )
         return (
             f"Your verdict on task {given.task_id} is recorded: {given.verdict}. "
@@ -104,8 +113,8 @@ class TaskTools:
             return message_text.defuse("\n\n".join([line_of(task), *cited]))
         ended = itertools.islice(log.select(tasks.TaskEnded, newest_first=True), ENDED_TASKS_LISTED)
         lines = [*map(line_of, state.tasks.values()), *(f"{end.event.task} {end.event.outcome}" for end in ended)]
-        checks = f"Registered checks: {', '.join(state.checks) or 'none'}."
-        return message_text.defuse("\n".join([*(lines or ["No tasks."]), checks]))
+        registered = f"Registered checks: {', '.join(state.checks) or 'none'}."
+        return message_text.defuse("\n".join([*(lines or ["No tasks."]), registered]))
 
     async def ask_person(self, call: control.Tool) -> str:
         raised = await self.engine.ask(commands.Question(call.agent, parse(call, tools.AskPerson).question, call.key))

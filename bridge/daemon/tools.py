@@ -8,10 +8,10 @@ from bridge.agents.claude.mailbox import Page
 from bridge.agents.port import Port
 from bridge.core import commands, holds, sessions
 from bridge.core.state import title
-from bridge.daemon.file_work import FileWork
 from bridge.daemon.quota import QuotaFeed
 from bridge.daemon.task_tools import TaskTools
 from bridge.daemon.tool_calls import parse, sender_key
+from bridge.daemon.workspace import Workspace
 from bridge.runtime.engine import Engine
 from bridge.views import budget_text, history, message_text, search_text
 from protocol import control, tools
@@ -37,9 +37,9 @@ def standing(engine: Engine, queued: MessageQueued) -> str:
 
 
 class Tools:
-    def __init__(self, engine: Engine, quota: QuotaFeed, files: FileWork) -> None:
+    def __init__(self, engine: Engine, quota: QuotaFeed, workspace: Workspace) -> None:
         self.engine, self.quota = engine, quota
-        self.task_tools = TaskTools(engine, files)
+        self.task_tools = TaskTools(engine, workspace)
 
     async def call(self, call: control.Tool) -> Page:
         if (agent := self.engine.state.agents.get(call.agent)) is None:

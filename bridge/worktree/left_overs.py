@@ -52,7 +52,7 @@ def _remove(trees: Trees, state: State, name: str) -> str:
         task, _ = rounds.find_task(trees.pair, state, name)
     except Refused:  # The log has lost it.
         return trees.remove(name)
-    return TaskFiles(trees, task).remove()
+    return TaskFiles(trees, task.files).remove(task.candidate.branch if task.candidate else "")
 
 
 def remove_all(trees: Trees) -> Iterator[Removal]:

@@ -1,14 +1,15 @@
 """One task's files, in the person's directory or in its worktree: the facts that the core's jobs ask for.
 
-Every call blocks. The task is a copy, which the daemon's loop does not change meanwhile.
+Every call blocks.
 """
 
 import collections
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from bridge.core.tasks.outcomes import Changes, Combined, Described, Looked, Prepared, Rebased
-from bridge.core.tasks.state import Task
+from bridge.core.tasks import jobs
+from bridge.core.tasks.results import Built, Changes, Diffed, Moved, Prepared, Rebased, Taken
+from bridge.core.tasks.state import Files
 from bridge.worktree import baseline, changes, commits, disk, guarded, review_diff
 from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, spelled
@@ -17,8 +18,7 @@ from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshot, differing
 from bridge.worktree.trees import Trees
 from protocol.events.files import FileChange, GuardedChange
-from protocol.events.tasks import Criterion
-from protocol.visible import one_line
+from protocol.events.tasks import Terms
 
 # With the largest spec, a review still fits the few pages that a reviewer will read.
 DIFF_CHARACTERS = 200_000
@@ -29,54 +29,45 @@ NAMED_APART = 50
 
 
 class TaskFiles:
-    def __init__(self, trees: Trees, task: Task) -> None:
-        self.trees, self.store, self.task = trees, trees.store, task
-        self.dir = trees.dir(task.id) if task.in_worktree else trees.pair.cwd
+    def __init__(self, trees: Trees, files: Files) -> None:
+        self.trees, self.store, self.files = trees, trees.store, files
+        self.tree = files.task if files.in_worktree else ""  # The name of its worktree, if it has one.
+        self.dir = trees.dir(self.tree) if self.tree else trees.pair.cwd
+        self.work = Work(files.base or "", files.start, files.snapshot or files.start)
 
     @property
     def is_gone(self) -> bool:
-        return self.task.in_worktree and not self.trees.exists(self.task.id)
-
-    @property
-    def work(self) -> Work:
-        return Work(
-            self.task.place.base or "", self.task.place.start, self.task.proof.snapshot or self.task.place.start
-        )
+        return bool(self.tree) and not self.trees.exists(self.tree)
 
     def left_out(self) -> list[str]:
         """Less what has come into the task's start since, with another task's merged work."""
-        task = self.task
-        return (
-            self.store.absent_from(task.place.start, task.left_out)
-            if task.place.start and task.left_out
-            else [*task.left_out]
-        )
+        start, left_out = self.files.start, self.files.left_out
+        return self.store.absent_from(start, left_out) if start and left_out else [*left_out]
 
     def start(self) -> str:
         """A task of log format 1 has no first snapshot. It began at its base commit, or at nothing."""
-        if self.task.place.start:
-            return self.task.place.start
-        if not self.task.place.base:
+        if self.files.start:
+            return self.files.start
+        if not self.files.base:
             return self.store.empty()
         now = self.take().id
-        return baseline.snapshot_of(self.store, Repository(self.dir, self.store.dir), self.task.place.base, now)
+        return baseline.snapshot_of(self.store, Repository(self.dir, self.store.dir), self.files.base, now)
 
     def take(self) -> Snapshot:
-        if self.task.in_worktree:
-            return self.trees.snapshot(self.task.id, self.left_out())
+        if self.tree:
+            return self.trees.snapshot(self.tree, self.left_out())
         return self.store.take(self.dir, self.left_out())
 
-    def prepare(self) -> Prepared:
-        task = self.task
+    def prepare(self, terms: Terms) -> Prepared:
         self._hide_state_directory()
-        if task.place.start and self.store.has(task.place.start):  # It was reopened.
-            if task.in_worktree:
+        if self.files.start and self.store.has(self.files.start):  # It was reopened.
+            if self.tree:
                 self.rebuild()
-            return Prepared(self.dir, task.place.base, task.place.start)
-        if task.terms.kind in ("review", "fix"):
-            found = baseline.of(self.store, self.dir, task.terms.base or None)
+            return Prepared(self.dir, self.files.base, self.files.start)
+        if terms.kind in ("review", "fix"):
+            found = baseline.of(self.store, self.dir, terms.base or None)
             return Prepared(self.dir, found.commit, found.start)
-        base = self._make_worktree() if task.in_worktree else _head(self.dir)
+        base = self._make_worktree(terms) if self.tree else _head(self.dir)
         return Prepared(self.dir, base, self.take().id)
 
     def _hide_state_directory(self) -> None:
@@ -86,24 +77,24 @@ class TaskFiles:
         if pair.base != pair.cwd and disk.within(pair.base, [pair.cwd]) and not os.path.exists(ignore):
             disk.write(ignore, "*\n")
 
-    def _make_worktree(self) -> str:
-        repository, terms = self.trees.repository, self.task.terms
+    def _make_worktree(self, terms: Terms) -> str:
+        repository = self.trees.repository
         base = (terms.into and repository.tip(terms.into)) or repository.resolve(terms.base or "HEAD")
         if not base:
             raise TreeError(f"{terms.base or 'HEAD'} names no commit, and a worktree starts from one. Commit first.")
         repository.identity()
-        if self.trees.exists(self.task.id):  # An earlier try was cut, and the branch may have moved since.
-            self.trees.remove(self.task.id)
-        self.trees.create(self.task.id, base)
+        if self.trees.exists(self.tree):  # An earlier try was cut, and the branch may have moved since.
+            self.trees.remove(self.tree)
+        self.trees.create(self.tree, base)
         return base
 
     def rebuild(self) -> None:
-        self.trees.create(self.task.id, self.work.base, self.work.snapshot)
+        self.trees.create(self.tree, self.work.base, self.work.snapshot)
 
-    def look(self) -> Looked:
+    def look(self) -> Taken:
         now = self.take()
         named = (*now.unreadable, *now.litter)[:LISTED_FILES]
-        return Looked(now.id, self.changes(self.task.proof.snapshot or self.start(), now.id), named)
+        return Taken(now.id, self.changes(self.files.snapshot or self.start(), now.id), named)
 
     def changes(self, old: str, new: str) -> Changes:
         if old == new:
@@ -113,45 +104,44 @@ class TaskFiles:
         added = _collapsed([path for path in paths if path not in before], before)
         return Changes(tuple(map(spelled, added)), tuple(spelled(path) for path in paths if path in before))
 
-    def describe(self, since: str, snapshot: str) -> Described:
-        task, start = self.task, self.start()
-        files = changes.between(self.store, start, snapshot)
-        touched = guarded.touched(self.store, start, snapshot, [check.command for check in task.checks])
+    def diff(self, job: jobs.Diff) -> Diffed:
+        store, start, snapshot = self.store, self.start(), self.files.snapshot
+        files = changes.between(store, start, snapshot)
+        touched = guarded.touched(store, start, snapshot, job.commands)
         # A new test beside protected ones takes nothing from them, but new configuration may.
         judges = {change.path for change in touched}
         at_stake = [change.path for change in files if change.status != "added" or change.path in judges]
-        reviewed = task.texts.reviewed and self.store.has(task.texts.reviewed)
-        return Described(
-            review_diff.render(self.store, since if self.store.has(since) else start, snapshot, DIFF_CHARACTERS),
-            tuple(FileChange(*change[:4]) for change in files[:LISTED_FILES]),
-            tuple(GuardedChange(*change) for change in touched[:LISTED_FILES]),
-            tuple(guarded.protected(at_stake, task.terms.protect)),
-            tuple(changes.with_markers(self.store, start, snapshot) if task.in_worktree else ()),
-            review_diff.render(self.store, task.texts.reviewed, snapshot, DIFF_CHARACTERS) if reviewed else "",
+        reviewed = job.reviewed and store.has(job.reviewed)
+        return Diffed(
+            diff=review_diff.render(store, job.since if store.has(job.since) else start, snapshot, DIFF_CHARACTERS),
+            files=tuple(FileChange(*change[:4]) for change in files[:LISTED_FILES]),
+            guarded=tuple(GuardedChange(*change) for change in touched[:LISTED_FILES]),
+            protected=tuple(guarded.protected(at_stake, job.protect)),
+            marked=tuple(changes.with_markers(store, start, snapshot) if self.tree else ()),
+            news=review_diff.render(store, job.reviewed, snapshot, DIFF_CHARACTERS) if reviewed else "",
         )
 
     def reset(self) -> None:
-        self.trees.reset(self.task.id, self.work.snapshot, self.left_out())
+        self.trees.reset(self.tree, self.work.snapshot, self.left_out())
 
-    def combine(self, criteria: Sequence[Criterion]) -> Combined:
-        task = self.task
-        branch, message = commits.branch_name(task.id, task.spec.title), commit_message(task, criteria)
-        made = self.trees.commit(task.id, self.work, branch, message)
-        tip = self.trees.repository.tip(task.terms.into) if task.terms.into else None
+    def build_candidate(self, job: jobs.BuildCandidate) -> Built:
+        made = self.trees.commit(self.tree, self.work, commits.branch_name(job.task, job.credits.title), job.message)
+        tip = self.trees.repository.tip(job.into) if job.into else None
         candidate = self.trees.candidate(made.commit, tip or self.work.base)
-        return Combined(made.commit, made.branch, tip, candidate.commit or "", tuple(candidate.conflicts))
+        return Built(made.commit, made.branch, tip, candidate.commit or "", tuple(candidate.conflicts))
+
+    def move_branch(self, job: jobs.MoveBranch) -> Moved:
+        return Moved(self.trees.repository.move_branch(job.branch, job.new, job.old))
 
     def rebase(self, tip: str) -> Rebased:
-        carried = self.trees.carry(self.task.id, self.work, tip)
+        carried = self.trees.carry(self.tree, self.work, tip)
         return Rebased(carried.start, carried.snapshot, tuple(carried.conflicts))
 
-    def remove(self) -> str:
-        """Returns the ref that keeps what the task's branch does not hold, if there is any such work."""
-        branch = self.task.candidate.branch if self.task.candidate else ""
-        has_work = bool(self.task.place.base) and self.store.has(self.work.start) and self.store.has(self.work.snapshot)
-        if not has_work:
-            return self.trees.remove(self.task.id)
-        return self.trees.remove(self.task.id, self.work, branch, self.left_out())
+    def remove(self, branch: str) -> str:
+        """Returns the ref that keeps what the task's `branch` does not hold, if there is any such work."""
+        if not (self.files.base and self.store.has(self.work.start) and self.store.has(self.work.snapshot)):
+            return self.trees.remove(self.files.task)
+        return self.trees.remove(self.files.task, self.work, branch, self.left_out())
 
 
 def _head(dir: str) -> str | None:
@@ -172,18 +162,3 @@ def _collapsed(added: list[str], before: Iterable[str]) -> list[str]:
     tops = {path: next((directory for directory in _directories(path) if directory not in old), path) for path in added}
     counts = collections.Counter(tops.values())
     return sorted({top if counts[top] > NAMED_APART else path for path, top in tops.items()})
-
-
-def commit_message(task: Task, criteria: Sequence[Criterion]) -> str:
-    """It claims only what the log shows of this very snapshot."""
-    lines = [one_line(task.spec.title), ""]
-    if criteria:
-        lines += ["Criteria:", *(f"- {criterion.id}: {one_line(criterion.text)}" for criterion in criteria), ""]
-    if task.round.accepted:
-        lines += ["The person accepted this work as it is, in place of a review.", ""]
-    lines += [f"Task: {task.id}", f"Builder: {task.crew.builder}"]
-    lines += [f"Reviewer: {member}" for member, verdict in task.verdicts.items() if verdict == "approved"]
-    results = task.proof.results
-    checks = [check for check in task.checks if check.lane != "setup"]
-    lines += [f"Check: {c.label} ({results.get(c.label, 'not run')}): {one_line(c.command)}" for c in checks]
-    return "\n".join(lines if checks else [*lines, "Check: none"])

@@ -9,7 +9,7 @@ from bridge.core.evolve import evolve
 from bridge.core.pair import AGENTS
 from bridge.core.state import State
 from bridge.core.tasks import jobs
-from bridge.core.tasks.outcomes import Conclude
+from bridge.core.tasks.outcomes import Begin, Conclude
 from bridge.runtime import replay
 from bridge.views.message_text import body
 from bridge.views.stats import stats
@@ -19,7 +19,6 @@ from protocol.errors import Refused
 from protocol.events.agents import Access
 from protocol.events.attention import HoldPlaced
 from protocol.events.budget import Configured
-from protocol.events.files import CheckStarted
 from protocol.events.mail import MessageQueued, MessagesSent
 from protocol.events.process import Attached, DaemonStarted, LogCreated
 from protocol.events.resumes import ResumeTombstoned
@@ -30,7 +29,7 @@ from protocol.settings import BudgetSettings, Settings
 from store import schema
 from store.writer import LogWriter
 from tests.core.budget.driver import START, codex_limits, status_line
-from tests.core.files import Files, is_check
+from tests.core.files import Files
 
 CRITERIA = (Criterion("AC-001", "It works"), Criterion("AC-002", "It is tested"))
 TESTS = Check("tests", "pytest")
@@ -96,13 +95,8 @@ class Driver:
 
     def do_a_job(self):
         job = next((job for job in jobs.due(self.state, self.now) if not self.held(job)), None)
-        if job:
-            task = self.state.tasks.get(job.task)
-            if is_check(job):
-                self.decide(
-                    commands.Note(CheckStarted(task.id, job.check.label, "input", task.proof.snapshot, job.purpose))
-                )
-            self.decide(Conclude(job, self.files.do(job, task)))
+        if job and self.decide(Begin(job)):
+            self.decide(Conclude(job, self.files.do(job)))
         return bool(job)
 
     def wait(self, seconds=1):

@@ -3,8 +3,7 @@
 import fnmatch
 import hashlib
 
-from bridge.core.tasks import jobs
-from bridge.core.tasks import outcomes as results
+from bridge.core.tasks import jobs, results
 from protocol.events.files import FileChange, GuardedChange
 
 PROJECT, MERGE = "/project", "/merge"
@@ -39,70 +38,72 @@ class Files:
     def tree_of(self, task):
         return self.trees[task.place.cwd or PROJECT]
 
-    def do(self, job, task):
-        return getattr(self, type(job).__name__.lower())(job, task)
+    def directory_of(self, files):
+        return f"/{files.task}" if files.in_worktree else PROJECT
 
-    def prepare(self, job, task):
-        if not task.in_worktree:
-            reviews = task.terms.kind != "in_place"
+    def do(self, job):
+        return getattr(self, type(job).__name__.lower())(job, job.files)
+
+    def prepare(self, job, files):
+        if not files.in_worktree:
+            reviews = job.terms.kind != "in_place"
             return results.Prepared(
-                PROJECT, None, task.place.start or (self.head if reviews else self.keep(self.tree_of(task)))
+                PROJECT, None, files.start or (self.head if reviews else self.keep(self.trees[PROJECT]))
             )
-        base = task.place.base or self.branches.get(task.terms.into) or task.terms.base or self.head
-        self.trees[f"/{task.id}"] = dict(self.snapshots[task.proof.snapshot or base])
-        return results.Prepared(f"/{task.id}", base, task.place.start or base)
+        base = files.base or self.branches.get(job.terms.into) or job.terms.base or self.head
+        self.trees[f"/{job.task}"] = dict(self.snapshots[files.snapshot or base])
+        return results.Prepared(f"/{job.task}", base, files.start or base)
 
-    def look(self, job, task):
-        snapshot = self.keep(self.tree_of(task), task.left_out)
-        return results.Looked(
-            snapshot, changes_between(self.snapshots.get(task.proof.snapshot, {}), self.snapshots[snapshot])
-        )
+    def takesnapshot(self, job, files):
+        now = self.keep(self.trees[self.directory_of(files)], files.left_out)
+        return results.Taken(now, changes_between(self.snapshots.get(files.snapshot, {}), self.snapshots[now]))
 
-    def runcheck(self, job, task):
-        tree = self.trees[MERGE] if job.purpose == "merge" else self.tree_of(task)
-        before = self.keep(tree, task.left_out)
+    def runcheck(self, job, files, directory=None):
+        tree = self.trees[directory or self.directory_of(files)]
+        before = self.keep(tree, files.left_out)
         passed = self.check(job.check, tree)
-        changes = changes_between(self.snapshots[before], self.snapshots[self.keep(tree, task.left_out)])
+        changes = changes_between(self.snapshots[before], self.snapshots[self.keep(tree, files.left_out)])
         outcome = ("passed", 0, "all green") if passed else ("failed", 1, "one is red")
         return results.Checked(*outcome, 1.0, before, changes)
 
-    def describe(self, job, task):
-        start, work = self.snapshots.get(task.place.start, {}), self.snapshots[job.snapshot]
+    def checkcandidate(self, job, files):
+        if not job.after:
+            self.trees[MERGE] = dict(self.snapshots[job.candidate])
+        return self.runcheck(job, files, MERGE)
+
+    def diff(self, job, files):
+        start, work = self.snapshots.get(files.start, {}), self.snapshots[files.snapshot]
         whole, shown = changes_between(start, work), changes_between(self.snapshots.get(job.since, {}), work)
-        return results.Described(
+        news = changes_between(self.snapshots[job.reviewed], work) if job.reviewed else None
+        return results.Diffed(
             f"the diff of {', '.join(shown.paths)}",
             tuple(FileChange(path, "added" if path in whole.added else "modified", 1, 0) for path in whole.paths),
             tuple(GuardedChange(path, "modified", "test") for path in whole.altered if path.startswith("test_")),
-            tuple(path for path in whole.paths if any(fnmatch.fnmatch(path, glob) for glob in task.terms.protect)),
+            tuple(path for path in whole.paths if any(fnmatch.fnmatch(path, glob) for glob in job.protect)),
             tuple(path for path, text in work.items() if MARKER in text),
-            f"the diff of {', '.join(changes_between(self.snapshots[task.texts.reviewed], work).paths)}"
-            if task.texts.reviewed
-            else "",
+            f"the diff of {', '.join(news.paths)}" if news else "",
         )
 
-    def reset(self, job, task):
-        self.trees[task.place.cwd] = dict(self.snapshots[task.proof.snapshot])
+    def reset(self, job, files):
+        self.trees[self.directory_of(files)] = dict(self.snapshots[files.snapshot])
         return results.Done()
 
-    def carried(self, task, tip):
+    rebuild = reset
+
+    def carried(self, files, tip):
         """The work on top of `tip`, and its conflicts."""
-        start, work, tree = (
-            self.snapshots[task.place.start],
-            self.snapshots[task.proof.snapshot],
-            dict(self.snapshots[tip]),
-        )
+        start, work, tree = self.snapshots[files.start], self.snapshots[files.snapshot], dict(self.snapshots[tip])
         changed = changes_between(start, work).paths
         conflicts = tuple(path for path in changed if tree.get(path) not in (start.get(path), work.get(path)))
         tree |= {path: MARKER if path in conflicts else work.get(path) for path in changed}
         return {path: text for path, text in tree.items() if text is not None}, conflicts
 
-    def combine(self, job, task):
-        tip = self.branches.get(task.terms.into)
-        self.trees[MERGE], conflicts = self.carried(task, tip or task.place.base)
-        candidate = "" if conflicts else self.keep(self.trees[MERGE])
-        return results.Combined(task.proof.snapshot, f"abg/{task.id}", tip, candidate, conflicts)
+    def buildcandidate(self, job, files):
+        tip = self.branches.get(job.into)
+        tree, conflicts = self.carried(files, tip or files.base)
+        return results.Built(files.snapshot, f"abg/{job.task}", tip, "" if conflicts else self.keep(tree), conflicts)
 
-    def movebranch(self, job, task):
+    def movebranch(self, job, files):
         if job.branch in self.checked_out:
             return results.Moved("checked_out")
         if self.branches.get(job.branch) not in (job.old, job.new):
@@ -110,11 +111,12 @@ class Files:
         self.branches[job.branch] = job.new
         return results.Moved("moved")
 
-    def rebase(self, job, task):
-        self.trees[task.place.cwd], conflicts = self.carried(task, job.tip)
-        return results.Rebased(job.tip, self.keep(self.trees[task.place.cwd]), conflicts)
+    def rebase(self, job, files):
+        tree, conflicts = self.carried(files, job.tip)
+        self.trees[self.directory_of(files)] = tree
+        return results.Rebased(job.tip, self.keep(tree), conflicts)
 
-    def remove(self, job, task):
+    def remove(self, job, files):
         self.trees.pop(f"/{job.task}", None)
         return results.Done()
 

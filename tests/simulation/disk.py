@@ -1,7 +1,6 @@
 """The simulated repository, which knows who wrote what and what each check really saw, and the daemon's way to it."""
 
 import contextlib
-import copy
 import re
 from collections import defaultdict
 from functools import partial
@@ -11,7 +10,7 @@ import anyio
 from msgspec.structs import replace
 
 from bridge.core.tasks import jobs
-from bridge.core.tasks.outcomes import Combined
+from bridge.core.tasks.results import Built, Moved, Taken
 from bridge.worktree.checks import CheckResult
 from bridge.worktree.errors import TreeError
 from bridge.worktree.snapshots import Snapshot
@@ -50,7 +49,6 @@ class Repository(Files):
         self.commits, self.starts = {}, {}
         self.authors = {}  # By edit.
         self.passed = defaultdict(set)  # The labels of the checks that have passed on each state of the work.
-        self.merge_holds = None
 
     def keep(self, tree, left_out=()):
         return super().keep(tree, (*left_out, *self.ignored))
@@ -81,14 +79,6 @@ class Repository(Files):
     def commit_by_hand(self, branch, path):
         tree = self.snapshots[self.branches[branch]] | {path: self.world.name("by hand ")}
         self.branches[branch] = self.commit(tree, self.branches[branch], "", "")
-
-    def move_branch(self, branch, new, old):
-        if new in self.history(branch):
-            return "moved"
-        how = self.movebranch(jobs.MoveBranch("", branch, new, old), None).how
-        if how == "moved":
-            self.world.watch.branch_moved(branch, new)
-        return how
 
     def directory(self, name):
         return f"/{name}" if name else PROJECT
@@ -130,11 +120,8 @@ class Trees:
     def exists(self, name):
         return f"/{name}" in self.repository.trees
 
-    def holds(self, name, commit):
-        return self.exists(name) and self.repository.merge_holds == commit
-
     def fresh(self, name, commit):
-        self.repository.trees[MERGE], self.repository.merge_holds = dict(self.repository.snapshots[commit]), commit
+        self.repository.trees[MERGE] = dict(self.repository.snapshots[commit])
 
     def snapshot(self, name, leave_out=()):
         return Snapshot(self.repository.keep(self.repository.tree_at(name), leave_out), (), ())
@@ -146,66 +133,68 @@ class Trees:
 class TaskFiles:
     """Stands in for `bridge.worktree.task_files.TaskFiles`."""
 
-    def __init__(self, repository, task):
-        self.repository, self.task, self.trees = repository, task, Trees(repository)
-        self.name = task.id if task.in_worktree else ""
-
-    @property
-    def is_gone(self):
-        return self.task.in_worktree and not self.trees.exists(self.name)
+    def __init__(self, repository, files):
+        self.repository, self.files, self.trees = repository, files, Trees(repository)
+        self.tree = files.task if files.in_worktree else ""
 
     def take(self):
-        start = self.repository.snapshots.get(self.task.place.start, {})
-        return self.trees.snapshot(self.name, [path for path in self.task.left_out if path not in start])
+        start = self.repository.snapshots.get(self.files.start, {})
+        return self.trees.snapshot(self.tree, [path for path in self.files.left_out if path not in start])
 
     def changes(self, old, new):
         return changes_between(self.repository.snapshots[old], self.repository.snapshots[new])
 
-    def prepare(self):
-        prepared = self.repository.prepare(None, self.task)
-        if not self.task.place.start and self.task.in_worktree:
+    def prepare(self, terms):
+        prepared = self.repository.do(jobs.Prepare(self.files, 0, terms))
+        if not self.files.start and self.tree:
             prepared = replace(prepared, start=self.take().id)
-            self.repository.world.watch.work_begins(self.task.id, prepared.base)
-        self.repository.starts[self.task.id] = prepared.start
+            self.repository.world.watch.work_begins(self.tree, prepared.base)
+        self.repository.starts[self.files.task] = prepared.start
         return prepared
 
     def look(self):
         now = self.take().id
-        return replace(
-            self.repository.look(None, self.task), snapshot=now, changes=self.changes(self.task.proof.snapshot, now)
-        )
+        return Taken(now, self.changes(self.files.snapshot, now))
 
-    def describe(self, since, snapshot):
-        described = self.repository.describe(jobs.Describe(self.task.id, since, snapshot), self.task)
-        return replace(described, diff=f"The whole diff up to snapshot {snapshot}", news=f"Up to snapshot {snapshot}")
+    def diff(self, job):
+        up_to = f"to snapshot {self.files.snapshot}"
+        return replace(self.repository.do(job), diff=f"The whole diff up {up_to}", news=f"Up {up_to}")
 
     def reset(self):
-        self.repository.tree_at(self.name)
-        self.repository.reset(None, self.task)
+        self.repository.tree_at(self.tree)
+        self.repository.reset(None, self.files)
 
     def rebuild(self):
-        self.repository.trees.setdefault(self.task.place.cwd, dict(self.repository.snapshots[self.task.proof.snapshot]))
+        self.repository.trees.setdefault(f"/{self.tree}", dict(self.repository.snapshots[self.files.snapshot]))
 
-    def combine(self, criteria):
-        repository, task = self.repository, self.task
-        tip = repository.branches.get(task.terms.into)
-        tree, conflicts = repository.carried(task, tip or task.place.base)
-        candidate = "" if conflicts else repository.commit(tree, tip or task.place.base, task.id, task.proof.snapshot)
-        return Combined(task.proof.snapshot, f"abg/{task.id}", tip, candidate, conflicts)
+    def build_candidate(self, job):
+        repository, files = self.repository, self.files
+        tip = repository.branches.get(job.into)
+        tree, conflicts = repository.carried(files, tip or files.base)
+        candidate = "" if conflicts else repository.commit(tree, tip or files.base, job.task, files.snapshot)
+        return Built(files.snapshot, f"abg/{job.task}", tip, candidate, conflicts)
+
+    def move_branch(self, job):
+        repository = self.repository
+        if job.new in repository.history(job.branch):
+            return Moved("moved")
+        if (moved := repository.do(job)).how == "moved":
+            repository.world.watch.branch_moved(job.branch, job.new)
+        return moved
 
     def rebase(self, tip):
-        rebased = self.repository.rebase(jobs.Rebase(self.task.id, tip), self.task)
-        self.repository.starts[self.task.id] = start = self.repository.keep(self.repository.snapshots[tip])
+        rebased = self.repository.do(jobs.Rebase(self.files, 0, tip))
+        self.repository.starts[self.tree] = start = self.repository.keep(self.repository.snapshots[tip])
         return replace(rebased, start=start)
 
-    def remove(self):
-        self.trees.discard(self.task.id)
+    def remove(self, branch):
+        self.trees.discard(self.tree)
 
 
 class Disk:
     """Stands in for `bridge.daemon.disk.Disk`. Each call takes a while, and the daemon may die on either side of it."""
 
-    project_gone = False
+    project_gone, cwd = False, PROJECT
 
     def __init__(self, life):
         self.life, self.world, self.repository = life, life.world, life.world.repository
@@ -213,8 +202,8 @@ class Disk:
     def trees(self):
         return Trees(self.repository)
 
-    def files_of(self, task):
-        return TaskFiles(self.repository, copy.deepcopy(task))
+    def files_of(self, files):
+        return TaskFiles(self.repository, files)
 
     def turn_to_start(self):
         return contextlib.nullcontext(True)
@@ -238,8 +227,8 @@ class Disk:
         await anyio.sleep(self.world.between(0.002, seconds))
         return answer
 
-    async def run_check(self, trees, tree, check, access):
-        passed = await self.in_a_while(lambda: self.repository.run_check(check, self.repository.tree_at(tree)), 8)
+    async def run_check(self, trees, tree, job):
+        passed = await self.in_a_while(lambda: self.repository.run_check(job.check, self.repository.tree_at(tree)), 8)
         if self.world.strikes("check cannot run"):
             return CheckResult("unavailable", None, "There is no sandbox.", 0)
         return CheckResult("passed", 0, "All green.", 1) if passed else CheckResult("failed", 1, "One is red.", 1)

@@ -106,7 +106,7 @@ class Orders:
             if task.halted and task.run not in self.state.runs:
                 halted.setdefault(task.run, []).append(task)
         for tasks in halted.values():
-            backlog = self.backlogs.get(tasks[0].name)
+            backlog = self.backlogs.get(tasks[0].spec.name)
             self.ask(
                 control.StartRun(tasks=tuple(task.id for task in tasks), jobs=backlog.request.jobs if backlog else 0)
             )

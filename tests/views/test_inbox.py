@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bridge.core import commands
 from bridge.core.inbox_kinds import KINDS
 from bridge.core.state import Entry, State
-from bridge.core.tasks.outcomes import Failed
+from bridge.core.tasks.results import Failed
 from bridge.views.inbox import view_of, waiting
 from cli.terminal import inbox_view
 from protocol import control

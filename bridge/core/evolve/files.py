@@ -72,9 +72,9 @@ def check_finished(state: State, task: Task, event: events.CheckFinished, at: fl
 @folds(events.JobRetried)
 def job_retried(state: State, event: events.JobRetried, at: float) -> None:
     if task := state.tasks.get(event.task):
-        task.phase.retries += 1
+        task.phase.retries, task.attempt = task.phase.retries + 1, state.seq
     elif event.task in state.board.spent_worktrees:
-        state.board.spent_worktrees[event.task] += 1
+        state.board.spent_worktrees[event.task].retries += 1
 
 
 @folds_task(events.ChecksVoided)

@@ -9,14 +9,28 @@ from bridge.core.evolve.table import folds
 from bridge.core.state import HUMAN, State
 from bridge.core.tasks import phases
 from bridge.core.tasks.phases import Asking, Building, Draft, Landing, Planning, Queued, Request, Reviewing
-from bridge.core.tasks.state import Counts, Crew, PersonsTree, Proof, Round, Spec, Task, Texts, Worktree
+from bridge.core.tasks.state import Counts, Crew, PersonsTree, Proof, Round, Spec, SpentWorktree, Task, Texts, Worktree
+from protocol.events import files
 from protocol.events import tasks as events
 from protocol.events.base import Event
-from protocol.events.files import Purpose
 from protocol.text import digest_of
 
 # Enough for the inbox. The log has the whole.
 WORDS_CHARACTERS = 2500
+
+# A job that began before one of these is out of date, even if the same job is due again.
+NEW_ATTEMPTS = (
+    events.TaskScheduled,
+    events.TaskUnparked,
+    events.TaskReported,
+    events.VerdictGiven,
+    files.SnapshotTaken,
+    files.CheckFinished,
+    files.WorktreeLost,
+    files.WorktreeReset,
+    files.MergeQueued,
+    files.TaskRebased,
+)
 
 TaskFold = TypeVar("TaskFold", bound=Callable[[State, Task, Any, float], None])
 
@@ -29,6 +43,8 @@ def folds_task(*kinds: type) -> Callable[[TaskFold], TaskFold]:
         def find_and_fold(state: State, event: Any, at: float) -> None:
             if (task := state.tasks.get(event.task)) and change_phase(task, event, at):
                 fold(state, task, event, at)
+                if isinstance(event, NEW_ATTEMPTS):
+                    task.attempt = state.seq
 
         return fold
 
@@ -69,7 +85,7 @@ def expect_move(task: Task) -> None:
 
 def forget_results(task: Task, forgets: Callable[[str, str], bool]) -> None:
     """Those for which `forgets(label, outcome)`, so that these checks run again."""
-    for results in map(task.results, get_args(Purpose)):
+    for results in map(task.results, get_args(files.Purpose)):
         for label in [label for label, outcome in results.items() if forgets(label, outcome)]:
             del results[label]
 
@@ -340,7 +356,7 @@ def ended(state: State, event: events.TaskEnded, at: float) -> None:
         board.active_task = ""
     if task := state.tasks.pop(event.task, None):
         if task.in_worktree and event.commit:
-            board.spent_worktrees[task.id] = 0
+            board.spent_worktrees[task.id] = SpentWorktree(task.files, task.candidate.branch if task.candidate else "")
         leave_run(state, task, event.outcome)
     tell_dependants(state, event)
     forget_stopped_work(state, event.task)

@@ -128,10 +128,10 @@ def possible_authors(state: State, task: Task) -> tuple[str, ...]:
         if not agent.takes_turns
         and (name == task.pending_verdict or (agent.knows(task.id) and not agent.mail.gives_receipts))
     ]
-    return tuple(dict.fromkeys((*stirred(state, task), *unseen)))
+    return tuple(dict.fromkeys((*possible_writers(state, task), *unseen)))
 
 
-def stirred(state: State, task: Task) -> tuple[str, ...]:
+def possible_writers(state: State, task: Task) -> tuple[str, ...]:
     """The agents that may have changed the task's files since its snapshot."""
     names = task.agents if task.in_worktree else [name for name, agent in state.agents.items() if not agent.profile.cwd]
     agents = ((name, state.agents[name]) for name in names)

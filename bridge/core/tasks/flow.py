@@ -36,17 +36,13 @@ def advance(state: State, task: Task, now: float) -> Steps:
         yield from approve(state, task, now)
     elif task.proof.stale and task.step != "building":
         return
-    elif task.step == "checking" or (task.step == "reviewing" and must_fix(task)):
+    elif task.step == "checking" or (task.step == "reviewing" and jobs.must_fix(task)):
         yield from fail_checks(state, task)
     elif move := task.move:
         if not task.halted:
             yield from ask(state, task, move, now)
     elif task.step == "reviewing" and all(crew.is_still(state, task, name, now) for name in task.agents):
         yield from conclude_review(state, task, now)
-
-
-def must_fix(task: Task) -> bool:
-    return task.terms.kind != "review" and jobs.has_failed(task, "proof")
 
 
 def fail_checks(state: State, task: Task) -> Steps:

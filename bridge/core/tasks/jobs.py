@@ -1,18 +1,23 @@
-"""Which job on a task's files is due. The daemon carries it out, and tells `outcomes` what it found.
+"""Which job on a task's files is due. A workspace carries it out, and `outcomes` says what its result means.
 
-A job is due until its result is in the log, so one that a crash cut is simply done again. A result for a job that
-is no longer due is ignored.
+A job names all of its input, so that it can be run anywhere and at any time, and an attempt. It is due until its
+result is in the log, so one that a crash cut is simply done again. A result for any other job or attempt is refused.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bridge.core.state import State
-from bridge.core.tasks import crew
-from bridge.core.tasks.state import Task
+from bridge.core.tasks import commit_message, crew
+from bridge.core.tasks.commit_message import Credits
+from bridge.core.tasks.phases import Candidate
+from bridge.core.tasks.state import Files, SpentWorktree, Task
+from protocol.events.agents import Access
 from protocol.events.files import Purpose
-from protocol.events.tasks import Check, Lane
+from protocol.events.tasks import Check, Lane, Terms
 
 LANES: dict[Purpose, tuple[Lane, ...]] = {
     "setup": ("setup",),
@@ -23,37 +28,73 @@ LANES: dict[Purpose, tuple[Lane, ...]] = {
 
 
 class Job(Struct, frozen=True):
-    task: str
+    files: Files
+    attempt: int
+
+    @property
+    def task(self) -> str:
+        return self.files.task
 
 
 class Prepare(Job, frozen=True):
     """Make the worktree, or win the person's tree from other pairs, and take the first snapshot."""
 
+    terms: Terms
 
-class Look(Job, frozen=True):
-    """Take a snapshot. `after` is when the agents came to rest: one that was begun before that is of no use."""
 
-    after: int
+class TakeSnapshot(Job, frozen=True):
+    """`after` is when the agents came to rest: a snapshot that was begun before that is of no use."""
+
+    after: int = 0
 
 
 class RunCheck(Job, frozen=True):
+    """`reviewed`: the files hold no code that an agent wrote and nobody has approved."""
+
     check: Check
     purpose: Purpose
+    access: Access
+    reviewed: bool
 
 
-class Describe(Job, frozen=True):
-    """Say what the work changes, with the diff from `since` for the reviewer."""
+class CheckCandidate(RunCheck, frozen=True):
+    """In a tree that holds the `candidate`, and in which the checks `after` have run to their end, and nothing else."""
+
+    candidate: str
+    after: tuple[str, ...]
+
+
+class TryCheck(Job, frozen=True):
+    """For an agent that wants to know. It is never due, since it proves nothing of any snapshot."""
+
+    check: Check
+    access: Access
+    reviewed: bool = False
+
+
+class Diff(Job, frozen=True):
+    """Say what the work changes: from `since` for the reviewer, and from `reviewed` for one who knows that."""
 
     since: str
-    snapshot: str
+    reviewed: str
+    commands: tuple[str, ...]
+    protect: tuple[str, ...]
 
 
 class Reset(Job, frozen=True):
-    """Put the task's snapshot back into its worktree, or make that again if it is lost."""
+    """Put the task's snapshot back into its worktree."""
 
 
-class Combine(Job, frozen=True):
-    """Commit the work, and put it on the tip of the run's branch in a clean tree."""
+class Rebuild(Job, frozen=True):
+    """Make the worktree again, with the task's snapshot."""
+
+
+class BuildCandidate(Job, frozen=True):
+    """Commit the work, and put it on the tip of the branch `into`. `with_texts` gives it its `message`."""
+
+    into: str
+    credits: Credits
+    message: str = ""
 
 
 class MoveBranch(Job, frozen=True):
@@ -69,93 +110,151 @@ class Rebase(Job, frozen=True):
 
 
 class Remove(Job, frozen=True):
-    """Remove the worktree of a task that is merged."""
+    """Remove the worktree of a task whose work is on its own `branch`."""
+
+    branch: str
+
+
+def with_texts(job: Job, event_at: Callable[[int], Any]) -> Job:
+    """The state holds no long text, so a job cites one by its place in the log until it is handed over."""
+    if isinstance(job, BuildCandidate):
+        return replace(job, message=commit_message.compose(job.credits, event_at(job.credits.spec).criteria))
+    return job
 
 
 def due(state: State, now: float) -> Iterator[Job]:
     for task in state.working_tasks:
         if job := due_for(state, task, now):
             yield job
-    yield from map(Remove, state.board.spent_worktrees)
+    yield from map(removal_of, state.board.spent_worktrees.values())
+
+
+def is_due(state: State, job: Job, now: float) -> bool:
+    if spent := state.board.spent_worktrees.get(job.task):
+        return job == removal_of(spent)
+    return job.task in state.tasks and job == due_for(state, state.tasks[job.task], now)
+
+
+def removal_of(spent: SpentWorktree) -> Remove:
+    return Remove(spent.files, spent.retries, spent.branch)
 
 
 def due_for(state: State, task: Task, now: float) -> Job | None:
     if task.parked or not task.running:
         return None
     if task.step == "queued":
-        return Prepare(task.id)
+        return Prepare(task.files, task.attempt, task.terms)
     if task.damage:
-        return Reset(task.id)
+        return (Rebuild if task.damage == "lost" else Reset)(task.files, task.attempt)
     if task.step == "merging":
         return merge_job(state, task)
     if check := preparation(task):
         return check
-    if needs_look(state, task):
-        return look(state, task, now)
-    if task.step in ("checking", "reviewing") and (check := next_check(task, "proof")):
-        return check
-    if task.step == "checking" and (task.terms.kind == "review" or not has_failed(task, "proof")):
-        only_an_edit = task.round.once_approved and task.crew.builder in task.panel
-        return Describe(task.id, task.round.once_approved if only_an_edit else task.place.start, task.proof.snapshot)
-    return None
+    return snapshot_job(state, task, now) if needs_snapshot(state, task) else proof_job(task)
 
 
 def preparation(task: Task) -> RunCheck | None:
     """What comes before anybody is asked for anything."""
-    if task.in_worktree and (setup := next_check(task, "setup")):
+    if task.in_worktree and (setup := check_job(task, "setup")):
         return setup
-    return next_check(task, "baseline") if task.is_opening else None
+    return check_job(task, "baseline") if task.is_opening else None
 
 
-def needs_look(state: State, task: Task) -> bool:
+def needs_snapshot(state: State, task: Task) -> bool:
     if task.proof.stale:
         return True
     # The last verdict is in, and the snapshot must be newer than anything that an agent did.
-    concluding = task.step == "reviewing" and not task.move and not task.in_worktree and task.terms.kind != "review"
+    concluding = task.step == "reviewing" and not task.move and task.takes_tree
     return concluding and any(state.agents[name].conversation.idle_seq > task.proof.seq for name in task.agents)
 
 
-def look(state: State, task: Task, now: float) -> Look | None:
+def snapshot_job(state: State, task: Task, now: float) -> TakeSnapshot | None:
     """A reviewer's other business delays only the end of the review."""
-    awaited = [
-        name for name in task.agents if task.has_sessions or task.step == "reviewing" or name == task.crew.builder
-    ]
+    awaited = task.agents if task.has_sessions or task.step == "reviewing" else [task.crew.builder]
     if not all(crew.is_still(state, task, name, now) for name in awaited):
         return None
-    return Look(task.id, max((state.agents[name].conversation.idle_seq for name in awaited), default=0))
+    rested = max((state.agents[name].conversation.idle_seq for name in awaited), default=0)
+    return TakeSnapshot(task.files, task.attempt, rested)
 
 
-def next_check(task: Task, purpose: Purpose) -> RunCheck | None:
+def last_snapshot(state: State, task_id: str) -> TakeSnapshot | None:
+    """Of a build that the person cuts short, so that it too can be seen and undone."""
+    task = state.tasks.get(task_id)
+    return TakeSnapshot(task.files, task.attempt) if task and task.step == "building" and task.place.start else None
+
+
+def proof_job(task: Task) -> Job | None:
+    if task.step in ("checking", "reviewing") and (check := check_job(task, "proof")):
+        return check
+    if task.step != "checking" or must_fix(task):
+        return None
+    only_an_edit = task.round.once_approved and task.crew.builder in task.panel
+    since = task.round.once_approved if only_an_edit else task.place.start
+    commands = tuple(check.command for check in task.checks)
+    return Diff(task.files, task.attempt, since, task.texts.reviewed, commands, task.terms.protect)
+
+
+def check_job(task: Task, purpose: Purpose) -> RunCheck | None:
+    if (check := next_check(task, purpose)) is None:
+        return None
+    untouched = task.is_opening and task.proof.snapshot == task.place.start
+    return RunCheck(task.files, task.attempt, check, purpose, task.terms.access, reviewed=untouched)
+
+
+def next_check(task: Task, purpose: Purpose) -> Check | None:
     """Every check of a lane runs, so that the builder learns all at once. A failed lane spares the next."""
     results = task.results(purpose)
     spares = purpose != "baseline" and task.terms.kind != "review"
     for lane in LANES[purpose]:
-        checks = [check for check in task.checks if check.lane == lane]
+        checks = in_lane(task, lane)
         if check := next((check for check in checks if check.label not in results), None):
-            return RunCheck(task.id, check, purpose)
+            return check
         if spares and any(results[check.label] != "passed" for check in checks):
             break
     return None
+
+
+def in_lane(task: Task, lane: Lane) -> list[Check]:
+    return [check for check in task.checks if check.lane == lane]
 
 
 def has_failed(task: Task, purpose: Purpose) -> bool:
     return any(outcome != "passed" for outcome in task.results(purpose).values())
 
 
+def must_fix(task: Task) -> bool:
+    return task.terms.kind != "review" and has_failed(task, "proof")
+
+
 def merge_job(state: State, task: Task) -> Job | None:
-    merge = task.candidate
-    if merge is None:
-        return Combine(task.id) if is_next_to_merge(state, task) else None
-    if merge.stage == "failed":
-        return Rebase(task.id, merge.tip or task.place.base or "")
-    if merge.stage == "intended":
-        return MoveBranch(task.id, task.terms.into, merge.id, merge.tip)
-    return next_check(task, "merge")
+    files, candidate = task.files, task.candidate
+    if candidate is None:
+        is_next = is_next_to_merge(state, task)
+        return BuildCandidate(files, task.attempt, task.terms.into, commit_message.credits(task)) if is_next else None
+    if candidate.stage == "failed":
+        return Rebase(files, task.attempt, candidate.tip or task.place.base or "")
+    if candidate.stage == "intended":
+        return MoveBranch(files, task.attempt, task.terms.into, candidate.id, candidate.tip)
+    return candidate_job(task, candidate)
+
+
+def candidate_job(task: Task, candidate: Candidate) -> CheckCandidate | None:
+    if (check := next_check(task, "merge")) is None:
+        return None
+    return CheckCandidate(
+        task.files,
+        task.attempt,
+        check,
+        purpose="merge",
+        access=task.terms.access,
+        reviewed=True,
+        candidate=candidate.id,
+        after=tuple(candidate.results),
+    )
 
 
 def is_next_to_merge(state: State, task: Task) -> bool:
     """One merge at a time has the private tree, and the rest wait in the order in which they were approved."""
     queue = [other for other in state.working_tasks if other.step == "merging" and other.running and not other.parked]
-    if any(other.candidate and other.candidate.stage != "failed" for other in queue):
-        return False
-    return min((other for other in queue if not other.candidate), key=lambda other: other.phase.since) is task
+    queue = [other for other in queue if not (other.candidate and other.candidate.stage == "failed")]
+    return min(queue, key=lambda other: (other.candidate is None, other.phase.since)) is task

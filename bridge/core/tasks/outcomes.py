@@ -1,109 +1,30 @@
 """What the result of each job means."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from bridge.core import inbox
 from bridge.core.state import State
 from bridge.core.steps import Steps
-from bridge.core.tasks import crew, jobs
+from bridge.core.tasks import crew, jobs, results
 from bridge.core.tasks.endings import check_rounds, end, park
+from bridge.core.tasks.results import NAMED_FILES, Changes, Checked, Failed, Result, Taken
 from bridge.core.tasks.state import Move, Task
 from protocol.events import files as events
-from protocol.events.files import CheckOutcome, FileChange, GuardedChange
-from protocol.events.tasks import ReviewVoided, TaskStarted
+from protocol.events.tasks import ParkCause, ReviewVoided, TaskStarted
+from protocol.text import digest_of
 
 # A formatter settles in one run, and two that disagree never do.
 VOIDED_RUNS = 3
 RETRIED_JOBS = 2
-# An event names at most this many files, where it only tells of them.
-NAMED_FILES = 200
 OUTPUT_CHARACTERS = 1500
 
 
-class Changes(Struct, frozen=True):
-    """`added` may name a whole new directory."""
-
-    added: tuple[str, ...] = ()
-    altered: tuple[str, ...] = ()
-
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return (*self.altered, *self.added)[:NAMED_FILES]
-
-
-class Prepared(Struct, frozen=True):
-    cwd: str
-    base: str | None
-    start: str
-
-
-class Looked(Struct, frozen=True):
-    """`changes` are from the task's snapshot, or from its start if it has none."""
-
-    snapshot: str
-    changes: Changes
-    caches: tuple[str, ...] = ()
-
-
-class Checked(Struct, frozen=True):
-    """The check began on `snapshot`, and `changes` came while it ran."""
-
-    outcome: CheckOutcome
-    exit_code: int | None
-    output: str
-    seconds: float
-    snapshot: str
-    changes: Changes = Changes()
-
-
-class Described(Struct, frozen=True):
-    """`news` is the diff from the snapshot that was last reviewed. `marked` still have conflict markers."""
-
-    diff: str
-    files: tuple[FileChange, ...] = ()
-    guarded: tuple[GuardedChange, ...] = ()
-    protected: tuple[str, ...] = ()
-    marked: tuple[str, ...] = ()
-    news: str = ""
-
-
-class Combined(Struct, frozen=True):
-    """With `conflicts` there is no `candidate`. With no branch to merge into, the candidate is the commit itself."""
-
-    commit: str
-    branch: str
-    tip: str | None
-    candidate: str
-    conflicts: tuple[str, ...] = ()
-
-
-class Moved(Struct, frozen=True):
-    how: Literal["moved", "stale", "checked_out"]
-
-
-class Rebased(Struct, frozen=True):
-    start: str
-    snapshot: str
-    conflicts: tuple[str, ...] = ()
-
-
-class Done(Struct, frozen=True):
-    """All that `Reset` and `Remove` have to say."""
-
-
-class Rebuilt(Struct, frozen=True):
-    """The worktree was gone and has been made again, in place of the job."""
-
-
-class Failed(Struct, frozen=True):
-    """`text` gives the cause and the remedy."""
-
-    text: str
-
-
-Result = Prepared | Looked | Checked | Described | Combined | Moved | Rebased | Done | Rebuilt | Failed
+class Begin(Struct, frozen=True):
+    job: jobs.Job
 
 
 class Conclude(Struct, frozen=True):
@@ -111,26 +32,81 @@ class Conclude(Struct, frozen=True):
     result: Result
 
 
+class KeepLastSnapshot(Struct, frozen=True):
+    """The result of `jobs.last_snapshot`."""
+
+    job: jobs.TakeSnapshot
+    result: Taken
+
+
+class LoseWorktree(Struct, frozen=True):
+    """One of the `expected_worktrees` is not there."""
+
+    task: str
+
+
+def begin(state: State, command: Begin, now: float) -> Steps:
+    """Return whether the job may start."""
+    if not jobs.is_due(state, job := command.job, now):
+        return False
+    if isinstance(job, jobs.RunCheck):
+        tree = job.candidate if isinstance(job, jobs.CheckCandidate) else job.files.snapshot
+        given = digest_of(f"{job.check.command}\0{job.check.unsandboxed}\0{tree}")
+        yield events.CheckStarted(job.task, job.check.label, given, tree, job.purpose)
+    return True
+
+
 def conclude(state: State, command: Conclude, now: float) -> Steps:
-    job = command.job
-    if isinstance(job, jobs.Remove):
-        if job.task in state.board.spent_worktrees:
-            yield removal(job.task, command.result, state.board.spent_worktrees[job.task])
-    elif (task := state.tasks.get(job.task)) and job == jobs.due_for(state, task, now):
-        if (mishap := mishap_in(job, command.result)) and task.phase.retries < RETRIED_JOBS:
-            yield events.JobRetried(task.id, mishap[-OUTPUT_CHARACTERS:])
-        else:
-            yield from TAKERS[type(command.result)](state, task, job, command.result, now)
+    job, result = command.job, command.result
+    if not jobs.is_due(state, job, now):
+        return
+    if isinstance(result, results.Blocked):
+        yield from blocked(state, job, result.text)
+    elif isinstance(job, jobs.Remove):
+        yield removed(job, result)
+    elif (error := transient_error(job, result)) and state.tasks[job.task].phase.retries < RETRIED_JOBS:
+        yield events.JobRetried(job.task, error[-OUTPUT_CHARACTERS:])
+    else:
+        yield from HANDLERS[type(result)](state, state.tasks[job.task], job, result, now)
 
 
-def removal(task_id: str, result: Result, retries: int) -> events.JobRetried | events.WorktreeRemoved:
+def keep_last_snapshot(state: State, command: KeepLastSnapshot, now: float) -> Steps:
+    job, result = command.job, command.result
+    if job == jobs.last_snapshot(state, job.task) and result.snapshot != job.files.snapshot:
+        yield events.SnapshotTaken(job.task, result.snapshot, result.changes.paths)
+
+
+def expected_worktrees(state: State) -> list[str]:
+    return [task.id for task in state.working_tasks if task.in_worktree and task.has_begun and task.damage != "lost"]
+
+
+def lose_worktree(state: State, command: LoseWorktree, now: float) -> Steps:
+    if command.task in expected_worktrees(state):
+        yield events.WorktreeLost(command.task)
+
+
+def blocked(state: State, job: jobs.Job, text: str) -> Steps:
+    """Keep the inbox's one entry about a busy work tree true."""
+    if text and [entry.text for entry in inbox.find(state.inbox, "tree_busy")] != [text]:
+        yield from inbox.clear(state, "tree_busy")
+        yield from inbox.put(state, "tree_busy", text, subject=job.task)
+
+
+def clear_tree_busy(state: State, now: float) -> Steps:
+    for entry in inbox.find(state.inbox, "tree_busy"):
+        task = state.tasks.get(entry.subject)
+        if not (task and task.step == "queued" and task.running):
+            yield inbox.cleared(entry, "settled")
+
+
+def removed(job: jobs.Remove, result: Result) -> events.JobRetried | events.WorktreeRemoved:
     """A worktree that cannot be removed is left for `abg task prune`."""
-    if isinstance(result, Failed) and retries < RETRIED_JOBS:
-        return events.JobRetried(task_id, result.text[-OUTPUT_CHARACTERS:])
-    return events.WorktreeRemoved(task_id)
+    if isinstance(result, Failed) and job.attempt < RETRIED_JOBS:
+        return events.JobRetried(job.task, result.text[-OUTPUT_CHARACTERS:])
+    return events.WorktreeRemoved(job.task)
 
 
-def mishap_in(job: jobs.Job, result: Result) -> str:
+def transient_error(job: jobs.Job, result: Result) -> str:
     """What went wrong, if it is no fault of the work's. It may pass, and trying again costs no tokens."""
     if isinstance(result, Failed):
         return result.text
@@ -141,72 +117,104 @@ def mishap_in(job: jobs.Job, result: Result) -> str:
     return ""
 
 
-def prepared(state: State, task: Task, job: jobs.Prepare, result: Prepared, now: float) -> Steps:
+def prepared(state: State, task: Task, job: jobs.Prepare, result: results.Prepared, now: float) -> Steps:
     builder, reviewers = crew.choose(state, task, now)
-    yield TaskStarted(task.id, builder, result.base, result.start, result.cwd, reviewers)
+    yield TaskStarted(task.id, builder, result.base, result.start, cwd=result.cwd, reviewers=reviewers)
 
 
-def looked(state: State, task: Task, job: jobs.Look, result: Looked, now: float) -> Steps:
+def taken(state: State, task: Task, job: jobs.TakeSnapshot, result: Taken, now: float) -> Steps:
     if task.step == "reviewing":
-        yield from looked_after_review(state, task, result)
+        yield from taken_after_review(state, task, result)
         return
     by = crew.possible_authors(state, task)
     builder = task.agent_for(Move("builder", task.crew.builder))
     if builder in by and not (task.round.voided_runs or task.in_worktree):
         by = (builder,)  # Up to its report the person's tree is the builder's, whatever else the others were doing.
-    yield taken(task, result, by)
+    yield snapshot_taken(task, result, by)
 
 
-def taken(task: Task, result: Looked, by: tuple[str, ...]) -> events.SnapshotTaken:
+def snapshot_taken(task: Task, result: Taken, by: tuple[str, ...]) -> events.SnapshotTaken:
     changed = result.changes.paths
     return events.SnapshotTaken(task.id, result.snapshot, changed, by if changed else (), result.caches)
 
 
-def looked_after_review(state: State, task: Task, result: Looked) -> Steps:
-    reviewer, changes, by = task.pending_verdict or task.panel[-1], result.changes, crew.possible_authors(state, task)
-    as_reviewed = events.SnapshotTaken(task.id, task.proof.snapshot, caches=result.caches)
-    if result.snapshot == task.proof.snapshot:
-        yield as_reviewed
-    elif task.in_worktree:
+def taken_after_review(state: State, task: Task, result: Taken) -> Steps:
+    reviewer, by = task.pending_verdict or task.panel[-1], crew.possible_authors(state, task)
+    if result.snapshot != task.proof.snapshot:
+        if not (apart := kept_apart(task, reviewer, result, by)):
+            yield snapshot_taken(task, result, by)
+            if not task.round.objections:
+                yield ReviewVoided(task.id, reviewer, tree=result.snapshot)
+                yield from check_rounds(state, task)
+            return
+        yield apart
+    yield events.SnapshotTaken(task.id, task.proof.snapshot, caches=result.caches)
+
+
+def kept_apart(
+    task: Task, reviewer: str, result: Taken, by: tuple[str, ...]
+) -> events.ChangesSetAside | events.FilesLeftOut | None:
+    """How what changed during a review stays out of the work, if it can."""
+    changes = result.changes
+    if task.in_worktree:
         # It may have approved its own mended version. Once it has been told, its word is for the files as they are.
-        voids = bool(changes.altered) and task.verdicts.get(reviewer) == "approved" and not task.counts.voided_verdicts
-        yield events.ChangesSetAside(task.id, reviewer, result.snapshot, changes.paths, voids)
-        yield as_reviewed
-    elif task.proof.snapshot and not changes.altered and set(by) <= {reviewer} and not task.has_sessions:
-        yield events.FilesLeftOut(task.id, changes.added, reviewer)
-        yield as_reviewed
-    else:
-        yield taken(task, result, by)
-        if "changes_requested" not in task.verdicts.values():
-            yield ReviewVoided(task.id, reviewer, tree=result.snapshot)
-            yield from check_rounds(state, task)
+        voids = bool(changes.altered) and reviewer in task.proof.approvals and not task.counts.voided_verdicts
+        return events.ChangesSetAside(task.id, reviewer, result.snapshot, changes.paths, voids)
+    if task.proof.snapshot and not changes.altered and set(by) <= {reviewer} and not task.has_sessions:
+        return events.FilesLeftOut(task.id, changes.added, reviewer)
+    return None
+
+
+def candidate_checked(state: State, task: Task, job: jobs.CheckCandidate, result: Checked) -> Steps:
+    """The commit is what it is, so a check that changes its files has not passed on it."""
+    if job.check.lane != "setup" and result.changes.altered and result.outcome == "passed":
+        output = f"{result.output}\nIt passed only by changing {', '.join(result.changes.altered[:20])}."
+        result = replace(result, outcome="failed", output=output)
+    yield check_finished(job, result)
+    yield from park_if_it_cannot_run(state, task, job, result)
 
 
 def checked(state: State, task: Task, job: jobs.RunCheck, result: Checked, now: float) -> Steps:
-    label, changes, outcome, output = job.check.label, result.changes, result.outcome, result.output
-    if job.purpose == "merge" and job.check.lane != "setup" and changes.altered and outcome == "passed":
-        outcome, output = "failed", f"{output}\nIt passed only by changing {', '.join(changes.altered[:20])}."
-    yield events.CheckFinished(
-        task.id, label, outcome, result.exit_code, output, result.seconds, job.purpose, changes.paths
-    )
+    if isinstance(job, jobs.CheckCandidate):
+        yield from candidate_checked(state, task, job, result)
+        return
+    yield check_finished(job, result)
     # New files are a check's own only if no agent can have made them.
-    litters = bool(changes.added) and job.purpose != "merge" and (task.is_opening or not crew.stirred(state, task))
-    if litters:
-        yield events.FilesLeftOut(task.id, changes.added)
-    if outcome == "unavailable":
-        yield from park(state, task, "check_unavailable", f"Check {label} of task {task.id} cannot run. {output}")
-    elif job.purpose == "setup" and outcome != "passed":
-        text = f"The set-up of task {task.id} failed: {job.check.command}\n{output[-OUTPUT_CHARACTERS:]}"
+    left = result.changes.added if task.is_opening or not crew.possible_writers(state, task) else ()
+    if left:
+        yield events.FilesLeftOut(task.id, left)
+    yield from park_if_it_cannot_run(state, task, job, result)
+    if job.purpose == "proof" and not task.parked and not counts(task, result, left):
+        yield from void_checks(state, task, job.check.label, result.changes)
+
+
+def check_finished(job: jobs.RunCheck, result: Checked) -> events.CheckFinished:
+    return events.CheckFinished(
+        task=job.task,
+        label=job.check.label,
+        outcome=result.outcome,
+        exit_code=result.exit_code,
+        output=result.output,
+        seconds=result.seconds,
+        purpose=job.purpose,
+        changed=result.changes.paths,
+    )
+
+
+def park_if_it_cannot_run(state: State, task: Task, job: jobs.RunCheck, result: Checked) -> Steps:
+    if result.outcome == "unavailable":
+        text = f"Check {job.check.label} of task {task.id} cannot run. {result.output}"
+        yield from park(state, task, "check_unavailable", text)
+    elif job.purpose == "setup" and result.outcome != "passed":
+        text = f"The set-up of task {task.id} failed: {job.check.command}\n{result.output[-OUTPUT_CHARACTERS:]}"
         yield from park(state, task, "setup_failed", text)
-    elif job.purpose == "proof" and not counts(task, result, litters):
-        yield from void_checks(state, task, label, changes)
 
 
-def counts(task: Task, result: Checked, litters: bool) -> bool:
+def counts(task: Task, result: Checked, left: tuple[str, ...]) -> bool:
     """A check counts for the snapshot that it ran on. One that left files counts once it has run with them there."""
     if result.snapshot != task.proof.snapshot or result.changes.altered:
         return False
-    return not result.changes.added or (litters and task.round.voided_runs > 0)
+    return not result.changes.added or (bool(left) and task.round.voided_runs > 0)
 
 
 def void_checks(state: State, task: Task, label: str, changes: Changes) -> Steps:
@@ -220,7 +228,7 @@ def void_checks(state: State, task: Task, label: str, changes: Changes) -> Steps
         yield from park(state, task, "unsettled", text)
 
 
-def described(state: State, task: Task, job: jobs.Describe, result: Described, now: float) -> Steps:
+def diffed(state: State, task: Task, job: jobs.Diff, result: results.Diffed, now: float) -> Steps:
     faults = (
         ("protect", result.protected, "The person forbade changes to these files. Put them back as they were:"),
         ("conflicts", result.marked, "These files still have conflict markers:"),
@@ -229,22 +237,30 @@ def described(state: State, task: Task, job: jobs.Describe, result: Described, n
         if paths:
             yield events.CheckStarted(task.id, label, "", task.proof.snapshot)
             yield events.CheckFinished(task.id, label, "failed", None, "\n".join([text, *paths[:NAMED_FILES]]), 0)
-    if task.terms.kind == "review" or not jobs.has_failed(task, "proof"):
-        reviewer = next((member for member in task.panel if member not in task.verdicts), task.crew.reviewers[0])
-        since = "" if job.since == task.place.start else job.since
-        news = result.news if len(result.news) < len(result.diff) else ""
+    if not jobs.must_fix(task):
         yield events.ReviewOpened(
-            task.id, reviewer, task.proof.snapshot, result.diff, result.files, result.guarded, since, news
+            task=task.id,
+            reviewer=task.next_reviewer.member if task.next_reviewer else task.crew.reviewers[0],
+            tree=task.proof.snapshot,
+            diff=result.diff,
+            files=result.files,
+            guarded=result.guarded,
+            since="" if job.since == task.place.start else job.since,
+            news=result.news if len(result.news) < len(result.diff) else "",
         )
 
 
-def combined(state: State, task: Task, job: jobs.Combine, result: Combined, now: float) -> Steps:
+def built(state: State, task: Task, job: jobs.BuildCandidate, result: results.Built, now: float) -> Steps:
     yield events.MergeBegan(task.id, result.commit, result.branch, result.tip, result.candidate)
     if result.conflicts:
         yield events.MergeFailed(task.id, result.tip or "", result.conflicts[:NAMED_FILES])
 
 
-def moved(state: State, task: Task, job: jobs.MoveBranch, result: Moved, now: float) -> Steps:
+def candidate_lost(state: State, task: Task, job: jobs.Job, result: results.CandidateLost, now: float) -> Steps:
+    yield events.MergeQueued(task.id)
+
+
+def moved(state: State, task: Task, job: jobs.MoveBranch, result: results.Moved, now: float) -> Steps:
     if result.how == "moved":
         yield from end(state, task, "accepted" if task.round.accepted else "approved")
         return
@@ -257,34 +273,35 @@ def moved(state: State, task: Task, job: jobs.MoveBranch, result: Moved, now: fl
         yield from park(state, task, "merge_blocked", text)
 
 
-def rebased(state: State, task: Task, job: jobs.Rebase, result: Rebased, now: float) -> Steps:
+def rebased(state: State, task: Task, job: jobs.Rebase, result: results.Rebased, now: float) -> Steps:
     yield events.TaskRebased(task.id, job.tip, result.start, result.snapshot, result.conflicts[:NAMED_FILES])
-    if task.counts.failed_merges >= state.settings.failed_check_runs:
-        yield from park(
-            state, task, "check_limit", f"Task {task.id} has failed to merge {task.counts.failed_merges} times."
-        )
+    if (failures := task.counts.failed_merges) >= state.settings.failed_check_runs:
+        yield from park(state, task, "check_limit", f"Task {task.id} has failed to merge {failures} times.")
 
 
-def reset(state: State, task: Task, job: jobs.Job, result: Done | Rebuilt, now: float) -> Steps:
-    yield events.WorktreeReset(task.id, isinstance(result, Rebuilt))
+def reset(state: State, task: Task, job: jobs.Reset | jobs.Rebuild, result: results.Done, now: float) -> Steps:
+    yield events.WorktreeReset(task.id, rebuilt=isinstance(job, jobs.Rebuild))
+
+
+def tree_lost(state: State, task: Task, job: jobs.Job, result: results.TreeLost, now: float) -> Steps:
+    yield events.WorktreeLost(task.id)
 
 
 def failed(state: State, task: Task, job: jobs.Job, result: Failed, now: float) -> Steps:
-    merging = task.step == "merging"
-    if merging and task.candidate and task.candidate.stage == "checking":
-        yield events.MergeQueued(task.id)  # The private tree is the next task's.
-    yield from park(state, task, "merge_blocked" if merging else "check_unavailable", f"Task {task.id}: {result.text}")
+    cause: ParkCause = "merge_blocked" if task.step == "merging" else "check_unavailable"
+    yield from park(state, task, cause, f"Task {task.id}: {result.text}")
 
 
-TAKERS: dict[type, Callable[[State, Task, Any, Any, float], Steps]] = {
-    Prepared: prepared,
-    Looked: looked,
+HANDLERS: dict[type, Callable[[State, Task, Any, Any, float], Steps]] = {
+    results.Prepared: prepared,
+    Taken: taken,
     Checked: checked,
-    Described: described,
-    Combined: combined,
-    Moved: moved,
-    Rebased: rebased,
-    Done: reset,
-    Rebuilt: reset,
+    results.Diffed: diffed,
+    results.Built: built,
+    results.CandidateLost: candidate_lost,
+    results.Moved: moved,
+    results.Rebased: rebased,
+    results.Done: reset,
+    results.TreeLost: tree_lost,
     Failed: failed,
 }

@@ -128,6 +128,25 @@ class Texts(Struct):
     checkpoint: int = 0
 
 
+class Files(Struct, frozen=True):
+    """Which files a job is about: where they are, what they began as, and what they are known to be."""
+
+    task: str
+    in_worktree: bool
+    base: str | None = None
+    start: str = ""
+    snapshot: str = ""
+    left_out: tuple[str, ...] = ()
+
+
+class SpentWorktree(Struct):
+    """That of a task whose work is on its own `branch`, until it is removed."""
+
+    files: Files
+    branch: str
+    retries: int = 0
+
+
 class Task(Struct):
     id: str
     spec: Spec
@@ -142,6 +161,7 @@ class Task(Struct):
     counts: Counts = field(default_factory=Counts)
     texts: Texts = field(default_factory=Texts)
     spend: AllowanceUse = field(default_factory=AllowanceUse)
+    attempt: int = 0  # Where the event is that last gave its jobs a new start.
     # Its place in the queue.
     run: str = ""
     after: list[str] = []
@@ -199,6 +219,10 @@ class Task(Struct):
     @property
     def left_out(self) -> tuple[str, ...]:
         return (*self.place.left_by_checks, *self.round.left_by_reviewers)
+
+    @property
+    def files(self) -> Files:
+        return Files(self.id, self.in_worktree, self.place.base, self.place.start, self.proof.snapshot, self.left_out)
 
     def results(self, purpose: Purpose) -> Results:
         """Each kind is kept with what it speaks of: the worktree, the start, the snapshot or the candidate."""

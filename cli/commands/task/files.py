@@ -75,8 +75,8 @@ def undo(task_id: Id, number: Round = None, as_json: Json = False) -> None:
     Example: `abg task undo t1`
     """
     task, end, history = read(pair := selection.existing_pair(), task_id)
-    files = TaskFiles(Trees(pair), task)
-    refuse_undo(pair, files, end)
+    files = TaskFiles(Trees(pair), task.files)
+    refuse_undo(pair, task, files, end)
     if number == 1 and task.terms.kind == "fix":
         raise Refused("wrong_step", f"Round 1 of task {task.id} is your own work, which it began by reviewing.")
     span = nth_round(task, history, number) if number else history.own
@@ -91,8 +91,7 @@ def undo(task_id: Id, number: Round = None, as_json: Json = False) -> None:
         output.note(f"These stay as they are, being too big or unreadable for a snapshot: {listed(undone.not_kept)}.")
 
 
-def refuse_undo(pair: Pair, files: TaskFiles, end: TaskEnded | None) -> None:
-    task = files.task
+def refuse_undo(pair: Pair, task: Task, files: TaskFiles, end: TaskEnded | None) -> None:
     if task.terms.kind == "review":
         raise Refused("wrong_step", f"Task {task.id} was a review, and changed nothing.")
     if not end and not task.parked:

@@ -7,7 +7,7 @@ from bridge.core import commands, sessions
 from bridge.core.pair import FOUNDERS
 from bridge.core.pending_work import work_owed
 from bridge.core.tasks import jobs
-from bridge.core.tasks.outcomes import Failed
+from bridge.core.tasks.results import Failed
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.agents import Access, AgentJoined
@@ -273,8 +273,8 @@ def test_a_session_that_keeps_dying_is_put_before_the_person(pair):
 
 @pytest.mark.parametrize(("kills", "ends"), [(2, ("approved", False)), (3, ("merge_blocked", True))])
 def test_a_job_that_fails_is_tried_again_before_the_person_is_called(pair, kills, ends):
-    failures, combine = [Failed("git was killed")] * kills, pair.files.combine
-    pair.files.combine = lambda job, task: failures.pop() if failures else combine(job, task)
+    failures, combine = [Failed("git was killed")] * kills, pair.files.buildcandidate
+    pair.files.buildcandidate = lambda job, task: failures.pop() if failures else combine(job, task)
     pair.run("a")
     pair.finish("t1")
     assert stops(pair) == [ends]

@@ -4,10 +4,18 @@ import json
 import shutil
 from pathlib import Path
 
+import anyio
 import pytest
 
+from bridge.core.tasks.jobs import RunCheck
+from bridge.daemon.jobs import Jobs
+from bridge.runtime.engine import Engine
 from bridge.standins.script import Shell
-from store.pairs import all_pairs
+from protocol import control
+from store.pairs import all_pairs, pair_at, register
+from store.reader import Log
+from tests.core.driver import CRITERIA, TESTS
+from tests.core.files import Files
 from tests.harness.project import SPEC, approval, done, make_repository, objection
 from tests.worktree.helpers import OURS, contents
 
@@ -71,7 +79,7 @@ def test_a_conflict_a_clash_and_a_kill_end_in_a_line_of_checked_commits(team):
     assert git(team, "show", "night:notes") == "both"
     message = git(team, "log", "-1", "--format=%B", "abg/t1-first")
     assert "- AC-001: hello.txt says hello" in message and "Builder: codex\nReviewer: claude\n" in message
-    assert "Check: tests (passed): test -e made-by-setup" in message
+    assert message.endswith("Check: tests (passed)")
     assert contents(team.project, but=OURS) == before and git(team, "for-each-ref", "refs/abg") == ""
     assert len(git(team, "worktree", "list").splitlines()) == 1
     assert team.events(type="task.job_retried") == []
@@ -151,3 +159,60 @@ def test_in_place_the_work_can_be_tried_seen_and_undone(standin):
     (standin.project / "more").write_text("")
     assert standin.abg_json("task", "undo", "t1")["restored"] == ["check.sh", "notes"]
     assert contents(standin.project) == before
+
+
+def test_a_check_that_a_kill_cuts_leaves_nothing_that_counts(team):
+    """The set-up is cut once it has made its file, and so is the merge's formatter once it has mended the tip's."""
+    make_repository(team)
+    (marks := team.root / "marks").mkdir()
+
+    def hangs_once(name):
+        return f"if mkdir {marks}/{name}; then sleep 600; fi"
+
+    setup = f"touch made-by-setup; {hangs_once('setup')}"
+    formatter = f"if grep -q untidy theirs; then echo tidy > theirs; {hangs_once('format')}; fi"
+    gate = team.gate()
+    team.codex_script.on("Build task t1", gate, Shell("echo work > ours"), done(), "Built.")
+    team.codex_script.on("Fix task t1", done(), "The formatter will see to it.")
+    team.claude_script.on("Review task t1", approval(), "Fine.")
+    flags = ("--setup", setup, "--check", f"format:{formatter}", "--writable", marks, "--to", "codex")
+    team.abg("run", "spec.md", "--into", "night", "--detach", *flags)
+    team.wait_for((marks / "setup").exists)
+    team.kill_daemon()
+    team.abg("start")
+    team.wait_for(gate.reached)
+    team.run("sh", "-c", "echo untidy > theirs; git add theirs; git commit -qm Theirs; git branch night")
+    gate.open()
+    team.wait_for((marks / "format").exists)
+    team.kill_daemon()
+    team.abg("start")
+    assert ended(team, 1)[0]["outcome"] == "approved"
+    assert git(team, "show", "night:theirs") == "tidy"
+    assert git(team, "ls-tree", "--name-only", "night").split() == ["ours", "spec.md", "theirs"]
+
+
+def test_a_job_starts_only_once_all_that_led_to_it_is_on_disk(tmp_path):
+    register(pair := pair_at(str(tmp_path), "main", str(tmp_path / "state")))
+    unwritten = []
+
+    async def main():
+        engine, files = Engine(pair), Files()
+
+        class StandIn:
+            async def run(self, job):
+                with Log(pair.log) as log:
+                    unwritten.append(engine.state.seq - log.last_seq)
+                if isinstance(job, RunCheck):
+                    tasks.cancel_scope.cancel()
+                return files.do(job)
+
+            def release(self, job):
+                pass
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(Jobs(engine, StandIn()).run)
+            await engine.ask(control.AddTask("A task", "A spec.", CRITERIA, "codex", (TESTS,)))
+        engine.close()
+
+    anyio.run(main)
+    assert unwritten == [0, 0]

@@ -1,0 +1,106 @@
+"""What a workspace found when it carried out a job."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from protocol.events.files import CheckOutcome, FileChange, GuardedChange
+
+# An event names at most this many files, where it only tells of them.
+NAMED_FILES = 200
+
+
+class Changes(Struct, frozen=True):
+    """`added` may name a whole new directory."""
+
+    added: tuple[str, ...] = ()
+    altered: tuple[str, ...] = ()
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (*self.altered, *self.added)[:NAMED_FILES]
+
+
+class Prepared(Struct, frozen=True):
+    cwd: str
+    base: str | None
+    start: str
+
+
+class Taken(Struct, frozen=True):
+    """`changes` are from the task's snapshot, or from its start if it has none."""
+
+    snapshot: str
+    changes: Changes
+    caches: tuple[str, ...] = ()
+
+
+class Checked(Struct, frozen=True):
+    """The check began on `snapshot`, and `changes` came with it."""
+
+    outcome: CheckOutcome
+    exit_code: int | None
+    output: str
+    seconds: float
+    snapshot: str = ""
+    changes: Changes = Changes()
+
+
+class Diffed(Struct, frozen=True):
+    """`news` is the diff from the snapshot that was last reviewed. `marked` still have conflict markers."""
+
+    diff: str
+    files: tuple[FileChange, ...] = ()
+    guarded: tuple[GuardedChange, ...] = ()
+    protected: tuple[str, ...] = ()
+    marked: tuple[str, ...] = ()
+    news: str = ""
+
+
+class Built(Struct, frozen=True):
+    """With `conflicts` there is no `candidate`. With no branch to merge into, the candidate is the commit itself."""
+
+    commit: str
+    branch: str
+    tip: str | None
+    candidate: str
+    conflicts: tuple[str, ...] = ()
+
+
+class Moved(Struct, frozen=True):
+    how: Literal["moved", "stale", "checked_out"]
+
+
+class Rebased(Struct, frozen=True):
+    start: str
+    snapshot: str
+    conflicts: tuple[str, ...] = ()
+
+
+class Done(Struct, frozen=True):
+    """All that `Reset`, `Rebuild` and `Remove` have to say."""
+
+
+class TreeLost(Struct, frozen=True):
+    """The task's worktree has been deleted."""
+
+
+class CandidateLost(Struct, frozen=True):
+    """The tree in which merges are checked is not as the job says."""
+
+
+class Blocked(Struct, frozen=True):
+    """The job cannot begin yet. `text` says why, if the person should know."""
+
+    text: str = ""
+
+
+class Failed(Struct, frozen=True):
+    """`text` gives the cause and the remedy."""
+
+    text: str
+
+
+Result = (
+    Prepared | Taken | Checked | Diffed | Built | Moved | Rebased | Done | TreeLost | CandidateLost | Blocked | Failed
+)

@@ -1,0 +1,125 @@
+"""Carries out a job on a task's files, with git and the checks' sandbox. It knows nothing but what the job says."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import anyio
+
+from bridge.core.tasks import jobs, results
+from bridge.core.tasks.results import Checked, Result
+from bridge.daemon.disk import Disk
+from bridge.worktree.errors import TreeError, explained
+from bridge.worktree.snapshots import Snapshot
+from bridge.worktree.task_files import TaskFiles
+from bridge.worktree.trees import MERGE
+
+
+class MergeTree(NamedTuple):
+    """What the tree in which merges are checked holds. While a check runs there, and after a crash, nobody knows."""
+
+    task: str = ""
+    candidate: str = ""
+    checked: tuple[str, ...] = ()
+
+
+class Workspace:
+    def __init__(self, disk: Disk) -> None:
+        self.disk = disk
+        self.merge_tree, self.merge_lock = MergeTree(), anyio.Lock()
+        self.reservations: dict[str, contextlib.ExitStack] = {}
+
+    async def run(self, job: jobs.Job) -> Result:
+        if self.disk.project_gone:  # It may be back soon, or be moved: that is no fault of the work.
+            return results.Blocked()
+        try:
+            with explained(self.disk.cwd):
+                return await self.carry_out(job, self.disk.files_of(job.files))
+        except TreeError as error:
+            if self.disk.project_gone:
+                return results.Blocked()
+            makes_or_removes = isinstance(job, jobs.Prepare | jobs.Rebuild | jobs.Remove)
+            is_lost = job.files.in_worktree and not makes_or_removes and not self.has_worktree(job.task)
+            return results.TreeLost() if is_lost else results.Failed(str(error))
+
+    def release(self, job: jobs.Job) -> None:
+        """Once its result is in the log, or will never be."""
+        if reservation := self.reservations.pop(job.task, None):
+            reservation.close()
+
+    def has_worktree(self, task: str) -> bool:
+        return self.disk.trees().exists(task)
+
+    async def carry_out(self, job: jobs.Job, files: TaskFiles) -> Result:
+        call = self.disk.call
+        match job:
+            case jobs.Prepare():
+                return await self.reserve_tree(job) or await call(files.prepare, job.terms)
+            case jobs.TakeSnapshot():
+                return await call(files.look)
+            case jobs.CheckCandidate():
+                return await self.check_candidate(job, files)
+            case jobs.RunCheck():
+                # A worktree is ours alone, so all that differs from its snapshot may be from a run that was cut.
+                since = job.files.snapshot if job.files.in_worktree else ""
+                return await self.check(job, files, files.tree, files.take, since)
+            case jobs.TryCheck():
+                return Checked(*(await self.disk.run_check(files.trees, files.tree, job))[:4])
+            case jobs.Diff():
+                return await call(files.diff, job)
+            case jobs.BuildCandidate():
+                return await call(files.build_candidate, job)
+            case jobs.MoveBranch():
+                return await call(files.move_branch, job)
+            case jobs.Rebase():
+                await self.discard_merge_tree(job.task)
+                return await call(files.rebase, job.tip)
+            case jobs.Remove():
+                await self.discard_merge_tree(job.task)
+                await call(files.remove, job.branch)
+            case _:
+                await call(files.rebuild if isinstance(job, jobs.Rebuild) else files.reset)
+        return results.Done()
+
+    async def reserve_tree(self, job: jobs.Prepare) -> results.Blocked | None:
+        """Several pairs may share the person's tree. Their logs say whose it is, so the lock is held till ours does."""
+        if job.terms.kind not in ("in_place", "fix"):
+            return None
+        reservation = self.reservations[job.task] = contextlib.ExitStack()
+        ours = reservation.enter_context(self.disk.turn_to_start())
+        if (occupant := await self.disk.call(self.disk.occupant)) is None:
+            return None if ours else results.Blocked()
+        other, theirs = occupant
+        return results.Blocked(
+            f"Task {job.task} waits for the work tree, which task {theirs} of the pair {other.name} has. "
+            f"In {other.cwd}, `{other.command(f'run {theirs}')}` finishes that one, "
+            f"and `{other.command(f'task cancel {theirs}')}` ends it."
+        )
+
+    async def check(
+        self, job: jobs.RunCheck, files: TaskFiles, tree: str, take: Callable[[], Snapshot], since: str = ""
+    ) -> Checked:
+        before = (await self.disk.call(take)).id
+        ran = await self.disk.run_check(files.trees, tree, job)
+        changes = await self.disk.call(lambda: files.changes(since or before, take().id))
+        return Checked(ran.outcome, ran.exit_code, ran.output, ran.seconds, before, changes)
+
+    async def check_candidate(self, job: jobs.CheckCandidate, files: TaskFiles) -> Checked | results.CandidateLost:
+        trees, wanted = files.trees, MergeTree(job.task, job.candidate, job.after)
+        async with self.merge_lock:
+            if job.after and not (self.merge_tree == wanted and trees.exists(MERGE)):
+                return results.CandidateLost()
+            self.merge_tree = MergeTree(job.task)
+            if not job.after:
+                await self.disk.call(trees.fresh, MERGE, job.candidate)
+            checked = await self.check(job, files, MERGE, partial(trees.snapshot, MERGE))
+            self.merge_tree = wanted._replace(checked=(*job.after, job.check.label))
+            return checked
+
+    async def discard_merge_tree(self, task: str) -> None:
+        """Unless another task is at it, which clears it away in its turn."""
+        if self.merge_tree.task in ("", task) and not self.merge_lock.locked():
+            async with self.merge_lock:
+                if MERGE in (trees := self.disk.trees()).names():
+                    await self.disk.call(trees.discard, MERGE)
