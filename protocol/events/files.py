@@ -83,7 +83,7 @@ class CheckStarted(Event, frozen=True, tag="check.started"):
 
 
 class CheckFinished(Event, frozen=True, tag="check.finished"):
-    """`changed` lists the files that changed while it ran."""
+    """`changed` lists the files that changed while it ran, and `doubtful` the new ones that may be an agent's."""
 
     task: str
     label: str
@@ -93,6 +93,7 @@ class CheckFinished(Event, frozen=True, tag="check.finished"):
     seconds: float
     purpose: Purpose = "proof"
     changed: tuple[str, ...] = ()
+    doubtful: tuple[str, ...] = ()
 
 
 class JobRetried(Event, frozen=True, tag="task.job_retried"):

@@ -127,11 +127,13 @@ class Mind:
         if world.strikes("reviewer mends the work"):
             self.write(self.path)
         self.duty = None
+        was_open = task in world.watch.state.tasks  # A prompt that was withdrawn on its way may still be acted on.
         yield from self.judge(task, approves=not world.strikes("reviewer asks for changes"))
         if world.strikes("reviewer edits after its verdict"):
             yield world.between(0.1, 8)
             self.edit()
-            world.watch.edited_after_verdict(self.body, task)
+            if was_open:
+                world.watch.edited_after_verdict(self.body, task)
 
     def judge(self, task, approves):
         if approves:

@@ -5,13 +5,14 @@ from msgspec.structs import replace
 
 from bridge.agents.claude import mailbox
 from bridge.agents.codex import observe
-from bridge.core import commands, decide, dispatch, holds, mail, pauses, resumes, stuck
+from bridge.core import commands, decide, dispatch, evolve, holds, mail, pauses, resumes, stuck
 from bridge.core.evolve import mail as mail_folds
+from bridge.core.evolve.table import FOLDS
 from bridge.core.steps import notice
 from bridge.core.tasks import crew, flow, jobs, scheduling
 from bridge.core.tasks.state import Task
 from bridge.runtime import engine, replay
-from protocol.events.files import MergeQueued
+from protocol.events.files import MergeQueued, SnapshotTaken
 from protocol.events.process import DaemonStarted
 from protocol.events.resumes import ResumeClaimed
 from protocol.events.tasks import TaskAmended
@@ -141,7 +142,12 @@ def take_passing_checks_for_approval(plant):
 
 
 def let_checks_outlive_an_edit(plant):
-    plant(jobs, "next_check", lambda task, why, due=jobs.next_check: None if task.counts.reviews else due(task, why))
+    def keep_results(state, event, at, fold=FOLDS[SnapshotTaken]):
+        results = (task := state.tasks[event.task]).proof.results
+        fold(state, event, at)
+        task.proof.results = results
+
+    plant(evolve, "FOLDS", FOLDS | {SnapshotTaken: keep_results})
 
 
 def let_a_reviewer_approve_its_own_edit(plant):

@@ -61,6 +61,7 @@ def worktree_removed(state: State, event: events.WorktreeRemoved, at: float) -> 
 @folds_task(events.CheckFinished)
 def check_finished(state: State, task: Task, event: events.CheckFinished, at: float) -> None:
     task.results(event.purpose)[event.label] = event.outcome
+    task.place.doubtful += event.doubtful
     texts, failed = task.texts, event.outcome != "passed"
     if event.purpose == "proof":
         texts.failures = [seq for seq in texts.failures if seq != texts.runs.get(event.label)]

@@ -19,6 +19,8 @@ from protocol.settings import Tier
 
 # Once the agent has made its move, what it left running is most likely a dev server.
 LINGER_SECONDS = 60
+# A push that has started no turn by then was dropped.
+WAKING_SECONDS = 10
 
 
 def takes_work(state: State, member: str, now: float) -> bool:
@@ -75,22 +77,22 @@ def is_free(state: State, task: Task, member: str, now: float) -> bool:
 
 
 def busy_until(state: State, task: Task, name: str) -> float:
-    """Until when the jobs that the agent left running are waited for."""
-    if not (started := state.agents[name].conversation.background.values()):
-        return 0
+    """Until when the jobs that the agent left running are waited for, and the turn that a push is about to start."""
+    agent = state.agents[name]
+    pushes = (m.moved_at for m in agent.mail.unread.values() if m.waking and m.sent_as == "push")
+    waking = max(pushes, default=-WAKING_SECONDS) + WAKING_SECONDS if agent.link.attached else 0
+    if not (started := agent.conversation.background.values()):
+        return waking
     end = max(started) + state.settings.background_seconds
-    return end if task.actor == name else min(end, max(task.phase.since, max(started)) + LINGER_SECONDS)
+    return max(waking, end if task.actor == name else min(end, max(task.phase.since, *started) + LINGER_SECONDS))
 
 
 def is_still(state: State, task: Task, name: str, now: float) -> bool:
     """Nothing of this agent's is changing files, as far as can be known."""
     agent = state.agents[name]
     starting = agent.link.attached and any(message.sent_as == "turn" for message in agent.mail.unread.values())
-    return not (
-        agent.conversation.turns
-        or starting
-        or 0 < busy_until(state, task, name) - now <= state.settings.background_seconds
-    )
+    longest = max(state.settings.background_seconds, WAKING_SECONDS)  # Any more, and the clock has gone back.
+    return not (agent.conversation.turns or starting or 0 < busy_until(state, task, name) - now <= longest)
 
 
 def at_work(state: State, task: Task) -> list[str]:
@@ -128,7 +130,20 @@ def possible_authors(state: State, task: Task) -> tuple[str, ...]:
         if not agent.takes_turns
         and (name == task.pending_verdict or (agent.knows(task.id) and not agent.mail.gives_receipts))
     ]
-    return tuple(dict.fromkeys((*possible_writers(state, task), *unseen)))
+    seen = (*possible_writers(state, task), *unseen)
+    is_report = seen and task.step != "reviewing" and not task.round.voided_runs
+    return tuple(dict.fromkeys(seen if is_report else (*seen, *silent_writers(state, task))))
+
+
+def silent_writers(state: State, task: Task) -> list[str]:
+    """An agent that takes turns tells of no command that it leaves running. That matters only for a reviewer."""
+    names = (task.agent_for(Move("reviewer", member)) for member in task.crew.reviewers)
+    agents = (state.agents[name] for name in names if name)
+    return [
+        agent.profile.name
+        for agent in agents
+        if agent.takes_turns and agent.conversation.idle_seq and agent.profile.access.permissions != "read-only"
+    ]
 
 
 def possible_writers(state: State, task: Task) -> tuple[str, ...]:

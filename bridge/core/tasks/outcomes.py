@@ -178,14 +178,20 @@ def checked(state: State, task: Task, job: jobs.RunCheck, result: Checked, now: 
     if isinstance(job, jobs.CheckCandidate):
         yield from candidate_checked(state, task, job, result)
         return
-    yield check_finished(job, result)
     # New files are a check's own only if no agent can have made them.
-    left = result.changes.added if task.is_opening or not crew.possible_writers(state, task) else ()
+    alone = not crew.possible_writers(state, task)
+    yield replace(check_finished(job, result), doubtful=() if alone else result.changes.added[:NAMED_FILES])
+    left = (*result.changes.added, *rewritten(task, result.changes)) if alone else ()
     if left:
         yield events.FilesLeftOut(task.id, left)
     yield from park_if_it_cannot_run(state, task, job, result)
     if job.purpose == "proof" and not task.parked and not counts(task, result, left):
         yield from void_checks(state, task, job.check.label, result.changes)
+
+
+def rewritten(task: Task, changes: Changes) -> list[str]:
+    """A doubtful file that the check keeps writing is its own after all. A formatter would have settled."""
+    return [path for path in changes.altered if task.round.voided_runs and path in task.place.doubtful]
 
 
 def check_finished(job: jobs.RunCheck, result: Checked) -> events.CheckFinished:

@@ -68,7 +68,7 @@ class Place(Struct, tag=True):
     start: str = ""
     baseline: Results = {}
     left_by_checks: list[str] = []
-    maybe_left: list[str] = []  # New files that came during a check, while an agent was at work too.
+    doubtful: list[str] = []  # New files that came during a check, while an agent was at work too.
 
 
 class PersonsTree(Place):

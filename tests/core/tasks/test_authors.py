@@ -103,3 +103,46 @@ def test_a_file_that_a_member_writes_under_the_check_of_a_review_is_not_taken_fo
     pair.run("changes", terms=Terms("review"), builder="")
     assert not pair.found(FilesLeftOut)
     assert "new.py" in pair.begin(pair.get("t1").actor)
+
+
+def test_a_change_that_no_turn_explains_may_be_from_a_command_that_the_reviewer_left_running(pair):
+    def check(check, tree):
+        tree["a.py"] = "by what Codex started long ago"
+        return True
+
+    pair.post("human", "codex", "Start the watcher.")
+    pair.idle_turn("codex")
+    pair.add("claude")
+    pair.files.check = check
+    pair.build()
+    pair.review()
+    assert (pair.found(TaskEnded), pair.task.actor) == ([], "claude")
+
+
+def test_what_an_agent_writes_during_the_baseline_is_reviewed_and_what_the_check_keeps_writing_is_not(pair):
+    def check(check, tree):
+        tree.setdefault("b.py", "by Codex, in a turn for something else")
+        tree["junit.xml"] = str(next(pair.numbers))
+        return True
+
+    pair.files.check = check
+    pair.types("codex")
+    pair.add("claude")
+    pair.end("codex")
+    pair.build()
+    assert [left.paths for left in pair.found(FilesLeftOut)] == [("junit.xml",)]
+    assert "the diff of a.py, b.py\n" in pair.review() + "\n"
+
+
+def test_a_push_that_is_on_its_way_is_a_turn_that_the_approval_waits_for(pair):
+    pair.add("codex")
+    pair.build()
+    pair.begin("claude")
+    pair.verdict("claude")
+    pair.post("human", "claude", "Look at the empty list too.")
+    pair.end("claude")
+    assert pair.found(TaskEnded) == []
+    pair.begin("claude")
+    pair.write({"a.py": "BUG"})
+    pair.end("claude")
+    assert (pair.found(TaskEnded), pair.task.step) == ([], "building")
