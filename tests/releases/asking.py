@@ -10,6 +10,7 @@ import sys
 import time
 from unittest.mock import patch
 
+from bridge.core.decide import react
 from bridge.system import processes
 from cli.dispatch import dispatch
 from store.files import remove
@@ -27,17 +28,29 @@ CREATE TABLE snapshots (
 );
 """
 SCHEMAS = {1: FORMAT_1, 2: f"{FORMAT_1} ALTER TABLE events ADD COLUMN crc INTEGER;"}
+MOST_EVENTS = 300
 HOLD_LOCK = "import fcntl, sys; fcntl.lockf(file := open(sys.argv[1], 'w'), fcntl.LOCK_EX); print(flush=True); input()"
 
 
-def write_log(path, story, through=None):
-    """As the story's release wrote it, whatever the writer does today."""
+def write_log(path, version, rows):
+    """As the release of that format wrote it, whatever the writer does today."""
     for suffix in ("", "-wal", "-shm"):
         remove(path + suffix)
     with contextlib.closing(sqlite3.connect(path)) as db, db:
-        db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; {SCHEMAS[story.format]}")
-        db.execute(f"PRAGMA user_version = {story.format}")
-        db.executemany(f"INSERT INTO events VALUES ({', '.join('?' * len(story.rows[0]))})", story.rows[:through])
+        db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; {SCHEMAS[version]}")
+        db.execute(f"PRAGMA user_version = {version}")
+        db.executemany(f"INSERT INTO events VALUES (?, ?, ?, ?{', ?' * (version > 1)})", rows)
+
+
+def go_on(state, now):
+    """Let the core's rules run until they rest. One whose event changes nothing would go on for ever."""
+    events = []
+
+    def record(event):
+        events.append(event)
+        assert len(events) < MOST_EVENTS, f"the core never comes to rest: {event}"
+
+    react(state, now, record)
 
 
 class Asker:
@@ -46,7 +59,7 @@ class Asker:
 
     def show(self, story, seq):
         if self.shown != (story, seq):
-            write_log(self.pair.log, story, seq)
+            write_log(self.pair.log, story.format, story.rows[:seq])
             self.shown = (story, seq)
 
     def ask(self, story, seq, question):

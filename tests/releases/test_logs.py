@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from bridge.core.decide import react
 from bridge.core.state import State
 from bridge.runtime import integrity, replay
 from store.reader import Log
@@ -14,8 +13,6 @@ from tests.store import formats
 
 STORIES = pins.stories(*pins.RELEASES)
 ADVICE = "If the release's answer was wrong, add `NAME@SEQ PATH` (`*` matches anything) to its corrections.json."
-# A rule whose event changes nothing would go on for ever.
-MOST_EVENTS = 300
 
 
 @pytest.fixture(scope="module")
@@ -48,16 +45,12 @@ def test_a_released_log_is_whole_and_events_prints_every_stored_field(asker, sto
 
 @pytest.mark.parametrize("story", STORIES, ids=repr)
 def test_the_core_goes_on_from_wherever_a_release_stopped(asker, story):
-    def record(event):
-        events.append(event)
-        assert len(events) < MOST_EVENTS, f"the core never comes to rest after event {seq}: {event}"
-
     asker.show(story, len(story.rows))
     state = State()
     with Log(asker.pair.log) as log:
         for seq in story.commit_ends:
-            cached, events = replay.encode_snapshot(replay.catch_up(state, log, seq)), []
-            react(replay.decode_snapshot(cached), state.at + 60, record)
+            cached = replay.encode_snapshot(replay.catch_up(state, log, seq))
+            asking.go_on(replay.decode_snapshot(cached), state.at + 60)
     assert state.seq == len(story.rows)
 
 

@@ -10,11 +10,12 @@ from random import Random
 
 import pytest
 
-from bridge.runtime import integrity
+from bridge.runtime import integrity, replay
 from protocol.events import DECODERS
+from store.reader import Log
 from store.writer import LogWriter
 from tests.core.driver import Driver
-from tests.releases import asking, pins, sequels
+from tests.releases import asking, pins
 from tests.store import logs
 
 STORIES = pins.stories(pins.RELEASES[0])
@@ -24,7 +25,7 @@ CHANGES = 30
 
 
 def write(path, rows, version):
-    asking.write_format_1(path, rows if version == 1 else [])
+    asking.write_log(path, 1, rows if version == 1 else [])
     if version > 1:
         with LogWriter(path) as log:
             for seq, at, kind, body in rows:
@@ -59,7 +60,8 @@ def mend_or_go_on(pair, now):
     if problems:
         assert asking.run("log", "salvage")[0] == 0
         assert integrity.verify(pair.log) == refusals() == []
-    assert isinstance(sequels.play("nothing happens", pair.log, now), list)
+    with Log(pair.log) as log:
+        asking.go_on(replay.replay(log), now + 100)
     return bool(problems)
 
 

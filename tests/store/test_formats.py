@@ -73,7 +73,7 @@ def test_the_checksum_is_as_the_docs_say(tmp_path):
 )
 def test_an_older_log_is_carried_on_and_no_row_is_rewritten(standin, name, next_id):
     pair, story = logs.pair_in(standin), released(name)
-    asking.write_log(pair.log, story)
+    asking.write_log(pair.log, story.format, story.rows)
     before = standin.history()
     assert logs.sql(pair.log, "PRAGMA user_version") == [(story.format,)], "a query must not write"
 
@@ -92,7 +92,7 @@ def test_an_older_log_is_carried_on_and_no_row_is_rewritten(standin, name, next_
 def test_only_a_state_cache_of_this_code_is_trusted(tmp_path, mark, trusted):
     """The cache is well formed and wrong, so only its mark can tell."""
     path, story = str(tmp_path / "events.db"), released("2/mishaps")
-    asking.write_log(path, story)
+    asking.write_log(path, story.format, story.rows)
     cache = replay.encode_snapshot(State(seq=len(story.rows)))
     logs.sql(
         path, f"INSERT INTO snapshots VALUES ({len(story.rows)}, 0, {mark}, {zlib.crc32(cache)}, x'{cache.hex()}')"
