@@ -1,5 +1,6 @@
 import argparse
 import os
+import secrets
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -7,16 +8,19 @@ from concurrent.futures import ProcessPoolExecutor
 from tests.simulation import coverage
 from tests.simulation.run import run_seeds
 
+PROGRAM = "python -m tests.simulation"
 CHUNK_SEEDS = 10
+# So many that two runs all but never share a seed. One that a fault was mended on proves little.
+FIRST_SEEDS = 10**12
 # In this many seeds, every fault must have fired.
 COVERING_SEEDS = 1000
 FAILURES_SHOWN = 40
 
 
 def main(arguments=None):
-    parser = argparse.ArgumentParser("python -m tests.simulation", description="Run the daemon through seeded faults.")
+    parser = argparse.ArgumentParser(PROGRAM, description="Run the daemon through seeded faults.")
     parser.add_argument("--seeds", type=int, default=300, help="how many seeds to run")
-    parser.add_argument("--first", type=int, default=0, help="the seed to begin with")
+    parser.add_argument("--first", type=int, default=secrets.randbelow(FIRST_SEEDS), help="by default, a new seed")
     parser.add_argument("--seed", type=int, help="run only this seed, and print its trace")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many processes to use")
     given = parser.parse_args(arguments)
@@ -25,6 +29,8 @@ def main(arguments=None):
     seeds = range(given.first, given.first + given.seeds) if given.seed is None else [given.seed]
     counts, failures = Counter(), {}
     if given.seed is None:
+        print(f"Seeds {seeds[0]} to {seeds[-1]}. To run them again: {PROGRAM} --first {seeds[0]} --seeds {len(seeds)}")
+        sys.stdout.flush()  # Before the workers inherit the buffer.
         with ProcessPoolExecutor(given.jobs) as pool:
             chunks = [seeds[start : start + CHUNK_SEEDS] for start in range(0, len(seeds), CHUNK_SEEDS)]
             for more_counts, more_failures, _ in pool.map(run_seeds, chunks):
@@ -37,6 +43,8 @@ def main(arguments=None):
         print(f"{count:>10,}  {name}")
     for seed, (_, text) in list(failures.items())[:FAILURES_SHOWN]:
         print(f"seed {seed}: {text}")
+    if failures and given.seed is None:
+        print(f"For a trace: {PROGRAM} --seed {min(failures)}")
     missed = coverage.missed(counts) if given.seed is None else []
     if missed:
         print("Never happened:", "; ".join(missed))

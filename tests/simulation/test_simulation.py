@@ -28,3 +28,14 @@ def test_one_seed_prints_its_trace_and_counts(capsys):
     assert main(["--seed", "6"]) == 0
     output = capsys.readouterr().out
     assert "the faults stop" in output and "1  log.created" in output and "1 seeds, 0 failed" in output
+
+
+def test_each_run_takes_new_seeds_and_says_how_to_repeat_them(capsys):
+    def output_of(*arguments):
+        main(list(arguments))
+        return capsys.readouterr().out
+
+    first, second = (output_of("--seeds", "1", "--jobs", "1") for _ in range(2))
+    assert first.splitlines()[0] != second.splitlines()[0]
+    again = first.splitlines()[0].partition("tests.simulation ")[2]
+    assert output_of(*again.split(), "--jobs", "1") == first
