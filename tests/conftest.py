@@ -15,11 +15,26 @@ SOAKING = os.environ.get("ABG_TEST_SOAK") == "1"
 def pytest_configure(config):
     config.addinivalue_line("markers", "network: needs the package index; runs with ABG_TEST_NETWORK=1")
     config.addinivalue_line("markers", "soak: too long for `make test`; runs with ABG_TEST_SOAK=1")
+    config.addinivalue_line("markers", "slow: left out of `make test-quick`, though it needs no sandbox")
+    config.addinivalue_line("markers", "quick: part of `make test-quick`; given by `is_quick`, never by hand")
     # A shell's background job ignores Ctrl-C, and every program that a test starts would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     is_xdist_worker = hasattr(config, "workerinput")  # It inherits the controller's namespace.
     if not ON_THE_NETWORK and not is_xdist_worker:
         network.isolate()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if is_quick(item):
+            item.add_marker("quick")
+
+
+def is_quick(item):
+    """Whatever starts a daemon or an agent needs a sandbox, and so the system's tools."""
+    marked = any(item.get_closest_marker(name) for name in ("real", "network", "soak", "slow"))
+    return not marked and "system_tools" not in item.fixturenames
 
 
 def pytest_runtest_setup(item):
