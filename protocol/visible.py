@@ -4,6 +4,7 @@ import re
 
 # Control characters, and those that reorder text, would let an agent's words rewrite the screen.
 UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def safe(text: str) -> str:

@@ -2,22 +2,18 @@
 
 import logging
 import math
-import os
-import time
 from collections import Counter
 from itertools import takewhile
 from typing import Any
 
 import anyio
 
-from bridge.core.commands import Note
+from bridge.core.commands import BeginAlert, Command, FailAlert, SettleAlert
 from bridge.daemon import notifiers
-from bridge.daemon.settings import SettingsWatcher
 from bridge.runtime.engine import RECOVERY_SECONDS, Engine
-from bridge.system import environment
-from bridge.views.alerts import CAUSES, alert_of, is_cause, news_of, news_of_end
+from bridge.views.alerts import CAUSES, alert_of, is_cause, news_of
 from protocol.errors import Refused
-from protocol.events.alerts import AlertDue, AlertFailed, AlertSettled, alert_key
+from protocol.events.alerts import AlertFailed, alert_key
 from protocol.events.attention import AttentionCleared, AttentionRaised
 from protocol.events.base import Event, Record
 
@@ -33,8 +29,8 @@ logger = logging.getLogger(__name__)
 
 
 class Alerts:
-    def __init__(self, engine: Engine, settings: SettingsWatcher) -> None:
-        self.engine, self.settings = engine, settings
+    def __init__(self, engine: Engine, notifier: notifiers.Notifier) -> None:
+        self.engine, self.notifier = engine, notifier
         self.open = 0  # The daemon stays for as long as any alert is on its way.
         self.lanes = {route: anyio.Lock() for route in TRIES}  # One call at a time, in order.
         self.inlet, self.causes = anyio.create_memory_object_stream[Record](math.inf)
@@ -44,7 +40,7 @@ class Alerts:
         engine.on_commit.append(self.take)
 
     def recall(self) -> None:
-        log, horizon = self.engine.log, time.time() - STALE_SECONDS
+        log, horizon = self.engine.log, self.engine.clock() - STALE_SECONDS
         newest = zip(log.select(*CAUSES, newest_first=True), range(RECALLED_CAUSES), strict=False)
         if recent := list(takewhile(lambda record: record.at > horizon, (record for record, _ in newest))):
             self.failures.update((r.event.cause, r.event.route) for r in log.select(AlertFailed, after=recent[-1].seq))
@@ -71,42 +67,38 @@ class Alerts:
                     continue
                 if (alert := await self.alert_for(cause)) is None:
                     continue
-                routes = due.event.routes if due else tuple(notifiers.calls_for(alert, self.environ))
+                routes = due.event.routes if due else tuple(self.notifier.calls_for(alert))
                 if due is None:
-                    await self.record(AlertDue(cause.seq, routes, alert_key(cause.seq)))
+                    await self.record(BeginAlert(cause.seq, routes))
                 for route in routes:
                     if not engine.log.find(alert_key(cause.seq, route)):
                         tasks.start_soon(self.see_through, cause, alert, route)
-
-    @property
-    def environ(self) -> dict[str, str]:
-        return environment.for_commands(self.engine.pair, {**os.environ, **self.settings.overrides})
 
     async def alert_for(self, cause: Record) -> Alert | None:
         pair = self.engine.pair
         news = news_of(pair, self.engine.state, cause)
         if news is None:
             self.open += 1
-            news = await anyio.to_thread.run_sync(news_of_end, pair, cause)
+            news = await self.notifier.news_of_end(cause)
             self.open -= 1
         return None if news is None else alert_of(pair, cause, news)
 
     async def see_through(self, cause: Record, alert: Alert, route: str) -> None:
         self.open += 1
         outcome = await self.deliver(cause, alert, route)
-        await self.record(AlertSettled(cause.seq, route, outcome, alert_key(cause.seq, route)))
+        await self.record(SettleAlert(cause.seq, route, outcome))
         self.open -= 1
 
     async def deliver(self, cause: Record, alert: Alert, route: str) -> str:
         for attempt in range(self.failures.pop((cause.seq, route), 0), TRIES[route]):
             async with self.lanes[route]:
-                call = notifiers.calls_for(alert, self.environ).get(route)
+                call = self.notifier.calls_for(alert).get(route)
                 if call is None or (attempt and self.is_settled(cause.event)):
                     return "moot"
-                if not (reason := await notifiers.place(call, self.environ)):
+                if not (reason := await self.notifier.place(call)):
                     return "sent"
             logger.warning("The %s alert for event %d failed: %s", route, cause.seq, reason)
-            await self.record(AlertFailed(cause.seq, route, reason))
+            await self.record(FailAlert(cause.seq, route, reason))
             if attempt + 1 < TRIES[route]:
                 await anyio.sleep(2**attempt)
         return "abandoned"
@@ -116,10 +108,10 @@ class Alerts:
         entry, state = getattr(cause, "id", None), self.engine.state
         return entry is not None and entry not in state.inbox and entry not in state.holds
 
-    async def record(self, event: Event) -> None:
+    async def record(self, command: Command) -> None:
         while True:
             try:
-                await self.engine.ask(Note(event))
+                await self.engine.ask(command)
                 return
             except Refused:
                 await anyio.sleep(RECOVERY_SECONDS)  # The log cannot be written just now.

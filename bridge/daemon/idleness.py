@@ -4,14 +4,13 @@ import time
 
 from bridge.core import pending_work
 from bridge.core.pair import CLAUDE, CODEX
-from bridge.daemon.alerts import Alerts
 from bridge.daemon.service import Service
 from bridge.system import processes
 
 
 class Idleness:
-    def __init__(self, service: Service, alerts: Alerts) -> None:
-        self.service, self.alerts, self.pair = service, alerts, service.pair
+    def __init__(self, service: Service) -> None:
+        self.service, self.pair = service, service.pair
         self.needed_at = time.monotonic()
         self.seq = 0
 
@@ -26,7 +25,7 @@ class Idleness:
         if self.pair.killed:
             return "killed"  # `abg kill` could not signal us, as from inside a sandbox.
         gone = self.pair.project_gone or not self.pair.exists
-        present = service.claude(CLAUDE).holder or service.launchers.present or self.alerts.open
+        present = service.claude(CLAUDE).holder or service.launchers.present or service.alerts.open
         if present or self.is_working() or state.counts.messages != self.seq:
             self.needed_at, self.seq = time.monotonic(), state.counts.messages
         if not gone and time.monotonic() - self.needed_at < state.settings.idle_shutdown_seconds:

@@ -12,7 +12,6 @@ from anyio.abc import TaskGroup
 
 from bridge.core.commands import StopDaemon
 from bridge.daemon import parts
-from bridge.daemon.alerts import Alerts
 from bridge.daemon.idleness import Idleness
 from bridge.daemon.requests import Requests
 from bridge.daemon.service import Service
@@ -76,7 +75,7 @@ class ControlSocket:
 
 async def serve(pair: Pair) -> None:
     service = Service(parts.of_this_computer(pair))
-    requests, alerts = Requests(service), Alerts(service.engine, service.settings)
+    requests = Requests(service)
     await service.begin()
     await requests.take_spool()
     logger.info("Daemon %s started for %s", __version__, pair.cwd)
@@ -86,8 +85,7 @@ async def serve(pair: Pair) -> None:
         await control_socket.open()
         report()
         tasks.start_soon(service.run)
-        tasks.start_soon(alerts.run)
-        tasks.start_soon(keep_house, requests, alerts, control_socket)
+        tasks.start_soon(keep_house, requests, control_socket)
         tasks.start_soon(take_signals, service)
         await service.stopping.wait()
         control_socket.close()
@@ -95,9 +93,9 @@ async def serve(pair: Pair) -> None:
     await shut_down(service)
 
 
-async def keep_house(requests: Requests, alerts: Alerts, control_socket: ControlSocket) -> None:
+async def keep_house(requests: Requests, control_socket: ControlSocket) -> None:
     service, indexer = requests.service, Indexer(requests.engine.log)
-    idleness, inhibitor = Idleness(service, alerts), SleepInhibitor(environment.for_commands(service.pair))
+    idleness, inhibitor = Idleness(service), SleepInhibitor(environment.for_commands(service.pair))
     seq = 0
     while True:
         state = service.engine.state

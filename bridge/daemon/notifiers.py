@@ -7,15 +7,16 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import anyio
+import anyio.to_thread
 import msgspec
 
 from bridge import config
 from bridge.system import environment
-from bridge.views.alerts import alert_for
+from bridge.views.alerts import News, alert_for, news_of_end
 from protocol.events.base import Record
 from protocol.visible import clip, one_line
 from store.pairs import Pair
@@ -31,6 +32,26 @@ APPLESCRIPT = ("on run argv", "display notification (item 2 of argv) with title 
 class Call(NamedTuple):
     argv: list[str]
     input: bytes = b""
+
+
+class Notifier:
+    """What the daemon's alerts need of the computer."""
+
+    def __init__(self, pair: Pair, overrides: Callable[[], Mapping[str, str]]) -> None:
+        self.pair, self.overrides = pair, overrides
+
+    @property
+    def environ(self) -> dict[str, str]:
+        return environment.for_commands(self.pair, {**os.environ, **self.overrides()})
+
+    async def news_of_end(self, record: Record) -> News | None:
+        return await anyio.to_thread.run_sync(news_of_end, self.pair, record)
+
+    def calls_for(self, alert: dict[str, Any]) -> dict[str, Call]:
+        return calls_for(alert, self.environ)
+
+    async def place(self, call: Call) -> str:
+        return await place(call, self.environ)
 
 
 def calls_for(alert: dict[str, Any], environ: Mapping[str, str]) -> dict[str, Call]:

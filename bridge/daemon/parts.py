@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bridge import config
-from bridge.agents.claude.machine import Machine
+from bridge.agents.acp import machine as acp
+from bridge.agents.claude import machine as claude
 from bridge.agents.codex.member import MemberCodex
 from bridge.agents.codex.member_server import MemberServer
 from bridge.agents.codex.server import Server
@@ -14,6 +15,7 @@ from bridge.agents.codex.session import SessionServer
 from bridge.agents.port import Port
 from bridge.daemon.disk import Disk
 from bridge.daemon.host import Host
+from bridge.daemon.notifiers import Notifier
 from bridge.daemon.quota import QuotaFeed
 from bridge.daemon.settings import SettingsWatcher
 from bridge.runtime.engine import Engine
@@ -30,22 +32,27 @@ class Parts:
     disk: Disk
     settings: SettingsWatcher
     quota: Callable[[MemberCodex], QuotaFeed]
-    claude: Machine
+    notifier: Notifier
+    claude: claude.Machine
+    acp: acp.Machine
     member_server: Callable[[Port], Server]
     session_server: Callable[[Port], SessionServer]
 
 
 def of_this_computer(pair: Pair) -> Parts:
-    engine, claude = open_engine(pair), Machine(pair)
+    engine, claudes = open_engine(pair), claude.Machine(pair)
+    settings = SettingsWatcher(engine, inherited_overrides(engine))
     return Parts(
-        engine,
-        Host(pair),
-        Disk(pair),
-        SettingsWatcher(engine, inherited_overrides(engine)),
-        lambda codex: QuotaFeed(engine, codex, claude.environment),
-        claude,
-        MemberServer,
-        SessionServer,
+        engine=engine,
+        host=Host(pair),
+        disk=Disk(pair),
+        settings=settings,
+        quota=lambda codex: QuotaFeed(engine, codex, claudes.environment),
+        notifier=Notifier(pair, lambda: settings.overrides),
+        claude=claudes,
+        acp=acp.Machine(),
+        member_server=MemberServer,
+        session_server=SessionServer,
     )
 
 

@@ -10,8 +10,9 @@ from bridge.agents.codex.member import MemberCodex
 from bridge.agents.codex.session import SessionCodex
 from bridge.agents.port import Adapter, Port
 from bridge.core import inbox
-from bridge.core.commands import Note
+from bridge.core.commands import StartDaemon
 from bridge.core.pair import CODEX
+from bridge.daemon.alerts import Alerts
 from bridge.daemon.jobs import Jobs
 from bridge.daemon.launchers import Launchers
 from bridge.daemon.parts import Parts
@@ -20,7 +21,6 @@ from bridge.daemon.workspace import Workspace
 from bridge.runtime.peers import Peer
 from protocol import __version__, control
 from protocol.errors import Refused
-from protocol.events.process import DaemonStarted, LogCreated
 
 Kind = TypeVar("Kind")
 
@@ -32,8 +32,7 @@ class Service:
         self.stop: control.Stop | None = None
         self.stopping = anyio.Event()
         self.launchers = Launchers(parts.host)
-        # The environment of the person's latest command, for the agents that they added.
-        self.lent: dict[str, str] = {}
+        self.alerts = Alerts(self.engine, parts.notifier)
         self.team = Team(self.engine, self.kinds())
         self.codex = cast(MemberCodex, self.team.adapter(CODEX))
         self.quota = parts.quota(self.codex)
@@ -43,7 +42,7 @@ class Service:
         return {
             "claude": lambda port: ClaudeAdapter(port, self.parts.claude),
             "codex": self.codex_adapter,
-            "acp": lambda port: AcpAdapter(port, self.lent),
+            "acp": lambda port: AcpAdapter(port, self.parts.acp),
         }
 
     def codex_adapter(self, port: Port) -> Adapter:
@@ -61,17 +60,16 @@ class Service:
 
     async def begin(self) -> None:
         engine, random = self.engine, self.host.random
-        if not engine.state.salt:
-            # A letter that no hex digit is, so that no id of Codex's own can pass for one of ours.
-            salt = random.choice("ghjkmnpqrstvwxyz") + random.randbytes(3).hex()[:5]
-            engine.tell(Note(LogCreated(self.pair.id, salt, random.randbytes(16).hex())))
-        engine.tell(Note(DaemonStarted(self.host.pid, __version__)))
+        # A letter that no hex digit is, so that no id of Codex's own can pass for one of ours.
+        salt = random.choice("ghjkmnpqrstvwxyz") + random.randbytes(3).hex()[:5]
+        secret = random.randbytes(16).hex()
+        engine.tell(StartDaemon(pid=self.host.pid, version=__version__, pair_id=self.pair.id, salt=salt, secret=secret))
         self.refresh()
         await engine.committed()
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
-            for part in (self.team, self.quota, self.jobs):
+            for part in (self.team, self.quota, self.jobs, self.alerts):
                 tasks.start_soon(part.run)
 
     def refresh(self) -> None:
@@ -88,15 +86,14 @@ class Service:
 
     def lend(self, request: control.Lend) -> None:
         if request.variables:
-            self.lent.clear()
-            self.lent.update(request.variables)
+            self.parts.acp.lent = request.variables
         for guest in self.adapters(AcpAdapter):
             guest.try_again()
         if request.guests_only:
             return
         self.parts.claude.environment.lend(request.variables)
         for claude in self.adapters(ClaudeAdapter):
-            claude.headless.take_new_login()
+            claude.headless.try_again()
 
     def on_close(self, peer: Peer) -> None:
         if self.stop:

@@ -12,7 +12,7 @@ import typer
 
 from bridge.admin import lifecycle
 from bridge.agents.acp import dialects, launch
-from bridge.agents.acp.errors import Obstacle
+from bridge.agents.errors import Obstacle
 from bridge.config import agents
 from bridge.config.agents import AgentSetting
 from bridge.core import members

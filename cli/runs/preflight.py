@@ -1,13 +1,11 @@
 """Before a token is spent: what cannot work is refused, and what the person should know is said."""
 
 import os
-import subprocess
 import time
 from collections.abc import Iterator
 
-from bridge.agents.acp import launch as acp_launch
-from bridge.agents.acp.errors import Obstacle
-from bridge.agents.claude import confinement
+from bridge.agents import obstacles
+from bridge.agents.errors import Obstacle
 from bridge.agents.quota import payers
 from bridge.core.state import HUMAN, title
 from bridge.core.tasks import crew
@@ -20,10 +18,11 @@ from cli.runs import rights
 from cli.runs.plan import Plan
 from cli.terminal import output, spec_view
 from protocol.errors import Refused
-from protocol.events.agents import AgentKind
+from protocol.events.agents import Access, AgentKind
 from protocol.events.tasks import Limits
 
 OTHER_MODES = "For the agents, `--permissions ask` and `--permissions all` need no sandbox."
+REVIEW_MODES = "A review by Claude needs no sandbox: `abg review --by claude`."
 NAMED_TASKS = 5
 
 
@@ -48,64 +47,36 @@ def members(plan: Plan) -> dict[str, AgentKind]:
 
 
 def check(plan: Plan) -> None:
-    team = members(plan)
-    for name, kind in team.items():
-        if not is_at_hand(plan, name):
-            find_program(name, kind, builds=plan.terms.kind in ("in_place", "worktree"))
+    team, is_review = members(plan), plan.terms.kind == "review"
+    access = Access("read-only") if is_review else plan.terms.access
+    for name in team:
+        profile = plan.state.agents[name].profile
+        if not is_at_hand(plan, name) and (obstacle := obstacles.in_sight(plan.pair, profile, access, os.environ)):
+            raise refusal(plan, name, obstacle)
     checks = [check for checks in plan.all_checks().values() for check in checks]
     runs = [check for check in checks if check.lane != "setup" or plan.terms.kind == "worktree"]
     if not all(check.unsandboxed for check in runs) and (fault := confine.probe(environment.for_commands(plan.pair))):
         raise Refused("no_sandbox", fault)
-    check_sandboxes(plan, set(team.values()))
+    for kind, name in {kind: name for name, kind in team.items()}.items():
+        if obstacle := obstacles.in_its_sandbox(plan.pair, kind, access, os.environ):
+            raise refusal(plan, name, obstacle)
 
 
-def check_sandboxes(plan: Plan, kinds: set[AgentKind]) -> None:
-    if plan.terms.kind == "review":
-        # Claude reads files with tools of its own. The others read them through a sandbox.
-        kinds, remedy = kinds - {"claude"}, "A review by Claude needs no sandbox: `abg review --by claude`."
-    elif plan.terms.access.permissions == "sandbox":
-        remedy = OTHER_MODES
-    else:
-        return
-    for kind in kinds:
-        if fault := sandbox_fault(plan, kind):
-            cause = "\n".join(line for line in fault.split("\n") if "--unsandboxed" not in line)  # That is for checks.
-            raise Refused("no_sandbox", cause if "--permissions" in cause else f"{cause}\n{remedy}")
-
-
-def find_program(name: str, kind: AgentKind, builds: bool) -> None:
-    if kind in programs.NAMES:
-        other = next((each for each in programs.NAMES if each != kind and programs.locate(each)), "")
-        alone = f", or have {title(other)} do it all with `--worktree --to {other} --reviewer {other}`"
-        programs.find(kind, then=alone if other and builds else "")
-        return
-    try:
-        acp_launch.find(acp_launch.setting_of(name).command, os.environ)
-    except Obstacle as obstacle:
-        raise Refused("agent_missing", f"{title(name)} cannot start. {obstacle}, and try again.") from None
+def refusal(plan: Plan, name: str, obstacle: Obstacle) -> Refused:
+    """With the way around it that this run's flags offer."""
+    text = f"{title(name)} cannot start. {obstacle}."
+    other = next((each for each in programs.NAMES if each != name and programs.locate(each)), "")
+    if obstacle.code == obstacles.NO_SANDBOX:
+        text += "" if "--permissions" in text else f"\n{REVIEW_MODES if plan.terms.kind == 'review' else OTHER_MODES}"
+    elif name in programs.NAMES and other and plan.terms.kind in ("in_place", "worktree"):
+        text += f" Or have {title(other)} do it all with `--worktree --to {other} --reviewer {other}`."
+    return Refused(obstacle.code, text)
 
 
 def is_at_hand(plan: Plan, name: str) -> bool:
     """A member that is running needs no program, unless the task starts sessions of it."""
     agent = plan.state.agents[name]
     return plan.terms.kind == "in_place" and not plan.terms.plan and agent.link.attached and bool(live_pid(agent))
-
-
-def sandbox_fault(plan: Plan, kind: AgentKind) -> str:
-    if kind == "claude":
-        return confinement.preflight(plan.terms.access, os.environ)
-    if kind != "codex":
-        return confine.probe(os.environ)
-    # The person's own settings may ask for no sandbox at all, and a session does not go by them.
-    command = [programs.find("codex"), "sandbox", "-c", 'default_permissions=":read-only"', "--", "/bin/sh", "-c", ":"]
-    try:
-        tried = subprocess.run(
-            command, cwd=plan.pair.cwd, env=environment.for_codex(plan.pair), stdin=subprocess.DEVNULL,
-            capture_output=True, text=True, errors="replace", timeout=confine.PROBE_SECONDS,
-        )  # fmt: skip
-    except subprocess.TimeoutExpired as error:
-        return f"Codex's sandbox does not start: {error}"
-    return f"Codex's sandbox cannot work here:\n{tried.stderr.strip()}" if tried.returncode else ""
 
 
 def warnings(plan: Plan) -> list[str]:

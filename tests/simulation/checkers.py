@@ -172,14 +172,14 @@ def open_business(watch):
 def nothing_waits_in_silence(watch):
     """The faults have stopped, and the person has done all that the status asked of them."""
     require(not (left := open_business(watch)), "silence", "; ".join(left))
-    settled = {event.id for event in of(watch, turns.AskSettled)}
+    settled = {event.id for event in of(watch, turns.AskSettled, mail.MessageCancelled)}
     for message in (watch.messages[sent] for sent in watch.client_ids if sent in watch.messages):
         told = message.sender == BRIDGE or message.id in settled or message.to not in watch.state.agents
         require(told, "silence", f"{message.sender} never learns what became of {message.id}")
 
 
 def spending(world):
-    return world.counts["Codex turn"] + world.counts["Claude turn"]
+    return world.counts["Codex turn"] + world.counts["Claude turn"] + world.counts["ACP turn"]
 
 
 def idle_pair_spends_nothing(watch, before):

@@ -5,42 +5,50 @@ import random
 from functools import partial
 
 import anyio
-from msgspec.structs import replace
 
+from bridge.agents.acp import membership
+from bridge.agents.acp.launch import Launch
+from bridge.agents.acp.machine import Running
+from bridge.agents.acp.rpc import FRAMING
 from bridge.agents.claude import machine, transcript
 from bridge.agents.codex import rpc, server
+from bridge.agents.pipes import Pipes
+from bridge.config.agents import AgentSetting
 from bridge.core import commands
 from bridge.core.budget import queries
-from bridge.core.pair import AGENTS, FOUNDERS
+from bridge.core.pair import AGENTS
 from bridge.daemon.parts import Parts
 from bridge.runtime import engine, opening
+from bridge.views import alerts
 from protocol import control
+from protocol.events.tasks import TaskEnded
 from store.async_reader import AsyncLog
 from store.pairs import Pair
 from store.writer import LogWriter
+from tests.simulation.checkers import Reader
 from tests.simulation.disk import Disk
 from tests.simulation.world import fail
 
 PAIR = Pair("simulated", "main", "/project", "/nonexistent/state")
 POLL_SECONDS = 90
-# Members that the person may have added. They run as Codex does, but nothing can join their turns, as with ACP.
-GUESTS = tuple(
-    replace(FOUNDERS[1], name=name, account=account, traits=replace(FOUNDERS[1].traits, steers=False))
-    for name, account in (("third", "codex"), ("fourth", "fourth"))
-)
+# Members that the person may have added. The first one's history shows what it received, and the second one's does not.
+ADDED = {"third": AgentSetting(("opencode", "acp")), "fourth": AgentSetting(("gemini", "--acp"))}
+GUESTS = tuple(membership.profile(name, setting) for name, setting in ADDED.items())
 
 
 def parts_for(life):
     its_engine = Engine(life)
     return Parts(
-        its_engine,
-        Host(life),
-        Disk(life),
-        SettingsWatcher(life.world, its_engine),
-        lambda codex: QuotaFeed(life.world, its_engine),
-        ClaudeMachine(life),
-        partial(Server, life),
-        partial(Server, life),
+        engine=its_engine,
+        host=Host(life),
+        disk=Disk(life),
+        settings=SettingsWatcher(life.world, its_engine),
+        quota=lambda codex: QuotaFeed(life.world, its_engine),
+        notifier=Notifier(life),
+        claude=ClaudeMachine(life),
+        acp=AcpMachine(life),
+        member_server=partial(Server, life),
+        session_server=partial(Server, life),
     )
 
 
@@ -168,10 +176,32 @@ class QuotaFeed:
             await anyio.sleep(max(POLL_SECONDS, queries.poll_delay(self.engine.state.ledger, self.world.time())))
 
 
+class Notifier:
+    """The person's alert command, which fails at times."""
+
+    def __init__(self, life):
+        self.life, self.world = life, life.world
+
+    async def news_of_end(self, record):
+        log = Reader(self.world.daemon.db)
+        is_tasks = isinstance(record.event, TaskEnded)
+        return alerts.task_news(log, record) if is_tasks else alerts.run_news(PAIR, log, record)
+
+    def calls_for(self, alert):
+        return {"command": alert}
+
+    async def place(self, alert):
+        await anyio.sleep(self.world.between(0.01, 1))
+        if not self.life.alive or self.world.strikes("alert command fails"):
+            return "it exited with status 1"
+        self.world.alerts[alert["seq"]] = alert
+        return ""
+
+
 class Server(server.Server):
     """The app-server of any agent of Codex's kind."""
 
-    unreachable = has_other_access = has_failed = False
+    unreachable = has_other_access = is_stopped = False
 
     def __init__(self, life, port):
         super().__init__(port, "")
@@ -182,6 +212,9 @@ class Server(server.Server):
     def alive(self):
         process = self.port.agent.link.process
         return process is not None and process.pid == self.codex.pid
+
+    def obstacle(self):
+        return None
 
     def reason_for_death(self):
         return "it died"
@@ -251,7 +284,7 @@ class ClaudeMachine(machine.Machine):
         if self.life.alive:
             self.world.daemon.bookmarks[agent] = bookmark
 
-    def obstacle(self, agent, access):
+    def obstacle(self, profile, access):
         return None
 
     @contextlib.asynccontextmanager
@@ -265,3 +298,29 @@ class ClaudeMachine(machine.Machine):
         finally:
             if self.life.alive:
                 claude.kill()
+
+
+class AcpMachine:
+    def __init__(self, life):
+        self.life, self.world = life, life.world
+
+    def obstacle(self, port):
+        return None
+
+    @contextlib.asynccontextmanager
+    async def start(self, port):
+        await anyio.sleep(self.world.between(0.05, 5))
+        if not (self.life.alive and self.world.can_start(port.name, port.cwd)):
+            raise OSError("it did not start")
+        agent = self.world.acp_agent(self.life, port.agent.profile, port.cwd, port.access)
+        launch, tools_reached = Launch([], {}, port.access, ADDED[port.agent.member]), anyio.Event()
+        tools_reached.set()
+        try:
+            async with Pipes(port.name, agent, FRAMING).open() as pipes:
+                yield Running(launch, pipes, "", {}, tools_reached)
+        finally:
+            if self.life.alive:
+                agent.kill()
+
+    async def clean_up(self, port):
+        pass

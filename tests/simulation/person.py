@@ -158,6 +158,8 @@ class Person:
                 self.type_in_claude(ask or "Call get_messages.")
             elif entry.kind == "question":
                 self.ask(control.Answer(entry.id, "That way."))
+            elif entry.kind == "doubt":  # They look at what the agent did.
+                self.ask(control.Permit(entry.id, entry.subject not in self.world.watch.client_ids))
             elif entry.kind == "plan":
                 self.orders.decide_on_plan(entry)
             elif entry.kind == "unsettled" and "junit.xml" in entry.text:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from bridge.core.pair import AGENTS, FOUNDERS
 from protocol.settings import Settings
 from tests.simulation.account import Account
+from tests.simulation.acp import AcpAgent
 from tests.simulation.claude import HeadlessClaude, TerminalClaude
 from tests.simulation.codex import Codex
 from tests.simulation.daemon import Daemon
@@ -35,10 +36,11 @@ class Stage(World):
         self.guests = GUESTS[: choose((0, 0, 1, 2))]
         self.members = [*AGENTS, *(guest.name for guest in self.guests)]
         self.count(f"team of {len(self.members)}")
-        self.accounts = {name: Account(self) for name in {m.account: 0 for m in (*FOUNDERS, *self.guests)}}
+        self.accounts = {member.account: Account(self) for member in (*FOUNDERS, *self.guests)}
         self.repository, self.watch, self.daemon = Repository(self), Watch(self), Daemon(self)
         self.servers, self.headless = {}, {}  # By agent.
         self.transcripts, self.minds = defaultdict(list), {}  # By session of Claude's.
+        self.acp_sessions, self.alerts = {}, {}  # By id, and by the event that they are about.
         self.codex, self.claude = self.server_of(FOUNDERS[1]), TerminalClaude(self)
         self.person = Person(self)
 
@@ -50,6 +52,10 @@ class Stage(World):
     def headless_claude(self, life, plan):
         self.headless[plan.profile.name] = HeadlessClaude(life, plan)
         return self.headless[plan.profile.name]
+
+    def acp_agent(self, life, profile, cwd, access):
+        self.headless[profile.name] = AcpAgent(life, profile, cwd, access)
+        return self.headless[profile.name]
 
     def can_start(self, name, cwd):
         return name == "codex" or (cwd in self.repository.trees and not self.strikes("session does not start"))

@@ -38,6 +38,11 @@ HAZARDS = {
     "member delegates a task": 0.03,
     "flaky test": 0.03,
     "session does not start": 0.08,
+    "ACP agent dies as it takes a prompt": 0.05,
+    "ACP agent has lost its session": 0.1,
+    "ACP agent ignores a cancel": 0.3,
+    "ACP agent prints a banner": 0.02,
+    "alert command fails": 0.1,
 }
 # What real models do. These outlast the storm, since no night is without them.
 HABITS = {

@@ -7,6 +7,7 @@ import anyio
 import pytest
 
 from bridge.daemon.alerts import Alerts
+from bridge.daemon.notifiers import Notifier
 from protocol import control
 from protocol.events.base import Record
 from tests.views.night import Night
@@ -18,7 +19,10 @@ class Called(Night):
     def __init__(self, sandbox):
         self.on_commit, self.batch = [], []
         super().__init__(sandbox)
-        self.alerts = Alerts(self, None)
+        self.alerts = Alerts(self, Notifier(self.pair, dict))
+
+    def clock(self):
+        return self.now
 
     def append(self, event):
         super().append(event)

@@ -1,148 +1,82 @@
-"""Keeping an agent's process running while it has work, and no longer: each takes hundreds of megabytes.
-
-    away ── it has work, and nothing blocks it ──▶ running ── it `Ended` ──▶ `Die`, and the core counts
-     ▲                                               │  └──── an `Obstacle` ──▶ an entry for the person
-     └── idle for a while, not wanted, or it needs other rights
-
-Whatever ends a process, its turn is reported as cut, and the next process loads the same session.
-"""
-
-import logging
-import os
-import shutil
-from collections.abc import Mapping
+"""An agent's process runs while it has work, and not much longer: each takes hundreds of megabytes."""
 
 import anyio
-import anyio.to_thread
 
-from bridge.agents.acp import launch, turn
+from bridge.agents.acp import turn
 from bridge.agents.acp.conversation import Conversation
-from bridge.agents.acp.errors import Ended, Obstacle
-from bridge.agents.acp.rpc import Rpc
-from bridge.agents.acp.tool_socket import ToolSocket
+from bridge.agents.acp.machine import Machine
+from bridge.agents.errors import Ended, Obstacle
 from bridge.agents.port import Port
-from bridge.core.commands import Die, Note
+from bridge.agents.supervisor import Supervisor
+from bridge.core.commands import Connect, Disconnect, ServerDown
 from bridge.core.inbox_kinds import KINDS
-from bridge.core.state import title
-from bridge.system import processes, session_processes
-from protocol import control
-from protocol.errors import Refused
 from protocol.events.base import Record
-from protocol.events.process import Attached, Detached, ServerExited
-
-# The subject of the inbox entries that say why it cannot start.
-START = "start"
-
-logger = logging.getLogger(__name__)
 
 
-class AcpAdapter:
-    def __init__(self, port: Port, lent: Mapping[str, str]) -> None:
-        """`lent` is the environment of the person's latest command, which may hold a key that the daemon lacks."""
-        self.port, self.lent = port, lent
+class AcpAdapter(Supervisor):
+    def __init__(self, port: Port, machine: Machine) -> None:
+        super().__init__(port)
+        self.machine = machine
         self.conversation: Conversation | None = None
-        self.is_outdated = False  # The person has changed something since the process was started.
-        self.changed = anyio.Event()
-        self.scope = anyio.CancelScope()  # Cancelled to end the process on purpose.
 
     async def run(self) -> None:
         try:
-            while True:
-                self.forget_the_last_process("the daemon stopped")
-                if self.port.wanted and self.port.agent.has_work and not self.is_blocked:
-                    await self.serve()
-                else:
-                    await self.next_change()
+            await self.supervise()
         finally:
             with anyio.CancelScope(shield=True):
-                await anyio.to_thread.run_sync(shutil.rmtree, launch.temp_dir(self.port.pair, self.port.name), True)
+                await self.machine.clean_up(self.port)
+
+    @property
+    def is_due(self) -> bool:
+        return self.port.wanted and self.port.agent.has_work and not self.is_blocked
 
     @property
     def is_blocked(self) -> bool:
         return any(self.port.entries(kind) for kind, traits in KINDS.items() if traits.stops == "agent")
 
-    async def next_change(self) -> None:
-        self.changed = anyio.Event()
-        await self.changed.wait()
+    def obstacle(self) -> Obstacle | None:
+        return self.machine.obstacle(self.port)
 
-    async def serve(self) -> None:
-        port, problem, self.is_outdated = self.port, None, False
-        try:
-            with anyio.CancelScope() as self.scope:
-                await self.converse()
-        except* (Ended, Obstacle, Refused, OSError, UnicodeError) as errors:
-            problem = first_of(errors)
-            logger.warning("%s: %s", port.name, problem)
-        self.forget_the_last_process(str(problem or "it is not needed for now"))
-        if isinstance(problem, Obstacle) and self.is_outdated:
-            return
-        if isinstance(problem, Obstacle):
-            again = f"then run `{port.pair.command('start')}`. Its mail is kept."
-            port.tell(
-                control.Raise(problem.kind, f"{title(port.name)} cannot work: {problem}, {again}", port.name, START)
-            )
-        elif problem and not port.pair.killed:
-            port.tell(Die(port.name, str(problem)))
-        if problem:
-            await anyio.sleep(port.settings.retry_seconds)
-
-    def forget_the_last_process(self, cause: str) -> None:
+    def cut_turns(self, cause: str) -> None:
         port, agent = self.port, self.port.agent
-        if agent.link.process:
-            port.tell(Note(ServerExited(port.name, cause)))
-        if port.entries("permission"):
-            port.tell(control.Clear("permission", port.name))
+        port.tell(ServerDown(port.name, cause))
         for thread, running in list(agent.conversation.turns.items()):
             port.tell(turn.cut(port, thread, running.id, cause))
 
-    async def converse(self) -> None:
-        port, tools = self.port, ToolSocket(self.port)
-        await port.committed()
-        with tools.listening() as listener:
-            environ = {**os.environ, **self.lent}
-            ready = await anyio.to_thread.run_sync(
-                launch.prepare, port.pair, port.agent.profile, port.access, environ, tools.path
-            )
-            async with (
-                session_processes.running(port.pair, port.name, ready.argv, env=ready.env, cwd=port.cwd) as process,
-                anyio.create_task_group() as tasks,
-            ):
-                rpc = Rpc(port.name, process)
-                conversation = Conversation(port, rpc, ready, tools)
-                tasks.start_soon(tools.serve, listener)
-                tasks.start_soon(rpc.keep_sending)
-                tasks.start_soon(rpc.log_errors)
-                tasks.start_soon(listen, conversation)
-                tasks.start_soon(self.watch, conversation)
-                await self.talk(conversation)
-                self.scope.cancel()
+    async def serve(self) -> None:
+        await self.port.committed()
+        async with self.machine.start(self.port) as running, anyio.create_task_group() as tasks:
+            conversation = Conversation(self.port, running)
+            tasks.start_soon(listen, conversation)
+            tasks.start_soon(self.watch, conversation)
+            await self.talk(conversation, running.birth)
+            self.stop()
 
-    async def talk(self, conversation: Conversation) -> None:
+    async def talk(self, conversation: Conversation, birth: str) -> None:
         port, pid = self.port, conversation.rpc.process.pid
         await conversation.open()
         self.conversation = conversation
         try:
             unattended = conversation.launch.access.permissions == "all"
-            attached = Attached(port.name, "turns", pid, processes.birth_of(pid), headless=True, unattended=unattended)
-            await port.ask(Note(attached))
+            await port.ask(Connect(port.name, "turns", pid, birth, headless=True, unattended=unattended))
             await conversation.keep_prompting()
         finally:
             self.conversation = None
             # At once, since ending the processes takes a while, and no mail is to be sent meanwhile.
-            port.tell(Note(Detached(port.name, "its process is ending")))
+            port.tell(Disconnect(port.name, "its process is ending"))
 
     async def watch(self, conversation: Conversation) -> None:
         """An idle agent stays a little while, since a start takes seconds and the next message often follows."""
         port, needed_at = self.port, anyio.current_time()
         while not self.is_blocked and (port.wanted or port.agent.starts_on_mail):
-            conversation.look()
+            await conversation.look()
             now = anyio.current_time()
             if port.agent.has_work:
                 needed_at = now
             elif now - needed_at > port.settings.idle_shutdown_seconds or port.access != conversation.launch.access:
                 break
             await self.next_change()
-        self.scope.cancel()
+        self.stop()
 
     def act_on(self, records: list[Record]) -> None:
         if self.conversation:
@@ -154,14 +88,7 @@ class AcpAdapter:
         self.changed.set()
 
     def start_over(self) -> None:
-        self.scope.cancel()
-
-    def try_again(self) -> None:
-        """The person has lent another environment, or changed the agent's command."""
-        self.is_outdated = True
-        for kind in ("blocked", "login"):
-            if self.port.entries(kind):
-                self.port.tell(control.Clear(kind, self.port.name))
+        self.stop()
 
 
 async def listen(conversation: Conversation) -> None:
@@ -170,10 +97,6 @@ async def listen(conversation: Conversation) -> None:
     try:
         await rpc.read(conversation.receive)
     except Ended as end:
-        if rpc.has_answered or rpc.was_killed:
+        if rpc.has_answered or rpc.pipes.was_killed:
             raise
         raise conversation.is_no_agent(str(end)) from None
-
-
-def first_of(error: BaseException) -> BaseException:
-    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -8,13 +8,13 @@ import anyio.lowlevel
 
 from bridge.agents import instructions
 from bridge.agents.acp import frames, turn
-from bridge.agents.acp.errors import INVALID_PARAMS, METHOD_NOT_FOUND, Ended, Obstacle, RpcError
+from bridge.agents.acp.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RpcError
 from bridge.agents.acp.frames import Json, Session, Update
-from bridge.agents.acp.launch import Launch
+from bridge.agents.acp.machine import Running
 from bridge.agents.acp.permissions import Permissions
 from bridge.agents.acp.rpc import Rpc
-from bridge.agents.acp.tool_socket import ToolSocket
 from bridge.agents.acp.turn import Turn
+from bridge.agents.errors import LOGGED_OUT, Ended, Obstacle
 from bridge.agents.port import Port
 from bridge.core import commands
 from bridge.core.state import HUMAN, Message
@@ -22,7 +22,7 @@ from protocol import __version__
 from protocol.events.attention import AttentionCleared
 from protocol.events.base import Event
 from protocol.events.mail import MessagesSent
-from protocol.events.turns import InterruptRequested, ThreadBound
+from protocol.events.turns import InterruptRequested
 
 # On a busy machine the slowest agent takes 20 s to start.
 START_SECONDS = 90
@@ -37,10 +37,11 @@ logger = logging.getLogger(__name__)
 
 
 class Conversation:
-    def __init__(self, port: Port, rpc: Rpc, launch: Launch, tools: ToolSocket) -> None:
-        self.port, self.rpc, self.launch, self.tools = port, rpc, launch, tools
-        self.permissions = Permissions(port, rpc, launch.access)
-        self.place = {"cwd": port.cwd, "mcpServers": [tools.server]}
+    def __init__(self, port: Port, running: Running) -> None:
+        self.port, self.rpc, self.launch = port, Rpc(running.pipes), running.launch
+        self.tools_reached = running.tools_reached
+        self.permissions = Permissions(port, self.rpc, self.launch.access)
+        self.place = {"cwd": port.cwd, "mcpServers": [running.tool_server]}
         self.session = self.model = self.replayed = ""
         self.history: set[str] = set()  # The ids of our messages that its session is known to hold.
         self.turn: Turn | None = None
@@ -73,7 +74,8 @@ class Conversation:
         return welcome.agent_capabilities
 
     def is_no_agent(self, cause: str) -> Obstacle:
-        printed = f" It printed {self.rpc.first_output!r}." if self.rpc.first_output and self.rpc.noise else ""
+        pipes = self.rpc.pipes
+        printed = f" It printed {pipes.first_output!r}." if pipes.first_output and pipes.noise else ""
         remedy = f"Correct the command with `abg agent add {self.port.agent.member} -- COMMAND`"
         if self.launch.access.is_confined:
             remedy += ", or if its sandbox is the cause, add --writable PATH there"
@@ -81,7 +83,7 @@ class Conversation:
 
     def needs_login(self, error: RpcError) -> Obstacle:
         return Obstacle(
-            f"{self.launch.program} needs a login ({str(error).rstrip('.')}). {self.launch.dialect.login}", "login"
+            f"{self.launch.program} needs a login ({str(error).rstrip('.')}). {self.launch.dialect.login}", LOGGED_OUT
         )
 
     async def load(self, capabilities: frames.Capabilities) -> Session | None:
@@ -122,7 +124,7 @@ class Conversation:
         if not session.session_id:
             raise RpcError("its answer names no session")
         self.session, self.history = session.session_id, set()
-        await self.port.ask(commands.Note(ThreadBound(self.port.name, self.session)))
+        await self.port.ask(commands.Bind(self.port.name, self.session))
         return session
 
     async def configure(self, session: Session) -> None:
@@ -168,8 +170,8 @@ class Conversation:
 
     async def await_tools(self) -> None:
         with anyio.move_on_after(min(TOOLS_SECONDS, self.port.settings.stall_seconds)):
-            await self.tools.reached.wait()
-        if (trust := self.launch.dialect.trust) and not self.tools.reached.is_set():
+            await self.tools_reached.wait()
+        if (trust := self.launch.dialect.trust) and not self.tools_reached.is_set():
             raise Obstacle(
                 f"{self.launch.program} left out the bridge's tools, as it does in a folder that you have not trusted. "
                 f"Trust {self.port.cwd} there, or set {trust}=true"
@@ -229,10 +231,10 @@ class Conversation:
         else:
             self.permissions.answer(request_id, request, None)
 
-    def look(self) -> None:
+    async def look(self) -> None:
         """At what sends no signal."""
         if self.session and self.rpc.process.returncode is not None:  # A child of its own holds the pipes open.
-            raise Ended(self.rpc.last_words)
+            raise Ended(await self.rpc.pipes.last_words())
         if not (current := self.turn):
             return
         now = anyio.current_time()

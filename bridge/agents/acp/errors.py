@@ -39,15 +39,3 @@ class RpcError(Exception):
             meaning for text in (str(self), str(self.code)) for meaning, sign in SIGNS.items() if sign.search(text)
         )
         return next(found, "other")
-
-
-class Ended(Exception):
-    """The process is over, or must be. Another may do better."""
-
-
-class Obstacle(Exception):
-    """No process will do better until the person has acted. The text gives the cause and the remedy."""
-
-    def __init__(self, text: str, kind: Literal["blocked", "login"] = "blocked") -> None:
-        super().__init__(text)
-        self.kind = kind

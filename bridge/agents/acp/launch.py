@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from bridge.agents import shells
 from bridge.agents.acp import dialects
-from bridge.agents.acp.errors import Obstacle
+from bridge.agents.errors import Obstacle
 from bridge.config import agents
 from bridge.config.agents import AgentSetting
 from bridge.sandbox import confine

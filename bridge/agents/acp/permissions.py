@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import msgspec
 
-from bridge.agents.acp.errors import Ended
 from bridge.agents.acp.frames import Json, PermissionRequest, Update
 from bridge.agents.acp.rpc import Rpc
+from bridge.agents.errors import Ended
 from bridge.agents.port import Port
 from bridge.core import grants
 from protocol import control

@@ -10,9 +10,10 @@ import anyio
 
 from bridge.agents import checkpoints
 from bridge.agents.acp import frames
-from bridge.agents.acp.errors import Ended, RpcError
+from bridge.agents.acp.errors import RpcError
 from bridge.agents.acp.frames import Update
 from bridge.agents.acp.permissions import server_of
+from bridge.agents.errors import Ended
 from bridge.agents.port import Port
 from bridge.core import commands
 from bridge.core.state import Message

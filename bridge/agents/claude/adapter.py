@@ -48,7 +48,7 @@ class ClaudeAdapter:
     async def run(self) -> None:
         try:
             async with anyio.create_task_group() as tasks:
-                for part in (self.watcher.run, self.headless.run, self.keep_pushing):
+                for part in (self.watcher.run, self.headless.supervise, self.keep_pushing):
                     tasks.start_soon(part)
         finally:
             self.watcher.read_transcript()

@@ -1,11 +1,4 @@
-"""Keeping a headless Claude Code running for as long as the core wants one and no terminal has the seat.
-
-    waiting ── wanted, the seat free, no obstacle ──▶ running ── it dies ──▶ `Die`, and the core counts
-       ▲                                                 │
-       └── not wanted, other permissions, its sockets gone, or a terminal takes over
-
-Whatever ends a process, its turn is reported as cut and the next one resumes the conversation, if there is one.
-"""
+"""A headless Claude Code runs for as long as the core wants one and no terminal has the seat."""
 
 import asyncio
 from collections.abc import Callable
@@ -14,11 +7,10 @@ import anyio
 
 from bridge.agents.claude.conversation import TOO_LONG, Conversation
 from bridge.agents.claude.hooks import Hooks
-from bridge.agents.claude.machine import START
 from bridge.agents.claude.process import Plan
-from bridge.core import commands
+from bridge.agents.errors import Ended, Obstacle
+from bridge.agents.supervisor import Supervisor
 from protocol import control
-from protocol.errors import Refused
 
 # Claude Code gives an MCP server 30 s to start, and on a busy machine is itself slow to.
 JOIN_SECONDS = 90
@@ -30,78 +22,59 @@ RESERVED_SECONDS = 60
 DEAD_ENDS = ("No conversation found", TOO_LONG)
 
 
-class Headless:
+class Headless(Supervisor):
     def __init__(self, hooks: Hooks, seat_is_taken: Callable[[], bool]) -> None:
-        self.hooks, self.watcher, self.port = hooks, hooks.watcher, hooks.port
+        super().__init__(hooks.port)
+        self.hooks, self.watcher = hooks, hooks.watcher
         self.machine, self.seat_is_taken = hooks.watcher.machine, seat_is_taken
         self.loop = asyncio.get_running_loop()
         self.plan: Plan | None = None
         self.conversation: Conversation | None = None
-        self.changed, self.ended = anyio.Event(), anyio.Event()
+        self.ended = anyio.Event()
         self.ended.set()
-        self.scope = anyio.CancelScope()  # Cancelled to end the process on purpose.
         self.joining = anyio.CancelScope()  # Runs out while the process has no `abg mcp` attached.
         self.goes_on = False  # The last session belongs to the work that is wanted now.
         self.unresumable = ""
         self.reserved_until = 0.0
         self.pushed_through = 0
 
-    async def run(self) -> None:
-        while True:
-            if self.may_start():
-                await self.serve()
-            self.changed = anyio.Event()
-            await self.changed.wait()
+    @property
+    def is_due(self) -> bool:
+        return self.port.wanted and not self.seat_is_taken() and self.loop.time() >= self.reserved_until
 
-    def may_start(self) -> bool:
-        port = self.port
-        self.goes_on &= port.wanted
-        is_due = port.wanted and not self.seat_is_taken() and self.loop.time() >= self.reserved_until
-        raised = [one for kind in ("login", "blocked") for one in port.entries(kind) if one.subject == START]
-        if not (is_due or raised):
-            return False
-        obstacle = None if self.seat_is_taken() else self.machine.obstacle(port.name, port.access)
-        for entry in raised:
-            if obstacle is None or obstacle.text != entry.text:
-                port.tell(control.Clear(entry.kind, port.name, START))
-        if obstacle:
-            port.tell(obstacle)
-        return is_due and obstacle is None
+    def obstacle(self) -> Obstacle | None:
+        return None if self.seat_is_taken() else self.machine.obstacle(self.port.agent.profile, self.port.access)
+
+    def rest(self) -> None:
+        """A turn that runs now is a terminal's."""
+        self.goes_on &= self.port.wanted
+
+    def cut_turns(self, cause: str) -> None:
+        self.watcher.read_transcript()
+        self.watcher.lose_turn()
 
     async def serve(self) -> None:
-        self.ended, self.scope, cause = anyio.Event(), anyio.CancelScope(), ""
+        self.ended = anyio.Event()
         try:
-            self.forget_the_last_process()
-            with self.scope:
-                cause = await self.converse()
+            cause = await self.converse()
         finally:
             self.plan = self.conversation = None
-            self.forget_the_last_process()
             self.ended.set()
         if any(words in cause for words in DEAD_ENDS):
             self.unresumable = self.port.agent.conversation.thread
-        if cause and not self.port.pair.killed:
-            self.port.tell(commands.Die(self.port.name, cause))
-
-    def forget_the_last_process(self) -> None:
-        self.watcher.read_transcript()
-        self.watcher.lose_turn()
-        self.port.tell(control.Clear("permission", self.port.name))
+        raise Ended(cause)
 
     async def converse(self) -> str:
         """Return why the process ended."""
         plan = self.plan = await self.choose()
         self.goes_on = True
         self.watcher.enter_session(plan.session, "")
-        try:
-            await self.port.committed()
-            async with self.machine.start(plan) as stream:
-                self.conversation = Conversation(self.hooks, plan, stream)
-                with anyio.move_on_after(JOIN_SECONDS) as self.joining:
-                    return await self.conversation.follow()
-                return "its `abg mcp` did not start, or ended"
-        except (OSError, Refused) as error:
-            return str(error)
+        await self.port.committed()
+        async with self.machine.start(plan) as stream:
+            self.conversation = Conversation(self.hooks, plan, stream)
+            with anyio.move_on_after(JOIN_SECONDS) as self.joining:
+                return await self.conversation.follow()
+            return "its `abg mcp` did not start, or ended"
 
     async def choose(self) -> Plan:
         """The last session, if it knows of open work. For new work its context would only cost tokens."""
@@ -130,23 +103,23 @@ class Headless:
         self.changed.set()
         port = self.port
         if self.plan and (not port.wanted or (self.plan.access != port.access and not port.agent.turn)):
-            self.scope.cancel()
+            self.stop()
 
     def tick(self) -> None:
         self.review()
         if self.conversation and self.conversation.stream.has_lost_its_sockets():
-            self.scope.cancel()
+            self.stop()
 
     async def give_way(self) -> None:
         """End the process, and start no other until a terminal has had time to come."""
         self.reserved_until = self.loop.time() + RESERVED_SECONDS
         if not self.ended.is_set():
-            self.scope.cancel()
+            self.stop()
             await self.ended.wait()
 
-    def take_new_login(self) -> None:
-        """The person has lent another environment, which may hold the key that this process lacked."""
+    def try_again(self) -> None:
+        """The new environment may hold the key that this process lacked."""
         if self.port.agent.link.headless and self.port.entries("login"):
             self.port.tell(control.Clear("login", self.port.name))
-            self.scope.cancel()
-        self.changed.set()
+            self.stop()
+        super().try_again()

@@ -7,17 +7,15 @@ from typing import Any
 import anyio.to_thread
 import msgspec
 
-from bridge.agents.claude import confinement, process, transcript
+from bridge.agents import obstacles
+from bridge.agents.claude import process, transcript
 from bridge.agents.claude.account import LentEnvironment
+from bridge.agents.errors import LOGGED_OUT, Obstacle
 from bridge.core.state import Process
-from bridge.system import processes, programs
-from protocol import control
-from protocol.events.agents import Access
+from bridge.system import processes
+from protocol.events.agents import Access, AgentJoined
 from store.files import make_private_dir, remove, write_atomically
 from store.pairs import Pair
-
-# The subject of the inbox entries that say why a session cannot start.
-START = "start"
 
 
 class Bookmark(msgspec.Struct, frozen=True):
@@ -72,17 +70,10 @@ class Machine:
                 make_private_dir(self.pair.path("bookmarks"))
                 write_atomically(path, msgspec.json.encode(bookmark), durable=False)
 
-    def obstacle(self, agent: str, access: Access) -> control.Raise | None:
-        """What the person must mend before a headless session can start."""
-        again, environ = f"`{self.pair.command('start')}`", self.environment.variables()
+    def obstacle(self, profile: AgentJoined, access: Access) -> Obstacle | None:
         if names := " and ".join(self.environment.missing()):
-            text = f"Claude needs {names}, which the bridge never stores: run {again} in a shell where that is set."
-            return control.Raise("login", text, agent, START)
-        if programs.locate("claude", environ) is None:
-            return control.Raise("blocked", str(programs.missing("claude", f", then run {again}")), agent, START)
-        if access.permissions == "sandbox" and (remedy := confinement.missing_programs(environ)):
-            return control.Raise("blocked", remedy, agent, START)
-        return None
+            return Obstacle(f"it needs {names}, which the bridge never stores. Set that in your shell", LOGGED_OUT)
+        return obstacles.in_sight(self.pair, profile, access, self.environment.variables())
 
     def start(self, plan: process.Plan) -> AbstractAsyncContextManager[process.Stream]:
         return process.running(self.pair, plan, self.environment.variables())

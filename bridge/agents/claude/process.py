@@ -1,9 +1,7 @@
 """One headless Claude Code as a process: its command line, its files, and the JSON lines to and from it."""
 
-import asyncio
 import contextlib
 import glob
-import logging
 import os
 import shutil
 from collections.abc import AsyncIterator, Mapping
@@ -17,10 +15,10 @@ from anyio.abc import Process
 from bridge.agents import instructions, shells
 from bridge.agents.claude import account, confinement, launch, shell
 from bridge.agents.claude.settings import read_if_there, settings_files
+from bridge.agents.pipes import Framing, Pipes
 from bridge.system import programs, session_processes
 from protocol import tools
 from protocol.events.agents import Access, AgentJoined
-from protocol.framing import LineReader, encode_line
 from store.files import make_private_dir, remove
 from store.pairs import Pair, digest
 
@@ -28,12 +26,6 @@ ARGUMENTS = (
     "--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json",
     "--permission-prompt-tool=stdio",
 )  # fmt: skip
-# Enough of its standard error to say why it ended.
-LAST_WORDS_CHARACTERS = 500
-# Its exit status comes a moment after the end of its output.
-EXIT_SECONDS = 1
-
-logger = logging.getLogger(__name__)
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -59,42 +51,10 @@ class Stream(Protocol):
         """Whether a cleaning of the temporary directory has broken its sandbox."""
 
 
-class Pipes:
+class ClaudePipes(Pipes):
     def __init__(self, name: str, process: Process, temp: str) -> None:
-        assert process.stdin and process.stdout and process.stderr
-        self.input, self.output, self.errors = process.stdin, process.stdout, process.stderr
-        self.name, self.process, self.temp = name, process, temp
-        self.unsent: asyncio.Queue[bytes] = asyncio.Queue()
-        self.said, self.said_all = "", anyio.Event()
-        self.sockets: set[str] = {temp} if temp else set()
-
-    def send(self, frame: dict[str, Any]) -> None:
-        self.unsent.put_nowait(encode_line(frame))
-
-    async def keep_sending(self) -> None:
-        with contextlib.suppress(anyio.BrokenResourceError, ConnectionError):  # Its output ends too.
-            while True:
-                await self.input.send(await self.unsent.get())
-
-    async def log_errors(self) -> None:
-        async for data in self.errors:
-            text = data.decode(errors="replace")
-            self.said = (self.said + text)[-LAST_WORDS_CHARACTERS:]
-            logger.warning("%s: %s", self.name, text.rstrip())
-        self.said_all.set()
-
-    async def frames(self) -> AsyncIterator[dict[str, Any]]:
-        lines = LineReader()
-        async for data in self.output:
-            for frame in lines.feed(data):
-                if isinstance(frame, dict):
-                    yield frame
-
-    async def last_words(self) -> str:
-        with anyio.move_on_after(EXIT_SECONDS):
-            await self.process.wait()
-            await self.said_all.wait()
-        return self.said.strip() or f"exit status {self.process.returncode}"
+        super().__init__(name, process, Framing("stream-json", "type"))
+        self.temp, self.sockets = temp, {temp} if temp else set()
 
     def has_lost_its_sockets(self) -> bool:
         if self.temp:
@@ -110,13 +70,9 @@ async def running(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> AsyncIt
     try:
         async with (
             session_processes.running(pair, name, ready.argv, env=ready.env, cwd=plan.cwd) as process,
-            anyio.create_task_group() as tasks,
+            ClaudePipes(name, process, temp).open() as pipes,
         ):
-            pipes = Pipes(name, process, temp)
-            tasks.start_soon(pipes.keep_sending)
-            tasks.start_soon(pipes.log_errors)
             yield pipes
-            tasks.cancel_scope.cancel()
     finally:
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(clean_up, pair, plan, temp)

@@ -13,19 +13,19 @@ from collections.abc import Mapping
 import anyio
 import anyio.to_thread
 
-from bridge.agents import instructions, shells
+from bridge.agents import instructions, obstacles, shells
 from bridge.agents.codex import config
 from bridge.agents.codex.adapter import CodexAdapter
 from bridge.agents.codex.connection import Connection
 from bridge.agents.codex.rpc import Rpc, RpcError
 from bridge.agents.codex.server import Server, keys_of
+from bridge.agents.errors import Obstacle
 from bridge.agents.port import Port
-from bridge.core.commands import Die, Finish, Note, Receive
+from bridge.agents.supervisor import UNNEEDED, Supervisor
+from bridge.core.commands import Disconnect, Finish, Receive, ServerDown
 from bridge.system import environment, processes, roster, session_processes
 from protocol import codex_requests as requests
-from protocol import control
 from protocol.errors import Refused
-from protocol.events.process import Detached, ServerExited
 from protocol.mcp import SERVER_NAME
 from store.files import make_private_dir, remove
 
@@ -67,17 +67,17 @@ class SessionServer(Server):
         self.temp = port.pair.path("sessions", port.name)
         self.process = contextlib.AsyncExitStack()
         self.access = port.access
-        self.has_failed = False
 
     @property
     def has_other_access(self) -> bool:
         return self.access != self.port.access
 
-    async def ensure_running(self) -> None:
-        if self.has_failed:
-            self.has_failed = False
-            await self.stop("it failed")
-        await super().ensure_running()
+    @property
+    def is_stopped(self) -> bool:
+        return processes.is_stopped(self.serving)
+
+    def obstacle(self) -> Obstacle | None:
+        return obstacles.in_sight(self.port.pair, self.port.agent.profile, self.port.access, os.environ)
 
     async def start(self) -> None:
         port, pair = self.port, self.port.pair
@@ -98,12 +98,10 @@ class SessionServer(Server):
         await self.note_start(process.pid)
 
     async def stop(self, reason: str) -> None:
-        if self.port.agent.link.attached:  # Ending takes a while, and nothing is to be sent meanwhile.
-            self.port.tell(Note(Detached(self.port.name, reason)))
+        self.port.tell(Disconnect(self.port.name, reason))  # Ending takes a while, and nothing is to be sent meanwhile.
         await self.process.aclose()
         remove(self.socket)
-        if self.port.agent.link.process:
-            self.port.tell(Note(ServerExited(self.port.name, reason)))
+        self.port.tell(ServerDown(self.port.name, reason))
 
     async def clean_up(self) -> None:
         """Once the agent has left."""
@@ -133,34 +131,40 @@ class SessionConnection(Connection):
         return config.thread_settings(self.port.access)
 
 
-class SessionCodex(CodexAdapter[SessionConnection]):
+class SessionCodex(CodexAdapter[SessionConnection], Supervisor):
     server: SessionServer
 
     def __init__(self, port: Port, server: SessionServer) -> None:
-        super().__init__(port, server)
-        self.serving = anyio.CancelScope()
-        self.woken = anyio.Event()
+        CodexAdapter.__init__(self, port, server)
+        Supervisor.__init__(self, port)
 
     async def run(self) -> None:
         try:
-            while True:
-                while not self.port.wanted:
-                    self.note_stopped()
-                    self.woken = anyio.Event()
-                    await self.woken.wait()
-                with anyio.CancelScope() as self.serving:
-                    await self.keep_connected()
-                await self.server.stop("it is not needed for now")
+            await self.supervise()
         finally:
-            with anyio.CancelScope(shield=True):
-                await self.server.stop("the daemon stopped")
-                if not self.port.is_open:
+            if not self.port.is_open:
+                with anyio.CancelScope(shield=True):
                     await self.server.clean_up()
 
-    def note_stopped(self) -> None:
-        """No history is read of a turn that has ended, so what may have gone into this one is repeated with it."""
+    def obstacle(self) -> Obstacle | None:
+        return self.server.obstacle()
+
+    async def serve(self) -> None:
+        try:
+            await self.keep_connected()
+        finally:
+            reason = "the daemon stopped" if self.port.wanted else UNNEEDED
+            with anyio.CancelScope(shield=True):
+                await self.server.stop("it failed" if self.problem_found else reason)
+
+    def cut_turns(self, cause: str) -> None:
+        """The next server's history would show how they ended, but none follows while it is unwanted or blocked.
+
+        No history is read of a turn that has ended, so what may have gone into this one is repeated with it.
+        """
         port, agent = self.port, self.port.agent
-        port.tell(control.Clear("permission", port.name))
+        if port.wanted and not port.entries("blocked"):
+            return
         for thread, turn in list(agent.conversation.turns.items()):
             # A server that died may not have saved even what it had confirmed.
             kept = () if agent.link.deaths else tuple(ask.carrier for ask in agent.work.asks.values())
@@ -175,20 +179,15 @@ class SessionCodex(CodexAdapter[SessionConnection]):
         pass
 
     def note_failure(self, problem: Refused | None) -> None:
-        if problem or self.server.has_failed or not self.server.alive:
-            self.server.has_failed = True
-            self.port.tell(Die(self.port.name, str(problem or "its app-server died or froze")))
+        if problem or not self.server.alive:
+            self.stop(str(problem or "its app-server died"))
 
     def tick(self) -> None:
-        if not self.port.wanted:
-            self.serving.cancel()
-        elif self.is_frozen():
-            self.server.has_failed = True
-            self.start_over()
-        else:
-            self.woken.set()
-            super().tick()
-
-    def is_frozen(self) -> bool:
+        self.changed.set()
         waited = self.connection.rpc.waited_seconds if self.connection else 0
-        return waited > FROZEN_SECONDS or (waited > STOPPED_SECONDS and processes.is_stopped(self.server.serving))
+        if not self.port.wanted:
+            self.stop()
+        elif waited > FROZEN_SECONDS or (waited > STOPPED_SECONDS and self.server.is_stopped):
+            self.stop("its app-server froze")
+        else:
+            super().tick()
