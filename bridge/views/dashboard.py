@@ -1,17 +1,20 @@
 """All that the dashboard shows of one moment, the present or any past one."""
 
 import time
-from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from bridge.core.state import State
 from bridge.runtime import replay
 from bridge.views import history, inbox, quota_series, status
+from bridge.views.board import Board, board
+from bridge.views.history import MessageView
 from bridge.views.inbox import EntryView
 from bridge.views.quota_series import Point, Series
 from bridge.views.search_text import excerpt
-from bridge.views.tasks import Stories, TaskView
+from bridge.views.status import AgentStatus, RunStatus
+from bridge.views.tasks import Stories
 from protocol.events import type_name
 from protocol.events.base import Event
 from protocol.events.budget import QuotaRead
@@ -37,15 +40,9 @@ class Focus(Struct, frozen=True):
     count: int = PAGE_MESSAGES
 
 
-class Doing(Struct, frozen=True):
-    agent: str
-    activity: str
-    since: float | None
+class Doing(AgentStatus, frozen=True):
+    name: str
     detail: str
-    queued: int
-    unattended: bool
-    role: str
-    task: str | None
 
 
 class Scene(Struct, frozen=True):
@@ -58,10 +55,10 @@ class Scene(Struct, frozen=True):
     running: bool
     agents: list[Doing]
     quota: list[Series]
-    messages: list[dict[str, Any]]
-    tasks: list[TaskView]
+    messages: list[MessageView]
+    board: Board
     inbox: list[EntryView]
-    runs: list[dict[str, Any]]
+    runs: list[RunStatus]
 
     @property
     def members(self) -> list[Doing]:
@@ -79,7 +76,7 @@ class Observer:
         self.readings: dict[tuple[str, str], tuple[Point, ...]] = {}
         self.reading_seq = 0
         self.stories = Stories()
-        self.tasks: list[TaskView] = []
+        self.board = Board()
 
     def look(self, focus: Focus) -> Scene:
         with Log(self.pair.log) as log:
@@ -87,8 +84,7 @@ class Observer:
             if last and not live and last.focus == focus:
                 return last
             state = self.state_now(log) if focus.through is None else self.state_at(log, focus.through)
-            seen = status.status(self.pair, state) if live else as_logged(self.pair, state)
-            running = seen["daemon"]["running"]
+            running, agents, waiting = as_it_is(self.pair, state) if live else as_logged(self.pair, state)
             if last and (last.seq, last.focus, last.running) == (state.seq, focus, running):
                 messages = last.messages
             else:
@@ -102,10 +98,20 @@ class Observer:
             ]
             event = log.event(state.seq)
             self.last = Scene(
-                self.pair, focus, state.seq, log.last_seq, type_name(type(event)) if event else "", now,
-                running, [doing(state, *each) for each in seen["agents"].items()], quota,
-                messages, self.tasks, seen["attention"], seen["runs"],
-            )  # fmt: skip
+                pair=self.pair,
+                focus=focus,
+                seq=state.seq,
+                last_seq=log.last_seq,
+                last_type=type_name(type(event)) if event else "",
+                now=now,
+                running=running,
+                agents=[doing(state, *each) for each in agents.items()],
+                quota=quota,
+                messages=messages,
+                board=self.board,
+                inbox=waiting,
+                runs=[status.run_status(state, run) for run in state.runs.values()],
+            )
             return self.last
 
     def state_now(self, log: Log) -> State:
@@ -121,7 +127,7 @@ class Observer:
     def read_tasks(self, log: Log, state: State, running: bool) -> None:
         if self.stories.seq > state.seq:
             self.stories = Stories()
-        self.tasks = self.stories.views(log, state, running)
+        self.board = board(self.stories.views(log, state, running))
 
     def read_quota(self, log: Log, state: State) -> None:
         if (seq := newest(log, state, QuotaRead)) != self.reading_seq:
@@ -146,28 +152,27 @@ def moment_at(pair: Pair, at: float) -> int:
         return quota_series.seq_at(log, at, log.last_seq)
 
 
-def conversation(log: Log, state: State, focus: Focus) -> list[dict[str, Any]]:
-    entries = history.history(log, state, focus.count, history.Sieve(log, focus.query))
-    return [entry | {"text": excerpt(entry["text"], focus.query, SHOWN_CHARACTERS)} for entry in entries]
+def conversation(log: Log, state: State, focus: Focus) -> list[MessageView]:
+    messages = history.history(log, state, focus.count, history.Sieve(log, focus.query))
+    return [replace(each, text=excerpt(each.text, focus.query, SHOWN_CHARACTERS)) for each in messages]
 
 
-def as_logged(pair: Pair, state: State) -> dict[str, Any]:
-    """The parts of `status` that a scene uses. Of the past, there are no processes to ask."""
-    return {
-        "daemon": {"running": state.running},
-        "attention": inbox.as_logged(pair, state),
-        "agents": status.agents(state, state.running),
-        "runs": [status.run_status(state, run) for run in state.runs.values()],
-    }
+def as_it_is(pair: Pair, state: State) -> tuple[bool, dict[str, AgentStatus], list[EntryView]]:
+    seen = status.status(pair, state)
+    return seen.daemon.running, seen.agents, seen.inbox
 
 
-def doing(state: State, name: str, seen: dict[str, Any]) -> Doing:
-    paused = seen["state"] == "paused"
+def as_logged(pair: Pair, state: State) -> tuple[bool, dict[str, AgentStatus], list[EntryView]]:
+    """Of the past, there are no processes to ask."""
+    return state.running, status.agents(state, state.running), inbox.as_logged(pair, state)
+
+
+def doing(state: State, name: str, seen: AgentStatus) -> Doing:
+    paused = seen.state == "paused"
     if state.agents[name].pause:
         detail = "on quota" if paused else "quota pause"
     elif status.is_paused_by_person(state, name):
         detail = "by you" if paused else "mail paused"
     else:
-        detail = f"{seen['step']} {seen['task']}" if seen["step"] else ""
-    facts = (seen[key] for key in ("queued", "unattended", "role", "task"))
-    return Doing(name, seen["state"], seen["since"], detail, *facts)
+        detail = f"{seen.step} {seen.task}" if seen.step else ""
+    return Doing(**asdict(seen), name=name, detail=detail)

@@ -1,8 +1,9 @@
 """The conversation, with each message's delivery state."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+
+from msgspec import field
 
 from bridge.core.state import BRIDGE, HUMAN, State
 from bridge.runtime.replay import catch_up
@@ -10,11 +11,30 @@ from bridge.views.phrases import listed
 from bridge.views.team import Team
 from protocol.errors import Refused
 from protocol.events.agents import AgentJoined
-from protocol.events.base import Record
+from protocol.events.base import Record, Value
 from protocol.events.mail import MessageCancelled, MessageQueued, end_key
 from protocol.events.tasks import TaskAdded, TaskEnded, TaskStarted
 from store import search
 from store.reader import Log
+
+
+class MessageView(Value, frozen=True):
+    id: str
+    seq: int
+    at: float
+    sender: str = field(name="from")
+    to: str
+    text: str
+    state: str
+    reason: str | None
+    urgency: str
+    in_reply_to: str | None
+    task: str | None
+
+    @property
+    def is_aside(self) -> bool:
+        """What an agent said in its own session, to nobody. It is stored as a message to the person."""
+        return self.to == HUMAN and self.urgency == "filtered"
 
 
 def delivery(log: Log, state: State, event: MessageQueued) -> tuple[str, str | None]:
@@ -31,31 +51,22 @@ def delivery(log: Log, state: State, event: MessageQueued) -> tuple[str, str | N
     return "delivered", None
 
 
-def entry(log: Log, state: State, record: Record) -> dict[str, Any]:
+def message_view(log: Log, state: State, record: Record) -> MessageView:
     event: MessageQueued = record.event
     delivery_state, reason = delivery(log, state, event)
-    return {
-        "id": event.id,
-        "seq": record.seq,
-        "at": record.at,
-        "from": event.sender,
-        "to": event.to,
-        "text": event.text,
-        "state": delivery_state,
-        "reason": reason,
-        "urgency": event.urgency,
-        "inReplyTo": event.in_reply_to or None,
-        "task": event.task or None,
-    }
-
-
-def is_aside(entry: dict[str, Any]) -> bool:
-    """What an agent said in its own session, to nobody. It is stored as a message to the person."""
-    return bool(entry["to"] == HUMAN and entry["urgency"] == "filtered")
-
-
-def entries(log: Log, state: State, records: Iterable[Record]) -> Iterator[dict[str, Any]]:
-    return (entry(log, state, record) for record in records)
+    return MessageView(
+        id=event.id,
+        seq=record.seq,
+        at=record.at,
+        sender=event.sender,
+        to=event.to,
+        text=event.text,
+        state=delivery_state,
+        reason=reason,
+        urgency=event.urgency,
+        in_reply_to=event.in_reply_to or None,
+        task=event.task or None,
+    )
 
 
 class TaskMail:
@@ -132,7 +143,7 @@ def find_task(log: Log, task: str) -> Record:
     raise Refused("unknown_task", f"There is no task {task!r}: `abg task list` shows their ids.")
 
 
-def history(log: Log, state: State, count: int | None, sieve: Sieve | None = None) -> Iterator[dict[str, Any]]:
+def history(log: Log, state: State, count: int | None, sieve: Sieve | None = None) -> Iterator[MessageView]:
     """The last `count` messages as of `state`, or all, oldest first."""
     sieve = sieve or Sieve(log)
     backwards = count is not None or bool(sieve.words)
@@ -141,10 +152,11 @@ def history(log: Log, state: State, count: int | None, sieve: Sieve | None = Non
     else:
         records = log.select(MessageQueued, after=sieve.after, through=state.seq, newest_first=backwards)
     wanted = filter(sieve.passes, records)
-    return entries(log, state, reversed(list(islice(wanted, count))) if backwards else wanted)
+    in_order = reversed(list(islice(wanted, count))) if backwards else wanted
+    return (message_view(log, state, record) for record in in_order)
 
 
-def follow(log: Log, state: State, sieve: Sieve) -> Iterator[dict[str, Any] | None]:
+def follow(log: Log, state: State, sieve: Sieve) -> Iterator[MessageView | None]:
     """Each message after `state`, for ever, with a None each time that it has caught up."""
     for record in log.follow(state.seq):
         if record is None:
@@ -152,4 +164,4 @@ def follow(log: Log, state: State, sieve: Sieve) -> Iterator[dict[str, Any] | No
             continue
         sieve.see(record.event)
         if isinstance(record.event, MessageQueued) and sieve.passes(record):
-            yield entry(log, catch_up(state, log), record)
+            yield message_view(log, catch_up(state, log), record)

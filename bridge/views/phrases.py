@@ -1,5 +1,6 @@
-"""Counts and lists, as they stand in a sentence."""
+"""Counts, lists and times, as they stand in a sentence."""
 
+import time
 from collections.abc import Sequence
 
 # A sentence names this many files or tasks.
@@ -17,3 +18,18 @@ def listed(names: Sequence[str], most: int = NAMED, last: str = "and") -> str:
 
 def spaced(word: str) -> str:
     return word.replace("_", " ")
+
+
+def clock(at: float) -> str:
+    """The local time, with the date unless it is today."""
+    moment = time.localtime(at)
+    return time.strftime("%H:%M:%S" if moment[:3] == time.localtime()[:3] else "%Y-%m-%d %H:%M", moment)
+
+
+def span(seconds: float) -> str:
+    minutes, seconds = divmod(max(int(seconds), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d {hours}h"
+    return f"{hours}h {minutes}m" if hours else f"{minutes}m {seconds}s" if minutes else f"{seconds}s"

@@ -1,37 +1,101 @@
 """A stretch of a pair's life, for `abg report` and `abg export`."""
 
 import shlex
-from typing import Any
+from typing import Any, Protocol
+
+from msgspec import field
+from msgspec.structs import asdict, replace
 
 from bridge.core.state import State
 from bridge.views import history, status, task_words
+from bridge.views.inbox import EntryView
 from bridge.views.stats import stats
-from bridge.views.task_work import TaskWork
+from bridge.views.task_view import Standing
 from bridge.views.tasks import TaskView, task_views
 from bridge.views.team import Team
 from protocol.events.attention import HoldLifted, HoldPlaced
+from protocol.events.base import Value
+from protocol.events.files import FileChange, GuardedChange
 from protocol.events.mail import MessageQueued
 from protocol.events.process import DaemonStarted, DaemonStopped
 from protocol.events.resumes import PauseBegan, PauseEnded
 from store.pairs import Pair
 from store.reader import Log
 
-# What a report keeps of each task.
-TASK_KEYS = (
-    "id", "name", "title", "kind", "state", "step", "parked", "needsYou", "halted", "running", "waitsFor", "quotaWait",
-    "round", "builder", "reviewers", "startedAt", "endedAt", "branch", "commit", "files", "guarded", "approvalHolds",
-    "changedSinceApproval",
-)  # fmt: skip
+
+class Work(Protocol):
+    """What only the files and git can tell. A view asks neither itself: `TaskWork` does."""
+
+    def complete(self, view: TaskView) -> TaskView: ...
+    def is_taken(self, commit: str) -> bool: ...
+    def has_branch(self, name: str) -> bool: ...
 
 
-def pauses(log: Log, state: State, since: float = 0, until: float = float("inf")) -> list[dict[str, Any]]:
+class Pause(Value, frozen=True):
+    agent: str | None
+    cause: str
+    reason: str
+    since: float
+    until: float | None = None
+
+
+class Branch(Value, frozen=True):
+    """Where the work of some tasks is, or is going. `command` takes it, if there is any left to take."""
+
+    name: str
+    merged: list[str]
+    open: list[str]
+    taken: bool
+    command: str | None
+
+
+class TaskInBrief(Standing, kw_only=True):
+    """All but the last three are as in its `TaskView`."""
+
+    id: str
+    name: str | None
+    title: str
+    kind: str
+    round: int
+    builder: str | None
+    reviewers: tuple[str, ...]
+    started_at: float | None
+    ended_at: float | None
+    branch: str | None
+    commit: str | None
+    files: tuple[FileChange, ...]
+    guarded: tuple[GuardedChange, ...]
+    approval_holds: bool | None
+    changed_since_approval: tuple[str, ...]
+    tokens: int | None
+    changes: list[str]
+    cautions: list[str]
+
+
+class Report(Value, frozen=True, kw_only=True):
+    ok: bool = True
+    pair_id: str
+    since: float
+    running: bool
+    branches: list[Branch]
+    inbox: list[EntryView] = field(name="attention")
+    finished: list[TaskInBrief]
+    open: list[TaskInBrief]
+    cost: dict[str, Any]  # Part of the statistics.
+    pauses: list[Pause]
+    messages: int
+    queued: dict[str, int]
+    crashes: int
+
+
+def pauses(log: Log, state: State, since: float = 0, until: float = float("inf")) -> list[Pause]:
     """The quota pauses and holds that reach into that time, oldest first. An open one has no `until`.
 
     A task's own sessions pause with their member, so they are not listed beside it.
     """
     team = Team(log, state.seq)
-    found: list[dict[str, Any]] = []
-    unended: dict[str, dict[str, Any]] = {}
+    found: list[Pause] = []
+    unended: dict[str, int] = {}
     for record in log.select(PauseBegan, PauseEnded, HoldPlaced, HoldLifted, through=state.seq):
         match event := record.event:
             case PauseBegan() if team.task_of(event.agent):
@@ -41,18 +105,17 @@ def pauses(log: Log, state: State, since: float = 0, until: float = float("inf")
             case HoldPlaced():
                 name, cause, reason = event.id, event.kind, event.text
             case _:
-                unended.pop(event.agent if isinstance(event, PauseEnded) else event.id, {})["until"] = record.at
+                if (place := unended.pop(event.agent if isinstance(event, PauseEnded) else event.id, None)) is not None:
+                    found[place] = replace(found[place], until=record.at)
                 continue
-        found.append(
-            {"agent": event.agent or None, "cause": cause, "reason": reason, "since": record.at, "until": None}
-        )
-        unended[name] = found[-1]
-    return [pause for pause in found if pause["since"] <= until and (pause["until"] or since) >= since]
+        unended[name] = len(found)
+        found.append(Pause(agent=event.agent or None, cause=cause, reason=reason, since=record.at))
+    return [pause for pause in found if pause.since <= until and (pause.until or since) >= since]
 
 
 def tasks_since(log: Log, state: State, since: float, running: bool) -> list[TaskView]:
     """Those that are open, or ended since then."""
-    return [task for task in task_views(log, state, running) if (task["endedAt"] or since) >= since]
+    return [task for task in task_views(log, state, running) if (task.ended_at or since) >= since]
 
 
 def crashes(log: Log, state: State, since: float) -> int:
@@ -65,48 +128,44 @@ def crashes(log: Log, state: State, since: float) -> int:
     return count
 
 
-def branches(tasks: list[TaskView], work: TaskWork) -> list[dict[str, Any]]:
-    """Where the work of these tasks is, or is going. `command` takes it, if there is any left to take."""
+def branches(tasks: list[TaskView], work: Work) -> list[Branch]:
     by_name: dict[str, list[TaskView]] = {}
     for task in tasks:
-        if name := task["branch"] or (not task["outcome"] and task["into"]):
+        if name := task.branch or (not task.outcome and task.into):
             by_name.setdefault(name, []).append(task)
-    found = []
-    for name, own in by_name.items():
-        merged = sorted((task for task in own if task["commit"]), key=lambda task: task["endedAt"])
-        taken = bool(merged) and all(work.is_taken(task["commit"]) for task in reversed(merged))
-        found.append({
-            "name": name,
-            "merged": [task["id"] for task in merged],
-            "open": [task["id"] for task in own if not task["commit"]],
-            "taken": taken,
-            "command": f"git merge {shlex.quote(name)}" if merged and not taken and work.has_branch(name) else None,
-        })  # fmt: skip
-    return found
+    return [branch(name, own, work) for name, own in by_name.items()]
 
 
-def report(pair: Pair, log: Log, state: State, since: float) -> dict[str, Any]:
-    now, work = status.status(pair, state), TaskWork(pair)
-    figures = stats(log, since, through=state.seq)
-    views = [work.complete(view) for view in tasks_since(log, state, since, now["daemon"]["running"])]
-    tasks = [
-        {key: view[key] for key in TASK_KEYS}
-        | {"tokens": figures["byTask"].get(view["id"], {}).get("total"), "cautions": list(task_words.cautions(view))}
-        for view in views
-    ]
+def branch(name: str, tasks: list[TaskView], work: Work) -> Branch:
+    merged = {task.id: task.commit for task in sorted(tasks, key=lambda task: task.ended_at or 0) if task.commit}
+    taken = bool(merged) and all(map(work.is_taken, reversed(merged.values())))
+    command = f"git merge {shlex.quote(name)}" if merged and not taken and work.has_branch(name) else None
+    unmerged = [task.id for task in tasks if not task.commit]
+    return Branch(name=name, merged=list(merged), open=unmerged, taken=taken, command=command)
+
+
+def in_brief(view: TaskView, tokens: int | None) -> TaskInBrief:
+    kept = {name: value for name, value in asdict(view).items() if name in TaskInBrief.__struct_fields__}
+    changes, cautions = task_words.files_in_brief(view), task_words.cautions(view)
+    return TaskInBrief(**kept, tokens=tokens, changes=list(changes), cautions=list(cautions))
+
+
+def report(pair: Pair, log: Log, state: State, since: float, work: Work) -> Report:
+    now, figures = status.status(pair, state), stats(log, since, through=state.seq)
+    views = [work.complete(view) for view in tasks_since(log, state, since, now.daemon.running)]
+    tasks = [in_brief(view, figures["byTask"].get(view.id, {}).get("total")) for view in views]
     messages = log.select(MessageQueued, after=history.seq_before(log, since), through=state.seq)
-    return {
-        "ok": True,
-        "pairId": pair.id,
-        "since": since,
-        "running": now["daemon"]["running"],
-        "branches": branches(views, work),
-        "attention": now["attention"],
-        "finished": [task for task in tasks if task["endedAt"]],
-        "open": [task for task in tasks if not task["endedAt"]],
-        "cost": {key: figures[key] for key in ("tokens", "byAgent", "cachedShare", "turnsWithUnknownUsage")},
-        "pauses": pauses(log, state, since),
-        "messages": sum(record.at >= since for record in messages),
-        "queued": now["queued"],
-        "crashes": crashes(log, state, since),
-    }
+    return Report(
+        pair_id=pair.id,
+        since=since,
+        running=now.daemon.running,
+        branches=branches(views, work),
+        inbox=now.inbox,
+        finished=[task for task in tasks if task.ended_at],
+        open=[task for task in tasks if not task.ended_at],
+        cost={key: figures[key] for key in ("tokens", "byAgent", "cachedShare", "turnsWithUnknownUsage")},
+        pauses=pauses(log, state, since),
+        messages=sum(record.at >= since for record in messages),
+        queued=now.queued,
+        crashes=crashes(log, state, since),
+    )

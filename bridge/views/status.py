@@ -1,14 +1,83 @@
 """Who is doing what, and what waits for the person."""
 
-from typing import Any
+from msgspec import field
 
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import State
 from bridge.core.tasks.state import Run, Task
-from bridge.views.inbox import left_undone, waiting
+from bridge.views.inbox import EntryView, left_undone, waiting
 from bridge.views.inbox import live_pid as live_pid
+from protocol.events.base import Value
 from store.files import lock_holder
 from store.pairs import Pair
+
+
+class AgentStatus(Value, frozen=True):
+    kind: str
+    account: str
+    role: str
+    member: str
+    task: str | None
+    step: str | None
+    state: str
+    since: float | None
+    attached: bool
+    queued: int
+    unattended: bool
+
+
+class TaskStatus(Value, frozen=True):
+    id: str
+    title: str
+    step: str
+    builder: str
+    running: bool
+
+
+class RunStatus(Value, frozen=True):
+    id: str
+    branch: str | None
+    ended: int
+    open: int
+    until: float | None
+    stalled: str | None
+
+
+class DaemonStatus(Value, frozen=True):
+    running: bool
+    pid: int | None
+
+
+class ClaudeStatus(Value, frozen=True):
+    attached: bool
+    state: str
+    route: str | None
+    session_id: str | None
+    unattended: bool
+
+
+class CodexStatus(Value, frozen=True):
+    pid: int | None
+    socket: str
+    thread_id: str | None
+    state: str
+    unattended: bool
+
+
+class Status(Value, frozen=True, kw_only=True):
+    ok: bool = True
+    pair_id: str
+    cwd: str
+    log: str
+    daemon: DaemonStatus
+    claude: ClaudeStatus
+    codex: CodexStatus
+    agents: dict[str, AgentStatus]
+    queued: dict[str, int]
+    task: TaskStatus | None
+    tasks: list[TaskStatus]
+    runs: list[RunStatus]
+    inbox: list[EntryView] = field(name="attention")
 
 
 def activity(state: State, name: str, attached: bool) -> str:
@@ -40,22 +109,22 @@ def absence(state: State, name: str) -> str:
     return "down" if agent.takes_turns else "away"
 
 
-def agent_status(state: State, name: str, attached: bool) -> dict[str, Any]:
+def agent_status(state: State, name: str, attached: bool) -> AgentStatus:
     agent, task = state.agents[name], state.task_of(name)
     word = activity(state, name, attached)
-    return {
-        "kind": agent.profile.kind,
-        "account": agent.account,
-        "role": agent.profile.role,
-        "member": agent.member,
-        "task": task and task.id,
-        "step": task.step if task and task.actor == name and not task.parked else None,
-        "state": word,
-        "since": since(state, name, word),
-        "attached": attached,
-        "queued": len(agent.mail.waiting) + len(agent.mail.unread),
-        "unattended": (attached and agent.link.unattended) or bool(agent.link.unattended_threads),
-    }
+    return AgentStatus(
+        kind=agent.profile.kind,
+        account=agent.account,
+        role=agent.profile.role,
+        member=agent.member,
+        task=task.id if task else None,
+        step=task.step if task and task.actor == name and not task.parked else None,
+        state=word,
+        since=since(state, name, word),
+        attached=attached,
+        queued=len(agent.mail.waiting) + len(agent.mail.unread),
+        unattended=(attached and agent.link.unattended) or bool(agent.link.unattended_threads),
+    )
 
 
 def since(state: State, name: str, word: str) -> float | None:
@@ -70,62 +139,63 @@ def since(state: State, name: str, word: str) -> float | None:
     return min(starts.get(word, ()), default=0) or None
 
 
-def agents(state: State, running: bool) -> dict[str, dict[str, Any]]:
+def agents(state: State, running: bool) -> dict[str, AgentStatus]:
     """By name: the members, and the sessions of the open tasks. This takes the log's word for who is attached."""
     return {name: agent_status(state, name, running and agent.link.attached) for name, agent in state.agents.items()}
 
 
-def task_status(task: Task) -> dict[str, Any]:
-    return {"id": task.id, "title": task.spec.title, "step": task.step, "builder": task.crew.builder}
+def task_status(task: Task) -> TaskStatus:
+    return TaskStatus(
+        id=task.id, title=task.spec.title, step=task.step, builder=task.crew.builder, running=task.running
+    )
 
 
-def run_status(state: State, run: Run) -> dict[str, Any]:
+def run_status(state: State, run: Run) -> RunStatus:
     branches = (state.tasks[task].terms.into for task in run.open)
-    return {
-        "id": run.id,
-        "branch": next(filter(None, branches), None),
-        "ended": sum(outcome is not None for outcome in run.tasks.values()),
-        "open": len(run.open),
-        "until": run.until or None,
-        "stalled": run.stalled or None,
-    }
+    return RunStatus(
+        id=run.id,
+        branch=next(filter(None, branches), None),
+        ended=sum(outcome is not None for outcome in run.tasks.values()),
+        open=len(run.open),
+        until=run.until or None,
+        stalled=run.stalled or None,
+    )
 
 
-def status(pair: Pair, state: State) -> dict[str, Any]:
+def status(pair: Pair, state: State) -> Status:
     """The log's account, checked against the processes that really run."""
     pid = lock_holder(pair.path("daemon.lock"))
     claude, codex = state.agents[CLAUDE], state.agents[CODEX]
     team, codex_pid = agents(state, pid is not None), live_pid(codex)
     if codex_pid is None:
         team[CODEX] = agent_status(state, CODEX, False)
-    attached = team[CLAUDE]["attached"]
-    return {
-        "ok": True,
-        "pairId": pair.id,
-        "cwd": pair.cwd,
-        "log": pair.log,
-        "daemon": {"running": pid is not None, "pid": pid},
-        "claude": {
-            "attached": attached,
-            "state": team[CLAUDE]["state"],
-            "route": claude.link.route if attached else None,
-            "sessionId": claude.conversation.thread or None,
-            "unattended": team[CLAUDE]["unattended"],
-        },
-        "codex": {
-            "pid": codex_pid,
-            "socket": pair.socket(CODEX),
-            "threadId": codex.conversation.thread or None,
-            "state": team[CODEX]["state"],
-            "unattended": team[CODEX]["unattended"],
-        },
-        "agents": team,
-        "queued": {name: agent["queued"] for name, agent in team.items()},
-        "task": state.task and task_status(state.task),
-        "tasks": [task_status(task) | {"running": task.running} for task in state.working_tasks],
-        "runs": [run_status(state, run) for run in state.runs.values()],
-        "attention": waiting(pair, state, pid is not None),
-    }
+    lead, helper = team[CLAUDE], team[CODEX]
+    return Status(
+        pair_id=pair.id,
+        cwd=pair.cwd,
+        log=pair.log,
+        daemon=DaemonStatus(running=pid is not None, pid=pid),
+        claude=ClaudeStatus(
+            attached=lead.attached,
+            state=lead.state,
+            route=claude.link.route if lead.attached else None,
+            session_id=claude.conversation.thread or None,
+            unattended=lead.unattended,
+        ),
+        codex=CodexStatus(
+            pid=codex_pid,
+            socket=pair.socket(CODEX),
+            thread_id=codex.conversation.thread or None,
+            state=helper.state,
+            unattended=helper.unattended,
+        ),
+        agents=team,
+        queued={name: agent.queued for name, agent in team.items()},
+        task=task_status(state.task) if state.task else None,
+        tasks=[task_status(task) for task in state.working_tasks],
+        runs=[run_status(state, run) for run in state.runs.values()],
+        inbox=waiting(pair, state, pid is not None),
+    )
 
 
 def glance(pair: Pair, state: State) -> str:

@@ -1,14 +1,16 @@
-"""The history of every task, finished ones too, as plain data. Only the log is read: `task_work` has the rest."""
+"""The history of every task, finished ones too, from the log alone. `TaskWork` adds what the files say."""
 
 import statistics
-from typing import Any
+
+from msgspec.structs import replace
 
 from bridge.core import inbox
 from bridge.core.state import State
 from bridge.core.tasks.scheduling import obstacle, quota_wait
 from bridge.core.tasks.state import Task
 from bridge.views.task_story import FOLDS, Story
-from bridge.views.task_story import TaskView as TaskView
+from bridge.views.task_view import Session, Standing
+from bridge.views.task_view import TaskView as TaskView
 from bridge.views.team import Team
 from protocol.events.agents import AgentJoined, AgentLeft
 from protocol.events.base import Event, Record
@@ -29,18 +31,14 @@ class Stories:
         self.seq = 0
         self.by_id: dict[str, Story] = {}
         self.team = Team()
-        self.sessions: dict[str, dict[str, Any]] = {}  # Those that have not left.
 
     def views(self, log: Log, state: State, daemon_alive: bool = True) -> list[TaskView]:
-        """Oldest first. A later call changes what an earlier one returned."""
+        """Oldest first."""
         for record in log.select(*KINDS, after=self.seq, through=state.seq):
             self.take(record)
             self.seq = record.seq
-        for story in self.by_id.values():
-            story.view |= standing(state, state.tasks.get(story.view["id"]))
-            if story.open_run:
-                story.open_run["outcome"] = "running" if daemon_alive else "incomplete"
-        return [story.view for story in self.by_id.values()]
+        standings = {task.id: standing(state, task) for task in state.tasks.values()}
+        return [story.look(standings.get(task_id), daemon_alive) for task_id, story in self.by_id.items()]
 
     def take(self, record: Record) -> None:
         match event := record.event:
@@ -49,10 +47,10 @@ class Stories:
             case AgentJoined():
                 self.join(event, record.at)
             case AgentLeft():
-                self.sessions.pop(event.name, {})["leftAt"] = record.at
+                self.leave(event.name, record.at)
             case RunStarted():
                 for story in filter(None, map(self.by_id.get, event.tasks)):
-                    story.view["run"] = event.run
+                    story.view.run = event.run
             case DaemonStarted() | DaemonStopped():
                 for story in self.by_id.values():
                     story.check_over(event, record.at)
@@ -62,38 +60,36 @@ class Stories:
     def join(self, event: AgentJoined, at: float) -> None:
         self.team.see(event)
         if story := self.by_id.get(event.task):
-            session = {"name": event.name, "member": event.member, "role": event.role, "model": event.model}
-            self.sessions[event.name] = session | {"effort": event.effort, "joinedAt": at, "leftAt": None}
-            story.view["sessions"].append(self.sessions[event.name])
+            story.view.sessions += (Session(event.name, event.member, event.role, event.model, event.effort, at),)
+
+    def leave(self, name: str, at: float) -> None:
+        if story := self.by_id.get(self.team.task_of(name)):
+            story.view.sessions = tuple(
+                replace(each, left_at=each.left_at or at) if each.name == name else each for each in story.view.sessions
+            )
 
 
 def task_views(log: Log, state: State, daemon_alive: bool = True) -> list[TaskView]:
-    """One view of each task as of `state.seq`, oldest first. `task_story.blank` shows its keys.
-
-    A check run with no outcome is `running`, or `incomplete` once its task has stopped or its daemon is gone.
-    """
+    """One view of each task as of `state.seq`, oldest first."""
     return Stories().views(log, state, daemon_alive)
 
 
-def standing(state: State, task: Task | None) -> TaskView:
+def standing(state: State, task: Task) -> Standing:
     """What only the state knows, of a task that is open."""
-    if task is None:
-        unknown = dict.fromkeys(("step", "parked", "halted", "actor", "stepSince", "quotaWait"))
-        return unknown | {"running": False, "needsYou": False, "waitsFor": []}
     behind = [state.board.active_task] if task.step == "queued" and task.takes_tree and state.task else []
-    return {
-        "state": task.step,
-        "step": task.step,
-        "stepSince": task.phase.since,
-        "parked": obstacle(state, task) or None,
-        "needsYou": needs_the_person(state, task),
-        "halted": task.halted or None,
-        "waitsFor": list(dict.fromkeys([*task.after, *behind])),
-        "quotaWait": quota_wait(state, task, state.at, None) or None,
-        "running": task.running,
-        "actor": task.actor or None,
-        "run": task.run or None,
-    }
+    return Standing(
+        state=task.step,
+        step=task.step,
+        step_since=task.phase.since,
+        parked=obstacle(state, task) or None,
+        needs_you=needs_the_person(state, task),
+        halted=task.halted or None,
+        waits_for=tuple(dict.fromkeys([*task.after, *behind])),
+        quota_wait=quota_wait(state, task, state.at, None) or None,
+        running=task.running,
+        actor=task.actor or None,
+        run=task.run or None,
+    )
 
 
 def needs_the_person(state: State, task: Task) -> bool:
@@ -113,13 +109,13 @@ def spec_of(log: Log, task: str) -> str:
     return next((str(event.spec) for event in versions if event.task == task), "")
 
 
-def seconds_left(report: TaskView, reports: list[TaskView], now: float) -> float | None:
+def seconds_left(view: TaskView, views: list[TaskView], now: float) -> float | None:
     """The median of what was left to the approved tasks that ran this long. None with too few to go by."""
-    alike = (done for done in reports if (done["kind"] == "review") == (report["kind"] == "review"))
-    approved = (done for done in alike if done["outcome"] == "approved" and done["startedAt"])
-    spans = [done["endedAt"] - done["startedAt"] for done in approved]
-    if report["outcome"] or len(spans) < ESTIMATE_TASKS:
+    alike = (done for done in views if (done.kind == "review") == (view.kind == "review"))
+    approved = (done for done in alike if done.outcome == "approved")
+    spans = [done.ended_at - done.started_at for done in approved if done.started_at and done.ended_at]
+    if view.outcome or len(spans) < ESTIMATE_TASKS:
         return None
-    elapsed = now - (report["startedAt"] or now)
+    elapsed = now - (view.started_at or now)
     left = [span - elapsed for span in spans if span > elapsed]
     return statistics.median(left) if left else None

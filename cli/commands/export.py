@@ -7,12 +7,16 @@ from enum import StrEnum
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from bridge.runtime.replay import replay
+from bridge.views import markdown
+from bridge.views.export import gather
+from bridge.worktree.task_work import TaskWork
 from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json, parse_time
-from cli.export import gather, markdown, page
+from cli.export import page
 from cli.terminal import output
 from protocol.errors import Refused
 from store.reader import Log
@@ -48,9 +52,9 @@ def command(
     if file != "-" and os.path.dirname(os.path.realpath(file)) == pair.dir:
         raise Refused("bad_file", f"{file} is among the pair's own files: write the export somewhere else.")
     with Log(pair.log) as log:
-        document = gather(pair, log, replay(log), parse_time(since) if since else 0, task)
+        document = gather(pair, log, replay(log), parse_time(since) if since else 0, task, TaskWork(pair))
         if as_json:
-            fields = {"ok": True, **document._asdict()}
+            fields = {"ok": True, **asdict(document)}
             output.emit_json_with_list(fields, "messages", fields.pop("messages"))
             return
         characters = 0

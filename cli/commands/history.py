@@ -2,7 +2,7 @@
 
 import sys
 from itertools import chain
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -65,10 +65,10 @@ def command(
         output.note("No message matches." if query or sender or since or task else "No messages.")
 
 
-def show(entry: dict[str, Any]) -> None:
-    state = entry["state"] + (f": {output.one_line(entry['reason'])}" if entry["reason"] else "")
-    route = f"→ {entry['to']}  {entry['id']}  ({state})"
-    if history.is_aside(entry):
-        route = f"said  {entry['id']}"
-    output.say(f"{output.clock(entry['at'])}  {entry['from']} {route}")
-    output.say("".join(f"    {line}\n" for line in output.safe(entry["text"]).split("\n")))
+def show(entry: history.MessageView) -> None:
+    state = entry.state + (f": {output.one_line(entry.reason)}" if entry.reason else "")
+    route = f"→ {entry.to}  {entry.id}  ({state})"
+    if entry.is_aside:
+        route = f"said  {entry.id}"
+    output.say(f"{output.clock(entry.at)}  {entry.sender} {route}")
+    output.say("".join(f"    {line}\n" for line in output.safe(entry.text).split("\n")))

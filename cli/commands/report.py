@@ -10,7 +10,8 @@ from bridge.core.state import title
 from bridge.runtime.replay import replay
 from bridge.views import task_words
 from bridge.views.phrases import counted, listed
-from bridge.views.report import report
+from bridge.views.report import Branch, Pause, Report, TaskInBrief, report
+from bridge.worktree.task_work import TaskWork
 from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json, parse_time
@@ -34,72 +35,72 @@ def command(
     """
     pair, start = selection.existing_pair(), parse_time(since)
     with Log(pair.log) as log:
-        night = report(pair, log, replay(log), start)
+        night = report(pair, log, replay(log), start, TaskWork(pair))
     if as_json:
         output.emit_json(night)
     else:
         output.say("\n".join(lines(night, time.time())))
 
 
-def lines(night: dict[str, Any], now: float) -> list[str]:
+def lines(night: Report, now: float) -> list[str]:
     """What there is to take comes first, and then what stands in the way of the rest."""
     return [
-        *(line for each in night["branches"] for line in branch(each)),
-        *([""] if night["branches"] else []),
-        *layout.wrap(f"Since {clock(night['since'])}: {', '.join(facts(night))}."),
-        *(inbox_view.section(night["attention"]) or layout.section(inbox_view.HEADING, ["Nothing."])),
-        *layout.section("Finished", finished(night["finished"]) or ["Nothing."]),
-        *layout.section("Still open", still_open(night["open"])),
-        *layout.section("Cost", list(layout.table(list(cost(night["cost"])), margin=2, clip=False))),
-        *layout.section("Paused", [line for each in night["pauses"][-LISTED:] for line in pause(each, now)]),
+        *(line for each in night.branches for line in branch(each)),
+        *([""] if night.branches else []),
+        *layout.wrap(f"Since {clock(night.since)}: {', '.join(facts(night))}."),
+        *(inbox_view.section(night.inbox) or layout.section(inbox_view.HEADING, ["Nothing."])),
+        *layout.section("Finished", finished(night.finished) or ["Nothing."]),
+        *layout.section("Still open", still_open(night.open)),
+        *layout.section("Cost", list(layout.table(list(cost(night.cost)), margin=2, clip=False))),
+        *layout.section("Paused", [line for each in night.pauses[-LISTED:] for line in pause(each, now)]),
     ]
 
 
-def branch(entry: dict[str, Any]) -> Iterator[str]:
-    merged, total = entry["merged"], len(entry["merged"]) + len(entry["open"])
-    share = f"{len(merged)} of {total} tasks" if entry["open"] else counted(total, "task")
+def branch(entry: Branch) -> Iterator[str]:
+    merged, total = entry.merged, len(entry.merged) + len(entry.open)
+    share = f"{len(merged)} of {total} tasks" if entry.open else counted(total, "task")
     held = f"{share}: {listed(merged, 2 * LISTED)}" if merged else f"none of its {counted(total, 'task')} yet"
-    yield from layout.wrap(f"The branch {entry['name']} has {held}.", hang=2)
-    if entry["command"]:
-        yield f"  $ {entry['command']}"
+    yield from layout.wrap(f"The branch {entry.name} has {held}.", hang=2)
+    if entry.command:
+        yield f"  $ {entry.command}"
     elif merged:
-        yield "  Your checkout has them already." if entry["taken"] else "  But that branch is gone."
+        yield "  Your checkout has them already." if entry.taken else "  But that branch is gone."
 
 
-def facts(night: dict[str, Any]) -> Iterator[str]:
-    yield counted(night["messages"], "message")
-    yield from (f"{count} still to reach {title(name)}" for name, count in night["queued"].items() if count)
-    if night["crashes"]:
-        yield f"{counted(night['crashes'], 'restart')} after a crash"
-    if not night["running"]:
+def facts(night: Report) -> Iterator[str]:
+    yield counted(night.messages, "message")
+    yield from (f"{count} still to reach {title(name)}" for name, count in night.queued.items() if count)
+    if night.crashes:
+        yield f"{counted(night.crashes, 'restart')} after a crash"
+    if not night.running:
         yield "the daemon is not running"
 
 
-def finished(tasks: list[dict[str, Any]]) -> list[str]:
+def finished(tasks: list[TaskInBrief]) -> list[str]:
     """The latest, and every other that the person should look at."""
-    latest = {task["id"] for task in sorted(tasks, key=lambda task: task["endedAt"])[-LISTED:]}
-    shown = [task for task in tasks if task["id"] in latest or task["cautions"] or task["guarded"]]
+    latest = {task.id for task in sorted(tasks, key=lambda task: task.ended_at or 0)[-LISTED:]}
+    shown = [task for task in tasks if task.id in latest or task.cautions or task.guarded]
     rows = [line for task in shown for line in (*heading(task), *(f"    {line}" for line in details(task)))]
     return rows + more(len(tasks) - len(shown))
 
 
-def heading(task: dict[str, Any]) -> Iterator[str]:
-    return layout.table([[task["id"], task_words.standing(task), brief(task["title"])]], margin=2)
+def heading(task: TaskInBrief) -> Iterator[str]:
+    return layout.table([[task.id, task_words.standing(task), brief(task.title)]], margin=2)
 
 
-def details(task: dict[str, Any]) -> Iterator[str]:
+def details(task: TaskInBrief) -> Iterator[str]:
     figures = [
-        task["round"] and counted(task["round"], "review"),
-        task["startedAt"] and span(task["endedAt"] - task["startedAt"]),
-        task["tokens"] and counted(task["tokens"], "token"),
+        counted(task.round, "review") if task.round else "",
+        span(task.ended_at - task.started_at) if task.started_at and task.ended_at else "",
+        counted(task.tokens, "token") if task.tokens else "",
     ]
-    texts = [", ".join(filter(None, figures)), *task_words.files_in_brief(task), *task["cautions"]]
+    texts = [", ".join(filter(None, figures)), *task.changes, *task.cautions]
     return (line for text in texts if text for line in layout.wrap(text, hang=2, margin=6))
 
 
-def still_open(tasks: list[dict[str, Any]]) -> list[str]:
-    shown = sorted(tasks, key=lambda task: not task["startedAt"])[:LISTED]
-    rows = [[task["id"], task_words.standing(task), brief(task["title"])] for task in shown]
+def still_open(tasks: list[TaskInBrief]) -> list[str]:
+    shown = sorted(tasks, key=lambda task: not task.started_at)[:LISTED]
+    rows = [[task.id, task_words.standing(task), brief(task.title)] for task in shown]
     return [*layout.table(rows, margin=2), *more(len(tasks) - len(shown))]
 
 
@@ -119,6 +120,6 @@ def cost(figures: dict[str, Any]) -> Iterator[list[str]]:
         yield [title(name), "; ".join(spent) or "no tokens recorded"]
 
 
-def pause(entry: dict[str, Any], now: float) -> list[str]:
-    lasted = span((entry["until"] or now) - entry["since"]) + ("" if entry["until"] else " so far")
-    return layout.item(f"{clock(entry['since'])}  for {lasted}  ", brief(entry["reason"]))
+def pause(entry: Pause, now: float) -> list[str]:
+    lasted = span((entry.until or now) - entry.since) + ("" if entry.until else " so far")
+    return layout.item(f"{clock(entry.since)}  for {lasted}  ", brief(entry.reason))

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from bridge.admin import lifecycle
+from bridge.admin.answers import await_answer
 from bridge.core.mail import check_text
 from bridge.core.pair import AGENTS
 from bridge.system import client
-from bridge.views.answers import await_answer
 from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json, naming_agents

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
 from bridge.agents.acp import membership
 from bridge.core import holds
@@ -13,7 +12,7 @@ from bridge.core.tasks.scheduling import quota_wait
 from bridge.runtime.replay import replay
 from bridge.views import task_words
 from bridge.views.phrases import counted
-from bridge.views.status import status
+from bridge.views.status import AgentStatus, RunStatus, Status, status
 from bridge.views.tasks import standing
 from cli import commands
 from cli.arguments import selection
@@ -40,66 +39,66 @@ def command(as_json: Json = False) -> None:
         return
     membership.foresee(state)
     report = status(pair, state)
-    daemon = report["daemon"]
+    daemon = report.daemon
     lines = [
         *labelled("Pair", f"{pair.id} in {pair.cwd}"),
-        *labelled("Daemon", f"running, pid {daemon['pid']}" if daemon["running"] else "not running"),
+        *labelled("Daemon", f"running, pid {daemon.pid}" if daemon.running else "not running"),
     ]
-    for name, agent in report["agents"].items():
-        if agent["role"] == "member":
+    for name, agent in report.agents.items():
+        if agent.role == "member":
             lines += member(pair, state, report, name)
-    for run in report["runs"]:
+    for run in report.runs:
         lines += labelled("Run", run_words(run))
-    output.say("\n".join([*lines, *tasks(state, report), *inbox_view.section(report["attention"])]))
+    output.say("\n".join([*lines, *tasks(state, report), *inbox_view.section(report.inbox)]))
 
 
 def labelled(label: str, text: str) -> list[str]:
     return layout.item(f"{label:{LABEL_WIDTH}} ", text, margin=0)
 
 
-def member(pair: Pair, state: State, report: dict[str, Any], name: str) -> Iterator[str]:
-    words = [*doing(report["agents"][name]), reach(pair, report, name)]
+def member(pair: Pair, state: State, report: Status, name: str) -> Iterator[str]:
+    words = [*doing(report.agents[name]), reach(pair, report, name)]
     yield from labelled(title(name), ", ".join(filter(None, words)))
     # The other holds wait for the person, and are listed below.
     for hold in {"budget", "admission"}.intersection(holds.holds_on(state, name, now := time.time())):
         yield from labelled("", holds.explain(state, name, hold, now))
 
 
-def doing(agent: dict[str, Any]) -> Iterator[str]:
-    yield agent["state"]
-    if agent["queued"]:
-        yield f"{agent['queued']} queued"
-    if agent["unattended"]:
+def doing(agent: AgentStatus) -> Iterator[str]:
+    yield agent.state
+    if agent.queued:
+        yield f"{agent.queued} queued"
+    if agent.unattended:
         yield "UNATTENDED"
 
 
-def reach(pair: Pair, report: dict[str, Any], name: str) -> str:
+def reach(pair: Pair, report: Status, name: str) -> str:
     if name == CODEX:
-        return f"thread {report[name]['threadId']}" if report[name]["threadId"] else "no thread yet"
+        return f"thread {report.codex.thread_id}" if report.codex.thread_id else "no thread yet"
     if name == CLAUDE:
-        return f"pushes by {report[name]['route']}" if report[name]["attached"] else f"run `{pair.command(name)}`"
-    return "starts when it has mail" if report["agents"][name]["state"] == "off" else ""
+        return f"pushes by {report.claude.route}" if report.claude.attached else f"run `{pair.command(name)}`"
+    return "starts when it has mail" if report.agents[name].state == "off" else ""
 
 
-def run_words(run: dict[str, Any]) -> str:
+def run_words(run: RunStatus) -> str:
     words = [
-        f"{run['ended']} of {counted(run['ended'] + run['open'], 'task')} ended",
-        run["branch"] and f"into {run['branch']}",
-        run["until"] and f"until {output.clock(run['until'])}",
-        run["stalled"] and "waits for you",
+        f"{run.ended} of {counted(run.ended + run.open, 'task')} ended",
+        run.branch and f"into {run.branch}",
+        f"until {output.clock(run.until)}" if run.until else "",
+        run.stalled and "waits for you",
     ]
     return ", ".join(filter(None, words))
 
 
-def tasks(state: State, report: dict[str, Any]) -> Iterator[str]:
+def tasks(state: State, report: Status) -> Iterator[str]:
     """Those that have begun, the running ones first, each with its own sessions."""
     begun = sorted(state.working_tasks, key=lambda task: not task.running)
     for task in begun[:LISTED_TASKS]:
         words = task_words.standing(standing(state, task))
         yield from labelled("Task", f"{task.id} {words}: {clip(task.spec.title, TITLE_CHARACTERS)}")
         for name in task.crew.sessions.values() if task.running else ():
-            session = report["agents"][name]
-            yield from labelled("", f"{name}, its {session['role']}: {', '.join(doing(session))}")
+            session = report.agents[name]
+            yield from labelled("", f"{name}, its {session.role}: {', '.join(doing(session))}")
     if more := len(begun[LISTED_TASKS:]):
         yield from labelled("", f"and {more} more: `abg task list` has them all")
     next_up = (state.tasks[task_id] for task_id in islice(state.board.ready, 1))

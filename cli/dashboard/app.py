@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from msgspec.structs import replace
 from textual.app import ComposeResult
@@ -14,7 +14,8 @@ from textual.widgets import OptionList, Static
 
 from bridge.core.pair import AGENTS
 from bridge.views.dashboard import PAGE_MESSAGES, Focus, Observer, Scene, message_beside, moment_at
-from bridge.views.task_work import TaskWork
+from bridge.views.task_view import TaskView
+from bridge.worktree.task_work import TaskWork
 from cli.arguments.options import parse_time
 from cli.dashboard import board, words
 from cli.dashboard.desk import Desk
@@ -87,7 +88,7 @@ class Dashboard(Desk):
 
     def on_mount(self) -> None:
         self.show(self.scene)
-        if any(run["open"] + run["ended"] > 1 for run in self.scene.runs):
+        if any(run.open + run.ended > 1 for run in self.scene.runs):
             self.action_board()
         self.run_worker(self.follow())
 
@@ -131,9 +132,9 @@ class Dashboard(Desk):
     def show_agents(self, scene: Scene, roomy: bool) -> None:
         self.agent_row.set_class(roomy, "tall").set_class(not scene.quota, "bare")
         for doing in scene.members:
-            if pane := self.agents.get(doing.agent):
-                pane.show(doing, [series for series in scene.quota if series.agent == doing.agent], scene.now)
-        others = words.others([doing for doing in scene.members if doing.agent not in self.agents], scene.now)
+            if pane := self.agents.get(doing.name):
+                pane.show(doing, [series for series in scene.quota if series.agent == doing.name], scene.now)
+        others = words.others([doing for doing in scene.members if doing.name not in self.agents], scene.now)
         if others != self.others.content:
             self.others.update(others)
         self.others.display = bool(others)
@@ -148,7 +149,7 @@ class Dashboard(Desk):
         label(self.talk, *map(Content, titles))
 
     def show_tasks(self, scene: Scene, roomy: bool) -> None:
-        tasks = board.in_order(scene.tasks)[: BOARD_TASKS if self.on_board else LISTED_TASKS]
+        tasks = scene.board.tasks[: BOARD_TASKS if self.on_board else LISTED_TASKS]
         if self.on_board:
             self.tasks.show(tasks, board.Board(scene, tasks, self.size.width).row)
         else:
@@ -181,11 +182,11 @@ class Dashboard(Desk):
         elif event.option_list is self.inbox and (entry := self.inbox.chosen):
             self.push_screen(Page(entry.name, words.entry_page(entry)))
         elif event.option_list is self.talk and (message := self.talk.chosen):
-            self.push_screen(Page(message["id"], words.message_page(message)))
+            self.push_screen(Page(message.id, words.message_page(message)))
 
-    async def open_task(self, task: dict[str, Any]) -> None:
+    async def open_task(self, task: TaskView) -> None:
         page = await asyncio.to_thread(board.page_with_diff, TaskWork(self.scene.pair), task)
-        await self.push_screen(Page(task["id"], page))
+        await self.push_screen(Page(task.id, page))
 
     def action_board(self) -> None:
         self.on_board = not self.on_board
@@ -211,7 +212,7 @@ class Dashboard(Desk):
 
     def action_travel(self) -> None:
         chosen = self.talk.chosen if self.wanted.query or not self.talk.at_end else None
-        self.travel_to(chosen["seq"] if chosen else self.scene.seq if self.wanted.through is None else None)
+        self.travel_to(chosen.seq if chosen else self.scene.seq if self.wanted.through is None else None)
 
     def action_step(self, events: int) -> None:
         if self.wanted.through or events < 0:

@@ -32,7 +32,7 @@ class Orders:
 
     @property
     def members(self) -> tuple[str, ...]:
-        return tuple(member.agent for member in self.app.scene.members)
+        return tuple(member.name for member in self.app.scene.members)
 
     async def ask(self, request: control.Grant, done: str) -> bool:
         try:
@@ -94,20 +94,21 @@ class Orders:
         if (entry := self.entry(verb)) is None or entry.id is None:
             return
         text, allow = entry.text, verb == "approve"
-        plan = next((task["plan"] for task in self.app.scene.tasks if task["id"] == entry.task), None)
-        if entry.kind == "plan" and plan and plan["text"] not in text:
-            text += f"\n\nThe whole plan:\n{plan['text']}"
+        plan = next((task.plan for task in self.app.scene.board.tasks if task.id == entry.task), None)
+        if entry.kind == "plan" and plan and plan.text not in text:
+            text += f"\n\nThe whole plan:\n{plan.text}"
         if await self.app.push_screen_wait(Page(entry.id, Content(safe(text)), verb, read_first=allow)):
             await self.ask(control.Permit(entry.id, allow), f"{done} {entry.id}.")
 
     async def cancel(self) -> None:
-        app, request = self.app, control.Grant()
-        if app.tasks.has_focus and (entry := app.tasks.chosen) and not entry["outcome"]:
-            request, page = control.CancelTask(entry["id"]), board.task_page(entry)
-        elif not app.tasks.has_focus and (entry := app.talk.chosen) and entry["state"] in ("queued", "held"):
-            request, page = control.Cancel(entry["id"]), words.message_page(entry)
+        app = self.app
+        if app.tasks.has_focus and (task := app.tasks.chosen) and not task.outcome:
+            await self.confirm_cancel(task.id, control.CancelTask(task.id), board.page_of(task))
+        elif not app.tasks.has_focus and (message := app.talk.chosen) and message.state in ("queued", "held"):
+            await self.confirm_cancel(message.id, control.Cancel(message.id), words.message_page(message))
         else:
             app.tell("Choose a queued or held message, or an open task, to cancel.")
-            return
-        if await app.push_screen_wait(Page(entry["id"], page, "cancel it")):
-            await self.ask(request, f"Cancelled {entry['id']}.")
+
+    async def confirm_cancel(self, name: str, request: control.Control, page: Content) -> None:
+        if await self.app.push_screen_wait(Page(name, page, "cancel it")):
+            await self.ask(request, f"Cancelled {name}.")

@@ -2,7 +2,6 @@
 
 import re
 import time
-from typing import Any
 
 from textual.content import Content
 
@@ -10,13 +9,11 @@ from bridge.core.budget.units import span
 from bridge.core.inbox_kinds import Verb
 from bridge.core.state import title
 from bridge.views.dashboard import Doing, Scene
-from bridge.views.history import is_aside
+from bridge.views.history import MessageView
 from bridge.views.inbox import EntryView
 from bridge.views.search_text import excerpt
 from cli.terminal.output import clock, one_line, safe
 from protocol.visible import clip
-
-Entry = dict[str, Any]
 
 GOOD, WARN, BAD, BUSY, DIM = "$text-success", "$text-warning", "$text-error", "$text-primary", "$dim"
 STYLES = {
@@ -76,8 +73,8 @@ def top_line(scene: Scene) -> Content:
     daemon = ("● live", GOOD) if scene.running else ("○ daemon down, showing the log", WARN)
     if not scene.seq:
         daemon = (f"○ nothing yet: `{scene.pair.command('up')}` starts the pair", WARN)
-    done = sum(task["outcome"] == "approved" for task in scene.tasks)
-    tasks = f"  {done} of {len(scene.tasks)} tasks approved" if scene.tasks else ""
+    done, total = len(scene.board.groups.get("approved", ())), len(scene.board.tasks)
+    tasks = f"  {done} of {total} tasks approved" if total else ""
     calm = "  nothing waits for you" if scene.seq and not scene.inbox else ""
     return Content.assemble(pair, "  ", daemon, (tasks, DIM), (calm, DIM))
 
@@ -98,7 +95,7 @@ def help_page() -> Content:
 def doing(agent: Doing, now: float) -> Content:
     lasted = f" {span(now - agent.since)}" if agent.since else ""
     detail = f" · {agent.detail}" if agent.detail else ""
-    return Content.assemble(speaker(agent.agent), " ", state(agent.activity), lasted, detail)
+    return Content.assemble(speaker(agent.name), " ", state(agent.state), lasted, detail)
 
 
 def backlog(agent: Doing) -> Content:
@@ -119,28 +116,28 @@ def when(at: float) -> str:
     return time.strftime("%a %H:%M", moment) if this_week else clock(at)
 
 
-def envelope(entry: Entry) -> Content:
-    if is_aside(entry):
-        return Content.assemble((f"{when(entry['at'])} ", DIM), speaker(entry["from"]), (" said", DIM))
-    reason = f" {one_line(entry['reason'])}" if entry["reason"] else ""
+def envelope(entry: MessageView) -> Content:
+    if entry.is_aside:
+        return Content.assemble((f"{when(entry.at)} ", DIM), speaker(entry.sender), (" said", DIM))
+    reason = f" {one_line(entry.reason)}" if entry.reason else ""
     return Content.assemble(
-        (f"{when(entry['at'])} ", DIM), speaker(entry["from"]), (" → ", DIM), speaker(entry["to"]), " ",
-        state(entry["state"]), (reason, DIM),
+        (f"{when(entry.at)} ", DIM), speaker(entry.sender), (" → ", DIM), speaker(entry.to), " ",
+        state(entry.state), (reason, DIM),
     )  # fmt: skip
 
 
-def message(entry: Entry, query: str, characters: int) -> Content:
-    quiet = entry["from"] == "bridge" or entry["urgency"] != "waking"
-    if entry["from"] == "bridge" and not query:
+def message(entry: MessageView, query: str, characters: int) -> Content:
+    quiet = entry.sender == "bridge" or entry.urgency != "waking"
+    if entry.sender == "bridge" and not query:
         characters = NOTICE_CHARACTERS
-    text = Content.styled(one_line(excerpt(entry["text"], query, characters)), DIM if quiet else "")
+    text = Content.styled(one_line(excerpt(entry.text, query, characters)), DIM if quiet else "")
     for word in query.split():
         text = text.highlight_regex(f"(?i){re.escape(safe(word))}", style="reverse")
     return Content.assemble(envelope(entry), "\n", text)
 
 
-def message_page(entry: Entry) -> Content:
-    return Content.assemble(envelope(entry), "\n\n", safe(entry["text"]))
+def message_page(entry: MessageView) -> Content:
+    return Content.assemble(envelope(entry), "\n\n", safe(entry.text))
 
 
 def minutes(since: float | None, now: float) -> str:

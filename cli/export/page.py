@@ -2,21 +2,21 @@
 
 import html
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib.resources import files
-from typing import Any
 
-from bridge.views import task_words as words
+from bridge.views.export import PAUSE_COLUMNS, Document, envelope, name, pause_cells, stamp
+from bridge.views.history import MessageView
 from bridge.views.phrases import spaced
 from bridge.views.quota_series import Series
-from bridge.views.tasks import TaskView
-from cli.export import PAUSE_COLUMNS, Document, envelope, name, pause_cells, stamp, task_facts
-from cli.terminal.output import safe
+from bridge.views.report import Pause
+from bridge.views.task_page import Row, Section, task_page
+from bridge.views.task_view import TaskView
+from protocol.visible import safe
 
 # A second fence behind the escaping: the browser would run and load nothing even if that failed.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 LEGEND = "Dashed: the pause line. Dotted: the present pace, carried on to the reset. Shaded: a pause."
-MARKS = {True: '<b class="approved">✓</b>', False: '<b class="failed">✗</b>', None: '<b class="dim">·</b>'}
 COLOURED = ("claude", "codex", "human", "bridge")
 # The plot inside a chart of 440 by 150. As on the dashboard, the past and the way to the reset have a scale each.
 LEFT, NOW, RIGHT, TOP, BOTTOM = 40, 330, 432, 10, 128
@@ -51,68 +51,46 @@ def render(document: Document) -> Iterator[str]:
     yield "</body></html>\n"
 
 
-def task(report: TaskView) -> str:
+def task(view: TaskView) -> str:
+    page = task_page(view, public=True, most_files=len(view.files))
+    cautions = "".join(f'<p class="warn">{text(caution)}</p>' for caution in page.cautions)
+    return (
+        f'<section class="task"><h3>{text(page.heading)} {badge(view.state)}</h3>'
+        f'<p class="dim">{text(" · ".join(page.facts))}</p>{cautions}{"".join(map(section, page.sections))}</section>\n'
+    )
+
+
+def section(part: Section) -> str:
+    rows = f"<ul>{''.join(map(row, part.rows))}</ul>" if part.rows else ""
+    body = said(part.quote) + rows + "".join(map(said, part.sentences))
+    if part.topic in ("spec", "plan"):
+        return f"<details><summary>{text(part.heading)}</summary>{body}</details>"
+    return f"<h4>{text(part.heading)}</h4>{body}"
+
+
+def row(shown: Row) -> str:
     parts = [
-        f"<h3>{text(report['id'])} {text(report['title'])} {badge(report['state'])}</h3>",
-        f'<p class="dim">{text(" · ".join(task_facts(report)))}</p>',
-        *(f'<p class="caution">{text(caution)}</p>' for caution in words.cautions(report)),
-        said(report["summary"]),
-        folded("Spec", report.get("spec", "")),
-        folded("Plan", report["plan"]["text"] if report["plan"] else ""),
-        *(said(f"Note: {note['text']}") for note in report["notes"]),
-        f"<p><b>Changed: {words.totals(report)}</b></p>" if report["files"] else "",
-        items(map(file, words.changed_files(report))),
-        *map(said, words.authorship(report)),
-        items(map(criterion, report["criteria"])),
-        items(checks(report)),
-        *map(verdict, report["verdicts"]),
+        shown.mark and f'<b class="{shown.tone}">{text(shown.mark)}</b>',
+        shown.label and f'<span class="dim">{text(shown.label)}</span>',
+        shown.code and f"<code>{text(shown.code)}</code>",
+        text(shown.text),
+        shown.warning and f'<span class="warn">({text(shown.warning)})</span>',
+        shown.remark and f'<span class="dim">({text(shown.remark)})</span>',
     ]
-    return f'<section class="task">{"".join(parts)}</section>\n'
+    return f"<li>{' '.join(filter(None, parts))}"
 
 
 def said(value: str) -> str:
     return f'<p class="said">{text(value)}</p>' if value else ""
 
 
-def folded(label: str, value: str) -> str:
-    return f"<details><summary>{label}</summary>{said(value)}</details>" if value else ""
-
-
-def items(rows: Iterable[str]) -> str:
-    listed = "".join(f"<li>{row}" for row in rows)
-    return f"<ul>{listed}</ul>" if listed else ""
-
-
-def file(change: dict[str, Any]) -> str:
-    why = f' <span class="caution">{change["why"]}</span>' if change["why"] else ""
-    counts = f"{change['status']}, {words.counts(change)}"
-    return f'<code>{text(change["path"])}</code> <span class="dim">{counts}</span>{why}'
-
-
-def criterion(entry: dict[str, Any]) -> str:
-    return f'{MARKS[entry["passed"]]} <span class="dim">{text(entry["id"])}</span> {text(entry["text"])}'
-
-
-def checks(report: TaskView) -> Iterator[str]:
-    for check in words.latest_checks(report):
-        story = text(words.check_story(report, check))
-        yield f"Check <b>{text(check['label'])}</b> <code>{text(check['command'])}</code>: {story}"
-    for heading, runs in words.other_checks(report):
-        yield f"{heading}: {text(words.outcomes(runs))}"
-
-
-def verdict(entry: dict[str, Any]) -> str:
-    heading = f"Round {entry['round']}, reviewed by {text(name(entry['reviewer']))} {badge(entry['verdict'])}"
-    return f'<div class="verdict">{heading}{"".join(map(said, words.verdict_lines(entry)))}</div>'
-
-
-def message(entry: dict[str, Any]) -> str:
+def message(entry: MessageView) -> str:
     who, state = envelope(entry)
-    speaker = entry["from"].partition("-")[0]  # A session has its member's colour.
+    speaker = entry.sender.partition("-")[0]  # A session has its member's colour.
     return (
         f'<article class="{speaker if speaker in COLOURED else "other"}"><header><b>{text(who)}</b>'
-        f' <span class="dim">{stamp(entry["at"])} {text(entry["reason"] or "")}</span>'
-        f" {state and badge(state)}</header>{said(entry['text'])}</article>\n"
+        f' <span class="dim">{stamp(entry.at)} {text(entry.reason or "")}</span>'
+        f" {state and badge(state)}</header>{said(entry.text)}</article>\n"
     )
 
 
@@ -132,15 +110,15 @@ def when(at: float) -> str:
     return time.strftime("%a %H:%M", time.localtime(at))
 
 
-def chart(series: Series, pauses: list[dict[str, Any]]) -> str:
+def chart(series: Series, pauses: list[Pause]) -> str:
     def x(at: float) -> float:
         share = (at - series.start) / (series.now - series.start) if series.now > series.start else 0
         return round(LEFT + (NOW - LEFT) * min(max(share, 0), 1), 1)
 
     parts = [level(util, "grid") + label(LEFT - 5, y(util) + 4, "end", f"{util}%") for util in (0, 50, 100)]
     for pause in pauses:
-        if pause["agent"] == series.agent and pause["cause"] == "quota":
-            began, width = x(pause["since"]), max(x(pause["until"] or series.now) - x(pause["since"]), 1)
+        if pause.agent == series.agent and pause.cause == "quota":
+            began, width = x(pause.since), max(x(pause.until or series.now) - x(pause.since), 1)
             parts.append(f'<rect class="pause" x="{began}" y="{TOP}" width="{width:.1f}" height="{BOTTOM - TOP}"/>')
     turns = {at for point in series.points for at in (point.at, point.reset) if series.start <= at <= series.now}
     steps = "".join(f"H{x(at)}V{y(series.util_at(at) or 0)}" for at in sorted(turns))

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from bridge.core.budget import pacing
 from bridge.core.state import BRIDGE, State, title
 from bridge.views.phrases import listed
+from bridge.views.task_words import changes_tests
 from cli.terminal import output
 from protocol.events import agents, attention, budget, files, mail, process, resumes, runs, tasks
 from protocol.visible import clip
@@ -64,8 +65,7 @@ def of_files(event: object) -> str:
             took = output.span(event.seconds)
             return f"{check} of {event.task}{PURPOSES[event.purpose]}: {event.outcome}, after {took}."
         case files.ReviewOpened() if event.guarded:
-            changes = listed([f"{change.path} ({change.status})" for change in event.guarded])
-            return f"NOTE: {event.task} changes tests, or what the checks run: {changes}."
+            return f"NOTE: {event.task} {changes_tests(event.guarded)}"
         case files.FilesLeftOut():
             whose = f"{title(event.by)}'s review" if event.by else "A check"
             return f"{whose} left files that are no part of {event.task}: {listed(event.paths)}."

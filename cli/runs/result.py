@@ -4,12 +4,14 @@ import shlex
 import sys
 from typing import Any
 
+from msgspec.structs import replace
+
 from bridge.runtime.replay import replay
 from bridge.views import task_words
 from bridge.views.inbox import waiting
 from bridge.views.phrases import counted, listed
-from bridge.views.task_work import TaskWork
 from bridge.views.tasks import TaskView, task_views
+from bridge.worktree.task_work import TaskWork
 from cli.runs import review_result
 from cli.terminal import inbox_view, layout, output, task_view
 from store.pairs import Pair
@@ -36,14 +38,14 @@ class Result:
             self.state = replay(log)
             views = task_views(log, self.state)
         for view in views:
-            if view["origin"] in family:
-                family.add(view["id"])
+            if view.origin in family:
+                family.add(view.id)
         self.work = TaskWork(pair)
-        self.views = [self.work.complete(view) for view in views if view["id"] in family]
-        self.asked = [view for view in self.views if view["id"] in asked]
+        self.views = [self.work.complete(view) for view in views if view.id in family]
+        self.asked = [view for view in self.views if view.id in asked]
         self.reason = self.judge(reason or "approved")
-        self.branch = branch or next((view["into"] or view["branch"] for view in self.asked), None)
-        self.unfinished = [view["id"] for view in self.views if not view["outcome"]]
+        self.branch = branch or next((view.into or view.branch for view in self.asked), None)
+        self.unfinished = [view.id for view in self.views if not view.outcome]
         words = again or f"run {' '.join(self.unfinished)}"
         self.next = pair.command(words) if self.unfinished else None
         self.waiting = waiting(pair, self.state)
@@ -52,29 +54,29 @@ class Result:
         """`approved` only if all that the person gets is what was checked and reviewed."""
         if reason not in OUTCOMES:
             return reason
-        outcomes = {view["outcome"] for view in self.asked}
-        outcomes |= {"accepted"} & {view["outcome"] for view in self.views}
+        outcomes: set[str | None] = {view.outcome for view in self.asked}
+        outcomes |= {"accepted"} & {view.outcome for view in self.views}
         reason = next((outcome for outcome in OUTCOMES if outcome in outcomes), reason)
-        if reason == "approved" and any(not view["outcome"] and view["state"] != "draft" for view in self.views):
+        if reason == "approved" and any(not view.outcome and view.state != "draft" for view in self.views):
             return "unfinished"  # A follow-up that is built elsewhere.
         return "changed" if reason == "approved" and self.has_lapsed() else reason
 
     def has_lapsed(self) -> bool:
-        approved = [view for view in self.views if view["outcome"] == "approved"]
-        in_place = [view for view in approved if view["kind"] != "worktree"]
+        approved = [view for view in self.views if view.outcome == "approved"]
+        in_place = [view for view in approved if view.kind != "worktree"]
         # A follow-up's approval is of all the files, so it takes the place of its origin's.
-        last = max(in_place, key=lambda view: view["endedAt"], default=None)
-        standing = [view for view in approved if view["kind"] == "worktree" or view is last]
-        return any(view["approvalHolds"] is False and not self.was_handed_on(view) for view in standing)
+        last = max(in_place, key=lambda view: view.ended_at or 0, default=None)
+        standing = [view for view in approved if view.kind == "worktree" or view is last]
+        return any(view.approval_holds is False and not self.was_handed_on(view) for view in standing)
 
     def was_handed_on(self, view: TaskView) -> bool:
         """A task that waited for the person's files begins as this one ends, before its follower can look at them."""
-        if not self.just_ended or view["kind"] != "in_place":
+        if not self.just_ended or view.kind != "in_place":
             return False
         with Log(self.pair.log) as log:
-            others = [other for other in task_views(log, replay(log)) if other["kind"] in ("in_place", "fix")]
-        ours = {each["id"] for each in self.views}
-        return any(other["id"] not in ours and (other["startedAt"] or 0) >= view["endedAt"] for other in others)
+            others = [other for other in task_views(log, replay(log)) if other.kind in ("in_place", "fix")]
+        ours = {each.id for each in self.views}
+        return any(other.id not in ours and (other.started_at or 0) >= (view.ended_at or 0) for other in others)
 
     @property
     def status(self) -> int:
@@ -85,10 +87,10 @@ class Result:
         if self.is_backlog:
             return answer | {"branch": self.branch, "tasks": self.views}
         task, *follow_ups = self.views
-        if task["kind"] in review_result.KINDS:
-            found, changed = task_words.by_severity(task["findings"]), review_result.changed_meanwhile(self.pair, task)
+        if task.kind in review_result.KINDS:
+            found, changed = task_words.by_severity(task.findings), review_result.changed_meanwhile(self.pair, task)
             return answer | {"findings": found, "changedMeanwhile": changed, "task": task}
-        worktree = {"branch": self.branch, "tasks": self.views} if task["kind"] == "worktree" else {}
+        worktree = {"branch": self.branch, "tasks": self.views} if task.kind == "worktree" else {}
         return answer | {"task": task, "followUps": follow_ups} | worktree
 
     def show(self, as_json: bool) -> int:
@@ -104,16 +106,16 @@ class Result:
 
     def task_lines(self) -> list[str]:
         task, *follow_ups = self.views
-        if task["kind"] in review_result.KINDS:
+        if task.kind in review_result.KINDS:
             return review_result.lines(self.pair, task)
         if follow_ups and self.reason == "approved":
-            task = task | {"approvalHolds": None}
+            task = replace(task, approval_holds=None)
         return [*task_view.summary(task), *layout.section("Follow-ups", listing(follow_ups))]
 
     def backlog_lines(self) -> list[str]:
         if not self.views:
             return ["Nothing to do: every task is marked done."]
-        merged = sum(bool(view["commit"]) for view in self.views)
+        merged = sum(bool(view.commit) for view in self.views)
         where = f"merged into {self.branch}" if self.branch else "finished"
         done = merged if self.branch else len(self.views) - len(self.unfinished)
         lines = [f"{done} of {counted(len(self.views), 'task')} {where}."]
@@ -126,16 +128,16 @@ class Result:
         """Changed tests, and whatever else the outcomes alone would hide. What several share is said once."""
         tasks: dict[str, list[str]] = {}
         for view in self.views:
-            if guarded := [f"{change['path']} ({change['status']})" for change in view["guarded"]]:
-                tasks.setdefault(f"It changes tests, or what the checks run: {listed(guarded)}.", []).append(view["id"])
+            if view.guarded:
+                tasks.setdefault(f"It {task_words.changes_tests(view.guarded)}", []).append(view.id)
         for view in self.views:
             for caution in task_words.cautions(view):
-                tasks.setdefault(caution, []).append(view["id"])
+                tasks.setdefault(caution, []).append(view.id)
         return [line for text, ids in tasks.items() for line in layout.wrap(f"{listed(ids)}: {text}", 2, 2)]
 
     def advice(self) -> list[str]:
         lines = []
-        commits = (view["commit"] for view in reversed(self.views) if view["commit"])
+        commits = (view.commit for view in reversed(self.views) if view.commit)
         if self.branch and self.reason != "changed" and not all(map(self.work.is_taken, commits)):
             branch = shlex.quote(self.branch)
             lines.append(f"Read the work with `git log -p HEAD..{branch}`, and take it with `git merge {branch}`.")

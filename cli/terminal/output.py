@@ -2,11 +2,12 @@
 
 import re
 import sys
-import time
 from collections.abc import Iterable
 
 import msgspec
 
+from bridge.views.phrases import clock as clock
+from bridge.views.phrases import span as span
 from protocol.errors import Refused
 from protocol.visible import one_line as one_line
 from protocol.visible import safe as safe
@@ -55,18 +56,3 @@ def say(text: str) -> None:
 
 def note(text: str) -> None:
     print(safe(text), file=sys.stderr)
-
-
-def clock(at: float) -> str:
-    """The local time, with the date unless it is today."""
-    moment = time.localtime(at)
-    return time.strftime("%H:%M:%S" if moment[:3] == time.localtime()[:3] else "%Y-%m-%d %H:%M", moment)
-
-
-def span(seconds: float) -> str:
-    minutes, seconds = divmod(max(int(seconds), 0), 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    if days:
-        return f"{days}d {hours}h"
-    return f"{hours}h {minutes}m" if hours else f"{minutes}m {seconds}s" if minutes else f"{seconds}s"

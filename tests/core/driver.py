@@ -3,6 +3,8 @@
 import itertools
 import sqlite3
 
+import msgspec
+
 from bridge.core import commands, sessions
 from bridge.core.decide import decide, react
 from bridge.core.evolve import evolve
@@ -321,8 +323,12 @@ class Driver:
     def waiting(self):
         return [entry.kind for entry in (*self.state.holds.values(), *self.state.inbox.values())]
 
-    def reports(self):
+    def views(self):
         return task_views(self.log, self.state)
+
+    def reports(self):
+        """As `abg task list --json` has them."""
+        return msgspec.json.decode(msgspec.json.encode(self.views()))
 
     def stats(self, since=0):
         return stats(self.log, since, now=self.now)

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from random import Random
 
+import msgspec
 import psutil
 
 from bridge.runtime.replay import replay
@@ -153,7 +154,7 @@ class Storm:
     def status(self):
         """In this process, since a command would take longer than the moments that faults must hit."""
         with Log(self.pair.log) as log:
-            return status(self.pair, replay(log))
+            return msgspec.to_builtins(status(self.pair, replay(log)))
 
     def is_quiet(self):
         now, last = self.status(), self.traffic.accepted["claude"][-1]

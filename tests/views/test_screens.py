@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from bridge.core import commands
 from bridge.standins.script import Shell
-from cli.export import markdown
+from bridge.views import markdown
 from tests.cli.test_dashboard import anyio_backend, inside_the_sandbox, watching  # noqa: F401 (fixtures)
 from tests.cli.test_export import Outline
 from tests.harness.project import SPEC, approval, done, task
@@ -125,17 +125,17 @@ async def test_a_backlog_from_its_one_alert_to_the_persons_merge(team):
 
     request = team.abg("export", "--task", "t2").stdout
     for fact in (
-        "approved by Claude",
+        "Approved by Claude",
         "# Second",
-        "- `t2.txt` added, +1 -0",
+        "- **added** \\+1 -0 `t2.txt`",
         "AC-001: `hello.txt` says",
-        "`true`: passed",
+        "**passed** tests `true`",
     ):
         assert fact in request
     assert "report_done" not in request and "give_verdict" not in request and str(team.root) not in request
     async with watching(pair_of(team)) as viewer:
         await viewer.press("b", "enter")
-        await viewer.sees("merged into night", ".txt added, +1 -0", "+hello")
+        await viewer.sees("merged into night", "added +1 -0 t", "+hello")
 
     tip, command = team.run("git", "rev-parse", "night").stdout.strip(), branch()["command"]
     team.run("git", "branch", "-f", "night", "night~")

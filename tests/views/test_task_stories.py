@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from bridge.core import commands
 from bridge.core.tasks import jobs
 from bridge.runtime.replay import replay
+from bridge.views.task_words import standing
 from bridge.views.tasks import Stories, spec_of, task_views
 from cli.terminal import task_view
 from protocol import control
@@ -22,14 +23,14 @@ def view(pair, task="t1"):
 
 
 def shown(pair, task="t1"):
-    return "\n".join(task_view.whole(view(pair, task)))
+    return "\n".join(task_view.whole(next(each for each in pair.views() if each.id == task)))
 
 
 def test_a_merged_task_has_its_place_its_sessions_and_its_checks_by_purpose(pair):
     pair.files.check = lambda check, tree: check.lane == "setup" or "b.py" in tree
     pair.run("a", "b<a", checks=(Check("deps", "uv sync", "setup"), TESTS))
     assert (view(pair)["worktree"], view(pair)["actor"]) == ("/t1", "codex-t1")
-    assert task_view.standing(view(pair, "t2")) == "queued after t1"
+    assert standing(pair.views()[1]) == "queued after t1"
     pair.finish("t1", {"b.py": "new", "test_a.py": "weaker"})
     task = view(pair)
     assert (task["name"], task["kind"], task["branch"], task["worktree"]) == ("a", "worktree", "night", None)
@@ -119,7 +120,7 @@ def test_an_accepted_task_is_the_persons_word_and_shows_no_proof_that_it_lacks(p
 
 def test_a_task_that_waits_for_an_answer_or_a_paused_member_waits_for_you(pair):
     def standings():
-        return [task_view.standing(task) for task in pair.reports()]
+        return [standing(task) for task in pair.views()]
 
     pair.run("a", "b")
     pair.begin("codex-t1")
@@ -166,7 +167,7 @@ def test_a_reopened_task_keeps_its_past_and_none_of_its_approval(pair):
 
 def test_several_checks_run_at_once_and_none_outlives_its_daemon(pair):
     def outcomes(**options):
-        return [task["checkRuns"][-1]["outcome"] for task in task_views(pair.log, pair.state, **options)]
+        return [task.check_runs[-1].outcome for task in task_views(pair.log, pair.state, **options)]
 
     pair.run("a", "b")
     pair.held = lambda job: isinstance(job, jobs.RunCheck)
@@ -186,7 +187,7 @@ def test_following_a_log_gives_what_reading_it_afresh_does(pair):
     pair.build(task="t2", files={"a.py": "both"})
     pair.review(task="t2")
     stories = Stories()
-    for seq in range(1, pair.state.seq + 1, 3):
-        state = replay(pair.log, seq)
-        assert stories.views(pair.log, state) == task_views(pair.log, state), seq
+    states = [replay(pair.log, seq) for seq in range(1, pair.state.seq + 1, 3)]
+    followed = [stories.views(pair.log, state) for state in states]
+    assert followed == [task_views(pair.log, state) for state in states], "and a later look changes no earlier one"
     assert "not merged into night: conflicts in a.py" in shown(pair, "t2")

@@ -22,10 +22,10 @@ def test_a_report_is_as_of_its_state(pair):
     pair.add()
     pair.build()
     pair.review(approves=False)
-    seq, then = pair.state.seq, pair.reports()
+    seq, views, then = pair.state.seq, pair.views(), pair.reports()
     pair.build()
     pair.review()
-    assert task_views(pair.log, replay(pair.log, seq)) == then
+    assert task_views(pair.log, replay(pair.log, seq)) == views
     (then,), (now,) = then, pair.reports()
     assert (then["state"], then["round"], [c["passed"] for c in then["criteria"]]) == ("building", 1, [True, False])
     assert then["findings"] == [{"text": "Add one.", "file": "a.py", "line": 7, "severity": "", "reviewer": "claude"}]
@@ -34,7 +34,7 @@ def test_a_report_is_as_of_its_state(pair):
 
 def test_the_time_left_needs_three_approved_tasks(pair):
     def estimate():
-        return seconds_left(pair.reports()[0], pair.reports(), pair.now)
+        return seconds_left(pair.views()[0], pair.views(), pair.now)
 
     pair.add(None)
     for seconds in (100, 200, 900):

@@ -2,7 +2,6 @@
 
 import copy
 import shutil
-from typing import Any
 
 from bridge.admin.doctor.findings import Finding, PairFacts, ok, warn
 from bridge.agents.acp import membership
@@ -32,9 +31,9 @@ def other_agents(facts: PairFacts) -> Finding:
     return health(facts, state, others)
 
 
-def health(facts: PairFacts, state: State, others: dict[str, dict[str, Any]]) -> Finding:
-    lines = [f"{title(name)} is {agent['state']}." for name, agent in others.items() if agent["role"] == "member"]
-    sessions = [f"{name} ({agent['state']})" for name, agent in others.items() if agent["role"] != "member"]
+def health(facts: PairFacts, state: State, others: dict[str, status.AgentStatus]) -> Finding:
+    lines = [f"{title(name)} is {agent.state}." for name, agent in others.items() if agent.role == "member"]
+    sessions = [f"{name} ({agent.state})" for name, agent in others.items() if agent.role != "member"]
     summary = " ".join([*lines, f"Sessions of tasks: {listed(sessions)}."] if sessions else lines)
     faults = [entry for entry in waiting(facts.pair, state) if entry.agent in others and entry.traits.fault]
     if not faults:

@@ -5,6 +5,7 @@ import time
 from typing import Annotated
 
 import typer
+from msgspec import to_builtins
 
 from bridge.admin import lifecycle
 from bridge.core.pair import CLAUDE
@@ -15,8 +16,8 @@ from bridge.specs.backlog import Backlog, read_backlog
 from bridge.system import client
 from bridge.views import inbox
 from bridge.views.phrases import listed
-from bridge.views.task_work import TaskWork
 from bridge.views.tasks import TaskView, seconds_left, task_views
+from bridge.worktree.task_work import TaskWork
 from cli import commands
 from cli.arguments import selection, task_input
 from cli.arguments.options import Json
@@ -97,7 +98,7 @@ def tell_backlog(plan: Plan, backlog: Backlog, ids: dict[str, str], as_json: boo
     if not ids:
         output.note("Nothing to record: every task is merged, or marked done.")
         return
-    output.say("\n".join(task_view.listing([view for view in read_views(plan.pair)[1] if view["id"] in ids.values()])))
+    output.say("\n".join(task_view.listing([view for view in read_views(plan.pair)[1] if view.id in ids.values()])))
     spec_view.tell_backlog(backlog, ids)
     run = plan.pair.command(f"run {' '.join(ids.values())}")
     output.note(f"{'Under way' if plan.choices.to else 'Recorded'}. `{run}` sees them through, into {plan.terms.into}.")
@@ -105,7 +106,7 @@ def tell_backlog(plan: Plan, backlog: Backlog, ids: dict[str, str], as_json: boo
 
 def preview(pair: Pair, source: str, choices: Choices, as_json: bool) -> None:
     if choices.split or os.path.isdir(source):
-        known = [name for view in read_views(pair)[1] for name in (view["id"], view["name"]) if name]
+        known = [name for view in read_views(pair)[1] for name in (view.id, view.name) if name]
         backlog = read_backlog([source], split=choices.split, known=known, after=choices.after or ())
         if as_json:
             output.emit_json(spec_view.backlog_json(backlog))
@@ -197,13 +198,13 @@ def show(task: Id, as_json: Json = False) -> None:
     Example: `abg task show t1`
     """
     state, reports = read_views(pair := selection.pair())
-    report = next((report for report in reports if report["id"] == task), None)
+    report = next((report for report in reports if report.id == task), None)
     if report is None:
         raise Refused("unknown_task", f"There is no task {task!r}: `{pair.command('task list')}` shows their ids.")
     report, left = TaskWork(pair).complete(report), seconds_left(report, reports, time.time())
     waiting = obstacles(pair, state, task)
     if as_json:
-        output.emit_json({"ok": True, "task": report | {"secondsLeft": left, "attention": waiting}})
+        output.emit_json({"ok": True, "task": to_builtins(report) | {"secondsLeft": left, "attention": waiting}})
         return
     lines = [*task_view.whole(report), *inbox_view.section(waiting)]
     if left is not None:

@@ -52,7 +52,7 @@ class Night(Driver):
         return sorted(name for name, agent in self.state.agents.items() if agent.profile.task and agent.mail.unread)
 
     def words(self):
-        return {view["id"]: standing(view) for view in self.reports() if not view["outcome"]}
+        return {view.id: standing(view) for view in self.views() if not view.outcome}
 
 
 @pytest.fixture

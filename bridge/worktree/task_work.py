@@ -3,10 +3,13 @@
 import functools
 import os
 
-from bridge.views.task_story import TaskView
+from msgspec.structs import replace
+
+from bridge.views.task_view import TaskView
 from bridge.worktree import changes, guarded, tree
 from bridge.worktree.errors import TreeError
 from bridge.worktree.trees import Trees
+from protocol.events.files import FileChange, GuardedChange
 from store.pairs import Pair
 
 
@@ -18,39 +21,37 @@ class TaskWork:
         self.tips: dict[str, str | None] = {}
 
     def complete(self, view: TaskView) -> TaskView:
-        """The view with its latest `files`, `approvalHolds` and `changedSinceApproval`.
+        """The view with its latest `files`, `approval_holds` and `changed_since_approval`.
 
-        `approvalHolds` is None with no approval, or where it cannot be known.
+        `approval_holds` is None with no approval, or where it cannot be known.
         """
         holds, changed = self.approval(view)
-        worktree = view["worktree"] if view["worktree"] and os.path.isdir(view["worktree"]) else None
-        return view | self.work(view) | {"worktree": worktree, "approvalHolds": holds, "changedSinceApproval": changed}
+        worktree = view.worktree if view.worktree and os.path.isdir(view.worktree) else None
+        view = replace(view, worktree=worktree, approval_holds=holds, changed_since_approval=tuple(changed))
+        return self.with_latest_files(view)
 
-    def work(self, view: TaskView) -> TaskView:
+    def with_latest_files(self, view: TaskView) -> TaskView:
         """The log lists the files as of the last review. Only work that has moved on since needs the snapshots."""
-        store, ids = self.trees.store, (view["start"], view["snapshot"])
-        if not all(ids) or view["snapshot"] == view["tree"]:
-            return {}
+        if not (view.start and view.snapshot) or view.snapshot == view.tree:
+            return view
+        span = self.trees.store, view.start, view.snapshot
         try:
-            found = changes.between(store, *ids)
-            touched = guarded.touched(store, *ids, [check["command"] for check in view["checks"]])
+            found, touched = changes.between(*span), guarded.touched(*span, [check.command for check in view.checks])
         except TreeError:
-            return {}
-        return {
-            "files": [{"path": c.path, "status": c.status, "added": c.added, "removed": c.removed} for c in found],
-            "guarded": [each._asdict() for each in touched],
-        }
+            return view
+        files = tuple(FileChange(each.path, each.status, each.added, each.removed) for each in found)
+        return replace(view, files=files, guarded=tuple(GuardedChange(*each) for each in touched))
 
     def approval(self, view: TaskView) -> tuple[bool | None, list[str]]:
-        if view["outcome"] != "approved":
+        if view.outcome != "approved":
             return None, []
         try:
-            if view["commit"]:
-                return self.holds(f"refs/heads/{view['branch']}", view["commit"]) or self.is_taken(view["commit"]), []
-            if not view["snapshot"]:  # Release 1 kept only a hash, which cannot say which files differ.
-                return self.tree_hash == view["tree"], []
-            left_out = [each["path"] for each in view["leftOut"]]
-            changed = self.trees.store.changed_since(self.pair.cwd, view["snapshot"], left_out)
+            if view.commit:
+                return self.holds(f"refs/heads/{view.branch}", view.commit) or self.is_taken(view.commit), []
+            if not view.snapshot:  # Release 1 kept only a hash, which cannot say which files differ.
+                return self.tree_hash == view.tree, []
+            left_out = [each.path for each in view.left_out]
+            changed = self.trees.store.changed_since(self.pair.cwd, view.snapshot, left_out)
         except TreeError:
             return None, []
         return not changed, changed
@@ -84,6 +85,6 @@ class TaskWork:
 
     def diff(self, view: TaskView, most: int = -1) -> str:
         """The work as a patch, cut at `most` bytes. Raises `TreeError` if its snapshots are gone."""
-        if not (view["start"] and view["snapshot"]):
+        if not (view.start and view.snapshot):
             return ""
-        return changes.patch(self.trees.store, view["start"], view["snapshot"], most)
+        return changes.patch(self.trees.store, view.start, view.snapshot, most)

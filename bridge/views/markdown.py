@@ -1,14 +1,17 @@
 """The Markdown form, for a pull request: outcomes first, and the conversation folded away."""
 
+import html
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
 
-from bridge.views import task_words as words
-from bridge.views.tasks import TaskView
-from cli.export import PAUSE_COLUMNS, Document, envelope, name, pause_cells, stamp, task_facts
-from cli.terminal.output import one_line, safe
+from msgspec.structs import replace
+
+from bridge.views.export import PAUSE_COLUMNS, Document, envelope, pause_cells, stamp
+from bridge.views.history import MessageView
+from bridge.views.task_page import MET, Row, Section, task_page
+from bridge.views.task_view import TaskView
+from protocol.visible import one_line, safe
 
 # What has a meaning inside a line, to CommonMark or to GitHub. The colon and the dot would start a bare link.
 ACTIVE = re.compile(r"[\\`*_\[\]<>&|~#$]|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)", re.IGNORECASE)
@@ -17,7 +20,6 @@ CODE_SPAN = r"(?<!`)(?P<ticks>`+)(?!`).+?(?<!`)(?P=ticks)(?!`)"
 MENTION = r"(?<!\w)@[A-Za-z0-9][\w/-]*"
 FENCED = re.compile(r"^ {0,3}(`{3,}|~{3,})[^`\n]*\n(.*?)\n {0,3}\1[`~]* *$", re.MULTILINE | re.DOTALL)
 BULLET = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s+")
-LISTED_FILES = 100
 
 
 def inline(text: str, spans: bool = True) -> str:
@@ -77,11 +79,15 @@ def render(document: Document) -> Iterator[str]:
     return (f"{paragraph}\n\n" for paragraph in paragraphs if paragraph)
 
 
+def description(view: TaskView) -> str:
+    """A task as the body of a pull request."""
+    return "\n\n".join(filter(None, task(view)))
+
+
 def whole(document: Document) -> Iterator[str]:
     yield f"# {inline(document.title)}"
     yield document.period
-    for each in document.tasks:
-        yield from task(each)
+    yield from map(description, document.tasks)
     if document.pauses:
         rows = [PAUSE_COLUMNS, ["---"] * len(PAUSE_COLUMNS)]
         rows += [[inline(cell, spans=False) for cell in pause_cells(pause)] for pause in document.pauses]
@@ -93,62 +99,48 @@ def whole(document: Document) -> Iterator[str]:
 
 def pull_request(document: Document) -> Iterator[str]:
     """One task, and only what the agents and the person wrote to each other."""
-    for each in document.tasks:
-        yield from task(each)
-    said = (entry for entry in document.conversation if entry["urgency"] != "filtered")
+    yield from map(description, document.tasks)
+    said = (entry for entry in document.conversation if entry.urgency != "filtered")
     if first := next(said, None):
         yield from folded("Messages", chain.from_iterable(map(message, chain([first], said))))
 
 
-def message(entry: dict[str, Any]) -> Iterator[str]:
+def message(entry: MessageView) -> Iterator[str]:
     who, state = envelope(entry)
-    yield " · ".join(filter(None, [f"**{inline(who)}**", stamp(entry["at"]), state]))
-    yield block(entry["text"])
+    yield " · ".join(filter(None, [f"**{inline(who)}**", stamp(entry.at), state]))
+    yield block(entry.text)
 
 
-def task(report: TaskView) -> Iterator[str]:
-    yield f"## Task {report['id']}: {inline(report['title'])}"
-    yield " · ".join([f"**{report['state'].capitalize()}**", *map(inline, task_facts(report))])
-    yield from (f"> {inline(caution)}" for caution in words.cautions(report))
-    yield from prose(report["summary"])
-    if report.get("spec"):
-        yield from folded("Spec", [block(report["spec"].strip("\n"), "markdown")])
-    if report["plan"]:
-        yield from folded("Plan", prose(report["plan"]["text"]))
-    sections = {
-        "Notes": [bullets(inline(note["text"]) for note in report["notes"])],
-        f"Changed: {words.totals(report)}": [bullets(files(report)), *map(inline, words.authorship(report))],
-        "Criteria": [bullets(map(criterion, report["criteria"]))],
-        "Checks": [bullets(checks(report))],
-        "Review": list(chain.from_iterable(map(verdict, report["verdicts"]))),
-    }
-    for heading, paragraphs in sections.items():
-        if any(paragraphs):
-            yield from (f"### {heading}", *paragraphs)
+def task(view: TaskView) -> Iterator[str]:
+    page = task_page(view, public=True)
+    standing, *facts = map(inline, page.facts)
+    yield f"## {inline(page.heading)}"
+    yield " · ".join([f"**{standing[0].upper()}{standing[1:]}**", *facts])
+    yield from (f"> {inline(caution)}" for caution in page.cautions)
+    yield from chain.from_iterable(map(section, page.sections))
 
 
-def files(report: TaskView) -> Iterator[str]:
-    changed = words.changed_files(report)
-    shown = changed[: max(LISTED_FILES, len(report["guarded"]))]
-    for change in shown:
-        why = f" (**{change['why']}**)" if change["why"] else ""
-        yield f"{code(change['path'])} {change['status']}, {words.counts(change)}{why}"
-    if more := len(changed) - len(shown):
-        yield f"and {more:,} more"
+def section(part: Section) -> Iterable[str]:
+    if part.topic == "summary":
+        return prose(part.quote)
+    if part.topic in ("spec", "plan"):
+        quote = [block(part.quote, "markdown")] if part.topic == "spec" else prose(part.quote)
+        return folded(html.escape(one_line(part.heading), quote=False), quote)
+    rows = bullets(map(box if part.topic == "criteria" else row, part.rows))
+    return [f"### {inline(part.heading)}", *prose(part.quote), rows, *map(inline, part.sentences)]
 
 
-def criterion(entry: dict[str, Any]) -> str:
-    return f"[{'x' if entry['passed'] else ' '}] {inline(entry['id'])}: {inline(entry['text'])}"
+def box(criterion: Row) -> str:
+    return f"[{'x' if criterion.mark == MET else ' '}] {row(replace(criterion, mark='', label=f'{criterion.label}:'))}"
 
 
-def checks(report: TaskView) -> Iterator[str]:
-    for check in words.latest_checks(report):
-        command = f" {code(check['command'])}" if check["command"] else ""
-        yield f"{inline(check['label'])}{command}: {inline(words.check_story(report, check))}"
-    for heading, runs in words.other_checks(report):
-        yield f"{heading}: {inline(words.outcomes(runs))}"
-
-
-def verdict(entry: dict[str, Any]) -> Iterator[str]:
-    yield f"**Round {entry['round']}, reviewed by {inline(name(entry['reviewer']))}: {words.verdict_words(entry)}**"
-    yield bullets(map(inline, words.verdict_lines(entry)))
+def row(shown: Row) -> str:
+    parts = [
+        shown.mark and f"**{inline(shown.mark)}**",
+        inline(shown.label, spans=False),
+        shown.code and code(shown.code),
+        inline(shown.text),
+        shown.warning and f"(**{inline(shown.warning)}**)",
+        shown.remark and f"({inline(shown.remark)})",
+    ]
+    return " ".join(filter(None, parts))

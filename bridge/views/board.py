@@ -1,0 +1,46 @@
+"""All tasks at a glance: their order, their groups, and the few words that each gets."""
+
+import math
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from bridge.views import task_words
+from bridge.views.task_view import TaskView
+
+
+class Board(Struct, frozen=True):
+    """`tasks` has what runs, what has begun, what is still to begin, and then what has ended, latest first.
+
+    `groups` has the same by `running`, `stuck`, `waiting`, `draft` or outcome.
+    """
+
+    tasks: list[TaskView] = []
+    groups: dict[str, list[TaskView]] = {}
+
+
+def board(views: list[TaskView]) -> Board:
+    tasks = sorted(views, key=lambda task: (-(task.ended_at or math.inf), not task.running, not task.started_at))
+    groups: dict[str, list[TaskView]] = {}
+    for task in tasks:
+        groups.setdefault(group_of(task), []).append(task)
+    return Board(tasks, groups)
+
+
+def group_of(task: TaskView) -> str:
+    if task.outcome or task.state == "draft":
+        return task.state
+    return "stuck" if task.needs_you else "running" if task.running else "waiting"
+
+
+def details(task: TaskView) -> Iterator[str]:
+    runs = (*task.setup_runs, *task.baseline_runs, *task.check_runs, *task.merge_runs)
+    yield from (f"{run.label} runs" for run in runs if run.outcome == "running")
+    if task.round > 1:
+        yield f"round {task.round}"
+    if task.commit:
+        yield f"on {task.branch}"
+    if task.files:
+        yield task_words.totals(task)
+    if task.guarded:
+        yield "changes tests"

@@ -1,0 +1,188 @@
+"""A task as a value, which is also what `--json` prints. docs/watching.md says what each field holds."""
+
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType, field
+
+from protocol.events.base import Value
+from protocol.events.files import CheckOutcome, FileChange, GuardedChange
+from protocol.events.tasks import Check, Criterion, Finding, Outcome, Result, TaskKind, Verdict
+
+
+class JudgedCriterion(Criterion, frozen=True):
+    passed: bool | None = None
+    note: str = ""
+
+
+class SignedFinding(Finding, frozen=True):
+    reviewer: str = ""
+
+
+class Session(Value, frozen=True):
+    name: str
+    member: str
+    role: str
+    model: str | None
+    effort: str | None
+    joined_at: float
+    left_at: float | None = None
+
+
+class Handover(Value, frozen=True):
+    at: float
+    role: Literal["builder", "reviewer"]
+    former: str = field(name="from")
+    to: str
+
+
+class Author(Value, frozen=True):
+    agents: tuple[str, ...]
+    role: str  # `builder`, `reviewer` or `other`.
+    files: tuple[str, ...]
+
+
+class LeftOut(Value, frozen=True):
+    path: str
+    by: str | None = None  # A reviewer. With none, a check left it.
+
+
+class SetAside(Value, frozen=True):
+    at: float
+    reviewer: str
+    snapshot: str
+    files: tuple[str, ...]
+
+
+class Note(Value, frozen=True):
+    at: float
+    text: str
+
+
+class Plan(Value, frozen=True):
+    text: str
+    by: str
+    criticism: str | None = None
+    critic: str | None = None
+    approved_at: float | None = None
+    edited: bool = False
+
+
+class Review(Value, frozen=True):
+    round: int
+    at: float
+    tree: str
+    since: str | None
+
+
+class Judgement(Value, frozen=True):
+    round: int
+    at: float
+    reviewer: str
+    verdict: Verdict | Literal["voided"]
+    summary: str = ""
+    results: tuple[Result, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+
+class CheckRun(Value, frozen=True):
+    """One with no result is `running`, or `incomplete` once its task has stopped or its daemon is gone."""
+
+    label: str
+    at: float
+    input_hash: str = ""
+    tree: str = ""
+    outcome: CheckOutcome | Literal["running", "incomplete"] = "incomplete"
+    exit_code: int | None = None
+    seconds: float | None = None
+    output: str = ""
+    changed: tuple[str, ...] = ()
+    voided: bool = False
+
+
+class FailedMerge(Value, frozen=True):
+    at: float
+    tip: str | None
+    conflicts: tuple[str, ...]
+
+
+class EarlierEnd(Value, frozen=True):
+    outcome: Outcome | None
+    ended_at: float | None
+    branch: str | None
+    commit: str | None
+
+
+class Standing(Struct, kw_only=True, rename="camel"):
+    """Where a task stands. `state` is the step of an open task, and the outcome of one that has ended."""
+
+    state: str = "draft"
+    step: str | None = None
+    step_since: float | None = None
+    running: bool = False
+    needs_you: bool = False
+    parked: str | None = None
+    halted: str | None = None
+    waits_for: tuple[str, ...] = ()
+    quota_wait: str | None = None
+    actor: str | None = None
+    run: str | None = None
+
+
+class TaskView(Standing, kw_only=True):
+    """Every field is immutable, so a shallow copy is a view of its own."""
+
+    id: str
+    name: str | None
+    title: str
+    kind: TaskKind
+    by: str
+    origin: str | None
+    after: tuple[str, ...]
+    outcome: Outcome | None = None
+    # Who works on it.
+    builder: str | None = None
+    reviewer: str | None = None
+    reviewers: tuple[str, ...] = ()
+    sessions: tuple[Session, ...] = ()
+    handovers: tuple[Handover, ...] = ()
+    authors: tuple[Author, ...] = ()
+    # Its files. `tree` is what the last review saw, and `snapshot` the latest that is known.
+    worktree: str | None = None
+    base: str | None = None
+    start: str | None = None
+    snapshot: str | None = None
+    tree: str | None = None
+    files: tuple[FileChange, ...] = ()
+    guarded: tuple[GuardedChange, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
+    caches: tuple[str, ...] = ()
+    set_aside: tuple[SetAside, ...] = ()
+    into: str | None
+    branch: str | None = None
+    commit: str | None = None
+    failed_merges: tuple[FailedMerge, ...] = ()
+    # What was said and proven.
+    criteria: tuple[JudgedCriterion, ...]
+    notes: tuple[Note, ...] = ()
+    plan: Plan | None = None
+    summary: str = ""
+    round: int = 0
+    reviews: tuple[Review, ...] = ()
+    verdicts: tuple[Judgement, ...] = ()
+    findings: tuple[SignedFinding, ...] = ()
+    approved_by: tuple[str, ...] = ()
+    checks: tuple[Check, ...]
+    setup_runs: tuple[CheckRun, ...] = ()
+    baseline_runs: tuple[CheckRun, ...] = ()
+    check_runs: tuple[CheckRun, ...] = ()
+    merge_runs: tuple[CheckRun, ...] = ()
+    added_at: float
+    started_at: float | None = None
+    accepted_at: float | None = None
+    ended_at: float | None = None
+    earlier_ends: tuple[EarlierEnd, ...] = ()
+    # The log cannot say these: `TaskWork.complete` looks at the files.
+    approval_holds: bool | UnsetType | None = UNSET
+    changed_since_approval: tuple[str, ...] | UnsetType = UNSET
+    # It may be a megabyte, so only the export of one task has it.
+    spec: str | UnsetType = UNSET
