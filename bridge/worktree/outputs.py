@@ -19,16 +19,26 @@ _INSTALLED = (
     ".dart_tool/",
     ".husky/",
 )
+# The usual results of a build. Whatever else a set-up leaves is taken for a download.
+_BUILT = (
+    *("dist/", "build/", "_build/", "out/", "lib/", "es/", "esm/", "cjs/", "bin/", "obj/", "target/", "gen/"),
+    *("*generated*", ".next/", ".nuxt/", ".svelte-kit/", "*.js", "*.mjs", "*.cjs", "*.ts", "*.css", "*.py", "*.go"),
+    *("*.so", "*.dylib", "*.o", "*.a", "*.node", "*.wasm", "*.class", "*.mo", "*.tsbuildinfo"),
+)
 # A virtual environment under any name, and a cache whose tool knows when it is out of date, as Cargo does.
 _TAGS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 
 def find(top: str, kept: Collection[str]) -> tuple[list[str], list[str]]:
-    """What was built, and what was installed. Neither is, or holds, one of the `kept` files."""
+    """What was made, and what was installed. Neither is, or holds, one of the `kept` paths."""
     paths = [inner for path in listing.ignored(top) for inner in _around(top, path, kept)]
     paths = [path for path in paths if listing.NOTES not in path.split("/")]
     installed = [path for path in paths if _is_installed(top, path)]
     return sorted({*paths} - {*installed}), installed
+
+
+def is_built(path: str) -> bool:
+    return globs.matches(path, _BUILT)
 
 
 def move(top: str, paths: list[str], to: str) -> None:
@@ -38,11 +48,13 @@ def move(top: str, paths: list[str], to: str) -> None:
 
 
 def _around(top: str, path: str, kept: Collection[str]) -> Iterator[str]:
+    if path in kept:
+        return
     if path.endswith("/") and any(name.startswith(path) for name in kept):
         for name in os.listdir(os.path.join(top, path)):
             slash = "/" if disk.is_directory(os.path.join(top, path, name)) else ""
             yield from _around(top, f"{path}{name}{slash}", kept)
-    elif path not in kept:
+    else:
         yield path
 
 

@@ -5,7 +5,8 @@
     trees/.NAME/base      the commit that it was made from, or last carried onto
     trees/.NAME/included  the files that came from .worktreeinclude, which are never part of the work
     trees/.NAME/whole     its snapshots hold all of it; those of release 2 hold only the project's directory
-    trees/.NAME/unbuilt   no set-up has left more in it than installed packages
+    trees/.NAME/fetched   the ignored files that its set-up downloaded
+    trees/.NAME/built     its set-up also builds, and so must run again on changed files
     trees/.NAME/index     its own index, while a check sees the work as committed
     trees/.NAME/draft     the worktree, while it is being made or deleted
 
@@ -152,23 +153,32 @@ class Trees:
             self._mend(name)
             return restore.reset(self.store, self.dir(name), id, [*leave_out, *self._included(name)], self._scope(name))
 
-    def note_setup(self, name: str) -> None:
-        """A set-up has run. What it built, such as `dist/`, goes stale with the next change of the source."""
+    def made(self, name: str) -> list[str]:
+        """What git ignores in it, less what is included, installed or downloaded."""
         with self._turn(name):
-            if self._outputs(name)[0]:
-                disk.delete(self._beside(name, "unbuilt"))
+            return self._outputs(name)[0]
+
+    def note_setup(self, name: str, before: Collection[str]) -> None:
+        """A set-up has run, where `before` was `made`. What it downloaded stays, but what it built goes stale."""
+        after = self.made(name)
+        if any(map(outputs.is_built, after)):
+            disk.write(self._beside(name, "built"), "")
+        new = (path for path in after if path not in before and not outputs.is_built(path))
+        disk.write(self._beside(name, "fetched"), "".join(f"{p}\0" for p in (*self._listed(name, "fetched"), *new)))
 
     def clean(self, name: str) -> Cleaned:
         """Move the ignored files that could be stale to `set_aside`. Installed packages stay, where they can."""
         with self._turn(name):
             self._mend(name)
-            built, installed = self._outputs(name)
+            if not self._scope(name):  # Release 2 did not note what its set-up made.
+                return Cleaned([], False)
+            made, installed = self._outputs(name)
+            needs_setup = os.path.exists(self._beside(name, "built"))
             # With its packages in place, a set-up may see no need to build again.
-            needs_setup = not os.path.exists(self._beside(name, "unbuilt"))
             for path in installed if needs_setup else ():
                 disk.delete(os.path.join(self.top(name), path.removesuffix("/")))
-            outputs.move(self.top(name), built, self.set_aside(name))
-            return Cleaned([spelled(places.from_project(self.repository.prefix, p)) for p in built], needs_setup)
+            outputs.move(self.top(name), made, self.set_aside(name))
+            return Cleaned([spelled(places.from_project(self.repository.prefix, path)) for path in made], needs_setup)
 
     def set_aside(self, name: str) -> str:
         return os.path.join(self.temp(name), "ignored")
@@ -278,14 +288,18 @@ class Trees:
             yield
 
     def _included(self, name: str) -> list[str]:
-        return disk.read(self._beside(name, "included")).split("\0")[:-1]
+        return self._listed(name, "included")
+
+    def _listed(self, name: str, file: str) -> list[str]:
+        return disk.read(self._beside(name, file)).split("\0")[:-1]
 
     def _take(self, name: str, leave_out: Collection[str] = ()) -> Snapshot:
         self._mend(name)
         return self.store.take(self.dir(name), [*leave_out, *self._included(name)], self._scope(name))
 
     def _outputs(self, name: str) -> tuple[list[str], list[str]]:
-        return outputs.find(self.top(name), {places.from_top(self.repository.prefix, p) for p in self._included(name)})
+        included = (places.from_top(self.repository.prefix, path) for path in self._included(name))
+        return outputs.find(self.top(name), {*included, *self._listed(name, "fetched")})
 
     def _scope(self, name: str) -> str:
         return self.top(name) if os.path.exists(self._beside(name, "whole")) else ""
@@ -310,7 +324,6 @@ class Trees:
         disk.write(
             self._beside(name, "included"), "".join(f"{spelled(places.from_project(prefix, p))}\0" for p in copied)
         )
-        disk.write(self._beside(name, "unbuilt"), "")
         is_whole = not snapshot or self._is_whole(snapshot, base)
         disk.delete(marker := self._beside(name, "whole"))
         if is_whole:

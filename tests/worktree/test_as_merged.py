@@ -43,19 +43,19 @@ BUILD = "mkdir -p dist; echo stale > dist/old.js"
 IGNORED = "git ls-files --others --ignored --exclude-standard"
 
 
-def test_stale_output_is_moved_aside_and_installed_packages_stay(trees, ignoring):
-    build(trees, "t1", INSTALL)
-    trees.note_setup("t1")
+def test_stale_output_is_moved_aside_and_what_the_set_up_fetched_stays(trees, ignoring):
+    build(trees, "t1", f"{INSTALL}; touch config/model.bin")
+    trees.note_setup("t1", [])
     for _ in range(2):
         sh(trees.dir("t1"), f"{BUILD}; touch config/made")
         assert trees.clean("t1") == (["config/made", "dist/"], False)
-    assert sh(trees.dir("t1"), IGNORED).split() == ["config/local", "env/pyvenv.cfg", "node_modules/x"]
+    assert sh(trees.dir("t1"), IGNORED).split() == ["config/local", "config/model.bin", "env/pyvenv.cfg", "node_modules/x"]
     assert sh(trees.set_aside("t1"), "cat dist/old.js") == "stale"
 
 
 def test_a_set_up_that_builds_runs_again_from_nothing(trees, ignoring):
     build(trees, "t1", f"{INSTALL}; {BUILD}")
-    trees.note_setup("t1")
+    trees.note_setup("t1", [])
     assert trees.clean("t1") == (["dist/"], True) and sh(trees.dir("t1"), IGNORED) == "config/local"
 
 
