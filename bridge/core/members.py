@@ -5,7 +5,7 @@ from bridge.core.commands import Enrol
 from bridge.core.state import HUMAN, Ask, Message, State, title
 from bridge.core.steps import Steps
 from bridge.core.tasks import crew
-from bridge.core.tasks.prompts import listed
+from bridge.core.tasks.cautions import listed
 from protocol.events.turns import AskSettled
 
 REMOVED = "the person removed the agent"

@@ -1,7 +1,8 @@
 """All that the work on tasks' files needs of the computer."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, asynccontextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import anyio.to_thread
@@ -35,7 +36,27 @@ class Disk:
         return await anyio.to_thread.run_sync(blocking, *arguments)
 
     async def run_check(self, trees: Trees, tree: str, job: RunCheck | TryCheck) -> checks.CheckResult:
-        return await checks.run_for(trees, tree, job.check, job.access, reviewed=job.reviewed)
+        run = partial(checks.run_for, trees, tree, job.check, job.access, reviewed=job.reviewed)
+        if tree != job.task:  # The person's tree, or that of a merge.
+            return await run()
+        if job.check.lane != "setup":
+            async with self.as_committed(TaskFiles(trees, job.files)):
+                return await run()
+        before = await self.call(trees.made, tree)
+        result = await run()
+        await self.call(trees.note_setup, tree, before)
+        # As a proof its failure would go to the builder, who cannot widen the sandbox.
+        is_hindered = result.hint and isinstance(job, RunCheck) and job.purpose == "proof"
+        return result._replace(outcome="unavailable") if is_hindered else result
+
+    @asynccontextmanager
+    async def as_committed(self, files: TaskFiles) -> AsyncIterator[None]:
+        try:
+            await self.call(files.show_committed)
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self.call(files.trees.show_uncommitted, files.tree)
 
     def turn_to_start(self) -> AbstractContextManager[bool]:
         return neighbours.turn_to_start(self.pair)

@@ -58,6 +58,8 @@ class Workspace:
                 return await self.reserve_tree(job) or await call(files.prepare, job.terms)
             case jobs.TakeSnapshot():
                 return await call(files.look)
+            case jobs.Clean():
+                return await call(files.clean)
             case jobs.CheckCandidate():
                 return await self.check_candidate(job, files)
             case jobs.RunCheck():

@@ -30,6 +30,9 @@ def heading_and_text(event: object) -> tuple[str, str]:
         case files.CheckFinished():
             status = "" if event.exit_code is None else f" (exit status {event.exit_code})"
             return f"{CHECK_HEADINGS[event.purpose].format(label=event.label)}: {event.outcome}{status}", event.output
+        case files.WorktreeCleaned():
+            why = f"Git ignores these, so no commit has them. Before the checks they were moved to {event.to}:"
+            return "Ignored files", "\n".join([why, *event.moved])
         case files.ReviewOpened():
             heading = "Diff of the change that you review" if event.since else "Diff from the task's start"
             return heading, event.diff or "Nothing has changed."

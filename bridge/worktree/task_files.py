@@ -8,9 +8,10 @@ import os
 from collections.abc import Iterable
 
 from bridge.core.tasks import jobs
-from bridge.core.tasks.results import Built, Changes, Diffed, Moved, Prepared, Rebased, Taken
+from bridge.core.tasks.results import Built, Changes, Cleaned, Diffed, Moved, Prepared, Rebased, Taken
 from bridge.core.tasks.state import Files
 from bridge.worktree import baseline, changes, commits, disk, guarded, review_diff
+from bridge.worktree.changes import Change
 from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, spelled
 from bridge.worktree.git import Git, find_top, installed
@@ -67,6 +68,8 @@ class TaskFiles:
         if terms.kind in ("review", "fix"):
             found = baseline.of(self.store, self.dir, terms.base or None)
             return Prepared(self.dir, found.commit, found.start)
+        if not self.tree:
+            self.store.note_ignored(self.dir)
         base = self._make_worktree(terms) if self.tree else _head(self.dir)
         return Prepared(self.dir, base, self.take().id)
 
@@ -119,7 +122,30 @@ class TaskFiles:
             protected=tuple(guarded.protected(at_stake, job.protect)),
             marked=tuple(changes.with_markers(store, start, snapshot) if self.tree else ()),
             news=review_diff.render(store, job.reviewed, snapshot, DIFF_CHARACTERS) if reviewed else "",
+            withheld=tuple(change.path for change in files if change.is_withheld),
+            exposed=tuple(self._exposed(files)),
+            copies=tuple(self._copies()),
         )
+
+    def _exposed(self, files: list[Change]) -> list[str]:
+        if self.tree:
+            return self.trees.exposed(self.tree)
+        exposed = self.store.marks(self.files.snapshot).exposed
+        return [change.path for change in files if change.path in exposed]
+
+    def _copies(self) -> list[str]:
+        """In place the bridge commits nothing, and the person's own files may well hold their secrets."""
+        found = commits.copies_in(self.store, self.work) if self.tree else {}
+        return [f"{spelled(path)} holds {', '.join(sorted({*held.values()}))}" for path, held in found.items()]
+
+    def clean(self) -> Cleaned:
+        moved, needs_setup = self.trees.clean(self.tree)
+        return Cleaned(tuple(moved), to=self.trees.set_aside(self.tree), needs_setup=needs_setup)
+
+    def show_committed(self) -> None:
+        """The files as they are, since an agent may ask for a check in mid-work."""
+        if (now := self.take().id) != self.work.start:
+            self.trees.show_committed(self.tree, self.work._replace(snapshot=now))
 
     def reset(self) -> None:
         self.trees.reset(self.tree, self.work.snapshot, self.left_out())

@@ -26,6 +26,14 @@ class GuardedChange(Value, frozen=True):
     why: Literal["test", "test_config", "run_by_check"]
 
 
+class MoreSkipped(Value, frozen=True):
+    """A check skips more tests than it did at the task's start. `before` is None if its runner did not say."""
+
+    label: str
+    before: int | None
+    after: int
+
+
 class SnapshotTaken(Event, frozen=True, tag="task.snapshot"):
     """`changed` differs from the snapshot before, and `by` lists the agents that were at work in between.
 
@@ -70,6 +78,18 @@ class WorktreeReset(Event, frozen=True, tag="worktree.reset"):
     rebuilt: bool = False
 
 
+class WorktreeCleaned(Event, frozen=True, tag="worktree.cleaned"):
+    """Before the checks, the ignored files that a merge would lack were `moved` to the directory `to`.
+
+    With `needs_setup`, the set-up had built some of them, and runs again as the first of the checks.
+    """
+
+    task: str
+    moved: tuple[str, ...] = ()
+    to: str = ""
+    needs_setup: bool = False
+
+
 class WorktreeRemoved(Event, frozen=True, tag="worktree.removed"):
     task: str
 
@@ -83,7 +103,10 @@ class CheckStarted(Event, frozen=True, tag="check.started"):
 
 
 class CheckFinished(Event, frozen=True, tag="check.finished"):
-    """`changed` lists the files that changed while it ran, and `doubtful` the new ones that may be an agent's."""
+    """`changed` lists the files that changed while it ran, and `doubtful` the new ones that may be an agent's.
+
+    `skipped` counts tests, if their runner says.
+    """
 
     task: str
     label: str
@@ -94,6 +117,7 @@ class CheckFinished(Event, frozen=True, tag="check.finished"):
     purpose: Purpose = "proof"
     changed: tuple[str, ...] = ()
     doubtful: tuple[str, ...] = ()
+    skipped: int | None = None
 
 
 class JobRetried(Event, frozen=True, tag="task.job_retried"):
@@ -116,7 +140,8 @@ class ChecksFailed(Event, frozen=True, tag="task.checks_failed"):
 class ReviewOpened(Event, frozen=True, tag="review.opened"):
     """`tree` is the snapshot under review. `diff` runs from the task's start, or for a reviewer's edit from `since`.
 
-    `news` is the diff from the review before, for a reviewer who still knows that one.
+    `news` is the diff from the review before, for a reviewer who still knows that one. The changes to the `withheld`
+    files are in no diff or commit, for the sake of secrets. Git has stopped ignoring the `exposed` ones.
     """
 
     task: str
@@ -127,6 +152,9 @@ class ReviewOpened(Event, frozen=True, tag="review.opened"):
     guarded: tuple[GuardedChange, ...] = ()
     since: str = ""
     news: str = ""
+    withheld: tuple[str, ...] = ()
+    exposed: tuple[str, ...] = ()
+    more_skipped: tuple[MoreSkipped, ...] = ()
 
 
 class MergeQueued(Event, frozen=True, tag="merge.queued"):

@@ -58,6 +58,9 @@ class Files:
         now = self.keep(self.trees[self.directory_of(files)], files.left_out)
         return results.Taken(now, changes_between(self.snapshots.get(files.snapshot, {}), self.snapshots[now]))
 
+    def clean(self, job, files):
+        return results.Cleaned()
+
     def runcheck(self, job, files, directory=None):
         tree = self.trees[directory or self.directory_of(files)]
         before = self.keep(tree, files.left_out)

@@ -156,6 +156,10 @@ class TaskFiles:
         now = self.take().id
         return Taken(now, self.changes(self.files.snapshot, now))
 
+    def clean(self):
+        self.repository.tree_at(self.tree)
+        return self.repository.clean(None, self.files)
+
     def diff(self, job):
         up_to = f"to snapshot {self.files.snapshot}"
         return replace(self.repository.do(job), diff=f"The whole diff up {up_to}", news=f"Up {up_to}")

@@ -3,6 +3,7 @@
 from bridge.core.evolve.table import folds
 from bridge.core.evolve.tasks import folds_task, forget_verdict
 from bridge.core.state import State
+from bridge.core.tasks import cautions
 from bridge.core.tasks.phases import Building, Candidate, Landing, Reviewing
 from bridge.core.tasks.state import Proof, Task, Worktree
 from protocol.events import files as events
@@ -53,6 +54,12 @@ def worktree_reset(state: State, task: Task, event: events.WorktreeReset, at: fl
         task.results("setup").clear()
 
 
+@folds_task(events.WorktreeCleaned)
+def worktree_cleaned(state: State, task: Task, event: events.WorktreeCleaned, at: float) -> None:
+    task.proof.cleaned, task.proof.needs_setup = True, event.needs_setup
+    task.texts.cleaning = state.seq if event.moved else 0
+
+
 @folds(events.WorktreeRemoved)
 def worktree_removed(state: State, event: events.WorktreeRemoved, at: float) -> None:
     state.board.spent_worktrees.pop(event.task, None)
@@ -66,6 +73,9 @@ def check_finished(state: State, task: Task, event: events.CheckFinished, at: fl
     if event.purpose == "proof":
         texts.failures = [seq for seq in texts.failures if seq != texts.runs.get(event.label)]
         texts.runs[event.label] = state.seq
+        task.proof.skipped[event.label] = event.skipped
+    elif event.purpose == "baseline":
+        task.place.skipped[event.label] = event.skipped
     if failed and event.purpose != "setup":
         (texts.baseline if event.purpose == "baseline" else texts.failures).append(state.seq)
 
@@ -96,6 +106,7 @@ def review_opened(state: State, task: Task, event: events.ReviewOpened, at: floa
     counts.reviews, counts.rounds, counts.failed_runs = counts.reviews + 1, counts.rounds + 1, 0
     texts.reviewed, texts.review, texts.failures, task.proof.stale = event.tree, state.seq, [], False
     texts.guarded = tuple(f"{change.path} ({change.status})" for change in event.guarded)
+    texts.cautions, texts.withheld = tuple(cautions.of(event)), list(event.withheld)
     texts.runs = {check.label: texts.runs[check.label] for check in task.checks if check.label in texts.runs}
     # What still stands of the last round goes on with it.
     texts.old_findings, texts.findings = texts.findings, list(texts.findings) if task.verdicts else []

@@ -48,6 +48,10 @@ class TakeSnapshot(Job, frozen=True):
     after: int = 0
 
 
+class Clean(Job, frozen=True):
+    """Rid the worktree of the ignored files that the clean tree of a merge will lack."""
+
+
 class RunCheck(Job, frozen=True):
     """`reviewed`: the files hold no code that an agent wrote and nobody has approved."""
 
@@ -185,7 +189,8 @@ def last_snapshot(state: State, task_id: str) -> TakeSnapshot | None:
 
 def proof_job(task: Task) -> Job | None:
     if task.step in ("checking", "reviewing") and (check := check_job(task, "proof")):
-        return check
+        needs_cleaning = task.in_worktree and not (task.proof.cleaned or task.proof.results)
+        return Clean(task.files, task.attempt) if needs_cleaning else check
     if task.step != "checking" or must_fix(task):
         return None
     only_an_edit = task.round.once_approved and task.crew.builder in task.panel
@@ -205,7 +210,8 @@ def next_check(task: Task, purpose: Purpose) -> Check | None:
     """Every check of a lane runs, so that the builder learns all at once. A failed lane spares the next."""
     results = task.results(purpose)
     spares = purpose != "baseline" and task.terms.kind != "review"
-    for lane in LANES[purpose]:
+    # The set-up builds the work, so here a failure of it is the work's.
+    for lane in LANES["merge" if purpose == "proof" and task.proof.needs_setup else purpose]:
         checks = in_lane(task, lane)
         if check := next((check for check in checks if check.label not in results), None):
             return check

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from bridge.core import inbox
 from bridge.core.state import State
 from bridge.core.steps import Steps
-from bridge.core.tasks import crew, jobs, results
+from bridge.core.tasks import crew, jobs, results, skips
 from bridge.core.tasks.endings import check_rounds, end, park
 from bridge.core.tasks.results import NAMED_FILES, Changes, Checked, Failed, Result, Taken
 from bridge.core.tasks.state import Move, Task
@@ -204,6 +204,7 @@ def check_finished(job: jobs.RunCheck, result: Checked) -> events.CheckFinished:
         seconds=result.seconds,
         purpose=job.purpose,
         changed=result.changes.paths,
+        skipped=skips.count(result.output),
     )
 
 
@@ -238,6 +239,7 @@ def diffed(state: State, task: Task, job: jobs.Diff, result: results.Diffed, now
     faults = (
         ("protect", result.protected, "The person forbade changes to these files. Put them back as they were:"),
         ("conflicts", result.marked, "These files still have conflict markers:"),
+        ("secrets", result.copies, "These files hold a copy of a secret of the person's. Take it out:"),
     )
     for label, paths, text in faults:
         if paths:
@@ -253,7 +255,15 @@ def diffed(state: State, task: Task, job: jobs.Diff, result: results.Diffed, now
             guarded=result.guarded,
             since="" if job.since == task.place.start else job.since,
             news=result.news if len(result.news) < len(result.diff) else "",
+            withheld=result.withheld[:NAMED_FILES],
+            exposed=result.exposed[:NAMED_FILES],
+            more_skipped=skips.risen(task.place.skipped, task.proof.skipped),
         )
+
+
+def cleaned(state: State, task: Task, job: jobs.Clean, result: results.Cleaned, now: float) -> Steps:
+    to = result.to if result.moved else ""
+    yield events.WorktreeCleaned(task.id, moved=result.moved[:NAMED_FILES], to=to, needs_setup=result.needs_setup)
 
 
 def built(state: State, task: Task, job: jobs.BuildCandidate, result: results.Built, now: float) -> Steps:
@@ -303,6 +313,7 @@ HANDLERS: dict[type, Callable[[State, Task, Any, Any, float], Steps]] = {
     Taken: taken,
     Checked: checked,
     results.Diffed: diffed,
+    results.Cleaned: cleaned,
     results.Built: built,
     results.CandidateLost: candidate_lost,
     results.Moved: moved,

@@ -6,11 +6,11 @@ A prompt is complete, so that a fresh session can act on it alone. A session tha
 from msgspec import Struct
 
 from bridge.core.state import State, title
+from bridge.core.tasks.cautions import listed
 from bridge.core.tasks.phases import Building, Planning
 from bridge.core.tasks.state import Move, Task
 
 FINDING = '{"text": "...", "file": "a.py", "line": 7, "severity": "high, medium or low"}'
-NAMED_FILES = 20
 # Spending that a first build and a first review would have spared.
 REWORK_STEPS = ("fix", "rereview")
 
@@ -77,11 +77,14 @@ def build(task: Task, move: Move) -> tuple[str, str, list[int]]:
             "\n\nThe set-up or a check made these files, so they are no part of the work, even if you change them: "
             f'{listed(tuple(task.place.left_by_checks))}. If the work needs one, add "keep": ["PATH"] to `report_done`.'
         )
-    return (
-        "fix" if task.counts.reworks else "build",
-        text,
-        [task.texts.checkpoint, *task.texts.findings, *task.texts.failures],
-    )
+    if task.in_worktree and task.texts.withheld:
+        text += (
+            f"\n\nThese files may hold secrets, so no commit will have them: {listed(task.texts.withheld)}. "
+            "The checks must pass without them. A test can make its own key."
+        )
+    texts = task.texts
+    cites = [texts.checkpoint, *texts.findings, *texts.failures, *([texts.cleaning] if texts.failures else [])]
+    return "fix" if task.counts.reworks else "build", text, cites
 
 
 def opening(task: Task) -> str:
@@ -149,6 +152,9 @@ def warnings(task: Task) -> str:
     lines = []
     if task.texts.guarded:
         lines.append(f"It changes what the checks prove, so look at these first: {listed(task.texts.guarded)}.")
+    lines += task.texts.cautions
+    if task.texts.withheld:
+        lines.append("Do not open a file that may hold secrets.")
     if task.counts.voided_verdicts:
         lines.append("What a reviewer changed was set aside, and is no part of the work.")
     if task.left_out:
@@ -157,11 +163,6 @@ def warnings(task: Task) -> str:
             "If the work needs one, that is a finding."
         )
     return "".join(f"\n\n{line}" for line in lines)
-
-
-def listed(paths: tuple[str, ...]) -> str:
-    more = f" and {len(paths) - NAMED_FILES} more" if len(paths) > NAMED_FILES else ""
-    return ", ".join(paths[:NAMED_FILES]) + more
 
 
 def nudge(task: Task, move: Move) -> str:

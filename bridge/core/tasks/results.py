@@ -47,7 +47,10 @@ class Checked(Struct, frozen=True):
 
 
 class Diffed(Struct, frozen=True):
-    """`news` is the diff from the snapshot that was last reviewed. `marked` still have conflict markers."""
+    """`news` is the diff from the snapshot that was last reviewed. `marked` still have conflict markers.
+
+    `copies` says which files hold which of the person's secrets.
+    """
 
     diff: str
     files: tuple[FileChange, ...] = ()
@@ -55,6 +58,15 @@ class Diffed(Struct, frozen=True):
     protected: tuple[str, ...] = ()
     marked: tuple[str, ...] = ()
     news: str = ""
+    withheld: tuple[str, ...] = ()
+    exposed: tuple[str, ...] = ()
+    copies: tuple[str, ...] = ()
+
+
+class Cleaned(Struct, frozen=True):
+    moved: tuple[str, ...] = ()
+    to: str = ""
+    needs_setup: bool = False
 
 
 class Built(Struct, frozen=True):
@@ -102,5 +114,17 @@ class Failed(Struct, frozen=True):
 
 
 Result = (
-    Prepared | Taken | Checked | Diffed | Built | Moved | Rebased | Done | TreeLost | CandidateLost | Blocked | Failed
+    Prepared
+    | Taken
+    | Checked
+    | Diffed
+    | Cleaned
+    | Built
+    | Moved
+    | Rebased
+    | Done
+    | TreeLost
+    | CandidateLost
+    | Blocked
+    | Failed
 )

@@ -1,6 +1,9 @@
 """How many tests a check skipped, as its runner prints it. Tests that skip themselves pass broken code."""
 
 import re
+from collections.abc import Mapping
+
+from protocol.events.files import MoreSkipped
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # Each runner's summary. Monorepo tools put a package's name before it, and one check may print many.
@@ -11,7 +14,7 @@ _SUMMARY = re.compile(
             r"^(?:OK|FAILED)(?: \(.*\))?$",  # unittest
             r"\bTests:? +\d+ [a-z]+\b.*(?:total|\(\d+\))$",  # Jest and Vitest
             r" \d+ (?:passing \(\w+\)|pending)$",  # Mocha
-            r"[#ℹ] skipped \d+$",  # noqa: RUF001 (node:test)
+            r"[#ℹ] skipped \d+$",  # node:test
             r"\btest result: .*",  # Cargo
             r"--- (?:PASS|FAIL|SKIP): ",  # Go, with -v or -json
         )
@@ -30,3 +33,12 @@ def count(output: str) -> int | None:
         return sum(int(found[1] or found[2] or 1) for found in _COUNT.finditer("\n".join(summaries)))
     marks = "".join(_PROGRESS.findall(text))
     return marks.count("s") if marks else None
+
+
+def risen(before: Mapping[str, int | None], after: Mapping[str, int | None]) -> tuple[MoreSkipped, ...]:
+    """By the checks' labels. A check that did not run at the start, as in a review, has nothing to compare with."""
+    return tuple(
+        MoreSkipped(label, before=before[label], after=number)
+        for label, number in after.items()
+        if number and label in before and number > (before[label] or 0)
+    )

@@ -67,6 +67,7 @@ class Place(Struct, tag=True):
     base: str | None = None
     start: str = ""
     baseline: Results = {}
+    skipped: dict[str, int | None] = {}  # How many tests each check skipped at the start.
     left_by_checks: list[str] = []
     doubtful: list[str] = []  # New files that came during a check, while an agent was at work too.
 
@@ -90,6 +91,9 @@ class Proof(Struct):
     stale: bool = False  # The files may have changed since.
     results: Results = {}
     approvals: list[str] = []
+    skipped: dict[str, int | None] = {}
+    cleaned: bool = False  # Its worktree has been rid of stale ignored files,
+    needs_setup: bool = False  # and of what the set-up built.
 
 
 class Round(Struct):
@@ -123,6 +127,9 @@ class Texts(Struct):
     review: int = 0
     reviewed: str = ""  # The snapshot that `review` shows.
     guarded: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+    withheld: list[str] = []
+    cleaning: int = 0  # The last that moved files aside.
     findings: list[int] = []
     old_findings: list[int] = []
     checkpoint: int = 0
