@@ -11,7 +11,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from bridge.core.commands import StopDaemon
-from bridge.daemon import parts
+from bridge.daemon import parts, screen
 from bridge.daemon.idleness import Idleness
 from bridge.daemon.requests import Requests
 from bridge.daemon.service import Service
@@ -33,7 +33,8 @@ logger = logging.getLogger(__name__)
 
 def run(pair: Pair) -> int:
     """The caller holds the pair's lock. Standard output is its starter's pipe, which waits for `report`."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.basicConfig(level=logging.INFO)
+    logging.root.handlers[0].setFormatter(screen.MaskingFormatter("%(asctime)s %(levelname)s %(message)s", pair))
     try:
         anyio.run(serve, pair)
     except Refused as refusal:
@@ -77,6 +78,7 @@ async def serve(pair: Pair) -> None:
     service = Service(parts.of_this_computer(pair))
     requests = Requests(service)
     await service.begin()
+    await screen.recall(service.engine)
     await requests.take_spool()
     logger.info("Daemon %s started for %s", __version__, pair.cwd)
     await session_processes.end_left_overs(pair)
@@ -85,6 +87,7 @@ async def serve(pair: Pair) -> None:
         await control_socket.open()
         report()
         tasks.start_soon(service.run)
+        tasks.start_soon(screen.learn_from_files, pair)
         tasks.start_soon(keep_house, requests, control_socket)
         tasks.start_soon(take_signals, service)
         await service.stopping.wait()

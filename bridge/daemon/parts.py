@@ -17,6 +17,7 @@ from bridge.daemon.disk import Disk
 from bridge.daemon.host import Host
 from bridge.daemon.notifiers import Notifier
 from bridge.daemon.quota import QuotaFeed
+from bridge.daemon.screen import Screen
 from bridge.daemon.settings import SettingsWatcher
 from bridge.runtime.engine import Engine
 from protocol.errors import Refused
@@ -59,7 +60,7 @@ def of_this_computer(pair: Pair) -> Parts:
 def open_engine(pair: Pair) -> Engine:
     register(pair)
     try:
-        return Engine(pair)
+        return Engine(pair, screen=Screen(pair))
     except sqlite3.Error as error:
         raise schema.explain(error, pair.log) from None
     except OSError as error:

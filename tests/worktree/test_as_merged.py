@@ -49,7 +49,12 @@ def test_stale_output_is_moved_aside_and_what_the_set_up_fetched_stays(trees, ig
     for _ in range(2):
         sh(trees.dir("t1"), f"{BUILD}; touch config/made")
         assert trees.clean("t1") == (["config/made", "dist/"], False)
-    assert sh(trees.dir("t1"), IGNORED).split() == ["config/local", "config/model.bin", "env/pyvenv.cfg", "node_modules/x"]
+    assert sh(trees.dir("t1"), IGNORED).split() == [
+        "config/local",
+        "config/model.bin",
+        "env/pyvenv.cfg",
+        "node_modules/x",
+    ]
     assert sh(trees.set_aside("t1"), "cat dist/old.js") == "stale"
 
 
