@@ -164,6 +164,10 @@ class TurnsPage(Wire):
     next_cursor: Any = None
 
 
+class TurnResult(Wire):
+    turn: Turn
+
+
 class ThreadResult(Wire):
     """The answer to `thread/start`, `thread/resume` and `thread/read`, and the body of `thread/started`."""
 

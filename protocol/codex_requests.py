@@ -9,6 +9,7 @@ from protocol.codex import (
     RateLimitsRead,
     ThreadResult,
     ToolServers,
+    TurnResult,
     TurnsPage,
     Welcome,
     Wire,
@@ -171,8 +172,8 @@ class ReloadToolServers(Request[object]):
         return None
 
 
-class StartTurn(Request[object]):
-    method = "turn/start"
+class StartTurn(Request[TurnResult]):
+    method, result = "turn/start", TurnResult
     thread_id: str
     client_user_message_id: str
     input: list[Text]

@@ -9,7 +9,7 @@ import pytest
 
 from bridge.standins.script import CallTool, Fail, Shell
 from tests.harness import agents
-from tests.harness.project import waiting
+from tests.harness.project import make_repository, waiting
 from tests.real.watching import entries
 
 pytestmark = pytest.mark.real
@@ -159,3 +159,16 @@ def test_an_upgrade_that_removes_the_running_version(sandbox, model):
     assert "abg restart codex --now" in sandbox.abg("doctor", check=False).stdout
     sandbox.abg("restart", "codex", "--now")
     assert answer_to(sandbox, "compile again") == "Worked." and len(model.saw("it-ran")) == 2
+
+
+def test_a_session_whose_tools_start_slowly_gets_its_first_prompt_once(sandbox, model):
+    # Every process of ours runs this file first, and `abg mcp` is slow to start, as on a loaded machine.
+    (sandbox.root / "sitecustomize.py").write_text("import sys, time\ntime.sleep(4 * ('--role' in sys.orig_argv))\n")
+    sandbox.env["PYTHONPATH"] = str(sandbox.root)
+    sandbox.use_standin_claude()
+    make_repository(sandbox)
+    sandbox.codex_script.on("Build task", building := sandbox.gate())
+    sandbox.abg("run", "spec.md", "--to", "codex", "--worktree", "--detach")
+    sandbox.wait_for(building.reached, timeout=60)
+    assert len(sandbox.events(type="message.sent", to="codex-t1")) == 1
+    assert not sandbox.events(type="message.requeued")

@@ -37,6 +37,7 @@ class Thread:
     responses: int = 0
     on_disk: bool = False
     mind: Mind | None = None
+    accepted: Turn | None = None  # It has yet to begin, and shows nowhere.
 
     @property
     def running(self):
@@ -94,6 +95,7 @@ class Codex:
                 thread.mind.end_turn(completed=False)
                 if turn.unsaved:
                     self.world.count("input forgotten in a crash")
+            thread.accepted = None
             thread.status, thread.turns = "notLoaded", [turn for turn in thread.turns if turn.saved]
             if not thread.on_disk:
                 del self.threads[thread.id]
@@ -116,19 +118,23 @@ class Codex:
         if thread.status == "notLoaded":
             self.set_status(thread, "idle")
 
-    def submit(self, thread, text, client_id):
+    def submit(self, thread, text, client_id, delay=0):
         """Input to a busy thread steers it, whoever sends it. A client id is never deduplicated."""
-        if not (turn := thread.running):
-            turn = Turn(self.world.name("U"), int(self.world.time()))
+        if not (turn := thread.running or thread.accepted):
+            turn = thread.accepted = Turn(self.world.name("U"), int(self.world.time()))
+            self.world.after(delay, self.begin, thread, turn) if delay else self.begin(thread, turn)
+        turn.inputs.append((text, client_id))
+        return turn
+
+    def begin(self, thread, turn):
+        if thread.accepted is turn:
             thread.turns.append(turn)
-            thread.mind = thread.mind or Mind(self.world, self)
+            thread.accepted, thread.mind = None, thread.mind or Mind(self.world, self)
             self.world.count("Codex turn")
             self.set_status(thread, "active")
             self.notify("turn/started", thread, {"turn": turn.wire()})
             turn.script = Script(self.world, self.work(thread, turn))
             self.world.watch.turn_begins()
-        turn.inputs.append((text, client_id))
-        return turn
 
     def end(self, thread, status, error=None):
         turn = thread.running

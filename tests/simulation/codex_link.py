@@ -95,7 +95,7 @@ class Socket:
             world.say(self.codex.name, f"{method} {params.get('clientUserMessageId', '')}: {reply}")
         if method in SENDS and world.strikes("lost reply"):
             world.after(world.between(0.002, 3), self.close)  # A socket loses a reply only by breaking.
-        elif method in SENDS and world.strikes("late reply"):
+        elif method in (*SENDS, "mcpServerStatus/list") and world.strikes("late reply"):
             world.after(world.between(0.05, 15), self.write, {"id": request["id"], **reply})
         else:
             self.write({"id": request["id"], **reply})
@@ -162,7 +162,9 @@ class Socket:
         is_theirs = self.codex is self.world.codex and thread.id == self.world.person.thread
         if is_theirs and self.world.strikes("person types just before a send"):
             self.world.person.type_in_codex()
-        return {"turn": self.codex.submit(thread, params["input"][0]["text"], params["clientUserMessageId"]).wire()}
+        delay = self.world.between(0.2, 4) if self.world.strikes("accepted turn begins late") else 0
+        turn = self.codex.submit(thread, params["input"][0]["text"], params["clientUserMessageId"], delay)
+        return {"turn": turn.wire()}
 
     def turn_steer(self, params):
         thread = self.thread(params, "thread not found", loaded=True)

@@ -231,7 +231,8 @@ class Server(server.Server):
         self.port.tell(commands.ServerDown(self.port.name, reason))
 
     async def clean_up(self):
-        self.world.servers.pop(self.port.name, None)
+        if self.life.alive:  # A dead daemon's state may be ahead of the log, where the session goes on.
+            self.world.servers.pop(self.port.name, None)
 
     async def connect(self):
         return rpc.Rpc(self.codex.accept(self.life))

@@ -22,6 +22,7 @@ HAZARDS = {
     "doubled receipt": 0.08,
     "reordered receipt": 0.08,
     "Claude starts with hooks off": 0.08,
+    "accepted turn begins late": 0.15,
     "dropped push": 0.15,
     "lost turn/completed": 0.12,
     "turn ends just before a steer": 0.3,

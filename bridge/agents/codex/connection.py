@@ -1,6 +1,5 @@
-"""One connection to an app-server: opening it, carrying out what the log says, and asking when in doubt."""
+"""One connection to an app-server: opening it, and carrying out what the log says."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from functools import partial
 
@@ -8,9 +7,10 @@ import anyio
 
 from bridge.agents.codex.approvals import Approvals
 from bridge.agents.codex.intake import Intake
+from bridge.agents.codex.reconciler import Reconciler
 from bridge.agents.codex.rpc import INVALID_PARAMS, Rpc, RpcError
 from bridge.agents.codex.server import Server
-from bridge.agents.codex.threads import DOUBT_SECONDS, Threads
+from bridge.agents.codex.threads import Threads
 from bridge.agents.codex.tool_server import ToolServer
 from bridge.agents.codex.worker import Worker, elapsed_seconds
 from bridge.core import commands
@@ -24,6 +24,10 @@ from protocol.events.turns import InterruptRequested, TurnEnded
 
 # When a turn has been silent this long, we ask the server whether it still runs.
 SILENCE_SECONDS = 10
+# A turn that Codex has accepted reads as idle until it begins, which on a busy machine takes seconds.
+ACCEPTED_SECONDS = 30
+# The same for one that an earlier connection asked for. That request may never have left, so the wait is shorter.
+UNANSWERED_SECONDS = 5
 # Codex gives the model a message a moment before history shows it, so a crash can leave it there unseen.
 SENT_AGAIN = "[abg: sent again after a restart. If it also stands above, it is one request.]"
 
@@ -35,9 +39,8 @@ class Connection(ABC):
         self.later, self.now = self.worker.later, self.worker.now
         self.threads = Threads(self.port, rpc)
         self.approvals, self.tools = Approvals(self.port, rpc, self.worker), ToolServer(self.port, rpc)
-        self.intake = Intake(self)
-        self.look: asyncio.TimerHandle | None = None
-        self.asked_at = elapsed_seconds()
+        self.reconciler = Reconciler(self.threads, self.worker, self.approvals)
+        self.intake = Intake(self.reconciler, self.tools, self.notice_thread)
         self.user_agent = ""
         self.ready = anyio.Event()
 
@@ -51,22 +54,23 @@ class Connection(ABC):
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self.rpc.read, self.intake.receive)
                 tasks.start_soon(self.threads.limits.keep_reading)
-                await self.worker.run(self.open, after_history=self.look_if_in_doubt)
+                await self.worker.run(self.open, after_history=self.reconciler.look_if_in_doubt)
         finally:
             self.rpc.close()
-            if self.look:
-                self.look.cancel()
+            self.reconciler.close()
 
     async def open(self) -> None:
         self.user_agent = await self.rpc.initialize()
+        for message in () if self.agent.link.restarted else self.agent.mail.unread.values():
+            self.threads.expect_turn(message.thread, "", UNANSWERED_SECONDS)
         await self.catch_up()
         await self.port.ask(commands.Connect(self.port.name, "turns"))
         self.ready.set()
-        self.look_soon()  # By then the server has repeated the requests that are still open.
+        self.reconciler.look_soon()  # By then the server has repeated the requests that are still open.
 
     async def catch_up(self) -> None:
         """Take in what happened while we were away."""
-        await self.reconcile()
+        await self.reconciler.reconcile()
 
     @abstractmethod
     async def create_thread(self) -> str: ...
@@ -94,67 +98,34 @@ class Connection(ABC):
         self.rpc.close()
         return True
 
-    # Asking when in doubt
-
-    def look_if_in_doubt(self) -> None:
-        if self.threads.doubted or self.threads.misses_a_turn:
-            self.look_soon()
-
-    def look_soon(self) -> None:
-        """Reconcile in a moment, unless live frames have cleared everything up by then."""
-        if self.look is None:
-            self.look = asyncio.get_running_loop().call_later(DOUBT_SECONDS, self.look_now)
-
-    def look_now(self) -> None:
-        self.look = None
-        self.approvals.clear_settled()
-        if (
-            self.agent.mail.unread
-            or self.agent.conversation.turns
-            or self.threads.doubted
-            or self.threads.misses_a_turn
-        ):
-            self.later(self.reconcile, reads_history=True)
-
-    async def reconcile(self) -> None:
-        self.intake.reconcilings += 1
-        self.asked_at = elapsed_seconds()
-        self.threads.forget_old_doubts()
-        for thread, cursor in list(self.agent.conversation.threads.items()):
-            await self.threads.reconcile(thread, cursor)
-        for thread, turn in list(self.agent.conversation.turns.items()):
-            if turn.interrupting:
-                await self.interrupt(thread, turn.id)
-
     def tick(self) -> None:
         if self.ready.is_set():
-            self.review_mode()  # The person may have gone to another thread.
+            self.threads.review_mode()  # The person may have gone to another thread.
         if not (self.agent.conversation.turns or self.agent.mail.unread):
             return
         now = elapsed_seconds()
         silence = now - self.intake.heard_at
         if self.worker.jobs.empty():
-            if min(silence, now - self.asked_at) > SILENCE_SECONDS:
-                self.asked_at = now
-                self.later(self.reconcile, reads_history=True)
+            if min(silence, now - self.reconciler.asked_at) > SILENCE_SECONDS:
+                self.reconciler.look()
             for thread in self.agent.conversation.turns:
                 self.later(partial(self.tools.revive, thread))
         self.port.tell(commands.Hear(self.port.name, silence))
 
-    # Carrying out what the log says
-
     def act_on(self, event: object) -> None:
         match event:
             case MessagesSent():
+                self.threads.unwritten.add(event.ids[0])
                 self.later(partial(self.send, event))
             case InterruptRequested():
-                self.later(partial(self.interrupt, event.thread, event.turn))
+                self.later(partial(self.reconciler.interrupt, event.thread, event.turn))
             case AttentionCleared(how="approved" | "denied"):
                 self.later(partial(self.approvals.answer, event.subject, event.how == "approved", event.text))
             case TurnEnded() if self.threads.subscribed.keys() - self.agent.conversation.threads.keys():
                 self.later(self.threads.release_left_threads)
 
     async def send(self, event: MessagesSent) -> None:
+        self.threads.unwritten.discard(event.ids[0])
         if (message := self.agent.mail.unread.get(event.ids[0])) is None:
             return
         steer = event.how == "steer"
@@ -171,17 +142,16 @@ class Connection(ABC):
             for_good = error.code == INVALID_PARAMS
             self.port.tell(commands.Bounce(self.port.name, message.id, str(error), for_good, refused=not steer))
             self.threads.subscribed.pop(event.thread, None)
-            self.later(self.reconcile, reads_history=True)
-        self.look_soon()
+            self.reconciler.look()
+        self.reconciler.look_soon()
 
     async def start_turn(self, event: MessagesSent, message: Message, words: list[requests.Text]) -> None:
         if message.sender == BRIDGE:  # Its prompts are answered with a tool, and are worth a moment's delay.
             await self.tools.revive(event.thread)
         policy = await self.policy_for_turn()
         approval, profile = policy.get("approvalPolicy"), policy.get("permissions")
-        await self.rpc.call(
-            requests.StartTurn(event.thread, message.id, words, event.model, event.effort, approval, profile)
-        )
+        request = requests.StartTurn(event.thread, message.id, words, event.model, event.effort, approval, profile)
+        self.threads.expect_turn(event.thread, (await self.rpc.call(request)).turn.id, ACCEPTED_SECONDS)
 
     def text_of(self, message: Message, steer: bool) -> str:
         text = self.port.text_of(message, steer)
@@ -202,13 +172,3 @@ class Connection(ABC):
         )
         self.port.tell(control.Raise("blocked", text, self.port.name, "plan_mode"))
         return "the thread is in Plan mode"
-
-    def review_mode(self) -> None:
-        if self.port.entries("blocked") and not self.threads.only_plans(self.agent.conversation.thread):
-            self.port.tell(control.Clear("blocked", self.port.name, "plan_mode"))
-
-    async def interrupt(self, thread: str, turn: str) -> None:
-        try:
-            await self.rpc.call(requests.InterruptTurn(thread, turn))
-        except RpcError:
-            self.look_soon()  # It has just ended by itself.

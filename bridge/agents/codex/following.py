@@ -69,7 +69,7 @@ class Following:
         async for turn in history.turns(self.rpc, thread.id):
             # Codex gives times in whole seconds. A running turn is always new, since our next message may join it.
             began = math.inf if turn.status == "inProgress" or not since else turn.started_at or -1
-            if turn.id in inherited or began < math.floor(since) or self.threads.has_ended(thread.id, turn):
+            if turn.id in inherited or began < math.floor(since) or self.threads.has_ended(thread.id, turn.id):
                 return turn, news
             news = True
         return None, news

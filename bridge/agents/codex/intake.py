@@ -1,18 +1,17 @@
 """Codex's live frames, on their way to the core."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from bridge.agents.codex import observe
+from bridge.agents.codex.reconciler import Reconciler
 from bridge.agents.codex.rpc import RpcError, decode
+from bridge.agents.codex.tool_server import ToolServer
 from bridge.agents.codex.worker import elapsed_seconds
 from bridge.core import commands
 from bridge.core.state import Agent
 from protocol import codex
-
-if TYPE_CHECKING:
-    from bridge.agents.codex.connection import Connection
 
 # A status change tells of a turn that began at most this long ago.
 NOTICE_SECONDS = 2
@@ -21,13 +20,12 @@ logger = logging.getLogger(__name__)
 
 
 class Intake:
-    """Where frames leave a gap, it has the history read: at once by `reconcile`, or in a moment by `look_soon`."""
-
-    def __init__(self, connection: "Connection") -> None:
-        self.connection = connection
-        self.port, self.threads, self.worker = connection.port, connection.threads, connection.worker
-        self.heard_at = elapsed_seconds()
-        self.reconcilings = 0  # How many have begun. A frame from before one need not wait for another.
+    def __init__(
+        self, reconciler: Reconciler, tools: ToolServer, notice_thread: Callable[[str, float, bool], None]
+    ) -> None:
+        self.reconciler, self.tools, self.notice_thread = reconciler, tools, notice_thread
+        self.threads, self.worker, self.approvals = reconciler.threads, reconciler.worker, reconciler.approvals
+        self.port, self.heard_at = self.threads.port, elapsed_seconds()
 
     @property
     def agent(self) -> Agent:
@@ -38,24 +36,24 @@ class Intake:
             self.heard_at = elapsed_seconds()
         if frame.id is None and frame.method not in codex.NOTIFICATIONS:
             return
-        self.take(frame, self.reconcilings)
+        self.take(frame, self.reconciler.count)
 
     def take(self, frame: codex.Frame, reconcilings: int) -> None:
-        self.worker.in_order(lambda: self.handle(frame, may_wait=reconcilings == self.reconcilings))
+        self.worker.in_order(lambda: self.handle(frame, may_wait=reconcilings == self.reconciler.count))
 
     def read_history_before(self, frame: codex.Frame) -> None:
-        self.worker.held = [partial(self.take, frame, self.reconcilings)]
-        self.worker.later(self.connection.reconcile, reads_history=True)
+        self.worker.held = [partial(self.take, frame, self.reconciler.count)]
+        self.reconciler.look()
 
     def handle(self, frame: codex.Frame, may_wait: bool) -> None:
         try:
             if frame.id is not None:
-                self.connection.approvals.receive(frame)
+                self.approvals.receive(frame)
                 return
             news = decode(frame.params, codex.NOTIFICATIONS[str(frame.method)])
         except RpcError as error:
             logger.warning("%s: %s", frame.method, error)
-            self.connection.look_soon()
+            self.reconciler.look_soon()
             return
         if isinstance(news, codex.ItemCompleted | codex.TurnChanged):
             self.take_turn_news(frame, news, may_wait)
@@ -105,12 +103,12 @@ class Intake:
         if command := observe.item_command(self.agent, self.port.salt, thread, turn, item):
             self.threads.tell(thread, command)
         elif item.found_no_bridge:
-            self.worker.later(partial(self.connection.tools.mend_after_call, thread))
+            self.worker.later(partial(self.tools.mend_after_call, thread))
 
     def take_news(self, news: codex.Wire, frame: codex.Frame) -> None:
         match news:
             case codex.ThreadResult(thread=thread) if thread.is_the_persons:
-                self.connection.notice_thread(thread.id, 0, is_new=True)
+                self.notice_thread(thread.id, 0, True)
             case codex.StatusChanged():
                 # The frame's own time, since it may have waited long for a frozen or sleeping daemon.
                 emitted = frame.emitted_at_ms
@@ -123,7 +121,7 @@ class Intake:
             case codex.RateLimitsUpdated(rate_limits=limits):
                 self.threads.limits.take(limits)
             case codex.RequestResolved():
-                self.connection.approvals.resolve(news.request_id)
+                self.approvals.resolve(news.request_id)
 
     def take_settings(self, thread: str, settings: codex.ThreadSettings) -> None:
         if known := self.threads.subscribed.get(thread):
@@ -132,7 +130,7 @@ class Intake:
             known.sandbox = settings.sandbox_policy or known.sandbox
             known.active_permission_profile = settings.active_permission_profile
             known.collaboration_mode = settings.collaboration_mode
-            self.connection.review_mode()
+            self.threads.review_mode()
 
     def take_status(self, thread: str, status: str, at: float) -> None:
         if status == "notLoaded":
@@ -140,8 +138,8 @@ class Intake:
         if status != "active":
             self.threads.end_sub_agent(thread)
             if thread in self.agent.conversation.turns:
-                self.connection.look_soon()  # In case `turn/completed` is lost.
+                self.reconciler.look_soon()  # In case `turn/completed` is lost.
         elif thread not in self.agent.conversation.threads:
-            self.connection.notice_thread(thread, at - NOTICE_SECONDS, is_new=False)
+            self.notice_thread(thread, at - NOTICE_SECONDS, False)
         elif thread not in self.threads.subscribed:
-            self.worker.later(self.connection.reconcile, reads_history=True)
+            self.reconciler.look()

@@ -38,7 +38,7 @@ class MemberConnection(Connection):
 
     async def catch_up(self) -> None:
         last_move_at = self.agent.conversation.bound_at  # Reconciling may bind again.
-        await self.reconcile()
+        await self.reconciler.reconcile()
         await self.following.discover(last_move_at)
         await self.apply_override()
 

@@ -14,7 +14,7 @@ from bridge.agents.port import Port
 from bridge.core import commands
 from bridge.core.state import Agent, Cursor
 from bridge.system import moved_projects
-from protocol import codex
+from protocol import codex, control
 from protocol import codex_requests as requests
 from store.pairs import former_paths
 
@@ -34,6 +34,8 @@ class Threads:
         self.counted: dict[str, set[str]] = {}  # By thread, the turns whose tokens were read from its rollout.
         self.doubted: dict[str, float] = {}
         self.busy_unseen: set[str] = set()  # Active at the last look, with a turn too new for history to show.
+        self.unwritten: set[str] = set()  # Mail that the log calls sent, and that waits for the worker.
+        self.expected: dict[str, tuple[str, float]] = {}  # By thread: a turn that was asked for, and until when.
         self.sub_agents: set[str] = set()  # Their threads, while they are at work.
 
     @property
@@ -41,8 +43,8 @@ class Threads:
         return self.port.agent
 
     @property
-    def misses_a_turn(self) -> bool:
-        return not self.busy_unseen.isdisjoint(self.agent.conversation.threads)
+    def in_doubt(self) -> bool:
+        return bool(self.doubted) or not self.busy_unseen.isdisjoint(self.agent.conversation.threads)
 
     def cursor(self, thread: str) -> Cursor | None:
         """A thread that the log has let go keeps its cursor here, since its frames come until we unsubscribe."""
@@ -86,8 +88,20 @@ class Threads:
         opened = self.subscribed.get(thread)
         return bool(opened and opened.collaboration_mode and opened.collaboration_mode.mode == "plan")
 
-    def has_ended(self, thread: str, turn: codex.Turn) -> bool:
-        return self.port.has_seen(commands.Finish(self.port.name, thread, turn.id, "completed").key)
+    def review_mode(self) -> None:
+        if self.port.entries("blocked") and not self.only_plans(self.agent.conversation.thread):
+            self.port.tell(control.Clear("blocked", self.port.name, "plan_mode"))
+
+    def has_ended(self, thread: str, turn: str) -> bool:
+        return self.port.has_seen(commands.Finish(self.port.name, thread, turn, "completed").key)
+
+    def expect_turn(self, thread: str, turn: str, seconds: float) -> None:
+        self.expected[thread] = turn, elapsed_seconds() + seconds
+
+    def awaits_a_turn(self, thread: str) -> bool:
+        """Then it proves nothing that the thread is idle, or that its history lacks our message."""
+        turn, until = self.expected.get(thread, ("", 0))
+        return bool(self.unwritten) or (elapsed_seconds() < until and not self.has_ended(thread, turn))
 
     async def bind_new(self, thread: str) -> None:
         await self.subscribe(thread)  # One that cannot be opened would give way to the next, without end.
@@ -147,7 +161,7 @@ class Threads:
         """Oldest first. Clocks go back, so times count only once the turn that we bound after has been rolled back."""
         turns: list[codex.Turn] = []
         async for turn in history.turns(self.rpc, thread):
-            if turn.id == cursor.after_turn or self.has_ended(thread, turn):
+            if turn.id == cursor.after_turn or self.has_ended(thread, turn.id):
                 break
             turns.append(turn)
         else:
@@ -186,6 +200,8 @@ class Threads:
     def settle_doubts(self, thread: str, doubts: dict[str, commands.Command]) -> None:
         now, prefix = elapsed_seconds(), f"{thread}:"
         earlier = {key: self.doubted.pop(key) for key in list(self.doubted) if key.startswith(prefix)}
+        if earlier and self.awaits_a_turn(thread):
+            earlier = {}
         for key, command in doubts.items():
             since = earlier.get(prefix + key, now)
             if now - since >= DOUBT_SECONDS:
@@ -204,5 +220,6 @@ class Threads:
             del self.subscribed[thread]
             self.cursors.pop(thread, None)
             self.counted.pop(thread, None)
+            self.expected.pop(thread, None)
             with contextlib.suppress(RpcError):
                 await self.rpc.call(requests.Unsubscribe(thread))
