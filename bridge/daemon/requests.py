@@ -79,9 +79,9 @@ class Requests:
     # From the agents
 
     async def on_tool(self, peer: Peer | None, request: control.Tool) -> Page:
-        claudes = self.service.adapters(ClaudeAdapter)
-        if any(claude.name == request.agent and not claude.is_seated(peer) for claude in claudes):
-            raise Refused("not_attached", "This Claude is not attached to the pair.")
+        for claude in self.service.adapters(ClaudeAdapter):
+            if claude.name == request.agent:
+                claude.take_call(peer)
         return await self.tools.call(request)
 
     async def on_read(self, peer: Peer | None, request: control.Read) -> Any:

@@ -169,7 +169,8 @@ def test_losing_the_server_and_then_claude_itself(standin):
     assert entries(standin) == []
 
 
-def test_with_hooks_disabled_the_transcript_gives_receipts_and_tokens(standin):
+def test_with_hooks_disabled_the_transcript_shows_receipts_turns_and_tokens(standin):
+    standin.env["AGENTBRIDGE_RETRY_SECONDS"] = "0.1"
     model = standin.use_real_claude(disableAllHooks=True)
     tui = open_claude(standin)
     for text in ("first word", "second word"):
@@ -180,6 +181,20 @@ def test_with_hooks_disabled_the_transcript_gives_receipts_and_tokens(standin):
     assert standin.wait_for(lambda: model.saw("my own word"))[0].mentions("You work with Codex")
     standin.wait_for(lambda: all(request.usage for request in model.requests))
     assert_tokens_match(standin, "claude", model)
+    assert set(endings(standin, "claude")) == {"completed"}
+
+    # What a killed turn had read goes to the next Claude. What was finished does not.
+    standin.claude_script.on("long job", working := standin.gate(), once=True)
+    standin.abg("send", "claude", "long job")
+    standin.wait_for(working.reached)
+    assert receipt_of(standin, "long job") == "transcript"
+    os.kill(tui.pid, signal.SIGKILL)
+    tui.wait_exit()
+    model.requests.clear()
+    open_claude(standin)
+    assert not standin.wait_for(lambda: model.saw("long job"))[0].mentions("second word")
+    standin.wait_for(lambda: endings(standin, "claude")[-2:] == ["cut", "completed"])
+    assert entries(standin) == []
 
 
 def test_mail_that_the_person_blocks_is_mentioned_at_the_end_of_a_turn(standin):

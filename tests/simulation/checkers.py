@@ -7,7 +7,7 @@ from bridge.core.holds import PASS, TABLE
 from bridge.core.pair import CLAUDE
 from bridge.core.state import BRIDGE, HUMAN, State
 from bridge.runtime import replay
-from protocol.events import mail, resumes, turns
+from protocol.events import agents, mail, resumes, turns
 from store.reader import Log
 from tests.simulation.world import OLD_TEXT, Violation
 
@@ -148,6 +148,15 @@ def answered_means_worked_on(watch, event, at):
             require(worked, "dropped", f"{event.id} counts as answered, but {event.agent} never went back to it")
 
 
+def nobody_leaves_with_work(watch, event, at):
+    """Its mail and its asks go with it, so each must have been ended in a way that its sender can see."""
+    if isinstance(event, agents.AgentLeft):
+        agent = watch.state.agents[event.name]
+        held = [*agent.work.asks.values(), *agent.mail.unread.values(), *agent.mail.waiting.values()]
+        left = [one.id for one in held if one.sender != BRIDGE]
+        require(not left, "loss", f"{event.name} left with {left}")
+
+
 def open_business(watch):
     """All that has yet to complete, in words."""
     state, world = watch.state, watch.world
@@ -174,7 +183,7 @@ def nothing_waits_in_silence(watch):
     require(not (left := open_business(watch)), "silence", "; ".join(left))
     settled = {event.id for event in of(watch, turns.AskSettled, mail.MessageCancelled)}
     for message in (watch.messages[sent] for sent in watch.client_ids if sent in watch.messages):
-        told = message.sender == BRIDGE or message.id in settled or message.to not in watch.state.agents
+        told = message.sender == BRIDGE or message.id in settled
         require(told, "silence", f"{message.sender} never learns what became of {message.id}")
 
 
@@ -206,7 +215,7 @@ def replay_equals_live_state(watch):
         require(same, "replay", f"a replay {how} differs from the live state at event {live.seq}")
 
 
-AT_EACH_EVENT = (holds_hold, answered_means_worked_on)
+AT_EACH_EVENT = (holds_hold, answered_means_worked_on, nobody_leaves_with_work)
 AT_THE_END = (
     nothing_runs_twice, nothing_is_lost, a_lost_turn_loses_nothing, order_is_kept, one_resume_per_pause,
     replay_equals_live_state,

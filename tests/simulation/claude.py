@@ -24,8 +24,6 @@ RESUME = re.compile(r'resume_id "([^"]+)"')
 class Claude:
     """What Claude Code does wherever it runs. It has a `pid` for as long as it does."""
 
-    told_of_turn = False
-
     reports_jobs = may_write = True
 
     def __init__(self, world, name, cwd):
@@ -74,9 +72,14 @@ class Claude:
             self.turn = Script(self.world, self.work(self.world.name("P")))
             self.world.watch.turn_begins()
 
-    def write(self, session, kind, **body):
-        row = Row(kind, datetime.fromtimestamp(self.world.time(), UTC), Body(**body))
+    def write(self, session, kind, prompt_id=None, error=None, **body):
+        at = datetime.fromtimestamp(self.world.time(), UTC)
+        row = Row(kind, at, Body(**body), prompt_id=prompt_id, error=error)
         self.world.transcripts[session].append(row)
+
+    def write_ending(self, **fields):
+        """It may be in the transcript before or after the hook is heard."""
+        self.world.after(self.world.between(0.001, 0.01), partial(self.write, self.session, "assistant", **fields))
 
     def hook_input(self, name, fields):
         self.world.say(self.name, f"hook {name} {fields.get('prompt_id', '')}")
@@ -91,19 +94,19 @@ class Claude:
 
     def work(self, prompt_id):
         world = self.world
-        steps, nagged, self.told_of_turn = world.random.randrange(3), False, False
+        steps, nagged = world.random.randrange(3), False
         while steps >= 0:
             while self.inbox:
                 # Once it has left the inbox, the text is in the session, whatever becomes of the turn.
                 text = self.inbox.pop(0)
                 self.read(text)
-                self.world.after(0.01, partial(self.write, self.session, "user", content=text))
+                self.world.after(0.01, partial(self.write, self.session, "user", prompt_id, content=text))
                 if not (self.loses_receipts and "[abg:" in text and world.strikes("lost receipt")):
-                    self.told_of_turn = True
                     yield from self.hook("UserPromptSubmit", prompt=text, prompt_id=prompt_id)
             yield world.between(0.05, 4)
             if error := self.ask_model():
-                yield from self.hook("StopFailure", error=error)
+                self.write_ending(error=error, content="API Error")
+                yield from self.hook("StopFailure", error=error, prompt_id=prompt_id)
                 self.fail(error)
                 return
             yield from self.use_tools()
@@ -112,7 +115,8 @@ class Claude:
                 yield from self.mind.act()
                 self.world.watch.worked_on[self.name].update(self.mind.in_hand)
                 ending = {"last_assistant_message": "Done.", "background_tasks": [{"id": job} for job in self.jobs]}
-                if (yield from self.hook("Stop", stop_hook_active=nagged, **ending)):
+                self.write_ending(stop_reason="end_turn", content="Done.")
+                if (yield from self.hook("Stop", stop_hook_active=nagged, prompt_id=prompt_id, **ending)):
                     steps, nagged = 0, True
         self.rest(completed=True)
 

@@ -59,6 +59,41 @@ def claude_dies_with_two_messages(world, hooks_come_back=True):
     finish(world)
 
 
+def claude_dies_with_its_hooks_off(world):
+    begin(world)
+    world.claude.start()
+    world.claude.has_hooks = False
+    world.claude.use_tools = lambda: iter([60])  # A long command.
+    world.person.send("claude")
+    until(world, lambda: world.counts["message.delivered transcript"])
+    world.claude.kill()
+    del world.claude.use_tools
+    world.run_for(0.3)
+    world.claude.start()
+    world.claude.has_hooks = False
+    finish(world)
+
+
+def codex_begins_a_turn_late(world):
+    begin(world)
+    strike_once(world, "accepted turn begins late")
+    world.claude.start()
+    world.person.send("codex")
+    finish(world)
+
+
+def a_task_is_cancelled_as_its_session_takes_mail(world):
+    begin(world)
+    run_backlog(world, "Write b.py.", builder="codex")
+    until(world, lambda: "codex-t1" in world.servers and world.servers["codex-t1"].turn)
+    text = world.watch.new_text()
+    world.person.ask(control.Send("codex-t1", text, text, "steer"))
+    asks = world.watch.state.agents["codex-t1"].work.asks
+    until(world, lambda: any(ask.sender == "human" for ask in asks.values()))
+    world.person.ask(control.CancelTask("t1"))
+    finish(world)
+
+
 def a_push_is_dropped(world):
     begin(world)
     world.claude.start()

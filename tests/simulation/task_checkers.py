@@ -37,8 +37,8 @@ def approved_means_proven(watch, event, at):
 
 
 def approval_waits_for_rest(watch, body, task):
-    """Otherwise the person would not get what was approved. With hooks off, the daemon cannot see Claude's turn."""
-    if body.may_write and body.cwd == PROJECT and getattr(body, "has_hooks", True) and task not in watch.state.tasks:
+    """Otherwise the person would not get what was approved."""
+    if body.may_write and body.cwd == PROJECT and task not in watch.state.tasks:
         approved = watch.ends[task].outcome == "approved" and watch.ends[task].snapshot
         require(not approved, "proof", f"{task} was approved while {body.name} was still in the turn of its verdict")
 

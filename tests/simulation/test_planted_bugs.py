@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from bridge.agents.claude import mailbox
-from bridge.agents.codex import observe
+from bridge.agents.claude import mailbox, watcher
+from bridge.agents.codex import observe, threads
 from bridge.core import commands, decide, dispatch, evolve, holds, mail, pauses, resumes, stuck
 from bridge.core.evolve import mail as mail_folds
 from bridge.core.evolve.table import FOLDS
@@ -196,6 +196,19 @@ def never_nudge(plant):
     plant(flow, "chase", lambda *_: iter(()))
 
 
+def know_only_turns_that_a_hook_told_of(plant):
+    enter = watcher.Watcher.enter_turn
+    plant(watcher.Watcher, "enter_turn", lambda self, prompt, by_hook=True: by_hook and enter(self, prompt))
+
+
+def doubt_a_turn_that_codex_accepted(plant):
+    plant(threads.Threads, "awaits_a_turn", lambda *_: False)
+
+
+def dismiss_a_session_in_silence(plant):
+    plant(resumes, "give_up", lambda *_: iter(()))
+
+
 BUGS = {
     answer_before_the_commit: "loss",
     take_a_push_for_its_receipt: "loss",
@@ -210,6 +223,9 @@ BUGS = {
     leave_a_field_out_of_snapshots: "replay",
 }
 STORY_BUGS = {
+    know_only_turns_that_a_hook_told_of: (stories.claude_dies_with_its_hooks_off, "forgotten"),
+    doubt_a_turn_that_codex_accepted: (stories.codex_begins_a_turn_late, "twice"),
+    dismiss_a_session_in_silence: (stories.a_task_is_cancelled_as_its_session_takes_mail, "loss"),
     push_past_a_dropped_push: (stories.a_push_is_dropped, "order"),
     keep_one_ask_for_all_pushes: (stories.claude_dies_with_two_messages, "forgotten"),
     resume_only_the_task_that_passed: (stories.a_limit_cuts_the_persons_request_beside_a_task, "dropped"),

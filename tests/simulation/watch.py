@@ -121,9 +121,7 @@ class Watch:
         self.lost[claude.name].difference_update(texts)
 
     def turn_lost(self, claude):
-        """With hooks off, or the turn's own one lost, the daemon cannot know that there was a turn."""
-        if claude.has_hooks and claude.told_of_turn:
-            self.lost[claude.name].update(set(claude.mind.in_hand) - self.worked_on[claude.name])
+        self.lost[claude.name].update(set(claude.mind.in_hand) - self.worked_on[claude.name])
 
     def author(self, body):
         """Until its work is first looked at, the person's directory counts as the builder's, whoever writes there."""

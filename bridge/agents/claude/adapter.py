@@ -69,8 +69,10 @@ class ClaudeAdapter:
         )
         return self.has_terminal or (may_rejoin and self.machine.is_alive(agent.link.process))
 
-    def is_seated(self, peer: Peer | None) -> bool:
-        return peer is not None and peer is self.holder
+    def take_call(self, peer: Peer | None) -> None:
+        if peer is None or peer is not self.holder:
+            raise Refused("not_attached", "This Claude is not attached to the pair.")
+        self.watcher.notice_call()
 
     async def attach(self, peer: Peer, request: control.Attach) -> None:
         async with self.contest:

@@ -100,6 +100,9 @@ class Conversation:
         if ending:
             self.hooks.handle(ending, live=False)
         elif self.port.agent.turn:
-            self.hooks.finish("cut", error=errors or str(result.get("result") or result.get("subtype")))
+            self.watcher.read_transcript()
+            self.watcher.end_turn(
+                "cut", error=errors or str(result.get("result") or result.get("subtype")), background=()
+            )
         else:
             self.errors = errors

@@ -2,26 +2,17 @@
 
 from typing import Any
 
-from bridge.agents import checkpoints
 from bridge.agents.claude import mailbox, permissions
 from bridge.agents.claude.mailbox import Page
 from bridge.agents.claude.watcher import Watcher
 from bridge.core import commands, resumes
 from bridge.core.state import title
 from protocol import control
-from protocol.events.turns import TurnStatus
 
 Hook = dict[str, Any]
 
 # Claude Code puts a longer hook output in a file, where it would not be read.
 CONTEXT_CHARACTERS = 9000
-FAILURES: dict[str, TurnStatus] = {
-    "rate_limit": "limited",
-    "billing_error": "limited",
-    "server_error": "cut",
-    "overloaded": "cut",
-    "unknown": "cut",
-}
 # How Claude Code's own wake-ups begin. They are not the person.
 AUTOMATIC_PROMPTS = ("<task-notification>", "<channel ")
 # A scheduled prompt bears no mark, so it is known by this much of its text.
@@ -55,17 +46,12 @@ class Hooks:
     def note(self, hook: Hook) -> None:
         match hook.get("hook_event_name"):
             case "StopFailure":
-                error = str(hook.get("error"))
-                self.finish(
-                    FAILURES.get(error, "failed"),
-                    error=str(hook.get("last_assistant_message") or error),
-                    login_lost=error == "authentication_failed",
-                    capped=error == "billing_error",
-                    background=tuple(self.port.agent.conversation.background),
-                )
+                self.watcher.read_transcript(prompt_of(hook))
+                self.watcher.enter_turn("")
+                self.watcher.fail_turn(str(hook.get("error")), str(hook.get("last_assistant_message") or ""))
             case "SessionEnd":
                 self.watcher.read_transcript()
-                self.watcher.interrupt_turn()
+                self.watcher.end_turn("interrupted")
             case "PermissionRequest" if not self.port.agent.link.headless:
                 what = permissions.describe(str(hook.get("tool_name")), hook.get("tool_input"))
                 text = f"{title(self.name)} asks permission in its terminal: {what}"
@@ -88,7 +74,9 @@ class Hooks:
     def take_prompt(self, hook: Hook, live: bool) -> Page:
         agent, prompt = self.port.agent, str(hook.get("prompt") or "")
         ids = self.port.receipts(prompt)
-        turn = self.enter_turn(str(hook.get("prompt_id") or ""), ids)
+        if not agent.turn or prompt_of(hook) not in ("", self.watcher.running_prompt):
+            self.watcher.read_transcript(hook_prompt="")  # What the turn before used is its own.
+        turn = self.watcher.enter_turn(prompt_of(hook))
         if ids:
             self.port.tell(commands.Receive(self.name, ids, "hook", agent.conversation.thread))
         elif self.is_typed(prompt):
@@ -96,18 +84,6 @@ class Hooks:
             if live:
                 return mailbox.next_page(self.port, CONTEXT_CHARACTERS)
         return Page()
-
-    def enter_turn(self, turn: str, woken_by: tuple[str, ...] = ()) -> str:
-        """After a late hook the transcript shows `woken_by` too. That mail must count as this turn's."""
-        session, running = self.port.agent.conversation.thread, self.port.agent.turn
-        if running and running.id.partition("+")[0] == (turn or running.id):
-            return running.id
-        self.watcher.read_transcript(but=woken_by)  # What the turn before used is its own.
-        turn = turn or self.watcher.machine.new_id()
-        if self.port.has_seen(commands.Finish(self.name, session, turn, "completed").key):
-            turn = f"{turn}+{self.watcher.machine.new_id()}"  # Another Stop hook made that turn go on.
-        self.port.tell(commands.Begin(self.name, session, turn))
-        return turn
 
     def is_typed(self, prompt: str) -> bool:
         agent = self.port.agent
@@ -117,9 +93,10 @@ class Hooks:
         return not (text.startswith(AUTOMATIC_PROMPTS) or text[:SCHEDULED_CHARACTERS] in self.watcher.scheduled)
 
     def stop(self, hook: Hook, live: bool) -> Page:
-        self.watcher.read_transcript()
+        self.watcher.read_transcript(prompt_of(hook))
         again = bool(hook.get("stop_hook_active"))
         if live and (objection := self.port.tell(commands.Stop(self.name, self.watcher.enqueued, again))):
+            self.watcher.enter_turn("")  # It goes on, whatever the transcript says.
             return Page(objection)
         wake_ups = objects_in(hook, "session_crons")
         self.watcher.scheduled = tuple(str(one.get("prompt")).strip()[:SCHEDULED_CHARACTERS] for one in wake_ups)
@@ -127,19 +104,12 @@ class Hooks:
         # A recurring wake-up never ends, so there is nothing to wait for.
         pending = [*objects_in(hook, "background_tasks"), *(one for one in wake_ups if not one.get("recurring"))]
         background = tuple(str(job.get("id")) for job in pending)
-        self.finish("completed", answer=str(hook.get("last_assistant_message") or ""), background=background)
+        self.watcher.end_turn("completed", answer=str(hook.get("last_assistant_message") or ""), background=background)
         return Page()
 
-    def finish(self, status: TurnStatus, **facts: Any) -> None:
-        self.watcher.read_transcript()
-        agent = self.port.agent
-        if agent.turn is None and status != "completed":
-            self.enter_turn("")
-        if turn := agent.turn:
-            checkpoint = checkpoints.written_in_turn(self.port.cwd, agent, agent.conversation.thread)
-            self.port.tell(
-                commands.Finish(self.name, agent.conversation.thread, turn.id, status, checkpoint=checkpoint, **facts)
-            )
+
+def prompt_of(hook: Hook) -> str:
+    return str(hook.get("prompt_id") or "")
 
 
 def objects_in(hook: Hook, name: str) -> list[dict[str, Any]]:

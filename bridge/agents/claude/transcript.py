@@ -34,15 +34,19 @@ class Body(msgspec.Struct):
     model: str = ""
     usage: Usage | None = None
     content: Any = None
+    stop_reason: Any = None
 
 
-class Row(msgspec.Struct):
+class Row(msgspec.Struct, rename="camel"):
     type: str = ""
     timestamp: datetime | None = None
     message: Body | None = None
     attachment: dict[str, Any] | None = None
     operation: Any = None
     content: Any = None
+    prompt_id: str | None = None  # The same that the hooks of this turn give.
+    is_sidechain: Any = False
+    error: Any = None
 
     @property
     def at(self) -> float:
@@ -60,6 +64,13 @@ class Row(msgspec.Struct):
     @property
     def queued_text(self) -> str:
         return text_of(self.content) if (self.type, self.operation) == ("queue-operation", "enqueue") else ""
+
+    @property
+    def last_words(self) -> str:
+        """The answer or the error with which this row ends a turn, if it does."""
+        if self.type != "assistant" or self.is_sidechain or not self.message:
+            return ""
+        return text_of(self.message.content) if self.error or self.message.stop_reason == "end_turn" else ""
 
     @property
     def shows_work(self) -> bool:

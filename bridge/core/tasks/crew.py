@@ -195,6 +195,6 @@ def dismiss(state: State, name: str, reason: str) -> Steps:
         yield inbox.cleared(entry, "settled")
     for hold in [hold for hold in state.holds.values() if hold.agent == name]:
         yield HoldLifted(hold.id, "bridge")
-    for ask in [ask for ask in agent.work.asks.values() if not ask.turn and ask.sender != BRIDGE]:
+    for ask in [ask for ask in agent.work.asks.values() if ask.sender != BRIDGE]:
         yield from resumes.give_up(state, name, ask, reason)
     yield AgentLeft(name)
