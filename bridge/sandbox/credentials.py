@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from bridge.sandbox.places import expanded
+from bridge.sandbox.places import expanded, text_of
 from bridge.system import environment
 
 _SECRET_NAME = re.compile(
@@ -40,6 +40,11 @@ _AGENTS_PLACES = """
     $CODEX_HOME/config.toml ~/.gemini/oauth_creds.json ~/.gemini/.env ~/.qwen/oauth_creds.json
     $XDG_DATA_HOME/opencode/auth.json
 """
+# Hidden if they set a secret variable, which a command would otherwise get back by starting a shell.
+_START_UP_FILES = """
+    ~/.profile ~/.bash_profile ~/.bashrc ~/.zshenv ~/.zprofile ~/.zshrc $XDG_CONFIG_HOME/fish/config.fish
+"""
+_ASSIGNMENT = re.compile(r"""(?m)^\s*(?:export +|set +-\w+ +)(\w+)[= ]["']?([^\s"'$`]+)""")
 _PLACE_VARIABLES = (
     "GOOGLE_APPLICATION_CREDENTIALS",
     "AWS_SHARED_CREDENTIALS_FILE",
@@ -77,6 +82,9 @@ def without_logins(text: str) -> str:
 def places(environ: Mapping[str, str]) -> Iterator[str]:
     yield from (expanded(place, environ) for place in (_PLACES + _AGENTS_PLACES).split())
     yield from _named_by(_PLACE_VARIABLES, environ)
+    for path in (expanded(place, environ) for place in _START_UP_FILES.split()):
+        if any(looks_secret(name, value) for name, value in _ASSIGNMENT.findall(text_of(path))):
+            yield path
 
 
 def passed_places(environ: Mapping[str, str], passed: Collection[str]) -> Iterator[str]:
