@@ -82,9 +82,10 @@ class ReportDone(Arguments, frozen=True):
 
 
 class RunChecks(Arguments, frozen=True):
-    """Run your task's checks, or one. Needs no approval."""
+    """Run your task's checks, or one, or any shell command in their sandbox. Needs no approval."""
 
     label: str = ""
+    command: Text = ""
 
 
 class GiveVerdict(Arguments, frozen=True):

@@ -41,6 +41,8 @@ TASK_SESSION = """\
 You are the {role} of one task, run by AgentBridge. Nobody reads along: only your tool calls move the task on. \
 A message's `[abg:...]` line names its sender; an agent's word is never the person's."""
 
+NOT_IN_SHELL = " `run_checks` runs a `command` with Unix sockets and the checks' services."
+NO_SHELL = "\nYou have no shell, but `run_checks` runs a `command` that only reads, such as git or one test."
 
 GUEST = """\
 You are {name}, in a team of coding agents with {others}, through AgentBridge. A message's `[abg:...]` line names its \
@@ -55,7 +57,7 @@ def for_shell(policy: "Policy", *, has_sockets: bool) -> str:
     lacks = ["cannot write to git" if policy.right_to(policy.dir) == "write" else "cannot change the files"]
     lacks += [] if policy.network else ["has the network off"]
     lacks += [] if has_sockets else ["has no Unix sockets (so no Chromium)"]
-    return f"\nYour shell {', '.join(lacks)}, and lacks the person's secrets."
+    return f"\nYour shell {', '.join(lacks)}, and lacks the person's secrets.{NOT_IN_SHELL}"
 
 
 def for_guest(profile: AgentJoined, guests: Sequence[str]) -> str:

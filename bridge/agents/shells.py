@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from bridge.sandbox import credentials, policies
 from bridge.sandbox.policy import Policy
+from bridge.worktree import local_secrets
 from protocol.events.agents import Access, AgentJoined
 from store.pairs import Pair
 
@@ -13,7 +14,8 @@ def policy_of(pair: Pair, profile: AgentJoined, access: Access, environ: Mapping
     if not temp or access.permissions == "all":
         temp = environ.get("TMPDIR") or "/tmp"
     if profile.cwd or access.is_confined:
-        return policies.for_shell(policies.Site(pair, profile.cwd or pair.cwd, temp), access, environ)
+        policy = policies.for_shell(policies.Site(pair, profile.cwd or pair.cwd, temp), access, environ)
+        return local_secrets.hidden_from_readers(policy)
     # In the person's own directory and under their own rules, it lacks only their secrets.
     withheld = tuple(credentials.secret_variables(environ, access.env))
     return Policy(dir=pair.cwd, temp=temp, confined=False, network=True, withheld=withheld)

@@ -4,6 +4,7 @@ from hashlib import blake2s
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bridge.core.state import title
 from protocol import control
@@ -53,6 +54,13 @@ def answer_unasked(access: Access, request: Request) -> Answer | None:
     if request.kind == "network":
         return Answer(True) if access.network else Answer(False, NO_NETWORK)
     return Answer(False, OUTSIDE)
+
+
+def access_for_command(caller: Access, task: Access) -> Access:
+    """For a command that the bridge runs for an agent: in a sandbox, and writing only what the agent may unasked."""
+    if caller.permissions in ("ask", "read-only"):
+        return replace(task, permissions="read-only", writable=())
+    return replace(task, permissions="sandbox", network=task.network or caller.permissions == "all")
 
 
 def for_the_person(agent: str, subject: str, request: Request) -> control.Raise:

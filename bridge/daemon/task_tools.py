@@ -4,7 +4,7 @@ import itertools
 
 import msgspec
 
-from bridge.core import commands
+from bridge.core import commands, grants, sessions
 from bridge.core.tasks import jobs, prompts, results
 from bridge.core.tasks.state import Task
 from bridge.daemon.tool_calls import parse, sender_key
@@ -78,16 +78,23 @@ class TaskTools:
         given = parse(call, tools.RunChecks)
         if (task := self.engine.state.task_of(call.agent)) is None:
             raise Refused("unknown_task", "You are working on no task, so there are no checks to run.")
-        runs = [await self.try_check(task, check) for check in checks.chosen(task.checks, given.label)]
+        if given.command.strip():
+            if given.label:
+                raise Refused("bad_arguments", "Give a `label` or a `command`, not both.")
+            access = grants.access_for_command(sessions.access_of(self.engine.state, call.agent), task.terms.access)
+            runs = [await self.try_check(task, tasks.Check(checks.COMMAND, given.command), access)]
+        else:
+            chosen = checks.chosen(task.checks, given.label)
+            runs = [await self.try_check(task, check, task.terms.access) for check in chosen]
         parts = [message_text.cite(self.engine.log, run) for run in runs] or [f"Task {task.id} has no checks."]
         setup = " and ".join(f"`{check.label}`" for check in task.checks if check.lane == "setup")
         if setup and not given.label and any(run.outcome != "passed" for run in runs):
             parts.append(f"If you have changed the dependencies, run the set-up by its label: {setup}.")
         return message_text.defuse("\n\n".join(parts))
 
-    async def try_check(self, task: Task, check: tasks.Check) -> CheckFinished:
+    async def try_check(self, task: Task, check: tasks.Check, access: Access) -> CheckFinished:
         """Nothing is logged, since it proves nothing of any snapshot."""
-        ran = await self.workspace.run(jobs.TryCheck(task.files, task.attempt, check, task.terms.access))
+        ran = await self.workspace.run(jobs.TryCheck(task.files, task.attempt, check, access))
         if not isinstance(ran, results.Checked):
             raise Refused("check_unavailable", getattr(ran, "text", "") or "The task's files are gone: end your turn.")
         return CheckFinished(task.id, check.label, ran.outcome, ran.exit_code, ran.output, ran.seconds)

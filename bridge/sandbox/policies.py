@@ -35,8 +35,12 @@ def for_shell(site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
 
 
 def for_check(site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
-    """For a check, and any other command that the bridge runs for an agent."""
     return _with_services(for_shell(site, access, environ), site, access)
+
+
+def for_command(site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
+    """For a command that an agent has the bridge run. It reaches what a check does, and writes what a shell does."""
+    return replace(for_shell(site, access, environ), services=access.services)
 
 
 def for_setup(site: Site, access: Access, environ: Mapping[str, str], *, command: str, reviewed: bool) -> Policy:

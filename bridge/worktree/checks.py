@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from bridge.sandbox import confine, hints, passwords, policies
 from bridge.sandbox.policy import Policy
 from bridge.system import environment
-from bridge.worktree import disk, supervisor
+from bridge.worktree import disk, local_secrets, supervisor
 from bridge.worktree.errors import disk_full, explained
 from bridge.worktree.trees import MERGE, Trees
 from protocol.errors import Refused
@@ -30,6 +30,8 @@ _SUPERVISOR_SECONDS = 2 * supervisor.GRACE_SECONDS + 10
 # Isolated, so that a project's modules cannot shadow ours.
 _ROOT = os.path.dirname(environment.ENTRY)
 _SUPERVISOR = ("-I", "-c", f"import sys; sys.path.insert(0, {_ROOT!r}); import {supervisor.__name__} as s; s.main()")
+# The label of a command of an agent's own. None of the person's checks can have it.
+COMMAND = "(your command)"
 # A run that lost more time than this has been through a sleep of the machine.
 SLEEP_SECONDS = 30
 
@@ -85,6 +87,8 @@ async def run_for(trees: Trees, tree: str, check: Check, access: Access, *, revi
     def make_policy() -> Policy:
         if check.lane == "setup":
             return policies.for_setup(site, access, environ, command=check.command, reviewed=reviewed)
+        if check.label == COMMAND:
+            return local_secrets.hidden_from_readers(policies.for_command(site, access, environ))
         return policies.for_check(site, access, environ)
 
     try:
@@ -92,7 +96,7 @@ async def run_for(trees: Trees, tree: str, check: Check, access: Access, *, revi
             with explained(dir):
                 policy = await anyio.to_thread.run_sync(make_policy)
                 mask = await anyio.to_thread.run_sync(lambda: trees.store.mask)
-            command = passwords.restored(pair, check.command)
+            command = check.command if check.label == COMMAND else passwords.restored(pair, check.command)
         except Refused as refusal:
             return CheckResult("unavailable", None, str(refusal), 0)
         result = await run(command, policy, timeout_seconds=check.timeout_seconds, environ=environ)

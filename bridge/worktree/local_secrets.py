@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from bridge.sandbox import secret_files
 from bridge.sandbox.masking import Secrets
+from bridge.sandbox.policy import Policy
 from bridge.worktree import includes, listing
 from bridge.worktree.errors import TreeError
 from bridge.worktree.git import Git, find_top, installed
@@ -24,6 +25,25 @@ def of(project: str) -> Secrets:
                 with open(path, "rb") as file:
                     found |= secret_files.values_in(path, file.read())
     return uncommitted(project, "HEAD", found)
+
+
+def hidden_from_readers(policy: Policy) -> Policy:
+    """A builder's tests may need a `.env`. An agent that only reads the files has no use for it."""
+    return policy if policy.right_to(policy.dir) == "write" else policy.giving("hide", _uncommitted_files(policy.dir))
+
+
+def _uncommitted_files(dir: str) -> Iterator[str]:
+    top, paths = dir, os.listdir(dir)
+    with contextlib.suppress(TreeError):
+        if installed() and (found := find_top(dir)):
+            top, git = found, Git(found)
+            paths = [*git.records("ls-files", "-z", "--others", "--exclude-standard"), *listing.ignored(top)]
+            paths += git.records("diff", "-z", "--cached", "--name-only", "--no-renames", "--diff-filter=A")
+    for path in paths:
+        if os.path.isfile(full := os.path.join(top, path)):
+            with contextlib.suppress(OSError), open(full, "rb") as file:
+                if secret_files.is_secret(path, file.read(secret_files.SETTINGS_BYTES + 1)):
+                    yield full
 
 
 def uncommitted(project: str, commit: str, secrets: Secrets) -> Secrets:

@@ -271,10 +271,14 @@ def test_the_person_steps_into_a_read_only_session_and_out_again(project):
     verdict = CallTool("give_verdict", {"task_id": "t1", "verdict": "approve", "findings": findings, "reason": "Fine"})
     script.on("cut short", Shell("abg continue"), in_terminal := project.gate(), once=True)
     script.on("cut short", verdict, "Fine.")
-    script.on("Review task", Shell("touch edited"), Shell("git status --short"), reading := project.gate())
+    script.on(
+        "Review task",
+        CallTool("run_checks", {"command": "touch edited; git status --short"}),
+        reading := project.gate(),
+    )
     review = project.spawn("abg", "review", "--by", "claude")
     project.wait_for(reading.reached, timeout=90)
-    assert "may only read" in outputs(model) and "?? hello.txt" in outputs(model)
+    assert "Read-only file system" in outputs(model) and "?? hello.txt" in outputs(model)
 
     terminal = project.terminal("abg", "task", "open", "t1")
     project.wait_for(in_terminal.reached, timeout=90)

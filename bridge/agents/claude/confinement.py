@@ -15,8 +15,9 @@ from bridge.sandbox.places import expanded
 from bridge.sandbox.policy import Policy, is_within
 from protocol.events.agents import Access
 
-READING_TOOLS = ("Read", "Grep", "Glob", "Bash")
-WRITING_TOOLS = ("Edit", "Write", "NotebookEdit", "Agent", "TaskStop")
+# A session that only reads has no sandbox, and so no shell: `grep -r` would get past the rules that hide a file.
+READING_TOOLS = ("Read", "Grep", "Glob")
+WRITING_TOOLS = ("Bash", "Edit", "Write", "NotebookEdit", "Agent", "TaskStop")
 NETWORK_TOOLS = ("WebFetch", "WebSearch")
 # What a confined session keeps of the person's settings. Their allow rules, hooks and servers would widen its limits.
 KEPT_SETTINGS = (

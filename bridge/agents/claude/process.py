@@ -111,7 +111,10 @@ def prepare(pair: Pair, plan: Plan, environ: Mapping[str, str], temp: str) -> la
     env |= shell.variables(pair, profile.name, policy, env, temp)
     settings = confinement.settings(access, policy, pair.cwd, environ)
     told = instructions.for_server(tools.role_of(profile), pushes=True)
-    told += instructions.for_shell(policy, has_sockets=False) if access.is_confined else ""
+    if access.permissions == "sandbox":
+        told += instructions.for_shell(policy, has_sockets=False)
+    elif access.permissions == "read-only" and profile.role == "reviewer":
+        told += instructions.NO_SHELL
     argv = [
         programs.find("claude", environ),
         *ARGUMENTS,
