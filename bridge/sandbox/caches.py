@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping
 
 from bridge.sandbox.places import expanded, make_own_directory, text_of
+from bridge.sandbox.site import Site
 
 # Each variable, with its directory among the caches. Most tools need only the first, unless the person has set theirs.
 _DIRECTORIES = {
@@ -23,7 +24,6 @@ _DIRECTORIES = {
     "VIRTUALENV_OVERRIDE_APP_DATA": "virtualenv",
     "PRE_COMMIT_HOME": "pre-commit",
     "npm_config_cache": "npm",
-    "npm_config_devdir": "node-gyp",
     "pnpm_config_store_dir": "pnpm-store",
     "pnpm_config_cache_dir": "pnpm",
     "pnpm_config_state_dir": "pnpm-state",
@@ -75,14 +75,19 @@ DISPLACED = ("NPM_CONFIG_CACHE", "YARN_CACHE_FOLDER", "CARGO_TARGET_DIR")
 _GO_PROXY = "https://proxy.golang.org,direct"
 
 
-def prepare(root: str, environ: Mapping[str, str]) -> dict[str, str]:
-    """Make the caches in `root`, and return the variables that lead tools there."""
-    os.makedirs(root, 0o700, exist_ok=True)
+def prepare(site: Site, environ: Mapping[str, str]) -> dict[str, str]:
+    """Make the caches, and return the variables that lead tools there."""
+    os.makedirs(root := site.caches, 0o700, exist_ok=True)
     for name, place, pattern in _DOWNLOADS:
         theirs = expanded(place, environ)
         for entry in glob.iglob(pattern, root_dir=theirs):
             _link(os.path.join(theirs, entry), os.path.join(root, name, entry))
     names = _DIRECTORIES | {name: dir for name, dir in _BROWSERS.items() if name not in environ}
+    # npm warns of these two, so they are set only where they are needed.
+    if any(os.path.exists(os.path.join(dir, "pnpm-lock.yaml")) for dir in (site.top, site.dir)):
+        names["npm_config_store_dir"] = names["pnpm_config_store_dir"]
+    if sys.platform == "darwin":
+        names["npm_config_devdir"] = "node-gyp"
     variables = {name: os.path.normpath(os.path.join(root, dir)) for name, dir in names.items()}
     return variables | _settings(root, environ)
 
@@ -96,6 +101,10 @@ def _link(theirs: str, ours: str) -> None:
 def _settings(root: str, environ: Mapping[str, str]) -> dict[str, str]:
     # With hard links, a patch to a package in one worktree would be in the cache, and so in every other.
     settings = {"UV_LINK_MODE": "clone" if sys.platform == "darwin" else "copy"}
+    maven = f"-Dmaven.repo.local={root}/maven -Daether.connector.http.useSystemProperties=true"
+    if os.path.isdir(theirs := expanded("~/.m2/repository", environ)) and " " not in theirs:
+        maven += f" -Dmaven.repo.local.tail={theirs}"
+    settings["MAVEN_OPTS"] = f"{environ.get('MAVEN_OPTS', '')} {maven}".lstrip()
     # Go writes in the first of these. Its modules are also a proxy, in which it finds the person's.
     settings["GOPATH"] = os.pathsep.join([os.path.join(root, "go"), expanded("$GOPATH", environ)])
     go = go_settings(environ)

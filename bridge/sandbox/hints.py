@@ -7,6 +7,7 @@ import sys
 
 from bridge.sandbox.policy import Policy
 
+_MAYBE = "This may be the sandbox's doing:"
 _NO_WRITE = re.compile(r"read-only file system|\bEROFS\b", re.I)
 _NO_WRITE_ON_MAC = re.compile(r"operation not permitted|\bEPERM\b", re.I)
 _NO_NETWORK = re.compile(
@@ -23,18 +24,30 @@ def hint(policy: Policy, output: str) -> str:
     """What to say of a failure that looks like the sandbox's doing. Empty if it does not."""
     no_write = _NO_WRITE_ON_MAC if sys.platform == "darwin" else _NO_WRITE
     if line := next(filter(no_write.search, output.splitlines()), None):
-        path = _refused_directory(line)
-        if ".git" in path.split("/") or ".git/" in line:
-            return "This may be the sandbox's doing: a command in it cannot change the git repository."
-        return (
-            "This may be the sandbox's doing: it allows writes only in the work tree and the temporary directory. "
-            f"`--writable {shlex.quote(path) if path else 'PATH'}` allows more."
-        )
-    if not policy.network and _NO_NETWORK.search(output):
-        return "This may be the sandbox's doing: it has no network. `--network` opens it."
+        return f"{_MAYBE} {_of_writing(line)}"
+    if not policy.network and not policy.hosts and _NO_NETWORK.search(output):
+        return f"{_MAYBE} it has no network. Download what is needed with `--setup COMMAND`, or pass `--network`."
     if not policy.network and _NO_SERVER.search(output):
         return "If this needs a server outside the sandbox, `--service PORT` or `--service SOCKET` lets it reach that."
+    words = set(re.findall(r"\w+", output))
+    if names := [name for name in policy.withheld if name in words and name not in (*policy.variables, "VIRTUAL_ENV")]:
+        return f"{_MAYBE} it withholds {names[0]}. `--env {names[0]}` passes it."
     return ""
+
+
+def _of_writing(line: str) -> str:
+    path = _refused_directory(line)
+    if ".git" in path.split("/") or ".git/" in line:
+        return "a command in it cannot change the git repository."
+    if "/site-packages" in line or os.path.exists(os.path.join(path, os.pardir, "pyvenv.cfg")):
+        return (
+            "your own Python environment is read-only there. Have the set-up make one for the worktree, "
+            "as in `python -m venv .venv && .venv/bin/pip install -e .`."
+        )
+    return (
+        "it allows writes only in the work tree, the project's caches and the temporary directory. "
+        f"`--writable {shlex.quote(path) if path else 'PATH'}` allows more."
+    )
 
 
 def _refused_directory(line: str) -> str:

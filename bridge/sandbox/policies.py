@@ -60,7 +60,7 @@ def for_setup(site: Site, access: Access, environ: Mapping[str, str], *, command
 
 def _common(site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
     os.makedirs(site.temp, 0o700, exist_ok=True)
-    changes = {"TMPDIR": site.temp, "TMPPREFIX": os.path.join(site.temp, "zsh")} | caches.prepare(site.caches, environ)
+    changes = {"TMPDIR": site.temp, "TMPPREFIX": os.path.join(site.temp, "zsh")} | caches.prepare(site, environ)
     turned = environments.variables(site, environ)
     unset = [name for name in environ if name in caches.DISPLACED or turned.get(name, "") is None]
     policy = Policy(
@@ -69,7 +69,7 @@ def _common(site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
         confined=access.permissions != "all",
         replaced={site.checkout: site.top} if site.stands_for_checkout else {},
         network=access.network or access.permissions == "all",
-        withheld=(*credentials.secret_variables(environ, access.env), *unset),
+        withheld=(*credentials.secret_variables(environ, access.env), *sorted({*unset} - {*access.env})),
         variables=changes | {name: value for name, value in turned.items() if value is not None},
     )
     return _with_paths(policy, site, access, environ)
