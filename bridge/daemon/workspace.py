@@ -28,6 +28,7 @@ class Workspace:
     def __init__(self, disk: Disk) -> None:
         self.disk = disk
         self.merge_tree, self.merge_lock = MergeTree(), anyio.Lock()
+        self.serial_lock = anyio.Lock()
         self.reservations: dict[str, contextlib.ExitStack] = {}
 
     async def run(self, job: jobs.Job) -> Result:
@@ -35,7 +36,8 @@ class Workspace:
             return results.Blocked()
         try:
             with explained(self.disk.cwd):
-                return await self.carry_out(job, self.disk.files_of(job.files))
+                async with self.serial_lock if jobs.is_serial(job) else contextlib.nullcontext():
+                    return await self.carry_out(job, self.disk.files_of(job.files))
         except TreeError as error:
             if self.disk.project_gone:
                 return results.Blocked()
@@ -66,6 +68,8 @@ class Workspace:
                 # A worktree is ours alone, so all that differs from its snapshot may be from a run that was cut.
                 since = job.files.snapshot if job.files.in_worktree else ""
                 return await self.check(job, files, files.tree, files.take, since)
+            case jobs.TryCheck() if job.check.lane == "setup":  # The log says on which files it ran.
+                return await self.check(job, files, files.tree, files.take)
             case jobs.TryCheck():
                 return Checked(*(await self.disk.run_check(files.trees, files.tree, job))[:4])
             case jobs.Diff():
@@ -100,7 +104,12 @@ class Workspace:
         )
 
     async def check(
-        self, job: jobs.RunCheck, files: TaskFiles, tree: str, take: Callable[[], Snapshot], since: str = ""
+        self,
+        job: jobs.RunCheck | jobs.TryCheck,
+        files: TaskFiles,
+        tree: str,
+        take: Callable[[], Snapshot],
+        since: str = "",
     ) -> Checked:
         before = (await self.disk.call(take)).id
         ran = await self.disk.run_check(files.trees, tree, job)

@@ -187,7 +187,8 @@ def checks(view: TaskView, public: bool = False) -> Iterator[Row]:
             continue
         earlier = [each for each in view.check_runs if each.label == label][:-1]
         failed = sum(each.outcome in ("failed", "timeout") and not each.voided for each in earlier)
-        remark = f"after {counted(failed, 'failed run')}" if failed else ""
+        tries = f"after {counted(failed, 'failed run')}" if failed else ""
+        remark = ", ".join(filter(None, [tries, words.skipping(run.skipped)]))
         output = "" if public else failures([run])
         yield Row(mark=run.outcome, label=label, code=command, remark=remark, warning=doubt(view, run), output=output)
 
@@ -207,7 +208,11 @@ def other_checks(view: TaskView, public: bool) -> Iterator[Row]:
         if latest := {run.label: run for run in runs}.values():
             # What failed before the build is what the task is for.
             output = "" if public or runs is view.baseline_runs else failures(latest)
-            yield Row(text=f"{when}: {', '.join(f'{run.label} {run.outcome}' for run in latest)}", output=output)
+            yield Row(text=f"{when}: {', '.join(map(in_brief, latest))}", output=output)
+
+
+def in_brief(run: CheckRun) -> str:
+    return f"{run.label} {run.outcome}" + (f" ({words.skipping(run.skipped)})" if run.skipped else "")
 
 
 def failures(runs: Iterable[CheckRun]) -> str:
@@ -243,6 +248,8 @@ def moments(view: TaskView) -> Iterator[tuple[float, str]]:
         changed = f"{listed(run.changed, 3)} changed as it ran" if run.changed else "the files changed"
         voided = f", but did not count: {changed}" if run.voided else ""
         yield run.at, f"check {run.label}: {run.outcome}{voided}"
+    for run in view.requested_setups:
+        yield run.at, f"{run.by} had the set-up `{run.label}` run on unreviewed files: {run.outcome}"
     for verdict in view.verdicts:
         yield verdict.at, f"review {verdict.round} by {verdict.reviewer}: {words.verdict_words(verdict)}"
     for failure in view.failed_merges:

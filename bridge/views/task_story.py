@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
+from bridge.core.tasks import cautions
 from bridge.views import task_view as parts
 from bridge.views.task_view import CheckRun, JudgedCriterion, Judgement, LeftOut, Standing, TaskView
 from bridge.views.team import Team
@@ -183,13 +184,25 @@ class Story:
         if not (runs and runs[-1].label == event.label and runs[-1].seconds is None):
             runs.append(CheckRun(event.label, at))
         ended = replace(runs[-1], outcome=event.outcome, exit_code=event.exit_code, seconds=event.seconds)
-        runs[-1] = replace(ended, output=event.output, changed=event.changed)
+        runs[-1] = replace(ended, output=event.output, changed=event.changed, skipped=event.skipped)
         if event.purpose == "proof":
             self.batch.append(len(runs) - 1)
 
     @folds(files.CheckFinished, tasks.TaskSuspended, tasks.TaskParked, tasks.SpecReplaced, tasks.TaskEnded)
     def check_over(self, event: Event, at: float) -> None:
         self.open_run = None
+
+    @folds(files.SetupRequested)
+    def setup_requested(self, event: files.SetupRequested, at: float) -> None:
+        self.view.requested_setups += (CheckRun(event.label, at, by=event.agent),)
+
+    @folds(files.SetupTried)
+    def setup_tried(self, event: files.SetupTried, at: float) -> None:
+        runs = self.view.requested_setups
+        if runs and (runs[-1].label, runs[-1].by, runs[-1].seconds) == (event.label, event.agent, None):
+            runs, at = runs[:-1], runs[-1].at
+        run = CheckRun(event.label, at, tree=event.tree, outcome=event.outcome, output=event.output, by=event.agent)
+        self.view.requested_setups = (*runs, replace(run, exit_code=event.exit_code, seconds=event.seconds))
 
     @folds(files.ChecksVoided)
     def checks_voided(self, event: files.ChecksVoided, at: float) -> None:
@@ -201,6 +214,7 @@ class Story:
     def review_opened(self, event: files.ReviewOpened, at: float) -> None:
         view, self.batch = self.view, []
         view.round, view.tree, view.files, view.guarded = view.round + 1, event.tree, event.files, event.guarded
+        view.review_cautions = tuple(cautions.of(event))
         view.reviews += (parts.Review(view.round, at, event.tree, since=event.since or None),)
         if not event.since:  # Where only a reviewer's edit is judged, its own verdict still stands.
             self.standing = {}

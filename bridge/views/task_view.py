@@ -97,6 +97,8 @@ class CheckRun(Value, frozen=True):
     output: str = ""
     changed: tuple[str, ...] = ()
     voided: bool = False
+    skipped: int | None = None
+    by: str | None = None  # The agent that asked for it.
 
 
 class FailedMerge(Value, frozen=True):
@@ -154,6 +156,7 @@ class TaskView(Standing, kw_only=True):
     tree: str | None = None
     files: tuple[FileChange, ...] = ()
     guarded: tuple[GuardedChange, ...] = ()
+    review_cautions: tuple[str, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     caches: tuple[str, ...] = ()
     set_aside: tuple[SetAside, ...] = ()
@@ -173,6 +176,7 @@ class TaskView(Standing, kw_only=True):
     approved_by: tuple[str, ...] = ()
     checks: tuple[Check, ...]
     setup_runs: tuple[CheckRun, ...] = ()
+    requested_setups: tuple[CheckRun, ...] = ()
     baseline_runs: tuple[CheckRun, ...] = ()
     check_runs: tuple[CheckRun, ...] = ()
     merge_runs: tuple[CheckRun, ...] = ()

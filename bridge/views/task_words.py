@@ -46,6 +46,11 @@ def cautions(view: TaskView) -> Iterator[str]:
         yield lapse(view)
     if view.started_at and view.outcome != "cancelled" and all(check.lane == "setup" for check in view.checks):
         yield NO_CHECKS if view.outcome == "approved" else NO_PROOF
+    yield from view.review_cautions
+
+
+def skipping(count: int | None) -> str:
+    return f"{counted(count, 'test')} skipped" if count else ""
 
 
 def lapse(view: TaskView) -> str:

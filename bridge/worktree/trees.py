@@ -17,10 +17,9 @@ import contextlib
 import functools
 import os
 import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from bridge.system.environment import home_dir
 from bridge.worktree import baseline, checkout, commits, disk, listing, outputs, places, refs, restore
 from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, explained, listed, spelled
@@ -32,7 +31,6 @@ from store.pairs import Pair, digest, make_work_dir, work_dir
 
 # The worktree in which a merge is checked. The others bear their tasks' ids.
 MERGE = "merge"
-_PATH_VARIABLES = ("PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "CONDA_PREFIX", "PYTHONPATH", "NODE_PATH")
 
 
 class Candidate(NamedTuple):
@@ -82,34 +80,8 @@ class Trees:
     def temp(self, name: str) -> str:
         return self._beside(name, "tmp")
 
-    def script(self, name: str) -> str:
-        """For a file that goes with the worktree, and that nothing confined to it can write."""
-        return self._beside(name, "environment.sh")
-
     def exists(self, name: str) -> bool:
         return disk.is_directory(self.top(name))
-
-    def holds(self, name: str, commit: str) -> bool:
-        return self.exists(name) and disk.read(self._beside(name, "base")) == commit
-
-    def environment(self, name: str, environ: Mapping[str, str]) -> dict[str, str]:
-        """With the paths that lead into the person's checkout turned to the worktree.
-
-        Otherwise their active virtual environment would serve, and its editable install would test the wrong code.
-        """
-        checkout_top = top_of(self.pair.cwd)
-
-        def turned(path: str) -> str:
-            is_inside = os.path.isabs(path) and disk.within(path, [checkout_top])
-            return self.top(name) + os.path.realpath(path).removeprefix(checkout_top) if is_inside else path
-
-        # Where the home directory is itself a repository, all the person's programs lie in it.
-        names = [] if disk.within(home_dir(environ), [checkout_top]) else [n for n in _PATH_VARIABLES if n in environ]
-        return {**environ, **{n: os.pathsep.join(map(turned, environ[n].split(os.pathsep))) for n in names}}
-
-    def turned(self, name: str, environ: Mapping[str, str]) -> dict[str, str]:
-        """Only the variables that `environment` changes."""
-        return {key: value for key, value in self.environment(name, environ).items() if value != environ[key]}
 
     def names(self) -> list[str]:
         """Also those of which only a part is left."""

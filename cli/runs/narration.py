@@ -5,8 +5,9 @@ from collections.abc import Collection
 
 from bridge.core.budget import pacing
 from bridge.core.state import BRIDGE, State, title
+from bridge.core.tasks import cautions
 from bridge.views.phrases import listed
-from bridge.views.task_words import changes_tests
+from bridge.views.task_words import changes_tests, skipping
 from cli.terminal import output
 from protocol.events import agents, attention, budget, files, mail, process, resumes, runs, tasks
 from protocol.visible import clip
@@ -62,10 +63,12 @@ def of_files(event: object) -> str:
     match event:
         case files.CheckFinished():
             check = "Set-up" if "setup" in (event.purpose, event.label) else f"Check {event.label}"
-            took = output.span(event.seconds)
+            took = output.span(event.seconds) + (f", with {skipping(event.skipped)}" if event.skipped else "")
             return f"{check} of {event.task}{PURPOSES[event.purpose]}: {event.outcome}, after {took}."
-        case files.ReviewOpened() if event.guarded:
-            return f"NOTE: {event.task} {changes_tests(event.guarded)}"
+        case files.SetupTried():
+            return f"Set-up of {event.task}, asked for by {title(event.agent)} on unreviewed files: {event.outcome}."
+        case files.ReviewOpened():
+            return notes_on(event)
         case files.FilesLeftOut():
             whose = f"{title(event.by)}'s review" if event.by else "A check"
             return f"{whose} left files that are no part of {event.task}: {listed(event.paths)}."
@@ -79,6 +82,12 @@ def of_files(event: object) -> str:
             why = f"conflicts in {listed(event.conflicts)}" if event.conflicts else "fails its checks once merged"
             return f"Task {event.task} {why}, and goes back to its builder."
     return ""
+
+
+def notes_on(review: files.ReviewOpened) -> str:
+    notes = [f"{review.task} {changes_tests(review.guarded)}"] if review.guarded else []
+    notes += (f"{review.task}: {caution}" for caution in cautions.of(review))
+    return " ".join(f"NOTE: {note}" for note in notes)
 
 
 def of_mail(event: object, state: State) -> str:

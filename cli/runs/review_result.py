@@ -59,7 +59,7 @@ def tally(view: TaskView) -> str:
 
 
 def cautions(pair: Pair, view: TaskView) -> list[str]:
-    said = []
+    said = [*view.review_cautions]
     if changed := changed_meanwhile(pair, view):
         said.append(f"These files changed meanwhile, and the review did not see that: {listed(changed)}.")
     if guarded := [f"{change.path} ({change.status})" for change in view.guarded]:

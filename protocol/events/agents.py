@@ -22,9 +22,10 @@ class Traits(Value, frozen=True):
 
 
 class Access(Value, frozen=True):
-    """What a session or a check may do. All but `permissions` widen the sandbox.
+    """What a session or a check may do. The lists and `network` widen the sandbox.
 
     `env` names secret variables to pass, `services` are ports and sockets for checks, and `hosts` are for set-ups.
+    `serial_checks` take turns with each other, since they share something outside the sandbox.
     """
 
     permissions: Permissions = "ask"
@@ -33,6 +34,7 @@ class Access(Value, frozen=True):
     env: tuple[str, ...] = ()
     services: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
+    serial_checks: bool = False
 
     @property
     def is_confined(self) -> bool:

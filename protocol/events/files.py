@@ -120,6 +120,27 @@ class CheckFinished(Event, frozen=True, tag="check.finished"):
     skipped: int | None = None
 
 
+class SetupRequested(Event, frozen=True, tag="setup.requested"):
+    """An agent has the set-up run on files that nobody has reviewed."""
+
+    task: str
+    agent: str
+    label: str
+
+
+class SetupTried(Event, frozen=True, tag="setup.tried"):
+    """How that ended. `tree` is the snapshot on which it ran."""
+
+    task: str
+    agent: str
+    label: str
+    tree: str
+    outcome: CheckOutcome
+    exit_code: int | None
+    output: str
+    seconds: float
+
+
 class JobRetried(Event, frozen=True, tag="task.job_retried"):
     """Git, a set-up or a check could not do its work, perhaps only because it was killed. It is tried again."""
 

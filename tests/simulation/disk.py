@@ -202,6 +202,7 @@ class Disk:
 
     def __init__(self, life):
         self.life, self.world, self.repository = life, life.world, life.world.repository
+        self.serial_checks = []  # The tasks of those that run.
 
     def trees(self):
         return Trees(self.repository)
@@ -232,7 +233,15 @@ class Disk:
         return answer
 
     async def run_check(self, trees, tree, job):
-        passed = await self.in_a_while(lambda: self.repository.run_check(job.check, self.repository.tree_at(tree)), 8)
+        running = self.serial_checks if job.access.serial_checks else []
+        running.append(job.task)
+        self.world.watch.checks_run(running)
+        try:
+            passed = await self.in_a_while(
+                lambda: self.repository.run_check(job.check, self.repository.tree_at(tree)), 8
+            )
+        finally:
+            running.remove(job.task)
         if self.world.strikes("check cannot run"):
             return CheckResult("unavailable", None, "There is no sandbox.", 0)
         return CheckResult("passed", 0, "All green.", 1) if passed else CheckResult("failed", 1, "One is red.", 1)

@@ -78,7 +78,7 @@ class Orders:
             work = self.choose((f"{name}.py", "shared.py", "shared.py", f"{name}.py {CALLS}", f"{name}.py {REMOVES}"))
             after = tuple(item.name for item in items if world.chance(0.25))
             items.append(control.Item(name, f"Write {work}.", CRITERIA, name, after))
-        builder, terms = self.crew("worktree", into=BRANCH, access=Access("sandbox"))
+        builder, terms = self.crew("worktree", into=BRANCH, access=Access("sandbox", serial_checks=world.chance(0.3)))
         jobs, no_input = self.choose((1, 2, 2, 3)), world.chance(0.3)
         request = control.StartRun(tuple(items), (), builder, self.checks(), terms=terms, jobs=jobs, no_input=no_input)
         self.start(Backlog(request, self.choose((0, 0, 0, world.between(5, 300)))))

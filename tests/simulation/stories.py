@@ -119,11 +119,11 @@ def a_limit_cuts_the_persons_request_beside_a_task(world):
     assert world.counts["task.passed"] == 1
 
 
-def run_backlog(world, *specs, builder="", after=()):
+def run_backlog(world, *specs, builder="", after=(), serial_checks=False):
     """The last item comes `after` those that are named, as "item0"."""
     items = [control.Item(f"item{number}", spec, CRITERIA, f"item{number}") for number, spec in enumerate(specs)]
     items = (*items[:-1], replace(items[-1], after=after))
-    terms = Terms("worktree", into=BRANCH, access=Access("sandbox"))
+    terms = Terms("worktree", into=BRANCH, access=Access("sandbox", serial_checks=serial_checks))
     world.person.orders.start(Backlog(control.StartRun(items, (), builder, (TESTS,), terms=terms, jobs=2), 0))
     until(world, lambda: world.watch.state.runs)
 
@@ -143,6 +143,13 @@ def two_tasks_fail_together(world):
     run_backlog(world, f"Write b.py {CALLS}.", f"Write c.py {REMOVES}.", "Write d.py.")
     finish(world)
     assert (world.counts["branch moved"], world.counts["merge.failed"]) == (3, 1)
+
+
+def two_tasks_share_a_database(world):
+    begin(world)
+    run_backlog(world, "Write b.py.", "Write c.py.", serial_checks=True)
+    finish(world)
+    assert world.counts["branch moved"] == 2
 
 
 def one_task_comes_after_another(world):

@@ -97,6 +97,10 @@ def jobs_are_kept(watch):
         world.counts[f"turn begun with {count} of a run's tasks at work"] += 1
 
 
+def serial_checks_take_turns(watch, tasks):
+    require(len(tasks) <= 1, "serial", f"the checks of {tasks} run at once, with --serial-checks")
+
+
 def waits_visibly(state, task):
     """Whether something that is before the person explains why the task does not go on."""
     entries = [*state.holds.values(), *(c for c in state.inbox.values() if c.kind not in MERE_NEWS)]

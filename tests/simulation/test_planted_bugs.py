@@ -192,6 +192,10 @@ def count_no_jobs(plant):
     )
 
 
+def run_serial_checks_at_once(plant):
+    plant(jobs, "is_serial", lambda job: False)
+
+
 def never_nudge(plant):
     plant(flow, "chase", lambda *_: iter(()))
 
@@ -237,6 +241,7 @@ STORY_BUGS = {
     start_a_task_before_its_dependency: (stories.one_task_comes_after_another, "dependencies"),
     merge_on_the_strength_of_the_review: (stories.two_tasks_fail_together, "unchecked"),
     count_no_jobs: (stories.two_tasks_fail_together, "jobs"),
+    run_serial_checks_at_once: (stories.two_tasks_share_a_database, "serial"),
     never_nudge: (stories.a_task_in_place("agent forgets its tool"), "runs"),
 }
 

@@ -134,6 +134,9 @@ class Watch:
     def turn_begins(self):
         self.check(task_checkers.jobs_are_kept)
 
+    def checks_run(self, tasks):
+        self.check(task_checkers.serial_checks_take_turns, tasks)
+
     def work_begins(self, task, base):
         self.check(task_checkers.dependencies_come_first, task, base)
 

@@ -7,13 +7,15 @@ from msgspec.structs import replace
 from bridge.core import commands
 from bridge.core.tasks import jobs
 from bridge.runtime.replay import replay
-from bridge.views.task_words import standing
+from bridge.views.task_words import cautions, standing
 from bridge.views.tasks import Stories, spec_of, task_views
+from cli.runs.narration import narrate
 from cli.terminal import task_view
 from protocol import control
-from protocol.events.files import CheckStarted
+from protocol.events.files import CheckFinished, CheckStarted, FileChange, ReviewOpened
 from protocol.events.tasks import Check, Finding, Result, TaskEnded, Terms
 from tests.core.driver import CRITERIA, NIGHT, TESTS
+from tests.core.tasks.test_cautions import amend
 from tests.core.tasks.test_controls import planned
 from tests.core.tasks.test_proof import while_checks_run
 
@@ -191,3 +193,17 @@ def test_following_a_log_gives_what_reading_it_afresh_does(pair):
     followed = [stories.views(pair.log, state) for state in states]
     assert followed == [task_views(pair.log, state) for state in states], "and a later look changes no earlier one"
     assert "not merged into night: conflicts in a.py" in shown(pair, "t2")
+
+
+def test_the_person_is_told_of_skipped_tests_and_of_what_the_diff_does_not_show(pair):
+    amend(pair, "runcheck", lambda tree: {"output": f"9 passed, {tree.get('skips', 2)} skipped in 0.10s"})
+    amend(pair, "diff", lambda tree: {"withheld": ("key.pem",), "files": (FileChange("../uv.lock", "modified"),)})
+    pair.run("a")
+    pair.finish("t1", {"skips": "5"})
+    events = (*pair.found(CheckFinished, purpose="baseline"), *pair.found(ReviewOpened))
+    at_the_start, progress = (narrate(event, pair.state, ["t1"]) for event in events)
+    assert "before the build" in at_the_start and "2 tests skipped" in at_the_start
+    page, reported = " ".join(shown(pair).split()), " ".join(cautions(pair.views()[0]))
+    assert "Before the build: tests passed (2 tests skipped)" in page
+    for said in ("now skips 5 tests, up from 2", "any commit: key.pem.", "directory: ../uv.lock."):
+        assert said in progress and said in page and said in reported

@@ -240,13 +240,6 @@ def test_a_worktree_that_was_deleted_or_cut_off_comes_back(trees, repo):
     assert sh(trees.dir("t1"), "git status --short").split() == ["M", "a", "D", "sub/b", "??", "c"]
 
 
-def test_the_persons_own_environment_is_turned_to_the_worktree(trees, repo):
-    environ = {"PATH": f"{repo}/.venv/bin:/usr/bin:.", "VIRTUAL_ENV": f"{repo}/.venv", "HOME": str(repo.parent)}
-    turned = {"PATH": f"{trees.top('t1')}/.venv/bin:/usr/bin:.", "VIRTUAL_ENV": f"{trees.top('t1')}/.venv"}
-    assert trees.environment("t1", environ) == environ | turned
-    assert trees.environment("t1", at_home := environ | {"HOME": str(repo)}) == at_home
-
-
 def test_unmerged_work_is_kept_under_a_ref_before_its_worktree_goes(trees, repo):
     work = build(trees, "t1", "echo new > a")
     commit(trees, "t1", work)

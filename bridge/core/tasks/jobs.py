@@ -126,6 +126,11 @@ def with_texts(job: Job, event_at: Callable[[int], Any]) -> Job:
     return job
 
 
+def is_serial(job: Job) -> bool:
+    """Whether it must wait until no other such job runs on its machine. One that is cancelled runs till it is dead."""
+    return isinstance(job, RunCheck | TryCheck) and job.access.serial_checks
+
+
 def due(state: State, now: float) -> Iterator[Job]:
     for task in state.working_tasks:
         if job := due_for(state, task, now):

@@ -13,6 +13,8 @@ from bridge.core.state import Agent, State, title
 from bridge.core.tasks.orders import open_task
 from bridge.core.tasks.state import Task
 from bridge.runtime.replay import replay
+from bridge.sandbox import environments
+from bridge.sandbox.site import Site
 from bridge.system import environment, roster
 from bridge.views.inbox import live_pid
 from bridge.worktree.trees import Trees
@@ -142,7 +144,8 @@ def open_shell(pair: Pair, task: str, why: str) -> int:
     trees = Trees(pair)
     os.chdir(directory := trees.dir(task) if task else pair.cwd)
     output.note(f"{why}This is a shell in {directory}. `exit` leaves it.")
-    variables = trees.environment(task, os.environ) if task else dict(os.environ)
+    changes = environments.variables(Site(pair, directory, trees.temp(task)), os.environ) if task else {}
+    variables = {name: value for name, value in {**os.environ, **changes}.items() if value is not None}
     return launchers.become([os.environ.get("SHELL") or "/bin/sh"], variables | {"PWD": directory})
 
 
