@@ -9,7 +9,7 @@ from protocol.events.attention import AllowanceWarned
 WARNING_SHARE = 0.8
 
 
-def review(state: State, now: float) -> Steps:
+def enforce(state: State, now: float) -> Steps:
     settings = state.settings
     if settings.pair_tokens or settings.pair_turns or state.activity.spend.warned:
         yield from watch(state, "", state.activity.spend, settings.pair_tokens, settings.pair_turns)
@@ -26,8 +26,8 @@ def review(state: State, now: float) -> Steps:
 
 
 def watch(state: State, task: str, spend: AllowanceUse, tokens: float, turns: float) -> Steps:
-    shares = [(used / limit, used, limit, unit) for used, limit, unit in
-              ((spend.tokens, tokens, "tokens"), (spend.turns, turns, "turns")) if limit]  # fmt: skip
+    uses = (spend.tokens, tokens, "tokens"), (spend.turns, turns, "turns")
+    shares = [(used / limit, used, limit, unit) for used, limit, unit in uses if limit]
     share, used, limit, unit = max(shares, default=(0, 0, 0, ""))
     text = f"{f'Task {task}' if task else 'The pair'} has used {used:,} of its allowance of {limit:,.0f} {unit}."
     if share >= WARNING_SHARE and not spend.warned:

@@ -17,7 +17,7 @@ def put(state: State, name: str) -> Steps:
         yield from inbox.put(state, "spend_cap", text, agent.member, agent.account)
 
 
-def review(state: State, now: float) -> Steps:
+def follow_inbox(state: State, now: float) -> Steps:
     for entry in [entry for entry in state.inbox.values() if entry.kind == "spend_cap"]:
         if not state.ledger.sides[entry.subject].cap:
             yield inbox.cleared(entry, "settled")

@@ -12,7 +12,6 @@ from bridge.core.tasks.state import Task
 from protocol.control import AddTask, OnBusy
 from protocol.events.agents import AgentJoined
 from protocol.events.alerts import alert_key
-from protocol.events.base import Event
 from protocol.events.resumes import ResumeOutcome
 from protocol.events.tasks import Finding, Result
 from protocol.events.turns import TurnStatus
@@ -21,13 +20,6 @@ from protocol.settings import Settings
 
 class Command(msgspec.Struct, frozen=True):
     pass
-
-
-class Note(Command, frozen=True):
-    """A fact that needs no decision."""
-
-    event: Event
-    key: str = ""
 
 
 class StartDaemon(Command, frozen=True):

@@ -28,13 +28,7 @@ from bridge.core.tasks import endings, flow, moves, orders, outcomes, pace, runs
 from protocol import control
 from protocol.events.base import Event
 
-
-def note(state: State, command: commands.Note, now: float) -> Steps:
-    yield command.event
-
-
 DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
-    commands.Note: note,
     commands.StartDaemon: daemon.start,
     commands.StopDaemon: daemon.stop,
     control.Revived: daemon.revive,
@@ -104,21 +98,21 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
 
 # In order: whatever could hold a send comes before `dispatch`.
 RULES: tuple[Callable[[State, float], Steps], ...] = (
-    caps.review,
-    pauses.review,
+    caps.follow_inbox,
+    pauses.follow_budget,
     pace.review,
-    resumes.review,
+    resumes.resume_when_due,
     turns.continue_cut_turns,
     endings.park_stranded,
     outcomes.clear_tree_busy,
     flow.review,
-    allowances.review,
+    allowances.enforce,
     scheduling.review,
     runs.review,
-    mail.review_holds,
+    mail.follow_holds,
     dispatch.dispatch,
     dispatch.remind,
-    stuck.review,
+    stuck.raise_conditions,
 )
 
 Sink = Callable[[Event], None]

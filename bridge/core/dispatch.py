@@ -44,20 +44,27 @@ def send_turn(state: State, name: str, active: list[str], now: float) -> Steps:
         turn = agent.conversation.turns.get(thread)
         if (turn and waits_for_its_end(agent, message)) or is_blocked(state, name, message):
             continue
-        if not (yield from elapsed(message.moved_at, message.delay_seconds, now)):
-            return
-        if turn is None:
-            # A steer that an interrupt may have dropped is settled first, to keep the order.
-            if not agent.mail.unread:
-                yield start_turn(state, name, message, thread, now)
-            return
-        if turn.interrupting:
-            return
-        if message.mode == "interrupt":
-            yield InterruptRequested(name, thread, turn.id)
-        else:
-            yield MessagesSent(name, (message.id,), "steer", thread, turn.id)
+        if (yield from is_due(message, now)):
+            yield from send_to_thread(state, name, message, thread, now)
         return
+
+
+def is_due(message: Message, now: float) -> Steps:
+    return elapsed(message.moved_at, message.delay_seconds, now)
+
+
+def send_to_thread(state: State, name: str, message: Message, thread: str, now: float) -> Steps:
+    agent = state.agents[name]
+    if (turn := agent.conversation.turns.get(thread)) is None:
+        # A steer that an interrupt may have dropped is settled first, to keep the order.
+        if not agent.mail.unread:
+            yield start_turn(state, name, message, thread, now)
+    elif turn.interrupting:
+        return
+    elif message.mode == "interrupt":
+        yield InterruptRequested(name, thread, turn.id)
+    else:
+        yield MessagesSent(name, (message.id,), "steer", thread, turn.id)
 
 
 def is_starting(agent: Agent) -> bool:
@@ -82,12 +89,7 @@ def is_blocked(state: State, name: str, message: Message) -> bool:
 def candidates(agent: Agent, active: list[str]) -> list[Message]:
     """The waking messages that may go, most pressing first. An ordinary one never passes its sender's earlier one."""
     pressing, ordinary = [], []
-    # A sender's last message may still be running in a thread that the person has left, or be lost with it.
-    senders = {
-        ask.sender
-        for ask in agent.work.asks.values()
-        if ask.forgotten or (ask.turn and ask.thread != agent.conversation.thread)
-    }
+    senders = senders_served_elsewhere(agent)
     for message in agent.mail.waiting.values():
         if not message.waking:
             continue
@@ -102,6 +104,12 @@ def candidates(agent: Agent, active: list[str]) -> list[Message]:
     return pressing + ordinary
 
 
+def senders_served_elsewhere(agent: Agent) -> set[str]:
+    """A sender's last message may still be running in a thread that the person has left, or be lost with it."""
+    thread = agent.conversation.thread
+    return {ask.sender for ask in agent.work.asks.values() if ask.forgotten or (ask.turn and ask.thread != thread)}
+
+
 def start_turn(state: State, name: str, message: Message, thread: str, now: float) -> MessagesSent:
     agent, tier = state.agents[name], queries.tier(state.ledger, now)
     tiered = agent.account == HELPER and not (agent.profile.model or agent.profile.effort)
@@ -110,29 +118,44 @@ def start_turn(state: State, name: str, message: Message, thread: str, now: floa
     )
     reserves = message.attempts == 0
     if carries_tier and (mapping := queries.tier_mapping(state.ledger, tier)):
-        return MessagesSent(name, (message.id,), "turn", thread, "", reserves, tier, mapping.model, mapping.effort)
+        return MessagesSent(
+            to=name,
+            ids=(message.id,),
+            how="turn",
+            thread=thread,
+            turn="",
+            reserves=reserves,
+            tier=tier,
+            model=mapping.model,
+            effort=mapping.effort,
+        )
     return MessagesSent(name, (message.id,), "turn", thread, reserves=reserves)
 
 
 def send_push(state: State, name: str, active: list[str], now: float) -> Steps:
     agent = state.agents[name]
-    for message in agent.mail.waiting.values():
-        may_wake = message.waking and not holds.blocker_of(active, agent, message)
-        if may_wake and (yield from elapsed(message.moved_at, message.delay_seconds, now)):
-            break
-    else:
-        return
-    if not (yield from inbox_has_room(agent, now)):
+    if not ((yield from has_reason_to_push(agent, active, now)) and (yield from inbox_has_room(agent, now))):
         return
     slowdown = agent.pause and agent.mail.waiting.get(agent.pause.messages.get("slowdown", ""))
     if (yield from keeps_order(state, name, now)):
         batch = page(company(agent, active))
-    elif slowdown and (yield from elapsed(slowdown.moved_at, slowdown.delay_seconds, now)):
+    elif slowdown and (yield from is_due(slowdown, now)):
         batch = [slowdown]  # It may overtake, but takes nothing along.
     else:
         return
-    reserves = not agent.turn and any(message.waking and not message.attempts for message in batch)
-    yield MessagesSent(name, tuple(message.id for message in batch), "push", reserves=reserves)
+    yield push_of(name, batch, in_turn=bool(agent.turn))
+
+
+def push_of(name: str, batch: list[Message], in_turn: bool) -> MessagesSent:
+    reserves = not in_turn and any(message.waking and not message.attempts for message in batch)
+    return MessagesSent(name, tuple(message.id for message in batch), "push", reserves=reserves)
+
+
+def has_reason_to_push(agent: Agent, active: list[str], now: float) -> Steps:
+    for message in agent.mail.waiting.values():
+        if message.waking and not holds.blocker_of(active, agent, message) and (yield from is_due(message, now)):
+            return True
+    return False
 
 
 def inbox_has_room(agent: Agent, now: float) -> Steps:

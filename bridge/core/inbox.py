@@ -37,7 +37,16 @@ def put(
         return found[0].id
     if len(text) > TEXT_CHARACTERS and not KINDS[kind].is_judged:
         text = f"{text[:TEXT_CHARACTERS]}… [{len(text) - TEXT_CHARACTERS:,} more characters]"
-    raised = events.AttentionRaised(f"a{state.counts.entries + 1}", kind, text, agent, subject, task, key, grant)
+    raised = events.AttentionRaised(
+        id=f"a{state.counts.entries + 1}",
+        kind=kind,
+        text=text,
+        agent=agent,
+        subject=subject,
+        task=task,
+        key=key,
+        grant=grant,
+    )
     yield raised
     return raised.id
 
@@ -48,7 +57,9 @@ def clear(state: State, kind: EntryKind, agent: str = "", subject: str | None = 
 
 
 def cleared(entry: Entry, how: events.Clearance, text: str = "", always: bool = False) -> events.AttentionCleared:
-    return events.AttentionCleared(entry.id, how, entry.agent, entry.subject, text, always)
+    return events.AttentionCleared(
+        id=entry.id, how=how, agent=entry.agent, subject=entry.subject, text=text, always=always
+    )
 
 
 def place(state: State, kind: events.HoldKind, text: str, agent: str = "", task: str = "") -> Steps:

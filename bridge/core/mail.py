@@ -39,7 +39,7 @@ def marker_of(text: str) -> events.Urgency | None:
 def post(state: State, command: Post, now: float) -> Steps:
     check_text(command.text)
     agent = state.agents[command.to]
-    if len(agent.mail.waiting) + len(agent.mail.unread) >= QUEUE_DEPTH:
+    if agent.mail.count >= QUEUE_DEPTH:
         raise Refused(
             "queue_full",
             f"{title(command.to)} already has the limit of {QUEUE_DEPTH:,} messages waiting: `abg status` says why.",
@@ -52,19 +52,7 @@ def post(state: State, command: Post, now: float) -> Steps:
             f"{title(command.to)} is busy, so nothing was sent: try again later, or use on_busy queue or steer.",
         )
     sender = state.agents.get(command.sender)
-    queued = events.MessageQueued(
-        next_message_id(state),
-        command.sender,
-        command.to,
-        command.text,
-        command.key,
-        kind,
-        mode="queue" if command.on_busy == "reject" else command.on_busy,
-        require_reply=command.require_reply,
-        in_reply_to=command.in_reply_to,
-        attended=bool(sender and sender.turn and sender.turn.by_person),
-        needs_no_answer=command.needs_no_answer or marker_of(command.text) == "filtered",
-    )
+    queued = message_of(state, command, kind)
     if sender and command.in_reply_to in sender.mail.unread:
         yield from receive(
             state, Receive(command.sender, (command.in_reply_to,), "reply", sender.conversation.thread), now
@@ -73,10 +61,27 @@ def post(state: State, command: Post, now: float) -> Steps:
     if kind == "wrap_up" and window is not None:
         yield SlotTaken("wrap_up", queued.id, window, agent.account)
     # The answer names any hold, so this sender needs no notice of it.
-    yield from allowances.review(state, now)
+    yield from allowances.enforce(state, now)
     if hold := holds.blocker_of(holds.holds_on(state, command.to, now), agent, agent.mail.waiting[queued.id]):
         yield events.MessagesHeld(command.to, (queued.id,), hold)
     return queued
+
+
+def message_of(state: State, command: Post, kind: events.MessageKind) -> events.MessageQueued:
+    sender = state.agents.get(command.sender)
+    return events.MessageQueued(
+        id=next_message_id(state),
+        sender=command.sender,
+        to=command.to,
+        text=command.text,
+        key=command.key,
+        kind=kind,
+        mode="queue" if command.on_busy == "reject" else command.on_busy,
+        require_reply=command.require_reply,
+        in_reply_to=command.in_reply_to,
+        attended=bool(sender and sender.turn and sender.turn.by_person),
+        needs_no_answer=command.needs_no_answer or marker_of(command.text) == "filtered",
+    )
 
 
 def admit(state: State, command: Post, window: float | None, now: float) -> Steps:
@@ -93,11 +98,15 @@ def admit(state: State, command: Post, window: float | None, now: float) -> Step
         return "wrap_up"
     if command.defer:
         return "message"
-    if command.sender not in agent.mail.refused:
+    yield from refuse(state, command, hold, left, now)
+
+
+def refuse(state: State, command: Post, hold: str, wrap_ups_left: float, now: float) -> Steps:
+    if command.sender not in state.agents[command.to].mail.refused:
         yield events.SenderRefused(command.sender, command.to, REFUSAL_CODES[hold])
     advice = "Nothing was sent. You will be told when the gate opens; `defer: true` holds a message until then."
     if hold == "admission":
-        advice += f" Wrap-up turns (`wrap_up: true`) left in this window: {max(left, 0)}."
+        advice += f" Wrap-up turns (`wrap_up: true`) left in this window: {max(wrap_ups_left, 0)}."
     raise Refused(REFUSAL_CODES[hold], f"{holds.explain(state, command.to, hold, now)} {advice}")
 
 
@@ -122,7 +131,7 @@ def receive(state: State, command: Receive, now: float) -> Steps:
     yield events.MessagesDelivered(command.agent, tuple(m.id for m in messages), command.receipt, command.thread)
     if agent.resume and agent.resume.message in command.ids and not agent.traits.acks_resume:
         yield from resumes.tombstone(state, command.agent, "resumed")
-    if state.holds and any(message.sender == HUMAN for message in messages):
+    if any(message.sender == HUMAN for message in messages):
         yield from inbox.lift(state, "esc", command.agent)
 
 
@@ -212,7 +221,7 @@ def cancel(state: State, command: control.Cancel, now: float) -> Steps:
     raise Refused("not_waiting", f"No message {command.message} is waiting: `abg history` shows ids and states.")
 
 
-def review_holds(state: State, now: float) -> Steps:
+def follow_holds(state: State, now: float) -> Steps:
     """Keep each waiting message's `held` state true, and tell the senders what they need to know."""
     for name, agent in state.agents.items():
         if not (agent.mail.waiting or agent.mail.refused):
@@ -234,13 +243,15 @@ def mark_held(state: State, name: str, active: list[str], now: float) -> Steps:
         if (hold := holds.blocker_of(active, agent, message)) != message.hold:
             changes.setdefault(hold, []).append(message)
     for hold, messages in changes.items():
-        untold = [m for m in messages if state.awaits_answers(m.sender) and not m.hold]
+        untold = [m for m in messages if not m.hold]
         ids = tuple(message.id for message in messages)
         yield events.MessagesHeld(name, ids, hold) if hold else events.MessagesReleased(name, ids)
-        if hold in ("", "budget", "restart"):  # A quota pause has a notice of its own.
-            continue
-        for sender in dict.fromkeys(message.sender for message in untold):
-            theirs = [message.id for message in untold if message.sender == sender]
-            reason = holds.explain(state, name, hold, now)
-            text = f"Held, to be sent later without your help: {', '.join(theirs[:20])}. {reason}"
-            yield notice(state, sender, "held", text)
+        if hold not in ("", "budget", "restart"):  # A quota pause has a notice of its own.
+            yield from tell_held(state, untold, holds.explain(state, name, hold, now))
+
+
+def tell_held(state: State, messages: list[Message], reason: str) -> Steps:
+    for sender in filter(state.awaits_answers, dict.fromkeys(message.sender for message in messages)):
+        theirs = [message.id for message in messages if message.sender == sender]
+        text = f"Held, to be sent later without your help: {', '.join(theirs[:20])}. {reason}"
+        yield notice(state, sender, "held", text)

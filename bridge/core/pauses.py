@@ -7,8 +7,9 @@ from bridge.core.budget import queries, rules
 from bridge.core.budget.units import same_window
 from bridge.core.commands import Advise, FindGuardRecord, LoseProbe
 from bridge.core.pair import HELPER, LEAD
-from bridge.core.state import Agent, Ask, Message, Pause, State, title
+from bridge.core.state import Agent, Ask, Message, Pause, State, Turn, title
 from bridge.core.steps import Steps, Wake, notice, withdraw
+from bridge.core.tasks.state import Task
 from protocol import control
 from protocol.events.base import Event
 from protocol.events.budget import Directed, Fingerprinted
@@ -27,7 +28,7 @@ def take_reading(state: State, command: control.Quota, now: float) -> Steps:
     yield from rules.take_reading(state.ledger, state.agents[command.agent].account, command.reading, now)
     if state.seq == seq:
         return
-    yield from rules.review(state.ledger, now)
+    yield from rules.update_gates(state.ledger, now)
     for name in state.agents:
         yield from begin_pause(state, name, now)
 
@@ -41,11 +42,11 @@ def lose_probe(state: State, command: LoseProbe, now: float) -> Steps:
     yield from rules.take_probe_failure(state.ledger, state.agents[command.agent].account, command.problem)
 
 
-def review(state: State, now: float) -> Steps:
+def follow_budget(state: State, now: float) -> Steps:
     if not any(side.is_known for side in state.ledger.sides.values()):
         return
-    yield from rules.review(state.ledger, now)
-    if (due := rules.next_review(state.ledger, now)) is not None:
+    yield from rules.update_gates(state.ledger, now)
+    if (due := rules.next_change(state.ledger, now)) is not None:
         yield Wake(due)
     for name, agent in state.agents.items():
         yield from begin_pause(state, name, now)
@@ -65,27 +66,31 @@ def wind_down(state: State, name: str, pause: Pause, now: float) -> Steps:
     if pause.limited:
         for message_id in pause.messages.values():
             yield from withdraw(state, name, message_id, "the limit came first")
-    if turn := agent.turn:
-        # Only a turn that was under way at the trip: a later one is the baton's, the handoff's or the person's.
-        ours = turn.seq < pause.seq or (not turn.by_person and any(a.turn == turn.id for a in agent.work.asks.values()))
-        if ours and not pause.messages and not pause.limited:
-            reason = queries.pause_reason(state.ledger, agent.account, now)
-            # A task's own session needs no checkpoint: its snapshot and the log are one.
-            save = "" if agent.profile.task else f", {CHECKPOINT},"
-            text = f"{reason} Finish the step that you are on{save} and end your turn. You will be resumed."
-            yield notice(
-                state, name, "budget_slowdown", text, "slowdown", mode="steer", delay_seconds=SLOWDOWN_DELAY_SECONDS
-            )
+    if agent.turn:
+        yield from slow_down(state, name, pause, agent.turn, now)
         return
     if (slowdown := pause.messages.get("slowdown", "")) in agent.mail.waiting:
         yield from withdraw(state, name, slowdown, "the turn ended first")
-    if (agent.mail.unread and agent.takes_turns) or slowdown in agent.mail.unread:
-        return  # A turn may be about to begin.
-    if agent.profile.task:
+    turn_may_begin = (agent.mail.unread and agent.takes_turns) or slowdown in agent.mail.unread
+    if turn_may_begin or agent.profile.task:
         return
     if agent.traits.overheard:
         yield from pass_baton(state, name, pause, now)
     yield from announce(state, name, pause, now)
+
+
+def slow_down(state: State, name: str, pause: Pause, turn: Turn, now: float) -> Steps:
+    agent = state.agents[name]
+    # Only a turn that was under way at the trip: a later one is the baton's, the handoff's or the person's.
+    ours = turn.seq < pause.seq or (not turn.by_person and any(a.turn == turn.id for a in agent.work.asks.values()))
+    if ours and not pause.messages and not pause.limited:
+        reason = queries.pause_reason(state.ledger, agent.account, now)
+        # A task's own session needs no checkpoint: its snapshot and the log are one.
+        save = "" if agent.profile.task else f", {CHECKPOINT},"
+        text = f"{reason} Finish the step that you are on{save} and end your turn. You will be resumed."
+        yield notice(
+            state, name, "budget_slowdown", text, "slowdown", mode="steer", delay_seconds=SLOWDOWN_DELAY_SECONDS
+        )
 
 
 def pass_baton(state: State, name: str, pause: Pause, now: float) -> Steps:
@@ -134,17 +139,26 @@ def announce(state: State, name: str, pause: Pause, now: float) -> Steps:
 
 def is_news(state: State, name: str) -> bool:
     """Whether this agent's pause leaves work undone that its listener can hear of and act on."""
-    listener, task = listener_of(state.agents[name]), state.task_of(name)
-    if (theirs := state.agents[listener].pause) and (theirs.limited or listener != name):
+    listener, task = listener_of(state.agents[name]), task_to_move(state, name)
+    if not can_hear(state.agents[listener], of_itself=listener == name):
         return False
-    if task and task.proof.stale and task.actor == name:
+    if task and task.proof.stale:
         return False  # Once its snapshot is in, the news and the take-over go together.
     awaited = awaited_by(state, listener)
     if state.agents[name].starts_on_mail:
         return name in awaited  # Its other work is none of the listener's business.
-    if task and task.step == "reviewing" and task.actor == name and not awaited:
+    if task and task.step == "reviewing" and not awaited:
         return False  # A review cannot be handed over. It waits, and costs the builder nothing.
     return bool(unfinished_work(state, name)) or name in awaited
+
+
+def can_hear(listener: Agent, of_itself: bool) -> bool:
+    return listener.pause is None or (of_itself and not listener.pause.limited)
+
+
+def task_to_move(state: State, name: str) -> Task | None:
+    """The task that waits for this agent."""
+    return task if (task := state.task_of(name)) and task.actor == name else None
 
 
 def retract(state: State, name: str, topics: tuple[str, ...], reason: str) -> Steps:
@@ -184,18 +198,8 @@ def unfinished_work(state: State, name: str) -> list[str]:
     agent, task = state.agents[name], state.task_of(name)
     passed_on = task is not None and task.crew.passed_from == name != task.crew.builder
     work = [] if passed_on and not agent.stopped_more_than_a_task else list(stopped_work(agent))
-    if (
-        task
-        and not task.parked
-        and task.actor == name
-        and task.request.prompt
-        and not agent.message(task.request.prompt)
-    ):
-        work.append(f"{'the review of ' if task.step == 'reviewing' else ''}task {task.id}")
-    elif task and passed_on:
-        work.append(
-            f"task {task.id}, which passed to {title(task.crew.builder)}: do not build on it, but review it when asked"
-        )
+    if task:
+        work += task_work(agent, task, passed_on)
     work += [f"the answer that you await from {title(peer)}" for peer in awaited_by(state, name)]
     waited = (m.waking and m.kind not in ("slowdown", "handoff", "resume") for m in agent.samples)
     if not agent.takes_turns and any(waited):
@@ -203,17 +207,32 @@ def unfinished_work(state: State, name: str) -> list[str]:
     return work
 
 
+def task_work(agent: Agent, task: Task, passed_on: bool) -> Iterator[str]:
+    was_asked = task.actor == agent.profile.name and task.request.prompt and not agent.message(task.request.prompt)
+    if was_asked and not task.parked:
+        yield f"{'the review of ' if task.step == 'reviewing' else ''}task {task.id}"
+    elif passed_on:
+        builder = title(task.crew.builder)
+        yield f"task {task.id}, which passed to {builder}: do not build on it, but review it when asked"
+
+
 def stopped_work(agent: Agent) -> Iterator[str]:
     """What the limit, or our own notice, took the agent away from."""
-    if (cut := [ask.id for ask in agent.work.asks.values() if not ask.turn]) or agent.work.cut:
-        yield "the turn that was cut short" + (f" (for {', '.join(cut)})" if cut else "")
+    if cut := agent.work.cut_asks:
+        yield f"the turn that was cut short (for {', '.join(ask.id for ask in cut)})"
+    elif agent.work.cut:
+        yield "the turn that was cut short"
     # A task's own session has only its move to make, and may have made it as it stopped.
     if (pause := agent.pause) and (not agent.profile.task or agent.stopped_more_than_a_task):
         # A notice to stop that is on its way will be obeyed, however late it comes.
-        if pause.stopped or any(sent in agent.mail.unread for sent in pause.messages.values()):
+        if pause.stopped or is_being_stopped(agent, pause):
             yield "the work that you stopped for the pause"
         if pause.guarded:
             yield "the work that agent-quota-guard stopped"
+
+
+def is_being_stopped(agent: Agent, pause: Pause) -> bool:
+    return any(sent in agent.mail.unread for sent in pause.messages.values())
 
 
 def advise(state: State, command: Advise, now: float) -> Steps:

@@ -3,7 +3,7 @@
 from bridge.core import inbox
 from bridge.core.budget import queries, rules
 from bridge.core.commands import SettleResume
-from bridge.core.pauses import listener_of, retract, unfinished_work
+from bridge.core.pauses import is_being_stopped, listener_of, retract, unfinished_work
 from bridge.core.state import BRIDGE, Ask, Pause, Resume, State, Turn, title
 from bridge.core.steps import Steps, elapsed, notice, withdraw
 from protocol.events import resumes as events
@@ -14,7 +14,7 @@ from protocol.events.turns import AskSettled
 LOST = {"cancelled": "the person cancelled its resume", "failed": "it refused its resume"}
 
 
-def review(state: State, now: float) -> Steps:
+def resume_when_due(state: State, now: float) -> Steps:
     for name, agent in state.agents.items():
         if agent.pause:
             yield from end_pause(state, name, now)
@@ -34,29 +34,35 @@ def end_pause(state: State, name: str, now: float, patient: bool = True) -> Step
         yield from rules.skip_grace(state.ledger, agent.account, now)
     if queries.is_paused(state.ledger, agent.account, now):
         return
-    if agent.takes_turns and any(sent in agent.mail.unread for sent in pause.messages.values()):
+    if agent.takes_turns and is_being_stopped(agent, pause):
         return  # It cannot be taken back, and what is owed depends on whether it arrived.
-    if patient and may_resume_itself(state, name, pause, now):
-        grace = state.settings.budget.reset_grace_seconds
-        if not (yield from elapsed(pause.recovered_at or pause.since, grace, now)):
-            return
+    if patient and (yield from is_in_grace(state, name, pause, now)):
+        return
     work = unfinished_work(state, name)
     for message_id in pause.messages.values():
         yield from withdraw(state, name, message_id, "the pause is over")
     yield events.PauseEnded(name)
     yield from claim(state, name, pause, work)
-    if pause.announced and (listener := listener_of(agent)) != name:
+    if pause.announced:
+        yield from announce_end(state, name, has_work=bool(work))
+
+
+def announce_end(state: State, name: str, has_work: bool) -> Steps:
+    agent = state.agents[name]
+    if (listener := listener_of(agent)) != name:
         never_told = yield from retract(state, listener, ("budget_pause",), "the pause is over")
         if not never_told and not agent.mail.refused:
-            text = f"{title(name)}'s pause is over" + (", and it resumes its work." if work else ".")
+            text = f"{title(name)}'s pause is over" + (", and it resumes its work." if has_work else ".")
             yield notice(state, listener, "budget_resume", text, urgency="quiet")
 
 
-def may_resume_itself(state: State, name: str, pause: Pause, now: float) -> bool:
+def is_in_grace(state: State, name: str, pause: Pause, now: float) -> Steps:
     """One that may go on by itself after a limit error must not be resumed twice."""
     interactive = state.agents[name].traits.resumes_itself and not state.agents[name].link.headless
     at_its_reset = not state.ledger.sides[state.agents[name].account].limit_ended_early
-    return interactive and pause.limited and at_its_reset and not queries.overridden(state.ledger, now)
+    if not (interactive and pause.limited and at_its_reset) or queries.overridden(state.ledger, now):
+        return False
+    return not (yield from elapsed(pause.recovered_at or pause.since, state.settings.budget.reset_grace_seconds, now))
 
 
 def claim(state: State, name: str, pause: Pause, work: list[str]) -> Steps:
@@ -100,13 +106,18 @@ def pursue(state: State, name: str, resume: Resume, now: float) -> Steps:
     elif resume.pushed_at is not None and (
         yield from elapsed(resume.pushed_at, settings.resume_ack_timeout_seconds, now)
     ):
-        if agent.turn and resume.message not in agent.mail.unread:
-            return  # It has the resume and is at work: a second one now would only distract it.
-        yield from withdraw(state, name, resume.message, "it was not acknowledged in time")
-        if resume.pushes < settings.resume_ack_pushes:
-            yield message_for(state, name, resume)
-        else:
-            yield events.ResumeDegraded(resume.id, name)
+        yield from push_again(state, name, resume)
+
+
+def push_again(state: State, name: str, resume: Resume) -> Steps:
+    agent = state.agents[name]
+    if agent.turn and resume.message not in agent.mail.unread:
+        return  # It has the resume and is at work: a second one now would only distract it.
+    yield from withdraw(state, name, resume.message, "it was not acknowledged in time")
+    if resume.pushes < state.settings.resume_ack_pushes:
+        yield message_for(state, name, resume)
+    else:
+        yield events.ResumeDegraded(resume.id, name)
 
 
 def message_for(state: State, name: str, resume: Resume) -> MessageQueued:
@@ -115,12 +126,18 @@ def message_for(state: State, name: str, resume: Resume) -> MessageQueued:
     if state.agents[name].traits.acks_resume:
         message_id = f"system_budget_resume_{resume.id.removeprefix('system_budget_')}_retry{resume.pushes}"
         ack = f' First call `ack_resume` with resume_id "{resume.id}".'
-    thread = next((ask.thread for ask in state.agents[name].work.asks.values() if not ask.turn), "")
+    thread = next((ask.thread for ask in state.agents[name].work.cut_asks), "")
     cites = (*filter(None, [resume.checkpoint]), *asks_to_repeat(state, name))
     return MessageQueued(
-        message_id, "bridge", name, f"Your quota allows work again.{ack} {instructions(resume)}",
-        kind="resume", thread=thread, cites=cites, resume_id=resume.id,
-    )  # fmt: skip
+        message_id,
+        "bridge",
+        name,
+        f"Your quota allows work again.{ack} {instructions(resume)}",
+        kind="resume",
+        thread=thread,
+        cites=cites,
+        resume_id=resume.id,
+    )
 
 
 def asks_to_repeat(state: State, name: str) -> list[int]:
@@ -164,12 +181,12 @@ def tombstone(state: State, name: str, outcome: events.ResumeOutcome) -> Steps:
         yield from give_up_cut_asks(state, name, LOST[outcome], quietly=not agent.takes_turns)
     elif outcome != "superseded" and agent.traits.acks_resume:
         # The agent has gone on with what it knows. What it has forgotten is left for a continuation to repeat.
-        for ask in [ask for ask in agent.work.asks.values() if not ask.turn and not ask.forgotten]:
+        for ask in [ask for ask in agent.work.cut_asks if not ask.forgotten]:
             yield AskSettled(name, ask.id, "interrupted")
 
 
 def give_up_cut_asks(state: State, name: str, reason: str, quietly: bool = False) -> Steps:
-    for ask in [ask for ask in state.agents[name].work.asks.values() if not ask.turn]:
+    for ask in state.agents[name].work.cut_asks:
         if quietly:
             yield AskSettled(name, ask.id, "interrupted", reason)
         else:

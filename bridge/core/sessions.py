@@ -22,8 +22,12 @@ def is_wanted(state: State, name: str) -> bool:
         return task.running and task.damage != "lost" and needed
     if agent.starts_on_mail:
         return agent.has_work and not inbox.stopping(state, name, "agent")
+    return is_needed_in_place(state, name)
+
+
+def is_needed_in_place(state: State, member: str) -> bool:
     run = run_in_place(state)
-    return run is not None and any(may_need(state, state.tasks[task], name) for task in run.open)
+    return run is not None and any(may_need(state, state.tasks[task], member) for task in run.open)
 
 
 def may_need(state: State, task: Task, member: str) -> bool:

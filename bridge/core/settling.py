@@ -7,6 +7,7 @@ from bridge.core.state import HUMAN, Entry, State, title
 from bridge.core.steps import Steps, next_message_id
 from bridge.core.tasks.endings import end
 from bridge.core.tasks.orders import note
+from bridge.core.tasks.state import Task
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.attention import Clearance, HoldLifted
@@ -38,15 +39,23 @@ def choose(state: State, target: str) -> list[Entry]:
     lifted = [entry for entry in (*state.holds.values(), *state.inbox.values()) if "continue" in entry.traits.verbs]
     blocking = [entry for entry in lifted if entry.traits.stops in ("mail", "task")]
     if target:
-        named = [entry for entry in lifted if entry.id == target]
-        if named := named or [entry for entry in blocking if target in (entry.task, entry.agent)]:
-            return named
-        raise Refused("unknown_hold", f"{target} is nothing that can be lifted: `abg status` lists what waits.")
+        return named(target, lifted, blocking)
+    check_only_one(blocking)
+    return blocking or lifted
+
+
+def named(target: str, lifted: list[Entry], blocking: list[Entry]) -> list[Entry]:
+    by_id = [entry for entry in lifted if entry.id == target]
+    if found := by_id or [entry for entry in blocking if target in (entry.task, entry.agent)]:
+        return found
+    raise Refused("unknown_hold", f"{target} is nothing that can be lifted: `abg status` lists what waits.")
+
+
+def check_only_one(blocking: list[Entry]) -> None:
     # One `abg pause` holds both sides, so one `abg continue` frees them.
     if len(blocking) > 1 and any(entry.kind != "pause" for entry in blocking):
         lines = "".join(f"\n  {entry.id}  {entry.text}" for entry in blocking)
         raise Refused("several_holds", f"There are several holds: name one, as `abg continue {blocking[0].id}`.{lines}")
-    return blocking or lifted
 
 
 def waiting(state: State, target: str, verb: Verb, noun: str) -> Entry:
@@ -82,9 +91,19 @@ def grant(state: State, entry: Entry, how: Clearance, command: control.Permit) -
     if command.text and not command.allow and not state.agents[entry.agent].traits.steers:
         text = f"I refused this ({entry.id}): {entry.text}\n\nMy reason: {command.text}"
         yield MessageQueued(next_message_id(state), HUMAN, entry.agent, text)
+    yield from clear_granted(state)
+
+
+def clear_granted(state: State) -> Steps:
     for other in list(state.inbox.values()):
         if other.grant and state.is_granted(other.agent, other.grant):
             yield cleared(other, "approved")
+
+
+def with_last_words(task: Task, answer: str) -> str:
+    if task.request.words and task.move:
+        return f"{title(task.move.member)} said: {task.request.words}\n\nMy answer: {answer}"
+    return answer
 
 
 def answer(state: State, command: control.Answer, now: float) -> Steps:
@@ -94,12 +113,7 @@ def answer(state: State, command: control.Answer, now: float) -> Steps:
     yield cleared(entry, "answered", command.text)
     task, asker = state.tasks.get(entry.task), state.agents.get(entry.agent)
     if task and entry.kind == task.parked:
-        said = (
-            f"{title(task.move.member)} said: {task.request.words}\n\nMy answer: "
-            if task.request.words and task.move
-            else ""
-        )
-        yield TaskNoted(task.id, said + command.text)
+        yield TaskNoted(task.id, with_last_words(task, command.text))
         yield TaskUnparked(task.id)
         return ""
     kept = f"{title(asker.member if asker else entry.agent)} asked: {entry.text}\n\nMy answer: {command.text}"

@@ -163,6 +163,10 @@ class Work(Struct):
     task: str = ""
     step: str = ""
 
+    @property
+    def cut_asks(self) -> list[Ask]:
+        return [ask for ask in self.asks.values() if not ask.turn]
+
 
 class Mailbox(Struct):
     waiting: dict[str, Message] = {}
@@ -174,6 +178,10 @@ class Mailbox(Struct):
     reminders: int = 0
     reminded_at: float = 0
     refused: list[str] = []
+
+    @property
+    def count(self) -> int:
+        return len(self.waiting) + len(self.unread)
 
 
 class Agent(Struct):
@@ -202,6 +210,11 @@ class Agent(Struct):
     def starts_on_mail(self) -> bool:
         """The daemon runs it only while it has work."""
         return not self.profile.task and self.profile not in FOUNDERS
+
+    @property
+    def runs_on_demand(self) -> bool:
+        """It is away on purpose while it is not wanted."""
+        return bool(self.profile.task) or self.starts_on_mail
 
     @property
     def has_work(self) -> bool:

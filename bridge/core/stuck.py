@@ -16,26 +16,33 @@ REVIEW_WAIT_SECONDS = 3600
 Conditions = dict[tuple[EntryKind, str], str]
 
 
-def review(state: State, now: float) -> Steps:
-    found: Conditions = {}
-    if state.config.error:
-        found["config", ""] = state.config.error
-    for name, agent in state.agents.items():
-        # One that the daemon starts is away on purpose while it is not wanted, and another entry says why.
-        on_demand = agent.profile.task or agent.starts_on_mail
-        if (agent.mail.waiting or agent.mail.unread) and (not on_demand or sessions.is_wanted(state, name)):
-            yield from stuck_mail(state, name, found, now)
-        if agent.resume and agent.resume.degraded_at is not None:
-            text = f"{title(name)} did not acknowledge its resume. Type anything in its terminal."
-            found["resume_unacknowledged", name] = text
+def raise_conditions(state: State, now: float) -> Steps:
+    found: Conditions = {("config", ""): state.config.error} if state.config.error else {}
+    for name in state.agents:
+        yield from stuck_agent(state, name, found, now)
     for task in state.working_tasks:
         if task.actor and not (task.parked or task.halted):
             yield from stuck_task(state, task, found, now)
+    yield from clear_past(state, found)
+    for (kind, name), text in found.items():
+        yield from inbox.put(state, kind, text, name)
+
+
+def clear_past(state: State, found: Conditions) -> Steps:
     for entry in [entry for entry in state.inbox.values() if entry.traits.watched]:
         if (entry.kind, entry.agent) not in found or (entry.kind == "config" and entry.text != state.config.error):
             yield inbox.cleared(entry, "settled")
-    for (kind, name), text in found.items():
-        yield from inbox.put(state, kind, text, name)
+
+
+def stuck_agent(state: State, name: str, found: Conditions, now: float) -> Steps:
+    agent = state.agents[name]
+    # Where one that the daemon starts is not wanted, another entry says why.
+    if agent.mail.count and (not agent.runs_on_demand or sessions.is_wanted(state, name)):
+        is_away = not agent.link.attached or (agent.takes_turns and not agent.conversation.thread)
+        yield from (absent if is_away else unread)(state, name, found, now)
+    if agent.resume and agent.resume.degraded_at is not None:
+        text = f"{title(name)} did not acknowledge its resume. Type anything in its terminal."
+        found["resume_unacknowledged", name] = text
 
 
 def stuck_task(state: State, task: Task, found: Conditions, now: float) -> Steps:
@@ -53,17 +60,20 @@ def stuck_task(state: State, task: Task, found: Conditions, now: float) -> Steps
             found["task_silent", name] = f"{text} {sessions.where_to_look(state, name)}"
 
 
-def stuck_mail(state: State, name: str, found: Conditions, now: float) -> Steps:
+def absent(state: State, name: str, found: Conditions, now: float) -> Steps:
     agent = state.agents[name]
-    if not agent.link.attached or (agent.takes_turns and not agent.conversation.thread):
-        oldest = next((m for box in (agent.mail.unread, agent.mail.waiting) for m in box.values() if m.waking), None)
-        # One that the daemon starts was rightly away for as long as its mail was held.
-        freed_at = agent.mail.released_at if agent.profile.task or agent.starts_on_mail else 0
-        if oldest and (yield from elapsed(max(oldest.at, freed_at), ABSENT_SECONDS, now)):
-            found["absent", name] = f"Mail waits for {title(name)}, which is not attached."
-    elif not agent.mail.unread or agent.turn:
+    oldest = next((m for box in (agent.mail.unread, agent.mail.waiting) for m in box.values() if m.waking), None)
+    # One that the daemon starts was rightly away for as long as its mail was held.
+    freed_at = agent.mail.released_at if agent.runs_on_demand else 0
+    if oldest and (yield from elapsed(max(oldest.at, freed_at), ABSENT_SECONDS, now)):
+        found["absent", name] = f"Mail waits for {title(name)}, which is not attached."
+
+
+def unread(state: State, name: str, found: Conditions, now: float) -> Steps:
+    agent = state.agents[name]
+    if not agent.mail.unread or agent.turn:
         return
-    elif agent.takes_turns:
+    if agent.takes_turns:
         if (yield from elapsed(quiet_since(agent, now), ABSENT_SECONDS, now)):
             found["unread", name] = f"{title(name)} has not confirmed a message. Its app-server may be frozen."
     elif agent.mail.reminders >= REMINDERS and (

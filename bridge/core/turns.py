@@ -4,7 +4,7 @@ from bridge.core import caps, inbox, mail, pauses, resumes
 from bridge.core.budget import queries, rules
 from bridge.core.commands import Begin, Bind, Bounce, Compact, EndJob, Finish, LoseThread, Prompt, Say, Spend, Work
 from bridge.core.evolve.mail import belongs
-from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, State, title
+from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, Cursor, State, Turn, title
 from bridge.core.steps import Steps, next_message_id, notice, withdraw
 from bridge.core.tasks import moves, prompts
 from protocol.events import turns as events
@@ -120,16 +120,23 @@ def hearer_of(state: State, agent: Agent, asks: list[Ask]) -> str:
 
 def urgency_of(state: State, command: Say, asks: list[Ask]) -> Urgency:
     agent = state.agents[command.agent]
-    if not agent.profile.reports_to and not any(ask.sender in state.agents for ask in asks):
+    if hearer_of(state, agent, asks) == HUMAN and not agent.profile.reports_to:
         return "filtered"
-    if state.settings.filter_mode == "full" or any(ask.require_reply for ask in asks):
+    if state.settings.filter_mode == "full" or any(is_awaited(state, ask, command.final) for ask in asks):
         return "waking"
-    if command.final and any(ask.sender in state.agents and not ask.needs_no_answer for ask in asks):
-        return "waking"  # The asker was told that the answer would wake it.
     marked = mail.marker_of(command.text)
     if is_task_talk(agent, asks) and (marked != "waking" or is_the_persons_task(state, agent, asks)):
         return "filtered"  # The task's next prompt is the news, and a reviewer is to judge the files alone.
-    return marked or ("waking" if command.final and any(ask.sender != HUMAN for ask in asks) else "quiet")
+    return marked or unmarked_urgency(asks, command.final)
+
+
+def is_awaited(state: State, ask: Ask, final: bool) -> bool:
+    """Whether the asker was told that these words would wake it."""
+    return ask.require_reply or (final and ask.sender in state.agents and not ask.needs_no_answer)
+
+
+def unmarked_urgency(asks: list[Ask], final: bool) -> Urgency:
+    return "waking" if final and any(ask.sender != HUMAN for ask in asks) else "quiet"
 
 
 def is_task_talk(agent: Agent, asks: list[Ask]) -> bool:
@@ -143,54 +150,40 @@ def is_the_persons_task(state: State, agent: Agent, asks: list[Ask]) -> bool:
 
 
 def spend(state: State, command: Spend, now: float) -> Steps:
-    agent = state.agents[command.agent]
-    cursor, tokens = agent.conversation.threads.get(command.thread), command.tokens
-    if command.totals and cursor:
-        known = cursor.totals
-        if known is None and not cursor.after_turn:
-            known = (0, 0, 0)  # The thread was empty when we came.
-        if (
-            known is None
-            and command.turn == cursor.after_turn
-            and agent.conversation.idle_since < agent.conversation.bound_at
-        ):
-            yield events.TokensBaselined(command.agent, command.thread, command.totals)
+    agent, tokens = state.agents[command.agent], command.tokens
+    if (totals := command.totals) and (cursor := agent.conversation.threads.get(command.thread)):
+        known = cursor.totals or (None if cursor.after_turn else (0, 0, 0))  # The thread was empty when we came.
+        if known is None and is_from_before_binding(agent, cursor, command.turn):
+            yield events.TokensBaselined(command.agent, command.thread, totals)
             return
-        if known is not None and command.totals[0] >= known[0]:
-            tokens = (
-                command.totals[0] - known[0],
-                command.totals[1] - known[1],
-                command.totals[2] - known[2],
-            )
+        if known is not None and totals[0] >= known[0]:
+            tokens = (totals[0] - known[0], totals[1] - known[1], totals[2] - known[2])
     if any(tokens):
         yield events.TokensSpent(
-            command.agent, command.thread, command.turn, command.model, *tokens, command.key,
-            command.totals, agent.work.task, agent.work.step,
-        )  # fmt: skip
+            agent=command.agent,
+            thread=command.thread,
+            turn=command.turn,
+            model=command.model,
+            input=tokens[0],
+            cached=tokens[1],
+            output=tokens[2],
+            key=command.key,
+            totals=command.totals,
+            task=agent.work.task,
+            step=agent.work.step,
+        )
+
+
+def is_from_before_binding(agent: Agent, cursor: Cursor, turn: str) -> bool:
+    return turn == cursor.after_turn and agent.conversation.idle_since < agent.conversation.bound_at
 
 
 def finish(state: State, command: Finish, now: float) -> Steps:
-    name, status = command.agent, command.status
-    agent = state.agents[name]
+    name, agent = command.agent, state.agents[command.agent]
     turn = agent.conversation.turns.get(command.thread)
     if turn is None or turn.id != command.turn:
         return
-    forgotten = [ask for ask in asks_in(agent, command.thread, command.turn) if is_forgotten(agent, ask, command)]
-    for ask in forgotten:
-        yield events.AskForgotten(name, ask.id)
-    # Nobody sits at a task's own session, so what interrupts it is an accident.
-    accident = (agent.link.restarted or bool(agent.profile.task)) and not turn.interrupting
-    if status == "interrupted" and (forgotten or accident):
-        status = "cut"
-    if status == "limited":
-        yield from meet_limit(state, command, now)
-    elif status == "completed":
-        yield from resumes.take_success(state, name, turn, now)
-        yield from inbox.clear(state, "login", name)
-        yield from inbox.clear_failed_prompts(state, name)
-    never_resumed = status == "limited" and not state.settings.budget.enabled
-    if never_resumed or (status == "cut" and agent.work.retries >= CONTINUATIONS):
-        status = "failed"
+    status = yield from take_status(state, command, turn, now)
     if command.checkpoint and agent.pause:
         yield CheckpointSaved(name, command.checkpoint)
     if status not in ("cut", "limited"):
@@ -198,12 +191,45 @@ def finish(state: State, command: Finish, now: float) -> Steps:
             yield from settle(state, command, status, ask, expected=turn.interrupting)
     if status == "completed":
         yield from moves.take_words(state, name, command.answer or turn.words, final=not command.background)
-    yield events.TurnEnded(name, command.thread, command.turn, status, command.key, command.error, command.background)
-    yield from review_inbox(state, command, by_person=status == "interrupted" and not turn.interrupting)
+    yield events.TurnEnded(
+        agent=name,
+        thread=command.thread,
+        turn=command.turn,
+        status=status,
+        key=command.key,
+        error=command.error,
+        background=command.background,
+    )
+    yield from update_inbox(state, command, by_person=status == "interrupted" and not turn.interrupting)
     yield from moves.end_planning_turn(state, name)
 
 
-def review_inbox(state: State, command: Finish, by_person: bool) -> Steps:
+def take_status(state: State, command: Finish, turn: Turn, now: float) -> Steps:
+    """Act on how the agent says that its turn ended. Return the status that counts."""
+    name, status = command.agent, command.status
+    if status == "limited":
+        yield from meet_limit(state, command, now)
+        return status if state.settings.budget.enabled else "failed"  # Nothing would resume it.
+    if status == "completed":
+        yield from resumes.take_success(state, name, turn, now)
+        yield from inbox.clear(state, "login", name)
+        yield from inbox.clear_failed_prompts(state, name)
+    elif status in ("interrupted", "cut") and (yield from is_cut(state.agents[name], command, turn)):
+        return "failed" if state.agents[name].work.retries >= CONTINUATIONS else "cut"
+    return status
+
+
+def is_cut(agent: Agent, command: Finish, turn: Turn) -> Steps:
+    """Whether a turn that stopped early is to be continued. What it has forgotten is noted on the way."""
+    forgotten = [ask for ask in asks_in(agent, command.thread, command.turn) if is_forgotten(agent, ask, command)]
+    for ask in forgotten:
+        yield events.AskForgotten(command.agent, ask.id)
+    # Nobody sits at a task's own session, so what interrupts it is an accident.
+    accident = (agent.link.restarted or bool(agent.profile.task)) and not turn.interrupting
+    return command.status == "cut" or bool(forgotten) or accident
+
+
+def update_inbox(state: State, command: Finish, by_person: bool) -> Steps:
     """After a turn. `by_person` says that they interrupted it."""
     name, agent = command.agent, state.agents[command.agent]
     yield from inbox.clear(state, "stalled", name)
@@ -226,67 +252,70 @@ def meet_limit(state: State, command: Finish, now: float) -> Steps:
 
 def is_forgotten(agent: Agent, ask: Ask, command: Finish) -> bool:
     """A thread keeps what its earlier turns saved. A new session of an agent that takes pushes keeps nothing."""
-    if not command.forgotten or command.status not in ("interrupted", "cut"):
-        return False
-    return not agent.takes_turns or ask.carrier not in ("", *command.kept)
+    return command.forgotten and (not agent.takes_turns or ask.carrier not in ("", *command.kept))
 
 
 def settle(state: State, command: Finish, status: events.TurnStatus, ask: Ask, expected: bool) -> Steps:
     """Close an ask, and tell its sender if the turn left it with nothing."""
-    name, agent = command.agent, state.agents[command.agent]
-    outcome: events.AskOutcome = "interrupted" if status == "interrupted" else "failed"
-    if status == "completed":
-        outcome = "answered" if ask.answered or command.answer else "unanswered"
+    name, outcome = command.agent, outcome_of(status, answered=ask.answered or bool(command.answer))
     detail = command.answer if outcome == "answered" and ask.sender == HUMAN else command.error
     yield events.AskSettled(name, ask.id, outcome, detail)
     turn = f"{title(name)}'s turn for message {ask.id}"
     if outcome == "failed":
-        # Waking an agent to say that its answer was not read would only spend its quota.
-        sender = ask.sender if agent.takes_turns else HUMAN
-        if command.login_lost and sender not in state.agents:
-            return  # The person is told of the login instead.
-        if ask.sender != BRIDGE or not any(rest.turn == ask.turn for rest in agent.work.asks.values()):
-            text = f"{turn} failed: {command.error or 'no reason was given'}"
-            yield from inbox.tell_sender(state, sender, name, ask.id, "turn_aborted", text)
-    elif agent.takes_turns and ask.sender in state.agents:
+        yield from tell_failure(state, command, ask, turn)
+    elif state.agents[name].takes_turns and ask.sender in state.agents:
         if outcome == "unanswered":
             yield notice(state, ask.sender, "reply_missing", f"{turn} ended with no answer for you.")
         elif outcome == "interrupted" and not expected:
             yield notice(state, ask.sender, "turn_aborted", f"{turn} was interrupted by the person.")
 
 
+def outcome_of(status: events.TurnStatus, answered: bool) -> events.AskOutcome:
+    if status == "completed":
+        return "answered" if answered else "unanswered"
+    return "interrupted" if status == "interrupted" else "failed"
+
+
+def tell_failure(state: State, command: Finish, ask: Ask, turn: str) -> Steps:
+    agent = state.agents[command.agent]
+    # Waking an agent to say that its answer was not read would only spend its quota.
+    sender = ask.sender if agent.takes_turns else HUMAN
+    if command.login_lost and sender not in state.agents:
+        return  # The person is told of the login instead.
+    if ask.sender != BRIDGE or not any(rest.turn == ask.turn for rest in agent.work.asks.values()):
+        text = f"{turn} failed: {command.error or 'no reason was given'}"
+        yield from inbox.tell_sender(state, sender, command.agent, ask.id, "turn_aborted", text)
+
+
 def continue_cut_turns(state: State, now: float) -> Steps:
     for name, agent in state.agents.items():
         if not agent.work.asks and not agent.work.retries:
             continue
-        cut = next((ask for ask in agent.work.asks.values() if not ask.turn), None)
-        owed = cut is not None and not (
-            agent.pause or agent.resume or queries.is_paused(state.ledger, agent.account, now)
-        )
-        pending = agent.message(agent.work.continuation)
-        if pending and not owed:
-            yield from withdraw(state, name, pending.id, "a resume takes its place")
-        elif cut and owed and not pending and not agent.conversation.turns.get(cut.thread):
-            if agent.work.retries >= CONTINUATIONS:
-                yield from resumes.give_up_cut_asks(state, name, "its turn could not be continued")
-                continue
-            delay = state.settings.retry_seconds * 4**agent.work.retries
-            forgotten = (ask for ask in agent.work.asks.values() if ask.forgotten and belongs(agent, ask, cut.thread))
-            lost = tuple(sorted(seq for ask in forgotten for seq in (ask.seq, *ask.also)))
-            if (
-                (task := state.task_of(name))
-                and task.request.abridged
-                and task.actor == name
-                and not agent.knows(task.id)
-            ):
-                lost = (*prompts.briefing(task), *lost)
-            yield notice(
-                state,
-                name,
-                "continue",
-                CONTINUE,
-                "continuation",
-                thread=cut.thread,
-                delay_seconds=delay,
-                cites=lost,
-            )
+        cut, pending = agent.work.cut_asks, agent.message(agent.work.continuation)
+        if not cut or awaits_resume(state, agent, now):
+            if pending:
+                yield from withdraw(state, name, pending.id, "a resume takes its place")
+        elif not pending and cut[0].thread not in agent.conversation.turns:
+            yield from continue_turn(state, name, cut[0].thread)
+
+
+def awaits_resume(state: State, agent: Agent, now: float) -> bool:
+    return bool(agent.pause or agent.resume) or queries.is_paused(state.ledger, agent.account, now)
+
+
+def continue_turn(state: State, name: str, thread: str) -> Steps:
+    retries = state.agents[name].work.retries
+    if retries >= CONTINUATIONS:
+        yield from resumes.give_up_cut_asks(state, name, "its turn could not be continued")
+        return
+    delay, cites = state.settings.retry_seconds * 4**retries, texts_to_repeat(state, name, thread)
+    yield notice(state, name, "continue", CONTINUE, "continuation", thread=thread, delay_seconds=delay, cites=cites)
+
+
+def texts_to_repeat(state: State, name: str, thread: str) -> tuple[int, ...]:
+    agent, task = state.agents[name], state.task_of(name)
+    forgotten = (ask for ask in agent.work.asks.values() if ask.forgotten and belongs(agent, ask, thread))
+    lost = sorted(seq for ask in forgotten for seq in (ask.seq, *ask.also))
+    if task and task.request.abridged and task.actor == name and not agent.knows(task.id):
+        return (*prompts.briefing(task), *lost)
+    return tuple(lost)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from bridge.core.budget import queries
 from bridge.core.budget.endings import expected_end, resume_estimate
 from bridge.core.budget.ledger import Ledger, evolve
-from bridge.core.budget.rules import review
+from bridge.core.budget.rules import update_gates
 from bridge.core.budget.units import percent
 from bridge.core.budget.usage import Usage, usage
 from bridge.core.pair import AGENTS, CLAUDE
@@ -17,9 +17,9 @@ from protocol.quota import FIVE_HOUR, WEEKLY, Reading, Window
 
 def reviewed(ledger: Ledger, now: float) -> Ledger:
     """The ledger as a running daemon would have it by `now`. The one given is left alone."""
-    # A review only rebinds members of the ledger and its sides, so the copy need go no deeper.
+    # An update only rebinds members of the ledger and its sides, so the copy need go no deeper.
     copy = replace(ledger, sides={agent: replace(side) for agent, side in ledger.sides.items()})
-    for event in review(copy, now):
+    for event in update_gates(copy, now):
         evolve(copy, event, now)
     return copy
 

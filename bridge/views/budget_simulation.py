@@ -6,7 +6,7 @@ from typing import Any
 
 from bridge.config.layers import resolve
 from bridge.core.budget.ledger import Ledger, evolve
-from bridge.core.budget.rules import review, take_probe_failure, take_reading
+from bridge.core.budget.rules import take_probe_failure, take_reading, update_gates
 from bridge.core.pair import AGENTS
 from bridge.views.budget import figures
 from protocol.events.base import Event
@@ -53,4 +53,4 @@ def _poll(ledger: Ledger, step: dict[str, Any], now: float) -> Iterable[Event]:
             yield from take_reading(ledger, agent, reading, now)
         else:
             yield from take_probe_failure(ledger, agent, "it gave nothing")
-    yield from review(ledger, now)
+    yield from update_gates(ledger, now)

@@ -14,6 +14,7 @@ from bridge.views.task_view import CheckRun, JudgedCriterion, Judgement, LeftOut
 from bridge.views.team import Team
 from protocol.events import files, tasks
 from protocol.events.base import Event
+from protocol.events.upgrades import upgraded
 
 Fold = TypeVar("Fold", bound=Callable[["Story", Any, float], None])
 
@@ -58,8 +59,9 @@ class Story:
         self.standing: dict[str, Judgement] = {}  # By reviewer, the verdicts that the criteria and findings come from.
 
     def take(self, event: Event, at: float) -> None:
-        for fold in FOLDS[type(event)]:
-            fold(self, event, at)
+        for meant in upgraded(event):
+            for fold in FOLDS[type(meant)]:
+                fold(self, meant, at)
 
     def look(self, standing: Standing | None, daemon_alive: bool) -> TaskView:
         """An open task has a `standing`."""
@@ -135,7 +137,7 @@ class Story:
     @folds(tasks.TaskReported)
     def reported(self, event: tasks.TaskReported, at: float) -> None:
         view = self.view
-        view.summary = event.summary
+        view.summary = event.summary or view.summary
         view.left_out = tuple(each for each in view.left_out if each.path not in event.kept)
 
     @folds(files.SnapshotTaken)
@@ -240,8 +242,6 @@ class Story:
     @folds(tasks.ReviewVoided)
     def review_voided(self, event: tasks.ReviewVoided, at: float) -> None:
         self.view.verdicts += (Judgement(self.view.round, at, event.reviewer, "voided"),)
-        if not event.tree:
-            self.cast(event.reviewer)
 
     @folds(tasks.TaskAccepted)
     def accepted(self, event: tasks.TaskAccepted, at: float) -> None:

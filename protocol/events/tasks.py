@@ -230,10 +230,7 @@ class VerdictGiven(Event, frozen=True, tag="review.verdict"):
 
 
 class ReviewVoided(Event, frozen=True, tag="review.voided"):
-    """The files changed under the review, so they are checked and reviewed again.
-
-    With no `tree`, as in format 1, the builder and the reviewer also swap roles.
-    """
+    """The files changed under the review, so they are checked and reviewed again."""
 
     task: str
     reviewer: str

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from bridge.agents.claude import mailbox, watcher
 from bridge.agents.codex import observe, threads
-from bridge.core import commands, decide, dispatch, evolve, holds, mail, pauses, resumes, stuck
+from bridge.core import commands, daemon, decide, dispatch, evolve, holds, mail, pauses, resumes, stuck
 from bridge.core.evolve import mail as mail_folds
 from bridge.core.evolve.table import FOLDS
 from bridge.core.steps import notice
@@ -13,7 +13,6 @@ from bridge.core.tasks import crew, flow, jobs, scheduling
 from bridge.core.tasks.state import Task
 from bridge.runtime import engine, replay
 from protocol.events.files import MergeQueued, SnapshotTaken
-from protocol.events.process import DaemonStarted
 from protocol.events.resumes import ResumeClaimed
 from protocol.events.tasks import TaskAmended
 from tests.simulation import stories
@@ -98,7 +97,7 @@ def greet_claude_at_each_attach(plant):
 
 
 def tell_nobody(plant):
-    plant(decide, "RULES", tuple(rule for rule in decide.RULES if rule is not stuck.review))
+    plant(decide, "RULES", tuple(rule for rule in decide.RULES if rule is not stuck.raise_conditions))
 
 
 def write_to_the_state_in_a_decision(plant):
@@ -164,11 +163,10 @@ def take_a_verdict_before_its_turn_ends(plant):
 
 def merge_again_after_a_crash(plant):
     def forget_the_intent(state, command, now):
-        yield command.event
-        if isinstance(command.event, DaemonStarted):
-            yield from (MergeQueued(task.id) for task in state.working_tasks if task.is_moving_branch)
+        yield from daemon.start(state, command, now)
+        yield from (MergeQueued(task.id) for task in state.working_tasks if task.is_moving_branch)
 
-    plant(decide, "DECIDERS", decide.DECIDERS | {commands.Note: forget_the_intent})
+    plant(decide, "DECIDERS", decide.DECIDERS | {commands.StartDaemon: forget_the_intent})
 
 
 def start_a_task_before_its_dependency(plant):

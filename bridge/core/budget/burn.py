@@ -45,7 +45,18 @@ def sample(burn: Burn | None, name: str, window: Window, at: float) -> Burn:
     since = min(burn.since, burn.at) if burn.rates else burn.at
     rates, used, hours = burn.rates + 1, burn.used + used, burn.hours + hours
     confident = rates >= CONFIDENT_RATES and at - since >= CONFIDENT_HOURS[name] * HOUR
-    return Burn(at, moved.util, moved.reset, used / hours, confident, at, since, rates, used, hours)
+    return Burn(
+        at=at,
+        util=moved.util,
+        reset=moved.reset,
+        rate=used / hours,
+        confident=confident,
+        rated_at=at,
+        since=since,
+        rates=rates,
+        used=used,
+        hours=hours,
+    )
 
 
 def after_spending(window: Window, name: str, points: float) -> Window:

@@ -29,12 +29,16 @@ def _announce_admission(ledger: Ledger, now: float, turn_running: bool) -> Itera
         return
     if turn_running or queries.paused_agents(ledger) or queries.gate(ledger, now) == "open":
         return
+    if mark := _new_admission_mark(ledger, last, now):
+        yield Fingerprinted("admission", mark)
+        yield Directed("admission", admission_text(ledger, now))
+
+
+def _new_admission_mark(ledger: Ledger, last: Fingerprint | None, now: float) -> Fingerprint | None:
     members = {agent: usage(ledger, agent, now) for agent in AGENTS if ledger.sides[agent].admission}
     mark = Fingerprint("+".join(members), max(use.gate_reset for use in members.values()))
     uncertain = not all(use.certain for use in members.values())
-    if not (_repeats(mark, last) or (uncertain and last and last.subject == mark.subject)):
-        yield Fingerprinted("admission", mark)
-        yield Directed("admission", admission_text(ledger, now))
+    return None if _repeats(mark, last) or (uncertain and last and last.subject == mark.subject) else mark
 
 
 def _advise_pace(ledger: Ledger, now: float, working: bool, cooldown_free: bool) -> Iterator[Event]:
@@ -43,15 +47,18 @@ def _advise_pace(ledger: Ledger, now: float, working: bool, cooldown_free: bool)
         if not all(usage(ledger, agent, now).advisory for agent in AGENTS):
             return
         mark = _pace_mark(ledger, now)
-    if mark and _repeats(mark, last):
+    if _repeats(mark, last):
         return
     if mark and working and queries.gate(ledger, now) == "open":
-        yield Fingerprinted("advice", mark)
-        phase = queries.phase(ledger, now)
-        if phase == "balance" or cooldown_free:
-            yield Directed(phase, pace_text(ledger, now))
+        yield from _give_advice(ledger, mark, cooldown_free, now)
     elif last:
         yield Fingerprinted("advice", None)
+
+
+def _give_advice(ledger: Ledger, mark: Fingerprint, cooldown_free: bool, now: float) -> Iterator[Event]:
+    yield Fingerprinted("advice", mark)
+    if (phase := queries.phase(ledger, now)) == "balance" or cooldown_free:
+        yield Directed(phase, pace_text(ledger, now))
 
 
 def _pace_mark(ledger: Ledger, now: float) -> Fingerprint | None:
@@ -61,8 +68,8 @@ def _pace_mark(ledger: Ledger, now: float) -> Fingerprint | None:
     return Fingerprint("underutilized") if queries.phase(ledger, now) == "underutilized" else None
 
 
-def _repeats(mark: Fingerprint, last: Fingerprint | None) -> bool:
-    return last is not None and mark.subject == last.subject and same_window(mark.reset, last.reset)
+def _repeats(mark: Fingerprint | None, last: Fingerprint | None) -> bool:
+    return bool(mark and last and mark.subject == last.subject and same_window(mark.reset, last.reset))
 
 
 def admission_text(ledger: Ledger, now: float, zone: tzinfo | None = UTC) -> str:

@@ -52,16 +52,19 @@ class Standing(Struct, frozen=True):
         """Why the window closes admission, or with `reopening` why it keeps it closed."""
         if self.kind == "paid":
             return None
-        util, runway = self.window.util, self.window.runway_seconds
+        util = self.window.util
         line = settings.admission_at - (settings.resume_hysteresis_pct if reopening else 0)
-        horizons = REOPEN_HORIZONS if reopening else CLOSE_HORIZONS
         if self.name == FIVE_HOUR and util >= line:
             return f"{self.label} window at {percent(util)}, admission line {percent(line)}"
         if self.kind == "capped":
             return f"{self.label} window at {percent(util)}, as good as used up"
-        short = runway is not None and runway < settings.finishing_horizon_minutes * 60 * horizons
-        if self.name != FIVE_HOUR and self.kind == "will-fill" and short:
-            return f"{self.label} window runs out in {span(runway or 0)}"
+        horizons = REOPEN_HORIZONS if reopening else CLOSE_HORIZONS
+        return self.runs_out_within(settings.finishing_horizon_minutes * 60 * horizons)
+
+    def runs_out_within(self, seconds: float) -> str | None:
+        runway = self.window.runway_seconds
+        if self.name != FIVE_HOUR and self.kind == "will-fill" and runway is not None and runway < seconds:
+            return f"{self.label} window runs out in {span(runway)}"
         return None
 
 

@@ -5,6 +5,7 @@ at the cost of this project's past ones, they would all end before any window re
 """
 
 from datetime import UTC, tzinfo
+from itertools import product
 
 from bridge.core.budget import queries
 from bridge.core.budget.burn import after_spending
@@ -26,13 +27,12 @@ def pace(ledger: Ledger, costs: Costs, account: str, wanted: int, now: float) ->
     use = usage(ledger, account, now)
     if not use.advisory or not queries.is_enforced(ledger, now) or ledger.sides[account].pause:
         return Paced(account)
-    windows = [window for window in use.fresh if window.kind != "paid"]
     past = costs.steps.get(account, {})
     rooms = [
         (role, room, window)
-        for role in ROLES
-        for window in windows
-        if (room := room_in(window, past.get(role) or StepCosts(), wanted, ledger.settings, now)) < wanted
+        for role, window in product(ROLES, use.fresh)
+        if window.kind != "paid"
+        if (room := room_in(window, past.get(role, StepCosts()), wanted, ledger.settings, now)) < wanted
     ]
     if not rooms:
         return Paced(account)

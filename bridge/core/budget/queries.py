@@ -9,7 +9,7 @@ from bridge.core.budget.lines import Standing
 from bridge.core.budget.units import HOUR, WEEK_HOURS, half_up, moment, round1
 from bridge.core.budget.usage import Usage, usage
 from bridge.core.pair import AGENTS, HELPER, LEAD
-from protocol.quota import WEEKLY
+from protocol.quota import WEEKLY, Reading
 from protocol.settings import Tier
 
 Gate = Literal["open", "admission-closed", "closed"]
@@ -115,13 +115,17 @@ def lighter_side(ledger: Ledger, now: float) -> str | None:
     settings = ledger.settings
     lead, helper = (working_hours(usage(ledger, agent, now), now) for agent in AGENTS)
     if lead is None or helper is None:
-        gap = drift(ledger, now)
-        return None if abs(gap) <= settings.sync_drift_pct else HELPER if gap > 0 else LEAD
+        return less_used_side(ledger, now)
     shorter, longer = sorted((lead, helper))
     ratio = half_up(100 * shorter / longer) if longer else 100
     if ratio < settings.min_runway_ratio and longer - shorter >= settings.min_runway_gap_hours:
         return LEAD if lead > helper else HELPER
     return None
+
+
+def less_used_side(ledger: Ledger, now: float) -> str | None:
+    gap = drift(ledger, now)
+    return None if abs(gap) <= ledger.settings.sync_drift_pct else HELPER if gap > 0 else LEAD
 
 
 def most_wasted(ledger: Ledger, now: float) -> tuple[str, float, Standing] | None:
@@ -154,6 +158,9 @@ def poll_delay(ledger: Ledger, now: float) -> float:
         base = settings.poll_seconds
     else:
         base = PRESSED_POLL_SECONDS if pressure >= min(settings.pause_at - 10, 75) else settings.poll_seconds / 2
+    return min(base, settings.poll_seconds, *delays_past_resets(records, now))
+
+
+def delays_past_resets(records: list[Reading], now: float) -> list[float]:
     waits = [w.reset_epoch - now for r in records for w in r.windows().values() if w.reset_epoch > 0]
-    offers = [max(wait, 0) + AFTER_RESET_SECONDS for wait in waits if wait >= -RECENT_RESET_SECONDS]
-    return min(base, settings.poll_seconds, *offers)
+    return [max(wait, 0) + AFTER_RESET_SECONDS for wait in waits if wait >= -RECENT_RESET_SECONDS]

@@ -1,7 +1,7 @@
 """The budget's decisions.
 
 Each yields events and changes nothing; the caller folds an event into the ledger before it asks for the
-next. `take_*` record facts. `review` then moves each agent into or out of its two closures, which are
+next. `take_*` record facts. `update_gates` then moves each agent into or out of its two closures, which are
 independent: the pause, and closed admission. A closure begins and ends only on decisive figures, or ends on
 trial once its windows have reset. A limit error holds whatever the figures say, unless they show new quota.
 """
@@ -23,21 +23,21 @@ from protocol.quota import MAX_RESET_AHEAD_SECONDS, OVERAGE, Reading, Window
 
 __all__ = [
     "advise",
-    "next_review",
-    "review",
+    "next_change",
     "skip_grace",
     "take_limit",
     "take_probe_failure",
     "take_reading",
     "take_reset",
     "take_success",
+    "update_gates",
 ]
 
 REPEAT_SECONDS = 300  # an unchanged reading is logged this often, which keeps it decisive
 JUST_READ_SECONDS = REPEAT_SECONDS + 30  # a reading that came with an error may have been such a repeat
 WOBBLE_SECONDS = 5  # a reset computed from a countdown differs a little each time
 BACKOFF_MINUTES = (5, 10, 20, 40, 60)  # each try costs a refused turn
-LINE_REVIEW_SECONDS = 60  # a dynamic line creeps as its reset nears
+LINE_UPDATE_SECONDS = 60  # a dynamic line creeps as its reset nears
 
 
 def take_reading(ledger: Ledger, agent: str, reading: Reading, now: float) -> Iterator[Event]:
@@ -93,15 +93,19 @@ def take_limit(ledger: Ledger, agent: str, reset_at: float | None, now: float, c
     side = ledger.sides[agent]
     if reset_at is None or not 0 < reset_at - now <= MAX_RESET_AHEAD_SECONDS:
         reset_at = _reset_just_read(side, usage(ledger, agent, now), now)
-    retry_at = now + 60 * BACKOFF_MINUTES[min(side.backoffs, len(BACKOFF_MINUTES) - 1)]
     if cap:
         yield events.LimitHit(agent, reset_at or 0, cap=cap)
     elif limit_stands(ledger, agent, now):  # not a try of ours, so the backoff stays where it is
         yield events.LimitHit(agent, reset_at or side.limit_until, cap=side.cap)
-    elif reset_at and (not side.limited or reset_at > retry_at):
-        yield events.LimitHit(agent, reset_at)
     else:
-        yield events.LimitHit(agent, retry_at, backoff=True)
+        yield _new_limit(side, agent, reset_at, now)
+
+
+def _new_limit(side: Side, agent: str, reset_at: float | None, now: float) -> Event:
+    retry_at = now + 60 * BACKOFF_MINUTES[min(side.backoffs, len(BACKOFF_MINUTES) - 1)]
+    if reset_at and (not side.limited or reset_at > retry_at):
+        return events.LimitHit(agent, reset_at)
+    return events.LimitHit(agent, retry_at, backoff=True)
 
 
 def _reset_just_read(side: Side, use: Usage, now: float) -> float | None:
@@ -124,43 +128,45 @@ def take_reset(ledger: Ledger, agent: str, now: float) -> Iterator[Event]:
     """The agent resumed by itself: it knows better than our figures that its limit has reset."""
     if ledger.sides[agent].pause:
         yield events.ResetSeen(agent)
-        yield from review(ledger, now)
+        yield from update_gates(ledger, now)
 
 
 def skip_grace(ledger: Ledger, agent: str, now: float) -> Iterator[Event]:
     """Someone tries the agent now. If its windows have reset, that is the trial which the grace would wait for."""
-    yield from review(ledger, now)
+    yield from update_gates(ledger, now)
     closure = ledger.sides[agent].pause
     if closure and not limit_stands(ledger, agent, now) and max(closure.resets.values(), default=0) <= now:
         yield from take_reset(ledger, agent, now)
 
 
-def review(ledger: Ledger, now: float) -> Iterator[Event]:
+def update_gates(ledger: Ledger, now: float) -> Iterator[Event]:
     paused_before = paused_agents(ledger)
     for agent in ledger.sides:
         use = usage(ledger, agent, now) if ledger.settings.enabled else Usage()
-        yield from _review_pause(ledger, agent, use, now)
-        yield from _review_admission(ledger, agent, use, now)
+        yield from _update_pause(ledger, agent, use, now)
+        yield from _update_admission(ledger, agent, use, now)
     paused = paused_agents(ledger)
     estimate = max((resume_estimate(ledger, agent, now) for agent in paused), default=0) or None
     if estimate != ledger.resume_after and (estimate or paused != paused_before):
         yield events.ResumeExpected(estimate)
 
 
-def _review_pause(ledger: Ledger, agent: str, use: Usage, now: float) -> Iterator[Event]:
+def _update_pause(ledger: Ledger, agent: str, use: Usage, now: float) -> Iterator[Event]:
     closure = ledger.sides[agent].pause
     if use.trips:
         tripping = [s for s in use.fresh if s.trips]
         resets = {s.name: s.window.reset_epoch for s in tripping}
         if not _covers(closure, resets):
             yield events.Tripped(agent, resets, "; ".join(map(_why_it_trips, tripping)))
-    elif closure:
-        blocked = bool(blockers(ledger, agent, use))
-        if ledger.settings.enabled and limit_stands(ledger, agent, now):
-            if not blocked and is_refilled(ledger, agent, use, now):
-                yield events.Recovered(agent, "reading")
-        elif how := _release(ledger, agent, closure, use, blocked, now):
-            yield events.Recovered(agent, how)
+    elif closure and (how := _recovery(ledger, agent, closure, use, now)):
+        yield events.Recovered(agent, how)
+
+
+def _recovery(ledger: Ledger, agent: str, closure: Closure, use: Usage, now: float) -> events.Release | None:
+    blocked = bool(blockers(ledger, agent, use))
+    if ledger.settings.enabled and limit_stands(ledger, agent, now):
+        return "reading" if not blocked and is_refilled(ledger, agent, use, now) else None
+    return _release(ledger, agent, closure, use, blocked, now)
 
 
 def _why_it_trips(standing: Standing) -> str:
@@ -169,17 +175,21 @@ def _why_it_trips(standing: Standing) -> str:
     return f"{standing.label} window at {percent(standing.window.util)}, pause line {percent(standing.pause_line)}"
 
 
-def _review_admission(ledger: Ledger, agent: str, use: Usage, now: float) -> Iterator[Event]:
+def _update_admission(ledger: Ledger, agent: str, use: Usage, now: float) -> Iterator[Event]:
     closure, settings = ledger.sides[agent].admission, ledger.settings
-    closing = [(s, why) for s in use.fresh if use.decisive and (why := s.closes_admission(settings))]
-    if closing:
-        resets = {s.name: s.window.reset_epoch for s, _ in closing}
+    closing = {s.name: why for s in use.fresh if (why := s.closes_admission(settings))}
+    if closing and use.decisive:
+        resets = {s.name: s.window.reset_epoch for s in use.fresh if s.name in closing}
         if not _covers(closure, resets):
-            yield events.AdmissionClosed(agent, resets, "; ".join(why for _, why in closing))
+            yield events.AdmissionClosed(agent, resets, "; ".join(closing.values()))
     elif closure:
-        blocked = any(s.closes_admission(settings, reopening=True) for s in use.fresh)
-        if how := _release(ledger, agent, closure, use, blocked, now):
-            yield events.AdmissionOpened(agent, how)
+        yield from _reopen_admission(ledger, agent, closure, use, now)
+
+
+def _reopen_admission(ledger: Ledger, agent: str, closure: Closure, use: Usage, now: float) -> Iterator[Event]:
+    blocked = any(s.closes_admission(ledger.settings, reopening=True) for s in use.fresh)
+    if how := _release(ledger, agent, closure, use, blocked, now):
+        yield events.AdmissionOpened(agent, how)
 
 
 def _covers(closure: Closure | None, resets: dict[str, float]) -> bool:
@@ -199,7 +209,7 @@ def _release(
     return "limit-over" if closure.limit else "reading" if use.decisive else "trial"
 
 
-def next_review(ledger: Ledger, now: float) -> float | None:
+def next_change(ledger: Ledger, now: float) -> float | None:
     """The next moment at which time alone may change a closure or a gate."""
     if not ledger.settings.enabled:
         return None
@@ -207,10 +217,15 @@ def next_review(ledger: Ledger, now: float) -> float | None:
     for agent, side in ledger.sides.items():
         use = usage(ledger, agent, now)
         if use.decisive and any(s.projection for s in use.fresh):
-            times.append(now + LINE_REVIEW_SECONDS)
-        if closures := [closure for closure in (side.pause, side.admission) if closure]:
-            times += [side.limit_until, *(trial_time(ledger, agent, closure) for closure in closures)]
-            if use.record and use.decisive:
-                times += [use.record.at + MAX_AGE_SECONDS + 1, use.record.rate_limited_until]
-                times += [s.window.reset_epoch for s in use.fresh]
+            times.append(now + LINE_UPDATE_SECONDS)
+        for closure in filter(None, (side.pause, side.admission)):
+            times += [side.limit_until, trial_time(ledger, agent, closure), *_expiries(use)]
     return min((t for t in times if t > now), default=None)
+
+
+def _expiries(use: Usage) -> list[float]:
+    """When decisive figures may cease to say what they say now."""
+    if not (use.record and use.decisive):
+        return []
+    resets = (s.window.reset_epoch for s in use.fresh)
+    return [use.record.at + MAX_AGE_SECONDS + 1, use.record.rate_limited_until, *resets]

@@ -50,19 +50,21 @@ class Usage(Struct, frozen=True):
 
 
 def usage(ledger: Ledger, agent: str, now: float) -> Usage:
-    side = ledger.sides[agent]
-    record = _newest(side, now)
+    record = _newest(ledger.sides[agent], now)
     if record is None:
         return Usage()
-    windows = [(name, window) for name, window in record.windows().items() if window.reset_epoch > now]
-    if may_pay(ledger, agent):
-        fresh = tuple(Standing(name, window, "paid", 100, None) for name, window in windows)
-    else:
-        fresh = tuple(standing(name, window, ledger.settings, now, side.sessions) for name, window in windows)
+    fresh = _fresh(ledger, agent, record, now)
     decisive = bool(fresh) and not (record.at > 0 and now - record.at > MAX_AGE_SECONDS)
     # An agent reports after every response, so its own old reading means only that it has been idle.
     advisory = decisive or (bool(fresh) and record.source != "probe")
     return Usage(record, fresh, decisive, advisory, record.rate_limited_until > now)
+
+
+def _fresh(ledger: Ledger, agent: str, record: Reading, now: float) -> tuple[Standing, ...]:
+    windows = [(name, window) for name, window in record.windows().items() if window.reset_epoch > now]
+    if may_pay(ledger, agent):
+        return tuple(Standing(name, window, "paid", 100, None) for name, window in windows)
+    return tuple(standing(name, window, ledger.settings, now, ledger.sides[agent].sessions) for name, window in windows)
 
 
 def may_pay(ledger: Ledger, agent: str) -> bool:
@@ -82,6 +84,11 @@ def _newest(side: Side, now: float) -> Reading | None:
     # A probe's error record is new, but says nothing.
     if probe and probe.at > own.at and any(w.reset_epoch > now for w in probe.windows().values()):
         return probe
+    return _rated(own, side, now)
+
+
+def _rated(own: Reading, side: Side, now: float) -> Reading:
+    """An agent's own reading, with the rates and the headline figures that a probe's comes with."""
     windows = {name: with_burn(w, name, side.burns.get(name), now) for name, w in own.windows().items()}
     current = [w for w in windows.values() if not 0 < w.reset_epoch <= now] or list(windows.values())
     warn_util = max(w.util for w in current)

@@ -6,13 +6,15 @@ from bridge.core.evolve.costs import METERS
 from bridge.core.evolve.table import FOLDS
 from bridge.core.state import State
 from protocol.events.base import Event
+from protocol.events.upgrades import upgraded
 
 
 def evolve(state: State, event: Event, at: float) -> None:
     state.seq += 1
     if at > state.at:
         state.at = at
-    if (kind := type(event)) in METERS:
-        METERS[kind](state, event, at)
-    if kind in FOLDS:
-        FOLDS[kind](state, event, at)
+    for meant in upgraded(event):
+        if (kind := type(meant)) in METERS:
+            METERS[kind](state, meant, at)
+        if kind in FOLDS:
+            FOLDS[kind](state, meant, at)

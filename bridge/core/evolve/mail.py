@@ -3,7 +3,7 @@
 import math
 
 from bridge.core.evolve.table import folds
-from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, Message, State
+from bridge.core.state import BRIDGE, HUMAN, Activity, Agent, Ask, Message, State
 from bridge.core.tasks.phases import Asking, Request
 from bridge.core.tasks.state import Task
 from protocol.events import mail as events
@@ -17,30 +17,54 @@ STOPPING_KINDS = ("slowdown", "baton", "handoff")
 def queued(state: State, event: events.MessageQueued, at: float) -> None:
     state.counts.messages += 1
     sender, waking = event.sender, event.urgency == "waking"
-    if (speaker := state.agents.get(sender)) and speaker.work.task and speaker.turn and speaker.traits.overheard:
-        speaker.turn.words = event.text
-    if event.in_reply_to and sender in state.agents:
-        mark_answered(state.agents[sender], event.in_reply_to, waking or not event.interim)
+    if speaker := state.agents.get(sender):
+        note_speech(speaker, event)
     if event.to == HUMAN:
         return  # The person reads it in the log.
     agent = state.agents[event.to]
-    if sender == HUMAN:
-        state.activity.exchanges, state.activity.speaker = 0, ""
-    elif sender != BRIDGE:
-        state.activity.at = at
-        if waking and sender != state.activity.speaker:
-            state.activity.exchanges, state.activity.speaker = state.activity.exchanges + 1, sender
+    count_exchange(state.activity, sender, waking, at)
     if event.urgency != "filtered":
         if event.id in agent.mail.waiting:  # A salvaged log may have lost the end of an earlier one with this id.
             unshelve(agent, event.id)
-        shelve(agent, Message(
-            event.id, state.seq, at, sender, event.kind, event.mode, waking, len(event.text),
-            event.require_reply, event.attended, event.thread, event.task, event.step, event.topic,
-            event.needs_no_answer,
-            event.delay_seconds, at,
-        ))  # fmt: skip
+        shelve(
+            agent,
+            Message(
+                id=event.id,
+                seq=state.seq,
+                at=at,
+                sender=sender,
+                kind=event.kind,
+                mode=event.mode,
+                waking=waking,
+                size=len(event.text),
+                require_reply=event.require_reply,
+                attended=event.attended,
+                thread=event.thread,
+                task=event.task,
+                step=event.step,
+                topic=event.topic,
+                needs_no_answer=event.needs_no_answer,
+                delay_seconds=event.delay_seconds,
+                moved_at=at,
+            ),
+        )
     if sender == BRIDGE:
         note_purpose(state, agent, event)
+
+
+def note_speech(speaker: Agent, event: events.MessageQueued) -> None:
+    if speaker.work.task and speaker.turn and speaker.traits.overheard:
+        speaker.turn.words = event.text
+    mark_answered(speaker, event.in_reply_to, event.urgency == "waking" or not event.interim)
+
+
+def count_exchange(activity: Activity, sender: str, waking: bool, at: float) -> None:
+    if sender == HUMAN:
+        activity.exchanges, activity.speaker = 0, ""
+    elif sender != BRIDGE:
+        activity.at = at
+        if waking and sender != activity.speaker:
+            activity.exchanges, activity.speaker = activity.exchanges + 1, sender
 
 
 def shelve(agent: Agent, message: Message) -> None:
@@ -149,17 +173,28 @@ def open_ask(state: State, agent: Agent, message: Message, thread: str) -> None:
     if message.kind in STOPPING_KINDS:
         return
     agent.conversation.turns[thread].for_others |= message.sender != BRIDGE
-    # Pushes come by the thousand. Those that await no answer share an entry, and so one event settles them all.
-    shares = not agent.takes_turns and message.sender != HUMAN and not state.awaits_answers(message.sender)
-    if shares and (first := next((ask for ask in agent.work.asks.values() if ask.turn == turn), None)):
+    if first := shared_ask(state, agent, message.sender, turn):
         if message.kind not in ("continuation", "resume"):
             first.also.append(message.seq)
         return
     agent.work.asks[message.id] = Ask(
-        message.id, message.seq, message.sender, thread, turn, message.require_reply, message.attended,
-        message.needs_no_answer,
+        id=message.id,
+        seq=message.seq,
+        sender=message.sender,
+        thread=thread,
+        turn=turn,
+        require_reply=message.require_reply,
+        attended=message.attended,
+        needs_no_answer=message.needs_no_answer,
         carrier="" if message.kind == "continuation" else message.id,  # The next continuation says the same.
-    )  # fmt: skip
+    )
+
+
+def shared_ask(state: State, agent: Agent, sender: str, turn: str) -> Ask | None:
+    """Pushes come by the thousand. Those that await no answer share an entry, and so one event settles them all."""
+    if agent.takes_turns or sender == HUMAN or state.awaits_answers(sender):
+        return None
+    return next((ask for ask in agent.work.asks.values() if ask.turn == turn), None)
 
 
 def belongs(agent: Agent, ask: Ask, thread: str) -> bool:
@@ -171,8 +206,9 @@ def adopt_cut_asks(agent: Agent, thread: str, message: Message | None = None) ->
     """The running turn takes over the work of those that were cut: a forgotten one, only if the message repeats it."""
     # A resume names only what had been cut when it was worded. The rest is left for a continuation.
     worded_seq = message.seq if message and message.kind == "resume" and agent.takes_turns else math.inf
-    for ask in [ask for ask in agent.work.asks.values() if not ask.turn and ask.cut_seq < worded_seq]:
-        if belongs(agent, ask, thread) and (not ask.forgotten or (message and ask.carrier == message.id)):
+    for ask in agent.work.cut_asks:
+        is_known = not ask.forgotten or (message and ask.carrier == message.id)
+        if is_known and ask.cut_seq < worded_seq and belongs(agent, ask, thread):
             ask.thread, ask.turn, ask.forgotten = thread, agent.conversation.turns[thread].id, False
 
 

@@ -1,4 +1,4 @@
-"""Folds for runs. One of format 1 has no id, and leaves no trace."""
+"""Folds for runs."""
 
 from bridge.core.evolve.table import folds
 from bridge.core.state import State
@@ -8,8 +8,6 @@ from protocol.events import runs as events
 
 @folds(events.RunStarted)
 def started(state: State, event: events.RunStarted, at: float) -> None:
-    if not event.run:
-        return
     run = state.runs.setdefault(event.run, Run(event.run))
     run.pid, run.jobs, run.until, run.no_input = event.pid, event.jobs, event.until, event.no_input
     run.access, run.expired, run.stalled = event.access, False, ""

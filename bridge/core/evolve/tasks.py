@@ -257,10 +257,6 @@ def verdict_given(state: State, task: Task, event: events.VerdictGiven, at: floa
     if event.verdict == "not_run" or not isinstance(task.phase, Reviewing):
         return
     task.texts.findings.append(state.seq)
-    if not event.tree:  # Format 1 took a verdict at once.
-        if event.verdict == "changes_requested":
-            change_phase(task, events.ChangesRequested(task.id), at)
-        return
     forget_verdict(task, event.reviewer)
     (task.proof.approvals if event.verdict == "approved" else task.round.objections).append(event.reviewer)
     task.phase.pending, task.phase.since, task.proof.stale = event.reviewer, at, True
@@ -273,15 +269,8 @@ def forget_verdict(task: Task, member: str) -> None:
             members.remove(member)
 
 
-@folds_task(events.ReviewVoided)
-def review_voided(state: State, task: Task, event: events.ReviewVoided, at: float) -> None:
-    if not event.tree:
-        task.crew.builder, task.crew.reviewers = event.reviewer, [task.crew.builder]
-        task.texts.report, task.proof.stale = 0, True
-
-
-@folds_task(events.ChangesRequested)
-def changes_requested(state: State, task: Task, event: events.ChangesRequested, at: float) -> None:
+@folds_task(events.ChangesRequested, events.ReviewVoided)
+def sent_back(state: State, task: Task, event: Event, at: float) -> None:
     """The change of phase is all."""
 
 

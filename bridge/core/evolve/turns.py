@@ -2,7 +2,8 @@
 
 from bridge.core.evolve.mail import adopt_cut_asks
 from bridge.core.evolve.table import folds
-from bridge.core.state import Agent, Cursor, State, Turn
+from bridge.core.state import Agent, Cursor, Pause, State, Turn, Work
+from bridge.core.tasks.state import Task
 from protocol.events import turns as events
 
 
@@ -13,11 +14,8 @@ def bound(state: State, event: events.ThreadBound, at: float) -> None:
         agent.conversation.tier, agent.conversation.background, agent.conversation.briefed_task = "full", {}, ""
         for ask in agent.work.asks.values():
             ask.forgotten |= not agent.takes_turns and not ask.turn  # A new session knows nothing of the last one's.
-    agent.conversation.thread, agent.conversation.transcript, agent.conversation.bound_at = (
-        event.thread,
-        event.transcript,
-        at,
-    )
+    agent.conversation.thread, agent.conversation.transcript = event.thread, event.transcript
+    agent.conversation.bound_at = at
     if event.thread:
         agent.conversation.threads.setdefault(event.thread, Cursor(event.after_turn, event.after_at, event.old_items))
     forget_finished_threads(agent)
@@ -93,31 +91,46 @@ def totals_changed(state: State, event: events.TokensSpent | events.TokensBaseli
 @folds(events.TurnEnded)
 def ended(state: State, event: events.TurnEnded, at: float) -> None:
     agent = state.agents[event.agent]
-    turn = agent.conversation.turns.pop(event.thread, None)
-    if turn and turn.for_others and agent.pause and (agent.pause.stopped or event.status == "limited"):
-        agent.pause.stopped_others = True
-    agent.conversation.idle_since, agent.conversation.idle_seq = at, state.seq
-    agent.conversation.background = {job: agent.conversation.background.get(job, at) for job in event.background}
+    conversation = agent.conversation
+    turn = conversation.turns.pop(event.thread, None)
+    conversation.idle_since, conversation.idle_seq = at, state.seq
+    conversation.background = {job: conversation.background.get(job, at) for job in event.background}
+    if cursor := conversation.threads.get(event.thread):
+        cursor.old_items = ()
     if event.status == "completed":
         agent.link.deaths = 0
-    if cursor := agent.conversation.threads.get(event.thread):
-        cursor.old_items = ()
-    for ask in [ask for ask in agent.work.asks.values() if (ask.thread, ask.turn) == (event.thread, event.turn)]:
-        ask.turn, ask.carrier, ask.cut_seq = "", "", state.seq
-        if event.status not in ("cut", "limited"):
-            del agent.work.asks[ask.id]  # Format 1 settled only the first push of those that were open together.
-    if event.status == "limited":
-        agent.work.cut = True
-        if agent.pause:
-            agent.pause.limited, agent.pause.recovered_at = True, None
-    elif event.status != "cut" or not agent.work.asks:
-        agent.work.retries = 0
-    task = state.task_of(event.agent)
-    if task and task.actor == event.agent and task.request.prompt and not agent.message(task.request.prompt):
+    if agent.pause:
+        note_stop(agent.pause, turn, limited=event.status == "limited")
+    leave_asks(agent.work, event, state.seq)
+    if (task := state.task_of(event.agent)) and task.actor == event.agent:
+        end_move(task, agent, cut=event.status == "cut")
+    forget_finished_threads(agent)
+
+
+def note_stop(pause: Pause, turn: Turn | None, limited: bool) -> None:
+    if turn and turn.for_others and (pause.stopped or limited):
+        pause.stopped_others = True
+    if limited:
+        pause.limited, pause.recovered_at = True, None
+
+
+def leave_asks(work: Work, end: events.TurnEnded, seq: int) -> None:
+    """Only a turn that was cut leaves its asks for another."""
+    for ask in [ask for ask in work.asks.values() if (ask.thread, ask.turn) == (end.thread, end.turn)]:
+        ask.turn, ask.carrier, ask.cut_seq = "", "", seq
+        if end.status not in ("cut", "limited"):
+            del work.asks[ask.id]
+    if end.status == "limited":
+        work.cut = True
+    elif end.status != "cut" or not work.asks:
+        work.retries = 0
+
+
+def end_move(task: Task, agent: Agent, cut: bool) -> None:
+    if task.request.prompt and not agent.message(task.request.prompt):
         task.request.turn_over, task.proof.stale = True, task.proof.stale or task.step == "building"
         # A turn that the agent's own job woke has no ask that would be continued, so it earns a nudge.
-        task.request.progressed |= event.status == "cut" and not agent.work.asks
-    forget_finished_threads(agent)
+        task.request.progressed |= cut and not agent.work.asks
 
 
 @folds(events.JobEnded)

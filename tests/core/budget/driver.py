@@ -52,7 +52,7 @@ class Driver:
         return produced
 
     def step(self, steps):
-        return self.run(steps) + self.run(rules.review(self.ledger, self.now))
+        return self.run(steps) + self.run(rules.update_gates(self.ledger, self.now))
 
     def configure(self, **settings):
         return self.step([Configured(Settings(BudgetSettings(**settings)))])
@@ -90,9 +90,9 @@ class Driver:
         return queries.is_paused(self.ledger, agent, self.now)
 
     def follow_reviews(self, agent="codex"):
-        """Sleeps from one `next_review` to the next until the agent recovers; returns seconds since START."""
+        """Sleeps from one `next_change` to the next until the agent recovers; returns seconds since START."""
         while self.paused(agent):
-            self.at(rules.next_review(self.ledger, self.now) - START)
+            self.at(rules.next_change(self.ledger, self.now) - START)
         return self.now - START
 
     @property

@@ -12,7 +12,7 @@ from tests.core.budget.driver import DAY, HOUR, START, Driver, bucket
 def test_with_no_data_everything_is_open():
     pair = Driver()
     assert (pair.view, pair.gate, pair.paused(), pair.advice()) == (None, "open", False, [])
-    assert rules.next_review(pair.ledger, START) is None
+    assert rules.next_change(pair.ledger, START) is None
 
 
 def test_an_unrated_window_holds_only_the_pause_that_it_tripped():
