@@ -3,6 +3,9 @@
 import itertools
 
 from bridge.core import commands, sessions
+from bridge.core.admission import selection
+from bridge.core.admission.facts import Ancestry, Facts
+from bridge.core.admission.intake import Admit
 from bridge.core.decide import decide, react
 from bridge.core.pair import AGENTS
 from bridge.core.state import State
@@ -72,7 +75,9 @@ class Daemon:
         """They join the run that is open."""
         items = tuple(control.Item("A task", "A spec.", (), f"spec{next(self.numbers)}") for _ in range(count))
         joined = tuple(itertools.islice(self.state.tasks, 1))
-        self.tell(now, control.StartRun(items, joined, terms=TERMS, jobs=self.job_count))
+        order = control.StartRun(items, joined, terms=TERMS, jobs=self.job_count, backlog="specs")
+        inquiry = selection.inquiry_for(self.state, order, {})
+        self.tell(now, Admit(order, Facts(self.state.seq, {}, inquiry and Ancestry(inquiry, "base"))))
 
 
 def ignore(event: object) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from protocol.events.agents import Permissions
 from protocol.events.attention import EntryKind
 from protocol.events.tasks import Check, Criterion, Limits, Terms
 from protocol.quota import Reading
@@ -140,22 +141,9 @@ class AddTask(Grant, frozen=True):
     builder: str | None = None
     checks: tuple[Check, ...] = ()
     labels: tuple[str, ...] = ()
-    unsandboxed: bool = False
     limits: Limits = Limits()
     key: str = ""
     terms: Terms | None = None
-    name: str = ""
-    after: tuple[str, ...] = ()
-
-
-class StartTask(Control, frozen=True):
-    task: str
-    builder: str = ""
-    checks: tuple[Check, ...] = ()
-    unsandboxed: bool = False
-    limits: Limits = Limits()
-    terms: Terms | None = None
-    after: tuple[str, ...] = ()
 
 
 class CancelTask(Control, frozen=True):
@@ -184,7 +172,7 @@ class AcceptTask(Control, frozen=True):
 
 
 class Item(msgspec.Struct, frozen=True):
-    """A spec to run. One of a backlog has a `name`. `after` holds the names of earlier items, and ids of open tasks."""
+    """A spec to run. One of a backlog has a `name`. `after` holds the names or ids of other items or tasks."""
 
     title: str
     spec: str
@@ -193,10 +181,11 @@ class Item(msgspec.Struct, frozen=True):
     after: tuple[str, ...] = ()
 
 
-class StartRun(Control, frozen=True):
-    """Runs `items` and the open `tasks`. An item that is an open task already is not added twice. Answers the event.
+class Order(Control, frozen=True):
+    """What the person asks of `items`, or of the `tasks` of these ids. Answers an `Admission`.
 
-    With `seen`, it is refused as `stale` if a task has ended since that event, as the sender may have missed a merge.
+    An item that is an open task, or is merged, is not added again. What `terms` leaves at its default, an open task
+    keeps as it has it. With no `permissions` it keeps those too, unless they are all and the person wants to be `safe`.
     """
 
     items: tuple[Item, ...] = ()
@@ -205,14 +194,52 @@ class StartRun(Control, frozen=True):
     checks: tuple[Check, ...] = ()
     unsandboxed: bool = False
     limits: Limits = Limits()
-    terms: Terms | None = None
+    terms: Terms = Terms()
+    permissions: Permissions | None = None
+    safe: bool = False
+    after: tuple[str, ...] = ()
+    backlog: str = ""  # Its name, if the items are one.
+    split: bool = False  # The items are parts of one file.
+    seen: int | None = None  # The last event that the person can have known of.
+
+    @property
+    def starts(self) -> bool:
+        return True
+
+
+class AddTasks(Order, frozen=True):
+    """Records them, and with a `builder` starts them too."""
+
+    @property
+    def starts(self) -> bool:
+        return bool(self.builder)
+
+
+class StartTasks(Order, frozen=True):
+    """Starts them, or changes the checks, limits and rights of those that have begun."""
+
+
+class StartRun(Order, frozen=True):
+    """Sees them through, with all that they wait for."""
+
     jobs: int = 0
     until: float = 0
     no_input: bool = False
-    seen: int | None = None
     pid: int = 0
     birth: str = ""
-    kept: tuple[str, ...] = ()  # The fields of `terms` that an open task keeps as it has them.
+
+
+class Admission(msgspec.Struct, frozen=True):
+    """`ids` are the items' tasks, by name. `done` had ended before, and `follow_ups` run only because of those.
+
+    If there is anything to run, the start of the `run` is the event at `seq`.
+    """
+
+    ids: dict[str, str]
+    done: tuple[str, ...]
+    follow_ups: tuple[str, ...]
+    run: str = ""
+    seq: int = 0
 
 
 class StopRun(Control, frozen=True):
@@ -298,7 +325,7 @@ class Pong(Request, frozen=True):
 Keyed = Control | Send | AddTask
 AnyRequest = (
     Hello | Configure | Lend | Launch | Stop | Send | Cancel | Bind | Pause | Continue | Permit | Answer
-    | AddCheck | RemoveCheck | AddTask | StartTask | CancelTask | Raise | Clear | Revived | Quota
+    | AddCheck | RemoveCheck | AddTask | AddTasks | StartTasks | CancelTask | Raise | Clear | Revived | Quota
     | NoteTask | AmendTask | ReopenTask | AcceptTask | StartRun | StopRun
     | Drain | Attach | Tool | Read | Hook | Pong
 )  # fmt: skip

@@ -21,6 +21,7 @@ from bridge.core import (
     stuck,
     turns,
 )
+from bridge.core.admission import intake
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
@@ -78,14 +79,13 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     control.AddCheck: orders.add_check,
     control.RemoveCheck: orders.remove_check,
     control.AddTask: orders.add,
-    control.StartTask: orders.start,
     control.CancelTask: orders.cancel,
     control.NoteTask: orders.note,
     control.AmendTask: orders.replace_spec,
     control.AcceptTask: orders.accept,
     commands.Reopen: orders.reopen,
     commands.Delegate: orders.delegate,
-    control.StartRun: runs.start,
+    intake.Admit: intake.admit,
     control.StopRun: runs.stop,
     commands.Report: moves.report,
     commands.Judge: moves.judge,

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 import anyio.to_thread
 
+from bridge.core.admission.facts import Ancestry, Inquiry
 from bridge.core.tasks.jobs import RunCheck, TryCheck
 from bridge.core.tasks.state import Files
-from bridge.worktree import checks, neighbours
+from bridge.worktree import ancestry, checks, neighbours
 from bridge.worktree.task_files import TaskFiles
 from bridge.worktree.trees import Trees
 from store.pairs import Pair
@@ -57,6 +58,9 @@ class Disk:
         finally:
             with anyio.CancelScope(shield=True):
                 await self.call(files.trees.show_uncommitted, files.tree)
+
+    def ancestry(self, inquiry: Inquiry) -> Ancestry:
+        return ancestry.find(self.cwd, inquiry)
 
     def turn_to_start(self) -> AbstractContextManager[bool]:
         return neighbours.turn_to_start(self.pair)

@@ -13,6 +13,7 @@ from bridge.core.controls import Relay
 from bridge.core.pair import CODEX
 from bridge.core.state import HUMAN
 from bridge.core.steps import check_agents
+from bridge.daemon import orders
 from bridge.daemon.service import Service
 from bridge.daemon.tool_calls import sender_key
 from bridge.daemon.tools import Tools, standing
@@ -43,6 +44,8 @@ class Requests:
             raise Refused("bad_key", f"The key is over the limit of {KEY_CHARACTERS} characters: use a shorter one.")
         if not isinstance(request, control.Read | control.Pong):
             self.service.refresh()
+        if isinstance(request, control.Order):
+            return await orders.take(self.engine, self.service.parts.disk, request)
         if answer := getattr(self, f"on_{request.__struct_config__.tag}", None):
             return await answer(peer, request)
         return await self.engine.ask(request)

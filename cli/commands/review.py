@@ -63,11 +63,11 @@ def command(
     pair = selection.pair()
     with Log(pair.log) as log:
         choices = with_crew(replay(log), choices, by or [], fix)
-    plan = Plan(pair, [], choices, "fix" if fix else "review")
     subject = f"the changes since {base}" if base else "the uncommitted changes"
     commit, totals = find_changes(pair, base)
-    plan.terms = replace(plan.terms, base=commit)
-    plan.items = [control.Item(f"Review of {subject}", SPEC.format(subject=subject), ())]
+    item = control.Item(f"Review of {subject}", SPEC.format(subject=subject), ())
+    order = choices.order(control.StartRun, items=(item,), no_input=choices.mode != "ask")
+    plan = Plan(pair, replace(order, terms=replace(order.terms, kind="fix" if fix else "review", base=commit)))
     if not fix and (unused := [c.label for c in plan.state.checks.values() if c.lane != "setup"]):
         plan.notes.append(
             f"Your registered checks ({listed(unused)}) do not run, as they may write files: use --check."
@@ -84,9 +84,8 @@ def see_through(plan: Plan) -> tuple[str, str]:
     """Its task, and why it stopped. Nobody wants a review that they walked away from, so that is cancelled."""
     pair, reason = plan.pair, "interrupted"
     signals = follow.Signals(signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    request = replace(plan.request, no_input=plan.terms.access.permissions != "ask")
     with outside_the_tree(pair, plan.first_id), Progress(pair) as progress:
-        follower = follow.Follower(pair, follow.start(pair, request))
+        follower = follow.Follower(pair, follow.start(pair, plan.order).seq)
         try:
             progress.tell_waits(follower.state, follower.tasks)
             reason = follower.follow(progress, signals)

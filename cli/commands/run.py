@@ -7,7 +7,6 @@ import sys
 from typing import Annotated
 
 import typer
-from msgspec.structs import replace
 
 from bridge.admin import lifecycle
 from bridge.agents.arguments import take_flag, take_option
@@ -29,8 +28,6 @@ from store.pairs import Pair
 from store.reader import Log
 
 PANEL = commands.TASKS
-# The plan is made again if a task ends meanwhile, which may happen a few times in a busy run.
-READINGS = 10
 
 
 @takes_choices()
@@ -75,57 +72,35 @@ def command(
         raise Refused(
             "usage", f"--after orders new specs. For a recorded task: `abg task start {sources[0]} --after ID`."
         )
-    ends_at, plan = deadline.of(until, timeout), Plan(pair, sources, choices)
-    if dry:
-        return dry_run.show(plan, ends_at, as_json)
-    return run(plan, ends_at, no_input, detach, as_json)
+    order = choices.order(
+        control.StartRun, jobs=choices.jobs or 0, until=deadline.of(until, timeout), no_input=no_input
+    )
+    plan = Plan(pair, order, sources)
+    return dry_run.show(plan, order.until, order.jobs, as_json) if dry else run(plan, detach, as_json)
 
 
-def run(plan: Plan, until: float, no_input: bool, detach: bool, as_json: bool) -> int:
+def run(plan: Plan, detach: bool, as_json: bool) -> int:
     pair = plan.pair
-    if plan.items or plan.tasks:
-        preflight.check(plan)
-        launchers.start(pair, unattended=False)
-        preflight.announce(plan)
-    else:
+    again = typed_again() if plan.order.backlog else ""
+    if not plan.has_work:
         spec_view.warn(plan.notes)
+        return Result(pair, plan.preview.done, "", again=again, branch=plan.terms.into).show(as_json)
+    preflight.check(plan)
+    launchers.start(pair, unattended=False)
+    preflight.announce(plan)
     signals = follow.Signals(signal.SIGINT)
     with contextlib.ExitStack() as stack:
-        if (plan.items or plan.tasks) and plan.terms.kind != "worktree" and not detach:
+        if plan.terms.kind != "worktree" and not detach:
             stack.enter_context(outside_the_tree(pair, plan.first_id))
-        plan, seq = submit(plan, until, no_input)
-        asked, reason = plan.done, ""
-        if seq:
-            follower = follow.Follower(pair, seq)
+        admission = follow.start(pair, plan.order)
+        asked, reason = list(admission.done), ""
+        if admission.run:  # The last of its tasks may have ended meanwhile.
+            follower = follow.Follower(pair, admission.seq)
             if detach:
-                return go_on_detached(plan, follower, seq, as_json)
+                return go_on_detached(plan, follower, admission.seq, as_json)
             reason = see_through(follower, signals)
-            asked = [*plan.done, *(task for task in follower.tasks if task not in plan.follow_ups)]
-    again = typed_again() if plan.backlog and plan.is_backlog else ""
+            asked += [task for task in follower.tasks if task not in admission.follow_ups]
     return Result(pair, asked, reason, again=again, branch=plan.terms.into).show(as_json)
-
-
-def submit(plan: Plan, until: float, no_input: bool) -> tuple[Plan, int]:
-    """Return the plan that was taken, and where its run starts in the log: at 0 if nothing is left to run."""
-    for readings_left in reversed(range(READINGS)):
-        if not (plan.items or plan.tasks):
-            break
-        request = replace(plan.request, until=until, no_input=no_input)
-        # Whoever joins a run and names no limit leaves it the ones that it has.
-        if run := next((plan.state.runs[task.run] for task in plan.open_tasks if task.run in plan.state.runs), None):
-            request = replace(
-                request, jobs=request.jobs or run.jobs, until=until or (0 if run.expired else run.until),
-                no_input=no_input or (run.no_input and not run.stalled),
-            )  # fmt: skip
-        try:
-            return plan, follow.start(plan.pair, request)
-        except Refused as refusal:
-            if refusal.code != "stale" or not readings_left:
-                raise
-        # A spec in place is not matched to a task that has ended, and its task may be the one that just did.
-        in_place = [task.id for task in plan.twins.values() if not task.in_worktree and task.step != "draft"]
-        plan = Plan(plan.pair, in_place or plan.sources, plan.choices)
-    return plan, 0
 
 
 def see_through(follower: follow.Follower, signals: follow.Signals) -> str:

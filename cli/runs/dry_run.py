@@ -5,6 +5,7 @@ import time
 import msgspec
 
 from bridge.agents.quota import payers
+from bridge.core.admission.preview import Admitted
 from bridge.core.budget.forecast import Forecast
 from bridge.views import forecast
 from bridge.views.phrases import listed
@@ -15,13 +16,13 @@ from protocol.errors import Refused
 from protocol.settings import DEFAULT_JOBS
 
 
-def show(plan: Plan, until: float, as_json: bool) -> int:
+def show(plan: Plan, until: float, jobs: int, as_json: bool) -> int:
     warnings = preflight.warnings(plan)
     try:
         preflight.check(plan)
     except Refused as refusal:
         warnings = [*warnings, f"The run would be refused here. {refusal}"]
-    expected = forecast_for(plan, until)
+    expected = forecast_for(plan, until, jobs)
     if as_json:
         output.emit_json(as_data(plan, warnings) | {"forecast": msgspec.to_builtins(expected)})
         return 0
@@ -32,9 +33,9 @@ def show(plan: Plan, until: float, as_json: bool) -> int:
         spec_view.show_spec(plan.spec)
     if plan.open_tasks:
         output.say(f"Going on: {listed([f'{task.id} ({task.step})' for task in plan.open_tasks])}.")
-    if plan.done:
-        output.say(f"Finished already: {listed(plan.done)}.")
-    if plan.items or plan.tasks:
+    if plan.preview.done:
+        output.say(f"Finished already: {listed(plan.preview.done)}.")
+    if plan.has_work:
         output.say("\n".join(map(output.one_line, preflight.briefing(plan))))
     if expected:
         output.say("\n".join(forecast.lines(expected, time.time())))
@@ -43,33 +44,39 @@ def show(plan: Plan, until: float, as_json: bool) -> int:
     return 0
 
 
-def forecast_for(plan: Plan, until: float) -> Forecast | None:
-    tasks = len(plan.items) + len(plan.tasks)
+def forecast_for(plan: Plan, until: float, jobs: int) -> Forecast | None:
+    tasks = len(plan.preview.admitted)
     if not tasks or plan.terms.kind in ("review", "fix"):
         return None
-    jobs = (plan.choices.jobs or DEFAULT_JOBS) if plan.terms.kind == "worktree" else 1
+    jobs = (jobs or DEFAULT_JOBS) if plan.terms.kind == "worktree" else 1
     return forecast.of_tasks(plan.state, tasks, jobs, until, time.time())
 
 
+def task_data(plan: Plan, admitted: Admitted) -> dict[str, object]:
+    task, item = admitted.task, admitted.item
+    if item is None:
+        assert task
+        return {"id": task.id, "name": task.spec.name or None, "title": task.spec.title, "after": task.after}
+    reading = next(each for each in plan.backlog.items if each.name == item.name) if plan.backlog else plan.spec
+    assert reading
+    return {
+        "id": task.id if task else None,
+        "name": item.name or None,
+        "title": item.title,
+        "after": list(item.after),
+        "criteria": msgspec.to_builtins(item.criteria),
+        "format": reading.format,
+        "warnings": reading.warnings,
+    }
+
+
 def as_data(plan: Plan, warnings: list[str]) -> dict[str, object]:
-    readings = {item.name: item for item in plan.backlog.items} if plan.backlog else {}
-    tasks: list[dict[str, object]] = [
-        {"id": task.id, "name": task.spec.name or None, "title": task.spec.title, "after": task.after}
-        for task in plan.tasks
-    ]
-    for item in plan.items:
-        reading, twin = readings.get(item.name) or plan.spec, plan.twins.get(item.name)
-        assert reading
-        tasks.append({
-            "id": twin.id if twin else None, "name": item.name or None, "title": item.title, "after": list(item.after),
-            "criteria": msgspec.to_builtins(item.criteria), "format": reading.format, "warnings": reading.warnings,
-        })  # fmt: skip
     return {
         "ok": True,
         "reason": "dry_run",
         "branch": plan.terms.into or None,
-        "tasks": tasks,
-        "finished": plan.done,
+        "tasks": [task_data(plan, each) for each in plan.preview.admitted],
+        "finished": plan.preview.done,
         "skipped": [each._asdict() for each in plan.backlog.skipped] if plan.backlog else [],
         "payers": payers.payers(plan.pair, preflight.members(plan)),
         "warnings": [*(plan.backlog.warnings if plan.backlog else ()), *warnings],

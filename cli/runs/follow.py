@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 
+import msgspec
 from msgspec.structs import replace
 
 from bridge.admin import lifecycle
@@ -26,13 +27,10 @@ from store.reader import FOLLOW_SECONDS, Log
 SETTLE_SECONDS = 15
 
 
-def start(pair: Pair, request: control.StartRun) -> int:
-    """Return the place of its `RunStarted` in the log."""
+def start(pair: Pair, order: control.Order) -> control.Admission:
+    assert isinstance(order, control.StartRun)
     pid = os.getpid()
-    run = client.call(pair, replace(request, pid=pid, birth=processes.birth_of(pid)))["run"]
-    with Log(pair.log) as log:
-        starts = log.select(RunStarted, newest_first=True)
-        return next(record.seq for record in starts if (record.event.run, record.event.pid) == (run, pid))
+    return msgspec.convert(client.call(pair, replace(order, pid=pid, birth=processes.birth_of(pid))), control.Admission)
 
 
 class Signals:

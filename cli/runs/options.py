@@ -5,17 +5,17 @@ import functools
 import inspect
 from collections.abc import Callable
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
-from msgspec.structs import replace
 
 from cli.arguments import task_input
 from cli.launch import launchers
 from cli.runs import rights
+from protocol import control
 from protocol.errors import Refused
 from protocol.events.agents import Access, Permissions
-from protocol.events.tasks import Check, Limits, TaskKind, Terms
+from protocol.events.tasks import Check, Limits, Terms
 from protocol.settings import Tier
 
 PROOF, AGENTS, PLACE, RIGHTS, LIMITS = "Checks", "Agents", "Worktrees and backlogs", "Permissions", "Limits"
@@ -29,6 +29,8 @@ MODES = (
 )
 # The fields of `Choices` that widen the sandbox of a check.
 WIDER = ("network", "writable", "service", "env")
+
+Order = TypeVar("Order", bound=control.Order)
 
 
 class Mode(StrEnum):
@@ -132,13 +134,6 @@ class Choices:
             return "ask" if self.permissions == Mode.ask else "sandbox"
         return "all" if launchers.is_unattended(self.unattended or bool(self.permissions), self.safe) else None
 
-    def access(self, kind: TaskKind, stored: Terms) -> Access:
-        kept = stored.access
-        is_void = kept.permissions == "all" and not launchers.is_unattended(True, self.safe)
-        default: Permissions = "ask" if kind == "in_place" else "sandbox"
-        permissions = self.mode or (default if kind != stored.kind or is_void else kept.permissions)
-        return self.widened(replace(kept, permissions=permissions))
-
     def widened(self, access: Access) -> Access:
         return Access(
             permissions=access.permissions,
@@ -149,24 +144,31 @@ class Choices:
             hosts=unique(*access.hosts, *map(rights.host, self.allow_host or ())),
         )
 
-    def changes(self, kind: TaskKind, stored: Terms) -> dict[str, Any]:
-        """The terms that these flags change. What they do not name stays as it is stored."""
-        builder, reviewer = stored.builder_model, stored.reviewer_model
-        terms = {
-            "kind": kind,
-            "reviewers": unique(*self.reviewer or stored.reviewers),
-            "fallback": self.fallback or stored.fallback,
-            "plan": self.plan or stored.plan,
-            "protect": unique(*stored.protect, *self.protect or ()),
-            "access": self.access(kind, stored),
-            "builder_model": tier(self.builder_model, self.builder_effort, builder),
-            "reviewer_model": tier(self.reviewer_model, self.reviewer_effort, reviewer),
-        }
-        return {name: value for name, value in terms.items() if value != getattr(stored, name)}
-
-
-def tier(model: str, effort: str, stored: Tier) -> Tier:
-    return Tier(model or stored.model, effort or stored.effort)
+    def order(self, kind: type[Order], **more: Any) -> Order:
+        terms = Terms(
+            kind="worktree" if self.wants_worktree else "in_place",
+            into=self.into,
+            base=self.base,
+            reviewers=unique(*self.reviewer or ()),
+            fallback=self.fallback,
+            plan=self.plan,
+            protect=unique(*self.protect or ()),
+            access=self.widened(Access()),
+            builder_model=Tier(self.builder_model, self.builder_effort),
+            reviewer_model=Tier(self.reviewer_model, self.reviewer_effort),
+        )
+        return kind(
+            builder=self.to,
+            checks=self.checks,
+            unsandboxed=self.unsandboxed,
+            limits=self.limits,
+            terms=terms,
+            permissions=self.mode,
+            safe=not launchers.is_unattended(True, self.safe),
+            after=unique(*self.after or ()),
+            split=self.split,
+            **more,
+        )
 
 
 def unique(*words: str) -> tuple[str, ...]:

@@ -1,16 +1,12 @@
 """Before a token is spent: what cannot work is refused, and what the person should know is said."""
 
 import os
-import time
 from collections.abc import Iterator
 
 from bridge.agents import obstacles
 from bridge.agents.errors import Obstacle
 from bridge.agents.quota import payers
-from bridge.core.state import HUMAN, title
-from bridge.core.tasks import crew
-from bridge.core.tasks.phases import Draft
-from bridge.core.tasks.state import Crew, Spec, Task
+from bridge.core.state import title
 from bridge.sandbox import confine
 from bridge.system import environment, programs
 from bridge.views.inbox import live_pid
@@ -19,29 +15,14 @@ from cli.runs.plan import Plan
 from cli.terminal import output, spec_view
 from protocol.errors import Refused
 from protocol.events.agents import Access, AgentKind
-from protocol.events.tasks import Limits
 
 OTHER_MODES = "For the agents, `--permissions ask` and `--permissions all` need no sandbox."
 REVIEW_MODES = "A review by Claude needs no sandbox: `abg review --by claude`."
 NAMED_TASKS = 5
 
 
-def crews(plan: Plan) -> list[tuple[str, tuple[str, ...]]]:
-    """The builder and the reviewers of the tasks that have begun, and of one that would begin now."""
-    found = [(task.crew.builder, tuple(task.crew.reviewers)) for task in plan.open_tasks if task.has_begun]
-    waiting = [task.crew.builder for task in plan.open_tasks if not task.has_begun]
-    if len(plan.items) > len(plan.twins):
-        waiting.append("")
-    for builder in dict.fromkeys(waiting):
-        task = Task(
-            "", Spec(0, "", (), "", HUMAN), plan.terms, (), Limits(), Draft(0), Crew(plan.choices.to or builder)
-        )
-        found.append(crew.choose(plan.state, task, time.time()))
-    return list(dict.fromkeys(found))
-
-
 def members(plan: Plan) -> dict[str, AgentKind]:
-    names = [name for builder, reviewers in crews(plan) for name in (builder, *reviewers)]
+    names = [name for builder, reviewers in plan.crews for name in (builder, *reviewers)]
     agents = plan.state.agents
     return {name: agents[name].profile.kind for name in (*names, plan.terms.fallback) if name in agents}
 
@@ -55,7 +36,8 @@ def check(plan: Plan) -> None:
             raise refusal(plan, name, obstacle)
     checks = [check for checks in plan.all_checks().values() for check in checks]
     runs = [check for check in checks if check.lane != "setup" or plan.terms.kind == "worktree"]
-    if not all(check.unsandboxed for check in runs) and (fault := confine.probe(environment.for_commands(plan.pair))):
+    needs_sandbox = access.permissions != "all" and not all(check.unsandboxed for check in runs)
+    if needs_sandbox and (fault := confine.probe(environment.for_commands(plan.pair))):
         raise Refused("no_sandbox", fault)
     for kind, name in {kind: name for name, kind in team.items()}.items():
         if obstacle := obstacles.in_its_sandbox(plan.pair, kind, access, os.environ):
@@ -94,14 +76,14 @@ def warnings(plan: Plan) -> list[str]:
 def briefing(plan: Plan) -> Iterator[str]:
     """Who works, where, with what rights, and at whose cost."""
     terms = plan.terms
-    if len(found := crews(plan)) == 1:
+    if len(found := plan.crews) == 1:
         builder, reviewers = found[0]
         reviews = f"{' and '.join(map(title, reviewers))} review{'s' if len(reviewers) == 1 else ''}"
         apart = " in another session" if builder in reviewers else ""
         yield f"{title(builder)} builds, and {reviews}{apart}." if builder else f"{reviews}."
     if terms.kind == "worktree":
         result = f"merged into {terms.into}" if terms.into else "committed on a branch of its own"
-        yield f"The work is done in a worktree, from {plan.start[:12]}, and {result}."
+        yield f"The work is done in a worktree, from {plan.preview.start[:12]}, and {result}."
     if terms.kind != "review":
         yield f"Permissions: {rights.described(terms.access)}."
     yield from rights.withheld(terms.access)

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from bridge.core.admission import exit_status
 from bridge.runtime.replay import replay
 from bridge.views import task_words
 from bridge.views.inbox import waiting
@@ -17,13 +18,6 @@ from cli.terminal import inbox_view, layout, output, task_view
 from store.pairs import Pair
 from store.reader import Log
 
-# By the reason for which a run stopped. Every other reason waits for the person.
-STATUSES = {"approved": 0, "interrupted": 130} | dict.fromkeys(
-    ("accepted", "changed", "rejected", "cancelled", "killed", "restarts"), 1
-)
-NEEDS_YOU = 3
-OUTCOMES = ("cancelled", "rejected", "accepted", "approved")  # The first that any task has is the run's.
-
 
 class Result:
     """`asked` are the tasks that the person asked for, and `again` the words with which a backlog goes on.
@@ -33,7 +27,7 @@ class Result:
 
     def __init__(self, pair: Pair, asked: list[str], reason: str, *, again: str = "", branch: str = "") -> None:
         self.pair, self.is_backlog = pair, bool(again) or len(asked) != 1
-        self.just_ended, family = bool(reason), set(asked)
+        family = set(asked)
         with Log(pair.log) as log:
             self.state = replay(log)
             views = task_views(log, self.state)
@@ -43,44 +37,37 @@ class Result:
         self.work = TaskWork(pair)
         self.views = [self.work.complete(view) for view in views if view.id in family]
         self.asked = [view for view in self.views if view.id in asked]
-        self.reason = self.judge(reason or "approved")
+        self.reason = self.judge(reason)
         self.branch = branch or next((view.into or view.branch for view in self.asked), None)
         self.unfinished = [view.id for view in self.views if not view.outcome]
         words = again or f"run {' '.join(self.unfinished)}"
         self.next = pair.command(words) if self.unfinished else None
         self.waiting = waiting(pair, self.state)
 
-    def judge(self, reason: str) -> str:
-        """`approved` only if all that the person gets is what was checked and reviewed."""
-        if reason not in OUTCOMES:
-            return reason
-        outcomes: set[str | None] = {view.outcome for view in self.asked}
-        outcomes |= {"accepted"} & {view.outcome for view in self.views}
-        reason = next((outcome for outcome in OUTCOMES if outcome in outcomes), reason)
-        if reason == "approved" and any(not view.outcome and view.state != "draft" for view in self.views):
-            return "unfinished"  # A follow-up that is built elsewhere.
-        return "changed" if reason == "approved" and self.has_lapsed() else reason
+    def judge(self, stopped: str) -> str:
+        tasks = [
+            exit_status.Worked(
+                asked=view in self.asked,
+                kind=view.kind,
+                outcome=view.outcome,
+                is_draft=view.state == "draft",
+                ended_at=view.ended_at or 0,
+                has_changed=view.approval_holds is False,
+            )
+            for view in self.views
+        ]
+        return exit_status.reason_for(stopped, tasks, self.handed_on_at() if any(t.has_changed for t in tasks) else 0)
 
-    def has_lapsed(self) -> bool:
-        approved = [view for view in self.views if view.outcome == "approved"]
-        in_place = [view for view in approved if view.kind != "worktree"]
-        # A follow-up's approval is of all the files, so it takes the place of its origin's.
-        last = max(in_place, key=lambda view: view.ended_at or 0, default=None)
-        standing = [view for view in approved if view.kind == "worktree" or view is last]
-        return any(view.approval_holds is False and not self.was_handed_on(view) for view in standing)
-
-    def was_handed_on(self, view: TaskView) -> bool:
-        """A task that waited for the person's files begins as this one ends, before its follower can look at them."""
-        if not self.just_ended or view.kind != "in_place":
-            return False
+    def handed_on_at(self) -> float:
+        """The log is read again, since the files were looked at after it was."""
         with Log(self.pair.log) as log:
-            others = [other for other in task_views(log, replay(log)) if other.kind in ("in_place", "fix")]
-        ours = {each.id for each in self.views}
-        return any(other.id not in ours and (other.started_at or 0) >= (view.ended_at or 0) for other in others)
+            in_place = [view for view in task_views(log, replay(log)) if view.kind in ("in_place", "fix")]
+        ours = {view.id for view in self.views}
+        return max((view.started_at or 0 for view in in_place if view.id not in ours), default=0)
 
     @property
     def status(self) -> int:
-        return STATUSES.get(self.reason, NEEDS_YOU)
+        return exit_status.status(self.reason)
 
     def json(self) -> dict[str, Any]:
         answer = {"ok": self.status == 0, "reason": self.reason, "attention": self.waiting, "next": self.next}
@@ -142,7 +129,7 @@ class Result:
             branch = shlex.quote(self.branch)
             lines.append(f"Read the work with `git log -p HEAD..{branch}`, and take it with `git merge {branch}`.")
         if self.next:
-            waits = self.status == NEEDS_YOU and self.reason != "deadline"
+            waits = self.status == exit_status.NEEDS_YOU and self.reason != "deadline"
             stop = "" if self.is_backlog else f", or `{self.pair.command(f'task cancel {self.unfinished[0]}')}`"
             lines.append(f"{'Then go' if waits else 'Nothing is lost. Go'} on with `{self.next}`{stop}.")
         return ["", *lines] if lines else []

@@ -1,15 +1,19 @@
 """The same `abg run` after something has changed, and a word that comes too late. Both agents are stand-ins."""
 
 from bridge.standins.script import CallTool, WriteFile
-from cli.runs.options import Choices
 from cli.runs.plan import Plan
+from protocol import control
 from store.pairs import find_pair
 from tests.cli.test_backlogs import ALL, builds, outcome, write_spec
 from tests.harness.project import SPEC
 
 
 def notes(team, *sources):
-    return " ".join(Plan(find_pair(cwd=str(team.project)), list(sources), Choices()).notes)
+    return " ".join(plan(team, *sources).notes)
+
+
+def plan(team, *sources):
+    return Plan(find_pair(cwd=str(team.project)), control.StartRun(), sources)
 
 
 def test_it_finishes_follow_ups_and_says_what_it_leaves_undone(team, monkeypatch):
@@ -36,7 +40,7 @@ def test_it_finishes_follow_ups_and_says_what_it_leaves_undone(team, monkeypatch
     spec.unlink()
     team.abg("pause")
     assert "read as Markdown" in team.standin_claude().call(more.tool, **more.arguments).text
-    assert [task.id for task in Plan(find_pair(cwd=str(team.project)), ["t2"], Choices()).tasks] == ["t3"]
+    assert [task.id for task in plan(team, "t2").open_tasks] == ["t3"]
     team.abg("continue")
     status, result = outcome(team, "specs")
     assert (status, [each["state"] for each in result["tasks"]]) == (0, ["approved", "approved"])

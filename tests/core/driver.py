@@ -6,6 +6,10 @@ import sqlite3
 import msgspec
 
 from bridge.core import commands, sessions
+from bridge.core.admission.facts import HISTORY_EVENTS, Facts, history_of
+from bridge.core.admission.intake import Admit
+from bridge.core.admission.selection import inquiry_for
+from bridge.core.controls import Relay
 from bridge.core.decide import decide, react
 from bridge.core.evolve import evolve
 from bridge.core.pair import AGENTS
@@ -69,7 +73,14 @@ class Driver:
         finally:
             self.settle()
 
+    def facts_for(self, order):
+        history = history_of(self.log.select(*HISTORY_EVENTS))
+        inquiry = inquiry_for(self.state, order, history)
+        return Facts(self.state.seq, history, inquiry and self.files.ancestry(inquiry))
+
     def decide(self, command):
+        if isinstance(command, control.Order):
+            command = Relay(command, Admit(command, self.facts_for(command)))
         return decide(self.state, command, self.now, self.append)
 
     def append(self, event):

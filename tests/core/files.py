@@ -3,6 +3,7 @@
 import fnmatch
 import hashlib
 
+from bridge.core.admission.facts import START, Ancestry
 from bridge.core.tasks import jobs, results
 from protocol.events.files import FileChange, GuardedChange
 
@@ -24,7 +25,7 @@ class Files:
 
     def __init__(self):
         self.trees = {PROJECT: {"a.py": "old", "test_a.py": "old"}}
-        self.snapshots, self.branches, self.checked_out = {}, {}, set()
+        self.snapshots, self.branches, self.parents, self.checked_out = {}, {}, {}, set()
         self.head = self.keep(self.trees[PROJECT])
         self.check = passes_unless_a_file_has_a_bug
 
@@ -34,6 +35,20 @@ class Files:
         name = hashlib.sha1(repr(sorted(kept.items())).encode()).hexdigest()
         self.snapshots[name] = kept
         return name
+
+    def lineage(self, commit):
+        while commit:
+            yield commit
+            commit = self.parents.get(commit)
+
+    def ancestry(self, inquiry):
+        refs = {f"refs/heads/{name}": tip for name, tip in self.branches.items()} | {"HEAD": self.head}
+        base, tip = refs.get(inquiry.base, inquiry.base), self.branches.get(inquiry.into)
+        refs[START] = tip or base
+        held = (
+            pair for pair in inquiry.pairs if refs.get(pair[1], pair[1]) in self.lineage(refs.get(pair[0], pair[0]))
+        )
+        return Ancestry(inquiry, base, tip, frozenset(held))
 
     def tree_of(self, task):
         return self.trees[task.place.cwd or PROJECT]
@@ -104,7 +119,10 @@ class Files:
     def buildcandidate(self, job, files):
         tip = self.branches.get(job.into)
         tree, conflicts = self.carried(files, tip or files.base)
-        return results.Built(files.snapshot, f"abg/{job.task}", tip, "" if conflicts else self.keep(tree), conflicts)
+        candidate = "" if conflicts else self.keep(tree)
+        if candidate and candidate not in self.lineage(tip or files.base):
+            self.parents[candidate] = tip or files.base
+        return results.Built(files.snapshot, f"abg/{job.task}", tip, candidate, conflicts)
 
     def movebranch(self, job, files):
         if job.branch in self.checked_out:

@@ -67,7 +67,7 @@ def test_a_turn_is_reserved_before_it_is_sent_so_a_restart_gives_none_back(pair,
 def test_a_larger_allowance_lifts_the_hold(pair):
     pair.add(limits=Limits(tokens=100))
     pair.build(tokens=100)
-    pair.do(control.StartTask("t1", limits=Limits(tokens=1000)))
+    pair.do(control.StartTasks(tasks=("t1",), limits=Limits(tokens=1000)))
     assert (pair.waiting(), pair.is_woken("claude")) == ([], True)
 
 

@@ -67,6 +67,7 @@ class Repository(Files):
     def commit(self, tree, *facts):
         name = self.world.name("commit")
         self.snapshots[name], self.commits[name] = dict(tree), Commit(*facts)
+        self.parents[name] = self.commits[name].parent
         return name
 
     def history(self, branch):
@@ -209,6 +210,9 @@ class Disk:
 
     def files_of(self, files):
         return TaskFiles(self.repository, files)
+
+    def ancestry(self, inquiry):
+        return self.repository.ancestry(inquiry)
 
     def turn_to_start(self):
         return contextlib.nullcontext(True)

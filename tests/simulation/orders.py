@@ -29,6 +29,7 @@ class Orders:
             "person runs a backlog": (0.3, self.run_backlog),
             "person asks for a review": (0.3, self.run_review),
             "person runs a backlog again": (0.5, self.run_again),
+            "person narrows a task's rights": (0.3, self.narrow),
             "person presses Ctrl-C": (0.5, self.interrupt),
             "person cancels a task": (0.4, lambda: self.order(control.CancelTask)),
             "person adds a note": (0.4, lambda: self.order(control.NoteTask, "Mind the edges.")),
@@ -62,9 +63,14 @@ class Orders:
         self.ask(control.AddTask("Build it", "Write b.py.", CRITERIA, builder, self.checks(), key=key, terms=terms))
 
     def run_in_place(self):
-        builder, terms = self.crew("in_place", access=Access(self.choose(("ask", "all"))))
+        builder, terms = self.crew("in_place")
         item = control.Item("Build it", f"Write {self.world.name('f')}.py.", CRITERIA)
-        self.ask(control.StartRun((item,), builder=builder, checks=self.checks(), terms=terms))
+        mode = self.choose((None, "all"))
+        self.ask(control.StartRun((item,), builder=builder, checks=self.checks(), terms=terms, permissions=mode))
+
+    def narrow(self):
+        free = [task.id for task in self.state.tasks.values() if task.terms.access.permissions == "all"]
+        return bool(free) and self.ask(control.StartTasks(tasks=(self.choose(free),), permissions="sandbox"))
 
     def run_review(self):
         item = control.Item("Review", "Write a.py.", CRITERIA)
@@ -84,17 +90,10 @@ class Orders:
         self.start(Backlog(request, self.choose((0, 0, 0, world.between(5, 300)))))
 
     def start(self, backlog):
-        """As `abg run` does, it leaves out what is merged."""
-        world, items = self.world, backlog.request.items
-        self.backlogs |= dict.fromkeys((item.name for item in items), backlog)
-        merged = {world.watch.names[task] for task, end in world.watch.ends.items() if end.commit}
-        left = tuple(
-            replace(item, after=tuple(name for name in item.after if name not in merged))
-            for item in items
-            if item.name not in merged
-        )
+        world = self.world
+        self.backlogs |= dict.fromkeys((item.name for item in backlog.request.items), backlog)
         until = world.time() + backlog.seconds if backlog.seconds and world.stormy else 0
-        return bool(left) and self.ask(replace(backlog.request, items=left, until=until, seen=self.state.seq))
+        self.ask(replace(backlog.request, backlog="specs", until=until, seen=self.state.seq))
 
     def run_again(self):
         return bool(self.backlogs) and self.start(self.choose(list(self.backlogs.values())))

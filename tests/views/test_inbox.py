@@ -145,7 +145,7 @@ def unfinished(pair):
 
 
 def unstarted(pair):
-    draft = pair.add(None)
+    draft = pair.add(None, terms=NIGHT)
     pair.do(control.StartRun((control.Item("b", "Spec.", CRITERIA, "b", (draft,)),), terms=NIGHT))
 
 

@@ -41,7 +41,7 @@ def test_the_time_left_needs_three_approved_tasks(pair):
         assert estimate() is None
         finish_one(pair, seconds, 1)
     assert estimate() == 200
-    pair.do(control.StartTask("t1"))
+    pair.do(control.StartTasks(tasks=("t1",)))
     pair.wait(300)
     assert estimate() == 600
     pair.wait(601)

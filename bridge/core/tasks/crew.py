@@ -12,9 +12,10 @@ from bridge.core.state import BRIDGE, State
 from bridge.core.steps import Steps, Wake
 from bridge.core.tasks import pace
 from bridge.core.tasks.state import Move, Task
-from protocol.events.agents import Access, AgentJoined, AgentLeft
+from protocol.events.agents import Access, AgentJoined, AgentLeft, Role
 from protocol.events.attention import HoldLifted
 from protocol.events.mail import MessageCancelled, end_key
+from protocol.events.tasks import Terms
 from protocol.settings import Tier
 
 # Once the agent has made its move, what it left running is most likely a dev server.
@@ -34,27 +35,24 @@ def is_admitted(state: State, member: str, now: float) -> bool:
     return gate == "open" or (gate != "closed" and not agent.takes_turns)
 
 
-def preferred(state: State, now: float, task: Task | None = None) -> str:
+def preferred(state: State, now: float, role: Role = "reviewer", task: Task | None = None) -> str:
     """The budget's lighter side, or else the helper; but the other of the two if only that one has room."""
 
     def has_room(member: str) -> bool:
-        builds = task is not None and task.terms.kind != "review"
-        return is_admitted(state, member, now) and pace.fits(
-            state, task, Move("builder" if builds else "reviewer", member)
-        )
+        return is_admitted(state, member, now) and pace.fits(state, task, Move(role, member))
 
     first = queries.lighter_side(state.ledger, now) or HELPER
     second = LEAD if first == HELPER else HELPER
     return second if not has_room(first) and has_room(second) else first
 
 
-def choose(state: State, task: Task, now: float) -> tuple[str, tuple[str, ...]]:
+def choose(state: State, terms: Terms, named: str, now: float, task: Task | None = None) -> tuple[str, tuple[str, ...]]:
     """The builder and the reviewers: those that the person named, and otherwise two that report to each other."""
-    reviewers = task.terms.reviewers
-    if task.terms.kind == "review":
-        return "", reviewers or (preferred(state, now, task),)
-    builder = task.crew.builder or preferred(state, now, task)
-    if not task.crew.builder and builder in reviewers:
+    reviewers = terms.reviewers
+    if terms.kind == "review":
+        return "", reviewers or (preferred(state, now, "reviewer", task),)
+    builder = named or preferred(state, now, "builder", task)
+    if not named and builder in reviewers:
         builder = state.agents[builder].profile.reports_to
     return builder, reviewers or (state.agents[builder].profile.reports_to,)
 

@@ -1,6 +1,6 @@
 """What the person may do to a task. An agent that delegates one gives the same order."""
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from bridge.core.commands import Delegate, Reopen
 from bridge.core.mail import check_text
@@ -65,97 +65,54 @@ def add(state: State, command: control.AddTask, now: float) -> Steps:
 
 
 def delegate(state: State, command: Delegate, now: float) -> Steps:
-    """A follow-up keeps its origin's checks, limits and terms, or it would be a way around them."""
     request, origin = command.request, command.origin
-    if origin:
-        terms = origin.terms if origin.in_worktree else request.terms or events.Terms()
-        terms = replace(terms, protect=origin.terms.protect, plan=origin.terms.plan, reviewers=())
-        after = (origin.id,) if origin.in_worktree and origin.id in state.tasks else ()
-        request = replace(request, checks=origin.checks, limits=origin.limits, terms=terms, after=after)
-    added = yield from record(state, command.agent, request, origin)
-    task = state.tasks[added.task]
+    request = inherited(request, origin) if origin else request
+    check_crew(state, request.builder or "", request.terms)
+    if len(state.tasks) >= OPEN_TASKS:
+        raise Refused("too_many_tasks", f"The limit of {OPEN_TASKS:,} open tasks is reached: cancel some.")
+    event = added(state, command.agent, request, checks_of(state, request))
+    yield (event := following(state, event, origin) if origin else event)
+    task = state.tasks[event.task]
     if request.builder is not None:
         yield events.TaskQueued(task.id, request.builder)
     if task.spec.root and (earlier := state.board.follow_ups[task.spec.root] - 1) >= state.settings.follow_ups:
         text = f"Task {task.spec.root} has already led to {earlier} follow-ups, and {task.id} would be one more."
         yield from park(state, task, "follow_up_limit", text)
-    return added
+    return event
 
 
-def record(state: State, by: str, request: control.AddTask, origin: Task | None = None) -> Steps:
-    check_crew(state, request.builder or "", request.terms)
-    for task_id in request.after:
-        open_task(state, task_id)
-    if len(state.tasks) >= OPEN_TASKS:
-        raise Refused("too_many_tasks", f"The limit of {OPEN_TASKS:,} open tasks is reached: cancel some.")
-    # A draft gets the checks that are registered when it starts. Whoever names fewer still gets the set-up.
+def inherited(request: control.AddTask, origin: Task) -> control.AddTask:
+    """A follow-up keeps its origin's checks, limits and terms, or it would be a way around them."""
+    terms = origin.terms if origin.in_worktree else request.terms or events.Terms()
+    terms = replace(terms, protect=origin.terms.protect, plan=origin.terms.plan, reviewers=())
+    return replace(request, checks=origin.checks, limits=origin.limits, terms=terms)
+
+
+def following(state: State, event: events.TaskAdded, origin: Task) -> events.TaskAdded:
+    after = (origin.id,) if origin.in_worktree and origin.id in state.tasks else ()
+    run = origin.run if origin.run in state.runs else ""
+    return replace(event, origin=origin.id, root=origin.spec.root or origin.id, after=after, run=run)
+
+
+def checks_of(state: State, request: control.AddTask) -> tuple[events.Check, ...]:
+    """A draft gets the checks that are registered when it starts. Whoever names fewer still gets the set-up."""
     setup = [check for check in state.checks.values() if check.lane == "setup"]
     named = [*setup, *named_checks(state, request.labels)] if request.labels else state.checks.values()
-    checks = merged([*(() if request.builder is None else named), *request.checks], request.unsandboxed)
-    line = (origin.id, origin.spec.root or origin.id) if origin else ("", "")
-    added = events.TaskAdded(
-        f"t{state.counts.tasks + 1}", request.title, request.spec, request.criteria, checks, by, request.limits, *line,
-        request.key, request.terms or events.Terms(), request.name, request.after,
-        origin.run if origin and origin.run in state.runs else "",
-    )  # fmt: skip
-    yield added
-    return added
+    return merged([*(() if request.builder is None else named), *request.checks], unsandboxed=False)
 
 
-def start(state: State, command: control.StartTask, now: float) -> Steps:
-    task = open_task(state, command.task)
-    check_amendment(state, task, command)
-    if command.after:
-        check_order(state, task, command.after)
-        after = tuple(dict.fromkeys((*task.after, *command.after)))
-        yield events.TaskAmended(task.id, task.checks, task.limits, after=after)
-    yield from amend(state, task, command)
-
-
-def check_order(state: State, task: Task, after: tuple[str, ...]) -> None:
-    if task.has_begun or task.running:
-        raise Refused("wrong_step", f"Task {task.id} has begun, so it is too late for --after.")
-    ahead = [open_task(state, task_id).id for task_id in after]
-    for task_id in ahead:  # The list grows.
-        if task_id == task.id:
-            raise Refused("bad_backlog", f"Task {task.id} would wait for itself, through {', '.join(after)}.")
-        ahead += [other for other in state.tasks[task_id].after if other in state.tasks and other not in ahead]
-
-
-def check_amendment(state: State, task: Task, command: control.StartTask) -> None:
-    if not task.has_begun:
-        check_crew(state, command.builder or task.crew.builder, command.terms or task.terms)
-    checks = merged([*task.checks, *command.checks], command.unsandboxed)
-    if task.step in ("checking", "reviewing", "merging") and commands_of(checks) != commands_of(task.checks):
-        raise Refused(
-            "wrong_step",
-            f"Task {task.id} is {task.step}, so its checks cannot change now: leave out --check, or cancel the task.",
-        )
-
-
-def commands_of(checks: tuple[events.Check, ...]) -> dict[str, str]:
-    return {check.label: check.command for check in checks if check.lane != "setup"}
-
-
-def amend(state: State, task: Task, command: control.StartTask) -> Steps:
-    """Queue a draft. A task that has begun keeps its place and its crew, and takes the rest."""
-    terms = command.terms or task.terms
-    if task.has_begun:
-        terms = replace(task.terms, access=terms.access, protect=terms.protect, fallback=terms.fallback)
-    registered = state.checks.values() if task.step == "draft" and terms.kind != "review" else ()
-    checks = merged([*registered, *task.checks, *command.checks], command.unsandboxed)
-    limits = zip(astuple(task.limits), astuple(command.limits), strict=True)
-    amended = events.TaskAmended(task.id, checks, events.Limits(*(old if new is None else new for old, new in limits)))
-    if (amended.checks, amended.limits, terms) != (task.checks, task.limits, task.terms):
-        yield amended if terms == task.terms else replace(amended, terms=terms)
-        if task.parked in ("check_unavailable", "setup_failed"):
-            yield from unpark(state, task)
-    if (
-        task.step == "draft"
-        or task.halted
-        or (task.step == "queued" and command.builder not in ("", task.crew.builder))
-    ):
-        yield events.TaskQueued(task.id, task.crew.builder if task.has_begun else command.builder or task.crew.builder)
+def added(state: State, by: str, request: control.AddTask, checks: tuple[events.Check, ...]) -> events.TaskAdded:
+    return events.TaskAdded(
+        task=f"t{state.counts.tasks + 1}",
+        title=request.title,
+        spec=request.spec,
+        criteria=request.criteria,
+        checks=checks,
+        by=by,
+        limits=request.limits,
+        key=request.key,
+        terms=request.terms or events.Terms(),
+    )
 
 
 def settled_task(state: State, task_id: str) -> Task:

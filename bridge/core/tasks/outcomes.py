@@ -118,7 +118,7 @@ def transient_error(job: jobs.Job, result: Result) -> str:
 
 
 def prepared(state: State, task: Task, job: jobs.Prepare, result: results.Prepared, now: float) -> Steps:
-    builder, reviewers = crew.choose(state, task, now)
+    builder, reviewers = crew.choose(state, task.terms, task.crew.builder, now, task)
     yield TaskStarted(task.id, builder, result.base, result.start, cwd=result.cwd, reviewers=reviewers)
 
 

@@ -60,7 +60,9 @@ def may_start(state: State, task: Task, now: float) -> bool:
 
 
 def first_move(state: State, task: Task, now: float) -> Move:
-    return Move("planner" if task.terms.plan else "builder", crew.choose(state, task, now)[0])
+    return Move(
+        "planner" if task.terms.plan else "builder", crew.choose(state, task.terms, task.crew.builder, now, task)[0]
+    )
 
 
 def quota_wait(state: State, task: Task, now: float, zone: tzinfo | None = UTC) -> str:

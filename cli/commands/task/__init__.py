@@ -10,7 +10,6 @@ from msgspec import to_builtins
 from bridge.admin import lifecycle
 from bridge.core.pair import CLAUDE
 from bridge.core.state import State
-from bridge.core.tasks.orders import open_task
 from bridge.runtime.replay import replay
 from bridge.specs.backlog import Backlog, read_backlog
 from bridge.system import client
@@ -51,25 +50,17 @@ def add(
 
     Example: `abg task add spec.md --to codex`
     """
-    pair, checks = selection.pair(), choices.checks
+    pair, order = selection.pair(), choices.order(control.AddTasks)
     if dry_run:
         preview(pair, source, choices, as_json)
         return
-    plan = Plan(pair, [source], choices, adds=True)
+    plan = Plan(pair, order, [source])
     if choices.to and plan.terms.kind == "worktree":
         preflight.check(plan)
     lifecycle.start(pair)
     spec_view.warn([*rights.withheld(plan.terms.access)])
-    ids = {name: task.id for name, task in plan.twins.items()}
-    for item in (item for item in plan.items if item.name not in plan.twins):
-        request = control.AddTask(
-            item.title, item.spec, item.criteria, None, checks, unsandboxed=plan.unsandboxed, limits=choices.limits,
-            terms=plan.terms, name=item.name, after=tuple(ids.get(name, name) for name in item.after),
-        )  # fmt: skip
-        ids[item.name] = lifecycle.ask(pair, request)["task"]
-    for task in ids.values() if choices.to else ():
-        lifecycle.ask(pair, control.StartTask(task, choices.to, unsandboxed=plan.unsandboxed))
-    if plan.backlog and plan.is_backlog:
+    ids = lifecycle.ask(pair, plan.order)["ids"]
+    if plan.backlog and plan.order.backlog:
         tell_backlog(plan, plan.backlog, ids, as_json)
     else:
         tell_task(plan, next(iter(ids.values())), as_json)
@@ -85,7 +76,7 @@ def tell_task(plan: Plan, task: str, as_json: bool) -> None:
     output.say("\n".join([f"Task {task}: {output.one_line(spec.title)}", *spec_view.criteria(spec)]))
     spec_view.tell(spec)
     run = pair.command(f"run {task}")
-    output.note(started(pair, task) if plan.choices.to else f"Recorded. `{run}` has it built and reviewed.")
+    output.note(started(pair, task) if plan.order.builder else f"Recorded. `{run}` has it built and reviewed.")
 
 
 def tell_backlog(plan: Plan, backlog: Backlog, ids: dict[str, str], as_json: bool) -> None:
@@ -101,7 +92,9 @@ def tell_backlog(plan: Plan, backlog: Backlog, ids: dict[str, str], as_json: boo
     output.say("\n".join(task_view.listing([view for view in read_views(plan.pair)[1] if view.id in ids.values()])))
     spec_view.tell_backlog(backlog, ids)
     run = plan.pair.command(f"run {' '.join(ids.values())}")
-    output.note(f"{'Under way' if plan.choices.to else 'Recorded'}. `{run}` sees them through, into {plan.terms.into}.")
+    output.note(
+        f"{'Under way' if plan.order.builder else 'Recorded'}. `{run}` sees them through, into {plan.terms.into}."
+    )
 
 
 def preview(pair: Pair, source: str, choices: Choices, as_json: bool) -> None:
@@ -128,17 +121,13 @@ def start(task: Id, *, choices: Choices, as_json: Json = False) -> None:
 
     Example: `abg task start t1 --to claude`
     """
-    checks, pair = choices.checks, selection.existing_pair()
-    open_task(controls.state_of(pair), task)
-    plan = Plan(pair, [task], choices)
-    after = tuple(plan.waits_for(choices.after or []))
+    order, pair = choices.order(control.StartTasks, tasks=(task,)), selection.existing_pair()
+    plan = Plan(pair, order)
     if plan.terms.kind == "worktree":
         preflight.check(plan)
     lifecycle.start(pair)
     spec_view.warn([*rights.withheld(plan.terms.access)])
-    lifecycle.ask(
-        pair, control.StartTask(task, choices.to, checks, plan.unsandboxed, choices.limits, plan.terms, after)
-    )
+    lifecycle.ask(pair, plan.order)
     spec_view.warn(plan.notes)
     if as_json:
         output.emit_json({"ok": True, "id": task})

@@ -12,7 +12,7 @@ from protocol import control
 from protocol.errors import Refused
 from protocol.events.agents import Access, AgentJoined
 from protocol.events.runs import RunEnded
-from protocol.events.tasks import Check, Limits, TaskAdded, TaskEnded, Terms
+from protocol.events.tasks import Check, Limits, TaskAdded, TaskEnded
 from protocol.settings import Tier
 from tests.core.driver import CRITERIA, NIGHT, TESTS
 
@@ -245,14 +245,14 @@ def test_an_interrupted_run_stops_its_sessions_and_loses_nothing(pair):
 
 
 def test_two_runs_of_one_spec_make_one_task_and_one_run(pair):
-    order = control.StartRun((control.Item("A task", "Spec.", CRITERIA),), terms=Terms(access=Access("all")))
+    order = control.StartRun((control.Item("A task", "Spec.", CRITERIA),), permissions="all")
     assert pair.do(order).run == pair.do(order).run
     assert list(pair.state.tasks) == ["t1"]
     assert sessions.is_wanted(pair.state, "claude") and sessions.access_of(pair.state, "codex") == Access("all")
     pair.finish("t1")
     assert not sessions.is_wanted(pair.state, "claude") and sessions.access_of(pair.state, "codex") == Access()
-    with pytest.raises(Refused, match="ended while"):
-        pair.do(replace(order, seen=pair.state.board.last_end_seq - 1))
+    late = pair.do(replace(order, seen=pair.state.board.last_end_seq - 1))
+    assert (late.done, late.run, pair.state.tasks) == (("t1",), "", {})
 
 
 def test_a_bad_item_records_none_of_the_backlog(pair):

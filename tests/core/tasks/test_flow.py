@@ -50,7 +50,7 @@ def test_one_task_builds_at_a_time_and_a_draft_never_starts_by_itself(pair):
 def test_a_draft_gets_the_checks_that_are_registered_when_it_starts(pair):
     pair.add(None)
     pair.do(control.AddCheck(Check("lint", "ruff")))
-    pair.do(control.StartTask("t1"))
+    pair.do(control.StartTasks(tasks=("t1",)))
     assert [check["label"] for check in pair.reports()[0]["checks"]] == ["lint", "tests"]
 
 
@@ -58,7 +58,7 @@ def test_checks_cannot_change_under_a_review(pair):
     pair.add()
     pair.build()
     with pytest.raises(Refused, match="cannot change now"):
-        pair.do(control.StartTask("t1", checks=(Check("lint", "ruff"),)))
+        pair.do(control.StartTasks(tasks=("t1",), checks=(Check("lint", "ruff"),)))
 
 
 def test_with_no_builder_named_the_lighter_side_builds(pair, builder):

@@ -1,0 +1,116 @@
+"""Recording what an order comes to."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bridge.core import inbox
+from bridge.core.admission import selection, terms
+from bridge.core.admission.facts import Facts
+from bridge.core.admission.preview import Admitted, Preview
+from bridge.core.state import HUMAN, State
+from bridge.core.steps import Steps
+from bridge.core.tasks import orders
+from bridge.core.tasks.endings import unpark
+from bridge.core.tasks.state import Task
+from protocol import control
+from protocol.errors import Refused
+from protocol.events import tasks as events
+from protocol.events.runs import RunStarted
+from protocol.text import digest_of
+
+# Trying these again costs no tokens, so the same command again does.
+FAULTS = ("check_unavailable", "setup_failed", "merge_blocked")
+
+
+class Admit(Struct, frozen=True):
+    order: control.Order
+    facts: Facts
+
+
+def admit(state: State, command: Admit, now: float) -> Steps:
+    """Return a `control.Admission`. It is refused as `stale` if its facts may have missed a merge."""
+    order, facts = command.order, command.facts
+    asked = facts.ancestry.inquiry if facts.ancestry else None
+    if state.board.last_end_seq > facts.seq or asked != selection.inquiry_for(state, order, facts.history):
+        raise Refused("stale", "Tasks kept ending while git was being asked: run the command again.")
+    preview, ids, tasks = Preview(state, order, facts), dict[str, str](), []
+    for each in preview.admitted:
+        task = yield from record(state, order, each, ids, preview.after)
+        tasks.append(task)
+        ids |= {each.item.name: task.id} if each.item else {}
+    for task in tasks if order.starts else ():
+        yield from queue(task, order.builder)
+    answer = control.Admission(ids, tuple(preview.done), tuple(preview.follow_ups))
+    if tasks and isinstance(order, control.StartRun):
+        started = yield from start_run(state, order, tasks)
+        answer = replace(answer, run=started.run, seq=state.seq)
+    return answer
+
+
+def record(state: State, order: control.Order, each: Admitted, ids: dict[str, str], ahead: tuple[str, ...]) -> Steps:
+    """Return the task. `ids` are those of the earlier items, by name."""
+    task, item = each.task, each.item
+    after = tuple(ids.get(name, name) for name in item.after) if item else ()
+    if task is None:
+        assert item
+        request = control.AddTask(item.title, item.spec, item.criteria, limits=order.limits, terms=each.terms)
+        yield (added := replace(orders.added(state, HUMAN, request, each.checks), name=item.name, after=after))
+        return state.tasks[added.task]
+    if item and not task.has_begun:
+        yield from renew(state, task, item, after)
+    if ahead:
+        yield events.TaskAmended(task.id, task.checks, task.limits, after=tuple(dict.fromkeys((*task.after, *ahead))))
+    yield from amend(state, task, each, terms.limits_for(task.limits, order.limits))
+    return task
+
+
+def renew(state: State, task: Task, item: control.Item, after: tuple[str, ...]) -> Steps:
+    """A task that has not begun follows its file."""
+    if task.spec.digest != digest_of(item.spec):
+        yield events.SpecReplaced(task.id, item.title, item.spec, item.criteria)
+    if item.name and list(after) != task.after:
+        yield events.TaskAmended(task.id, task.checks, task.limits, after=after)
+    if task.parked == "dependency":
+        yield from unpark(state, task)
+
+
+def amend(state: State, task: Task, each: Admitted, limits: events.Limits) -> Steps:
+    if (each.checks, limits, each.terms) != (task.checks, task.limits, task.terms):
+        yield events.TaskAmended(task.id, each.checks, limits, None if each.terms == task.terms else each.terms)
+        if task.parked in ("check_unavailable", "setup_failed"):
+            yield from unpark(state, task)
+
+
+def queue(task: Task, builder: str) -> Steps:
+    if task.step == "draft" or task.halted or (task.step == "queued" and builder not in ("", task.crew.builder)):
+        yield events.TaskQueued(task.id, task.crew.builder if task.has_begun else builder or task.crew.builder)
+
+
+def start_run(state: State, order: control.StartRun, tasks: list[Task]) -> Steps:
+    for task in (task for task in tasks if task.parked in FAULTS):
+        yield from unpark(state, task)
+    for entry in [entry for entry in state.inbox.values() if entry.traits.retried]:
+        yield inbox.cleared(entry, "settled")
+    started = RunStarted(
+        task=tasks[0].id,
+        pid=order.pid,
+        birth=order.birth,
+        run=f"r{state.seq + 1}",
+        tasks=tuple(task.id for task in tasks),
+        jobs=order.jobs,
+        until=order.until,
+        no_input=order.no_input,
+        access=tasks[0].terms.access,
+    )
+    yield (started := joining(state, tasks, started))
+    return started
+
+
+def joining(state: State, tasks: list[Task], started: RunStarted) -> RunStarted:
+    """Whoever joins a run and names no limit leaves it the ones that it has."""
+    run = next((state.runs[task.run] for task in tasks if task.run in state.runs), None)
+    if run is None:
+        return started
+    until, no_input = 0 if run.expired else run.until, run.no_input and not run.stalled
+    limits = {"jobs": started.jobs or run.jobs, "until": started.until or until}
+    return replace(started, run=run.id, no_input=started.no_input or no_input, **limits)

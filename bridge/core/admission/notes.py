@@ -1,0 +1,53 @@
+"""What the person should know of an order, where it does not do what they may think."""
+
+from collections.abc import Iterator
+
+from bridge.core.admission import selection, terms
+from bridge.core.admission.facts import Facts, Known
+from bridge.core.admission.selection import Selection
+from bridge.core.state import State
+from bridge.core.tasks.state import Task
+from protocol import control
+from protocol.events.tasks import Terms
+from protocol.text import digest_of
+
+
+def about(
+    state: State, order: control.Order, facts: Facts, chosen: Selection, asked: Terms, tasks: list[Task]
+) -> Iterator[str]:
+    if order.items and chosen.kind in ("in_place", "worktree") and not selection.is_always_new(order):
+        yield from repeats(state, order, facts.abg, chosen)
+        yield from edits(order, facts, chosen)
+    for task in tasks:
+        if terms.has_lapsed(state, task) and not order.permissions:
+            yield f"Task {task.id} last ran with all permissions. Now it asks: --unattended stops that."
+        if task.has_begun and (late := terms.too_late(task, terms.overlaid(task.terms, asked), order.builder)):
+            yield f"Task {task.id} has begun, so it is too late for {' and '.join(late)}."
+
+
+def repeats(state: State, order: control.Order, abg: str, chosen: Selection) -> Iterator[str]:
+    ours = {task.id for task in chosen.existing.values()}
+    if others := " ".join(task.id for task in selection.similar_tasks(state, order.items) if task.id not in ours):
+        yield f"The same is open already, and is now built a second time. `{abg} run {others}` goes on with that."
+    # In place a spec is known by its text, so an edited one is a new task.
+    if chosen.kind == "in_place" and not ours and (task := state.task) and task.spec.title == order.items[0].title:
+        yield (
+            f"Task {task.id} has this title and another text, so this is a new task, which waits for it. To give "
+            f"{task.id} the new text instead, run `{abg} task cancel t{state.counts.tasks + 1}` and "
+            f"`{abg} task amend {task.id} FILE`."
+        )
+
+
+def edits(order: control.Order, facts: Facts, chosen: Selection) -> Iterator[str]:
+    for item in order.items:
+        task = chosen.existing.get(item.name)
+        if task and task.has_begun and task.id in facts.history and has_changed(facts.history[task.id], item, order):
+            amend = f"{facts.abg} task amend {task.id} FILE"
+            yield f"{item.name} has changed since {task.id} began on it: `{amend}` passes that on."
+
+
+def has_changed(known: Known, item: control.Item, order: control.Order) -> bool:
+    """The text of a part holds its whole list, ticks and all, and that of an amendment lacks the files beside it."""
+    if (known.title, known.criteria) != (item.title, item.criteria):
+        return True
+    return not (known.amended or order.split) and known.digest != digest_of(item.spec)

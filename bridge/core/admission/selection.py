@@ -1,0 +1,153 @@
+"""What an order is about: which open tasks, where they are built, and for which branch."""
+
+from collections.abc import Iterable
+from itertools import permutations
+
+from msgspec import Struct
+
+from bridge.core.admission.facts import START, History, Inquiry, Known
+from bridge.core.state import HUMAN, State
+from bridge.core.tasks.orders import open_task
+from bridge.core.tasks.state import Task
+from protocol import control
+from protocol.errors import Refused
+from protocol.events.tasks import TaskKind
+from protocol.text import digest_of
+
+
+class Selection(Struct):
+    """`tasks` are open and named by id. `existing` has the open task of each item that has one, by the item's name."""
+
+    kind: TaskKind
+    into: str = ""
+    tasks: list[Task] = []
+    existing: dict[str, Task] = {}
+    done: list[str] = []
+
+    @property
+    def first(self) -> Task | None:
+        return next(iter([*self.tasks, *self.existing.values()]), None)
+
+
+def select(state: State, order: control.Order, history: History) -> Selection:
+    if not (order.items or order.backlog):
+        return select_tasks(state, order, history)
+    kind = order.terms.kind
+    into = branch_for_items(state, order, history) if kind == "worktree" else ""
+    is_new = kind in ("review", "fix") or is_always_new(order)
+    existing = {} if is_new else existing_tasks(state, order.items, kind, into)
+    return Selection(kind, into, [open_task(state, task_id) for task_id in order.tasks], existing)
+
+
+def is_always_new(order: control.Order) -> bool:
+    """A single spec that is only added is a new task, however often it comes."""
+    return isinstance(order, control.AddTasks) and not order.backlog
+
+
+def select_tasks(state: State, order: control.Order, history: History) -> Selection:
+    named, is_run = dict.fromkeys(order.tasks), isinstance(order, control.StartRun)
+    done = [task_id for task_id in named if is_run and task_id in history and history[task_id].end]
+    tasks = [open_task(state, task_id) for task_id in named if task_id not in done]
+    first = next(iter(tasks or left_by(state, done)), None)
+    if first is None:
+        return Selection("in_place", done=done)
+    tasks = with_those_ahead(state, tasks) if is_run else tasks
+    wants_worktree = order.terms.kind == "worktree" and first.terms.kind == "in_place"
+    into = order.terms.into or first.terms.into or branch_of(state, history, order.after)
+    return Selection("worktree" if wants_worktree else first.terms.kind, into, tasks, done=done)
+
+
+def left_by(state: State, done: list[str]) -> list[Task]:
+    """A run that stopped after these tasks had ended may have left their follow-ups."""
+    return [task for task in state.tasks.values() if task.spec.root in done and task.step != "draft"]
+
+
+def with_those_ahead(state: State, tasks: list[Task]) -> list[Task]:
+    """What they wait for must run too."""
+    found, seen = list(tasks), {task.id for task in tasks}
+    for task in found:  # The list grows.
+        for other in filter(None, map(state.tasks.get, task.after)):
+            if other.id not in seen and other.run not in state.runs:
+                seen.add(other.id)
+                found.append(other)
+    return found
+
+
+def existing_tasks(state: State, items: Iterable[control.Item], kind: TaskKind, into: str) -> dict[str, Task]:
+    """The person's own, so that the same command goes on with them. A spec with no name is known by its text."""
+    own = [task for task in reversed(state.tasks.values()) if task.spec.by == HUMAN]
+    by_name = {task.spec.name: task for task in own if task.terms.into == into}
+    by_text = {task.spec.digest: task for task in own if task.terms.kind == kind or task.step == "draft"}
+    found = {item.name: by_name.get(item.name) if item.name else by_text.get(digest_of(item.spec)) for item in items}
+    return {name: task for name, task in found.items() if task}
+
+
+def similar_tasks(state: State, items: Iterable[control.Item]) -> list[Task]:
+    """The open worktree tasks that these items seem to be, whatever their branch."""
+    specs = {(item.title, tuple(criterion.id for criterion in item.criteria)) for item in items}
+    return [t for t in state.tasks.values() if t.in_worktree and (t.spec.title, t.spec.criteria) in specs]
+
+
+def branch_for_items(state: State, order: control.Order, history: History) -> str:
+    if into := order.terms.into or next((task.terms.into for task in similar_tasks(state, order.items)), ""):
+        return into
+    if order.backlog:
+        return branch_of(state, history, order.after) or f"abg/{order.backlog}"
+    return branch_of(state, history, awaited_names(order))
+
+
+def find(state: State, history: History, name: str) -> Task | Known:
+    """By id, or else the newest of that name. An open one comes first."""
+    task = state.tasks.get(name) or next((t for t in reversed(state.tasks.values()) if t.spec.name == name), None)
+    if name in history and history[name].end:
+        return history[name]
+    if found := task or next((known for known in history.values() if known.name == name), None):
+        return found
+    raise Refused("unknown_task", f"There is no task {name!r}: `abg task list` shows them.")
+
+
+def branch_of(state: State, history: History, names: Iterable[str]) -> str:
+    """A task that comes after another joins its branch, unless that is the other's own."""
+    for task in (find(state, history, name) for name in names):
+        if isinstance(task, Task):
+            return task.terms.into
+        if not task.branch.startswith(f"abg/{task.id}-"):
+            return task.branch
+    return ""
+
+
+def awaited_names(order: control.Order) -> list[str]:
+    """Those of tasks outside the order."""
+    own = {item.name for item in order.items}
+    names = (*order.after, *(name for item in order.items for name in item.after))
+    return [name for name in dict.fromkeys(names) if name not in own]
+
+
+def built_before(history: History, items: Iterable[control.Item]) -> dict[str, list[Known]]:
+    """The commits that were made of each item, by its name, the last first."""
+    by_name: dict[str, list[Known]] = {}
+    for known in history.values():
+        if known.commit:
+            by_name.setdefault(known.name, []).append(known)
+    everything = [known for known in history.values() if known.commit]
+    candidates = ((item, by_name.get(item.name, []) if item.name else everything) for item in items)
+    return {item.name: [known for known in tasks if known.is_of(item)] for item, tasks in candidates}
+
+
+def inquiry_for(state: State, order: control.Order, history: History) -> Inquiry | None:
+    """None for work in the person's own files."""
+    chosen = select(state, order, history)
+    if chosen.kind != "worktree":
+        return None
+    built = [known for tasks in built_before(history, order.items).values() for known in tasks]
+    awaited = (find(state, history, name) for name in awaited_names(order))
+    commits = [known.commit for known in awaited if isinstance(known, Known) and known.commit]
+    pairs = {*permutations((START, *commits), 2), *((START, known.commit) for known in built)}
+    if not chosen.into:
+        pairs |= {(f"refs/heads/{known.branch}", known.commit) for known in built}
+    return Inquiry(order.terms.base or stored_base(state, chosen) or "HEAD", chosen.into, frozenset(pairs))
+
+
+def stored_base(state: State, chosen: Selection) -> str:
+    first = chosen.first or next(iter(left_by(state, chosen.done)), None)
+    return first.terms.base if first else ""
