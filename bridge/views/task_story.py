@@ -117,8 +117,8 @@ class Story:
     @folds(tasks.ReviewPassed)
     def review_passed(self, event: tasks.ReviewPassed, at: float) -> None:
         view = self.view
-        view.handovers += (parts.Handover(at, "reviewer", former=event.reviewer, to=event.heir),)
-        self.cast(view.builder or "", (event.heir if name == event.reviewer else name for name in view.reviewers))
+        view.handovers += (parts.Handover(at, "reviewer", former=event.reviewer, to=event.successor),)
+        self.cast(view.builder or "", (event.successor if name == event.reviewer else name for name in view.reviewers))
 
     @folds(tasks.PlanDrafted)
     def plan_drafted(self, event: tasks.PlanDrafted, at: float) -> None:

@@ -51,7 +51,7 @@ def of_task(event: object) -> str:
         case tasks.TaskPassed():
             return f"Task {event.task} passes to {title(event.builder)}."
         case tasks.ReviewPassed():
-            return f"The review of {event.task} passes to {title(event.heir)}."
+            return f"The review of {event.task} passes to {title(event.successor)}."
         case tasks.TaskEnded() if event.commit:
             return f"Task {event.task} is {event.outcome}, and on {event.branch} as {event.commit[:12]}."
         case tasks.TaskEnded() if event.outcome != "rejected":

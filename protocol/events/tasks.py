@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from protocol.events.agents import Access
 from protocol.events.base import Event, Value
 from protocol.settings import Tier
@@ -261,7 +263,7 @@ class TaskPassed(Event, frozen=True, tag="task.passed"):
 class ReviewPassed(Event, frozen=True, tag="review.passed"):
     task: str
     reviewer: str
-    heir: str
+    successor: str = field(name="heir")
 
 
 class TaskNudged(Event, frozen=True, tag="task.nudged"):

@@ -291,7 +291,7 @@ def passed(state: State, task: Task, event: events.TaskPassed, at: float) -> Non
 
 @folds_task(events.ReviewPassed)
 def review_passed(state: State, task: Task, event: events.ReviewPassed, at: float) -> None:
-    task.crew.reviewers = [event.heir if member == event.reviewer else member for member in task.crew.reviewers]
+    task.crew.reviewers = [event.successor if member == event.reviewer else member for member in task.crew.reviewers]
     expect_move(task)
 
 

@@ -57,11 +57,11 @@ def choose(state: State, terms: Terms, named: str, now: float, task: Task | None
     return builder, reviewers or (state.agents[builder].profile.reports_to,)
 
 
-def heir_of(state: State, task: Task, member: str, now: float) -> str:
+def successor_of(state: State, task: Task, member: str, now: float) -> str:
     """Who can build in this member's place now, if anybody."""
-    for heir in (state.agents[member].profile.reports_to, task.terms.fallback):
-        if heir != member and heir in state.agents and is_free(state, task, heir, now):
-            return heir
+    for successor in (state.agents[member].profile.reports_to, task.terms.fallback):
+        if successor != member and successor in state.agents and is_free(state, task, successor, now):
+            return successor
     return ""
 
 
@@ -165,11 +165,19 @@ def join(state: State, task: Task, move: Move) -> AgentJoined:
     reads = move.role == "planner" or (move.role == "reviewer" and not task.in_worktree)
     model = model_for(task, move)
     return AgentJoined(
-        name, member.kind, member.account, replace(member.traits, acks_resume=False, resumes_itself=False), "",
-        task.id, task.place.cwd if task.in_worktree else "", move.member,
-        move.role, Access("read-only") if reads else task.terms.access,
-        model.model, model.effort,
-    )  # fmt: skip
+        name=name,
+        kind=member.kind,
+        account=member.account,
+        traits=replace(member.traits, acks_resume=False, resumes_itself=False),
+        reports_to="",
+        task=task.id,
+        cwd=task.place.cwd if task.in_worktree else "",
+        member=move.member,
+        role=move.role,
+        access=Access("read-only") if reads else task.terms.access,
+        model=model.model,
+        effort=model.effort,
+    )
 
 
 def model_for(task: Task, move: Move) -> Tier:

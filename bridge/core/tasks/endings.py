@@ -34,6 +34,15 @@ def withdraw_prompt(state: State, task: Task) -> Steps:
 
 
 def end(state: State, task: Task, outcome: events.Outcome) -> Steps:
+    yield from release_crew(state, task)
+    merge = task.candidate if outcome != "cancelled" else None
+    commit, branch = (merge.id, task.terms.into or merge.branch) if merge else ("", "")
+    yield events.TaskEnded(task.id, outcome, task.proof.snapshot, commit, branch)
+    yield from clear_up(state, task, outcome)
+    yield from tell_delegator(state, task, outcome, branch)
+
+
+def release_crew(state: State, task: Task) -> Steps:
     yield from withdraw_prompt(state, task)
     for name in list(task.crew.sessions.values()):
         yield from crew.dismiss(state, name, "its task has ended")
@@ -43,14 +52,12 @@ def end(state: State, task: Task, outcome: events.Outcome) -> Steps:
         for ask in [ask for ask in agent.work.asks.values() if agent.work.task == task.id and ask.sender == BRIDGE]:
             if not ask.turn:
                 yield AskSettled(name, ask.id, "interrupted")
-    merge = task.candidate if outcome != "cancelled" else None
-    commit, branch = (merge.id, task.terms.into or merge.branch) if merge else ("", "")
-    yield events.TaskEnded(task.id, outcome, task.proof.snapshot, commit, branch)
-    yield from clear_up(state, task, outcome)
-    # Whoever delegated it waits for the end, unless its own verdict was the end.
-    if task.spec.by in state.agents and not (
-        outcome == "approved" and task.panel == [task.spec.by] and not task.has_sessions
-    ):
+
+
+def tell_delegator(state: State, task: Task, outcome: events.Outcome, branch: str) -> Steps:
+    """Whoever delegated it waits for the end, unless its own verdict was the end."""
+    knows = outcome == "approved" and task.panel == [task.spec.by] and not task.has_sessions
+    if task.spec.by in state.agents and not knows:
         where = f" It is on the branch {branch}." if branch else ""
         cites = tuple(task.texts.findings) if outcome == "approved" else ()
         yield notice(state, task.spec.by, "task_ended", f"Task {task.id} is {outcome}.{where}", cites=cites)

@@ -14,7 +14,7 @@ from protocol.events import tasks as events
 NUDGES = 20
 
 
-def review(state: State, now: float) -> Steps:
+def move_along(state: State, now: float) -> Steps:
     for task in state.working_tasks:
         if task.parked or not task.has_begun:
             continue
@@ -125,32 +125,32 @@ def hand_over(state: State, task: Task, now: float) -> Steps:
     if move is None or task.proof.stale or not has_paused(state, task, move, now):
         return
     name = task.agent_for(move)
-    heir = heir_for(state, task, move, now)
-    if not heir or crew.has_asked(state, task, name):  # An heir would need the same answer.
+    successor = successor_for(state, task, move, now)
+    if not successor or crew.has_asked(state, task, name):  # A successor would need the same answer.
         return
     pause = state.agents[name].pause if name else None
     yield from withdraw_prompt(state, task)
     if name in task.crew.sessions.values():
         yield from crew.dismiss(state, name, "its work has passed to another agent")
     if move.role == "reviewer":
-        yield events.ReviewPassed(task.id, move.member, heir)
+        yield events.ReviewPassed(task.id, move.member, successor)
         return
-    if idle_reviewer := task.crew.sessions.get(f"reviewer:{heir}"):
+    if idle_reviewer := task.crew.sessions.get(f"reviewer:{successor}"):
         yield from crew.dismiss(state, idle_reviewer, "the roles have changed")
-    yield events.TaskPassed(task.id, heir, pause.checkpoint if pause else 0)
+    yield events.TaskPassed(task.id, successor, pause.checkpoint if pause else 0)
 
 
-def heir_for(state: State, task: Task, move: Move, now: float) -> str:
+def successor_for(state: State, task: Task, move: Move, now: float) -> str:
     """A review passes only to the person's fallback, and never to the builder."""
     if move.member == task.crew.builder and move.role != "reviewer":
-        return crew.heir_of(state, task, move.member, now)
-    heir = task.terms.fallback
+        return crew.successor_of(state, task, move.member, now)
+    successor = task.terms.fallback
     eligible = (
         move.role == "reviewer"
         and move.member in task.crew.reviewers
-        and heir not in (task.crew.builder, *task.crew.reviewers)
+        and successor not in (task.crew.builder, *task.crew.reviewers)
     )
-    return heir if eligible and heir in state.agents and crew.is_free(state, task, heir, now) else ""
+    return successor if eligible and successor in state.agents and crew.is_free(state, task, successor, now) else ""
 
 
 def has_paused(state: State, task: Task, move: Move, now: float) -> bool:

@@ -59,9 +59,15 @@ def judge(state: State, command: Judge, now: float) -> Steps:
     check_results(task, command)
     yield from accept_move(state, task)
     given = events.VerdictGiven(
-        task.id, reviewer, command.verdict, command.summary, command.results, command.findings, command.key,
-        task.texts.reviewed,
-    )  # fmt: skip
+        task=task.id,
+        reviewer=reviewer,
+        verdict=command.verdict,
+        summary=command.summary,
+        results=command.results,
+        findings=command.findings,
+        key=command.key,
+        tree=task.texts.reviewed,
+    )
     yield given
     return given
 

@@ -14,10 +14,10 @@ from protocol.events.budget import Paced
 from protocol.settings import DEFAULT_JOBS
 
 # A week's line rises as its reset nears, whether or not a reading comes.
-REVIEW_SECONDS = 300
+RECKON_SECONDS = 300
 
 
-def review(state: State, now: float) -> Steps:
+def follow_quota(state: State, now: float) -> Steps:
     has_work = state.board.working or state.board.ready
     if not has_work and not any(side.pace and side.pace.room for side in state.ledger.sides.values()):
         return
@@ -29,7 +29,7 @@ def review(state: State, now: float) -> Steps:
         if (pace.room, pace.window) != (last.room, last.window) or not same_window(pace.until, last.until):
             yield pace
         if pace.room:
-            yield Wake(min(pace.until, now + REVIEW_SECONDS))
+            yield Wake(min(pace.until, now + RECKON_SECONDS))
 
 
 def room_for(state: State, move: Move) -> int | None:

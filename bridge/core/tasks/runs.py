@@ -35,7 +35,7 @@ def ended(run: Run, reason: str) -> events.RunEnded:
     return events.RunEnded(next(iter(run.tasks)), run.pid, reason, run.id)
 
 
-def review(state: State, now: float) -> Steps:
+def see_through(state: State, now: float) -> Steps:
     for run in list(state.runs.values()):
         if not run.open:
             yield ended(run, worst_of(run.tasks.values()))
@@ -131,6 +131,6 @@ def cause_at_start(state: State, task: Task) -> str:
     if any(hold.kind == "allowance" and not hold.task for hold in state.holds.values()):
         return "allowance"
     builder = scheduling.first_move(state, task, state.at).member if task.in_worktree else ""
-    if builder and caps.stops(state, builder) and not crew.heir_of(state, task, builder, state.at):
+    if builder and caps.stops(state, builder) and not crew.successor_of(state, task, builder, state.at):
         return "spend_cap"
     return ""

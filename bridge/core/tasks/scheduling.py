@@ -12,20 +12,24 @@ from protocol.events.tasks import TaskScheduled, TaskSuspended
 from protocol.settings import DEFAULT_JOBS
 
 
-def review(state: State, now: float) -> Steps:
+def schedule(state: State, now: float) -> Steps:
     if not (state.board.working or state.board.ready):
         return
     for task in state.working_tasks:
         if task.running and gives_way(state, task, now):
             yield TaskSuspended(task.id)
     busy = Counter(task.run for task in state.working_tasks if task.running and task.in_worktree)
-    begun = [task for task in state.working_tasks if not task.running]
-    for task in sorted(begun, key=lambda task: task.step == "building"):
-        if has_room(state, task, busy) and not (task.halted or (task.in_worktree and is_waiting(state, task, now))):
-            yield TaskScheduled(task.id)
-            return
-    if task_to_start := next_to_start(state, busy, now):
-        yield TaskScheduled(task_to_start.id)
+    if chosen := next_to_go_on(state, busy, now) or next_to_start(state, busy, now):
+        yield TaskScheduled(chosen.id)
+
+
+def next_to_go_on(state: State, busy: Counter[str], now: float) -> Task | None:
+    begun = sorted((task for task in state.working_tasks if not task.running), key=lambda task: task.step == "building")
+    return next((task for task in begun if has_room(state, task, busy) and not is_held_up(state, task, now)), None)
+
+
+def is_held_up(state: State, task: Task, now: float) -> bool:
+    return bool(task.halted) or (task.in_worktree and is_waiting(state, task, now))
 
 
 def has_room(state: State, task: Task, busy: Counter[str]) -> bool:
@@ -56,7 +60,7 @@ def may_start(state: State, task: Task, now: float) -> bool:
         return False
     if crew.takes_work(state, move.member, now) and not pace.is_short(state, task, move):
         return pace.fits(state, task, move)
-    return bool(crew.heir_of(state, task, move.member, now))
+    return bool(crew.successor_of(state, task, move.member, now))
 
 
 def first_move(state: State, task: Task, now: float) -> Move:
@@ -84,7 +88,7 @@ def gives_way(state: State, task: Task, now: float) -> bool:
         return False
     if task.halted == "interrupted" or (task.step == "queued" and (task.halted or task.parked)):
         return True
-    if not (task.halted or (task.in_worktree and is_waiting(state, task, now))):
+    if not is_held_up(state, task, now):
         return False
     if task.step == "merging" and not task.parked:
         return False  # It costs no tokens.
@@ -111,14 +115,20 @@ def obstacle(state: State, task: Task) -> str:
     """Why the task has stopped until the person lets it go on, if it has."""
     if task.parked or not task.has_begun:
         return task.parked
+    return actors_obstacle(state, task) or limit_reached(state, task)
+
+
+def actors_obstacle(state: State, task: Task) -> str:
     idle = task.actor and not state.agents[task.actor].conversation.turns
     blocked = inbox.stopping(state, task.actor, "agent") if idle else ""
     # A login is known to be lost once a turn has failed, or if its entry names what it kept from starting.
     unstarted = any(entry.subject for entry in inbox.find(state.inbox, "login", task.actor))
-    if blocked and (blocked != "login" or task.request.turn_over or unstarted):
-        return blocked
+    return blocked if blocked != "login" or task.request.turn_over or unstarted else ""
+
+
+def limit_reached(state: State, task: Task) -> str:
+    """Of those that the person set. Any other hold, like a question or a permission request, is waited out."""
     if (move := task.move) and not task.proof.stale and caps.stops(state, move.member):
         return "spend_cap"
-    # The limits that the person set. Any other hold, like a question or a permission request, is waited out.
     limits = (hold for hold in state.holds.values() if not hold.traits.own and hold.task in ("", task.id))
     return next((hold.kind for hold in limits if hold.kind == "allowance" or not task.has_sessions), "")

@@ -187,7 +187,7 @@ def test_a_check_that_a_crash_cut_is_visible_and_runs_again(pair):
 
 
 def test_a_paused_builder_passes_on_its_checkpoint_and_findings_and_then_reviews(pair, builder):
-    heir = other(builder)
+    successor = other(builder)
     pair.add(builder)
     pair.build()
     pair.review(approves=False)
@@ -195,7 +195,7 @@ def test_a_paused_builder_passes_on_its_checkpoint_and_findings_and_then_reviews
     pair.end(builder, "limited", reset_at=pair.now + 7200, checkpoint="Half is done.")
     text = pair.build()
     assert all(part in text for part in ("Take over task t1", "Half is done.", "Add one."))
-    assert (pair.task.crew.builder, pair.task.actor, pair.waiting()) == (heir, builder, [])
+    assert (pair.task.crew.builder, pair.task.actor, pair.waiting()) == (successor, builder, [])
     pair.wait(3601)
     assert pair.waiting() == ["review_wait"]
     pair.wait(3601)
