@@ -11,7 +11,7 @@ from benchmarks.quota_policies import IDLE_STEP_SECONDS, codex_limits
 from benchmarks.quota_world import RESUME_RESPONSES, START, STOP_RESPONSES, WEEK, Figures, Response, Tally
 from bridge.core import commands
 from bridge.core.pair import AGENTS, CODEX
-from protocol import control, quota
+from protocol import quota
 from protocol.events.tasks import Finding
 
 READY_TASKS = 8  # more are added whenever no task is left that could start
@@ -159,9 +159,9 @@ class Backlog:
             reading = quota.from_rate_limit_event(info, self.now, session)
         assert reading
         self.read_at[account] = self.now
-        self.daemon.tell(self.now, control.Quota(account, reading))
+        self.daemon.tell(self.now, commands.TakeReading(account, reading))
 
-    def asked_figures(self, account: str) -> control.Quota:
+    def asked_figures(self, account: str) -> commands.TakeReading:
         figures = self.providers[account].report(self.now)
         if account == CODEX:
             reading = quota.from_codex(codex_limits(figures), self.now)
@@ -172,4 +172,4 @@ class Backlog:
             ]
             reading = quota.from_usage_report({"rate_limits": {"limits": rows}}, self.now)
         assert reading
-        return control.Quota(account, reading)
+        return commands.TakeReading(account, reading)

@@ -6,7 +6,6 @@ from bridge.core import commands
 from bridge.core.decide import decide, react
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import HUMAN, State
-from protocol import control
 from protocol.quota import from_codex, from_status_line
 
 # The daemon looks more often, but logs an unchanged reading only this often. A longer step only delays a resume.
@@ -106,7 +105,7 @@ class Ours:
             limits = {"five_hour": five_hour, "seven_day": seven_day}
             reading = from_status_line({"cost": {"total_cost_usd": self.count}, "rate_limits": limits}, now)
         assert reading is not None
-        self.tell(now, control.Quota(self.name, reading))
+        self.tell(now, commands.TakeReading(self.name, reading))
 
     def finish(self, refused_until: float | None, now: float) -> None:
         status = "limited" if refused_until else "completed"

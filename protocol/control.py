@@ -13,7 +13,6 @@ import msgspec
 from protocol.events.agents import Permissions
 from protocol.events.attention import EntryKind
 from protocol.events.tasks import Check, Criterion, Limits, Terms
-from protocol.quota import Reading
 
 OnBusy = Literal["queue", "steer", "interrupt", "reject"]
 
@@ -57,12 +56,12 @@ class Lend(Grant, frozen=True):
 
 
 class Launch(Request, frozen=True):
-    """`abg codex` (`tui`) or `abg run` is there for as long as this connection is. Answers `{socket, thread}`.
+    """`abg codex` (`tui`) is there for as long as this connection is. Answers `{socket, thread}`.
 
     `abg claude` only asks for the seat of `agent` to be free.
     """
 
-    role: Literal["tui", "runner", "claude"]
+    role: Literal["tui", "claude"]
     unattended: bool = False
     agent: str = "claude"
 
@@ -85,7 +84,7 @@ class Cancel(Control, frozen=True):
     message: str
 
 
-class Bind(Grant, frozen=True):
+class Bind(Control, frozen=True):
     """With no `thread`, the daemon starts a new one."""
 
     thread: str
@@ -273,11 +272,6 @@ class Revived(Request, frozen=True):
     cause: str
 
 
-class Quota(Request, frozen=True):
-    agent: str
-    reading: Reading
-
-
 class Attach(Request, frozen=True):
     """`abg mcp` asks for Claude's seat. `pushed_through` is the last push that this instance passed on."""
 
@@ -325,7 +319,7 @@ class Pong(Request, frozen=True):
 Keyed = Control | Send | AddTask
 AnyRequest = (
     Hello | Configure | Lend | Launch | Stop | Send | Cancel | Bind | Pause | Continue | Permit | Answer
-    | AddCheck | RemoveCheck | AddTask | AddTasks | StartTasks | CancelTask | Raise | Clear | Revived | Quota
+    | AddCheck | RemoveCheck | AddTask | AddTasks | StartTasks | CancelTask | Raise | Clear | Revived
     | NoteTask | AmendTask | ReopenTask | AcceptTask | StartRun | StopRun
     | Drain | Attach | Tool | Read | Hook | Pong
 )  # fmt: skip

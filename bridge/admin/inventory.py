@@ -8,6 +8,7 @@ from bridge.admin import lifecycle, maintenance
 from bridge.core.pair import CODEX
 from bridge.runtime.replay import replay
 from bridge.system import client, roster
+from bridge.views.phrases import counted
 from bridge.worktree import disk, left_overs
 from bridge.worktree.refs import KEPT_REFS
 from bridge.worktree.trees import Trees
@@ -69,10 +70,6 @@ def worktrees(pair: Pair) -> str:
         return ""
     fate = "is lost" if pair.project_gone else f"is kept under {KEPT_REFS}/"
     return f", with {counted(len(names), 'worktree')}, whose unmerged work {fate}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def is_abandoned(pair: Pair) -> bool:

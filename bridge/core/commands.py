@@ -15,11 +15,18 @@ from protocol.events.alerts import alert_key
 from protocol.events.resumes import ResumeOutcome
 from protocol.events.tasks import Finding, Result
 from protocol.events.turns import TurnStatus
+from protocol.quota import Reading
 from protocol.settings import Settings
 
 
 class Command(msgspec.Struct, frozen=True):
     pass
+
+
+class Confirm(Command, frozen=True):
+    """Stands for a control that an adapter has carried out, so that its key and caller are logged."""
+
+    answer: str
 
 
 class StartDaemon(Command, frozen=True):
@@ -294,6 +301,11 @@ class Hear(Command, frozen=True):
 class Die(Command, frozen=True):
     agent: str
     cause: str
+
+
+class TakeReading(Command, frozen=True):
+    agent: str
+    reading: Reading
 
 
 class LoseProbe(Command, frozen=True):

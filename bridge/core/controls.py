@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from bridge.core.commands import Confirm
 from bridge.core.state import State
 from bridge.core.steps import Steps
 from protocol import control
@@ -24,6 +25,11 @@ class Relay(msgspec.Struct, frozen=True):
     @property
     def key(self) -> str:
         return getattr(self.command, "key", self.request.key)
+
+
+def confirm(state: State, command: Confirm, now: float) -> Steps:
+    yield from ()
+    return command.answer
 
 
 def recorded(state: State, request: control.Keyed, steps: Steps) -> Steps:

@@ -30,6 +30,7 @@ from protocol import control
 from protocol.events.base import Event
 
 DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
+    commands.Confirm: controls.confirm,
     commands.StartDaemon: daemon.start,
     commands.StopDaemon: daemon.stop,
     control.Revived: daemon.revive,
@@ -71,7 +72,7 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     control.Continue: settling.go_on,
     control.Permit: settling.permit,
     control.Answer: settling.answer,
-    control.Quota: pauses.take_reading,
+    commands.TakeReading: pauses.take_reading,
     commands.LoseProbe: pauses.lose_probe,
     commands.FindGuardRecord: pauses.take_guard_record,
     commands.Advise: pauses.advise,

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from bridge.core import inbox
 from bridge.core.budget import queries, rules
 from bridge.core.budget.units import same_window
-from bridge.core.commands import Advise, FindGuardRecord, LoseProbe
+from bridge.core.commands import Advise, FindGuardRecord, LoseProbe, TakeReading
 from bridge.core.pair import HELPER, LEAD
 from bridge.core.state import Agent, Ask, Message, Pause, State, Turn, title
 from bridge.core.steps import Steps, Wake, notice, withdraw
 from bridge.core.tasks.state import Task
-from protocol import control
 from protocol.events.base import Event
 from protocol.events.budget import Directed, Fingerprinted
 from protocol.events.resumes import GuardRecordFound, PauseAnnounced, PauseBegan, SlotTaken
@@ -21,7 +20,7 @@ SLOWDOWN_DELAY_SECONDS = 0.25
 ADVICE = ("budget_admission", "budget_balance", "budget_underutilized")
 
 
-def take_reading(state: State, command: control.Quota, now: float) -> Steps:
+def take_reading(state: State, command: TakeReading, now: float) -> Steps:
     if command.agent not in state.agents:
         return
     seq = state.seq

@@ -25,15 +25,14 @@ class Launchers:
         return [launch.role for launch in self.present.values()]
 
     def admit(self, peer: Peer, request: control.Launch) -> None:
-        if request.role == "tui" and "tui" in self.roles:
+        if self.present:
             raise Refused(
                 "tui_running",
                 "Codex is already open in this pair: use that terminal, or another pair (`abg codex --pair NAME`).",
             )
         if not peer.writer.is_closing():
             self.present[peer] = request
-        if request.role == "tui":
-            self.terminal_at = self.clock()
+        self.terminal_at = self.clock()
 
     def forget(self, peer: Peer) -> bool:
         """Return whether it was a launcher."""

@@ -20,7 +20,7 @@ from bridge.core.budget import queries
 from bridge.core.pair import AGENTS, CLAUDE
 from bridge.daemon.usage import UsageReader
 from bridge.runtime.engine import Engine
-from protocol import control, quota
+from protocol import quota
 from protocol.events.base import Record
 from protocol.events.budget import Configured, QuotaRead
 from protocol.events.process import Attached
@@ -64,7 +64,7 @@ class QuotaFeed:
             if (stamp := account.stamp()) != self.stamps.get(agent):
                 self.stamps[agent] = stamp
                 if reading := account.latest():
-                    self.engine.tell(control.Quota(agent, reading))
+                    self.engine.tell(commands.TakeReading(agent, reading))
 
     def act_on(self, records: list[Record]) -> None:
         advise = False
@@ -148,7 +148,7 @@ class QuotaFeed:
         async def probe(agent: str) -> None:
             probed = await read_probe(agent, os.environ)
             if probed.reading:
-                found.append(control.Quota(agent, probed.reading))
+                found.append(commands.TakeReading(agent, probed.reading))
             elif probed.problem:
                 found.append(commands.LoseProbe(agent, probed.problem))
 

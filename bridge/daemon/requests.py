@@ -146,8 +146,10 @@ class Requests:
             "standing": standing(self.engine, queued),
         }
 
-    async def on_bind(self, peer: Peer | None, request: control.Bind) -> str:
-        return await self.service.codex.bind(request.thread)
+    async def on_bind(self, peer: Peer | None, request: control.Bind) -> Any:
+        is_repeat = request.key and self.engine.log.find(request.key)
+        thread = "" if is_repeat else await self.service.codex.bind(request.thread)
+        return await self.engine.ask(Relay(request, commands.Confirm(thread)))
 
     async def on_configure(self, peer: Peer | None, request: control.Configure) -> list[str]:
         self.service.settings.override(request.overrides)

@@ -7,10 +7,9 @@ from anyio import to_thread
 
 from bridge.agents.claude import account
 from bridge.agents.quota import questions
-from bridge.core import pauses, pending_work
+from bridge.core import commands, pauses, pending_work
 from bridge.core.pair import CLAUDE
 from bridge.runtime.engine import Engine
-from protocol import control
 
 # Between looks at who pays and at when the account was last asked, both of which read files.
 LOOK_SECONDS = 20
@@ -55,4 +54,4 @@ class UsageReader:
         if not (subscribes or self.requested) or self.environment.missing():
             return
         if reading := await questions.claude_usage(self.engine.pair, state, environ):
-            self.engine.tell(control.Quota(CLAUDE, reading))
+            self.engine.tell(commands.TakeReading(CLAUDE, reading))

@@ -17,6 +17,7 @@ from bridge.specs.model import (
     short_title,
 )
 from protocol.text_files import decode_text
+from protocol.visible import COLOUR
 
 __all__ = ["SPEC_BYTES", "Spec", "SpecError", "parse_spec", "read_file", "read_spec", "split_spec"]
 
@@ -41,7 +42,6 @@ _FEATURE_OPENING = re.compile(r"#[ \t]*language *:|(?:[ \t]*(?:[#@].*)?\n)*+[ \t
 _SCENARIO = re.compile(r"^[ \t]*(?:Scenario(?: Outline)?|Example):|\A#[ \t]*language", re.M)
 # XML, HTML, RTF, Jira's wiki markup and Jira's CSV.
 _EXPORT = re.compile(r"\A\s*(?:<\?xml|<!doctype|<html|<rss|\{\\rtf)|^h[1-6]\. |\A.*\bIssue key\W?[,;\t]", re.I | re.M)
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # Comes along with text copied from a terminal.
 
 
 def read_spec(data: bytes) -> str:
@@ -96,7 +96,7 @@ def _check_size(data: bytes) -> None:
 
 def _tidy(text: str) -> str:
     _check_size(text.encode(errors="replace"))
-    return re.sub(r"\r\n?", "\n", _COLOUR.sub("", text.removeprefix("\ufeff")))
+    return re.sub(r"\r\n?", "\n", COLOUR.sub("", text.removeprefix("\ufeff")))
 
 
 def suffix(file_name: str) -> str:

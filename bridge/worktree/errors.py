@@ -5,7 +5,7 @@ import errno
 from collections.abc import Iterable, Iterator
 
 from protocol.errors import Refused
-from protocol.visible import one_line
+from protocol.visible import first_few, one_line
 
 # Enough to recognise the trouble by, and few enough for one line of an alert.
 NAMED_PATHS = 10
@@ -41,6 +41,4 @@ def spelled(path: str) -> str:
 
 
 def listed(paths: Iterable[str]) -> str:
-    names = sorted(one_line(spelled(path)) for path in paths)
-    more = f" and {len(names) - NAMED_PATHS} more" if len(names) > NAMED_PATHS else ""
-    return ", ".join(names[:NAMED_PATHS]) + more
+    return first_few(sorted(one_line(spelled(path)) for path in paths), NAMED_PATHS)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from bridge.worktree import places
-from bridge.worktree.errors import TreeError
+from bridge.worktree.errors import TreeError, explained
 from bridge.worktree.git import SUBMODULE, Git, empty_repository, find_top, installed, split, terminated
 
 # Checkpoints and notes of the agents, which change without changing the work.
@@ -161,3 +161,11 @@ def _walk(dir: str) -> Iterator[str]:
         directories[:] = [name for name in directories if name != ".git" and (parent, name) != (dir, NOTES)]
         # A link to a directory is listed among the directories.
         yield from (os.path.relpath(os.path.join(parent, name), dir) for name in files + directories if name != ".git")
+
+
+def counts_file(dir: str, descriptor: int) -> bool:
+    """Whether writing to this open file changes the next snapshot."""
+    opened = os.fstat(descriptor)
+    with explained(dir):
+        files = of(dir).files if stat.S_ISREG(opened.st_mode) else {}
+    return any(os.path.samestat(opened, status) for status in files.values())

@@ -6,7 +6,7 @@ import os
 from msgspec.structs import replace
 
 from bridge.views.task_view import TaskView
-from bridge.worktree import changes, guarded, tree
+from bridge.worktree import changes, format_1_hash, guarded
 from bridge.worktree.errors import TreeError
 from bridge.worktree.trees import Trees
 from protocol.events.files import FileChange, GuardedChange
@@ -58,7 +58,7 @@ class TaskWork:
 
     @functools.cached_property
     def tree_hash(self) -> str:
-        return tree.tree_hash(self.pair.cwd)
+        return format_1_hash.tree_hash(self.pair.cwd)
 
     def tip(self, ref: str) -> str | None:
         if ref not in self.tips:

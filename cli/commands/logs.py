@@ -1,7 +1,6 @@
 """`abg logs`."""
 
 import os
-import re
 import sys
 from typing import Annotated
 
@@ -13,10 +12,10 @@ from cli.arguments import selection
 from cli.arguments.options import Json
 from cli.terminal import output
 from protocol.errors import Refused
+from protocol.visible import COLOUR
 
 PANEL = commands.LOOK
 # Codex colours its log even in a file.
-COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def command(

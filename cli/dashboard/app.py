@@ -19,7 +19,7 @@ from bridge.worktree.task_work import TaskWork
 from cli.arguments.options import parse_time
 from cli.dashboard import board, words
 from cli.dashboard.desk import Desk
-from cli.dashboard.dialogs import Menu, Page, Prompt
+from cli.dashboard.dialogs import Menu, Page, TextBox
 from cli.dashboard.orders import Orders
 from cli.dashboard.panes import AgentPane, Bar, label
 from cli.terminal.output import one_line
@@ -208,7 +208,7 @@ class Dashboard(Desk):
                 self.look(Focus(self.wanted.through, answer[1].strip()))
                 self.talk.focus()
 
-        self.push_screen(Prompt("Search the conversation"), search)
+        self.push_screen(TextBox("Search the conversation"), search)
 
     def action_travel(self) -> None:
         chosen = self.talk.chosen if self.wanted.query or not self.talk.at_end else None
@@ -232,7 +232,7 @@ class Dashboard(Desk):
             except Refused as refusal:
                 self.tell(str(refusal), trouble=True)
 
-        self.push_screen(Prompt("Go to a time, such as 2h or 2026-03-01T22:00"), go)
+        self.push_screen(TextBox("Go to a time, such as 2h or 2026-03-01T22:00"), go)
 
     def action_leave(self) -> None:
         self.look(Focus(self.wanted.through if self.wanted.query else None))

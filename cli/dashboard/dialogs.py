@@ -16,7 +16,7 @@ def frame(box: VerticalScroll | OptionList, title: str, hint: str) -> None:
     box.border_title, box.border_subtitle = Content(title), Content(hint)
 
 
-class Prompt(ModalScreen[tuple[int, str]]):
+class TextBox(ModalScreen[tuple[int, str]]):
     """One line of text. Tab moves through `titles`, and the answer says which was showing."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss"), Binding("tab", "turn", priority=True)]

@@ -14,7 +14,7 @@ from bridge.views.inbox import EntryView
 from bridge.views.phrases import listed
 from cli.dashboard import board, words
 from cli.dashboard.desk import Desk
-from cli.dashboard.dialogs import Menu, Page, Prompt
+from cli.dashboard.dialogs import Menu, Page, TextBox
 from cli.terminal.output import safe
 from protocol import control
 from protocol.errors import Refused
@@ -56,7 +56,7 @@ class Orders:
     async def send(self) -> None:
         names = sorted(self.members, key=lambda name: name != self.recipient)
         titles = [f"Message to {title(name)}" for name in names]
-        prompt = Prompt(*titles, text=self.unsent, hint="enter send · tab other agent · esc back")
+        prompt = TextBox(*titles, text=self.unsent, hint="enter send · tab other agent · esc back")
         if answer := await self.app.push_screen_wait(prompt):
             to, text = names[answer[0]], answer[1]
             self.recipient = to
@@ -65,7 +65,7 @@ class Orders:
 
     async def answer(self) -> None:
         if (entry := self.entry("answer")) and entry.id:
-            prompt = Prompt(f"Answer {entry.id}", about=safe(entry.text), hint="enter answer · esc back")
+            prompt = TextBox(f"Answer {entry.id}", about=safe(entry.text), hint="enter answer · esc back")
             if answer := await self.app.push_screen_wait(prompt):
                 await self.ask(control.Answer(entry.id, answer[1]), f"Answered {entry.id}.")
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from bridge.core.actions import task_id_of
 from bridge.core.state import Entry, State, title
 from bridge.views.inbox import view_of
-from bridge.worktree import tree
+from bridge.worktree import listing
 from cli.runs.narration import narrate
 from cli.runs.table import Table
 from cli.terminal import inbox_view, output
@@ -27,7 +27,7 @@ def progress_path(pair: Pair, task: str) -> str:
 @contextlib.contextmanager
 def outside_the_tree(pair: Pair, name: str) -> Iterator[None]:
     """Progress that grew a file of the work tree, such as nohup.out, would void every approval."""
-    if not tree.counts_file(pair.cwd, sys.stderr.fileno()):
+    if not listing.counts_file(pair.cwd, sys.stderr.fileno()):
         yield
         return
     path = progress_path(pair, name)

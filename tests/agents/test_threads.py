@@ -67,6 +67,7 @@ def test_bind_chooses_a_thread_by_hand(any_codex):
     bound(any_codex, first)
     bound(any_codex, tui.start_thread())
     any_codex.abg("bind", first)
+    assert [(event["op"], event["by"]) for event in any_codex.events(type="control.taken")] == [("bind", "cli")]
     any_codex.abg("send", "codex", "two", "--wait")
     assert (len(tui.turns(first)), said(any_codex, 2)) == (2, ["echo: one", "echo: two"])
     assert "check the id" in any_codex.abg("bind", "019a0000-0000-7000-8000-000000000000", check=False).stderr

@@ -156,7 +156,7 @@ class Driver:
         return [event for event in found if all(getattr(event, key) == value for key, value in fields.items())]
 
     def quota(self, name, percent, seconds=7200):
-        self.do(control.Quota(name, Reading(name, self.now, Window(percent, self.now + seconds))))
+        self.do(commands.TakeReading(name, Reading(name, self.now, Window(percent, self.now + seconds))))
 
     def reads(self, name, five_hour=None, weekly=None):
         """A reading in the agent's own words. Each window is (percent used, seconds from the start to its reset)."""
@@ -164,7 +164,7 @@ class Driver:
             reading = from_codex(codex_limits(five_hour, weekly), self.now)
         else:
             reading = from_status_line(status_line(five_hour, weekly, cost=len(self.events)), self.now)
-        self.do(control.Quota(name, reading))
+        self.do(commands.TakeReading(name, reading))
 
     def advise(self):
         self.do(commands.Advise(cooldown_free=True))

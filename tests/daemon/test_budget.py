@@ -10,7 +10,7 @@ from bridge.core import commands
 from bridge.daemon.quota import QuotaFeed
 from bridge.runtime.engine import Engine
 from bridge.standins.script import Limit, RateLimits, Window
-from protocol import control, quota
+from protocol import quota
 from store.pairs import pair_at, register
 from tests.core.budget.driver import DAY, HOUR
 from tests.daemon.wired import Running, ahead, install_probe, write_whole
@@ -71,7 +71,7 @@ def test_the_loop_runs_while_a_reading_waits_for_the_accounts_lock(tmp_path, mon
         engine, now = Engine(pair), time.time()
         feed = QuotaFeed(engine, codex=None, environment=None)
         running = asyncio.create_task(feed.run())
-        await engine.ask(control.Quota("codex", quota.Reading("codex", now, quota.Window(40, now + HOUR))))
+        await engine.ask(commands.TakeReading("codex", quota.Reading("codex", now, quota.Window(40, now + HOUR))))
         await asyncio.sleep(0.05)
         loop_ran.set()
         while not feed.accounts["codex"].latest():

@@ -20,7 +20,6 @@ from bridge.core.pair import AGENTS
 from bridge.daemon.parts import Parts
 from bridge.runtime import engine, opening
 from bridge.views import alerts
-from protocol import control
 from protocol.events.tasks import TaskEnded
 from store.async_reader import AsyncLog
 from store.pairs import Pair
@@ -163,7 +162,7 @@ class QuotaFeed:
     def refresh(self):
         if (reading := self.world.claude.status_line) is not self.seen:
             self.seen = reading
-            self.engine.tell(control.Quota("claude", reading))
+            self.engine.tell(commands.TakeReading("claude", reading))
 
     tick = refresh
 
@@ -171,7 +170,9 @@ class QuotaFeed:
         while self.world.has_probe:
             for name in AGENTS:
                 reading = self.world.accounts[name].probe()
-                self.engine.tell(control.Quota(name, reading) if reading else commands.LoseProbe(name, "no answer"))
+                self.engine.tell(
+                    commands.TakeReading(name, reading) if reading else commands.LoseProbe(name, "no answer")
+                )
             self.engine.tell(commands.Advise(cooldown_free=False))
             await anyio.sleep(max(POLL_SECONDS, queries.poll_delay(self.engine.state.ledger, self.world.time())))
 

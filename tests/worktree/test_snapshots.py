@@ -9,8 +9,8 @@ from bridge.worktree import changes, objects, snapshots
 from bridge.worktree import git as git_module
 from bridge.worktree.changes import Change
 from bridge.worktree.errors import TreeError
+from bridge.worktree.format_1_hash import tree_hash
 from bridge.worktree.snapshots import Snapshots
-from bridge.worktree.tree import tree_hash
 from tests.worktree.helpers import COMMIT, as_ordinary_user, contents, sh
 
 

@@ -13,7 +13,7 @@ from bridge.agents.claude.hooks import Hooks
 from bridge.agents.claude.permissions import Permissions
 from bridge.agents.claude.process import Plan, Stream
 from bridge.core import commands
-from protocol import control, quota
+from protocol import quota
 from protocol.errors import Refused
 
 Json = dict[str, Any]
@@ -72,7 +72,7 @@ class Conversation:
                 self.port.tell(commands.Compact(self.port.name))
             case {"type": "rate_limit_event", "rate_limit_info": limits}:
                 if reading := quota.from_rate_limit_event(limits, self.port.now(), self.port.name):
-                    self.port.tell(control.Quota(self.port.agent.account, reading))
+                    self.port.tell(commands.TakeReading(self.port.agent.account, reading))
 
     async def answer(self, request_id: str, request: Json) -> None:
         match request:

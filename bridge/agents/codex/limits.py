@@ -9,7 +9,8 @@ import anyio
 
 from bridge.agents.codex.rpc import Rpc, RpcError
 from bridge.agents.port import Port
-from protocol import codex, control, quota
+from bridge.core import commands
+from protocol import codex, quota
 from protocol.codex_requests import ReadRateLimits
 
 READ_SECONDS = 10
@@ -35,7 +36,7 @@ class Limits:
 
     def tell(self, reading: quota.Reading | None) -> None:
         if reading:
-            self.port.tell(control.Quota(self.port.agent.account, reading))
+            self.port.tell(commands.TakeReading(self.port.agent.account, reading))
 
     async def keep_reading(self) -> None:
         while True:

@@ -1,7 +1,6 @@
 """An app-server process: what the pair's and a session's have in common."""
 
 import os
-import re
 from abc import ABC, abstractmethod
 from typing import BinaryIO
 
@@ -10,12 +9,12 @@ from bridge.agents.codex.rpc import Rpc
 from bridge.agents.port import Port
 from bridge.core.commands import ServerUp
 from bridge.system import environment, processes, programs, roster
+from protocol.visible import COLOUR
 from store.files import open_private
 from store.pairs import Pair
 
 # Enough for an error and its cause.
 LAST_WORDS_BYTES = 600
-COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def keys_of(pair: Pair) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from protocol.events.files import ReviewOpened
+from protocol.visible import first_few
 
 NAMED_FILES = 20
 
@@ -21,5 +22,4 @@ def of(review: ReviewOpened) -> Iterator[str]:
 
 
 def listed(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - NAMED_FILES} more" if len(paths) > NAMED_FILES else ""
-    return ", ".join(paths[:NAMED_FILES]) + more
+    return first_few(paths, NAMED_FILES)

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks.quota_backlog import Backlog
-from bridge.core import pending_work
+from bridge.core import commands, pending_work
 from bridge.core.budget.usage import usage
 from bridge.core.commands import Report
 from bridge.core.pair import FOUNDERS
@@ -32,7 +32,7 @@ class Night(Driver):
     def level(self, account, percent):
         self.used[account] = percent
         windows = Window(percent, self.reset), Window(percent / 5, self.reset + 3 * DAY)
-        self.do(control.Quota(account, Reading("codex", self.now, *windows)))
+        self.do(commands.TakeReading(account, Reading("codex", self.now, *windows)))
 
     def spend(self, name, tokens, cached=0):
         """Here a step's tokens are points of its 5-hour window, and it takes five minutes."""

@@ -1,17 +1,15 @@
-"""Two questions about a work tree that need no snapshot. Every call blocks."""
+"""The hash by which an approval in a log of format 1 names the files, which had no snapshot."""
 
 import hashlib
 import os
 import stat
 
 from bridge.worktree import listing
-from bridge.worktree.errors import TreeError, explained
-
-__all__ = ["TreeError", "counts_file", "tree_hash"]
+from bridge.worktree.errors import explained
 
 
 def tree_hash(dir: str) -> str:
-    """The hash by which an approval in a log of format 1 names the files. It counted the caches too."""
+    """It counted the caches too."""
     with explained(dir):
         total = hashlib.sha256()
         for path in sorted(listing.of(dir, with_litter=True).files):
@@ -25,11 +23,3 @@ def _fingerprint(path: str) -> bytes:
         return b"l" + hashlib.sha256(os.fsencode(os.readlink(path))).digest()
     with open(path, "rb") as file:
         return (b"x" if mode & stat.S_IXUSR else b"f") + hashlib.file_digest(file, "sha256").digest()
-
-
-def counts_file(dir: str, descriptor: int) -> bool:
-    """Whether writing to this open file changes the next snapshot."""
-    opened = os.fstat(descriptor)
-    with explained(dir):
-        files = listing.of(dir).files if stat.S_ISREG(opened.st_mode) else {}
-    return any(os.path.samestat(opened, status) for status in files.values())
