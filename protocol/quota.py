@@ -134,7 +134,7 @@ def from_rate_limit_event(info: object, now: float, session: str = "") -> Readin
     ]
     reset = _coming_reset(event.get("resetsAt"), now)
     facts = Reading("rate-limit-event", now, session=session)
-    if event.get("isUsingOverage") is True:
+    if event.get("isUsingOverage") is True or event.get("overageInUse") is True:
         return _paying(_own_reading(facts, figures) or facts, reset)
     can_pay = None if event.get("overageStatus") is None else event["overageStatus"] != "rejected"
     refused_until = reset if event.get("status") == "rejected" else 0

@@ -4,6 +4,7 @@ import time
 
 import msgspec
 
+from bridge.agents import obstacles
 from bridge.agents.quota import payers
 from bridge.core.admission.preview import Admitted
 from bridge.core.budget.forecast import Forecast
@@ -21,6 +22,8 @@ def show(plan: Plan, until: float, jobs: int, as_json: bool) -> int:
     try:
         preflight.check(plan)
     except Refused as refusal:
+        if refusal.code in obstacles.OF_THE_ACCOUNT:
+            raise
         warnings = [*warnings, f"The run would be refused here. {refusal}"]
     expected = forecast_for(plan, until, jobs)
     if as_json:
@@ -78,7 +81,7 @@ def as_data(plan: Plan, warnings: list[str]) -> dict[str, object]:
         "tasks": [task_data(plan, each) for each in plan.preview.admitted],
         "finished": plan.preview.done,
         "skipped": [each._asdict() for each in plan.backlog.skipped] if plan.backlog else [],
-        "payers": payers.payers(plan.pair, preflight.members(plan)),
+        "payers": payers.payers(plan.pair, preflight.members(plan), preflight.access_of(plan)),
         "warnings": [*(plan.backlog.warnings if plan.backlog else ()), *warnings],
         "attention": [],
         "next": None,

@@ -28,11 +28,9 @@ def members(plan: Plan) -> dict[str, AgentKind]:
 
 
 def check(plan: Plan) -> None:
-    team, is_review = members(plan), plan.terms.kind == "review"
-    access = Access("read-only") if is_review else plan.terms.access
+    team, access = members(plan), access_of(plan)
     for name in team:
-        profile = plan.state.agents[name].profile
-        if not is_at_hand(plan, name) and (obstacle := obstacles.in_sight(plan.pair, profile, access, os.environ)):
+        if obstacle := obstacle_to(plan, name):
             raise refusal(plan, name, obstacle)
     checks = [check for checks in plan.all_checks().values() for check in checks]
     runs = [check for check in checks if check.lane != "setup" or plan.terms.kind == "worktree"]
@@ -44,10 +42,25 @@ def check(plan: Plan) -> None:
             raise refusal(plan, name, obstacle)
 
 
+def access_of(plan: Plan) -> Access:
+    return Access("read-only") if plan.terms.kind == "review" else plan.terms.access
+
+
+def obstacle_to(plan: Plan, name: str) -> Obstacle | None:
+    if is_at_hand(plan, name):
+        return None
+    pair, profile, access = plan.pair, plan.state.agents[name].profile, access_of(plan)
+    return (
+        obstacles.in_sight(pair, profile, access, os.environ)
+        or obstacles.with_its_login(pair, profile.kind, access, os.environ)
+        or obstacles.by_policy(pair, profile.kind, os.environ)
+    )
+
+
 def refusal(plan: Plan, name: str, obstacle: Obstacle) -> Refused:
     """With the way around it that this run's flags offer."""
     text = f"{title(name)} cannot start. {obstacle}."
-    other = next((each for each in programs.NAMES if each != name and programs.locate(each)), "")
+    other = next((each for each in programs.NAMES if each != name and not obstacle_to(plan, each)), "")
     if obstacle.code == obstacles.NO_SANDBOX:
         text += "" if "--permissions" in text else f"\n{REVIEW_MODES if plan.terms.kind == 'review' else OTHER_MODES}"
     elif name in programs.NAMES and other and plan.terms.kind in ("in_place", "worktree"):
@@ -87,7 +100,7 @@ def briefing(plan: Plan) -> Iterator[str]:
     if terms.kind != "review":
         yield f"Permissions: {rights.described(terms.access)}."
     yield from rights.withheld(terms.access)
-    yield payers.describe(payers.payers(plan.pair, members(plan)))
+    yield payers.describe(payers.payers(plan.pair, members(plan), access_of(plan)))
 
 
 def announce(plan: Plan) -> None:

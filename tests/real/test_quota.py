@@ -109,7 +109,7 @@ def test_both_agents_answer_our_questions_with_no_model_call(sandbox):
     config.write_text(
         config.read_text().replace('wire_api = "responses"', 'wire_api = "responses"\nrequires_openai_auth = true')
     )
-    assert ask("payers.payers(pair, {'codex': 'codex'})") == "{'codex': 'unknown'}\n"
+    assert ask("payers.payers(pair, {'codex': 'codex'}, None)") == "{'codex': 'unknown'}\n"
     sandbox.run("codex", "login", "--with-api-key", input="sk-dummy")
-    assert ask("payers.payers(pair, {'codex': 'codex', 'x': 'acp'})") == "{'codex': 'api_key', 'x': 'unknown'}\n"
+    assert ask("payers.payers(pair, {'codex': 'codex', 'x': 'acp'}, None)") == "{'codex': 'api_key', 'x': 'unknown'}\n"
     assert claude.requests + claude.title_requests + codex.requests == []

@@ -8,17 +8,17 @@ from typing import Any
 
 from bridge.admin import binaries
 from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
-from bridge.agents.claude.settings import read_settings, settings_files
-from bridge.core.pair import CLAUDE, CODEX
+from bridge.agents import obstacles
+from bridge.agents.claude import account
+from bridge.agents.claude.settings import MANAGED_DIR, read_settings, settings_files
+from bridge.core.pair import CLAUDE, CODEX, FOUNDERS
+from bridge.core.state import title
 from bridge.system.programs import INSTALL
 from protocol import __version__
 from protocol.errors import Refused
+from protocol.events.agents import Access
 
-MANAGED_SETTINGS = (
-    "/Library/Application Support/ClaudeCode/managed-settings.json"
-    if sys.platform == "darwin"
-    else "/etc/claude-code/managed-settings.json"
-)
+MANAGED_SETTINGS = os.path.join(MANAGED_DIR, "managed-settings.json")
 OLD_PLUGIN = "agentbridge@agentbridge"
 
 
@@ -42,6 +42,35 @@ def binary(facts: PairFacts, agent: str) -> Finding:
         return warn(f"{found.version} is older than {binaries.OLDEST[agent]}, {risk}.", hint)
     features = "it does not list its protocol" if found.lacks is None else "it has all that the bridge uses"
     return ok(f"{found.version} at {found.path}; {features}.")
+
+
+def logins(facts: PairFacts) -> Finding:
+    """One agent that works is of use, so it takes both to fail."""
+    installed = [founder for founder in FOUNDERS if not isinstance(facts.programs[founder.name], Refused)]
+    if not installed:
+        return skip("No agent is installed.")
+    found = {one.name: obstacles.with_its_login(facts.pair, one.kind, Access(), os.environ) for one in installed}
+    if not (out := {name: str(obstacle) for name, obstacle in found.items() if obstacle}):
+        return ok("No agent says that it is logged out.")
+    detail = " ".join(f"{title(name)} is not logged in." for name in out)
+    hint = " ".join(f"For {title(name)}, {text.partition(': ')[2]}." for name, text in out.items())
+    return (fail if len(out) == len(installed) else warn)(detail, hint)
+
+
+def project_account(facts: PairFacts) -> Finding:
+    if text := account.open_choice(facts.pair.cwd, Access("sandbox"), os.environ):
+        cause, _, remedy = text.rpartition(". ")
+        return warn(f"{cause}.", f"{remedy}.")
+    return ok("The project's settings leave no doubt about who pays.")
+
+
+def policy(facts: PairFacts) -> Finding:
+    if isinstance(facts.programs[CLAUDE], Refused):
+        return skip("Claude Code is not installed.")
+    if obstacle := obstacles.by_policy(facts.pair, "claude", os.environ):
+        cause, _, remedy = str(obstacle).rpartition(". ")
+        return fail(f"{cause}.", f"{remedy}.")
+    return ok("No managed setting forbids the bridge's MCP server.")
 
 
 def installations(facts: PairFacts) -> Finding:

@@ -4,6 +4,7 @@ import contextlib
 import glob
 import os
 import shutil
+import time
 from collections.abc import AsyncIterator, Mapping
 from typing import Any, Protocol
 
@@ -16,7 +17,7 @@ from bridge.agents import instructions, shells
 from bridge.agents.claude import account, confinement, launch, shell
 from bridge.agents.claude.settings import read_if_there, settings_files
 from bridge.agents.pipes import Framing, Pipes
-from bridge.system import programs, session_processes
+from bridge.system import environment, programs, session_processes
 from protocol import tools
 from protocol.events.agents import Access, AgentJoined
 from store.files import make_private_dir, remove
@@ -26,6 +27,8 @@ ARGUMENTS = (
     "--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json",
     "--permission-prompt-tool=stdio",
 )  # fmt: skip
+# Claude Code holds this while it refreshes its login, which takes a second or so.
+REFRESH_LOCK, REFRESH_SECONDS, REFRESH_POLL_SECONDS = ".oauth_refresh.lock", 30, 0.05
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -72,10 +75,21 @@ async def running(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> AsyncIt
             session_processes.running(pair, name, ready.argv, env=ready.env, cwd=plan.cwd) as process,
             ClaudePipes(name, process, temp).open() as pipes,
         ):
-            yield pipes
+            try:
+                yield pipes
+            finally:
+                await let_refresh_end(environ)
     finally:
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(clean_up, pair, plan, temp)
+
+
+async def let_refresh_end(environ: Mapping[str, str]) -> None:
+    """A refresh spends the old token, so killing Claude before it has saved the new one logs the person out."""
+    lock = os.path.join(environment.config_dir("claude", environ), REFRESH_LOCK)
+    with anyio.move_on_after(REFRESH_SECONDS, shield=True), contextlib.suppress(OSError):
+        while time.time() - os.stat(lock).st_mtime < REFRESH_SECONDS:  # An older one was left by a crash.
+            await anyio.sleep(REFRESH_POLL_SECONDS)
 
 
 def temp_dir(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> str:
@@ -99,7 +113,10 @@ def prepare(pair: Pair, plan: Plan, environ: Mapping[str, str], temp: str) -> la
     profile, access = plan.profile, plan.access
     # Claude Code gives its commands the variables of the person's settings too.
     theirs = account.variables_in(read_if_there(settings_files(pair.cwd, environ)["user"]))
-    env = dict(environ)
+    chosen = account.from_project(pair.cwd, access, environ)
+    paying = chosen.pop("env", {})  # As variables, since anybody can read a command line.
+    theirs |= paying
+    env = dict(environ) | paying
     if access.is_confined:
         env |= theirs | {"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1"}
     if temp:
@@ -109,7 +126,7 @@ def prepare(pair: Pair, plan: Plan, environ: Mapping[str, str], temp: str) -> la
     # Claude Code keeps its sockets in `temp`, so commands get only a part of it.
     policy = shells.policy_of(pair, profile, access, {**environ, **theirs}, temp and os.path.join(temp, "sh"))
     env |= shell.variables(pair, profile.name, policy, env, temp)
-    settings = confinement.settings(access, policy, pair.cwd, environ)
+    settings = confinement.settings(access, policy, pair.cwd, environ) | chosen
     told = instructions.for_server(tools.role_of(profile), pushes=True)
     if access.permissions == "sandbox":
         told += instructions.for_shell(policy, has_sockets=False)

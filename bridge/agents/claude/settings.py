@@ -1,6 +1,7 @@
 """Reading the person's own Claude Code settings."""
 
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,8 @@ import msgspec
 from bridge.system.environment import config_dir
 from protocol.errors import Refused
 from protocol.text_files import decode_text
+
+MANAGED_DIR = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
 
 
 def read_settings(given: str) -> dict[str, Any]:

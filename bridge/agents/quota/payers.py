@@ -4,6 +4,7 @@ import os
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Literal
 
 import anyio
@@ -17,7 +18,7 @@ from protocol import __version__
 from protocol import codex_requests as requests
 from protocol.codex import AccountRead
 from protocol.errors import Refused
-from protocol.events.agents import AgentKind
+from protocol.events.agents import Access, AgentKind
 from store.pairs import Pair
 
 Payer = Literal["subscription", "api_key", "cloud", "provider", "unknown"]
@@ -39,13 +40,13 @@ CODEX_ACCOUNTS: dict[str, Payer] = {
 ANSWER_SECONDS = 10
 
 
-def payers(pair: Pair, members: Mapping[str, AgentKind]) -> dict[str, Payer]:
+def payers(pair: Pair, members: Mapping[str, AgentKind], access: Access) -> dict[str, Payer]:
     """By member. An agent of another kind cannot be asked."""
     known: dict[AgentKind, Payer] = {}
     if "claude" in members.values():
-        known["claude"] = account.payer(os.environ)
+        known["claude"] = account.payer(os.environ, account.from_project(pair.cwd, access, os.environ))
     if "codex" in members.values():
-        known["codex"] = anyio.run(codex_payer, pair)
+        known["codex"] = payer_of(answer) if (answer := codex_account(pair)) else "unknown"
     return {name: known.get(kind, "unknown") for name, kind in members.items()}
 
 
@@ -53,7 +54,17 @@ def describe(found: Mapping[str, Payer]) -> str:
     return " ".join(f"{title(name)} runs on {WORDS[payer]}." for name, payer in found.items())
 
 
-async def codex_payer(pair: Pair) -> Payer:
+def is_codex_logged_out(pair: Pair) -> bool:
+    return (answer := codex_account(pair)) is not None and not answer.account and answer.requires_openai_auth
+
+
+@cache
+def codex_account(pair: Pair) -> AccountRead | None:
+    """For a command of the person's, which asks once."""
+    return anyio.run(ask_codex, pair)
+
+
+async def ask_codex(pair: Pair) -> AccountRead | None:
     with anyio.move_on_after(ANSWER_SECONDS), suppress(OSError, EOFError, Refused, msgspec.ValidationError):
         argv, env = [programs.find("codex"), "app-server"], environment.for_codex(pair)
         # On the way out its input is closed, which ends it.
@@ -61,8 +72,8 @@ async def codex_payer(pair: Pair) -> Payer:
             exchange = Exchange(process)
             client = requests.ClientInfo("agentbridge", "AgentBridge", __version__)
             await call(exchange, requests.Initialize(client, requests.Capabilities(True)))
-            return payer_of(msgspec.convert(await call(exchange, requests.ReadAccount()), AccountRead))
-    return "unknown"
+            return msgspec.convert(await call(exchange, requests.ReadAccount()), AccountRead)
+    return None
 
 
 async def call(exchange: Exchange, request: requests.Initialize | requests.ReadAccount) -> object:

@@ -110,10 +110,11 @@ def test_over_100_percent_is_full():
         ({"status": "allowed"}, 5 * HOUR),
     ],
 )
-def test_paid_use_pauses_until_the_reset_unless_the_person_allows_it(info, seconds):
+@pytest.mark.parametrize("sign", ["isUsingOverage", "overageInUse"])
+def test_paid_use_pauses_until_the_reset_unless_the_person_allows_it(info, seconds, sign):
     pair = Driver()
     pair.claude((50, HOUR), (40, 3 * DAY))
-    event(pair, isUsingOverage=True, **info)
+    event(pair, **{sign: True}, **info)
     pair.step(rules.take_success(pair.ledger, "claude", pair.now))
     pair.at(60)
     pair.claude(weekly=(41, 3 * DAY))
