@@ -2,9 +2,10 @@
 
 import os
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from bridge.system import client, environment, processes, roster
+from bridge.sandbox import known_secrets
+from bridge.system import client, environment, processes, roster, saved_environment
 from store import spool
 from store.files import remove
 from store.pairs import Pair
@@ -28,6 +29,11 @@ class Host:
 
     def in_maintenance(self) -> bool:
         return client.in_maintenance(self.pair)
+
+    def adopt(self, variables: Mapping[str, str], *, replacing: bool) -> None:
+        environment.adopt(variables, replacing=replacing)
+        saved_environment.remember(self.pair, environment.of_tasks())
+        known_secrets.mask_of(self.pair)  # It learns the new ones.
 
     def spooled(self) -> Iterator[tuple[str, bytes]]:
         return spool.waiting(self.pair)

@@ -6,7 +6,6 @@ stands at that one door. Only a check's output and a patch can pass it by, and t
 
 import functools
 import logging
-import os
 from typing import Any
 
 import anyio.to_thread
@@ -14,6 +13,7 @@ import msgspec
 
 from bridge.runtime.engine import Engine
 from bridge.sandbox import known_secrets, masking, passwords
+from bridge.system import environment
 from bridge.worktree.snapshots import Snapshots
 from protocol import control
 from protocol.events.agents import Access
@@ -43,7 +43,7 @@ class Screen:
         if isinstance(value, Check):  # It must still run.
             return msgspec.structs.replace(value, command=passwords.sealed(self.pair, value.command, self.mask))
         if isinstance(value, Access) and value.env:
-            self.mask.learn(masking.in_environment(os.environ, value.env))
+            self.mask.learn(masking.in_environment(environment.of_tasks(), value.env))
         changed = {}
         for name, holds_prose in fields_of(value.__class__):
             if (old := getattr(value, name)) and (new := self(old, holds_prose)) is not old:

@@ -91,6 +91,9 @@ class Service:
             guest.try_again()
         if request.guests_only:
             return
+        # A word from another terminal must not change the tools under a night's run.
+        is_at_work = any(task.running and not task.parked for task in self.engine.state.working_tasks)
+        self.host.adopt(request.variables, replacing=not is_at_work)
         self.parts.claude.environment.lend(request.variables)
         for claude in self.adapters(ClaudeAdapter):
             claude.headless.try_again()

@@ -1,6 +1,7 @@
 """The MCP tools for tasks, and for questions to the person."""
 
 import itertools
+from typing import Any
 
 import msgspec
 
@@ -17,7 +18,7 @@ from protocol import control, tools
 from protocol.errors import Refused
 from protocol.events import tasks
 from protocol.events.agents import Access
-from protocol.events.files import CheckFinished
+from protocol.events.files import CheckFinished, SetupRequested, SetupTried
 
 # Older tasks are of no use to an agent's next step.
 ENDED_TASKS_LISTED = 20
@@ -82,22 +83,28 @@ class TaskTools:
             if given.label:
                 raise Refused("bad_arguments", "Give a `label` or a `command`, not both.")
             access = grants.access_for_command(sessions.access_of(self.engine.state, call.agent), task.terms.access)
-            runs = [await self.try_check(task, tasks.Check(checks.COMMAND, given.command), access)]
+            runs = [await self.try_check(call.agent, task, tasks.Check(checks.COMMAND, given.command), access)]
         else:
             chosen = checks.chosen(task.checks, given.label)
-            runs = [await self.try_check(task, check, task.terms.access) for check in chosen]
+            runs = [await self.try_check(call.agent, task, check, task.terms.access) for check in chosen]
         parts = [message_text.cite(self.engine.log, run) for run in runs] or [f"Task {task.id} has no checks."]
         setup = " and ".join(f"`{check.label}`" for check in task.checks if check.lane == "setup")
         if setup and not given.label and any(run.outcome != "passed" for run in runs):
             parts.append(f"If you have changed the dependencies, run the set-up by its label: {setup}.")
         return message_text.defuse("\n\n".join(parts))
 
-    async def try_check(self, task: Task, check: tasks.Check, access: Access) -> CheckFinished:
-        """Nothing is logged, since it proves nothing of any snapshot."""
+    async def try_check(self, agent: str, task: Task, check: tasks.Check, access: Access) -> CheckFinished:
+        """It proves nothing of any snapshot. So only a set-up is logged, which has the person's registries."""
+        if is_setup := check.lane == "setup":
+            await self.engine.ask(commands.Note(SetupRequested(task=task.id, agent=agent, label=check.label)))
         ran = await self.workspace.run(jobs.TryCheck(task.files, task.attempt, check, access))
         if not isinstance(ran, results.Checked):
             raise Refused("check_unavailable", getattr(ran, "text", "") or "The task's files are gone: end your turn.")
-        return CheckFinished(task.id, check.label, ran.outcome, ran.exit_code, ran.output, ran.seconds)
+        facts: dict[str, Any] = {name: getattr(ran, name) for name in ("outcome", "exit_code", "output", "seconds")}
+        if is_setup:
+            tried = SetupTried(task=task.id, agent=agent, label=check.label, tree=ran.snapshot, **facts)
+            await self.engine.ask(commands.Note(tried))
+        return CheckFinished(task=task.id, label=check.label, **facts)
 
     async def give_verdict(self, call: control.Tool) -> str:
         given = parse(call, tools.GiveVerdict)

@@ -1,6 +1,7 @@
 """How our child processes are called, what they may inherit, and where they keep their files."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 
@@ -22,6 +23,21 @@ CLAUDE_SESSION = (
     "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_PROJECT_DIR", "AGENTBRIDGE_LAUNCH", "AGENTBRIDGE_LAUNCH_MODE",
     "AGENTBRIDGE_LAUNCH_AGENT",
 )  # fmt: skip
+# These say whose accounts and state a pair uses, which no later command may change.
+_ACCOUNT = re.compile(r"HOME|CLAUDE_CONFIG_DIR|CODEX_\w*HOME|XDG_\w+|AGENTBRIDGE_\w+")
+
+_adopted: dict[str, str] = {}
+
+
+def of_tasks() -> dict[str, str]:
+    """For the commands of tasks: this process's, with what the person has exported or activated since it started."""
+    return {**os.environ, **_adopted}
+
+
+def adopt(variables: Mapping[str, str], *, replacing: bool) -> None:
+    """From a later command of the person's. Without `replacing`, only those that are new."""
+    kept = () if replacing else of_tasks()
+    _adopted.update({name: variables[name] for name in variables if name not in kept and not _ACCOUNT.fullmatch(name)})
 
 
 def config_dir(agent: str, environ: Mapping[str, str] = os.environ) -> str:
@@ -51,6 +67,14 @@ def for_daemon(pair: Pair, environ: Mapping[str, str] = os.environ) -> dict[str,
 
 def for_codex(pair: Pair, environ: Mapping[str, str] = os.environ) -> dict[str, str]:
     return joined(pair, environ, CLAUDE_SECRETS + CLAUDE_SESSION)
+
+
+def for_codex_session(pair: Pair) -> dict[str, str]:
+    """A key that was exported later must not change who pays."""
+    later = {
+        name: value for name, value in of_tasks().items() if not name.startswith(("CODEX_", "OPENAI_", "AZURE_OPENAI_"))
+    }
+    return for_codex(pair, {**os.environ, **later})
 
 
 def for_claude(pair: Pair, environ: Mapping[str, str] = os.environ) -> dict[str, str]:

@@ -79,7 +79,10 @@ async def run_for(trees: Trees, tree: str, check: Check, access: Access, *, revi
 
     A set-up has the open network only if the files there are committed or `reviewed`.
     """
-    pair, environ = trees.pair, environment.joined(trees.pair, os.environ, environment.CLAUDE_SESSION)
+    pair, environ = trees.pair, environment.joined(trees.pair, environment.of_tasks(), environment.CLAUDE_SESSION)
+    if missing := [name for name in access.env if name not in environ]:
+        lack = f"It needs {', '.join(missing)}, and the daemon was started again without that. No value is ever stored."
+        return CheckResult("unavailable", None, f"{lack} Run `{pair.command('start')}` in a shell that has it.", 0)
     dir, temp = trees.dir(tree) if tree else pair.cwd, os.path.join(trees.checks_temp, os.urandom(4).hex())
     site = policies.Site(pair, dir, temp, merge=tree == MERGE)
     access = replace(access, permissions="all") if check.unsandboxed else access

@@ -54,6 +54,9 @@ class Choices:
     protect: Annotated[
         list[str] | None, option("--protect", "GLOB", "A change to such a file is a failed check. Repeatable.", PROOF)
     ] = None
+    serial_checks: Annotated[
+        bool, option("--serial-checks", None, "Run one check at a time, as when they share a database.", PROOF)
+    ] = False
     to: Annotated[str, option("--to", "AGENT", "The builder: claude, codex, or an agent that you added.", AGENTS)] = ""
     reviewer: Annotated[list[str] | None, option("--reviewer", "AGENT", "Who must approve. Repeatable.", AGENTS)] = None
     fallback: Annotated[str, option("--fallback", "AGENT", "Takes over from one that is out of quota.", AGENTS)] = ""
@@ -142,6 +145,7 @@ class Choices:
             env=unique(*access.env, *map(rights.variable, self.env or ())),
             services=unique(*access.services, *map(rights.service, self.service or ())),
             hosts=unique(*access.hosts, *map(rights.host, self.allow_host or ())),
+            serial_checks=access.serial_checks or self.serial_checks,
         )
 
     def order(self, kind: type[Order], **more: Any) -> Order:

@@ -62,6 +62,7 @@ def described(access: Access) -> str:
         *(f"the service {'on port' if each.isdigit() else 'at'} {each}" for each in access.services),
         *(f"the host {each}" for each in access.hosts),
         *(f"${name}" for name in access.env),
+        *(["one check at a time"] if access.serial_checks else []),
     ]
     return ", ".join([access.permissions, *wider])
 

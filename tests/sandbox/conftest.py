@@ -1,3 +1,4 @@
+import codecs
 import http.server
 import os
 import threading
@@ -12,6 +13,7 @@ from bridge.worktree.trees import Trees
 from protocol.events.agents import Access
 from protocol.events.tasks import Check
 from store.pairs import Pair
+from tests.real.lifelike import ROT13
 from tests.worktree.helpers import COMMIT, sh
 
 
@@ -45,6 +47,10 @@ class Project:
         result = self.run(*args, **options)
         assert result.outcome == "passed", result.output
         return result.output
+
+    def seen(self, command, **options):
+        """What a command can read, which the mask on its output would otherwise hide from a test."""
+        return codecs.decode(self.output(f"({command}) 2>&1 | {ROT13}", **options), "rot13")
 
 
 def write(dir, files):

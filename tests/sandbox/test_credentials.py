@@ -69,12 +69,12 @@ def test_credentials_and_what_the_person_denied_reach_no_check_or_setup(project,
     monkeypatch.setenv("STRIPE_KEY", "passed-on")
 
     for how in ({}, {"tree": ""}, {"lane": "setup"}, {"lane": "setup", "reviewed": False}):
-        output = project.output(
+        output = project.seen(
             f"env; grep -Rs '' ~ . {project.dir} $NETRC | grep -e planted -e ordinary", env=("STRIPE_KEY",), **how
         )
         assert "planted" not in output and "ordinary" in output and "passed-on" in output
-    assert "planted" not in project.output("env", permissions="all")
-    assert project.output("cat ~/cloud.json", env=("GOOGLE_APPLICATION_CREDENTIALS",)) == "planted"
+    assert "planted" not in project.seen("env", permissions="all")
+    assert project.seen("cat ~/cloud.json", env=("GOOGLE_APPLICATION_CREDENTIALS",)) == "planted"
 
 
 def test_only_a_setup_can_log_in_to_a_registry_but_all_know_its_address(project, serve, monkeypatch):
@@ -87,10 +87,10 @@ def test_only_a_setup_can_log_in_to_a_registry_but_all_know_its_address(project,
     show = "env; cat ~/.npmrc ~/.netrc $npm_config_userconfig $NETRC"
     logins = ["in-the-url", "in-a-variable", "in-npmrc", "in-netrc"]
 
-    output = project.output(show)
+    output = project.seen(show)
     assert not [login for login in logins if login in output]
     assert f"UV_INDEX_URL=http://{index.host}/simple" in output and "registry=https://npm.invalid/" in output
-    output = project.output(f"{show}; curl -fs --netrc http://{index.host}/", lane="setup", reviewed=False)
+    output = project.seen(f"{show}; curl -fs --netrc http://{index.host}/", lane="setup", reviewed=False)
     assert [login for login in [*logins, "of-the-bank"] if login in output] == logins
     assert index.seen[0][1]["Authorization"]
     assert registries.logins(str(project.dir), os.environ) == {"in-npmrc", "in-netrc", "of-the-bank"}

@@ -34,7 +34,7 @@ class MemberServer(Server):
         return self.sandbox != self.wanted_sandbox()
 
     def environment(self) -> dict[str, str]:
-        return self.keys | environment.for_codex(self.port.pair)
+        return self.keys | environment.for_codex_session(self.port.pair)
 
     def wanted_sandbox(self) -> str:
         """A running server cannot take a sandbox, nor withhold a secret. Empty while the person's settings suffice."""
