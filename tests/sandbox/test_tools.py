@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from bridge.sandbox import seatbelt
+from bridge.sandbox.policy import Policy
 from bridge.worktree.trees import MERGE
 from tests.sandbox.conftest import write
 from tests.worktree.helpers import OURS, contents, sh
@@ -87,3 +89,19 @@ def test_the_checkouts_path_shows_the_worktree(project):
     script = f"git status && cd {project.dir} && cat a data/a && touch data/out/b && ! ls untracked && ! mkdir b"
     assert "worktreeworktree" in project.output(script, writable=(f"{project.dir}/data/out",))
     assert (project.dir / "data/out/b").exists()
+
+
+def test_the_macos_profile_lets_tools_list_parents_bind_any_address_and_cache_modules(tmp_path):
+    """Only its text: this cannot run `sandbox-exec`."""
+    dir, temp, clang = (tmp_path / name for name in ("state/trees/t1", "folders/T", "folders/C/clang"))
+    for path in (dir, temp, clang):
+        path.mkdir(parents=True)
+    policy = Policy(dir=str(dir), temp=str(temp)).giving("hide", [tmp_path / "state"]).giving("write", [dir])
+    words = seatbelt.prefix(policy, {"TMPDIR": f"{temp}/"})
+    profile = words[words.index("-p") + 1]
+    for name, _, path in (word.partition("=") for word in words if word.startswith("PATH")):
+        profile = profile.replace(f'(param "{name}")', path)
+    hidden = profile.index(f"(deny file-read-data file-write* network* (subpath {tmp_path}/state))")
+    assert all(profile.index(f"(allow file-read-data (literal {parent}))") > hidden for parent in dir.parents)
+    assert f"file-write* network* (subpath {clang}))" in profile
+    assert profile.index('(allow network-bind network-inbound (local ip "*:*"))') > profile.index("(deny network*)")
