@@ -25,7 +25,7 @@ from bridge.core.admission import intake
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
-from bridge.core.tasks import endings, flow, moves, orders, outcomes, pace, runs, scheduling
+from bridge.core.tasks import endings, flow, moves, orders, outcomes, pace, runs, scheduling, trials
 from protocol import control
 from protocol.events.base import Event
 
@@ -95,6 +95,8 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     outcomes.Conclude: outcomes.conclude,
     outcomes.KeepLastSnapshot: outcomes.keep_last_snapshot,
     outcomes.LoseWorktree: outcomes.lose_worktree,
+    trials.Begin: trials.begin,
+    trials.Conclude: trials.conclude,
 }
 
 # In order: whatever could hold a send comes before `dispatch`.

@@ -1,12 +1,11 @@
 """The MCP tools for tasks, and for questions to the person."""
 
 import itertools
-from typing import Any
 
 import msgspec
 
 from bridge.core import commands, grants, sessions
-from bridge.core.tasks import jobs, prompts, results
+from bridge.core.tasks import jobs, prompts, results, trials
 from bridge.core.tasks.state import Task
 from bridge.daemon.tool_calls import parse, sender_key
 from bridge.daemon.workspace import Workspace
@@ -18,7 +17,7 @@ from protocol import control, tools
 from protocol.errors import Refused
 from protocol.events import tasks
 from protocol.events.agents import Access
-from protocol.events.files import CheckFinished, SetupRequested, SetupTried
+from protocol.events.files import CheckFinished
 
 # Older tasks are of no use to an agent's next step.
 ENDED_TASKS_LISTED = 20
@@ -94,17 +93,12 @@ class TaskTools:
         return message_text.defuse("\n\n".join(parts))
 
     async def try_check(self, agent: str, task: Task, check: tasks.Check, access: Access) -> CheckFinished:
-        """It proves nothing of any snapshot. So only a set-up is logged, which has the person's registries."""
-        if is_setup := check.lane == "setup":
-            await self.engine.ask(commands.Note(SetupRequested(task=task.id, agent=agent, label=check.label)))
-        ran = await self.workspace.run(jobs.TryCheck(task.files, task.attempt, check, access))
-        if not isinstance(ran, results.Checked):
+        job = jobs.TryCheck(task.files, task.attempt, check, access)
+        await self.engine.ask(trials.Begin(agent, job))
+        if not isinstance(ran := await self.workspace.run(job), results.Checked):
             raise Refused("check_unavailable", getattr(ran, "text", "") or "The task's files are gone: end your turn.")
-        facts: dict[str, Any] = {name: getattr(ran, name) for name in ("outcome", "exit_code", "output", "seconds")}
-        if is_setup:
-            tried = SetupTried(task=task.id, agent=agent, label=check.label, tree=ran.snapshot, **facts)
-            await self.engine.ask(commands.Note(tried))
-        return CheckFinished(task=task.id, label=check.label, **facts)
+        await self.engine.ask(trials.Conclude(agent, job, ran))
+        return CheckFinished(task.id, check.label, ran.outcome, ran.exit_code, ran.output, ran.seconds)
 
     async def give_verdict(self, call: control.Tool) -> str:
         given = parse(call, tools.GiveVerdict)

@@ -16,23 +16,31 @@ _NO_NETWORK = re.compile(
     re.I,
 )
 _NO_SERVER = re.compile(
-    r"connection refused|\bECONNREFUSED\b|couldn't connect to server|connect to the docker daemon", re.I
+    r"connection refused|\bECONNREFUSED\b|couldn't connect to server|connect to the docker daemon"
+    r"|connection to server on socket|server through socket|connect(?:ing)? to (?:Redis at |unix socket: )?/",
+    re.I,
 )
 
 
-def hint(policy: Policy, output: str) -> str:
+def hint(policy: Policy, command: str, output: str) -> str:
     """What to say of a failure that looks like the sandbox's doing. Empty if it does not."""
     no_write = _NO_WRITE_ON_MAC if sys.platform == "darwin" else _NO_WRITE
     if line := next(filter(no_write.search, output.splitlines()), None):
         return f"{_MAYBE} {_of_writing(line)}"
     if not policy.network and not policy.hosts and _NO_NETWORK.search(output):
         return f"{_MAYBE} it has no network. Download what is needed with `--setup COMMAND`, or pass `--network`."
+    said = [_of_variables(policy, f"{command}\n{output}")]
     if not policy.network and _NO_SERVER.search(output):
-        return "If this needs a server outside the sandbox, `--service PORT` or `--service SOCKET` lets it reach that."
-    words = set(re.findall(r"\w+", output))
-    if names := [name for name in policy.withheld if name in words and name not in (*policy.variables, "VIRTUAL_ENV")]:
-        return f"{_MAYBE} it withholds {names[0]}. `--env {names[0]}` passes it."
-    return ""
+        said.append(
+            "If this needs a server outside the sandbox, `--service PORT` or `--service SOCKET` lets it reach that."
+        )
+    return " ".join(filter(None, said))
+
+
+def _of_variables(policy: Policy, text: str) -> str:
+    words = {*re.findall(r"\w+", text)} - {*policy.variables, "VIRTUAL_ENV"}
+    name = next((name for name in policy.withheld if name in words), "")
+    return name and f"{_MAYBE} it withholds {name}. `--env {name}` passes it."
 
 
 def _of_writing(line: str) -> str:

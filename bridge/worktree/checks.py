@@ -136,7 +136,7 @@ async def _run_once(command: str, policy: Policy, timeout_seconds: float, enviro
     finally:
         await _stop(process)
     outcome, code, output = _judge(report, timeout_seconds, policy.confined)
-    hint = hints.hint(policy, output) if policy.confined and outcome in ("failed", "timeout") else ""
+    hint = hints.hint(policy, command, output) if policy.confined and outcome in ("failed", "timeout") else ""
     seconds = time.monotonic() - began if report.seconds is None else report.seconds
     return CheckResult(outcome, code, f"{output.rstrip()}\n[{hint}]" if hint else output, seconds, hint)
 

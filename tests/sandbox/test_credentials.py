@@ -94,3 +94,11 @@ def test_only_a_setup_can_log_in_to_a_registry_but_all_know_its_address(project,
     assert [login for login in [*logins, "of-the-bank"] if login in output] == logins
     assert index.seen[0][1]["Authorization"]
     assert registries.logins(str(project.dir), os.environ) == {"in-npmrc", "in-netrc", "of-the-bank"}
+
+
+def test_a_failure_names_the_flags_for_a_withheld_variable_and_a_server_out_of_reach(project, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "postgres://me:planted-password@localhost/db")
+    psql = 'psql: error: connection to server on socket "/run/postgresql/.s.PGSQL.5432" failed: No such file'
+    hint = project.run(f"""echo '{psql}'; test -n "$DATABASE_URL" """).hint
+    assert "`--env DATABASE_URL` passes it" in hint and "`--service SOCKET`" in hint
+    assert project.run("echo 1 failed; false").hint == ""
