@@ -5,7 +5,7 @@ BIN := .venv/bin
 WORKERS ?= 4
 GEMINI := @google/gemini-cli@0.72.0
 
-.PHONY: demo acp-agents test test-install test-latest lint soak bench bench-budget screenshot
+.PHONY: demo acp-agents test test-quick test-install test-latest lint soak bench bench-budget screenshot
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -27,6 +27,10 @@ acp-agents: | $(BIN)/python
 
 test: .venv/.test
 	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal
+
+# It starts no daemon and no agent, so it only computes, and one worker for each core is enough.
+test-quick: .venv/.test
+	$(BIN)/pytest -q -n auto --dist worksteal -m quick
 
 # Installs a wheel and a git URL elsewhere, so it needs the package index.
 test-install: .venv/.test

@@ -10,12 +10,19 @@ from tests.harness.sandbox import link_system_tools
 
 ON_THE_NETWORK = os.environ.get("ABG_TEST_NETWORK") == "1"
 SOAKING = os.environ.get("ABG_TEST_SOAK") == "1"
+# Left out of `make test-quick`, though they need no sandbox.
+SLOW = (
+    "tests/releases/",
+    "tests/simulation/test_planted_bugs.py",
+    "tests/simulation/test_races.py",
+    "tests/store/test_changed_letters.py",
+    "tests/worktree/",
+)
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "network: needs the package index; runs with ABG_TEST_NETWORK=1")
     config.addinivalue_line("markers", "soak: too long for `make test`; runs with ABG_TEST_SOAK=1")
-    config.addinivalue_line("markers", "slow: left out of `make test-quick`, though it needs no sandbox")
     config.addinivalue_line("markers", "quick: part of `make test-quick`; given by `is_quick`, never by hand")
     # A shell's background job ignores Ctrl-C, and every program that a test starts would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -33,8 +40,8 @@ def pytest_collection_modifyitems(items):
 
 def is_quick(item):
     """Whatever starts a daemon or an agent needs a sandbox, and so the system's tools."""
-    marked = any(item.get_closest_marker(name) for name in ("real", "network", "soak", "slow"))
-    return not marked and "system_tools" not in item.fixturenames
+    marked = any(item.get_closest_marker(name) for name in ("real", "network", "soak"))
+    return not marked and "system_tools" not in item.fixturenames and not item.nodeid.startswith(SLOW)
 
 
 def pytest_runtest_setup(item):

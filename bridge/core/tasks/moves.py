@@ -133,6 +133,14 @@ def ask_person(state: State, command: Question, now: float) -> Steps:
     asks_for = task.id if task and (task.has_sessions or task.actor == command.agent) else ""
     number = state.counts.entries + 1
     subject = command.thread or str(number)
-    raised = AttentionRaised(f"a{number}", "question", command.text, command.agent, subject, asks_for, command.key)
+    raised = AttentionRaised(
+        id=f"a{number}",
+        kind="question",
+        text=command.text,
+        agent=command.agent,
+        subject=subject,
+        task=asks_for,
+        key=command.key,
+    )
     yield raised
     return raised
