@@ -77,7 +77,7 @@ def reviewer_of(task: Task, name: str) -> str:
     move = Move("reviewer", task.pending_verdict) if task.pending_verdict else task.move
     if task.step == "reviewing" and move and task.agent_for(move) == name:
         return move.member
-    if name == task.agent_for(Move("builder", task.crew.builder)):
+    if task.has_begun and name == task.agent_for(Move("builder", task.crew.builder)):
         raise Refused(
             "own_work", f"You build task {task.id}, so the verdict is {title(task.crew.reviewers[0])}'s to give."
         )

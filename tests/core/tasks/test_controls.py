@@ -156,3 +156,13 @@ def test_a_reopened_task_keeps_its_spec_and_what_its_checks_left(pair):
     assert list(pair.state.tasks) == ["t1"]
     pair.finish("t1")
     assert "report.xml" not in pair.files.snapshots[pair.found(TaskEnded)[-1].snapshot]
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_move_on_a_task_that_has_not_begun_is_refused(pair, agent):
+    pair.add("codex")
+    queued = pair.add("codex")
+    for move in (commands.Judge(agent, queued, "approved"), commands.Report(agent, queued, "Done.")):
+        with pytest.raises(Refused):
+            pair.do(move)
+    assert pair.get(queued).step == "queued"
