@@ -6,7 +6,6 @@ from typing import NamedTuple
 from bridge.worktree import disk, places
 from bridge.worktree.errors import TreeError
 from bridge.worktree.git import SUBMODULE, Git, terminated
-from bridge.worktree.listing import NOTES
 from bridge.worktree.objects import Batch, Files
 from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshots
@@ -49,18 +48,16 @@ def whole_snapshot_of(store: Snapshots, top: Repository, prefix: str, commit: st
     with store.writing(top.top) as batch:
         there = {places.from_top(prefix, path): entry for path, entry in store.files(now).items()}
         files = {places.from_project(prefix, path): e for path, e in _committed(batch, top, commit, there).items()}
-        files = {path: entry for path, entry in files.items() if path.partition("/")[0] != NOTES}
         return store.seal(batch, beside | files, store.marks(now))
 
 
 def _committed(batch: Batch, repository: Repository, commit: str, now: Files) -> Files:
     """A file that git finds unchanged is taken as it is, since we cannot run the filter that decrypted it."""
     git = Git(os.path.join(repository.top, repository.prefix))
-    entries = {path: entry for path, entry in git.entries(commit).items() if path.partition("/")[0] != NOTES}
     doubtful = _may_differ(git, commit, now)
     files: Files = {}
     wanted = []
-    for path, (mode, id) in entries.items():
+    for path, (mode, id) in git.entries(commit).items():
         if mode == SUBMODULE:
             files |= _of_submodule(batch, repository, path, id, now)
         elif path in doubtful:

@@ -132,11 +132,15 @@ def summary(changes: Sequence[Change]) -> str:
     return "\n".join([*map(describe, changes), totals(changes)]) + "\n"
 
 
+def count_markers(data: bytes) -> int:
+    return len(_MARKER.findall(data))
+
+
 def with_markers(store: Snapshots, old: str, new: str) -> list[str]:
     """The files that have more of our conflict markers than they had."""
 
     def count(id: str | None) -> int:
-        return len(_MARKER.findall(store.objects.read(id))) if id else 0
+        return count_markers(store.objects.read(id)) if id else 0
 
     with explained(store.dir):
         before, after = ({path: e.id for path, e in store.files(id).items() if e.kept} for id in (old, new))

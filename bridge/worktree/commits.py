@@ -38,6 +38,7 @@ class Merge(NamedTuple):
 
     tree: str
     conflicts: list[str]
+    work: str  # The commit that was merged with the tip.
 
 
 def branch_name(task: str, title: str) -> str:
@@ -152,4 +153,4 @@ def merge(repository: Repository, base: str, tree: str, tip: str) -> Merge:
         # These now, and any file that a directory displaced, which lies beside it under another name.
         git.run("update-index", "--add", "--replace", "-z", "--stdin", feed=git.run("ls-files", "-z", "--others"))
         names = [spelled(places.from_project(repository.prefix, path)) for path in conflicts]
-        return Merge(git.line("write-tree", "--missing-ok"), names)
+        return Merge(git.line("write-tree", "--missing-ok"), names, work)

@@ -1,11 +1,11 @@
-"""Which files under a directory count: those that git does not ignore, with nested repositories, without `.agent/`."""
+"""Which files under a directory count: those that git does not ignore, with nested repositories, without notes."""
 
 import contextlib
 import functools
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 import msgspec
 
@@ -14,7 +14,7 @@ from bridge.worktree.errors import TreeError, explained
 from bridge.worktree.git import SUBMODULE, Git, empty_repository, find_top, installed, split, terminated
 
 # Checkpoints and notes of the agents, which change without changing the work.
-NOTES = ".agent"
+NOTES, CHECKPOINT = ".agent", "checkpoint.md"
 # What running the code leaves behind. Unless git tracks it, it is no part of the work, even where nothing ignores it.
 _LITTER = re.compile(
     r"(?:^|/)(?:(?:__pycache__|node_modules|\.(?:venv|tox|nox|hypothesis|gradle|nyc_output|(?:pytest|mypy|ruff)_cache))/"
@@ -27,6 +27,7 @@ class Listing(msgspec.Struct):
     """Paths relative to the directory. `filtered` and `generated` are those that git's attributes mark."""
 
     with_litter: bool
+    project: str = ""  # Where the project lies in it.
     files: dict[str, os.stat_result] = {}
     unreadable: set[str] = set()
     litter: set[str] = set()
@@ -38,10 +39,13 @@ class Listing(msgspec.Struct):
 def of(dir: str, top: str = "", *, with_litter: bool = False) -> Listing:
     """With the `top` of its work tree, all the rest of that too."""
     if top and (prefix := places.prefix_of(dir, top)):
-        return _from_project(of(top), prefix)
+        return _from_project(_fill(Listing(with_litter, prefix), top), prefix)
+    return _fill(Listing(with_litter), dir)
+
+
+def _fill(listing: Listing, dir: str) -> Listing:
     if not os.path.isdir(dir):
         raise TreeError(f"The work tree {dir} is not a directory. Put it back, or cancel the task.")
-    listing = Listing(with_litter)
     if installed():
         _add_repository(listing, os.path.realpath(dir), "")
     else:
@@ -69,7 +73,7 @@ def is_litter(path: str) -> bool:
 
 def _from_project(whole: Listing, prefix: str) -> Listing:
     def seen(paths: Iterable[str]) -> dict[str, str]:
-        return {path: places.from_project(prefix, path) for path in paths if not path.startswith(f"{prefix}{NOTES}/")}
+        return {path: places.from_project(prefix, path) for path in paths}
 
     sets = ("unreadable", "litter", "filtered", "generated", "uncommitted")
     return msgspec.structs.replace(
@@ -94,8 +98,11 @@ def _add_repository(listing: Listing, dir: str, prefix: str) -> None:
     with _repository_at(dir, is_nested=bool(prefix)) as (git, top):
         untracked, warnings = git.call("ls-files", "-z", "--others", "--exclude-standard")
         modes = {record.partition("\t")[2]: record[:6] for record in git.records("ls-files", "-z", "--stage")}
+        if listing.with_litter:  # The hash of release 1 passed over even those that are tracked.
+            modes = {path: mode for path, mode in modes.items() if path.partition("/")[0] != NOTES}
+        notes = _notes(listing, prefix, modes)
         # A slash at the end marks a nested repository.
-        names = [name for name in split(untracked) if not _set_aside(listing, dir, prefix, name)]
+        names = [n for n in split(untracked) if not (f"{n}/".startswith(notes) or _set_aside(listing, dir, prefix, n))]
         listing.uncommitted |= {prefix + name for name in (*names, *(_only_staged(git, modes) if modes else ()))}
         modes |= {name.removesuffix("/"): SUBMODULE if name.endswith("/") else "" for name in names}
         resolve = functools.cache(os.path.realpath)
@@ -108,6 +115,12 @@ def _add_repository(listing: Listing, dir: str, prefix: str) -> None:
         full = os.path.join(dir, path)
         if not _add(listing, prefix + path, full) and modes[path] == SUBMODULE and os.path.isdir(full):
             _add_repository(listing, full, f"{prefix}{path}/")
+
+
+def _notes(listing: Listing, prefix: str, tracked: Collection[str]) -> tuple[str, ...]:
+    """How the paths of untracked notes begin. Where a project tracks files in `.agent/`, its new ones are work."""
+    dirs = {f"{NOTES}/", f"{'' if prefix else listing.project}{NOTES}/"}
+    return tuple(f"{dir}{CHECKPOINT}/" if any(path.startswith(dir) for path in tracked) else dir for dir in dirs)
 
 
 def _only_staged(git: Git, tracked: Iterable[str]) -> Iterable[str]:
@@ -133,7 +146,7 @@ def _set_aside(listing: Listing, dir: str, prefix: str, untracked: str) -> bool:
 def _is_inside(dir: str, path: str, resolve: Callable[[str], str]) -> bool:
     """A path that leads through a link is no longer in the tree."""
     parent = os.path.dirname(os.path.join(dir, path))
-    return path.partition("/")[0] != NOTES and resolve(parent) == parent
+    return resolve(parent) == parent
 
 
 def _add(listing: Listing, path: str, full: str) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bridge.worktree import checkout
 from bridge.worktree.errors import TreeError, explained, listed
 from bridge.worktree.git import SUBMODULE, Git
-from bridge.worktree.listing import NOTES
+from bridge.worktree.listing import CHECKPOINT, NOTES
 from bridge.worktree.repository import LFS, Repository
 
 
@@ -80,7 +80,9 @@ def _left_out(repository: Repository, git: Git) -> Iterator[str]:
     paths = [row[3:].removeprefix(repository.prefix) for row in rows]
     # With its filter off, git takes such a file for changed whenever it has to look inside.
     unsure = {path for path, _, _ in git.attributes(filter(None, paths), "filter")}
-    if changed := [path for path in paths if path and path not in unsure and path.partition("/")[0] != NOTES]:
+    if changed := [
+        path for path in paths if path not in unsure and path not in ("", f"{NOTES}/", f"{NOTES}/{CHECKPOINT}")
+    ]:
         yield f"Your uncommitted changes are left out of the tasks' worktrees: {listed(changed)}."
     if checkout.in_virtual_environment(checkout.included(repository)):
         yield (

@@ -24,24 +24,28 @@ class Undone(NamedTuple):
     not_kept: list[str]
 
 
-def undo(store: Snapshots, dir: str, from_id: str, to_id: str) -> Undone:
-    """Take back what changed between `to_id` and the later `from_id`, and nothing else."""
+def undo(store: Snapshots, dir: str, from_id: str, to_id: str, *, dry_run: bool = False) -> Undone:
+    """Take back what changed between `to_id` and the later `from_id`, and nothing else.
+
+    It touches only files that `from_id` keeps as they are, so the same with the two swapped is the way back.
+    """
     with explained(dir):
         dir = os.path.realpath(dir)
         later, target = store.files(from_id), store.files(to_id)
         now = {path: _entry_at(dir, path) for path in differing(later, target)}
         due = [path for path, entry in now.items() if entry != target.get(path)]
-        doable = [path for path in due if _can_restore(later.get(path), target.get(path))]
+        doable = [path for path in due if all(files[path].kept for files in (later, target) if path in files)]
         changed = {path for path in doable if now[path] != later.get(path)}
         going = {path for path in doable if path not in target}
         changed |= {other for path in doable if path in target for other in _in_the_way(dir, path)} - going
         if changed:
             raise TreeError(
-                f"Nothing was undone, because these files have changed since: {listed(changed)}. "
+                f"Nothing was touched, because these files have changed since: {listed(changed)}. "
                 "Put them back as they were, or move them away, and try again.",
                 "changed_since",
             )
-        return _apply(store, dir, to_id, later, due)
+        planned = Undone(*([*map(spelled, sorted(group))] for group in ({*doable} - going, going, {*due} - {*doable})))
+        return planned if dry_run else _apply(store, dir, to_id, later, doable)._replace(not_kept=planned.not_kept)
 
 
 def reset(store: Snapshots, dir: str, id: str, leave_out: Collection[str] = (), top: str = "") -> Snapshot:

@@ -161,7 +161,7 @@ class TaskFiles:
 
     def rebase(self, tip: str) -> Rebased:
         carried = self.trees.carry(self.tree, self.work, tip)
-        return Rebased(carried.start, carried.snapshot, tuple(carried.conflicts))
+        return Rebased(carried.start, carried.snapshot, tuple(carried.conflicts), clashes=tuple(carried.clashes))
 
     def remove(self, branch: str) -> str:
         """Returns the ref that keeps what the task's `branch` does not hold, if there is any such work."""

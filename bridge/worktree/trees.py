@@ -20,13 +20,14 @@ import shutil
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from bridge.worktree import baseline, checkout, commits, disk, listing, outputs, places, refs, restore
+from bridge.worktree import baseline, checkout, clashes, commits, disk, listing, outputs, places, refs, restore
 from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, explained, listed, spelled
 from bridge.worktree.git import Git, top_of
 from bridge.worktree.objects import Files
 from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshot, Snapshots
+from protocol.events.files import Clash
 from store.pairs import Pair, digest, make_work_dir, work_dir
 
 # The worktree in which a merge is checked. The others bear their tasks' ids.
@@ -46,6 +47,7 @@ class Carried(NamedTuple):
     start: str
     snapshot: str
     conflicts: list[str]
+    clashes: list[Clash]
 
 
 class Cleaned(NamedTuple):
@@ -217,10 +219,11 @@ class Trees:
             checkout.read_tree(self.repository, top, index, tree, files=False)
             checkout.read_tree(self.repository, top, index, merged.tree, files=True)
             self._register(name, tip)
+            found = clashes.mark(self.repository, top, merged, tip, os.path.join(self.temp(name), "conflicts"))
             now = self._take(name).id
             tracked = {places.from_project(self.repository.prefix, p) for p in Git(top).records("ls-files", "-z")}
             litter = {path: entry for path, entry in self.store.files(now).items() if path not in tracked}
-            return Carried(self._snapshot_of(name, tip, now, litter), now, merged.conflicts)
+            return Carried(self._snapshot_of(name, tip, now, litter), now, merged.conflicts, found)
 
     def remove(self, name: str, work: Work | None = None, branch: str = "", leave_out: Collection[str] = ()) -> str:
         """Delete the worktree. Work in it that `branch` does not hold gets a ref first, which is returned.

@@ -13,6 +13,7 @@ import typer
 
 from protocol.errors import Refused
 
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 PART = r"(\d+(?:\.\d+)?)\s*([smhdw])"

@@ -1,7 +1,6 @@
 """`abg pairs`, with `move`, `rm` and `prune`."""
 
 import os
-import sys
 from typing import Annotated, Any
 
 import typer
@@ -9,14 +8,13 @@ import typer
 from bridge.admin import inventory, moving
 from bridge.system.moved_projects import new_place
 from cli import commands
-from cli.arguments.options import Json
+from cli.arguments.options import Json, Yes
 from cli.terminal import output
 from protocol.errors import Refused
 from store.pairs import Pair, all_pair_directories, base_dir, find_pair, real_directory
 
 PANEL = commands.ADMIN
 Threads = Annotated[bool, typer.Option("--threads", help="Show each pair's Codex thread.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 app = typer.Typer()
 
@@ -137,11 +135,7 @@ def loss(pair: Pair) -> str:
 def confirm(doomed: list[Pair]) -> None:
     for pair in doomed:
         output.note(f"This deletes {loss(pair)}.")
-    print("That history cannot be brought back. Delete? [y/N] ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.buffer.readline(100) if sys.stdin else b""
-    if not (answer.endswith(b"\n") and os.isatty(0)):
-        output.note("")
-    if answer.strip().lower() not in (b"y", b"yes"):
+    if not output.agrees("That history cannot be brought back. Delete?"):
         raise Refused("not_confirmed", "Nothing was deleted. In a script, pass --yes.")
 
 

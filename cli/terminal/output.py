@@ -56,3 +56,12 @@ def say(text: str) -> None:
 
 def note(text: str) -> None:
     print(safe(text), file=sys.stderr)
+
+
+def agrees(question: str) -> bool:
+    """No answer is a no."""
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.buffer.readline(100) if sys.stdin else b""
+    if not (answer.endswith(b"\n") and sys.stdin.isatty()):
+        note("")
+    return answer.strip().lower() in (b"y", b"yes")

@@ -34,6 +34,14 @@ class MoreSkipped(Value, frozen=True):
     after: int
 
 
+class Clash(Value, frozen=True):
+    """A conflict with no lines to merge: one side lacks the file, or it is not text."""
+
+    path: str
+    merged_has_it: bool
+    task_has_it: bool
+
+
 class SnapshotTaken(Event, frozen=True, tag="task.snapshot"):
     """`changed` differs from the snapshot before, and `by` lists the agents that were at work in between.
 
@@ -216,3 +224,4 @@ class TaskRebased(Event, frozen=True, tag="task.rebased"):
     start: str
     snapshot: str
     conflicts: tuple[str, ...] = ()
+    clashes: tuple[Clash, ...] = ()

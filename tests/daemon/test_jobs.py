@@ -157,8 +157,14 @@ def test_in_place_the_work_can_be_tried_seen_and_undone(standin):
     (standin.project / "more").write_text("mine now")
     assert "changed since: more." in standin.abg("task", "undo", "t1", check=False).stderr
     (standin.project / "more").write_text("")
-    assert standin.abg_json("task", "undo", "t1")["restored"] == ["check.sh", "notes"]
-    assert contents(standin.project) == before
+    built = contents(standin.project)
+    unanswered = standin.abg("task", "undo", "t1", input="", check=False)
+    assert unanswered.returncode == 1 and contents(standin.project) == built
+    assert all(said in unanswered.stderr for said in ("restore notes", "remove  more", "your own edits", "--yes"))
+    undone = standin.abg_json("task", "undo", "t1", "--yes")
+    assert undone["restored"] == ["check.sh", "notes"] and contents(standin.project) == before
+    standin.abg(*undone["wayBack"].split()[1:], input="y\n")
+    assert contents(standin.project) == built
 
 
 def test_a_check_that_a_kill_cuts_leaves_nothing_that_counts(team):

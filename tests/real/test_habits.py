@@ -124,7 +124,7 @@ def test_a_builder_cuts_corners_and_its_reviewer_is_sloppy(sandbox, models, buil
     assert sandbox.abg("run", "t1", check=False).returncode == 1
     assert "calc.py" in sandbox.abg("task", "undo", "t1", check=False).stderr
     write(sandbox, {"calc.py": mended})
-    sandbox.abg("task", "undo", "t1")
+    sandbox.abg("task", "undo", "t1", "--yes")
     assert git(sandbox, "diff", "--name-only") == "README.md"
 
 

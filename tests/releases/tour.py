@@ -96,7 +96,8 @@ def worktrees(tour):
     tour.ask_each("task list", "task diff t4", "task diff t4 --stat", "task prune --dry-run", "report", "stats")
     tour.ask_each("history", "budget", "export", "task accept t9", "task note t9 Hello")
     sandbox.claude_script.on("Review task t5", verdict("t5", "changes_requested", [{"text": "No."}]), "Not yet.")
-    tour.ask_each("review --by claude", "task undo t1")
+    tour.ask("review --by claude")
+    tour.ask("task undo t1", "--yes")  # Since release 2 it asks: see CHANGELOG.md.
 
 
 def upkeep(tour):

@@ -139,8 +139,8 @@ def test_undo_refuses_to_overwrite_later_changes(store, repo, work, later, named
 def test_undo_names_what_it_could_not_keep(store, repo, work, monkeypatch):
     monkeypatch.setattr(objects, "KEEP_BYTES", 10)
     sh(repo, "seq 100 > big")
-    old, new = work("seq 200 > big; rm a")
-    assert restore.undo(store, str(repo), new, old) == (["a"], [], ["big"])
+    old, new = work("seq 200 > big; seq 50 > new-big; rm a")
+    assert restore.undo(store, str(repo), new, old) == (["a"], [], ["big", "new-big"])
 
 
 def test_reset_sets_aside_whatever_changed(store, repo):

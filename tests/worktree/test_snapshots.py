@@ -60,9 +60,8 @@ def test_an_approval_of_release_1_still_names_its_files(repo):
 
 
 def test_what_does_not_count(store, repo):
-    sh(repo, f"mkdir .agent; echo x > .agent/tracked; {COMMIT}")
     before = take(store, repo)
-    sh(repo, "touch a x.log .agent/new; echo y > .agent/tracked; mkdir empty; mkfifo pipe; git rm -q --cached a")
+    sh(repo, "mkdir .agent; touch a x.log .agent/new; mkdir empty; mkfifo pipe; git rm -q --cached a")
     sh(repo, "mkdir -p sub/__pycache__ node_modules/x; touch sub/__pycache__/b.pyc node_modules/x/y .coverage")
     sh(repo, "touch .bashrc; chmod 444 .bashrc")
     assert store.take(str(repo)) == (before, [], [".coverage", "node_modules/", "sub/__pycache__/"])

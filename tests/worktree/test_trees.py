@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shlex
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from bridge.worktree import baseline, changes, objects, preflight
 from bridge.worktree.commits import Work, branch_name
 from bridge.worktree.errors import TreeError
 from bridge.worktree.trees import Trees
+from protocol.events.files import Clash
 from tests.worktree.helpers import COMMIT, ENCRYPT, OURS, as_ordinary_user, build, contents, needs_lfs, sh
 
 
@@ -88,8 +90,38 @@ def test_kinds_of_conflict(trees, theirs, ours, conflicts, files):
 @pytest.mark.parametrize(("theirs", "ours"), [*itertools.permutations(["mkdir x; echo 1 > x/y", "echo 2 > x"])])
 def test_a_file_against_a_directory_is_a_conflict_that_loses_neither(trees, theirs, ours):
     tip = land(trees, "t1", build(trees, "t1", theirs))
-    assert trees.carry("t2", build(trees, "t2", ours), tip).conflicts
-    assert sh(trees.dir("t2"), "cat x/y x~*") == "1\n2"
+    [clash] = trees.carry("t2", build(trees, "t2", ours), tip).clashes
+    assert sh(trees.dir("t2"), f"cat x/y; cat \"$(sed -n 's/.*saved as //p' {clash.path})\"") == "1\n2"
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "sides"),
+    [
+        ("rm a", "echo more >> a", [None, b"one\nmore\n"]),
+        ("echo more >> a", "rm a", [b"one\nmore\n", None]),
+        ("printf '\\0a' > a", "printf '\\0b' > a", [b"\0a", b"\0b"]),
+    ],
+)
+def test_a_conflict_with_no_lines_to_merge_keeps_both_sides_and_is_marked_until_one_is_chosen(
+    trees, theirs, ours, sides
+):
+    tip = land(trees, "t1", build(trees, "t1", f"{theirs}; echo 1 > text"))
+    carried = trees.carry("t2", build(trees, "t2", f"{ours}; echo 2 > text"), tip)
+    assert carried.clashes == [Clash("a", *map(bool, sides))]
+    assert changes.with_markers(trees.store, carried.start, carried.snapshot) == ["a", "text"]
+    saved = [line.partition("saved as ")[2] for line in sh(trees.dir("t2"), "grep 'This side' a").split("\n")]
+    assert [Path(path).read_bytes() if path else None for path in saved] == sides
+    sh(trees.dir("t2"), f"cp {shlex.quote(saved[1])} a" if saved[1] else "rm a")
+    assert changes.with_markers(trees.store, carried.start, trees.snapshot("t2").id) == ["text"]
+
+
+def test_what_a_project_tracks_in_dot_agent_is_work_and_a_checkpoint_is_not(trees, repo):
+    sh(repo, f"mkdir .agent; echo old > .agent/rules.md; {COMMIT}")
+    work = build(trees, "t1", "cd .agent; echo new > rules.md; mkdir flows; touch flows/x.md checkpoint.md")
+    committed = sh(repo, f"git show --name-status --format= {commit(trees, 't1', work)}")
+    assert committed == "A\t.agent/flows/x.md\nM\t.agent/rules.md"
+    carried = trees.carry("t1", work, land(trees, "t2", build(trees, "t2", "echo new > a")))
+    assert changed(trees, carried.start, carried.snapshot) == [".agent/flows/x.md", ".agent/rules.md"]
 
 
 def test_what_set_up_left_and_what_was_included_is_never_committed(trees, repo):

@@ -139,4 +139,4 @@ def rebased(state: State, task: Task, event: events.TaskRebased, at: float) -> N
     task.counts.failed_merges, task.counts.rounds = task.counts.failed_merges + 1, 0
     task.results("setup").clear()  # What was merged meanwhile may need other packages.
     if isinstance(task.phase, Building):
-        task.phase.conflicts = event.conflicts
+        task.phase.conflicts, task.phase.clashes = event.conflicts, event.clashes

@@ -238,7 +238,7 @@ def void_checks(state: State, task: Task, label: str, changes: Changes) -> Steps
 def diffed(state: State, task: Task, job: jobs.Diff, result: results.Diffed, now: float) -> Steps:
     faults = (
         ("protect", result.protected, "The person forbade changes to these files. Put them back as they were:"),
-        ("conflicts", result.marked, "These files still have conflict markers:"),
+        ("conflicts", result.marked, "These files still have conflict markers. Settle what each of them shows:"),
         ("secrets", result.copies, "These files hold a copy of a secret of the person's. Take it out:"),
     )
     for label, paths, text in faults:
@@ -290,7 +290,14 @@ def moved(state: State, task: Task, job: jobs.MoveBranch, result: results.Moved,
 
 
 def rebased(state: State, task: Task, job: jobs.Rebase, result: results.Rebased, now: float) -> Steps:
-    yield events.TaskRebased(task.id, job.tip, result.start, result.snapshot, result.conflicts[:NAMED_FILES])
+    yield events.TaskRebased(
+        task.id,
+        job.tip,
+        result.start,
+        result.snapshot,
+        result.conflicts[:NAMED_FILES],
+        clashes=result.clashes[:NAMED_FILES],
+    )
     if (failures := task.counts.failed_merges) >= state.settings.failed_check_runs:
         yield from park(state, task, "check_limit", f"Task {task.id} has failed to merge {failures} times.")
 

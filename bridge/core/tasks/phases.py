@@ -76,6 +76,7 @@ class Planning(Asking):
 class Building(Asking):
     step = "building"
     conflicts: tuple[str, ...] = ()
+    clashes: tuple[files.Clash, ...] = ()
 
 
 class Checking(Phase):

@@ -14,6 +14,13 @@ FINDING = '{"text": "...", "file": "a.py", "line": 7, "severity": "high, medium 
 # Spending that a first build and a first review would have spared.
 REWORK_STEPS = ("fix", "rereview")
 
+# By whether the merged work has the file, and whether the task has.
+CLASHES = {
+    (True, True): "both changed it, and it is not text",
+    (True, False): "the other work changed it, and yours deleted or moved it",
+    (False, True): "yours changed it, and the other work deleted or moved it",
+}
+
 
 class Prompt(Struct, frozen=True):
     step: str  # Its name in the statistics.
@@ -93,8 +100,7 @@ def opening(task: Task) -> str:
         return f"Take over task {task.id}: {first} began it and is paused. Its changes are in place."
     if isinstance(task.phase, Building) and task.phase.conflicts:
         return (
-            f"Fix task {task.id}: other work was merged first, and yours now lies on top of it. Resolve the conflict "
-            f"markers in {listed(task.phase.conflicts)}, keeping the intent of both."
+            f"Fix task {task.id}: other work was merged first, and yours now lies on top of it.{to_settle(task.phase)}"
         )
     if task.texts.failures and task.counts.failed_merges and not task.counts.failed_runs:
         return f"Fix task {task.id}: a check fails, as shown below, in a clean checkout with all that is now merged."
@@ -105,6 +111,18 @@ def opening(task: Task) -> str:
     if task.counts.reworks:
         return f"Fix task {task.id}: the person has changed what is asked. The work so far is in place."
     return f"Build task {task.id}."
+
+
+def to_settle(phase: Building) -> str:
+    clashing = {clash.path for clash in phase.clashes}
+    marked = [path for path in phase.conflicts if path not in clashing]
+    text = f" Resolve the conflict markers in {listed(marked)}, keeping the intent of both." if marked else ""
+    if clashes := [f"{clash.path} ({CLASHES[clash.merged_has_it, clash.task_has_it]})" for clash in phase.clashes]:
+        text += (
+            f" You must choose for {listed(clashes)}. Each now holds only a note that says where both sides are saved: "
+            "copy one over it, delete it, or write what serves both."
+        )
+    return text
 
 
 def git_rule(task: Task) -> str:

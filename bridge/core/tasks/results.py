@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from protocol.events.files import CheckOutcome, FileChange, GuardedChange
+from protocol.events.files import CheckOutcome, Clash, FileChange, GuardedChange
 
 # An event names at most this many files, where it only tells of them.
 NAMED_FILES = 200
@@ -87,6 +87,7 @@ class Rebased(Struct, frozen=True):
     start: str
     snapshot: str
     conflicts: tuple[str, ...] = ()
+    clashes: tuple[Clash, ...] = ()
 
 
 class Done(Struct, frozen=True):

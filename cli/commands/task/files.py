@@ -12,7 +12,7 @@ from bridge.worktree.errors import listed
 from bridge.worktree.task_files import TaskFiles
 from bridge.worktree.trees import Trees
 from cli.arguments import selection
-from cli.arguments.options import Json
+from cli.arguments.options import Json, Yes
 from cli.terminal import output
 from protocol.errors import Refused
 from protocol.events.tasks import TaskEnded
@@ -69,8 +69,16 @@ def diff(
         sys.stdout.buffer.write(patch)  # Byte for byte, for `git apply`.
 
 
-def undo(task_id: Id, number: Round = None, as_json: Json = False) -> None:
-    """Take back what a task changed. If any of those files has changed since, nothing is touched.
+def undo(
+    task_id: Id,
+    number: Round = None,
+    redo: Annotated[bool, typer.Option("--redo", help="Bring back what was undone.")] = False,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Take back what changed while a task worked. It lists the files and asks first.
+
+    If any of those files has changed since, nothing is touched.
 
     Example: `abg task undo t1`
     """
@@ -78,17 +86,39 @@ def undo(task_id: Id, number: Round = None, as_json: Json = False) -> None:
     files = TaskFiles(Trees(pair), task.files)
     refuse_undo(pair, task, files, end)
     if number == 1 and task.terms.kind == "fix":
-        raise Refused("wrong_step", f"Round 1 of task {task.id} is your own work, which it began by reviewing.")
+        raise Refused("wrong_step", f"Round 1 of task {task.id} has your own work, which it began with.")
     span = nth_round(task, history, number) if number else history.own
-    undone = restore.undo(files.store, files.dir, span.new, span.old)
+    ends = (span.old, span.new) if redo else (span.new, span.old)
+    if not yes:
+        confirm_undo(task, restore.undo(files.store, files.dir, *ends, dry_run=True), redo)
+    undone = restore.undo(files.store, files.dir, *ends)
+    words = f"task undo {task.id}{f' --round {number}' if number else ''}{'' if redo else ' --redo'}"
+    way_back = pair.command(words) if undone.restored or undone.removed else None
     if as_json:
         lists = {"restored": undone.restored, "removed": undone.removed, "notKept": undone.not_kept}
-        output.emit_json({"ok": True, "id": task.id, **lists})
+        output.emit_json({"ok": True, "id": task.id, **lists, "wayBack": way_back})
+    else:
+        tell_of_undoing(undone, way_back)
+
+
+def confirm_undo(task: Task, planned: restore.Undone, redo: bool) -> None:
+    lines = [*(f"  restore {path}" for path in planned.restored), *(f"  remove  {path}" for path in planned.removed)]
+    if not lines:
         return
+    own = "" if task.in_worktree or redo else ", your own edits of that time too"
+    heading = f"This {'brings' if redo else 'takes'} back all that changed while task {task.id} worked{own}:"
+    output.note("\n".join([heading, *lines]))
+    if not output.agrees("Go on?"):
+        raise Refused("not_confirmed", "Nothing was touched. In a script, pass --yes.")
+
+
+def tell_of_undoing(undone: restore.Undone, way_back: str | None) -> None:
     lines = [*(f"restored {path}" for path in undone.restored), *(f"removed  {path}" for path in undone.removed)]
     output.say("\n".join(lines) or "There is nothing to undo.")
     if undone.not_kept:
         output.note(f"These stay as they are, being too big or unreadable for a snapshot: {listed(undone.not_kept)}.")
+    if way_back:
+        output.note(f"The way back is `{way_back}`.")
 
 
 def refuse_undo(pair: Pair, task: Task, files: TaskFiles, end: TaskEnded | None) -> None:
