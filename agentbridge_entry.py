@@ -3,6 +3,8 @@
 import os
 import sys
 
+INTERRUPTED = 130
+
 
 def absolute(path: str) -> str:
     try:
@@ -22,9 +24,12 @@ def prefer_our_modules() -> None:
 
 def main() -> None:
     prefer_our_modules()
-    from cli.dispatch import dispatch
+    try:
+        from cli.dispatch import dispatch
 
-    sys.exit(dispatch(sys.argv[1:]))
+        sys.exit(dispatch(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
 
 
 if __name__ == "__main__":

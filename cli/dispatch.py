@@ -9,7 +9,7 @@ from cli.arguments import selection
 from protocol.errors import Refused
 from store.pairs import load_pair
 
-INTERRUPTED, PIPE_CLOSED = 130, 141
+PIPE_CLOSED = 141
 
 
 def dispatch(arguments: list[str]) -> int:
@@ -19,8 +19,6 @@ def dispatch(arguments: list[str]) -> int:
         sys.stdout.flush()
     except Refused as refusal:
         return refuse(refusal, "--json" in options_of(arguments))
-    except KeyboardInterrupt:
-        return INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return PIPE_CLOSED

@@ -3,6 +3,7 @@
 from bridge.core import commands
 from bridge.core.state import State
 from bridge.core.steps import Steps
+from bridge.core.tasks import retries
 from protocol import control
 from protocol.events import alerts, process
 from protocol.events.budget import Configured
@@ -13,6 +14,7 @@ def start(state: State, command: commands.StartDaemon, now: float) -> Steps:
     if not state.salt:
         yield process.LogCreated(pair_id=command.pair_id, salt=command.salt, secret=command.secret)
     yield process.DaemonStarted(pid=command.pid, version=command.version)
+    yield from retries.count_cuts(state, now)
 
 
 def stop(state: State, command: commands.StopDaemon, now: float) -> Steps:

@@ -25,7 +25,7 @@ from bridge.core.admission import intake
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
-from bridge.core.tasks import endings, flow, moves, orders, outcomes, pace, runs, scheduling, trials
+from bridge.core.tasks import bases, endings, flow, moves, orders, outcomes, pace, runs, scheduling, trials
 from protocol import control
 from protocol.events.base import Event
 
@@ -107,6 +107,7 @@ RULES: tuple[Callable[[State, float], Steps], ...] = (
     resumes.resume_when_due,
     turns.continue_cut_turns,
     endings.park_stranded,
+    bases.retry_when_green,
     outcomes.clear_tree_busy,
     flow.move_along,
     allowances.enforce,

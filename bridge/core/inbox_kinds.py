@@ -42,6 +42,7 @@ class Kind(Struct, frozen=True):
     retried: bool = False  # A new run clears it, and so tries again.
     own: bool = False  # The person placed it, so they are not called for it.
     timed: bool = True  # The statistics count it as waiting.
+    quotes_output: bool = False  # Its text ends with a command's output, whose last lines say the most.
 
     @property
     def asks(self) -> bool:
@@ -57,6 +58,7 @@ NEWS = Kind(("continue",))
 HOLD = Kind(("continue",), stops="mail")
 OWN_HOLD = Kind(("continue",), stops="mail", own=True)
 PARKED = Kind(("continue", "cancel"), stops="task")
+AFTER_A_CHECK = Kind(("continue", "cancel"), stops="task", quotes_output=True)
 AT_LIMIT = Kind(("continue", "accept", "cancel"), stops="task")
 LAST_WORDS = Kind(("answer", "continue", "cancel"), stops="task")
 
@@ -69,12 +71,13 @@ KINDS: dict[EntryKind, Kind] = {
     "no_report": LAST_WORDS,
     "no_verdict": LAST_WORDS,
     "round_limit": AT_LIMIT,
-    "check_limit": AT_LIMIT,
+    "check_limit": Kind(AT_LIMIT.verbs, stops="task", quotes_output=True),
     "follow_up_limit": PARKED,
     "dependency": PARKED,
     "unsettled": PARKED,
-    "check_unavailable": PARKED,
-    "setup_failed": PARKED,
+    "check_unavailable": AFTER_A_CHECK,
+    "setup_failed": AFTER_A_CHECK,
+    "red_base": AFTER_A_CHECK,
     "merge_blocked": PARKED,
     # Holds.
     "allowance": HOLD,

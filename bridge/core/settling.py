@@ -6,7 +6,7 @@ from bridge.core.mail import check_text, settle_doubt
 from bridge.core.state import HUMAN, Entry, State, title
 from bridge.core.steps import Steps, next_message_id
 from bridge.core.tasks.endings import end
-from bridge.core.tasks.orders import note
+from bridge.core.tasks.orders import add_note
 from bridge.core.tasks.state import Task
 from protocol import control
 from protocol.errors import Refused
@@ -119,7 +119,7 @@ def answer(state: State, command: control.Answer, now: float) -> Steps:
     kept = f"{title(asker.member if asker else entry.agent)} asked: {entry.text}\n\nMy answer: {command.text}"
     if task and task.actor != entry.agent:
         # Its move is over, and waking it now would only change files under the checks or the review.
-        yield from note(state, control.NoteTask(task.id, kept), now)
+        yield from add_note(state, task, kept)
         return ""
     if task:
         yield TaskNoted(task.id, kept)  # For the reviewer, and for whoever may take the task over.

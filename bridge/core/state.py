@@ -289,6 +289,7 @@ class Board(Struct):
     follow_ups: dict[str, int] = {}  # By the first task of their line.
     spent_worktrees: dict[str, SpentWorktree] = {}
     last_end_seq: int = 0
+    green: dict[str, int] = {}  # When the checks last passed on each branch that open tasks are for.
 
 
 class State(Struct):

@@ -2,7 +2,7 @@
 
 import anyio
 
-from bridge.core.tasks import jobs, outcomes
+from bridge.core.tasks import jobs, outcomes, retries
 from bridge.core.tasks.jobs import Job
 from bridge.core.tasks.results import Blocked, Taken
 from bridge.daemon.workspace import Workspace
@@ -67,6 +67,8 @@ class Jobs:
 
     async def carry_out(self, job: Job) -> bool:
         """Return whether it was blocked."""
+        if seconds := retries.seconds_before(self.engine.state, job):
+            await anyio.sleep(seconds)
         # The answer comes after the commit. Nothing leaves the daemon on the strength of a state that is not on disk.
         if not await self.engine.ask(outcomes.Begin(job)):
             return False

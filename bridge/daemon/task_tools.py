@@ -17,7 +17,7 @@ from protocol import control, tools
 from protocol.errors import Refused
 from protocol.events import tasks
 from protocol.events.agents import Access
-from protocol.events.files import CheckFinished
+from protocol.events.files import COMMAND, CheckFinished
 
 # Older tasks are of no use to an agent's next step.
 ENDED_TASKS_LISTED = 20
@@ -82,7 +82,7 @@ class TaskTools:
             if given.label:
                 raise Refused("bad_arguments", "Give a `label` or a `command`, not both.")
             access = grants.access_for_command(sessions.access_of(self.engine.state, call.agent), task.terms.access)
-            runs = [await self.try_check(call.agent, task, tasks.Check(checks.COMMAND, given.command), access)]
+            runs = [await self.try_check(call.agent, task, tasks.Check(COMMAND, given.command), access)]
         else:
             chosen = checks.chosen(task.checks, given.label)
             runs = [await self.try_check(call.agent, task, check, task.terms.access) for check in chosen]

@@ -15,6 +15,9 @@ from bridge.worktree.snapshots import Snapshot
 from bridge.worktree.task_files import TaskFiles
 from bridge.worktree.trees import MERGE
 
+# Soon enough for a person who has just switched branches, and each look costs a call of git.
+BRANCH_POLL_SECONDS = 5
+
 
 class MergeTree(NamedTuple):
     """What the tree in which merges are checked holds. While a check runs there, and after a crash, nobody knows."""
@@ -78,6 +81,9 @@ class Workspace:
                 return await call(files.build_candidate, job)
             case jobs.MoveBranch():
                 return await call(files.move_branch, job)
+            case jobs.AwaitBranch():
+                while await call(files.is_checked_out, job.branch):
+                    await anyio.sleep(BRANCH_POLL_SECONDS)
             case jobs.Rebase():
                 await self.discard_merge_tree(job.task)
                 return await call(files.rebase, job.tip)

@@ -3,11 +3,14 @@
 import textwrap
 
 from bridge.core.state import title
+from bridge.core.tasks import check_output
 from protocol.events import files, tasks
 from protocol.events.resumes import CheckpointSaved
 
 # Enough of a criterion to find it in the spec above.
 CRITERION_CHARACTERS = 40
+# Enough for the summary of any test runner.
+PASSED_LINES, PASSED_CHARACTERS = 8, 500
 CHECK_HEADINGS: dict[files.Purpose, str] = {
     "setup": "Set-up {label}",
     "baseline": "Check {label}, before any work on this task",
@@ -29,7 +32,9 @@ def heading_and_text(event: object) -> tuple[str, str]:
             return f"Spec, in place of any earlier one{title_of(event)}", spec_of(event)
         case files.CheckFinished():
             status = "" if event.exit_code is None else f" (exit status {event.exit_code})"
-            return f"{CHECK_HEADINGS[event.purpose].format(label=event.label)}: {event.outcome}{status}", event.output
+            return f"{CHECK_HEADINGS[event.purpose].format(label=event.label)}: {event.outcome}{status}", output_of(
+                event
+            )
         case files.WorktreeCleaned():
             why = f"Git ignores these, so no commit has them. Before the checks they were moved to {event.to}:"
             return "Ignored files", "\n".join([why, *event.moved])
@@ -39,6 +44,13 @@ def heading_and_text(event: object) -> tuple[str, str]:
         case tasks.VerdictGiven():
             return f"{title(event.reviewer)}'s last review: {event.verdict.replace('_', ' ')}", findings_of(event)
     return words_of(event)
+
+
+def output_of(event: files.CheckFinished) -> str:
+    """An agent runs a command of its own in order to read what it prints."""
+    if event.outcome == "passed" and event.label != files.COMMAND:
+        return check_output.end_of(event.output, PASSED_LINES, PASSED_CHARACTERS)
+    return check_output.plain(event.output)
 
 
 def words_of(event: object) -> tuple[str, str]:

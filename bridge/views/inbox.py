@@ -12,6 +12,7 @@ from bridge.core.actions import Action, actions_for, task_id_of
 from bridge.core.inbox_kinds import KINDS, Entry, Kind, Verb, stored_kind
 from bridge.core.pair import AGENTS
 from bridge.core.state import Agent, State, title
+from bridge.core.tasks import bases
 from bridge.core.tasks.state import Task
 from bridge.runtime.replay import replay
 from bridge.system import processes
@@ -164,7 +165,7 @@ def held_up(state: State, stuck: list[Task]) -> list[str]:
     """The queued tasks that wait for these, directly or not."""
     ahead = {task.id for task in stuck}
     holds_tree = any(task is state.task for task in stuck)
-    bad_setups = {task.run for task in stuck if task.parked == "setup_failed" and task.is_opening}
+    bad_setups = {task.run for task in stuck if bases.stops_the_run(state, task)}
     queued = [task for task in state.tasks.values() if task.step == "queued" and task.id not in ahead]
 
     def waits(task: Task) -> bool:

@@ -108,6 +108,12 @@ class Story:
         view.snapshot = view.snapshot or view.start
         view.worktree = event.cwd if view.kind == "worktree" else None
 
+    @folds(tasks.TaskRewound)
+    def rewound(self, event: tasks.TaskRewound, at: float) -> None:
+        view = self.view
+        view.base = view.start = view.snapshot = view.started_at = None
+        view.left_out = ()
+
     @folds(tasks.TaskPassed)
     def passed(self, event: tasks.TaskPassed, at: float) -> None:
         view, former = self.view, self.view.builder or ""
@@ -158,7 +164,7 @@ class Story:
     def left_out(self, event: files.FilesLeftOut, at: float) -> None:
         self.view.left_out += tuple(LeftOut(path, event.by or None) for path in event.paths)
 
-    @folds(tasks.ChangesRequested, files.ChecksFailed, tasks.SpecReplaced, files.TaskRebased)
+    @folds(tasks.ChangesRequested, tasks.TaskSentBack, files.ChecksFailed, tasks.SpecReplaced, files.TaskRebased)
     def reworked(self, event: Event, at: float) -> None:
         """What a reviewer left is the builder's to keep or delete, and the person's acceptance is off."""
         self.view.left_out = tuple(each for each in self.view.left_out if not each.by)
@@ -186,7 +192,7 @@ class Story:
         if not (runs and runs[-1].label == event.label and runs[-1].seconds is None):
             runs.append(CheckRun(event.label, at))
         ended = replace(runs[-1], outcome=event.outcome, exit_code=event.exit_code, seconds=event.seconds)
-        runs[-1] = replace(ended, output=event.output, changed=event.changed, skipped=event.skipped)
+        runs[-1] = replace(ended, output=event.output, changed=event.changed, skipped=event.skipped, flaky=event.flaky)
         if event.purpose == "proof":
             self.batch.append(len(runs) - 1)
 

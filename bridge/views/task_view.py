@@ -97,6 +97,7 @@ class CheckRun(Value, frozen=True):
     output: str = ""
     changed: tuple[str, ...] = ()
     voided: bool = False
+    flaky: bool = False
     skipped: int | None = None
     by: str | None = None  # The agent that asked for it.
 

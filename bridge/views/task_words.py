@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from bridge.core.state import title
+from bridge.core.tasks.cautions import flaky
 from bridge.views.phrases import counted, listed, spaced
 from bridge.views.task_view import Judgement, Standing, TaskView
 from protocol.events.files import FileChange, GuardedChange
@@ -47,6 +48,8 @@ def cautions(view: TaskView) -> Iterator[str]:
     if view.started_at and view.outcome != "cancelled" and all(check.lane == "setup" for check in view.checks):
         yield NO_CHECKS if view.outcome == "approved" else NO_PROOF
     yield from view.review_cautions
+    runs = (*view.baseline_runs, *view.check_runs, *view.merge_runs)
+    yield from flaky(dict.fromkeys(run.label for run in runs if run.flaky))
 
 
 def skipping(count: int | None) -> str:

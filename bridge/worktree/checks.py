@@ -20,7 +20,7 @@ from bridge.worktree.errors import disk_full, explained
 from bridge.worktree.trees import MERGE, Trees
 from protocol.errors import Refused
 from protocol.events.agents import Access
-from protocol.events.files import CheckOutcome
+from protocol.events.files import COMMAND, CheckOutcome
 from protocol.events.tasks import Check
 
 # Printed inside the sandbox before the check starts. Without it, the fault is the sandbox's.
@@ -30,8 +30,6 @@ _SUPERVISOR_SECONDS = 2 * supervisor.GRACE_SECONDS + 10
 # Isolated, so that a project's modules cannot shadow ours.
 _ROOT = os.path.dirname(environment.ENTRY)
 _SUPERVISOR = ("-I", "-c", f"import sys; sys.path.insert(0, {_ROOT!r}); import {supervisor.__name__} as s; s.main()")
-# The label of a command of an agent's own. None of the person's checks can have it.
-COMMAND = "(your command)"
 # A run that lost more time than this has been through a sleep of the machine.
 SLEEP_SECONDS = 30
 

@@ -159,6 +159,9 @@ class TaskFiles:
     def move_branch(self, job: jobs.MoveBranch) -> Moved:
         return Moved(self.trees.repository.move_branch(job.branch, job.new, job.old))
 
+    def is_checked_out(self, branch: str) -> bool:
+        return bool(self.trees.repository.checked_out(branch))
+
     def rebase(self, tip: str) -> Rebased:
         carried = self.trees.carry(self.tree, self.work, tip)
         return Rebased(carried.start, carried.snapshot, tuple(carried.conflicts), clashes=tuple(carried.clashes))

@@ -48,6 +48,8 @@ def of_task(event: object) -> str:
             return f"The files changed during the review of {event.task}, so they are checked and reviewed again."
         case tasks.SpecReplaced():
             return f"Task {event.task} has a new spec."
+        case tasks.TaskSentBack():
+            return f"Task {event.task} goes back to its builder with your note."
         case tasks.TaskPassed():
             return f"Task {event.task} passes to {title(event.builder)}."
         case tasks.ReviewPassed():
@@ -64,7 +66,8 @@ def of_files(event: object) -> str:
         case files.CheckFinished():
             check = "Set-up" if "setup" in (event.purpose, event.label) else f"Check {event.label}"
             took = output.span(event.seconds) + (f", with {skipping(event.skipped)}" if event.skipped else "")
-            return f"{check} of {event.task}{PURPOSES[event.purpose]}: {event.outcome}, after {took}."
+            more = " It runs once more." if event.retried else " It is flaky." if event.flaky else ""
+            return f"{check} of {event.task}{PURPOSES[event.purpose]}: {event.outcome}, after {took}.{more}"
         case files.SetupTried():
             return f"Set-up of {event.task}, asked for by {title(event.agent)} on unreviewed files: {event.outcome}."
         case files.ReviewOpened():

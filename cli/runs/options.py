@@ -57,6 +57,9 @@ class Choices:
     serial_checks: Annotated[
         bool, option("--serial-checks", None, "Run one check at a time, as when they share a database.", PROOF)
     ] = False
+    red_base: Annotated[
+        bool, option("--red-base", None, "The checks fail now, and the work is meant to make them pass.", PROOF)
+    ] = False
     to: Annotated[str, option("--to", "AGENT", "The builder: claude, codex, or an agent that you added.", AGENTS)] = ""
     reviewer: Annotated[list[str] | None, option("--reviewer", "AGENT", "Who must approve. Repeatable.", AGENTS)] = None
     fallback: Annotated[str, option("--fallback", "AGENT", "Takes over from one that is out of quota.", AGENTS)] = ""
@@ -156,6 +159,7 @@ class Choices:
             reviewers=unique(*self.reviewer or ()),
             fallback=self.fallback,
             plan=self.plan,
+            red_base=self.red_base,
             protect=unique(*self.protect or ()),
             access=self.widened(Access()),
             builder_model=Tier(self.builder_model, self.builder_effort),

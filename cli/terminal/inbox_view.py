@@ -22,7 +22,9 @@ def body(entry: EntryView, most: int | None) -> list[str]:
     shown = [output.safe(first)] if entry.kind == "permission" else layout.wrap(first, margin=4)
     quoted = layout.quoted(rest) if rest.strip() else []
     advice = [f"$ {entry.command}", *(f"  or {other}" for other in entry.other_commands)]
-    if most is not None and len(quoted) > most + 1:
+    if most is not None and len(quoted) > 2 * most + 1 and entry.traits.quotes_output:
+        quoted[: -2 * most] = [f"({len(quoted) - 2 * most} lines before: `abg inbox` has them)"]
+    elif most is not None and len(quoted) > most + 1 and not entry.traits.quotes_output:
         quoted[most:] = [f"({len(quoted) - most} more lines: `abg inbox` has them)"]
         advice = ["$ abg inbox"] if entry.action("approve") else advice
     consequence = layout.wrap(entry.consequence, margin=4) if entry.blocks else []

@@ -7,6 +7,8 @@ from protocol.events.base import Event, Value
 # A check prepares a worktree, shows what failed before the build, proves the work, or proves it once merged.
 Purpose = Literal["setup", "baseline", "proof", "merge"]
 CheckOutcome = Literal["passed", "failed", "timeout", "unavailable"]
+# The label of a command of an agent's own. None of the person's checks can have it.
+COMMAND = "(your command)"
 
 
 class FileChange(Value, frozen=True):
@@ -113,7 +115,8 @@ class CheckStarted(Event, frozen=True, tag="check.started"):
 class CheckFinished(Event, frozen=True, tag="check.finished"):
     """`changed` lists the files that changed while it ran, and `doubtful` the new ones that may be an agent's.
 
-    `skipped` counts tests, if their runner says.
+    `skipped` counts tests, if their runner says. A failure that is `retried` does not count, and a check that passes
+    after one is `flaky`.
     """
 
     task: str
@@ -126,6 +129,8 @@ class CheckFinished(Event, frozen=True, tag="check.finished"):
     changed: tuple[str, ...] = ()
     doubtful: tuple[str, ...] = ()
     skipped: int | None = None
+    retried: bool = False
+    flaky: bool = False
 
 
 class SetupRequested(Event, frozen=True, tag="setup.requested"):
@@ -154,6 +159,12 @@ class JobRetried(Event, frozen=True, tag="task.job_retried"):
 
     task: str
     reason: str
+
+
+class JobCut(Event, frozen=True, tag="task.job_cut"):
+    """The daemon ended during the task's job, which the next one does again."""
+
+    task: str
 
 
 class ChecksVoided(Event, frozen=True, tag="task.checks_voided"):
@@ -187,9 +198,10 @@ class ReviewOpened(Event, frozen=True, tag="review.opened"):
 
 
 class MergeQueued(Event, frozen=True, tag="merge.queued"):
-    """The task waits for its turn to be merged, or for another since the branch has moved."""
+    """The task waits for its turn to be merged, or for another since the branch has moved or is `checked_out`."""
 
     task: str
+    checked_out: bool = False
 
 
 class MergeBegan(Event, frozen=True, tag="merge.began"):

@@ -17,7 +17,7 @@ Outcome = Literal["approved", "accepted", "rejected", "cancelled"]
 Verdict = Literal["approved", "changes_requested", "not_run"]
 ParkCause = Literal[
     "round_limit", "check_limit", "follow_up_limit", "no_report", "no_verdict", "unsettled", "dependency", "plan",
-    "check_unavailable", "setup_failed", "merge_blocked",
+    "check_unavailable", "setup_failed", "merge_blocked", "red_base",
 ]  # fmt: skip
 
 
@@ -61,6 +61,7 @@ class Terms(Value, frozen=True, omit_defaults=True):
 
     A worktree starts from the tip of `into`, or from the commit `base` while there is no such branch. A review
     covers what has changed since `base`. `fallback` is a member that may take the work of a paused account.
+    With `red_base`, the work is meant to make checks pass that fail before it.
     """
 
     kind: TaskKind = "in_place"
@@ -73,6 +74,7 @@ class Terms(Value, frozen=True, omit_defaults=True):
     access: Access = Access()
     builder_model: Tier = Tier()
     reviewer_model: Tier = Tier()
+    red_base: bool = False
 
 
 class CheckRegistered(Event, frozen=True, tag="check.registered"):
@@ -181,6 +183,13 @@ class TaskStarted(Event, frozen=True, tag="task.started"):
     reviewers: tuple[str, ...] = ()
 
 
+class TaskRewound(Event, frozen=True, tag="task.rewound"):
+    """It never got past its set-up or first checks, and is queued again. `base` replaces that of its terms."""
+
+    task: str
+    base: str
+
+
 class PlanDrafted(Event, frozen=True, tag="plan.drafted"):
     task: str
     agent: str
@@ -242,6 +251,12 @@ class ReviewVoided(Event, frozen=True, tag="review.voided"):
 
 class ChangesRequested(Event, frozen=True, tag="task.changes_requested"):
     """Every reviewer has spoken, and not all of them approve."""
+
+    task: str
+
+
+class TaskSentBack(Event, frozen=True, tag="task.sent_back"):
+    """The person's note came after the last review, so the builder gets the task again."""
 
     task: str
 

@@ -107,7 +107,9 @@ class Driver:
         return False
 
     def do_a_job(self):
-        job = next((job for job in jobs.due(self.state, self.now) if not self.held(job)), None)
+        job = next(
+            (job for job in jobs.due(self.state, self.now) if not (self.held(job) or self.files.must_wait(job))), None
+        )
         if job and self.decide(Begin(job)):
             self.decide(Conclude(job, self.files.do(job)))
         return bool(job)

@@ -132,6 +132,12 @@ class Files:
         self.branches[job.branch] = job.new
         return results.Moved("moved")
 
+    def must_wait(self, job):
+        return isinstance(job, jobs.AwaitBranch) and job.branch in self.checked_out
+
+    def awaitbranch(self, job, files):
+        return results.Done()
+
     def rebase(self, job, files):
         tree, conflicts = self.carried(files, job.tip)
         self.trees[self.directory_of(files)] = tree

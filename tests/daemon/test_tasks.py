@@ -66,9 +66,10 @@ def test_checks_that_hang_flood_and_fork_go_back_to_the_builder_and_static_ones_
     assert not call(claude, approval()).is_error
     report = task(standin)
     assert [(run["label"], run["outcome"]) for run in report["checkRuns"]] == [
-        ("lint", "failed"), ("lint", "passed"), ("tests", "timeout"), ("lint", "passed"), ("tests", "passed"),
+        *[("lint", "failed")] * 2, ("lint", "passed"), *[("tests", "timeout")] * 2, ("lint", "passed"),
+        ("tests", "passed"),
     ]  # fmt: skip
-    assert len(report["checkRuns"][2]["output"]) < 100_000
+    assert len(report["checkRuns"][3]["output"]) < 100_000
     assert (report["state"], report["base"], report["approvalHolds"]) == ("approved", base, True)
     (standin.project / "hello.txt").write_text("bye\n")
     assert "no longer matches" in standin.abg("task", "show", "t1").stdout

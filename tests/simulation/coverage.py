@@ -17,6 +17,7 @@ PATHS = (
     "team of 3", "team of 4", "Claude started headless", "Claude resumed headless", "session.died", "branch moved",
     "merge.failed", "task.rebased", "task.checks_voided", "task.left_out", "review.voided", "task.ended accepted",
     "task.parked plan", "task.parked unsettled", "task.parked dependency", "task.parked merge_blocked",
+    "task.parked red_base", "task.job_cut", "task.sent_back",
     "run.ended approved", "run.ended deadline", "run.ended interrupted", "turn begun with 3 of a run's tasks at work",
     *(f"message.held {hold}" for hold in HOLDS if hold != "restart"),
 )  # fmt: skip

@@ -22,6 +22,8 @@ SETUP, FORMAT, TESTS = Check("setup", "sync", "setup"), Check("format", "fmt", "
 LITTER = ("junit.xml", "packages.lock", "scratch.txt")
 # A file's text is the number of the edit that made it, and then these words.
 BUG, UNTIDY, CALLS, REMOVES = "BUG", "UNTIDY", "CALLS_OLD", "REMOVES_OLD"
+# What a check prints when the fault is not the work's.
+FLAKE, NO_SERVER, NO_PROGRAM = "A race was lost.", "Connection refused.", "sh: not found"
 EDIT = re.compile(r"edit(\d+)")
 
 
@@ -49,6 +51,8 @@ class Repository(Files):
         self.commits, self.starts = {}, {}
         self.authors = {}  # By edit.
         self.passed = defaultdict(set)  # The labels of the checks that have passed on each state of the work.
+        self.flaked = set()  # The states of the work on which a test has flaked. None does so twice.
+        self.broken = {}  # What each command prints that fails until the person has mended their machine.
 
     def keep(self, tree, left_out=()):
         return super().keep(tree, (*left_out, *self.ignored))
@@ -90,12 +94,14 @@ class Repository(Files):
         return tree
 
     def run_check(self, check, tree):
-        """Return whether it passes."""
+        """Return what it prints if it fails."""
         world = self.world
+        if check.command in self.broken:
+            return self.broken[check.command]
         if check.lane == "setup":
             if world.litters:
                 tree["packages.lock"] = "locked"
-            return not world.strikes("set-up fails")
+            return "No such package." if world.strikes("set-up fails") else ""
         if check.label == FORMAT.label:
             tree |= {path: text.replace(f" {UNTIDY}", "") for path, text in tree.items()}
             if world.stormy and world.formatter_wavers:
@@ -103,10 +109,13 @@ class Repository(Files):
                 tree["a.py"] = f"{tree['a.py'].partition(' ~')[0]} ~{next(world.serial)}"
         elif world.litters:
             tree["junit.xml"] = world.name("run")
-        if check.label == TESTS.label and (is_broken(tree) or world.strikes("flaky test")):
-            return False
+        if check.label == TESTS.label and is_broken(tree):
+            return "One is red."
+        if check.label == TESTS.label and work_in(tree) not in self.flaked and world.strikes("flaky test"):
+            self.flaked.add(work_in(tree))
+            return FLAKE
         self.passed[work_in(tree)].add(check.label)
-        return True
+        return ""
 
 
 class Trees:
@@ -187,6 +196,9 @@ class TaskFiles:
             repository.world.watch.branch_moved(job.branch, job.new)
         return moved
 
+    def is_checked_out(self, branch):
+        return branch in self.repository.checked_out
+
     def rebase(self, tip):
         rebased = self.repository.do(jobs.Rebase(self.files, 0, tip))
         self.repository.starts[self.tree] = start = self.repository.keep(self.repository.snapshots[tip])
@@ -241,11 +253,12 @@ class Disk:
         running.append(job.task)
         self.world.watch.checks_run(running)
         try:
-            passed = await self.in_a_while(
+            fault = await self.in_a_while(
                 lambda: self.repository.run_check(job.check, self.repository.tree_at(tree)), 8
             )
         finally:
             running.remove(job.task)
         if self.world.strikes("check cannot run"):
             return CheckResult("unavailable", None, "There is no sandbox.", 0)
-        return CheckResult("passed", 0, "All green.", 1) if passed else CheckResult("failed", 1, "One is red.", 1)
+        status = 127 if fault == NO_PROGRAM else 1
+        return CheckResult("failed", status, fault, 1) if fault else CheckResult("passed", 0, "All green.", 1)

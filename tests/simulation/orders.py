@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from protocol import control
 from protocol.events.agents import Access
-from protocol.events.tasks import Criterion, Terms
+from protocol.events.tasks import Check, Criterion, Terms
 from tests.core.files import PROJECT
-from tests.simulation.disk import CALLS, FORMAT, REMOVES, SETUP, TESTS
+from tests.simulation.disk import CALLS, FORMAT, NO_PROGRAM, NO_SERVER, REMOVES, SETUP, TESTS
 
 BRANCH = "night"
 CRITERIA = (Criterion("c1", "It works."),)
@@ -46,8 +46,25 @@ class Orders:
     def state(self):
         return self.world.watch.state
 
-    def checks(self):
-        return self.choose(((TESTS,), (FORMAT, TESTS), (SETUP, FORMAT, TESTS), (SETUP, TESTS), ()))
+    def checks(self, *faults):
+        checks = self.choose(((TESTS,), (FORMAT, TESTS), (SETUP, FORMAT, TESTS), (SETUP, TESTS), ()))
+        return (
+            (*checks, self.broken_check(self.choose(faults)))
+            if faults and self.world.strikes("broken check")
+            else checks
+        )
+
+    def broken_check(self, fault):
+        command = self.world.name("tool")
+        self.world.repository.broken[command] = fault
+        return Check("more", command)
+
+    def mend_checks(self, entry):
+        """They learn what to mend only from the output that they are shown."""
+        broken = self.world.repository.broken
+        for check in self.state.tasks[entry.task].checks:
+            if check.command in broken and entry.text.endswith(broken[check.command]):
+                del broken[check.command]
 
     def crew(self, kind, **terms):
         """The builder, and terms that may name a reviewer, a fallback and a plan."""
@@ -60,7 +77,9 @@ class Orders:
         kind = self.choose(("in_place", "in_place", "worktree"))
         builder, terms = self.crew(kind, into=self.choose(("", BRANCH)) if kind == "worktree" else "")
         key = self.world.name("task:")
-        self.ask(control.AddTask("Build it", "Write b.py.", CRITERIA, builder, self.checks(), key=key, terms=terms))
+        self.ask(
+            control.AddTask("Build it", "Write b.py.", CRITERIA, builder, self.checks(NO_PROGRAM), key=key, terms=terms)
+        )
 
     def run_in_place(self):
         builder, terms = self.crew("in_place")
@@ -86,7 +105,9 @@ class Orders:
             items.append(control.Item(name, f"Write {work}.", CRITERIA, name, after))
         builder, terms = self.crew("worktree", into=BRANCH, access=Access("sandbox", serial_checks=world.chance(0.3)))
         jobs, no_input = self.choose((1, 2, 2, 3)), world.chance(0.3)
-        request = control.StartRun(tuple(items), (), builder, self.checks(), terms=terms, jobs=jobs, no_input=no_input)
+        request = control.StartRun(
+            tuple(items), (), builder, self.checks(NO_PROGRAM, NO_SERVER), terms=terms, jobs=jobs, no_input=no_input
+        )
         self.start(Backlog(request, self.choose((0, 0, 0, world.between(5, 300)))))
 
     def start(self, backlog):

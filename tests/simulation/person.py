@@ -164,6 +164,8 @@ class Person:
                 self.orders.decide_on_plan(entry)
             elif entry.kind == "unsettled" and "junit.xml" in entry.text:
                 self.world.repository.ignored = ("junit.xml",)
+            elif entry.traits.quotes_output:
+                self.orders.mend_checks(entry)
             elif entry.kind == "merge_blocked":
                 self.world.repository.checked_out.clear()
             if "continue" in entry.traits.verbs and entry.kind != "stalled":

@@ -6,7 +6,7 @@ from protocol import control
 from protocol.events.agents import Access
 from protocol.events.tasks import Terms
 from protocol.settings import Settings
-from tests.simulation.disk import CALLS, REMOVES, TESTS
+from tests.simulation.disk import CALLS, NO_SERVER, REMOVES, TESTS
 from tests.simulation.orders import BRANCH, CRITERIA, Backlog
 from tests.simulation.run import calm, judge, night
 
@@ -119,12 +119,12 @@ def a_limit_cuts_the_persons_request_beside_a_task(world):
     assert world.counts["task.passed"] == 1
 
 
-def run_backlog(world, *specs, builder="", after=(), serial_checks=False):
+def run_backlog(world, *specs, builder="", after=(), serial_checks=False, checks=(TESTS,)):
     """The last item comes `after` those that are named, as "item0"."""
     items = [control.Item(f"item{number}", spec, CRITERIA, f"item{number}") for number, spec in enumerate(specs)]
     items = (*items[:-1], replace(items[-1], after=after))
     terms = Terms("worktree", into=BRANCH, access=Access("sandbox", serial_checks=serial_checks))
-    world.person.orders.start(Backlog(control.StartRun(items, (), builder, (TESTS,), terms=terms, jobs=2), 0))
+    world.person.orders.start(Backlog(control.StartRun(items, (), builder, checks, terms=terms, jobs=2), 0))
     until(world, lambda: world.watch.state.runs)
 
 
@@ -150,6 +150,21 @@ def two_tasks_share_a_database(world):
     run_backlog(world, "Write b.py.", "Write c.py.", serial_checks=True)
     finish(world)
     assert world.counts["branch moved"] == 2
+
+
+def a_test_flakes_on_the_work(world):
+    begin(world)
+    strike_once(world, "flaky test", when=lambda: world.counts["task.reported"])
+    run_backlog(world, "Write b.py.", "Write c.py.")
+    finish(world)
+    assert (world.counts["flaky test"], world.counts["branch moved"], world.counts["task.reported"]) == (1, 2, 2)
+
+
+def the_database_is_down_all_night(world):
+    begin(world)
+    run_backlog(world, "Write b.py.", "Write c.py.", checks=(world.person.orders.broken_check(NO_SERVER),))
+    finish(world)
+    assert (world.counts["branch moved"], world.counts["task.reported"]) == (2, 2)
 
 
 def one_task_comes_after_another(world):

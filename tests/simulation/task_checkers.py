@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from protocol.events import tasks
+from protocol.events import attention, files, mail, tasks
 from tests.core.files import PROJECT
 from tests.simulation.checkers import of, require
-from tests.simulation.disk import work_in
+from tests.simulation.disk import FLAKE, NO_PROGRAM, NO_SERVER, work_in
 from tests.simulation.orders import BRANCH
 
 # These stop no task.
@@ -34,6 +34,24 @@ def approved_means_proven(watch, event, at):
     if event.commit:
         merged = repository.commits[event.commit].work
         require(merged == event.snapshot, "proof", f"what was merged of {task} is not what was approved")
+
+
+def flakes_are_nobodys_fault(watch, event, at):
+    """None sends a task back to its builder, or stops it at its base."""
+    if isinstance(event, files.ChecksFailed | files.MergeFailed) and event.task in watch.state.tasks:
+        outputs = [watch.events[seq - 1].output for seq in watch.state.tasks[event.task].texts.failures]
+        require(FLAKE not in outputs, "owner", f"a flake is charged to {event.task}")
+    elif isinstance(event, attention.AttentionRaised):
+        require(FLAKE not in event.text, "owner", f"a flake stops {event.task}")
+
+
+def broken_checks_cost_no_turn(watch, event, at):
+    """Only a task that runs alone may be meant to bring up a server."""
+    if isinstance(event, mail.MessageQueued) and event.kind == "task" and (task := watch.state.tasks.get(event.task)):
+        faults = {watch.world.repository.broken.get(check.command) for check in task.checks}
+        run = watch.state.runs.get(task.run)
+        is_in_vain = NO_PROGRAM in faults or (NO_SERVER in faults and run and len(run.tasks) > 1)
+        require(not (is_in_vain and task.is_untouched), "owner", f"{task.id} is begun with a check that is broken")
 
 
 def approval_waits_for_rest(watch, body, task):
@@ -121,7 +139,7 @@ def waits_visibly(state, task):
 
 def stands_in_the_way(other, task):
     shares_the_tree = other.takes_tree and task.takes_tree and other.has_begun
-    return shares_the_tree or (other.parked == "setup_failed" and other.run == task.run)
+    return shares_the_tree or (other.parked in ("setup_failed", "red_base") and other.run == task.run)
 
 
 def silent_tasks(watch):
@@ -137,6 +155,6 @@ def runs_end_or_call(watch):
         require(run.stalled or in_a_turn or not parked, "runs", f"every task of {run.id} is parked, and it goes on")
 
 
-AT_EACH_EVENT = (approved_means_proven,)
+AT_EACH_EVENT = (approved_means_proven, flakes_are_nobodys_fault, broken_checks_cost_no_turn)
 AT_EACH_MERGE = (each_task_is_merged_once, merges_follow_dependencies, the_branch_is_checked)
 AT_THE_END = (the_log_and_the_branch_agree,)

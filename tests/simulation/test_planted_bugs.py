@@ -9,7 +9,7 @@ from bridge.core import commands, daemon, decide, dispatch, evolve, holds, mail,
 from bridge.core.evolve import mail as mail_folds
 from bridge.core.evolve.table import FOLDS
 from bridge.core.steps import notice
-from bridge.core.tasks import crew, flow, jobs, scheduling
+from bridge.core.tasks import bases, crew, flow, jobs, retries, scheduling
 from bridge.core.tasks.state import Task
 from bridge.runtime import engine, replay
 from protocol.events.files import MergeQueued, SnapshotTaken
@@ -211,6 +211,14 @@ def dismiss_a_session_in_silence(plant):
     plant(resumes, "give_up", lambda *_: iter(()))
 
 
+def believe_the_first_failure(plant):
+    plant(retries, "is_worth_another", lambda *_: False)
+
+
+def build_on_a_red_base(plant):
+    plant(bases, "must_be_green", lambda *_: False)
+
+
 BUGS = {
     answer_before_the_commit: "loss",
     take_a_push_for_its_receipt: "loss",
@@ -240,6 +248,8 @@ STORY_BUGS = {
     merge_on_the_strength_of_the_review: (stories.two_tasks_fail_together, "unchecked"),
     count_no_jobs: (stories.two_tasks_fail_together, "jobs"),
     run_serial_checks_at_once: (stories.two_tasks_share_a_database, "serial"),
+    believe_the_first_failure: (stories.a_test_flakes_on_the_work, "owner"),
+    build_on_a_red_base: (stories.the_database_is_down_all_night, "owner"),
     never_nudge: (stories.a_task_in_place("agent forgets its tool"), "runs"),
 }
 

@@ -106,6 +106,12 @@ def setup_failed(pair):
     pair.files.check = lambda check, tree: True
 
 
+def red_base(pair):
+    pair.files.check = lambda check, tree: False
+    pair.run("a", "b", jobs=1)
+    pair.files.check = lambda check, tree: True
+
+
 def merge_blocked(pair):
     pair.run("a", "b<a")
     pair.files.checked_out.add("night")
@@ -151,7 +157,7 @@ def unstarted(pair):
 
 STORIES = (
     round_limit, check_limit, no_report, no_verdict, unsettled, dependency, plan, check_unavailable, setup_failed,
-    merge_blocked, follow_up_limit, allowance, restarts, unfinished, unstarted,
+    red_base, merge_blocked, follow_up_limit, allowance, restarts, unfinished, unstarted,
     *map(asking, ("question", "input", "permission", "blocked", "login")),
 )  # fmt: skip
 

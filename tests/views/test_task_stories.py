@@ -30,7 +30,7 @@ def shown(pair, task="t1"):
 
 def test_a_merged_task_has_its_place_its_sessions_and_its_checks_by_purpose(pair):
     pair.files.check = lambda check, tree: check.lane == "setup" or "b.py" in tree
-    pair.run("a", "b<a", checks=(Check("deps", "uv sync", "setup"), TESTS))
+    pair.run("a", "b<a", checks=(Check("deps", "uv sync", "setup"), TESTS), terms=replace(NIGHT, red_base=True))
     assert (view(pair)["worktree"], view(pair)["actor"]) == ("/t1", "codex-t1")
     assert standing(pair.views()[1]) == "queued after t1"
     pair.finish("t1", {"b.py": "new", "test_a.py": "weaker"})
@@ -44,7 +44,7 @@ def test_a_merged_task_has_its_place_its_sessions_and_its_checks_by_purpose(pair
     runs = [
         [f"{r['label']} {r['outcome']}" for r in task[f"{key}Runs"]] for key in ("setup", "baseline", "check", "merge")
     ]
-    assert runs == [["deps passed"], ["tests failed"], ["tests passed"], ["deps passed", "tests passed"]]
+    assert runs == [["deps passed"], ["tests failed"] * 2, ["tests passed"], ["deps passed", "tests passed"]]
     text = shown(pair)
     assert text.index("test_a.py (an existing test)") < text.index(" b.py") and "merged into night as" in text
     assert (view(pair, "t2")["after"], view(pair, "t2")["waitsFor"]) == (["t1"], [])

@@ -9,7 +9,7 @@ from bridge.core.admission.facts import Facts
 from bridge.core.admission.preview import Admitted, Preview
 from bridge.core.state import HUMAN, State
 from bridge.core.steps import Steps
-from bridge.core.tasks import orders
+from bridge.core.tasks import bases, orders
 from bridge.core.tasks.endings import unpark
 from bridge.core.tasks.state import Task
 from protocol import control
@@ -19,7 +19,7 @@ from protocol.events.runs import RunStarted
 from protocol.text import digest_of
 
 # Trying these again costs no tokens, so the same command again does.
-FAULTS = ("check_unavailable", "setup_failed", "merge_blocked")
+FAULTS = (*bases.FAULTS, "merge_blocked")
 
 
 class Admit(Struct, frozen=True):
@@ -35,7 +35,10 @@ def admit(state: State, command: Admit, now: float) -> Steps:
         raise Refused("stale", "Tasks kept ending while git was being asked: run the command again.")
     preview, ids, tasks = Preview(state, order, facts), dict[str, str](), []
     for each in preview.admitted:
+        is_outdated = each.task and bases.is_stuck(each.task) and each.task.place.base != preview.start
         task = yield from record(state, order, each, ids, preview.after)
+        if is_outdated:  # The person may have committed a fix.
+            yield from bases.rewind(state, task, preview.terms.base)
         tasks.append(task)
         ids |= {each.item.name: task.id} if each.item else {}
     for task in tasks if order.starts else ():
@@ -77,7 +80,7 @@ def renew(state: State, task: Task, item: control.Item, after: tuple[str, ...]) 
 def amend(state: State, task: Task, each: Admitted, limits: events.Limits) -> Steps:
     if (each.checks, limits, each.terms) != (task.checks, task.limits, task.terms):
         yield events.TaskAmended(task.id, each.checks, limits, None if each.terms == task.terms else each.terms)
-        if task.parked in ("check_unavailable", "setup_failed"):
+        if task.parked in bases.FAULTS:
             yield from unpark(state, task)
 
 

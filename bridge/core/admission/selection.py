@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from bridge.core.admission.facts import START, History, Inquiry, Known
 from bridge.core.state import HUMAN, State
+from bridge.core.tasks import bases
 from bridge.core.tasks.orders import open_task
 from bridge.core.tasks.state import Task
 from protocol import control
@@ -145,7 +146,9 @@ def inquiry_for(state: State, order: control.Order, history: History) -> Inquiry
     pairs = {*permutations((START, *commits), 2), *((START, known.commit) for known in built)}
     if not chosen.into:
         pairs |= {(f"refs/heads/{known.branch}", known.commit) for known in built}
-    return Inquiry(order.terms.base or stored_base(state, chosen) or "HEAD", chosen.into, frozenset(pairs))
+    # Tasks that are stuck at their base start again from where the person is now.
+    stored = "" if any(map(bases.is_stuck, chosen.existing.values())) else stored_base(state, chosen)
+    return Inquiry(order.terms.base or stored or "HEAD", chosen.into, frozenset(pairs))
 
 
 def stored_base(state: State, chosen: Selection) -> str:

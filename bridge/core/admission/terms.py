@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from bridge.core.state import State
+from bridge.core.tasks import bases
 from bridge.core.tasks.orders import merged
 from bridge.core.tasks.state import Task
 from protocol import control
@@ -61,11 +62,15 @@ def granted(task: Task | None, terms: Terms) -> Terms:
     """A task that has begun keeps its place and its crew."""
     if task is None or not task.has_begun:
         return terms
-    return replace(task.terms, access=terms.access, protect=terms.protect, fallback=terms.fallback)
+    return replace(
+        task.terms, access=terms.access, protect=terms.protect, fallback=terms.fallback, red_base=terms.red_base
+    )
 
 
 def too_late(task: Task, terms: Terms, builder: str) -> list[str]:
     """The flags that ask a task that has begun for what it cannot take."""
+    if bases.is_stuck(task):
+        terms = replace(terms, base=task.terms.base)
     late = ["--to"] if builder not in ("", task.crew.builder, task.crew.passed_from) else []
     return late + [flag for name, flag in SETTLED.items() if getattr(terms, name) != getattr(task.terms, name)]
 

@@ -3,7 +3,7 @@
 from bridge.core.evolve.table import folds
 from bridge.core.evolve.tasks import folds_task, forget_verdict
 from bridge.core.state import State
-from bridge.core.tasks import cautions
+from bridge.core.tasks import cautions, check_output
 from bridge.core.tasks.phases import Building, Candidate, Landing, Reviewing
 from bridge.core.tasks.state import Proof, Task, Worktree
 from protocol.events import files as events
@@ -67,8 +67,32 @@ def worktree_removed(state: State, event: events.WorktreeRemoved, at: float) -> 
 
 @folds_task(events.CheckFinished)
 def check_finished(state: State, task: Task, event: events.CheckFinished, at: float) -> None:
-    task.results(event.purpose)[event.label] = event.outcome
     task.place.doubtful += event.doubtful
+    if event.retried:
+        check_retried(task, event)
+        return
+    task.results(event.purpose)[event.label] = event.outcome
+    task.place.tries.failures.pop(event.label, None)
+    if event.flaky and event.label not in task.place.tries.flaky:
+        task.place.tries.flaky.append(event.label)
+    if event.purpose == "baseline" and task.terms.into and has_green_base(task):
+        state.board.green[task.terms.into] = state.seq
+    note_check(state, task, event)
+
+
+def check_retried(task: Task, event: events.CheckFinished) -> None:
+    tree, count = task.place.tries.failures.get(event.label, ("", 0))
+    task.place.tries.failures[event.label] = task.checked_tree, count + 1 if tree == task.checked_tree else 1
+    if task.candidate:
+        task.candidate.results.clear()  # It may have left files, so the candidate gets a new tree.
+
+
+def has_green_base(task: Task) -> bool:
+    results = (task.place.baseline.get(check.label) for check in task.checks if check.lane != "setup")
+    return task.is_untouched and all(outcome == "passed" for outcome in results)
+
+
+def note_check(state: State, task: Task, event: events.CheckFinished) -> None:
     texts, failed = task.texts, event.outcome != "passed"
     if event.purpose == "proof":
         texts.failures = [seq for seq in texts.failures if seq != texts.runs.get(event.label)]
@@ -78,6 +102,15 @@ def check_finished(state: State, task: Task, event: events.CheckFinished, at: fl
         task.place.skipped[event.label] = event.skipped
     if failed and event.purpose != "setup":
         (texts.baseline if event.purpose == "baseline" else texts.failures).append(state.seq)
+    if failed and event.purpose in ("proof", "merge"):
+        before = ", as it did before the work" if task.place.baseline.get(event.label, "passed") != "passed" else ""
+        texts.last_failure = f"Check {event.label} fails{before}:\n{check_output.end_of(event.output)}"
+
+
+@folds_task(events.JobCut)
+def job_cut(state: State, task: Task, event: events.JobCut, at: float) -> None:
+    tries = task.place.tries
+    tries.cuts, tries.cut_attempt = tries.cuts + 1 if tries.cut_attempt == task.attempt else 1, task.attempt
 
 
 @folds(events.JobRetried)
@@ -106,7 +139,10 @@ def review_opened(state: State, task: Task, event: events.ReviewOpened, at: floa
     counts.reviews, counts.rounds, counts.failed_runs = counts.reviews + 1, counts.rounds + 1, 0
     texts.reviewed, texts.review, texts.failures, task.proof.stale = event.tree, state.seq, [], False
     texts.guarded = tuple(f"{change.path} ({change.status})" for change in event.guarded)
-    texts.cautions, texts.withheld = tuple(cautions.of(event)), list(event.withheld)
+    texts.cautions, texts.withheld = (
+        (*cautions.of(event), *cautions.flaky(task.place.tries.flaky)),
+        list(event.withheld),
+    )
     texts.runs = {check.label: texts.runs[check.label] for check in task.checks if check.label in texts.runs}
     # What still stands of the last round goes on with it.
     texts.old_findings, texts.findings = texts.findings, list(texts.findings) if task.verdicts else []
@@ -115,14 +151,14 @@ def review_opened(state: State, task: Task, event: events.ReviewOpened, at: floa
 @folds_task(events.MergeQueued)
 def merge_queued(state: State, task: Task, event: events.MergeQueued, at: float) -> None:
     if isinstance(task.phase, Landing):
-        task.phase.candidate = None
+        task.phase.candidate, task.phase.checked_out = None, event.checked_out
 
 
 @folds_task(events.MergeBegan)
 def merge_began(state: State, task: Task, event: events.MergeBegan, at: float) -> None:
     if isinstance(task.phase, Landing):
         task.phase.candidate = Candidate(event.commit, event.branch, event.tip, event.candidate)
-        task.texts.failures = []
+        task.phase.checked_out, task.texts.failures, task.texts.last_failure = False, [], ""
 
 
 @folds_task(events.MergeIntended, events.MergeFailed)

@@ -8,10 +8,13 @@ from protocol.events import runs as events
 
 @folds(events.RunStarted)
 def started(state: State, event: events.RunStarted, at: float) -> None:
+    is_new = event.run not in state.runs
     run = state.runs.setdefault(event.run, Run(event.run))
     run.pid, run.jobs, run.until, run.no_input = event.pid, event.jobs, event.until, event.no_input
     run.access, run.expired, run.stalled = event.access, False, ""
     for task in filter(None, map(state.tasks.get, event.tasks)):
+        if is_new:  # Much may have changed since the last one.
+            state.board.green.pop(task.terms.into, None)
         if (earlier := state.runs.get(task.run)) and earlier is not run:
             earlier.open.pop(task.id, None)
         task.run, run.tasks[task.id], run.open[task.id] = run.id, None, None

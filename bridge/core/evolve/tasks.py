@@ -150,6 +150,9 @@ def amended(state: State, task: Task, event: events.TaskAmended, at: float) -> N
     kept = {(check.label, check.command) for check in task.checks}
     changed = {check.label for check in event.checks if (check.label, check.command) not in kept}
     forget_results(task, lambda label, _: label in changed)
+    if changed:
+        task.place.tries.failures.clear()
+        state.board.green.pop(task.terms.into, None)
     task.checks, task.limits, task.terms = event.checks, event.limits, event.terms or task.terms
     if event.after is not None:
         task.after = list(event.after)
@@ -216,6 +219,15 @@ def started(state: State, task: Task, event: events.TaskStarted, at: float) -> N
         state.board.active_task = task.id
 
 
+@folds_task(events.TaskRewound)
+def rewound(state: State, task: Task, event: events.TaskRewound, at: float) -> None:
+    task.terms, task.place, task.proof = replace(task.terms, base=event.base), PersonsTree(), Proof()
+    task.texts.baseline, task.running = [], False
+    state.board.working.pop(task.id, None)
+    update_readiness(state, task)
+    state.board.ready = {other: None for other in state.tasks if other in state.board.ready}  # In the backlog's order.
+
+
 @folds_task(events.PlanDrafted)
 def plan_drafted(state: State, task: Task, event: events.PlanDrafted, at: float) -> None:
     if isinstance(task.phase, Planning):
@@ -274,6 +286,11 @@ def sent_back(state: State, task: Task, event: Event, at: float) -> None:
     """The change of phase is all."""
 
 
+@folds_task(events.TaskSentBack)
+def sent_back_with_a_note(state: State, task: Task, event: events.TaskSentBack, at: float) -> None:
+    task.texts.findings, task.texts.failures, task.counts.rounds = [], [], 0
+
+
 @folds_task(events.TaskAccepted)
 def accepted(state: State, task: Task, event: events.TaskAccepted, at: float) -> None:
     task.round.accepted, task.halted = True, ""
@@ -317,7 +334,7 @@ def unparked(state: State, task: Task, event: events.TaskUnparked, at: float) ->
             task.counts.failed_runs = task.counts.failed_merges = 0
         case "unsettled", _:
             task.round.voided_runs = 1
-        case "check_unavailable" | "setup_failed", _:
+        case "check_unavailable" | "setup_failed" | "red_base", _:
             try_checks_again(task)
         case "dependency", _:
             task.after = [other for other in task.after if other in state.tasks]
@@ -347,6 +364,7 @@ def ended(state: State, event: events.TaskEnded, at: float) -> None:
         if task.in_worktree and event.commit:
             board.spent_worktrees[task.id] = SpentWorktree(task.files, task.candidate.branch if task.candidate else "")
         leave_run(state, task, event.outcome)
+        leave_branch(state, task, merged=bool(event.commit))
     tell_dependants(state, event)
     forget_stopped_work(state, event.task)
 
@@ -356,6 +374,14 @@ def leave_run(state: State, task: Task, outcome: events.Outcome) -> None:
         run.open.pop(task.id, None)
         if task.id in run.tasks:
             run.tasks[task.id] = outcome
+
+
+def leave_branch(state: State, task: Task, merged: bool) -> None:
+    into = task.terms.into
+    if not any(other.terms.into == into for other in state.tasks.values()):
+        state.board.green.pop(into, None)
+    elif into and merged:
+        state.board.green[into] = state.seq
 
 
 def tell_dependants(state: State, end: events.TaskEnded) -> None:

@@ -1,6 +1,6 @@
 """What both the reviewer and the person must know of the work, beside its diff."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from protocol.events.files import ReviewOpened
 from protocol.visible import first_few
@@ -19,6 +19,10 @@ def of(review: ReviewOpened) -> Iterator[str]:
         yield f"These files may hold secrets, and are left out of the review and any commit: {listed(review.withheld)}."
     if review.exposed:
         yield f"Git no longer ignores these private files, so `git add` would take them: {listed(review.exposed)}."
+
+
+def flaky(labels: Iterable[str]) -> Iterator[str]:
+    return (f"Check {label} is flaky: it failed, and then passed on the same files." for label in labels)
 
 
 def listed(paths: Sequence[str]) -> str:

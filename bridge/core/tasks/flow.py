@@ -22,7 +22,7 @@ def move_along(state: State, now: float) -> Steps:
         yield from crew.watch_background(state, task, now)
         if not task.halted:
             yield from hand_over(state, task, now)
-        if task.running and not jobs.due_for(state, task, now):
+        if task.running and not (jobs.due_for(state, task, now) or jobs.awaits_setup(task)):
             yield from advance(state, task, now)
         if state.seq != seq:
             return  # The rules begin again, with the tasks as they now are.
@@ -50,7 +50,7 @@ def fail_checks(state: State, task: Task) -> Steps:
     yield files.ChecksFailed(task.id)
     if task.counts.failed_runs >= state.settings.failed_check_runs:
         text = f"The checks of task {task.id} have failed {task.counts.failed_runs} times in a row."
-        yield from park(state, task, "check_limit", text)
+        yield from park(state, task, "check_limit", f"{text} {task.texts.last_failure}")
 
 
 def conclude_review(state: State, task: Task, now: float) -> Steps:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from bridge.core.state import State
 from bridge.core.tasks import commit_message, crew
 from bridge.core.tasks.commit_message import Credits
-from bridge.core.tasks.phases import Candidate
+from bridge.core.tasks.phases import Candidate, Landing
 from bridge.core.tasks.state import Files, SpentWorktree, Task
 from protocol.events.agents import Access
 from protocol.events.files import Purpose
@@ -107,6 +107,12 @@ class MoveBranch(Job, frozen=True):
     old: str | None
 
 
+class AwaitBranch(Job, frozen=True):
+    """Wait until the `branch` is checked out nowhere. It is the one job of a parked task."""
+
+    branch: str
+
+
 class Rebase(Job, frozen=True):
     """Carry the work onto `tip` in its worktree."""
 
@@ -133,7 +139,7 @@ def is_serial(job: Job) -> bool:
 
 def due(state: State, now: float) -> Iterator[Job]:
     for task in state.working_tasks:
-        if job := due_for(state, task, now):
+        if job := due_for(state, task, now) or branch_job(task):
             yield job
     yield from map(removal_of, state.board.spent_worktrees.values())
 
@@ -141,7 +147,13 @@ def due(state: State, now: float) -> Iterator[Job]:
 def is_due(state: State, job: Job, now: float) -> bool:
     if spent := state.board.spent_worktrees.get(job.task):
         return job == removal_of(spent)
-    return job.task in state.tasks and job == due_for(state, state.tasks[job.task], now)
+    task = state.tasks.get(job.task)
+    return task is not None and job == (due_for(state, task, now) or branch_job(task))
+
+
+def branch_job(task: Task) -> AwaitBranch | None:
+    waits = task.parked == "merge_blocked" and isinstance(task.phase, Landing) and task.phase.checked_out
+    return AwaitBranch(task.files, task.attempt, task.terms.into) if waits else None
 
 
 def removal_of(spent: SpentWorktree) -> Remove:
@@ -158,7 +170,9 @@ def due_for(state: State, task: Task, now: float) -> Job | None:
     if task.step == "merging":
         return merge_job(state, task)
     if check := preparation(task):
-        return check
+        # What a set-up changes is no part of the work, so it must not run beside an agent.
+        at_rest = task.is_opening or all(crew.is_still(state, task, name, now) for name in task.agents)
+        return check if at_rest else None
     return snapshot_job(state, task, now) if needs_snapshot(state, task) else proof_job(task)
 
 
@@ -167,6 +181,11 @@ def preparation(task: Task) -> RunCheck | None:
     if task.in_worktree and (setup := check_job(task, "setup")):
         return setup
     return check_job(task, "baseline") if task.is_opening else None
+
+
+def awaits_setup(task: Task) -> bool:
+    """A merge has a set-up of its own."""
+    return task.step != "merging" and preparation(task) is not None
 
 
 def needs_snapshot(state: State, task: Task) -> bool:
@@ -207,8 +226,7 @@ def proof_job(task: Task) -> Job | None:
 def check_job(task: Task, purpose: Purpose) -> RunCheck | None:
     if (check := next_check(task, purpose)) is None:
         return None
-    untouched = task.is_opening and task.proof.snapshot == task.place.start
-    return RunCheck(task.files, task.attempt, check, purpose, task.terms.access, reviewed=untouched)
+    return RunCheck(task.files, task.attempt, check, purpose, task.terms.access, reviewed=task.is_untouched)
 
 
 def next_check(task: Task, purpose: Purpose) -> Check | None:

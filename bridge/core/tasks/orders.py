@@ -16,7 +16,13 @@ from protocol.limits import OPEN_TASKS
 
 
 def add_check(state: State, command: control.AddCheck, now: float) -> Steps:
-    yield events.CheckRegistered(command.check)
+    """A corrected check reaches the tasks that nobody has worked on, and a corrected set-up every open task."""
+    old, new = state.checks.get(command.check.label), command.check
+    yield events.CheckRegistered(new)
+    for task in [task for task in state.tasks.values() if old in task.checks and old != new]:
+        if not task.has_begun or task.is_opening or (old and old.lane == new.lane == "setup"):
+            checks = tuple(new if check == old else check for check in task.checks)
+            yield events.TaskAmended(task.id, checks, task.limits)
 
 
 def remove_check(state: State, command: control.RemoveCheck, now: float) -> Steps:
@@ -141,9 +147,17 @@ def tell_actor(state: State, task: Task, topic: str, text: str, cites: tuple[int
 
 def note(state: State, command: control.NoteTask, now: float) -> Steps:
     check_text(command.text, "note")
-    task = open_task(state, command.task)
-    yield events.TaskNoted(task.id, command.text)
+    yield from add_note(state, settled_task(state, command.task), command.text)
+
+
+def add_note(state: State, task: Task, text: str) -> Steps:
+    """After the last verdict nobody would be prompted again, so the builder gets the task back."""
+    yield events.TaskNoted(task.id, text)
     yield from tell_actor(state, task, "task_note", f"The person adds a note to task {task.id}.", (state.seq,))
+    is_approved = task.step == "reviewing" and set(task.panel) <= {*task.proof.approvals}
+    if (is_approved or task.step == "merging") and task.terms.kind != "review" and not task.is_moving_branch:
+        yield from unpark(state, task)
+        yield events.TaskSentBack(task=task.id)
 
 
 def replace_spec(state: State, command: control.AmendTask, now: float) -> Steps:

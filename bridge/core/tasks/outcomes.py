@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from bridge.core import inbox
 from bridge.core.state import State
 from bridge.core.steps import Steps
-from bridge.core.tasks import crew, jobs, results, skips
-from bridge.core.tasks.endings import check_rounds, end, park
+from bridge.core.tasks import bases, check_output, crew, jobs, results, retries, skips
+from bridge.core.tasks.endings import check_rounds, end, park, unpark
 from bridge.core.tasks.results import NAMED_FILES, Changes, Checked, Failed, Result, Taken
 from bridge.core.tasks.state import Move, Task
 from protocol.events import files as events
@@ -64,6 +64,8 @@ def conclude(state: State, command: Conclude, now: float) -> Steps:
         yield from blocked(state, job, result.text)
     elif isinstance(job, jobs.Remove):
         yield removed(job, result)
+    elif isinstance(job, jobs.AwaitBranch):  # If git failed, the merge will say why.
+        yield from unpark(state, state.tasks[job.task])
     elif (error := transient_error(job, result)) and state.tasks[job.task].phase.retries < RETRIED_JOBS:
         yield events.JobRetried(job.task, error[-OUTPUT_CHARACTERS:])
     else:
@@ -110,6 +112,8 @@ def transient_error(job: jobs.Job, result: Result) -> str:
     """What went wrong, if it is no fault of the work's. It may pass, and trying again costs no tokens."""
     if isinstance(result, Failed):
         return result.text
+    if isinstance(job, jobs.MoveBranch) and result == results.Moved("checked_out"):
+        return f"The branch {job.branch} is checked out."
     if isinstance(job, jobs.RunCheck) and isinstance(result, Checked):
         set_up_failed = job.check.lane == "setup" and result.outcome == "failed"
         if set_up_failed or result.outcome == "unavailable":
@@ -167,10 +171,11 @@ def kept_apart(
 
 def candidate_checked(state: State, task: Task, job: jobs.CheckCandidate, result: Checked) -> Steps:
     """The commit is what it is, so a check that changes its files has not passed on it."""
+    retried = retries.is_worth_another(state, task, job, result)
     if job.check.lane != "setup" and result.changes.altered and result.outcome == "passed":
         output = f"{result.output}\nIt passed only by changing {', '.join(result.changes.altered[:20])}."
         result = replace(result, outcome="failed", output=output)
-    yield check_finished(job, result)
+    yield check_finished(task, job, result, retried)
     yield from park_if_it_cannot_run(state, task, job, result)
 
 
@@ -180,7 +185,8 @@ def checked(state: State, task: Task, job: jobs.RunCheck, result: Checked, now: 
         return
     # New files are a check's own only if no agent can have made them.
     alone = not crew.possible_writers(state, task)
-    yield replace(check_finished(job, result), doubtful=() if alone else result.changes.added[:NAMED_FILES])
+    finished = check_finished(task, job, result, retries.is_worth_another(state, task, job, result))
+    yield replace(finished, doubtful=() if alone else result.changes.added[:NAMED_FILES])
     left = (*result.changes.added, *rewritten(task, result.changes)) if alone else ()
     if left:
         yield events.FilesLeftOut(task.id, left)
@@ -194,7 +200,7 @@ def rewritten(task: Task, changes: Changes) -> list[str]:
     return [path for path in changes.altered if task.round.voided_runs and path in task.place.doubtful]
 
 
-def check_finished(job: jobs.RunCheck, result: Checked) -> events.CheckFinished:
+def check_finished(task: Task, job: jobs.RunCheck, result: Checked, retried: bool) -> events.CheckFinished:
     return events.CheckFinished(
         task=job.task,
         label=job.check.label,
@@ -205,16 +211,20 @@ def check_finished(job: jobs.RunCheck, result: Checked) -> events.CheckFinished:
         purpose=job.purpose,
         changed=result.changes.paths,
         skipped=skips.count(result.output),
+        retried=retried,
+        flaky=retries.is_flaky(task, job, result),
     )
 
 
 def park_if_it_cannot_run(state: State, task: Task, job: jobs.RunCheck, result: Checked) -> Steps:
     if result.outcome == "unavailable":
-        text = f"Check {job.check.label} of task {task.id} cannot run. {result.output}"
+        text = f"Check {job.check.label} of task {task.id} cannot run. {check_output.end_of(result.output)}"
         yield from park(state, task, "check_unavailable", text)
     elif job.purpose == "setup" and result.outcome != "passed":
-        text = f"The set-up of task {task.id} failed: {job.check.command}\n{result.output[-OUTPUT_CHARACTERS:]}"
+        text = f"The set-up of task {task.id} failed: {job.check.command}\n{check_output.end_of(result.output)}"
         yield from park(state, task, "setup_failed", text)
+    elif job.purpose == "baseline" and task.place.baseline.get(job.check.label, "passed") != "passed":
+        yield from bases.park_if_red(state, task, job.check, result)
 
 
 def counts(task: Task, result: Checked, left: tuple[str, ...]) -> bool:
@@ -280,11 +290,11 @@ def moved(state: State, task: Task, job: jobs.MoveBranch, result: results.Moved,
     if result.how == "moved":
         yield from end(state, task, "accepted" if task.round.accepted else "approved")
         return
-    yield events.MergeQueued(task.id)
+    yield events.MergeQueued(task.id, checked_out=result.how == "checked_out")
     if result.how == "checked_out":
         text = (
             f"Task {task.id} is ready to merge, but the branch {job.branch} is checked out, so it is not moved. "
-            "Switch that checkout to another branch."
+            "Switch that checkout to another branch, and the task goes on by itself."
         )
         yield from park(state, task, "merge_blocked", text)
 
@@ -299,7 +309,8 @@ def rebased(state: State, task: Task, job: jobs.Rebase, result: results.Rebased,
         clashes=result.clashes[:NAMED_FILES],
     )
     if (failures := task.counts.failed_merges) >= state.settings.failed_check_runs:
-        yield from park(state, task, "check_limit", f"Task {task.id} has failed to merge {failures} times.")
+        text = f"Task {task.id} has failed to merge {failures} times. {task.texts.last_failure}"
+        yield from park(state, task, "check_limit", text.rstrip())
 
 
 def reset(state: State, task: Task, job: jobs.Reset | jobs.Rebuild, result: results.Done, now: float) -> Steps:

@@ -93,6 +93,7 @@ class Landing(Phase):
 
     step = "merging"
     candidate: Candidate | None = None
+    checked_out: bool = False  # Its branch was, at the last try.
 
 
 AnyPhase = Draft | Queued | Planning | Building | Checking | Reviewing | Landing
@@ -109,10 +110,16 @@ TRANSITIONS: dict[type[AnyPhase], dict[Trigger, type[AnyPhase]]] = {
         (tasks.TaskStarted, "plan"): Planning,
         (tasks.TaskStarted, "work"): Checking,
     },
-    Planning: {tasks.TaskQueued: Planning, tasks.SpecReplaced: Planning, tasks.PlanApproved: Building},
+    Planning: {
+        tasks.TaskQueued: Planning,
+        tasks.SpecReplaced: Planning,
+        tasks.PlanApproved: Building,
+        tasks.TaskRewound: Queued,
+    },
     Building: {
         tasks.TaskQueued: Building,
         tasks.SpecReplaced: Building,
+        tasks.TaskRewound: Queued,
         tasks.TaskReported: Checking,
         files.MergeQueued: Landing,  # On the person's word alone, as from `Checking`.
     },
@@ -133,6 +140,7 @@ TRANSITIONS: dict[type[AnyPhase], dict[Trigger, type[AnyPhase]]] = {
         files.ChecksFailed: Building,
         tasks.ReviewVoided: Checking,
         tasks.ChangesRequested: Building,
+        tasks.TaskSentBack: Building,
         files.MergeQueued: Landing,
     },
     Landing: {
@@ -140,6 +148,7 @@ TRANSITIONS: dict[type[AnyPhase], dict[Trigger, type[AnyPhase]]] = {
         tasks.SpecReplaced: Building,
         files.MergeQueued: Landing,
         files.TaskRebased: Building,
+        tasks.TaskSentBack: Building,
     },
 }
 MOVING_EVENTS = frozenset(trigger for row in TRANSITIONS.values() for trigger in row if isinstance(trigger, type))

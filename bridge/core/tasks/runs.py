@@ -126,8 +126,8 @@ def cause_at_start(state: State, task: Task) -> str:
     """What keeps a task from beginning."""
     if task.has_begun or task.running:
         return ""
-    if task.in_worktree and scheduling.failed_setup(state, task):
-        return "setup_failed"
+    if task.in_worktree and (cause := scheduling.stopped_by(state, task)):
+        return cause
     if any(hold.kind == "allowance" and not hold.task for hold in state.holds.values()):
         return "allowance"
     builder = scheduling.first_move(state, task, state.at).member if task.in_worktree else ""

@@ -6,7 +6,7 @@ from datetime import UTC, tzinfo
 from bridge.core import caps, inbox
 from bridge.core.state import State
 from bridge.core.steps import Steps
-from bridge.core.tasks import crew, jobs, pace
+from bridge.core.tasks import bases, crew, jobs, pace
 from bridge.core.tasks.state import Move, Task
 from protocol.events.tasks import TaskScheduled, TaskSuspended
 from protocol.settings import DEFAULT_JOBS
@@ -36,7 +36,8 @@ def has_room(state: State, task: Task, busy: Counter[str]) -> bool:
     if task.takes_tree:
         return all(other is task or not other.takes_tree for other in state.working_tasks)
     run = state.runs.get(task.run)
-    return not task.in_worktree or busy[task.run] < ((run and run.jobs) or DEFAULT_JOBS)
+    most = 1 if bases.goes_alone(state, task) else (run and run.jobs) or DEFAULT_JOBS
+    return not task.in_worktree or busy[task.run] < most
 
 
 def next_to_start(state: State, busy: Counter[str], now: float) -> Task | None:
@@ -53,7 +54,9 @@ def next_to_start(state: State, busy: Counter[str], now: float) -> Task | None:
 
 
 def may_start(state: State, task: Task, now: float) -> bool:
-    if failed_setup(state, task) or any(hold.kind == "allowance" and not hold.task for hold in state.holds.values()):
+    if stopped_by(state, task) or waits_for_green(state, task):
+        return False
+    if any(hold.kind == "allowance" and not hold.task for hold in state.holds.values()):
         return False
     move = first_move(state, task, now)
     if inbox.find(state.holds, "pause", move.member):
@@ -78,9 +81,15 @@ def quota_wait(state: State, task: Task, now: float, zone: tzinfo | None = UTC) 
     return "" if move is None or at_work or task.parked or task.halted else pace.why_held(state, task, move, now, zone)
 
 
-def failed_setup(state: State, task: Task) -> bool:
-    """What failed in one new worktree would fail in the next."""
-    return any(o.parked == "setup_failed" and o.is_opening and o.run == task.run for o in state.working_tasks)
+def stopped_by(state: State, task: Task) -> str:
+    """Why another task of its run did not get past the base, if this one would fare no better."""
+    return next((o.parked for o in state.working_tasks if o.run == task.run and bases.stops_the_run(state, o)), "")
+
+
+def waits_for_green(state: State, task: Task) -> bool:
+    """Another is making the checks pass, and needs nothing of the person for that."""
+    ahead = (other for other in state.working_tasks if (other.run, other.terms.into) == (task.run, task.terms.into))
+    return bases.goes_alone(state, task) and any(not (other.halted or obstacle(state, other)) for other in ahead)
 
 
 def gives_way(state: State, task: Task, now: float) -> bool:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
+from bridge.core.tasks.check_output import plain
 from protocol.events.files import MoreSkipped
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # Each runner's summary. Monorepo tools put a package's name before it, and one check may print many.
 _SUMMARY = re.compile(
     "|".join(
@@ -28,7 +28,7 @@ _PROGRESS = re.compile(r"^([.sxXFE]+) +\[ *\d+%\]$", re.M)
 
 def count(output: str) -> int | None:
     """None if no runner says."""
-    text = _COLOUR.sub("", output).replace("\r\n", "\n")
+    text = plain(output)
     if summaries := _SUMMARY.findall(text):
         return sum(int(found[1] or found[2] or 1) for found in _COUNT.finditer("\n".join(summaries)))
     marks = "".join(_PROGRESS.findall(text))

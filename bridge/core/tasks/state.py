@@ -60,6 +60,15 @@ class Crew(Struct):
     session_count: int = 0
 
 
+class Tries(Struct):
+    """What has gone wrong without counting against the task."""
+
+    failures: dict[str, tuple[str, int]] = {}  # By label: on which files a check is being retried, and how often.
+    flaky: list[str] = []
+    cuts: int = 0  # Of the job `cut_attempt`.
+    cut_attempt: int = 0
+
+
 class Place(Struct, tag=True):
     """Where the files are. The work is what differs from the snapshot `start`, which is of the commit `base`."""
 
@@ -70,6 +79,7 @@ class Place(Struct, tag=True):
     skipped: dict[str, int | None] = {}  # How many tests each check skipped at the start.
     left_by_checks: list[str] = []
     doubtful: list[str] = []  # New files that came during a check, while an agent was at work too.
+    tries: Tries = field(default_factory=Tries)
 
 
 class PersonsTree(Place):
@@ -124,6 +134,7 @@ class Texts(Struct):
     report: int = 0
     runs: dict[str, int] = {}
     failures: list[int] = []
+    last_failure: str = ""  # For the person: the check, and the end of its output.
     review: int = 0
     reviewed: str = ""  # The snapshot that `review` shows.
     guarded: tuple[str, ...] = ()
@@ -201,6 +212,16 @@ class Task(Struct):
     def is_opening(self) -> bool:
         """It has begun, and no agent has been asked for anything."""
         return isinstance(self.phase, Asking) and self.phase.opening
+
+    @property
+    def is_untouched(self) -> bool:
+        """Its files are still those that it began with."""
+        return self.is_opening and self.proof.snapshot == self.place.start
+
+    @property
+    def checked_tree(self) -> str:
+        """What its checks now run on."""
+        return self.candidate.id if self.candidate else self.proof.snapshot
 
     @property
     def request(self) -> Request:

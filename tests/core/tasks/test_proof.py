@@ -39,7 +39,7 @@ def test_a_check_does_not_count_for_files_that_changed_while_it_ran(pair):
     pair.add()
     while_checks_run(pair, [{"a.py": "BUG"}])
     pair.build()
-    assert (proofs(pair), pair.task.step) == (["passed", "failed"], "building")
+    assert (proofs(pair), pair.task.step) == (["passed", "failed", "failed"], "building")
 
 
 def test_a_formatter_that_settles_is_fine(pair):

@@ -1,0 +1,73 @@
+"""Checks that fail before any work. No builder is to blame, so none is asked to mend that unless the person says.
+
+A branch is green once its checks have passed there, for a task that began on it or was merged into it.
+"""
+
+from bridge.core.state import State
+from bridge.core.steps import Steps
+from bridge.core.tasks import check_output
+from bridge.core.tasks.endings import park, unpark
+from bridge.core.tasks.results import Checked
+from bridge.core.tasks.state import Task
+from protocol.events.tasks import Check, TaskRewound
+
+# What keeps a task from getting past its base.
+FAULTS = ("red_base", "setup_failed", "check_unavailable")
+
+
+def is_green(state: State, task: Task) -> bool:
+    return task.terms.into in state.board.green
+
+
+def must_be_green(state: State, task: Task) -> bool:
+    """In a backlog each task would spend all its turns on the same fault. A single task may be meant to mend it."""
+    if task.terms.red_base or not (task.is_untouched and task.in_worktree and task.terms.into):
+        return False
+    if run := state.runs.get(task.run):
+        return len(run.tasks) > 1
+    return any(o is not task and (o.run, o.terms.into) == (task.run, task.terms.into) for o in state.tasks.values())
+
+
+def goes_alone(state: State, task: Task) -> bool:
+    """Tasks that ran side by side on a red base would each have to mend it."""
+    return task.terms.red_base and not is_green(state, task)
+
+
+def park_if_red(state: State, task: Task, check: Check, result: Checked) -> Steps:
+    """The check has failed at the base, as often as it is tried."""
+    name, end = f"Check {check.label} (`{check.command}`)", check_output.end_of(result.output)
+    meant = "If the work is meant to make it pass, add `--red-base`."
+    if must_be_green(state, task):
+        if is_green(state, task):
+            cause = f"{name} passed on {task.terms.into} earlier, and now fails before any work on task {task.id}."
+            advice = "The task goes on by itself once the check passes for another."
+        else:
+            cause = f"{name} fails before any work is done, so no task starts."
+            advice = "Mend the check, or commit a fix, and give the same `abg run` again."
+        yield from park(state, task, "red_base", f"{cause} {advice} {meant}\n{end}")
+    elif task.is_untouched and not task.terms.red_base and check_output.could_not_run(result.exit_code, result.output):
+        text = f"{name} cannot run, so task {task.id} does not start. Correct it, or install what it needs. {meant}"
+        yield from park(state, task, "check_unavailable", f"{text}\n{end}")
+
+
+def stops_the_run(state: State, task: Task) -> bool:
+    """What failed in this new worktree would fail in the next."""
+    is_red = task.parked == "red_base" and not is_green(state, task)
+    return task.is_opening and (task.parked == "setup_failed" or is_red)
+
+
+def is_stuck(task: Task) -> bool:
+    """Nothing is lost if it starts again from another commit."""
+    return task.in_worktree and task.is_untouched and task.parked in FAULTS
+
+
+def rewind(state: State, task: Task, base: str) -> Steps:
+    yield from unpark(state, task)
+    yield TaskRewound(task=task.id, base=base)
+
+
+def retry_when_green(state: State, now: float) -> Steps:
+    """The checks have since passed for another task, so the fault is over."""
+    for task in state.working_tasks:
+        if task.parked == "red_base" and is_stuck(task) and state.board.green.get(task.terms.into, 0) > task.attempt:
+            yield from rewind(state, task, task.terms.base)

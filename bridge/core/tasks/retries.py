@@ -1,0 +1,70 @@
+"""What is tried again before anybody hears of it. That costs no tokens, and the fault may be nobody's."""
+
+from bridge.core.state import State
+from bridge.core.steps import Steps
+from bridge.core.tasks import bases, jobs
+from bridge.core.tasks.endings import park
+from bridge.core.tasks.results import Checked
+from bridge.core.tasks.state import Task
+from protocol.events.files import JobCut
+
+# The seconds to wait before each further run of a check that has failed.
+ONCE_MORE = (0,)
+# This failure would stop a whole backlog, which a flake must not do.
+AT_A_NEW_BASE = (0, 0)
+# The same checks passed on this branch, so it may be a server that is being restarted.
+AT_A_GREEN_BASE = (0, 15, 60, 240)
+# The person may have checked the branch out only for a look.
+BRANCH_SECONDS = 3
+# More than any upgrade or restart of the person's would cost one job.
+CUTS = 5
+
+
+def waits(state: State, task: Task, job: jobs.RunCheck) -> tuple[int, ...]:
+    if job.purpose == "baseline" and bases.must_be_green(state, task):
+        return AT_A_GREEN_BASE if bases.is_green(state, task) else AT_A_NEW_BASE
+    return ONCE_MORE
+
+
+def failures(task: Task, job: jobs.RunCheck) -> int:
+    """How often in a row this check has just failed on these files."""
+    tree, count = task.place.tries.failures.get(job.check.label, ("", 0))
+    return count if tree == task.checked_tree else 0
+
+
+def is_worth_another(state: State, task: Task, job: jobs.RunCheck, result: Checked) -> bool:
+    """A proof on files that have changed is void anyway, and a set-up has the retries of any job."""
+    is_void = job.purpose == "proof" and (result.changes.altered or result.snapshot != task.proof.snapshot)
+    if result.outcome not in ("failed", "timeout") or job.check.lane == "setup" or is_void:
+        return False
+    return failures(task, job) < len(waits(state, task, job))
+
+
+def is_flaky(task: Task, job: jobs.RunCheck, result: Checked) -> bool:
+    return result.outcome == "passed" and not result.changes.altered and failures(task, job) > 0
+
+
+def seconds_before(state: State, job: jobs.Job) -> float:
+    """How long to wait before this job begins."""
+    if (task := state.tasks.get(job.task)) is None:
+        return 0
+    if isinstance(job, jobs.RunCheck):
+        seconds = (0, *waits(state, task, job))
+        return seconds[min(failures(task, job), len(seconds) - 1)]
+    return BRANCH_SECONDS if isinstance(job, jobs.MoveBranch) and task.phase.retries else 0
+
+
+def count_cuts(state: State, now: float) -> Steps:
+    """A daemon starts, so the jobs that are due were cut. One of them may be what ends each daemon."""
+    for task in state.working_tasks:
+        job = jobs.due_for(state, task, now)
+        if job is None or (task.step == "queued" and task.takes_tree) or task.is_moving_branch:
+            continue  # The second may only be waiting for the tree, and the third must find out whether it moved.
+        yield JobCut(task=task.id)
+        if task.place.tries.cuts >= CUTS:
+            what = f"check {job.check.label} (`{job.check.command}`)" if isinstance(job, jobs.RunCheck) else "files"
+            text = (
+                f"The daemon has ended {CUTS} times in a row while at work on task {task.id}'s {what}. "
+                "That may use up the machine's memory or processes: `abg logs` may say."
+            )
+            yield from park(state, task, "check_unavailable", text)
