@@ -2,7 +2,7 @@
 
 import time
 
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import replay, state_of
 from cli.arguments import selection
 from cli.terminal import output
 from store.reader import Log
@@ -12,8 +12,7 @@ def print_status() -> int:
     from bridge.views.status import status
 
     pair = selection.pair()
-    with Log(pair.log) as log:
-        output.emit_json(status(pair, replay(log)))
+    output.emit_json(status(pair, state_of(pair)))
     return 0
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from bridge.admin import lifecycle, maintenance
 from bridge.core.pair import CODEX
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import replay, state_of
 from bridge.system import client, roster
 from bridge.views.phrases import counted
 from bridge.worktree import disk, left_overs
@@ -35,8 +35,7 @@ def describe(pair: Pair) -> dict[str, Any]:
     try:
         pid = client.daemon_pid(pair)
         row |= {"running": pid is not None, "pid": pid}
-        with Log(pair.log) as log:
-            agents = replay(log).agents
+        agents = state_of(pair).agents
         row["queued"] = sum(len(agent.mail.waiting) + len(agent.mail.unread) for agent in agents.values())
         row["threadId"] = agents[CODEX].conversation.thread or None
     except Refused as refusal:

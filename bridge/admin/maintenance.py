@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from bridge import config
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import state_of
 from bridge.system import client, environment, processes
 from protocol import __version__, control
 from protocol.errors import Refused
 from store.files import lock_holder, remove, take_lock, write_atomically
 from store.pairs import Pair, project_missing, unwritable
-from store.reader import Log
 
 # A daemon's last commit takes milliseconds. One that needs longer than this is stuck.
 STOP_SECONDS = 20
@@ -51,8 +50,7 @@ def prepare(pair: Pair) -> None:
         remove(pair.path("writable"))
     except OSError as error:
         raise unwritable(pair, error) from None
-    with Log(pair.log) as log:
-        replay(log)
+    state_of(pair)
     try:
         importlib.import_module("bridge.daemon.main")
     except (ImportError, SyntaxError) as error:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from bridge import config
 from bridge.admin import binaries, lifecycle, maintenance
 from bridge.core.pair import CODEX
-from bridge.core.state import Process, State
-from bridge.runtime.replay import catch_up, replay
+from bridge.core.state import Process
+from bridge.runtime.replay import catch_up, replay, state_of
 from bridge.system import client, environment, processes, programs, saved_environment
 from bridge.system.process_tree import ProcessTree
 from bridge.views.status import live_pid
@@ -57,11 +57,6 @@ def restart(pair: Pair, *, daemon: bool, codex: bool, now: bool, tell: Callable[
             await_server(pair, server)
         elif problem := client.call(pair, control.Hello(ready=True))["codex"]["problem"]:
             tell(f"abg: {problem}")
-
-
-def state_of(pair: Pair) -> State:
-    with Log(pair.log) as log:
-        return replay(log)
 
 
 def live_server(pair: Pair) -> Process | None:

@@ -5,7 +5,7 @@ import os
 import re
 
 from bridge.core.pair import CLAUDE, CODEX
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import replay, state_of
 from bridge.system.environment import config_dir
 from protocol.events.turns import ThreadBound
 from store.pairs import Pair, all_pairs
@@ -15,8 +15,7 @@ SESSION_ID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 def codex_thread(pair: Pair) -> str | None:
-    with Log(pair.log) as log:
-        return replay(log).agents[CODEX].conversation.thread or None
+    return state_of(pair).agents[CODEX].conversation.thread or None
 
 
 def claude_session(pair: Pair) -> str | None:

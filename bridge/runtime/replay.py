@@ -10,6 +10,7 @@ import msgspec
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from store import schema
+from store.pairs import Pair
 from store.reader import END, Log
 from store.rows import BadRow, Row, event_in
 
@@ -59,6 +60,11 @@ def first_usable(snapshots: Iterable[bytes]) -> State:
 def replay(log: Log, through: int = END, until: float = float("inf")) -> State:
     """The state after event `through`, or just before the first event later than the time `until`."""
     return catch_up(nearest_snapshot(log, through, until), log, through, until)
+
+
+def state_of(pair: Pair) -> State:
+    with Log(pair.log) as log:
+        return replay(log)
 
 
 def catch_up(state: State, log: Log, through: int = END, until: float = float("inf")) -> State:

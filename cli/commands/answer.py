@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from bridge.admin import lifecycle
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import state_of
 from bridge.views.inbox import aftermath
 from cli import commands
 from cli.arguments import selection
@@ -13,7 +13,6 @@ from cli.arguments.options import Json
 from cli.commands.send import read_text
 from cli.terminal import output
 from protocol import control
-from store.reader import Log
 
 PANEL = commands.TASKS
 
@@ -28,8 +27,7 @@ def command(
     Example: `abg answer a2 "Use PostgreSQL"`
     """
     pair = selection.existing_pair()
-    with Log(pair.log) as log:
-        more = aftermath(pair, replay(log), question)
+    more = aftermath(pair, state_of(pair), question)
     message = lifecycle.ask(pair, control.Answer(question, read_text(" ".join(words))))
     if as_json:
         output.emit_json({"ok": True, "id": question, "message": message})

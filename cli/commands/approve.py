@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from bridge.admin import lifecycle
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import replay, state_of
 from bridge.specs.spec import read_file
 from bridge.views.inbox import aftermath
 from cli import commands
@@ -39,8 +39,7 @@ def command(
     """
     pair = selection.existing_pair()
     plan = changed_plan(pair, request, edit, file) if edit or file else ""
-    with Log(pair.log) as log:
-        more = aftermath(pair, replay(log), request)
+    more = aftermath(pair, state_of(pair), request)
     lifecycle.ask(pair, control.Permit(request, allow=True, text=plan, always=always))
     if as_json:
         output.emit_json({"ok": True, "id": request})

@@ -8,7 +8,7 @@ import msgspec
 import typer
 
 from bridge.admin import lifecycle
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import state_of
 from bridge.worktree import checks
 from bridge.worktree.trees import Trees
 from cli import commands
@@ -21,7 +21,6 @@ from protocol import control
 from protocol.errors import Refused
 from protocol.events.agents import Access
 from protocol.events.tasks import Check
-from store.reader import Log
 
 PANEL = commands.TASKS
 # No check that a review waits for takes longer than a day.
@@ -72,8 +71,7 @@ def list_(as_json: Json = False) -> None:
     Example: `abg check list`
     """
     pair = selection.pair()
-    with Log(pair.log) as log:
-        registered = list(replay(log).checks.values())
+    registered = list(state_of(pair).checks.values())
     if as_json:
         output.emit_json({"ok": True, "checks": msgspec.to_builtins(registered)})
     elif registered:
@@ -95,8 +93,7 @@ def run(
     Example: `abg check run tests`
     """
     pair = selection.pair()
-    with Log(pair.log) as log:
-        chosen = checks.chosen(list(replay(log).checks.values()), label)
+    chosen = checks.chosen(list(state_of(pair).checks.values()), label)
     if not chosen:
         raise Refused("unknown_check", f"No checks yet: `{pair.command('check add LABEL COMMAND')}` registers one.")
     access = choices.widened(Access("sandbox"))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from bridge.core.pair import AGENTS
 from bridge.core.state import State
 from bridge.core.tasks import crew
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import state_of
 from bridge.system import client, programs
 from bridge.views.phrases import listed
 from bridge.worktree import baseline, changes
@@ -31,7 +31,6 @@ from cli.terminal import output
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import Pair, register
-from store.reader import Log
 
 PANEL = commands.TASKS
 SPEC = (
@@ -61,8 +60,7 @@ def command(
     if choices.to and not fix:
         raise Refused("usage", "--to names who mends the findings, so it needs --fix. --by names the reviewer.")
     pair = selection.pair()
-    with Log(pair.log) as log:
-        choices = with_crew(replay(log), choices, by or [], fix)
+    choices = with_crew(state_of(pair), choices, by or [], fix)
     subject = f"the changes since {base}" if base else "the uncommitted changes"
     commit, totals = find_changes(pair, base)
     item = control.Item(f"Review of {subject}", SPEC.format(subject=subject), ())

@@ -10,7 +10,7 @@ import typer
 
 from bridge.admin import lifecycle
 from bridge.agents.arguments import take_flag, take_option
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import state_of
 from bridge.views.phrases import counted, listed
 from cli import commands
 from cli.arguments import selection
@@ -25,7 +25,6 @@ from cli.terminal import output, spec_view
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import Pair
-from store.reader import Log
 
 PANEL = commands.TASKS
 
@@ -143,8 +142,7 @@ def go_on_detached(plan: Plan, follower: follow.Follower, seq: int, as_json: boo
 def stop_runs(pair: Pair, tasks: list[str], as_json: bool) -> int:
     if not all(map(is_task_id, tasks)):
         raise Refused("usage", "--stop takes the ids of tasks, or nothing to stop every run.")
-    with Log(pair.log) as log:
-        runs = [run for run in replay(log).runs.values() if not tasks or run.open.keys() & tasks]
+    runs = [run for run in state_of(pair).runs.values() if not tasks or run.open.keys() & tasks]
     for run in runs:
         lifecycle.ask(pair, control.StopRun(run.id))
     stopped = [task for run in runs for task in run.open]

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from bridge.admin import lifecycle
 from bridge.core import sessions
 from bridge.core.evolve import evolve
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import replay, state_of
 from bridge.system import client, environment, processes, roster
 from cli.runs.progress import Progress, progress_path
 from protocol import control
@@ -115,8 +115,7 @@ class Follower:
             time.sleep(FOLLOW_SECONDS)
 
     def lingering(self) -> bool:
-        with Log(self.pair.log) as log:
-            state = replay(log)
+        state = state_of(self.pair)
         running = (member.name for member in roster.living(self.pair, "session") if member.name in self.agents)
         return any(name not in state.agents or not sessions.is_wanted(state, name) for name in running)
 

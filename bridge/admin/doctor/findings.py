@@ -10,11 +10,10 @@ from bridge.admin import binaries
 from bridge.core.budget.units import span
 from bridge.core.pair import AGENTS, CODEX
 from bridge.core.state import State
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import state_of
 from bridge.system import client, processes
 from protocol.errors import Refused
 from store.pairs import Pair, all_pairs
-from store.reader import Log
 
 
 class Finding(NamedTuple):
@@ -57,8 +56,7 @@ class PairFacts:
     @cached_property
     def state(self) -> State:
         """Raises Refused if the log cannot be read."""
-        with Log(self.pair.log) as log:
-            return replay(log)
+        return state_of(self.pair)
 
     @cached_property
     def known_state(self) -> State:

@@ -10,7 +10,7 @@ from msgspec import to_builtins
 from bridge.admin import lifecycle
 from bridge.core.pair import CLAUDE
 from bridge.core.state import State
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import replay, state_of
 from bridge.specs.backlog import Backlog, read_backlog
 from bridge.system import client
 from bridge.views import inbox
@@ -136,7 +136,7 @@ def start(task: Id, *, choices: Choices, as_json: Json = False) -> None:
 
 
 def started(pair: Pair, task_id: str) -> str:
-    state = controls.state_of(pair)
+    state = state_of(pair)
     if (task := state.tasks.get(task_id)) is None:
         return f"Task {task_id} has ended already."
     words, run = f"Task {task_id} is under way.", pair.command(f"run {task_id}")

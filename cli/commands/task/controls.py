@@ -6,22 +6,15 @@ import typer
 
 from bridge.admin import lifecycle
 from bridge.core.state import State
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import state_of
 from cli.arguments import selection, task_input
 from cli.arguments.options import Json
 from cli.commands.send import read_text
 from cli.terminal import output, spec_view
 from protocol import control
-from store.pairs import Pair
-from store.reader import Log
 
 Id = Annotated[str, typer.Argument(metavar="ID")]
 Words = Annotated[list[str], typer.Argument(metavar="TEXT", help="Your words, or - for standard input.")]
-
-
-def state_of(pair: Pair) -> State:
-    with Log(pair.log) as log:
-        return replay(log)
 
 
 def order(request: control.Grant, task: str, words: str, as_json: bool) -> None:

@@ -6,20 +6,20 @@ from typing import Annotated
 import typer
 
 from bridge.core.tasks.state import Task
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import replay, state_of
 from bridge.worktree import changes, disk, left_overs, restore, rounds
 from bridge.worktree.errors import listed
 from bridge.worktree.task_files import TaskFiles
 from bridge.worktree.trees import Trees
 from cli.arguments import selection
 from cli.arguments.options import Json, Yes
+from cli.commands.task.controls import Id
 from cli.terminal import output
 from protocol.errors import Refused
 from protocol.events.tasks import TaskEnded
 from store.pairs import Pair
 from store.reader import Log
 
-Id = Annotated[str, typer.Argument(metavar="ID")]
 Round = Annotated[
     int | None, typer.Option("--round", metavar="N", min=1, help="Only what was changed for the Nth review.")
 ]
@@ -146,8 +146,7 @@ def prune(
     Example: `abg task prune`
     """
     trees = Trees(pair := selection.existing_pair())
-    with Log(pair.log) as log:
-        state = replay(log)
+    state = state_of(pair)
     found = left_overs.find(trees, state)
     removals = found if dry_run else [left_overs.remove(trees, state, left) for left in found]
     freed = 0 if dry_run else left_overs.forget_old_snapshots(trees)

@@ -12,13 +12,14 @@ from bridge.core import sessions
 from bridge.core.state import Agent, State, title
 from bridge.core.tasks.orders import open_task
 from bridge.core.tasks.state import Task
+from bridge.runtime.replay import state_of
 from bridge.sandbox import environments
 from bridge.sandbox.site import Site
 from bridge.system import environment, roster
 from bridge.views.inbox import live_pid
 from bridge.worktree.trees import Trees
 from cli.arguments import selection
-from cli.commands.task.controls import Id, state_of
+from cli.commands.task.controls import Id
 from cli.launch import launchers
 from cli.terminal import output
 from protocol.errors import Refused
