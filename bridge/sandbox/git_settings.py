@@ -53,11 +53,16 @@ def prepare(dir: str, record: str, common: str, environ: Mapping[str, str]) -> d
     names = "".join(f"{name}={shlex.quote(value)}\n" for name, value in paths.items())
     _write(f"{programs}/git", f"#!/bin/sh\n{names}{_SHIM}")
     os.chmod(f"{programs}/git", 0o700)
+    return {"PATH": os.pathsep.join([programs, path])} | own_global(own, environ)
+
+
+def own_global(path: str, environ: Mapping[str, str], more: str = "") -> dict[str, str]:
+    """Write global settings that include the person's, and return the variable that leads there."""
     theirs = (
         ["$GIT_CONFIG_GLOBAL"] if "GIT_CONFIG_GLOBAL" in environ else ["$XDG_CONFIG_HOME/git/config", "~/.gitconfig"]
     )
-    _write(own, "".join(f'[include]\npath = "{expanded(place, environ)}"\n' for place in theirs))
-    return {"PATH": os.pathsep.join([programs, path]), "GIT_CONFIG_GLOBAL": own}
+    _write(path, "".join(f'[include]\npath = "{expanded(place, environ)}"\n' for place in theirs) + more)
+    return {"GIT_CONFIG_GLOBAL": path}
 
 
 def _write(path: str, text: str) -> None:

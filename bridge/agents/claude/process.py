@@ -100,7 +100,8 @@ def temp_dir(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> str:
 
 
 def clean_up(pair: Pair, plan: Plan, temp: str) -> None:
-    remove(shell.script_of(pair, plan.profile.name))
+    for path in shell.files_of(pair, plan.profile.name):
+        remove(path)
     if temp:
         confinement.remove_placeholders(plan.cwd)
         confinement.remove_staging(plan.cwd)
