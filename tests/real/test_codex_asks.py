@@ -29,6 +29,11 @@ def edit(old, new):
     return Shell(f"apply_patch <<'EOF'\n{patch}\nEOF")
 
 
+def escalated(place):
+    asking = {"sandbox_permissions": "require_escalated", "justification": "May I?"}
+    return CallTool("exec_command", {"cmd": "echo one >> lines", "workdir": place, "login": False} | asking, server="")
+
+
 def test_a_question_goes_to_the_inbox_and_a_plan_to_whoever_asked(sandbox):
     model, script, claude = sandbox.use_real_codex(), sandbox.codex_script, sandbox.standin_claude()
     sandbox.abg("start")
@@ -75,7 +80,8 @@ def test_a_task_waits_for_plan_mode_to_end_and_asks_for_its_edits(sandbox):
     terminal.type_line("think it over")
     terminal.wait_for("echo: think it over")
     server = Shell("apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: .mcp.json\n+{}\n*** End Patch\nEOF")
-    script.on("Build", edit(1, 2), edit(1, 3), edit(3, 4), server, done("t9"), gate := sandbox.gate(), once=True)
+    steps = (edit(1, 2), edit(1, 3), edit(3, 4), server, *map(escalated, (".", ".", str(sandbox.home))))
+    script.on("Build", *steps, done("t9"), gate := sandbox.gate(), once=True)
     sandbox.abg("task", "add", SPEC)
     sandbox.abg("task", "start", "t1", "--to", "codex")
     assert "Shift+Tab" in waiting(sandbox, "blocked")["text"] and not model.saw("Build")
@@ -91,9 +97,13 @@ def test_a_task_waits_for_plan_mode_to_end_and_asks_for_its_edits(sandbox):
     settings = waiting(sandbox, "permission")
     assert ".mcp.json" in settings["text"]
     sandbox.abg("deny", settings["id"])
+    sandbox.abg("approve", waiting(sandbox, "permission")["id"], "--always")
+    elsewhere = waiting(sandbox, "permission")
+    assert "cd ../home && " in elsewhere["text"] and (sandbox.project / "lines").read_text() == "one\none\n"
+    sandbox.abg("deny", elsewhere["id"])
     sandbox.wait_for(gate.reached)
     assert "return 4" in (sandbox.project / "f.py").read_text() and "t9" in json.dumps(model.requests[-1].tool_results)
-    assert len(sandbox.events(type="attention.raised", kind="permission")) == 3
+    assert len(sandbox.events(type="attention.raised", kind="permission")) == 5
 
     # The grant ends with the run.
     sandbox.abg("task", "cancel", "t1")

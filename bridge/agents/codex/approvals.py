@@ -3,6 +3,8 @@
 import contextlib
 import hashlib
 import os
+import shlex
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -37,7 +39,7 @@ class Approvals:
         elif frame.method == codex.EDIT_APPROVAL:
             self.worker.later(partial(self.ask_for_edit, subject, params))
         else:
-            self.ask(subject, as_request(str(frame.method), params))
+            self.ask(subject, as_request(str(frame.method), params, self.port.relative))
 
     def ask(self, subject: str, request: grants.Request) -> None:
         if subject not in self.open:
@@ -103,10 +105,12 @@ class Approvals:
         await self.rpc.send({"id": frame.id, "result": result})
 
 
-def as_request(method: str, params: dict[str, Any]) -> grants.Request:
-    """Codex asks only for what its sandbox would not hold."""
+def as_request(method: str, params: dict[str, Any], relative: Callable[[str], str]) -> grants.Request:
+    """Codex asks only for what its sandbox would not hold. In another directory, the same line is another command."""
     command = str(params.get("command") or "")
-    text = details(params) or method.split("/")[1]
+    if command and (place := relative(str(params.get("cwd") or "."))) != ".":
+        command = f"cd {shlex.quote(place)} && {command}"
+    text = details(params | {"command": command}) or method.split("/")[1]
     return grants.Request(kind="command" if command else "other", text=text, command=command)
 
 
