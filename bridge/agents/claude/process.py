@@ -130,8 +130,8 @@ def prepare(pair: Pair, plan: Plan, environ: Mapping[str, str], temp: str) -> la
     settings = confinement.settings(access, policy, pair.cwd, environ) | chosen
     told = instructions.for_server(tools.role_of(profile), pushes=True)
     if access.permissions == "sandbox":
-        told += instructions.for_shell(policy, has_sockets=False)
-    elif access.permissions == "read-only" and profile.role == "reviewer":
+        told += instructions.for_shell(profile, policy, has_sockets=False)
+    elif access.permissions == "read-only" and instructions.can_run_checks(profile):
         told += instructions.NO_SHELL
     argv = [
         programs.find("claude", environ),

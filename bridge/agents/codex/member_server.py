@@ -59,7 +59,7 @@ class MemberServer(Server):
             policy = shells.policy_of(pair, self.port.agent.profile, access, self.environment(), pair.path("codex-tmp"))
             limits = config.confining(access, policy) if access.is_confined else {}
             limits |= config.commands_environment(policy, theirs)
-            told += instructions.for_shell(policy, has_sockets=policy.network)
+            told += instructions.for_shell(self.port.agent.profile, policy, has_sockets=policy.network)
         return config.joining(pair, theirs, told, "--agent", self.port.name) | limits
 
     async def start(self) -> None:
