@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import subprocess
 
 from bridge.standins.script import CallTool
 from tests.harness import ABG
@@ -66,8 +65,9 @@ class Run:
 
     def __init__(self, sandbox, *arguments):
         self.sandbox, self.path = sandbox, sandbox.root / f"progress-{next(RUN_NUMBERS)}.txt"
-        with open(self.path, "w") as progress:
-            self.process = sandbox.spawn(ABG, "run", *arguments, "--json", stdout=subprocess.PIPE, stderr=progress)
+        self.report = self.path.with_suffix(".json")  # A long one would fill a pipe, and the run would never end.
+        with open(self.path, "w") as progress, open(self.report, "w") as report:
+            self.process = sandbox.spawn(ABG, "run", *arguments, "--json", stdout=report, stderr=progress)
 
     @property
     def progress(self):
@@ -76,4 +76,4 @@ class Run:
     def end(self):
         """Its exit status and its report."""
         self.sandbox.wait_for(lambda: self.process.poll() is not None, "the run to end", timeout=90)
-        return self.process.returncode, json.loads(self.process.stdout.read() or f'"{self.progress!r}"')
+        return self.process.returncode, json.loads(self.report.read_text() or f'"{self.progress!r}"')
