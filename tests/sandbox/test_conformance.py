@@ -16,7 +16,11 @@ from tests.real.lifelike import need_a_sandbox, own_tool, write
 from tests.sandbox import probes
 from tests.sandbox.conftest import write as write_in
 
-pytestmark = [pytest.mark.real, pytest.mark.skipif(sys.platform != "linux", reason="the table is Linux's")]
+pytestmark = [
+    pytest.mark.real,
+    pytest.mark.timeout(360),
+    pytest.mark.skipif(sys.platform != "linux", reason="the table is Linux's"),
+]
 
 MANUAL = Path(__file__).parents[2] / "docs" / "checks.md"
 HEADING = "| A command can |"
