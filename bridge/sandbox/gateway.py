@@ -51,6 +51,7 @@ class Proxy:
     def __init__(self, hosts: list[str]) -> None:
         self.hosts = hosts
         self.refused: dict[str, None] = {}
+        self.unreachable: dict[str, OSError] = {}
 
     def allows(self, name: str, port: int) -> bool:
         return any(fnmatchcase(spelled, host) for host in self.hosts for spelled in (name, f"{name}:{port}"))
@@ -73,7 +74,13 @@ class Proxy:
             name, port, headers = theirs.hostname or "", theirs.port or 80, [*headers, *login_at(theirs)]
         else:
             target = url._replace(scheme="", netloc="", path=url.path or "/").geturl()
-        with connected(name, port) as server:
+        try:
+            server = connected(name, port)
+        except OSError as error:
+            self.unreachable[f"{name}:{port}"] = error
+            client.sendall(b"HTTP/1.1 502 Cannot be reached\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+            return
+        with server:
             if is_tunnel and not theirs:
                 client.sendall(b"HTTP/1.1 200 Connected\r\n\r\n")
             else:
@@ -144,6 +151,8 @@ def main() -> int:
         port = (listener := socket.socket(fileno=descriptor)).getsockname()[1]
         start(partial(accept, listener, partial(forward, port) if str(port) in ports else proxy.serve))
     status = child.wait()
+    for host, error in [*proxy.unreachable.items()] if status else ():
+        print(f"\n[This machine cannot reach {host}: {error.strerror or error}.]")
     if proxy.refused:
         print(
             f"\n[The sandbox refused {', '.join(proxy.refused)}: a set-up on files that are not yet reviewed reaches "

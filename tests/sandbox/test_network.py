@@ -65,3 +65,10 @@ def test_a_registry_is_reached_through_the_persons_own_proxy(project, serve, mon
     [(target, headers)] = proxy.seen
     assert target == "http://registry.invalid/a"
     assert base64.b64decode(headers["Proxy-Authorization"].split()[1]) == b"me:hunter22"
+
+
+def test_a_registry_that_is_down_is_named_with_the_cause(project, serve):
+    (down := serve("127.0.0.2")).shutdown()
+    down.server_close()
+    result = project.run(f"curl -fs http://{down.host}/", lane="setup", reviewed=False)
+    assert f"cannot reach {down.host}: Connection refused" in result.output and result.outcome == "failed"
