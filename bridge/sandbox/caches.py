@@ -50,7 +50,8 @@ _BROWSERS = {
 }
 # A directory among the caches, the person's own of that kind, and the entries there that are each one whole download.
 _DOWNLOADS = (
-    ("uv-python", "$UV_PYTHON_INSTALL_DIR", "*"),
+    # uv overlooks a Python whose directory is a link. Those with no patch version are its own links.
+    ("uv-python", "$UV_PYTHON_INSTALL_DIR", "*-*.*.*-*/*"),
     ("ms-playwright", "$CACHES/ms-playwright", "*-*"),
     ("puppeteer", "~/.cache/puppeteer", "*/*"),
     ("Cypress", "$CACHES/Cypress", "*"),
@@ -79,9 +80,11 @@ def prepare(site: Site, environ: Mapping[str, str]) -> dict[str, str]:
     """Make the caches, and return the variables that lead tools there."""
     os.makedirs(root := site.caches, 0o700, exist_ok=True)
     for name, place, pattern in _DOWNLOADS:
-        theirs = expanded(place, environ)
+        theirs, ours = expanded(place, environ), os.path.join(root, name)
+        for entry in glob.glob(pattern, root_dir=ours):
+            _drop_if_gone(os.path.join(ours, entry))
         for entry in glob.iglob(pattern, root_dir=theirs):
-            _link(os.path.join(theirs, entry), os.path.join(root, name, entry))
+            _link(os.path.join(theirs, entry), os.path.join(ours, entry))
     names = _DIRECTORIES | {name: dir for name, dir in _BROWSERS.items() if name not in environ}
     # npm warns of these two, so they are set only where they are needed.
     if any(os.path.exists(os.path.join(dir, "pnpm-lock.yaml")) for dir in (site.top, site.dir)):
@@ -94,8 +97,16 @@ def prepare(site: Site, environ: Mapping[str, str]) -> dict[str, str]:
 
 def _link(theirs: str, ours: str) -> None:
     if not os.path.lexists(ours) and make_own_directory(os.path.dirname(ours)):
-        with contextlib.suppress(FileExistsError):  # Another task was quicker.
+        with contextlib.suppress(FileExistsError, FileNotFoundError):  # Another task is at it too.
             os.symlink(theirs, ours)
+
+
+def _drop_if_gone(link: str) -> None:
+    """Once the person has deleted a download, its link would be in the way of a new one."""
+    if not os.path.exists(link) and os.path.realpath(dir := os.path.dirname(link)) == dir:
+        with contextlib.suppress(OSError):  # Another task was quicker, or the directory holds more.
+            os.unlink(link)
+            os.rmdir(dir)
 
 
 def _settings(root: str, environ: Mapping[str, str]) -> dict[str, str]:

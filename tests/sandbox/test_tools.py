@@ -1,7 +1,9 @@
 """Real tools work in a worktree, on its code, and change nothing of the person's."""
 
 import os
+import platform
 import shlex
+import shutil
 import sys
 
 import pytest
@@ -9,8 +11,11 @@ import pytest
 from bridge.sandbox import seatbelt
 from bridge.sandbox.policy import Policy
 from bridge.worktree.trees import MERGE
+from tests.harness import programs
 from tests.sandbox.conftest import write
 from tests.worktree.helpers import OURS, contents, sh
+
+UV_SYSTEM = "macos-aarch64-none" if sys.platform == "darwin" else f"linux-{platform.machine()}-gnu"
 
 
 def test_caches_last_between_tasks_and_those_of_the_merge_are_apart(project):
@@ -23,16 +28,35 @@ def test_caches_last_between_tasks_and_those_of_the_merge_are_apart(project):
 def test_the_persons_downloads_are_found_and_stay_as_they_are(project):
     write(
         project.home,
-        {".cache/ms-playwright/chromium-1/chrome": "browser ", ".local/share/uv/python/cpython-3/a": "python"},
+        {".cache/ms-playwright/chromium-1/chrome": "browser ", ".cache/torch/hub/checkpoints/a": "weights"},
     )
     before = contents(project.home)
     script = """
-        set -e; cd "$PLAYWRIGHT_BROWSERS_PATH"; cat chromium-1/chrome "$UV_PYTHON_INSTALL_DIR"/cpython-3/a
+        set -e; cd "$PLAYWRIGHT_BROWSERS_PATH"; cat chromium-1/chrome "$XDG_CACHE_HOME"/torch/hub/checkpoints/a
         mkdir chromium-2 .links "$XDG_CACHE_HOME/some-tool"
         for path in chromium-1/chrome ~/.cache/new; do if touch $path 2>/dev/null; then exit 1; fi; done
     """
-    assert project.output(script, lane="setup") == "browser python"
+    assert project.output(script, lane="setup") == "browser weights"
     assert contents(project.home) == before
+    shutil.rmtree(project.home / ".cache/ms-playwright/chromium-1")
+    project.output('mkdir "$PLAYWRIGHT_BROWSERS_PATH/chromium-1"', lane="setup")
+
+
+@pytest.fixture
+def uv():
+    """Found before `project` changes PATH."""
+    return os.path.realpath(programs.require("uv"))
+
+
+@pytest.mark.real
+def test_uv_finds_a_python_that_it_installed_for_the_person(uv, project):
+    version = platform.python_version()
+    programs_dir = project.home / f".local/share/uv/python/cpython-{version}-{UV_SYSTEM}/bin"
+    programs_dir.mkdir(parents=True)
+    for name in ("python", "python3", f"python{version.rpartition('.')[0]}"):
+        (programs_dir / name).symlink_to(os.path.realpath(sys.executable))
+    (project.root / "bin/uv").symlink_to(uv)
+    assert f"cpython-{version}-" in project.output("uv python find --offline --managed-python")
 
 
 def test_a_link_that_a_command_left_in_the_cache_leads_the_bridge_nowhere(project):
@@ -82,6 +106,15 @@ def test_an_editable_install_elsewhere_imports_the_worktree(project, monkeypatch
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="describes bubblewrap")
+def test_an_active_environment_in_the_checkout_gives_way_to_the_worktrees(project, monkeypatch):
+    (theirs := project.dir / ".venv").mkdir()
+    monkeypatch.setenv("VIRTUAL_ENV", str(theirs))
+    monkeypatch.setenv("PATH", f"{theirs}/bin:{os.environ['PATH']}")
+    show, ours = 'echo "${PATH%%:*}" $VIRTUAL_ENV', project.tree() / ".venv"
+    assert project.output(f"{show}; mkdir .venv").split() == [f"{ours}/bin"]
+    assert project.output(show).split() == [f"{ours}/bin", str(ours)]
+
+
 def test_the_checkouts_path_shows_the_worktree(project):
     project.commit({"data/a": "checkout", "data/out/a": "checkout"})
     write(project.dir, {"untracked": "checkout"})
