@@ -56,7 +56,7 @@ def test_uv_finds_a_python_that_it_installed_for_the_person(uv, project):
     for name in ("python", "python3", f"python{version.rpartition('.')[0]}"):
         (programs_dir / name).symlink_to(os.path.realpath(sys.executable))
     (project.root / "bin/uv").symlink_to(uv)
-    assert f"cpython-{version}-" in project.output("uv python find --offline --managed-python")
+    assert f"uv-python/cpython-{version}-" in project.output("uv python list --offline --only-installed")
 
 
 def test_a_link_that_a_command_left_in_the_cache_leads_the_bridge_nowhere(project):
