@@ -79,6 +79,7 @@ class ReportDone(Arguments, frozen=True):
     task_id: str
     summary: Annotated[Text, ASKED_FOR] = ""
     keep: tuple[str, ...] = ()  # The prompt explains it, when there is anything to keep.
+    commit_message: Text = ""  # And this, when there will be a commit.
 
 
 class RunChecks(Arguments, frozen=True):
@@ -99,7 +100,7 @@ class GiveVerdict(Arguments, frozen=True):
 
 
 class ListTasks(Arguments, frozen=True):
-    """List tasks and checks, or show one task's spec and findings."""
+    """List tasks and checks, or show any task's spec and findings."""
 
     task_id: str = ""
 

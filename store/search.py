@@ -44,7 +44,7 @@ def text_of(event: Any) -> str:
         case TaskAdded():
             return f"{event.title}\n{event.spec}"
         case TaskReported():
-            return event.summary
+            return f"{event.summary}\n{event.commit_message}".strip()
         case VerdictGiven():
             notes = (f"{result.id}: {result.note}" for result in event.results if result.note)
             return "\n".join([event.summary, *notes, *(f"{f.file} {f.text}".strip() for f in event.findings)])

@@ -358,6 +358,7 @@ class Report(Command, frozen=True):
     summary: str
     key: str = ""
     keep: tuple[str, ...] = ()
+    commit_message: str = ""
 
 
 class Judge(Command, frozen=True):

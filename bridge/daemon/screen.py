@@ -24,6 +24,7 @@ from store.pairs import Pair
 PROSE = {
     *("text", "answer", "summary", "note", "checkpoint", "background", "spec", "title", "body"),
     *("reason", "error", "cause", "detail", "problem", "warnings", "output", "hint", "command", "diff", "news"),
+    *("commit_message", "subjects"),
 }
 # A result is taken only for the very job that is due.
 UNTOUCHED = "job"

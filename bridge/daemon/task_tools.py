@@ -1,5 +1,6 @@
 """The MCP tools for tasks, and for questions to the person."""
 
+import contextlib
 import itertools
 
 import msgspec
@@ -71,7 +72,8 @@ class TaskTools:
 
     async def report_done(self, call: control.Tool) -> str:
         given = parse(call, tools.ReportDone)
-        await self.engine.ask(commands.Report(call.agent, given.task_id, given.summary, call.key, given.keep))
+        report = commands.Report(call.agent, given.task_id, given.summary, call.key, given.keep, given.commit_message)
+        await self.engine.ask(report)
         return f"Task {given.task_id} is reported. End your turn now: the checks and the review follow."
 
     async def run_checks(self, call: control.Tool) -> str:
@@ -116,13 +118,21 @@ class TaskTools:
         await self.engine.committed()
         state, log = self.engine.state, self.engine.log
         if task := state.tasks.get(given.task_id):
-            seqs = (*prompts.briefing(task), *task.texts.findings, *task.texts.failures)
-            cited = (message_text.cite(log, log.event(seq)) for seq in seqs)
-            return message_text.defuse("\n\n".join([line_of(task), *cited]))
+            return self.task_in_full(line_of(task), task, (*task.texts.findings, *task.texts.failures))
+        if given.task_id:
+            with contextlib.suppress(Refused):  # The list shows which ids there are.
+                task, end = await self.engine.ended_task(given.task_id)
+                heading = f"{task.id} {end.outcome}{f' as {end.commit[:10]}' if end.commit else ''}: {task.spec.title}"
+                return self.task_in_full(heading, task, (*task.texts.reports, *task.texts.findings))
         ended = itertools.islice(log.select(tasks.TaskEnded, newest_first=True), ENDED_TASKS_LISTED)
         lines = [*map(line_of, state.tasks.values()), *(f"{end.event.task} {end.event.outcome}" for end in ended)]
         registered = f"Registered checks: {', '.join(state.checks) or 'none'}."
         return message_text.defuse("\n".join([*(lines or ["No tasks."]), registered]))
+
+    def task_in_full(self, heading: str, task: Task, more: tuple[int, ...]) -> str:
+        log = self.engine.log
+        cited = (message_text.cite(log, log.event(seq)) for seq in (*prompts.briefing(task), *more))
+        return message_text.defuse("\n\n".join([heading, *cited]))
 
     async def ask_person(self, call: control.Tool) -> str:
         raised = await self.engine.ask(commands.Question(call.agent, parse(call, tools.AskPerson).question, call.key))

@@ -60,7 +60,7 @@ class Workspace:
         call = self.disk.call
         match job:
             case jobs.Prepare():
-                return await self.reserve_tree(job) or await call(files.prepare, job.terms)
+                return await self.reserve_tree(job) or await call(files.prepare, job.terms, job.came_after)
             case jobs.TakeSnapshot():
                 return await call(files.look)
             case jobs.Clean():

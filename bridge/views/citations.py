@@ -1,14 +1,14 @@
 """The texts that a prompt cites: a spec, a report, a check's output, a diff, a review."""
 
 import textwrap
+from collections.abc import Iterable
 
 from bridge.core.state import title
 from bridge.core.tasks import check_output
+from bridge.views import criteria_marks
 from protocol.events import files, tasks
 from protocol.events.resumes import CheckpointSaved
 
-# Enough of a criterion to find it in the spec above.
-CRITERION_CHARACTERS = 40
 # Enough for the summary of any test runner.
 PASSED_LINES, PASSED_CHARACTERS = 8, 500
 CHECK_HEADINGS: dict[files.Purpose, str] = {
@@ -62,7 +62,11 @@ def words_of(event: object) -> tuple[str, str]:
         case tasks.PlanCriticised():
             return f"{title(event.agent)} on the plan", event.text
         case tasks.TaskReported():
-            return f"{title(event.agent)}'s report", event.summary
+            return f"{title(event.agent)}'s report", report_of(event)
+        case tasks.TaskStarted():
+            return "Recent commits", history_of(event)
+        case files.TaskRebased():
+            return "What your work met", commits_of(event.met)
         case tasks.TaskRemarked():
             return f"{title(event.agent)}'s closing words", event.text
         case CheckpointSaved():
@@ -75,16 +79,28 @@ def title_of(event: tasks.TaskAdded | tasks.SpecReplaced) -> str:
 
 
 def spec_of(event: tasks.TaskAdded | tasks.SpecReplaced) -> str:
-    lines = [
-        f"\n- {criterion.id}: {abridged(criterion.text) if criterion.text in event.spec else criterion.text}"
-        for criterion in event.criteria
-    ]
-    return f"{event.spec.rstrip()}\n\n## Criteria\n{''.join(lines)}" if lines else event.spec
+    return criteria_marks.marked(event.spec, event.criteria)
 
 
-def abridged(text: str) -> str:
-    short = textwrap.shorten(text, CRITERION_CHARACTERS, placeholder="…")
-    return text[:CRITERION_CHARACTERS] + "…" if short == "…" else short
+def report_of(event: tasks.TaskReported) -> str:
+    message = event.commit_message.strip()
+    return (
+        f"{event.summary}\n\nCommit message:\n{textwrap.indent(message, '    ')}".strip() if message else event.summary
+    )
+
+
+def history_of(event: tasks.TaskStarted) -> str:
+    style = "\n- ".join(["Write the commit message in the style of these:", *event.subjects])
+    return f"{style}\n\nThe tasks before this one did this:\n{commits_of(event.earlier)}" if event.earlier else style
+
+
+def commits_of(commits: Iterable[tasks.EarlierCommit]) -> str:
+    lines = []
+    for each in commits:
+        who = f"Task {each.task}" if each.task else f"Commit {each.id[:10]}"
+        paths = [*each.files, *([f"{each.more_files} more"] if each.more_files else [])]
+        lines.append(" ".join(filter(None, [f'- {who}, "{each.title}".', each.summary, f"Files: {', '.join(paths)}"])))
+    return "\n".join(lines)
 
 
 def findings_of(event: tasks.VerdictGiven) -> str:

@@ -7,10 +7,11 @@ from msgspec import field
 from msgspec.structs import asdict, replace
 
 from bridge.core.state import State
+from bridge.core.tasks.description import Description
 from bridge.views import history, status, task_words
 from bridge.views.inbox import EntryView
 from bridge.views.stats import stats
-from bridge.views.task_view import Standing
+from bridge.views.task_view import OpenFinding, Standing
 from bridge.views.tasks import TaskView, task_views
 from bridge.views.team import Team
 from protocol.events.attention import HoldLifted, HoldPlaced
@@ -65,6 +66,8 @@ class TaskInBrief(Standing, kw_only=True):
     commit: str | None
     files: tuple[FileChange, ...]
     guarded: tuple[GuardedChange, ...]
+    description: Description
+    open_findings: tuple[OpenFinding, ...]
     approval_holds: bool | None
     changed_since_approval: tuple[str, ...]
     tokens: int | None

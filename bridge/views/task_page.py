@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from bridge.core.state import title
 from bridge.views import task_words as words
 from bridge.views.phrases import clock, counted, listed, spaced, span
-from bridge.views.task_view import Author, CheckRun, JudgedCriterion, Judgement, SignedFinding, TaskView
+from bridge.views.task_view import Author, CheckRun, JudgedCriterion, Judgement, OpenFinding, TaskView
 from protocol.events.tasks import Finding
 
 Tone = Literal["", "good", "warn", "bad"]
@@ -68,7 +69,7 @@ def task_page(view: TaskView, *, public: bool = False, most_files: int = 100) ->
     person = "the person" if public else "you"
     waits = [view.quota_wait] if view.quota_wait and not public else []
     sections = [
-        Section("summary", f"{title(view.builder or 'the builder')}'s report", view.summary),
+        Section("summary", f"{title(view.builder or 'the builder')}'s report", view.description.text),
         Section("spec", "Spec", (view.spec or "").strip("\n")),
         files(view, most_files),
         Section("criteria", "Criteria", rows=[criterion(each) for each in view.criteria]),
@@ -154,8 +155,12 @@ def criterion(judged: JudgedCriterion) -> Row:
 
 
 def findings(view: TaskView) -> Iterator[Row]:
-    several = len({each.reviewer for each in view.findings}) > 1 or len(view.reviewers) > 1
-    return (finding(each, title(each.reviewer) if several else "") for each in words.by_severity(view.findings))
+    """Those that are open, from whichever review."""
+    several = len({each.reviewer for each in view.open_findings}) > 1 or len(view.reviewers) > 1
+    latest = max((each.round for each in view.verdicts), default=0)
+    for each in words.by_severity(view.open_findings):
+        source = [title(each.reviewer) if several else "", f"from review {each.round}" if each.round < latest else ""]
+        yield finding(each, ", ".join(filter(None, source)))
 
 
 def finding(found: Finding, by: str = "") -> Row:
@@ -170,7 +175,7 @@ def review(view: TaskView, verdict: Judgement) -> Section:
     standing = [(each.id, each.note) for each in view.criteria if each.passed is False]
     rows = [Row(mark=UNMET, label=each.id, text=each.note) for each in unmet if (each.id, each.note) not in standing]
     for each in words.by_severity(verdict.findings):
-        if SignedFinding(each.text, each.file, each.line, each.severity, verdict.reviewer) not in view.findings:
+        if OpenFinding(**asdict(each), reviewer=verdict.reviewer, round=verdict.round) not in view.open_findings:
             rows.append(finding(each))
     return Section("review", heading, verdict.summary, rows)
 

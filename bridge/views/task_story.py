@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
-from bridge.core.tasks import cautions
+from bridge.core.tasks import cautions, description
 from bridge.views import task_view as parts
+from bridge.views.open_findings import Findings
 from bridge.views.task_view import CheckRun, JudgedCriterion, Judgement, LeftOut, Standing, TaskView
 from bridge.views.team import Team
 from protocol.events import files, tasks
@@ -57,6 +58,9 @@ class Story:
         self.open_run: files.Purpose | None = None  # A task runs one check at a time: the last of this purpose.
         self.batch: list[int] = []  # The places of the proofs that a change of files would void.
         self.standing: dict[str, Judgement] = {}  # By reviewer, the verdicts that the criteria and findings come from.
+        self.findings = Findings()
+        self.reports: list[tasks.TaskReported] = []
+        self.outdated_reports = 0
 
     def take(self, event: Event, at: float) -> None:
         for meant in upgraded(event):
@@ -70,6 +74,7 @@ class Story:
         if self.open_run and daemon_alive:
             *earlier, last = runs[self.open_run]
             runs[self.open_run] = (*earlier, replace(last, outcome="running"))
+        view.open_findings = self.findings.open
         view.setup_runs, view.baseline_runs, view.check_runs, view.merge_runs = runs.values()
         return view
 
@@ -90,6 +95,7 @@ class Story:
     def respecified(self, event: tasks.SpecReplaced, at: float) -> None:
         view, self.standing = self.view, {}
         view.title, view.criteria, view.findings = event.title, unjudged(event.criteria), ()
+        self.outdated_reports = len(self.reports)
 
     @folds(tasks.TaskNoted)
     def noted(self, event: tasks.TaskNoted, at: float) -> None:
@@ -143,13 +149,16 @@ class Story:
     @folds(tasks.TaskReported)
     def reported(self, event: tasks.TaskReported, at: float) -> None:
         view = self.view
+        self.reports.append(event)
         view.summary = event.summary or view.summary
+        view.description = description.describe(self.reports, self.outdated_reports)
         view.left_out = tuple(each for each in view.left_out if each.path not in event.kept)
 
     @folds(files.SnapshotTaken)
     def snapshot_taken(self, event: files.SnapshotTaken, at: float) -> None:
         view = self.view
         view.snapshot, view.caches = event.snapshot, event.caches
+        self.findings.note_change(event.changed)
         if not event.changed:
             return
         agents = tuple(dict.fromkeys(map(self.team.member_of, event.by)))
@@ -234,7 +243,12 @@ class Story:
         self.view.verdicts += (verdict,)
         if event.verdict != "not_run":
             self.standing[event.reviewer] = verdict
+            self.findings.take(verdict, self.view.reviewers)
             self.sum_up_verdicts()
+
+    @folds(tasks.ChangesRequested)
+    def changes_requested(self, event: tasks.ChangesRequested, at: float) -> None:
+        self.findings.send_to_builder(self.standing.values())
 
     def sum_up_verdicts(self) -> None:
         """A criterion is met only if no reviewer says otherwise."""
@@ -252,6 +266,10 @@ class Story:
     @folds(tasks.TaskAccepted)
     def accepted(self, event: tasks.TaskAccepted, at: float) -> None:
         self.view.accepted_at = at
+
+    @folds(files.MergeBegan)
+    def merge_began(self, event: files.MergeBegan, at: float) -> None:
+        self.view.unsigned = event.unsigned
 
     @folds(files.MergeFailed)
     def merge_failed(self, event: files.MergeFailed, at: float) -> None:

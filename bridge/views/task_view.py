@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType, field
 
+from bridge.core.tasks.description import Description
 from protocol.events.base import Value
 from protocol.events.files import CheckOutcome, FileChange, GuardedChange
 from protocol.events.tasks import Check, Criterion, Finding, Outcome, Result, TaskKind, Verdict
@@ -16,6 +17,10 @@ class JudgedCriterion(Criterion, frozen=True):
 
 class SignedFinding(Finding, frozen=True):
     reviewer: str = ""
+
+
+class OpenFinding(SignedFinding, frozen=True):
+    round: int = 0  # The review that last raised it.
 
 
 class Session(Value, frozen=True):
@@ -164,16 +169,19 @@ class TaskView(Standing, kw_only=True):
     into: str | None
     branch: str | None = None
     commit: str | None = None
+    unsigned: bool = False
     failed_merges: tuple[FailedMerge, ...] = ()
     # What was said and proven.
     criteria: tuple[JudgedCriterion, ...]
     notes: tuple[Note, ...] = ()
     plan: Plan | None = None
     summary: str = ""
+    description: Description = Description()
     round: int = 0
     reviews: tuple[Review, ...] = ()
     verdicts: tuple[Judgement, ...] = ()
     findings: tuple[SignedFinding, ...] = ()
+    open_findings: tuple[OpenFinding, ...] = ()
     approved_by: tuple[str, ...] = ()
     checks: tuple[Check, ...]
     setup_runs: tuple[CheckRun, ...] = ()

@@ -15,6 +15,7 @@ AnyFinding = TypeVar("AnyFinding", bound=Finding)
 SEVERITIES = ("high", "medium", "low", "")
 HALTS = {"deadline": "stopped at the deadline", "interrupted": "stopped"}
 NO_CHECKS = "This task has no checks, so nothing but a review speaks for it."
+UNSIGNED = "Its commit is unsigned: your key did not sign without a prompt."
 NO_PROOF = "This task has no checks."
 
 
@@ -47,6 +48,8 @@ def cautions(view: TaskView) -> Iterator[str]:
         yield lapse(view)
     if view.started_at and view.outcome != "cancelled" and all(check.lane == "setup" for check in view.checks):
         yield NO_CHECKS if view.outcome == "approved" else NO_PROOF
+    if view.unsigned and view.commit:
+        yield UNSIGNED
     yield from view.review_cautions
     runs = (*view.baseline_runs, *view.check_runs, *view.merge_runs)
     yield from flaky(dict.fromkeys(run.label for run in runs if run.flaky))

@@ -124,6 +124,10 @@ def write_commit(repository: Repository, tree: str, parent: str, message: str, i
         return git.using(**identity).line("commit-tree", tree, "-p", parent, feed=text.encode(errors="replace"))
 
 
+def sign_off(repository: Repository) -> str:
+    return "Signed-off-by: {GIT_COMMITTER_NAME} <{GIT_COMMITTER_EMAIL}>".format_map(repository.identity())
+
+
 def read_commit(repository: Repository, commit: str) -> tuple[str, str, str]:
     """Its tree, first parent and message."""
     head, _, message = repository.git.line("cat-file", "commit", commit).partition("\n\n")

@@ -5,12 +5,14 @@ Every call blocks.
 
 import collections
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
 
 from bridge.core.tasks import jobs
 from bridge.core.tasks.results import Built, Changes, Cleaned, Diffed, Moved, Prepared, Rebased, Taken
 from bridge.core.tasks.state import Files
-from bridge.worktree import baseline, changes, commits, disk, guarded, review_diff
+from bridge.worktree import baseline, changes, commits, disk, earlier_commits, guarded, review_diff, signing
 from bridge.worktree.changes import Change
 from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, spelled
@@ -59,7 +61,14 @@ class TaskFiles:
             return self.trees.snapshot(self.tree, self.left_out())
         return self.store.take(self.dir, self.left_out())
 
-    def prepare(self, terms: Terms) -> Prepared:
+    def prepare(self, terms: Terms, came_after: Sequence[str] = ()) -> Prepared:
+        prepared = self._prepare(terms)
+        if not (self.tree and prepared.base):
+            return prepared
+        subjects, earlier = earlier_commits.before(self.trees.repository, prepared.base, came_after)
+        return replace(prepared, subjects=subjects, earlier=earlier)
+
+    def _prepare(self, terms: Terms) -> Prepared:
         self._hide_state_directory()
         if self.files.start and self.store.has(self.files.start):  # It was reopened.
             if self.tree:
@@ -151,10 +160,12 @@ class TaskFiles:
         self.trees.reset(self.tree, self.work.snapshot, self.left_out())
 
     def build_candidate(self, job: jobs.BuildCandidate) -> Built:
-        made = self.trees.commit(self.tree, self.work, commits.branch_name(job.task, job.credits.title), job.message)
+        message = f"{job.message}\n{commits.sign_off(self.trees.repository)}" if job.credits.signoff else job.message
+        made = self.trees.commit(self.tree, self.work, commits.branch_name(job.task, job.credits.title), message)
         tip = self.trees.repository.tip(job.into) if job.into else None
         candidate = self.trees.candidate(made.commit, tip or self.work.base)
-        return Built(made.commit, made.branch, tip, candidate.commit or "", tuple(candidate.conflicts))
+        unsigned = signing.is_missed(self.trees.repository, candidate.commit or made.commit)
+        return Built(made.commit, made.branch, tip, candidate.commit or "", tuple(candidate.conflicts), unsigned)
 
     def move_branch(self, job: jobs.MoveBranch) -> Moved:
         return Moved(self.trees.repository.move_branch(job.branch, job.new, job.old))
@@ -164,7 +175,10 @@ class TaskFiles:
 
     def rebase(self, tip: str) -> Rebased:
         carried = self.trees.carry(self.tree, self.work, tip)
-        return Rebased(carried.start, carried.snapshot, tuple(carried.conflicts), clashes=tuple(carried.clashes))
+        met = earlier_commits.met(self.trees.repository, self.work.base, tip, carried.conflicts)
+        return Rebased(
+            carried.start, carried.snapshot, tuple(carried.conflicts), clashes=tuple(carried.clashes), met=met
+        )
 
     def remove(self, branch: str) -> str:
         """Returns the ref that keeps what the task's `branch` does not hold, if there is any such work."""

@@ -20,7 +20,7 @@ import shutil
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from bridge.worktree import baseline, checkout, clashes, commits, disk, listing, outputs, places, refs, restore
+from bridge.worktree import baseline, checkout, clashes, commits, disk, listing, outputs, places, refs, restore, signing
 from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, explained, listed, spelled
 from bridge.worktree.git import Git, top_of
@@ -194,7 +194,7 @@ class Trees:
                 raise TreeError(f"These files hold a secret of yours: {listed(copies)}. {remedy}", "cannot_commit")
             tree = commits.write_tree(self.repository, self.store, work, self.dir(name))
             commit = commits.write_commit(self.repository, tree, work.base, message, self.repository.identity())
-            return refs.put_on_branch(self.repository, commit, branch)
+            return refs.put_on_branch(self.repository, signing.signed(self.repository, commit), branch)
 
     def candidate(self, commit: str, tip: str) -> Candidate:
         """A task's commit as it would be on top of `tip`."""
@@ -205,8 +205,8 @@ class Trees:
             merged = commits.merge(self.repository, base, tree, tip)
             if merged.conflicts:
                 return Candidate(None, merged.conflicts)
-            identity = self.repository.identity()
-            return Candidate(commits.write_commit(self.repository, merged.tree, tip, message, identity), [])
+            moved = commits.write_commit(self.repository, merged.tree, tip, message, self.repository.identity())
+            return Candidate(signing.signed(self.repository, moved), [])
 
     def carry(self, name: str, work: Work, tip: str) -> Carried:
         """Put the worktree on `tip`, with the work staged on top of it and markers where the two conflict."""

@@ -8,7 +8,7 @@ import typer
 
 from bridge.core.state import title
 from bridge.runtime.replay import replay
-from bridge.views import task_words
+from bridge.views import task_page, task_words
 from bridge.views.phrases import counted, listed
 from bridge.views.report import Branch, Pause, Report, TaskInBrief, report
 from bridge.worktree.task_work import TaskWork
@@ -21,8 +21,9 @@ from protocol.visible import clip
 from store.reader import Log
 
 PANEL = commands.LOOK
-# A summary stays one screen: `--json` has the rest.
-LISTED, LINE_CHARACTERS = 10, 200
+# A summary stays short: `--json` has the rest.
+FINISHED = 50
+LISTED, FINDINGS, LINE_CHARACTERS = 10, 3, 200
 
 
 def command(
@@ -77,9 +78,9 @@ def facts(night: Report) -> Iterator[str]:
 
 
 def finished(tasks: list[TaskInBrief]) -> list[str]:
-    """The latest, and every other that the person should look at."""
-    latest = {task.id for task in sorted(tasks, key=lambda task: task.ended_at or 0)[-LISTED:]}
-    shown = [task for task in tasks if task.id in latest or task.cautions or task.guarded]
+    """A night's worth of the latest, and every other that the person should look at."""
+    latest = {task.id for task in sorted(tasks, key=lambda task: task.ended_at or 0)[-FINISHED:]}
+    shown = [task for task in tasks if task.id in latest or task.cautions or task.guarded or task.open_findings]
     rows = [line for task in shown for line in (*heading(task), *(f"    {line}" for line in details(task)))]
     return rows + more(len(tasks) - len(shown))
 
@@ -94,14 +95,29 @@ def details(task: TaskInBrief) -> Iterator[str]:
         span(task.ended_at - task.started_at) if task.started_at and task.ended_at else "",
         counted(task.tokens, "token") if task.tokens else "",
     ]
-    texts = [", ".join(filter(None, figures)), *task.changes, *task.cautions]
+    texts = [task.description.sentence, ", ".join(filter(None, figures)), *task.changes, *task.cautions]
+    return indented([*texts, *open_findings(task)])
+
+
+def indented(texts: list[str]) -> Iterator[str]:
     return (line for text in texts if text for line in layout.wrap(text, hang=2, margin=6))
+
+
+def open_findings(task: TaskInBrief) -> Iterator[str]:
+    found = task_words.by_severity(task.open_findings)
+    for row in map(task_page.finding, found[:FINDINGS]):
+        yield f"Open finding{f' ({row.mark})' if row.mark else ''}: {brief(row.text)}"
+    if rest := len(found[FINDINGS:]):
+        yield f"and {rest} more: `abg task show {task.id}` has them all"
 
 
 def still_open(tasks: list[TaskInBrief]) -> list[str]:
     shown = sorted(tasks, key=lambda task: not task.started_at)[:LISTED]
     rows = [[task.id, task_words.standing(task), brief(task.title)] for task in shown]
-    return [*layout.table(rows, margin=2), *more(len(tasks) - len(shown))]
+    below = (indented([task.description.sentence, *open_findings(task)]) for task in shown)
+    pairs = zip(layout.table(rows, margin=2), below, strict=True)
+    listing = [line for head, texts in pairs for line in (head, *(f"    {text}" for text in texts))]
+    return listing + more(len(tasks) - len(shown))
 
 
 def more(count: int) -> list[str]:

@@ -75,6 +75,7 @@ class Choices:
         str, option("--into", "BRANCH", "Merge into this branch. For a backlog the default is abg/NAME.", PLACE)
     ] = ""
     base: Annotated[str, option("--base", "REF", "Start from this commit. The default is HEAD.", PLACE)] = ""
+    signoff: Annotated[bool, option("--signoff", None, "Add your Signed-off-by to each commit.", PLACE)] = False
     after: Annotated[
         list[str] | None, option("--after", "ID", "Start once this task is merged. Repeatable.", PLACE)
     ] = None
@@ -129,7 +130,8 @@ class Choices:
     def wants_worktree(self) -> bool:
         """These flags mean nothing for the team's own members in the person's directory."""
         models = (self.builder_model, self.builder_effort, self.reviewer_model, self.reviewer_effort)
-        return any((self.worktree, self.split, self.after, self.into, self.jobs, self.base, self.setup, *models))
+        places = (self.worktree, self.split, self.after, self.into, self.jobs, self.base)
+        return any((*places, self.setup, self.signoff, *models))
 
     @property
     def mode(self) -> Permissions | None:
@@ -164,6 +166,7 @@ class Choices:
             access=self.widened(Access()),
             builder_model=Tier(self.builder_model, self.builder_effort),
             reviewer_model=Tier(self.reviewer_model, self.reviewer_effort),
+            signoff=self.signoff,
         )
         return kind(
             builder=self.to,

@@ -10,7 +10,7 @@ from bridge.core.state import title
 from bridge.sandbox import confine
 from bridge.system import environment, programs
 from bridge.views.inbox import live_pid
-from cli.runs import rights
+from cli.runs import commits, rights
 from cli.runs.plan import Plan
 from cli.terminal import output, spec_view
 from protocol.errors import Refused
@@ -75,6 +75,10 @@ def is_at_hand(plan: Plan, name: str) -> bool:
 
 
 def warnings(plan: Plan) -> list[str]:
+    return [*about_the_order(plan), *commits.warnings(plan)]
+
+
+def about_the_order(plan: Plan) -> list[str]:
     if plan.terms.kind == "review":
         return plan.notes
     checks = plan.all_checks()
@@ -96,7 +100,7 @@ def briefing(plan: Plan) -> Iterator[str]:
         yield f"{title(builder)} builds, and {reviews}{apart}." if builder else f"{reviews}."
     if terms.kind == "worktree":
         result = f"merged into {terms.into}" if terms.into else "committed on a branch of its own"
-        yield f"The work is done in a worktree, from {plan.preview.start[:12]}, and {result}."
+        yield f"The work is done in a worktree, from {plan.preview.start[:12]}, and {result}{commits.manner(plan)}."
     if terms.kind != "review":
         yield f"Permissions: {rights.described(terms.access)}."
     yield from rights.withheld(terms.access)

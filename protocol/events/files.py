@@ -3,6 +3,7 @@
 from typing import Literal
 
 from protocol.events.base import Event, Value
+from protocol.events.tasks import EarlierCommit
 
 # A check prepares a worktree, shows what failed before the build, proves the work, or proves it once merged.
 Purpose = Literal["setup", "baseline", "proof", "merge"]
@@ -205,13 +206,17 @@ class MergeQueued(Event, frozen=True, tag="merge.queued"):
 
 
 class MergeBegan(Event, frozen=True, tag="merge.began"):
-    """The work is `commit`, on the task's own `branch`. `candidate` is the same on top of `tip`, to be checked."""
+    """The work is `commit`, on the task's own `branch`. `candidate` is the same on top of `tip`, to be checked.
+
+    It is `unsigned` if it lacks a signature that the person's configuration asks for.
+    """
 
     task: str
     commit: str
     branch: str
     tip: str | None
     candidate: str
+    unsigned: bool = False
 
 
 class MergeIntended(Event, frozen=True, tag="merge.intended"):
@@ -229,7 +234,7 @@ class MergeFailed(Event, frozen=True, tag="merge.failed"):
 
 
 class TaskRebased(Event, frozen=True, tag="task.rebased"):
-    """The worktree holds the work on top of `base`, with markers in the `conflicts`."""
+    """The worktree holds the work on top of `base`, with markers in the `conflicts`. It has `met` those commits."""
 
     task: str
     base: str
@@ -237,3 +242,4 @@ class TaskRebased(Event, frozen=True, tag="task.rebased"):
     snapshot: str
     conflicts: tuple[str, ...] = ()
     clashes: tuple[Clash, ...] = ()
+    met: tuple[EarlierCommit, ...] = ()

@@ -75,6 +75,18 @@ class Terms(Value, frozen=True, omit_defaults=True):
     builder_model: Tier = Tier()
     reviewer_model: Tier = Tier()
     red_base: bool = False
+    signoff: bool = False
+
+
+class EarlierCommit(Value, frozen=True):
+    """A commit under a task's work. One with no `task` is the person's."""
+
+    id: str
+    task: str
+    title: str
+    summary: str = ""
+    files: tuple[str, ...] = ()
+    more_files: int = 0
 
 
 class CheckRegistered(Event, frozen=True, tag="check.registered"):
@@ -153,6 +165,7 @@ class TaskReopened(Event, frozen=True, tag="task.reopened"):
     sessions: int = 0
     digest: str = ""
     left_out: tuple[str, ...] = ()
+    reports: tuple[int, ...] = ()
 
 
 class TaskQueued(Event, frozen=True, tag="task.queued"):
@@ -173,7 +186,10 @@ class TaskSuspended(Event, frozen=True, tag="task.suspended"):
 
 
 class TaskStarted(Event, frozen=True, tag="task.started"):
-    """Its work is what changes from the snapshot `start`. With no `reviewers`, whom the builder reports to reviews."""
+    """Its work is what changes from the snapshot `start`. With no `reviewers`, whom the builder reports to reviews.
+
+    `subjects` show the style of the repository's commits, and `earlier` is what the tasks before it did.
+    """
 
     task: str
     builder: str
@@ -181,6 +197,8 @@ class TaskStarted(Event, frozen=True, tag="task.started"):
     start: str = ""
     cwd: str = ""
     reviewers: tuple[str, ...] = ()
+    subjects: tuple[str, ...] = ()
+    earlier: tuple[EarlierCommit, ...] = ()
 
 
 class TaskRewound(Event, frozen=True, tag="task.rewound"):
@@ -217,6 +235,7 @@ class TaskReported(Event, frozen=True, tag="task.reported"):
     summary: str
     key: str = ""
     kept: tuple[str, ...] = ()
+    commit_message: str = ""
 
 
 class TaskRemarked(Event, frozen=True, tag="task.remarked"):

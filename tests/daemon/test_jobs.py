@@ -78,7 +78,7 @@ def test_a_conflict_a_clash_and_a_kill_end_in_a_line_of_checked_commits(team):
     assert git(team, "ls-tree", "--name-only", "night").split() == ["notes", "one", "spec.md", "third", "two"]
     assert git(team, "show", "night:notes") == "both"
     message = git(team, "log", "-1", "--format=%B", "abg/t1-first")
-    assert "- AC-001: hello.txt says hello" in message and "Builder: codex\nReviewer: claude\n" in message
+    assert "Wrote it." in message and "Builder: codex\nReviewer: claude\n" in message
     assert message.endswith("Check: tests (passed)")
     assert contents(team.project, but=OURS) == before and git(team, "for-each-ref", "refs/abg") == ""
     assert len(git(team, "worktree", "list").splitlines()) == 1

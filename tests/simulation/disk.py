@@ -154,7 +154,7 @@ class TaskFiles:
     def changes(self, old, new):
         return changes_between(self.repository.snapshots[old], self.repository.snapshots[new])
 
-    def prepare(self, terms):
+    def prepare(self, terms, came_after=()):
         prepared = self.repository.do(jobs.Prepare(self.files, 0, terms))
         if not self.files.start and self.tree:
             prepared = replace(prepared, start=self.take().id)

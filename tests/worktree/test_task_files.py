@@ -55,5 +55,5 @@ def test_a_left_out_file_that_another_task_has_merged_is_not_deleted(trees, repo
     task = as_they_are(task)
     tip = sh(repo, f"echo theirs > uv.lock; {COMMIT}; git branch night; git rev-parse night")
     task = as_they_are(task, start=task.rebase(tip).start, base=tip)
-    built = task.build_candidate(jobs.BuildCandidate(task.files, 0, "night", Credits("Do it", 0, False, ()), "Do it"))
+    built = task.build_candidate(jobs.BuildCandidate(task.files, 0, "night", Credits("Do it", 0, ()), "Do it"))
     assert sh(repo, f"git show --name-status --format= {built.candidate}") == "M\ta"

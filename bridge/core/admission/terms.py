@@ -63,7 +63,12 @@ def granted(task: Task | None, terms: Terms) -> Terms:
     if task is None or not task.has_begun:
         return terms
     return replace(
-        task.terms, access=terms.access, protect=terms.protect, fallback=terms.fallback, red_base=terms.red_base
+        task.terms,
+        access=terms.access,
+        protect=terms.protect,
+        fallback=terms.fallback,
+        red_base=terms.red_base,
+        signoff=terms.signoff,
     )
 
 

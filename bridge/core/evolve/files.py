@@ -172,6 +172,7 @@ def rebased(state: State, task: Task, event: events.TaskRebased, at: float) -> N
     task.place.base, task.place.start = event.base, event.start
     task.proof = Proof(event.snapshot, task.proof.authors, seq=state.seq)
     task.texts.findings, task.texts.baseline, task.texts.reviewed = [], [], ""
+    task.texts.met = state.seq if event.met else 0
     task.counts.failed_merges, task.counts.rounds = task.counts.failed_merges + 1, 0
     task.results("setup").clear()  # What was merged meanwhile may need other packages.
     if isinstance(task.phase, Building):

@@ -140,7 +140,7 @@ def reopened(state: State, event: events.TaskReopened, at: float) -> None:
         place=PersonsTree(base=event.base, start=event.start, left_by_checks=list(event.left_out)),
         proof=Proof(event.snapshot),
         counts=Counts(reworks=1),
-        texts=Texts(notes=list(event.notes)),
+        texts=Texts(notes=list(event.notes), reports=list(event.reports)),
     )
     state.board.ready[event.task] = None
 
@@ -211,6 +211,7 @@ def started(state: State, task: Task, event: events.TaskStarted, at: float) -> N
     place = Worktree if task.in_worktree else PersonsTree
     task.place = place(event.cwd, event.base, event.start, left_by_checks=task.place.left_by_checks)
     task.proof = Proof(task.proof.snapshot or event.start, seq=state.seq, stale=task.step == "checking")
+    task.texts.subjects, task.texts.started = event.subjects, state.seq if event.subjects or event.earlier else 0
     if isinstance(task.phase, Asking):
         task.phase.opening = bool(event.start)
     task.running, state.board.working[task.id] = True, None
@@ -249,7 +250,10 @@ def plan_approved(state: State, task: Task, event: events.PlanApproved, at: floa
 
 @folds_task(events.TaskReported)
 def reported(state: State, task: Task, event: events.TaskReported, at: float) -> None:
-    task.texts.report = state.seq
+    task.texts.report, task.texts.met = state.seq, 0
+    task.texts.reports.append(state.seq)
+    if event.commit_message.strip():
+        task.texts.message = state.seq
     task.place.left_by_checks = [path for path in task.place.left_by_checks if path not in event.kept]
     if task.step == "checking":
         task.texts.failures, task.texts.checkpoint, task.proof.stale = [], 0, True
@@ -393,6 +397,7 @@ def tell_dependants(state: State, end: events.TaskEnded) -> None:
         if end.commit and not task.terms.into:  # With no branch to start from, it would lack the other's work.
             task.terms = replace(task.terms, base=end.commit)
         task.after.remove(end.task)
+        task.texts.came_after.append(end.task)
         update_readiness(state, task)
     if dependants:
         board.ready = {other: None for other in state.tasks if other in board.ready}  # In the backlog's order.

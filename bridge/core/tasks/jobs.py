@@ -40,6 +40,7 @@ class Prepare(Job, frozen=True):
     """Make the worktree, or win the person's tree from other pairs, and take the first snapshot."""
 
     terms: Terms
+    came_after: tuple[str, ...] = ()
 
 
 class TakeSnapshot(Job, frozen=True):
@@ -128,7 +129,8 @@ class Remove(Job, frozen=True):
 def with_texts(job: Job, event_at: Callable[[int], Any]) -> Job:
     """The state holds no long text, so a job cites one by its place in the log until it is handed over."""
     if isinstance(job, BuildCandidate):
-        return replace(job, message=commit_message.compose(job.credits, event_at(job.credits.spec).criteria))
+        spec, reports = event_at(job.credits.spec), [*map(event_at, job.credits.reports)]
+        return replace(job, message=commit_message.compose(job.credits, spec, reports))
     return job
 
 
@@ -164,7 +166,7 @@ def due_for(state: State, task: Task, now: float) -> Job | None:
     if task.parked or not task.running:
         return None
     if task.step == "queued":
-        return Prepare(task.files, task.attempt, task.terms)
+        return Prepare(task.files, task.attempt, task.terms, tuple(task.texts.came_after))
     if task.damage:
         return (Rebuild if task.damage == "lost" else Reset)(task.files, task.attempt)
     if task.step == "merging":

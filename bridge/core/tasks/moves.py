@@ -29,7 +29,9 @@ def report(state: State, command: Report, now: float) -> Steps:
         raise Refused("wrong_step", f"You are asked to review a change to task {task.id}: call `give_verdict`.")
     kept = kept_paths(task, command.keep)
     yield from accept_move(state, task)
-    reported = events.TaskReported(task.id, task.crew.builder, command.summary, command.key, kept)
+    reported = events.TaskReported(
+        task.id, task.crew.builder, command.summary, key=command.key, kept=kept, commit_message=command.commit_message
+    )
     yield reported
     return reported
 

@@ -212,6 +212,7 @@ def reopen(state: State, command: Reopen, now: float) -> Steps:
     if not command.commit:
         place, left_out = old.place, tuple(old.place.left_by_checks)
         reopened = replace(reopened, base=place.base, start=place.start, snapshot=old.proof.snapshot, left_out=left_out)
+        reopened = replace(reopened, reports=tuple(old.texts.reports))
     yield reopened
     yield events.TaskNoted(old.id, command.text)
 

@@ -123,7 +123,16 @@ def transient_error(job: jobs.Job, result: Result) -> str:
 
 def prepared(state: State, task: Task, job: jobs.Prepare, result: results.Prepared, now: float) -> Steps:
     builder, reviewers = crew.choose(state, task.terms, task.crew.builder, now, task)
-    yield TaskStarted(task.id, builder, result.base, result.start, cwd=result.cwd, reviewers=reviewers)
+    yield TaskStarted(
+        task.id,
+        builder,
+        result.base,
+        result.start,
+        cwd=result.cwd,
+        reviewers=reviewers,
+        subjects=result.subjects,
+        earlier=result.earlier,
+    )
 
 
 def taken(state: State, task: Task, job: jobs.TakeSnapshot, result: Taken, now: float) -> Steps:
@@ -277,7 +286,9 @@ def cleaned(state: State, task: Task, job: jobs.Clean, result: results.Cleaned, 
 
 
 def built(state: State, task: Task, job: jobs.BuildCandidate, result: results.Built, now: float) -> Steps:
-    yield events.MergeBegan(task.id, result.commit, result.branch, result.tip, result.candidate)
+    yield events.MergeBegan(
+        task.id, result.commit, result.branch, result.tip, result.candidate, unsigned=result.unsigned
+    )
     if result.conflicts:
         yield events.MergeFailed(task.id, result.tip or "", result.conflicts[:NAMED_FILES])
 
@@ -307,6 +318,7 @@ def rebased(state: State, task: Task, job: jobs.Rebase, result: results.Rebased,
         result.snapshot,
         result.conflicts[:NAMED_FILES],
         clashes=result.clashes[:NAMED_FILES],
+        met=result.met,
     )
     if (failures := task.counts.failed_merges) >= state.settings.failed_check_runs:
         text = f"Task {task.id} has failed to merge {failures} times. {task.texts.last_failure}"

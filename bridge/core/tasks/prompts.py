@@ -43,7 +43,7 @@ def compose(state: State, task: Task, move: Move) -> Prompt:
         text, news = nudge(task, move), []
     elif only_news:
         news = [seq for seq in news if seq not in task.texts.old_findings]
-    background = [seq for seq in briefing(task) if seq > told_through]
+    background = [seq for seq in (*briefing(task), *so_far(task, move, told_through)) if seq > told_through]
     return Prompt(step, text, tuple(seq for seq in (*background, *news) if seq), only_news)
 
 
@@ -51,6 +51,14 @@ def briefing(task: Task) -> list[int]:
     """What holds for the whole task."""
     plan = task.texts.plan if task.step != "planning" else 0
     return [seq for seq in (task.spec.seq, plan, *task.texts.notes, *task.texts.baseline) if seq]
+
+
+def so_far(task: Task, move: Move, told_through: int) -> list[int]:
+    """A builder knows its own reports. The last one is among a reviewer's news."""
+    texts = task.texts
+    if move.role == "builder":
+        return [] if told_through else [texts.started, *texts.reports]
+    return [seq for seq in texts.reports if seq != texts.report] if move.role == "reviewer" else []
 
 
 def plan(task: Task, move: Move) -> tuple[str, str, list[int]]:
@@ -74,7 +82,8 @@ def build(task: Task, move: Move) -> tuple[str, str, list[int]]:
     follows = " Follow the approved plan." if task.texts.plan else ""
     text = (
         f'{opening(task)}{follows} When every criterion is met, call `report_done` with {{"task_id": "{task.id}", '
-        f'"summary": "what you changed"}} and end your turn. Another agent then reviews the files. {git_rule(task)} '
+        f'"summary": "what you changed"{asks_message(task)}}} and end your turn. Another agent then reviews the files. '
+        f"{git_rule(task)} "
         "Do not weaken or delete tests to make them pass. Call `ask_person` only for what the person alone can settle."
     )
     if task.terms.protect:
@@ -90,7 +99,13 @@ def build(task: Task, move: Move) -> tuple[str, str, list[int]]:
             "The checks must pass without them. A test can make its own key."
         )
     texts = task.texts
-    cites = [texts.checkpoint, *texts.findings, *texts.failures, *([texts.cleaning] if texts.failures else [])]
+    cites = [
+        texts.checkpoint,
+        texts.met,
+        *texts.findings,
+        *texts.failures,
+        *([texts.cleaning] if texts.failures else []),
+    ]
     return "fix" if task.counts.reworks else "build", text, cites
 
 
@@ -125,7 +140,20 @@ def to_settle(phase: Building) -> str:
     return text
 
 
+def has_message(task: Task) -> bool:
+    return task.texts.message > task.spec.seq
+
+
+def asks_message(task: Task) -> str:
+    asks = task.in_worktree and not has_message(task)
+    return ', "commit_message": "subject and body, on the whole work"' if asks else ""
+
+
 def git_rule(task: Task) -> str:
+    if task.in_worktree and has_message(task):
+        return (
+            'Do not commit: the bridge does. Give a new "commit_message", on the whole work, only if the last is wrong.'
+        )
     return "Do not commit: the bridge does." if task.in_worktree else "Leave git writes to the person."
 
 
@@ -146,11 +174,12 @@ def review(task: Task, move: Move) -> tuple[str, str, list[int]]:
         subject = ": the changes in the diff below"
     else:
         subject = f", which {title(task.crew.builder)} reports done"
+    again = "Repeat each earlier finding that still holds, however small. " if task.texts.old_findings else ""
     held = " Hold it to the approved plan." if task.texts.plan else ""
     text = (
         f"Review task {task.id}{subject}.{warnings(task)}\n\nJudge the files themselves.{held} Look for bugs, "
         "regressions and weakened tests, as well as at the criteria. Change nothing: what should change is a finding. "
-        "Approve if every criterion is met and no finding must be mended first. "
+        f"Approve if every criterion is met and no finding must be mended first. {again}"
         f"{verdict_call(task)} Then end your turn."
     )
     cites = [task.texts.report, *task.texts.runs.values(), *task.texts.old_findings, task.texts.review]

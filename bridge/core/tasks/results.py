@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from protocol.events.files import CheckOutcome, Clash, FileChange, GuardedChange
+from protocol.events.tasks import EarlierCommit
 
 # An event names at most this many files, where it only tells of them.
 NAMED_FILES = 200
@@ -25,6 +26,8 @@ class Prepared(Struct, frozen=True):
     cwd: str
     base: str | None
     start: str
+    subjects: tuple[str, ...] = ()
+    earlier: tuple[EarlierCommit, ...] = ()
 
 
 class Taken(Struct, frozen=True):
@@ -77,6 +80,7 @@ class Built(Struct, frozen=True):
     tip: str | None
     candidate: str
     conflicts: tuple[str, ...] = ()
+    unsigned: bool = False
 
 
 class Moved(Struct, frozen=True):
@@ -88,6 +92,7 @@ class Rebased(Struct, frozen=True):
     snapshot: str
     conflicts: tuple[str, ...] = ()
     clashes: tuple[Clash, ...] = ()
+    met: tuple[EarlierCommit, ...] = ()
 
 
 class Done(Struct, frozen=True):

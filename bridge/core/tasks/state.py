@@ -129,9 +129,15 @@ class Texts(Struct):
     """What the next prompt tells of. A number is the place of a text in the log."""
 
     notes: list[int] = []
+    came_after: list[str] = []
     plan: int = 0
     baseline: list[int] = []
+    started: int = 0  # If there is anything to tell of the commits before it,
+    met: int = 0  # and of those that were merged ahead of it.
+    subjects: tuple[str, ...] = ()
     report: int = 0
+    reports: list[int] = []  # Of every round, and by any builder.
+    message: int = 0  # The last report that gave a commit message.
     runs: dict[str, int] = {}
     failures: list[int] = []
     last_failure: str = ""  # For the person: the check, and the end of its output.

@@ -86,7 +86,6 @@ def test_a_commit_claims_no_review_that_did_not_happen_and_shows_no_command(pair
     pair.do(control.AcceptTask("t1"))
     pair.idle_turn("codex-t1")
     assert jobs.with_texts(the_job(pair), pair.log.event).message.splitlines() == [
-        *("a", "", "Criteria:", "- AC-001: It works", "- AC-002: It is tested", ""),
-        *("The person accepted this work as it is, in place of a review.", ""),
-        *("Task: t1", "Builder: codex", "Check: tests (not run)"),
+        *("a", "", "Criteria:", "- It works", "- It is tested", ""),
+        *("Task: t1", "Builder: codex", "Accepted: by the person, in place of a review", "Check: tests (not run)"),
     ]
