@@ -37,7 +37,7 @@ def test_a_repeat_gets_the_first_answer_and_does_nothing_even_after_a_crash(stan
     assert standin.events(type="control.taken") == taken and standin.status()["attention"] == []
     assert [note["text"] for note in standin.abg_json("task", "show", "t1")["task"]["notes"]] == ["Two coats."]
     assert [(event["op"], event["by"]) for event in taken[:3]] == [
-        ("addtask", "cli"),
+        ("addtasks", "cli"),
         ("answer", "dashboard"),
         ("notetask", "cli"),
     ]
