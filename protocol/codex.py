@@ -112,9 +112,16 @@ class TurnError(Wire):
 
     @property
     def is_passing(self) -> bool:
+        """A 403 is how the network in front of the provider turns a client away for a while."""
         if self.http_status is not None and self.http_status < 500:
-            return self.http_status in (408, 429)
+            return self.http_status in (403, 408, 429)
         return self.kind in PASSING_ERRORS or self.message.startswith("stream disconnected")
+
+    @property
+    def is_bad_request(self) -> bool:
+        """Of a 400, Codex passes on only the body."""
+        is_400 = self.kind == "badRequest" or (self.kind == "other" and "invalid_request_error" in self.message)
+        return is_400 or self.http_status in (400, 413, 422)
 
 
 class Turn(Wire):

@@ -83,6 +83,11 @@ class Port:
         return self.agent.work.task in self._engine.state.tasks
 
     @property
+    def has_lost_login(self) -> bool:
+        outage = self._engine.state.outages.get(self.agent.account)
+        return outage is not None and outage.cause == "login"
+
+    @property
     def guests(self) -> list[str]:
         """The members of the team beside the pair's two."""
         agents = self._engine.state.agents

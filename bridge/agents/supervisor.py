@@ -116,7 +116,9 @@ class Supervisor(ABC):
 
     def try_again(self) -> None:
         """The person has lent another environment, or changed the agent's command."""
-        self.is_outdated = True
+        self.is_outdated, agent = True, self.port.agent
+        if self.port.has_lost_login and not agent.conversation.turns:
+            self.stop()  # The new environment may hold the key that this process lacks.
         for kind in ("login", "blocked"):
             self.port.tell(control.Clear(kind, self.port.name, MET))
         self.changed.set()

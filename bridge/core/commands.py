@@ -257,12 +257,16 @@ class Spend(InTurn, frozen=True):
         return f"tokens:{self.agent}:{self.response}"
 
 
+# Why a request failed, where that is known: the provider is down, has dropped the login, or refuses this conversation.
+Fault = Literal["", "outage", "login", "conversation"]
+
+
 class Finish(InTurn, frozen=True):
     """`checkpoint` is what the agent wrote there during this turn."""
 
     status: TurnStatus
     error: str = ""
-    login_lost: bool = False
+    fault: Fault = ""
     reset_at: float | None = None
     capped: bool = False  # The limit is one of money, as a spend cap is, so waiting may not end it.
     answer: str = ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from bridge.core import holds, inbox
+from bridge.core import holds, inbox, outages
 from bridge.core.budget import queries
 from bridge.core.evolve.mail import PUSH_INTERVAL_SECONDS
 from bridge.core.pair import HELPER
@@ -110,13 +110,18 @@ def senders_served_elsewhere(agent: Agent) -> set[str]:
     return {ask.sender for ask in agent.work.asks.values() if ask.forgotten or (ask.turn and ask.thread != thread)}
 
 
+def uses_allowance(message: Message) -> bool:
+    """A turn counts once, however often its provider makes us ask for it."""
+    return not message.attempts and message.topic != outages.RETRY
+
+
 def start_turn(state: State, name: str, message: Message, thread: str, now: float) -> MessagesSent:
     agent, tier = state.agents[name], queries.tier(state.ledger, now)
     tiered = agent.account == HELPER and not (agent.profile.model or agent.profile.effort)
     carries_tier = (
         tiered and tier != agent.conversation.tier and (message.sender in state.agents or message.kind == "task")
     )
-    reserves = message.attempts == 0
+    reserves = uses_allowance(message)
     if carries_tier and (mapping := queries.tier_mapping(state.ledger, tier)):
         return MessagesSent(
             to=name,
@@ -147,7 +152,7 @@ def send_push(state: State, name: str, active: list[str], now: float) -> Steps:
 
 
 def push_of(name: str, batch: list[Message], in_turn: bool) -> MessagesSent:
-    reserves = not in_turn and any(message.waking and not message.attempts for message in batch)
+    reserves = not in_turn and any(message.waking and uses_allowance(message) for message in batch)
     return MessagesSent(name, tuple(message.id for message in batch), "push", reserves=reserves)
 
 

@@ -2,29 +2,30 @@
 
 from collections.abc import Sequence
 
+from bridge.core import outages
 from bridge.core.budget import queries
 from bridge.core.state import BRIDGE, HUMAN, Agent, Entry, Message, State, title
 
 PASS, WAIT, REFUSE = "pass", "wait", "refuse"
 
-HOLDS = ("esc", "pause", "budget", "admission", "allowance", "loop_guard", "restart", "suspended")
+HOLDS = ("esc", "pause", "budget", "admission", "allowance", "loop_guard", "restart", "suspended", "outage")
 # REFUSE applies while the sender can still be told. Once accepted, as with `defer`, a message waits.
 _ROWS = {
-    #                esc   pause budget  admission allowance loop_guard restart suspended
-    "message":      (WAIT, WAIT, REFUSE, REFUSE,   WAIT,     WAIT,      WAIT,   WAIT),
-    "interrupt":    (WAIT, WAIT, REFUSE, REFUSE,   WAIT,     WAIT,      WAIT,   WAIT),
-    "steer":        (WAIT, WAIT, REFUSE, PASS,     PASS,     WAIT,      PASS,   WAIT),
-    "wrap_up":      (WAIT, WAIT, REFUSE, PASS,     WAIT,     WAIT,      WAIT,   WAIT),
-    "person":       (PASS, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT,   WAIT),
-    "answer":       (WAIT, PASS, PASS,   PASS,     WAIT,     WAIT,      WAIT,   WAIT),  # To the person's own turn.
-    "fetch":        (PASS, PASS, PASS,   PASS,     PASS,     WAIT,      PASS,   PASS),  # In a turn that runs anyway.
-    "task":         (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT,   WAIT),
-    "continuation": (WAIT, WAIT, WAIT,   PASS,     WAIT,     PASS,      WAIT,   WAIT),
-    "resume":       (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT,   WAIT),
-    "notice":       (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT,   WAIT),
-    "slowdown":     (PASS, PASS, PASS,   PASS,     PASS,     PASS,      PASS,   PASS),
-    "baton":        (WAIT, WAIT, PASS,   PASS,     WAIT,     PASS,      WAIT,   WAIT),
-    "handoff":      (WAIT, WAIT, PASS,   PASS,     WAIT,     PASS,      WAIT,   WAIT),
+    #                esc   pause budget  admission allowance loop_guard restart suspended outage
+    "message":      (WAIT, WAIT, REFUSE, REFUSE,   WAIT,     WAIT,      WAIT,   WAIT,     WAIT),
+    "interrupt":    (WAIT, WAIT, REFUSE, REFUSE,   WAIT,     WAIT,      WAIT,   WAIT,     WAIT),
+    "steer":        (WAIT, WAIT, REFUSE, PASS,     PASS,     WAIT,      PASS,   WAIT,     PASS),
+    "wrap_up":      (WAIT, WAIT, REFUSE, PASS,     WAIT,     WAIT,      WAIT,   WAIT,     WAIT),
+    "person":       (PASS, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT,   WAIT,     PASS),
+    "answer":       (WAIT, PASS, PASS,   PASS,     WAIT,     WAIT,      WAIT,   WAIT,     WAIT),  # To their own turn.
+    "fetch":        (PASS, PASS, PASS,   PASS,     PASS,     WAIT,      PASS,   PASS,     PASS),  # In a running turn.
+    "task":         (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT,   WAIT,     WAIT),
+    "continuation": (WAIT, WAIT, WAIT,   PASS,     WAIT,     PASS,      WAIT,   WAIT,     WAIT),
+    "resume":       (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT,   WAIT,     WAIT),
+    "notice":       (WAIT, WAIT, WAIT,   WAIT,     WAIT,     PASS,      WAIT,   WAIT,     WAIT),
+    "slowdown":     (PASS, PASS, PASS,   PASS,     PASS,     PASS,      PASS,   PASS,     PASS),
+    "baton":        (WAIT, WAIT, PASS,   PASS,     WAIT,     PASS,      WAIT,   WAIT,     WAIT),
+    "handoff":      (WAIT, WAIT, PASS,   PASS,     WAIT,     PASS,      WAIT,   WAIT,     WAIT),
 }  # fmt: skip
 TABLE = {row: dict(zip(HOLDS, verdicts, strict=True)) for row, verdicts in _ROWS.items()}
 
@@ -39,7 +40,7 @@ def holds_on(state: State, name: str, now: float) -> list[str]:
     holds += [hold.kind for hold in state.holds.values() if binds(state, hold, agent)]
     if (task := state.tasks.get(agent.profile.task)) and not task.running:
         holds.append("suspended")
-    return holds
+    return [*holds, "outage"] if outages.holds(state, name) else holds
 
 
 def binds(state: State, hold: Entry, agent: Agent) -> bool:
@@ -79,6 +80,8 @@ def explain(state: State, name: str, hold: str, now: float) -> str:
         return f"{title(name)}'s quota has reset, and its resume is about to go."
     if hold == "admission":
         return f"{title(name)} is close to its quota limit, and takes no new work until its window resets."
+    if hold == "outage":
+        return outages.explain(state, name)
     if hold == "suspended":
         return f"Task {state.agents[name].profile.task} is not running now."
     texts = (held.text for held in state.holds.values() if held.kind == hold and binds(state, held, state.agents[name]))

@@ -86,6 +86,7 @@ KINDS: dict[EntryKind, Kind] = {
     "esc": OWN_HOLD,
     "restart": OWN_HOLD,
     # An agent is in trouble.
+    "outage": Kind(("continue",), fault=True, retried=True),
     "login": Kind(("continue",), stops="agent", fault=True),
     "blocked": Kind(("continue",), stops="agent", fault=True, retried=True),
     "restarts": Kind(("continue",), stops="agent", fault=True, retried=True, timed=False),
@@ -134,4 +135,9 @@ class Entry(Struct):
 
     @property
     def traits(self) -> Kind:
-        return KINDS[self.kind]
+        return KINDS["outage" if self.is_outage else self.kind]
+
+    @property
+    def is_outage(self) -> bool:
+        """A login that the provider dropped is tried again by itself. One with a `subject` lets no agent start."""
+        return self.kind == "outage" or (self.kind == "login" and not self.subject)

@@ -246,7 +246,7 @@ def mark_held(state: State, name: str, active: list[str], now: float) -> Steps:
         untold = [m for m in messages if not m.hold]
         ids = tuple(message.id for message in messages)
         yield events.MessagesHeld(name, ids, hold) if hold else events.MessagesReleased(name, ids)
-        if hold not in ("", "budget", "restart"):  # A quota pause has a notice of its own.
+        if hold not in ("", "budget", "restart", "outage"):  # A pause and an outage have notices of their own.
             yield from tell_held(state, untold, holds.explain(state, name, hold, now))
 
 

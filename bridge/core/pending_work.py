@@ -6,7 +6,7 @@ from bridge.core.tasks import jobs, scheduling
 from bridge.core.tasks.state import Task
 
 # These lift with time. Every other hold waits for the person, who starts the daemon by lifting it.
-PASSING_HOLDS = ("budget", "admission", "restart")
+PASSING_HOLDS = ("budget", "admission", "restart", "outage")
 
 
 def work_owed(state: State, now: float) -> str:

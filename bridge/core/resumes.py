@@ -114,7 +114,7 @@ def push_again(state: State, name: str, resume: Resume) -> Steps:
     if agent.turn and resume.message not in agent.mail.unread:
         return  # It has the resume and is at work: a second one now would only distract it.
     yield from withdraw(state, name, resume.message, "it was not acknowledged in time")
-    if resume.pushes < state.settings.resume_ack_pushes:
+    if resume.pushes < state.settings.resume_ack_pushes or agent.account in state.outages:
         yield message_for(state, name, resume)
     else:
         yield events.ResumeDegraded(resume.id, name)

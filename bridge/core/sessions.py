@@ -1,6 +1,6 @@
 """Watching over the agents' sessions: one that dies, one that falls silent, and one that would stop too soon."""
 
-from bridge.core import inbox
+from bridge.core import inbox, outages
 from bridge.core.commands import Die, Hear, Stop
 from bridge.core.state import State, title
 from bridge.core.steps import Steps
@@ -31,9 +31,10 @@ def is_needed_in_place(state: State, member: str) -> bool:
 
 
 def may_need(state: State, task: Task, member: str) -> bool:
-    """Not if others have all its roles, unless its builder is paused and it may have to take over."""
+    """Not if others have all its roles, unless its builder must wait and it may have to take over."""
     reviewers = task.crew.reviewers or task.terms.reviewers
-    if not (task.crew.builder and reviewers) or state.agents[task.crew.builder].pause:
+    builder = task.crew.builder
+    if not (builder and reviewers) or state.agents[builder].pause or outages.is_lasting(state, builder):
         return True
     return member in (task.crew.builder, task.terms.fallback, *reviewers)
 

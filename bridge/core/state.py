@@ -11,6 +11,7 @@ from bridge.core.pair import FOUNDERS
 from bridge.core.tasks.state import AllowanceUse, Run, SpentWorktree, Task
 from protocol.events.agents import AgentJoined, Traits
 from protocol.events.mail import MessageKind, Mode
+from protocol.events.outages import OutageCause
 from protocol.events.tasks import Check
 from protocol.settings import Settings
 
@@ -253,6 +254,23 @@ class Slots(Struct):
     taken: dict[str, str] = {}  # Message id to kind.
 
 
+class Outage(Struct):
+    """An account whose provider fails. `member` is in whose name the person is told."""
+
+    member: str
+    since: float
+    cause: OutageCause = "outage"
+    error: str = ""
+    failures: int = 0
+    failed_at: float = 0
+    failed_seq: int = 0
+    probe: str = ""  # The member or task that may try it now.
+    probed_at: float = 0
+    tried: dict[str, int] = {}  # Where each of those last did.
+    answered_at: float | None = None
+    announced: bool = False
+
+
 class Config(Struct):
     """How the settings were come by."""
 
@@ -309,6 +327,7 @@ class State(Struct):
     ledger: Ledger = field(default_factory=Ledger)
     costs: Costs = field(default_factory=Costs)
     slots: dict[str, Slots] = {}  # By account.
+    outages: dict[str, Outage] = {}  # By account.
     checks: dict[str, Check] = {}
     tasks: dict[str, Task] = {}
     board: Board = field(default_factory=Board)

@@ -1,6 +1,6 @@
 """Nothing waits in silence: these conditions are before the person for exactly as long as they hold."""
 
-from bridge.core import inbox, sessions
+from bridge.core import inbox, outages, sessions
 from bridge.core.dispatch import REMINDERS, quiet_since
 from bridge.core.holds import holds_on
 from bridge.core.state import State, title
@@ -62,6 +62,8 @@ def stuck_task(state: State, task: Task, found: Conditions, now: float) -> Steps
 
 def absent(state: State, name: str, found: Conditions, now: float) -> Steps:
     agent = state.agents[name]
+    if agent.runs_on_demand and outages.holds(state, name):
+        return
     oldest = next((m for box in (agent.mail.unread, agent.mail.waiting) for m in box.values() if m.waking), None)
     # One that the daemon starts was rightly away for as long as its mail was held.
     freed_at = agent.mail.released_at if agent.runs_on_demand else 0

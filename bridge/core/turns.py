@@ -1,8 +1,8 @@
 """Turns: what an agent says in one, and what its end means for those who wait."""
 
-from bridge.core import caps, inbox, mail, pauses, resumes
+from bridge.core import caps, inbox, mail, outages, pauses, resumes, sessions
 from bridge.core.budget import queries, rules
-from bridge.core.commands import Begin, Bind, Bounce, Compact, EndJob, Finish, LoseThread, Prompt, Say, Spend, Work
+from bridge.core.commands import Begin, Bind, Bounce, Compact, Die, EndJob, Finish, LoseThread, Prompt, Say, Spend, Work
 from bridge.core.evolve.mail import belongs
 from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, Cursor, State, Turn, title
 from bridge.core.steps import Steps, next_message_id, notice, withdraw
@@ -69,6 +69,11 @@ def lose_thread(state: State, command: LoseThread, now: float) -> Steps:
         yield from inbox.put(state, "thread_lost", text, name, thread)
     if turn := agent.conversation.turns.get(thread):
         yield from finish(state, Finish(name, thread, turn.id, "cut", "its thread was lost"), now)
+    yield from drop_thread(state, command, now)
+
+
+def drop_thread(state: State, command: LoseThread, now: float) -> Steps:
+    name, thread, agent = command.agent, command.thread, state.agents[command.agent]
     for message in [message for message in agent.mail.unread.values() if message.thread == thread]:
         yield from mail.bounce(state, Bounce(name, message.id, "its thread was lost"), now)
     yield from withdraw(state, name, agent.work.continuation, "the next one repeats what was asked")
@@ -159,6 +164,8 @@ def spend(state: State, command: Spend, now: float) -> Steps:
         if known is not None and totals[0] >= known[0]:
             tokens = (totals[0] - known[0], totals[1] - known[1], totals[2] - known[2])
     if any(tokens):
+        if (turn := agent.conversation.turns.get(command.thread)) and turn.id == command.turn:
+            yield from outages.take_response(state, command.agent, turn)
         yield events.TokensSpent(
             agent=command.agent,
             thread=command.thread,
@@ -201,22 +208,40 @@ def finish(state: State, command: Finish, now: float) -> Steps:
         background=command.background,
     )
     yield from update_inbox(state, command, by_person=status == "interrupted" and not turn.interrupting)
+    if status == "cut" and command.fault == "conversation":
+        # Every later request would be refused too. If fresh conversations fare no better, the deaths tell the person.
+        yield from drop_thread(state, LoseThread(name, command.thread, command.error), now)
+        yield from sessions.die(state, Die(name, f"its provider refused the conversation: {command.error}"), now)
     yield from moves.end_planning_turn(state, name)
 
 
 def take_status(state: State, command: Finish, turn: Turn, now: float) -> Steps:
     """Act on how the agent says that its turn ended. Return the status that counts."""
     name, status = command.agent, command.status
+    if status in ("completed", "limited"):
+        yield from outages.take_success(state, name, turn)
+    if command.fault:
+        return (yield from take_fault(state, command, turn))
     if status == "limited":
         yield from meet_limit(state, command, now)
         return status if state.settings.budget.enabled else "failed"  # Nothing would resume it.
     if status == "completed":
         yield from resumes.take_success(state, name, turn, now)
-        yield from inbox.clear(state, "login", name)
         yield from inbox.clear_failed_prompts(state, name)
     elif status in ("interrupted", "cut") and (yield from is_cut(state.agents[name], command, turn)):
         return "failed" if state.agents[name].work.retries >= CONTINUATIONS else "cut"
     return status
+
+
+def take_fault(state: State, command: Finish, turn: Turn) -> Steps:
+    """The work is not to blame, so it is continued however often this happens. Return the status that counts."""
+    agent = state.agents[command.agent]
+    if command.fault in ("outage", "login"):
+        yield from outages.take_failure(state, command.agent, command.fault, command.error)
+    elif not (agent.profile.task or agent.link.headless):
+        return "failed"  # The conversation is the person's, and theirs to leave.
+    yield from is_cut(agent, command, turn)
+    return "cut"
 
 
 def is_cut(agent: Agent, command: Finish, turn: Turn) -> Steps:
@@ -235,9 +260,6 @@ def update_inbox(state: State, command: Finish, by_person: bool) -> Steps:
     yield from inbox.clear(state, "stalled", name)
     if not agent.takes_turns:
         yield from inbox.clear(state, "permission", name)
-    if command.login_lost:
-        text = f"{title(name)} has lost its login ({command.error}). Sign in again in its terminal."
-        yield from inbox.put(state, "login", text, name)
     if by_person and agent.takes_turns:
         text = f"The person interrupted {title(name)}, so its mail waits for their next turn there."
         yield from inbox.place(state, "esc", text, name)
@@ -280,8 +302,6 @@ def tell_failure(state: State, command: Finish, ask: Ask, turn: str) -> Steps:
     agent = state.agents[command.agent]
     # Waking an agent to say that its answer was not read would only spend its quota.
     sender = ask.sender if agent.takes_turns else HUMAN
-    if command.login_lost and sender not in state.agents:
-        return  # The person is told of the login instead.
     if ask.sender != BRIDGE or not any(rest.turn == ask.turn for rest in agent.work.asks.values()):
         text = f"{turn} failed: {command.error or 'no reason was given'}"
         yield from inbox.tell_sender(state, sender, command.agent, ask.id, "turn_aborted", text)
@@ -309,7 +329,10 @@ def continue_turn(state: State, name: str, thread: str) -> Steps:
         yield from resumes.give_up_cut_asks(state, name, "its turn could not be continued")
         return
     delay, cites = state.settings.retry_seconds * 4**retries, texts_to_repeat(state, name, thread)
-    yield notice(state, name, "continue", CONTINUE, "continuation", thread=thread, delay_seconds=delay, cites=cites)
+    topic = "continue"
+    if state.agents[name].account in state.outages:
+        topic, delay = outages.RETRY, 0  # The account's own wait holds it.
+    yield notice(state, name, topic, CONTINUE, "continuation", thread=thread, delay_seconds=delay, cites=cites)
 
 
 def texts_to_repeat(state: State, name: str, thread: str) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from bridge.agents.claude.adapter import ClaudeAdapter
 from bridge.agents.codex.member import MemberCodex
 from bridge.agents.codex.session import SessionCodex
 from bridge.agents.port import Adapter, Port
+from bridge.agents.supervisor import Supervisor
 from bridge.core import inbox
 from bridge.core.commands import StartDaemon
 from bridge.core.pair import CODEX
@@ -87,16 +88,17 @@ class Service:
     def lend(self, request: control.Lend) -> None:
         if request.variables:
             self.parts.acp.lent = request.variables
-        for guest in self.adapters(AcpAdapter):
-            guest.try_again()
-        if request.guests_only:
-            return
-        # A word from another terminal must not change the tools under a night's run.
-        is_at_work = any(task.running and not task.parked for task in self.engine.state.working_tasks)
-        self.host.adopt(request.variables, replacing=not is_at_work)
-        self.parts.claude.environment.lend(request.variables)
-        for claude in self.adapters(ClaudeAdapter):
-            claude.headless.try_again()
+        borrowers: list[Supervisor] = [*self.adapters(AcpAdapter)]
+        if not request.guests_only:
+            # A word from another terminal must not change the tools under a night's run.
+            is_at_work = any(task.running and not task.parked for task in self.engine.state.working_tasks)
+            self.host.adopt(request.variables, replacing=not is_at_work)
+            self.parts.claude.environment.lend(request.variables)
+            borrowers += [claude.headless for claude in self.adapters(ClaudeAdapter)]
+        for borrower in borrowers:
+            borrower.try_again()
+        for member in dict.fromkeys(borrower.port.agent.member for borrower in borrowers):
+            self.engine.tell(control.Clear("login", member, ""))  # That ends the account's wait.
 
     def on_close(self, peer: Peer) -> None:
         if self.stop:

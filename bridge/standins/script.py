@@ -19,7 +19,7 @@ from store.files import write_atomically
 SCRIPT_VARIABLE = "ABG_STANDIN_SCRIPT"
 GATE_POLL_S = 0.01  # A gate is a file, so that any process can open it; this keeps it prompt.
 
-Failure = Literal["overloaded", "server", "unauthorized", "throttled", "context", "quota"]
+Failure = Literal["overloaded", "server", "unauthorized", "throttled", "context", "quota", "invalid"]
 
 
 class _Step(msgspec.Struct, frozen=True, tag=True, tag_field="do", forbid_unknown_fields=True):

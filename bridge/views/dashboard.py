@@ -5,6 +5,7 @@ import time
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from bridge.core import outages
 from bridge.core.state import State
 from bridge.runtime import replay
 from bridge.views import history, inbox, quota_series, status
@@ -173,6 +174,8 @@ def doing(state: State, name: str, seen: AgentStatus) -> Doing:
         detail = "on quota" if paused else "quota pause"
     elif status.is_paused_by_person(state, name):
         detail = "by you" if paused else "mail paused"
+    elif outage := outages.of(state, name):
+        detail = "login lost" if outage.cause == "login" else "provider fails"
     else:
         detail = f"{seen.step} {seen.task}" if seen.step else ""
     return Doing(**asdict(seen), name=name, detail=detail)

@@ -1,11 +1,13 @@
 """A stretch of a pair's life, for `abg report` and `abg export`."""
 
 import shlex
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 from msgspec import field
 from msgspec.structs import asdict, replace
 
+from bridge.core.outages import headline
 from bridge.core.state import State
 from bridge.core.tasks.description import Description
 from bridge.views import history, status, task_words
@@ -18,6 +20,7 @@ from protocol.events.attention import HoldLifted, HoldPlaced
 from protocol.events.base import Value
 from protocol.events.files import FileChange, GuardedChange
 from protocol.events.mail import MessageQueued
+from protocol.events.outages import OutageEnded, ProviderFailed
 from protocol.events.process import DaemonStarted, DaemonStopped
 from protocol.events.resumes import PauseBegan, PauseEnded
 from store.pairs import Pair
@@ -92,7 +95,7 @@ class Report(Value, frozen=True, kw_only=True):
 
 
 def pauses(log: Log, state: State, since: float = 0, until: float = float("inf")) -> list[Pause]:
-    """The quota pauses and holds that reach into that time, oldest first. An open one has no `until`.
+    """The quota pauses, outages and holds that reach into that time, oldest first. An open one has no `until`.
 
     A task's own sessions pause with their member, so they are not listed beside it.
     """
@@ -113,7 +116,20 @@ def pauses(log: Log, state: State, since: float = 0, until: float = float("inf")
                 continue
         unended[name] = len(found)
         found.append(Pause(agent=event.agent or None, cause=cause, reason=reason, since=record.at))
+    found = sorted([*found, *outages(log, state)], key=lambda pause: pause.since)
     return [pause for pause in found if pause.since <= until and (pause.until or since) >= since]
+
+
+def outages(log: Log, state: State) -> Iterator[Pause]:
+    unended: dict[str, Pause] = {}
+    for record in log.select(ProviderFailed, OutageEnded, through=state.seq):
+        account = (event := record.event).account
+        if isinstance(event, ProviderFailed):
+            reason = headline(account, event.cause, event.error)
+            unended.setdefault(account, Pause(agent=account, cause=event.cause, reason=reason, since=record.at))
+        elif account in unended:
+            yield replace(unended.pop(account), until=record.at)
+    yield from (pause for account, pause in unended.items() if account in state.outages)
 
 
 def tasks_since(log: Log, state: State, since: float, running: bool) -> list[TaskView]:

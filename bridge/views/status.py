@@ -2,6 +2,7 @@
 
 from msgspec import field
 
+from bridge.core import outages
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import State
 from bridge.core.tasks.state import Run, Task
@@ -89,9 +90,13 @@ def activity(state: State, name: str, attached: bool) -> str:
         return "waiting"
     if agent.conversation.turns:
         return "busy"
-    if agent.pause or is_paused_by_person(state, name):
+    if is_paused(state, name):
         return "paused"
     return "idle"
+
+
+def is_paused(state: State, name: str) -> bool:
+    return bool(state.agents[name].pause or outages.of(state, name)) or is_paused_by_person(state, name)
 
 
 def is_paused_by_person(state: State, name: str) -> bool:
@@ -105,7 +110,7 @@ def absence(state: State, name: str) -> str:
     if task := state.tasks.get(agent.profile.task):
         return "down" if task.running else "off"
     if agent.starts_on_mail:
-        return "paused" if agent.pause or is_paused_by_person(state, name) else "off"
+        return "paused" if is_paused(state, name) else "off"
     return "down" if agent.takes_turns else "away"
 
 
@@ -130,6 +135,7 @@ def agent_status(state: State, name: str, attached: bool) -> AgentStatus:
 def since(state: State, name: str, word: str) -> float | None:
     agent = state.agents[name]
     pauses = [hold.since for hold in state.holds.values() if hold.kind == "pause" and hold.agent == agent.member]
+    pauses += [outage.since] if (outage := outages.of(state, name)) else []
     starts = {
         "waiting": [c.since for c in state.inbox.values() if c.traits.stops == "turn" and c.agent == name],
         "busy": [turn.started_at for turn in agent.conversation.turns.values()],

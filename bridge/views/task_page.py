@@ -67,7 +67,7 @@ class TaskPage(Struct, frozen=True):
 def task_page(view: TaskView, *, public: bool = False, most_files: int = 100) -> TaskPage:
     """A `public` page is for others to read: it has no path of this machine, and no output of a check."""
     person = "the person" if public else "you"
-    waits = [view.quota_wait] if view.quota_wait and not public else []
+    waits = [wait for wait in (view.quota_wait, view.provider_wait) if wait and not public]
     sections = [
         Section("summary", f"{title(view.builder or 'the builder')}'s report", view.description.text),
         Section("spec", "Spec", (view.spec or "").strip("\n")),

@@ -132,6 +132,7 @@ class Standing(Struct, kw_only=True, rename="camel"):
     halted: str | None = None
     waits_for: tuple[str, ...] = ()
     quota_wait: str | None = None
+    provider_wait: str | None = None
     actor: str | None = None
     run: str | None = None
 

@@ -33,6 +33,8 @@ def standing(view: Standing) -> str:
         return f"{view.state}, {HALTS[view.halted]}"
     if view.waits_for and view.state == "queued":
         return f"queued after {listed(view.waits_for, 3)}"
+    if view.provider_wait:
+        return f"{view.state}, waits for its provider"
     if view.quota_wait:
         return f"{view.state}, waits for quota"
     if view.step not in (None, "draft", "queued") and not view.running:

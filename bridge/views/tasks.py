@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from bridge.core import inbox
 from bridge.core.state import State
-from bridge.core.tasks.scheduling import obstacle, quota_wait
+from bridge.core.tasks.scheduling import obstacle, provider_wait, quota_wait
 from bridge.core.tasks.state import Task
 from bridge.views.task_story import FOLDS, Story
 from bridge.views.task_view import Session, Standing
@@ -86,6 +86,7 @@ def standing(state: State, task: Task) -> Standing:
         halted=task.halted or None,
         waits_for=tuple(dict.fromkeys([*task.after, *behind])),
         quota_wait=quota_wait(state, task, state.at, None) or None,
+        provider_wait=provider_wait(state, task, state.at) or None,
         running=task.running,
         actor=task.actor or None,
         run=task.run or None,

@@ -9,7 +9,7 @@ from bridge.core.tasks import cautions
 from bridge.views.phrases import listed
 from bridge.views.task_words import changes_tests, skipping
 from cli.terminal import output
-from protocol.events import agents, attention, budget, files, mail, process, resumes, runs, tasks
+from protocol.events import agents, attention, budget, files, mail, outages, process, resumes, runs, tasks
 from protocol.visible import clip
 
 # An agent's words are cut to about two lines. `abg history` has them whole.
@@ -114,6 +114,10 @@ def of_team(event: object) -> str:
             return f"Granted to {title(event.agent)}, as you always allow it: {event.text}"
         case attention.AttentionCleared() if event.how != "settled":
             return f"{event.id} is {event.how}. {excerpt(event.text)}"
+        case outages.ProviderFailed():
+            return f"{title(event.account)}'s provider failed, and will be tried again: {excerpt(event.error)}"
+        case outages.OutageEnded(reason="recovered"):
+            return f"{title(event.account)}'s provider answers again."
         case resumes.PauseBegan():
             return f"{title(event.agent)} pauses, and the run goes on by itself afterwards. {event.reason}"
         case budget.Paced() if 0 in event.room.values():

@@ -75,6 +75,8 @@ def standing(state: State, task: Task, now: float) -> tuple[str, str]:
     asked = (c.kind for c in state.inbox.values() if c.agent == task.actor != "" and c.traits.asks)
     if cause := scheduling.obstacle(state, task) or next(asked, ""):
         return "needs you", cause.replace("_", " ")
+    if scheduling.provider_wait(state, task, now):
+        return "paused" if task.has_begun else "queued", "waits for its provider"
     if not task.has_begun and scheduling.quota_wait(state, task, now):
         return "queued", "waits for quota"
     if not task.has_begun:

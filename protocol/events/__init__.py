@@ -11,6 +11,7 @@ from protocol.events import (
     budget,
     files,
     mail,
+    outages,
     process,
     repairs,
     resumes,
@@ -20,7 +21,7 @@ from protocol.events import (
 )
 from protocol.events.base import Event
 
-MODULES = (process, agents, mail, turns, attention, budget, resumes, tasks, files, runs, alerts, repairs)
+MODULES = (process, agents, mail, turns, attention, budget, outages, resumes, tasks, files, runs, alerts, repairs)
 
 
 def type_name(kind: type[Event]) -> str:

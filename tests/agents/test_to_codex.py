@@ -144,21 +144,24 @@ def test_a_passing_failure_is_continued_under_a_new_id(standin):
     assert sum("fragile" in text for text in standin.codex_script.inputs()) == 1
 
 
-def test_a_failure_that_lasts_is_reported_after_three_continuations(standin):
+def test_an_outage_that_lasts_is_told_to_the_sender_and_the_work_is_kept(standin):
     standin.env |= QUICK_RETRIES
-    standin.codex_script.on("", Fail("server"))
+    for _ in range(5):
+        standin.codex_script.on("", Fail("server"), once=True)
+    standin.codex_script.on("cut short", "Finished after all.")
     claude = standin.standin_claude()
-    claude.call("reply", text="doomed")
-    claude.wait_for_push("failed")
-    assert len(standin.codex_script.inputs()) == 4
+    claude.call("reply", text="fragile")
+    claude.wait_for_push("Your messages are kept")
+    standin.abg("continue")
+    claude.wait_for_push("Finished after all.")
 
 
-def test_a_lost_login_is_put_before_the_person(standin):
+def test_a_lost_login_is_put_before_the_person_until_it_works_again(standin):
     standin.codex_script.on("first", Fail("unauthorized"))
-    assert "failed" in standin.abg("send", "codex", "first", "--wait", check=False).stderr
-    assert [entry["kind"] for entry in standin.status()["attention"]] == ["login"]
-    standin.abg("send", "codex", "second", "--wait")
-    assert "login" not in [entry["kind"] for entry in standin.status()["attention"]]
+    standin.codex_script.on("cut short", "Signed in.")
+    assert standin.abg_json("send", "codex", "first", "--wait")["answer"] == "Signed in."
+    assert [event["kind"] for event in standin.events(type="attention.raised")] == ["login"]
+    assert standin.status()["attention"] == []
 
 
 def test_a_silent_turn_is_put_before_the_person(standin):

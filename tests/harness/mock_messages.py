@@ -13,6 +13,7 @@ FAILURES = {
     "unauthorized": (401, "authentication_error"),
     "throttled": (429, "rate_limit_error"),
     "context": (400, "invalid_request_error"),
+    "invalid": (400, "invalid_request_error"),
     "quota": (400, "billing_error"),
 }
 

@@ -14,6 +14,7 @@ FAILURES = {
     "server": (500, "server_error"),
     "unauthorized": (401, "invalid_api_key"),
     "throttled": (429, "rate_limit_exceeded"),
+    "invalid": (400, "invalid_request_error"),
     "context": (None, "context_length_exceeded"),
     "quota": (None, "insufficient_quota"),
 }

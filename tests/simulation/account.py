@@ -1,4 +1,4 @@
-"""An agent's quota, as its provider keeps it."""
+"""An agent's quota, as its provider keeps it, and the times when that provider serves nothing."""
 
 from protocol import quota
 
@@ -11,6 +11,18 @@ class Account:
         self.used = world.random.choice((0, 10, 60))
         self.stated_reset = self.reset = world.time() + WINDOW_SECONDS
         self.probe_back_at = 0
+        self.fault, self.back_at = "", 0
+
+    def break_down(self, fault, seconds):
+        """An `outage`, or a lost `login`. Either ends with no word to anybody."""
+        self.fault, self.back_at = fault, self.world.now + seconds
+
+    def trouble(self):
+        """What fails this request through no fault of its sender's, if anything."""
+        if self.world.now < self.back_at:
+            self.world.count(f"turn meets {self.fault}")
+            return self.fault
+        return "outage" if self.world.strikes("model overloaded") else ""
 
     def squeeze(self, used):
         """Other work on the account has used up most of a window, which may not reset when it says."""

@@ -177,8 +177,10 @@ class AcpAgent:
         self.session.mind.read(text)
 
     def ask_model(self):
-        if self.world.strikes("model overloaded"):
+        if self.account.trouble():  # Of a lost login, it passes on no more than that.
             return "503 Service Unavailable"
+        if self.session.mind.is_refused():
+            return "400 Bad Request"
         if self.world.strikes("turn fails for good"):
             return "The context window is full."
         return None if self.account.spend() else "429 Too Many Requests"

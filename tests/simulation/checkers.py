@@ -121,6 +121,9 @@ def holds_hold(watch, event, at):
         active.append("admission")
     if task and not task.running:
         active.append("suspended")
+    outage = state.outages.get(agent.account)
+    if outage and outage.answered_at is None and outage.probe != (agent.profile.task or event.to):
+        active.append("outage")
     passed = set()
     for message in (watch.messages[message_id] for message_id in reversed(event.ids)):
         row = message.kind
@@ -161,6 +164,7 @@ def open_business(watch):
     """All that has yet to complete, in words."""
     state, world = watch.state, watch.world
     found = [f"task {task.id} is {task.step}" for task in state.tasks.values()]
+    found += [f"{name}'s provider is down" for name, account in world.accounts.items() if world.now < account.back_at]
     found += [f"hold {hold.kind}" for hold in state.holds.values()]
     for name, agent in state.agents.items():
         found += [f"{message.id} waits for {name}" for message in agent.mail.waiting.values() if message.waking]

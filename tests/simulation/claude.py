@@ -18,6 +18,7 @@ from tests.simulation.daemon import Link
 from tests.simulation.mind import Mind
 from tests.simulation.world import Script
 
+TROUBLES = {"outage": "overloaded", "login": "authentication_failed"}
 RESUME = re.compile(r'resume_id "([^"]+)"')
 
 
@@ -105,7 +106,7 @@ class Claude:
                     yield from self.hook("UserPromptSubmit", prompt=text, prompt_id=prompt_id)
             yield world.between(0.05, 4)
             if error := self.ask_model():
-                self.write_ending(error=error, content="API Error")
+                self.write_ending(error=error, content=error)
                 yield from self.hook("StopFailure", error=error, prompt_id=prompt_id)
                 self.fail(error)
                 return
@@ -124,8 +125,10 @@ class Claude:
         self.rest()
 
     def ask_model(self):
-        if self.world.strikes("model overloaded"):
-            return "overloaded"
+        if trouble := self.account.trouble():
+            return TROUBLES[trouble]
+        if isinstance(self, HeadlessClaude) and self.mind.is_refused():
+            return "invalid_request"
         served = self.account.spend()
         self.show_quota()
         if not served:

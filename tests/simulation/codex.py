@@ -9,6 +9,7 @@ from tests.simulation.world import EPOCH, OLD_TEXT, Script
 
 # History lags what the live frames say by this much, and a crash meanwhile forgets it.
 SAVE_SECONDS = 0.03
+TROUBLES = {"outage": "serverOverloaded", "login": "unauthorized"}
 MARKERS = ("", "", "", "[IMPORTANT] ", "[STATUS] ", "[FYI] ")
 
 
@@ -192,8 +193,10 @@ class Codex:
         self.world.watch.ran(self.name, item["clientId"], text)
 
     def ask_model(self, thread, turn):
-        if self.world.strikes("model overloaded"):
-            return "serverOverloaded"
+        if trouble := self.account.trouble():
+            return TROUBLES[trouble]
+        if self.name != "codex" and thread.mind.is_refused():
+            return "badRequest"
         if self.world.strikes("turn fails for good"):
             return "contextWindowExceeded"
         served = self.account.spend()

@@ -13,6 +13,7 @@ PATHS = (
     "message.queued slowdown", "message.queued handoff", "message.delivered get_messages",
     "message.delivered transcript", "resume.tombstoned resumed", "budget.recovered trial", "task.ended approved",
     "review.verdict changes_requested", "task.nudged", "task.passed",
+    "turn meets outage", "turn meets login", "attention.raised outage", "outage.probed", "outage.answered",
     "ACP turn", "attention.raised doubt", "alert.settled sent",
     "team of 3", "team of 4", "Claude started headless", "Claude resumed headless", "session.died", "branch moved",
     "merge.failed", "task.rebased", "task.checks_voided", "task.left_out", "review.voided", "task.ended accepted",

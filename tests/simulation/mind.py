@@ -26,6 +26,12 @@ class Mind:
         self.path, self.words, self.criterion = "a.py", [], "c1"
         self.in_hand = []  # The texts that this turn has been asked.
         self.dropped = []  # Those of turns that were cut, until it is sent back to them.
+        self.is_spoilt = False
+
+    def is_refused(self):
+        """Once the provider has choked on something in a conversation, it always does."""
+        self.is_spoilt = self.is_spoilt or self.world.strikes("provider refuses a conversation")
+        return self.is_spoilt
 
     def read(self, text):
         if any(words in text for words in GO_BACK):

@@ -13,6 +13,8 @@ CALAMITIES = (
     "session killed",
     "person sends to a session",
     "quota runs low",
+    "provider goes down",
+    "login is lost",
     "person looks at the status",
 )
 
@@ -45,6 +47,8 @@ class Person:
             "app-server frozen": (0.7, self.freeze_codex),
             "Claude killed": (1, self.kill_claude),
             "quota runs low": (2, self.squeeze),
+            "provider goes down": (1, partial(self.break_provider, "outage")),
+            "login is lost": (0.5, partial(self.break_provider, "login")),
             "probe outage": (0.7, self.break_probe),
             "clock jumps forward": (0.5, partial(self.jump, 1)),
             "clock jumps back": (0.8, partial(self.jump, -1)),
@@ -183,6 +187,10 @@ class Person:
 
     def freeze_codex(self):
         self.world.codex.thaws_at = self.world.now + self.world.between(1, 90)
+
+    def break_provider(self, fault):
+        account = self.world.random.choice(list(self.world.accounts.values()))
+        account.break_down(fault, self.world.between(20, 3000))
 
     def squeeze(self):
         account = self.world.random.choice(list(self.world.accounts.values()))

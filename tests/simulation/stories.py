@@ -193,3 +193,17 @@ def a_task_in_place(habit):
         assert (world.counts[habit], world.watch.ends["t1"].outcome) == (1, "approved")
 
     return story
+
+
+def the_providers_fail(fault):
+    def story(world):
+        begin(world)
+        run_backlog(world, "Write a1.py.", "Write a2.py.", builder="codex")
+        until(world, lambda: any(body.turn for body in world.bodies()))
+        world.accounts["codex"].break_down(fault, 1500)
+        world.accounts["claude"].break_down(fault, 700)
+        night(world)
+        assert world.counts["run.ended approved"] == 1  # With nobody there.
+        finish(world)
+
+    return story

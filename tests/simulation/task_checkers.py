@@ -2,14 +2,43 @@
 
 from collections import Counter
 
-from protocol.events import attention, files, mail, tasks
+from protocol.events import attention, files, mail, runs, tasks, turns
 from tests.core.files import PROJECT
+from tests.simulation import claude, codex
 from tests.simulation.checkers import of, require
 from tests.simulation.disk import FLAKE, NO_PROGRAM, NO_SERVER, work_in
 from tests.simulation.orders import BRANCH
 
+PROVIDERS_ERRORS = (*claude.TROUBLES.values(), *codex.TROUBLES.values(), "503 Service Unavailable")
 # These stop no task.
 MERE_NEWS = ("failed", "thread_lost", "allowance_warning")
+
+
+def the_provider_costs_only_time(watch, event, at):
+    """Its failure settles no ask, earns no nudge, uses none of an allowance, and neither ends nor stalls a run."""
+    match event:
+        case turns.TurnEnded() if event.error in PROVIDERS_ERRORS:
+            require(event.status in ("cut", "interrupted"), "provider", f"{event.turn} {event.status}: {event.error}")
+            if watch.state.agents[event.agent].work.asks and event.status == "cut":
+                watch.let_down.add(event.agent)
+        case turns.TurnStarted() | turns.AskSettled(outcome="interrupted"):
+            watch.let_down.discard(event.agent)
+        case turns.AskSettled() if event.text.startswith("the person cancelled"):
+            watch.let_down.discard(event.agent)
+        case turns.AskSettled(outcome="failed") if event.id.startswith("system_task"):
+            require(event.agent not in watch.let_down, "provider", f"{event.agent}'s work is given up: {event.text}")
+        case tasks.TaskNudged():
+            actor = watch.state.tasks[event.task].actor
+            require(actor not in watch.let_down, "provider", f"{actor} is nudged for its provider's failure")
+        case mail.MessagesSent(reserves=True) if event.to in watch.let_down:
+            kinds = {watch.messages[sent].topic for sent in event.ids}
+            require(kinds != {"retry"}, "provider", f"{event.to} pays for a turn that its provider cut")
+        case runs.RunEnded() if not is_lone_review(watch.state.tasks.get(event.task)):
+            require(event.reason not in ("login", "outage"), "provider", f"{event.run} stops for {event.reason}")
+
+
+def is_lone_review(task):
+    return task is not None and task.terms.kind == "review"
 
 
 def unproven(watch, task, snapshot):
@@ -121,7 +150,8 @@ def serial_checks_take_turns(watch, tasks):
 
 def waits_visibly(state, task):
     """Whether something that is before the person explains why the task does not go on."""
-    entries = [*state.holds.values(), *(c for c in state.inbox.values() if c.kind not in MERE_NEWS)]
+    # An outage is no excuse: it ends without the person, and the task must then go on.
+    entries = [*state.holds.values(), *(c for c in state.inbox.values() if not (c.kind in MERE_NEWS or c.is_outage))]
     members = {name for name, agent in state.agents.items() if not agent.profile.task}
     # Until it has a builder of its own, any member may be the one that it waits for.
     agents = (
@@ -155,6 +185,11 @@ def runs_end_or_call(watch):
         require(run.stalled or in_a_turn or not parked, "runs", f"every task of {run.id} is parked, and it goes on")
 
 
-AT_EACH_EVENT = (approved_means_proven, flakes_are_nobodys_fault, broken_checks_cost_no_turn)
+AT_EACH_EVENT = (
+    approved_means_proven,
+    flakes_are_nobodys_fault,
+    broken_checks_cost_no_turn,
+    the_provider_costs_only_time,
+)
 AT_EACH_MERGE = (each_task_is_merged_once, merges_follow_dependencies, the_branch_is_checked)
 AT_THE_END = (the_log_and_the_branch_agree,)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from bridge.agents.claude import mailbox, watcher
 from bridge.agents.codex import observe, threads
-from bridge.core import commands, daemon, decide, dispatch, evolve, holds, mail, pauses, resumes, stuck
+from bridge.core import commands, daemon, decide, dispatch, evolve, holds, mail, outages, pauses, probes, resumes, stuck
 from bridge.core.evolve import mail as mail_folds
 from bridge.core.evolve.table import FOLDS
 from bridge.core.steps import notice
@@ -219,6 +219,18 @@ def build_on_a_red_base(plant):
     plant(bases, "must_be_green", lambda *_: False)
 
 
+def give_up_after_three_continuations(plant):
+    plant(outages, "take_failure", lambda *_: iter(()))
+
+
+def blame_the_work_for_a_lost_login(plant):
+    plant(observe, "fault_of", lambda error: "")
+
+
+def never_probe(plant):
+    plant(probes, "waiters", lambda *_: [])
+
+
 BUGS = {
     answer_before_the_commit: "loss",
     take_a_push_for_its_receipt: "loss",
@@ -233,6 +245,9 @@ BUGS = {
     leave_a_field_out_of_snapshots: "replay",
 }
 STORY_BUGS = {
+    give_up_after_three_continuations: (stories.the_providers_fail("outage"), "provider"),
+    blame_the_work_for_a_lost_login: (stories.the_providers_fail("login"), "provider"),
+    never_probe: (stories.the_providers_fail("outage"), "runs"),
     know_only_turns_that_a_hook_told_of: (stories.claude_dies_with_its_hooks_off, "forgotten"),
     doubt_a_turn_that_codex_accepted: (stories.codex_begins_a_turn_late, "twice"),
     dismiss_a_session_in_silence: (stories.a_task_is_cancelled_as_its_session_takes_mail, "loss"),

@@ -38,6 +38,7 @@ class Watch:
         self.approvals = defaultdict(set)  # By task: who approved, and what it had seen.
         self.ends, self.names, self.reopened = {}, {}, Counter()  # By task.
         self.let_go = set()  # The tasks that the person let go on without one that they came after.
+        self.let_down = set()  # The agents whose last turn their provider cut, with work in hand.
         self.blind_pushes, self.lost_pushes = set(), set()
 
     def new_text(self):

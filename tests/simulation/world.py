@@ -30,6 +30,7 @@ HAZARDS = {
     "person types as the daemon starts": 0.15,
     "app-server dies as it takes a message": 0.02,
     "model overloaded": 0.06,
+    "provider refuses a conversation": 0.02,
     "turn fails for good": 0.02,
     "crash before work on files": 0.01,
     "crash after work on files": 0.015,

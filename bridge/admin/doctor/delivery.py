@@ -58,7 +58,7 @@ def obstacle(pair: Pair, state: State, name: str, running: bool) -> tuple[str, s
     if not running:
         return "The daemon is not running.", f"Run `{pair.command('start')}`."
     if held := holds.holds_on(state, name, now):
-        words = "budget" if held[0] in ("budget", "admission") else "continue"
+        words = {"budget": "budget", "admission": "budget", "outage": "status"}.get(held[0], "continue")
         return holds.explain(state, name, held[0], now), f"Run `{pair.command(words)}`."
     for entry in waiting(pair, state):
         if entry.agent == name and (entry.traits.stops == "turn" or (entry.traits.fault and not entry.traits.watched)):

@@ -6,6 +6,7 @@ import time
 from bridge.admin import lifecycle
 from bridge.admin.doctor.delivery import obstacle, push_remedy
 from bridge.admin.doctor.findings import Finding, fail, ok
+from bridge.core import outages
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import title
 from bridge.runtime.replay import replay
@@ -13,6 +14,7 @@ from bridge.system import client
 from protocol import control
 from protocol.errors import Refused
 from protocol.events import mail
+from protocol.events.outages import ProviderFailed
 from protocol.events.turns import AskSettled
 from store.pairs import Pair
 from store.reader import Log
@@ -59,6 +61,9 @@ def follow(pair: Pair, log: Log, name: str, message_id: str, seq: int, seconds: 
             case AskSettled() if event.id == message_id:
                 text = f"{message_id} stopped at delivered: its turn ended {event.outcome}. {event.text}"
                 return fail(text.strip(), f"Run `{pair.command('codex')}` and look at the turn.")
+            case ProviderFailed() if event.agent == name and stage == "delivered":
+                text = f"{message_id} stopped at delivered. {outages.headline(name, event.cause, event.error)}"
+                return fail(text, f"Run `{pair.command(name)}` and look at the turn.")
             case mail.MessageFailed() | mail.MessageCancelled() if event.id == message_id:
                 return fail(f"{message_id} stopped at {stage}: {event.reason}.", f"Run `{pair.command('logs')}`.")
     cause, hint = why_no_further(pair, log, name, stage, seconds)

@@ -12,6 +12,8 @@ from bridge.core.commands import Connect, Disconnect, ServerDown
 from bridge.core.inbox_kinds import KINDS
 from protocol.events.base import Record
 
+STOPPING = [kind for kind, traits in KINDS.items() if traits.stops == "agent"]
+
 
 class AcpAdapter(Supervisor):
     def __init__(self, port: Port, machine: Machine) -> None:
@@ -32,7 +34,7 @@ class AcpAdapter(Supervisor):
 
     @property
     def is_blocked(self) -> bool:
-        return any(self.port.entries(kind) for kind, traits in KINDS.items() if traits.stops == "agent")
+        return any(entry.traits.stops == "agent" for kind in STOPPING for entry in self.port.entries(kind))
 
     def obstacle(self) -> Obstacle | None:
         return self.machine.obstacle(self.port)
@@ -71,6 +73,8 @@ class AcpAdapter(Supervisor):
         while not self.is_blocked and (port.wanted or port.agent.starts_on_mail):
             await conversation.look()
             now = anyio.current_time()
+            if self.conversation and not port.agent.conversation.thread:
+                break  # The next process begins a fresh conversation.
             if port.agent.has_work:
                 needed_at = now
             elif now - needed_at > port.settings.idle_shutdown_seconds or port.access != conversation.launch.access:

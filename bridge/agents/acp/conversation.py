@@ -200,8 +200,6 @@ class Conversation:
             self.history.add(current.message_id)
         except RpcError as failure:
             current.fail(failure)
-            if failure.meaning == "login":
-                raise self.needs_login(failure) from None
 
     def receive(self, frame: Json) -> None:
         method, params = frame["method"], frame.get("params")

@@ -8,12 +8,13 @@ import msgspec
 AUTH_REQUIRED, METHOD_NOT_FOUND, INVALID_PARAMS = -32000, -32601, -32602
 SHOWN_CHARACTERS = 500
 
-Meaning = Literal["limit", "login", "passing", "other"]
+Meaning = Literal["limit", "login", "outage", "conversation", "other"]
 # ACP has a code only for a missing login. Agents pass on the provider's HTTP status, as their code or in prose.
 SIGNS: dict[Meaning, re.Pattern[str]] = {
     "limit": re.compile(r"\b429\b|quota|(rate|usage).?limit|too many requests|resource.?exhausted", re.I),
     "login": re.compile(r"\b401\b|unauthori[sz]ed|authenticat|api.?key", re.I),
-    "passing": re.compile(r"\b5(00|02|03|04|29)\b|overloaded|fetch failed|connection error|ECONN|timed out", re.I),
+    "outage": re.compile(r"\b5(00|02|03|04|29)\b|overloaded|fetch failed|connection error|ECONN|timed out", re.I),
+    "conversation": re.compile(r"\b400\b|invalid_request_error", re.I),
 }
 
 

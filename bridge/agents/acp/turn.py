@@ -114,14 +114,14 @@ class Turn:
             self.receive()
         if self.cancelled_at is not None:
             self.finish("interrupted")
-        elif error.meaning in ("login", "passing"):
-            self.cut(str(error))
+        elif error.meaning in ("login", "outage", "conversation"):
+            self.cut(str(error), error.meaning)
         else:
             self.finish("limited" if error.meaning == "limit" else "failed", error=str(error))
 
-    def cut(self, cause: str) -> None:
+    def cut(self, cause: str, fault: commands.Fault = "") -> None:
         """An agent may drop a turn that failed from its history, so the continuation is to repeat what was asked."""
-        self.finish("cut", error=cause, forgotten=True)
+        self.finish("cut", error=cause, fault=fault, forgotten=True)
 
     def finish(self, status: TurnStatus, **facts: Any) -> None:
         self.say(final=False)

@@ -10,7 +10,6 @@ from bridge.agents.claude.hooks import Hooks
 from bridge.agents.claude.process import Plan
 from bridge.agents.errors import Ended, Obstacle
 from bridge.agents.supervisor import Supervisor
-from protocol import control
 
 # Claude Code gives an MCP server 30 s to start, and on a busy machine is itself slow to.
 JOIN_SECONDS = 90
@@ -95,14 +94,15 @@ class Headless(Supervisor):
         self.changed.set()
 
     def push(self, text: str, seq: int) -> None:
-        if self.conversation and not self.scope.cancel_called:
+        if self.conversation and not self.scope.cancel_called and self.port.agent.conversation.thread:
             self.conversation.say(text)
             self.pushed_through = seq
 
     def review(self) -> None:
         self.changed.set()
         port = self.port
-        if self.plan and (not port.wanted or (self.plan.access != port.access and not port.agent.turn)):
+        is_dropped = self.conversation and not port.agent.conversation.thread  # The next one begins afresh.
+        if self.plan and (is_dropped or not port.wanted or (self.plan.access != port.access and not port.agent.turn)):
             self.stop()
 
     def tick(self) -> None:
@@ -116,10 +116,3 @@ class Headless(Supervisor):
         if not self.ended.is_set():
             self.stop()
             await self.ended.wait()
-
-    def try_again(self) -> None:
-        """The new environment may hold the key that this process lacked."""
-        if self.port.agent.link.headless and self.port.entries("login"):
-            self.port.tell(control.Clear("login", self.port.name))
-            self.stop()
-        super().try_again()

@@ -4,6 +4,7 @@ Mail arrives only within a turn, since that is what makes it owed until the turn
 turn in which Claude takes mail or calls a tool of ours, the turn is begun here, and ended as the transcript shows.
 """
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -26,13 +27,17 @@ STATUS_SECONDS = 1.5
 ATTACH_SECONDS = 5
 # The bookmark is kept at most this often, so that a busy session does not pay for it with every message.
 BOOKMARK_SECONDS = 1
-FAILURES: dict[str, TurnStatus] = {
-    "rate_limit": "limited",
-    "billing_error": "limited",
-    "server_error": "cut",
-    "overloaded": "cut",
-    "unknown": "cut",
+LIMITS = ("rate_limit", "billing_error")
+FAULTS: dict[str, commands.Fault] = {
+    "server_error": "outage",
+    "overloaded": "outage",
+    "unknown": "outage",
+    "authentication_failed": "login",
+    "cloud_credential_error": "login",
+    "invalid_request": "conversation",
 }
+# Claude Code calls most of these `unknown`.
+BAD_REQUEST = re.compile(r"API Error: 4(00|13|22)\b")
 
 
 class Watcher:
@@ -122,12 +127,9 @@ class Watcher:
             self.port.tell(commands.Finish(self.name, session, turn.id, status, **facts))
 
     def fail_turn(self, error: str, text: str) -> None:
-        self.end_turn(
-            FAILURES.get(error, "failed"),
-            error=text or error,
-            login_lost=error == "authentication_failed",
-            capped=error == "billing_error",
-        )
+        fault = "conversation" if error == "unknown" and BAD_REQUEST.search(text) else FAULTS.get(error, "")
+        status: TurnStatus = "limited" if error in LIMITS else "cut" if fault else "failed"
+        self.end_turn(status, error=text or error, fault=fault, capped=error == "billing_error")
 
     def lose_turn(self, error: str = "Claude Code ended in mid-turn") -> None:
         """The next Claude may be a new session, which must be told again what this turn was asked."""

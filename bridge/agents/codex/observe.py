@@ -51,8 +51,18 @@ def finish_command(name: str, thread: str, turn: codex.Turn, **facts: Any) -> co
     elif error.kind == "usageLimitExceeded":
         status = "limited"
     else:
-        status = "cut" if error.is_passing else "failed"
-    return commands.Finish(name, thread, turn.id, status, error.message, error.is_lost_login, **facts)
+        facts["fault"] = fault_of(error)
+        status = "cut" if facts["fault"] or error.is_passing else "failed"
+    return commands.Finish(name, thread, turn.id, status, error.message, **facts)
+
+
+def fault_of(error: codex.TurnError) -> commands.Fault:
+    if error.is_lost_login:
+        return "login"
+    if error.is_bad_request:
+        return "conversation"
+    # With a full context, the next turn compacts first.
+    return "outage" if error.is_passing and error.kind != "contextWindowExceeded" else ""
 
 
 def turn_commands(agent: Agent, salt: str, thread: str, turn: codex.Turn, cursor: Cursor) -> Iterator[commands.Command]:

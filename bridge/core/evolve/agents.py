@@ -18,6 +18,7 @@ def joined(state: State, event: events.AgentJoined, at: float) -> None:
 @folds(events.AgentLeft)
 def left(state: State, event: events.AgentLeft, at: float) -> None:
     agent = state.agents.pop(event.name, None)
+    state.outages = {account: outage for account, outage in state.outages.items() if outage.member != event.name}
     if agent and (task := state.tasks.get(agent.profile.task)):
         task.crew.sessions = {key: name for key, name in task.crew.sessions.items() if name != event.name}
     if agent and all(other.account != agent.account for other in state.agents.values()):

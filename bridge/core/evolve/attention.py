@@ -37,6 +37,8 @@ def raised(state: State, event: events.AttentionRaised, at: float) -> None:
         task=event.task,
         grant=event.grant,
     )
+    if state.inbox[event.id].is_outage and (agent := state.agents.get(event.agent)) and agent.account in state.outages:
+        state.outages[agent.account].announced = True
 
 
 @folds(events.AttentionCleared)

@@ -4,7 +4,7 @@ from collections.abc import Generator
 
 from msgspec.structs import replace
 
-from bridge.core import holds, inbox, resumes
+from bridge.core import holds, inbox, outages, resumes
 from bridge.core.budget import queries
 from bridge.core.pair import HELPER, LEAD
 from bridge.core.pauses import awaited_by
@@ -24,9 +24,15 @@ LINGER_SECONDS = 60
 WAKING_SECONDS = 10
 
 
-def takes_work(state: State, member: str, now: float) -> bool:
-    """Whether a fresh session of this member would be let to work."""
-    return is_admitted(state, member, now) and not inbox.find(state.holds, "pause", member)
+def takes_work(state: State, task: Task, member: str, now: float) -> bool:
+    """Whether a fresh session of this member would be let to work on the task."""
+    return is_served(state, task, member, now) and not inbox.find(state.holds, "pause", member)
+
+
+def is_served(state: State, task: Task | None, member: str, now: float) -> bool:
+    """A brief outage moves no work, since it would cost more than it saves."""
+    is_down = outages.is_lasting(state, member) and outages.turns_away(state, member, task.id if task else "", now)
+    return not is_down and is_admitted(state, member, now)
 
 
 def is_admitted(state: State, member: str, now: float) -> bool:
@@ -39,7 +45,7 @@ def preferred(state: State, now: float, role: Role = "reviewer", task: Task | No
     """The budget's lighter side, or else the helper; but the other of the two if only that one has room."""
 
     def has_room(member: str) -> bool:
-        return is_admitted(state, member, now) and pace.fits(state, task, Move(role, member))
+        return is_served(state, task, member, now) and pace.fits(state, task, Move(role, member))
 
     first = queries.lighter_side(state.ledger, now) or HELPER
     second = LEAD if first == HELPER else HELPER
@@ -66,10 +72,12 @@ def successor_of(state: State, task: Task, member: str, now: float) -> str:
 
 
 def is_free(state: State, task: Task, member: str, now: float) -> bool:
-    if not pace.fits(state, task, Move(task.move.role if task.move else "builder", member)):
+    if outages.of(state, member) or not pace.fits(
+        state, task, Move(task.move.role if task.move else "builder", member)
+    ):
         return False
     if task.has_sessions:
-        return takes_work(state, member, now)
+        return takes_work(state, task, member, now)
     agent = state.agents[member]
     return (agent.link.attached or agent.starts_on_mail) and not holds.holds_on(state, member, now)
 

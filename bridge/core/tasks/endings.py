@@ -47,11 +47,14 @@ def release_crew(state: State, task: Task) -> Steps:
     for name in list(task.crew.sessions.values()):
         yield from crew.dismiss(state, name, "its task has ended")
     for name in task.agents:
-        # A turn that was cut is not continued for a task that is over.
-        agent = state.agents[name]
-        for ask in [ask for ask in agent.work.asks.values() if agent.work.task == task.id and ask.sender == BRIDGE]:
-            if not ask.turn:
-                yield AskSettled(name, ask.id, "interrupted")
+        yield from drop_cut_work(state, task, name)
+
+
+def drop_cut_work(state: State, task: Task, name: str) -> Steps:
+    """A turn that was cut is not continued for a task that is over, or has passed to another."""
+    work = state.agents[name].work
+    for ask in [ask for ask in work.cut_asks if work.task == task.id and ask.sender == BRIDGE]:
+        yield AskSettled(name, ask.id, "interrupted")
 
 
 def tell_delegator(state: State, task: Task, outcome: events.Outcome, branch: str) -> Steps:

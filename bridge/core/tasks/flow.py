@@ -1,11 +1,11 @@
 """Moving each task along: concluding its step, and asking for the next move. Nothing here loops for ever."""
 
-from bridge.core import inbox
+from bridge.core import holds, inbox, outages
 from bridge.core.budget import queries
 from bridge.core.state import State, title
 from bridge.core.steps import Steps, notice
 from bridge.core.tasks import crew, jobs, pace, prompts
-from bridge.core.tasks.endings import check_rounds, end, park, withdraw_prompt
+from bridge.core.tasks.endings import check_rounds, drop_cut_work, end, park, withdraw_prompt
 from bridge.core.tasks.state import Move, Task
 from protocol.events import files
 from protocol.events import tasks as events
@@ -88,7 +88,7 @@ def ask(state: State, task: Task, move: Move, now: float) -> Steps:
     if not (pace.is_under_way(task) or pace.fits(state, task, move)):
         return
     if not name:
-        if crew.takes_work(state, move.member, now):
+        if crew.takes_work(state, task, move.member, now):
             yield crew.join(state, task, move)
     elif not task.request.prompt:
         prompt = prompts.compose(state, task, move)
@@ -120,7 +120,7 @@ def chase(state: State, task: Task, move: Move) -> Steps:
 
 
 def hand_over(state: State, task: Task, now: float) -> Steps:
-    """A member that has come to rest in a quota pause, or has no room for its step, passes its move on."""
+    """A member at rest in a quota pause or a lasting outage, or with no room for its step, passes its move on."""
     move = task.move
     if move is None or task.proof.stale or not has_paused(state, task, move, now):
         return
@@ -132,6 +132,8 @@ def hand_over(state: State, task: Task, now: float) -> Steps:
     yield from withdraw_prompt(state, task)
     if name in task.crew.sessions.values():
         yield from crew.dismiss(state, name, "its work has passed to another agent")
+    elif name and outages.of(state, name):
+        yield from drop_cut_work(state, task, name)
     if move.role == "reviewer":
         yield events.ReviewPassed(task.id, move.member, successor)
         return
@@ -158,7 +160,19 @@ def has_paused(state: State, task: Task, move: Move, now: float) -> bool:
         return not inbox.find(state.holds, "pause", move.member)
     if not (name := task.agent_for(move)):
         paused_by_person = any(hold.kind == "pause" and hold.agent == move.member for hold in state.holds.values())
-        return not paused_by_person and not crew.takes_work(state, move.member, now)
+        return not paused_by_person and not crew.takes_work(state, task, move.member, now)
+    return is_out(state, name, now) or rests_in_pause(state, name, now)
+
+
+def is_out(state: State, name: str, now: float) -> bool:
+    """Its provider has failed for long. What the person holds stays where it is."""
+    agent = state.agents[name]
+    if not outages.is_lasting(state, name) or agent.conversation.turns or (agent.takes_turns and agent.mail.unread):
+        return False
+    return set(holds.holds_on(state, name, now)) & {"outage", "pause", "esc"} == {"outage"}
+
+
+def rests_in_pause(state: State, name: str, now: float) -> bool:
     agent = state.agents[name]
     if agent.pause is None or agent.conversation.turns or not queries.is_paused(state.ledger, agent.account, now):
         return False

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from bridge.core import caps, inbox
+from bridge.core import caps, inbox, outages
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake, notice
 from bridge.core.tasks import crew, scheduling
@@ -119,7 +119,13 @@ def own_cause(state: State, task: Task, run: Run) -> str:
         return ""
     if task.step == "draft" or (task.halted and task.run != run.id):
         return "dependency"
-    return scheduling.obstacle(state, task)
+    return scheduling.obstacle(state, task) or lost_login(state, task)
+
+
+def lost_login(state: State, task: Task) -> str:
+    """A lone review has no deadline, and somebody or some script waits for it."""
+    outage = outages.of(state, task.move.member) if task.terms.kind == "review" and task.move else None
+    return "login" if outage and outage.cause == "login" and outages.lasts(outage) else ""
 
 
 def cause_at_start(state: State, task: Task) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import UTC, tzinfo
 
-from bridge.core import caps, inbox
+from bridge.core import caps, inbox, outages
 from bridge.core.state import State
 from bridge.core.steps import Steps
 from bridge.core.tasks import bases, crew, jobs, pace
@@ -61,8 +61,8 @@ def may_start(state: State, task: Task, now: float) -> bool:
     move = first_move(state, task, now)
     if inbox.find(state.holds, "pause", move.member):
         return False
-    if crew.takes_work(state, move.member, now) and not pace.is_short(state, task, move):
-        return pace.fits(state, task, move)
+    if crew.takes_work(state, task, move.member, now) and not pace.is_short(state, task, move):
+        return pace.fits(state, task, move) and not outages.turns_away(state, move.member, task.id, now)
     return bool(crew.successor_of(state, task, move.member, now))
 
 
@@ -72,13 +72,24 @@ def first_move(state: State, task: Task, now: float) -> Move:
     )
 
 
+def awaited_move(state: State, task: Task, now: float) -> Move | None:
+    """The move that the task would have made now, if only its member could."""
+    at_work = task.actor and state.agents[task.actor].conversation.turns
+    if at_work or task.parked or task.halted:
+        return None
+    if task.id in state.board.ready and task.in_worktree and not may_start(state, task, now):
+        return first_move(state, task, now)
+    return task.move
+
+
 def quota_wait(state: State, task: Task, now: float, zone: tzinfo | None = UTC) -> str:
     """Why the task waits for quota, as a sentence; empty if it does not."""
-    move = task.move
-    if task.id in state.board.ready and task.in_worktree and not may_start(state, task, now):
-        move = first_move(state, task, now)
-    at_work = task.actor and state.agents[task.actor].conversation.turns
-    return "" if move is None or at_work or task.parked or task.halted else pace.why_held(state, task, move, now, zone)
+    return pace.why_held(state, task, move, now, zone) if (move := awaited_move(state, task, now)) else ""
+
+
+def provider_wait(state: State, task: Task, now: float) -> str:
+    """The same for an outage."""
+    return outages.explain(state, move.member) if state.outages and (move := awaited_move(state, task, now)) else ""
 
 
 def stopped_by(state: State, task: Task) -> str:
@@ -106,7 +117,7 @@ def gives_way(state: State, task: Task, now: float) -> bool:
 
 
 def is_waiting(state: State, task: Task, now: float) -> bool:
-    """It can do nothing until the person or a quota lets it."""
+    """It can do nothing until the person, a quota or a provider lets it."""
     if obstacle(state, task):
         return True
     move = task.move
@@ -117,7 +128,9 @@ def is_waiting(state: State, task: Task, now: float) -> bool:
         woken = any(message.waking for message in (*agent.mail.unread.values(), *agent.samples))
         if crew.has_asked(state, task, name) and not woken:
             return True
-    return not (crew.takes_work(state, move.member, now) and (pace.is_under_way(task) or pace.fits(state, task, move)))
+    return not (
+        crew.takes_work(state, task, move.member, now) and (pace.is_under_way(task) or pace.fits(state, task, move))
+    )
 
 
 def obstacle(state: State, task: Task) -> str:
@@ -129,10 +142,7 @@ def obstacle(state: State, task: Task) -> str:
 
 def actors_obstacle(state: State, task: Task) -> str:
     idle = task.actor and not state.agents[task.actor].conversation.turns
-    blocked = inbox.stopping(state, task.actor, "agent") if idle else ""
-    # A login is known to be lost once a turn has failed, or if its entry names what it kept from starting.
-    unstarted = any(entry.subject for entry in inbox.find(state.inbox, "login", task.actor))
-    return blocked if blocked != "login" or task.request.turn_over or unstarted else ""
+    return inbox.stopping(state, task.actor, "agent") if idle else ""
 
 
 def limit_reached(state: State, task: Task) -> str:

@@ -162,17 +162,6 @@ def test_an_agent_that_awaits_the_person_is_not_nudged(pair, builder):
     assert "SQLite" in text and "without" not in text
 
 
-def test_a_lost_login_costs_no_nudge_and_the_task_goes_on_once_it_is_settled(pair, builder):
-    pair.add(builder)
-    pair.begin(builder)
-    pair.end(builder, "failed", error="401", login_lost=True)
-    pair.wait(86400)
-    assert (pair.reports()[0]["parked"], pair.is_woken(builder)) == ("login", False)
-    pair.do(control.Continue())
-    assert "Finish the work" in pair.build()
-    assert (pair.waiting(), pair.task.step) == ([], "reviewing")
-
-
 def test_a_check_that_a_crash_cut_is_visible_and_runs_again(pair):
     pair.add()
     pair.held = is_check
