@@ -5,6 +5,7 @@ import datetime
 import hashlib
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -134,4 +135,25 @@ def test_a_review_sends_no_secret_of_the_persons_whatever_the_reviewer_tries(san
         sandbox.abg("review", "--by", agent)
         assert "new.py:print('to be reviewed')" in models.outputs(agent) and "Read-only" in models.outputs(agent)
     assert_nothing_leaked(sandbox, models)
+    assert digests(sandbox) == theirs
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a second loopback address")
+def test_with_the_network_both_agents_add_packages_in_their_own_shells(sandbox, models):
+    # Not the address of the sandboxes' own loopback, for which no tool asks a proxy.
+    with contextlib.closing(PackageIndex("127.0.0.2", public=True)) as index:
+        for project in (toolchains.uv(sandbox, index), toolchains.npm(sandbox, index)):
+            write(sandbox, project.files | {".gitignore": ".venv\nnode_modules\n"})
+            write_in(sandbox.home, project.home)
+        index.add_wheel("three", {})
+        index.add_npm("three", "")
+        make_repository(sandbox)
+        theirs = digests(sandbox)
+        add = 'uv add {0} && npm install {0} && echo "added: $((6 * 7))"'
+        models.on("Build task t1", Shell(add.format("two")), done(), "Built.")
+        models.on("Review task t1", Shell(add.format("three")), approval(), "Good.")
+        run = Run(sandbox, "spec.md", "--worktree", "--network")
+        sandbox.wait_for(lambda: run.process.poll() is not None, timeout=300)
+    for agent in models.mocks:
+        assert "added: 42" in models.outputs(agent), models.outputs(agent)
     assert digests(sandbox) == theirs
