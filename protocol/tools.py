@@ -87,6 +87,7 @@ class RunChecks(Arguments, frozen=True):
 
     label: str = ""
     command: Text = ""
+    registries: bool = False
 
 
 class GiveVerdict(Arguments, frozen=True):

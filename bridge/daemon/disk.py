@@ -11,6 +11,7 @@ from bridge.core.admission.facts import Ancestry, Inquiry
 from bridge.core.tasks.jobs import RunCheck, TryCheck
 from bridge.core.tasks.state import Files
 from bridge.worktree import ancestry, checks, neighbours
+from bridge.worktree.setup_run import SetupRun
 from bridge.worktree.task_files import TaskFiles
 from bridge.worktree.trees import Trees
 from store.pairs import Pair
@@ -43,9 +44,9 @@ class Disk:
         if job.check.lane != "setup":
             async with self.as_committed(TaskFiles(trees, job.files)):
                 return await run()
-        before = await self.call(trees.made, tree)
+        setup = await self.call(SetupRun, TaskFiles(trees, job.files), job)
         result = await run()
-        await self.call(trees.note_setup, tree, before)
+        await self.call(setup.end, result.outcome == "passed")
         # As a proof its failure would go to the builder, who cannot widen the sandbox.
         is_hindered = result.hint and isinstance(job, RunCheck) and job.purpose == "proof"
         return result._replace(outcome="unavailable") if is_hindered else result

@@ -11,6 +11,7 @@ from bridge.core.tasks.state import Task
 from bridge.daemon.tool_calls import parse, sender_key
 from bridge.daemon.workspace import Workspace
 from bridge.runtime.engine import Engine
+from bridge.sandbox import registries
 from bridge.specs.ids import normal_id
 from bridge.views import message_text
 from bridge.worktree import checks
@@ -84,7 +85,9 @@ class TaskTools:
             if given.label:
                 raise Refused("bad_arguments", "Give a `label` or a `command`, not both.")
             access = grants.access_for_command(sessions.access_of(self.engine.state, call.agent), task.terms.access)
-            runs = [await self.try_check(call.agent, task, tasks.Check(COMMAND, given.command), access)]
+            check = tasks.Check(COMMAND, given.command, "setup" if given.registries else "behavior")
+            access = with_registries(task, access) if given.registries else access
+            runs = [await self.try_check(call.agent, task, check, access)]
         else:
             chosen = checks.chosen(task.checks, given.label)
             runs = [await self.try_check(call.agent, task, check, task.terms.access) for check in chosen]
@@ -137,6 +140,14 @@ class TaskTools:
     async def ask_person(self, call: control.Tool) -> str:
         raised = await self.engine.ask(commands.Question(call.agent, parse(call, tools.AskPerson).question, call.key))
         return f"The person is asked ({raised.id}). End your turn, or do other work: their answer will wake you."
+
+
+def with_registries(task: Task, access: Access) -> Access:
+    """The person has opened them by giving a set-up, so a command gets those of that one."""
+    setups = [check.command for check in task.checks if check.lane == "setup"]
+    if not setups or access.permissions == "read-only":
+        raise Refused("no_registries", "Only the builder of a task that has a set-up can reach the package registries.")
+    return msgspec.structs.replace(access, hosts=(*access.hosts, *registries.hosts_in(" ".join(setups))))
 
 
 def line_of(task: Task) -> str:

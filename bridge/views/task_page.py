@@ -254,7 +254,7 @@ def moments(view: TaskView) -> Iterator[tuple[float, str]]:
         voided = f", but did not count: {changed}" if run.voided else ""
         yield run.at, f"check {run.label}: {run.outcome}{voided}"
     for run in view.requested_setups:
-        yield run.at, f"{run.by} had the set-up `{run.label}` run on unreviewed files: {run.outcome}"
+        yield run.at, f"{run.by} had the set-up `{run.command or run.label}` run on unreviewed files: {run.outcome}"
     for verdict in view.verdicts:
         yield verdict.at, f"review {verdict.round} by {verdict.reviewer}: {words.verdict_words(verdict)}"
     for failure in view.failed_merges:

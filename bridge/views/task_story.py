@@ -211,15 +211,18 @@ class Story:
 
     @folds(files.SetupRequested)
     def setup_requested(self, event: files.SetupRequested, at: float) -> None:
-        self.view.requested_setups += (CheckRun(event.label, at, by=event.agent),)
+        self.view.requested_setups += (CheckRun(event.label, at, by=event.agent, command=event.command or None),)
 
     @folds(files.SetupTried)
     def setup_tried(self, event: files.SetupTried, at: float) -> None:
-        runs = self.view.requested_setups
+        runs, command = self.view.requested_setups, None
         if runs and (runs[-1].label, runs[-1].by, runs[-1].seconds) == (event.label, event.agent, None):
-            runs, at = runs[:-1], runs[-1].at
+            runs, at, command = runs[:-1], runs[-1].at, runs[-1].command
         run = CheckRun(event.label, at, tree=event.tree, outcome=event.outcome, output=event.output, by=event.agent)
-        self.view.requested_setups = (*runs, replace(run, exit_code=event.exit_code, seconds=event.seconds))
+        self.view.requested_setups = (
+            *runs,
+            replace(run, command=command, exit_code=event.exit_code, seconds=event.seconds),
+        )
 
     @folds(files.ChecksVoided)
     def checks_voided(self, event: files.ChecksVoided, at: float) -> None:

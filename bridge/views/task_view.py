@@ -104,7 +104,8 @@ class CheckRun(Value, frozen=True):
     voided: bool = False
     flaky: bool = False
     skipped: int | None = None
-    by: str | None = None  # The agent that asked for it.
+    by: str | None = None  # The agent that asked for it,
+    command: str | None = None  # and its own command, if it gave one.
 
 
 class FailedMerge(Value, frozen=True):

@@ -32,6 +32,8 @@ _ROOT = os.path.dirname(environment.ENTRY)
 _SUPERVISOR = ("-I", "-c", f"import sys; sys.path.insert(0, {_ROOT!r}); import {supervisor.__name__} as s; s.main()")
 # A run that lost more time than this has been through a sleep of the machine.
 SLEEP_SECONDS = 30
+# Far more than a parallel build has at once, and few enough to leave the machine usable.
+PROCESSES = 2048
 
 
 class CheckResult(NamedTuple):
@@ -86,6 +88,8 @@ async def run_for(trees: Trees, tree: str, check: Check, access: Access, *, revi
     access = replace(access, permissions="all") if check.unsandboxed else access
 
     def make_policy() -> Policy:
+        if check.lane == "setup" and check.label == COMMAND:  # An agent's words name no host.
+            return policies.for_setup(site, access, environ, command="", reviewed=False)
         if check.lane == "setup":
             return policies.for_setup(site, access, environ, command=check.command, reviewed=reviewed)
         if check.label == COMMAND:
@@ -119,7 +123,7 @@ async def _run_once(command: str, policy: Policy, timeout_seconds: float, enviro
             argv, mark = [*prefix, *announce, *argv], _MARK
         with anyio.CancelScope(shield=True):
             process = await anyio.open_process(
-                [sys.executable, *_SUPERVISOR, str(timeout_seconds), mark, *argv],
+                [sys.executable, *_SUPERVISOR, str(timeout_seconds), str(PROCESSES), mark, *argv],
                 stderr=None,
                 cwd=policy.dir,
                 env=policy.environment(environ),

@@ -34,6 +34,7 @@ def check(dir: str, base: str = "HEAD", into: str | None = None) -> Preflight:
             )
         repository.identity()
         tip = repository.tip(into) if into else None
+        _check_whole(repository, tip or commit)
         warnings = [*_left_out(repository, Git(dir)), *_lacking(repository, tip or commit)]
         if tip and repository.merge_base(tip, commit) != commit:
             warnings.append(f"The branch {into} exists, and tasks start from its tip, which lacks commits of {base}.")
@@ -70,6 +71,20 @@ def _check_into(repository: Repository, into: str) -> None:
             f"The branch {into} is checked out in {place}, and the bridge never moves a branch under anybody's files. "
             f"Give --into another name and merge that later, or run `git -C {shlex.quote(place)} switch --detach`.",
             "checked_out",
+        )
+
+
+def _check_whole(repository: Repository, commit: str) -> None:
+    """A partial clone would fetch what it lacks with whatever command its configuration names."""
+    if not repository.git.settings(r"^(remote\..*\.promisor|extensions\.partialclone)$"):
+        return
+    objects = repository.git.line("rev-list", "--objects", "--no-walk", "--missing=print", commit)
+    if missing := sum(line.startswith("?") for line in objects.splitlines()):
+        nothing = repository.git.line("hash-object", "-t", "tree", "--stdin")
+        raise TreeError(
+            f"This is a partial clone, which lacks {missing} of the files that a worktree needs. "
+            f"`git diff --shortstat {nothing} {commit[:12]}` fetches them, and changes none of yours.",
+            "partial_clone",
         )
 
 

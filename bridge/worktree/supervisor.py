@@ -1,4 +1,4 @@
-"""The process that runs one check and outlasts it. Its arguments are `TIMEOUT MARK COMMAND...`.
+"""The process that runs one check and outlasts it. Its arguments are `TIMEOUT PROCESSES MARK COMMAND...`.
 
 It leads a session of its own. When the command exits, the time is up, it gets SIGTERM, or its
 standard input closes (the caller gave up, or died), it ends all that the command started and prints
@@ -15,6 +15,7 @@ import sys
 import time
 
 from bridge.system import processes
+from bridge.worktree.crowd import Crowd
 
 # A failure's first cause is near the start, and a test runner's summary is at the end.
 HEAD_BYTES = 8 * 1024
@@ -101,13 +102,15 @@ def _reap_orphans(child: int) -> None:
             os.waitpid(ended.si_pid, 0)
 
 
-def _supervise(timeout_seconds: float, output: Output, command: list[str]) -> dict[str, object]:
+def _supervise(timeout_seconds: float, crowd: Crowd, output: Output, command: list[str]) -> dict[str, object]:
     stops: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: stops.append(number))
     adopts = _adopt_orphans()
     # Our own write end stays open: the end of the check is its exit, never the end of its output.
     reader, writer = os.pipe()
-    child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=writer, stderr=writer)
+    child = subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=writer, stderr=writer, process_group=0, preexec_fn=crowd.confine
+    )
     stopwatch, timed_out = Stopwatch(), False
     while child.poll() is None and not stops and not (timed_out := stopwatch.read() >= timeout_seconds):
         ready, _, _ = select.select([sys.stdin, reader], [], [], POLL_SECONDS)
@@ -117,6 +120,10 @@ def _supervise(timeout_seconds: float, output: Output, command: list[str]) -> di
             output.add(os.read(reader, PIPE_BYTES))
         if adopts:
             _reap_orphans(child.pid)
+        if crowd.has_overflowed(lambda: len(_members(os.getpid()))):
+            os.killpg(child.pid, signal.SIGKILL)  # All at once, so that none forks meanwhile.
+            output.add(f"\n[The check was stopped: it had started over {crowd.most} processes.]".encode())
+            stops.append(signal.SIGKILL)
     seconds = stopwatch.read()
     end_session(os.getpid())
     if select.select([reader], [], [], 0)[0]:
@@ -132,9 +139,9 @@ def _supervise(timeout_seconds: float, output: Output, command: list[str]) -> di
 
 
 def main() -> None:
-    timeout, mark, *command = sys.argv[1:]
+    timeout, most, mark, *command = sys.argv[1:]
     try:
-        report = _supervise(float(timeout), Output(mark.encode()), command)
+        report = _supervise(float(timeout), Crowd(int(most)), Output(mark.encode()), command)
     except OSError as error:
         report = {"started": False, "output": str(error)}
     if not select.select([sys.stdin], [], [], 0)[0]:  # Otherwise nobody is listening.

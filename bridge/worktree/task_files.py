@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from bridge.core.tasks import jobs
 from bridge.core.tasks.results import Built, Changes, Cleaned, Diffed, Moved, Prepared, Rebased, Taken
 from bridge.core.tasks.state import Files
-from bridge.worktree import baseline, changes, commits, disk, earlier_commits, guarded, review_diff, signing
+from bridge.worktree import baseline, changes, commits, disk, earlier_commits, guarded, manifests, review_diff, signing
 from bridge.worktree.changes import Change
 from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, spelled
@@ -134,6 +134,7 @@ class TaskFiles:
             withheld=tuple(change.path for change in files if change.is_withheld),
             exposed=tuple(self._exposed(files)),
             copies=tuple(self._copies()),
+            packages=tuple(manifests.added_packages(store, start, snapshot)),
         )
 
     def _exposed(self, files: list[Change]) -> list[str]:
@@ -149,6 +150,7 @@ class TaskFiles:
 
     def clean(self) -> Cleaned:
         moved, needs_setup = self.trees.clean(self.tree)
+        needs_setup |= self.trees.setups(self.tree).is_outdated(self.files.snapshot)
         return Cleaned(tuple(moved), to=self.trees.set_aside(self.tree), needs_setup=needs_setup)
 
     def show_committed(self) -> None:

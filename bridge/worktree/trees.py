@@ -7,6 +7,7 @@
     trees/.NAME/whole     its snapshots hold all of it; those of release 2 hold only the project's directory
     trees/.NAME/fetched   the ignored files that its set-up downloaded
     trees/.NAME/built     its set-up also builds, and so must run again on changed files
+    trees/.NAME/setups    what its set-up changed, and for which manifests it ran
     trees/.NAME/index     its own index, while a check sees the work as committed
     trees/.NAME/draft     the worktree, while it is being made or deleted
 
@@ -26,6 +27,7 @@ from bridge.worktree.errors import TreeError, explained, listed, spelled
 from bridge.worktree.git import Git, top_of
 from bridge.worktree.objects import Files
 from bridge.worktree.repository import Repository
+from bridge.worktree.setups import Setups
 from bridge.worktree.snapshots import Snapshot, Snapshots
 from protocol.events.files import Clash
 from store.pairs import Pair, digest, make_work_dir, work_dir
@@ -82,6 +84,9 @@ class Trees:
     def temp(self, name: str) -> str:
         return self._beside(name, "tmp")
 
+    def setups(self, name: str) -> Setups:
+        return Setups(self.store, self._beside(name, "setups"))
+
     def exists(self, name: str) -> bool:
         return disk.is_directory(self.top(name))
 
@@ -125,6 +130,7 @@ class Trees:
         """Returns a snapshot of what is set aside."""
         with self._turn(name):
             self._mend(name)
+            id = self.setups(name).with_changes(id)
             return restore.reset(self.store, self.dir(name), id, [*leave_out, *self._included(name)], self._scope(name))
 
     def made(self, name: str) -> list[str]:
@@ -216,6 +222,7 @@ class Trees:
             tree = commits.write_tree(self.repository, self.store, work, self.dir(name))
             merged = commits.merge(self.repository, work.base, tree, tip)
             restore.reset(self.store, self.dir(name), work.snapshot, self._included(name), self._scope(name))
+            self.setups(name).forget()
             checkout.read_tree(self.repository, top, index, tree, files=False)
             checkout.read_tree(self.repository, top, index, merged.tree, files=True)
             self._register(name, tip)
@@ -270,7 +277,8 @@ class Trees:
 
     def _take(self, name: str, leave_out: Collection[str] = ()) -> Snapshot:
         self._mend(name)
-        return self.store.take(self.dir(name), [*leave_out, *self._included(name)], self._scope(name))
+        taken = self.store.take(self.dir(name), [*leave_out, *self._included(name)], self._scope(name))
+        return taken._replace(id=self.setups(name).without_changes(taken.id))
 
     def _outputs(self, name: str) -> tuple[list[str], list[str]]:
         included = (places.from_top(self.repository.prefix, path) for path in self._included(name))
@@ -291,6 +299,7 @@ class Trees:
         disk.delete(self._beside(name, "index"))
 
     def _fill(self, name: str, draft: str, base: str, snapshot: str | None) -> None:
+        self.setups(name).forget()
         disk.delete(record := self._record(name))
         self._register(name, base)
         checkout.link(draft, record)

@@ -42,7 +42,7 @@ def command(
     no_input: Annotated[
         bool, option("--no-input", None, "Never wait for you: do all else, then exit 3.", LIMITS)
     ] = False,
-    dry: Annotated[bool, typer.Option("--dry-run", help="Show the order, the criteria and who would pay.")] = False,
+    dry: Annotated[bool, typer.Option("--dry-run", help="Try the set-up and checks, and show the plan.")] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Return at once, and go on in the background.")] = False,
     stop: Annotated[bool, typer.Option("--stop", help="Stop every run, or that of these tasks.")] = False,
     followed: Annotated[int, typer.Option("--follow", hidden=True)] = 0,

@@ -10,7 +10,7 @@ from bridge.core.admission.preview import Admitted
 from bridge.core.budget.forecast import Forecast
 from bridge.views import forecast
 from bridge.views.phrases import listed
-from cli.runs import preflight
+from cli.runs import preflight, rehearsal
 from cli.runs.plan import Plan
 from cli.terminal import output, spec_view
 from protocol.errors import Refused
@@ -18,16 +18,20 @@ from protocol.settings import DEFAULT_JOBS
 
 
 def show(plan: Plan, until: float, jobs: int, as_json: bool) -> int:
-    warnings = preflight.warnings(plan)
+    warnings, tried = preflight.warnings(plan), []
     try:
         preflight.check(plan)
     except Refused as refusal:
         if refusal.code in obstacles.OF_THE_ACCOUNT:
             raise
         warnings = [*warnings, f"The run would be refused here. {refusal}"]
+    else:
+        tried = list(rehearsal.run(plan))
+    warnings = [*warnings, *rehearsal.warnings(plan, tried)]
     expected = forecast_for(plan, until, jobs)
     if as_json:
-        output.emit_json(as_data(plan, warnings) | {"forecast": msgspec.to_builtins(expected)})
+        more = {"forecast": msgspec.to_builtins(expected), "checks": [each.as_data() for each in tried]}
+        output.emit_json(as_data(plan, warnings) | more)
         return 0
     if plan.backlog:
         to_run = {item.name for item in plan.items}
@@ -42,6 +46,8 @@ def show(plan: Plan, until: float, jobs: int, as_json: bool) -> int:
         output.say("\n".join(map(output.one_line, preflight.briefing(plan))))
     if expected:
         output.say("\n".join(forecast.lines(expected, time.time())))
+    for each in tried:
+        output.say("\n".join(each.lines()))
     spec_view.warn(warnings)
     output.note("This was a dry run: nothing was recorded or spent.")
     return 0

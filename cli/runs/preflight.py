@@ -10,6 +10,7 @@ from bridge.core.state import title
 from bridge.sandbox import confine
 from bridge.system import environment, programs
 from bridge.views.inbox import live_pid
+from bridge.worktree import suggestions
 from cli.runs import commits, rights
 from cli.runs.plan import Plan
 from cli.terminal import output, spec_view
@@ -86,8 +87,9 @@ def about_the_order(plan: Plan) -> list[str]:
     if not bare:
         return plan.notes
     whose = "There are" if len(bare) == len(checks) else f"For {', '.join(bare[:NAMED_TASKS])} there are"
-    advice = f"{whose} no checks, so only the review will judge the work. Add one with `--check 'tests:COMMAND'`."
-    return [*plan.notes, advice]
+    implied = suggestions.flags(plan.pair.cwd, with_setup=plan.terms.kind == "worktree")
+    advice = f"The project's files suggest `{implied}`." if implied else "Add one with `--check 'tests:COMMAND'`."
+    return [*plan.notes, f"{whose} no checks, so only the review will judge the work. {advice}"]
 
 
 def briefing(plan: Plan) -> Iterator[str]:

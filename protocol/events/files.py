@@ -92,7 +92,7 @@ class WorktreeReset(Event, frozen=True, tag="worktree.reset"):
 class WorktreeCleaned(Event, frozen=True, tag="worktree.cleaned"):
     """Before the checks, the ignored files that a merge would lack were `moved` to the directory `to`.
 
-    With `needs_setup`, the set-up had built some of them, and runs again as the first of the checks.
+    With `needs_setup`, the set-up had built some of them or a manifest has changed, so it runs before the checks.
     """
 
     task: str
@@ -135,11 +135,12 @@ class CheckFinished(Event, frozen=True, tag="check.finished"):
 
 
 class SetupRequested(Event, frozen=True, tag="setup.requested"):
-    """An agent has the set-up run on files that nobody has reviewed."""
+    """An agent has the set-up run on files that nobody has reviewed, or a `command` of its own with such rights."""
 
     task: str
     agent: str
     label: str
+    command: str = ""
 
 
 class SetupTried(Event, frozen=True, tag="setup.tried"):
@@ -196,6 +197,7 @@ class ReviewOpened(Event, frozen=True, tag="review.opened"):
     withheld: tuple[str, ...] = ()
     exposed: tuple[str, ...] = ()
     more_skipped: tuple[MoreSkipped, ...] = ()
+    packages: tuple[str, ...] = ()  # The new dependencies, each with its manifest.
 
 
 class MergeQueued(Event, frozen=True, tag="merge.queued"):

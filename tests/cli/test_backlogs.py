@@ -52,7 +52,10 @@ def test_the_same_command_goes_on_keeps_its_terms_and_builds_only_what_is_missin
     status, dry = outcome(team, *command, "--dry-run")
     assert (status, [(each["name"], each["after"]) for each in dry["tasks"]]) == (0, [("a", []), ("b", ["a"])])
     assert (dry["branch"], list(dry["payers"])) == ("abg/specs", ["codex", "claude"])
-    assert not any(team.state.iterdir())
+    assert [(each["label"], each["outcome"]) for each in dry["checks"]] == [("setup", "passed"), ("ready", "passed")]
+    mistyped = team.abg("run", "specs", "--check", "tests:pytset -q", *ALL, "--dry-run")
+    assert "pytset" in mistyped.stdout and "The run would stop at check tests" in mistyped.stderr
+    assert team.events() == [] and len(team.run("git", "worktree", "list").stdout.splitlines()) == 1
 
     run = Run(team, *command, "--builder-model", "small")
     team.wait_for(gate.reached)

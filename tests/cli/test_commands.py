@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 
 from protocol import __version__
 from tests.admin.support import background, checks, pair_dir, refusal
@@ -96,3 +97,10 @@ def test_a_start_reports_a_broken_config_with_its_line(standin):
     (standin.project / ".agentbridge").mkdir()
     (standin.project / ".agentbridge/config.json").write_text('{\n"budget": oops}')
     assert "config.json: line 2" in standin.abg("start").stderr
+
+
+def test_ctrl_c_during_the_imports_ends_quietly(sandbox):
+    interrupt = "lambda event, about: event == 'import' and about[0] == 'msgspec' and signal.raise_signal(2)"
+    start = f"import signal, sys, agentbridge_entry; sys.addaudithook({interrupt}); agentbridge_entry.main()"
+    ended = sandbox.run(sys.executable, "-c", start, "status", check=False)
+    assert (ended.returncode, ended.stderr) == (130, "")

@@ -1,4 +1,5 @@
 import os
+import resource
 import shlex
 import shutil
 import signal
@@ -94,6 +95,18 @@ def test_a_check_that_hangs_or_floods_times_out(sandbox, command):
     result = run(sandbox, command, timeout_seconds=0.2)
     assert result[:2] == ("timeout", None) and result.output.endswith("stopped after 0.2 seconds.]")
     assert len(result.output) < 33_000 and not sandbox.processes()
+
+
+def test_a_check_with_too_many_processes_fails_and_leaves_none(sandbox, confinable, monkeypatch):
+    """A bounded stand-in for one that forks without end."""
+    monkeypatch.setattr(checks, "PROCESSES", 60)
+    result = run(sandbox, "touch up; for n in $(seq 150); do sleep 600 & done; wait", confined(sandbox))
+    assert result.outcome == "failed" and "it had started over 60 processes" in result.output and all_ended(sandbox)
+
+
+def test_the_kernel_holds_a_check_to_a_limit_too(sandbox, either):
+    limit = f"{PYTHON} -c 'import resource as r; print(r.getrlimit(r.RLIMIT_NPROC)[1])'"
+    assert 0 < int(run(sandbox, limit, either).output) != resource.getrlimit(resource.RLIMIT_NPROC)[1]
 
 
 def test_a_sleep_of_the_machine_does_not_count(sandbox):

@@ -13,6 +13,8 @@ def of(review: ReviewOpened) -> Iterator[str]:
         before = "with no count from" if rise.before is None else f"up from {rise.before}"
         tests = "test" if rise.after == 1 else "tests"
         yield f"Check {rise.label} now skips {rise.after} {tests}, {before} before the work."
+    if review.packages:
+        yield f"The work adds dependencies: {listed(review.packages)}."
     if outside := [change.path for change in review.files if change.path.startswith("../")]:
         yield f"The work changes files outside the project's directory: {listed(outside)}."
     if review.withheld:

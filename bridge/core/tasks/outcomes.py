@@ -276,6 +276,7 @@ def diffed(state: State, task: Task, job: jobs.Diff, result: results.Diffed, now
             news=result.news if len(result.news) < len(result.diff) else "",
             withheld=result.withheld[:NAMED_FILES],
             exposed=result.exposed[:NAMED_FILES],
+            packages=result.packages[:NAMED_FILES],
             more_skipped=skips.risen(task.place.skipped, task.proof.skipped),
         )
 

@@ -11,6 +11,9 @@ from bridge.core.tasks.phases import Building, Planning
 from bridge.core.tasks.state import Move, Task
 
 FINDING = '{"text": "...", "file": "a.py", "line": 7, "severity": "high, medium or low"}'
+DEPENDENCIES = (
+    'To add a dependency or update a lock file, call `run_checks` with {"command": "...", "registries": true}.'
+)
 # Spending that a first build and a first review would have spared.
 REWORK_STEPS = ("fix", "rereview")
 
@@ -86,6 +89,8 @@ def build(task: Task, move: Move) -> tuple[str, str, list[int]]:
         f"{git_rule(task)} "
         "Do not weaken or delete tests to make them pass. Call `ask_person` only for what the person alone can settle."
     )
+    if task.in_worktree and any(check.lane == "setup" for check in task.checks):
+        text += f"\n\n{DEPENDENCIES}"
     if task.terms.protect:
         text += f"\n\nChange no file that matches: {', '.join(task.terms.protect)}"
     if task.place.left_by_checks:

@@ -64,6 +64,7 @@ class Diffed(Struct, frozen=True):
     withheld: tuple[str, ...] = ()
     exposed: tuple[str, ...] = ()
     copies: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
 
 
 class Cleaned(Struct, frozen=True):

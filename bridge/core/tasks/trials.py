@@ -9,7 +9,7 @@ from bridge.core.state import State
 from bridge.core.steps import Steps
 from bridge.core.tasks.jobs import TryCheck
 from bridge.core.tasks.results import Checked
-from protocol.events.files import SetupRequested, SetupTried
+from protocol.events.files import COMMAND, SetupRequested, SetupTried
 
 
 class Begin(Struct, frozen=True):
@@ -25,7 +25,8 @@ class Conclude(Struct, frozen=True):
 
 def begin(state: State, command: Begin, now: float) -> Steps:
     if (job := command.job).check.lane == "setup":
-        yield SetupRequested(task=job.task, agent=command.agent, label=job.check.label)
+        own = job.check.command if job.check.label == COMMAND else ""
+        yield SetupRequested(task=job.task, agent=command.agent, label=job.check.label, command=own)
 
 
 def conclude(state: State, command: Conclude, now: float) -> Steps:
