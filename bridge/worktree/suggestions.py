@@ -19,7 +19,7 @@ _VENV = "python3 -m venv .venv && .venv/bin/pip install"
 _PYTHON = {
     "uv.lock": ("uv sync", "uv run pytest -q"),
     "poetry.lock": ("poetry install", "poetry run pytest -q"),
-    "tox.ini": ("tox run -e py --notest", "tox run -e py --skip-pkg-install"),
+    "tox.ini": ("tox run -e py --develop --notest", "tox run -e py --develop --skip-pkg-install"),
     "requirements.txt": (f"{_VENV} -r requirements.txt pytest", ".venv/bin/python -m pytest -q"),
     "pyproject.toml": (f"{_VENV} -e . pytest", ".venv/bin/python -m pytest -q"),
 }
