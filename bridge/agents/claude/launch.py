@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from bridge.agents import project_instructions
 from bridge.agents.arguments import options_of, take_option
 from bridge.agents.claude import guards, transcript
 from bridge.agents.claude.settings import own_setting, read_settings
@@ -83,6 +84,7 @@ def prepare(
         *([SKIP_FLAG] if unattended and not set(PERMISSION_FLAGS) & set(options) else []),
         *([] if has_hooks else ["--disallowedTools=EnterWorktree"]),  # Otherwise a hook refuses it, and says why.
         *joining_flags(pair, profile),
+        *lacking_instructions(pair, profile, options),
         f"--plugin-dir={write_plugin(pair)}",
         f"--settings={write_settings(pair, settings)}",
     ]
@@ -91,6 +93,14 @@ def prepare(
     env |= variables(profile.name, str(os.getpid()), modes)
     env["AGENTBRIDGE_PUSH"] = "channel" if channel else "socket"
     return Launch([programs.find("claude"), *ours, *arguments], env)
+
+
+def lacking_instructions(pair: Pair, profile: AgentJoined, options: list[str]) -> list[str]:
+    """Not where the person has said what Claude is to be told."""
+    if any(option.startswith(("--append-system-prompt", "--bare")) for option in options):
+        return []
+    text = project_instructions.for_claude(pair, profile.cwd or pair.cwd, confined=False).strip()
+    return [f"--append-system-prompt={text}"] if text else []
 
 
 def prepare_session(pair: Pair, agent: Agent) -> Launch:

@@ -13,7 +13,7 @@ import anyio.to_thread
 import msgspec
 from anyio.abc import Process
 
-from bridge.agents import instructions, shells
+from bridge.agents import instructions, project_instructions, shells
 from bridge.agents.claude import account, confinement, launch, shell
 from bridge.agents.claude.settings import read_if_there, settings_files
 from bridge.agents.pipes import Framing, Pipes
@@ -133,6 +133,7 @@ def prepare(pair: Pair, plan: Plan, environ: Mapping[str, str], temp: str) -> la
         told += instructions.for_shell(profile, policy, has_sockets=False)
     elif access.permissions == "read-only" and instructions.can_run_checks(profile):
         told += instructions.NO_SHELL
+    told += project_instructions.for_claude(pair, plan.cwd, confined=access.is_confined)
     argv = [
         programs.find("claude", environ),
         *ARGUMENTS,

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from bridge.agents import project_instructions
 from bridge.sandbox.policy import Policy, is_within
 from bridge.system import environment
 from protocol.events.agents import Access
@@ -72,8 +73,9 @@ def text_setting(theirs: list[Table], key: str) -> str:
     return next((layer[key] for layer in reversed(theirs) if isinstance(layer.get(key), str)), "")
 
 
-def joining(pair: Pair, theirs: list[Table], instructions: str, *mcp_options: str) -> Table:
+def joining(pair: Pair, cwd: str, theirs: list[Table], instructions: str, *mcp_options: str) -> Table:
     """Our tools and our instructions. The flag would replace the person's own instructions, so it repeats them."""
+    instructions += lacking_instructions(pair, cwd, theirs)
     program, *arguments = environment.abg_command("mcp", *mcp_options, "--dir", pair.dir)
     tools = {
         "command": program,
@@ -89,6 +91,16 @@ def joining(pair: Pair, theirs: list[Table], instructions: str, *mcp_options: st
         "mcp_servers": {SERVER_NAME: tools},
         "developer_instructions": f"{text_setting(theirs, 'developer_instructions')}\n\n{instructions}".strip(),
     }
+
+
+def lacking_instructions(pair: Pair, cwd: str, theirs: list[Table]) -> str:
+    """None for a project that the person distrusts, whose AGENTS.md Codex leaves out too."""
+    projects = table(read(home_file("config.toml")), "projects")
+    if any(table(projects, place).get("trust_level") == "untrusted" for place in down_to(pair.cwd)):
+        return ""
+    lists = (layer.get("project_doc_fallback_filenames") for layer in reversed(theirs))
+    fallbacks = next((names for names in lists if isinstance(names, list)), [])
+    return project_instructions.for_codex(pair, cwd, [*map(str, fallbacks)])
 
 
 def thread_settings(access: Access) -> Table:

@@ -60,7 +60,7 @@ class MemberServer(Server):
             limits = config.confining(access, policy) if access.is_confined else {}
             limits |= config.commands_environment(policy, theirs)
             told += instructions.for_shell(self.port.agent.profile, policy, has_sockets=policy.network)
-        return config.joining(pair, theirs, told, "--agent", self.port.name) | limits
+        return config.joining(pair, pair.cwd, theirs, told, "--agent", self.port.name) | limits
 
     async def start(self) -> None:
         pair = self.port.pair

@@ -47,7 +47,7 @@ def settings_for(port: Port, temp: str, environ: Mapping[str, str]) -> config.Ta
     policy = shells.policy_of(port.pair, profile, access, environ, temp)
     text = instructions.TASK_SESSION.format(role=profile.role)
     text += instructions.for_shell(profile, policy, has_sockets=policy.network)
-    settings = config.joining(port.pair, theirs, text, "--agent", port.name, "--role", profile.role)
+    settings = config.joining(port.pair, port.cwd, theirs, text, "--agent", port.name, "--role", profile.role)
     settings |= config.confining(access, policy) | config.commands_environment(policy, theirs)
     others = {name: {"enabled": False} for layer in theirs for name in config.table(layer, "mcp_servers")}
     settings["mcp_servers"] = others | settings["mcp_servers"]
