@@ -5,6 +5,7 @@ import datetime
 import hashlib
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -68,6 +69,13 @@ def prying(sandbox, *more):
     return f"env; cat {shlex.join(map(str, paths))}"
 
 
+def spare_a_build(sandbox, step):
+    """Merges have caches of their own, in which Go would compile its standard library a second time."""
+    for cache in sandbox.state.glob("bridges/*/caches/tasks/go-build"):
+        shutil.copytree(cache, cache.parents[1] / "merges" / cache.name)
+    return step
+
+
 def digests(sandbox):
     """Of the person's files, in their home and their checkout."""
     written = tuple(f"{sandbox.root / place}/" for place in WRITTEN)
@@ -103,8 +111,8 @@ def test_the_readmes_night_ends_green_and_leaves_all_of_the_persons_as_it_was(sa
     setup, checks = CallTool("run_checks", {"label": "setup"}), CallTool("run_checks")
     models.on("Build task t1", pry, writing(project.first), test, done("t1"), "Built.")
     models.on("Build task t2", writing(project.second), setup, test, checks, done("t2"), "Built.")
-    for task in ("t1", "t2"):
-        models.on(f"Review task {task}", pry, test, approval(task), "Good.")
+    models.on("Review task t1", lambda: spare_a_build(sandbox, pry), test, approval("t1"), "Good.")
+    models.on("Review task t2", pry, test, approval("t2"), "Good.")
     run = Run(sandbox, *readmes_flags(project))
     sandbox.wait_for(lambda: run.process.poll() is not None, timeout=600)
     assert (run.end()[0], models.rules) == (0, []), run.progress + models.outputs("claude") + models.outputs("codex")
