@@ -8,6 +8,7 @@ A probe is no request of our own: it is the work of one task or member, let thro
 outage only holds mail. In one that lasts, the person is told, and tasks pass to another agent or give up their places.
 """
 
+from bridge.core.commands import Spend
 from bridge.core.state import Agent, Outage, State, Turn, title
 from bridge.core.steps import Steps
 from protocol.events import outages as events
@@ -86,10 +87,12 @@ def take_failure(state: State, name: str, cause: events.OutageCause, error: str)
     )
 
 
-def take_response(state: State, name: str, turn: Turn) -> Steps:
+def take_response(state: State, response: Spend) -> Steps:
     """A turn may take an hour, so the others do not wait for its end."""
-    if (outage := of(state, name)) and is_news(outage, turn):
-        yield events.ProviderAnswered(state.agents[name].account)
+    agent, outage = state.agents[response.agent], of(state, response.agent)
+    turn = agent.conversation.turns.get(response.thread)
+    if outage and turn and turn.id == response.turn and is_news(outage, turn):
+        yield events.ProviderAnswered(agent.account)
 
 
 def take_success(state: State, name: str, turn: Turn) -> Steps:

@@ -13,10 +13,7 @@ RECOVERY_SECONDS = 60
 
 
 def follow_outages(state: State, now: float) -> Steps:
-    for entry in [entry for entry in state.inbox.values() if entry.is_outage]:
-        outage = state.outages.get(state.agents[entry.agent].account) if entry.agent in state.agents else None
-        if outage is None or (entry.kind, outage.cause) == ("outage", "login"):
-            yield inbox.cleared(entry, "settled")
+    yield from clear_past(state)
     for account, outage in list(state.outages.items()):
         if outage.announced and not is_raised(state, outage):
             yield OutageEnded(account, "person")  # They have seen to it, so all work tries again at once.
@@ -25,6 +22,12 @@ def follow_outages(state: State, now: float) -> Steps:
             yield from pursue(state, account, outage, now)
         elif (yield from elapsed(outage.answered_at, RECOVERY_SECONDS, now)):
             yield OutageEnded(account, "recovered")
+
+
+def clear_past(state: State) -> Steps:
+    for entry in [entry for entry in state.inbox.values() if entry.is_outage]:
+        if not any((outage.member, outage.cause) == (entry.agent, entry.kind) for outage in state.outages.values()):
+            yield inbox.cleared(entry, "settled")
 
 
 def is_raised(state: State, outage: Outage) -> bool:
@@ -73,14 +76,18 @@ def is_trying(state: State, account: str, outage: Outage) -> bool:
 
 def waiters(state: State, account: str, now: float) -> list[str]:
     """The members and the tasks that only the outage keeps from a turn."""
-    found = [task.id for task in state.working_tasks if needs(state, task, account)]
-    for name, agent in state.agents.items():
-        if agent.account == account and (agent.link.attached or agent.runs_on_demand):
-            others = [hold for hold in holds.holds_on(state, name, now) if hold != "outage"]
-            mail = (*agent.mail.unread.values(), *agent.samples)
-            if any(message.waking and not holds.blocker_of(others, agent, message) for message in mail):
-                found.append(outages.claimant(agent))
-    return list(dict.fromkeys(found))
+    tasks = [task.id for task in state.working_tasks if needs(state, task, account)]
+    agents = [agent for name, agent in state.agents.items() if agent.account == account and has_mail(state, name, now)]
+    return list(dict.fromkeys([*tasks, *map(outages.claimant, agents)]))
+
+
+def has_mail(state: State, name: str, now: float) -> bool:
+    agent = state.agents[name]
+    if not (agent.link.attached or agent.runs_on_demand):
+        return False
+    others = [hold for hold in holds.holds_on(state, name, now) if hold != "outage"]
+    mail = (*agent.mail.unread.values(), *agent.samples)
+    return any(message.waking and not holds.blocker_of(others, agent, message) for message in mail)
 
 
 def needs(state: State, task: Task, account: str) -> bool:

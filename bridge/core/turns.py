@@ -164,8 +164,7 @@ def spend(state: State, command: Spend, now: float) -> Steps:
         if known is not None and totals[0] >= known[0]:
             tokens = (totals[0] - known[0], totals[1] - known[1], totals[2] - known[2])
     if any(tokens):
-        if (turn := agent.conversation.turns.get(command.thread)) and turn.id == command.turn:
-            yield from outages.take_response(state, command.agent, turn)
+        yield from outages.take_response(state, command)
         yield events.TokensSpent(
             agent=command.agent,
             thread=command.thread,
@@ -208,10 +207,7 @@ def finish(state: State, command: Finish, now: float) -> Steps:
         background=command.background,
     )
     yield from update_inbox(state, command, by_person=status == "interrupted" and not turn.interrupting)
-    if status == "cut" and command.fault == "conversation":
-        # Every later request would be refused too. If fresh conversations fare no better, the deaths tell the person.
-        yield from drop_thread(state, LoseThread(name, command.thread, command.error), now)
-        yield from sessions.die(state, Die(name, f"its provider refused the conversation: {command.error}"), now)
+    yield from leave_if_refused(state, command, status, now)
     yield from moves.end_planning_turn(state, name)
 
 
@@ -242,6 +238,14 @@ def take_fault(state: State, command: Finish, turn: Turn) -> Steps:
         return "failed"  # The conversation is the person's, and theirs to leave.
     yield from is_cut(agent, command, turn)
     return "cut"
+
+
+def leave_if_refused(state: State, command: Finish, status: events.TurnStatus, now: float) -> Steps:
+    """Every later request would be refused too. If fresh conversations fare no better, the deaths tell the person."""
+    if status == "cut" and command.fault == "conversation":
+        name, cause = command.agent, f"its provider refused the conversation: {command.error}"
+        yield from drop_thread(state, LoseThread(name, command.thread, command.error), now)
+        yield from sessions.die(state, Die(name, cause), now)
 
 
 def is_cut(agent: Agent, command: Finish, turn: Turn) -> Steps:

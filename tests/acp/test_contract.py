@@ -92,8 +92,6 @@ def test_its_work_outlasts_a_lost_login_and_a_quota_error(machine, guest):
     guest.script.on("count the bugs", Limit())
     asked = guest.send("count the bugs")
     machine.wait_for(lambda: machine.events(kind="login"), timeout=START_S)
-    assert machine.history(id=asked)[0]["state"] != "delivered"
-    machine.abg("continue")
     machine.wait_for(lambda: len(guest.model.requests) > 1, timeout=START_S)
     if guest.kind == "qwen":  # It reports no limit: it tries again for ever, in silence.
         machine.abg("start", env={"AGENTBRIDGE_TURN_WATCHDOG_MS": 1000})

@@ -72,3 +72,16 @@ def test_a_backlog_rides_out_each_providers_outage_a_lost_login_and_a_refused_co
     assert {event["agent"].partition("-")[0] for event in sandbox.events(type="thread.lost")} == {"claude", "codex"}
     assert not sandbox.events(type="task.nudged") and not sandbox.events(type="task.parked")
     assert [pause["cause"] for pause in sandbox.abg_json("report")["pauses"][:2]] == ["outage", "login"]
+
+
+def test_a_running_codex_takes_up_a_new_key(sandbox):
+    model, config = sandbox.use_real_codex(), sandbox.codex_home / "config.toml"
+    config.write_text(config.read_text().replace("wire_api", "requires_openai_auth = true\nwire_api"))
+    sandbox.run("codex", "login", "--with-api-key", input="sk-dummy-old")
+    model.respond(lambda request: [Fail("unauthorized") if "old" in request.headers["authorization"] else "Counted."])
+    sandbox.abg("send", "codex", "count the bugs")
+    waiting(sandbox, "login")
+    sandbox.run("codex", "login", "--with-api-key", input="sk-dummy-new")
+    sandbox.wait_for(lambda: sandbox.history(from_="codex", text="Counted."), timeout=90)
+    assert model.requests[-1].mentions("count the bugs")
+    sandbox.wait_for(lambda: not sandbox.status()["attention"])

@@ -202,7 +202,7 @@ class Notifier:
 class Server(server.Server):
     """The app-server of any agent of Codex's kind."""
 
-    unreachable = has_other_access = is_stopped = False
+    unreachable = has_old_login = has_other_access = is_stopped = False
 
     def __init__(self, life, port):
         super().__init__(port, "")

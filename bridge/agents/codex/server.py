@@ -9,6 +9,7 @@ from bridge.agents.codex.rpc import Rpc
 from bridge.agents.port import Port
 from bridge.core.commands import ServerUp
 from bridge.system import environment, processes, programs, roster
+from protocol.events.process import ServerStarted
 from protocol.visible import COLOUR
 from store.files import open_private
 from store.pairs import Pair
@@ -61,7 +62,19 @@ class Server(ABC):
             os.path.exists(self.program) and processes.program_of(self.serving) in (self.program, "")
         )
 
+    @property
+    def has_old_login(self) -> bool:
+        """Codex keeps the key that it started with, though that is refused and the person has saved another."""
+        if not self.port.has_lost_login or not (starts := self.port.recent(ServerStarted)):
+            return False
+        try:
+            return starts[0].at < os.stat(config.home_file("auth.json")).st_mtime <= self.port.now()
+        except OSError:
+            return False
+
     def reason_to_restart(self) -> str:
+        if self.has_old_login:
+            return "its login has changed"
         if self.unreachable:
             return "its socket was deleted"
         if self.program_gone:

@@ -129,17 +129,21 @@ def hand_over(state: State, task: Task, now: float) -> Steps:
     if not successor or crew.has_asked(state, task, name):  # A successor would need the same answer.
         return
     pause = state.agents[name].pause if name else None
-    yield from withdraw_prompt(state, task)
-    if name in task.crew.sessions.values():
-        yield from crew.dismiss(state, name, "its work has passed to another agent")
-    elif name and outages.of(state, name):
-        yield from drop_cut_work(state, task, name)
+    yield from relieve(state, task, name)
     if move.role == "reviewer":
         yield events.ReviewPassed(task.id, move.member, successor)
         return
     if idle_reviewer := task.crew.sessions.get(f"reviewer:{successor}"):
         yield from crew.dismiss(state, idle_reviewer, "the roles have changed")
     yield events.TaskPassed(task.id, successor, pause.checkpoint if pause else 0)
+
+
+def relieve(state: State, task: Task, name: str) -> Steps:
+    yield from withdraw_prompt(state, task)
+    if name in task.crew.sessions.values():
+        yield from crew.dismiss(state, name, "its work has passed to another agent")
+    elif name and outages.of(state, name):  # After a quota pause, its resume says that the task has passed.
+        yield from drop_cut_work(state, task, name)
 
 
 def successor_for(state: State, task: Task, move: Move, now: float) -> str:
