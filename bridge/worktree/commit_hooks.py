@@ -8,6 +8,7 @@ from bridge.worktree import disk
 from bridge.worktree.repository import Repository
 
 HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+FRAMEWORK = "pre-commit run --all-files"
 # A check sees the work as committed, and a hook looks at what is staged. So it gets a repository in which that is so.
 AS_STAGED = "t=$(mktemp -d) && git clone -qsn . $t && export GIT_DIR=$t/.git && git read-tree HEAD && " \
     "{{ git reset -q --soft HEAD~ || exit 0; }} && {hook}"  # fmt: skip
@@ -21,6 +22,8 @@ def notes(repository: Repository, labels: Collection[str]) -> Iterator[str]:
     for name, path in hooks.items():
         check = check_for(repository, name, path)
         advice = f" To have it judge the work, add --check {shlex.quote(f'{name}:{check}')}" if check else ""
+        if check == FRAMEWORK:  # A check has no network.
+            advice += ", and `pre-commit install-hooks` to --setup."
         yield f"Your {name} hook will not run on the tasks' commits.{advice}"
 
 
@@ -41,7 +44,7 @@ def check_for(repository: Repository, name: str, path: str) -> str:
     if name not in ("pre-commit", "commit-msg"):
         return ""
     if name == "pre-commit" and "pre-commit.com" in disk.read(path):
-        return "pre-commit run --all-files"
+        return FRAMEWORK
     inside = os.path.relpath(path, repository.top)
     is_tracked = not inside.startswith("..") and repository.git.run("--literal-pathspecs", "ls-files", "--", inside)
     hook = shlex.quote(f"./{inside}" if is_tracked else path)

@@ -156,15 +156,23 @@ def test_the_advised_checks_do_what_the_hooks_would(trees, repo, hooks, installi
     assert list(commit_hooks.notes(trees.repository, checks)) == []
 
 
+def test_the_pre_commit_framework_and_a_hook_that_judges_nothing(trees, repo):
+    sh(repo, "cd .git/hooks; echo '# https://pre-commit.com' | tee pre-commit post-commit commit-msg; chmod +x p*t")
+    framework, other = commit_hooks.notes(trees.repository, [])
+    assert "--check 'pre-commit:pre-commit run --all-files'" in framework and "install-hooks" in framework
+    assert other == "Your post-commit hook will not run on the tasks' commits."
+
+
 def test_a_builder_learns_of_the_tasks_before_it_and_of_what_it_met(trees, repo):
     def commit(task, script):
         sh(repo, f"{script}; git add -A; git commit -qm 'Do {task}' -m 'Why. More.' -m 'Task: {task}\nBuilder: codex'")
 
+    sh(repo, "git commit --allow-empty -qm 'Add it (#3)'; git commit --allow-empty -qm Bump --author 'up[bot] <b@x>'")
     commit("t2", "touch $(seq 8)")
     for name in ("t3", "t4", "t5", "t6"):
         commit(name, f"touch {name}")
     subjects, earlier = earlier_commits.before(trees.repository, "HEAD", ["t2", "t6", "t9"])
-    assert subjects == ("work",) and [each.task for each in earlier] == ["t2", "t6", "t5", "t4"]
+    assert subjects == ("Add it", "work") and [each.task for each in earlier] == ["t2", "t6", "t5", "t4"]
     assert (earlier[0].title, earlier[0].summary, earlier[0].files[0], earlier[0].more_files) == (
         "Do t2",
         "Why.",

@@ -100,7 +100,8 @@ def titled(credits: Credits) -> str:
 def told(spec: TaskAdded | SpecReplaced, reports: Sequence[TaskReported]) -> list[str]:
     """The body, where the builder has written no message."""
     criteria = [f"- {one_line(criterion.text)}" for criterion in spec.criteria]
-    report = body_of(description.main_report(reports))
+    lines = body_of(description.main_report(reports))
+    report = [line for line in lines if not description.EMPTY.fullmatch(line.strip("*_"))]
     return [*report, "", *(["Criteria:", *criteria] if criteria else [])]
 
 

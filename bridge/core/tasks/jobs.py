@@ -17,7 +17,7 @@ from bridge.core.tasks.phases import Candidate, Landing
 from bridge.core.tasks.state import Files, SpentWorktree, Task
 from protocol.events.agents import Access
 from protocol.events.files import Purpose
-from protocol.events.tasks import Check, Lane, Terms
+from protocol.events.tasks import Check, Lane, TaskReported, Terms
 
 LANES: dict[Purpose, tuple[Lane, ...]] = {
     "setup": ("setup",),
@@ -129,7 +129,9 @@ class Remove(Job, frozen=True):
 def with_texts(job: Job, event_at: Callable[[int], Any]) -> Job:
     """The state holds no long text, so a job cites one by its place in the log until it is handed over."""
     if isinstance(job, BuildCandidate):
-        spec, reports = event_at(job.credits.spec), [*map(event_at, job.credits.reports)]
+        spec = event_at(job.credits.spec)
+        # Salvage may have lost one.
+        reports = [event for event in map(event_at, job.credits.reports) if isinstance(event, TaskReported)]
         return replace(job, message=commit_message.compose(job.credits, spec, reports))
     return job
 

@@ -72,10 +72,10 @@ def test_the_builders_message_outlasts_a_round_that_gives_none(pair):
 )
 def test_with_no_message_the_title_and_the_report_of_the_work_serve(pair, title, subjects, subject):
     start(pair, title, subjects=subjects)
-    build(pair, "## Summary\nAdded the export.\nReviewer: nobody", " \n")
+    build(pair, "Done.\n\n## Summary\nAdded the export.\nReviewer: nobody", " \n")
     review(pair, "changes_requested")
     build(pair, "pytest was missing.")
-    body = "Summary\nAdded the export.\n\nCriteria:\n- It works\n- It is tested"
+    body = "Added the export.\n\nCriteria:\n- It works\n- It is tested"
     assert committed(pair) == f"{subject}\n\n{body}\n\nFixes #212\n\n{TRAILERS}"
 
 
