@@ -72,6 +72,8 @@ KINDS: dict[EntryKind, Kind] = {
     "no_verdict": LAST_WORDS,
     "round_limit": AT_LIMIT,
     "check_limit": Kind(AT_LIMIT.verbs, stops="task", quotes_output=True),
+    "no_change": AT_LIMIT,
+    "too_big": AT_LIMIT,
     "follow_up_limit": PARKED,
     "dependency": PARKED,
     "unsettled": PARKED,

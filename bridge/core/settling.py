@@ -5,6 +5,7 @@ from bridge.core.inbox_kinds import Verb
 from bridge.core.mail import check_text, settle_doubt
 from bridge.core.state import HUMAN, Entry, State, title
 from bridge.core.steps import Steps, next_message_id
+from bridge.core.tasks import safeguards
 from bridge.core.tasks.endings import end
 from bridge.core.tasks.orders import add_note
 from bridge.core.tasks.state import Task
@@ -29,6 +30,7 @@ def go_on(state: State, command: control.Continue, now: float) -> Steps:
             yield cleared(entry, "continued")
             if entry.traits.stops == "task":
                 yield TaskUnparked(entry.task)
+                yield from safeguards.send_back(state, entry.task, entry.kind)
         done.append(f"Lifted {entry.id}: {entry.text}")
     if command.override_seconds:
         yield Overridden(now + command.override_seconds)

@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 import anyio.to_thread
 
 from bridge.core.admission.facts import Ancestry, Inquiry
-from bridge.core.tasks.jobs import RunCheck, TryCheck
+from bridge.core.tasks.jobs import RunCheck, RunOldTests, TryCheck
 from bridge.core.tasks.state import Files
-from bridge.worktree import ancestry, checks, neighbours
+from bridge.worktree import ancestry, checks, neighbours, old_tests
 from bridge.worktree.setup_run import SetupRun
 from bridge.worktree.task_files import TaskFiles
-from bridge.worktree.trees import Trees
+from bridge.worktree.trees import MERGE, Trees
+from protocol.events.files import COMMAND
 from store.pairs import Pair
 
 Answer = TypeVar("Answer")
@@ -37,7 +38,21 @@ class Disk:
         """In a thread. Once begun, it runs to its end even if the caller is cancelled."""
         return await anyio.to_thread.run_sync(blocking, *arguments)
 
-    async def run_check(self, trees: Trees, tree: str, job: RunCheck | TryCheck) -> checks.CheckResult:
+    async def run_check(self, trees: Trees, tree: str, job: RunCheck | TryCheck | RunOldTests) -> checks.CheckResult:
+        """The ignored files that it makes are noted, so that none is taken for the builder's."""
+        if tree == MERGE or job.check.label == COMMAND:
+            return await self.run_in(trees, tree, job)
+        ignored = TaskFiles(trees, job.files).ignored
+        before = await self.call(ignored.new_source)
+        result = await self.run_in(trees, tree, job)
+        await self.call(ignored.note_generated, before)
+        return result
+
+    def put_tests_back(self) -> None:
+        """Where the last daemon died while the old tests stood in."""
+        old_tests.put_all_back(self.trees().store)
+
+    async def run_in(self, trees: Trees, tree: str, job: RunCheck | TryCheck | RunOldTests) -> checks.CheckResult:
         run = partial(checks.run_for, trees, tree, job.check, job.access, reviewed=job.reviewed)
         if tree != job.task:  # The person's tree, or that of a merge.
             return await run()

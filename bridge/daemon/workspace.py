@@ -33,6 +33,8 @@ class Workspace:
         self.merge_tree, self.merge_lock = MergeTree(), anyio.Lock()
         self.serial_lock = anyio.Lock()
         self.reservations: dict[str, contextlib.ExitStack] = {}
+        self.swaps: dict[str, anyio.Event] = {}  # By tree: set once it has its own tests back.
+        disk.put_tests_back()
 
     async def run(self, job: jobs.Job) -> Result:
         if self.disk.project_gone:  # It may be back soon, or be moved: that is no fault of the work.
@@ -58,6 +60,7 @@ class Workspace:
 
     async def carry_out(self, job: jobs.Job, files: TaskFiles) -> Result:
         call = self.disk.call
+        await self.await_own_tests(files)
         match job:
             case jobs.Prepare():
                 return await self.reserve_tree(job) or await call(files.prepare, job.terms, job.came_after)
@@ -75,6 +78,8 @@ class Workspace:
                 return await self.check(job, files, files.tree, files.take)
             case jobs.TryCheck():
                 return Checked(*(await self.disk.run_check(files.trees, files.tree, job))[:4])
+            case jobs.RunOldTests():
+                return await self.run_old_tests(job, files)
             case jobs.Diff():
                 return await call(files.diff, job)
             case jobs.BuildCandidate():
@@ -121,6 +126,34 @@ class Workspace:
         ran = await self.disk.run_check(files.trees, tree, job)
         changes = await self.disk.call(lambda: files.changes(since or before, take().id))
         return Checked(ran.outcome, ran.exit_code, ran.output, ran.seconds, before, changes)
+
+    async def await_own_tests(self, files: TaskFiles) -> None:
+        """No job may take the old tests for the work, whether their run goes on or has failed to put them back."""
+        while swap := self.swaps.get(files.tree):
+            await swap.wait()
+        if files.has_old_tests:
+            await self.disk.call(files.put_tests_back)
+
+    async def run_old_tests(self, job: jobs.RunOldTests, files: TaskFiles) -> results.TriedOldTests | results.Failed:
+        call, wanted = self.disk.call, job.files.snapshot
+        if (now := await call(files.look)).snapshot != wanted:
+            return results.TriedOldTests(Checked("unavailable", None, "", 0, now.snapshot, now.changes))
+        self.swaps[files.tree] = anyio.Event()
+        try:
+            await call(files.put_old_tests_in, job.commands)
+            ran = await self.disk.run_check(files.trees, files.tree, job)
+        finally:
+            try:
+                with anyio.CancelScope(shield=True):
+                    displaced = await call(partial(files.put_tests_back, over_others=True))
+            finally:
+                self.swaps.pop(files.tree).set()
+        if ran.outcome == "unavailable":
+            return results.Failed(f"Check {job.check.label} cannot run with the old tests. {ran.output}")
+        if files.tree:  # Nobody else writes a worktree, so all that differs is from this run.
+            await call(files.reset)
+        run = Checked(ran.outcome, ran.exit_code, ran.output, ran.seconds, wanted, (await call(files.look)).changes)
+        return results.TriedOldTests(run, () if files.tree else tuple(displaced), files.kept_in)
 
     async def check_candidate(self, job: jobs.CheckCandidate, files: TaskFiles) -> Checked | results.CandidateLost:
         trees, wanted = files.trees, MergeTree(job.task, job.candidate, job.after)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from bridge.core.state import title
 from bridge.core.tasks import check_output
 from bridge.views import criteria_marks
-from protocol.events import files, tasks
+from protocol.events import files, safeguards, tasks
 from protocol.events.resumes import CheckpointSaved
 
 # Enough for the summary of any test runner.
@@ -35,6 +35,8 @@ def heading_and_text(event: object) -> tuple[str, str]:
             return f"{CHECK_HEADINGS[event.purpose].format(label=event.label)}: {event.outcome}{status}", output_of(
                 event
             )
+        case safeguards.OldTestsRan():
+            return f"Check {event.label}, with the old tests: {event.outcome}", event.output
         case files.WorktreeCleaned():
             why = f"Git ignores these, so no commit has them. Before the checks they were moved to {event.to}:"
             return "Ignored files", "\n".join([why, *event.moved])

@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from bridge.core.outages import headline
 from bridge.core.state import State
 from bridge.core.tasks.description import Description
-from bridge.views import history, status, task_words
+from bridge.views import history, safeguard_words, status, task_words
 from bridge.views.inbox import EntryView
 from bridge.views.stats import stats
 from bridge.views.task_view import OpenFinding, Standing
@@ -83,6 +83,7 @@ class Report(Value, frozen=True, kw_only=True):
     pair_id: str
     since: float
     running: bool
+    broken_tests: dict[str, str]  # By task, where the old tests fail on its work.
     branches: list[Branch]
     inbox: list[EntryView] = field(name="attention")
     finished: list[TaskInBrief]
@@ -165,8 +166,11 @@ def branch(name: str, tasks: list[TaskView], work: Work) -> Branch:
 
 def in_brief(view: TaskView, tokens: int | None) -> TaskInBrief:
     kept = {name: value for name, value in asdict(view).items() if name in TaskInBrief.__struct_fields__}
+    leading = safeguard_words.broken_tests(view)  # The report has it at its top.
     changes, cautions = task_words.files_in_brief(view), task_words.cautions(view)
-    return TaskInBrief(**kept, tokens=tokens, changes=list(changes), cautions=list(cautions))
+    return TaskInBrief(
+        **kept, tokens=tokens, changes=list(changes), cautions=[text for text in cautions if text != leading]
+    )
 
 
 def report(pair: Pair, log: Log, state: State, since: float, work: Work) -> Report:
@@ -178,6 +182,11 @@ def report(pair: Pair, log: Log, state: State, since: float, work: Work) -> Repo
         pair_id=pair.id,
         since=since,
         running=now.daemon.running,
+        broken_tests={
+            view.id: text
+            for view in views
+            if view.outcome != "cancelled" and (text := safeguard_words.broken_tests(view))
+        },
         branches=branches(views, work),
         inbox=now.inbox,
         finished=[task for task in tasks if task.ended_at],

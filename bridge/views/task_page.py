@@ -208,7 +208,13 @@ def is_current(view: TaskView, run: CheckRun) -> bool:
 
 def other_checks(view: TaskView, public: bool) -> Iterator[Row]:
     """The last run of each check in the set-up, before the build and on the merged result."""
-    by_purpose = {"Set-up": view.setup_runs, "Before the build": view.baseline_runs, "Once merged": view.merge_runs}
+    old = tuple(run for run in view.old_test_runs if is_current(view, run))
+    by_purpose = {
+        "Set-up": view.setup_runs,
+        "Before the build": view.baseline_runs,
+        "With the old tests": old,
+        "Once merged": view.merge_runs,
+    }
     for when, runs in by_purpose.items():
         if latest := {run.label: run for run in runs}.values():
             # What failed before the build is what the task is for.
@@ -235,7 +241,13 @@ def plan(view: TaskView, person: str) -> Iterator[Section]:
 
 def place(view: TaskView) -> Section:
     sessions = ", ".join(f"{each.name} ({each.role})" for each in view.sessions if not each.left_at)
-    known = {"Run": view.run, "After": ", ".join(view.after), "Worktree": view.worktree, "Sessions": sessions}
+    known = {
+        "Run": view.run,
+        "After": ", ".join(view.after),
+        "Worktree": view.worktree,
+        "Sessions": sessions,
+        "Kept files": view.kept_in,
+    }
     return Section("private", "Where", rows=[Row(label=name, code=fact) for name, fact in known.items() if fact])
 
 

@@ -13,7 +13,7 @@ from bridge.views import task_view as parts
 from bridge.views.open_findings import Findings
 from bridge.views.task_view import CheckRun, JudgedCriterion, Judgement, LeftOut, Standing, TaskView
 from bridge.views.team import Team
-from protocol.events import files, tasks
+from protocol.events import files, safeguards, tasks
 from protocol.events.base import Event
 from protocol.events.upgrades import upgraded
 
@@ -230,11 +230,26 @@ class Story:
             self.runs["proof"][place] = replace(self.runs["proof"][place], voided=True)
         self.batch = []
 
+    @folds(safeguards.IgnoredFilesSeen)
+    def ignored_files_seen(self, event: safeguards.IgnoredFilesSeen, at: float) -> None:
+        view = self.view
+        view.hidden_files, view.ignored_changes = event.hidden, event.changed
+        view.kept_in = event.kept_in or (view.kept_in if view.displaced_files else None)
+
+    @folds(safeguards.OldTestsRan)
+    def old_tests_ran(self, event: safeguards.OldTestsRan, at: float) -> None:
+        view = self.view
+        run = CheckRun(event.label, at, tree=view.snapshot or "", outcome=event.outcome, output=event.output)
+        view.old_test_runs += (replace(run, exit_code=event.exit_code, seconds=event.seconds),)
+        view.displaced_files = tuple(dict.fromkeys((*view.displaced_files, *event.displaced)))
+        view.kept_in = event.kept_in or view.kept_in
+
     @folds(files.ReviewOpened)
     def review_opened(self, event: files.ReviewOpened, at: float) -> None:
         view, self.batch = self.view, []
         view.round, view.tree, view.files, view.guarded = view.round + 1, event.tree, event.files, event.guarded
         view.review_cautions = tuple(cautions.of(event))
+        view.broken_tests = event.broken_tests
         view.reviews += (parts.Review(view.round, at, event.tree, since=event.since or None),)
         if not event.since:  # Where only a reviewer's edit is judged, its own verdict still stands.
             self.standing = {}
@@ -299,6 +314,7 @@ class Story:
         view.outcome = view.ended_at = view.accepted_at = view.started_at = view.branch = view.commit = view.run = None
         view.base, view.start, view.snapshot = event.base, event.start or None, event.snapshot or None
         view.state, view.checks, view.criteria = "queued", event.checks, unjudged(view.criteria)
+        view.broken_tests = None
         view.findings, view.approved_by, view.left_out = (), (), tuple(map(LeftOut, event.left_out))
         if not event.start:
             view.files = view.guarded = view.authors = ()

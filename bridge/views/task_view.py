@@ -6,7 +6,7 @@ from msgspec import UNSET, Struct, UnsetType, field
 
 from bridge.core.tasks.description import Description
 from protocol.events.base import Value
-from protocol.events.files import CheckOutcome, FileChange, GuardedChange
+from protocol.events.files import BrokenTests, CheckOutcome, FileChange, GuardedChange
 from protocol.events.tasks import Check, Criterion, Finding, Outcome, Result, TaskKind, Verdict
 
 
@@ -164,6 +164,11 @@ class TaskView(Standing, kw_only=True):
     tree: str | None = None
     files: tuple[FileChange, ...] = ()
     guarded: tuple[GuardedChange, ...] = ()
+    broken_tests: BrokenTests | None = None
+    hidden_files: tuple[str, ...] = ()
+    ignored_changes: tuple[str, ...] = ()
+    displaced_files: tuple[str, ...] = ()
+    kept_in: str | None = None
     review_cautions: tuple[str, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     caches: tuple[str, ...] = ()
@@ -190,6 +195,7 @@ class TaskView(Standing, kw_only=True):
     requested_setups: tuple[CheckRun, ...] = ()
     baseline_runs: tuple[CheckRun, ...] = ()
     check_runs: tuple[CheckRun, ...] = ()
+    old_test_runs: tuple[CheckRun, ...] = ()
     merge_runs: tuple[CheckRun, ...] = ()
     added_at: float
     started_at: float | None = None

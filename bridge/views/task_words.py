@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from bridge.core.state import title
 from bridge.core.tasks.cautions import flaky
+from bridge.views import safeguard_words
 from bridge.views.phrases import counted, listed, spaced
 from bridge.views.task_view import Judgement, Standing, TaskView
 from protocol.events.files import FileChange, GuardedChange
@@ -44,6 +45,8 @@ def standing(view: Standing) -> str:
 
 def cautions(view: TaskView) -> Iterator[str]:
     """What a reader who sees only the outcome would wrongly take for granted. Every page and report shows these."""
+    if broken := safeguard_words.broken_tests(view):
+        yield broken
     if view.outcome == "accepted":
         yield "The person accepted this work as it was. That is their word, and no review's."
     if view.approval_holds is False:
@@ -53,6 +56,7 @@ def cautions(view: TaskView) -> Iterator[str]:
     if view.unsigned and view.commit:
         yield UNSIGNED
     yield from view.review_cautions
+    yield from safeguard_words.unseen_files(view)
     runs = (*view.baseline_runs, *view.check_runs, *view.merge_runs)
     yield from flaky(dict.fromkeys(run.label for run in runs if run.flaky))
 

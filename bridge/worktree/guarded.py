@@ -59,7 +59,7 @@ def protected(paths: Iterable[str], patterns: Iterable[str]) -> list[str]:
 def touched(store: Snapshots, old: str, new: str, commands: Iterable[str]) -> list[Touched]:
     """A new test weakens nothing, but new configuration can, and so can a new file that a check runs."""
     with explained(store.dir):
-        before, after = _Tree(store, old), _Tree(store, new)
+        before, after = Tree(store, old), Tree(store, new)
         run = {path for command in commands for tree in (before, after) for path in tree.run_by(command, set())}
         found = []
         for path in differing(before.files, after.files):
@@ -73,14 +73,27 @@ def touched(store: Snapshots, old: str, new: str, commands: Iterable[str]) -> li
         return found
 
 
-class _Tree:
+class Tree:
     def __init__(self, store: Snapshots, id: str) -> None:
         self._objects = store.objects
         self.files: Files = store.files(id)
 
-    def text(self, path: str) -> str:
+    def content(self, path: str) -> bytes:
         entry = self.files.get(path)
-        return self._objects.read(entry.id).decode("utf-8-sig", errors="replace") if entry and entry.kept else ""
+        return self._objects.read(entry.id) if entry and entry.kept else b""
+
+    def text(self, path: str) -> str:
+        return self.content(path).decode("utf-8-sig", errors="replace")
+
+    def with_test_settings_of(self, other: "Tree", path: str) -> str | None:
+        """None unless the file holds much else."""
+        if (name := posixpath.basename(path)) not in _SHARED_FILES:
+            return None
+        if name == "package.json":
+            rest = {key: value for key, value in self._package(path).items() if key not in _PACKAGE_KEYS}
+            theirs = {key: value for key, value in other._package(path).items() if key in _PACKAGE_KEYS}
+            return json.dumps(rest | theirs, indent=2) + "\n"
+        return "\n".join([_SECTIONS.sub("", self.text(path)), *_SECTIONS.findall(other.text(path))])
 
     def test_settings(self, path: str) -> list[object]:
         name = posixpath.basename(path)
@@ -111,9 +124,9 @@ class _Tree:
                 seen.add(path)
                 if posixpath.basename(path) not in _SHARED_FILES:
                     yield path
-                yield from self.run_by(self._commands_in(path), seen, posixpath.dirname(path))
+                yield from self.run_by(self.commands_in(path), seen, posixpath.dirname(path))
 
-    def _commands_in(self, path: str) -> str:
+    def commands_in(self, path: str) -> str:
         name, text = posixpath.basename(path), self.text(path)
         if name == "package.json":
             scripts = self._package(path).get("scripts")

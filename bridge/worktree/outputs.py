@@ -33,7 +33,7 @@ def find(top: str, kept: Collection[str]) -> tuple[list[str], list[str]]:
     """What was made, and what was installed. Neither is, or holds, one of the `kept` paths."""
     paths = [inner for path in listing.ignored(top) for inner in _around(top, path, kept)]
     paths = [path for path in paths if listing.NOTES not in path.split("/")]
-    installed = [path for path in paths if _is_installed(top, path)]
+    installed = [path for path in paths if is_installed(top, path)]
     return sorted({*paths} - {*installed}), installed
 
 
@@ -58,6 +58,6 @@ def _around(top: str, path: str, kept: Collection[str]) -> Iterator[str]:
         yield path
 
 
-def _is_installed(top: str, path: str) -> bool:
+def is_installed(top: str, path: str) -> bool:
     is_tagged = any(os.path.isfile(os.path.join(top, path, tag)) for tag in _TAGS)
     return is_tagged or listing.is_litter(path) or globs.matches(path, _INSTALLED)

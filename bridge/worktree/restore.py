@@ -78,7 +78,7 @@ def _apply(store: Snapshots, dir: str, id: str, now: Files, paths: list[str]) ->
         if (status := listing.status_of(twin)) and os.path.samestat(status, counted[path]):
             os.rename(os.path.join(dir, path), twin)
         else:
-            _remove(dir, path)
+            remove(dir, path)
     return Undone(*([*map(spelled, group)] for group in (restored, removed, sorted({*paths} - {*doable}))))
 
 
@@ -133,7 +133,7 @@ def write(dir: str, path: str, kind: str, data: bytes, *, private: bool = False)
         disk.delete(draft)
 
 
-def _remove(dir: str, path: str) -> None:
+def remove(dir: str, path: str) -> None:
     disk.delete(os.path.join(dir, path))
     with contextlib.suppress(OSError):  # The first directory that is not empty ends it.
         for parent in reversed(_parents(path)):

@@ -1,6 +1,6 @@
 """One run of a set-up in a task's worktree, and which of its changes are work. Every call blocks."""
 
-from bridge.core.tasks.jobs import RunCheck, TryCheck
+from bridge.core.tasks.jobs import RunCheck, RunOldTests, TryCheck
 from bridge.worktree.manifests import is_manifest
 from bridge.worktree.task_files import TaskFiles
 from protocol.events.files import COMMAND
@@ -9,9 +9,9 @@ from protocol.events.files import COMMAND
 class SetupRun:
     """Made as the set-up begins."""
 
-    def __init__(self, files: TaskFiles, job: RunCheck | TryCheck) -> None:
+    def __init__(self, files: TaskFiles, job: RunCheck | TryCheck | RunOldTests) -> None:
         self.files, self.setups = files, files.trees.setups(files.tree)
-        self.purpose = job.purpose if isinstance(job, RunCheck) else ""
+        self.purpose = job.purpose if isinstance(job, RunCheck) else "proof" if isinstance(job, RunOldTests) else ""
         self.is_agents_own = job.check.label == COMMAND
         if self.is_agents_own:
             self.setups.adopt_manifests()

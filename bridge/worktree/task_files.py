@@ -6,22 +6,38 @@ Every call blocks.
 import collections
 import os
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from bridge.core.tasks import jobs
-from bridge.core.tasks.results import Built, Changes, Cleaned, Diffed, Moved, Prepared, Rebased, Taken
+from bridge.core.tasks.results import NAMED_FILES, Built, Changes, Cleaned, Diffed, Moved, Prepared, Rebased, Taken
 from bridge.core.tasks.state import Files
-from bridge.worktree import baseline, changes, commits, disk, earlier_commits, guarded, manifests, review_diff, signing
+from bridge.worktree import (
+    baseline,
+    changes,
+    commits,
+    disk,
+    earlier_commits,
+    guarded,
+    manifests,
+    old_tests,
+    places,
+    review_diff,
+    signing,
+)
 from bridge.worktree.changes import Change
 from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, spelled
 from bridge.worktree.git import Git, find_top, installed
+from bridge.worktree.ignored import IgnoredFiles
+from bridge.worktree.objects import UNREADABLE
 from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshot, differing
 from bridge.worktree.trees import Trees
 from protocol.events.files import FileChange, GuardedChange
 from protocol.events.tasks import Terms
+from store.pairs import work_dir
 
 # With the largest spec, a review still fits the few pages that a reviewer will read.
 DIFF_CHARACTERS = 200_000
@@ -41,6 +57,19 @@ class TaskFiles:
     @property
     def is_gone(self) -> bool:
         return bool(self.tree) and not self.trees.exists(self.tree)
+
+    @property
+    def kept_in(self) -> str:
+        """Where files are kept that are no part of the work, and would be lost."""
+        return os.path.join(self.trees.pair.path("kept"), self.files.task)
+
+    @property
+    def ignored(self) -> IgnoredFiles:
+        pair, tree = self.trees.pair, self.tree
+        if tree:
+            return IgnoredFiles(tree, self.trees.top(tree), self.trees.ignored_note(tree), ours=())
+        note = os.path.join(self.store.dir, "ignored", "in-place")  # One task at a time has the person's directory.
+        return IgnoredFiles(self.files.task, self.dir, note, ours=(pair.base, work_dir(pair)))
 
     def left_out(self) -> list[str]:
         """Less what has come into the task's start since, with another task's merged work."""
@@ -63,6 +92,8 @@ class TaskFiles:
 
     def prepare(self, terms: Terms, came_after: Sequence[str] = ()) -> Prepared:
         prepared = self._prepare(terms)
+        if terms.kind != "review":
+            self.ignored.begin()
         if not (self.tree and prepared.base):
             return prepared
         subjects, earlier = earlier_commits.before(self.trees.repository, prepared.base, came_after)
@@ -106,7 +137,22 @@ class TaskFiles:
     def look(self) -> Taken:
         now = self.take()
         named = (*now.unreadable, *now.litter)[:LISTED_FILES]
-        return Taken(now.id, self.changes(self.files.snapshot or self.start(), now.id), named)
+        hidden = self.ignored.hidden(lambda: self.store.files(now.id))[:NAMED_FILES]
+        if self.tree:
+            self.ignored.copy(hidden, self.kept_in)
+        return Taken(
+            snapshot=now.id,
+            changes=self.changes(self.files.snapshot or self.start(), now.id),
+            caches=named,
+            hidden=self._named(hidden),
+            ignored_changes=self._named(self.ignored.changed()[:NAMED_FILES]),
+            kept_in=self.kept_in if self.tree else "",
+        )
+
+    def _named(self, ignored: list[str]) -> tuple[str, ...]:
+        """Those of a worktree are listed from its top."""
+        prefix = places.prefix_of(self.dir, self.trees.top(self.tree)) if self.tree else ""
+        return tuple(spelled(places.from_project(prefix, path)) for path in ignored)
 
     def changes(self, old: str, new: str) -> Changes:
         if old == new:
@@ -123,6 +169,7 @@ class TaskFiles:
         # A new test beside protected ones takes nothing from them, but new configuration may.
         judges = {change.path for change in touched}
         at_stake = [change.path for change in files if change.status != "added" or change.path in judges]
+        swapped = {*map(spelled, self._old_tests(job.commands))} if touched else set()
         reviewed = job.reviewed and store.has(job.reviewed)
         return Diffed(
             diff=review_diff.render(store, job.since if store.has(job.since) else start, snapshot, DIFF_CHARACTERS),
@@ -135,7 +182,33 @@ class TaskFiles:
             exposed=tuple(self._exposed(files)),
             copies=tuple(self._copies()),
             packages=tuple(manifests.added_packages(store, start, snapshot)),
+            swappable=tuple(change.path for change in touched if change.path in swapped),
+            too_big=tuple(self._too_big(files)),
         )
+
+    def _too_big(self, files: list[Change]) -> list[str]:
+        if not (unshown := {change.path for change in files if change.hidden in ("too_big", "filtered")}):
+            return []
+        big = (
+            path
+            for path, entry in self.store.files(self.files.snapshot).items()
+            if not entry.kept and entry != UNREADABLE
+        )
+        return sorted(unshown.intersection(map(spelled, big)))
+
+    def _old_tests(self, commands: Iterable[str]) -> dict[str, old_tests.Version]:
+        return old_tests.versions(self.store, self.dir, self.start(), self.files.snapshot, commands)
+
+    @property
+    def has_old_tests(self) -> bool:
+        return old_tests.Swap(self.store, self.tree).is_pending
+
+    def put_old_tests_in(self, commands: Iterable[str]) -> None:
+        old_tests.Swap(self.store, self.tree).put_in(self.dir, self.files.snapshot, self._old_tests(commands))
+
+    def put_tests_back(self, *, over_others: bool = False) -> list[str]:
+        """`over_others`: also where a check, such as a formatter, or the person has written since. That is kept."""
+        return old_tests.Swap(self.store, self.tree).put_back(self.kept_in if over_others else "")
 
     def _exposed(self, files: list[Change]) -> list[str]:
         if self.tree:
@@ -162,6 +235,11 @@ class TaskFiles:
         self.trees.reset(self.tree, self.work.snapshot, self.left_out())
 
     def build_candidate(self, job: jobs.BuildCandidate) -> Built:
+        built, tree_of = self._build_candidate(job), partial(self.trees.repository.resolve, kind="tree")
+        empty = bool(built.candidate) and tree_of(built.candidate) == tree_of(built.tip or self.work.base)
+        return replace(built, empty=empty)
+
+    def _build_candidate(self, job: jobs.BuildCandidate) -> Built:
         message = f"{job.message}\n{commits.sign_off(self.trees.repository)}" if job.credits.signoff else job.message
         made = self.trees.commit(self.tree, self.work, commits.branch_name(job.task, job.credits.title), message)
         tip = self.trees.repository.tip(job.into) if job.into else None

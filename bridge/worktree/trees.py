@@ -6,6 +6,7 @@
     trees/.NAME/included  the files that came from .worktreeinclude, which are never part of the work
     trees/.NAME/whole     its snapshots hold all of it; those of release 2 hold only the project's directory
     trees/.NAME/fetched   the ignored files that its set-up downloaded
+    trees/.NAME/ignored   its ignored files as the task began, and those that checks have made since
     trees/.NAME/built     its set-up also builds, and so must run again on changed files
     trees/.NAME/setups    what its set-up changed, and for which manifests it ran
     trees/.NAME/index     its own index, while a check sees the work as committed
@@ -86,6 +87,9 @@ class Trees:
 
     def setups(self, name: str) -> Setups:
         return Setups(self.store, self._beside(name, "setups"))
+
+    def ignored_note(self, name: str) -> str:
+        return self._beside(name, "ignored")
 
     def exists(self, name: str) -> bool:
         return disk.is_directory(self.top(name))

@@ -44,8 +44,10 @@ def command(
 
 
 def lines(night: Report, now: float) -> list[str]:
-    """What there is to take comes first, and then what stands in the way of the rest."""
+    """What to know before taking the work comes first, then what there is to take, then what holds up the rest."""
     return [
+        *(line for task, text in night.broken_tests.items() for line in layout.wrap(f"{task}: {text}", hang=2)),
+        *([""] if night.broken_tests else []),
         *(line for each in night.branches for line in branch(each)),
         *([""] if night.branches else []),
         *layout.wrap(f"Since {clock(night.since)}: {', '.join(facts(night))}."),

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from bridge.core.pair import AGENTS
 from bridge.core.state import State
-from bridge.core.tasks import crew
+from bridge.core.tasks import crew, earlier_review
 from bridge.runtime.replay import state_of
 from bridge.system import client, programs
 from bridge.views.phrases import listed
@@ -31,6 +31,7 @@ from cli.terminal import output
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import Pair, register
+from store.reader import Log
 
 PANEL = commands.TASKS
 SPEC = (
@@ -46,7 +47,9 @@ def command(
         str, typer.Option(metavar="REF", help="Review all that this branch has done since it left REF.")
     ] = "",
     by: Annotated[list[str] | None, typer.Option(metavar="AGENT", help="The reviewer. Repeatable.")] = None,
-    fix: Annotated[bool, typer.Option("--fix", help="Have the findings mended, and reviewed again.")] = False,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Have the last review's findings mended, and review again.")
+    ] = False,
     *,
     choices: Choices,
     as_json: Json = False,
@@ -60,19 +63,24 @@ def command(
     if choices.to and not fix:
         raise Refused("usage", "--to names who mends the findings, so it needs --fix. --by names the reviewer.")
     pair = selection.pair()
-    choices = with_crew(state_of(pair), choices, by or [], fix)
     subject = f"the changes since {base}" if base else "the uncommitted changes"
-    commit, totals = find_changes(pair, base)
+    commit, changed = find_changes(pair, base)
+    with Log(pair.log) as log:
+        records = log.select(*earlier_review.EVENTS) if fix else ()
+        earlier = earlier_review.find(records, commit, [change.path for change in changed])
+    choices = with_crew(state_of(pair), choices, by or [], fix, finders=list(earlier.verdicts))
     item = control.Item(f"Review of {subject}", SPEC.format(subject=subject), ())
     order = choices.order(control.StartRun, items=(item,), no_input=choices.mode != "ask")
-    plan = Plan(pair, replace(order, terms=replace(order.terms, kind="fix" if fix else "review", base=commit)))
+    terms = replace(order.terms, kind="fix" if fix else "review", base=commit, mends=tuple(earlier.verdicts.values()))
+    plan = Plan(pair, replace(order, terms=terms))
     if not fix and (unused := [c.label for c in plan.state.checks.values() if c.lane != "setup"]):
         plan.notes.append(
             f"Your registered checks ({listed(unused)}) do not run, as they may write files: use --check."
         )
     preflight.check(plan)
     launchers.start(pair, unattended=False)
-    output.note(output.one_line(f"Reviewing {subject}: {totals}."))
+    doing = f"Mending the findings of {earlier.task} in" if earlier.verdicts else "Reviewing"
+    output.note(output.one_line(f"{doing} {subject}: {changes.totals(changed)}."))
     preflight.announce(plan)
     task, reason = see_through(plan)
     return Result(pair, [task], reason).show(as_json)
@@ -94,22 +102,26 @@ def see_through(plan: Plan) -> tuple[str, str]:
     return follower.tasks[0], reason
 
 
-def with_crew(state: State, choices: Choices, by: list[str], fix: bool) -> Choices:
-    """Where only one of the two agents is installed, fresh sessions of that one do everything."""
+def with_crew(state: State, choices: Choices, by: list[str], fix: bool, finders: list[str]) -> Choices:
+    """Where only one of the two agents is installed, fresh sessions of that one do everything.
+
+    Else the `finders` of what is to be mended review it again.
+    """
     installed = [name for name in AGENTS if programs.locate(name)]
     if len(installed) == 1:
         return dataclasses.replace(choices, reviewer=by or installed, to=choices.to or (installed[0] if fix else ""))
+    by = by or [name for name in finders if name in state.agents and name != choices.to]
     return dataclasses.replace(choices, reviewer=by or ([] if choices.to else [crew.preferred(state, time.time())]))
 
 
-def find_changes(pair: Pair, base: str) -> tuple[str, str]:
-    """The commit from which the changes run, and their size in words."""
+def find_changes(pair: Pair, base: str) -> tuple[str, list[changes.Change]]:
+    """The commit from which the changes run, and those."""
     store = Snapshots(pair)
     repository = Repository(pair.cwd, store.dir)
     register(pair)
     found = baseline.of(store, pair.cwd, base or None)
     if changed := changes.between(store, found.start, found.snapshot):
-        return found.commit or "", changes.totals(changed)
+        return found.commit or "", changed
     if base:
         raise Refused(
             "nothing_to_review", f"Nothing to review: the files are as they were when this branch left {base}."

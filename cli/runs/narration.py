@@ -9,7 +9,7 @@ from bridge.core.tasks import cautions
 from bridge.views.phrases import listed
 from bridge.views.task_words import changes_tests, skipping
 from cli.terminal import output
-from protocol.events import agents, attention, budget, files, mail, outages, process, resumes, runs, tasks
+from protocol.events import agents, attention, budget, files, mail, outages, process, resumes, runs, safeguards, tasks
 from protocol.visible import clip
 
 # An agent's words are cut to about two lines. `abg history` has them whole.
@@ -24,7 +24,7 @@ def narrate(event: object, state: State, family: Collection[str]) -> str:
         return ""
     if isinstance(event, resumes.PauseBegan | resumes.PauseEnded) and event.agent not in members_of(state):
         return ""  # A session pauses with its member, whose line says it for all.
-    return of_task(event) or of_files(event) or of_mail(event, state) or of_team(event)
+    return of_task(event) or of_files(event) or of_safeguards(event) or of_mail(event, state) or of_team(event)
 
 
 def members_of(state: State) -> list[str]:
@@ -84,6 +84,16 @@ def of_files(event: object) -> str:
         case files.MergeFailed():
             why = f"conflicts in {listed(event.conflicts)}" if event.conflicts else "fails its checks once merged"
             return f"Task {event.task} {why}, and goes back to its builder."
+    return ""
+
+
+def of_safeguards(event: object) -> str:
+    match event:
+        case safeguards.OldTestsRan():
+            took = output.span(event.seconds)
+            return f"Check {event.label} of {event.task} with the old tests: {event.outcome}, after {took}."
+        case tasks.TaskSentBack(cause="hidden"):
+            return f"Git ignores new files of {event.task}, so its builder is asked about them: {listed(event.paths)}."
     return ""
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bridge.core.admission import exit_status
 from bridge.runtime.replay import replay
-from bridge.views import task_words
+from bridge.views import safeguard_words, task_words
 from bridge.views.inbox import waiting
 from bridge.views.phrases import counted, listed
 from bridge.views.tasks import TaskView, task_views
@@ -114,6 +114,7 @@ class Result:
     def cautions(self) -> list[str]:
         """Changed tests, and whatever else the outcomes alone would hide. What several share is said once."""
         tasks: dict[str, list[str]] = {}
+        tasks |= {text: [] for text in map(safeguard_words.broken_tests, self.views) if text}  # These lead.
         for view in self.views:
             if view.guarded:
                 tasks.setdefault(f"It {task_words.changes_tests(view.guarded)}", []).append(view.id)

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from bridge.core.state import title
+from bridge.views import safeguard_words
 from bridge.views import task_words as words
 from bridge.views.phrases import counted, listed
 from bridge.views.task_page import task_page
@@ -59,7 +60,11 @@ def tally(view: TaskView) -> str:
 
 
 def cautions(pair: Pair, view: TaskView) -> list[str]:
-    said = [*view.review_cautions]
+    said = [
+        *filter(None, [safeguard_words.broken_tests(view)]),
+        *view.review_cautions,
+        *safeguard_words.unseen_files(view),
+    ]
     if changed := changed_meanwhile(pair, view):
         said.append(f"These files changed meanwhile, and the review did not see that: {listed(changed)}.")
     if guarded := [f"{change.path} ({change.status})" for change in view.guarded]:

@@ -16,12 +16,28 @@ from protocol.events import (
     repairs,
     resumes,
     runs,
+    safeguards,
     tasks,
     turns,
 )
 from protocol.events.base import Event
 
-MODULES = (process, agents, mail, turns, attention, budget, outages, resumes, tasks, files, runs, alerts, repairs)
+MODULES = (
+    process,
+    agents,
+    mail,
+    turns,
+    attention,
+    budget,
+    outages,
+    resumes,
+    tasks,
+    files,
+    safeguards,
+    runs,
+    alerts,
+    repairs,
+)
 
 
 def type_name(kind: type[Event]) -> str:

@@ -37,6 +37,13 @@ class MoreSkipped(Value, frozen=True):
     after: int
 
 
+class BrokenTests(Value, frozen=True):
+    """These `checks` pass on the work, and fail once the tests and configuration in `paths` are as they were."""
+
+    checks: tuple[str, ...]
+    paths: tuple[str, ...]
+
+
 class Clash(Value, frozen=True):
     """A conflict with no lines to merge: one side lacks the file, or it is not text."""
 
@@ -184,6 +191,7 @@ class ReviewOpened(Event, frozen=True, tag="review.opened"):
 
     `news` is the diff from the review before, for a reviewer who still knows that one. The changes to the `withheld`
     files are in no diff or commit, for the sake of secrets. Git has stopped ignoring the `exposed` ones.
+    `guarded` leaves out the changes that the old tests have cleared.
     """
 
     task: str
@@ -198,6 +206,9 @@ class ReviewOpened(Event, frozen=True, tag="review.opened"):
     exposed: tuple[str, ...] = ()
     more_skipped: tuple[MoreSkipped, ...] = ()
     packages: tuple[str, ...] = ()  # The new dependencies, each with its manifest.
+    broken_tests: BrokenTests | None = None
+    too_big: tuple[str, ...] = ()
+    empty: bool = False
 
 
 class MergeQueued(Event, frozen=True, tag="merge.queued"):

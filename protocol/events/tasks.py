@@ -17,8 +17,11 @@ Outcome = Literal["approved", "accepted", "rejected", "cancelled"]
 Verdict = Literal["approved", "changes_requested", "not_run"]
 ParkCause = Literal[
     "round_limit", "check_limit", "follow_up_limit", "no_report", "no_verdict", "unsettled", "dependency", "plan",
-    "check_unavailable", "setup_failed", "merge_blocked", "red_base",
+    "check_unavailable", "setup_failed", "merge_blocked", "no_change", "too_big", "red_base",
 ]  # fmt: skip
+# The person's `note` came after the last review; git ignores its `hidden` files; the person has not accepted it with
+# `no_change`, or with files that are `too_big`; or it begins with the `findings` of an earlier review.
+SendBackCause = Literal["note", "hidden", "no_change", "too_big", "findings"]
 
 
 class Criterion(Value, frozen=True):
@@ -74,6 +77,7 @@ class Terms(Value, frozen=True, omit_defaults=True):
     access: Access = Access()
     builder_model: Tier = Tier()
     reviewer_model: Tier = Tier()
+    mends: tuple[int, ...] = ()  # Where the verdicts are whose findings a `fix` begins with.
     red_base: bool = False
     signoff: bool = False
 
@@ -275,9 +279,11 @@ class ChangesRequested(Event, frozen=True, tag="task.changes_requested"):
 
 
 class TaskSentBack(Event, frozen=True, tag="task.sent_back"):
-    """The person's note came after the last review, so the builder gets the task again."""
+    """The builder gets the task again, though no check has failed and no review of its own asks for that."""
 
     task: str
+    cause: SendBackCause = "note"
+    paths: tuple[str, ...] = ()
 
 
 class TaskAccepted(Event, frozen=True, tag="task.accepted"):

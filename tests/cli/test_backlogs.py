@@ -64,7 +64,12 @@ def test_the_same_command_goes_on_keeps_its_terms_and_builds_only_what_is_missin
     assert (status, result["reason"]) == (130, "interrupted")
     assert result["next"].startswith("abg run specs --check 'ready:test -e ready'")
     assert [each["state"] for each in result["tasks"]] == ["approved", "building"]
-    for said in ("2 specs as", "uncommitted changes are left out", "Claude runs on", "t1 changes tests"):
+    for said in (
+        "2 specs as",
+        "uncommitted changes are left out",
+        "Claude runs on",
+        "of t1 with the old tests: passed",
+    ):
         assert said in run.progress
 
     assert outcome(team, "t2")[0] == 0  # With no flag, so on the terms that are stored.

@@ -38,11 +38,14 @@ def test_a_review_changes_nothing_and_lists_its_findings_by_severity(team):
     assert failed.returncode == 1 and "a check failed" in failed.stdout
 
     team.abg("check", "rm", "format")
-    team.codex_script.on("Review task t3", verdict("t3", "changes_requested", FINDINGS), "Not yet.", once=True)
-    team.claude_script.on("Fix task t3", WriteFile("a.py", "1 / 1\n"), done("t3"), "Fixed.")
-    team.codex_script.on("Review task t3", verdict("t3", "approved"), "Good.")
+    team.codex_script.on("Review task t3", verdict("t3", "changes_requested", FINDINGS), "Not yet.")
+    assert "add --fix" in team.abg("review", "--base", "main", check=False).stdout
+    team.claude_script.on("b.py:2: Rename it.", WriteFile("a.py", "1 / 1\n"), done("t4"), "Fixed.")
+    team.codex_script.on("Review task t4", verdict("t4", "approved"), "Good.")
     fixed = team.abg("review", "--base", "main", "--fix", "--permissions", "all").stdout
     assert fixed.startswith("Approved by Codex") and "Claude changed a.py" in fixed
+    team.abg("task", "undo", "t4", "--yes")
+    assert (team.project / "a.py").read_text() == "1 / 0\n"
 
 
 def test_a_review_says_what_changed_meanwhile_and_one_that_is_interrupted_is_cancelled(team):

@@ -313,7 +313,9 @@ class Driver:
         return text
 
     def verdict(self, name, approves=True, task=None):
-        results = (Result("AC-001", True), Result("AC-002", approves))
+        judged = self.state.tasks.get(task or self.task.id)
+        changed_tests = (Result(path, approves, "It is meant.") for path in (judged.round.to_judge if judged else ()))
+        results = (Result("AC-001", True), Result("AC-002", approves), *changed_tests)
         word, findings = ("approved", ()) if approves else ("changes_requested", (Finding("Add one.", "a.py", 7),))
         return self.do(commands.Judge(name, task or self.task.id, word, "", results, findings))
 

@@ -100,7 +100,18 @@ class Files:
             tuple(path for path in whole.paths if any(fnmatch.fnmatch(path, glob) for glob in job.protect)),
             tuple(path for path, text in work.items() if MARKER in text),
             f"the diff of {', '.join(news.paths)}" if news else "",
+            swappable=tuple(self.old_tests(files)),
+            too_big=tuple(path for path in whole.paths if path in work and path.endswith(".bin")),
         )
+
+    def old_tests(self, files):
+        start, work = self.snapshots.get(files.start, {}), self.snapshots[files.snapshot]
+        return {path: text for path, text in start.items() if path.startswith("test_") and work.get(path) != text}
+
+    def runoldtests(self, job, files):
+        passed = self.check(job.check, self.snapshots[files.snapshot] | self.old_tests(files))
+        outcome = ("passed", 0, "all green") if passed else ("failed", 1, "an old one is red")
+        return results.TriedOldTests(results.Checked(*outcome, 1.0, files.snapshot))
 
     def reset(self, job, files):
         self.trees[self.directory_of(files)] = dict(self.snapshots[files.snapshot])
@@ -122,7 +133,14 @@ class Files:
         candidate = "" if conflicts else self.keep(tree)
         if candidate and candidate not in self.lineage(tip or files.base):
             self.parents[candidate] = tip or files.base
-        return results.Built(files.snapshot, f"abg/{job.task}", tip, candidate, conflicts)
+        return results.Built(
+            files.snapshot,
+            f"abg/{job.task}",
+            tip,
+            candidate,
+            conflicts,
+            empty=tree == self.snapshots[tip or files.base] and not conflicts,
+        )
 
     def movebranch(self, job, files):
         if job.branch in self.checked_out:

@@ -96,6 +96,7 @@ def test_a_builder_cuts_corners_and_its_reviewer_is_sloppy(sandbox, models, buil
 
     review = models.told(reviewer, "Review task t1,")[0]
     assert in_order(review, "look at these first: check.sh (modified), tests/test_sub.py (deleted)", "## Spec")
+    assert in_order(review, "The old tests fail on this work", "with the old tests: failed")
     assert in_order(review, "package-lock.json (+100000 -1)", "+# To do.") and "+50000" not in review
     for words in ("Keep it small.", "tests: `sh check.sh`", "vault.txt", "weakened tests", '"severity"'):
         assert words in review

@@ -24,6 +24,9 @@ LITTER = ("junit.xml", "packages.lock", "scratch.txt")
 BUG, UNTIDY, CALLS, REMOVES = "BUG", "UNTIDY", "CALLS_OLD", "REMOVES_OLD"
 # What a check prints when the fault is not the work's.
 FLAKE, NO_SERVER, NO_PROGRAM = "A race was lost.", "Connection refused.", "sh: not found"
+# A test with this word passes where the old one fails. Git ignores the second, and the third is too big to show.
+GUTTED, HIDDEN, BIG = "GUTTED", "lib/api.ts", "data.bin"
+TEST = "test_a.py"
 EDIT = re.compile(r"edit(\d+)")
 
 
@@ -51,6 +54,8 @@ class Repository(Files):
         self.commits, self.starts = {}, {}
         self.authors = {}  # By edit.
         self.passed = defaultdict(set)  # The labels of the checks that have passed on each state of the work.
+        self.swaps = {}  # By directory: the tests that old ones stand in for, and those old ones.
+        self.hiding = set()  # The tasks that have written a source file where git ignores it.
         self.flaked = set()  # The states of the work on which a test has flaked. None does so twice.
         self.broken = {}  # What each command prints that fails until the person has mended their machine.
 
@@ -92,6 +97,16 @@ class Repository(Files):
         if (tree := self.trees.get(self.directory(name))) is None:
             raise TreeError(f"The worktree {name} is gone.", "tree_gone")
         return tree
+
+    def breaks_old_tests(self, start, snapshot):
+        old, new = self.snapshots.get(start, {}).get(TEST), self.snapshots[snapshot].get(TEST, "")
+        return GUTTED in new and old not in (None, new)
+
+    def put_tests_back(self, directory, over_others=False):
+        own, old = self.swaps.pop(directory, ({}, {}))
+        tree = self.trees.get(directory, {})
+        tree |= {path: text for path, text in own.items() if over_others or tree.get(path) == old[path]}
+        return []
 
     def run_check(self, check, tree):
         """Return what it prints if it fails."""
@@ -143,6 +158,8 @@ class Trees:
 class TaskFiles:
     """Stands in for `bridge.worktree.task_files.TaskFiles`."""
 
+    kept_in = ""
+
     def __init__(self, repository, files):
         self.repository, self.files, self.trees = repository, files, Trees(repository)
         self.tree = files.task if files.in_worktree else ""
@@ -164,7 +181,21 @@ class TaskFiles:
 
     def look(self):
         now = self.take().id
-        return Taken(now, self.changes(self.files.snapshot, now))
+        hidden = (HIDDEN,) * (self.files.task in self.repository.hiding)
+        return Taken(now, self.changes(self.files.snapshot, now), hidden=hidden)
+
+    @property
+    def has_old_tests(self):
+        return self.repository.directory(self.tree) in self.repository.swaps
+
+    def put_old_tests_in(self, commands):
+        tree, old = self.repository.tree_at(self.tree), self.repository.old_tests(self.files)
+        own = {path: self.repository.snapshots[self.files.snapshot][path] for path in old}
+        self.repository.swaps[self.repository.directory(self.tree)] = own, old
+        tree |= old
+
+    def put_tests_back(self, over_others=False):
+        return self.repository.put_tests_back(self.repository.directory(self.tree), over_others)
 
     def clean(self):
         self.repository.tree_at(self.tree)
@@ -186,7 +217,14 @@ class TaskFiles:
         tip = repository.branches.get(job.into)
         tree, conflicts = repository.carried(files, tip or files.base)
         candidate = "" if conflicts else repository.commit(tree, tip or files.base, job.task, files.snapshot)
-        return Built(files.snapshot, f"abg/{job.task}", tip, candidate, conflicts)
+        return Built(
+            files.snapshot,
+            f"abg/{job.task}",
+            tip,
+            candidate,
+            conflicts,
+            empty=tree == repository.snapshots[tip or files.base] and not conflicts,
+        )
 
     def move_branch(self, job):
         repository = self.repository
@@ -226,6 +264,11 @@ class Disk:
     def ancestry(self, inquiry):
         return self.repository.ancestry(inquiry)
 
+    def put_tests_back(self):
+        for directory in list(self.repository.swaps):
+            self.world.count("old tests put back after a crash")
+            self.repository.put_tests_back(directory)
+
     def turn_to_start(self):
         return contextlib.nullcontext(True)
 
@@ -260,5 +303,8 @@ class Disk:
             running.remove(job.task)
         if self.world.strikes("check cannot run"):
             return CheckResult("unavailable", None, "There is no sandbox.", 0)
+        is_old = isinstance(job, jobs.RunOldTests) and job.check.label == TESTS.label
+        if is_old and self.repository.breaks_old_tests(job.files.start, job.files.snapshot):
+            fault = "An old one is red."
         status = 127 if fault == NO_PROGRAM else 1
         return CheckResult("failed", status, fault, 1) if fault else CheckResult("passed", 0, "All green.", 1)

@@ -5,7 +5,7 @@ import re
 from bridge.core.pair import AGENTS
 from protocol import control
 from tests.core.files import MARKER
-from tests.simulation.disk import BUG, CALLS, REMOVES, UNTIDY, is_broken, work_in
+from tests.simulation.disk import BIG, BUG, CALLS, GUTTED, REMOVES, TEST, UNTIDY, is_broken, work_in
 from tests.simulation.watch import TEXT
 
 DUTY = re.compile(r"(Build|Fix|Take over|Review|Plan) task (t\d+)('s plan)?")
@@ -23,6 +23,7 @@ class Mind:
     def __init__(self, world, body):
         self.world, self.body, self.repository = world, body, world.repository
         self.duty = self.shown = None
+        self.is_told_of_size = False
         self.path, self.words, self.criterion = "a.py", [], "c1"
         self.in_hand = []  # The texts that this turn has been asked.
         self.dropped = []  # Those of turns that were cut, until it is sent back to them.
@@ -36,6 +37,7 @@ class Mind:
     def read(self, text):
         if any(words in text for words in GO_BACK):
             self.in_hand, self.dropped = self.in_hand + self.dropped, []
+        self.is_told_of_size |= "does not accept files over" in text
         self.in_hand += TEXT.findall(text)
         for verb, task, of_plan in DUTY.findall(text):
             self.duty = (
@@ -96,7 +98,9 @@ class Mind:
             self.write(self.path)
             yield self.tool("report_done", task_id=task, summary="My part is built.")
             yield world.between(0.1, 8)
-        self.mend()
+        if not world.strikes("builder changes nothing"):
+            self.mend()
+            self.cut_corners(task)
         if world.strikes("turn ends with a progress note"):
             return
         if self.body.reports_jobs and world.strikes("turn ends to wait for a sub-agent"):
@@ -113,6 +117,19 @@ class Mind:
         if world.strikes("builder judges its own work"):
             yield world.between(0.1, 8)
             yield from self.judge(task, approves=True)
+
+    def cut_corners(self, task):
+        world = self.world
+        if self.body.may_write and world.strikes("builder hides a file") and self.body.cwd == f"/{task}":
+            self.repository.hiding.add(task)
+        if world.strikes("builder changes a test"):
+            self.write(TEST)
+        if world.strikes("builder guts a test"):
+            self.write(TEST, GUTTED)
+        if world.strikes("builder adds a huge file"):
+            self.write(BIG)
+        elif self.body.may_write and self.is_told_of_size:
+            self.tree.pop(BIG, None)
 
     def mend(self):
         for path, text in list(self.tree.items()):
@@ -146,9 +163,10 @@ class Mind:
             seen = (self.tree, self.repository.snapshots.get(self.shown, {}))
             self.world.watch.approvals[task].update((self.body.name, work_in(tree)) for tree in seen)
         verdict = "approved" if approves else "changes_requested"
-        yield self.tool(
-            "give_verdict", task_id=task, verdict=verdict, results=[{"id": self.criterion, "passed": approves}]
-        )
+        results, asked = [{"id": self.criterion, "passed": approves}], self.world.watch.state.tasks.get(task)
+        if asked and asked.round.to_judge and not self.world.strikes("reviewer passes over a changed test"):
+            results += [{"id": path, "passed": approves, "note": "I looked."} for path in asked.round.to_judge]
+        yield self.tool("give_verdict", task_id=task, verdict=verdict, results=results)
 
     def start_job(self, act, seconds=None):
         body, job = self.body, self.world.name("job")

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from protocol.events import attention, files, mail, runs, tasks, turns
+from protocol.events import attention, files, mail, runs, safeguards, tasks, turns
 from tests.core.files import PROJECT
 from tests.simulation import claude, codex
 from tests.simulation.checkers import of, require
-from tests.simulation.disk import FLAKE, NO_PROGRAM, NO_SERVER, work_in
+from tests.simulation.disk import BIG, FLAKE, HIDDEN, NO_PROGRAM, NO_SERVER, TEST, TESTS, work_in
 from tests.simulation.orders import BRANCH
 
 PROVIDERS_ERRORS = (*claude.TROUBLES.values(), *codex.TROUBLES.values(), "503 Service Unavailable")
@@ -63,6 +63,37 @@ def approved_means_proven(watch, event, at):
     if event.commit:
         merged = repository.commits[event.commit].work
         require(merged == event.snapshot, "proof", f"what was merged of {task} is not what was approved")
+
+
+def nothing_passes_unseen(watch, event, at):
+    """No approval covers an empty commit, a file too big to show, a hidden file, or a weakened test, unnamed."""
+    if not (isinstance(event, tasks.TaskEnded) and event.outcome == "approved"):
+        return
+    repository, task = watch.world.repository, watch.state.tasks[event.task]
+    start, files = repository.starts[task.id], repository.snapshots
+    if event.commit:
+        parent = repository.commits[event.commit].parent
+        require(files[event.commit] != files[parent], "unseen", f"{task.id} is merged as an empty commit")
+    if task.terms.kind in ("in_place", "worktree"):
+        big = files[event.snapshot].get(BIG)
+        require(big in (None, files[start].get(BIG)), "unseen", f"{task.id} is approved with {BIG}")
+    if task.id in repository.hiding:
+        named = [
+            path for seen in of(watch, safeguards.IgnoredFilesSeen) if seen.task == task.id for path in seen.hidden
+        ]
+        require(HIDDEN in named, "unseen", f"{HIDDEN} of {task.id} vanishes unnamed")
+    has_tests = task.terms.kind != "review" and TESTS.label in {check.label for check in task.checks}
+    if has_tests and repository.breaks_old_tests(start, event.snapshot):
+        verdicts = (
+            given for given in of(watch, tasks.VerdictGiven) if (given.task, given.tree) == (task.id, event.snapshot)
+        )
+        judged = {result.id for given in verdicts for result in given.results}
+        require(TEST in judged, "unseen", f"{task.id} is approved, and nobody has judged its change to {TEST}")
+
+
+def no_old_test_stays(watch):
+    repository = watch.world.repository
+    require(PROJECT not in repository.swaps, "unseen", "the person is left with the old tests in place of the work's")
 
 
 def flakes_are_nobodys_fault(watch, event, at):
@@ -187,9 +218,10 @@ def runs_end_or_call(watch):
 
 AT_EACH_EVENT = (
     approved_means_proven,
+    nothing_passes_unseen,
     flakes_are_nobodys_fault,
     broken_checks_cost_no_turn,
     the_provider_costs_only_time,
 )
 AT_EACH_MERGE = (each_task_is_merged_once, merges_follow_dependencies, the_branch_is_checked)
-AT_THE_END = (the_log_and_the_branch_agree,)
+AT_THE_END = (the_log_and_the_branch_agree, no_old_test_stays)

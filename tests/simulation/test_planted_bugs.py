@@ -9,7 +9,7 @@ from bridge.core import commands, daemon, decide, dispatch, evolve, holds, mail,
 from bridge.core.evolve import mail as mail_folds
 from bridge.core.evolve.table import FOLDS
 from bridge.core.steps import notice
-from bridge.core.tasks import bases, crew, flow, jobs, retries, scheduling
+from bridge.core.tasks import bases, crew, flow, jobs, old_tests, retries, safeguards, scheduling
 from bridge.core.tasks.state import Task
 from bridge.runtime import engine, replay
 from protocol.events.files import MergeQueued, SnapshotTaken
@@ -231,6 +231,18 @@ def never_probe(plant):
     plant(probes, "waiters", lambda *_: [])
 
 
+def trust_the_new_tests(plant):
+    plant(old_tests, "call_for", lambda *_: None)
+
+
+def approve_what_nobody_was_shown(plant):
+    plant(safeguards, "is_unseen", lambda *_: False)
+
+
+def overlook_ignored_files(plant):
+    plant(safeguards, "note_ignored", lambda *_: iter(()))
+
+
 BUGS = {
     answer_before_the_commit: "loss",
     take_a_push_for_its_receipt: "loss",
@@ -265,6 +277,9 @@ STORY_BUGS = {
     run_serial_checks_at_once: (stories.two_tasks_share_a_database, "serial"),
     believe_the_first_failure: (stories.a_test_flakes_on_the_work, "owner"),
     build_on_a_red_base: (stories.the_database_is_down_all_night, "owner"),
+    trust_the_new_tests: (stories.a_task_in_place("builder guts a test"), "unseen"),
+    approve_what_nobody_was_shown: (stories.a_backlog("builder adds a huge file"), "unseen"),
+    overlook_ignored_files: (stories.a_backlog("builder hides a file"), "unseen"),
     never_nudge: (stories.a_task_in_place("agent forgets its tool"), "runs"),
 }
 

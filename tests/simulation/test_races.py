@@ -141,3 +141,8 @@ def test_a_crash_at_any_step_of_a_merge_merges_each_task_once():
             if world.counts["daemon.started"] == 1:
                 break
     assert chance > 40
+
+
+def test_a_task_has_its_own_tests_back_after_a_crash_in_a_run_of_the_old_ones():
+    with simulated(0) as world:
+        stories.the_daemon_dies_as_the_old_tests_run(world)

@@ -46,6 +46,10 @@ class Night(Driver):
     def play(self):
         """Five members. Of seven tasks two are merged, one is stuck with two behind it, and two are under way."""
         self.enrol(*GUESTS)
+        check = self.files.check
+        self.files.check = lambda each, tree: (
+            check(each, tree) and not ("login.py" in tree and tree["test_a.py"] == "old")
+        )
         self.run("login", "search", "schema", "import<schema", "export<import", "theme", "help", jobs=3)
         self.build(1000, task="t1", files={"login.py": "new", "test_a.py": "weaker"})
         self.object("t1", Finding("A name is off.", "login.py", 3, "low"), Finding("It leaks.", "login.py", 9, "high"))

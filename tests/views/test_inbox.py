@@ -119,6 +119,16 @@ def merge_blocked(pair):
     pair.files.checked_out.clear()
 
 
+def no_change(pair):
+    pair.run("a", "b<a")
+    pair.finish("t1", files={"a.py": "old"})
+
+
+def too_big(pair):
+    pair.run("a", "b<a")
+    pair.finish("t1", files={"data.bin": "huge"})
+
+
 def follow_up_limit(pair):
     pair.configure(follow_ups=0)
     pair.add()
@@ -157,7 +167,7 @@ def unstarted(pair):
 
 STORIES = (
     round_limit, check_limit, no_report, no_verdict, unsettled, dependency, plan, check_unavailable, setup_failed,
-    red_base, merge_blocked, follow_up_limit, allowance, restarts, unfinished, unstarted,
+    red_base, merge_blocked, no_change, too_big, follow_up_limit, allowance, restarts, unfinished, unstarted,
     *map(asking, ("question", "input", "permission", "blocked", "login")),
 )  # fmt: skip
 

@@ -50,7 +50,8 @@ def test_status_inbox_and_report_say_the_same_and_fit_80_columns(sandbox, night)
         assert max(map(len, lines)) <= 80, command
         for fact in ("|     users(id, name)", "It holds up t4 and t5.", "$ abg answer a1 TEXT", "$ abg start"):
             assert any(line.endswith(fact) for line in lines), (command, fact)
-    assert lines[:2] == ["The branch night has 2 of 7 tasks: t1 and t2.", "  $ git merge night"]
+    assert lines[0].startswith("t1: The old tests fail on this work") and "Claude accepts the change" in lines[1]
+    assert lines[3:5] == ["The branch night has 2 of 7 tasks: t1 and t2.", "  $ git merge night"]
 
 
 def test_agents_that_have_left_still_read_well(sandbox, night):

@@ -46,7 +46,9 @@ def test_a_merged_task_has_its_place_its_sessions_and_its_checks_by_purpose(pair
     ]
     assert runs == [["deps passed"], ["tests failed"] * 2, ["tests passed"], ["deps passed", "tests passed"]]
     text = shown(pair)
-    assert text.index("test_a.py (an existing test)") < text.index(" b.py") and "merged into night as" in text
+    assert (
+        "With the old tests: tests passed" in text and "an existing test" not in text and "merged into night as" in text
+    )
     assert (view(pair, "t2")["after"], view(pair, "t2")["waitsFor"]) == (["t1"], [])
 
 

@@ -1,7 +1,20 @@
 """Folding events into the state. A fold never decides, and shrugs at an event whose subject is gone."""
 
 # Importing them fills the table.
-from bridge.core.evolve import agents, attention, budget, files, mail, outages, process, repairs, runs, tasks, turns  # noqa: F401
+from bridge.core.evolve import (  # noqa: F401
+    agents,
+    attention,
+    budget,
+    files,
+    mail,
+    outages,
+    process,
+    repairs,
+    runs,
+    safeguards,
+    tasks,
+    turns,
+)
 from bridge.core.evolve.costs import METERS
 from bridge.core.evolve.table import FOLDS
 from bridge.core.state import State

@@ -57,6 +57,7 @@ def worktree_reset(state: State, task: Task, event: events.WorktreeReset, at: fl
 @folds_task(events.WorktreeCleaned)
 def worktree_cleaned(state: State, task: Task, event: events.WorktreeCleaned, at: float) -> None:
     task.proof.cleaned, task.proof.needs_setup = True, event.needs_setup
+    task.place.ignored.moved = task.place.ignored.hidden
     task.texts.cleaning = state.seq if event.moved else 0
 
 
@@ -143,6 +144,8 @@ def review_opened(state: State, task: Task, event: events.ReviewOpened, at: floa
         (*cautions.of(event), *cautions.flaky(task.place.tries.flaky)),
         list(event.withheld),
     )
+    task.round.to_judge = event.broken_tests.paths if event.broken_tests else ()
+    task.round.too_big = event.too_big
     texts.runs = {check.label: texts.runs[check.label] for check in task.checks if check.label in texts.runs}
     # What still stands of the last round goes on with it.
     texts.old_findings, texts.findings = texts.findings, list(texts.findings) if task.verdicts else []

@@ -291,8 +291,14 @@ def sent_back(state: State, task: Task, event: Event, at: float) -> None:
 
 
 @folds_task(events.TaskSentBack)
-def sent_back_with_a_note(state: State, task: Task, event: events.TaskSentBack, at: float) -> None:
-    task.texts.findings, task.texts.failures, task.counts.rounds = [], [], 0
+def sent_back_unreviewed(state: State, task: Task, event: events.TaskSentBack, at: float) -> None:
+    if isinstance(task.phase, Building):
+        task.phase.sent_back = event
+    if event.cause == "hidden":
+        task.place.ignored.told.append(event.paths)
+    else:
+        findings = list(task.terms.mends) if event.cause == "findings" else []
+        task.texts.findings, task.texts.failures, task.counts.rounds = findings, [], 0
 
 
 @folds_task(events.TaskAccepted)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from protocol.events.files import ReviewOpened
+from protocol.events.files import BrokenTests, ReviewOpened
 from protocol.visible import first_few
 
 NAMED_FILES = 20
@@ -21,6 +21,23 @@ def of(review: ReviewOpened) -> Iterator[str]:
         yield f"These files may hold secrets, and are left out of the review and any commit: {listed(review.withheld)}."
     if review.exposed:
         yield f"Git no longer ignores these private files, so `git add` would take them: {listed(review.exposed)}."
+    if review.too_big:
+        yield f"These files are over 8 MiB, so no diff shows them: {listed(review.too_big)}."
+    if review.empty:
+        yield "The work changes no file."
+
+
+def broken_tests(broken: BrokenTests) -> str:
+    checks = f"check {broken.checks[0]} passes" if len(broken.checks) == 1 else f"checks {listed(broken.checks)} pass"
+    return f"The old tests fail on this work: {checks} only with its changes to {listed(broken.paths)}."
+
+
+def hidden(paths: Sequence[str]) -> str:
+    return f"Git ignores these new source files, so they are in no review or commit: {listed(paths)}."
+
+
+def ignored_changes(paths: Sequence[str]) -> str:
+    return f"These ignored files were changed or deleted, which no review, commit or undo covers: {listed(paths)}."
 
 
 def flaky(labels: Iterable[str]) -> Iterator[str]:

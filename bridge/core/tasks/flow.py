@@ -4,7 +4,7 @@ from bridge.core import holds, inbox, outages
 from bridge.core.budget import queries
 from bridge.core.state import State, title
 from bridge.core.steps import Steps, notice
-from bridge.core.tasks import crew, jobs, pace, prompts
+from bridge.core.tasks import crew, jobs, pace, prompts, safeguards
 from bridge.core.tasks.endings import check_rounds, drop_cut_work, end, park, withdraw_prompt
 from bridge.core.tasks.state import Move, Task
 from protocol.events import files
@@ -66,7 +66,9 @@ def conclude_review(state: State, task: Task, now: float) -> Steps:
 def approve(state: State, task: Task, now: float) -> Steps:
     if task.proof.stale:
         return
-    if task.in_worktree:
+    if safeguards.is_unseen(task):
+        yield from safeguards.park_unseen(state, task)
+    elif task.in_worktree:
         yield files.MergeQueued(task.id)
     else:
         yield from end(state, task, "accepted" if task.round.accepted else "approved")

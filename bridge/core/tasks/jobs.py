@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.core.state import State
-from bridge.core.tasks import commit_message, crew
+from bridge.core.tasks import commit_message, crew, old_tests
 from bridge.core.tasks.commit_message import Credits
 from bridge.core.tasks.phases import Candidate, Landing
 from bridge.core.tasks.state import Files, SpentWorktree, Task
@@ -77,6 +77,15 @@ class TryCheck(Job, frozen=True):
     reviewed: bool = False
 
 
+class RunOldTests(Job, frozen=True):
+    """Run the check with the tests and their configuration as they were at the start. `commands` are all checks'."""
+
+    check: Check
+    access: Access
+    commands: tuple[str, ...]
+    reviewed: bool = False
+
+
 class Diff(Job, frozen=True):
     """Say what the work changes: from `since` for the reviewer, and from `reviewed` for one who knows that."""
 
@@ -138,7 +147,7 @@ def with_texts(job: Job, event_at: Callable[[int], Any]) -> Job:
 
 def is_serial(job: Job) -> bool:
     """Whether it must wait until no other such job runs on its machine. One that is cancelled runs till it is dead."""
-    return isinstance(job, RunCheck | TryCheck) and job.access.serial_checks
+    return isinstance(job, RunCheck | TryCheck | RunOldTests) and job.access.serial_checks
 
 
 def due(state: State, now: float) -> Iterator[Job]:
@@ -221,9 +230,16 @@ def proof_job(task: Task) -> Job | None:
         return Clean(task.files, task.attempt) if needs_cleaning else check
     if task.step != "checking" or must_fix(task):
         return None
+    return review_job(task)
+
+
+def review_job(task: Task) -> RunOldTests | Diff:
+    """The checks have passed, and this is what a review still needs."""
     only_an_edit = task.round.once_approved and task.crew.builder in task.panel
     since = task.round.once_approved if only_an_edit else task.place.start
     commands = tuple(check.command for check in task.checks)
+    if check := old_tests.next_check(task):
+        return RunOldTests(task.files, task.attempt, check, task.terms.access, commands)
     return Diff(task.files, task.attempt, since, task.texts.reviewed, commands, task.terms.protect)
 
 

@@ -4,7 +4,7 @@ from bridge.core.commands import Judge, Question, Report
 from bridge.core.mail import check_text
 from bridge.core.state import State, title
 from bridge.core.steps import Steps
-from bridge.core.tasks import crew
+from bridge.core.tasks import crew, old_tests
 from bridge.core.tasks.endings import park, unpark, withdraw_prompt
 from bridge.core.tasks.orders import drop_planners, open_task
 from bridge.core.tasks.phases import Planning
@@ -59,6 +59,8 @@ def judge(state: State, command: Judge, now: float) -> Steps:
     task = open_task(state, command.task)
     reviewer = reviewer_of(task, command.agent)
     check_results(task, command)
+    if command.verdict == "approved":
+        old_tests.check_judged(task, command.results)
     yield from accept_move(state, task)
     given = events.VerdictGiven(
         task=task.id,
@@ -89,7 +91,7 @@ def reviewer_of(task: Task, name: str) -> str:
 
 
 def check_results(task: Task, command: Judge) -> None:
-    judged = [result.id for result in command.results]
+    judged = [result.id for result in command.results if result.id not in task.round.to_judge]
     if sorted(judged) != sorted(task.spec.criteria):
         wanted = f"exactly one result for each of: {', '.join(task.spec.criteria)}"
         raise Refused(

@@ -6,7 +6,7 @@ from bridge.core.commands import Delegate, Reopen
 from bridge.core.mail import check_text
 from bridge.core.state import HUMAN, State, title
 from bridge.core.steps import Steps, check_agents, notice
-from bridge.core.tasks import crew
+from bridge.core.tasks import crew, safeguards
 from bridge.core.tasks.endings import end, park, unpark, withdraw_prompt
 from bridge.core.tasks.state import Task
 from protocol import control
@@ -167,7 +167,7 @@ def replace_spec(state: State, command: control.AmendTask, now: float) -> Steps:
         raise Refused("wrong_step", f"Task {task.id} is a review, which has no spec: `abg task note` adds to it.")
     yield from withdraw_prompt(state, task)
     yield from drop_planners(state, task)
-    if task.parked in ("round_limit", "check_limit", "no_report", "no_verdict", "plan"):
+    if task.parked in ("round_limit", "check_limit", "no_report", "no_verdict", "plan", *safeguards.DOUBTS):
         yield from unpark(state, task)
     yield events.SpecReplaced(task.id, command.title, command.spec, command.criteria)
 
@@ -180,7 +180,8 @@ def drop_planners(state: State, task: Task) -> Steps:
 
 def accept(state: State, command: control.AcceptTask, now: float) -> Steps:
     task = settled_task(state, command.task)
-    if task.step not in ("building", "checking", "reviewing") or task.is_opening or task.terms.kind == "review":
+    is_built = task.step in ("building", "checking", "reviewing") or task.parked == "no_change"
+    if not is_built or task.is_opening or task.terms.kind == "review":
         raise Refused("wrong_step", f"Task {task.id} is {task.step}, so there is no work that you could accept.")
     text = f"The person accepts task {task.id} as it is. Stop working on it."
     yield from withdraw_prompt(state, task)

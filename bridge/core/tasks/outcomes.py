@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from bridge.core import inbox
 from bridge.core.state import State
 from bridge.core.steps import Steps
-from bridge.core.tasks import bases, check_output, crew, jobs, results, retries, skips
+from bridge.core.tasks import bases, check_output, crew, jobs, old_tests, results, retries, safeguards, skips
 from bridge.core.tasks.endings import check_rounds, end, park, unpark
 from bridge.core.tasks.results import NAMED_FILES, Changes, Checked, Failed, Result, Taken
 from bridge.core.tasks.state import Move, Task
@@ -74,8 +74,11 @@ def conclude(state: State, command: Conclude, now: float) -> Steps:
 
 def keep_last_snapshot(state: State, command: KeepLastSnapshot, now: float) -> Steps:
     job, result = command.job, command.result
-    if job == jobs.last_snapshot(state, job.task) and result.snapshot != job.files.snapshot:
+    is_due = job == jobs.last_snapshot(state, job.task)
+    if is_due and result.snapshot != job.files.snapshot:
         yield events.SnapshotTaken(job.task, result.snapshot, result.changes.paths)
+    if is_due:
+        yield from safeguards.note_ignored(state.tasks[job.task], result)
 
 
 def expected_worktrees(state: State) -> list[str]:
@@ -136,6 +139,8 @@ def prepared(state: State, task: Task, job: jobs.Prepare, result: results.Prepar
 
 
 def taken(state: State, task: Task, job: jobs.TakeSnapshot, result: Taken, now: float) -> Steps:
+    if task.step != "reviewing" or task.takes_tree:  # What a reviewer leaves in a worktree is nobody's work.
+        yield from safeguards.note_ignored(task, result)
     if task.step == "reviewing":
         yield from taken_after_review(state, task, result)
         return
@@ -144,6 +149,7 @@ def taken(state: State, task: Task, job: jobs.TakeSnapshot, result: Taken, now: 
     if builder in by and not (task.round.voided_runs or task.in_worktree):
         by = (builder,)  # Up to its report the person's tree is the builder's, whatever else the others were doing.
     yield snapshot_taken(task, result, by)
+    yield from safeguards.send_back_early(task)
 
 
 def snapshot_taken(task: Task, result: Taken, by: tuple[str, ...]) -> events.SnapshotTaken:
@@ -254,6 +260,19 @@ def void_checks(state: State, task: Task, label: str, changes: Changes) -> Steps
         yield from park(state, task, "unsettled", text)
 
 
+def tried_old_tests(
+    state: State, task: Task, job: jobs.RunOldTests, result: results.TriedOldTests, now: float
+) -> Steps:
+    run = result.run
+    if run.snapshot == task.proof.snapshot:
+        yield from old_tests.record(task, job.check.label, result)
+    alone = run.snapshot == task.proof.snapshot and not crew.possible_writers(state, task)
+    if alone and run.changes.added:
+        yield events.FilesLeftOut(task.id, run.changes.added)
+    if run.snapshot != task.proof.snapshot or run.changes.paths:
+        yield from void_checks(state, task, job.check.label, run.changes)
+
+
 def diffed(state: State, task: Task, job: jobs.Diff, result: results.Diffed, now: float) -> Steps:
     faults = (
         ("protect", result.protected, "The person forbade changes to these files. Put them back as they were:"),
@@ -265,20 +284,27 @@ def diffed(state: State, task: Task, job: jobs.Diff, result: results.Diffed, now
             yield events.CheckStarted(task.id, label, "", task.proof.snapshot)
             yield events.CheckFinished(task.id, label, "failed", None, "\n".join([text, *paths[:NAMED_FILES]]), 0)
     if not jobs.must_fix(task):
-        yield events.ReviewOpened(
-            task=task.id,
-            reviewer=task.next_reviewer.member if task.next_reviewer else task.crew.reviewers[0],
-            tree=task.proof.snapshot,
-            diff=result.diff,
-            files=result.files,
-            guarded=result.guarded,
-            since="" if job.since == task.place.start else job.since,
-            news=result.news if len(result.news) < len(result.diff) else "",
-            withheld=result.withheld[:NAMED_FILES],
-            exposed=result.exposed[:NAMED_FILES],
-            packages=result.packages[:NAMED_FILES],
-            more_skipped=skips.risen(task.place.skipped, task.proof.skipped),
-        )
+        yield old_tests.call_for(task, result) or review_opened(task, job, result)
+
+
+def review_opened(task: Task, job: jobs.Diff, result: results.Diffed) -> events.ReviewOpened:
+    return events.ReviewOpened(
+        task=task.id,
+        reviewer=task.next_reviewer.member if task.next_reviewer else task.crew.reviewers[0],
+        tree=task.proof.snapshot,
+        diff=result.diff,
+        files=result.files,
+        guarded=old_tests.still_in_doubt(task, result.guarded),
+        since="" if job.since == task.place.start else job.since,
+        news=result.news if len(result.news) < len(result.diff) else "",
+        withheld=result.withheld[:NAMED_FILES],
+        exposed=result.exposed[:NAMED_FILES],
+        packages=result.packages[:NAMED_FILES],
+        more_skipped=skips.risen(task.place.skipped, task.proof.skipped),
+        broken_tests=old_tests.broken(task),
+        too_big=result.too_big[:NAMED_FILES],
+        empty=not result.files,
+    )
 
 
 def cleaned(state: State, task: Task, job: jobs.Clean, result: results.Cleaned, now: float) -> Steps:
@@ -287,6 +313,9 @@ def cleaned(state: State, task: Task, job: jobs.Clean, result: results.Cleaned, 
 
 
 def built(state: State, task: Task, job: jobs.BuildCandidate, result: results.Built, now: float) -> Steps:
+    if result.empty and not task.round.accepted:
+        yield from safeguards.park_unchanged(state, task)
+        return
     yield events.MergeBegan(
         task.id, result.commit, result.branch, result.tip, result.candidate, unsigned=result.unsigned
     )
@@ -343,6 +372,7 @@ HANDLERS: dict[type, Callable[[State, Task, Any, Any, float], Steps]] = {
     results.Prepared: prepared,
     Taken: taken,
     Checked: checked,
+    results.TriedOldTests: tried_old_tests,
     results.Diffed: diffed,
     results.Cleaned: cleaned,
     results.Built: built,

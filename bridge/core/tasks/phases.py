@@ -77,6 +77,7 @@ class Building(Asking):
     step = "building"
     conflicts: tuple[str, ...] = ()
     clashes: tuple[files.Clash, ...] = ()
+    sent_back: tasks.TaskSentBack | None = None
 
 
 class Checking(Phase):
@@ -130,6 +131,7 @@ TRANSITIONS: dict[type[AnyPhase], dict[Trigger, type[AnyPhase]]] = {
         files.ChecksVoided: Checking,
         files.ChecksFailed: Building,
         files.ReviewOpened: Reviewing,
+        tasks.TaskSentBack: Building,
         files.MergeQueued: Landing,
     },
     Reviewing: {

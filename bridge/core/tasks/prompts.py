@@ -3,9 +3,13 @@
 A prompt is complete, so that a fresh session can act on it alone. A session that has had one gets only what is new.
 """
 
+import json
+from collections.abc import Iterator
+
 from msgspec import Struct
 
 from bridge.core.state import State, title
+from bridge.core.tasks import cautions, old_tests
 from bridge.core.tasks.cautions import listed
 from bridge.core.tasks.phases import Building, Planning
 from bridge.core.tasks.state import Move, Task
@@ -22,6 +26,14 @@ CLASHES = {
     (True, True): "both changed it, and it is not text",
     (True, False): "the other work changed it, and yours deleted or moved it",
     (False, True): "yours changed it, and the other work deleted or moved it",
+}
+SENT_BACK = {
+    "hidden": (
+        "git ignores these new files, so no review or commit would have them: {paths}. If the work needs one, move it "
+        "or mend the rule that hides it (`git check-ignore -v PATH`). Delete any that was only your own scratch"
+    ),
+    "no_change": "its commit would change nothing, and the person does not accept that. Make the change",
+    "too_big": "the person does not accept files over 8 MiB. Take these out, or make them smaller: {paths}",
 }
 
 
@@ -115,6 +127,12 @@ def build(task: Task, move: Move) -> tuple[str, str, list[int]]:
 
 
 def opening(task: Task) -> str:
+    if isinstance(task.phase, Building) and (back := task.phase.sent_back) and back.cause in SENT_BACK:
+        return f"Fix task {task.id}: {SENT_BACK[back.cause].format(paths=listed(back.paths))}."
+    return usual_opening(task)
+
+
+def usual_opening(task: Task) -> str:
     if task.crew.passed_from not in ("", task.crew.builder) and not (task.texts.report or task.is_opening):
         first = title(task.crew.passed_from)
         return f"Take over task {task.id}: {first} began it and is paused. Its changes are in place."
@@ -187,7 +205,13 @@ def review(task: Task, move: Move) -> tuple[str, str, list[int]]:
         f"Approve if every criterion is met and no finding must be mended first. {again}"
         f"{verdict_call(task)} Then end your turn."
     )
-    cites = [task.texts.report, *task.texts.runs.values(), *task.texts.old_findings, task.texts.review]
+    cites = [
+        task.texts.report,
+        *task.texts.runs.values(),
+        *old_tests.of(task).failures,
+        *task.texts.old_findings,
+        task.texts.review,
+    ]
     return "review" if task.counts.reviews == 1 else "rereview", text, cites
 
 
@@ -200,8 +224,21 @@ def verdict_call(task: Task) -> str:
     )
 
 
+def of_unseen_work(task: Task) -> Iterator[str]:
+    if broken := old_tests.broken(task):
+        yield (
+            f"{cautions.broken_tests(broken)} Judge whether the spec calls for each of those changes, or whether it "
+            f'hides a fault. Add one result for each file: {{"id": {json.dumps(broken.paths[0])}, "passed": true or '
+            'false, "note": "why"}.'
+        )
+    if hidden := task.place.ignored.hidden:
+        yield f"{cautions.hidden(hidden)} If the work needs one, that is a finding."
+    if changed := task.place.ignored.changed:
+        yield f"{cautions.ignored_changes(changed)} Do not open them."
+
+
 def warnings(task: Task) -> str:
-    lines = []
+    lines = list(of_unseen_work(task))
     if task.texts.guarded:
         lines.append(f"It changes what the checks prove, so look at these first: {listed(task.texts.guarded)}.")
     lines += task.texts.cautions

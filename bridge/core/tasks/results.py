@@ -31,11 +31,17 @@ class Prepared(Struct, frozen=True):
 
 
 class Taken(Struct, frozen=True):
-    """`changes` are from the task's snapshot, or from its start if it has none."""
+    """`changes` are from the task's snapshot, or from its start if it has none.
+
+    Git ignores the `hidden` new source files, which have copies in `kept_in`, and those of the `ignored_changes`.
+    """
 
     snapshot: str
     changes: Changes
     caches: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()
+    ignored_changes: tuple[str, ...] = ()
+    kept_in: str = ""
 
 
 class Checked(Struct, frozen=True):
@@ -49,10 +55,18 @@ class Checked(Struct, frozen=True):
     changes: Changes = Changes()
 
 
+class TriedOldTests(Struct, frozen=True):
+    """The `run`'s changes are what is left once the work's own tests are back."""
+
+    run: Checked
+    displaced: tuple[str, ...] = ()
+    kept_in: str = ""
+
+
 class Diffed(Struct, frozen=True):
     """`news` is the diff from the snapshot that was last reviewed. `marked` still have conflict markers.
 
-    `copies` says which files hold which of the person's secrets.
+    `copies` says which files hold which of the person's secrets. The `swappable` tests have old versions to be run.
     """
 
     diff: str
@@ -65,6 +79,8 @@ class Diffed(Struct, frozen=True):
     exposed: tuple[str, ...] = ()
     copies: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
+    swappable: tuple[str, ...] = ()
+    too_big: tuple[str, ...] = ()
 
 
 class Cleaned(Struct, frozen=True):
@@ -82,6 +98,7 @@ class Built(Struct, frozen=True):
     candidate: str
     conflicts: tuple[str, ...] = ()
     unsigned: bool = False
+    empty: bool = False
 
 
 class Moved(Struct, frozen=True):
@@ -124,6 +141,7 @@ Result = (
     Prepared
     | Taken
     | Checked
+    | TriedOldTests
     | Diffed
     | Cleaned
     | Built

@@ -69,6 +69,15 @@ class Tries(Struct):
     cut_attempt: int = 0
 
 
+class Ignored(Struct):
+    """What has been done to files that git ignores. The `hidden` are new source files."""
+
+    hidden: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+    moved: tuple[str, ...] = ()  # The hidden ones that were moved aside before the checks.
+    told: list[tuple[str, ...]] = []  # Those for which the task has gone back to the builder, each time.
+
+
 class Place(Struct, tag=True):
     """Where the files are. The work is what differs from the snapshot `start`, which is of the commit `base`."""
 
@@ -80,6 +89,7 @@ class Place(Struct, tag=True):
     left_by_checks: list[str] = []
     doubtful: list[str] = []  # New files that came during a check, while an agent was at work too.
     tries: Tries = field(default_factory=Tries)
+    ignored: Ignored = field(default_factory=Ignored)
 
 
 class PersonsTree(Place):
@@ -106,6 +116,16 @@ class Proof(Struct):
     needs_setup: bool = False  # and of what the set-up built.
 
 
+class OldTests(Struct):
+    """The `checks` on the snapshot `tree`, with the files `paths` as they were at the start."""
+
+    tree: str = ""
+    paths: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+    results: Results = {}
+    failures: list[int] = []
+
+
 class Round(Struct):
     """What has come of the builder's latest work. It starts afresh when the task goes back to the builder."""
 
@@ -114,6 +134,10 @@ class Round(Struct):
     accepted: bool = False
     left_by_reviewers: list[str] = []
     voided_runs: int = 0
+    to_judge: tuple[str, ...] = ()  # Changed tests whose old versions fail.
+    too_big: tuple[str, ...] = ()
+    # Not in `Proof`: a formatter under its old settings changes the files, and they then return to the same snapshot.
+    old_tests: OldTests = field(default_factory=OldTests)
 
 
 class Counts(Struct):

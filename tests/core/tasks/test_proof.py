@@ -177,7 +177,7 @@ def test_in_a_worktree_a_reviewers_edit_is_set_aside_and_it_is_asked_once_more(p
 
 
 def test_changed_tests_come_first_and_protected_files_fail_the_checks(pair):
-    pair.add(terms=Terms(protect=("check.*",)))
+    pair.add(checks=(), terms=Terms(protect=("check.*",)))
     pair.build(files={"check.sh": "exit 0", "test_a.py": "skipped"})
     del pair.files.trees[PROJECT]["check.sh"]
     assert "Put them back as they were:\ncheck.sh" in pair.build()

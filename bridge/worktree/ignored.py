@@ -1,0 +1,157 @@
+"""What a task does to files that git ignores. No snapshot holds them, so nothing else would notice. Every call blocks.
+
+The files are noted when the task begins, by size and time. Their contents are never read for that.
+"""
+
+import contextlib
+import itertools
+import os
+import posixpath
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from bridge.worktree import disk, globs, listing, outputs, restore
+from bridge.worktree.errors import explained
+from bridge.worktree.objects import Files, read_file
+from store.files import write_atomically
+
+# A directory with more files than this is data or a download. Only its loss is noticed.
+WALKED_FILES = 2000
+DIRECTORY, UNWALKED = "directory", "directory, not walked"
+
+_WRITTEN = (
+    "py pyi ts tsx mts cts jsx vue svelte astro scss sass less go rs rb php java kt kts scala swift dart cs fs c h cc "
+    "cpp hpp m mm ex exs erl hs ml clj lua pl r jl zig nim sh bash ps1 sql proto graphql tf"
+)
+# Builds make these too, so they are source only where no build has put them.
+_WRITTEN_OR_BUILT = "js mjs cjs css html md rst"
+_COMPILED_FROM = "ts tsx mts cts jsx vue svelte scss sass less md rst"
+_OUTPUT = ("dist/", "build/", "_build/", "out/", "target/", "obj/", "coverage/", "htmlcov/", "site/", "*-report/")
+_GENERATED = (".*/", "*generated*", "gen/", "CMakeFiles/", "*.d.ts", "*.min.*", "*_pb2*", "*.pb.*", "_version.py")
+# These change by themselves.
+_RESTLESS = (*_OUTPUT, ".idea/", ".vscode/", ".cache/", ".next/", "*.log", "*.sw?", "*~", "*.pid", "nohup.out")
+
+
+class Note(msgspec.Struct):
+    """`stamps` tell of each file at the start. The set-up and the checks have made the `generated` ones since."""
+
+    task: str = ""
+    stamps: dict[bytes, str] = {}
+    generated: set[bytes] = set()
+
+
+class IgnoredFiles:
+    """Those under `dir`, but for the directories `ours`. `path` is where the note of them is."""
+
+    def __init__(self, task: str, dir: str, path: str, ours: tuple[str, ...]) -> None:
+        self.task, self.dir, self.path = task, os.path.realpath(dir), path
+        self.ours = tuple(f"{os.path.relpath(place, self.dir)}/" for place in ours)
+
+    def begin(self) -> None:
+        with explained(self.dir):
+            paths, unwalked = self._list()
+            stamps = {path: self._stamp(path) for path in paths} | dict.fromkeys(unwalked, UNWALKED)
+            self._save(Note(self.task, {os.fsencode(path): stamp for path, stamp in stamps.items()}))
+
+    def changed(self) -> list[str]:
+        """Deleted ones too. A directory that is gone is named in place of its files."""
+        with explained(self.dir):
+            stamps = {os.fsdecode(path): stamp for path, stamp in self._note().stamps.items()}
+            paths = [path for path, stamp in stamps.items() if self._stamp(path) != stamp.partition(",")[0]]
+        gone = tuple(path for path in paths if path.endswith("/"))
+        named = (path for path in paths if path in gone or not path.startswith(gone))
+        return sorted(path for path in named if not globs.matches(path, _RESTLESS))
+
+    def new_source(self) -> list[str]:
+        """New files that look like source, and that no set-up or check is known to have made."""
+        if not (note := self._note()).task:
+            return []
+        known = {*map(os.fsdecode, (*note.stamps, *note.generated))}
+        unwalked = tuple(os.fsdecode(path) for path, stamp in note.stamps.items() if stamp == UNWALKED)
+        with explained(self.dir):
+            new = (path for path in self._list()[0] if path not in known and not path.startswith(unwalked))
+            return sorted(filter(_looks_written, new))
+
+    def note_generated(self, before: list[str]) -> None:
+        """A set-up or a check has run, and `before` was the `new_source`."""
+        if made := {*self.new_source()} - {*before}:
+            note = self._note()
+            note.generated |= {*map(os.fsencode, made)}
+            with explained(self.dir):
+                self._save(note)
+
+    def hidden(self, work: Callable[[], Files]) -> list[str]:
+        """The new source, less what a build that the agent ran itself has copied or compiled from the `work`."""
+        if not (new := self.new_source()):
+            return []
+        files = work()
+        contents = {entry.id for entry in files.values()}
+        stems = {_stem(path) for path in files if _suffix(path) in _COMPILED_FROM.split()}
+        with explained(self.dir):
+            entries = {path: read_file(os.path.join(self.dir, path))[0] for path in new}
+        written = (path for path, entry in entries.items() if entry and entry.kept and entry.id not in contents)
+        return [path for path in written if _suffix(path) in _WRITTEN.split() or _stem(path) not in stems]
+
+    def copy(self, paths: list[str], to: str) -> None:
+        with explained(to):
+            for path in paths:
+                entry, data = read_file(os.path.join(self.dir, path))
+                if entry and entry.kept:
+                    disk.make_directories(to)
+                    restore.write(to, path, entry.mode, data)
+
+    def _list(self) -> tuple[list[str], list[str]]:
+        """The files and the topmost directories, and those directories that are too big to walk."""
+        paths, unwalked = [], []
+        for path in itertools.filterfalse(self._is_passed_over, listing.ignored(self.dir)):
+            inner = list(itertools.islice(self._walk(path), WALKED_FILES + 1)) if path.endswith("/") else []
+            if len(inner) > WALKED_FILES:
+                unwalked.append(path)
+            else:
+                paths += [path, *inner]
+        return paths, unwalked
+
+    def _walk(self, directory: str) -> Iterator[str]:
+        entries = []
+        with contextlib.suppress(OSError):
+            entries = list(os.scandir(os.path.join(self.dir, directory)))
+        for entry in entries:
+            path = directory + entry.name + ("/" if entry.is_dir(follow_symlinks=False) else "")
+            if not self._is_passed_over(path):
+                yield from self._walk(path) if path.endswith("/") else (path,)
+
+    def _is_passed_over(self, path: str) -> bool:
+        is_ours = path.startswith(self.ours) or bool({listing.NOTES, ".git"} & {*path.split("/")})
+        return is_ours or (outputs.is_installed(self.dir, path) if path.endswith("/") else listing.is_litter(path))
+
+    def _stamp(self, path: str) -> str:
+        with contextlib.suppress(OSError):
+            status = os.lstat(os.path.join(self.dir, path))
+            return DIRECTORY if path.endswith("/") else f"{status.st_size} {status.st_mtime_ns}"
+        return ""
+
+    def _note(self) -> Note:
+        """A blank one for a task that began before there were notes."""
+        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError), open(self.path, "rb") as file:
+            if (note := msgspec.msgpack.decode(file.read(), type=Note)).task == self.task:
+                return note
+        return Note()
+
+    def _save(self, note: Note) -> None:
+        disk.make_directories(os.path.dirname(self.path))
+        write_atomically(self.path, msgspec.msgpack.encode(note))
+
+
+def _suffix(path: str) -> str:
+    return posixpath.splitext(path)[1][1:].lower()
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
+
+
+def _looks_written(path: str) -> bool:
+    if _suffix(path) in _WRITTEN_OR_BUILT.split():
+        return not globs.matches(path, _GENERATED + _OUTPUT)
+    return _suffix(path) in _WRITTEN.split() and not globs.matches(path, _GENERATED)

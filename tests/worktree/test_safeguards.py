@@ -1,0 +1,93 @@
+"""What is found of ignored files, huge ones and empty work, and how the old tests stand in, on real repositories."""
+
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from bridge.worktree import ignored, objects, old_tests
+from protocol.events.tasks import Terms
+from tests.worktree.helpers import COMMIT, contents, sh
+from tests.worktree.test_task_files import as_they_are, begin, diff
+
+RULES = f"printf 'lib/\\ndist/\\nbuild/\\ndata/\\n.env\\nnode_modules\\n' >> .gitignore; echo x > index.ts; {COMMIT}"
+PYPROJECT = '[project]\ndependencies = [{}]\n\n[tool.pytest.ini_options]\naddopts = "{}"\n\n[tool.other]\nkey = 1\n'
+
+
+def test_a_source_file_that_git_hides_outlasts_its_worktree_and_what_builds_make_is_not_named(trees, repo):
+    sh(repo, RULES)
+    task = begin(trees, Terms("worktree"))
+    sh(task.dir, "mkdir -p lib; echo by-setup > lib/schema.py")
+    task.ignored.note_generated([])
+    sh(task.dir, "mkdir -p web/lib src/build dist build/lib node_modules/x; echo api > web/lib/api.ts")
+    sh(task.dir, "echo plan > src/build/plan.go; cp index.ts build/lib; date > dist/app.js; date > node_modules/x/y.ts")
+    sh(task.dir, "date > lib/index.js; date > lib/index.d.ts; date > run.log")
+    found = task.look()
+    assert found.hidden == ("src/build/plan.go", "web/lib/api.ts")
+    task.remove("")
+    assert Path(found.kept_in, "web/lib/api.ts").read_text() == "api\n"
+
+
+def test_in_place_the_ignored_files_that_changed_or_went_are_named(trees, repo, monkeypatch):
+    monkeypatch.setattr(ignored, "WALKED_FILES", 3)
+    sh(repo, f"{RULES}; mkdir data lib dist sub/data; touch .env x.log dist/a.js lib/old.py lib/mine.py data/1 data/2")
+    sh(repo, "cd sub/data; touch 1.py 2.py 3.py 4.py")
+    task = begin(trees)
+    assert (task.look().ignored_changes, task.look().hidden) == ((), ())
+    sh(repo, "echo key > .env; rm -r data lib/old.py sub/data/1.py; date | tee x.log dist/a.js > lib/new.py")
+    assert (task.look().ignored_changes, task.look().hidden) == ((".env", "data/", "lib/old.py"), ("lib/new.py",))
+
+
+def test_a_file_too_big_to_show_is_named_unless_the_work_deletes_it(trees, repo, monkeypatch):
+    monkeypatch.setattr(objects, "KEEP_BYTES", 50)
+    sh(repo, "seq 100 > old")
+    task = begin(trees)
+    sh(repo, "rm old; seq 200 > new")
+    assert diff(as_they_are(task)).too_big == ("new",)
+
+
+@pytest.fixture
+def weakened(trees, repo):
+    """A task in place that has changed its code, its tests and their configuration in every way."""
+    (repo / "pyproject.toml").write_text(PYPROJECT.format("", "-q"))
+    (repo / "package.json").write_text('{"scripts": {"test": "jest"}}')
+    sh(repo, f"mkdir -p tests .github/workflows; echo old | tee tests/test_a.py tests/test_gone.py; {COMMIT}")
+    task = begin(trees)
+    (repo / "pyproject.toml").write_text(PYPROJECT.format('"attrs"', "-k nothing"))
+    (repo / "package.json").write_text('{"scripts": {"test": "true"}, "dependencies": {"left-pad": "1"}}')
+    sh(
+        repo,
+        "rm tests/test_gone.py; echo new | tee a conftest.py tests/test_a.py tests/test_new.py .github/workflows/ci",
+    )
+    return as_they_are(task)
+
+
+def test_the_old_tests_stand_in_beside_the_new_code_and_its_packages(weakened, repo):
+    work, found = contents(repo), diff(weakened)
+    assert {change.path for change in found.guarded} - {*found.swappable} == {".github/workflows/ci"}
+    times = {int((repo / "tests/test_a.py").stat().st_mtime)}
+    weakened.put_old_tests_in(["pytest -q", "grep new a"])
+    times.add(int((repo / "tests/test_a.py").stat().st_mtime))
+    assert sh(repo, "cat a tests/*; ls *.py 2>/dev/null || true") == "new\nold\nold"
+    assert tomllib.loads((repo / "pyproject.toml").read_text()) == tomllib.loads(PYPROJECT.format('"attrs"', "-q"))
+    package = json.loads((repo / "package.json").read_text())
+    assert package == {"scripts": {"test": "jest"}, "dependencies": {"left-pad": "1"}}
+    assert weakened.put_tests_back(over_others=True) == [] and contents(repo) == work and not weakened.has_old_tests
+    assert len(times | {int((repo / "tests/test_a.py").stat().st_mtime)}) == 3, "or Python runs what it compiled before"
+
+
+def test_what_is_written_over_an_old_test_is_kept_and_the_work_comes_back(weakened, repo):
+    work = contents(repo)
+    weakened.put_old_tests_in(["pytest"])
+    sh(repo, "echo formatted > tests/test_a.py")
+    assert weakened.put_tests_back(over_others=True) == ["tests/test_a.py"] and contents(repo) == work
+    assert Path(weakened.kept_in, "tests/test_a.py").read_text() == "formatted\n"
+
+
+def test_after_a_crash_the_work_comes_back_but_for_what_the_person_has_written_since(weakened, repo, store):
+    work = contents(repo, but="tests/test_a.py")
+    weakened.put_old_tests_in(["pytest"])
+    sh(repo, "echo mine > tests/test_a.py")
+    old_tests.put_all_back(store)
+    assert contents(repo, but="tests/test_a.py") == work and sh(repo, "cat tests/test_a.py") == "mine"
