@@ -200,6 +200,9 @@ class Order(Control, frozen=True):
     backlog: str = ""  # Its name, if the items are one.
     split: bool = False  # The items are parts of one file.
     seen: int | None = None  # The last event that the person can have known of.
+    rebase: bool = False  # The branch is first carried onto the base.
+    drop: tuple[str, ...] = ()  # The branch is rebuilt without these tasks,
+    keep_dependants: bool = False  # even if others build on them.
 
     @property
     def starts(self) -> bool:

@@ -22,7 +22,7 @@ from bridge.core import (
     stuck,
     turns,
 )
-from bridge.core.admission import intake
+from bridge.core.admission import carrying, intake
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
@@ -87,6 +87,7 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     control.AcceptTask: orders.accept,
     commands.Reopen: orders.reopen,
     commands.Delegate: orders.delegate,
+    carrying.ReopenMerged: carrying.reopen,
     intake.Admit: intake.admit,
     control.StopRun: runs.stop,
     commands.Report: moves.report,

@@ -10,6 +10,7 @@ from bridge.core.inbox_kinds import Entry as Entry
 from bridge.core.pair import FOUNDERS
 from bridge.core.tasks.state import AllowanceUse, Run, SpentWorktree, Task
 from protocol.events.agents import AgentJoined, Traits
+from protocol.events.branches import ResetIntended
 from protocol.events.mail import MessageKind, Mode
 from protocol.events.outages import OutageCause
 from protocol.events.tasks import Check
@@ -306,7 +307,11 @@ class Board(Struct):
     active_task: str = ""
     follow_ups: dict[str, int] = {}  # By the first task of their line.
     spent_worktrees: dict[str, SpentWorktree] = {}
-    last_end_seq: int = 0
+    last_end_seq: int = 0  # Of a task, or of a reset.
+    resets: dict[str, ResetIntended] = {}  # By branch.
+    carrying: dict[str, None] = {}  # The tasks whose commits a reset has taken off their branch.
+    checks_by_backlog: dict[str, tuple[Check, ...]] = {}
+    checks_by_branch: dict[str, tuple[Check, ...]] = {}
     green: dict[str, int] = {}  # When the checks last passed on each branch that open tasks are for.
 
 

@@ -31,7 +31,8 @@ class Jobs:
         self.wake()
 
     def wake(self) -> None:
-        if self.running or self.engine.state.board.working or self.engine.state.board.spent_worktrees:
+        board = self.engine.state.board
+        if self.running or board.working or board.spent_worktrees or board.resets:
             self.changed.set()
 
     def look_for_worktrees(self) -> None:

@@ -157,11 +157,7 @@ class Requests:
         return [*filter(None, [self.engine.state.config.error]), *self.engine.state.config.warnings]
 
     async def on_reopentask(self, peer: Peer | None, request: control.ReopenTask) -> None:
-        task, commit = self.engine.state.tasks.get(request.task), ""
-        if task is None:
-            task, end = await self.engine.ended_task(request.task)
-            commit = end.commit
-        await self.engine.ask(Relay(request, commands.Reopen(task, request.text, commit)))
+        await orders.reopen(self.engine, self.service.parts.disk, request)
 
     async def on_canceltask(self, peer: Peer | None, request: control.CancelTask) -> object:
         return await self.service.jobs.cancel_task(request)

@@ -84,6 +84,8 @@ class Workspace:
                 return await call(files.diff, job)
             case jobs.BuildCandidate():
                 return await call(files.build_candidate, job)
+            case jobs.ResetBranch():
+                return await call(files.reset_branch, job)
             case jobs.MoveBranch():
                 return await call(files.move_branch, job)
             case jobs.AwaitBranch():

@@ -38,7 +38,7 @@ def details(task: TaskView) -> Iterator[str]:
     yield from (f"{run.label} runs" for run in runs if run.outcome == "running")
     if task.round > 1:
         yield f"round {task.round}"
-    if task.commit:
+    if task.commit and not task.gone:
         yield f"on {task.branch}"
     if task.files:
         yield task_words.totals(task)

@@ -12,6 +12,7 @@ from bridge.core.state import State
 from bridge.core.tasks.description import Description
 from bridge.views import history, safeguard_words, status, task_words
 from bridge.views.inbox import EntryView
+from bridge.views.phrases import listed
 from bridge.views.stats import stats
 from bridge.views.task_view import OpenFinding, Standing
 from bridge.views.tasks import TaskView, task_views
@@ -31,8 +32,9 @@ class Work(Protocol):
     """What only the files and git can tell. A view asks neither itself: `TaskWork` does."""
 
     def complete(self, view: TaskView) -> TaskView: ...
-    def is_taken(self, commit: str) -> bool: ...
-    def has_branch(self, name: str) -> bool: ...
+    def place_of(self, view: TaskView) -> str | None: ...
+    def would_return(self, view: TaskView) -> bool: ...
+    def conflicts(self, branch: str) -> list[str]: ...
 
 
 class Pause(Value, frozen=True):
@@ -44,13 +46,19 @@ class Pause(Value, frozen=True):
 
 
 class Branch(Value, frozen=True):
-    """Where the work of some tasks is, or is going. `command` takes it, if there is any left to take."""
+    """Where the work of some tasks is, or is going. `command` takes it, if there is any left to take.
+
+    Where a merge would have `conflicts`, or bring back the reverted tasks `returning`, the command rebases it first.
+    """
 
     name: str
     merged: list[str]
     open: list[str]
     taken: bool
     command: str | None
+    gone: list[str]
+    conflicts: list[str]
+    returning: list[str]
 
 
 class TaskInBrief(Standing, kw_only=True):
@@ -148,20 +156,38 @@ def crashes(log: Log, state: State, since: float) -> int:
     return count
 
 
-def branches(tasks: list[TaskView], work: Work) -> list[Branch]:
+def branches(pair: Pair, tasks: list[TaskView], work: Work) -> list[Branch]:
     by_name: dict[str, list[TaskView]] = {}
     for task in tasks:
         if name := task.branch or (not task.outcome and task.into):
             by_name.setdefault(name, []).append(task)
-    return [branch(name, own, work) for name, own in by_name.items()]
+    return [branch(pair, name, own, work) for name, own in by_name.items()]
 
 
-def branch(name: str, tasks: list[TaskView], work: Work) -> Branch:
-    merged = {task.id: task.commit for task in sorted(tasks, key=lambda task: task.ended_at or 0) if task.commit}
-    taken = bool(merged) and all(map(work.is_taken, reversed(merged.values())))
-    command = f"git merge {shlex.quote(name)}" if merged and not taken and work.has_branch(name) else None
-    unmerged = [task.id for task in tasks if not task.commit]
-    return Branch(name=name, merged=list(merged), open=unmerged, taken=taken, command=command)
+def branch(pair: Pair, name: str, tasks: list[TaskView], work: Work) -> Branch:
+    """Of views that are complete."""
+    merged = [task for task in sorted(tasks, key=lambda task: task.ended_at or 0) if task.commit and not task.gone]
+    is_left = any(work.place_of(task) != "taken" for task in merged)
+    conflicts = work.conflicts(name) if is_left else []
+    returning = [task.id for task in tasks if is_left and work.would_return(task)]
+    rebase = pair.command(f"run --rebase --into {shlex.quote(name)}")
+    return Branch(
+        name=name,
+        merged=[task.id for task in merged],
+        open=[task.id for task in tasks if not task.commit],
+        taken=bool(merged) and not is_left,
+        command=(rebase if conflicts or returning else f"git merge {shlex.quote(name)}") if is_left else None,
+        gone=[task.id for task in tasks if task.gone],
+        conflicts=conflicts,
+        returning=returning,
+    )
+
+
+def why_not_merge(entry: Branch) -> str:
+    """Empty if `git merge` will do."""
+    harm = f"conflict in {listed(entry.conflicts)}" if entry.conflicts else f"bring back {listed(entry.returning)}"
+    is_harmful = entry.conflicts or entry.returning
+    return f"Your work has moved on, and `git merge {shlex.quote(entry.name)}` would {harm}." if is_harmful else ""
 
 
 def in_brief(view: TaskView, tokens: int | None) -> TaskInBrief:
@@ -187,7 +213,7 @@ def report(pair: Pair, log: Log, state: State, since: float, work: Work) -> Repo
             for view in views
             if view.outcome != "cancelled" and (text := safeguard_words.broken_tests(view))
         },
-        branches=branches(views, work),
+        branches=branches(pair, views, work),
         inbox=now.inbox,
         finished=[task for task in tasks if task.ended_at],
         open=[task for task in tasks if not task.ended_at],

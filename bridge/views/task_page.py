@@ -102,7 +102,9 @@ def facts(view: TaskView, public: bool) -> Iterator[str | None]:
     yield view.origin and f"follows up {view.origin}"
     if view.earlier_ends:
         yield "reopened"
-    if view.commit:
+    if view.commit and view.gone:
+        yield f"was {view.commit[:10]} on {view.branch}"
+    elif view.commit:
         yield f"{'merged into' if view.into else 'on the branch'} {view.branch} as {view.commit[:10]}"
     elif view.into and not view.outcome:
         yield f"to be merged into {view.into}"

@@ -13,7 +13,7 @@ from bridge.views import task_view as parts
 from bridge.views.open_findings import Findings
 from bridge.views.task_view import CheckRun, JudgedCriterion, Judgement, LeftOut, Standing, TaskView
 from bridge.views.team import Team
-from protocol.events import files, safeguards, tasks
+from protocol.events import branches, files, safeguards, tasks
 from protocol.events.base import Event
 from protocol.events.upgrades import upgraded
 
@@ -61,6 +61,7 @@ class Story:
         self.findings = Findings()
         self.reports: list[tasks.TaskReported] = []
         self.outdated_reports = 0
+        self.as_merged = self.view, self.standing  # Before it was last reopened.
 
     def take(self, event: Event, at: float) -> None:
         for meant in upgraded(event):
@@ -309,6 +310,7 @@ class Story:
     @folds(tasks.TaskReopened)
     def reopened(self, event: tasks.TaskReopened, at: float) -> None:
         """Nothing that was proven before holds for what comes now."""
+        self.as_merged, self.view.gone = (replace(self.view), self.standing), None
         view, self.terms, self.standing = self.view, event.terms, {}
         view.earlier_ends += (parts.EarlierEnd(view.outcome, view.ended_at, view.branch, view.commit),)
         view.outcome = view.ended_at = view.accepted_at = view.started_at = view.branch = view.commit = view.run = None
@@ -318,3 +320,14 @@ class Story:
         view.findings, view.approved_by, view.left_out = (), (), tuple(map(LeftOut, event.left_out))
         if not event.start:
             view.files = view.guarded = view.authors = ()
+
+    @folds(branches.TaskCarried)
+    def carried(self, event: branches.TaskCarried, at: float) -> None:
+        """It is reopened only to be merged again, so its review stands."""
+        merged, self.standing = self.as_merged
+        view = self.view = replace(merged, state="queued", checks=self.view.checks, into=self.terms.into, gone=None)
+        view.outcome = view.ended_at = view.branch = view.commit = view.run = None
+
+    @folds(branches.TaskDropped)
+    def dropped(self, event: branches.TaskDropped, at: float) -> None:
+        self.view.gone = "dropped"

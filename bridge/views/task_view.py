@@ -122,7 +122,10 @@ class EarlierEnd(Value, frozen=True):
 
 
 class Standing(Struct, kw_only=True, rename="camel"):
-    """Where a task stands. `state` is the step of an open task, and the outcome of one that has ended."""
+    """Where a task stands. `state` is the step of an open task, and the outcome of one that has ended.
+
+    The work of a merged task may be `gone`. The log knows only of a drop: `TaskWork.complete` asks git.
+    """
 
     state: str = "draft"
     step: str | None = None
@@ -136,6 +139,7 @@ class Standing(Struct, kw_only=True, rename="camel"):
     provider_wait: str | None = None
     actor: str | None = None
     run: str | None = None
+    gone: Literal["dropped", "reverted", "lost"] | None = None
 
 
 class TaskView(Standing, kw_only=True):

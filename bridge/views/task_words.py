@@ -26,6 +26,8 @@ def who(agents: Sequence[str]) -> str:
 
 def standing(view: Standing) -> str:
     """In a few words, which begin with its `state`."""
+    if view.gone:
+        return f"{view.state}, then {view.gone}"
     if view.state == "accepted":
         return "accepted by you"
     if view.needs_you:
@@ -49,7 +51,7 @@ def cautions(view: TaskView) -> Iterator[str]:
         yield broken
     if view.outcome == "accepted":
         yield "The person accepted this work as it was. That is their word, and no review's."
-    if view.approval_holds is False:
+    if view.approval_holds is False or view.gone:
         yield lapse(view)
     if view.started_at and view.outcome != "cancelled" and all(check.lane == "setup" for check in view.checks):
         yield NO_CHECKS if view.outcome == "approved" else NO_PROOF
@@ -66,6 +68,8 @@ def skipping(count: int | None) -> str:
 
 
 def lapse(view: TaskView) -> str:
+    if view.gone in ("dropped", "reverted"):
+        return f"The person {view.gone} this work after it was merged. Its spec is not built again."
     if view.commit:
         return f"The approved commit {view.commit[:10]} is no longer on the branch {view.branch}."
     named = f": {listed(view.changed_since_approval)}" if view.changed_since_approval else ""

@@ -2,9 +2,10 @@
 
 import tempfile
 
-from bridge.core.admission.facts import START, Ancestry, Inquiry
-from bridge.worktree import preflight
+from bridge.core.admission.facts import START, Ancestry, BranchCommit, Found, Inquiry
+from bridge.worktree import patches, preflight
 from bridge.worktree.errors import explained
+from bridge.worktree.presence import Presence
 from bridge.worktree.repository import Repository
 
 
@@ -13,10 +14,37 @@ def find(dir: str, inquiry: Inquiry) -> Ancestry:
     found = preflight.check(dir, inquiry.base, inquiry.into or None)
     with explained(dir):
         repository, start = Repository(dir, tempfile.gettempdir()), found.tip or found.base
+        presence = Presence(repository)
 
         def holds(holder: str, commit: str) -> bool:
             holder, commit = (start if name == START else name for name in (holder, commit))
-            return repository.merge_base(holder, commit) == commit
+            ends = repository.resolve(holder), repository.resolve(commit)
+            return bool(ends[0] and ends[1]) and presence.is_ancestor(commit, holder)
 
-        held = frozenset(pair for pair in inquiry.pairs if holds(*pair))
-    return Ancestry(inquiry, found.base, found.tip, held, tuple(found.warnings))
+        def search(holder: str | None, commits: set[str]) -> dict[str, Found]:
+            return {commit: there for commit in commits if (there := presence.find(holder, commit, found.tip))}
+
+        ahead = _ahead(presence, found.base, found.tip) if found.tip and inquiry.lists_branch else ()
+        return Ancestry(
+            inquiry=inquiry,
+            base=found.base,
+            tip=found.tip,
+            holds=frozenset(pair for pair in inquiry.pairs if holds(*pair)),
+            warnings=tuple(found.warnings),
+            is_behind=bool(found.tip) and not holds(START, found.base),
+            ahead=ahead,
+            in_base=search(found.base, {*inquiry.commits, *(each.id for each in ahead)}),
+            on_branch=search(found.tip, {*inquiry.commits, *(each.id for each in ahead)}),
+        )
+
+
+def _ahead(presence: Presence, base: str, tip: str) -> tuple[BranchCommit, ...]:
+    return tuple(
+        BranchCommit(
+            id=each.id,
+            parent=next(iter(each.parents), ""),
+            message=each.message,
+            only_updates=bool(each.parents[1:]) and all(presence.is_ancestor(p, base) for p in each.parents[1:]),
+        )
+        for each in patches.log(presence.git, "--first-parent", tip, f"^{base}")
+    )

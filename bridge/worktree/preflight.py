@@ -36,8 +36,6 @@ def check(dir: str, base: str = "HEAD", into: str | None = None) -> Preflight:
         tip = repository.tip(into) if into else None
         _check_whole(repository, tip or commit)
         warnings = [*_left_out(repository, Git(dir)), *_lacking(repository, tip or commit)]
-        if tip and repository.merge_base(tip, commit) != commit:
-            warnings.append(f"The branch {into} exists, and tasks start from its tip, which lacks commits of {base}.")
         return Preflight(commit, tip, warnings)
 
 

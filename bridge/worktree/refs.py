@@ -1,14 +1,17 @@
-"""The refs that hold a task's work: its own branch, and one for work that would otherwise go with its worktree."""
+"""The refs that hold a task's work: its own branch, and those for what would go with a worktree or a branch."""
 
 import itertools
 import os
 from typing import NamedTuple
 
 from bridge.worktree import commits, disk
-from bridge.worktree.repository import Repository
+from bridge.worktree.repository import Move, Repository
 from store.pairs import digest
 
-KEPT_REFS = "refs/abg/kept"
+OUR_REFS = "refs/abg"
+KEPT_REFS = f"{OUR_REFS}/kept"
+# The last commit of each line of merged tasks. Work that the person squashed can be recognised only while git has it.
+MERGED_REFS = f"{OUR_REFS}/merged"
 
 
 class Committed(NamedTuple):
@@ -48,3 +51,26 @@ def keep(repository: Repository, name: str, tree: str, base: str, branch: str) -
         commit = commits.write_commit(repository, tree, base, f"Keep the unmerged work of {name}", commits.BRIDGE)
         repository.set_ref(ref, commit, None)
     return ref
+
+
+def hold(repository: Repository, commit: str) -> None:
+    """Unless a ref of ours has it already."""
+    if not repository.git.line("for-each-ref", "--count=1", "--contains", commit, OUR_REFS):
+        repository.set_ref(f"{MERGED_REFS}/{commit[:12]}", commit, None)
+
+
+def advance(repository: Repository, branch: str, new: str, old: str | None) -> Move:
+    if (how := repository.move_branch(branch, new, old)) == "moved":
+        hold(repository, new)
+        if old and old != new and repository.merge_base(old, new) == old:
+            repository.delete_ref(f"{MERGED_REFS}/{old[:12]}", old)
+    return how
+
+
+def reset(repository: Repository, branch: str, new: str, old: str | None) -> tuple[Move, str]:
+    """Also returns the ref that keeps the old tip, unless the new one holds that."""
+    kept = f"{KEPT_REFS}/{branch.replace('/', '-')}-{old[:8]}" if old and repository.merge_base(old, new) != old else ""
+    if old and kept and not repository.resolve(kept):
+        repository.set_ref(kept, old, None)
+    # Where the branch goes back, the old tip holds the new one all along.
+    return repository.move_branch(branch, new, old, without=old if kept else None), kept

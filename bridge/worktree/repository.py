@@ -81,10 +81,13 @@ class Repository:
                     return os.path.dirname(disk.read(os.path.join(record, "gitdir")) or record)
         return None
 
-    def move_branch(self, branch: str, new: str, old: str | None) -> Move:
-        """Move it from `old` (None: create it). A move that was made before a crash counts as made."""
+    def move_branch(self, branch: str, new: str, old: str | None, without: str | None = None) -> Move:
+        """Move it from `old` (None: create it). A move that was made before a crash counts as made.
+
+        That is so if the branch has `new`, and is rid of the commit `without`.
+        """
         with explained(self.top), self._turn_at(ref := f"refs/heads/{branch}"):
-            if self.contains(branch, new):
+            if self.contains(branch, new) and not (without and self.contains(branch, without)):
                 return "moved"
             if self.checked_out(branch):
                 return "checked_out"
@@ -99,6 +102,13 @@ class Repository:
     def set_ref(self, ref: str, new: str, old: str | None) -> None:
         with explained(self.top), self._turn_at(ref):
             self._update(ref, new, old or "")
+
+    def delete_ref(self, ref: str, old: str) -> bool:
+        """Unless it has moved."""
+        with explained(self.top), self._turn_at(ref):
+            if is_there := self.resolve(ref) == old:
+                self._update(ref, "0" * len(old), old)
+            return is_there
 
     @contextlib.contextmanager
     def _turn_at(self, ref: str) -> Iterator[None]:

@@ -15,6 +15,7 @@ from bridge.core.tasks.results import NAMED_FILES, Built, Changes, Cleaned, Diff
 from bridge.core.tasks.state import Files
 from bridge.worktree import (
     baseline,
+    carrying,
     changes,
     commits,
     disk,
@@ -23,6 +24,7 @@ from bridge.worktree import (
     manifests,
     old_tests,
     places,
+    refs,
     review_diff,
     signing,
 )
@@ -101,6 +103,8 @@ class TaskFiles:
 
     def _prepare(self, terms: Terms) -> Prepared:
         self._hide_state_directory()
+        if self.files.carried:
+            return carrying.prepare(self.trees, self.tree, self.files.carried)
         if self.files.start and self.store.has(self.files.start):  # It was reopened.
             if self.tree:
                 self.rebuild()
@@ -236,32 +240,45 @@ class TaskFiles:
 
     def build_candidate(self, job: jobs.BuildCandidate) -> Built:
         built, tree_of = self._build_candidate(job), partial(self.trees.repository.resolve, kind="tree")
-        empty = bool(built.candidate) and tree_of(built.candidate) == tree_of(built.tip or self.work.base)
+        is_new = built.candidate not in ("", self.files.carried)
+        empty = is_new and tree_of(built.candidate) == tree_of(built.tip or self.work.base)
         return replace(built, empty=empty)
 
     def _build_candidate(self, job: jobs.BuildCandidate) -> Built:
+        if self.files.carried:
+            return carrying.candidate(self.trees, self.files.carried, job.into, self.work.base)
         message = f"{job.message}\n{commits.sign_off(self.trees.repository)}" if job.credits.signoff else job.message
         made = self.trees.commit(self.tree, self.work, commits.branch_name(job.task, job.credits.title), message)
         tip = self.trees.repository.tip(job.into) if job.into else None
         candidate = self.trees.candidate(made.commit, tip or self.work.base)
-        unsigned = signing.is_missed(self.trees.repository, candidate.commit or made.commit)
-        return Built(made.commit, made.branch, tip, candidate.commit or "", tuple(candidate.conflicts), unsigned)
+        commit = candidate.commit or ""
+        if commit and job.as_written:
+            commit = carrying.like(self.trees.repository, commit, job.as_written)
+        unsigned = signing.is_missed(self.trees.repository, commit or made.commit)
+        return Built(made.commit, made.branch, tip, commit, tuple(candidate.conflicts), unsigned)
 
     def move_branch(self, job: jobs.MoveBranch) -> Moved:
-        return Moved(self.trees.repository.move_branch(job.branch, job.new, job.old))
+        return Moved(refs.advance(self.trees.repository, job.branch, job.new, job.old))
+
+    def reset_branch(self, job: jobs.ResetBranch) -> Moved:
+        return Moved(*refs.reset(self.trees.repository, job.branch, job.new, job.old))
 
     def is_checked_out(self, branch: str) -> bool:
         return bool(self.trees.repository.checked_out(branch))
 
     def rebase(self, tip: str) -> Rebased:
+        tip = self.trees.repository.resolve(tip) or self.work.base
         carried = self.trees.carry(self.tree, self.work, tip)
         met = earlier_commits.met(self.trees.repository, self.work.base, tip, carried.conflicts)
         return Rebased(
-            carried.start, carried.snapshot, tuple(carried.conflicts), clashes=tuple(carried.clashes), met=met
+            tip, carried.start, carried.snapshot, tuple(carried.conflicts), clashes=tuple(carried.clashes), met=met
         )
 
     def remove(self, branch: str) -> str:
         """Returns the ref that keeps what the task's `branch` does not hold, if there is any such work."""
+        if self.files.carried and (self.is_gone or self.take().id == self.work.snapshot):
+            self.trees.discard(self.tree)  # The ref of the branch's old tip has it.
+            return ""
         if not (self.files.base and self.store.has(self.work.start) and self.store.has(self.work.snapshot)):
             return self.trees.remove(self.files.task)
         return self.trees.remove(self.files.task, self.work, branch, self.left_out())

@@ -5,9 +5,12 @@ import os
 
 from msgspec.structs import replace
 
+from bridge.core.admission import whereabouts
+from bridge.core.admission.facts import Found
 from bridge.views.task_view import TaskView
-from bridge.worktree import changes, format_1_hash, guarded
+from bridge.worktree import changes, commits, format_1_hash, guarded
 from bridge.worktree.errors import TreeError
+from bridge.worktree.presence import Presence
 from bridge.worktree.trees import Trees
 from protocol.events.files import FileChange, GuardedChange
 from store.pairs import Pair
@@ -19,15 +22,18 @@ class TaskWork:
     def __init__(self, pair: Pair) -> None:
         self.pair, self.trees = pair, Trees(pair)
         self.tips: dict[str, str | None] = {}
+        self.found: dict[tuple[str, str], tuple[Found | None, Found | None]] = {}
 
     def complete(self, view: TaskView) -> TaskView:
-        """The view with its latest `files`, `approval_holds` and `changed_since_approval`.
+        """The view with its latest `files`, `gone`, `approval_holds` and `changed_since_approval`.
 
         `approval_holds` is None with no approval, or where it cannot be known.
         """
         holds, changed = self.approval(view)
         worktree = view.worktree if view.worktree and os.path.isdir(view.worktree) else None
         view = replace(view, worktree=worktree, approval_holds=holds, changed_since_approval=tuple(changed))
+        if place := self.place_of(view):
+            view.gone = None if place == "taken" or place == "branch" else place
         return self.with_latest_files(view)
 
     def with_latest_files(self, view: TaskView) -> TaskView:
@@ -45,9 +51,10 @@ class TaskWork:
     def approval(self, view: TaskView) -> tuple[bool | None, list[str]]:
         if view.outcome != "approved":
             return None, []
+        if view.commit:
+            place = self.place_of(view)
+            return (place in whereabouts.AT_HAND if place else None), []
         try:
-            if view.commit:
-                return self.holds(f"refs/heads/{view.branch}", view.commit) or self.is_taken(view.commit), []
             if not view.snapshot:  # Release 1 kept only a hash, which cannot say which files differ.
                 return self.tree_hash == view.tree, []
             left_out = [each.path for each in view.left_out]
@@ -60,28 +67,51 @@ class TaskWork:
     def tree_hash(self) -> str:
         return format_1_hash.tree_hash(self.pair.cwd)
 
-    def tip(self, ref: str) -> str | None:
-        if ref not in self.tips:
-            self.tips[ref] = self.trees.repository.resolve(ref)
-        return self.tips[ref]
+    @functools.cached_property
+    def presence(self) -> Presence:
+        return Presence(self.trees.repository)
 
-    def holds(self, ref: str, commit: str) -> bool:
-        tip = self.tip(ref)
-        return tip is not None and self.trees.repository.merge_base(tip, commit) == commit
+    @functools.cached_property
+    def head(self) -> str | None:
+        return self.trees.repository.resolve("HEAD")
 
-    def has_branch(self, name: str) -> bool:
-        """False only if it is known to be gone."""
+    def tip(self, branch: str) -> str | None:
+        if branch not in self.tips:
+            self.tips[branch] = self.trees.repository.tip(branch)
+        return self.tips[branch]
+
+    def search(self, commit: str, branch: str) -> tuple[Found | None, Found | None]:
+        """In the person's checkout, and on the branch."""
+        if (commit, branch) not in self.found:
+            tip = self.tip(branch)
+            self.found[commit, branch] = self.presence.find(self.head, commit, tip), self.presence.find(tip, commit)
+        return self.found[commit, branch]
+
+    def place_of(self, view: TaskView) -> whereabouts.Whereabouts | None:
+        """None for a task that was not merged, or where git cannot be asked."""
+        if not (view.commit and view.branch):
+            return None
         try:
-            return self.tip(f"refs/heads/{name}") is not None
+            return whereabouts.judge(*self.search(view.commit, view.branch), dropped=view.gone == "dropped")
         except TreeError:
-            return True
+            return None
 
-    def is_taken(self, commit: str) -> bool:
-        """Whether the person's own checkout has the commit. They may then well delete its branch."""
-        try:
-            return self.holds("HEAD", commit)
-        except TreeError:
+    def would_return(self, view: TaskView) -> bool:
+        """Git knows nothing of the revert of a copy, so a merge of the branch would bring the work back."""
+        if view.gone != "reverted" or not (view.commit and view.branch):
             return False
+        taken, there = self.search(view.commit, view.branch)
+        return bool(taken and there and not there.reverted and taken.by != there.by)
+
+    def conflicts(self, branch: str) -> list[str]:
+        """The files in which `git merge` would stop."""
+        try:
+            repository, head, tip = self.trees.repository, self.head, self.tip(branch)
+            if not (head and tip) or (base := repository.merge_base(head, tip)) in (None, head, tip):
+                return []
+            return list(commits.merge(repository, base or "", f"{tip}^{{tree}}", head).conflicts)
+        except TreeError:
+            return []
 
     def diff(self, view: TaskView, most: int = -1) -> str:
         """The work as a patch, cut at `most` bytes. Raises `TreeError` if its snapshots are gone."""

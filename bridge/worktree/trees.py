@@ -126,6 +126,12 @@ class Trees:
         self.create(name, commit)
         return self.dir(name)
 
+    def lay(self, name: str, commit: str) -> None:
+        """Make the commit's files the work."""
+        with self._turn(name):
+            index = os.path.join(self._record(name), "index")
+            checkout.read_tree(self.repository, self.top(name), index, commit, files=True)
+
     def snapshot(self, name: str, leave_out: Collection[str] = ()) -> Snapshot:
         with self._turn(name):
             return self._take(name, leave_out)

@@ -10,7 +10,7 @@ from bridge.core.state import title
 from bridge.runtime.replay import replay
 from bridge.views import task_page, task_words
 from bridge.views.phrases import counted, listed
-from bridge.views.report import Branch, Pause, Report, TaskInBrief, report
+from bridge.views.report import Branch, Pause, Report, TaskInBrief, report, why_not_merge
 from bridge.worktree.task_work import TaskWork
 from cli import commands
 from cli.arguments import selection
@@ -63,11 +63,14 @@ def branch(entry: Branch) -> Iterator[str]:
     merged, total = entry.merged, len(entry.merged) + len(entry.open)
     share = f"{len(merged)} of {total} tasks" if entry.open else counted(total, "task")
     held = f"{share}: {listed(merged, 2 * LISTED)}" if merged else f"none of its {counted(total, 'task')} yet"
-    yield from layout.wrap(f"The branch {entry.name} has {held}.", hang=2)
+    gone = f" No longer merged: {listed(entry.gone)}." if entry.gone else ""
+    yield from layout.wrap(f"The branch {entry.name} has {held if total else 'no task'}.{gone}", hang=2)
+    if harm := why_not_merge(entry):
+        yield from (f"  {line}" for line in layout.wrap(f"{harm} First carry the branch onto your work:", margin=2))
     if entry.command:
         yield f"  $ {entry.command}"
     elif merged:
-        yield "  Your checkout has them already." if entry.taken else "  But that branch is gone."
+        yield "  Your checkout has them already."
 
 
 def facts(night: Report) -> Iterator[str]:

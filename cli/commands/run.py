@@ -16,8 +16,8 @@ from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json
 from cli.launch import launchers
-from cli.runs import deadline, dry_run, follow, preflight
-from cli.runs.options import LIMITS, Choices, option, takes_choices
+from cli.runs import branch, deadline, dry_run, follow, preflight
+from cli.runs.options import LIMITS, PLACE, Choices, option, takes_choices
 from cli.runs.plan import Plan, is_task_id
 from cli.runs.progress import Progress, outside_the_tree
 from cli.runs.result import Result
@@ -42,6 +42,9 @@ def command(
     no_input: Annotated[
         bool, option("--no-input", None, "Never wait for you: do all else, then exit 3.", LIMITS)
     ] = False,
+    rebase: Annotated[
+        bool, option("--rebase", None, "First carry the branch's tasks onto --base, or your HEAD.", PLACE)
+    ] = False,
     dry: Annotated[bool, typer.Option("--dry-run", help="Try the set-up and checks, and show the plan.")] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Return at once, and go on in the background.")] = False,
     stop: Annotated[bool, typer.Option("--stop", help="Stop every run, or that of these tasks.")] = False,
@@ -65,16 +68,16 @@ def command(
     if followed:
         follower = follow.Follower(pair, followed)
         return Result(pair, follower.tasks, see_through(follower, follow.Signals(signal.SIGINT))).show(as_json)
-    if not sources:
+    if not (sources or rebase):
         raise Refused("usage", "Name a spec, a directory of specs or a task. See `abg run --help`.")
-    if choices.after and all(map(is_task_id, sources)):
+    if choices.after and sources and all(map(is_task_id, sources)):
         raise Refused(
             "usage", f"--after orders new specs. For a recorded task: `abg task start {sources[0]} --after ID`."
         )
     order = choices.order(
-        control.StartRun, jobs=choices.jobs or 0, until=deadline.of(until, timeout), no_input=no_input
+        control.StartRun, jobs=choices.jobs or 0, until=deadline.of(until, timeout), no_input=no_input, rebase=rebase
     )
-    plan = Plan(pair, order, sources)
+    plan = Plan(pair, order, sources or ())
     return dry_run.show(plan, order.until, order.jobs, as_json) if dry else run(plan, detach, as_json)
 
 
@@ -92,14 +95,17 @@ def run(plan: Plan, detach: bool, as_json: bool) -> int:
         if plan.terms.kind != "worktree" and not detach:
             stack.enter_context(outside_the_tree(pair, plan.first_id))
         admission = follow.start(pair, plan.order)
+        if kept := branch.await_reset(plan):
+            output.note(kept)
         asked, reason = list(admission.done), ""
         if admission.run:  # The last of its tasks may have ended meanwhile.
             follower = follow.Follower(pair, admission.seq)
             if detach:
                 return go_on_detached(plan, follower, admission.seq, as_json)
             reason = see_through(follower, signals)
-            asked += [task for task in follower.tasks if task not in admission.follow_ups]
-    return Result(pair, asked, reason, again=again, branch=plan.terms.into).show(as_json)
+            asked += [task for task in follower.tasks if task not in (*admission.follow_ups, *asked)]
+    carries = bool(plan.order.drop or (plan.order.rebase and plan.terms.into))
+    return Result(pair, asked, reason, again=again, branch=plan.terms.into, carries=carries).show(as_json)
 
 
 def see_through(follower: follow.Follower, signals: follow.Signals) -> str:

@@ -81,6 +81,9 @@ def of_files(event: object) -> str:
             )
         case files.ChecksVoided():
             return f"The files of {event.task} changed under its checks, so those run again."
+        case files.TaskRebased() if event.requested:
+            markers = f", with conflicts in {listed(event.conflicts)}" if event.conflicts else ""
+            return f"The worktree of {event.task} has moved to {event.base[:12]}{markers}."
         case files.MergeFailed():
             why = f"conflicts in {listed(event.conflicts)}" if event.conflicts else "fails its checks once merged"
             return f"Task {event.task} {why}, and goes back to its builder."

@@ -68,7 +68,11 @@ class Plan:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.preview.admitted)
+        return self.preview.has_work
+
+    @property
+    def has_new_tasks(self) -> bool:
+        return any(each.task is None for each in self.preview.admitted)
 
     @property
     def items(self) -> list[control.Item]:

@@ -11,7 +11,7 @@ from bridge.sandbox import confine
 from bridge.system import environment, programs
 from bridge.views.inbox import live_pid
 from bridge.worktree import suggestions
-from cli.runs import commits, rights
+from cli.runs import branch, commits, rights
 from cli.runs.plan import Plan
 from cli.terminal import output, spec_view
 from protocol.errors import Refused
@@ -100,6 +100,9 @@ def briefing(plan: Plan) -> Iterator[str]:
         reviews = f"{' and '.join(map(title, reviewers))} review{'s' if len(reviewers) == 1 else ''}"
         apart = " in another session" if builder in reviewers else ""
         yield f"{title(builder)} builds, and {reviews}{apart}." if builder else f"{reviews}."
+    yield from branch.briefing(plan)
+    if not plan.preview.admitted:
+        return
     if terms.kind == "worktree":
         result = f"merged into {terms.into}" if terms.into else "committed on a branch of its own"
         yield f"The work is done in a worktree, from {plan.preview.start[:12]}, and {result}{commits.manner(plan)}."

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bridge.core.admission import exit_status
 from bridge.runtime.replay import replay
-from bridge.views import safeguard_words, task_words
+from bridge.views import report, safeguard_words, task_words
 from bridge.views.inbox import waiting
 from bridge.views.phrases import counted, listed
 from bridge.views.tasks import TaskView, task_views
@@ -22,11 +22,14 @@ from store.reader import Log
 class Result:
     """`asked` are the tasks that the person asked for, and `again` the words with which a backlog goes on.
 
-    `reason` is why their run stopped. With none, they had all ended before.
+    `reason` is why their run stopped. With none, they had all ended before. An order that `carries` a branch's
+    tasks is about the branch, however few they are.
     """
 
-    def __init__(self, pair: Pair, asked: list[str], reason: str, *, again: str = "", branch: str = "") -> None:
-        self.pair, self.is_backlog = pair, bool(again) or len(asked) != 1
+    def __init__(
+        self, pair: Pair, asked: list[str], reason: str, *, again: str = "", branch: str = "", carries: bool = False
+    ) -> None:
+        self.pair, self.is_backlog = pair, bool(again) or carries or len(asked) != 1
         family = set(asked)
         with Log(pair.log) as log:
             self.state = replay(log)
@@ -39,7 +42,10 @@ class Result:
         self.asked = [view for view in self.views if view.id in asked]
         self.reason = self.judge(reason)
         self.branch = branch or next((view.into or view.branch for view in self.asked), None)
-        self.unfinished = [view.id for view in self.views if not view.outcome]
+        self.carries = carries
+        # The person's own commits come along as tasks that nobody asked for.
+        along = [view.id for view in views if view.id in self.state.board.carrying and view.into == self.branch]
+        self.unfinished = list(dict.fromkeys([*(view.id for view in self.views if not view.outcome), *along]))
         words = again or f"run {' '.join(self.unfinished)}"
         self.next = pair.command(words) if self.unfinished else None
         self.waiting = waiting(pair, self.state)
@@ -52,7 +58,7 @@ class Result:
                 outcome=view.outcome,
                 is_draft=view.state == "draft",
                 ended_at=view.ended_at or 0,
-                has_changed=view.approval_holds is False,
+                has_changed=view.approval_holds is False or bool(view.gone),
             )
             for view in self.views
         ]
@@ -101,8 +107,10 @@ class Result:
 
     def backlog_lines(self) -> list[str]:
         if not self.views:
-            return ["Nothing to do: every task is marked done."]
-        merged = sum(bool(view.commit) for view in self.views)
+            return [
+                f"No task had to be merged into {self.branch} again." if self.carries else "No task is left to build."
+            ]
+        merged = sum(bool(view.commit and not view.gone) for view in self.views)
         where = f"merged into {self.branch}" if self.branch else "finished"
         done = merged if self.branch else len(self.views) - len(self.unfinished)
         lines = [f"{done} of {counted(len(self.views), 'task')} {where}."]
@@ -125,8 +133,10 @@ class Result:
 
     def advice(self) -> list[str]:
         lines = []
-        commits = (view.commit for view in reversed(self.views) if view.commit)
-        if self.branch and self.reason != "changed" and not all(map(self.work.is_taken, commits)):
+        entry = report.branch(self.pair, self.branch, self.views, self.work) if self.branch else None
+        if entry and (harm := report.why_not_merge(entry)):
+            lines.append(f"{harm} `{entry.command}` first carries the branch onto your work.")
+        elif self.branch and entry and entry.command:
             branch = shlex.quote(self.branch)
             lines.append(f"Read the work with `git log -p HEAD..{branch}`, and take it with `git merge {branch}`.")
         if self.next:

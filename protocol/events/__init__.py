@@ -8,6 +8,7 @@ from protocol.events import (
     agents,
     alerts,
     attention,
+    branches,
     budget,
     files,
     mail,
@@ -35,6 +36,7 @@ MODULES = (
     files,
     safeguards,
     runs,
+    branches,
     alerts,
     repairs,
 )

@@ -247,7 +247,10 @@ class MergeFailed(Event, frozen=True, tag="merge.failed"):
 
 
 class TaskRebased(Event, frozen=True, tag="task.rebased"):
-    """The worktree holds the work on top of `base`, with markers in the `conflicts`. It has `met` those commits."""
+    """The worktree holds the work on top of `base`, with markers in the `conflicts`. It has `met` those commits.
+
+    Its merge had failed, unless the person `requested` this.
+    """
 
     task: str
     base: str
@@ -256,3 +259,4 @@ class TaskRebased(Event, frozen=True, tag="task.rebased"):
     conflicts: tuple[str, ...] = ()
     clashes: tuple[Clash, ...] = ()
     met: tuple[EarlierCommit, ...] = ()
+    requested: bool = False

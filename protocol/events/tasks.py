@@ -104,7 +104,8 @@ class CheckRemoved(Event, frozen=True, tag="check.removed"):
 class TaskAdded(Event, frozen=True, tag="task.added"):
     """`origin` is the task that this one follows up, and `root` the first of that line.
 
-    `name` is what its backlog calls it, and `after` lists the tasks that it waits for.
+    `name` is what its backlog calls it, and `after` lists the tasks that it waits for. Those that it `builds_on` had
+    been merged already, and go by name or id.
     """
 
     task: str
@@ -121,6 +122,7 @@ class TaskAdded(Event, frozen=True, tag="task.added"):
     name: str = ""
     after: tuple[str, ...] = ()
     run: str = ""
+    builds_on: tuple[str, ...] = ()
 
 
 class TaskAmended(Event, frozen=True, tag="task.amended"):

@@ -4,11 +4,14 @@ import itertools
 import sqlite3
 
 import msgspec
+from msgspec.structs import replace
 
 from bridge.core import commands, sessions
+from bridge.core.admission import resets
+from bridge.core.admission.carrying import ReopenMerged
 from bridge.core.admission.facts import HISTORY_EVENTS, Facts, history_of
 from bridge.core.admission.intake import Admit
-from bridge.core.admission.selection import inquiry_for
+from bridge.core.admission.selection import inquiry_for, inquiry_to_reopen
 from bridge.core.controls import Relay
 from bridge.core.decide import decide, react
 from bridge.core.evolve import evolve
@@ -76,7 +79,17 @@ class Driver:
     def facts_for(self, order):
         history = history_of(self.log.select(*HISTORY_EVENTS))
         inquiry = inquiry_for(self.state, order, history)
-        return Facts(self.state.seq, history, inquiry and self.files.ancestry(inquiry))
+        facts = Facts(self.state.seq, history, inquiry and self.files.ancestry(inquiry))
+        reset = resets.plan(self.state, order, facts)
+        return replace(facts, ended={task: self.as_it_ended(task) for task in (reset.tasks if reset else ())})
+
+    def as_it_ended(self, task):
+        return replay.replay(self.log, history_of(self.log.select(*HISTORY_EVENTS))[task].end_seq - 1).tasks[task]
+
+    def reopen_merged(self, task, text="Once more."):
+        history, old = history_of(self.log.select(*HISTORY_EVENTS)), self.as_it_ended(task)
+        ancestry = self.files.ancestry(inquiry_to_reopen(history[task], old))
+        self.do(ReopenMerged(old, text, Facts(self.state.seq, history, ancestry)))
 
     def decide(self, command):
         if isinstance(command, control.Order):

@@ -3,7 +3,7 @@
 import fnmatch
 import hashlib
 
-from bridge.core.admission.facts import START, Ancestry
+from bridge.core.admission.facts import START, Ancestry, BranchCommit, Found
 from bridge.core.tasks import jobs, results
 from protocol.events.files import FileChange, GuardedChange
 
@@ -26,6 +26,9 @@ class Files:
     def __init__(self):
         self.trees = {PROJECT: {"a.py": "old", "test_a.py": "old"}}
         self.snapshots, self.branches, self.parents, self.checked_out = {}, {}, {}, set()
+        # By commit: the others whose work it holds, and those that it reverts.
+        self.copies, self.reverts = {}, {}
+        self.kept = set()  # The old tips of branches.
         self.head = self.keep(self.trees[PROJECT])
         self.check = passes_unless_a_file_has_a_bug
 
@@ -48,7 +51,53 @@ class Files:
         held = (
             pair for pair in inquiry.pairs if refs.get(pair[1], pair[1]) in self.lineage(refs.get(pair[0], pair[0]))
         )
-        return Ancestry(inquiry, base, tip, frozenset(held))
+        ahead = self.ahead(base, tip) if inquiry.lists_branch else []
+        asked = {*inquiry.commits, *ahead}
+        return Ancestry(
+            inquiry,
+            base,
+            tip,
+            frozenset(held),
+            is_behind=bool(tip) and base not in self.lineage(tip),
+            ahead=tuple(BranchCommit(commit, self.parents[commit], f"Commit {commit}") for commit in ahead),
+            in_base={commit: found for commit in asked if (found := self.find(base, commit))},
+            on_branch={commit: found for commit in asked if (found := self.find(tip, commit))},
+        )
+
+    def ahead(self, base, tip):
+        shared = set(self.lineage(base))
+        return [commit for commit in self.lineage(tip) if commit not in shared][::-1]
+
+    def find(self, holder, commit):
+        history = list(self.lineage(holder))
+        if by := next((each for each in history if commit in (each, *self.copies.get(each, ()))), None):
+            return Found(by, any(commit in self.reverts.get(each, ()) for each in history))
+        return None
+
+    def on_top(self, parent, changes, copies=(), reverts=()):
+        """A commit. A file that `changes` to None is deleted."""
+        name = f"commit-{len(self.snapshots)}"
+        self.snapshots[name] = {path: text for path, text in (self.snapshots[parent] | changes).items() if text}
+        self.parents[name], self.reverts[name] = parent, {*reverts}
+        self.copies[name] = {each for commit in copies for each in (commit, *self.copies.get(commit, ()))}
+        return name
+
+    def patch(self, old, new):
+        return {
+            path: self.snapshots[new].get(path) for path in changes_between(*map(self.snapshots.get, (old, new))).paths
+        }
+
+    def person_commits(self, changes, **relations):
+        self.head = self.on_top(self.head, changes, **relations)
+
+    def person_squashes(self, branch, count=None):
+        """Its first commits that they lack."""
+        taken = [commit for commit in self.ahead(self.head, self.branches[branch]) if not self.find(self.head, commit)]
+        if taken := taken[:count]:
+            self.person_commits(self.patch(self.parents[taken[0]], taken[-1]), copies=taken)
+
+    def person_reverts(self, commit):
+        self.person_commits(self.patch(commit, self.parents[commit]), reverts=[commit])
 
     def tree_of(self, task):
         return self.trees[task.place.cwd or PROJECT]
@@ -65,6 +114,9 @@ class Files:
             return results.Prepared(
                 PROJECT, None, files.start or (self.head if reviews else self.keep(self.trees[PROJECT]))
             )
+        if commit := files.carried:
+            self.trees[f"/{job.task}"], base = dict(self.snapshots[commit]), self.parents[commit]
+            return results.Prepared(f"/{job.task}", base, base, snapshot=commit)
         base = files.base or self.branches.get(job.terms.into) or job.terms.base or self.head
         self.trees[f"/{job.task}"] = dict(self.snapshots[files.snapshot or base])
         return results.Prepared(f"/{job.task}", base, files.start or base)
@@ -130,7 +182,11 @@ class Files:
     def buildcandidate(self, job, files):
         tip = self.branches.get(job.into)
         tree, conflicts = self.carried(files, tip or files.base)
+        if files.carried and files.carried in self.lineage(tip):
+            return results.Built(files.carried, "", tip, files.carried)
         candidate = "" if conflicts else self.keep(tree)
+        if candidate and (original := files.carried or job.as_written):
+            self.copies[candidate] = {original, *self.copies.get(original, ())}
         if candidate and candidate not in self.lineage(tip or files.base):
             self.parents[candidate] = tip or files.base
         return results.Built(
@@ -143,9 +199,13 @@ class Files:
         )
 
     def movebranch(self, job, files):
+        is_reset = isinstance(job, jobs.ResetBranch) and job.old not in self.lineage(job.new)
+        history = set(self.lineage(self.branches.get(job.branch)))
+        if job.new in history and not (is_reset and job.old in history):
+            return results.Moved("moved")
         if job.branch in self.checked_out:
             return results.Moved("checked_out")
-        if self.branches.get(job.branch) not in (job.old, job.new):
+        if self.branches.get(job.branch) != job.old:
             return results.Moved("stale")
         self.branches[job.branch] = job.new
         return results.Moved("moved")
@@ -156,10 +216,15 @@ class Files:
     def awaitbranch(self, job, files):
         return results.Done()
 
+    def resetbranch(self, job, files):
+        self.kept.add(job.old)
+        return self.movebranch(job, files)
+
     def rebase(self, job, files):
-        tree, conflicts = self.carried(files, job.tip)
+        tip = self.branches.get(job.tip.removeprefix("refs/heads/"), job.tip)
+        tree, conflicts = self.carried(files, tip)
         self.trees[self.directory_of(files)] = tree
-        return results.Rebased(job.tip, self.keep(tree), conflicts)
+        return results.Rebased(tip, tip, self.keep(tree), conflicts)
 
     def remove(self, job, files):
         self.trees.pop(f"/{job.task}", None)

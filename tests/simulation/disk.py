@@ -51,7 +51,8 @@ class Repository(Files):
     def __init__(self, world):
         super().__init__()
         self.world = world
-        self.commits, self.starts = {}, {}
+        self.commits, self.starts, self.carries = {}, {}, {}
+        self.landed = {}  # Each commit that has joined a branch, and the task that put it there, if any.
         self.authors = {}  # By edit.
         self.passed = defaultdict(set)  # The labels of the checks that have passed on each state of the work.
         self.swaps = {}  # By directory: the tests that old ones stand in for, and those old ones.
@@ -79,6 +80,11 @@ class Repository(Files):
         self.parents[name] = self.commits[name].parent
         return name
 
+    def on_top(self, parent, changes, **relations):
+        name = super().on_top(parent, changes, **relations)
+        self.commits[name] = Commit(parent, "", "")
+        return name
+
     def history(self, branch):
         """Newest first."""
         name = self.branches.get(branch)
@@ -89,6 +95,7 @@ class Repository(Files):
     def commit_by_hand(self, branch, path):
         tree = self.snapshots[self.branches[branch]] | {path: self.world.name("by hand ")}
         self.branches[branch] = self.commit(tree, self.branches[branch], "", "")
+        self.landed[self.branches[branch]] = ""
 
     def directory(self, name):
         return f"/{name}" if name else PROJECT
@@ -173,10 +180,13 @@ class TaskFiles:
 
     def prepare(self, terms, came_after=()):
         prepared = self.repository.do(jobs.Prepare(self.files, 0, terms))
-        if not self.files.start and self.tree:
+        if self.tree and not (self.files.start or self.files.carried):
             prepared = replace(prepared, start=self.take().id)
             self.repository.world.watch.work_begins(self.tree, prepared.base)
         self.repository.starts[self.files.task] = prepared.start
+        self.repository.carries.pop(self.tree, None)
+        if self.files.carried:
+            self.repository.carries[self.tree] = self.files.carried
         return prepared
 
     def look(self):
@@ -216,7 +226,14 @@ class TaskFiles:
         repository, files = self.repository, self.files
         tip = repository.branches.get(job.into)
         tree, conflicts = repository.carried(files, tip or files.base)
-        candidate = "" if conflicts else repository.commit(tree, tip or files.base, job.task, files.snapshot)
+        if files.carried and files.carried in repository.lineage(tip):
+            return Built(files.carried, "", tip, files.carried)
+        like = repository.commits.get(files.carried or job.as_written)
+        facts = (like.task if like else job.task, like.work if files.carried else files.snapshot)
+        candidate = "" if conflicts else repository.commit(tree, tip or files.base, *facts)
+        if job.task in repository.carries:  # Git would not always know it for a copy, but the log does.
+            original = repository.carries[job.task]
+            repository.copies[candidate] = {original, *repository.copies.get(original, ())}
         return Built(
             files.snapshot,
             f"abg/{job.task}",
@@ -231,15 +248,20 @@ class TaskFiles:
         if job.new in repository.history(job.branch):
             return Moved("moved")
         if (moved := repository.do(job)).how == "moved":
+            repository.landed[job.new] = job.task
             repository.world.watch.branch_moved(job.branch, job.new)
         return moved
+
+    def reset_branch(self, job):
+        self.repository.world.watch.branch_resets(job.old, job.new)
+        return self.repository.do(job)
 
     def is_checked_out(self, branch):
         return branch in self.repository.checked_out
 
     def rebase(self, tip):
         rebased = self.repository.do(jobs.Rebase(self.files, 0, tip))
-        self.repository.starts[self.tree] = start = self.repository.keep(self.repository.snapshots[tip])
+        self.repository.starts[self.tree] = start = self.repository.keep(self.repository.snapshots[rebased.base])
         return replace(rebased, start=start)
 
     def remove(self, branch):

@@ -9,8 +9,8 @@ from protocol.events.agents import Access
 from protocol.events.tasks import Check, Criterion, Terms
 from tests.core.files import PROJECT
 from tests.simulation.disk import CALLS, FORMAT, NO_PROGRAM, NO_SERVER, REMOVES, SETUP, TESTS
+from tests.simulation.mornings import BRANCH, Mornings
 
-BRANCH = "night"
 CRITERIA = (Criterion("c1", "It works."),)
 
 
@@ -23,7 +23,8 @@ class Orders:
     def __init__(self, world, ask):
         self.world, self.ask, self.choose = world, ask, world.random.choice
         self.backlogs = {}  # By the name of each item.
-        self.acts = {
+        self.mornings = Mornings(world, ask)
+        self.acts = self.mornings.acts | {
             "person adds a task": (2.4, self.add_task),
             "person runs a task in place": (1.2, self.run_in_place),
             "person runs a backlog": (0.3, self.run_backlog),

@@ -4,10 +4,10 @@ from collections import Counter
 
 from protocol.events import attention, files, mail, runs, safeguards, tasks, turns
 from tests.core.files import PROJECT
-from tests.simulation import claude, codex
+from tests.simulation import claude, codex, mornings
 from tests.simulation.checkers import of, require
 from tests.simulation.disk import BIG, FLAKE, HIDDEN, NO_PROGRAM, NO_SERVER, TEST, TESTS, work_in
-from tests.simulation.orders import BRANCH
+from tests.simulation.mornings import BRANCH
 
 PROVIDERS_ERRORS = (*claude.TROUBLES.values(), *codex.TROUBLES.values(), "503 Service Unavailable")
 # These stop no task.
@@ -54,6 +54,10 @@ def approved_means_proven(watch, event, at):
     if not (isinstance(event, tasks.TaskEnded) and event.outcome == "approved"):
         return
     repository, task = watch.world.repository, event.task
+    if watch.state.tasks[task].round.carried:
+        approved = {end.snapshot for end in of(watch, tasks.TaskEnded) if end.outcome == "approved"}
+        require(repository.commits[event.commit].work in approved, "proof", f"{task} carried what nobody approved")
+        return
     failed = unproven(watch, task, event.snapshot)
     require(not failed, "proof", f"{task} is approved, and {failed} never passed on its files")
     work = work_in(repository.snapshots[event.snapshot])
@@ -123,15 +127,18 @@ def approval_waits_for_rest(watch, body, task):
 
 def merged_items(watch, commit):
     """The items of backlogs that are in this commit's history, once for each time that they were merged."""
-    found, commits = Counter(), watch.world.repository.commits
+    repository = watch.world.repository
+    found, commits = Counter(), repository.commits
     while commit in commits:
-        found[watch.names.get(commits[commit].task)] += 1
+        squashed = repository.copies.get(commit, ()) if not commits[commit].task else ()
+        found.update({watch.names.get(commits[each].task) for each in (commit, *squashed)})
         commit = commits[commit].parent
     return found
 
 
 def each_task_is_merged_once(watch, branch, commit):
-    name = watch.names[watch.world.repository.commits[commit].task]
+    if not (name := watch.names.get(watch.world.repository.commits[commit].task)):
+        return
     reopened = sum(count for task, count in watch.reopened.items() if watch.names[task] == name)
     merges = merged_items(watch, commit)[name]
     require(merges <= 1 + reopened, "once", f"{name} is merged {merges} times")
@@ -141,7 +148,9 @@ def the_log_and_the_branch_agree(watch):
     repository = watch.world.repository
     said = {event.commit for event in watch.events if isinstance(event, tasks.TaskEnded) and event.branch == BRANCH}
     there = {commit for commit in repository.history(BRANCH) if repository.commits[commit].task}
-    require(said == there, "once", f"only one of the log and the branch has {said ^ there}")
+    landed = {commit for commit, task in repository.landed.items() if task}
+    require(there <= said and landed <= said, "once", f"the log lacks {(there | landed) - said}")
+    require(said <= repository.landed.keys(), "once", f"the branch never had {said - repository.landed.keys()}")
 
 
 def dependencies_come_first(watch, task, base):
@@ -155,11 +164,11 @@ def dependencies_come_first(watch, task, base):
 
 
 def merges_follow_dependencies(watch, branch, commit):
-    dependencies_come_first(watch, watch.world.repository.commits[commit].task, commit)
+    dependencies_come_first(watch, watch.world.repository.landed[commit], commit)
 
 
 def the_branch_is_checked(watch, branch, commit):
-    failed = unproven(watch, watch.world.repository.commits[commit].task, commit)
+    failed = unproven(watch, watch.world.repository.landed[commit], commit)
     require(not failed, "unchecked", f"{branch} moved to {commit}, on which {failed} never passed")
 
 
@@ -192,7 +201,7 @@ def waits_visibly(state, task):
     )
     if task.halted or any(c.task == task.id if c.task else c.agent in ("", *agents) for c in entries):
         return True
-    if task.has_begun:
+    if task.has_begun and not task.after:
         return False
     ahead = [other for other in state.tasks.values() if other.id in task.after or stands_in_the_way(other, task)]
     return any(waits_visibly(state, other) for other in ahead)
@@ -222,6 +231,12 @@ AT_EACH_EVENT = (
     flakes_are_nobodys_fault,
     broken_checks_cost_no_turn,
     the_provider_costs_only_time,
+    mornings.nothing_is_built_twice,
 )
 AT_EACH_MERGE = (each_task_is_merged_once, merges_follow_dependencies, the_branch_is_checked)
-AT_THE_END = (the_log_and_the_branch_agree, no_old_test_stays)
+AT_THE_END = (
+    the_log_and_the_branch_agree,
+    no_old_test_stays,
+    mornings.nothing_is_lost_from_the_branch,
+    mornings.dropped_work_is_gone,
+)

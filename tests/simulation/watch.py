@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from protocol.errors import Refused
-from protocol.events import mail, tasks, type_name
+from protocol.events import branches, mail, tasks, type_name
 from tests.core.files import PROJECT
-from tests.simulation import checkers, task_checkers
+from tests.simulation import checkers, mornings, task_checkers
 from tests.simulation.world import Violation, fail
 
 TEXT = re.compile(r"<\d+>")
@@ -79,6 +79,8 @@ class Watch:
             self.ends[event.task] = event
         elif isinstance(event, tasks.TaskReopened):
             self.reopened[event.task] += 1
+        elif isinstance(event, branches.TaskCarried) and self.reopened[event.task]:
+            self.reopened[event.task] -= 1
 
     def wrote(self, message_id):
         self.unwritten[message_id] -= 1
@@ -145,6 +147,9 @@ class Watch:
         self.world.count("branch moved")
         for checker in task_checkers.AT_EACH_MERGE:
             self.check(checker, branch, commit)
+
+    def branch_resets(self, old, new):
+        self.check(mornings.a_reset_goes_to_known_ground, old, new)
 
     def edited_after_verdict(self, body, task):
         self.check(task_checkers.approval_waits_for_rest, body, task)

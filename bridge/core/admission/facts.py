@@ -5,18 +5,23 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bridge.core.tasks.state import Task
 from protocol import control
 from protocol.events.base import Record
+from protocol.events.branches import TaskCarried, TaskDropped
 from protocol.events.tasks import Criterion, SpecReplaced, TaskAdded, TaskEnded, TaskReopened
 from protocol.text import digest_of
 
-HISTORY_EVENTS = (TaskAdded, SpecReplaced, TaskEnded, TaskReopened)
+HISTORY_EVENTS = (TaskAdded, SpecReplaced, TaskEnded, TaskReopened, TaskCarried, TaskDropped)
 # In a question to git, the commit from which a worktree would start now.
 START = "start"
 
 
 class Known(Struct, frozen=True):
-    """A task as the log has it. One that is over has its `end`, at `end_seq`."""
+    """A task as the log has it. One that is over has its `end`, at `end_seq`.
+
+    `merges` are all its ends that made a commit, and `asked` all the criteria that it ever had.
+    """
 
     id: str
     name: str
@@ -26,6 +31,14 @@ class Known(Struct, frozen=True):
     amended: bool = False
     end: TaskEnded | None = None
     end_seq: int = 0
+    added_seq: int = 0
+    after: tuple[str, ...] = ()  # By id or name.
+    origin: str = ""
+    asked: tuple[Criterion, ...] = ()
+    merges: tuple[TaskEnded, ...] = ()
+    dropped: bool = False
+    is_carried: bool = False  # It is open only to be merged again.
+    as_written: bool = False
 
     @property
     def commit(self) -> str:
@@ -52,37 +65,76 @@ def history_of(records: Iterable[Record]) -> History:
     for record in records:
         event = record.event
         if isinstance(event, TaskAdded):
-            known[event.task] = Known(event.task, event.name, event.title, event.criteria, digest_of(event.spec))
-        elif event.task not in known:
-            continue  # A salvaged log may have lost it.
-        elif isinstance(event, SpecReplaced):
-            spec = {"title": event.title, "criteria": event.criteria, "digest": digest_of(event.spec)}
-            known[event.task] = replace(known[event.task], amended=True, **spec)
-        else:
-            end = event if isinstance(event, TaskEnded) else None
-            known[event.task] = replace(known.pop(event.task), end=end, end_seq=record.seq if end else 0)
+            task = Known(event.task, event.name, event.title, event.criteria, digest_of(event.spec))
+            after, origin = (*event.after, *event.builds_on), event.origin
+            known[event.task] = replace(task, added_seq=record.seq, after=after, origin=origin, asked=event.criteria)
+        elif event.task in known:  # A salvaged log may have lost it.
+            task = known.pop(event.task) if isinstance(event, TaskEnded | TaskReopened) else known[event.task]
+            known[event.task] = updated(task, record)
     return dict(reversed(known.items()))
+
+
+def updated(task: Known, record: Record) -> Known:
+    match event := record.event:
+        case SpecReplaced():
+            spec = {"title": event.title, "criteria": event.criteria, "digest": digest_of(event.spec)}
+            return replace(task, amended=True, asked=(*task.asked, *event.criteria), **spec)
+        case TaskEnded():
+            merges = (*task.merges, event) if event.commit else task.merges
+            return replace(task, end=event, end_seq=record.seq, merges=merges, is_carried=False)
+        case TaskCarried():
+            return replace(task, is_carried=True, as_written=event.as_written)
+        case TaskDropped():
+            return replace(task, dropped=True)
+    return replace(task, end=None, end_seq=0, dropped=False)
 
 
 class Inquiry(Struct, frozen=True):
     """What git is asked: where the ref `base` and the branch `into` stand, and which of these `pairs` hold.
 
-    A pair is a commit, a ref or `START`, and a commit or `START` that its history may have.
+    A pair is a commit, a ref or `START`, and a commit or `START` that its history may have. The work of the
+    `commits` is looked for in the base and on the branch, however it came there.
     """
 
     base: str
     into: str
     pairs: frozenset[tuple[str, str]] = frozenset()
+    commits: frozenset[str] = frozenset()
+    lists_branch: bool = False
+
+
+class Found(Struct, frozen=True):
+    """Some work came into a history `by` this commit."""
+
+    by: str
+    reverted: bool = False
+
+
+class BranchCommit(Struct, frozen=True):
+    """One that `only_updates` is a merge of what the base has."""
+
+    id: str
+    parent: str
+    message: str
+    only_updates: bool = False
 
 
 class Ancestry(Struct, frozen=True):
-    """Git's answers. `warnings` say what a worktree will lack."""
+    """Git's answers. `warnings` say what a worktree will lack.
+
+    The branch `is_behind` if it lacks commits of the base. `ahead` are those that only it has, oldest first, if they
+    were to be listed. Their work is looked for too.
+    """
 
     inquiry: Inquiry
     base: str
     tip: str | None = None
     holds: frozenset[tuple[str, str]] = frozenset()
     warnings: tuple[str, ...] = ()
+    is_behind: bool = False
+    ahead: tuple[BranchCommit, ...] = ()
+    in_base: dict[str, Found] = {}
+    on_branch: dict[str, Found] = {}
 
 
 class Facts(Struct, frozen=True):
@@ -92,3 +144,4 @@ class Facts(Struct, frozen=True):
     history: History
     ancestry: Ancestry | None = None
     abg: str = "abg"
+    ended: dict[str, Task] = {}  # Those that a reset needs, each as it was just before its end.

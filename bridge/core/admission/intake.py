@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.core import inbox
-from bridge.core.admission import selection, terms
+from bridge.core.admission import carrying, remembered, selection, terms
 from bridge.core.admission.facts import Facts
 from bridge.core.admission.preview import Admitted, Preview
 from bridge.core.state import HUMAN, State
@@ -34,37 +34,53 @@ def admit(state: State, command: Admit, now: float) -> Steps:
     if state.board.last_end_seq > facts.seq or asked != selection.inquiry_for(state, order, facts.history):
         raise Refused("stale", "Tasks kept ending while git was being asked: run the command again.")
     preview, ids, tasks = Preview(state, order, facts), dict[str, str](), []
+    yield from remembered.remember(state, order, preview.chosen.into, preview.remembered)
+    carriers = yield from carrying.record(state, preview)
     for each in preview.admitted:
         is_outdated = each.task and bases.is_stuck(each.task) and each.task.place.base != preview.start
-        task = yield from record(state, order, each, ids, preview.after)
+        task = yield from record(state, preview, each, ids)
         if is_outdated:  # The person may have committed a fix.
             yield from bases.rewind(state, task, preview.terms.base)
         tasks.append(task)
         ids |= {each.item.name: task.id} if each.item else {}
     for task in tasks if order.starts else ():
         yield from queue(task, order.builder)
-    answer = control.Admission(ids, tuple(preview.done), tuple(preview.follow_ups))
+    yield from carrying.line_up(state, preview, tasks)
+    # The person's own commits only come along, and a task that they asked for is theirs to hear of.
+    unasked = [*preview.follow_ups, *(task.id for task in carriers if task.spec.as_written)]
+    answer, tasks = control.Admission(ids, tuple(preview.done), tuple(unasked)), [*carriers, *tasks]
     if tasks and isinstance(order, control.StartRun):
         started = yield from start_run(state, order, tasks)
         answer = replace(answer, run=started.run, seq=state.seq)
     return answer
 
 
-def record(state: State, order: control.Order, each: Admitted, ids: dict[str, str], ahead: tuple[str, ...]) -> Steps:
+def record(state: State, preview: Preview, each: Admitted, ids: dict[str, str]) -> Steps:
     """Return the task. `ids` are those of the earlier items, by name."""
     task, item = each.task, each.item
     after = tuple(ids.get(name, name) for name in item.after) if item else ()
     if task is None:
-        assert item
-        request = control.AddTask(item.title, item.spec, item.criteria, limits=order.limits, terms=each.terms)
-        yield (added := replace(orders.added(state, HUMAN, request, each.checks), name=item.name, after=after))
-        return state.tasks[added.task]
+        return (yield from add(state, preview, each, after))
     if item and not task.has_begun:
         yield from renew(state, task, item, after)
-    if ahead:
+    if ahead := preview.after:
         yield events.TaskAmended(task.id, task.checks, task.limits, after=tuple(dict.fromkeys((*task.after, *ahead))))
-    yield from amend(state, task, each, terms.limits_for(task.limits, order.limits))
+    yield from amend(state, task, each, terms.limits_for(task.limits, preview.order.limits))
     return task
+
+
+def add(state: State, preview: Preview, each: Admitted, after: tuple[str, ...]) -> Steps:
+    item = each.item
+    assert item
+    order, (origin, brief) = preview.order, preview.revisions.get(item.name, ("", ""))
+    request = control.AddTask(item.title, item.spec, item.criteria, limits=order.limits, terms=each.terms)
+    written = next(other.after for other in order.items if other.name == item.name)
+    builds_on = tuple(name for name in written if name not in item.after)
+    added = orders.added(state, HUMAN, request, each.checks)
+    yield replace(added, name=item.name, after=after, origin=origin, builds_on=builds_on)
+    if brief:
+        yield events.TaskNoted(added.task, brief)
+    return state.tasks[added.task]
 
 
 def renew(state: State, task: Task, item: control.Item, after: tuple[str, ...]) -> Steps:
@@ -73,7 +89,7 @@ def renew(state: State, task: Task, item: control.Item, after: tuple[str, ...]) 
         yield events.SpecReplaced(task.id, item.title, item.spec, item.criteria)
     if item.name and list(after) != task.after:
         yield events.TaskAmended(task.id, task.checks, task.limits, after=after)
-    if task.parked == "dependency":
+    if task.parked == "dependency" and all(other in state.tasks for other in after):
         yield from unpark(state, task)
 
 

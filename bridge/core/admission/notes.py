@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from bridge.core.admission import selection, terms
 from bridge.core.admission.facts import Facts, Known
+from bridge.core.admission.resets import Reset
 from bridge.core.admission.selection import Selection
 from bridge.core.state import State
 from bridge.core.tasks.state import Task
@@ -21,7 +24,8 @@ def about(
     for task in tasks:
         if terms.has_lapsed(state, task) and not order.permissions:
             yield f"Task {task.id} last ran with all permissions. Now it asks: --unattended stops that."
-        if task.has_begun and (late := terms.too_late(task, terms.overlaid(task.terms, asked), order.builder)):
+        wanted = terms.overlaid(task.terms, asked if order.terms.base and not order.rebase else replace(asked, base=""))
+        if task.has_begun and (late := terms.too_late(task, wanted, order.builder)):
             yield f"Task {task.id} has begun, so it is too late for {' and '.join(late)}."
 
 
@@ -51,3 +55,20 @@ def has_changed(known: Known, item: control.Item, order: control.Order) -> bool:
     if (known.title, known.criteria) != (item.title, item.criteria):
         return True
     return not (known.amended or order.split) and known.digest != digest_of(item.spec)
+
+
+def of_unbuilt_edit(order: control.Order, abg: str, item: control.Item, built: list[Known], last: Known) -> list[str]:
+    if not all(has_changed(known, item, order) for known in built):
+        return []
+    reopen = f"{abg} task reopen {last.id} TEXT"
+    return [f"{item.name} has changed since it was merged, but has no new criterion: `{reopen}` asks for more."]
+
+
+def of_branch(order: control.Order, facts: Facts, reset: Reset | None) -> Iterator[str]:
+    if (ancestry := facts.ancestry) is None or order.drop:
+        return
+    branch, base = ancestry.inquiry.into, ancestry.inquiry.base
+    if reset is None and ancestry.is_behind:
+        yield f"Tasks start from the tip of {branch}, which lacks commits of {base}. --rebase carries it onto those."
+    if reset and (merges := [commit.id[:12] for commit in ancestry.ahead if commit.only_updates]):
+        yield f"These only merged {base} into {branch}, so they are not carried: {', '.join(merges)}."

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bridge.core.admission import notes, selection, terms
+from bridge.core.admission import edits, notes, remembered, resets, selection, terms, whereabouts
 from bridge.core.admission.facts import START, Facts, Known
 from bridge.core.state import State
 from bridge.core.tasks import crew, orders
@@ -31,6 +31,7 @@ class Preview:
     """`admitted` are to be worked on, `done` have ended already, and `follow_ups` run only because of those.
 
     `terms` are those of a new task, whose worktree would begin at `start`. `after` is what the named tasks wait for.
+    The branch is first `reset`, if at all. `revisions` gives the merged task that an edited item follows up, and why.
     """
 
     def __init__(self, state: State, order: control.Order, facts: Facts) -> None:
@@ -38,6 +39,9 @@ class Preview:
         self.chosen = chosen = selection.select(state, order, facts.history)
         self.done, self.notes = list(chosen.done), list(facts.ancestry.warnings if facts.ancestry else ())
         self.moved_start = ""  # The commit of a task that it comes after, which is not where it would start.
+        self.reset = resets.plan(state, order, facts)
+        self.remembered = remembered.recall(state, order, chosen.into)
+        self.revisions: dict[str, tuple[str, str]] = {}
         items = self.items_to_build()
         self.after = self.waits_for(order.after) if not order.items else ()
         self.follow_ups = self.follow_ups_to_run()
@@ -48,15 +52,24 @@ class Preview:
         self.terms = terms.asked_for(state, order, self.asked, first)
         self.admitted = [self.admit(task, None) for task in tasks]
         self.admitted += [self.admit(chosen.existing.get(item.name), item) for item in items]
+        if self.reset and not (order.rebase or order.drop or (self.admitted and order.starts)):
+            self.reset = None
         self.check_room()
+        self.notes += notes.of_branch(order, facts, self.reset) if self.has_work else ()
         self.notes += notes.about(state, order, facts, chosen, self.asked, self.open_tasks)
-        if self.done and order.checks and not self.admitted:
+        if self.done and order.checks and not self.has_work:
             self.notes.append("All of this had ended before, so no check was run now.")
 
     @property
     def start(self) -> str:
         ancestry = self.facts.ancestry
+        if self.reset:
+            return self.reset.new
         return self.moved_start or ((ancestry.tip or ancestry.base) if ancestry else "")
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.admitted or self.reset or self.order.drop)
 
     @property
     def open_tasks(self) -> list[Task]:
@@ -74,14 +87,18 @@ class Preview:
     def items_to_build(self) -> list[control.Item]:
         items: dict[str, control.Item] = {}
         built, finished = selection.built_before(self.facts.history, self.order.items), set()
+        rejected: dict[str, str] = {}
         for item in self.order.items:
             if task := self.finished_as(item, built[item.name]):
                 self.done.append(task)
                 finished.add(item.name)
+            elif task := self.rejected_as(item, built[item.name]):
+                rejected[item.name] = task
             else:
-                inside = [name for name in item.after if name in items]
-                outside = self.waits_for(tuple(name for name in item.after if name not in (*inside, *finished)))
-                items[item.name] = replace(item, after=(*inside, *outside))
+                # What comes after a rejected task is put to the person.
+                inside = [rejected.get(name, name) for name in item.after if name in items or name in rejected]
+                outside = tuple(name for name in item.after if name not in (*items, *rejected, *finished))
+                items[item.name] = replace(item, after=(*inside, *self.waits_for(outside)))
         return list(items.values())
 
     def finished_as(self, item: control.Item, built: list[Known]) -> str:
@@ -90,13 +107,36 @@ class Preview:
             return ""
         if self.chosen.kind != "worktree":
             return self.just_ended(item)
-        if found := next(filter(self.is_at_hand, built), None):
-            if found.criteria != item.criteria:
-                reopen = f"{self.facts.abg} task reopen {found.id} TEXT"
-                self.notes.append(f"{item.name} has changed since it was merged: `{reopen}` asks for more.")
-            return found.id
-        if lost := next((known for known in built if known.branch == self.chosen.into), None):
-            self.notes.append(f"{lost.branch} no longer has task {lost.id}, so {item.name} is built again.")
+        at_hand = [known for known in built if self.place_of(known) in whereabouts.AT_HAND]
+        if not at_hand:
+            return ""
+        last = max(at_hand, key=lambda known: known.added_seq)
+        if not edits.asks_for_more(
+            item, [known for known in built if self.place_of(known) != "lost"], self.order.split
+        ):
+            self.notes += notes.of_unbuilt_edit(self.order, self.facts.abg, item, built, last)
+            return last.id
+        self.revisions[item.name] = last.id, edits.brief(item, last, at_hand)
+        self.notes.append(f"{item.name} has changed since {last.id} was merged, so the change is built as a follow-up.")
+        if not self.chosen.into:
+            self.build_on(last)
+        return ""
+
+    def rejected_as(self, item: control.Item, built: list[Known]) -> str:
+        """The task of this item that the person dropped or reverted, unless they have asked for something else."""
+        is_new = selection.is_always_new(self.order) or self.chosen.kind != "worktree"
+        if is_new or item.name in self.chosen.existing or item.name in self.revisions:
+            return ""
+        name = item.name or item.title
+        if rejected := [known for known in built if self.place_of(known) in whereabouts.REJECTED]:
+            task, how = rejected[0].id, self.place_of(rejected[0])
+            if not edits.asks_for_more(item, rejected, self.order.split):
+                again = f"Change its criteria, or run `{self.facts.abg} task reopen {task} TEXT`, to have it after all"
+                self.notes.append(f"You {how} {task}, so {name} is left out. {again}.")
+                return task
+            self.notes.append(f"You {how} {task}, but {name} has changed since, so it is built again.")
+        elif lost := next((known for known in built if known.branch == self.chosen.into), None):
+            self.notes.append(f"{lost.branch} no longer has task {lost.id}, so {name} is built again.")
         return ""
 
     def just_ended(self, item: control.Item) -> str:
@@ -105,9 +145,20 @@ class Preview:
         ended = (known for known in self.facts.history.values() if seen is not None and known.end_seq > seen)
         return next((known.id for known in ended if known.is_of(item) and not known.commit), "")
 
-    def is_at_hand(self, known: Known) -> bool:
-        on_own_branch = not self.chosen.into and self.holds(f"refs/heads/{known.branch}", known.commit)
-        return on_own_branch or self.holds(START, known.commit)
+    def place_of(self, known: Known) -> whereabouts.Whereabouts:
+        """As seen from this order's branch, to which the work of another is lost unless it starts with that."""
+        assert self.facts.ancestry
+        place, into = whereabouts.of(known, self.facts.ancestry), self.chosen.into
+        if known.is_carried:
+            return place if not into or self.state.tasks[known.id].terms.into == into else "lost"
+        return "lost" if place == "taken" and known.branch != into and not self.starts_with(known) else place
+
+    def starts_with(self, known: Known) -> bool:
+        ancestry = self.facts.ancestry
+        if ancestry is None or self.moved_start:
+            return self.holds(self.moved_start, known.commit)
+        is_on_base = ancestry.tip is None or self.reset is not None
+        return known.commit in ancestry.on_branch or (is_on_base and known.commit in ancestry.in_base)
 
     def holds(self, holder: str, commit: str) -> bool:
         return holder == commit or bool(self.facts.ancestry and (holder, commit) in self.facts.ancestry.holds)
@@ -117,7 +168,14 @@ class Preview:
         left = selection.left_by(self.state, self.done) if isinstance(self.order, control.StartRun) else []
         left = [task for task in left if task.id not in {each.id for each in chosen.tasks}]
         place = next(((t.terms.kind, t.terms.into) for t in (*chosen.tasks, *left) if not self.order.items), None)
-        return [task.id for task in left if (task.terms.kind, task.terms.into) == (place or (chosen.kind, chosen.into))]
+        left = [task for task in left if (task.terms.kind, task.terms.into) == (place or (chosen.kind, chosen.into))]
+        return list(dict.fromkeys([*(task.id for task in left), *self.carriers_to_run()]))
+
+    def carriers_to_run(self) -> list[str]:
+        """All that joins the branch waits for them."""
+        own = resets.tasks_for(self.state, self.chosen.into) if self.order.starts else []
+        named = {task.id for task in self.chosen.tasks}
+        return [task.id for task in own if task.id in self.state.board.carrying and task.id not in named]
 
     # What it waits for.
 
@@ -144,8 +202,10 @@ class Preview:
             raise Refused("bad_backlog", f"Task {known.id} was {known.end.outcome}, so nothing can come after it.")
         if not known.commit:
             self.notes.append(f"Task {known.id} was built in place: a worktree has only what you committed of it.")
-        elif not self.holds(start, known.commit):
-            is_fixed = self.order.terms.base or (self.facts.ancestry and self.facts.ancestry.tip)
+        elif self.facts.ancestry and (how := whereabouts.of(known, self.facts.ancestry)) in whereabouts.REJECTED:
+            raise Refused("bad_backlog", f"You {how} task {known.id}, so nothing can come after it.")
+        elif not self.starts_with(known):
+            is_fixed = self.order.terms.base or self.reset or (self.facts.ancestry and self.facts.ancestry.tip)
             if is_fixed or not self.holds(known.commit, start):
                 raise Refused(
                     "bad_backlog",
@@ -179,7 +239,7 @@ class Preview:
         """A new task gets the terms of those that are open already."""
         state, order = self.state, self.order
         given = terms.granted(task, terms.asked_for(state, order, self.asked, task)) if task else self.terms
-        checks = terms.checks_for(state, order, task, given)
+        checks = terms.checks_for(state, order, task, given, self.remembered)
         if task:
             terms.check_change_of_checks(task, checks)
             if self.after:
@@ -190,7 +250,8 @@ class Preview:
 
     def check_room(self) -> None:
         orders.check_crew(self.state, self.order.builder, self.terms)
-        if len(self.state.tasks) + sum(each.task is None for each in self.admitted) > OPEN_TASKS:
+        new = sum(each.task is None for each in self.admitted) + len(self.reset.carries if self.reset else ())
+        if len(self.state.tasks) + new > OPEN_TASKS:
             raise Refused("too_many_tasks", f"The limit of {OPEN_TASKS:,} open tasks would be passed: cancel some.")
 
 

@@ -5,6 +5,7 @@ from itertools import permutations
 
 from msgspec import Struct
 
+from bridge.core.admission import resets
 from bridge.core.admission.facts import START, History, Inquiry, Known
 from bridge.core.state import HUMAN, State
 from bridge.core.tasks import bases
@@ -31,6 +32,8 @@ class Selection(Struct):
 
 
 def select(state: State, order: control.Order, history: History) -> Selection:
+    if order.drop:
+        return Selection("worktree", branch_to_drop_from(state, history, order.drop))
     if not (order.items or order.backlog):
         return select_tasks(state, order, history)
     kind = order.terms.kind
@@ -38,6 +41,21 @@ def select(state: State, order: control.Order, history: History) -> Selection:
     is_new = kind in ("review", "fix") or is_always_new(order)
     existing = {} if is_new else existing_tasks(state, order.items, kind, into)
     return Selection(kind, into, [open_task(state, task_id) for task_id in order.tasks], existing)
+
+
+def branch_to_drop_from(state: State, history: History, ids: tuple[str, ...]) -> str:
+    found = [find(state, history, task_id) for task_id in ids]
+    for task_id, task in zip(ids, found, strict=True):
+        if task.id != task_id:
+            raise Refused("unknown_task", f"{task_id} is the name of task {task.id}: give its id.")
+        if isinstance(task, Task):
+            how = "being merged again: drop it afterwards" if task.id in state.board.carrying else "open: cancel it"
+            raise Refused("wrong_step", f"Task {task.id} is {how}.")
+        if not task.commit:
+            raise Refused("wrong_step", f"Task {task.id} is on no branch: `abg task undo` takes back work in place.")
+    if len(branches := {history[task_id].branch for task_id in ids}) > 1:
+        raise Refused("usage", "These tasks are on different branches: drop those of each with a command of their own.")
+    return branches.pop()
 
 
 def is_always_new(order: control.Order) -> bool:
@@ -50,6 +68,11 @@ def select_tasks(state: State, order: control.Order, history: History) -> Select
     done = [task_id for task_id in named if is_run and task_id in history and history[task_id].end]
     tasks = [open_task(state, task_id) for task_id in named if task_id not in done]
     first = next(iter(tasks or left_by(state, done)), None)
+    if first is None and order.rebase:
+        into = order.terms.into or next((history[task_id].branch for task_id in done), "")
+        if not into:
+            raise Refused("usage", "--rebase needs a branch: name the specs, a merged task, or `--into BRANCH`.")
+        return Selection("worktree", into, done=done)
     if first is None:
         return Selection("in_place", done=done)
     tasks = with_those_ahead(state, tasks) if is_run else tasks
@@ -77,6 +100,7 @@ def with_those_ahead(state: State, tasks: list[Task]) -> list[Task]:
 def existing_tasks(state: State, items: Iterable[control.Item], kind: TaskKind, into: str) -> dict[str, Task]:
     """The person's own, so that the same command goes on with them. A spec with no name is known by its text."""
     own = [task for task in reversed(state.tasks.values()) if task.spec.by == HUMAN]
+    own = [task for task in own if task.id not in state.board.carrying]
     by_name = {task.spec.name: task for task in own if task.terms.into == into}
     by_text = {task.spec.digest: task for task in own if task.terms.kind == kind or task.step == "draft"}
     found = {item.name: by_name.get(item.name) if item.name else by_text.get(digest_of(item.spec)) for item in items}
@@ -127,10 +151,9 @@ def awaited_names(order: control.Order) -> list[str]:
 def built_before(history: History, items: Iterable[control.Item]) -> dict[str, list[Known]]:
     """The commits that were made of each item, by its name, the last first."""
     by_name: dict[str, list[Known]] = {}
-    for known in history.values():
-        if known.commit:
-            by_name.setdefault(known.name, []).append(known)
-    everything = [known for known in history.values() if known.commit]
+    everything = [known for known in history.values() if known.commit or known.is_carried]
+    for known in everything:
+        by_name.setdefault(known.name, []).append(known)
     candidates = ((item, by_name.get(item.name, []) if item.name else everything) for item in items)
     return {item.name: [known for known in tasks if known.is_of(item)] for item, tasks in candidates}
 
@@ -140,17 +163,33 @@ def inquiry_for(state: State, order: control.Order, history: History) -> Inquiry
     chosen = select(state, order, history)
     if chosen.kind != "worktree":
         return None
-    built = [known for tasks in built_before(history, order.items).values() for known in tasks]
+    built = [known for tasks in built_before(history, order.items).values() for known in tasks if known.commit]
+    awaited = awaited_commits(state, order, history)
+    own_branches = {(f"refs/heads/{known.branch}", known.commit) for known in built if not chosen.into}
+    # The base that a task was given is only where its branch first began.
+    follows = order.rebase or resets.last_merged(history, chosen.into) is not None
+    return Inquiry(
+        base=order.terms.base or ("" if follows else stored_base(state, chosen)) or "HEAD",
+        into=chosen.into,
+        pairs=frozenset({*permutations((START, *awaited), 2), *own_branches}),
+        commits=frozenset({*awaited, *(known.commit for known in built), *resets.at_stake(order, history)}),
+        lists_branch=follows and bool(chosen.into),
+    )
+
+
+def awaited_commits(state: State, order: control.Order, history: History) -> list[str]:
     awaited = (find(state, history, name) for name in awaited_names(order))
-    commits = [known.commit for known in awaited if isinstance(known, Known) and known.commit]
-    pairs = {*permutations((START, *commits), 2), *((START, known.commit) for known in built)}
-    if not chosen.into:
-        pairs |= {(f"refs/heads/{known.branch}", known.commit) for known in built}
-    # Tasks that are stuck at their base start again from where the person is now.
-    stored = "" if any(map(bases.is_stuck, chosen.existing.values())) else stored_base(state, chosen)
-    return Inquiry(order.terms.base or stored or "HEAD", chosen.into, frozenset(pairs))
+    return [known.commit for known in awaited if isinstance(known, Known) and known.commit]
+
+
+def inquiry_to_reopen(known: Known, task: Task) -> Inquiry:
+    pairs = frozenset() if task.terms.into else frozenset({(f"refs/heads/{known.branch}", known.commit)})
+    return Inquiry("HEAD", task.terms.into, pairs, frozenset({known.commit}), lists_branch=bool(task.terms.into))
 
 
 def stored_base(state: State, chosen: Selection) -> str:
+    """None for tasks that are stuck at their base, which start again from where the person is now."""
+    if any(map(bases.is_stuck, chosen.existing.values())):
+        return ""
     first = chosen.first or next(iter(left_by(state, chosen.done)), None)
     return first.terms.base if first else ""

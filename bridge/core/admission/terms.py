@@ -80,11 +80,13 @@ def too_late(task: Task, terms: Terms, builder: str) -> list[str]:
     return late + [flag for name, flag in SETTLED.items() if getattr(terms, name) != getattr(task.terms, name)]
 
 
-def checks_for(state: State, order: control.Order, task: Task | None, terms: Terms) -> tuple[Check, ...]:
-    """A draft gets the checks that are registered when it starts."""
+def checks_for(
+    state: State, order: control.Order, task: Task | None, terms: Terms, remembered: tuple[Check, ...] = ()
+) -> tuple[Check, ...]:
+    """A draft gets the checks that are registered when it starts, and a new task those that are `remembered`."""
     is_draft, has_all = task is None or task.step == "draft", terms.access.permissions == "all"
     registered = state.checks.values() if is_draft and order.starts and terms.kind != "review" else ()
-    own = own_checks(state, task, has_all) if task else ()
+    own = own_checks(state, task, has_all) if task else remembered
     return merged([*registered, *own, *order.checks], order.unsandboxed)
 
 

@@ -4,6 +4,7 @@
 from bridge.core.evolve import (  # noqa: F401
     agents,
     attention,
+    branches,
     budget,
     files,
     mail,

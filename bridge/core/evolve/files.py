@@ -174,9 +174,13 @@ def merge_decided(state: State, task: Task, event: events.MergeIntended | events
 def rebased(state: State, task: Task, event: events.TaskRebased, at: float) -> None:
     task.place.base, task.place.start = event.base, event.start
     task.proof = Proof(event.snapshot, task.proof.authors, seq=state.seq)
-    task.texts.findings, task.texts.baseline, task.texts.reviewed = [], [], ""
     task.texts.met = state.seq if event.met else 0
-    task.counts.failed_merges, task.counts.rounds = task.counts.failed_merges + 1, 0
+    task.texts.baseline, task.texts.reviewed = [], ""
+    if not event.requested:
+        task.texts.findings = []
+        task.counts.failed_merges, task.counts.rounds = task.counts.failed_merges + 1, 0
+    elif isinstance(task.place, Worktree):
+        task.place.moves_to = ""
     task.results("setup").clear()  # What was merged meanwhile may need other packages.
     if isinstance(task.phase, Building):
         task.phase.conflicts, task.phase.clashes = event.conflicts, event.clashes

@@ -65,6 +65,8 @@ def change_phase(task: Task, event: Event, at: float) -> bool:
 
 def trigger_of(task: Task, event: Event) -> phases.Trigger:
     if isinstance(event, events.TaskStarted):
+        if task.round.carried:
+            return type(event), "commit"
         if task.terms.kind in ("review", "fix") and not task.counts.reworks:
             return type(event), "work"
         if task.terms.plan:
@@ -97,6 +99,8 @@ def update_readiness(state: State, task: Task) -> None:
         state.board.ready.pop(task.id, None)
     if all(other in state.tasks for other in task.after):
         state.board.stranded.pop(task.id, None)
+    else:
+        state.board.stranded[task.id] = None
 
 
 def ids_of(criteria: tuple[events.Criterion, ...]) -> tuple[str, ...]:
@@ -111,6 +115,8 @@ def check_registered(state: State, event: events.CheckRegistered, at: float) -> 
 @folds(events.CheckRemoved)
 def check_removed(state: State, event: events.CheckRemoved, at: float) -> None:
     state.checks.pop(event.label, None)
+    for remembered in (state.board.checks_by_backlog, state.board.checks_by_branch):
+        remembered |= {name: tuple(c for c in checks if c.label != event.label) for name, checks in remembered.items()}
 
 
 @folds(events.TaskAdded)
@@ -121,6 +127,7 @@ def added(state: State, event: events.TaskAdded, at: float) -> None:
     state.tasks[event.task] = Task(
         event.task, spec, event.terms, event.checks, event.limits, Draft(at), run=event.run, after=list(event.after)
     )
+    update_readiness(state, state.tasks[event.task])
     if event.root:
         state.board.follow_ups[event.root] = state.board.follow_ups.get(event.root, 0) + 1
     if run := state.runs.get(event.run):
@@ -365,7 +372,7 @@ def try_checks_again(task: Task) -> None:
 @folds(events.TaskEnded)
 def ended(state: State, event: events.TaskEnded, at: float) -> None:
     board = state.board
-    for index in (board.working, board.ready, board.stranded):
+    for index in (board.working, board.ready, board.stranded, board.carrying):
         index.pop(event.task, None)
     board.last_end_seq = state.seq
     if board.active_task == event.task:
@@ -382,7 +389,8 @@ def ended(state: State, event: events.TaskEnded, at: float) -> None:
 def leave_run(state: State, task: Task, outcome: events.Outcome) -> None:
     if run := state.runs.get(task.run):
         run.open.pop(task.id, None)
-        if task.id in run.tasks:
+        # A commit of the person's that was only carried along is no work of the run's.
+        if task.id in run.tasks and not (task.spec.as_written and task.round.carried and outcome == "accepted"):
             run.tasks[task.id] = outcome
 
 

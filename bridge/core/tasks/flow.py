@@ -32,6 +32,8 @@ def advance(state: State, task: Task, now: float) -> Steps:
     """No job is due, so all that is known of the files is in."""
     if task.step == "merging":
         yield from conclude_merge(state, task)
+    elif task.moves_to and not task.round.accepted:
+        return
     elif task.round.accepted:
         yield from approve(state, task, now)
     elif task.proof.stale and task.step != "building":

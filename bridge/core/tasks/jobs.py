@@ -109,12 +109,17 @@ class BuildCandidate(Job, frozen=True):
     into: str
     credits: Credits
     message: str = ""
+    as_written: str = ""  # A commit whose author and message it has instead.
 
 
 class MoveBranch(Job, frozen=True):
     branch: str
     new: str
     old: str | None
+
+
+class ResetBranch(MoveBranch, frozen=True):
+    """Keep the old tip under a ref, and put the branch at `new`. It is no task's job, and has no files."""
 
 
 class AwaitBranch(Job, frozen=True):
@@ -124,7 +129,7 @@ class AwaitBranch(Job, frozen=True):
 
 
 class Rebase(Job, frozen=True):
-    """Carry the work onto `tip` in its worktree."""
+    """Carry the work onto `tip`, which may be a ref, in its worktree."""
 
     tip: str
 
@@ -155,9 +160,21 @@ def due(state: State, now: float) -> Iterator[Job]:
         if job := due_for(state, task, now) or branch_job(task):
             yield job
     yield from map(removal_of, state.board.spent_worktrees.values())
+    yield from resets(state)
+
+
+def resets(state: State) -> list[ResetBranch]:
+    intents = state.board.resets.values()
+    return [ResetBranch(Files(f"branch {each.branch}", False), 0, each.branch, each.new, each.old) for each in intents]
+
+
+def waits_for_branch(state: State, task: Task) -> bool:
+    return task.is_held_back or task.terms.into in state.board.resets
 
 
 def is_due(state: State, job: Job, now: float) -> bool:
+    if isinstance(job, ResetBranch):
+        return job in resets(state)
     if spent := state.board.spent_worktrees.get(job.task):
         return job == removal_of(spent)
     task = state.tasks.get(job.task)
@@ -177,16 +194,27 @@ def due_for(state: State, task: Task, now: float) -> Job | None:
     if task.parked or not task.running:
         return None
     if task.step == "queued":
-        return Prepare(task.files, task.attempt, task.terms, tuple(task.texts.came_after))
+        prepare = Prepare(task.files, task.attempt, task.terms, tuple(task.texts.came_after))
+        return None if waits_for_branch(state, task) else prepare
     if task.damage:
         return (Rebuild if task.damage == "lost" else Reset)(task.files, task.attempt)
     if task.step == "merging":
         return merge_job(state, task)
+    if task.moves_to:
+        return moving_job(state, task, now)
     if check := preparation(task):
         # What a set-up changes is no part of the work, so it must not run beside an agent.
         at_rest = task.is_opening or all(crew.is_still(state, task, name, now) for name in task.agents)
         return check if at_rest else None
     return snapshot_job(state, task, now) if needs_snapshot(state, task) else proof_job(task)
+
+
+def moving_job(state: State, task: Task, now: float) -> Job | None:
+    """The move rewrites the files from their snapshot."""
+    if waits_for_branch(state, task) or not (snapshot := snapshot_job(state, task, now)):
+        return None
+    is_fresh = not task.proof.stale and snapshot.after <= task.proof.seq
+    return Rebase(task.files, task.attempt, task.moves_to) if is_fresh else snapshot
 
 
 def preparation(task: Task) -> RunCheck | None:
@@ -278,8 +306,10 @@ def must_fix(task: Task) -> bool:
 def merge_job(state: State, task: Task) -> Job | None:
     files, candidate = task.files, task.candidate
     if candidate is None:
-        is_next = is_next_to_merge(state, task)
-        return BuildCandidate(files, task.attempt, task.terms.into, commit_message.credits(task)) if is_next else None
+        if waits_for_branch(state, task) or not is_next_to_merge(state, task):
+            return None
+        credits = commit_message.credits(task)
+        return BuildCandidate(files, task.attempt, task.terms.into, credits, as_written=task.spec.as_written)
     if candidate.stage == "failed":
         return Rebase(files, task.attempt, candidate.tip or task.place.base or "")
     if candidate.stage == "intended":
@@ -306,4 +336,5 @@ def is_next_to_merge(state: State, task: Task) -> bool:
     """One merge at a time has the private tree, and the rest wait in the order in which they were approved."""
     queue = [other for other in state.working_tasks if other.step == "merging" and other.running and not other.parked]
     queue = [other for other in queue if not (other.candidate and other.candidate.stage == "failed")]
+    queue = [other for other in queue if not other.is_held_back]
     return min(queue, key=lambda other: (other.candidate is None, other.phase.since)) is task

@@ -26,7 +26,9 @@ def add_check(state: State, command: control.AddCheck, now: float) -> Steps:
 
 
 def remove_check(state: State, command: control.RemoveCheck, now: float) -> Steps:
-    named_checks(state, (command.label,))
+    remembered = (*state.board.checks_by_backlog.values(), *state.board.checks_by_branch.values())
+    if not any(check.label == command.label for checks in remembered for check in checks):
+        named_checks(state, (command.label,))
     yield events.CheckRemoved(command.label)
 
 
@@ -165,6 +167,8 @@ def replace_spec(state: State, command: control.AmendTask, now: float) -> Steps:
     task = settled_task(state, command.task)
     if task.terms.kind == "review":
         raise Refused("wrong_step", f"Task {task.id} is a review, which has no spec: `abg task note` adds to it.")
+    if task.round.carried and not task.has_begun:
+        raise Refused("wrong_step", f"Task {task.id} is being merged again: `abg task reopen` then asks for more.")
     yield from withdraw_prompt(state, task)
     yield from drop_planners(state, task)
     if task.parked in ("round_limit", "check_limit", "no_report", "no_verdict", "plan", *safeguards.DOUBTS):
@@ -195,27 +199,32 @@ def reopen(state: State, command: Reopen, now: float) -> Steps:
     old = command.task
     check_text(command.text, "note")
     check_reopening(state, old)
-    terms = replace(old.terms, plan=False, reviewers=tuple(old.crew.reviewers))
-    reopened = events.TaskReopened(
+    reopened = reopening(old)
+    if not command.commit:
+        place, left_out = old.place, tuple(old.place.left_by_checks)
+        reopened = replace(reopened, base=place.base, start=place.start, snapshot=old.proof.snapshot, left_out=left_out)
+        reopened = replace(reopened, reports=tuple(old.texts.reports))
+    elif not old.terms.into:
+        reopened = replace(reopened, terms=replace(reopened.terms, base=command.commit))
+    yield reopened
+    yield events.TaskNoted(old.id, command.text)
+
+
+def reopening(old: Task) -> events.TaskReopened:
+    return events.TaskReopened(
         task=old.id,
         spec=old.spec.seq,
         title=old.spec.title,
         criteria=old.spec.criteria,
         checks=old.checks,
         limits=old.limits,
-        terms=replace(terms, base=command.commit) if command.commit and not terms.into else terms,
+        terms=replace(old.terms, plan=False, reviewers=tuple(old.crew.reviewers)),
         builder=old.crew.builder,
         name=old.spec.name,
         notes=tuple(old.texts.notes),
         sessions=old.crew.session_count,
         digest=old.spec.digest,
     )
-    if not command.commit:
-        place, left_out = old.place, tuple(old.place.left_by_checks)
-        reopened = replace(reopened, base=place.base, start=place.start, snapshot=old.proof.snapshot, left_out=left_out)
-        reopened = replace(reopened, reports=tuple(old.texts.reports))
-    yield reopened
-    yield events.TaskNoted(old.id, command.text)
 
 
 def check_reopening(state: State, old: Task) -> None:

@@ -9,7 +9,18 @@ from msgspec.structs import replace
 from bridge.core import inbox
 from bridge.core.state import State
 from bridge.core.steps import Steps
-from bridge.core.tasks import bases, check_output, crew, jobs, old_tests, results, retries, safeguards, skips
+from bridge.core.tasks import (
+    bases,
+    branch_resets,
+    check_output,
+    crew,
+    jobs,
+    old_tests,
+    results,
+    retries,
+    safeguards,
+    skips,
+)
 from bridge.core.tasks.endings import check_rounds, end, park, unpark
 from bridge.core.tasks.results import NAMED_FILES, Changes, Checked, Failed, Result, Taken
 from bridge.core.tasks.state import Move, Task
@@ -62,6 +73,8 @@ def conclude(state: State, command: Conclude, now: float) -> Steps:
         return
     if isinstance(result, results.Blocked):
         yield from blocked(state, job, result.text)
+    elif isinstance(job, jobs.ResetBranch):
+        yield from branch_resets.conclude(state, job, result)
     elif isinstance(job, jobs.Remove):
         yield removed(job, result)
     elif isinstance(job, jobs.AwaitBranch):  # If git failed, the merge will say why.
@@ -136,6 +149,8 @@ def prepared(state: State, task: Task, job: jobs.Prepare, result: results.Prepar
         subjects=result.subjects,
         earlier=result.earlier,
     )
+    if result.snapshot:
+        yield events.SnapshotTaken(task.id, result.snapshot)
 
 
 def taken(state: State, task: Task, job: jobs.TakeSnapshot, result: Taken, now: float) -> Steps:
@@ -343,14 +358,15 @@ def moved(state: State, task: Task, job: jobs.MoveBranch, result: results.Moved,
 def rebased(state: State, task: Task, job: jobs.Rebase, result: results.Rebased, now: float) -> Steps:
     yield events.TaskRebased(
         task.id,
-        job.tip,
+        result.base,
         result.start,
         result.snapshot,
         result.conflicts[:NAMED_FILES],
         clashes=result.clashes[:NAMED_FILES],
         met=result.met,
+        requested=(requested := task.step != "merging"),
     )
-    if (failures := task.counts.failed_merges) >= state.settings.failed_check_runs:
+    if not requested and (failures := task.counts.failed_merges) >= state.settings.failed_check_runs:
         text = f"Task {task.id} has failed to merge {failures} times. {task.texts.last_failure}"
         yield from park(state, task, "check_limit", text.rstrip())
 

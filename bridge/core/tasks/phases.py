@@ -98,8 +98,8 @@ class Landing(Phase):
 
 
 AnyPhase = Draft | Queued | Planning | Building | Checking | Reviewing | Landing
-# A task starts with a plan, with work that exists already, or else with its build.
-Trigger = type[Event] | tuple[type[Event], Literal["plan", "work"]]
+# A task starts with a plan, with work that exists already, with a commit to carry, or else with its build.
+Trigger = type[Event] | tuple[type[Event], Literal["plan", "work", "commit"]]
 
 # `TaskEnded` ends a task in any phase. An event of this table does nothing in a phase whose row lacks it.
 TRANSITIONS: dict[type[AnyPhase], dict[Trigger, type[AnyPhase]]] = {
@@ -110,6 +110,7 @@ TRANSITIONS: dict[type[AnyPhase], dict[Trigger, type[AnyPhase]]] = {
         tasks.TaskStarted: Building,
         (tasks.TaskStarted, "plan"): Planning,
         (tasks.TaskStarted, "work"): Checking,
+        (tasks.TaskStarted, "commit"): Landing,
     },
     Planning: {
         tasks.TaskQueued: Planning,
@@ -122,6 +123,7 @@ TRANSITIONS: dict[type[AnyPhase], dict[Trigger, type[AnyPhase]]] = {
         tasks.SpecReplaced: Building,
         tasks.TaskRewound: Queued,
         tasks.TaskReported: Checking,
+        files.TaskRebased: Building,
         files.MergeQueued: Landing,  # On the person's word alone, as from `Checking`.
     },
     Checking: {

@@ -23,11 +23,14 @@ class Changes(Struct, frozen=True):
 
 
 class Prepared(Struct, frozen=True):
+    """`snapshot` has the work of a task that carries a commit."""
+
     cwd: str
     base: str | None
     start: str
     subjects: tuple[str, ...] = ()
     earlier: tuple[EarlierCommit, ...] = ()
+    snapshot: str = ""
 
 
 class Taken(Struct, frozen=True):
@@ -103,9 +106,11 @@ class Built(Struct, frozen=True):
 
 class Moved(Struct, frozen=True):
     how: Literal["moved", "stale", "checked_out"]
+    kept: str = ""  # The ref that has the tip from before a reset.
 
 
 class Rebased(Struct, frozen=True):
+    base: str
     start: str
     snapshot: str
     conflicts: tuple[str, ...] = ()

@@ -100,7 +100,7 @@ def cause_of(state: State, task: Task, run: Run, causes: dict[str, str]) -> str:
 
 
 def ahead_of(state: State, task: Task) -> list[Task]:
-    if task.has_begun or task.running:
+    if (task.has_begun or task.running) and not task.is_held_back:
         return []
     ahead = [state.tasks[task_id] for task_id in task.after if task_id in state.tasks]
     return [*ahead, state.task] if task.takes_tree and state.task else ahead
@@ -130,7 +130,7 @@ def lost_login(state: State, task: Task) -> str:
 
 def cause_at_start(state: State, task: Task) -> str:
     """What keeps a task from beginning."""
-    if task.has_begun or task.running:
+    if task.has_begun or task.running or task.round.carried:
         return ""
     if task.in_worktree and (cause := scheduling.stopped_by(state, task)):
         return cause

@@ -44,7 +44,7 @@ def next_to_start(state: State, busy: Counter[str], now: float) -> Task | None:
     refused = set()  # What holds for one task of a run holds for its like, however long the backlog.
     for task_id in state.board.ready:
         task = state.tasks[task_id]
-        like = (task.run, task.terms.kind, task.crew.builder)
+        like = (task.run, task.terms.kind, task.crew.builder, bool(task.round.carried))
         if like in refused or task.parked or task.halted:
             continue
         if has_room(state, task, busy) and (not task.in_worktree or may_start(state, task, now)):
@@ -54,6 +54,8 @@ def next_to_start(state: State, busy: Counter[str], now: float) -> Task | None:
 
 
 def may_start(state: State, task: Task, now: float) -> bool:
+    if task.round.carried:
+        return True  # It needs no agent, and no set-up of its own.
     if stopped_by(state, task) or waits_for_green(state, task):
         return False
     if any(hold.kind == "allowance" and not hold.task for hold in state.holds.values()):
@@ -106,11 +108,11 @@ def waits_for_green(state: State, task: Task) -> bool:
 def gives_way(state: State, task: Task, now: float) -> bool:
     if task.is_moving_branch:
         return False
-    if task.halted == "interrupted" or (task.step == "queued" and (task.halted or task.parked)):
+    if task.halted == "interrupted" or (task.step == "queued" and (task.halted or task.parked or task.after)):
         return True
     if not is_held_up(state, task, now):
         return False
-    if task.step == "merging" and not task.parked:
+    if task.step == "merging" and not (task.parked or task.is_held_back):
         return False  # It costs no tokens.
     still = all(crew.is_still(state, task, name, now) for name in crew.at_work(state, task))
     return still and not jobs.due_for(state, task, now)
@@ -118,7 +120,7 @@ def gives_way(state: State, task: Task, now: float) -> bool:
 
 def is_waiting(state: State, task: Task, now: float) -> bool:
     """It can do nothing until the person, a quota or a provider lets it."""
-    if obstacle(state, task):
+    if obstacle(state, task) or task.is_held_back:
         return True
     move = task.move
     if move is None or task.proof.stale or jobs.preparation(task):

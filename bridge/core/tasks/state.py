@@ -48,6 +48,7 @@ class Spec(Struct, frozen=True):
     by: str
     name: str = ""  # What its backlog calls it.
     root: str = ""  # The first task of the line that it follows up.
+    as_written: str = ""  # The commit that it only stands for, whose author and message it keeps.
 
 
 class Crew(Struct):
@@ -100,6 +101,7 @@ class Worktree(Place):
     setup: Results = {}
     # `changed`: it holds changes that were set aside. `lost`: it has been deleted.
     damage: Literal["", "changed", "lost"] = ""
+    moves_to: str = ""  # The ref or commit onto which it is carried before the builder's next prompt.
 
 
 class Proof(Struct):
@@ -132,6 +134,7 @@ class Round(Struct):
     objections: list[str] = []
     once_approved: str = ""  # An earlier snapshot that its reviewers approved.
     accepted: bool = False
+    carried: str = ""  # The commit that it was merged as before, and that has only to be merged again.
     left_by_reviewers: list[str] = []
     voided_runs: int = 0
     to_judge: tuple[str, ...] = ()  # Changed tests whose old versions fail.
@@ -185,6 +188,7 @@ class Files(Struct, frozen=True):
     start: str = ""
     snapshot: str = ""
     left_out: tuple[str, ...] = ()
+    carried: str = ""
 
 
 class SpentWorktree(Struct):
@@ -280,7 +284,20 @@ class Task(Struct):
 
     @property
     def files(self) -> Files:
-        return Files(self.id, self.in_worktree, self.place.base, self.place.start, self.proof.snapshot, self.left_out)
+        place, snapshot, carried = self.place, self.proof.snapshot, self.round.carried
+        return Files(self.id, self.in_worktree, place.base, place.start, snapshot, self.left_out, carried=carried)
+
+    @property
+    def moves_to(self) -> str:
+        """Where its worktree goes next, if now is the time: no prompt is out that speaks of the files as they are."""
+        is_time = self.step == "building" and not self.request.prompt
+        return self.place.moves_to if is_time and isinstance(self.place, Worktree) else ""
+
+    @property
+    def is_held_back(self) -> bool:
+        """Its next step needs its branch, which those that it comes after have yet to make whole again."""
+        needs_branch = self.step == "queued" or self.moves_to or (self.step == "merging" and not self.candidate)
+        return bool(self.after and needs_branch)
 
     def results(self, purpose: Purpose) -> Results:
         """Each kind is kept with what it speaks of: the worktree, the start, the snapshot or the candidate."""

@@ -20,7 +20,7 @@ from bridge.worktree.task_work import TaskWork
 from cli import commands
 from cli.arguments import selection, task_input
 from cli.arguments.options import Json
-from cli.commands.task import controls, files, opening
+from cli.commands.task import controls, dropping, files, opening
 from cli.commands.task.controls import Id
 from cli.runs import preflight, rights
 from cli.runs.options import Choices, takes_choices
@@ -216,4 +216,5 @@ def cancel(task: Id, as_json: Json = False) -> None:
 
 controls.register(app)
 app.command("open")(opening.command)
+app.command()(dropping.drop)
 files.register(app)

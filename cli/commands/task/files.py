@@ -6,10 +6,12 @@ from typing import Annotated
 import typer
 
 from bridge.core.tasks.state import Task
-from bridge.runtime.replay import replay, state_of
-from bridge.worktree import changes, disk, left_overs, restore, rounds
+from bridge.runtime.replay import replay
+from bridge.views.tasks import task_views
+from bridge.worktree import changes, disk, left_overs, restore, rounds, taken_branches
 from bridge.worktree.errors import listed
 from bridge.worktree.task_files import TaskFiles
+from bridge.worktree.task_work import TaskWork
 from bridge.worktree.trees import Trees
 from cli.arguments import selection
 from cli.arguments.options import Json, Yes
@@ -128,7 +130,7 @@ def refuse_undo(pair: Pair, task: Task, files: TaskFiles, end: TaskEnded | None)
         cancel = pair.command(f"task cancel {task.id}")
         raise Refused("wrong_step", f"Task {task.id} is under way. End it first: `{cancel}`.")
     if end and end.commit:
-        how = f"On that branch, `git revert {end.commit[:12]}` takes it back."
+        how = f"`{pair.command(f'task drop {task.id}')}` rebuilds that without it."
         raise Refused("wrong_step", f"Task {task.id} is a commit on {end.branch}. {how}")
     if not end and task.in_worktree and task.step in ("reviewing", "merging"):
         cancel = pair.command(f"task cancel {task.id}")  # It would go on from its snapshot, whatever the files are.
@@ -138,35 +140,44 @@ def refuse_undo(pair: Pair, task: Task, files: TaskFiles, end: TaskEnded | None)
 
 
 def prune(
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the worktrees.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Remove the worktrees of ended tasks, and old snapshots. Unmerged work is kept under a git ref.
+    """Remove the worktrees of ended tasks, the `abg/t…` branches that you have taken, and old snapshots.
+
+    Unmerged work is kept under a git ref.
 
     Example: `abg task prune`
     """
     trees = Trees(pair := selection.existing_pair())
-    state = state_of(pair)
+    with Log(pair.log) as log:
+        state, work = replay(log), TaskWork(pair)
+        taken = taken_branches.find(log, work, task_views(log, state))
     found = left_overs.find(trees, state)
     removals = found if dry_run else [left_overs.remove(trees, state, left) for left in found]
+    branches = [name for name, view in taken.items() if dry_run or taken_branches.remove(work, name, view)]
     freed = 0 if dry_run else left_overs.forget_old_snapshots(trees)
     errors = [removal.error for removal in removals if removal.error]
     done = [removal for removal in removals if not removal.error]
     if as_json:
         rows = [{"name": left.name, "path": left.path, "bytes": left.bytes, "ref": left.ref or None} for left in done]
-        fields = {"wouldRemove" if dry_run else "removed": rows, "snapshotBytes": freed}
+        fields = {"wouldRemove" if dry_run else "removed": rows, "branches": branches, "snapshotBytes": freed}
         output.emit_json({"ok": not errors, **fields} | ({"error": " ".join(errors)} if errors else {}))
     else:
-        tell_of_pruning(done, errors, freed, "Would remove" if dry_run else "Removed")
+        tell_of_pruning(done, branches, errors, freed, "Would remove" if dry_run else "Removed")
     if errors:
         raise typer.Exit(1)
 
 
-def tell_of_pruning(done: list[left_overs.Removal], errors: list[str], freed: int, verb: str) -> None:
+def tell_of_pruning(
+    done: list[left_overs.Removal], branches: list[str], errors: list[str], freed: int, verb: str
+) -> None:
     for left in done:
         kept = f" Its work is kept: `git show {left.ref}`." if left.ref else ""
         output.say(f"{verb} the worktree {left.name} ({disk.spoken(left.bytes)}).{kept}")
+    for name in branches:
+        output.say(f"{verb} the branch {name}, whose work you have taken.")
     if freed:
         output.say(f"Freed {disk.spoken(freed)} of old snapshots.")
-    for line in errors if errors or done or freed else ["Nothing to prune."]:
+    for line in errors if errors or done or branches or freed else ["Nothing to prune."]:
         output.note(line)

@@ -1,0 +1,25 @@
+"""What comes of the job that starts a branch again. `admission.resets` says when that is done.
+
+Nothing depends on its success. A task that carries a commit which the branch still has ends with that very commit.
+"""
+
+from bridge.core import inbox
+from bridge.core.state import State
+from bridge.core.steps import Steps
+from bridge.core.tasks import jobs, results
+from protocol.events.branches import ResetEnded
+
+CAUSES = {"stale": "somebody moved it meanwhile", "checked_out": "it is checked out"}
+ORDERS = {"rebase": "rebased", "drop": "rebuilt"}
+
+
+def conclude(state: State, job: jobs.ResetBranch, result: results.Result) -> Steps:
+    why = state.board.resets[job.branch].why
+    if isinstance(result, results.Moved) and result.how == "moved":
+        yield ResetEnded(job.branch, kept=result.kept)
+        return
+    error = CAUSES[result.how] if isinstance(result, results.Moved) else getattr(result, "text", "").rstrip(".")
+    yield ResetEnded(job.branch, error=error)
+    if why in ORDERS:
+        text = f"The branch {job.branch} was not {ORDERS[why]}: {error}. Nothing is lost. Give the command again."
+        yield from inbox.put(state, "failed", text, subject=job.branch)

@@ -1,0 +1,50 @@
+"""Carrying a commit that exists onto a new base. It needs only the commit, whoever made it and however long ago."""
+
+import re
+
+from bridge.core.tasks.results import Built, Prepared
+from bridge.worktree import commits, signing
+from bridge.worktree.errors import TreeError
+from bridge.worktree.repository import Repository
+from bridge.worktree.trees import Trees
+
+_AUTHOR = re.compile(r"^author (.*?) ?<(.*)> (\d+ \S+)$", re.M)
+
+
+def prepare(trees: Trees, name: str, commit: str) -> Prepared:
+    """A worktree as its builder left it, for the case that it must go back to one."""
+    if not (parent := commits.read_commit(trees.repository, commit)[1]):
+        raise TreeError(f"The commit {commit[:12]} begins a history of its own, so it cannot be carried onto another.")
+    if trees.exists(name):
+        trees.remove(name)
+    trees.create(name, parent)
+    start = trees.snapshot(name).id
+    trees.lay(name, commit)
+    return Prepared(trees.dir(name), parent, start, snapshot=trees.snapshot(name).id)
+
+
+def candidate(trees: Trees, commit: str, branch: str, base: str) -> Built:
+    repository = trees.repository
+    tip = repository.tip(branch)
+    if repository.contains(branch, commit):  # The branch did not start again after all.
+        return Built(commit, "", tip, commit)
+    made = trees.candidate(commit, tip or base)
+    new = like(repository, made.commit, commit) if made.commit and made.commit != commit else made.commit
+    return Built(commit, "", tip, new or "", tuple(made.conflicts), bool(new and signing.is_missed(repository, new)))
+
+
+def like(repository: Repository, commit: str, original: str) -> str:
+    """The commit's tree and parent, with the original's author, date and message, and whatever that one merged."""
+    tree, parent, _ = commits.read_commit(repository, commit)
+    head, _, message = repository.git.run("cat-file", "commit", original).partition(b"\n\n")
+    text = head.decode(errors="surrogateescape")
+    identity = repository.identity()
+    if author := _AUTHOR.search(text):
+        identity |= {"GIT_AUTHOR_NAME": author[1], "GIT_AUTHOR_EMAIL": author[2], "GIT_AUTHOR_DATE": f"@{author[3]}"}
+    parents = [word for each in (parent, *re.findall("^parent (.*)", text, re.M)[1:]) for word in ("-p", each)]
+    encoding = [
+        word for name in re.findall("^encoding (.*)", text, re.M) for word in ("-c", f"i18n.commitEncoding={name}")
+    ]
+    with repository.scratch(repository.private) as git:
+        made = git.using(**identity).line(*encoding, "commit-tree", tree, *parents, feed=message)
+    return signing.signed(repository, made)

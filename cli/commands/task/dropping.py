@@ -1,0 +1,41 @@
+"""`abg task drop`."""
+
+from typing import Annotated
+
+import typer
+
+from cli.arguments import selection
+from cli.arguments.options import Json
+from cli.commands import run
+from cli.runs import branch
+from cli.runs.plan import Plan
+from cli.terminal import output
+from protocol import control
+
+
+def drop(
+    tasks: Annotated[list[str], typer.Argument(metavar="ID...")],
+    keep_dependants: Annotated[
+        bool, typer.Option("--keep-dependants", help="Go on although other tasks build on it.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be done.")] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Return at once, and go on in the background.")] = False,
+    as_json: Json = False,
+) -> int:
+    """Rebuild a branch without a merged task. Its spec is not built again, and the old tip is kept under a ref.
+
+    What was merged after it is checked and merged again, and a conflict goes to that task's builder.
+
+    Example: `abg task drop t3`
+    """
+    order = control.StartRun(drop=tuple(dict.fromkeys(tasks)), keep_dependants=keep_dependants)
+    plan = Plan(selection.existing_pair(), order)
+    if not dry_run:
+        return run.run(plan, detach, as_json)
+    reset = plan.preview.reset
+    if as_json:
+        carried = [carry.commit.id for carry in reset.carries] if reset else []
+        output.emit_json({"ok": True, "reason": "dry_run", "branch": plan.terms.into, "carried": carried})
+    else:
+        output.say("\n".join(branch.briefing(plan)) or f"{plan.terms.into} would stay as it is.")
+    return 0

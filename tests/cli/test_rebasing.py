@@ -1,0 +1,55 @@
+"""`--rebase` and `task drop` with real git, and a daemon that is killed. Both agents are stand-ins."""
+
+import signal
+
+from bridge.standins.script import Shell, WriteFile
+from tests.cli.test_backlogs import ALL, builds, git, outcome, write_spec
+from tests.harness.project import Run, approval, done, task
+from tests.real.lifelike import kill_everything
+
+
+def commit(team, name, text, *options):
+    (team.project / name).write_text(text)
+    git(team, "add", name)
+    git(team, "commit", "-qm", f"My {name}", *options)
+
+
+def test_a_branch_follows_main_with_the_persons_commit_and_through_a_kill(team):
+    for number, name in enumerate("abc", 1):
+        write_spec(team, name)
+        builds(team, f"t{number}", WriteFile(name, f"{name} of the night\n"))
+    slow = team.root / "slow"
+    check = f"waits:while [ -e {slow} ]; do sleep 0.1; done"
+    assert outcome(team, "specs", "--into", "night", "--to", "codex", "--jobs", "1", "--check", check, *ALL)[0] == 0
+    git(team, "switch", "-q", "night")
+    commit(team, "mine", "by hand\n", "--author", "Other <o@example.org>", "--date", "2020-02-02T02:02:02+0200")
+    git(team, "switch", "-q", "-")
+    git(team, "cherry-pick", "night~3")
+    commit(team, "c", "c of the day\n")
+    shown = " ".join(team.abg("report").stdout.split())
+    assert "`git merge night` would conflict in c" in shown and "$ abg run --rebase --into night" in shown
+
+    slow.touch()
+    checked = len(team.events(type="check.started"))
+    first = Run(team, "--rebase", "--into", "night")
+    team.wait_for(lambda: len(team.events(type="check.started")) > checked)
+    kill_everything(team)
+    assert first.process.wait() == -signal.SIGKILL and git(team, "rev-parse", "night") == git(team, "rev-parse", "HEAD")
+    slow.unlink()
+    team.codex_script.on("Fix task t3", Shell("grep -q '<<<<' c && echo both > c"), done("t3"), "Resolved.", once=True)
+    team.claude_script.on("Review task t3", approval("t3"), "Good.")
+    assert outcome(team, "--rebase", "--into", "night")[0] == 0
+    assert git(team, "show", "night:c") == "both" and git(team, "rev-list", "--count", "HEAD..night") == "3"
+    assert git(team, "log", "-1", "--format=%an %aI %s", "night") == "Other 2020-02-02T02:02:02+02:00 My mine"
+    assert (task(team, "t2")["approvedBy"], task(team, "t2")["round"], task(team, "t3")["round"]) == (["claude"], 1, 2)
+
+    assert "git revert" in team.abg("task", "drop", "t1", check=False).stderr
+    team.abg("task", "drop", "t2")
+    assert git(team, "diff", "--name-only", "HEAD", "night").split() == ["c", "mine"]
+    (branch,) = team.abg_json("report")["branches"]
+    assert (branch["merged"], branch["gone"], branch["command"]) == (["t1", "t3", "t4"], ["t2"], "git merge night")
+    assert len(team.events(type="worktree.removed")) >= 3 and git(team, "for-each-ref", "refs/abg/kept/t*") == ""
+
+    git(team, "branch", "-D", "night")
+    status, result = outcome(team, "t3")
+    assert (status, result["reason"], result["task"]["gone"]) == (1, "changed", "lost")

@@ -1,0 +1,235 @@
+"""A branch from one night to the next: starting again, rebasing, dropping, and what is remembered."""
+
+import pytest
+from msgspec.structs import replace
+
+from bridge.core.admission.preview import Preview
+from bridge.core.tasks import jobs
+from protocol import control
+from protocol.errors import Refused
+from protocol.events.branches import ResetIntended
+from protocol.events.runs import RunEnded
+from protocol.events.tasks import Check, Criterion, TaskEnded
+from tests.core.driver import NIGHT, TESTS, Driver
+from tests.core.tasks.test_admission import backlog, item
+
+REBASE = control.StartRun(terms=NIGHT, rebase=True)
+
+
+@pytest.fixture
+def pair():
+    """After a night that merged a, b and c as t1, t2 and t3."""
+    pair = Driver()
+    pair.do(backlog(item("a"), item("b"), item("c", "a"), jobs=1))
+    for task in ("t1", "t2", "t3"):
+        pair.finish(task)
+    return pair
+
+
+def on_night(pair):
+    return pair.files.snapshots[pair.files.branches["night"]].keys() - {"test_a.py"}
+
+
+def ends(pair):
+    return {event.task: event for event in pair.events if isinstance(event, TaskEnded)}
+
+
+def notes(pair, order):
+    return " ".join(Preview(pair.state, order, pair.facts_for(order)).notes)
+
+
+def commit_on_night(pair, changes):
+    pair.files.branches["night"] = pair.files.on_top(pair.files.branches["night"], changes)
+
+
+def drop(*tasks, **options):
+    return control.StartRun(drop=tasks, **options)
+
+
+@pytest.mark.parametrize("how", ["merge", "squash", "squash and delete"])
+def test_a_branch_that_is_all_taken_starts_again_from_the_persons_work(pair, how):
+    files = pair.files
+    if how == "merge":
+        files.head = files.branches["night"]
+    else:
+        files.person_squashes("night")
+    if "delete" in how:
+        del files.branches["night"]
+    files.person_commits({"b.py": "theirs"})
+    admission = pair.do(backlog(item("a"), item("b"), item("d", "b")))
+    assert (admission.done, pair.get("t4").place.base) == (("t1", "t2"), files.head)
+
+
+def test_a_night_with_nothing_to_build_leaves_the_branch_alone(pair):
+    pair.files.person_squashes("night")
+    pair.do(backlog(item("a")))
+    assert not pair.found(ResetIntended)
+
+
+def test_a_branch_with_anything_untaken_stays_until_it_is_rebased(pair):
+    pair.files.person_squashes("night")
+    commit_on_night(pair, {"mine.py": "mine"})
+    tip, order = pair.files.branches["night"], backlog(item("a"), item("d"))
+    assert "--rebase" in notes(pair, order)
+    pair.do(order)
+    assert pair.get("t4").place.base == tip
+
+
+def test_a_branch_that_no_task_has_joined_is_never_moved(pair):
+    pair.files.branches["release"] = old = pair.files.head
+    pair.files.person_commits({"b.py": "theirs"})
+    pair.do(backlog(item("d"), terms=replace(NIGHT, into="release")))
+    assert pair.files.branches["release"] == old
+
+
+def test_a_rebase_checks_each_commit_again_and_asks_no_agent(pair):
+    commit_on_night(pair, {"mine.py": "mine"})
+    old, sent, checked = pair.files.branches["night"], len(pair.messages), []
+    pair.files.person_squashes("night", 1)
+    pair.files.person_commits({"day.py": "theirs"})
+    pair.held = lambda job: isinstance(job, jobs.CheckCandidate) and checked.append(job.candidate)
+    pair.do(REBASE)
+    assert on_night(pair) == {"a.py", "b.py", "c.py", "mine.py", "day.py"}
+    assert pair.files.ahead(pair.files.head, pair.files.branches["night"]) == checked and len(checked) == 3
+    assert (len(pair.messages), pair.state.tasks, old in pair.files.kept) == (sent, {}, True)
+    assert [(view.outcome, view.approved_by) for view in pair.views()[1:]] == [
+        ("approved", ("claude",)),
+        ("approved", ("claude",)),
+        ("accepted", ()),
+    ]
+    assert pair.found(RunEnded)[-1].reason == "approved"
+
+
+@pytest.mark.parametrize("theirs", [{"b.py": "theirs"}, {"day.py": "clashes with b"}], ids=["conflict", "red"])
+def test_what_no_longer_fits_goes_to_its_builder_and_the_rest_wait(pair, theirs):
+    pair.files.check = lambda check, tree: not ("day.py" in tree and tree.get("b.py", "").startswith("new"))
+    pair.files.person_commits(theirs)
+    pair.do(backlog(item("a"), item("b"), item("c", "a"), item("d"), rebase=True))
+    assert [(task.id, task.step) for task in pair.state.tasks.values()] == [
+        ("t2", "building"),
+        ("t3", "queued"),
+        ("t4", "queued"),
+    ]
+    pair.do(control.StopRun())
+    assert pair.do(backlog(item("a"), item("b"), item("c", "a"), item("d"))).ids == {"d": "t4"}
+    assert "Fix task t2" in pair.build(task="t2", files={"b.py": "both"})
+    assert "t2" in pair.state.tasks, "the new work needs a new review"
+    pair.review(task="t2")
+    assert (list(pair.state.tasks), pair.get("t4").place.base) == (["t4"], ends(pair)["t3"].commit)
+
+
+def test_a_task_that_had_begun_merges_only_once_the_branch_is_whole(pair):
+    pair.do(backlog(item("d"), jobs=1))
+    pair.build(task="t4")
+    pair.files.person_commits({"b.py": "theirs"})
+    pair.do(backlog(item("d"), jobs=1, rebase=True))
+    pair.review(task="t4")
+    assert "d.py" not in on_night(pair)
+    pair.finish("t2", {"b.py": "both"})
+    assert (on_night(pair), pair.state.tasks) == ({"a.py", "b.py", "c.py", "d.py"}, {})
+
+
+def test_a_waiting_task_moves_to_the_new_tip_with_its_work_and_its_findings(pair):
+    pair.configure(review_rounds=1)
+    pair.do(backlog(item("d")))
+    pair.build(task="t4")
+    pair.review(False, task="t4")
+    pair.files.person_commits({"day.py": "theirs"})
+    pair.do(REBASE)
+    pair.write({"by-hand.py": "mine"}, "t4")
+    pair.do(control.Continue("t4"))
+    assert {"d.py", "day.py", "by-hand.py"} <= pair.files.tree_of(pair.get("t4")).keys()
+    assert pair.get("t4").place.base == pair.files.branches["night"]
+    assert "the review asks for changes" in pair.build(task="t4")
+
+
+def test_a_branch_that_moves_under_a_reset_keeps_all_and_gains_nothing_twice(pair):
+    pair.files.person_commits({"day.py": "theirs"})
+    pair.held = lambda job: isinstance(job, jobs.ResetBranch)
+    pair.do(REBASE)
+    commit_on_night(pair, {"mine.py": "mine"})
+    tip, pair.held = pair.files.branches["night"], lambda job: False
+    pair.restart()
+    pair.settle()
+    assert (pair.files.branches["night"], pair.state.tasks, pair.waiting()) == (tip, {}, ["failed"])
+
+
+def test_a_dropped_task_leaves_the_branch_and_does_not_come_back(pair):
+    commit_on_night(pair, {"mine.py": "mine"})
+    first = ends(pair)["t1"].commit
+    pair.do(drop("t2"))
+    assert on_night(pair) == {"a.py", "c.py", "mine.py"} and ends(pair)["t1"].commit == first
+    assert [view.gone for view in pair.views()] == [None, "dropped", None, None]
+
+    order = backlog(item("a"), item("b"), item("e", "b"))
+    assert "You dropped t2" in notes(pair, order)
+    for _ in range(2):
+        admission = pair.do(order)
+        assert (admission.done, admission.ids, pair.get("t5").parked) == (("t1",), {"e": "t5"}, "dependency")
+
+
+def test_a_drop_names_what_builds_on_it_first(pair):
+    pair.do(backlog(item("c", "a"), item("d", "c")))
+    with pytest.raises(Refused, match=r"t3 \(c\), t4 \(d\).*task cancel t4.*task drop t1 t3"):
+        pair.do(drop("t1"))
+    pair.do(drop("t1", keep_dependants=True))
+    assert pair.files.snapshots[pair.files.branches["night"]]["a.py"] == "old"
+    assert "Do not bring that work back" in pair.log.event(pair.get("t4").texts.notes[-1]).text
+
+
+def test_a_reopened_task_is_carried_and_dropped_with_all_its_commits(pair):
+    pair.reopen_merged("t2")
+    pair.finish("t2", {"b2.py": "more"})
+    pair.files.person_commits({"day.py": "theirs"})
+    pair.do(REBASE)
+    assert {"b.py", "b2.py", "day.py"} <= on_night(pair)
+    pair.do(drop("t2"))
+    assert on_night(pair) == {"a.py", "c.py", "day.py"}
+
+
+def test_what_is_taken_cannot_be_dropped_and_once_reverted_is_not_built_again(pair):
+    pair.files.person_squashes("night")
+    with pytest.raises(Refused, match="git revert"):
+        pair.do(drop("t2"))
+    pair.files.person_reverts(ends(pair)["t2"].commit)
+    admission = pair.do(backlog(item("a"), item("b")))
+    assert (admission.done, admission.ids) == (("t1",), {})
+
+
+def test_a_reopened_task_starts_from_the_persons_latest_work(pair):
+    pair.files.head = pair.files.branches.pop("night")
+    pair.files.person_commits({"day.py": "theirs"})
+    pair.reopen_merged("t1")
+    assert pair.get("t1").place.base == pair.files.head
+
+
+def test_a_dropped_task_is_reopened_with_its_work(pair):
+    pair.do(drop("t2"))
+    pair.reopen_merged("t2")
+    pair.finish("t2", {"b2.py": "more"})
+    assert {"b.py", "b2.py"} <= on_night(pair)
+
+
+def test_a_new_criterion_is_built_once_as_a_follow_up(pair):
+    old = item("b")
+    edited = replace(old, criteria=(Criterion("new", "It is fast."), *old.criteria))
+    assert pair.do(backlog(replace(old, criteria=old.criteria[:1]))).ids == {}
+    assert pair.do(backlog(edited)).ids == pair.do(backlog(edited)).ids == {"b": "t4"}
+    assert "Task t2 built an earlier version" in pair.build(task="t4")
+    pair.do(control.AcceptTask("t4"))
+    assert pair.do(backlog(edited)).done == ("t4",)
+    pair.do(drop("t4"))
+    assert pair.do(backlog(edited)).done == ("t2",)
+
+
+def test_checks_are_remembered_until_others_are_named_or_they_are_removed(pair):
+    def checks_of(name, *checks, **options):
+        task = pair.do(replace(backlog(item(name), **options), checks=checks)).ids[name]
+        return [check.command for check in pair.get(task).checks]
+
+    setup, lint = Check("setup", "sync", "setup"), Check("lint", "ruff")
+    assert checks_of("d") == [TESTS.command]
+    assert checks_of("e", setup) == [TESTS.command, "sync"]
+    assert checks_of("f", lint) == checks_of("g", terms=replace(NIGHT, into="other")) == ["sync", "ruff"]
+    pair.do(control.RemoveCheck("lint"))
+    assert checks_of("h") == ["sync"]
