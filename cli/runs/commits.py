@@ -14,7 +14,7 @@ def manner(plan: Plan) -> str:
 
 
 def warnings(plan: Plan) -> Iterator[str]:
-    if plan.terms.kind != "worktree" or not plan.has_work:
+    if plan.terms.kind != "worktree" or not plan.preview.admitted:
         return
     repository = repository_of(plan)
     if signing.is_wanted(repository) and (cause := signing.obstacle(repository)):
