@@ -30,9 +30,8 @@ def members(plan: Plan) -> dict[str, AgentKind]:
 
 def check(plan: Plan) -> None:
     team, access = members(plan), access_of(plan)
-    for name in team:
-        if obstacle := obstacle_to(plan, name):
-            raise refusal(plan, name, obstacle)
+    if refusals := [refusal(plan, name, obstacle) for name in team if (obstacle := obstacle_to(plan, name))]:
+        raise Refused(refusals[0].code, "\n".join(map(str, refusals)))
     checks = [check for checks in plan.all_checks().values() for check in checks]
     runs = [check for check in checks if check.lane != "setup" or plan.terms.kind == "worktree"]
     needs_sandbox = access.permissions != "all" and not all(check.unsandboxed for check in runs)

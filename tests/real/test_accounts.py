@@ -41,7 +41,7 @@ def test_logged_out_agents_are_named_and_refused_and_other_ways_to_pay_are_not(s
     config.write_text(own_provider.replace('model_provider = "mock"', ""))
     assert checks(sandbox, env=LOGGED_OUT)["logins"]["status"] == "fail"
     said = refusal(sandbox, *RUN, "--dry-run", env=LOGGED_OUT)
-    assert "`codex login`" in said and "--reviewer" not in said
+    assert "`codex login`" in said and "`claude auth login`" in said and "--reviewer" not in said
 
     config.write_text(f'openai_base_url = "{codex.url}"\n{config.read_text()}')
     sandbox.abg(*RUN, "--dry-run", env=LOGGED_OUT | {"CLAUDE_CODE_USE_BEDROCK": "1"})
@@ -76,10 +76,11 @@ def test_a_projects_gateway_is_never_passed_over_in_silence_and_a_refresh_is_wai
     sandbox.wait_for(gate.reached)
     (lock := sandbox.claude_home / ".oauth_refresh.lock").mkdir()
     gate.open()
-    assert running.wait(60) == 0 and {request.headers["x-api-key"] for request in own.requests} == {agents.DUMMY_KEY}
+    sandbox.wait_for(lambda: sandbox.events(type="task.ended", task="t2"))
     time.sleep(1.5)  # Without the lock it is gone in a tenth of that.
     assert claudes()
     lock.rmdir()
+    assert running.wait(60) == 0 and {request.headers["x-api-key"] for request in own.requests} == {agents.DUMMY_KEY}
     sandbox.wait_for(lambda: not claudes())
 
 

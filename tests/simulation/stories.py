@@ -76,7 +76,7 @@ def claude_dies_with_its_hooks_off(world):
 
 
 def codex_begins_a_turn_late(world):
-    begin(world)
+    begin(world, filter_mode="full")  # Or its answer may be quiet, and wait for company.
     strike_once(world, "accepted turn begins late")
     world.claude.start()
     world.person.send("codex")

@@ -5,9 +5,24 @@ from msgspec.structs import replace
 
 from bridge.agents.claude import mailbox, watcher
 from bridge.agents.codex import observe, threads
-from bridge.core import commands, daemon, decide, dispatch, evolve, holds, mail, outages, pauses, probes, resumes, stuck
+from bridge.core import (
+    commands,
+    daemon,
+    decide,
+    dispatch,
+    evolve,
+    holds,
+    links,
+    mail,
+    outages,
+    pauses,
+    probes,
+    resumes,
+    stuck,
+)
 from bridge.core.evolve import mail as mail_folds
 from bridge.core.evolve.table import FOLDS
+from bridge.core.state import Activity, Counts
 from bridge.core.steps import notice
 from bridge.core.tasks import bases, crew, flow, jobs, old_tests, retries, safeguards, scheduling
 from bridge.core.tasks.state import Task
@@ -90,7 +105,7 @@ def resume_an_idle_agent(plant):
 
 def greet_claude_at_each_attach(plant):
     def seat(state, command, now):
-        yield from mail.connect(state, command, now)
+        yield from links.connect(state, command, now)
         yield notice(state, "claude", "connected", "Codex is connected.")
 
     plant(decide, "DECIDERS", decide.DECIDERS | {commands.Connect: seat})
@@ -110,7 +125,7 @@ def write_to_the_state_in_a_decision(plant):
 
 def leave_a_field_out_of_snapshots(plant):
     encode = replay.encode_snapshot
-    plant(replay, "encode_snapshot", lambda state: encode(replace(state, active_at=0, task_count=99)))
+    plant(replay, "encode_snapshot", lambda state: encode(replace(state, activity=Activity(), counts=Counts(tasks=99))))
 
 
 def keep_one_ask_for_all_pushes(plant):
