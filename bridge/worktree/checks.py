@@ -12,7 +12,8 @@ import msgspec
 from anyio.abc import Process
 from msgspec.structs import replace
 
-from bridge.sandbox import confine, hints, passwords, policies
+from bridge.core.tasks.check_output import NO_ANSWER
+from bridge.sandbox import confine, hints, passwords, policies, services
 from bridge.sandbox.policy import Policy
 from bridge.system import environment
 from bridge.worktree import disk, local_secrets, supervisor
@@ -107,10 +108,17 @@ async def run_for(trees: Trees, tree: str, check: Check, access: Access, *, revi
         result = await run(command, policy, timeout_seconds=check.timeout_seconds, environ=environ)
         if result.outcome == "failed" and "no space left" in result.output.lower() and disk.is_full(dir):
             return result._replace(outcome="unavailable", output=str(disk_full(dir)))  # No fault of the work.
+        if result.outcome != "passed" and access.services and "connect" in result.output.lower():
+            result = await anyio.to_thread.run_sync(_naming_silent_services, result, access)
         return result._replace(output=mask.text(result.output), hint=mask.text(result.hint))
     finally:
         with anyio.CancelScope(shield=True), contextlib.suppress(OSError):
             await anyio.to_thread.run_sync(disk.delete, temp)
+
+
+def _naming_silent_services(result: CheckResult, access: Access) -> CheckResult:
+    silent = ", ".join(services.silent(access.services))
+    return result._replace(output=f"{result.output.rstrip()}\n[{NO_ANSWER} {silent}.]") if silent else result
 
 
 async def _run_once(command: str, policy: Policy, timeout_seconds: float, environ: Mapping[str, str]) -> CheckResult:

@@ -79,6 +79,8 @@ def of_files(event: object) -> str:
             return (
                 f"What {title(event.reviewer)} changed in reviewing {event.task} is set aside: {listed(event.changed)}."
             )
+        case files.JobRetried(outage=True):
+            return f"A server that {event.task} needs is down, so that is tried again after a wait."
         case files.ChecksVoided():
             return f"The files of {event.task} changed under its checks, so those run again."
         case files.TaskRebased() if event.requested:

@@ -168,6 +168,7 @@ class JobRetried(Event, frozen=True, tag="task.job_retried"):
 
     task: str
     reason: str
+    outage: bool = False  # A registry or a service is down, so that is after a wait.
 
 
 class JobCut(Event, frozen=True, tag="task.job_cut"):

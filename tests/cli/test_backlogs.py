@@ -210,3 +210,24 @@ def test_a_task_that_ends_while_the_command_starts_is_reported_and_not_built_aga
 def test_a_time_of_day_is_its_next_occurrence(text, moment):
     now = datetime.datetime(2026, 3, 1, 22).timestamp()
     assert parse_until(text, now) == datetime.datetime.fromisoformat(moment).timestamp()
+
+
+def test_a_red_base_stops_the_night_until_a_fix_is_committed_and_a_branch_in_use_only_delays_it(team):
+    write_spec(team, "a")
+    write_spec(team, "b", after="a")
+    command = ("specs", "--check", "tests:seq 100; ls mended", "--into", "night", *ALL)
+    status, result = outcome(team, *command)
+    assert (status, result["reason"], team.events(type="turn.started")) == (3, "red_base", [])
+    assert all("No such file" in team.abg(page, check=False).stdout for page in ("inbox", "report"))
+
+    team.run("sh", "-c", "touch mended; git add mended; git commit -qm Mend")
+    builds(team, "t1", WriteFile("a", "1"))
+    builds(team, "t2", gate := team.gate(), WriteFile("b", "2"))
+    run = Run(team, *command)
+    team.wait_for(gate.reached)
+    team.run("git", "switch", "-q", "night")
+    gate.open()
+    assert run.end()[1]["reason"] == "merge_blocked"
+    team.run("git", "switch", "-q", "-")
+    team.wait_for(lambda: team.events(type="task.ended", task="t2"))
+    assert {"a", "b", "mended"} <= {*team.run("git", "ls-tree", "--name-only", "night").stdout.split()}

@@ -10,6 +10,7 @@ import anyio
 from msgspec.structs import replace
 
 from bridge.core.tasks import jobs
+from bridge.core.tasks.check_output import NO_ANSWER
 from bridge.core.tasks.results import Built, Moved, Taken
 from bridge.worktree.checks import CheckResult
 from bridge.worktree.errors import TreeError
@@ -24,6 +25,7 @@ LITTER = ("junit.xml", "packages.lock", "scratch.txt")
 BUG, UNTIDY, CALLS, REMOVES = "BUG", "UNTIDY", "CALLS_OLD", "REMOVES_OLD"
 # What a check prints when the fault is not the work's.
 FLAKE, NO_SERVER, NO_PROGRAM = "A race was lost.", "Connection refused.", "sh: not found"
+OUTAGE = f"[{NO_ANSWER} 5432.]"
 # A test with this word passes where the old one fails. Git ignores the second, and the third is too big to show.
 GUTTED, HIDDEN, BIG = "GUTTED", "lib/api.ts", "data.bin"
 TEST = "test_a.py"
@@ -58,6 +60,7 @@ class Repository(Files):
         self.swaps = {}  # By directory: the tests that old ones stand in for, and those old ones.
         self.hiding = set()  # The tasks that have written a source file where git ignores it.
         self.flaked = set()  # The states of the work on which a test has flaked. None does so twice.
+        self.database_back_at = 0
         self.broken = {}  # What each command prints that fails until the person has mended their machine.
 
     def keep(self, tree, left_out=()):
@@ -120,6 +123,10 @@ class Repository(Files):
         world = self.world
         if check.command in self.broken:
             return self.broken[check.command]
+        if check.label == TESTS.label and world.strikes("database goes down"):
+            self.database_back_at = world.now + world.between(2, 600)
+        if check.label == TESTS.label and world.now < self.database_back_at:
+            return OUTAGE
         if check.lane == "setup":
             if world.litters:
                 tree["packages.lock"] = "locked"

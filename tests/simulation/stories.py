@@ -161,6 +161,15 @@ def a_test_flakes_on_the_work(world):
     assert (world.counts["flaky test"], world.counts["branch moved"], world.counts["task.reported"]) == (1, 2, 2)
 
 
+def the_database_is_restarted_under_the_work(world):
+    begin(world)
+    run_backlog(world, "Write b.py.")
+    until(world, lambda: world.counts["task.reported"])
+    world.repository.database_back_at = world.now + 60
+    night(world)
+    assert (world.counts["branch moved"], world.counts["task.reported"]) == (1, 1)
+
+
 def the_database_is_down_all_night(world):
     begin(world)
     run_backlog(world, "Write b.py.", "Write c.py.", checks=(world.person.orders.broken_check(NO_SERVER),))

@@ -6,7 +6,7 @@ from protocol.events import attention, files, mail, runs, safeguards, tasks, tur
 from tests.core.files import PROJECT
 from tests.simulation import claude, codex, mornings
 from tests.simulation.checkers import of, require
-from tests.simulation.disk import BIG, FLAKE, HIDDEN, NO_PROGRAM, NO_SERVER, TEST, TESTS, work_in
+from tests.simulation.disk import BIG, FLAKE, HIDDEN, NO_PROGRAM, NO_SERVER, OUTAGE, TEST, TESTS, work_in
 from tests.simulation.mornings import BRANCH
 
 PROVIDERS_ERRORS = (*claude.TROUBLES.values(), *codex.TROUBLES.values(), "503 Service Unavailable")
@@ -100,11 +100,11 @@ def no_old_test_stays(watch):
     require(PROJECT not in repository.swaps, "unseen", "the person is left with the old tests in place of the work's")
 
 
-def flakes_are_nobodys_fault(watch, event, at):
-    """None sends a task back to its builder, or stops it at its base."""
+def passing_faults_are_nobodys(watch, event, at):
+    """No flake or outage sends a task back to its builder, and no flake stops one at its base."""
     if isinstance(event, files.ChecksFailed | files.MergeFailed) and event.task in watch.state.tasks:
         outputs = [watch.events[seq - 1].output for seq in watch.state.tasks[event.task].texts.failures]
-        require(FLAKE not in outputs, "owner", f"a flake is charged to {event.task}")
+        require(not {FLAKE, OUTAGE} & {*outputs}, "owner", f"a flake or an outage is charged to {event.task}")
     elif isinstance(event, attention.AttentionRaised):
         require(FLAKE not in event.text, "owner", f"a flake stops {event.task}")
 
@@ -228,7 +228,7 @@ def runs_end_or_call(watch):
 AT_EACH_EVENT = (
     approved_means_proven,
     nothing_passes_unseen,
-    flakes_are_nobodys_fault,
+    passing_faults_are_nobodys,
     broken_checks_cost_no_turn,
     the_provider_costs_only_time,
     mornings.nothing_is_built_twice,

@@ -230,6 +230,10 @@ def believe_the_first_failure(plant):
     plant(retries, "is_worth_another", lambda *_: False)
 
 
+def overlook_an_outage(plant):
+    plant(retries, "is_outage", lambda *_: False)
+
+
 def build_on_a_red_base(plant):
     plant(bases, "must_be_green", lambda *_: False)
 
@@ -291,6 +295,7 @@ STORY_BUGS = {
     count_no_jobs: (stories.two_tasks_fail_together, "jobs"),
     run_serial_checks_at_once: (stories.two_tasks_share_a_database, "serial"),
     believe_the_first_failure: (stories.a_test_flakes_on_the_work, "owner"),
+    overlook_an_outage: (stories.the_database_is_restarted_under_the_work, "owner"),
     build_on_a_red_base: (stories.the_database_is_down_all_night, "owner"),
     trust_the_new_tests: (stories.a_task_in_place("builder guts a test"), "unseen"),
     approve_what_nobody_was_shown: (stories.a_backlog("builder adds a huge file"), "unseen"),

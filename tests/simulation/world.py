@@ -40,6 +40,7 @@ HAZARDS = {
     "member delegates a task": 0.03,
     "flaky test": 0.06,
     "broken check": 0.2,
+    "database goes down": 0.02,
     "session does not start": 0.08,
     "ACP agent dies as it takes a prompt": 0.05,
     "ACP agent has lost its session": 0.1,

@@ -1,11 +1,14 @@
 """What a set-up changes, when it must run again, and which dependencies are new."""
 
+import socket
+from functools import partial
+
 import anyio
 import pytest
 
-from bridge.core.tasks import jobs
+from bridge.core.tasks import check_output, jobs
 from bridge.daemon.disk import Disk
-from bridge.worktree import manifests, preflight, suggestions
+from bridge.worktree import checks, manifests, preflight, suggestions
 from bridge.worktree.errors import TreeError
 from bridge.worktree.setup_run import SetupRun
 from protocol.events.agents import Access
@@ -123,3 +126,13 @@ def test_a_sparse_blobless_clone_is_refused_with_a_command_that_mends_it(trees, 
     preflight.check(str(repo))
     task = begin(trees, Terms("worktree"))
     assert (sh(task.dir, "cat sub/b"), sh(repo, "ls")) == ("two", "a")
+
+
+def test_a_check_that_cannot_connect_is_told_apart_by_whether_its_service_is_up(trees):
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        access = Access("all", services=(str(server.getsockname()[1]),))
+        run = partial(anyio.run, checks.run_for, trees, "", Check("tests", "echo cannot connect; false"), access)
+        assert check_output.lacks_service(run().output)
+        server.listen()
+        assert run().output == "cannot connect\n"

@@ -37,7 +37,7 @@ def admit(state: State, command: Admit, now: float) -> Steps:
     yield from remembered.remember(state, order, preview.chosen.into, preview.remembered)
     carriers = yield from carrying.record(state, preview)
     for each in preview.admitted:
-        is_outdated = each.task and bases.is_stuck(each.task) and each.task.place.base != preview.start
+        is_outdated = bases.is_stuck_elsewhere(each.task, preview.start)
         task = yield from record(state, preview, each, ids)
         if is_outdated:  # The person may have committed a fix.
             yield from bases.rewind(state, task, preview.terms.base)

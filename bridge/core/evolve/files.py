@@ -69,11 +69,14 @@ def worktree_removed(state: State, event: events.WorktreeRemoved, at: float) -> 
 @folds_task(events.CheckFinished)
 def check_finished(state: State, task: Task, event: events.CheckFinished, at: float) -> None:
     task.place.doubtful += event.doubtful
+    task.place.tries.outage &= event.outcome == "unavailable"
     if event.retried:
         check_retried(task, event)
         return
     task.results(event.purpose)[event.label] = event.outcome
     task.place.tries.failures.pop(event.label, None)
+    if task.candidate:
+        task.candidate.touched += event.changed
     if event.flaky and event.label not in task.place.tries.flaky:
         task.place.tries.flaky.append(event.label)
     if event.purpose == "baseline" and task.terms.into and has_green_base(task):
@@ -85,7 +88,7 @@ def check_retried(task: Task, event: events.CheckFinished) -> None:
     tree, count = task.place.tries.failures.get(event.label, ("", 0))
     task.place.tries.failures[event.label] = task.checked_tree, count + 1 if tree == task.checked_tree else 1
     if task.candidate:
-        task.candidate.results.clear()  # It may have left files, so the candidate gets a new tree.
+        task.candidate.results, task.candidate.touched = {}, []  # It may have left files, so a new tree is made.
 
 
 def has_green_base(task: Task) -> bool:
@@ -104,8 +107,12 @@ def note_check(state: State, task: Task, event: events.CheckFinished) -> None:
     if failed and event.purpose != "setup":
         (texts.baseline if event.purpose == "baseline" else texts.failures).append(state.seq)
     if failed and event.purpose in ("proof", "merge"):
-        before = ", as it did before the work" if task.place.baseline.get(event.label, "passed") != "passed" else ""
-        texts.last_failure = f"Check {event.label} fails{before}:\n{check_output.end_of(event.output)}"
+        texts.last_failure = failure_of(task, event)
+
+
+def failure_of(task: Task, event: events.CheckFinished) -> str:
+    before = ", as it did before the work" if task.place.baseline.get(event.label, "passed") != "passed" else ""
+    return f"Check {event.label} fails{before}:\n{check_output.end_of(event.output)}"
 
 
 @folds_task(events.JobCut)
@@ -118,6 +125,7 @@ def job_cut(state: State, task: Task, event: events.JobCut, at: float) -> None:
 def job_retried(state: State, event: events.JobRetried, at: float) -> None:
     if task := state.tasks.get(event.task):
         task.phase.retries, task.attempt = task.phase.retries + 1, state.seq
+        task.place.tries.outage = event.outage
     elif event.task in state.board.spent_worktrees:
         state.board.spent_worktrees[event.task].retries += 1
 

@@ -61,6 +61,10 @@ def is_stuck(task: Task) -> bool:
     return task.in_worktree and task.is_untouched and task.parked in FAULTS
 
 
+def is_stuck_elsewhere(task: Task | None, start: str) -> bool:
+    return task is not None and is_stuck(task) and task.place.base != start
+
+
 def rewind(state: State, task: Task, base: str) -> Steps:
     yield from unpark(state, task)
     yield TaskRewound(task=task.id, base=base)
@@ -69,5 +73,8 @@ def rewind(state: State, task: Task, base: str) -> Steps:
 def retry_when_green(state: State, now: float) -> Steps:
     """The checks have since passed for another task, so the fault is over."""
     for task in state.working_tasks:
-        if task.parked == "red_base" and is_stuck(task) and state.board.green.get(task.terms.into, 0) > task.attempt:
-            yield from rewind(state, task, task.terms.base)
+        if task.parked and state.board.green.get(task.terms.into, 0) > task.attempt:
+            if task.parked == "red_base" and is_stuck(task):
+                yield from rewind(state, task, task.terms.base)
+            elif task.parked == "check_unavailable" and task.place.tries.outage:
+                yield from unpark(state, task)

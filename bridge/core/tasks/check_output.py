@@ -20,6 +20,15 @@ _NO_PROGRAM = re.compile(
     ),
     re.M,
 )
+# Ends the output of a check that speaks of connections, if a server that the person named is down.
+NO_ANSWER = "Nothing answers at the service"
+# As package managers say that a registry is down.
+_NO_REGISTRY = re.compile(
+    r"\bE(?:CONNREFUSED|CONNRESET|TIMEDOUT|AI_AGAIN|NOTFOUND|50[234])\b|\b50[234] (?:Bad Gateway|Service Un|Gateway)"
+    r"|error sending request|dns error|failure in name resolution|could not resolve host|i/o timeout|Read timed out"
+    r"|Failed to establish a new connection",
+    re.I,
+)
 # Enough for a runner's summary and its last error.
 END_LINES, END_CHARACTERS = 30, 1500
 
@@ -37,4 +46,12 @@ def end_of(output: str, lines: int = END_LINES, characters: int = END_CHARACTERS
 
 
 def could_not_run(exit_code: int | None, output: str) -> bool:
-    return exit_code in _SHELL_STATUSES or bool(_NO_PROGRAM.search(end_of(output)))
+    return exit_code in _SHELL_STATUSES or lacks_service(output) or bool(_NO_PROGRAM.search(end_of(output)))
+
+
+def lacks_service(output: str) -> bool:
+    return output.rpartition("\n")[2].startswith(f"[{NO_ANSWER}")
+
+
+def lacks_registry(output: str) -> bool:
+    return bool(_NO_REGISTRY.search(end_of(output)))

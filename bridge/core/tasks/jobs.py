@@ -203,9 +203,7 @@ def due_for(state: State, task: Task, now: float) -> Job | None:
     if task.moves_to:
         return moving_job(state, task, now)
     if check := preparation(task):
-        # What a set-up changes is no part of the work, so it must not run beside an agent.
-        at_rest = task.is_opening or all(crew.is_still(state, task, name, now) for name in task.agents)
-        return check if at_rest else None
+        return check if may_prepare(state, task, now) else None
     return snapshot_job(state, task, now) if needs_snapshot(state, task) else proof_job(task)
 
 
@@ -222,6 +220,11 @@ def preparation(task: Task) -> RunCheck | None:
     if task.in_worktree and (setup := check_job(task, "setup")):
         return setup
     return check_job(task, "baseline") if task.is_opening else None
+
+
+def may_prepare(state: State, task: Task, now: float) -> bool:
+    """What a set-up changes is no part of the work, so it must not run beside an agent."""
+    return task.is_opening or all(crew.is_still(state, task, name, now) for name in task.agents)
 
 
 def awaits_setup(task: Task) -> bool:

@@ -21,8 +21,7 @@ def add_check(state: State, command: control.AddCheck, now: float) -> Steps:
     yield events.CheckRegistered(new)
     for task in [task for task in state.tasks.values() if old in task.checks and old != new]:
         if not task.has_begun or task.is_opening or (old and old.lane == new.lane == "setup"):
-            checks = tuple(new if check == old else check for check in task.checks)
-            yield events.TaskAmended(task.id, checks, task.limits)
+            yield events.TaskAmended(task.id, merged([*task.checks, new], unsandboxed=False), task.limits)
 
 
 def remove_check(state: State, command: control.RemoveCheck, now: float) -> Steps:

@@ -68,7 +68,7 @@ def begin(state: State, command: Begin, now: float) -> Steps:
 
 
 def conclude(state: State, command: Conclude, now: float) -> Steps:
-    job, result = command.job, command.result
+    job, result = command.job, retries.owned(command.job, command.result)
     if not jobs.is_due(state, job, now):
         return
     if isinstance(result, results.Blocked):
@@ -80,7 +80,7 @@ def conclude(state: State, command: Conclude, now: float) -> Steps:
     elif isinstance(job, jobs.AwaitBranch):  # If git failed, the merge will say why.
         yield from unpark(state, state.tasks[job.task])
     elif (error := transient_error(job, result)) and state.tasks[job.task].phase.retries < RETRIED_JOBS:
-        yield events.JobRetried(job.task, error[-OUTPUT_CHARACTERS:])
+        yield events.JobRetried(job.task, error[-OUTPUT_CHARACTERS:], outage=retries.is_outage(job, result))
     else:
         yield from HANDLERS[type(result)](state, state.tasks[job.task], job, result, now)
 
@@ -202,8 +202,9 @@ def kept_apart(
 def candidate_checked(state: State, task: Task, job: jobs.CheckCandidate, result: Checked) -> Steps:
     """The commit is what it is, so a check that changes its files has not passed on it."""
     retried = retries.is_worth_another(state, task, job, result)
-    if job.check.lane != "setup" and result.changes.altered and result.outcome == "passed":
-        output = f"{result.output}\nIt passed only by changing {', '.join(result.changes.altered[:20])}."
+    altered = [path for path in result.changes.altered if not (task.candidate and task.candidate.has_touched(path))]
+    if job.check.lane != "setup" and altered and result.outcome == "passed":
+        output = f"{result.output}\nIt passed only by changing {', '.join(altered[:20])}."
         result = replace(result, outcome="failed", output=output)
     yield check_finished(task, job, result, retried)
     yield from park_if_it_cannot_run(state, task, job, result)

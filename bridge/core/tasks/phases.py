@@ -36,6 +36,10 @@ class Candidate(Struct):
     id: str
     results: Results = {}
     stage: Literal["checking", "intended", "failed"] = "checking"
+    touched: list[str] = []  # What its set-up and checks have written so far. A new directory stands for its files.
+
+    def has_touched(self, path: str) -> bool:
+        return any(path == each or (each.endswith("/") and path.startswith(each)) for each in self.touched)
 
 
 class Phase(Struct, tag=True):

@@ -1,10 +1,12 @@
 """What is tried again before anybody hears of it. That costs no tokens, and the fault may be nobody's."""
 
+from msgspec.structs import replace
+
 from bridge.core.state import State
 from bridge.core.steps import Steps
-from bridge.core.tasks import bases, jobs
+from bridge.core.tasks import bases, check_output, jobs
 from bridge.core.tasks.endings import park
-from bridge.core.tasks.results import Checked
+from bridge.core.tasks.results import Checked, Result
 from bridge.core.tasks.state import Task
 from protocol.events.files import JobCut
 
@@ -14,6 +16,8 @@ ONCE_MORE = (0,)
 AT_A_NEW_BASE = (0, 0)
 # The same checks passed on this branch, so it may be a server that is being restarted.
 AT_A_GREEN_BASE = (0, 15, 60, 240)
+# Before each of the retries that any job has, when a registry or a service is down.
+IN_AN_OUTAGE = (15, 120)
 # The person may have checked the branch out only for a look.
 BRANCH_SECONDS = 3
 # More than any upgrade or restart of the person's would cost one job.
@@ -44,10 +48,27 @@ def is_flaky(task: Task, job: jobs.RunCheck, result: Checked) -> bool:
     return result.outcome == "passed" and not result.changes.altered and failures(task, job) > 0
 
 
+def is_outage(job: jobs.Job, result: Result) -> bool:
+    """A check at the base has tries of its own."""
+    if not (isinstance(job, jobs.RunCheck) and isinstance(result, Checked)) or result.outcome == "passed":
+        return False
+    is_registry = job.check.lane == "setup" and check_output.lacks_registry(result.output)
+    return is_registry or (job.purpose != "baseline" and check_output.lacks_service(result.output))
+
+
+def owned(job: jobs.Job, result: Result) -> Result:
+    """An outage is never the work's failure."""
+    judges_work = isinstance(job, jobs.RunCheck) and job.purpose in ("proof", "merge")
+    is_excused = judges_work and is_outage(job, result)
+    return replace(result, outcome="unavailable") if isinstance(result, Checked) and is_excused else result
+
+
 def seconds_before(state: State, job: jobs.Job) -> float:
     """How long to wait before this job begins."""
     if (task := state.tasks.get(job.task)) is None:
         return 0
+    if isinstance(job, jobs.RunCheck) and task.place.tries.outage and task.phase.retries:
+        return IN_AN_OUTAGE[min(task.phase.retries, len(IN_AN_OUTAGE)) - 1]
     if isinstance(job, jobs.RunCheck):
         seconds = (0, *waits(state, task, job))
         return seconds[min(failures(task, job), len(seconds) - 1)]

@@ -135,6 +135,13 @@ def test_a_flake_at_the_merge_is_tried_again_in_a_new_tree(pair):
     assert pair.found(MergeFailed) == [] and list(cautions(pair.views()[0])) == [FLAKY]
 
 
+def test_two_checks_may_write_the_same_report_at_the_merge(pair):
+    pair.files.check = lambda check, tree: tree.update({"junit.xml": check.label}) is None
+    pair.run("a", checks=(TESTS, Check("more", "pytest more")))
+    pair.finish("t1")
+    assert pair.found(MergeFailed) == [] and "junit.xml" not in pair.files.snapshots[pair.files.branches["night"]]
+
+
 def test_a_flake_at_the_base_does_not_stop_the_night(pair):
     fails(pair, 2)
     pair.run("a", "b", jobs=1)
@@ -161,6 +168,30 @@ def test_a_base_that_fails_in_mid_night_holds_up_one_task_until_the_checks_pass_
     pair.finish("t3")
     pair.finish("t2")
     assert [end.reason for end in pair.found(RunEnded)] == ["approved"]
+
+
+@pytest.mark.parametrize(
+    ("check", "output"),
+    [(TESTS, f"Cannot connect.\n[{check_output.NO_ANSWER} 5432.]"), (SETUP, "npm error code E503")],
+    ids=["service", "registry"],
+)
+def test_a_server_that_goes_down_under_the_work_costs_no_turn(pair, check, output):
+    pair.run("a", "b", checks=(SETUP, TESTS))
+    pair.build(task="t1")
+    runs, waits = pair.files.runcheck, []
+
+    def with_the_server_down(job, files, directory=None):
+        if job.check != check:
+            return runs(job, files, directory)
+        waits.append(retries.seconds_before(pair.state, job))
+        return results.Checked("failed", 1, output, 1)
+
+    pair.files.runcheck = with_the_server_down
+    pair.review(task="t1")
+    assert (waits, pair.waiting()) == ([0, 15, 120], ["check_unavailable"]) and entry(pair).endswith(output)
+    pair.files.runcheck = runs
+    pair.finish("t2")
+    assert pair.found(MergeFailed) == [] and [end.reason for end in pair.found(RunEnded)] == ["approved"]
 
 
 def test_models_get_no_colours_and_only_the_end_of_a_check_that_passed(pair):
