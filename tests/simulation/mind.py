@@ -145,6 +145,8 @@ class Mind:
 
     def review(self, task):
         world = self.world
+        if world.strikes("reviewer takes long"):
+            yield world.between(20, 90)
         if world.strikes("reviewer leaves a file"):
             self.write("scratch.txt")
         if world.strikes("reviewer mends the work"):
@@ -160,8 +162,8 @@ class Mind:
 
     def judge(self, task, approves):
         if approves:
-            seen = (self.tree, self.repository.snapshots.get(self.shown, {}))
-            self.world.watch.approvals[task].update((self.body.name, work_in(tree)) for tree in seen)
+            shown = self.repository.snapshots.get(self.shown, {})
+            self.world.watch.approvals[task].add((self.body.name, work_in(shown)))
         verdict = "approved" if approves else "changes_requested"
         results, asked = [{"id": self.criterion, "passed": approves}], self.world.watch.state.tasks.get(task)
         if asked and asked.round.to_judge and not self.world.strikes("reviewer passes over a changed test"):

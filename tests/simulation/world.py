@@ -69,6 +69,7 @@ HABITS = {
     "builder is untidy": 0.3,
     "builder judges its own work": 0.2,
     "reviewer asks for changes": 0.2,
+    "reviewer takes long": 0.15,
     "reviewer leaves a file": 0.2,
     "reviewer mends the work": 0.12,
     "reviewer edits after its verdict": 0.15,

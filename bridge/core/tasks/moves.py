@@ -58,6 +58,7 @@ def accept_move(state: State, task: Task) -> Steps:
 def judge(state: State, command: Judge, now: float) -> Steps:
     task = open_task(state, command.task)
     reviewer = reviewer_of(task, command.agent)
+    check_was_asked(state, task, command.agent)
     check_results(task, command)
     if command.verdict == "approved":
         old_tests.check_judged(task, command.results)
@@ -88,6 +89,25 @@ def reviewer_of(task: Task, name: str) -> str:
     if task.step != "reviewing":
         raise Refused("wrong_step", f"Task {task.id} is {task.step}, not in review. Wait to be asked.")
     raise Refused("wrong_step", f"It is not your turn to review task {task.id}. Wait to be asked.")
+
+
+def check_was_asked(state: State, task: Task, name: str) -> None:
+    """A reviewer may still be at work on an earlier round, and its verdict is then of other files or another spec."""
+    agent, request = state.agents[name], task.request
+    if task.pending_verdict or request.nudges:
+        return
+    # The receipt of a prompt may come after the verdict that it led to.
+    is_old_turn = agent.turn is not None and agent.turn.seq < task.texts.review
+    if (
+        not request.prompt
+        or request.prompt in agent.mail.waiting
+        or (is_old_turn and request.prompt in agent.mail.unread)
+    ):
+        raise Refused(
+            "wrong_step",
+            f"You have not read the latest request to review task {task.id}, and the work may have changed. "
+            "End your turn to get it.",
+        )
 
 
 def check_results(task: Task, command: Judge) -> None:

@@ -1,8 +1,13 @@
 """Who may have written a change, and so may not be the one to approve it."""
 
+import pytest
+
 from bridge.core import commands
+from protocol import control
+from protocol.errors import Refused
 from protocol.events.files import FilesLeftOut
 from protocol.events.tasks import TaskEnded, Terms
+from tests.core.driver import CRITERIA, other
 from tests.core.files import is_check
 
 
@@ -146,3 +151,17 @@ def test_a_push_that_is_on_its_way_is_a_turn_that_the_approval_waits_for(pair):
     pair.write({"a.py": "BUG"})
     pair.end("claude")
     assert (pair.found(TaskEnded), pair.task.step) == ([], "building")
+
+
+def test_a_slow_verdict_on_an_earlier_round_does_not_approve_the_next(pair, builder):
+    pair.add(builder)
+    pair.build()
+    pair.begin(reviewer := other(builder))
+    pair.do(control.AmendTask("t1", "Another", "Another spec.", CRITERIA))
+    pair.build()
+    assert pair.task.step == "reviewing"
+    with pytest.raises(Refused, match="not read the latest request"):
+        pair.verdict(reviewer)
+    pair.end(reviewer)
+    assert "Another spec." in pair.review()
+    assert [end.outcome for end in pair.found(TaskEnded)] == ["approved"]

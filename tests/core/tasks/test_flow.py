@@ -190,6 +190,9 @@ def test_a_paused_builder_passes_on_its_checkpoint_and_findings_and_then_reviews
     pair.wait(3601)
     assert "review it" in pair.begin(builder)
     assert pair.waiting() == []
+    if builder == "codex":  # The request comes in a turn of its own.
+        pair.end(builder)
+        pair.begin(builder)
     pair.verdict(builder)
     pair.end(builder)
     assert pair.reports()[0]["state"] == "approved"

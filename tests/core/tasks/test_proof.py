@@ -156,13 +156,14 @@ def test_agents_that_keep_editing_each_others_work_never_approve_their_own(pair)
     assert (outcome(pair), pair.waiting()) == ([], ["round_limit"])
 
 
-def test_an_heir_that_changes_nothing_reviews_what_the_first_builder_wrote(pair):
+def test_a_successor_that_changes_nothing_reviews_what_the_first_builder_wrote(pair):
     pair.add("codex")
     pair.begin("codex")
     pair.write({"a.py": "all of it"})
     pair.end("codex", "limited", reset_at=pair.now + 600)
     pair.build(files={"a.py": "all of it"})
     pair.wait(1000)
+    pair.idle_turn("codex")
     pair.review()
     assert (outcome(pair), pair.task.actor) == ([], "claude")
 
