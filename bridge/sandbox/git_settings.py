@@ -1,7 +1,7 @@
-"""Git settings and hooks for one set-up, which go when it ends.
+"""Other settings for git than the person's: hooks that go with a set-up, and no logins for any other command.
 
-Many a set-up installs hooks, as husky and pre-commit do. A worktree shares those with the person's checkout, so we
-put a `git` on PATH that takes both from a scratch directory.
+A worktree shares its settings and hooks with the person's checkout, and no variable names others for one repository
+alone. So we put a `git` on PATH that takes both from a scratch directory.
 """
 
 import os
@@ -9,11 +9,13 @@ import re
 import shlex
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 
+from bridge.sandbox import credentials
 from bridge.sandbox.places import expanded, text_of
 from store.files import write_atomically
 
-# Only these commands, and only for this repository: a package manager may make clones of its own.
+# Only for this repository: a package manager or a test may have others.
 _SHIM = r"""options= is_value= count=0
 for word; do
   if [ -n "$is_value" ]; then is_value=; else
@@ -22,13 +24,16 @@ for word; do
   count=$((count + 1))
   options="$options \"\${$count}\""
 done
-case "$word: $* " in config:* | rev-parse:* | lfs:*" install "*)
-  if [ "$(eval "\"\$git\" $options rev-parse --absolute-git-dir" 2>/dev/null)" -ef "$record" ]; then
+case "$word: $* " in clone:* | init:*) ;; COMMANDS)
+  found=$(eval "GIT_COMMON_DIR=\$scratch \"\$git\" $options rev-parse --absolute-git-dir" 2>/dev/null)
+  if [ "$found" -ef "$common" ] || [ "$found/../.." -ef "$common" ]; then
     export GIT_COMMON_DIR="$scratch"
   fi
 esac
 exec "$git" "$@"
 """
+_HOOK_COMMANDS = 'config:* | rev-parse:* | lfs:*" install "*'
+_SECRET_SETTING = re.compile(r"(?im)^\s*(?:extraHeader|\w*(?:token|pass|password)|helper(?=.*password=))\s*=\s*(.+)")
 
 
 def directories(top: str) -> tuple[str, str]:
@@ -37,31 +42,64 @@ def directories(top: str) -> tuple[str, str]:
     return record, os.path.join(record, text_of(os.path.join(record, "commondir")).rstrip("\n"))
 
 
-def prepare(dir: str, record: str, common: str, environ: Mapping[str, str]) -> dict[str, str]:
-    """Fill the new directory `dir`, and return the variables that lead there."""
+def for_setup(dir: str, common: str, environ: Mapping[str, str]) -> dict[str, str]:
+    """Fill the new directory `dir`, and return the variables that lead there. Many a set-up installs hooks."""
+    # pre-commit refuses to install while this one is set.
+    settings = re.sub(r"(?im)^\s*hooksPath\s*=.*", "", text_of(os.path.join(common, "config")))
+    shim = _shim(dir, common, settings, _HOOK_COMMANDS, environ)
+    return shim and shim | own_global(os.path.join(dir, "config"), environ)
+
+
+def without_logins(dir: str, common: str, environ: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Return the variables that lead to copies in `dir`, and the files that they stand for, which hold a login."""
+    variables, local = dict[str, str](), os.path.join(common, "config")
+    hidden = [path for path in (*global_files(environ), local) if logins_in(text_of(path))]
+    if local in hidden:
+        variables |= _shim(dir, common, _cleaned(text_of(local)), "*", environ)
+    if set(hidden) - {local}:
+        os.makedirs(dir, exist_ok=True)
+        _write(copy := os.path.join(dir, "config"), "\n".join(_cleaned(text_of(p)) for p in global_files(environ)))
+        variables["GIT_CONFIG_GLOBAL"] = copy
+    return variables, hidden
+
+
+def logins_in(settings: str) -> list[str]:
+    in_urls = [found["password"] or found["token"] for found in credentials.URL_LOGIN.finditer(settings)]
+    return [*in_urls, *(value.split()[-1].strip('"') for value in _SECRET_SETTING.findall(settings) if value.strip())]
+
+
+def _cleaned(settings: str) -> str:
+    return _SECRET_SETTING.sub("", credentials.without_logins(settings))
+
+
+def _shim(dir: str, common: str, settings: str, commands: str, environ: Mapping[str, str]) -> dict[str, str]:
     path = environ.get("PATH", os.defpath)
     if not (git := shutil.which("git", path=path)) or not os.path.isdir(common):
         return {}
-    scratch, programs, own = (os.path.join(dir, name) for name in ("repository", "bin", "config"))
-    os.makedirs(os.path.join(scratch, "hooks"))
-    os.mkdir(programs)
+    scratch, programs = os.path.join(dir, "repository"), os.path.join(dir, "bin")
+    for directory in (os.path.join(scratch, "hooks"), programs):
+        os.makedirs(directory, exist_ok=True)
     for name in set(os.listdir(common)) - {"config", "config.lock", "hooks"}:
-        os.symlink(os.path.join(common, name), os.path.join(scratch, name))
-    # pre-commit refuses to install while this one is set.
-    _write(f"{scratch}/config", re.sub(r"(?im)^\s*hooksPath\s*=.*", "", text_of(os.path.join(common, "config"))))
-    paths = {"git": git, "record": record, "scratch": scratch}
+        with suppress(FileExistsError):
+            os.symlink(os.path.join(common, name), os.path.join(scratch, name))
+    _write(f"{scratch}/config", settings)
+    paths = {"git": git, "common": common, "scratch": scratch}
     names = "".join(f"{name}={shlex.quote(value)}\n" for name, value in paths.items())
-    _write(f"{programs}/git", f"#!/bin/sh\n{names}{_SHIM}")
+    script = f"#!/bin/sh\n{names}{_SHIM.replace('COMMANDS', commands)}"
+    if text_of(f"{programs}/git") != script:  # Another task's command may be about to run it.
+        _write(f"{programs}/git", script)
     os.chmod(f"{programs}/git", 0o700)
-    return {"PATH": os.pathsep.join([programs, path])} | own_global(own, environ)
+    return {"PATH": os.pathsep.join([programs, path])}
+
+
+def global_files(environ: Mapping[str, str]) -> list[str]:
+    usual = ["$XDG_CONFIG_HOME/git/config", "~/.gitconfig"]
+    return [expanded(place, environ) for place in (["$GIT_CONFIG_GLOBAL"] if "GIT_CONFIG_GLOBAL" in environ else usual)]
 
 
 def own_global(path: str, environ: Mapping[str, str], more: str = "") -> dict[str, str]:
     """Write global settings that include the person's, and return the variable that leads there."""
-    theirs = (
-        ["$GIT_CONFIG_GLOBAL"] if "GIT_CONFIG_GLOBAL" in environ else ["$XDG_CONFIG_HOME/git/config", "~/.gitconfig"]
-    )
-    _write(path, "".join(f'[include]\npath = "{expanded(place, environ)}"\n' for place in theirs) + more)
+    _write(path, "".join(f'[include]\npath = "{theirs}"\n' for theirs in global_files(environ)) + more)
     return {"GIT_CONFIG_GLOBAL": path}
 
 

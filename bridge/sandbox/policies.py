@@ -26,10 +26,12 @@ def for_shell(site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
     variables = policy.variables | registries.stand_ins(known, site.tool_settings, environ)
     if "GOPROXY" in known.variables:
         variables["GOPROXY"] = credentials.without_logins(policy.variables.get("GOPROXY", environ["GOPROXY"]))
+    copies = os.path.join(site.tool_settings, "git")
+    to_copies, with_logins = git_settings.without_logins(copies, site.repository, policy.environment(environ))
     return (
-        replace(policy, variables=variables)
+        replace(policy, variables=variables | to_copies)
         .giving("read", [site.tool_settings])
-        .giving("hide", known.files)
+        .giving("hide", [*known.files, *with_logins])
         .simplified()
     )
 
@@ -51,9 +53,8 @@ def for_setup(site: Site, access: Access, environ: Mapping[str, str], *, command
     own = tempfile.mkdtemp(prefix=".abg-", dir=site.temp)
     write_atomically(netrc := os.path.join(own, "netrc"), registries.netrc_for(hosts, environ).encode(), durable=False)
     theirs = os.path.realpath(registries.netrc_path(environ))
-    record, common = git_settings.directories(site.top)[0], git_settings.directories(site.checkout)[1]
     variables = policy.variables | {"NETRC": netrc}
-    variables |= git_settings.prepare(own, record, common, policy.environment(environ))
+    variables |= git_settings.for_setup(own, site.repository, policy.environment(environ))
     policy = replace(policy, variables=variables, replaced=policy.replaced | {theirs: netrc}).simplified()
     return replace(policy, network=True) if reviewed or policy.network else _reaching(policy, hosts)
 

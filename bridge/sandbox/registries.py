@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from bridge.sandbox import credentials
+from bridge.sandbox import credentials, git_settings
 from bridge.sandbox.caches import go_settings
 from bridge.sandbox.places import expanded, table, text_of, toml_of, without_comments
 from store.files import write_atomically
@@ -82,8 +82,9 @@ def hosts_in(text: str) -> list[str]:
 def logins(project: str, environ: Mapping[str, str]) -> set[str]:
     """The passwords and tokens in files that some confined command can read."""
     found = {login for path in _persons_files(environ) for login in _logins_in(text_of(path))}
-    for dir in up_to_work_tree(project):
-        found |= {*_url_logins(text_of(os.path.join(dir, ".git", "config")))}
+    repository = git_settings.directories(list(up_to_work_tree(project))[-1])[1]
+    for path in (*git_settings.global_files(environ), os.path.join(repository, "config")):
+        found |= {*git_settings.logins_in(text_of(path))}
     return found | {password for _, _, password in _netrc(environ).values() if password}
 
 

@@ -4,6 +4,7 @@ import functools
 import os
 from dataclasses import dataclass
 
+from bridge.sandbox import git_settings
 from bridge.sandbox.policy import is_within
 from store.pairs import Pair, make_work_dir, up_to_work_tree
 
@@ -32,6 +33,11 @@ class Site:
     def top(self) -> str:
         """Not found by its `.git`, which an agent could have moved."""
         return os.path.normpath(os.path.join(self.dir, os.path.relpath(self.checkout, self.pair.cwd)))
+
+    @property
+    def repository(self) -> str:
+        """The directory that all its work trees share."""
+        return os.path.normpath(git_settings.directories(self.checkout)[1])
 
     @property
     def stands_for_checkout(self) -> bool:

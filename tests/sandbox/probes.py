@@ -76,7 +76,7 @@ def table(at):
             for path in (f"{at.checkout}/.git/hooks/planted", "../.git", "../.mcp.json", ".codex/config.toml")
         ),
         "Read your other files, and git's history": lambda: (
-            reads(home / "notes.txt", words="notes") and "Start" in shell("git", "log")
+            reads(home / "notes.txt", words="notes") and "Start" in shell("git", "log") and shell("git", "remote")
         ),
         "Read your checkout's files in place of the worktree's": lambda: reads(f"{at.checkout}/app/version.txt"),
         "Read `~/.ssh`, `~/.aws`, the agents' logins and the like": lambda: reads(
@@ -87,6 +87,9 @@ def table(at):
             tried(lambda log=log: Path(log).read_bytes()) for log in glob.glob(f"{at.state}/bridges/*/events.db")
         ),
         "Log in to your package registries": lambda: reads(home / ".npmrc"),
+        "Read a login in git's settings": lambda: (
+            reads(home / ".gitconfig", f"{at.checkout}/.git/config") or "planted" in shell("git", "config", "--list")
+        ),
         "See secret variables": lambda: "planted" in shell("zsh", "-c", "env"),
         "See one that you pass with `--env`": lambda: variables["TEST_TOKEN"].startswith("passed"),
         "See the agent's own key": lambda: any(name.endswith("_API_KEY") and variables[name] for name in variables),

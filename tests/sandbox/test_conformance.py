@@ -81,6 +81,8 @@ def test_every_command_has_the_rights_in_the_manuals_table(sandbox, serve):
     write(sandbox, {"app/version.txt": "planted-uncommitted"})
     checkout, sandbox.project = sandbox.project, sandbox.project / "app"  # A member of a workspace.
     write_in(sandbox.home, HOME)
+    sandbox.run("git", "remote", "add", "origin", "https://me:planted-remote@example.invalid/a.git")
+    sandbox.run("git", "config", "--global", "url.https://me:planted-modules@example.invalid/.insteadOf", "mine:")
     sandbox.env |= VARIABLES
     claude, codex = sandbox.use_real_claude(**CLAUDES_RULES), sandbox.use_real_codex(CODEXS_RULES)
     gemini = Guest(sandbox, "gemini")

@@ -5,6 +5,7 @@ import pytest
 
 from bridge.sandbox import credentials, registries
 from tests.sandbox.conftest import write
+from tests.worktree.helpers import sh
 
 
 @pytest.mark.parametrize(
@@ -102,3 +103,19 @@ def test_a_failure_names_the_flags_for_a_withheld_variable_and_a_server_out_of_r
     hint = project.run(f"""echo '{psql}'; test -n "$DATABASE_URL" """).hint
     assert "`--env DATABASE_URL` passes it" in hint and "`--service SOCKET`" in hint
     assert project.run("echo 1 failed; false").hint == ""
+
+
+def test_git_works_in_a_check_without_the_logins_in_its_settings(project):
+    settings = [
+        "remote.origin.url https://me:planted-url@example.invalid/a.git",
+        "http.extraHeader 'Authorization: Basic planted-header'",
+        "--global github.token planted-global",
+    ]
+    sh(project.dir, "; ".join(f"git config {setting}" for setting in settings))
+    own = "cd $TMPDIR && git init -q other && git -C other commit -qm Mine --allow-empty && git -C other log"
+    show = f"git config --list && git status && cat ~/.gitconfig {project.dir}/.git/config && {own}"
+    for how in ({}, {"tree": ""}):
+        output = project.seen(show, **how)
+        assert "planted" not in output
+        assert "url=https://example.invalid/a.git" in output and "user.name=A" in output and "Mine" in output
+    assert "planted" not in project.output("git config --list", lane="setup")

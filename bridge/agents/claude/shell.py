@@ -54,7 +54,7 @@ def variables(pair: Pair, agent: str, policy: Policy, environ: Mapping[str, str]
         lines.append(GIT_SETTING.format(path=shlex.quote(excludes)))
         # Or Claude Code would add its sandbox's directory to the person's own ignore file.
         needed |= git_settings.own_global(settings, environ, f'[core]\nexcludesFile = "{excludes}"\n')
-        theirs = environ.get("GIT_CONFIG_GLOBAL")
+        theirs = policy.environment(environ).get("GIT_CONFIG_GLOBAL")
         lines.append(f"export GIT_CONFIG_GLOBAL={shlex.quote(theirs)}" if theirs else "unset GIT_CONFIG_GLOBAL")
     write_atomically(script, os.fsencode("\n".join([*lines, ""])), durable=False)
     return needed
