@@ -154,7 +154,7 @@ def test_a_run_whose_output_is_a_file_in_the_work_tree_does_not_void_its_own_rev
     standin.wait_for(lambda: "Claude is to review t1" in progress.read_text())
     assert "recorded: approved" in call(claude, approval()).text
     standin.wait_for(lambda: run.poll() is not None)
-    assert run.returncode == 0 and "met      AC-001" in out.read_text()
+    assert run.returncode == 0 and "met  AC-001" in out.read_text()
     later = standin.abg("run", "t1", check=False)
     assert later.returncode == 1 and "no longer matches them: nohup.out" in later.stdout
 

@@ -134,7 +134,10 @@ def a_night(sandbox):
     assert (status, result["ok"], result["reason"], result["branch"]) == (3, False, "no_report", "night")
     assert [each["state"] for each in tasks.values()] == [*["approved"] * 3, "building", "approved", "queued"]
     assert not models.rules and run.progress.count(" pauses, ") == 1
-    assert [check["outcome"] for check in tasks["t1"]["mergeRuns"]] == ["passed", "incomplete", "passed"]
+    # What the cut check left in the tree may count for nothing, so all the checks of that merge begin again.
+    merge_runs = [(check["label"], check["outcome"]) for check in tasks["t1"]["mergeRuns"]]
+    assert merge_runs[:2] == [("tests", "passed"), ("slow", "incomplete")]
+    assert merge_runs[-2:] == [("tests", "passed"), ("slow", "passed")]
     assert [merge["conflicts"] for merge in tasks["t2"]["failedMerges"]] == [["calc.py"]]
     assert "<<<<<<<" in models.outputs("codex")
     assert [merge["conflicts"] for merge in tasks["t3"]["failedMerges"]] == [[]]
