@@ -25,6 +25,7 @@ class MergeTree(NamedTuple):
     task: str = ""
     candidate: str = ""
     checked: tuple[str, ...] = ()
+    made: tuple[str, ...] = ()  # By those checks. They are no part of the commit, so the next may write them again.
 
 
 class Workspace:
@@ -158,15 +159,16 @@ class Workspace:
         return results.TriedOldTests(run, () if files.tree else tuple(displaced), files.kept_in)
 
     async def check_candidate(self, job: jobs.CheckCandidate, files: TaskFiles) -> Checked | results.CandidateLost:
-        trees, wanted = files.trees, MergeTree(job.task, job.candidate, job.after)
         async with self.merge_lock:
+            trees, made = files.trees, self.merge_tree.made if job.after else ()
+            wanted = MergeTree(job.task, job.candidate, job.after, made)
             if job.after and not (self.merge_tree == wanted and trees.exists(MERGE)):
                 return results.CandidateLost()
             self.merge_tree = MergeTree(job.task)
             if not job.after:
                 await self.disk.call(trees.fresh, MERGE, job.candidate)
-            checked = await self.check(job, files, MERGE, partial(trees.snapshot, MERGE))
-            self.merge_tree = wanted._replace(checked=(*job.after, job.check.label))
+            checked = await self.check(job, files, MERGE, partial(trees.snapshot, MERGE, made))
+            self.merge_tree = wanted._replace(checked=(*job.after, job.check.label), made=made + checked.changes.added)
             return checked
 
     async def discard_merge_tree(self, task: str) -> None:
