@@ -36,7 +36,7 @@ def heading_and_text(event: object) -> tuple[str, str]:
                 event
             )
         case safeguards.OldTestsRan():
-            return f"Check {event.label}, with the old tests: {event.outcome}", event.output
+            return f"Check {event.label}, with the old tests: {event.outcome}", check_output.plain(event.output)
         case files.WorktreeCleaned():
             why = f"Git ignores these, so no commit has them. Before the checks they were moved to {event.to}:"
             return "Ignored files", "\n".join([why, *event.moved])

@@ -6,6 +6,7 @@ from bridge.core.state import title
 from bridge.core.tasks import cautions
 from bridge.views.phrases import listed
 from bridge.views.task_view import TaskView
+from protocol.events.files import GuardedChange
 from protocol.visible import clip
 
 NOTE_CHARACTERS = 300
@@ -25,6 +26,12 @@ def broken_tests(view: TaskView) -> str:
     unjudged = [path for path in broken.paths if path not in judged]
     rest = f" No reviewer has judged {listed(unjudged)}." if unjudged else ""
     return f"{cautions.broken_tests(broken)}{''.join(judged.values())}{rest}"
+
+
+def unproven(view: TaskView) -> list[GuardedChange]:
+    """The changes to tests that the old ones have neither cleared nor shown to matter."""
+    named = view.broken_tests.paths if view.broken_tests and broken_tests(view) else ()
+    return [change for change in view.guarded if change.path not in named]
 
 
 def unseen_files(view: TaskView) -> Iterator[str]:

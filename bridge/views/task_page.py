@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from bridge.core.state import title
+from bridge.core.tasks import check_output
 from bridge.views import task_words as words
 from bridge.views.phrases import clock, counted, listed, spaced, span
 from bridge.views.task_view import Author, CheckRun, JudgedCriterion, Judgement, OpenFinding, TaskView
@@ -230,7 +231,7 @@ def in_brief(run: CheckRun) -> str:
 
 def failures(runs: Iterable[CheckRun]) -> str:
     failed = (run for run in runs if run.outcome != "passed")
-    return "\n".join(line for run in failed for line in run.output.splitlines()[-OUTPUT_LINES:])
+    return "\n".join(line for run in failed for line in check_output.plain(run.output).splitlines()[-OUTPUT_LINES:])
 
 
 def plan(view: TaskView, person: str) -> Iterator[Section]:

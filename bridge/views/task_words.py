@@ -93,8 +93,8 @@ def changes_tests(guarded: Iterable[GuardedChange]) -> str:
 
 
 def files_in_brief(view: TaskView) -> Iterator[str]:
-    if view.guarded:
-        yield f"It {changes_tests(view.guarded)}"
+    if unproven := safeguard_words.unproven(view):
+        yield f"It {changes_tests(unproven)}"
     if view.files:
         yield f"{totals(view)}: {listed([change.path for change in changed_files(view)])}."
 

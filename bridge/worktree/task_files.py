@@ -30,7 +30,7 @@ from bridge.worktree import (
 )
 from bridge.worktree.changes import Change
 from bridge.worktree.commits import Work
-from bridge.worktree.errors import TreeError, spelled
+from bridge.worktree.errors import TreeError, listed, spelled
 from bridge.worktree.git import Git, find_top, installed
 from bridge.worktree.ignored import IgnoredFiles
 from bridge.worktree.objects import UNREADABLE
@@ -247,6 +247,9 @@ class TaskFiles:
     def _build_candidate(self, job: jobs.BuildCandidate) -> Built:
         if self.files.carried:
             return carrying.candidate(self.trees, self.files.carried, job.into, self.work.base)
+        if marked := changes.with_markers(self.store, self.work.start, self.work.snapshot):  # It was accepted so.
+            remedy = f"`abg task note {job.task} TEXT` sends it back to its builder."
+            raise TreeError(f"These files still have conflict markers: {listed(marked)}. {remedy}", "cannot_commit")
         message = f"{job.message}\n{commits.sign_off(self.trees.repository)}" if job.credits.signoff else job.message
         made = self.trees.commit(self.tree, self.work, commits.branch_name(job.task, job.credits.title), message)
         tip = self.trees.repository.tip(job.into) if job.into else None

@@ -48,7 +48,7 @@ def of_task(event: object) -> str:
             return f"The files changed during the review of {event.task}, so they are checked and reviewed again."
         case tasks.SpecReplaced():
             return f"Task {event.task} has a new spec."
-        case tasks.TaskSentBack():
+        case tasks.TaskSentBack(cause="note"):
             return f"Task {event.task} goes back to its builder with your note."
         case tasks.TaskPassed():
             return f"Task {event.task} passes to {title(event.builder)}."
@@ -99,11 +99,15 @@ def of_safeguards(event: object) -> str:
             return f"Check {event.label} of {event.task} with the old tests: {event.outcome}, after {took}."
         case tasks.TaskSentBack(cause="hidden"):
             return f"Git ignores new files of {event.task}, so its builder is asked about them: {listed(event.paths)}."
+        case tasks.TaskSentBack(cause="no_change" | "too_big"):
+            return f"Task {event.task} goes back to its builder."
     return ""
 
 
 def notes_on(review: files.ReviewOpened) -> str:
     notes = [f"{review.task} {changes_tests(review.guarded)}"] if review.guarded else []
+    if review.broken_tests:
+        notes = [f"{review.task}: {cautions.broken_tests(review.broken_tests)}"]
     notes += (f"{review.task}: {caution}" for caution in cautions.of(review))
     return " ".join(f"NOTE: {note}" for note in notes)
 

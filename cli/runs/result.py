@@ -124,8 +124,8 @@ class Result:
         tasks: dict[str, list[str]] = {}
         tasks |= {text: [] for text in map(safeguard_words.broken_tests, self.views) if text}  # These lead.
         for view in self.views:
-            if view.guarded:
-                tasks.setdefault(f"It {task_words.changes_tests(view.guarded)}", []).append(view.id)
+            if unproven := safeguard_words.unproven(view):
+                tasks.setdefault(f"It {task_words.changes_tests(unproven)}", []).append(view.id)
         for view in self.views:
             for caution in task_words.cautions(view):
                 tasks.setdefault(caution, []).append(view.id)

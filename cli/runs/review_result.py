@@ -52,11 +52,11 @@ def verdict(view: TaskView) -> str:
 
 
 def tally(view: TaskView) -> str:
-    if not view.findings:
+    if not view.open_findings:
         return ""
-    counts = Counter(finding.severity for finding in words.by_severity(view.findings) if finding.severity)
+    counts = Counter(finding.severity for finding in words.by_severity(view.open_findings) if finding.severity)
     kinds = ", ".join(f"{count} {severity}" for severity, count in counts.items())
-    return f" {counted(len(view.findings), 'finding')}{': ' if kinds else ''}{kinds}."
+    return f" {counted(len(view.open_findings), 'finding')}{': ' if kinds else ''}{kinds}."
 
 
 def cautions(pair: Pair, view: TaskView) -> list[str]:
@@ -67,7 +67,7 @@ def cautions(pair: Pair, view: TaskView) -> list[str]:
     ]
     if changed := changed_meanwhile(pair, view):
         said.append(f"These files changed meanwhile, and the review did not see that: {listed(changed)}.")
-    if guarded := [f"{change.path} ({change.status})" for change in view.guarded]:
+    if guarded := [f"{change.path} ({change.status})" for change in safeguard_words.unproven(view)]:
         said.append(f"Tests, or what the checks run, are among the changes: {listed(guarded)}.")
     return [line for text in said for line in layout.wrap(text)]
 

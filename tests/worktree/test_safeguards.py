@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from bridge.core.tasks import jobs
 from bridge.worktree import ignored, objects, old_tests
+from bridge.worktree.errors import TreeError
 from protocol.events.tasks import Terms
 from tests.worktree.helpers import COMMIT, contents, sh
 from tests.worktree.test_task_files import as_they_are, begin, diff
@@ -45,6 +47,15 @@ def test_a_file_too_big_to_show_is_named_unless_the_work_deletes_it(trees, repo,
     task = begin(trees)
     sh(repo, "rm old; seq 200 > new")
     assert diff(as_they_are(task)).too_big == ("new",)
+
+
+def test_a_conflict_that_nobody_has_settled_is_never_committed(trees, repo):
+    task = begin(trees, Terms("worktree", into="night"))
+    sh(task.dir, "printf '\\0ours' > a")
+    tip = sh(repo, f"printf '\\0theirs' > a; {COMMIT}; git branch night; git rev-parse night")
+    task = as_they_are(task, start=as_they_are(task).rebase(tip).start, base=tip)
+    with pytest.raises(TreeError, match="still have conflict markers: a"):
+        task.build_candidate(jobs.BuildCandidate(task.files, 0, "night", None))
 
 
 @pytest.fixture
