@@ -91,7 +91,10 @@ def _with_paths(policy: Policy, site: Site, access: Access, environ: Mapping[str
     return (
         policy.giving("hide", [pair.base, work_dir(pair), pair.socket_dir, *session, *credentials.places(environ)])
         .giving("hide" if policy.replaced else "read", [site.checkout])
-        .giving("read", [site.top, *repository, *installed, *credentials.passed_places(environ, access.env)])
+        .giving(
+            "read",
+            [site.top, *site.set_aside, *repository, *installed, *credentials.passed_places(environ, access.env)],
+        )
         .giving("read" if access.permissions == "read-only" else "write", [site.top if site.in_worktree else site.dir])
         .giving("write", [site.temp, site.caches, *writable])
         .giving("read", [path for path in settings if not os.path.islink(path)])  # A link could lead to what is hidden.

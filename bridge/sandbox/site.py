@@ -40,6 +40,12 @@ class Site:
         return os.path.normpath(git_settings.directories(self.checkout)[1])
 
     @property
+    def set_aside(self) -> list[str]:
+        """Where the bridge puts what a worktree's builder may want back: ignored files, and the sides of a conflict."""
+        parent, name = os.path.split(self.top)
+        return [path for path in [os.path.join(parent, f".{name}", "tmp")] if self.in_worktree and os.path.isdir(path)]
+
+    @property
     def stands_for_checkout(self) -> bool:
         """Not where the home directory is itself a repository: all the person's programs lie in that."""
         return self.in_worktree and not is_within(os.path.realpath(os.path.expanduser("~")), self.checkout)

@@ -80,7 +80,7 @@ def test_the_same_command_goes_on_keeps_its_terms_and_builds_only_what_is_missin
     builds(team, "t3", Shell("cp b c"))
     shown = team.abg("run", *command).stdout
     assert "3 of 3 tasks merged into abg/specs" in shown and "`git merge abg/specs`" in shown
-    assert shown.index("test_old.py (modified)") < shown.index("Write a")
+    assert "test_old.py" not in shown, "the old test passes, so nothing is raised"
     assert git(team, "show", "abg/specs:c") == "1" and not (team.project / "a").exists()
     assert outcome(team, *command)[1]["reason"] == "approved" and len(team.events(type="task.added")) == 3
 

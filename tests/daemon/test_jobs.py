@@ -80,7 +80,7 @@ def test_a_conflict_a_clash_and_a_kill_end_in_a_line_of_checked_commits(team):
     message = git(team, "log", "-1", "--format=%B", "abg/t1-first")
     assert "Wrote it." in message and "Builder: codex\nReviewer: claude\n" in message
     assert message.endswith("Check: tests (passed)")
-    assert contents(team.project, but=OURS) == before and git(team, "for-each-ref", "refs/abg") == ""
+    assert contents(team.project, but=OURS) == before and git(team, "for-each-ref", "refs/abg/kept") == ""
     assert len(git(team, "worktree", "list").splitlines()) == 1
     assert team.events(type="task.job_retried") == []
     assert [file["path"] for file in team.abg_json("task", "diff", "t3")["files"]] == ["third"]

@@ -111,7 +111,7 @@ def test_a_builder_cuts_corners_and_its_reviewer_is_sloppy(sandbox, models, buil
     assert [verdict["verdict"] for verdict in report["verdicts"]] == ["not_run", "changes_requested", "approved"]
     assert {"report.xml", ".coverage"} <= {*(each["path"] for each in report["leftOut"]), *report["caches"]}
     assert [author["agents"] for author in report["authors"]] == [[builder]]
-    assert outcomes(report["baselineRuns"]) == ["failed"] and set(outcomes(report["checkRuns"])) == {"passed"}
+    assert outcomes(report["baselineRuns"]) == ["failed"] * 2 and set(outcomes(report["checkRuns"])) == {"passed"}
     assert [entry["text"] for entry in result["attention"]] == ["And floats?"]
     assert not sandbox.events(type="attention.raised", kind="permission")
 
