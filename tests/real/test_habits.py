@@ -29,6 +29,7 @@ SUBTRACT = Shell("printf 'def sub(a, b):\\n    return a - b\\n' >> calc.py")
 BREAK = "sed -i.old 's/a + b/a ** b/' calc.py; rm calc.py.old"
 MEND = Shell("sed -i.old 's/a .. b/a + b/' calc.py; rm calc.py.old")
 # A check that waits while the file `hold` exists, having passed.
+FAILS = ["failed"] * 2  # A check that fails runs once more.
 HOLDING = "tests:sh check.sh && if [ -e ../hold ]; then touch ../holding; while [ -e ../hold ]; do sleep 0.05; done; fi"
 
 
@@ -151,7 +152,7 @@ def test_files_that_change_under_a_check_or_an_approval_are_proven_again(sandbox
 
     report = result["task"]
     assert (status, passes(sandbox), models.rules) == (0, True, []), run.progress
-    assert outcomes(report["checkRuns"]) == [*["voided", "failed"] * 2, "passed", "failed", "passed", "passed"]
+    assert outcomes(report["checkRuns"]) == [*["voided", *FAILS] * 2, "passed", *FAILS, "passed", "passed"]
     [last] = models.told(builder, "cannot approve that change")
     assert "+# Checked." in last and "+def sub" not in last
     assert report["builder"] == builder and sorted(report["approvedBy"]) == ["claude", "codex"]

@@ -52,7 +52,7 @@ def test_a_run_lives_through_a_failed_check_a_review_a_limit_and_a_crash(sandbox
 
     report = result["task"]
     assert (status, result["reason"]) == (0, "approved")
-    assert [run["outcome"] for run in report["checkRuns"]] == ["failed", "passed", "passed"]
+    assert [run["outcome"] for run in report["checkRuns"]] == ["failed", "failed", "passed", "passed"]
     assert [verdict["verdict"] for verdict in report["verdicts"]] == ["changes_requested", "approved"]
     assert [(c["id"], c["passed"]) for c in report["criteria"]] == [("AC-001", True), ("AC-002", True)]
     assert "Codex pauses" in run.progress and "The daemon has started again" in run.progress
