@@ -80,7 +80,7 @@ def test_nothing_is_built_twice_and_each_morning_takes_one_git_command(sandbox):
     git(sandbox, "reflog", "expire", "--expire=now", "--all")
     git(sandbox, "gc", "-q", "--prune=now")
     builds(models, "t6", "nothing", 0)
-    assert "5 of 5 tasks merged" in sandbox.abg(*NIGHTLY).stdout
+    assert "4 of 4 tasks merged" in sandbox.abg(*NIGHTLY).stdout
     git(sandbox, *morning(sandbox, ["t1", "t3", "t4", "t5", "t6"]), "--ff-only")
 
     assert passes(sandbox) and not (sandbox.project / "triple.py").exists()

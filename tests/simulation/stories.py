@@ -153,6 +153,34 @@ def two_tasks_share_a_database(world):
     assert world.counts["branch moved"] == 2
 
 
+def a_branch_is_squashed_rebased_and_thinned(world):
+    """With a commit of the person's on it, and a conflict. Then the same backlog is run again."""
+    begin(world)
+    orders, repository = world.person.orders, world.repository
+
+    def settle(resets):
+        def is_over():
+            state = world.watch.state
+            return world.counts["branch.reset_ended"] == resets and not (state.tasks or state.board.spent_worktrees)
+
+        until(world, is_over)
+
+    run_backlog(world, "Write b.py.", "Write c.py.", "Write shared.py.", after=("item1",))
+    settle(0)
+    repository.commit_by_hand(BRANCH, "own.py")
+    repository.person_squashes(BRANCH, 1)
+    orders.mornings.commit("shared.py")
+    orders.mornings.rebase()
+    settle(1)
+    orders.mornings.drop("t3")
+    settle(2)
+    orders.run_again()
+    world.run_for(5)
+    judge(world)
+    assert {"b.py", "c.py", "own.py"} <= (files := repository.snapshots[repository.branches[BRANCH]]).keys()
+    assert files["shared.py"].startswith("by day")
+
+
 def a_test_flakes_on_the_work(world):
     begin(world)
     strike_once(world, "flaky test", when=lambda: world.counts["task.reported"])

@@ -20,6 +20,7 @@ from bridge.core import (
     resumes,
     stuck,
 )
+from bridge.core.admission import resets, whereabouts
 from bridge.core.evolve import mail as mail_folds
 from bridge.core.evolve.table import FOLDS
 from bridge.core.state import Activity, Counts
@@ -226,6 +227,24 @@ def dismiss_a_session_in_silence(plant):
     plant(resumes, "give_up", lambda *_: iter(()))
 
 
+def know_no_squash(plant):
+    plant(whereabouts, "judge", lambda in_base, on_branch, dropped: "lost" if in_base else "branch")
+
+
+def forget_a_drop(plant):
+    plant(whereabouts, "REJECTED", ())
+
+
+def carry_only_tasks(plant):
+    plan = resets.plan
+
+    def without_the_persons(*arguments):
+        reset = plan(*arguments)
+        return reset and replace(reset, carries=tuple(carry for carry in reset.carries if carry.task))
+
+    plant(resets, "plan", without_the_persons)
+
+
 def believe_the_first_failure(plant):
     plant(retries, "is_worth_another", lambda *_: False)
 
@@ -294,6 +313,9 @@ STORY_BUGS = {
     merge_on_the_strength_of_the_review: (stories.two_tasks_fail_together, "unchecked"),
     count_no_jobs: (stories.two_tasks_fail_together, "jobs"),
     run_serial_checks_at_once: (stories.two_tasks_share_a_database, "serial"),
+    know_no_squash: (stories.a_branch_is_squashed_rebased_and_thinned, "once"),
+    forget_a_drop: (stories.a_branch_is_squashed_rebased_and_thinned, "once"),
+    carry_only_tasks: (stories.a_branch_is_squashed_rebased_and_thinned, "lost"),
     believe_the_first_failure: (stories.a_test_flakes_on_the_work, "owner"),
     overlook_an_outage: (stories.the_database_is_restarted_under_the_work, "owner"),
     build_on_a_red_base: (stories.the_database_is_down_all_night, "owner"),

@@ -2,6 +2,8 @@
 
 import itertools
 
+import pytest
+
 from protocol import control
 from protocol.events import mail, turns
 from tests.simulation import checkers, stories
@@ -146,3 +148,26 @@ def test_a_crash_at_any_step_of_a_merge_merges_each_task_once():
 def test_a_task_has_its_own_tests_back_after_a_crash_in_a_run_of_the_old_ones():
     with simulated(0) as world:
         stories.the_daemon_dies_as_the_old_tests_run(world)
+
+
+def crash_in_a_reset(world, chance):
+    """At one of its chances while a branch starts again, or a commit is carried back onto it."""
+    chances = itertools.count()
+
+    def strikes(hazard):
+        state = world.watch.state
+        carrying = state.board.resets or any(task.round.carried for task in state.tasks.values())
+        return bool(carrying) and hazard.startswith("crash") and next(chances) == chance
+
+    world.strikes = strikes
+
+
+@pytest.mark.parametrize("stride", [11, pytest.param(1, marks=pytest.mark.soak)])
+def test_a_crash_in_a_rebase_or_a_drop_loses_no_commit(stride):
+    for chance in itertools.count(0, stride):
+        with simulated(0) as world:
+            crash_in_a_reset(world, chance)
+            stories.a_branch_is_squashed_rebased_and_thinned(world)
+            if world.counts["daemon.started"] == 1:
+                break
+    assert chance > 60
