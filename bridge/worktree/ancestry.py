@@ -11,7 +11,7 @@ from bridge.worktree.repository import Repository
 
 def find(dir: str, inquiry: Inquiry) -> Ancestry:
     """It changes nothing. Raises `TreeError` if tasks cannot run in worktrees here."""
-    found = preflight.check(dir, inquiry.base, inquiry.into or None)
+    found = preflight.check(dir, inquiry.base, inquiry.into or None, inquiry.may_be_checked_out)
     with explained(dir):
         repository, start = Repository(dir, tempfile.gettempdir()), found.tip or found.base
         presence = Presence(repository)

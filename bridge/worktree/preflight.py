@@ -20,11 +20,11 @@ class Preflight(NamedTuple):
     warnings: list[str]
 
 
-def check(dir: str, base: str = "HEAD", into: str | None = None) -> Preflight:
+def check(dir: str, base: str = "HEAD", into: str | None = None, may_be_checked_out: bool = False) -> Preflight:
     with explained(dir):
         repository = Repository(dir, tempfile.gettempdir())
         commit = _base(repository, base)
-        if into is not None:
+        if into is not None and not may_be_checked_out:
             _check_into(repository, into)
         if "abg" in repository.branches():
             raise TreeError(

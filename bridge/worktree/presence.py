@@ -63,18 +63,19 @@ class Presence:
 
     def copies_in(self, holder: str, end: str) -> dict[str, Arrival]:
         pending = self.load(patches.log(self.git, "--no-merges", end, f"^{holder}"))
-        if not pending:
-            return {}
-        span, paths = ("--no-merges", holder, f"^{end}"), {path for c in pending for path in self.patches[c.id].paths}
-        touching = {each.id for each in self.load(patches.log(self.git, *span, paths=paths))} if paths else set()
-        found: dict[str, Arrival] = {}
-        for other in patches.log(self.git, *span):
-            named = [each for each in pending if is_named(each, other)]
-            ids = {each.id for each in named} | (self.held_by(other, pending, named) if other.id in touching else set())
-            brought = [each for each in pending if each.id in ids]
+        paths = {path for each in pending for path in self.patches[each.id].paths}
+        span, found = ("--no-merges", holder, f"^{end}"), dict[str, Arrival]()
+        touching = set(self.load(patches.log(self.git, *span, paths=paths)) if paths else ())
+        for other in patches.log(self.git, *span) if pending else ():
+            brought = self.brought_by(other, pending, other in touching)
             found |= {each.id: (other, brought[place + 1 :]) for place, each in enumerate(brought)}
-            pending = [each for each in pending if each.id not in ids]
+            pending = [each for each in pending if each.id not in found]
         return found
+
+    def brought_by(self, other: Commit, pending: list[Commit], shares_files: bool) -> list[Commit]:
+        named = [each for each in pending if is_named(each, other)]
+        held = self.held_by(other, pending, named) if shares_files else set()
+        return [each for each in pending if each in named or each.id in held]
 
     def held_by(self, other: Commit, pending: list[Commit], named: list[Commit]) -> set[str]:
         """No line of `other` speaks for two commits, which may be much alike."""

@@ -50,6 +50,10 @@ def test_a_branch_follows_main_with_the_persons_commit_and_through_a_kill(team):
     assert (branch["merged"], branch["gone"], branch["command"]) == (["t1", "t3", "t4"], ["t2"], "git merge night")
     assert len(team.events(type="worktree.removed")) >= 3 and git(team, "for-each-ref", "refs/abg/kept/t*") == ""
 
+    git(team, "switch", "-q", "night")
+    team.abg("pause")
+    assert "Reopened" in team.abg("task", "reopen", "t1", "While the branch is checked out.").stdout
+    git(team, "switch", "-q", "-")
     git(team, "branch", "-D", "night")
     status, result = outcome(team, "t3")
     assert (status, result["reason"], result["task"]["gone"]) == (1, "changed", "lost")

@@ -46,4 +46,4 @@ def test_it_finishes_follow_ups_and_says_what_it_leaves_undone(team, monkeypatch
     assert (status, [each["state"] for each in result["tasks"]]) == (0, ["approved", "approved"])
 
     spec.with_name("b.md").write_text(SPEC.replace("Greet the world", "Write b") + "- [ ] More\n")
-    assert "b has changed since it was merged" in team.abg("run", "specs").stderr
+    assert "b has changed since t2 was merged" in notes(team, "specs")

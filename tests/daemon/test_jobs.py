@@ -84,7 +84,7 @@ def test_a_conflict_a_clash_and_a_kill_end_in_a_line_of_checked_commits(team):
     assert len(git(team, "worktree", "list").splitlines()) == 1
     assert team.events(type="task.job_retried") == []
     assert [file["path"] for file in team.abg_json("task", "diff", "t3")["files"]] == ["third"]
-    assert "git revert" in team.abg("task", "undo", "t1", check=False).stderr
+    assert "abg task drop t1" in team.abg("task", "undo", "t1", check=False).stderr
 
 
 def test_worktrees_outlast_deletion_a_move_and_their_pair(team):

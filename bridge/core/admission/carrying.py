@@ -43,13 +43,12 @@ def record(state: State, preview: Preview) -> Steps:
     others, carriers = resets.tasks_for(state, reset.branch), list[Task]()
     for carry in reset.carries:
         task = yield from carrier_of(state, preview, reset, carry)
-        end = next((end for end in carry.task.merges if end.commit == carry.commit.id), None) if carry.task else None
         yield branches.TaskCarried(
             task=task.id,
             commit=carry.commit.id,
             after=tuple(dict.fromkeys(other.id for other in (*carriers[-1:], *needed(preview, task, carriers)))),
-            accepted=end is None or end.outcome == "accepted",
-            as_written=not (carry.task and carry.is_whole) or carry.task.as_written,
+            accepted=not carry.is_approved,
+            as_written=carry.is_as_written,
         )
         carriers.append(task)
     for task in others:
@@ -62,10 +61,7 @@ def carrier_of(state: State, preview: Preview, reset: Reset, carry: Carry) -> St
     """The task itself, or a new one that stands for the commit."""
     order, whole = preview.order, carry.task.id if carry.task and carry.is_whole else ""
     old = preview.facts.ended.get(whole or reset.like)
-    given = terms.asked_for(state, order, preview.asked, old) if old else preview.terms
-    given = replace(given, kind="worktree", into=reset.branch, base=reset.new, plan=False)
-    if any(name not in state.agents for name in (*given.reviewers, *filter(None, [given.fallback]))):
-        given = replace(given, reviewers=(), fallback="")
+    given = terms_of(state, preview, reset, old)
     checks = checks_of(old, terms.checks_for(state, order, None, given, preview.remembered))
     if old and whole:
         builder = old.crew.builder if old.crew.builder in state.agents else ""
@@ -80,6 +76,13 @@ def carrier_of(state: State, preview: Preview, reset: Reset, carry: Carry) -> St
     yield (added := replace(orders.added(state, HUMAN, request, checks), origin=carry.task.id if carry.task else ""))
     yield events.TaskQueued(added.task, order.builder)
     return state.tasks[added.task]
+
+
+def terms_of(state: State, preview: Preview, reset: Reset, old: Task | None) -> events.Terms:
+    given = terms.asked_for(state, preview.order, preview.asked, old) if old else preview.terms
+    given = replace(given, kind="worktree", into=reset.branch, base=reset.new, plan=False)
+    has_left = any(name not in state.agents for name in (*given.reviewers, given.fallback) if name)
+    return replace(given, reviewers=(), fallback="") if has_left else given
 
 
 def checks_of(old: Task | None, present: tuple[events.Check, ...]) -> tuple[events.Check, ...]:

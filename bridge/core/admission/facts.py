@@ -48,6 +48,10 @@ class Known(Struct, frozen=True):
     def branch(self) -> str:
         return self.end.branch if self.end else ""
 
+    def is_like(self, item: control.Item) -> bool:
+        """Whatever its file is called now."""
+        return bool(self.criteria) and (self.title, self.criteria) == (item.title, item.criteria)
+
     def is_of(self, item: control.Item) -> bool:
         """An edited spec is the same spec. One with another title and other criteria only has its file's name."""
         if not item.name:
@@ -101,6 +105,7 @@ class Inquiry(Struct, frozen=True):
     pairs: frozenset[tuple[str, str]] = frozenset()
     commits: frozenset[str] = frozenset()
     lists_branch: bool = False
+    may_be_checked_out: bool = False
 
 
 class Found(Struct, frozen=True):

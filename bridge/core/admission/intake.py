@@ -33,18 +33,10 @@ def admit(state: State, command: Admit, now: float) -> Steps:
     asked = facts.ancestry.inquiry if facts.ancestry else None
     if state.board.last_end_seq > facts.seq or asked != selection.inquiry_for(state, order, facts.history):
         raise Refused("stale", "Tasks kept ending while git was being asked: run the command again.")
-    preview, ids, tasks = Preview(state, order, facts), dict[str, str](), []
+    preview = Preview(state, order, facts)
     yield from remembered.remember(state, order, preview.chosen.into, preview.remembered)
     carriers = yield from carrying.record(state, preview)
-    for each in preview.admitted:
-        is_outdated = bases.is_stuck_elsewhere(each.task, preview.start)
-        task = yield from record(state, preview, each, ids)
-        if is_outdated:  # The person may have committed a fix.
-            yield from bases.rewind(state, task, preview.terms.base)
-        tasks.append(task)
-        ids |= {each.item.name: task.id} if each.item else {}
-    for task in tasks if order.starts else ():
-        yield from queue(task, order.builder)
+    tasks, ids = yield from record_all(state, preview)
     yield from carrying.line_up(state, preview, tasks)
     # The person's own commits only come along, and a task that they asked for is theirs to hear of.
     unasked = [*preview.follow_ups, *(task.id for task in carriers if task.spec.as_written)]
@@ -53,6 +45,21 @@ def admit(state: State, command: Admit, now: float) -> Steps:
         started = yield from start_run(state, order, tasks)
         answer = replace(answer, run=started.run, seq=state.seq)
     return answer
+
+
+def record_all(state: State, preview: Preview) -> Steps:
+    """Return the tasks, and the ids of the items' by name."""
+    tasks, ids = list[Task](), dict[str, str]()
+    for each in preview.admitted:
+        is_outdated = bases.is_stuck_elsewhere(each.task, preview.start)
+        task = yield from record(state, preview, each, ids)
+        if is_outdated:  # The person may have committed a fix.
+            yield from bases.rewind(state, task, preview.terms.base)
+        tasks.append(task)
+        ids |= {each.item.name: task.id} if each.item else {}
+    for task in tasks if preview.order.starts else ():
+        yield from queue(task, preview.order.builder)
+    return tasks, ids
 
 
 def record(state: State, preview: Preview, each: Admitted, ids: dict[str, str]) -> Steps:

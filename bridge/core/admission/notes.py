@@ -68,7 +68,10 @@ def of_branch(order: control.Order, facts: Facts, reset: Reset | None) -> Iterat
     if (ancestry := facts.ancestry) is None or order.drop:
         return
     branch, base = ancestry.inquiry.into, ancestry.inquiry.base
-    if reset is None and ancestry.is_behind:
+    if reset:
+        merges = (commit.id[:12] for commit in ancestry.ahead if commit.only_updates)
+        yield from (f"The commit {merge} only merged {base} into {branch}, so it is not carried." for merge in merges)
+    elif order.rebase and ancestry.tip:
+        yield f"The branch {branch} has all of {base} already."
+    elif ancestry.is_behind:
         yield f"Tasks start from the tip of {branch}, which lacks commits of {base}. --rebase carries it onto those."
-    if reset and (merges := [commit.id[:12] for commit in ancestry.ahead if commit.only_updates]):
-        yield f"These only merged {base} into {branch}, so they are not carried: {', '.join(merges)}."

@@ -3,7 +3,8 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bridge.core.admission import edits, notes, remembered, resets, selection, terms, whereabouts
+from bridge.core.admission import notes, remembered, resets, selection, terms, whereabouts
+from bridge.core.admission.built import Built, Finding
 from bridge.core.admission.facts import START, Facts, Known
 from bridge.core.state import State
 from bridge.core.tasks import crew, orders
@@ -40,11 +41,13 @@ class Preview:
         self.done, self.notes = list(chosen.done), list(facts.ancestry.warnings if facts.ancestry else ())
         self.moved_start = ""  # The commit of a task that it comes after, which is not where it would start.
         self.reset = resets.plan(state, order, facts)
+        ancestry, restarts = facts.ancestry, self.reset is not None
+        self.built = Built(state, order, facts, ancestry, restarts) if ancestry else None
         self.remembered = remembered.recall(state, order, chosen.into)
         self.revisions: dict[str, tuple[str, str]] = {}
         items = self.items_to_build()
         self.after = self.waits_for(order.after) if not order.items else ()
-        self.follow_ups = self.follow_ups_to_run()
+        self.follow_ups = list(dict.fromkeys([*self.follow_ups_to_run(), *self.carriers_to_run()]))
         tasks = [*chosen.tasks, *map(state.tasks.__getitem__, self.follow_ups)]
         self.check_one_place(tasks)
         first = next(iter([*tasks, *chosen.existing.values()]), None)
@@ -52,11 +55,18 @@ class Preview:
         self.terms = terms.asked_for(state, order, self.asked, first)
         self.admitted = [self.admit(task, None) for task in tasks]
         self.admitted += [self.admit(chosen.existing.get(item.name), item) for item in items]
-        if self.reset and not (order.rebase or order.drop or (self.admitted and order.starts)):
-            self.reset = None
+        self.reset = self.reset if self.needs_branch else None
         self.check_room()
-        self.notes += notes.of_branch(order, facts, self.reset) if self.has_work else ()
-        self.notes += notes.about(state, order, facts, chosen, self.asked, self.open_tasks)
+        self.take_notes()
+
+    @property
+    def needs_branch(self) -> bool:
+        return bool(self.order.rebase or self.order.drop or (self.admitted and self.order.starts))
+
+    def take_notes(self) -> None:
+        order, facts = self.order, self.facts
+        self.notes += notes.of_branch(order, facts, self.reset) if self.needs_branch else ()
+        self.notes += notes.about(self.state, order, facts, self.chosen, self.asked, self.open_tasks)
         if self.done and order.checks and not self.has_work:
             self.notes.append("All of this had ended before, so no check was run now.")
 
@@ -69,7 +79,8 @@ class Preview:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.admitted or self.reset or self.order.drop)
+        may_move = self.order.rebase and resets.tasks_for(self.state, self.chosen.into)
+        return bool(self.admitted or self.reset or self.order.drop or may_move)
 
     @property
     def open_tasks(self) -> list[Task]:
@@ -86,79 +97,47 @@ class Preview:
 
     def items_to_build(self) -> list[control.Item]:
         items: dict[str, control.Item] = {}
-        built, finished = selection.built_before(self.facts.history, self.order.items), set()
-        rejected: dict[str, str] = {}
+        awaited: dict[str, tuple[str, ...]] = {}  # For each earlier item, what one that comes after it waits for.
+        built = selection.built_before(self.facts.history, self.order.items)
         for item in self.order.items:
-            if task := self.finished_as(item, built[item.name]):
-                self.done.append(task)
-                finished.add(item.name)
-            elif task := self.rejected_as(item, built[item.name]):
-                rejected[item.name] = task
-            else:
-                # What comes after a rejected task is put to the person.
-                inside = [rejected.get(name, name) for name in item.after if name in items or name in rejected]
-                outside = tuple(name for name in item.after if name not in (*items, *rejected, *finished))
-                items[item.name] = replace(item, after=(*inside, *self.waits_for(outside)))
+            if (ahead := self.settle(item, self.finding_for(item, built[item.name]))) is None:
+                inside = [other for name in item.after for other in awaited.get(name, ())]
+                outside = self.waits_for(tuple(name for name in item.after if name not in awaited))
+                items[item.name] = replace(item, after=(*inside, *outside))
+            awaited[item.name] = (item.name,) if ahead is None else ahead
         return list(items.values())
 
-    def finished_as(self, item: control.Item, built: list[Known]) -> str:
-        """The task that built this item, if its work is still where the person will look for it."""
+    def finding_for(self, item: control.Item, built: list[Known]) -> Finding:
         if item.name in self.chosen.existing or selection.is_always_new(self.order):
-            return ""
-        if self.chosen.kind != "worktree":
-            return self.just_ended(item)
-        at_hand = [known for known in built if self.place_of(known) in whereabouts.AT_HAND]
-        if not at_hand:
-            return ""
-        last = max(at_hand, key=lambda known: known.added_seq)
-        if not edits.asks_for_more(
-            item, [known for known in built if self.place_of(known) != "lost"], self.order.split
-        ):
-            self.notes += notes.of_unbuilt_edit(self.order, self.facts.abg, item, built, last)
-            return last.id
-        self.revisions[item.name] = last.id, edits.brief(item, last, at_hand)
-        self.notes.append(f"{item.name} has changed since {last.id} was merged, so the change is built as a follow-up.")
-        if not self.chosen.into:
-            self.build_on(last)
-        return ""
+            return Finding("new")
+        return self.built.find(item, built) if self.built else self.just_ended(item)
 
-    def rejected_as(self, item: control.Item, built: list[Known]) -> str:
-        """The task of this item that the person dropped or reverted, unless they have asked for something else."""
-        is_new = selection.is_always_new(self.order) or self.chosen.kind != "worktree"
-        if is_new or item.name in self.chosen.existing or item.name in self.revisions:
-            return ""
-        name = item.name or item.title
-        if rejected := [known for known in built if self.place_of(known) in whereabouts.REJECTED]:
-            task, how = rejected[0].id, self.place_of(rejected[0])
-            if not edits.asks_for_more(item, rejected, self.order.split):
-                again = f"Change its criteria, or run `{self.facts.abg} task reopen {task} TEXT`, to have it after all"
-                self.notes.append(f"You {how} {task}, so {name} is left out. {again}.")
-                return task
-            self.notes.append(f"You {how} {task}, but {name} has changed since, so it is built again.")
-        elif lost := next((known for known in built if known.branch == self.chosen.into), None):
-            self.notes.append(f"{lost.branch} no longer has task {lost.id}, so {name} is built again.")
-        return ""
+    def settle(self, item: control.Item, found: Finding) -> tuple[str, ...] | None:
+        """None if the item is to be built. Or else what waits in its place: a rejected task, for ever."""
+        self.notes += found.notes
+        if found.task is None:
+            return None
+        if found.how == "revised":
+            self.revisions[item.name] = found.task.id, found.brief
+            if not self.chosen.into:
+                self.build_on(found.task)
+            return None
+        if found.how == "rejected":
+            return (found.task.id,)
+        self.done.append(found.task.id)
+        return ()
 
-    def just_ended(self, item: control.Item) -> str:
+    def just_ended(self, item: control.Item) -> Finding:
         """In place a spec is built again, unless its task was open when the person asked."""
         seen = self.order.seen if self.chosen.kind == "in_place" else None
         ended = (known for known in self.facts.history.values() if seen is not None and known.end_seq > seen)
-        return next((known.id for known in ended if known.is_of(item) and not known.commit), "")
-
-    def place_of(self, known: Known) -> whereabouts.Whereabouts:
-        """As seen from this order's branch, to which the work of another is lost unless it starts with that."""
-        assert self.facts.ancestry
-        place, into = whereabouts.of(known, self.facts.ancestry), self.chosen.into
-        if known.is_carried:
-            return place if not into or self.state.tasks[known.id].terms.into == into else "lost"
-        return "lost" if place == "taken" and known.branch != into and not self.starts_with(known) else place
+        found = next((known for known in ended if known.is_of(item) and not known.commit), None)
+        return Finding("done" if found else "new", found)
 
     def starts_with(self, known: Known) -> bool:
-        ancestry = self.facts.ancestry
-        if ancestry is None or self.moved_start:
-            return self.holds(self.moved_start, known.commit)
-        is_on_base = ancestry.tip is None or self.reset is not None
-        return known.commit in ancestry.on_branch or (is_on_base and known.commit in ancestry.in_base)
+        if self.built and not self.moved_start:
+            return self.built.is_at_start(known)
+        return self.holds(self.moved_start, known.commit)
 
     def holds(self, holder: str, commit: str) -> bool:
         return holder == commit or bool(self.facts.ancestry and (holder, commit) in self.facts.ancestry.holds)
@@ -168,8 +147,7 @@ class Preview:
         left = selection.left_by(self.state, self.done) if isinstance(self.order, control.StartRun) else []
         left = [task for task in left if task.id not in {each.id for each in chosen.tasks}]
         place = next(((t.terms.kind, t.terms.into) for t in (*chosen.tasks, *left) if not self.order.items), None)
-        left = [task for task in left if (task.terms.kind, task.terms.into) == (place or (chosen.kind, chosen.into))]
-        return list(dict.fromkeys([*(task.id for task in left), *self.carriers_to_run()]))
+        return [task.id for task in left if (task.terms.kind, task.terms.into) == (place or (chosen.kind, chosen.into))]
 
     def carriers_to_run(self) -> list[str]:
         """All that joins the branch waits for them."""
@@ -196,14 +174,19 @@ class Preview:
                 )
         return tuple(waiting)
 
+    def fate_of(self, known: Known) -> str:
+        """Empty unless it was given up."""
+        if known.end and known.end.outcome not in ("approved", "accepted"):
+            return known.end.outcome
+        place = self.built.place_of(known) if self.built else ""
+        return place if place in whereabouts.REJECTED else ""
+
     def build_on(self, known: Known) -> None:
         start = self.moved_start or START
-        if known.end and known.end.outcome not in ("approved", "accepted"):
-            raise Refused("bad_backlog", f"Task {known.id} was {known.end.outcome}, so nothing can come after it.")
+        if fate := self.fate_of(known):
+            raise Refused("bad_backlog", f"Task {known.id} was {fate}, so nothing can come after it.")
         if not known.commit:
             self.notes.append(f"Task {known.id} was built in place: a worktree has only what you committed of it.")
-        elif self.facts.ancestry and (how := whereabouts.of(known, self.facts.ancestry)) in whereabouts.REJECTED:
-            raise Refused("bad_backlog", f"You {how} task {known.id}, so nothing can come after it.")
         elif not self.starts_with(known):
             is_fixed = self.order.terms.base or self.reset or (self.facts.ancestry and self.facts.ancestry.tip)
             if is_fixed or not self.holds(known.commit, start):

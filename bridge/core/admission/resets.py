@@ -5,6 +5,7 @@ A branch whose work the person has all taken starts again from their base. `--re
 its old order, so the branch only ever gains commits on which the checks have passed.
 """
 
+from itertools import dropwhile
 from typing import Literal
 
 from msgspec import Struct
@@ -26,6 +27,15 @@ class Carry(Struct, frozen=True):
     @property
     def is_whole(self) -> bool:
         return self.task is not None and self.task.commit == self.commit.id
+
+    @property
+    def is_as_written(self) -> bool:
+        return self.task is None or self.task.as_written or not self.is_whole
+
+    @property
+    def is_approved(self) -> bool:
+        merges = self.task.merges if self.task else ()
+        return any((end.commit, end.outcome) == (self.commit.id, "approved") for end in merges)
 
 
 class Reset(Struct, frozen=True):
@@ -70,6 +80,8 @@ def plan(state: State, order: control.Order, facts: Facts) -> Reset | None:
         return None
     if order.drop:
         return without(state, order, facts, ancestry)
+    if not any((ancestry.tip, last_merged(facts.history, branch), tasks_for(state, branch), order.items, order.tasks)):
+        raise Refused("bad_branch", f"There is no branch {branch} to rebase. `git branch` lists them.")
     return onto_base(facts.history, ancestry, order.rebase)
 
 
@@ -97,26 +109,25 @@ def reset(
 
 
 def without(state: State, order: control.Order, facts: Facts, ancestry: Ancestry) -> Reset | None:
-    dropped = [facts.history[task] for task in order.drop]
-    gone = {commit for known in dropped for commit in commits_of(known, order, facts, ancestry)}
-    if not order.keep_dependants and (others := dependants(state, facts.history, ancestry, dropped)):
-        named = ", ".join(f"{task} ({title})" for task, title in others.items())
-        raise Refused(
-            "has_dependants",
-            f"These build on {', '.join(order.drop)}: {named}. {advice(state, order, facts.abg, list(others))}",
-        )
-    first = next((place for place, commit in enumerate(ancestry.ahead) if commit.id in gone), None)
-    if first is None:
-        return None
-    left = [commit for commit in ancestry.ahead[first:] if commit.id not in gone]
-    return reset(facts.history, ancestry, ancestry.ahead[first].parent, "drop", left)
+    gone = {commit for task in order.drop for commit in commits_of(facts.history[task], order, facts, ancestry)}
+    if not order.keep_dependants:
+        check_dependants(state, order, facts, ancestry)
+    since = list(dropwhile(lambda commit: commit.id not in gone, ancestry.ahead))
+    left = [commit for commit in since if commit.id not in gone]
+    return reset(facts.history, ancestry, since[0].parent, "drop", left) if since else None
 
 
-def advice(state: State, order: control.Order, abg: str, others: list[str]) -> str:
-    merged = [task for task in others if task not in state.tasks]
-    steps = [f"`{abg} task cancel {task}`" for task in others if task in state.tasks]
-    steps.append(f"`{abg} task drop {' '.join((*order.drop, *merged))}`")
-    return f"To give them up too, run {' and '.join(steps)}. To have them go on without it, add --keep-dependants."
+def check_dependants(state: State, order: control.Order, facts: Facts, ancestry: Ancestry) -> None:
+    if not (others := dependants(state, facts.history, ancestry, [facts.history[task] for task in order.drop])):
+        return
+    named = ", ".join(f"{task} ({title})" for task, title in others.items())
+    steps = [f"`{facts.abg} task cancel {task}`" for task in others if task in state.tasks]
+    steps.append(f"`{facts.abg} task drop {' '.join((*order.drop, *(t for t in others if t not in state.tasks)))}`")
+    raise Refused(
+        "has_dependants",
+        f"These build on {', '.join(order.drop)}: {named}. To give them up too, run {' and '.join(steps)}. "
+        "To have them go on without it, add --keep-dependants.",
+    )
 
 
 def parts_of(known: Known, history: History) -> list[str]:
@@ -142,16 +153,23 @@ def commits_of(known: Known, order: control.Order, facts: Facts, ancestry: Ances
             "Take it out there, as with `git revert`. It is then not built again.",
         )
     there = {found.by for found in map(ancestry.on_branch.get, own) if found}
-    spared = (other for other in facts.history.values() if other.id not in order.drop and other.commit not in own)
-    is_shared = any(found.by in there for found in (ancestry.on_branch.get(other.commit) for other in spared) if found)
-    unlisted = there - {commit.id for commit in ancestry.ahead} - ancestry.in_base.keys()
-    if is_shared or (unlisted and not ancestry.in_base.keys() & set(own)):
+    if is_entangled(
+        there, [part for task in order.drop for part in parts_of(facts.history[task], facts.history)], facts, ancestry
+    ):
         raise Refused(
             "entangled",
             f"On {known.branch}, the work of task {known.id} is in one commit or merge with other work. Take it out by "
             "hand. It is then not built again.",
         )
     return there
+
+
+def is_entangled(there: set[str], dropped: list[str], facts: Facts, ancestry: Ancestry) -> bool:
+    """The person has squashed it with a task that is to stay, or brought it onto the branch by a merge."""
+    spared = {known.commit for known in facts.history.values()} - set(dropped)
+    shared = {found.by for commit, found in ancestry.on_branch.items() if commit in spared}
+    listed = {commit.id for commit in ancestry.ahead} | {found.by for found in ancestry.in_base.values()}
+    return bool(there & (shared - {found.by for found in ancestry.in_base.values()}) or there - listed)
 
 
 def dependants(state: State, history: History, ancestry: Ancestry, dropped: list[Known]) -> dict[str, str]:

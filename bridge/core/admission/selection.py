@@ -1,7 +1,7 @@
 """What an order is about: which open tasks, where they are built, and for which branch."""
 
 from collections.abc import Iterable
-from itertools import permutations
+from itertools import chain, permutations
 
 from msgspec import Struct
 
@@ -68,17 +68,20 @@ def select_tasks(state: State, order: control.Order, history: History) -> Select
     done = [task_id for task_id in named if is_run and task_id in history and history[task_id].end]
     tasks = [open_task(state, task_id) for task_id in named if task_id not in done]
     first = next(iter(tasks or left_by(state, done)), None)
-    if first is None and order.rebase:
-        into = order.terms.into or next((history[task_id].branch for task_id in done), "")
-        if not into:
-            raise Refused("usage", "--rebase needs a branch: name the specs, a merged task, or `--into BRANCH`.")
-        return Selection("worktree", into, done=done)
     if first is None:
-        return Selection("in_place", done=done)
+        return select_ended(order, history, done)
     tasks = with_those_ahead(state, tasks) if is_run else tasks
     wants_worktree = order.terms.kind == "worktree" and first.terms.kind == "in_place"
     into = order.terms.into or first.terms.into or branch_of(state, history, order.after)
     return Selection("worktree" if wants_worktree else first.terms.kind, into, tasks, done=done)
+
+
+def select_ended(order: control.Order, history: History, done: list[str]) -> Selection:
+    if not order.rebase:
+        return Selection("in_place", done=done)
+    if into := order.terms.into or next((history[task_id].branch for task_id in done), ""):
+        return Selection("worktree", into, done=done)
+    raise Refused("usage", "--rebase needs a branch: name the specs, a merged task, or `--into BRANCH`.")
 
 
 def left_by(state: State, done: list[str]) -> list[Task]:
@@ -99,12 +102,16 @@ def with_those_ahead(state: State, tasks: list[Task]) -> list[Task]:
 
 def existing_tasks(state: State, items: Iterable[control.Item], kind: TaskKind, into: str) -> dict[str, Task]:
     """The person's own, so that the same command goes on with them. A spec with no name is known by its text."""
-    own = [task for task in reversed(state.tasks.values()) if task.spec.by == HUMAN]
-    own = [task for task in own if task.id not in state.board.carrying]
+    own = persons_own(state)
     by_name = {task.spec.name: task for task in own if task.terms.into == into}
     by_text = {task.spec.digest: task for task in own if task.terms.kind == kind or task.step == "draft"}
     found = {item.name: by_name.get(item.name) if item.name else by_text.get(digest_of(item.spec)) for item in items}
     return {name: task for name, task in found.items() if task}
+
+
+def persons_own(state: State) -> list[Task]:
+    """The newest first. One that is only carried counts as built."""
+    return [t for t in reversed(state.tasks.values()) if t.spec.by == HUMAN and t.id not in state.board.carrying]
 
 
 def similar_tasks(state: State, items: Iterable[control.Item]) -> list[Task]:
@@ -149,13 +156,9 @@ def awaited_names(order: control.Order) -> list[str]:
 
 
 def built_before(history: History, items: Iterable[control.Item]) -> dict[str, list[Known]]:
-    """The commits that were made of each item, by its name, the last first."""
-    by_name: dict[str, list[Known]] = {}
+    """The commits that were made of each item or its like, by its name, the last first."""
     everything = [known for known in history.values() if known.commit or known.is_carried]
-    for known in everything:
-        by_name.setdefault(known.name, []).append(known)
-    candidates = ((item, by_name.get(item.name, []) if item.name else everything) for item in items)
-    return {item.name: [known for known in tasks if known.is_of(item)] for item, tasks in candidates}
+    return {item.name: [known for known in everything if known.is_of(item) or known.is_like(item)] for item in items}
 
 
 def inquiry_for(state: State, order: control.Order, history: History) -> Inquiry | None:
@@ -163,18 +166,23 @@ def inquiry_for(state: State, order: control.Order, history: History) -> Inquiry
     chosen = select(state, order, history)
     if chosen.kind != "worktree":
         return None
-    built = [known for tasks in built_before(history, order.items).values() for known in tasks if known.commit]
+    built = [known for known in chain(*built_before(history, order.items).values()) if known.commit]
     awaited = awaited_commits(state, order, history)
-    own_branches = {(f"refs/heads/{known.branch}", known.commit) for known in built if not chosen.into}
     # The base that a task was given is only where its branch first began.
     follows = order.rebase or resets.last_merged(history, chosen.into) is not None
     return Inquiry(
-        base=order.terms.base or ("" if follows else stored_base(state, chosen)) or "HEAD",
+        base=order.terms.base or ("HEAD" if follows else stored_base(state, chosen)),
         into=chosen.into,
-        pairs=frozenset({*permutations((START, *awaited), 2), *own_branches}),
+        pairs=frozenset({*permutations((START, *awaited), 2), *own_branches(built, chosen.into)}),
         commits=frozenset({*awaited, *(known.commit for known in built), *resets.at_stake(order, history)}),
         lists_branch=follows and bool(chosen.into),
     )
+
+
+def own_branches(built: list[Known], into: str) -> list[tuple[str, str]]:
+    """With no branch to join: whether its own still has each, and whether a follow-up could start there."""
+    pairs = (((f"refs/heads/{known.branch}", known.commit), (known.commit, START)) for known in built)
+    return [] if into else [*chain(*pairs)]
 
 
 def awaited_commits(state: State, order: control.Order, history: History) -> list[str]:
@@ -184,12 +192,19 @@ def awaited_commits(state: State, order: control.Order, history: History) -> lis
 
 def inquiry_to_reopen(known: Known, task: Task) -> Inquiry:
     pairs = frozenset() if task.terms.into else frozenset({(f"refs/heads/{known.branch}", known.commit)})
-    return Inquiry("HEAD", task.terms.into, pairs, frozenset({known.commit}), lists_branch=bool(task.terms.into))
+    return Inquiry(
+        "HEAD",
+        task.terms.into,
+        pairs,
+        frozenset({known.commit}),
+        lists_branch=bool(task.terms.into),
+        may_be_checked_out=True,
+    )
 
 
 def stored_base(state: State, chosen: Selection) -> str:
-    """None for tasks that are stuck at their base, which start again from where the person is now."""
+    """Tasks that are stuck at their base start again from where the person is now."""
     if any(map(bases.is_stuck, chosen.existing.values())):
-        return ""
+        return "HEAD"
     first = chosen.first or next(iter(left_by(state, chosen.done)), None)
-    return first.terms.base if first else ""
+    return (first.terms.base if first else "") or "HEAD"

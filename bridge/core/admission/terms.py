@@ -99,7 +99,8 @@ def own_checks(state: State, task: Task, has_all: bool) -> list[Check]:
 
 def check_change_of_checks(task: Task, checks: tuple[Check, ...]) -> None:
     old, new = ({c.label: c.command for c in each if c.lane != "setup"} for each in (task.checks, checks))
-    if task.step in ("checking", "reviewing", "merging") and old != new:
+    is_open_to_it = task.round.carried and not task.is_moving_branch  # Only its candidate is ever checked.
+    if task.step in ("checking", "reviewing", "merging") and old != new and not is_open_to_it:
         raise Refused(
             "wrong_step",
             f"Task {task.id} is {task.step}, so its checks cannot change now: leave out --check, or cancel the task.",

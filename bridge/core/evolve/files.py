@@ -79,7 +79,7 @@ def check_finished(state: State, task: Task, event: events.CheckFinished, at: fl
         task.candidate.touched += event.changed
     if event.flaky and event.label not in task.place.tries.flaky:
         task.place.tries.flaky.append(event.label)
-    if event.purpose == "baseline" and task.terms.into and has_green_base(task):
+    if task.terms.into and (has_green_base(task) if event.purpose == "baseline" else has_green_tip(task)):
         state.board.green[task.terms.into] = state.seq
     note_check(state, task, event)
 
@@ -89,6 +89,11 @@ def check_retried(task: Task, event: events.CheckFinished) -> None:
     task.place.tries.failures[event.label] = task.checked_tree, count + 1 if tree == task.checked_tree else 1
     if task.candidate:
         task.candidate.results, task.candidate.touched = {}, []  # It may have left files, so a new tree is made.
+
+
+def has_green_tip(task: Task) -> bool:
+    merge = task.candidate
+    return merge is not None and merge.is_bare and all(merge.results.get(c.label) == "passed" for c in task.checks)
 
 
 def has_green_base(task: Task) -> bool:

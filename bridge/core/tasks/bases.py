@@ -7,8 +7,10 @@ from bridge.core.state import State
 from bridge.core.steps import Steps
 from bridge.core.tasks import check_output
 from bridge.core.tasks.endings import park, unpark
+from bridge.core.tasks.phases import Candidate
 from bridge.core.tasks.results import Checked
 from bridge.core.tasks.state import Task
+from protocol.events.files import MergeBegan, MergeQueued
 from protocol.events.tasks import Check, TaskRewound
 
 # What keeps a task from getting past its base.
@@ -48,6 +50,24 @@ def park_if_red(state: State, task: Task, check: Check, result: Checked) -> Step
     elif task.is_untouched and not task.terms.red_base and check_output.could_not_run(result.exit_code, result.output):
         text = f"{name} cannot run, so task {task.id} does not start. Correct it, or install what it needs. {meant}"
         yield from park(state, task, "check_unavailable", f"{text}\n{end}")
+
+
+def is_in_doubt(state: State, task: Task) -> bool:
+    """The first commit that is carried onto a new base may fail through a fault of that base."""
+    merge = task.candidate
+    is_new = merge is not None and merge.tip not in (None, merge.commit)
+    return bool(task.round.carried) and is_new and not (task.terms.red_base or is_green(state, task))
+
+
+def try_the_tip(state: State, task: Task, merge: Candidate, has_failed: bool) -> Steps:
+    if not merge.is_bare:
+        yield MergeBegan(task.id, commit=merge.commit, branch=merge.branch, tip=merge.tip, candidate=merge.tip or "")
+    elif not has_failed:
+        yield MergeQueued(task.id)
+    else:
+        cause = f"The checks fail where {task.terms.into} starts again, so task {task.id} is not carried onto it."
+        advice = f"Commit a fix and run `abg run --rebase --into {task.terms.into}`, or add `--red-base` to that."
+        yield from park(state, task, "red_base", f"{cause} {advice} {task.texts.last_failure}")
 
 
 def stops_the_run(state: State, task: Task) -> bool:

@@ -4,7 +4,7 @@ from bridge.core import holds, inbox, outages
 from bridge.core.budget import queries
 from bridge.core.state import State, title
 from bridge.core.steps import Steps, notice
-from bridge.core.tasks import crew, jobs, pace, prompts, safeguards
+from bridge.core.tasks import bases, crew, jobs, pace, prompts, safeguards
 from bridge.core.tasks.endings import check_rounds, drop_cut_work, end, park, withdraw_prompt
 from bridge.core.tasks.state import Move, Task
 from protocol.events import files
@@ -32,11 +32,9 @@ def advance(state: State, task: Task, now: float) -> Steps:
     """No job is due, so all that is known of the files is in."""
     if task.step == "merging":
         yield from conclude_merge(state, task)
-    elif task.moves_to and not task.round.accepted:
-        return
     elif task.round.accepted:
         yield from approve(state, task, now)
-    elif task.proof.stale and task.step != "building":
+    elif task.moves_to or (task.proof.stale and task.step != "building"):
         return
     elif task.step == "checking" or (task.step == "reviewing" and jobs.must_fix(task)):
         yield from fail_checks(state, task)
@@ -79,7 +77,10 @@ def approve(state: State, task: Task, now: float) -> Steps:
 def conclude_merge(state: State, task: Task) -> Steps:
     if (merge := task.candidate) is None:
         return  # Another is being merged.
-    if jobs.has_failed(task, "merge"):
+    has_failed = jobs.has_failed(task, "merge")
+    if merge.is_bare or (has_failed and bases.is_in_doubt(state, task)):
+        yield from bases.try_the_tip(state, task, merge, has_failed)
+    elif has_failed:
         yield files.MergeFailed(task.id, merge.tip or "")
     elif task.terms.into:
         yield files.MergeIntended(task.id)

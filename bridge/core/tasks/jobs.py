@@ -194,14 +194,20 @@ def due_for(state: State, task: Task, now: float) -> Job | None:
     if task.parked or not task.running:
         return None
     if task.step == "queued":
-        prepare = Prepare(task.files, task.attempt, task.terms, tuple(task.texts.came_after))
-        return None if waits_for_branch(state, task) else prepare
+        return start_job(state, task)
     if task.damage:
         return (Rebuild if task.damage == "lost" else Reset)(task.files, task.attempt)
     if task.step == "merging":
         return merge_job(state, task)
-    if task.moves_to:
-        return moving_job(state, task, now)
+    return moving_job(state, task, now) if task.moves_to else work_job(state, task, now)
+
+
+def start_job(state: State, task: Task) -> Prepare | None:
+    prepare = Prepare(task.files, task.attempt, task.terms, tuple(task.texts.came_after))
+    return None if waits_for_branch(state, task) else prepare
+
+
+def work_job(state: State, task: Task, now: float) -> Job | None:
     if check := preparation(task):
         return check if may_prepare(state, task, now) else None
     return snapshot_job(state, task, now) if needs_snapshot(state, task) else proof_job(task)

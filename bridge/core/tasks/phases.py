@@ -41,6 +41,11 @@ class Candidate(Struct):
     def has_touched(self, path: str) -> bool:
         return any(path == each or (each.endswith("/") and path.startswith(each)) for each in self.touched)
 
+    @property
+    def is_bare(self) -> bool:
+        """It is the tip itself, checked only to learn whose fault a failure is."""
+        return self.id == self.tip != self.commit
+
 
 class Phase(Struct, tag=True):
     step: ClassVar[Step]

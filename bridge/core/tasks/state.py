@@ -291,7 +291,7 @@ class Task(Struct):
     @property
     def moves_to(self) -> str:
         """Where its worktree goes next, if now is the time: no prompt is out that speaks of the files as they are."""
-        is_time = self.step == "building" and not self.request.prompt
+        is_time = self.step == "building" and not (self.request.prompt or self.round.accepted)
         return self.place.moves_to if is_time and isinstance(self.place, Worktree) else ""
 
     @property

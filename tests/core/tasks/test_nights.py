@@ -233,3 +233,43 @@ def test_checks_are_remembered_until_others_are_named_or_they_are_removed(pair):
     assert checks_of("f", lint) == checks_of("g", terms=replace(NIGHT, into="other")) == ["sync", "ruff"]
     pair.do(control.RemoveCheck("lint"))
     assert checks_of("h") == ["sync"]
+
+
+def test_a_red_new_base_is_no_builders_fault(pair):
+    pair.files.person_commits({"day.py": "BUG"})
+    sent = len(pair.messages)
+    pair.do(REBASE)
+    assert (pair.waiting(), pair.files.branches["night"]) == (["red_base"], pair.files.head)
+    pair.files.person_commits({"day.py": "mended"})
+    pair.do(REBASE)
+    assert (pair.state.tasks, len(pair.messages), on_night(pair)) == ({}, sent, {"a.py", "b.py", "c.py", "day.py"})
+
+
+def test_a_dropped_spec_stays_out_under_another_name(pair):
+    pair.do(drop("t2"))
+    assert pair.do(backlog(replace(item("b"), name="moved/b"))).ids == {}
+
+
+def test_a_misspelt_branch_is_not_made_by_a_rebase(pair):
+    with pytest.raises(Refused, match="no branch nihgt"):
+        pair.do(replace(REBASE, terms=replace(NIGHT, into="nihgt")))
+
+
+def test_what_comes_after_a_task_that_is_given_up_on_the_way_waits_for_the_person(pair):
+    pair.files.person_commits({"b.py": "theirs"})
+    pair.do(backlog(item("b"), item("d", "b"), rebase=True))
+    pair.do(control.CancelTask("t2"))
+    pair.do(control.Continue("t3"))
+    assert (list(pair.state.tasks), pair.get("t4").parked) == (["t4"], "dependency")
+
+
+def test_work_that_the_person_accepts_is_not_first_moved_into_a_conflict(pair):
+    pair.configure(review_rounds=1)
+    pair.do(backlog(item("d")))
+    pair.build(task="t4")
+    pair.review(False, task="t4")
+    pair.files.person_commits({"d.py": "theirs"})
+    pair.do(REBASE)
+    pair.do(control.AcceptTask("t4"))
+    assert pair.files.snapshots[pair.files.branches["night"]]["d.py"] == "theirs"
+    assert pair.get("t4").step == "building"
