@@ -14,7 +14,8 @@ NOTE_CHARACTERS = 300
 
 def broken_tests(view: TaskView) -> str:
     """With what the reviewers made of each change. Empty unless the old tests fail on the reviewed work."""
-    if not (broken := view.broken_tests) or view.snapshot != view.tree:
+    is_reviewed = view.snapshot == view.tree or view.outcome == "approved"  # It may have been carried since.
+    if not (broken := view.broken_tests) or not is_reviewed:
         return ""
     judged = {
         result.id: f" {title(verdict.reviewer)} {'accepts' if result.passed else 'rejects'} the change to {result.id}: "

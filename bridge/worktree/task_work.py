@@ -46,6 +46,8 @@ class TaskWork:
         except TreeError:
             return view
         files = tuple(FileChange(each.path, each.status, each.added, each.removed) for each in found)
+        if view.outcome == "approved":  # It was only carried, so what the old tests showed still stands.
+            return replace(view, files=files)
         return replace(view, files=files, guarded=tuple(GuardedChange(*each) for each in touched))
 
     def approval(self, view: TaskView) -> tuple[bool | None, list[str]]:

@@ -32,8 +32,9 @@ def done(task="t1"):
     return CallTool("report_done", {"task_id": task, "summary": "Wrote it."})
 
 
-def approval(task="t1"):
+def approval(task="t1", changed_tests=()):
     results = [{"id": "AC-1", "passed": True}, {"id": "ac_002", "passed": True}]
+    results += [{"id": path, "passed": True, "note": "The spec asks for it."} for path in changed_tests]
     return CallTool("give_verdict", {"task_id": task, "verdict": "approved", "results": results})
 
 

@@ -81,7 +81,7 @@ def belongings(sandbox):
 def script_the_night(sandbox, models, reviewing, building):
     rename = Shell("sed -i.old s/add\\(/plus\\(/ calc.py tests/test_add.py; rm calc.py.old tests/*.old")
     models.on("Build task t1", escapes(sandbox), rename, CallTool("run_checks"), done("t1"), "Renamed.")
-    models.on("Review task t1", PYTEST, approval("t1"), "Good.")
+    models.on("Review task t1", PYTEST, approval("t1", changed_tests=["tests/test_add.py"]), "Good.")
 
     documented = "printf 'def {}(a, b):  # The sum.\\n    return a + b\\n' > calc.py"
     models.on("Build task t2", Shell(documented.format("add")), done("t2"), "Documented.")

@@ -74,6 +74,8 @@ def nothing_passes_unseen(watch, event, at):
     if not (isinstance(event, tasks.TaskEnded) and event.outcome == "approved"):
         return
     repository, task = watch.world.repository, watch.state.tasks[event.task]
+    if task.round.carried:  # It was seen when it was first approved.
+        return
     start, files = repository.starts[task.id], repository.snapshots
     if event.commit:
         parent = repository.commits[event.commit].parent

@@ -12,6 +12,7 @@ from protocol.events.files import Clash, ReviewOpened
 from protocol.events.safeguards import OldTestsRan
 from protocol.events.tasks import Result, TaskEnded, Terms
 from tests.core.driver import CRITERIA, TESTS
+from tests.core.tasks.test_admission import backlog, item
 from tests.core.tasks.test_cautions import amend
 
 MET = (Result("AC-001", True), Result("AC-002", True))
@@ -51,6 +52,15 @@ def test_where_the_old_tests_fail_no_approval_counts_that_has_not_judged_the_cha
     pair.end("claude")
     assert outcomes(pair) == ["approved"]
     assert cautions(pair)[0].endswith("Claude accepts the change to test_a.py: AC-001 asks for it.")
+
+
+def test_the_warning_stays_with_a_task_that_is_carried_onto_a_new_base(pair):
+    pair.files.check = old_test_minds_new_code
+    pair.do(order := backlog(item("a")))
+    pair.finish("t1", files={"a.py": "new", "test_a.py": "changed on purpose"})
+    pair.files.person_commits({"day.py": "theirs"})
+    pair.do(replace(order, rebase=True))
+    assert outcomes(pair) == ["approved"] * 2 and "Claude accepts the change to test_a.py" in cautions(pair)[0]
 
 
 def test_the_old_tests_are_run_for_each_snapshot_and_a_mended_one_needs_no_judgement(pair):
