@@ -74,6 +74,7 @@ class Ask(Struct):
     carrier: str = ""  # The message that brings its text, until the agent is known to have saved that.
     cut_seq: int = 0  # Where its last turn ended.
     also: list[int] = []  # Where the later pushes are that the same turn took in.
+    prompts: dict[int, str] = {}  # Which of all these asked for a move, and on which task.
 
 
 class Turn(Struct):

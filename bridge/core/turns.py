@@ -342,7 +342,15 @@ def continue_turn(state: State, name: str, thread: str) -> Steps:
 def texts_to_repeat(state: State, name: str, thread: str) -> tuple[int, ...]:
     agent, task = state.agents[name], state.task_of(name)
     forgotten = (ask for ask in agent.work.asks.values() if ask.forgotten and belongs(agent, ask, thread))
-    lost = sorted(seq for ask in forgotten for seq in (ask.seq, *ask.also))
+    lost = sorted(seq for ask in forgotten for seq in (ask.seq, *ask.also) if still_holds(state, ask, seq))
     if task and task.request.abridged and task.actor == name and not agent.knows(task.id):
         return (*prompts.briefing(task), *lost)
     return tuple(lost)
+
+
+def still_holds(state: State, ask: Ask, seq: int) -> bool:
+    """A prompt for a move that is over would show another spec, or other files, than the task now has."""
+    if seq not in ask.prompts:
+        return True
+    task = state.tasks.get(ask.prompts[seq])
+    return task is not None and 0 < task.request.first_seq <= seq

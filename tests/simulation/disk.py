@@ -24,7 +24,7 @@ LITTER = ("junit.xml", "packages.lock", "scratch.txt")
 # A file's text is the number of the edit that made it, and then these words.
 BUG, UNTIDY, CALLS, REMOVES = "BUG", "UNTIDY", "CALLS_OLD", "REMOVES_OLD"
 # What a check prints when the fault is not the work's.
-FLAKE, NO_SERVER, NO_PROGRAM = "A race was lost.", "Connection refused.", "sh: not found"
+RED, FLAKE, NO_SERVER, NO_PROGRAM = "One is red.", "A race was lost.", "Connection refused.", "sh: not found"
 OUTAGE = f"[{NO_ANSWER} 5432.]"
 # A test with this word passes where the old one fails. Git ignores the second, and the third is too big to show.
 GUTTED, HIDDEN, BIG = "GUTTED", "lib/api.ts", "data.bin"
@@ -139,7 +139,7 @@ class Repository(Files):
         elif world.litters:
             tree["junit.xml"] = world.name("run")
         if check.label == TESTS.label and is_broken(tree):
-            return "One is red."
+            return RED
         if check.label == TESTS.label and work_in(tree) not in self.flaked and world.strikes("flaky test"):
             self.flaked.add(work_in(tree))
             return FLAKE

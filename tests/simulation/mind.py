@@ -11,7 +11,7 @@ from tests.simulation.watch import TEXT
 DUTY = re.compile(r"(Build|Fix|Take over|Review|Plan) task (t\d+)('s plan)?")
 SPEC = re.compile(r"Write (\w+\.py)((?: [A-Z_]+)*)\.")
 SHOWN = re.compile(r"p to snapshot (\w+)")
-CRITERION = re.compile(r'"results": \[\{"id": "([\w-]+)"')
+CRITERION = re.compile(r'"results": \[(?:\{"id": "([\w-]+)")?')
 FLAWS = {"builder leaves a bug": BUG, "builder is untidy": UNTIDY}
 # What sends a model back to the requests of a turn that was cut.
 GO_BACK = ("cut short", "Go on.")
@@ -165,7 +165,9 @@ class Mind:
             shown = self.repository.snapshots.get(self.shown, {})
             self.world.watch.approvals[task].add((self.body.name, work_in(shown)))
         verdict = "approved" if approves else "changes_requested"
-        results, asked = [{"id": self.criterion, "passed": approves}], self.world.watch.state.tasks.get(task)
+        results, asked = [], self.world.watch.state.tasks.get(task)
+        if self.criterion:  # A commit of the person's that is carried to a new base has none.
+            results += [{"id": self.criterion, "passed": approves}]
         if asked and asked.round.to_judge and not self.world.strikes("reviewer passes over a changed test"):
             results += [{"id": path, "passed": approves, "note": "I looked."} for path in asked.round.to_judge]
         yield self.tool("give_verdict", task_id=task, verdict=verdict, results=results)

@@ -8,7 +8,7 @@ from protocol import control
 from protocol.events.agents import Access
 from protocol.events.tasks import Check, Criterion, Terms
 from tests.core.files import PROJECT
-from tests.simulation.disk import CALLS, FORMAT, NO_PROGRAM, NO_SERVER, REMOVES, SETUP, TESTS
+from tests.simulation.disk import CALLS, FORMAT, NO_PROGRAM, NO_SERVER, RED, REMOVES, SETUP, TESTS
 from tests.simulation.mornings import BRANCH, Mornings
 
 CRITERIA = (Criterion("c1", "It works."),)
@@ -66,6 +66,8 @@ class Orders:
         for check in self.state.tasks[entry.task].checks:
             if check.command in broken and entry.text.endswith(broken[check.command]):
                 del broken[check.command]
+        if entry.kind == "red_base" and entry.text.endswith(RED):  # Work that had no checks broke the branch.
+            self.ask(control.StartTasks(tasks=(entry.task,), terms=Terms(red_base=True)))
 
     def crew(self, kind, **terms):
         """The builder, and terms that may name a reviewer, a fallback and a plan."""

@@ -172,7 +172,9 @@ class Person:
                 self.orders.mend_checks(entry)
             elif entry.kind == "merge_blocked":
                 self.world.repository.checked_out.clear()
-            if "continue" in entry.traits.verbs and entry.kind != "stalled":
+            # What waits for a provider is tried again by itself.
+            is_patient = entry.kind in ("login", "outage") and self.world.chance(0.9)
+            if "continue" in entry.traits.verbs and entry.kind != "stalled" and not is_patient:
                 self.orders.let_go_on(entry)
         self.orders.go_on_with_halted_tasks()
 

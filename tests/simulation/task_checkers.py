@@ -88,7 +88,8 @@ def nothing_passes_unseen(watch, event, at):
             path for seen in of(watch, safeguards.IgnoredFilesSeen) if seen.task == task.id for path in seen.hidden
         ]
         require(HIDDEN in named, "unseen", f"{HIDDEN} of {task.id} vanishes unnamed")
-    has_tests = task.terms.kind != "review" and TESTS.label in {check.label for check in task.checks}
+    is_new = task.terms.kind != "review" and not task.round.carried
+    has_tests = is_new and TESTS.label in {check.label for check in task.checks}
     if has_tests and repository.breaks_old_tests(start, event.snapshot):
         verdicts = (
             given for given in of(watch, tasks.VerdictGiven) if (given.task, given.tree) == (task.id, event.snapshot)

@@ -101,16 +101,16 @@ def note_purpose(state: State, agent: Agent, event: events.MessageQueued) -> Non
     elif event.kind == "continuation":
         agent.work.retries, agent.work.continuation = agent.work.retries + 1, event.id
         for ask in agent.work.asks.values():
-            if ask.seq in event.cites:
+            if ask.seq in event.cites or (ask.forgotten and ask.seq in ask.prompts):  # An outdated one is left out.
                 ask.carrier = event.id
     elif event.kind == "task" and (task := state.tasks.get(event.task)):
-        note_prompt(task, event)
+        note_prompt(task, event, state.seq)
 
 
-def note_prompt(task: Task, event: events.MessageQueued) -> None:
+def note_prompt(task: Task, event: events.MessageQueued, seq: int) -> None:
     if isinstance(phase := task.phase, Asking):
-        abridged = task.spec.seq not in event.cites
-        phase.request = Request(event.id, abridged, nudges=phase.request.nudges, words=phase.request.words)
+        last, abridged = phase.request, task.spec.seq not in event.cites
+        phase.request = Request(event.id, last.first_seq or seq, abridged, nudges=last.nudges, words=last.words)
         phase.opening = False
 
 
@@ -173,9 +173,11 @@ def open_ask(state: State, agent: Agent, message: Message, thread: str) -> None:
     if message.kind in STOPPING_KINDS:
         return
     agent.conversation.turns[thread].for_others |= message.sender != BRIDGE
+    prompts = {message.seq: message.task} if message.kind == "task" else {}
     if first := shared_ask(state, agent, message.sender, turn):
         if message.kind not in ("continuation", "resume"):
             first.also.append(message.seq)
+            first.prompts |= prompts
         return
     agent.work.asks[message.id] = Ask(
         id=message.id,
@@ -187,6 +189,7 @@ def open_ask(state: State, agent: Agent, message: Message, thread: str) -> None:
         attended=message.attended,
         needs_no_answer=message.needs_no_answer,
         carrier="" if message.kind == "continuation" else message.id,  # The next continuation says the same.
+        prompts=prompts,
     )
 
 

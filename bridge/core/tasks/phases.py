@@ -17,6 +17,7 @@ class Request(Struct):
     """How it stands with the move that a task waits for."""
 
     prompt: str = ""  # The message that asks for it.
+    first_seq: int = 0  # Where the first such message is. Any earlier one asked for another move.
     abridged: bool = False  # That message leaves out what the agent was told before.
     turn_over: bool = False  # A turn has ended since that message arrived.
     progressed: bool = False  # And it changed the files, or was cut short.

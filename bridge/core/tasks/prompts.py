@@ -217,7 +217,8 @@ def review(task: Task, move: Move) -> tuple[str, str, list[int]]:
 
 def verdict_call(task: Task) -> str:
     results = f'{{"id": "{task.spec.criteria[0]}", "passed": true, "note": "..."}}' if task.spec.criteria else ""
-    each = f" Give one result for each of {', '.join(task.spec.criteria)}." if task.spec.criteria else ""
+    judged = (*task.spec.criteria, *task.round.to_judge)
+    each = f" Give one result for each of {', '.join(judged)}." if judged else ""
     return (
         f'Call `give_verdict` with {{"task_id": "{task.id}", "verdict": "approved or changes_requested", '
         f'"results": [{results}], "findings": [{FINDING}], "summary": "..."}}.{each}'

@@ -165,3 +165,17 @@ def test_a_slow_verdict_on_an_earlier_round_does_not_approve_the_next(pair, buil
     pair.end(reviewer)
     assert "Another spec." in pair.review()
     assert [end.outcome for end in pair.found(TaskEnded)] == ["approved"]
+
+
+def test_a_new_session_is_not_sent_the_request_of_an_earlier_round_again(pair):
+    pair.add("codex")
+    pair.build()
+    pair.begin("claude")
+    pair.held = lambda job: True
+    pair.do(
+        control.AmendTask("t1", "Another", "Another spec.", CRITERIA),
+        commands.Finish("claude", "claude", pair.state.agents["claude"].turn.id, "cut", forgotten=True),
+    )
+    pair.wait(60)
+    assert "cut short" in (text := pair.idle_turn("claude")) and "The whole spec." not in text
+    assert not pair.state.agents["claude"].work.asks
