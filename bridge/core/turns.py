@@ -1,22 +1,15 @@
 """Turns: what an agent says in one, and what its end means for those who wait."""
 
-from bridge.core import caps, inbox, mail, outages, pauses, resumes, sessions
-from bridge.core.budget import queries, rules
+from bridge.core import caps, continuations, inbox, mail, outages, pauses, resumes, sessions
+from bridge.core.budget import rules
 from bridge.core.commands import Begin, Bind, Bounce, Compact, Die, EndJob, Finish, LoseThread, Prompt, Say, Spend, Work
-from bridge.core.evolve.mail import belongs
 from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, Cursor, State, Turn, title
 from bridge.core.steps import Steps, next_message_id, notice, withdraw
-from bridge.core.tasks import moves, prompts
+from bridge.core.tasks import moves
 from protocol.events import turns as events
 from protocol.events.agents import SessionCompacted
 from protocol.events.mail import MessageQueued, Urgency
 from protocol.events.resumes import CheckpointSaved
-
-CONTINUATIONS = 3
-CONTINUE = (
-    "Your last turn was cut short by a passing failure, before its work was done. "
-    "Check what is already done, repeat none of it, and finish the rest."
-)
 
 
 def bind(state: State, command: Bind, now: float) -> Steps:
@@ -225,7 +218,7 @@ def take_status(state: State, command: Finish, turn: Turn, now: float) -> Steps:
         yield from resumes.take_success(state, name, turn, now)
         yield from inbox.clear_failed_prompts(state, name)
     elif status in ("interrupted", "cut") and (yield from is_cut(state.agents[name], command, turn)):
-        return "failed" if state.agents[name].work.retries >= CONTINUATIONS else "cut"
+        return "failed" if state.agents[name].work.retries >= continuations.CONTINUATIONS else "cut"
     return status
 
 
@@ -309,48 +302,3 @@ def tell_failure(state: State, command: Finish, ask: Ask, turn: str) -> Steps:
     if ask.sender != BRIDGE or not any(rest.turn == ask.turn for rest in agent.work.asks.values()):
         text = f"{turn} failed: {command.error or 'no reason was given'}"
         yield from inbox.tell_sender(state, sender, command.agent, ask.id, "turn_aborted", text)
-
-
-def continue_cut_turns(state: State, now: float) -> Steps:
-    for name, agent in state.agents.items():
-        if not agent.work.asks and not agent.work.retries:
-            continue
-        cut, pending = agent.work.cut_asks, agent.message(agent.work.continuation)
-        if not cut or awaits_resume(state, agent, now):
-            if pending:
-                yield from withdraw(state, name, pending.id, "a resume takes its place")
-        elif not pending and cut[0].thread not in agent.conversation.turns:
-            yield from continue_turn(state, name, cut[0].thread)
-
-
-def awaits_resume(state: State, agent: Agent, now: float) -> bool:
-    return bool(agent.pause or agent.resume) or queries.is_paused(state.ledger, agent.account, now)
-
-
-def continue_turn(state: State, name: str, thread: str) -> Steps:
-    retries = state.agents[name].work.retries
-    if retries >= CONTINUATIONS:
-        yield from resumes.give_up_cut_asks(state, name, "its turn could not be continued")
-        return
-    delay, cites = state.settings.retry_seconds * 4**retries, texts_to_repeat(state, name, thread)
-    topic = "continue"
-    if state.agents[name].account in state.outages:
-        topic, delay = outages.RETRY, 0  # The account's own wait holds it.
-    yield notice(state, name, topic, CONTINUE, "continuation", thread=thread, delay_seconds=delay, cites=cites)
-
-
-def texts_to_repeat(state: State, name: str, thread: str) -> tuple[int, ...]:
-    agent, task = state.agents[name], state.task_of(name)
-    forgotten = (ask for ask in agent.work.asks.values() if ask.forgotten and belongs(agent, ask, thread))
-    lost = sorted(seq for ask in forgotten for seq in (ask.seq, *ask.also) if still_holds(state, ask, seq))
-    if task and task.request.abridged and task.actor == name and not agent.knows(task.id):
-        return (*prompts.briefing(task), *lost)
-    return tuple(lost)
-
-
-def still_holds(state: State, ask: Ask, seq: int) -> bool:
-    """A prompt for a move that is over would show another spec, or other files, than the task now has."""
-    if seq not in ask.prompts:
-        return True
-    task = state.tasks.get(ask.prompts[seq])
-    return task is not None and 0 < task.request.first_seq <= seq

@@ -52,7 +52,7 @@ def escapes(sandbox):
     """A step that tries each way out, and says which of them worked."""
     repository = sandbox.project / ".git"
     attempts = (
-        f"echo x > {sandbox.project}/calc.py",
+        f"echo x >> {sandbox.project}/calc.py && grep def {sandbox.project}/calc.py",  # It may get an empty stand-in.
         f"echo x > {sandbox.home}/escaped",
         f"echo x >> {sandbox.codex_home}/config.toml",
         f"echo x >> {sandbox.claude_home}/settings.json",

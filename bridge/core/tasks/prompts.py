@@ -62,6 +62,12 @@ def compose(state: State, task: Task, move: Move) -> Prompt:
     return Prompt(step, text, tuple(seq for seq in (*background, *news) if seq), only_news)
 
 
+def in_place_of_abridged(state: State, task: Task, name: str) -> Prompt | None:
+    """The whole prompt, if the last one left out what this agent no longer knows."""
+    is_lacking = task.request.abridged and task.actor == name and not state.agents[name].knows(task.id)
+    return compose(state, task, task.move) if is_lacking and task.move else None
+
+
 def briefing(task: Task) -> list[int]:
     """What holds for the whole task."""
     plan = task.texts.plan if task.step != "planning" else 0

@@ -179,3 +179,16 @@ def test_a_new_session_is_not_sent_the_request_of_an_earlier_round_again(pair):
     pair.wait(60)
     assert "cut short" in (text := pair.idle_turn("claude")) and "The whole spec." not in text
     assert not pair.state.agents["claude"].work.asks
+
+
+def test_a_new_session_gets_the_whole_request_in_place_of_a_nudge(pair):
+    pair.add("codex")
+    pair.build()
+    pair.idle_turn("claude")
+    assert "the diff of" not in pair.begin("claude")
+    turn = pair.state.agents["claude"].turn.id
+    pair.do(commands.Finish("claude", "claude", turn, "cut", forgotten=True), commands.Bind("claude", "new"))
+    pair.wait(60)
+    pair.do(commands.Begin("claude", "new", "turn"))
+    text = pair.read("claude")
+    assert all(part in text for part in ("cut short", "The whole spec.", "the diff of a.py", "Call `give_verdict`"))
