@@ -91,7 +91,7 @@ def task_page(view: TaskView, *, public: bool = False, most_files: int = 100) ->
 
 def facts(view: TaskView, public: bool) -> Iterator[str | None]:
     standing = view.state if public else words.standing(view)
-    yield f"{standing} by {words.who(view.approved_by)}" if view.approved_by else standing
+    yield f"{standing} by {words.who(view.approved_by)}" if view.approved_by and not view.gone else standing
     yield view.parked and f"parked: {spaced(view.parked)}"
     role = "reviewers" if len(view.reviewers) > 1 else "reviewer"
     reviewers = f"{role} {listed(view.reviewers)}" if view.reviewers else ""
