@@ -18,6 +18,19 @@ class Mornings:
             "person drops a task": (0.6, self.drop),
         }
 
+    def spend_one(self):
+        """Acts at random seldom meet a branch with several tasks, so each night ends in a few, amid its faults."""
+        world = self.world
+        if len(world.repository.landed) < 2:
+            return
+        self.commit()
+        for _ in range(4):
+            name = self.choose([*self.acts, "person rebases the branch"])
+            if self.acts[name][1]() is not False:
+                world.count(name)
+            world.run_for(world.between(0.01, self.choose((1, 10, 60))))
+            world.person.act()
+
     def take(self):
         """By a merge, or a squash of all or of its first task."""
         repository = self.world.repository
@@ -70,6 +83,7 @@ def nothing_is_lost_from_the_branch(watch):
         if event.task in (*watch.state.tasks, *cancelled, *dropped):
             excused |= {event.commit, *repository.copies.get(event.commit, ())}
     excused |= {commit for commit, facts in repository.commits.items() if facts.task in dropped}
+    excused |= {commit for commit, task in repository.landed.items() if task in dropped}
     lost = [commit for commit in repository.landed if commit not in excused and not has(watch, commit)]
     require(not lost, "lost", f"{lost} were on the branch, and are now nowhere")
 

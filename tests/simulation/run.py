@@ -33,6 +33,8 @@ def storm(world):
         if act == ACTS // 2:
             checkers.replay_equals_live_state(world.watch)
     world.run_for(world.between(1, 30))
+    if world.is_night:
+        world.person.orders.mornings.spend_one()
 
 
 def night(world):

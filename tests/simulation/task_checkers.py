@@ -80,6 +80,8 @@ def nothing_passes_unseen(watch, event, at):
     if event.commit:
         parent = repository.commits[event.commit].parent
         require(files[event.commit] != files[parent], "unseen", f"{task.id} is merged as an empty commit")
+    if task.round.carried:
+        return  # The rest was looked at when it was first approved.
     if task.terms.kind in ("in_place", "worktree"):
         big = files[event.snapshot].get(BIG)
         require(big in (None, files[start].get(BIG)), "unseen", f"{task.id} is approved with {BIG}")

@@ -18,6 +18,9 @@ from protocol.events import tasks as events
 from protocol.events.files import MergeQueued
 from protocol.visible import one_line
 
+# What a reviewer judges, should a commit that no spec stands behind have to be mended on its way.
+KEEPS_IT = events.Criterion("AC-001", "The work does all that the commit did, and nothing more")
+
 
 class ReopenMerged(Struct, frozen=True):
     """`task` is as it was just before it was merged."""
@@ -72,7 +75,7 @@ def carrier_of(state: State, preview: Preview, reset: Reset, carry: Carry) -> St
     subject = one_line(carry.commit.message.partition("\n")[0])
     whose = f"Earlier work of {carry.task.id}" if carry.task else "Your commit"
     spec = f"Keep what this commit does, and add nothing to it:\n\n{carry.commit.message}"
-    request = control.AddTask(f"{whose}: {subject}", spec, (), terms=given, limits=order.limits)
+    request = control.AddTask(f"{whose}: {subject}", spec, (KEEPS_IT,), terms=given, limits=order.limits)
     yield (added := replace(orders.added(state, HUMAN, request, checks), origin=carry.task.id if carry.task else ""))
     yield events.TaskQueued(added.task, order.builder)
     return state.tasks[added.task]
