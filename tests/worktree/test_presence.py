@@ -2,7 +2,8 @@
 
 import pytest
 
-from bridge.worktree import refs
+from bridge.core.admission.facts import Inquiry
+from bridge.worktree import ancestry, carrying, refs
 from bridge.worktree.presence import Presence
 from tests.worktree.helpers import sh
 
@@ -83,3 +84,14 @@ def test_a_reset_keeps_the_old_tip_first_and_may_be_repeated(trees, repo, night)
     for _ in range(2):
         how, kept = refs.reset(repository, "night", night[0], night[3])
         assert (how, repository.tip("night"), repository.resolve(kept)) == ("moved", night[0], night[3])
+
+
+def test_a_merge_of_the_persons_is_carried_as_a_merge(trees, repo, night):
+    sh(repo, f"{DAY}; git checkout -q night; git merge -q main -m 'Catch up'; git checkout -q main")
+    merge = trees.repository.tip("night")
+    found = ancestry.find(str(repo), Inquiry("HEAD", "night", lists_branch=True))
+    assert [(each.id, each.only_updates) for each in found.ahead] == [*((id, False) for id in night), (merge, True)]
+    refs.reset(trees.repository, "night", night[2], merge)
+    carried = carrying.candidate(trees, merge, "night", night[3]).candidate
+    assert sh(repo, f"git log -1 --format='%s %P' {carried}") == f"Catch up {night[2]} {sh(repo, 'git rev-parse main')}"
+    assert sh(repo, f"git diff --name-only {night[2]} {carried}") == "day"

@@ -273,3 +273,20 @@ def test_work_that_the_person_accepts_is_not_first_moved_into_a_conflict(pair):
     pair.do(control.AcceptTask("t4"))
     assert pair.files.snapshots[pair.files.branches["night"]]["d.py"] == "theirs"
     assert pair.get("t4").step == "building"
+
+
+@pytest.mark.parametrize("together", [False, True], ids=["rebased", "squashed"])
+def test_a_drop_finds_its_task_on_a_branch_that_the_person_rewrote_unless_it_shares_a_commit(pair, together):
+    files, commits = pair.files, [end.commit for end in ends(pair).values()]
+    files.person_commits({"day.py": "theirs"})
+    files.branches["night"] = files.head
+    for group in [commits] if together else [[commit] for commit in commits]:
+        changes = files.patch(files.parents[group[0]], group[-1])
+        files.branches["night"] = files.on_top(files.branches["night"], changes, copies=group)
+    if together:
+        with pytest.raises(Refused, match="in one commit"):
+            pair.do(drop("t2"))
+    else:
+        pair.do(drop("t2"))
+        assert on_night(pair) == {"a.py", "c.py", "day.py"}
+        assert pair.do(backlog(item("a"), item("b"), item("c"))).ids == {}
