@@ -11,6 +11,7 @@ import pytest
 import typer.main
 
 from cli import app
+from tests.releases.surface import shown_usages
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,8 +42,7 @@ def command_in(line):
 
 
 def test_the_reference_lists_every_command_with_exactly_its_flags():
-    rows = re.findall(r"^\| `(abg [^`]*)` \|", (ROOT / "docs/commands.md").read_text(), re.MULTILINE)
-    listed = {command_in(row): set(re.findall(FLAG, row)) for row in rows}
+    listed = {command_in(usage): set(re.findall(FLAG, usage)) for usage in shown_usages()}
     runnable = [name for name, command in COMMANDS.items() if flags_of(name) or not hasattr(command, "commands")]
     assert listed == {name: flags_of(name) for name in runnable}
 
@@ -57,7 +57,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_to_a_file_and_a_heading(page):
     def exists(link):
         path, _, anchor = link.partition("#")
@@ -82,7 +82,9 @@ def test_the_readme_leads_to_every_page():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_and_flag_that_a_page_shows_exists(page):
     def exists(line):
-        name = command_in(line)
+        name, rest = command_in(line), line.split()[2:3]
+        if hasattr(COMMANDS.get(name), "commands") and rest and rest[0].islower() and rest[0].isalpha():
+            return False  # A group of commands, and a word that is none of them.
         return name in PASSING_THROUGH or (name and set(re.findall(FLAG, line)) <= flags_of(name) | EVERYWHERE)
 
     lines = re.findall(r"(?:^\$? ?|`)(abg [a-z][^`\n|#'\",]*)", page.read_text(), re.MULTILINE)

@@ -20,9 +20,16 @@ def root_command():
     return typer.main.get_command(app.build())
 
 
+def shown_usages():
+    """Each command as the manual shows it, with the groups of shared flags written out."""
+    page = COMMANDS_PAGE.read_text()
+    groups = dict(re.findall(r"^\| \[([A-Z]+)\]\S* \| `(.+?)`", page, re.M))
+    usages = re.findall(r"^\| `(abg .+?)`", page, re.M)
+    return [re.sub(r"\[([A-Z]+)\]", lambda found: groups.get(found[1], found[0]), usage) for usage in usages]
+
+
 def shown_command_lines():
-    usages = re.findall(r"^\| `(abg .+?)`", COMMANDS_PAGE.read_text(), re.M)
-    return dict.fromkeys(map(tuple, command_lines(root_command(), usages)))
+    return dict.fromkeys(map(tuple, command_lines(root_command(), shown_usages())))
 
 
 def command_lines(command, usages, words=()):
