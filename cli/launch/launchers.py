@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from bridge.admin import lifecycle
 from bridge.agents.arguments import take_flag, take_option
-from bridge.agents.claude import launch as claude_launch
+from bridge.agents.claude import terminal as claude_terminal
 from bridge.agents.codex import launch as codex_launch
 from bridge.core.state import Agent
 from bridge.system import client, environment, programs, roster
@@ -56,13 +56,13 @@ def claude(arguments: list[str]) -> int:
     push = push or os.environ.get("AGENTBRIDGE_PUSH") or "socket"
     if push not in ("socket", "channel"):
         raise Refused("usage", f"{push!r} is not a push route: use socket or channel.")
-    if claude_launch.is_plain(arguments):
+    if claude_terminal.is_plain(arguments):
         return become([programs.find("claude"), *arguments], dict(os.environ))
     pair = selection.pair()
-    claude_launch.check(arguments)
+    claude_terminal.check(arguments)
     start(pair, unattended)
     client.call(pair, control.Launch("claude"))
-    prepared = claude_launch.prepare(pair, arguments, unattended=unattended, channel=push == "channel")
+    prepared = claude_terminal.prepare(pair, arguments, unattended=unattended, channel=push == "channel")
     return become(prepared.argv, prepared.env)
 
 
@@ -71,7 +71,7 @@ def claude_session(pair: Pair, agent: Agent) -> int:
     programs.find("claude")
     os.chdir(agent.profile.cwd or pair.cwd)
     client.call(pair, control.Launch("claude", agent=agent.profile.name))
-    prepared = claude_launch.prepare_session(pair, agent)
+    prepared = claude_terminal.prepare_session(pair, agent)
     return become(prepared.argv, prepared.env)
 
 
