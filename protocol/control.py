@@ -318,7 +318,7 @@ class Pong(Request, frozen=True):
     pass
 
 
-# The other two keep their key in the event that they make.
+# `Send` and `AddTask` are no controls: they keep their key in the event that they make.
 Keyed = Control | Send | AddTask
 AnyRequest = (
     Hello | Configure | Lend | Launch | Stop | Send | Cancel | Bind | Pause | Continue | Permit | Answer

@@ -28,7 +28,7 @@ def actions_for(state: State, entry: Entry) -> list[Action]:
     """Those of its kind that would work now. The first is the advice."""
     if entry.traits.verbs[0] in ("launch", "open") or (entry.kind == "permission" and not entry.subject):
         return way_to(state, entry.agent, starting="launch" in entry.traits.verbs)
-    if entry.kind == "restarts" and not entry.agent:  # The daemon's own.
+    if entry.kind == "restarts" and not entry.agent:  # It is the daemon that keeps dying.
         return [Action("start")]
     task = task_id_of(state, entry)
     ids = {"resume": entry.agent} | dict.fromkeys(ON_TASK, task) | dict.fromkeys(ON_PAIR, "")

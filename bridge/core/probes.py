@@ -16,7 +16,7 @@ def follow_outages(state: State, now: float) -> Steps:
     yield from clear_past(state)
     for account, outage in list(state.outages.items()):
         if outage.announced and not is_raised(state, outage):
-            yield OutageEnded(account, "person")  # They have seen to it, so all work tries again at once.
+            yield OutageEnded(account, "person")  # The person has settled its entry, so all work tries again.
         elif outage.answered_at is None:
             yield from announce(state, outage)
             yield from pursue(state, account, outage, now)

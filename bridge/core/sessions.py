@@ -31,7 +31,7 @@ def is_needed_in_place(state: State, member: str) -> bool:
 
 
 def may_need(state: State, task: Task, member: str) -> bool:
-    """Not if others have all its roles, unless its builder must wait and it may have to take over."""
+    """Whether the task may need this member: it has a role, a role is open, or the builder has to wait."""
     reviewers = task.crew.reviewers or task.terms.reviewers
     builder = task.crew.builder
     if not (builder and reviewers) or state.agents[builder].pause or outages.is_lasting(state, builder):

@@ -22,7 +22,7 @@ PAUSE_SECONDS = 0.3
 
 async def take(engine: Engine, disk: Disk, order: control.Order) -> object:
     for left in reversed(range(GATHERINGS)):
-        is_repeat = order.key and engine.log.find(order.key)  # What is true by now must not refuse it.
+        is_repeat = order.key and engine.log.find(order.key)  # It gets its first answer, whatever the facts are now.
         try:
             facts = Facts(0, {}) if is_repeat else await gather(engine, disk, order)
             return await engine.ask(Relay(order, Admit(order, facts)))

@@ -143,7 +143,7 @@ class TaskTools:
 
 
 def with_registries(task: Task, access: Access) -> Access:
-    """The person has opened them by giving a set-up, so a command gets those of that one."""
+    """By giving a set-up the person has opened the registries, so a command may reach those that it names too."""
     setups = [check.command for check in task.checks if check.lane == "setup"]
     if not setups or access.permissions == "read-only":
         raise Refused("no_registries", "Only the builder of a task that has a set-up can reach the package registries.")

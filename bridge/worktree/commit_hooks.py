@@ -29,7 +29,7 @@ def notes(repository: Repository, labels: Collection[str]) -> Iterator[str]:
 
 def installed(repository: Repository) -> dict[str, str]:
     words = repository.git.records("config", "-z", "--show-scope", "--path", "--get-all", "core.hookspath")
-    # The last is our own, which turns them off.
+    # The scope `command` is our own setting, which turns the hooks off.
     chosen = [value for scope, value in zip(words[::2], words[1::2], strict=True) if scope != "command"]
     dir = os.path.join(repository.top, chosen[-1]) if chosen else os.path.join(repository.common_dir, "hooks")
     if dir.rstrip("/").endswith("/.husky/_"):  # It has a stub for every hook, which runs the project's if there is one.

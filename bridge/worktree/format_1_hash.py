@@ -9,7 +9,7 @@ from bridge.worktree.errors import explained
 
 
 def tree_hash(dir: str) -> str:
-    """It counted the caches too."""
+    """Unlike a snapshot, this hash covers untracked caches too."""
     with explained(dir):
         total = hashlib.sha256()
         for path in sorted(listing.of(dir, with_litter=True).files):

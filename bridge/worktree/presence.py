@@ -49,7 +49,7 @@ class Presence:
     def is_ancestor(self, id: str, holder: str) -> bool:
         return id == holder or self.repository.merge_base(holder, id) == id
 
-    # How it came.
+    # How the work arrived.
 
     def copy_of(self, id: str, holder: str, tip: str | None) -> Arrival | None:
         """A squash may hold the commits that came after it too, so each line that goes on from it is tried."""
@@ -101,7 +101,7 @@ class Presence:
             net = patches.total([net, patches.negated(parts[0].lines)])
         return []
 
-    # Whether it went again.
+    # Whether the work was taken out again.
 
     def is_reverted(self, commit: Commit, bringer: Commit, later: Sequence[Commit]) -> bool:
         patch, bringers, revert = self.patches[commit.id], [commit.id, bringer.id], ""

@@ -104,7 +104,7 @@ class Repository:
             self._update(ref, new, old or "")
 
     def delete_ref(self, ref: str, old: str) -> bool:
-        """Unless it has moved."""
+        """Delete it only if it still stands at `old`. Return whether it did."""
         with explained(self.top), self._turn_at(ref):
             if is_there := self.resolve(ref) == old:
                 self._update(ref, "0" * len(old), old)

@@ -115,7 +115,7 @@ def with_crew(state: State, choices: Choices, by: list[str], fix: bool, finders:
 
 
 def find_changes(pair: Pair, base: str) -> tuple[str, list[changes.Change]]:
-    """The commit from which the changes run, and those."""
+    """The commit that the review starts from, and the changes since."""
     store = Snapshots(pair)
     repository = Repository(pair.cwd, store.dir)
     register(pair)

@@ -122,7 +122,8 @@ class Result:
     def cautions(self) -> list[str]:
         """Changed tests, and whatever else the outcomes alone would hide. What several share is said once."""
         tasks: dict[str, list[str]] = {}
-        tasks |= {text: [] for text in map(safeguard_words.broken_tests, self.views) if text}  # These lead.
+        # Broken tests come first.
+        tasks |= {text: [] for text in map(safeguard_words.broken_tests, self.views) if text}
         for view in self.views:
             if unproven := safeguard_words.unproven(view):
                 tasks.setdefault(f"It {task_words.changes_tests(unproven)}", []).append(view.id)

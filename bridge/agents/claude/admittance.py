@@ -17,7 +17,7 @@ from bridge.system import environment, programs
 from protocol.events.agents import Access
 from protocol.mcp import SERVER_NAME
 
-# It answers within two seconds.
+# Ample: Claude Code usually answers within two seconds.
 ANSWER_SECONDS = 20
 SERVER_RULES = ("allowedMcpServers", "deniedMcpServers", "disableSideloadFlags")
 # How it words the refusal of a server, under any of those rules.

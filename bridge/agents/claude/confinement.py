@@ -99,7 +99,7 @@ def preflight(access: Access, environ: Mapping[str, str]) -> str:
     """Why a session with these permissions cannot work here, and the remedy. Empty if it can."""
     if access.permissions != "sandbox":
         return ""
-    from bridge.sandbox import confine  # The daemon never needs this probe.
+    from bridge.sandbox import confine  # Imported late: the daemon never needs this probe.
 
     return missing_programs(environ) or confine.probe(environ)
 

@@ -112,7 +112,7 @@ def environment_of(pair: Pair, profile: AgentJoined) -> dict[str, str]:
     env = environment.for_claude(pair)
     if not profile.task:
         return env
-    from bridge.agents import shells  # `abg claude` does without these.
+    from bridge.agents import shells  # Imported late, so that `abg claude` starts fast.
     from bridge.agents.claude import shell
 
     return env | shell.variables(pair, profile.name, shells.policy_of(pair, profile, profile.access, env), env)

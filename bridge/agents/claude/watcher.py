@@ -109,7 +109,7 @@ class Watcher:
         return turn
 
     def notice_call(self) -> None:
-        """A call of a tool shows that a turn runs. Only of Claude Code can we also see when it ends."""
+        """A tool call shows that a turn runs. Note it only for Claude Code, whose transcript will show its end."""
         agent = self.port.agent
         if not (agent.turn or agent.conversation.background) and self.read_session():
             self.look()
@@ -181,7 +181,7 @@ class Watcher:
         self.last_turn = agent.turn.id if agent.turn else self.last_turn
 
     def take_ending(self, row: Row, hook_prompt: str | None) -> None:
-        """A hook tells more, so the turn is left to one that is at hand."""
+        """End a turn by the transcript, unless a hook for it is being handled: that knows more."""
         turn = self.port.agent.turn
         if turn and turn.id == self.hookless_turn and hook_prompt != self.running_prompt and (words := row.last_words):
             self.fail_turn(str(row.error), words) if row.error else self.end_turn("completed", answer=words)

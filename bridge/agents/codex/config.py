@@ -127,7 +127,7 @@ def confining(access: Access, policy: Policy) -> Table:
         "approvals_reviewer": "user",
         "permissions": {PROFILE: profile},
         "features": {"network_proxy": not policy.network},
-        # They would say that the network is on. Only a model that can ask for more needs the rest of them.
+        # Codex's own instructions would say that the network is on. A confined model needs none of them.
         "include_permissions_instructions": not access.is_confined,
     }
 
@@ -135,7 +135,7 @@ def confining(access: Access, policy: Policy) -> Table:
 def commands_environment(policy: Policy, theirs: list[Table]) -> Table:
     """For commands alone: the server needs its login, and must not find its programs in the worktree."""
     lists = (table(layer, "shell_environment_policy").get("exclude") for layer in reversed(theirs))
-    own = next((names for names in lists if isinstance(names, list)), [])  # Our list would replace it.
+    own = next((names for names in lists if isinstance(names, list)), [])  # Ours would replace their list.
     # With the person's start-up files, commands would get the secrets back, and another PATH than the checks have.
     variables = policy.variables | {"ZDOTDIR": os.devnull}
     return {

@@ -21,7 +21,7 @@ class Reconciler:
             self.look_soon()
 
     def look_soon(self) -> None:
-        """Unless live frames have cleared everything up by then."""
+        """Read the history shortly, unless live frames have settled every doubt by then."""
         if self.timer is None:
             self.timer = asyncio.get_running_loop().call_later(DOUBT_SECONDS, self.look_if_needed)
 

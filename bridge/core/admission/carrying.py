@@ -89,7 +89,7 @@ def terms_of(state: State, preview: Preview, reset: Reset, old: Task | None) -> 
 
 
 def checks_of(old: Task | None, present: tuple[events.Check, ...]) -> tuple[events.Check, ...]:
-    """Those that it passed before, as they are now, and any that have come since."""
+    """The checks for a carried task: those that it passed before, as they are now, and any added since."""
     passed = old.checks if old else ()
     same = {(check.label, check.command) for check in passed}
     changed = [check for check in present if check.unsandboxed or (check.label, check.command) not in same]
@@ -123,7 +123,7 @@ def last_carriers(state: State, branch: str) -> list[Task]:
 
 
 def line_up(state: State, preview: Preview, tasks: list[Task]) -> Steps:
-    """These wait until their branch is whole again."""
+    """Have the order's tasks wait until all the commits of their branch are carried back."""
     branch = preview.chosen.into
     carriers = [task for task in resets.tasks_for(state, branch) if task.id in state.board.carrying]
     last = last_carriers(state, branch)

@@ -92,7 +92,7 @@ def left_by(state: State, done: list[str]) -> list[Task]:
 def with_those_ahead(state: State, tasks: list[Task]) -> list[Task]:
     """What they wait for must run too."""
     found, seen = list(tasks), {task.id for task in tasks}
-    for task in found:  # The list grows.
+    for task in found:  # The loop appends to this list.
         for other in filter(None, map(state.tasks.get, task.after)):
             if other.id not in seen and other.run not in state.runs:
                 seen.add(other.id)

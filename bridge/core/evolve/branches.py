@@ -26,7 +26,7 @@ def carried(state: State, task: Task, event: events.TaskCarried, at: float) -> N
     task.round.carried, task.round.accepted, task.after = event.commit, event.accepted, list(event.after)
     task.spec = replace(task.spec, as_written=event.commit if event.as_written else "")
     state.board.carrying[task.id] = None
-    state.board.spent_worktrees.pop(task.id, None)  # It is made anew.
+    state.board.spent_worktrees.pop(task.id, None)  # Its worktree is made anew.
     update_readiness(state, task)
 
 

@@ -104,7 +104,7 @@ class Landing(Phase):
 
     step = "merging"
     candidate: Candidate | None = None
-    checked_out: bool = False  # Its branch was, at the last try.
+    checked_out: bool = False  # Whether its branch was checked out at the last try.
 
 
 AnyPhase = Draft | Queued | Planning | Building | Checking | Reviewing | Landing

@@ -26,7 +26,7 @@ def note_ignored(task: Task, result: Taken) -> Steps:
 
 
 def send_back_early(task: Task) -> Steps:
-    """The snapshot before the checks is in. Neither they nor a review are worth their cost yet in these two cases."""
+    """Return the work before its checks if an earlier review's findings are to be mended, or git hides files."""
     if task.step != "checking" or task.round.accepted:
         return
     if task.terms.mends and not task.counts.reworks:

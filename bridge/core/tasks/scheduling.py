@@ -90,7 +90,7 @@ def quota_wait(state: State, task: Task, now: float, zone: tzinfo | None = UTC) 
 
 
 def provider_wait(state: State, task: Task, now: float) -> str:
-    """The same for an outage."""
+    """Why the task waits for its provider, as a sentence; empty if it does not."""
     return outages.explain(state, move.member) if state.outages and (move := awaited_move(state, task, now)) else ""
 
 
