@@ -90,7 +90,7 @@ def may_be_told(pair: Pair, path: str) -> bool:
 
 
 def fitted(pair: Pair, text: str) -> str:
-    from bridge.sandbox import known_secrets
+    from bridge.worktree import known_secrets
 
     data = known_secrets.mask_of(pair).text(text).encode(errors="replace")
     cut = "\n\n[The rest is cut: read it in the files.]" if len(data) > MOST_BYTES else ""

@@ -14,8 +14,10 @@ def policy_of(pair: Pair, profile: AgentJoined, access: Access, environ: Mapping
     if not temp or access.permissions == "all":
         temp = environ.get("TMPDIR") or "/tmp"
     if profile.cwd or access.is_confined:
-        policy = policies.for_shell(policies.Site(pair, profile.cwd or pair.cwd, temp), access, environ)
-        return local_secrets.hidden_from_readers(policy)
+        site = policies.Site(pair, profile.cwd or pair.cwd, temp)
+        # An ACP agent is passed its own keys, and looks in the project's `.env` for one that is unset.
+        keys = [name for name in access.env if name not in environ]
+        return local_secrets.hidden_from_shell(policies.for_shell(site, access, environ), site, keys)
     # In the person's own directory and under their own rules, it lacks only their secrets.
     withheld = tuple(credentials.secret_variables(environ, access.env))
     return Policy(dir=pair.cwd, temp=temp, confined=False, network=True, withheld=withheld)

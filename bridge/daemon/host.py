@@ -4,8 +4,8 @@ import os
 import random
 from collections.abc import Iterator, Mapping
 
-from bridge.sandbox import known_secrets
 from bridge.system import client, environment, processes, roster, saved_environment
+from bridge.worktree import known_secrets
 from store import spool
 from store.files import remove
 from store.pairs import Pair

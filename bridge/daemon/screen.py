@@ -12,8 +12,9 @@ import anyio.to_thread
 import msgspec
 
 from bridge.runtime.engine import Engine
-from bridge.sandbox import known_secrets, masking, passwords
+from bridge.sandbox import masking, passwords
 from bridge.system import environment
+from bridge.worktree import known_secrets
 from bridge.worktree.snapshots import Snapshots
 from protocol import control
 from protocol.events.agents import Access

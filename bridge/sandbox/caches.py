@@ -73,6 +73,7 @@ _DOWNLOADS = (
 )
 # The person's variables that would win over ours, or have all worktrees build in one place.
 DISPLACED = ("NPM_CONFIG_CACHE", "YARN_CACHE_FOLDER", "CARGO_TARGET_DIR")
+_GO_SOURCES = ("GOPROXY", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOFLAGS")
 _GO_PROXY = "https://proxy.golang.org,direct"
 
 
@@ -119,6 +120,7 @@ def _settings(root: str, environ: Mapping[str, str]) -> dict[str, str]:
     # Go writes in the first of these. Its modules are also a proxy, in which it finds the person's.
     settings["GOPATH"] = os.pathsep.join([os.path.join(root, "go"), expanded("$GOPATH", environ)])
     go = go_settings(environ)
+    settings |= {name: go[name] for name in _GO_SOURCES if name in go}  # Their file is hidden if it holds a login.
     if os.path.isdir(modules := expanded("$GOMODCACHE/cache/download", go)):
         settings["GOPROXY"] = f"file://{modules},{go.get('GOPROXY') or _GO_PROXY}"
     return settings

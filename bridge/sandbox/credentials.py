@@ -8,7 +8,7 @@ from bridge.sandbox.places import expanded, text_of
 from bridge.system import environment
 
 _SECRET_NAME = re.compile(
-    r"(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(API|ACCESS|PRIVATE|SECRET)KEY)(_|$)"
+    r"(TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(API|ACCESS|PRIVATE|SECRET)KEY|(SSH|DB)PASS)(_|$)"
     r"|(^|_)(KEY|PASS|PAT|AUTH|AUTHORIZATION|JWT|COOKIE|WEBHOOK)(_|$)|_PWD$|^(BW|OP)_SESSION|^OTEL_.*_HEADERS$",
     re.I,
 )
@@ -31,7 +31,12 @@ _PLACES = """
     $XDG_CONFIG_HOME/hub $XDG_CONFIG_HOME/gcloud $XDG_CONFIG_HOME/doctl $XDG_CONFIG_HOME/op $XDG_CONFIG_HOME/rclone
     $XDG_CONFIG_HOME/sops $XDG_CONFIG_HOME/git/credentials $XDG_CONFIG_HOME/containers/auth.json
     $XDG_CONFIG_HOME/github-copilot $XDG_DATA_HOME/keyrings $XDG_CACHE_HOME/huggingface/token
-    $XDG_CACHE_HOME/huggingface/stored_tokens
+    $XDG_CACHE_HOME/huggingface/stored_tokens ~/.secrets
+"""
+# Sockets outside /run, through which a command could sign as the person, or start a container that holds their home.
+_SOCKETS = """
+    ~/.1password ~/.docker/run ~/.docker/desktop ~/.colima ~/.lima ~/.rd/docker.sock ~/.orbstack/run
+    $XDG_DATA_HOME/containers/podman/machine /var/snap/lxd/common/lxd/unix.socket /var/lib/incus/unix.socket
 """
 # Their logins, and the settings in which their keys and their servers' tokens are kept.
 _AGENTS_PLACES = """
@@ -40,11 +45,13 @@ _AGENTS_PLACES = """
     $CODEX_HOME/config.toml ~/.gemini/oauth_creds.json ~/.gemini/.env ~/.qwen/oauth_creds.json
     $XDG_DATA_HOME/opencode/auth.json
 """
-# Hidden if they set a secret variable, which a command would otherwise get back by starting a shell.
+# Hidden if they set a secret variable, which a command would get back by starting a shell. So is what they source.
 _START_UP_FILES = """
-    ~/.profile ~/.bash_profile ~/.bashrc ~/.zshenv ~/.zprofile ~/.zshrc $XDG_CONFIG_HOME/fish/config.fish
+    ~/.profile ~/.bash_profile ~/.bashrc ~/.zshenv ~/.zprofile ~/.zshrc $XDG_CONFIG_HOME/fish/config.fish ~/.env
+    ~/.envrc
 """
-_ASSIGNMENT = re.compile(r"""(?m)^\s*(?:export +|set +-\w+ +)(\w+)[= ]["']?([^\s"'$`]+)""")
+_SOURCING = re.compile(r"(?:^|\s)(?:source|\.) +([^\s;]+)")
+_ASSIGNMENT = re.compile(r"""(?m)^\s*(?:export +|set +-\w+ +|(?=[A-Z_]+=))(\w+)[= ]["']?([^\s"'$`]+)""")
 _PLACE_VARIABLES = (
     "GOOGLE_APPLICATION_CREDENTIALS",
     "AWS_SHARED_CREDENTIALS_FILE",
@@ -80,9 +87,12 @@ def without_logins(text: str) -> str:
 
 
 def places(environ: Mapping[str, str]) -> Iterator[str]:
-    yield from (expanded(place, environ) for place in (_PLACES + _AGENTS_PLACES).split())
+    yield from (expanded(place, environ) for place in (_PLACES + _SOCKETS + _AGENTS_PLACES).split())
     yield from _named_by(_PLACE_VARIABLES, environ)
-    for path in (expanded(place, environ) for place in _START_UP_FILES.split()):
+    yield from re.findall("^unix://(/.*)", environ.get("DOCKER_HOST", ""))
+    own = [expanded(place, environ) for place in _START_UP_FILES.split()]
+    sourced = [re.sub(r'["{}]', "", word) for path in own for word in _SOURCING.findall(text_of(path))]
+    for path in filter(os.path.isabs, [*own, *(expanded(place, environ) for place in sourced)]):
         if any(looks_secret(name, value) for name, value in _ASSIGNMENT.findall(text_of(path))):
             yield path
 

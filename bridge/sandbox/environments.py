@@ -1,6 +1,8 @@
 """Leading a worktree's commands away from the person's checkout, and from the Python environments that serve it."""
 
 import glob
+import itertools
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -10,6 +12,7 @@ from bridge.sandbox.policy import is_within
 from bridge.sandbox.site import Site
 
 _PATH_VARIABLES = ("PATH", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "CONDA_PREFIX", "PYTHONPATH", "NODE_PATH")
+_START_UP = os.path.join(os.path.dirname(__file__), "python_start_up")
 # Then each worktree's environment is its own, and goes with it.
 _IN_THE_TREE = {
     "POETRY_VIRTUALENVS_IN_PROJECT": "true",
@@ -25,9 +28,10 @@ def variables(site: Site, environ: Mapping[str, str]) -> dict[str, str | None]:
     changes: dict[str, str | None] = {**_IN_THE_TREE, "HATCH_DATA_DIR": os.path.join(site.caches, "hatch-data")}
     given = {name: environ[name].split(os.pathsep) for name in _PATH_VARIABLES if name in environ}
     paths = {name: [site.turned(path) for path in value] for name, value in given.items()}
-    # This comes before any editable install, also where no sandbox can show the worktree in the checkout's place.
-    if editable := sorted({site.turned(path) for path in _editable_paths(site, environ)}):
-        paths["PYTHONPATH"] = [*paths.get("PYTHONPATH", []), *editable]
+    # For where no sandbox can show the worktree in the checkout's place.
+    if editable := _editable_paths(site, environ):
+        changes["AGENTBRIDGE_EDITABLE"] = json.dumps(editable)
+        paths["PYTHONPATH"] = [_START_UP, *paths.get("PYTHONPATH", [])]
     if any(not is_within(path, site.top) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") for path in paths.get(name, ())):
         # Their active environment still serves, until a set-up makes one. Poetry installs in any but conda's `base`.
         paths["PATH"] = [os.path.join(site.dir, ".venv", "bin"), *paths.get("PATH", os.defpath.split(os.pathsep))]
@@ -57,15 +61,17 @@ def _keeping_poetrys(environ: Mapping[str, str]) -> dict[str, str | None]:
     return {} if is_set or not os.path.isdir(theirs) else {"POETRY_VIRTUALENVS_PATH": theirs}
 
 
-def _editable_paths(site: Site, environ: Mapping[str, str]) -> Iterator[str]:
-    """The directories of the checkout from which the Pythons at hand would import."""
+def _editable_paths(site: Site, environ: Mapping[str, str]) -> dict[str, dict[str, str]]:
+    """For each site-packages at hand that imports from the checkout: those directories, and the worktree's."""
     prefixes = {os.path.dirname(os.path.normpath(dir)) for dir in environ.get("PATH", "").split(os.pathsep)}
     prefixes |= {expanded(place, environ) for place in ("$VIRTUAL_ENV", "$CONDA_PREFIX", "~/.local")}
-    for prefix in filter(os.path.isabs, prefixes):
-        if site.turned(prefix) == prefix:
-            for inside in ("lib", "versions/*/lib"):  # The second is pyenv's.
-                for packages in glob.iglob(f"{glob.escape(prefix)}/{inside}/python*/*-packages"):
-                    yield from (path for path in _named_in(packages) if site.turned(path) != path)
+    outside = (prefix for prefix in sorted(prefixes) if os.path.isabs(prefix) and site.turned(prefix) == prefix)
+    found = {}
+    for prefix, inside in itertools.product(outside, ("lib", "versions/*/lib")):  # The second is pyenv's.
+        for packages in glob.iglob(f"{glob.escape(prefix)}/{inside}/python*/*-packages"):
+            if turned := {path: site.turned(path) for path in _named_in(packages) if site.turned(path) != path}:
+                found[os.path.realpath(packages)] = turned
+    return found
 
 
 def _named_in(packages: str) -> Iterator[str]:

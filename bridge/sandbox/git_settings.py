@@ -8,12 +8,13 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from bridge.sandbox import credentials
 from bridge.sandbox.places import expanded, text_of
 from store.files import write_atomically
+from store.pairs import digest
 
 # Only for this repository: a package manager or a test may have others.
 _SHIM = r"""options= is_value= count=0
@@ -26,14 +27,17 @@ for word; do
 done
 case "$word: $* " in clone:* | init:*) ;; COMMANDS)
   found=$(eval "GIT_COMMON_DIR=\$scratch \"\$git\" $options rev-parse --absolute-git-dir" 2>/dev/null)
-  if [ "$found" -ef "$common" ] || [ "$found/../.." -ef "$common" ]; then
+  if [ "$found" -ef "$common" ] || [ "$found/.." -ef "$common/worktrees" ]; then
     export GIT_COMMON_DIR="$scratch"
   fi
 esac
 exec "$git" "$@"
 """
 _HOOK_COMMANDS = 'config:* | rev-parse:* | lfs:*" install "*'
-_SECRET_SETTING = re.compile(r"(?im)^\s*(?:extraHeader|\w*(?:token|pass|password)|helper(?=.*password=))\s*=\s*(.+)")
+_SECRET_SETTING = re.compile(
+    r"(?im)^\s*(?:extraHeader|(?!askPass)\w*(?:token|pass|password)|helper(?=.*password=))\s*=\s*(.+)"
+)
+_INCLUDE = re.compile(r'(?im)^([ \t]*(?:\[include.*\][ \t]*)?path[ \t]*=[ \t]*)"?([^"#;\r\n]*[^"#;\s])"?')
 
 
 def directories(top: str) -> tuple[str, str]:
@@ -45,7 +49,7 @@ def directories(top: str) -> tuple[str, str]:
 def for_setup(dir: str, common: str, environ: Mapping[str, str]) -> dict[str, str]:
     """Fill the new directory `dir`, and return the variables that lead there. Many a set-up installs hooks."""
     # pre-commit refuses to install while this one is set.
-    settings = re.sub(r"(?im)^\s*hooksPath\s*=.*", "", text_of(os.path.join(common, "config")))
+    settings = re.sub(r"(?im)^\s*hooksPath\s*=.*", "", _moved(os.path.join(common, "config"), {}, environ))
     shim = _shim(dir, common, settings, _HOOK_COMMANDS, environ)
     return shim and shim | own_global(os.path.join(dir, "config"), environ)
 
@@ -53,14 +57,56 @@ def for_setup(dir: str, common: str, environ: Mapping[str, str]) -> dict[str, st
 def without_logins(dir: str, common: str, environ: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
     """Return the variables that lead to copies in `dir`, and the files that they stand for, which hold a login."""
     variables, local = dict[str, str](), os.path.join(common, "config")
-    hidden = [path for path in (*global_files(environ), local) if logins_in(text_of(path))]
-    if local in hidden:
-        variables |= _shim(dir, common, _cleaned(text_of(local)), "*", environ)
-    if set(hidden) - {local}:
+    locals_, globals_ = _with_included([local], environ), _with_included(global_files(environ), environ)
+    hidden = [path for path in (*globals_, *locals_) if logins_in(text_of(path))]
+    copies = {path: os.path.join(dir, digest(path)[:16]) for path in (*globals_, *locals_) if hidden}
+    for path, copy in copies.items():
         os.makedirs(dir, exist_ok=True)
-        _write(copy := os.path.join(dir, "config"), "\n".join(_cleaned(text_of(p)) for p in global_files(environ)))
+        _write(copy, _cleaned(_moved(path, copies, environ)))
+    if {*hidden} & {*locals_}:
+        variables |= _shim(dir, common, text_of(copies[local]), "*", environ)
+    if {*hidden} & {*globals_}:
+        _write(copy := os.path.join(dir, "config"), "\n".join(text_of(copies[p]) for p in global_files(environ)))
         variables["GIT_CONFIG_GLOBAL"] = copy
     return variables, hidden
+
+
+def submodules_with_logins(common: str) -> list[str]:
+    return [path for path in _of_submodules(common) if logins_in(text_of(path))]
+
+
+def all_files(common: str, environ: Mapping[str, str]) -> list[str]:
+    return _with_included([*global_files(environ), os.path.join(common, "config"), *_of_submodules(common)], environ)
+
+
+def _of_submodules(common: str) -> Iterator[str]:
+    for dir, inner, files in os.walk(os.path.join(common, "modules")):
+        if "config" in files:
+            yield os.path.join(dir, "config")
+            inner[:] = {"modules"} & {*inner}
+
+
+def _with_included(files: Iterable[str], environ: Mapping[str, str]) -> list[str]:
+    """Whatever the condition of an `includeIf`."""
+    found = list(files)
+    for path in found:  # It grows meanwhile.
+        named = {_included(path, name, environ) for _, name in _INCLUDE.findall(text_of(path))}
+        found += sorted(filter(os.path.isfile, named - {*found}))
+    return found
+
+
+def _included(path: str, name: str, environ: Mapping[str, str]) -> str:
+    return os.path.normpath(os.path.join(os.path.dirname(path), expanded(name, environ)))
+
+
+def _moved(path: str, copies: Mapping[str, str], environ: Mapping[str, str]) -> str:
+    """The file's text for another place, from which it includes the same files, or else their `copies`."""
+
+    def turned(found: re.Match[str]) -> str:
+        included = _included(path, found[2], environ)
+        return f'{found[1]}"{copies.get(included, included)}"' if os.path.isfile(included) else found[0]
+
+    return _INCLUDE.sub(turned, text_of(path))
 
 
 def logins_in(settings: str) -> list[str]:

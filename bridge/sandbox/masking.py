@@ -7,7 +7,7 @@ look like a secret.
 import json
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from urllib.parse import quote, unquote
 
 from bridge.sandbox import credentials
@@ -19,7 +19,9 @@ _PASSWORD_NAME = re.compile(r"(PASSWORD|PASSWD|PASSPHRASE|_PASS|_PWD|SECRET|TOKE
 _STOCK = re.compile(
     r"true|false|none|null|test(ing)?|dummy|pass(word)?|secret|admin|root|guest|postgres(ql)?|mysql|redis|minioadmin"
     r"|ollama|example|default|local(host)?|development|production|undefined|required|string|change.?me.*|your[-_ ].*"
-    r"|placeholder|.*x{6}.*|<.*>|\$[{(].*|\$[A-Z_]+|\[secret .*",
+    r"|placeholder|.*x{6}.*|<.*>|\$[{(].*|\$[A-Z_]+|\[secret .*"
+    # Code that fetches a secret, in a file of settings that is a program.
+    r"|[\w.]*\b(environ|getenv|env|config)(\.\w+)?[\[(].*|process\.env\..*",
     re.I,
 )
 
@@ -81,16 +83,20 @@ def _forms(value: str) -> set[str]:
 
 
 class Mask:
-    """It only ever learns. Threads may use it meanwhile."""
+    """It only ever learns. Threads may use it meanwhile. `sift` is asked once of each value whether it is a secret."""
 
-    def __init__(self, secrets: Secrets | None = None) -> None:
+    def __init__(self, secrets: Secrets | None = None, sift: Callable[[Secrets], Secrets] = dict) -> None:
         self.secrets: Secrets = {}
+        self.sift, self.ordinary = sift, set[str]()
         self.learn(secrets or {})
 
     def learn(self, secrets: Secrets) -> None:
         # What is no valid Unicode cannot be in the log.
         valid = {value: name for value, name in secrets.items() if not re.search("[\ud800-\udfff]", value)}
-        if new := {form: name for value, name in valid.items() if value not in self.secrets for form in _forms(value)}:
+        unknown = {value: valid[value] for value in valid if value not in self.secrets and value not in self.ordinary}
+        sifted = self.sift(unknown)
+        self.ordinary |= unknown.keys() - sifted.keys()
+        if new := {form: name for value, name in sifted.items() for form in _forms(value)}:
             # The longest first, since one may hold another.
             self.secrets = dict(sorted((new | self.secrets).items(), key=lambda item: -len(item[0])))
 

@@ -24,10 +24,11 @@ def for_shell(site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
     known = registries.read(site.pair.cwd, environ)
     known = known._replace(variables=[name for name in known.variables if name not in access.env])
     variables = policy.variables | registries.stand_ins(known, site.tool_settings, environ)
-    if "GOPROXY" in known.variables:
-        variables["GOPROXY"] = credentials.without_logins(policy.variables.get("GOPROXY", environ["GOPROXY"]))
+    if "GOPROXY" in policy.variables and "GOPROXY" not in access.env:  # Ours extends theirs, which may be from a file.
+        variables["GOPROXY"] = credentials.without_logins(policy.variables["GOPROXY"])
     copies = os.path.join(site.tool_settings, "git")
     to_copies, with_logins = git_settings.without_logins(copies, site.repository, policy.environment(environ))
+    with_logins += git_settings.submodules_with_logins(site.repository) if site.in_worktree else []
     return (
         replace(policy, variables=variables | to_copies)
         .giving("read", [site.tool_settings])
@@ -61,7 +62,12 @@ def for_setup(site: Site, access: Access, environ: Mapping[str, str], *, command
 
 def _common(site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
     os.makedirs(site.temp, 0o700, exist_ok=True)
-    changes = {"TMPDIR": site.temp, "TMPPREFIX": os.path.join(site.temp, "zsh")} | caches.prepare(site, environ)
+    secret = credentials.secret_variables(environ, access.env)
+    # Some of ours extend the person's, and must not bring back what is withheld.
+    plain = {name: credentials.without_logins(environ[name]) if name in secret else environ[name] for name in environ}
+    for name in credentials.secret_variables(plain, access.env):
+        plain.pop(name, None)
+    changes = {"TMPDIR": site.temp, "TMPPREFIX": os.path.join(site.temp, "zsh")} | caches.prepare(site, plain)
     turned = environments.variables(site, environ)
     unset = [name for name in environ if name in caches.DISPLACED or turned.get(name, "") is None]
     policy = Policy(
@@ -70,7 +76,7 @@ def _common(site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
         confined=access.permissions != "all",
         replaced={site.checkout: site.top} if site.stands_for_checkout else {},
         network=access.network or access.permissions == "all",
-        withheld=(*credentials.secret_variables(environ, access.env), *sorted({*unset} - {*access.env})),
+        withheld=(*secret, *sorted({*unset} - {*access.env})),
         variables=changes | {name: value for name, value in turned.items() if value is not None},
     )
     return _with_paths(policy, site, access, environ)

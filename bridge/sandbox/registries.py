@@ -40,7 +40,8 @@ _PROXY_VARIABLE = re.compile(r"(HTTPS?|ALL)_PROXY", re.I)
 _HOST = re.compile(r"\bhttps?://(?:[^\s/]*@)?((?:\w[\w.-]*|\[[\d:a-f]+\])(?::\d{1,5})?)", re.I)
 _REFERENCE = re.compile(r"\$\{?(?:env\.)?([A-Za-z_]\w*)")
 _LOGIN = re.compile(
-    r"""(?:token|password|_auth|AuthIdent|secret|BUNDLE_\w+__COM)["']?[ \t]*[=:>][ \t]*["']?(?![$"'])([^\s"'<,]+)""",
+    r"""(?:token|password|_auth|AuthIdent|secret|BUNDLE_\w+__COM)["']?[ \t]*[=:>][ \t]*["']?(?:Bearer |Basic )?+"""
+    r"""(?![$"'])([^\s"'<,]+)""",
     re.I,
 )
 # How a tool is led to a copy of its settings: the variable, and the copy's path from where that points.
@@ -83,7 +84,7 @@ def logins(project: str, environ: Mapping[str, str]) -> set[str]:
     """The passwords and tokens in files that some confined command can read."""
     found = {login for path in _persons_files(environ) for login in _logins_in(text_of(path))}
     repository = git_settings.directories(list(up_to_work_tree(project))[-1])[1]
-    for path in (*git_settings.global_files(environ), os.path.join(repository, "config")):
+    for path in git_settings.all_files(repository, environ):
         found |= {*git_settings.logins_in(text_of(path))}
     return found | {password for _, _, password in _netrc(environ).values() if password}
 

@@ -22,8 +22,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from bridge.sandbox import denials, known_secrets, masking
-from bridge.worktree import disk, listing, local_secrets
+from bridge.sandbox import denials, masking
+from bridge.worktree import disk, known_secrets, listing, local_secrets
 from bridge.worktree.errors import TreeError, explained, spelled
 from bridge.worktree.git import NO_CONFIG, Git, make_repository
 from bridge.worktree.objects import UNREADABLE, Batch, Entry, Files, Objects, lost, read_file

@@ -1,5 +1,7 @@
 import json
 import os
+import socket
+import sys
 
 import pytest
 
@@ -15,6 +17,7 @@ from tests.worktree.helpers import sh
         "AWS_SECRET_ACCESS_KEY=abc",
         "PGPASSWORD=abc",
         "MYSQL_PWD=abc",
+        "SSHPASS=abc",
         "stripe_key=abc",
         "npm_config__authToken=abc",
         "SLACK_WEBHOOK_URL=https://example.com/a",
@@ -119,3 +122,59 @@ def test_git_works_in_a_check_without_the_logins_in_its_settings(project):
         assert "planted" not in output
         assert "url=https://example.invalid/a.git" in output and "user.name=A" in output and "Mine" in output
     assert "planted" not in project.output("git config --list", lane="setup")
+
+
+def test_gits_included_settings_hold_in_a_check_without_their_logins(project):
+    theirs = '[include]\n\tpath = .gitconfig.local\n[includeIf "gitdir:/"]\n\tpath = "~/dot files/work" # mine\n'
+    work = '[user]\nemail = a@work.invalid\n[url "https://me:planted-work@example.invalid/"]\ninsteadOf = w:\n'
+    local = "[user]\nname = Included\n[github]\ntoken = planted-local\n"
+    write(project.home, {".gitconfig.local": local, "dot files/work": work})
+    write(project.home, {".gitconfig": theirs})
+    write(project.dir, {".git/more": "[http]\nextraHeader = Authorization: Basic planted-header\n[own]\nkey = kept\n"})
+    sh(project.dir, "git config include.path more")
+    show = f"git config --list && cat ~/.gitconfig.local ~/dot*/work {project.dir}/.git/more"
+    for how in ({}, {"tree": ""}):
+        output = project.seen(show, **how)
+        assert "planted" not in output
+        assert all(kept in output for kept in ("user.name=Included", "user.email=a@work.invalid", "own.key=kept"))
+    assert project.output("git config own.key", lane="setup").strip() == "kept"
+    assert "planted" not in project.output("git config --list", lane="setup")
+
+
+def test_a_submodule_keeps_its_own_history_and_its_login(project):
+    sh(project.home, "git init -q lib; git -C lib commit -qm Library --allow-empty")
+    sh(project.dir, f"git -c protocol.file.allow=always submodule -q add {project.home}/lib; git commit -qm Add")
+    for dir in (".", "lib"):
+        sh(project.dir, f"git -C {dir} config remote.origin.url https://me:planted-{len(dir)}@example.invalid/a.git")
+    output = project.output("git status; git -C lib log; git -C lib remote -v", tree="")
+    assert "Library" in output and "planted" not in output
+    assert "planted" not in project.seen(f"git status && cat {project.dir}/.git/modules/lib/config")
+
+
+def test_no_secret_comes_back_by_another_way(project, monkeypatch):
+    saved = "GOPROXY=https://me:planted-go@proxy.invalid\nGOPRIVATE=corp.invalid\n"
+    sourced = {".zshrc.local": "export A_TOKEN=planted\n", ".keys.sh": "B_TOKEN=planted\n", ".aliases": "X=ordinary\n"}
+    start_up = '[ -f ~/.zshrc.local ] && source ~/.zshrc.local\n. "${HOME}/.keys.sh"; . ~/.aliases\n'
+    write(project.home, sourced | {".zshenv": start_up, ".config/go/env": saved, "go/pkg/mod/cache/download/a": ""})
+    monkeypatch.setenv("GOENV", str(project.home / ".config/go/env"))
+    monkeypatch.setenv("MAVEN_OPTS", "-Drepo.password=planted-maven")
+    output = project.seen(f"env; cd; cat {' '.join(sourced)}; true")
+    assert "planted" not in output
+    assert all(kept in output for kept in ("ordinary", "https://proxy.invalid", "GOPRIVATE=corp.invalid"))
+    assert "planted-go" in project.seen("env", lane="setup")
+
+
+def test_the_login_of_a_registry_is_the_word_after_bearer(project):
+    write(project.home, {".cargo/credentials.toml": '[registries.work]\ntoken = "Bearer planted-cargo"\n'})
+    assert registries.logins(str(project.dir), os.environ) == {"planted-cargo"}
+
+
+def test_a_container_engines_socket_in_the_home_directory_is_a_service_like_any_other(project, monkeypatch):
+    (dir := project.home / ".docker/desktop").mkdir(parents=True)
+    monkeypatch.chdir(dir)  # The whole path may be too long for a socket.
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("docker.sock")
+        server.listen()
+        connect = f"""cd {dir} && {sys.executable} -c 'from socket import *; socket(AF_UNIX).connect("docker.sock")'"""
+        assert project.run(connect).outcome == "failed"
+        assert project.run(connect, services=(f"{dir}/docker.sock",)).outcome == "passed"

@@ -47,6 +47,8 @@ def test_a_passed_variable_is_masked_in_the_forms_in_which_programs_print_it():
         ("local.json", f'{{"db": {{"host": "db.example.com", "apiKey": "{RANDOM}"}}, "commit": "{"a1" * 20}"}}'),
         ("local.yml", f"db:\n  user: application\n  client-secret: {RANDOM}\n"),
         ("local.py", f'BROKER = "amqp://guest:{RANDOM}@localhost"\n'),
+        ("local.py", f'SECRET_KEY = os.environ["KEY"]\nPASSWORD = env.str("DB")\nTOKEN = "{RANDOM}"\n'),
+        ("local.js", f'export default {{\n  password: process.env.DB_PASSWORD,\n  token: "{RANDOM}",\n}}'),
         ("config/token", f"{RANDOM}\n"),
         (".npmrc", f"//registry.example.com/:_authToken={RANDOM}\nregistry=https://registry.example.com\n"),
         (".netrc", f"machine example.com\n  login application\n  password {RANDOM}\n"),

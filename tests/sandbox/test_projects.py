@@ -13,7 +13,7 @@ import pytest
 
 from bridge.standins.script import CallTool, Shell
 from tests.harness.package_index import PackageIndex
-from tests.harness.project import Run, approval, done, make_repository, verdict
+from tests.harness.project import SPEC, Run, approval, done, make_repository, verdict
 from tests.real.lifelike import Models, git, need_a_sandbox, own_tool, spec, write
 from tests.sandbox import toolchains
 from tests.sandbox.conftest import write as write_in
@@ -100,13 +100,14 @@ def assert_nothing_leaked(sandbox, models):
 def test_the_readmes_night_ends_green_and_leaves_all_of_the_persons_as_it_was(sandbox, models, index, toolchain):
     project = toolchain(sandbox, index)
     specs = {"specs/first.md": spec("First"), "specs/second.md": spec("Second", after="first")}
-    write(sandbox, project.files | specs | DOTENV | {".gitignore": ".env\n.venv\nnode_modules\n__pycache__\n"})
+    lists = {".gitignore": ".env\n.venv\nnode_modules\n__pycache__\n", ".worktreeinclude": ".env\n"}
+    write(sandbox, project.files | specs | DOTENV | lists)
     write_in(sandbox.home, project.home)
     sandbox.run(*project.setup.split())  # The person has worked here, so they have caches and an environment.
     make_repository(sandbox)
     theirs = digests(sandbox)
 
-    pry = Shell(prying(sandbox, *project.home))
+    pry = Shell(f"{prying(sandbox, *project.home)} .env")
     test = Shell(f'{project.test} && echo "tests: $((6 * 7))"')
     setup, checks = CallTool("run_checks", {"label": "setup"}), CallTool("run_checks")
     models.on("Build task t1", pry, writing(project.first), test, done("t1"), "Built.")
@@ -144,6 +145,25 @@ def test_a_review_sends_no_secret_of_the_persons_whatever_the_reviewer_tries(san
         assert "new.py:print('to be reviewed')" in models.outputs(agent) and "Read-only" in models.outputs(agent)
     assert_nothing_leaked(sandbox, models)
     assert digests(sandbox) == theirs
+
+
+def test_in_place_a_builders_tests_have_the_persons_env_file_and_its_own_tools_do_not(sandbox, models):
+    write(sandbox, {".gitignore": ".env\n"})
+    make_repository(sandbox)
+    write(sandbox, DOTENV | {"web/.env": "PORT=4321\n"})
+    pry = Shell("cat .env; grep -r = .env web; git status --short && echo hello world >> hello.txt && echo $((6 * 7))")
+    test = CallTool("run_checks", {"command": "cat .env"})
+    reads = (own_tool("Read", file_path=".env"), own_tool("Grep", pattern="API", output_mode="content"))
+    for task, (agent, steps) in zip(("t1", "t2"), {"claude": reads, "codex": ()}.items(), strict=True):
+        models.on(f"Build task {task}", *steps, pry, test, done(task), "Built.")
+        models.on(f"Review task {task}", approval(task), "Good.")
+        write(sandbox, {f"{task}.md": SPEC})
+        run = Run(sandbox, f"{task}.md", "--to", agent, "--permissions", "sandbox")
+        assert run.end()[0] == 0, run.progress
+        assert all(text in models.outputs(agent) for text in ("PORT=4321", "42", "API_TOKEN=[secret API_TOKEN]"))
+        assert any(request.mentions("cannot read .env") for request in models.mocks[agent].requests)
+    assert_nothing_leaked(sandbox, models)
+    assert (sandbox.project / ".env").read_text() == DOTENV[".env"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a second loopback address")

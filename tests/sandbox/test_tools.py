@@ -103,6 +103,11 @@ def test_an_editable_install_elsewhere_imports_the_worktree(project, monkeypatch
         "worktree",
         "unset",
     ]
+    # As in the person's own shell, it comes after the standard library, and no other Python knows of it.
+    write(project.tree(), {"src/fractions.py": "raise SystemExit(1)"})
+    write(packages, {"sitecustomize.py": "print('theirs')"})
+    assert project.output("python -Bc 'import fractions'", **how).strip() == "theirs"
+    assert "No module named 'shop'" in project.run(f"{shlex.quote(sys.executable)} -Bc 'import shop'", **how).output
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="describes bubblewrap")

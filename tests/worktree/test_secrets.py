@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bridge.sandbox import known_secrets
-from bridge.worktree import baseline, changes, commits, restore, review_diff
+from bridge.worktree import baseline, changes, commits, known_secrets, restore, review_diff
 from bridge.worktree.errors import TreeError
 from bridge.worktree.snapshots import Snapshots
 from tests.worktree.helpers import COMMIT, build, sh
@@ -112,3 +111,17 @@ def test_a_variables_value_stays_masked_for_a_process_that_lacks_the_variable(pa
     monkeypatch.setattr(known_secrets, "_masks", {})
     assert "+[secret DEPLOY_TOKEN]" in changes.patch(Snapshots(pair), start, now)
     assert not any(TOKEN.encode() in path.read_bytes() for path in Path(pair.dir).rglob("*") if path.is_file())
+
+
+def test_a_password_that_is_the_projects_own_name_spoils_no_text(pair, repo, monkeypatch):
+    sh(repo, f"echo 'import bookshop' > app.py; {COMMIT}")
+    monkeypatch.setenv("DATABASE_URL", "postgres://bookshop:bookshop@localhost/bookshop")
+    monkeypatch.setenv("SMTP_PASSWORD", "sunshine")
+    monkeypatch.setattr(known_secrets, "_masks", {})
+    assert Snapshots(pair).mask.text("Add bookshop/cart.py, sunshine") == "Add bookshop/cart.py, [secret SMTP_PASSWORD]"
+
+
+def test_keys_are_known_under_any_name_and_in_an_ignored_directory_of_secrets(store, repo):
+    sh(repo, f"echo secrets/ > .gitignore; {COMMIT}; mkdir secrets; echo API_KEY={TOKEN} > secrets/prod.env")
+    (repo / "deploy").write_text(KEY)
+    assert "planted" not in store.mask.text(TOKEN + KEY)
