@@ -53,6 +53,7 @@ class Lend(Grant, frozen=True):
 
     variables: dict[str, str]
     guests_only: bool = False
+    keeps_tools: bool = False  # A word to a task, from whatever terminal, is no wish for that terminal's PATH.
 
 
 class Launch(Request, frozen=True):

@@ -31,20 +31,20 @@ def wake(pair: Pair) -> None:
         raise unwritable(pair, error) from None
 
 
-def start(pair: Pair, for_claude: bool = True) -> list[str]:
+def start(pair: Pair, for_claude: bool = True, *, keeps_tools: bool = False) -> list[str]:
     """Have a daemon running, with the settings of this environment. Return the warnings about the settings."""
     warnings = list(ask(pair, control.Configure(config.overrides_from(os.environ))))
     client.call(pair, control.Clear(watchdog.KIND))  # The watchdog asked for the person, and here they are.
     if for_claude:
-        lend_environment(pair)
+        lend_environment(pair, keeps_tools=keeps_tools)
     return warnings
 
 
-def lend_environment(pair: Pair, guests_only: bool = False) -> None:
+def lend_environment(pair: Pair, guests_only: bool = False, *, keeps_tools: bool = False) -> None:
     """A headless agent is to run as if it had been started from here, wherever the daemon was."""
     variables = {name: value for name, value in os.environ.items() if well_formed(name + value) == name + value}
     with contextlib.suppress(Refused):  # An agent has no environment to lend.
-        client.call(pair, control.Lend(environment.for_daemon(pair, variables), guests_only))
+        client.call(pair, control.Lend(environment.for_daemon(pair, variables), guests_only, keeps_tools))
 
 
 def ask(pair: Pair, request: control.Request) -> Any:

@@ -20,6 +20,7 @@ from bridge.daemon.parts import Parts
 from bridge.daemon.team import Kinds, Team
 from bridge.daemon.workspace import Workspace
 from bridge.runtime.peers import Peer
+from bridge.system import environment
 from protocol import __version__, control
 from protocol.errors import Refused
 
@@ -86,15 +87,19 @@ class Service:
             self.engine.tell(control.Drain(CODEX, on=False))  # The restart itself was killed.
 
     def lend(self, request: control.Lend) -> None:
-        if request.variables:
-            self.parts.acp.lent = request.variables
+        variables, tasks = request.variables, self.engine.state.working_tasks
         borrowers: list[Supervisor] = [*self.adapters(AcpAdapter)]
         if not request.guests_only:
             # A word from another terminal must not change the tools under a night's run.
-            is_at_work = any(task.running and not task.parked for task in self.engine.state.working_tasks)
-            self.host.adopt(request.variables, replacing=not is_at_work)
-            self.parts.claude.environment.lend(request.variables)
+            keeps_tools = request.keeps_tools or any(task.running and not task.parked for task in tasks)
+            self.host.adopt(variables, replacing=not keeps_tools)
+            if keeps_tools:
+                passed = [name for task in tasks for name in task.terms.access.env]
+                variables = environment.with_tools_of_tasks(variables, passed)
+            self.parts.claude.environment.lend(variables)
             borrowers += [claude.headless for claude in self.adapters(ClaudeAdapter)]
+        if variables:
+            self.parts.acp.lent = variables
         for borrower in borrowers:
             borrower.try_again()
         for member in dict.fromkeys(borrower.port.agent.member for borrower in borrowers):

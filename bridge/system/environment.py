@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from store.pairs import Pair
 
@@ -25,6 +25,7 @@ CLAUDE_SESSION = (
 )  # fmt: skip
 # These say whose accounts and state a pair uses, which no later command may change.
 _ACCOUNT = re.compile(r"HOME|CLAUDE_CONFIG_DIR|CODEX_\w*HOME|XDG_\w+|AGENTBRIDGE_\w+")
+_TOOLS = ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "NODE_PATH", "JAVA_HOME", "GOROOT", "GOPATH")
 
 _adopted: dict[str, str] = {}
 
@@ -38,6 +39,14 @@ def adopt(variables: Mapping[str, str], *, replacing: bool) -> None:
     """From a later command of the person's. Without `replacing`, only those that are new."""
     kept = () if replacing else of_tasks()
     _adopted.update({name: variables[name] for name in variables if name not in kept and not _ACCOUNT.fullmatch(name)})
+
+
+def with_tools_of_tasks(variables: Mapping[str, str], passed: Iterable[str]) -> dict[str, str]:
+    """For an agent, whose account follows the person's latest shell. Its commands must still run as the checks do."""
+    ours = of_tasks()
+    kept = {name: ours[name] for name in (*_TOOLS, *passed) if name in ours}
+    places = os.pathsep.join(filter(None, [ours.get("PATH"), variables.get("PATH")])).split(os.pathsep)
+    return {**variables, **kept, "PATH": os.pathsep.join(dict.fromkeys(places))}
 
 
 def config_dir(agent: str, environ: Mapping[str, str] = os.environ) -> str:

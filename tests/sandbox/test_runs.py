@@ -57,3 +57,20 @@ def test_what_was_exported_after_the_daemon_started_is_passed_and_masked_or_else
     team.abg("kill")
     team.abg("task", "start", "t2", "--to", "codex")
     assert "It needs LICENCE" in waiting(team, "check_unavailable")["text"]
+
+
+def test_a_word_from_another_terminal_leaves_a_waiting_task_its_tools(team):
+    write(team.root, {"active/runner": "#!/bin/sh\ntest ! -e broken\n"})
+    (team.root / "active/runner").chmod(0o755)
+    active = {"LICENCE": LICENCE, "PATH": f"{team.root}/active:{team.env['PATH']}"}
+    team.claude_script.on("Build task t1", CallTool("ask_person", {"question": "Which?"}), "Asked.")
+    team.claude_script.on("The usual", Shell('runner && test -n "$LICENCE" && touch one'), done(), "Built.")
+    team.codex_script.on("Review task t1", approval(), "Fine.")
+    flags = ("--worktree", "--check", "tests:runner", "--env", "LICENCE", "--to", "claude", "--detach")
+    team.abg("run", "specs/a.md", *flags, env=active)
+    waiting(team, "question")
+    team.wait_for(lambda: team.events(type="task.suspended"))
+    team.abg("task", "note", "t1", "From a terminal that has neither.")
+    team.abg("answer", "a1", "The usual.")
+    assert team.wait_for(lambda: team.events(type="task.ended"))[0]["outcome"] == "approved"
+    assert {run["outcome"] for run in team.events(type="check.finished")} == {"passed"}

@@ -20,7 +20,7 @@ Words = Annotated[list[str], typer.Argument(metavar="TEXT", help="Your words, or
 def order(request: control.Grant, task: str, words: str, as_json: bool) -> None:
     """Any of these may set agents to work, so they start the pair as `abg run` does."""
     pair = selection.existing_pair()
-    lifecycle.start(pair)
+    lifecycle.start(pair, keeps_tools=True)
     lifecycle.ask(pair, request)
     state = state_of(pair)
     again = pair.command(f"run {task}") if task in state.tasks else None

@@ -60,7 +60,7 @@ def command(
         raise Refused(
             "no_terminal", f"A session opens only in a terminal. The files are in {task.place.cwd or pair.cwd}."
         )
-    lifecycle.start(pair)
+    lifecycle.start(pair, keeps_tools=True)
     return launchers.claude_session(pair, agent) if agent.profile.kind == "claude" else open_codex(pair, agent)
 
 
