@@ -6,6 +6,7 @@ import msgspec
 
 from bridge.agents import obstacles
 from bridge.agents.quota import payers
+from bridge.core.admission import exit_status
 from bridge.core.admission.preview import Admitted
 from bridge.core.budget.forecast import Forecast
 from bridge.views import forecast
@@ -27,12 +28,13 @@ def show(plan: Plan, until: float, jobs: int, as_json: bool) -> int:
         warnings = [*warnings, f"The run would be refused here. {refusal}"]
     else:
         tried = list(rehearsal.run(plan))
-    warnings = [*warnings, *rehearsal.warnings(plan, tried)]
+    stops = list(rehearsal.stops(plan, tried))
+    warnings, status = [*warnings, *stops], exit_status.NEEDS_YOU if stops else 0
     expected = forecast_for(plan, until, jobs)
     if as_json:
         more = {"forecast": msgspec.to_builtins(expected), "checks": [each.as_data() for each in tried]}
-        output.emit_json(as_data(plan, warnings) | more)
-        return 0
+        output.emit_json({"ok": not stops} | as_data(plan, warnings) | more)
+        return status
     if plan.backlog:
         to_run = {item.name for item in plan.items}
         spec_view.show_backlog(plan.backlog._replace(items=tuple(i for i in plan.backlog.items if i.name in to_run)))
@@ -49,8 +51,8 @@ def show(plan: Plan, until: float, jobs: int, as_json: bool) -> int:
     for each in tried:
         output.say("\n".join(each.lines()))
     spec_view.warn(warnings)
-    output.note("This was a dry run: nothing was recorded or spent.")
-    return 0
+    output.note("This was a dry run: no task was recorded, and no token spent.")
+    return status
 
 
 def forecast_for(plan: Plan, until: float, jobs: int) -> Forecast | None:
@@ -81,7 +83,6 @@ def task_data(plan: Plan, admitted: Admitted) -> dict[str, object]:
 
 def as_data(plan: Plan, warnings: list[str]) -> dict[str, object]:
     return {
-        "ok": True,
         "reason": "dry_run",
         "branch": plan.terms.into or None,
         "tasks": [task_data(plan, each) for each in plan.preview.admitted],

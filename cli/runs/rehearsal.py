@@ -62,7 +62,7 @@ def worktree(trees: Trees, commit: str) -> Iterator[str]:
         trees.discard(name)
 
 
-def warnings(plan: Plan, tried: list[Tried]) -> Iterator[str]:
+def stops(plan: Plan, tried: list[Tried]) -> Iterator[str]:
     is_backlog = len(plan.preview.admitted) > 1
     for check, result in (each for each in tried if each.result.outcome != "passed"):
         if check.lane == "setup" or result.outcome == "unavailable":
