@@ -53,7 +53,8 @@ def test_the_same_command_goes_on_keeps_its_terms_and_builds_only_what_is_missin
     assert (status, [(each["name"], each["after"]) for each in dry["tasks"]]) == (0, [("a", []), ("b", ["a"])])
     assert (dry["branch"], list(dry["payers"])) == ("abg/specs", ["codex", "claude"])
     assert [(each["label"], each["outcome"]) for each in dry["checks"]] == [("setup", "passed"), ("ready", "passed")]
-    mistyped = team.abg("run", "specs", "--check", "tests:pytset -q", *ALL, "--dry-run")
+    mistyped = team.abg("run", "specs", "--check", "tests:pytset -q", *ALL, "--dry-run", check=False)
+    assert mistyped.returncode == 3
     assert "pytset" in mistyped.stdout and "The run would stop at check tests" in mistyped.stderr
     assert team.events() == [] and len(team.run("git", "worktree", "list").stdout.splitlines()) == 1
 
@@ -227,7 +228,7 @@ def test_a_red_base_stops_the_night_until_a_fix_is_committed_and_a_branch_in_use
     team.wait_for(gate.reached)
     team.run("git", "switch", "-q", "night")
     gate.open()
-    assert run.end()[1]["reason"] == "merge_blocked"
+    team.wait_for(lambda: team.events(type="task.parked", task="t2", cause="merge_blocked"))
     team.run("git", "switch", "-q", "-")
-    team.wait_for(lambda: team.events(type="task.ended", task="t2"))
+    assert run.end()[1]["reason"] == "approved"
     assert {"a", "b", "mended"} <= {*team.run("git", "ls-tree", "--name-only", "night").stdout.split()}

@@ -3,14 +3,15 @@
 While only the person can move any of its tasks, it is stalled: whoever follows it is told, and it owes no work.
 """
 
+import math
 from collections.abc import Collection
 
 from msgspec.structs import replace
 
 from bridge.core import caps, inbox, outages
 from bridge.core.state import State
-from bridge.core.steps import Steps, Wake, notice
-from bridge.core.tasks import crew, scheduling
+from bridge.core.steps import Steps, Wake, elapsed, notice
+from bridge.core.tasks import crew, jobs, scheduling
 from bridge.core.tasks.state import Run, Task
 from protocol import control
 from protocol.events import runs as events
@@ -19,6 +20,8 @@ from protocol.events.tasks import TaskSuspended
 OUTCOMES = ("cancelled", "rejected", "accepted", "approved")  # From the worst.
 # A turn that has not come to a clean point this long after the deadline is cut.
 CLEAN_POINT_SECONDS = 600
+# A branch that is checked out for no longer than this stops no run.
+LOOK_SECONDS = 300
 DEADLINE = "The run's time is up. Finish the edit that you are on and end your turn. The task goes on later."
 
 
@@ -46,8 +49,23 @@ def see_through(state: State, now: float) -> Steps:
                 yield Wake(run.until)
             if run.no_input:
                 yield from deny_permissions(state, run)
-            if (cause := stall_of(state, run)) != run.stalled:
-                yield replace(ended(run, cause), stalled=True) if cause else events.RunResumed(run.id)
+            yield from follow_stall(state, run, now)
+
+
+def follow_stall(state: State, run: Run, now: float) -> Steps:
+    if (cause := stall_of(state, run)) == run.stalled:
+        return
+    if not cause:
+        yield events.RunResumed(run.id)
+    elif run.no_input or (yield from elapsed(looked_at_since(state, run), LOOK_SECONDS, now)):
+        yield replace(ended(run, cause), stalled=True)
+
+
+def looked_at_since(state: State, run: Run) -> float:
+    """When one of its tasks last found its branch checked out, if one waits for that to end."""
+    waiting = {task.id for task in state.working_tasks if task.run == run.id and jobs.branch_job(task)}
+    entries = inbox.find(state.inbox, "merge_blocked")
+    return max((entry.since for entry in entries if entry.task in waiting), default=-math.inf)
 
 
 def wind_down(state: State, run: Run, now: float) -> Steps:

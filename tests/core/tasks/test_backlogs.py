@@ -89,6 +89,7 @@ def test_a_branch_that_is_checked_out_waits_for_the_person(pair):
     pair.run("a")
     pair.files.checked_out.add("night")
     pair.finish("t1")
+    pair.wait(300)
     assert (pair.files.branches, stops(pair)) == ({}, [("merge_blocked", True)])
     pair.files.checked_out.clear()
     pair.do(control.Continue())
