@@ -94,6 +94,7 @@ class Item(Wire):
 class TurnError(Wire):
     message: str = ""
     codex_error_info: Any = None
+    additional_details: str | None = None
 
     @property
     def kind(self) -> str:
@@ -262,6 +263,13 @@ class SettingsUpdated(Wire):
     thread_settings: ThreadSettings
 
 
+class ErrorMet(Wire):
+    thread_id: str
+    turn_id: str
+    error: TurnError
+    will_retry: bool = False
+
+
 class RequestResolved(Wire):
     request_id: int | str
 
@@ -274,6 +282,7 @@ NOTIFICATIONS: dict[str, type[Wire]] = {
     "turn/started": TurnChanged,
     "turn/completed": TurnChanged,
     "item/completed": ItemCompleted,
+    "error": ErrorMet,
     "account/rateLimits/updated": RateLimitsUpdated,
     "serverRequest/resolved": RequestResolved,
 }

@@ -1,4 +1,4 @@
-"""The two ways in which a session's process comes to nothing."""
+"""The ways in which a session's process comes to nothing."""
 
 from protocol.errors import Refused
 
@@ -8,6 +8,10 @@ LOGGED_OUT = "logged_out"
 
 class Ended(Exception):
     """The process is over, or must be. Another may do better."""
+
+
+class ProviderDown(Ended):
+    """Another will do better once the provider is back."""
 
 
 class Obstacle(Refused):

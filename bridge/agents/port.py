@@ -4,7 +4,7 @@ import os
 from itertools import islice
 from typing import Any, Protocol
 
-from bridge.core import dispatch, inbox, sessions
+from bridge.core import dispatch, inbox, outages, sessions
 from bridge.core.pair import AGENTS
 from bridge.core.state import Agent, Entry, Message
 from bridge.runtime.engine import Engine
@@ -86,6 +86,10 @@ class Port:
     def has_lost_login(self) -> bool:
         outage = self._engine.state.outages.get(self.agent.account)
         return outage is not None and outage.cause == "login"
+
+    @property
+    def waits_for_provider(self) -> bool:
+        return self.is_open and outages.holds(self._engine.state, self.name)
 
     @property
     def guests(self) -> list[str]:

@@ -12,9 +12,9 @@ from abc import ABC, abstractmethod
 
 import anyio
 
-from bridge.agents.errors import LOGGED_OUT, Ended, Obstacle
+from bridge.agents.errors import LOGGED_OUT, Ended, Obstacle, ProviderDown
 from bridge.agents.port import Port
-from bridge.core.commands import Die
+from bridge.core.commands import Die, FailToOpen
 from bridge.core.state import title
 from protocol import control
 from protocol.errors import Refused
@@ -97,7 +97,9 @@ class Supervisor(ABC):
         if (problem := self.problem_found) is None or port.pair.killed:
             return
         logger.warning("%s: %s", port.name, problem)
-        if not isinstance(problem, Obstacle):
+        if isinstance(problem, ProviderDown):
+            port.tell(FailToOpen(port.name, str(problem)))
+        elif not isinstance(problem, Obstacle):
             port.tell(Die(port.name, str(problem)))
         elif not self.is_outdated:
             port.tell(self.entry_for(problem, MET))

@@ -302,6 +302,20 @@ class Hear(Command, frozen=True):
     silent_seconds: float
 
 
+class Retry(InTurn, frozen=True):
+    """The agent tries its provider again by itself, which has failed it for these `seconds` on end."""
+
+    error: str
+    seconds: float
+
+
+class FailToOpen(Command, frozen=True):
+    """The agent could open no session, since its provider is failing."""
+
+    agent: str
+    error: str
+
+
 class Die(Command, frozen=True):
     agent: str
     cause: str

@@ -15,6 +15,7 @@ from bridge.core import (
     links,
     mail,
     members,
+    outages,
     pauses,
     probes,
     resumes,
@@ -27,7 +28,7 @@ from bridge.core.admission import carrying, intake
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
-from bridge.core.tasks import bases, endings, flow, moves, orders, outcomes, pace, runs, scheduling, trials
+from bridge.core.tasks import bases, endings, flow, moves, orders, outcomes, pace, retries, runs, scheduling, trials
 from protocol import control
 from protocol.events.base import Event
 
@@ -67,6 +68,8 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     commands.Stop: sessions.stop,
     commands.Hear: sessions.hear,
     commands.Die: sessions.die,
+    commands.Retry: outages.take_retry,
+    commands.FailToOpen: outages.take_failure_to_open,
     control.Raise: inbox.raise_for,
     control.Clear: inbox.clear_for,
     control.Pause: inbox.pause,
@@ -112,6 +115,7 @@ RULES: tuple[Callable[[State, float], Steps], ...] = (
     probes.follow_outages,
     endings.park_stranded,
     bases.retry_when_green,
+    retries.clear_past,
     outcomes.clear_tree_busy,
     flow.move_along,
     allowances.enforce,

@@ -101,6 +101,7 @@ KINDS: dict[EntryKind, Kind] = {
     "thread_lost": NEWS,
     "failed": Kind(("continue",), timed=False),
     "allowance_warning": Kind(("continue",), timed=False),
+    "service_down": Kind(("continue",), quotes_output=True),
     # These go with their cause.
     "absent": Kind(("launch",), watched=True, fault=True),
     "task_silent": Kind(("open",), watched=True, fault=True),

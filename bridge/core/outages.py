@@ -8,16 +8,19 @@ A probe is no request of our own: it is the work of one task or member, let thro
 outage only holds mail. In one that lasts, the person is told, and tasks pass to another agent or give up their places.
 """
 
-from bridge.core.commands import Spend
+from bridge.core.commands import FailToOpen, Retry, Spend
 from bridge.core.state import Agent, Outage, State, Turn, title
 from bridge.core.steps import Steps
 from protocol.events import outages as events
+from protocol.events.turns import InterruptRequested
 
 # The topic of a continuation that an outage calls for.
 RETRY = "retry"
 GROWTH, LONGEST_WAIT_SECONDS = 4, 300
 # An outage lasts once this many tries have failed, which by default takes three minutes, or once one fails this late.
 LASTING_FAILURES, LASTING_SECONDS = 5, 300
+# An agent's own retries get this many times `timers.retrySeconds`, by default a minute.
+OWN_RETRIES = 30
 
 
 def claimant(agent: Agent) -> str:
@@ -85,6 +88,20 @@ def take_failure(state: State, name: str, cause: events.OutageCause, error: str)
     yield events.ProviderFailed(
         account=state.agents[name].account, agent=name, cause=cause, error=error or "it gave no reason"
     )
+
+
+def take_retry(state: State, command: Retry, now: float) -> Steps:
+    """Codex would try a server that it cannot reach for ever, in one turn. The person's own turn is theirs to end."""
+    turn = state.agents[command.agent].conversation.turns.get(command.thread)
+    if turn is None or turn.id != command.turn or turn.by_person or turn.interrupting:
+        return
+    if command.seconds >= OWN_RETRIES * state.settings.retry_seconds:
+        yield InterruptRequested(agent=command.agent, thread=command.thread, turn=turn.id)
+        yield from take_failure(state, command.agent, "outage", command.error)
+
+
+def take_failure_to_open(state: State, command: FailToOpen, now: float) -> Steps:
+    yield from take_failure(state, command.agent, "outage", command.error)
 
 
 def take_response(state: State, response: Spend) -> Steps:

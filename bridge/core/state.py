@@ -84,6 +84,7 @@ class Turn(Struct):
     by_person: bool = False
     for_others: bool = False  # The person or another agent asked for something in it.
     interrupting: bool = False
+    let_down: bool = False  # It is being interrupted since its provider fails, and is to be continued.
     words: str = ""  # The last that it said in a task's turn.
 
 

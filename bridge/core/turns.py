@@ -248,7 +248,7 @@ def is_cut(agent: Agent, command: Finish, turn: Turn) -> Steps:
         yield events.AskForgotten(command.agent, ask.id)
     # Nobody sits at a task's own session, so what interrupts it is an accident.
     accident = (agent.link.restarted or bool(agent.profile.task)) and not turn.interrupting
-    return command.status == "cut" or bool(forgotten) or accident
+    return any((command.status == "cut", forgotten, accident, turn.let_down))
 
 
 def update_inbox(state: State, command: Finish, by_person: bool) -> Steps:

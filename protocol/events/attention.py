@@ -8,7 +8,7 @@ from protocol.events.tasks import ParkCause
 HoldKind = Literal["esc", "pause", "allowance", "loop_guard", "restart"]
 Asking = Literal["question", "input", "permission"]
 Trouble = Literal["outage", "login", "blocked", "restarts", "doubt", "spend_cap", "stalled", "reconnect", "server"]
-News = Literal["thread_lost", "failed", "allowance_warning"]
+News = Literal["thread_lost", "failed", "allowance_warning", "service_down"]
 Condition = Literal["absent", "task_silent", "unread", "resume_unacknowledged", "review_wait", "config", "tree_busy"]
 Unlogged = Literal["unfinished", "unstarted", "daemon_down", "log", "broken"]
 # `bridge.core.inbox_kinds` says what each means.

@@ -5,6 +5,8 @@ banner        it prints text that is not ACP, before and between its messages
 deaf          it ignores `session/cancel`
 bad-usage     it reports nonsense for its tokens
 flood         it answers a prompt with words that never end
+
+It opens no session while there is a file `down` among its sessions.
 """
 
 import itertools
@@ -83,6 +85,8 @@ class Agent:
     def new(self, request, cwd, mcpServers):
         if not os.environ.get("STANDIN_KEY"):
             raise Refusal(-32000, "Authentication required")
+        if (SESSIONS / "down").exists():
+            raise Refusal(-32603, "503 Service Unavailable")
         self.session, self.tools = uuid.uuid4().hex, Tools(mcpServers[0])
         return {"sessionId": self.session}
 

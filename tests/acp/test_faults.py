@@ -57,6 +57,17 @@ def test_a_key_from_the_persons_next_command_reaches_it_and_is_never_stored(mach
     assert not [path for path in machine.state.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
 
 
+def test_an_outage_that_lets_no_session_open_is_waited_out(machine):
+    guest, down = Guest(machine, "standin"), machine.home / ".standin/down"
+    down.parent.mkdir(exist_ok=True)
+    down.touch()
+    guest.send("hello")
+    machine.wait_for(lambda: len(machine.events(type="outage.met")) > 1)
+    down.unlink()
+    machine.wait_for(lambda: guest.said("hello"))
+    assert not machine.events(type="attention.raised", kind="blocked") and not machine.events(type="session.died")
+
+
 def test_what_history_cannot_settle_is_never_run_twice_without_the_person(machine):
     guest, gates = Guest(machine, "standin", "no-history"), [machine.gate(), machine.gate()]
     guest.script.on("deploy", gates[0], once=True)

@@ -176,3 +176,24 @@ def test_the_persons_own_conversation_is_never_dropped():
     pair.post("human", "claude", "Hello")
     fail(pair, "claude", "conversation")
     assert (pair.state.agents["claude"].conversation.thread, pair.waiting()) == ("claude", ["failed"])
+
+
+@pytest.mark.parametrize(("terms", "name"), [(NIGHT, "codex-t1"), (Terms(), "codex")], ids=["worktree", "in place"])
+def test_a_turn_that_would_retry_for_ever_is_ended_and_its_work_passes_on(pair, terms, name):
+    pair.run("a", terms=terms, limits=Limits(turns=4))
+    while not pair.found(TaskPassed):
+        pair.begin(next_probe(pair, "codex"))
+        pair.in_turn(commands.Retry, name, "Connection failed", 35)
+        assert not pair.state.agents[name].turn.interrupting
+        pair.wait(75)
+        pair.in_turn(commands.Retry, name, "Connection failed", 75)
+        assert pair.state.agents[name].turn.interrupting
+        pair.restart()
+        pair.end(name, "interrupted")
+    assert (pair.waiting(), pair.found(TaskNudged)) == (["outage"], [])
+
+
+def test_the_persons_own_turn_may_retry_for_as_long_as_they_like(pair):
+    pair.types("codex")
+    pair.in_turn(commands.Retry, "codex", "Connection failed", 600)
+    assert not (pair.state.agents["codex"].turn.interrupting or pair.state.outages)

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import socket
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -90,9 +91,22 @@ class MockModel:
         self._after_call = {}
         self._numbers = itertools.count(1)
         self._closed = threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler_class())
+        self._listen(0)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def _listen(self, port):
+        self._server = ThreadingHTTPServer(("127.0.0.1", port), self._handler_class())
         threading.Thread(target=self._server.serve_forever, args=[SHUTDOWN_POLL_S], daemon=True).start()
+
+    @contextlib.contextmanager
+    def unreachable(self):
+        self._server.shutdown()
+        self._server.server_close()
+        with socket.socket() as holder:  # So that no other test is given the port.
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(self._server.server_address)
+            yield
+        self._listen(self._server.server_port)
 
     def close(self):
         self._closed.set()

@@ -85,3 +85,15 @@ def test_a_running_codex_takes_up_a_new_key(sandbox):
     sandbox.wait_for(lambda: sandbox.history(from_="codex", text="Counted."), timeout=90)
     assert model.requests[-1].mentions("count the bugs")
     sandbox.wait_for(lambda: not sandbox.status()["attention"])
+
+
+def test_a_server_that_codex_cannot_reach_is_an_outage(sandbox):
+    model = sandbox.use_real_codex()
+    sandbox.env["AGENTBRIDGE_RETRY_SECONDS"] = "0.02"
+    model.respond(lambda request: ["Counted."])
+    with model.unreachable():
+        sandbox.abg("send", "codex", "count the bugs")
+        sandbox.wait_for(lambda: sandbox.events(type="turn.ended", status="cut"), timeout=60)
+        assert sandbox.events(type="outage.met")[0]["error"].startswith("Connection failed")
+    sandbox.wait_for(lambda: sandbox.history(from_="codex", text="Counted."), timeout=60)
+    assert model.requests[-1].mentions("count the bugs") and not sandbox.events(type="hold.placed")

@@ -168,7 +168,7 @@ class Person:
                 self.orders.decide_on_plan(entry)
             elif entry.kind == "unsettled" and "junit.xml" in entry.text:
                 self.world.repository.ignored = ("junit.xml",)
-            elif entry.traits.quotes_output:
+            elif entry.traits.quotes_output and entry.task:
                 self.orders.mend_checks(entry)
             elif entry.kind == "merge_blocked":
                 self.world.repository.checked_out.clear()

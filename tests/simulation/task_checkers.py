@@ -11,7 +11,7 @@ from tests.simulation.mornings import BRANCH
 
 PROVIDERS_ERRORS = (*claude.TROUBLES.values(), *codex.TROUBLES.values(), "503 Service Unavailable")
 # These stop no task.
-MERE_NEWS = ("failed", "thread_lost", "allowance_warning")
+MERE_NEWS = ("failed", "thread_lost", "allowance_warning", "service_down")
 
 
 def the_provider_costs_only_time(watch, event, at):
@@ -112,6 +112,8 @@ def passing_faults_are_nobodys(watch, event, at):
         require(not {FLAKE, OUTAGE} & {*outputs}, "owner", f"a flake or an outage is charged to {event.task}")
     elif isinstance(event, attention.AttentionRaised):
         require(FLAKE not in event.text, "owner", f"a flake stops {event.task}")
+        if (task := watch.state.tasks.get(event.task)) and event.text.endswith(OUTAGE):
+            require(task.is_untouched or task.halted, "owner", f"an outage of minutes stops {task.id}")
 
 
 def broken_checks_cost_no_turn(watch, event, at):

@@ -5,7 +5,7 @@ import anyio
 from bridge.agents.acp import turn
 from bridge.agents.acp.conversation import Conversation
 from bridge.agents.acp.machine import Machine
-from bridge.agents.errors import Ended, Obstacle
+from bridge.agents.errors import Ended, Obstacle, ProviderDown
 from bridge.agents.port import Port
 from bridge.agents.supervisor import Supervisor
 from bridge.core.commands import Connect, Disconnect, ServerDown
@@ -30,7 +30,9 @@ class AcpAdapter(Supervisor):
 
     @property
     def is_due(self) -> bool:
-        return self.port.wanted and self.port.agent.has_work and not self.is_blocked
+        # An outage holds no message of the person's, for which one process after another would be started.
+        must_wait = isinstance(self.problem_found, ProviderDown) and self.port.waits_for_provider
+        return self.port.wanted and self.port.agent.has_work and not (self.is_blocked or must_wait)
 
     @property
     def is_blocked(self) -> bool:

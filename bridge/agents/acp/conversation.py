@@ -14,7 +14,7 @@ from bridge.agents.acp.machine import Running
 from bridge.agents.acp.permissions import Permissions
 from bridge.agents.acp.rpc import Rpc
 from bridge.agents.acp.turn import Turn
-from bridge.agents.errors import LOGGED_OUT, Ended, Obstacle
+from bridge.agents.errors import LOGGED_OUT, Ended, Obstacle, ProviderDown
 from bridge.agents.port import Port
 from bridge.core import commands
 from bridge.core.state import HUMAN, Message
@@ -60,6 +60,8 @@ class Conversation:
         except RpcError as error:
             if error.meaning == "login":
                 raise self.needs_login(error) from None
+            if error.meaning == "outage":
+                raise ProviderDown(str(error)) from None
             raise Obstacle(f"{self.launch.program} cannot open a session: {error}. Mend that") from None
 
     async def greet(self) -> frames.Capabilities:
@@ -95,7 +97,7 @@ class Conversation:
                 session = frames.read(await self.rpc.call("session/load", {"sessionId": thread, **self.place}), Session)
                 self.session = thread
             except RpcError as error:
-                if error.meaning == "login":
+                if error.meaning in ("login", "outage"):
                     raise
                 problem = str(error)
         for message in list(port.agent.mail.unread.values()):

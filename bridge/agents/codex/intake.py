@@ -26,6 +26,7 @@ class Intake:
         self.reconciler, self.tools, self.notice_thread = reconciler, tools, notice_thread
         self.threads, self.worker, self.approvals = reconciler.threads, reconciler.worker, reconciler.approvals
         self.port, self.heard_at = self.threads.port, elapsed_seconds()
+        self.retrying_since = 0.0
 
     @property
     def agent(self) -> Agent:
@@ -122,6 +123,14 @@ class Intake:
                 self.threads.limits.take(limits)
             case codex.RequestResolved():
                 self.approvals.resolve(news.request_id)
+            case codex.ErrorMet(will_retry=True):
+                self.take_retry(news)
+
+    def take_retry(self, news: codex.ErrorMet) -> None:
+        if self.retrying_since < self.heard_at:
+            self.retrying_since = elapsed_seconds()
+        error, seconds = news.error.additional_details or news.error.message, elapsed_seconds() - self.retrying_since
+        self.port.tell(commands.Retry(self.port.name, news.thread_id, news.turn_id, error, seconds))
 
     def take_settings(self, thread: str, settings: codex.ThreadSettings) -> None:
         if known := self.threads.subscribed.get(thread):

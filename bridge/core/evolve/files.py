@@ -69,7 +69,8 @@ def worktree_removed(state: State, event: events.WorktreeRemoved, at: float) -> 
 @folds_task(events.CheckFinished)
 def check_finished(state: State, task: Task, event: events.CheckFinished, at: float) -> None:
     task.place.doubtful += event.doubtful
-    task.place.tries.outage &= event.outcome == "unavailable"
+    if event.outcome != "unavailable":
+        task.place.tries.outages = 0
     if event.retried:
         check_retried(task, event)
         return
@@ -129,8 +130,11 @@ def job_cut(state: State, task: Task, event: events.JobCut, at: float) -> None:
 @folds(events.JobRetried)
 def job_retried(state: State, event: events.JobRetried, at: float) -> None:
     if task := state.tasks.get(event.task):
-        task.phase.retries, task.attempt = task.phase.retries + 1, state.seq
-        task.place.tries.outage = event.outage
+        task.attempt = state.seq
+        if event.outage:
+            task.place.tries.outages += 1
+        else:
+            task.phase.retries, task.place.tries.outages = task.phase.retries + 1, 0
     elif event.task in state.board.spent_worktrees:
         state.board.spent_worktrees[event.task].retries += 1
 

@@ -11,6 +11,8 @@ def failed(state: State, event: events.ProviderFailed, at: float) -> None:
     if (agent := state.agents.get(event.agent)) is None:
         return
     agent.work.retries = 0  # Those count what may be the conversation's own fault.
+    for turn in agent.conversation.turns.values():
+        turn.let_down = turn.interrupting
     outage = state.outages.setdefault(event.account, Outage(member=agent.member, since=at))
     outage.tried[claimant(agent)] = state.seq
     # Turns that were under way fail together, and count as one try.

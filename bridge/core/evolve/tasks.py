@@ -364,6 +364,7 @@ def unparked(state: State, task: Task, event: events.TaskUnparked, at: float) ->
 
 def try_checks_again(task: Task) -> None:
     forget_results(task, lambda _, outcome: outcome != "passed")
+    task.place.tries.outages = 0
     task.proof.stale |= task.step == "checking"  # The person may have mended the cause in its files.
     if task.is_opening:
         task.texts.baseline = []

@@ -96,5 +96,5 @@ def retry_when_green(state: State, now: float) -> Steps:
         if task.parked and state.board.green.get(task.terms.into, 0) > task.attempt:
             if task.parked == "red_base" and is_stuck(task):
                 yield from rewind(state, task, task.terms.base)
-            elif task.parked == "check_unavailable" and task.place.tries.outage:
+            elif task.parked == "check_unavailable" and task.place.tries.outages:
                 yield from unpark(state, task)

@@ -68,9 +68,9 @@ def begin(state: State, command: Begin, now: float) -> Steps:
 
 
 def conclude(state: State, command: Conclude, now: float) -> Steps:
-    job, result = command.job, retries.owned(command.job, command.result)
-    if not jobs.is_due(state, job, now):
+    if not jobs.is_due(state, job := command.job, now):
         return
+    result = retries.owned(state, job, command.result)
     if isinstance(result, results.Blocked):
         yield from blocked(state, job, result.text)
     elif isinstance(job, jobs.ResetBranch):
@@ -79,10 +79,18 @@ def conclude(state: State, command: Conclude, now: float) -> Steps:
         yield removed(job, result)
     elif isinstance(job, jobs.AwaitBranch):  # If git failed, the merge will say why.
         yield from unpark(state, state.tasks[job.task])
-    elif (error := transient_error(job, result)) and state.tasks[job.task].phase.retries < RETRIED_JOBS:
-        yield events.JobRetried(job.task, error[-OUTPUT_CHARACTERS:], outage=retries.is_outage(job, result))
-    else:
+    elif not (yield from retry(state, state.tasks[job.task], job, result)):
         yield from HANDLERS[type(result)](state, state.tasks[job.task], job, result, now)
+
+
+def retry(state: State, task: Task, job: jobs.Job, result: Result) -> Steps:
+    """Return whether the job is to be done again."""
+    if isinstance(job, jobs.RunCheck) and isinstance(result, Checked) and retries.is_outage(state, job, result):
+        if is_retried := retries.may_wait_out(state, task):
+            yield from retries.wait_out(state, task, job.check, result.output)
+    elif is_retried := bool(error := transient_error(job, result)) and task.phase.retries < RETRIED_JOBS:
+        yield events.JobRetried(job.task, error[-OUTPUT_CHARACTERS:])
+    return is_retried
 
 
 def keep_last_snapshot(state: State, command: KeepLastSnapshot, now: float) -> Steps:

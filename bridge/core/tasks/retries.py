@@ -2,13 +2,15 @@
 
 from msgspec.structs import replace
 
+from bridge.core import inbox
 from bridge.core.state import State
 from bridge.core.steps import Steps
 from bridge.core.tasks import bases, check_output, jobs
 from bridge.core.tasks.endings import park
 from bridge.core.tasks.results import Checked, Result
 from bridge.core.tasks.state import Task
-from protocol.events.files import JobCut
+from protocol.events.files import JobCut, JobRetried
+from protocol.events.tasks import Check
 
 # The seconds to wait before each further run of a check that has failed.
 ONCE_MORE = (0,)
@@ -16,8 +18,10 @@ ONCE_MORE = (0,)
 AT_A_NEW_BASE = (0, 0)
 # The same checks passed on this branch, so it may be a server that is being restarted.
 AT_A_GREEN_BASE = (0, 15, 60, 240)
-# Before each of the retries that any job has, when a registry or a service is down.
+# When a registry or a service is down. The last wait is repeated.
 IN_AN_OUTAGE = (15, 120)
+# That is an hour. It has an end, since the work may have named a registry that does not exist.
+OUTAGE_RETRIES = 30
 # The person may have checked the branch out only for a look.
 BRANCH_SECONDS = 3
 # More than any upgrade or restart of the person's would cost one job.
@@ -48,27 +52,52 @@ def is_flaky(task: Task, job: jobs.RunCheck, result: Checked) -> bool:
     return result.outcome == "passed" and not result.changes.altered and failures(task, job) > 0
 
 
-def is_outage(job: jobs.Job, result: Result) -> bool:
-    """A check at the base has tries of its own."""
+def has_worked(state: State, task: Task) -> bool:
+    """Until the set-up and the checks have got one task started, what is down may never have been up."""
+    return not task.is_untouched or bases.is_green(state, task)
+
+
+def is_outage(state: State, job: jobs.Job, result: Result) -> bool:
     if not (isinstance(job, jobs.RunCheck) and isinstance(result, Checked)) or result.outcome == "passed":
         return False
-    is_registry = job.check.lane == "setup" and check_output.lacks_registry(result.output)
-    return is_registry or (job.purpose != "baseline" and check_output.lacks_service(result.output))
+    task = state.tasks[job.task]
+    if job.check.lane == "setup":
+        # It has passed on the files of a green branch, so however it fails there now, the cause is elsewhere.
+        return check_output.lacks_registry(result.output) or (task.is_untouched and bases.is_green(state, task))
+    return check_output.lacks_service(result.output) and has_worked(state, task)
 
 
-def owned(job: jobs.Job, result: Result) -> Result:
-    """An outage is never the work's failure."""
-    judges_work = isinstance(job, jobs.RunCheck) and job.purpose in ("proof", "merge")
-    is_excused = judges_work and is_outage(job, result)
+def owned(state: State, job: jobs.Job, result: Result) -> Result:
+    """An outage is neither the work's failure nor the base's."""
+    is_excused = is_outage(state, job, result) and has_worked(state, state.tasks[job.task])
     return replace(result, outcome="unavailable") if isinstance(result, Checked) and is_excused else result
+
+
+def may_wait_out(state: State, task: Task) -> bool:
+    most = OUTAGE_RETRIES if has_worked(state, task) else len(IN_AN_OUTAGE)
+    return task.place.tries.outages < most and not task.halted
+
+
+def wait_out(state: State, task: Task, check: Check, output: str) -> Steps:
+    """The person hears of one that lasts, once for all tasks, since a service may need them to start it."""
+    end = check_output.end_of(output)
+    yield JobRetried(task=task.id, reason=f"{check.label}: {end}", outage=True)
+    if task.place.tries.outages == len(IN_AN_OUTAGE) + 1:
+        text = f"Something that `{check.command}` needs is down. The tasks wait, and try it every two minutes."
+        yield from inbox.put(state, "service_down", f"{text}\n{end}")
+
+
+def clear_past(state: State, now: float) -> Steps:
+    if not any(task.place.tries.outages and task.running and not task.parked for task in state.working_tasks):
+        yield from inbox.clear(state, "service_down")
 
 
 def seconds_before(state: State, job: jobs.Job) -> float:
     """How long to wait before this job begins."""
     if (task := state.tasks.get(job.task)) is None:
         return 0
-    if isinstance(job, jobs.RunCheck) and task.place.tries.outage and task.phase.retries:
-        return IN_AN_OUTAGE[min(task.phase.retries, len(IN_AN_OUTAGE)) - 1]
+    if isinstance(job, jobs.RunCheck) and task.place.tries.outages:
+        return IN_AN_OUTAGE[min(task.place.tries.outages, len(IN_AN_OUTAGE)) - 1]
     if isinstance(job, jobs.RunCheck):
         seconds = (0, *waits(state, task, job))
         return seconds[min(failures(task, job), len(seconds) - 1)]

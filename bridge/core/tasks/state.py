@@ -66,7 +66,7 @@ class Tries(Struct):
 
     failures: dict[str, tuple[str, int]] = {}  # By label: on which files a check is being retried, and how often.
     flaky: list[str] = []
-    outage: bool = False  # The last check or set-up found a server down.
+    outages: int = 0  # How often in a row a check or the set-up has found a server down.
     cuts: int = 0  # Of the job `cut_attempt`.
     cut_attempt: int = 0
 

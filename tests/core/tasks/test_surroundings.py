@@ -10,9 +10,10 @@ from bridge.views.task_words import cautions
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.agents import AgentJoined
-from protocol.events.files import CheckFinished, ChecksFailed, MergeFailed
+from protocol.events.attention import AttentionRaised
+from protocol.events.files import CheckFinished, ChecksFailed, JobRetried, MergeFailed
 from protocol.events.runs import RunEnded
-from protocol.events.tasks import Check, TaskEnded, TaskStarted
+from protocol.events.tasks import Check, TaskStarted
 from tests.core.driver import NIGHT, TESTS
 from tests.core.files import is_check
 
@@ -188,10 +189,59 @@ def test_a_server_that_goes_down_under_the_work_costs_no_turn(pair, check, outpu
 
     pair.files.runcheck = with_the_server_down
     pair.review(task="t1")
-    assert (waits, pair.waiting()) == ([0, 15, 120], ["check_unavailable"]) and entry(pair).endswith(output)
+    assert (waits[:3], sum(waits) // 60, pair.waiting()) == ([0, 15, 120], 58, ["check_unavailable"])
+    assert entry(pair).endswith(output)
     pair.files.runcheck = runs
     pair.finish("t2")
     assert pair.found(MergeFailed) == [] and [end.reason for end in pair.found(RunEnded)] == ["approved"]
+
+
+@pytest.mark.parametrize(
+    ("check", "output"),
+    [(TESTS, f"[{check_output.NO_ANSWER} 5432.]"), (SETUP, "npm error code E503"), (SETUP, "No space left on device")],
+    ids=["service", "registry", "disk"],
+)
+def test_half_an_hour_without_what_worked_earlier_ends_no_night(pair, check, output):
+    pair.run("a", "b<a", "c<a", checks=(SETUP, TESTS), no_input=True)
+    pair.build(task="t1")
+    runs, waited = pair.files.runcheck, {"t2": 0, "t3": 0}
+
+    def for_a_while(job, files, directory=None):
+        if job.task in waited and job.check == check:
+            waited[job.task] += retries.seconds_before(pair.state, job)
+            if waited[job.task] < 1800:
+                return results.Checked("failed", 1, output, 1)
+        return runs(job, files, directory)
+
+    pair.files.runcheck = for_a_while
+    pair.held = lambda job: is_check(job) and pair.get(job.task).place.tries.outages == 5
+    pair.review(task="t1")
+    pair.restart()
+    assert pair.waiting() == ["service_down"] and entry(pair).endswith(output)
+    pair.held = lambda job: False
+    pair.wait()
+    assert (pair.waiting(), len(pair.found(AttentionRaised))) == ([], 1)
+    pair.finish("t2")
+    pair.finish("t3")
+    assert [end.reason for end in pair.found(RunEnded)] == ["approved"]
+
+
+def test_a_registry_that_has_never_answered_stops_the_run_in_two_minutes(pair):
+    answers(pair, "failed", 1, "npm error code ENOTFOUND")
+    pair.run("a", "b", checks=(SETUP, TESTS), jobs=1)
+    assert (len(pair.found(JobRetried)), [end.reason for end in pair.found(RunEnded)]) == (2, ["setup_failed"])
+
+
+def test_no_server_is_waited_for_past_the_deadline(pair):
+    pair.run("a", until=pair.now + 60)
+    pair.build(task="t1")
+    answers(pair, "failed", 1, f"[{check_output.NO_ANSWER} 5432.]")
+    pair.held = is_check
+    pair.review(task="t1")
+    pair.wait(61)
+    pair.held = lambda job: False
+    pair.wait()
+    assert (pair.found(JobRetried), [end.reason for end in pair.found(RunEnded)]) == ([], ["deadline"])
 
 
 def test_models_get_no_colours_and_only_the_end_of_a_check_that_passed(pair):
@@ -230,10 +280,11 @@ def test_a_task_merges_by_itself_once_its_branch_is_no_longer_checked_out(pair):
     pair.run("a")
     pair.files.checked_out.add("night")
     pair.finish("t1")
+    pair.wait(240)
     assert pair.waiting() == ["merge_blocked"]
     pair.files.checked_out.clear()
     pair.wait()
-    assert (pair.waiting(), len(pair.found(TaskEnded, outcome="approved"))) == ([], 1)
+    assert (pair.waiting(), [end.reason for end in pair.found(RunEnded)]) == ([], ["approved"])
 
 
 def test_a_note_during_the_merge_goes_to_the_builder_and_is_refused_once_the_branch_may_have_moved(pair):
