@@ -48,6 +48,11 @@ class Disk:
         await self.call(ignored.note_generated, before)
         return result
 
+    async def run_on_copy(self, files: TaskFiles, job: RunOldTests, *, old: bool) -> checks.CheckResult:
+        """Of the person's directory, with the `old` tests or with those that it has."""
+        instead = await self.call(files.old_tests, job.commands) if old else {}
+        return await checks.run_for(files.trees, "", job.check, job.access, instead=instead)
+
     def put_tests_back(self) -> None:
         """Where the last daemon died while the old tests stood in."""
         old_tests.put_all_back(self.trees().store)

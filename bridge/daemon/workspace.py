@@ -10,6 +10,7 @@ import anyio
 from bridge.core.tasks import jobs, results
 from bridge.core.tasks.results import Checked, Result
 from bridge.daemon.disk import Disk
+from bridge.worktree.checks import CheckResult
 from bridge.worktree.errors import TreeError, explained
 from bridge.worktree.snapshots import Snapshot
 from bridge.worktree.task_files import TaskFiles
@@ -34,7 +35,7 @@ class Workspace:
         self.merge_tree, self.merge_lock = MergeTree(), anyio.Lock()
         self.serial_lock = anyio.Lock()
         self.reservations: dict[str, contextlib.ExitStack] = {}
-        self.swaps: dict[str, anyio.Event] = {}  # By tree: set once it has its own tests back.
+        self.swaps: dict[str, anyio.Event] = {}  # By worktree: set once it has its own tests back.
         disk.put_tests_back()
 
     async def run(self, job: jobs.Job) -> Result:
@@ -141,6 +142,16 @@ class Workspace:
         call, wanted = self.disk.call, job.files.snapshot
         if (now := await call(files.look)).snapshot != wanted:
             return results.TriedOldTests(Checked("unavailable", None, "", 0, now.snapshot, now.changes))
+        ran = await (self.run_swapped(job, files) if files.tree else self.disk.run_on_copy(files, job, old=True))
+        if ran.outcome == "unavailable":
+            return results.Failed(f"Check {job.check.label} cannot run with the old tests. {ran.output}")
+        is_fair = bool(files.tree) or ran.outcome == "passed"
+        is_fair = is_fair or (await self.disk.run_on_copy(files, job, old=False)).outcome == "passed"
+        run = Checked(ran.outcome, ran.exit_code, ran.output, ran.seconds, wanted, (await call(files.look)).changes)
+        return results.TriedOldTests(run, fails_anyway=not is_fair)
+
+    async def run_swapped(self, job: jobs.RunOldTests, files: TaskFiles) -> CheckResult:
+        call = self.disk.call
         self.swaps[files.tree] = anyio.Event()
         try:
             await call(files.put_old_tests_in, job.commands)
@@ -148,15 +159,11 @@ class Workspace:
         finally:
             try:
                 with anyio.CancelScope(shield=True):
-                    displaced = await call(partial(files.put_tests_back, over_others=True))
+                    await call(files.put_tests_back)
             finally:
                 self.swaps.pop(files.tree).set()
-        if ran.outcome == "unavailable":
-            return results.Failed(f"Check {job.check.label} cannot run with the old tests. {ran.output}")
-        if files.tree:  # Nobody else writes a worktree, so all that differs is from this run.
-            await call(files.reset)
-        run = Checked(ran.outcome, ran.exit_code, ran.output, ran.seconds, wanted, (await call(files.look)).changes)
-        return results.TriedOldTests(run, () if files.tree else tuple(displaced), files.kept_in)
+        await call(files.reset)  # Nobody else writes a worktree, so all that differs is from this run.
+        return ran
 
     async def check_candidate(self, job: jobs.CheckCandidate, files: TaskFiles) -> Checked | results.CandidateLost:
         async with self.merge_lock:

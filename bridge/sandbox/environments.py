@@ -52,6 +52,13 @@ def installed_in(site: Site) -> Iterator[str]:
             yield os.path.join(dir, os.path.dirname(marker))
 
 
+def imported_in(site: Site) -> Iterator[str]:
+    """Where, in the worktree, the checkout's own environments would find its editable installs."""
+    for prefix in installed_in(site):
+        for packages in glob.iglob(f"{glob.escape(prefix)}/lib/python*/*-packages"):
+            yield from (site.turned(path) for path in _named_in(packages) if site.turned(path) != path)
+
+
 def _keeping_poetrys(environ: Mapping[str, str]) -> dict[str, str | None]:
     """It keeps its environments in its cache, and work in the person's directory needs theirs."""
     settings = toml_of(expanded("$SETTINGS/pypoetry/config.toml", environ))

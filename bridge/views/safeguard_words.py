@@ -38,8 +38,6 @@ def unproven(view: TaskView) -> list[GuardedChange]:
 def unseen_files(view: TaskView) -> Iterator[str]:
     where = f" `abg task show {view.id}` says where they are kept." if view.kept_in else ""
     if view.hidden_files:
-        yield cautions.hidden(view.hidden_files) + (where if view.kind == "worktree" else "")
+        yield cautions.hidden(view.hidden_files) + where
     if view.ignored_changes:
         yield cautions.ignored_changes(view.ignored_changes)
-    if view.displaced_files:
-        yield f"What was written to {listed(view.displaced_files)} while the old tests ran was set aside.{where}"

@@ -235,15 +235,13 @@ class Story:
     def ignored_files_seen(self, event: safeguards.IgnoredFilesSeen, at: float) -> None:
         view = self.view
         view.hidden_files, view.ignored_changes = event.hidden, event.changed
-        view.kept_in = event.kept_in or (view.kept_in if view.displaced_files else None)
+        view.kept_in = event.kept_in or None
 
     @folds(safeguards.OldTestsRan)
     def old_tests_ran(self, event: safeguards.OldTestsRan, at: float) -> None:
         view = self.view
         run = CheckRun(event.label, at, tree=view.snapshot or "", outcome=event.outcome, output=event.output)
         view.old_test_runs += (replace(run, exit_code=event.exit_code, seconds=event.seconds),)
-        view.displaced_files = tuple(dict.fromkeys((*view.displaced_files, *event.displaced)))
-        view.kept_in = event.kept_in or view.kept_in
 
     @folds(files.ReviewOpened)
     def review_opened(self, event: files.ReviewOpened, at: float) -> None:

@@ -171,7 +171,6 @@ class TaskView(Standing, kw_only=True):
     broken_tests: BrokenTests | None = None
     hidden_files: tuple[str, ...] = ()
     ignored_changes: tuple[str, ...] = ()
-    displaced_files: tuple[str, ...] = ()
     kept_in: str | None = None
     review_cautions: tuple[str, ...] = ()
     left_out: tuple[LeftOut, ...] = ()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,8 @@ from bridge.sandbox.policy import Policy
 from bridge.system import environment
 from bridge.worktree import disk, local_secrets, supervisor
 from bridge.worktree.errors import disk_full, explained
+from bridge.worktree.old_tests import Version
+from bridge.worktree.scratch_copy import ScratchCopy
 from bridge.worktree.trees import MERGE, Trees
 from protocol.errors import Refused
 from protocol.events.agents import Access
@@ -75,10 +78,19 @@ def chosen(checks: Sequence[Check], label: str) -> list[Check]:
     raise Refused("unknown_check", f"There is no check {label!r}. The labels are: {labels}.")
 
 
-async def run_for(trees: Trees, tree: str, check: Check, access: Access, *, reviewed: bool = True) -> CheckResult:
+async def run_for(
+    trees: Trees,
+    tree: str,
+    check: Check,
+    access: Access,
+    *,
+    reviewed: bool = True,
+    instead: Mapping[str, Version] | None = None,
+) -> CheckResult:
     """Run a check as a task does: in the worktree named `tree`, or with no name in the person's directory.
 
-    A set-up has the open network only if the files there are committed or `reviewed`.
+    A set-up has the open network only if the files there are committed or `reviewed`. Given files to have
+    `instead` of the person's, if only none, it runs in a copy of their directory.
     """
     pair, environ = trees.pair, environment.joined(trees.pair, environment.of_tasks(), environment.CLAUDE_SESSION)
     if missing := [name for name in access.env if name not in environ]:
@@ -87,8 +99,11 @@ async def run_for(trees: Trees, tree: str, check: Check, access: Access, *, revi
     dir, temp = trees.dir(tree) if tree else pair.cwd, os.path.join(trees.checks_temp, os.urandom(4).hex())
     site = policies.Site(pair, dir, temp, merge=tree == MERGE)
     access = replace(access, permissions="all") if check.unsandboxed else access
+    copy = f"{temp}-copy"
 
     def make_policy() -> Policy:
+        if instead is not None:
+            return ScratchCopy(site, copy).make(instead, access, environ)
         if check.lane == "setup" and check.label == COMMAND:  # An agent's words name no host.
             return policies.for_setup(site, access, environ, command="", reviewed=False)
         if check.lane == "setup":
@@ -105,6 +120,8 @@ async def run_for(trees: Trees, tree: str, check: Check, access: Access, *, revi
             command = check.command if check.label == COMMAND else passwords.restored(pair, check.command)
         except Refused as refusal:
             return CheckResult("unavailable", None, str(refusal), 0)
+        if instead is not None:  # A command that names their directory would go back to their files.
+            command = re.sub(rf"{re.escape(dir)}(?![\w.-])", lambda _: policy.dir, command)
         result = await run(command, policy, timeout_seconds=check.timeout_seconds, environ=environ)
         if result.outcome == "failed" and "no space left" in result.output.lower() and disk.is_full(dir):
             return result._replace(outcome="unavailable", output=str(disk_full(dir)))  # No fault of the work.
@@ -114,6 +131,8 @@ async def run_for(trees: Trees, tree: str, check: Check, access: Access, *, revi
     finally:
         with anyio.CancelScope(shield=True), contextlib.suppress(OSError):
             await anyio.to_thread.run_sync(disk.delete, temp)
+            if instead is not None:
+                await anyio.to_thread.run_sync(disk.delete, copy)
 
 
 def _naming_silent_services(result: CheckResult, access: Access) -> CheckResult:

@@ -1,11 +1,10 @@
 """Putting the old tests in place of a task's, for one run of a check, and the task's back. Every call blocks.
 
-It is done in the task's own directory, since only there are its packages installed and its builds made. A record is
-on disk before the first file changes, so whoever comes after a kill can put them back.
+It is done in the task's own worktree, since only there are its packages installed and its builds made. A record is on
+disk before the first file changes, so whoever comes after a kill can put them back. In place, a copy gets them.
 """
 
 import contextlib
-import hashlib
 import os
 import time
 from collections.abc import Iterable
@@ -14,7 +13,7 @@ import msgspec
 
 from bridge.worktree import disk, globs, guarded, restore
 from bridge.worktree.errors import TreeError, explained, spelled
-from bridge.worktree.objects import LINK, Files, read_file
+from bridge.worktree.objects import LINK, Files
 from bridge.worktree.snapshots import Snapshots, differing
 from store.files import write_atomically
 
@@ -28,11 +27,11 @@ Version = tuple[str, bytes] | None
 
 
 class Record(msgspec.Struct):
-    """The files of `dir` that are not as `snapshot` has them, each with a digest of what stands in for it."""
+    """The files of `dir` that may not be as `snapshot` has them."""
 
     dir: str
     snapshot: str
-    digests: dict[bytes, str]
+    paths: list[bytes]
 
 
 def versions(store: Snapshots, dir: str, start: str, snapshot: str, commands: Iterable[str]) -> dict[str, Version]:
@@ -69,10 +68,10 @@ def _old_version(old: guarded.Tree, new: guarded.Tree, path: str) -> Version:
 
 
 class Swap:
-    """`tree` names the worktree, or is empty for the person's directory."""
+    """In the worktree named `tree`."""
 
     def __init__(self, store: Snapshots, tree: str) -> None:
-        self.store, self.path = store, os.path.join(store.dir, "swaps", tree or "in-place")
+        self.store, self.path = store, os.path.join(store.dir, "swaps", tree)
 
     @property
     def is_pending(self) -> bool:
@@ -81,38 +80,26 @@ class Swap:
     def put_in(self, dir: str, snapshot: str, old: dict[str, Version]) -> None:
         dir, private = os.path.realpath(dir), self.store.marks(snapshot).private
         with explained(dir):
-            digests = {os.fsencode(path): _digest(version) for path, version in old.items()}
             disk.make_directories(os.path.dirname(self.path))
-            write_atomically(self.path, msgspec.msgpack.encode(Record(dir, snapshot, digests)))
+            write_atomically(self.path, msgspec.msgpack.encode(Record(dir, snapshot, [*map(os.fsencode, old)])))
             for path, version in old.items():
                 _put(dir, path, version, private=spelled(path) in private)
 
-    def put_back(self, keep_in: str = "") -> list[str]:
-        """Returns the files that were written meanwhile, and are now in `keep_in`. Without that, they stay."""
+    def put_back(self) -> None:
         if not self.is_pending:
-            return []
+            return
         with explained(self.store.dir), open(self.path, "rb") as file:
             record = msgspec.msgpack.decode(file.read(), type=Record)
         with explained(record.dir):
-            is_there = os.path.isdir(record.dir) and self.store.has(record.snapshot)
-            displaced = self._restore(record, keep_in) if is_there else []
+            if os.path.isdir(record.dir) and self.store.has(record.snapshot):
+                self._restore(record)
             disk.delete(self.path)
-        return displaced
 
-    def _restore(self, record: Record, keep_in: str) -> list[str]:
-        files, private, displaced = self.store.files(record.snapshot), self.store.marks(record.snapshot).private, []
-        for name, digest in record.digests.items():
-            entry, data = read_file(os.path.join(record.dir, path := os.fsdecode(name)))
-            now = (entry.mode, data) if entry else None
+    def _restore(self, record: Record) -> None:
+        files, private = self.store.files(record.snapshot), self.store.marks(record.snapshot).private
+        for path in map(os.fsdecode, record.paths):
             wanted = (files[path].mode, self.store.objects.read(files[path].id)) if path in files else None
-            if now == wanted or (_digest(now) != digest and not keep_in):
-                continue
-            if now and _digest(now) != digest:
-                disk.make_directories(keep_in)
-                restore.write(keep_in, path.replace("../", ""), *now)
-                displaced.append(spelled(path))
             _put(record.dir, path, wanted, private=spelled(path) in private)
-        return displaced
 
 
 def put_all_back(store: Snapshots) -> None:
@@ -121,10 +108,6 @@ def put_all_back(store: Snapshots) -> None:
         for name in os.listdir(os.path.join(store.dir, "swaps")):
             with contextlib.suppress(TreeError, msgspec.DecodeError):
                 Swap(store, name).put_back()
-
-
-def _digest(version: Version) -> str:
-    return hashlib.sha256(version[1]).hexdigest() if version else ""
 
 
 def _put(dir: str, path: str, version: Version, *, private: bool) -> None:

@@ -8,7 +8,7 @@ borrows nothing from it, so no push can publish it and no `git gc` can break it.
     seen/       for each directory, the entries of files that need not be read again
     ignored/    for each directory, what git ignored in it when a task began there
     secrets/ID  where the content ID holds the value of a variable, for a later process that lacks the variable
-    swaps/      for each tree in which the old tests stand in for a task's, which files those are
+    swaps/      for each worktree in which the old tests stand in for a task's, which files those are
     scratch/    whatever is being made
 """
 

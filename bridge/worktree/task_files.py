@@ -34,6 +34,7 @@ from bridge.worktree.errors import TreeError, listed, spelled
 from bridge.worktree.git import Git, find_top, installed
 from bridge.worktree.ignored import IgnoredFiles
 from bridge.worktree.objects import UNREADABLE
+from bridge.worktree.old_tests import Version
 from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshot, differing
 from bridge.worktree.trees import Trees
@@ -173,7 +174,7 @@ class TaskFiles:
         # A new test beside protected ones takes nothing from them, but new configuration may.
         judges = {change.path for change in touched}
         at_stake = [change.path for change in files if change.status != "added" or change.path in judges]
-        swapped = {*map(spelled, self._old_tests(job.commands))} if touched else set()
+        swapped = {*map(spelled, self.old_tests(job.commands))} if touched else set()
         reviewed = job.reviewed and store.has(job.reviewed)
         return Diffed(
             diff=review_diff.render(store, job.since if store.has(job.since) else start, snapshot, DIFF_CHARACTERS),
@@ -200,19 +201,18 @@ class TaskFiles:
         )
         return sorted(unshown.intersection(map(spelled, big)))
 
-    def _old_tests(self, commands: Iterable[str]) -> dict[str, old_tests.Version]:
+    def old_tests(self, commands: Iterable[str]) -> dict[str, Version]:
         return old_tests.versions(self.store, self.dir, self.start(), self.files.snapshot, commands)
 
     @property
     def has_old_tests(self) -> bool:
-        return old_tests.Swap(self.store, self.tree).is_pending
+        return bool(self.tree) and old_tests.Swap(self.store, self.tree).is_pending
 
     def put_old_tests_in(self, commands: Iterable[str]) -> None:
-        old_tests.Swap(self.store, self.tree).put_in(self.dir, self.files.snapshot, self._old_tests(commands))
+        old_tests.Swap(self.store, self.tree).put_in(self.dir, self.files.snapshot, self.old_tests(commands))
 
-    def put_tests_back(self, *, over_others: bool = False) -> list[str]:
-        """`over_others`: also where a check, such as a formatter, or the person has written since. That is kept."""
-        return old_tests.Swap(self.store, self.tree).put_back(self.kept_in if over_others else "")
+    def put_tests_back(self) -> None:
+        old_tests.Swap(self.store, self.tree).put_back()
 
     def _exposed(self, files: list[Change]) -> list[str]:
         if self.tree:

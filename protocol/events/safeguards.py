@@ -26,7 +26,7 @@ class OldTestsDue(Event, frozen=True, tag="old_tests.due"):
 
 
 class OldTestsRan(Event, frozen=True, tag="old_tests.ran"):
-    """The `displaced` files were written while their old versions stood in. What was written is in `kept_in`."""
+    """`unavailable` proves nothing: in the copy of the person's directory, the new tests fail as well."""
 
     task: str
     label: str
@@ -34,5 +34,3 @@ class OldTestsRan(Event, frozen=True, tag="old_tests.ran"):
     exit_code: int | None
     output: str
     seconds: float
-    displaced: tuple[str, ...] = ()
-    kept_in: str = ""

@@ -197,17 +197,14 @@ def test_a_check_that_a_kill_cuts_leaves_nothing_that_counts(team):
     assert git(team, "ls-tree", "--name-only", "night").split() == ["ours", "spec.md", "theirs"]
 
 
-def test_the_persons_directory_has_the_tasks_tests_back_after_a_kill_in_a_run_of_the_old_ones(team):
+def test_a_kill_in_a_run_of_the_old_tests_leaves_the_persons_files_as_they_were(team):
     (test := team.project / "test_a.sh").write_text("old\n")
     make_repository(team)
     team.codex_script.on("Build task t1", Shell("echo new | tee test_a.sh > code"), done(), "Built.")
-    check = "tests:if [ -e code ] && grep -q old test_a.sh; then touch ../reached; sleep 600; fi"
+    check = f"tests:if [ -e code ] && grep -q old test_a.sh; then touch {team.root}/reached; sleep 600; fi"
     team.abg("run", "spec.md", "--check", check, "--to", "codex", "--permissions", "all", "--detach")
     team.wait_for((team.root / "reached").exists)
     team.kill_daemon()
-    team.abg("start")
-    team.abg("task", "cancel", "t1")
-    team.abg("kill")
     assert test.read_text() == "new\n" and not team.events(type="old_tests.ran")
 
 

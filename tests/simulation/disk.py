@@ -57,7 +57,7 @@ class Repository(Files):
         self.landed = {}  # Each commit that has joined a branch, and the task that put it there, if any.
         self.authors = {}  # By edit.
         self.passed = defaultdict(set)  # The labels of the checks that have passed on each state of the work.
-        self.swaps = {}  # By directory: the tests that old ones stand in for, and those old ones.
+        self.swaps = {}  # By directory: the tests that old ones stand in for.
         self.hiding = set()  # The tasks that have written a source file where git ignores it.
         self.flaked = set()  # The states of the work on which a test has flaked. None does so twice.
         self.database_back_at = 0
@@ -112,11 +112,8 @@ class Repository(Files):
         old, new = self.snapshots.get(start, {}).get(TEST), self.snapshots[snapshot].get(TEST, "")
         return GUTTED in new and old not in (None, new)
 
-    def put_tests_back(self, directory, over_others=False):
-        own, old = self.swaps.pop(directory, ({}, {}))
-        tree = self.trees.get(directory, {})
-        tree |= {path: text for path, text in own.items() if over_others or tree.get(path) == old[path]}
-        return []
+    def put_tests_back(self, directory):
+        self.trees.get(directory, {}).update(self.swaps.pop(directory, {}))
 
     def run_check(self, check, tree):
         """Return what it prints if it fails."""
@@ -172,8 +169,6 @@ class Trees:
 class TaskFiles:
     """Stands in for `bridge.worktree.task_files.TaskFiles`."""
 
-    kept_in = ""
-
     def __init__(self, repository, files):
         self.repository, self.files, self.trees = repository, files, Trees(repository)
         self.tree = files.task if files.in_worktree else ""
@@ -206,13 +201,14 @@ class TaskFiles:
         return self.repository.directory(self.tree) in self.repository.swaps
 
     def put_old_tests_in(self, commands):
+        assert self.tree, "the old tests replace the person's own files"
         tree, old = self.repository.tree_at(self.tree), self.repository.old_tests(self.files)
         own = {path: self.repository.snapshots[self.files.snapshot][path] for path in old}
-        self.repository.swaps[self.repository.directory(self.tree)] = own, old
+        self.repository.swaps[self.repository.directory(self.tree)] = own
         tree |= old
 
-    def put_tests_back(self, over_others=False):
-        return self.repository.put_tests_back(self.repository.directory(self.tree), over_others)
+    def put_tests_back(self):
+        self.repository.put_tests_back(self.repository.directory(self.tree))
 
     def clean(self):
         self.repository.tree_at(self.tree)
@@ -320,19 +316,23 @@ class Disk:
         await anyio.sleep(self.world.between(0.002, seconds))
         return answer
 
-    async def run_check(self, trees, tree, job):
+    async def run_on_copy(self, files, job, *, old):
+        copy = self.repository.tree_at("") | (self.repository.old_tests(job.files) if old else {})
+        return await self.run_check(None, "", job, copy, with_old_tests=old)
+
+    async def run_check(self, trees, tree, job, copy=None, with_old_tests=True):
         running = self.serial_checks if job.access.serial_checks else []
         running.append(job.task)
         self.world.watch.checks_run(running)
         try:
             fault = await self.in_a_while(
-                lambda: self.repository.run_check(job.check, self.repository.tree_at(tree)), 8
+                lambda: self.repository.run_check(job.check, copy or self.repository.tree_at(tree)), 8
             )
         finally:
             running.remove(job.task)
         if self.world.strikes("check cannot run"):
             return CheckResult("unavailable", None, "There is no sandbox.", 0)
-        is_old = isinstance(job, jobs.RunOldTests) and job.check.label == TESTS.label
+        is_old = with_old_tests and isinstance(job, jobs.RunOldTests) and job.check.label == TESTS.label
         if is_old and self.repository.breaks_old_tests(job.files.start, job.files.snapshot):
             fault = "An old one is red."
         status = 127 if fault == NO_PROGRAM else 1

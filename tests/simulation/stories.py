@@ -6,8 +6,7 @@ from protocol import control
 from protocol.events.agents import Access
 from protocol.events.tasks import Terms
 from protocol.settings import Settings
-from tests.core.files import PROJECT
-from tests.simulation.disk import CALLS, NO_SERVER, REMOVES, TEST, TESTS
+from tests.simulation.disk import CALLS, NO_SERVER, REMOVES, TESTS
 from tests.simulation.orders import BRANCH, CRITERIA, Backlog
 from tests.simulation.run import calm, judge, night
 
@@ -235,13 +234,12 @@ def the_daemon_dies_as_the_old_tests_run(world):
     """The task is cancelled before any job could put its tests back."""
     begin(world)
     strike_once(world, "builder changes a test")
-    world.claude.start()
-    world.person.ask(control.AddTask("Build it", "Write b.py.", CRITERIA, "codex", (TESTS,)))
+    run_backlog(world, "Write b.py.")
     until(world, lambda: world.repository.swaps)
     world.daemon.crash()
     world.person.ask(control.CancelTask("t1"))
     finish(world)
-    assert world.counts["old tests put back after a crash"] == 1 and world.repository.trees[PROJECT][TEST] != "old"
+    assert world.counts["old tests put back after a crash"] == 1 and not world.repository.swaps
 
 
 def a_task_in_place(habit):

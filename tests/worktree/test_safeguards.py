@@ -1,15 +1,23 @@
 """What is found of ignored files, huge ones and empty work, and how the old tests stand in, on real repositories."""
 
 import json
+import os
+import shlex
+import sys
 import tomllib
 from pathlib import Path
 
+import anyio
 import pytest
 
 from bridge.core.tasks import jobs
+from bridge.daemon.disk import Disk
+from bridge.daemon.workspace import Workspace
+from bridge.sandbox import confine
 from bridge.worktree import ignored, objects, old_tests
 from bridge.worktree.errors import TreeError
-from protocol.events.tasks import Terms
+from protocol.events.agents import Access
+from protocol.events.tasks import Check, Terms
 from tests.worktree.helpers import COMMIT, contents, sh
 from tests.worktree.test_task_files import as_they_are, begin, diff
 
@@ -60,11 +68,12 @@ def test_a_conflict_that_nobody_has_settled_is_never_committed(trees, repo):
 
 @pytest.fixture
 def weakened(trees, repo):
-    """A task in place that has changed its code, its tests and their configuration in every way."""
+    """A task that has changed its code, its tests and their configuration in every way."""
     (repo / "pyproject.toml").write_text(PYPROJECT.format("", "-q"))
     (repo / "package.json").write_text('{"scripts": {"test": "jest"}}')
-    sh(repo, f"mkdir -p tests .github/workflows; echo old | tee tests/test_a.py tests/test_gone.py; {COMMIT}")
-    task = begin(trees)
+    sh(repo, f"mkdir tests; echo old | tee tests/test_a.py tests/test_gone.py; {COMMIT}")
+    task = begin(trees, Terms("worktree"))
+    (repo := Path(task.dir)).joinpath(".github/workflows").mkdir(parents=True)
     (repo / "pyproject.toml").write_text(PYPROJECT.format('"attrs"', "-k nothing"))
     (repo / "package.json").write_text('{"scripts": {"test": "true"}, "dependencies": {"left-pad": "1"}}')
     sh(
@@ -74,7 +83,8 @@ def weakened(trees, repo):
     return as_they_are(task)
 
 
-def test_the_old_tests_stand_in_beside_the_new_code_and_its_packages(weakened, repo):
+def test_the_old_tests_stand_in_beside_the_new_code_and_its_packages(weakened):
+    repo = Path(weakened.dir)
     work, found = contents(repo), diff(weakened)
     assert {change.path for change in found.guarded} - {*found.swappable} == {".github/workflows/ci"}
     times = {int((repo / "tests/test_a.py").stat().st_mtime)}
@@ -84,21 +94,43 @@ def test_the_old_tests_stand_in_beside_the_new_code_and_its_packages(weakened, r
     assert tomllib.loads((repo / "pyproject.toml").read_text()) == tomllib.loads(PYPROJECT.format('"attrs"', "-q"))
     package = json.loads((repo / "package.json").read_text())
     assert package == {"scripts": {"test": "jest"}, "dependencies": {"left-pad": "1"}}
-    assert weakened.put_tests_back(over_others=True) == [] and contents(repo) == work and not weakened.has_old_tests
+    weakened.put_tests_back()
+    assert contents(repo) == work and not weakened.has_old_tests
     assert len(times | {int((repo / "tests/test_a.py").stat().st_mtime)}) == 3, "or Python runs what it compiled before"
 
 
-def test_what_is_written_over_an_old_test_is_kept_and_the_work_comes_back(weakened, repo):
-    work = contents(repo)
+def test_after_a_crash_the_work_comes_back(weakened, store):
+    work = contents(weakened.dir)
     weakened.put_old_tests_in(["pytest"])
-    sh(repo, "echo formatted > tests/test_a.py")
-    assert weakened.put_tests_back(over_others=True) == ["tests/test_a.py"] and contents(repo) == work
-    assert Path(weakened.kept_in, "tests/test_a.py").read_text() == "formatted\n"
-
-
-def test_after_a_crash_the_work_comes_back_but_for_what_the_person_has_written_since(weakened, repo, store):
-    work = contents(repo, but="tests/test_a.py")
-    weakened.put_old_tests_in(["pytest"])
-    sh(repo, "echo mine > tests/test_a.py")
+    sh(weakened.dir, "echo formatted > tests/test_a.py")
     old_tests.put_all_back(store)
-    assert contents(repo, but="tests/test_a.py") == work and sh(repo, "cat tests/test_a.py") == "mine"
+    assert contents(weakened.dir) == work
+
+
+@pytest.fixture(params=["all", "sandbox"])
+def old_run(request, trees, repo):
+    """In place, in a project with its own environment, packages and data. The work changes the code and its test."""
+    if request.param != "all" and (trouble := confine.probe(os.environ)):
+        pytest.skip(trouble)
+    sh(repo, f"{RULES}; mkdir -p src/app data node_modules/x dist; echo 1 | tee data/n node_modules/x/n > dist/n")
+    sh(repo, "echo 'N = 1' > src/app/__init__.py; echo 'import app; assert app.N < 2' > src/app/test_n.py")
+    sh(repo, f"{COMMIT}; {shlex.quote(sys.executable)} -m venv --without-pip .venv")
+    (next(repo.glob(".venv/lib/*/site-packages")) / "app.pth").write_text(f"{repo}/src\n")
+    task = begin(trees)
+    sh(repo, "echo 'N = 2' > src/app/__init__.py; echo 'import app' > src/app/test_n.py")
+    task, access = as_they_are(task), Access(permissions="all") if request.param == "all" else Access()
+
+    def run(command):
+        job = jobs.RunOldTests(task.files, 0, Check("tests", command), access, (command,))
+        before, result = contents(repo), anyio.run(Workspace(Disk(trees.pair)).run, job)
+        assert contents(repo) == before and not os.listdir(trees.checks_temp)
+        return result.run.outcome, result.fails_anyway
+
+    return run
+
+
+def test_in_place_the_old_tests_run_in_a_copy_and_no_file_of_the_persons_changes(old_run):
+    needs = "git grep -q N && cat data/n node_modules/x/n dist/n && date > dist/n && mkdir node_modules/.vite-temp"
+    assert old_run(needs) == ("passed", False)
+    assert old_run(".venv/bin/python -m app.test_n") == ("failed", False)
+    assert old_run("false") == ("failed", True)

@@ -21,5 +21,5 @@ def old_tests_due(state: State, task: Task, event: events.OldTestsDue, at: float
 @folds_task(events.OldTestsRan)
 def old_tests_ran(state: State, task: Task, event: events.OldTestsRan, at: float) -> None:
     task.round.old_tests.results[event.label] = event.outcome
-    if event.outcome != "passed":
+    if event.outcome not in ("passed", "unavailable"):
         task.round.old_tests.failures.append(state.seq)

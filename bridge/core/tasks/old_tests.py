@@ -40,12 +40,10 @@ def record(task: Task, label: str, result: TriedOldTests) -> Steps:
     yield OldTestsRan(
         task=task.id,
         label=label,
-        outcome=run.outcome,
+        outcome="unavailable" if result.fails_anyway else run.outcome,
         exit_code=run.exit_code,
         output=run.output,
         seconds=run.seconds,
-        displaced=result.displaced,
-        kept_in=result.kept_in if result.displaced else "",
     )
 
 
@@ -57,7 +55,7 @@ def still_in_doubt(task: Task, guarded: tuple[GuardedChange, ...]) -> tuple[Guar
 
 def broken(task: Task) -> BrokenTests | None:
     old = of(task)
-    failed = tuple(label for label, outcome in old.results.items() if outcome != "passed")
+    failed = tuple(label for label, outcome in old.results.items() if outcome not in ("passed", "unavailable"))
     return BrokenTests(checks=failed, paths=old.paths[:NAMED_FILES]) if failed else None
 
 

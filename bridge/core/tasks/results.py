@@ -59,11 +59,10 @@ class Checked(Struct, frozen=True):
 
 
 class TriedOldTests(Struct, frozen=True):
-    """The `run`'s changes are what is left once the work's own tests are back."""
+    """The `run`'s changes are those to the work. One that `fails_anyway` does so with the new tests too."""
 
     run: Checked
-    displaced: tuple[str, ...] = ()
-    kept_in: str = ""
+    fails_anyway: bool = False
 
 
 class Diffed(Struct, frozen=True):

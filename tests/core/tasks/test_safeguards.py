@@ -81,6 +81,15 @@ def test_where_the_old_tests_cannot_be_run_the_change_is_still_pointed_out(pair,
     assert "look at these first: test_a.py" in pair.review(task="t1") and not pair.found(OldTestsRan)
 
 
+def test_old_tests_that_fail_in_a_copy_where_the_new_ones_do_too_prove_nothing(pair):
+    pair.files.check = old_test_minds_new_code
+    amend(pair, "runoldtests", lambda tree: {"fails_anyway": True})
+    pair.add()
+    pair.build(files={"a.py": "new", "test_a.py": "gutted"})
+    told = pair.review()
+    assert "look at these first: test_a.py" in told and "old tests" not in told and outcomes(pair) == ["approved"]
+
+
 @pytest.mark.parametrize("stays", [True, False])
 def test_a_hidden_source_file_goes_back_to_the_builder_once_and_is_named_if_it_stays(pair, stays):
     hidden = {"lib/api.ts"}
