@@ -34,6 +34,7 @@ class Work(Protocol):
     def complete(self, view: TaskView) -> TaskView: ...
     def place_of(self, view: TaskView) -> str | None: ...
     def would_return(self, view: TaskView) -> bool: ...
+    def is_to_take(self, view: TaskView) -> bool: ...
     def conflicts(self, branch: str) -> list[str]: ...
 
 
@@ -95,6 +96,7 @@ class Report(Value, frozen=True, kw_only=True):
     branches: list[Branch]
     inbox: list[EntryView] = field(name="attention")
     finished: list[TaskInBrief]
+    earlier: list[TaskInBrief]  # These ended before `since`, and a merge of their branch would still bring them.
     open: list[TaskInBrief]
     cost: dict[str, Any]  # Part of the statistics.
     pauses: list[Pause]
@@ -143,7 +145,11 @@ def outages(log: Log, state: State) -> Iterator[Pause]:
 
 def tasks_since(log: Log, state: State, since: float, running: bool) -> list[TaskView]:
     """Those that are open, or ended since then."""
-    return [task for task in task_views(log, state, running) if (task.ended_at or since) >= since]
+    return [task for task in task_views(log, state, running) if not has_ended_before(task, since)]
+
+
+def has_ended_before(task: TaskView | TaskInBrief, time: float) -> bool:
+    return (task.ended_at or time) < time
 
 
 def crashes(log: Log, state: State, since: float) -> int:
@@ -201,7 +207,8 @@ def in_brief(view: TaskView, tokens: int | None) -> TaskInBrief:
 
 def report(pair: Pair, log: Log, state: State, since: float, work: Work) -> Report:
     now, figures = status.status(pair, state), stats(log, since, through=state.seq)
-    views = [work.complete(view) for view in tasks_since(log, state, since, now.daemon.running)]
+    every = task_views(log, state, now.daemon.running)
+    views = [work.complete(view) for view in every if not has_ended_before(view, since) or work.is_to_take(view)]
     tasks = [in_brief(view, figures["byTask"].get(view.id, {}).get("total")) for view in views]
     messages = log.select(MessageQueued, after=history.seq_before(log, since), through=state.seq)
     return Report(
@@ -211,11 +218,12 @@ def report(pair: Pair, log: Log, state: State, since: float, work: Work) -> Repo
         broken_tests={
             view.id: text
             for view in views
-            if view.outcome != "cancelled" and (text := safeguard_words.broken_tests(view))
+            if view.outcome != "cancelled" and not view.gone and (text := safeguard_words.broken_tests(view))
         },
         branches=branches(pair, views, work),
         inbox=now.inbox,
-        finished=[task for task in tasks if task.ended_at],
+        finished=[task for task in tasks if task.ended_at and not has_ended_before(task, since)],
+        earlier=[task for task in tasks if has_ended_before(task, since)],
         open=[task for task in tasks if not task.ended_at],
         cost={key: figures[key] for key in ("tokens", "byAgent", "cachedShare", "turnsWithUnknownUsage")},
         pauses=pauses(log, state, since),

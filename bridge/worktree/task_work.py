@@ -105,6 +105,20 @@ class TaskWork:
         taken, there = self.search(view.commit, view.branch)
         return bool(taken and there and not there.reverted and taken.by != there.by)
 
+    def is_to_take(self, view: TaskView) -> bool:
+        """Whether a merge of its branch would bring its work. The many of earlier nights cost no search."""
+        if not view.commit:
+            return False
+        try:
+            return view.commit in self.unmerged and (self.place_of(view) == "branch" or self.would_return(view))
+        except TreeError:
+            return False
+
+    @functools.cached_property
+    def unmerged(self) -> set[str]:
+        """The commits that a branch has, and the person's checkout lacks."""
+        return set(self.trees.repository.git.line("rev-list", "--branches", "--not", "HEAD", "--").split())
+
     def conflicts(self, branch: str) -> list[str]:
         """The files in which `git merge` would stop."""
         try:

@@ -53,6 +53,7 @@ def lines(night: Report, now: float) -> list[str]:
         *layout.wrap(f"Since {clock(night.since)}: {', '.join(facts(night))}."),
         *(inbox_view.section(night.inbox) or layout.section(inbox_view.HEADING, ["Nothing."])),
         *layout.section("Finished", finished(night.finished) or ["Nothing."]),
+        *layout.section("Finished earlier, and still to take", finished(night.earlier)),
         *layout.section("Still open", still_open(night.open)),
         *layout.section("Cost", list(layout.table(list(cost(night.cost)), margin=2, clip=False))),
         *layout.section("Paused", [line for each in night.pauses[-LISTED:] for line in pause(each, now)]),

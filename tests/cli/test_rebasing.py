@@ -1,6 +1,7 @@
 """`--rebase` and `task drop` with real git, and a daemon that is killed. Both agents are stand-ins."""
 
 import signal
+import time
 
 from bridge.standins.script import Shell, WriteFile
 from tests.cli.test_backlogs import ALL, builds, git, outcome, write_spec
@@ -28,6 +29,9 @@ def test_a_branch_follows_main_with_the_persons_commit_and_through_a_kill(team):
     commit(team, "c", "c of the day\n")
     shown = " ".join(team.abg("report").stdout.split())
     assert "`git merge night` would conflict in c" in shown and "$ abg run --rebase --into night" in shown
+    days_later = team.abg_json("report", "--since", str(time.time()))
+    assert (days_later["finished"], [each["id"] for each in days_later["earlier"]]) == ([], ["t2", "t3"])
+    assert [(each["merged"], each["conflicts"]) for each in days_later["branches"]] == [(["t2", "t3"], ["c"])]
 
     slow.touch()
     checked = len(team.events(type="check.started"))
