@@ -67,6 +67,9 @@ class Preview:
         order, facts = self.order, self.facts
         self.notes += notes.of_branch(order, facts, self.reset) if self.needs_branch else ()
         self.notes += notes.about(self.state, order, facts, self.chosen, self.asked, self.open_tasks)
+        if self.admitted and (lost := remembered.given_up(self.state, order, self.chosen.into)):
+            named = ", ".join(f"{check.label} (`{check.command}`)" for check in lost)
+            self.notes.append(f"What you name now takes the place of last time's {named}. Name that too to keep it.")
         if self.done and order.checks and not self.has_work:
             self.notes.append("All of this had ended before, so no check was run now.")
 

@@ -233,6 +233,10 @@ def test_checks_are_remembered_until_others_are_named_or_they_are_removed(pair):
     assert checks_of("f", lint) == checks_of("g", terms=replace(NIGHT, into="other")) == ["sync", "ruff"]
     pair.do(control.RemoveCheck("lint"))
     assert checks_of("h") == ["sync"]
+    assert checks_of("i", lint) == ["sync", "ruff"]
+    assert checks_of("j", Check("pre-commit", "hook")) == ["sync", "ruff", "hook"], "as the start of a run advises"
+    order = replace(backlog(item("k")), checks=(TESTS, lint))
+    assert "last time's pre-commit (`hook`)." in notes(pair, order)
 
 
 def test_a_red_new_base_is_no_builders_fault(pair):
