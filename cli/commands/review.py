@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import signal
 import time
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -67,7 +68,8 @@ def command(
     commit, changed = find_changes(pair, base)
     with Log(pair.log) as log:
         records = log.select(*earlier_review.EVENTS) if fix else ()
-        earlier = earlier_review.find(records, commit, [change.path for change in changed])
+        paths = [change.path for change in changed]
+        earlier = earlier_review.find(records, commit, paths, partial(edited_since, pair, paths))
     choices = with_crew(state_of(pair), choices, by or [], fix, finders=list(earlier.verdicts))
     item = control.Item(f"Review of {subject}", SPEC.format(subject=subject), ())
     order = choices.order(control.StartRun, items=(item,), no_input=choices.mode != "ask")
@@ -84,6 +86,12 @@ def command(
     preflight.announce(plan)
     task, reason = see_through(plan)
     return Result(pair, [task], reason).show(as_json)
+
+
+def edited_since(pair: Pair, paths: list[str], snapshot: str) -> list[str]:
+    """All of the `paths`, if the snapshot has been pruned."""
+    store = Snapshots(pair)
+    return store.changed_since(pair.cwd, snapshot) if store.has(snapshot) else paths
 
 
 def see_through(plan: Plan) -> tuple[str, str]:

@@ -42,6 +42,7 @@ def test_a_review_changes_nothing_and_lists_its_findings_by_severity(team):
     assert "add --fix" in team.abg("review", "--base", "main", check=False).stdout
     team.claude_script.on("b.py:2: Rename it.", WriteFile("a.py", "1 / 1\n"), done("t4"), "Fixed.")
     team.codex_script.on("Review task t4", verdict("t4", "approved"), "Good.")
+    team.run("sh", "-ec", "git switch -q main; git commit -q --allow-empty -m Pulled; git rebase -q main work")
     fixed = team.abg("review", "--base", "main", "--fix", "--permissions", "all").stdout
     assert fixed.startswith("Approved by Codex") and "Claude changed a.py" in fixed
     team.abg("task", "undo", "t4", "--yes")

@@ -1,6 +1,6 @@
 """Which findings `abg review --fix` mends: those of the review before it, if that was of the same work."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from msgspec import Struct
 
@@ -16,12 +16,18 @@ class EarlierReview(Struct):
 
     task: str = ""
     base: str = ""
+    snapshot: str = ""
     paths: frozenset[str] = frozenset()
     verdicts: dict[str, int] = {}
 
 
-def find(records: Iterable[Record], base: str, changed: Collection[str]) -> EarlierReview:
-    """From the `EVENTS`, oldest first. The person has `changed` these files since the commit `base`."""
+def find(
+    records: Iterable[Record], base: str, changed: Collection[str], edited_since: Callable[[str], Collection[str]]
+) -> EarlierReview:
+    """From the `EVENTS`, oldest first. The person has `changed` these files since the commit `base`.
+
+    A commit or a pull moves the base. It is then the same work if one of its files was not `edited_since` its snapshot.
+    """
     reviews: dict[str, EarlierReview] = {}
     last = EarlierReview()
     for record in records:
@@ -31,7 +37,9 @@ def find(records: Iterable[Record], base: str, changed: Collection[str]) -> Earl
         elif review := reviews.get(event.task):
             take(review, record)
             last = review if has_spoken(record) else last
-    return last if last.base == base and not last.paths.isdisjoint(changed) else EarlierReview()
+    shared = last.paths.intersection(changed)
+    is_same = shared and (last.base == base or shared.difference(edited_since(last.snapshot)))
+    return last if is_same else EarlierReview()
 
 
 def has_spoken(record: Record) -> bool:
@@ -41,7 +49,7 @@ def has_spoken(record: Record) -> bool:
 def take(review: EarlierReview, record: Record) -> None:
     event = record.event
     if isinstance(event, ReviewOpened):
-        review.paths = frozenset(change.path for change in event.files)
+        review.snapshot, review.paths = event.tree, frozenset(change.path for change in event.files)
     elif has_spoken(record):
         review.verdicts.pop(event.reviewer, None)
         if event.findings or event.verdict == "changes_requested":

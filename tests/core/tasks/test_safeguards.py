@@ -156,13 +156,15 @@ def test_a_fix_begins_with_the_findings_of_the_review_before_it(pair):
     def start(**terms):
         pair.do(control.StartRun((control.Item("Review", "Look.", CRITERIA),), terms=Terms(base="c1", **terms)))
 
-    def earlier(base="c1", changed=("a.py",)):
-        return tuple(earlier_review.find(pair.log.select(*earlier_review.EVENTS), base, changed).verdicts.values())
+    def earlier(base="c1", changed=("a.py",), edited=("a.py",)):
+        records = pair.log.select(*earlier_review.EVENTS)
+        return tuple(earlier_review.find(records, base, changed, lambda _: edited).verdicts.values())
 
     pair.files.trees["/project"]["a.py"] = "mine"
     start(kind="review")
     pair.review(task="t1", approves=False)
     assert earlier() and not earlier(base="c2") and not earlier(changed=("other.py",))
+    assert earlier(base="c2", edited=("other.py",)), "the person has only committed or pulled since"
     start(kind="fix", mends=earlier())
     assert "a.py:7: Add one." in pair.build(task="t2")
     assert "a.py:7: Add one." in pair.review(task="t2")
