@@ -7,6 +7,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
+from bridge.core.tasks.issue_links import CLOSING
 from bridge.views.export import PAUSE_COLUMNS, Document, envelope, pause_cells, stamp
 from bridge.views.history import MessageView
 from bridge.views.task_page import MET, Row, Section, task_page
@@ -18,6 +19,8 @@ ACTIVE = re.compile(r"[\\`*_\[\]<>&|~#$]|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?
 CODE_SPAN = r"(?<!`)(?P<ticks>`+)(?!`).+?(?<!`)(?P=ticks)(?!`)"
 # GitHub notifies whoever is named, escaped or not, unless the name is code.
 MENTION = r"(?<!\w)@[A-Za-z0-9][\w/-]*"
+# Nor does it close an issue.
+TO_DEFUSE = rf"{MENTION}|(?i:{CLOSING.pattern})"
 FENCED = re.compile(r"^ {0,3}(`{3,}|~{3,})[^`\n]*\n(.*?)\n {0,3}\1[`~]* *$", re.MULTILINE | re.DOTALL)
 BULLET = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s+")
 
@@ -25,10 +28,10 @@ BULLET = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s+")
 def inline(text: str, spans: bool = True) -> str:
     """Text that shows as it was written. Its code spans stay code, in which nothing has a meaning."""
     text, written, end = one_line(text), "", 0
-    for found in re.finditer(f"{CODE_SPAN}|{MENTION}" if spans else MENTION, text):
+    for found in re.finditer(f"{CODE_SPAN}|{TO_DEFUSE}" if spans else MENTION, text):
         # Two spans that touched would run together, and what follows could fall out of both.
         gap = escaped(text[end : found.start()]) or (" " if end else "")
-        written, end = written + gap + (found[0] if found[0][0] == "`" else f"`{found[0]}`"), found.end()
+        written, end = written + gap + (found[0] if found[0][0] == "`" else code(found[0])), found.end()
     return written + escaped(text[end:])
 
 

@@ -13,7 +13,7 @@ CLOSING = re.compile(
 )
 # What stands before a statement, as against "does not fix #5" or "the last release fixed #5".
 OPENING = re.compile(r"(?:^|[.!;:,(]|\s[-–—]|\b(?:this|also|and))[-\s*_>#+]*$", re.IGNORECASE)
-QUOTED = re.compile(r"^ *(```|~~~).*?(?:^ *\1|\Z)|<!--.*?(?:-->|\Z)|`[^`\n]*`", re.MULTILINE | re.DOTALL)
+QUOTED = re.compile(r"^ *(`{3,}|~{3,}).*?(?:^ *\1|\Z)|<!--.*?(?:-->|\Z)|`[^`\n]*`", re.MULTILINE | re.DOTALL)
 
 
 def closed_by(spec: str) -> tuple[str, ...]:

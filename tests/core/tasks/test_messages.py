@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from bridge.core import commands
 from bridge.core.tasks import issue_links, jobs
 from bridge.core.tasks.description import first_sentence
+from bridge.specs.context import Context
 from bridge.views.criteria_marks import marked
 from bridge.views.markdown import description
 from protocol import control
@@ -185,3 +186,14 @@ def test_no_criterion_is_said_twice_or_cut():
         "# It works\n\n- [ ] [AC-001] It works\n- [AC-002] A long one\n  that is wrapped\n- AC-003: It is named\n\n"
         "Given a\nThen b\n\n## Further criteria\n\n- AC-004: Given a, then b"
     )
+
+
+def test_no_words_of_an_agent_close_an_issue_from_an_export(pair):
+    start(pair)
+    build(pair, "It also fixes #7, #8 and mentions #9.")
+    assert "It also `fixes #7, #8` and mentions \\#9" in description(pair.views()[0])
+
+
+def test_a_part_of_a_list_closes_nothing_that_the_rest_of_it_names():
+    whole = "- [ ] A. Fixes #1\n```\nfixes #2\n```\n- [ ] B. Fixes #3"
+    assert issue_links.closed_by(Context("/nowhere/list.md", whole).around("A. Fixes #1")) == ("Fixes #1",)
