@@ -25,8 +25,9 @@ _WRITTEN = (
     "cpp hpp m mm ex exs erl hs ml clj lua pl r jl zig nim sh bash ps1 sql proto graphql tf"
 )
 # Builds make these too, so they are source only where no build has put them.
-_WRITTEN_OR_BUILT = "js mjs cjs css html md rst"
-_COMPILED_FROM = "ts tsx mts cts jsx vue svelte scss sass less md rst"
+_WRITTEN_OR_BUILT = "js mjs cjs css html md rst yaml yml toml j2 jinja tmpl erb hbs example sample template"
+_SCRIPTS = "ts tsx mts cts jsx vue svelte"
+_COMPILED_FROM = {"js": _SCRIPTS, "mjs": _SCRIPTS, "cjs": _SCRIPTS, "css": "scss sass less", "html": "md rst"}
 _OUTPUT = ("dist/", "build/", "_build/", "out/", "target/", "obj/", "coverage/", "htmlcov/", "site/", "*-report/")
 _GENERATED = (".*/", "*generated*", "gen/", "CMakeFiles/", "*.d.ts", "*.min.*", "*_pb2*", "*.pb.*", "_version.py")
 # These change by themselves.
@@ -87,11 +88,11 @@ class IgnoredFiles:
             return []
         files = work()
         contents = {entry.id for entry in files.values()}
-        stems = {_stem(path) for path in files if _suffix(path) in _COMPILED_FROM.split()}
+        names = {posixpath.basename(path) for path in files}
         with explained(self.dir):
             entries = {path: read_file(os.path.join(self.dir, path))[0] for path in new}
         written = (path for path, entry in entries.items() if entry and entry.kept and entry.id not in contents)
-        return [path for path in written if _suffix(path) in _WRITTEN.split() or _stem(path) not in stems]
+        return [path for path in written if names.isdisjoint(_sources_of(path))]
 
     def copy(self, paths: list[str], to: str) -> None:
         with explained(to):
@@ -147,8 +148,10 @@ def _suffix(path: str) -> str:
     return posixpath.splitext(path)[1][1:].lower()
 
 
-def _stem(path: str) -> str:
-    return posixpath.splitext(posixpath.basename(path))[0]
+def _sources_of(path: str) -> list[str]:
+    """The names of the files from which a build could have made it."""
+    stem = posixpath.splitext(posixpath.basename(path))[0]
+    return [f"{stem}.{suffix}" for suffix in _COMPILED_FROM.get(_suffix(path), "").split()]
 
 
 def _looks_written(path: str) -> bool:

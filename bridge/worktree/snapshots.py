@@ -142,7 +142,8 @@ class Snapshots:
 
     def changed_since(self, dir: str, id: str, leave_out: Collection[str] = ()) -> list[str]:
         """The paths at which the directory differs from the snapshot. This writes nothing."""
-        is_out = leaving_out(leave_out)
+        lacks_notes = self.marks(id).uncommitted is None  # Release 2 left out even those that git tracks.
+        is_out = leaving_out([*leave_out, *([f"{listing.NOTES}/"] if lacks_notes else [])])
         with explained(dir):
             now, _ = self._scan(dir, self._list(dir, leave_out), lambda path: read_file(path)[0])
             return [spelled(path) for path in differing(self.files(id), now) if not is_out(path)]

@@ -239,6 +239,8 @@ class TaskFiles:
         self.trees.reset(self.tree, self.work.snapshot, self.left_out())
 
     def build_candidate(self, job: jobs.BuildCandidate) -> Built:
+        if self.work.start == self.work.snapshot and not (job.may_be_empty or self.files.carried):
+            return Built("", "", None, "", empty=True)  # It gets no branch, which would outlast a cancel.
         built, tree_of = self._build_candidate(job), partial(self.trees.repository.resolve, kind="tree")
         is_new = built.candidate not in ("", self.files.carried)
         empty = is_new and tree_of(built.candidate) == tree_of(built.tip or self.work.base)

@@ -11,11 +11,13 @@ import anyio
 import pytest
 
 from bridge.core.tasks import jobs
+from bridge.core.tasks.commit_message import Credits
 from bridge.daemon.disk import Disk
 from bridge.daemon.workspace import Workspace
 from bridge.sandbox import confine
 from bridge.worktree import ignored, objects, old_tests
 from bridge.worktree.errors import TreeError
+from bridge.worktree.snapshots import Marks
 from protocol.events.agents import Access
 from protocol.events.tasks import Check, Terms
 from tests.worktree.helpers import COMMIT, contents, sh
@@ -39,6 +41,14 @@ def test_a_source_file_that_git_hides_outlasts_its_worktree_and_what_builds_make
     assert Path(found.kept_in, "web/lib/api.ts").read_text() == "api\n"
 
 
+def test_a_hidden_file_is_no_build_of_every_file_with_its_stem_and_an_example_is_source_too(trees, repo):
+    sh(repo, f"echo '.env*' >> .gitignore; echo docs | tee README.md > utils.md; {RULES}")
+    task = begin(trees, Terms("worktree"))
+    sh(task.dir, "mkdir lib; for f in lib/README.md lib/utils.js lib/en.yml .env.example; do echo $f > $f; done")
+    sh(task.dir, "date > lib/utils.html")
+    assert task.look().hidden == (".env.example", "lib/README.md", "lib/en.yml", "lib/utils.js")
+
+
 def test_in_place_the_ignored_files_that_changed_or_went_are_named(trees, repo, monkeypatch):
     monkeypatch.setattr(ignored, "WALKED_FILES", 3)
     sh(repo, f"{RULES}; mkdir data lib dist sub/data; touch .env x.log dist/a.js lib/old.py lib/mine.py data/1 data/2")
@@ -55,6 +65,22 @@ def test_a_file_too_big_to_show_is_named_unless_the_work_deletes_it(trees, repo,
     task = begin(trees)
     sh(repo, "rm old; seq 200 > new")
     assert diff(as_they_are(task)).too_big == ("new",)
+
+
+def test_work_that_changes_nothing_gets_no_branch_until_it_is_accepted(trees, repo):
+    task = begin(trees, Terms("worktree", into="night"))
+    for accepted in (False, True):
+        job = jobs.BuildCandidate(task.files, 0, "night", Credits("Do it", 0, ()), "Do it", may_be_empty=accepted)
+        assert task.build_candidate(job).empty and bool(sh(repo, "git branch --list 'abg/*'")) == accepted
+
+
+def test_tracked_notes_are_no_change_to_a_snapshot_of_release_2_which_lacks_them(repo, store):
+    files = store.files(new := store.take(str(repo)).id)
+    sh(repo, f"mkdir .agent; echo rules > .agent/rules.md; {COMMIT}")
+    assert store.changed_since(str(repo), new) == [".agent/rules.md"]
+    with store.writing(str(repo)) as batch:
+        old = store.seal(batch, files, Marks())
+    assert store.changed_since(str(repo), old) == []
 
 
 def test_a_conflict_that_nobody_has_settled_is_never_committed(trees, repo):

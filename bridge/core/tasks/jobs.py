@@ -110,6 +110,7 @@ class BuildCandidate(Job, frozen=True):
     credits: Credits
     message: str = ""
     as_written: str = ""  # A commit whose author and message it has instead.
+    may_be_empty: bool = False
 
 
 class MoveBranch(Job, frozen=True):
@@ -318,7 +319,14 @@ def merge_job(state: State, task: Task) -> Job | None:
         if waits_for_branch(state, task) or not is_next_to_merge(state, task):
             return None
         credits = commit_message.credits(task)
-        return BuildCandidate(files, task.attempt, task.terms.into, credits, as_written=task.spec.as_written)
+        return BuildCandidate(
+            files,
+            task.attempt,
+            task.terms.into,
+            credits,
+            as_written=task.spec.as_written,
+            may_be_empty=task.round.accepted,
+        )
     if candidate.stage == "failed":
         return Rebase(files, task.attempt, candidate.tip or task.place.base or "")
     if candidate.stage == "intended":
