@@ -24,6 +24,7 @@ def for_shell(site: Site, access: Access, environ: Mapping[str, str]) -> Policy:
     known = registries.read(site.pair.cwd, environ)
     known = known._replace(variables=[name for name in known.variables if name not in access.env])
     variables = policy.variables | registries.stand_ins(known, site.tool_settings, environ)
+    variables["MAVEN_OPTS"] += registries.maven_options(known, site.tool_settings, environ)
     if "GOPROXY" in policy.variables and "GOPROXY" not in access.env:  # Ours extends theirs, which may be from a file.
         variables["GOPROXY"] = credentials.without_logins(policy.variables["GOPROXY"])
     copies = os.path.join(site.tool_settings, "git")

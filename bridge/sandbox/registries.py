@@ -5,6 +5,7 @@ import netrc
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from bridge.sandbox import credentials, git_settings
@@ -44,6 +45,9 @@ _LOGIN = re.compile(
     r"""(?![$"'])([^\s"'<,]+)""",
     re.I,
 )
+# GitLab's registry takes its token as a header.
+_HEADER = re.compile(r"<name>[\w-]*(?:Token|Authorization)</name>\s*<value>(?:Bearer |Basic )?+([^$<][^<]*)", re.I)
+_MAVENS_LOGINS = re.compile(r"<!--.*?-->|<(servers|[\w.-]*(?:token|password|passphrase|secret))>.*?</\1>", re.I | re.S)
 # How a tool is led to a copy of its settings: the variable, and the copy's path from where that points.
 _COPIES = {
     ".npmrc": ("npm_config_userconfig", ""),
@@ -108,6 +112,20 @@ def stand_ins(registries: Registries, dir: str, environ: Mapping[str, str]) -> d
     return variables
 
 
+def maven_options(registries: Registries, dir: str, environ: Mapping[str, str]) -> str:
+    """Maven does not start if its settings are hidden. So it gets a home in `dir`, whose settings lack the logins."""
+    if (theirs := expanded("~/.m2/settings.xml", environ)) not in registries.files:
+        return ""
+    os.makedirs(ours := os.path.join(dir, "maven", ".m2"), 0o700, exist_ok=True)
+    for entry in os.scandir(os.path.dirname(theirs)):
+        if not entry.name.startswith("settings"):
+            with suppress(FileExistsError):
+                os.symlink(entry.path, os.path.join(ours, entry.name))
+    text = _MAVENS_LOGINS.sub("", credentials.without_logins(text_of(theirs)))
+    write_atomically(os.path.join(ours, "settings.xml"), text.encode(), durable=False)
+    return f" -Duser.home={os.path.dirname(ours)}"
+
+
 def netrc_path(environ: Mapping[str, str]) -> str:
     return environ.get("NETRC") or expanded("~/.netrc", environ)
 
@@ -145,7 +163,7 @@ def _of_project(project: str) -> Iterator[str]:
 
 
 def _logins_in(text: str) -> list[str]:
-    return [*_url_logins(text), *_LOGIN.findall(text)]
+    return [*_url_logins(text), *_LOGIN.findall(text), *_HEADER.findall(text)]
 
 
 def _url_logins(text: str) -> list[str]:

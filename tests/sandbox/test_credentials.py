@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import sys
 
@@ -178,3 +179,26 @@ def test_a_container_engines_socket_in_the_home_directory_is_a_service_like_any_
         connect = f"""cd {dir} && {sys.executable} -c 'from socket import *; socket(AF_UNIX).connect("docker.sock")'"""
         assert project.run(connect).outcome == "failed"
         assert project.run(connect, services=(f"{dir}/docker.sock",)).outcome == "passed"
+
+
+@pytest.mark.parametrize(
+    "login",
+    [
+        "<username>me</username><password>planted-maven</password>",
+        "<configuration><httpHeaders><property><name>Private-Token</name>\n<value>planted-maven</value></property>"
+        "</httpHeaders></configuration>",
+    ],
+    ids=["password", "header"],
+)
+def test_maven_has_its_settings_in_a_check_without_their_logins(project, monkeypatch, login):
+    mirror = "<mirror><id>work</id><url>https://work.invalid/</url><mirrorOf>*</mirrorOf></mirror>"
+    settings = (
+        f"<settings><servers><server><id>work</id>{login}</server></servers><mirrors>{mirror}</mirrors></settings>"
+    )
+    write(project.home, {".m2/settings.xml": settings})
+    monkeypatch.setenv("MAVEN_OPTS", f"-Duser.home={project.home}")  # Java ignores HOME.
+    output = project.seen("cat ~/.m2/settings.xml ${MAVEN_OPTS##*=}/.m2/settings.xml")
+    assert "planted" not in output and mirror in output
+    assert registries.logins(str(project.dir), os.environ) == {"planted-maven"}
+    if shutil.which("mvn") and "<password>" in login:  # Once is enough: it is slow to start.
+        assert "Cannot access work (https://work.invalid/) in offline" in project.run("mvn -B -o a:b:1:c").output
