@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
-from bridge.sandbox import credentials, registries
+from bridge.sandbox import credentials, policies, registries
+from bridge.worktree import local_secrets
+from protocol.events.agents import Access
 from tests.sandbox.conftest import write
 from tests.worktree.helpers import sh
 
@@ -202,3 +204,15 @@ def test_maven_has_its_settings_in_a_check_without_their_logins(project, monkeyp
     assert registries.logins(str(project.dir), os.environ) == {"planted-maven"}
     if shutil.which("mvn") and "<password>" in login:  # Once is enough: it is slow to start.
         assert "Cannot access work (https://work.invalid/) in offline" in project.run("mvn -B -o a:b:1:c").output
+
+
+def test_an_agents_shell_lacks_only_the_untracked_files_that_hold_a_secret(project):
+    project.commit({".gitignore": "*.env\n", ".worktreeinclude": "*.env\n", "a.txt": "shared-default"})
+    values = {"live": "API_TOKEN=planted", "plain": "PORT=1", "stock": "SECRET=shared-default"}
+    values |= {"named": "DB_PASSWORD=planted-too", "its": "GEMINI_API_KEY=planted-its"}
+    write(project.dir, {f"{name}.env": text for name, text in values.items()})
+    access = Access(permissions="sandbox", writable=(f"{project.dir}/named.env",))
+    for dir in (project.dir, project.tree()):
+        site = policies.Site(project.trees.pair, str(dir), str(project.root / "temp"))
+        policy = local_secrets.hidden_from_shell(policies.for_shell(site, access, os.environ), site, ["GEMINI_API_KEY"])
+        assert [name for name in values if policy.right_to(f"{dir}/{name}.env") == "hide"] == ["live"]
