@@ -8,6 +8,8 @@ from bridge.worktree.errors import explained
 from bridge.worktree.presence import Presence
 from bridge.worktree.repository import Repository
 
+MAIN_BRANCHES = ("main", "master", "origin/main", "origin/master", "origin/HEAD")
+
 
 def find(dir: str, inquiry: Inquiry) -> Ancestry:
     """It changes nothing. Raises `TreeError` if tasks cannot run in worktrees here."""
@@ -25,6 +27,10 @@ def find(dir: str, inquiry: Inquiry) -> Ancestry:
             return {commit: there for commit in commits if (there := presence.find(holder, commit, found.tip))}
 
         ahead = _ahead(presence, found.base, found.tip) if found.tip and inquiry.lists_branch else ()
+        asked = {*inquiry.commits, *(each.id for each in ahead)}
+        in_base, on_branch = search(found.base, asked), search(found.tip, asked)
+        missing = asked - in_base.keys() - on_branch.keys()
+        mains = {name: repository.resolve(name) for name in reversed(MAIN_BRANCHES)} if missing else {}
         return Ancestry(
             inquiry=inquiry,
             base=found.base,
@@ -33,8 +39,11 @@ def find(dir: str, inquiry: Inquiry) -> Ancestry:
             warnings=tuple(found.warnings),
             is_behind=bool(found.tip) and not holds(START, found.base),
             ahead=ahead,
-            in_base=search(found.base, {*inquiry.commits, *(each.id for each in ahead)}),
-            on_branch=search(found.tip, {*inquiry.commits, *(each.id for each in ahead)}),
+            in_base=in_base,
+            on_branch=on_branch,
+            elsewhere={
+                commit: name for name, tip in mains.items() if tip != found.base for commit in search(tip, missing)
+            },
         )
 
 

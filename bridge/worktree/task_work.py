@@ -9,6 +9,7 @@ from bridge.core.admission import whereabouts
 from bridge.core.admission.facts import Found
 from bridge.views.task_view import TaskView
 from bridge.worktree import changes, commits, format_1_hash, guarded
+from bridge.worktree.ancestry import MAIN_BRANCHES
 from bridge.worktree.errors import TreeError
 from bridge.worktree.presence import Presence
 from bridge.worktree.trees import Trees
@@ -83,10 +84,12 @@ class TaskWork:
         return self.tips[branch]
 
     def search(self, commit: str, branch: str) -> tuple[Found | None, Found | None]:
-        """In the person's checkout, and on the branch."""
+        """In the person's checkout, and on the branch. Work that is in neither may be on their main branch."""
         if (commit, branch) not in self.found:
             tip = self.tip(branch)
-            self.found[commit, branch] = self.presence.find(self.head, commit, tip), self.presence.find(tip, commit)
+            taken, there = self.presence.find(self.head, commit, tip), self.presence.find(tip, commit)
+            on_main = (self.presence.find(self.trees.repository.resolve(name), commit, tip) for name in MAIN_BRANCHES)
+            self.found[commit, branch] = taken or (None if there else next(filter(None, on_main), None)), there
         return self.found[commit, branch]
 
     def place_of(self, view: TaskView) -> whereabouts.Whereabouts | None:

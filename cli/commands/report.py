@@ -71,7 +71,7 @@ def branch(entry: Branch) -> Iterator[str]:
     if entry.command:
         yield f"  $ {entry.command}"
     elif merged:
-        yield "  Your checkout has them already."
+        yield "  You have taken them already."
 
 
 def facts(night: Report) -> Iterator[str]:

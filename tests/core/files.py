@@ -62,6 +62,7 @@ class Files:
             ahead=tuple(BranchCommit(commit, self.parents[commit], f"Commit {commit}") for commit in ahead),
             in_base={commit: found for commit in asked if (found := self.find(base, commit))},
             on_branch={commit: found for commit in asked if (found := self.find(tip, commit))},
+            elsewhere={commit: "main" for commit in asked if self.find(self.branches.get("main"), commit)},
         )
 
     def ahead(self, base, tip):

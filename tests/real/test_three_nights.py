@@ -89,4 +89,4 @@ def test_nothing_is_built_twice_and_each_morning_takes_one_git_command(sandbox):
     assert [len(models.told("codex", f"Build task {each['task']}")) for each in added] == [1] * 6
     checked = {each["tree"] for each in sandbox.events(type="check.started", purpose="merge", label="tests")}
     assert {each["commit"] for each in sandbox.events(type="task.ended")} <= checked
-    assert "Your checkout has them already" in sandbox.abg("report").stdout
+    assert "You have taken them already" in sandbox.abg("report").stdout

@@ -5,6 +5,7 @@ import pytest
 from bridge.core.admission.facts import Inquiry
 from bridge.worktree import ancestry, carrying, refs
 from bridge.worktree.presence import Presence
+from bridge.worktree.task_work import TaskWork
 from tests.worktree.helpers import sh
 
 # The second task rewrites a line of the first, the third is much like the second, and the fourth is binary.
@@ -95,3 +96,11 @@ def test_a_merge_of_the_persons_is_carried_as_a_merge(trees, repo, night):
     carried = carrying.candidate(trees, merge, "night", night[3]).candidate
     assert sh(repo, f"git log -1 --format='%s %P' {carried}") == f"Catch up {night[2]} {sh(repo, 'git rev-parse main')}"
     assert sh(repo, f"git diff --name-only {night[2]} {carried}") == "day"
+
+
+@pytest.mark.parametrize("taking", ["git merge -q night", SQUASH.format("night")])
+def test_work_that_main_has_is_found_from_an_older_branch(pair, repo, night, taking):
+    sh(repo, f"git branch older; {taking}; git branch -qD night; git checkout -q older")
+    found = ancestry.find(str(repo), Inquiry("HEAD", "night", commits=frozenset(night)))
+    assert (found.in_base, found.elsewhere) == ({}, dict.fromkeys(night, "main"))
+    assert TaskWork(pair).search(night[0], "night")[0], "or the report would call it lost"

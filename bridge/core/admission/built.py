@@ -8,6 +8,7 @@ from bridge.core.admission import edits, notes, whereabouts
 from bridge.core.admission.facts import Ancestry, Facts, Known
 from bridge.core.state import State
 from protocol import control
+from protocol.errors import Refused
 
 
 class Finding(Struct, frozen=True):
@@ -59,8 +60,19 @@ class Built:
         return Finding("rejected", last, (f"{fact}, so {name} is left out. {again}",))
 
     def since_lost(self, item: control.Item, own: list[Known]) -> Finding:
+        self.check_not_elsewhere(own)
         lost = [known for known in own if known.branch == self.into][:1]
         name = item.name or item.title
         return Finding(
             "new", notes=tuple(f"{k.branch} no longer has task {k.id}, so {name} is built again." for k in lost)
         )
+
+    def check_not_elsewhere(self, own: list[Known]) -> None:
+        """The person may have left an older branch checked out, or not have pulled what they merged on a forge."""
+        for known in () if self.order.terms.base else own:
+            if holder := self.ancestry.elsewhere.get(known.commit):
+                raise Refused(
+                    "bad_branch",
+                    f"{holder} has task {known.id}, and your HEAD does not, so it would be built twice. "
+                    f"Add `--base {holder}` to go on from there, or `--base HEAD` to build it again here.",
+                )

@@ -140,6 +140,7 @@ class Ancestry(Struct, frozen=True):
     ahead: tuple[BranchCommit, ...] = ()
     in_base: dict[str, Found] = {}
     on_branch: dict[str, Found] = {}
+    elsewhere: dict[str, str] = {}  # For work that is in neither: the main branch that has it, if one does.
 
 
 class Facts(Struct, frozen=True):

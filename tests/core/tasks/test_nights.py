@@ -222,6 +222,14 @@ def test_a_new_criterion_is_built_once_as_a_follow_up(pair):
     assert pair.do(backlog(edited)).done == ("t2",)
 
 
+def test_what_main_has_is_not_built_again_unasked_from_an_older_checkout(pair):
+    pair.files.branches["main"] = pair.files.branches.pop("night")
+    with pytest.raises(Refused, match=r"main has task t1.*--base main"):
+        pair.do(backlog(item("a")))
+    assert pair.do(backlog(item("a"), terms=replace(NIGHT, base="refs/heads/main"))).done == ("t1",)
+    assert pair.do(backlog(item("a"), terms=replace(NIGHT, base="HEAD"))).ids == {"a": "t4"}
+
+
 def test_checks_are_remembered_until_others_are_named_or_they_are_removed(pair):
     def checks_of(name, *checks, **options):
         task = pair.do(replace(backlog(item(name), **options), checks=checks)).ids[name]
