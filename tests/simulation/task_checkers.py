@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from bridge.core.tasks.runs import LOOK_SECONDS
 from protocol.events import attention, files, mail, runs, safeguards, tasks, turns
 from tests.core.files import PROJECT
 from tests.simulation import claude, codex, mornings
@@ -229,7 +230,13 @@ def runs_end_or_call(watch):
     for run in watch.state.runs.values():
         parked = all(watch.state.tasks[task].parked for task in run.open)
         in_a_turn = any(agent.conversation.turns for agent in watch.state.agents.values())
-        require(run.stalled or in_a_turn or not parked, "runs", f"every task of {run.id} is parked, and it goes on")
+        blocked = (entry for entry in watch.state.inbox.values() if entry.kind == "merge_blocked")
+        is_a_look = any(entry.task in run.open and watch.world.now - entry.since <= LOOK_SECONDS for entry in blocked)
+        require(
+            run.stalled or in_a_turn or is_a_look or not parked,
+            "runs",
+            f"every task of {run.id} is parked, and it goes on",
+        )
 
 
 AT_EACH_EVENT = (
