@@ -8,7 +8,7 @@ from protocol import tools
 from protocol.events.agents import AgentJoined
 from protocol.mcp import PAIR, SERVER_NAME
 
-if TYPE_CHECKING:  # `abg mcp` does without.
+if TYPE_CHECKING:  # Keeps the sandbox out of the start of `abg mcp`.
     from bridge.sandbox.policy import Policy
 
 PACING = """\

@@ -81,7 +81,7 @@ def words_in(path: str) -> str:
 
 def may_be_told(pair: Pair, path: str) -> bool:
     """An agent in the person's directory could have made it a link to what its sandbox hides."""
-    from bridge.sandbox import credentials, denials  # Most launches have nothing to tell, and do without these.
+    from bridge.sandbox import credentials, denials  # Imported late: most launches add no instructions.
     from bridge.sandbox.policy import is_within
 
     real = os.path.realpath(path)

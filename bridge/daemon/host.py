@@ -33,7 +33,7 @@ class Host:
     def adopt(self, variables: Mapping[str, str], *, replacing: bool) -> None:
         environment.adopt(variables, replacing=replacing)
         saved_environment.remember(self.pair, environment.of_tasks())
-        known_secrets.mask_of(self.pair)  # It learns the new ones.
+        known_secrets.mask_of(self.pair)  # This has the mask learn the new variables' secrets.
 
     def spooled(self) -> Iterator[tuple[str, bytes]]:
         return spool.waiting(self.pair)

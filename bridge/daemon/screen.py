@@ -42,7 +42,7 @@ class Screen:
         if type(value) is tuple:
             items = tuple([self(item, is_prose) for item in value])
             return value if items == value else items
-        if isinstance(value, Check):  # It must still run.
+        if isinstance(value, Check):  # Its passwords are sealed and not masked, since it must still run.
             return msgspec.structs.replace(value, command=passwords.sealed(self.pair, value.command, self.mask))
         if isinstance(value, Access) and value.env:
             self.mask.learn(masking.in_environment(environment.of_tasks(), value.env))

@@ -26,7 +26,7 @@ class MergeTree(NamedTuple):
     task: str = ""
     candidate: str = ""
     checked: tuple[str, ...] = ()
-    made: tuple[str, ...] = ()  # By those checks. They are no part of the commit, so the next may write them again.
+    made: tuple[str, ...] = ()  # The files that those checks made. No commit has them, so the next may rewrite them.
 
 
 class Workspace:

@@ -168,4 +168,4 @@ def _logins_in(text: str) -> list[str]:
 
 def _url_logins(text: str) -> list[str]:
     logins = (found["password"] or found["token"] for found in credentials.URL_LOGIN.finditer(text))
-    return [login for login in logins if not login.startswith("$")]  # That names a variable.
+    return [login for login in logins if not login.startswith("$")]  # `$NAME` is no secret itself.

@@ -171,7 +171,7 @@ def branches(pair: Pair, tasks: list[TaskView], work: Work) -> list[Branch]:
 
 
 def branch(pair: Pair, name: str, tasks: list[TaskView], work: Work) -> Branch:
-    """Of views that are complete."""
+    """The `tasks` must have been through `Work.complete`."""
     merged = [task for task in sorted(tasks, key=lambda task: task.ended_at or 0) if task.commit and not task.gone]
     is_left = any(work.place_of(task) != "taken" for task in merged)
     conflicts = work.conflicts(name) if is_left else []

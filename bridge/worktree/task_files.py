@@ -249,7 +249,7 @@ class TaskFiles:
     def _build_candidate(self, job: jobs.BuildCandidate) -> Built:
         if self.files.carried:
             return carrying.candidate(self.trees, self.files.carried, job.into, self.work.base)
-        if marked := changes.with_markers(self.store, self.work.start, self.work.snapshot):  # It was accepted so.
+        if marked := changes.with_markers(self.store, self.work.start, self.work.snapshot):  # Accepted in mid-conflict.
             remedy = f"`abg task note {job.task} TEXT` sends it back to its builder."
             raise TreeError(f"These files still have conflict markers: {listed(marked)}. {remedy}", "cannot_commit")
         message = f"{job.message}\n{commits.sign_off(self.trees.repository)}" if job.credits.signoff else job.message

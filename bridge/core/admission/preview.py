@@ -116,7 +116,7 @@ class Preview:
         return self.built.find(item, built) if self.built else self.just_ended(item)
 
     def settle(self, item: control.Item, found: Finding) -> tuple[str, ...] | None:
-        """None if the item is to be built. Or else what waits in its place: a rejected task, for ever."""
+        """None if the item is to be built. Otherwise the tasks that its dependants must wait for instead."""
         self.notes += found.notes
         if found.task is None:
             return None
@@ -245,7 +245,7 @@ def check_order(state: State, task: Task, after: tuple[str, ...]) -> None:
     if task.has_begun or task.running:
         raise Refused("wrong_step", f"Task {task.id} has begun, so it is too late for --after.")
     ahead = list(after)
-    for task_id in ahead:  # The list grows.
+    for task_id in ahead:  # The loop appends to this list.
         if task_id == task.id:
             raise Refused("bad_backlog", f"Task {task.id} would wait for itself, through {', '.join(after)}.")
         ahead += [other for other in state.tasks[task_id].after if other in state.tasks and other not in ahead]

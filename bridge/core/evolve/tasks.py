@@ -294,7 +294,7 @@ def forget_verdict(task: Task, member: str) -> None:
 
 @folds_task(events.ChangesRequested, events.ReviewVoided)
 def sent_back(state: State, task: Task, event: Event, at: float) -> None:
-    """The change of phase is all."""
+    """Nothing to fold but the change of phase, which `folds_task` makes."""
 
 
 @folds_task(events.TaskSentBack)

@@ -109,7 +109,7 @@ def count_cuts(state: State, now: float) -> Steps:
     for task in state.working_tasks:
         job = jobs.due_for(state, task, now)
         if job is None or (task.step == "queued" and task.takes_tree) or task.is_moving_branch:
-            continue  # The second may only be waiting for the tree, and the third must find out whether it moved.
+            continue  # A queued task may only be waiting for the tree, and a merge must learn if its branch moved.
         yield JobCut(task=task.id)
         if task.place.tries.cuts >= CUTS:
             what = f"check {job.check.label} (`{job.check.command}`)" if isinstance(job, jobs.RunCheck) else "files"
