@@ -54,6 +54,7 @@ class Lend(Grant, frozen=True):
     variables: dict[str, str]
     guests_only: bool = False
     keeps_tools: bool = False  # A word to a task, from whatever terminal, is no wish for that terminal's PATH.
+    again: bool = False  # To a daemon that has started anew, so it is no news of a login.
 
 
 class Launch(Request, frozen=True):

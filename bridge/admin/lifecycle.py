@@ -40,11 +40,11 @@ def start(pair: Pair, for_claude: bool = True, *, keeps_tools: bool = False) -> 
     return warnings
 
 
-def lend_environment(pair: Pair, guests_only: bool = False, *, keeps_tools: bool = False) -> None:
+def lend_environment(pair: Pair, guests_only: bool = False, *, keeps_tools: bool = False, again: bool = False) -> None:
     """A headless agent is to run as if it had been started from here, wherever the daemon was."""
     variables = {name: value for name, value in os.environ.items() if well_formed(name + value) == name + value}
     with contextlib.suppress(Refused):  # An agent has no environment to lend.
-        client.call(pair, control.Lend(environment.for_daemon(pair, variables), guests_only, keeps_tools))
+        client.call(pair, control.Lend(environment.for_daemon(pair, variables), guests_only, keeps_tools, again))
 
 
 def ask(pair: Pair, request: control.Request) -> Any:

@@ -92,6 +92,8 @@ async def serve(pair: Pair) -> None:
         tasks.start_soon(take_signals, service)
         await service.stopping.wait()
         control_socket.close()
+        if pair.killed:  # Now, since `abg kill` may not wait for the sessions to end.
+            service.engine.tell(control.StopRun(reason="killed"))
         tasks.cancel_scope.cancel()
     await shut_down(service)
 
@@ -134,8 +136,6 @@ async def shut_down(service: Service) -> None:
     stop, engine = service.stop, service.engine
     assert stop is not None
     with contextlib.suppress(Refused):  # With a log that cannot be written, the next start finds a crash.
-        if service.pair.killed:
-            engine.tell(control.StopRun(reason="killed"))
         engine.tell(StopDaemon(stop.reason))
         if not stop.keep_server:
             await service.codex.server.stop("the pair stopped")

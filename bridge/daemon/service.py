@@ -102,7 +102,7 @@ class Service:
             self.parts.acp.lent = variables
         for borrower in borrowers:
             borrower.try_again()
-        for member in dict.fromkeys(borrower.port.agent.member for borrower in borrowers):
+        for member in {borrower.port.agent.member: None for borrower in borrowers if not request.again}:
             self.engine.tell(control.Clear("login", member, ""))  # That ends the account's wait.
 
     def on_close(self, peer: Peer) -> None:

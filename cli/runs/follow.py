@@ -98,7 +98,7 @@ class Follower:
 
     def take(self, event: object) -> str:
         if isinstance(event, DaemonStarted):
-            lifecycle.lend_environment(self.pair)
+            lifecycle.lend_environment(self.pair, again=True)
         if not isinstance(event, RunEnded) or event.run != self.run:
             return ""
         self.await_sessions()

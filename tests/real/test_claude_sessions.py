@@ -80,8 +80,9 @@ def test_a_daemon_that_a_session_starts_again_takes_none_of_that_sessions_places
     environ = first.environ()
     project.kill_daemon()
     daemon = psutil.Process(project.wait_for(lambda: project.status()["daemon"]["pid"]))
-    places = ("TMPDIR", "CLAUDE_CODE_TMPDIR", "CLAUDE_ENV_FILE", "PATH")
-    assert [daemon.environ().get(name) for name in places] == [environ.get(name) for name in places]
+    theirs = str(project.state), environ["TMPDIR"] + "/abg-"
+    places = {name: value for name, value in daemon.environ().items() if any(place in value for place in theirs)}
+    assert places.items() <= environ.items() and daemon.environ()["PATH"] == environ["PATH"]
     assert Run(project, "t1").end()[0] == 0 and not project.events(type="task.job_retried")
 
 

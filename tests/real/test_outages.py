@@ -17,12 +17,17 @@ class Provider:
     """It serves a model that does what its conversation last asked, unless `fault` is set or `refuses` says no."""
 
     def __init__(self, model):
-        self.model, self.fault, self.refuses, self.moved = model, "", lambda request: False, set()
+        self.model, self.fault, self.refuses = model, "", lambda request: False
         model.respond(self.answer)
 
+    def spoil_first(self, conversation_of):
+        first = {}
+        self.refuses = lambda request: first.setdefault("", key := conversation_of(request)) == key
+        self.fault = ""
+
     def answer(self, request):
-        if self.fault or self.refuses(request):
-            return [Fail(self.fault or "invalid")]
+        if (fault := self.fault) or self.refuses(request):
+            return [Fail(fault or "invalid")]
         if request.tool_results:
             return None
         verb, task = DUTY.findall(json.dumps(request.body.get("messages") or request.body["input"]))[-1]
@@ -46,18 +51,14 @@ def test_a_backlog_rides_out_each_providers_outage_a_lost_login_and_a_refused_co
     assert "scripted failure" in waiting(sandbox, "login")["text"]
     assert "Codex's provider is failing" in sandbox.abg("status").stdout
 
-    # Claude's provider is down in its turn, and then chokes on the conversation that it had.
+    # Claude's provider is down in its turn. Then each chokes on the first conversation that it is sent.
     def failures(account):
         return len(sandbox.events(type="outage.met", account=account, cause="outage"))
 
     claude.fault = "overloaded"
     sandbox.wait_for(lambda: failures("claude"), timeout=120)
-    spoilt = claude.model.requests[-1].headers["x-claude-code-session-id"]
-    claude.refuses = lambda request: request.headers["x-claude-code-session-id"] == spoilt
-    # Codex's does the same to its first review.
-    threads = {}
-    codex.refuses = lambda request: threads.setdefault("first", key := request.body["prompt_cache_key"]) == key
-    codex.fault = claude.fault = ""
+    claude.spoil_first(lambda request: request.headers["x-claude-code-session-id"])
+    codex.spoil_first(lambda request: request.body["prompt_cache_key"])
     for entry in sandbox.abg_json("inbox")["entries"]:  # The waits have grown long.
         sandbox.abg("continue", entry["id"], check=False)
 

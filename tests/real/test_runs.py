@@ -196,7 +196,7 @@ def test_each_agent_reviews_and_neither_can_change_the_files(sandbox, models):
 
 
 def test_the_person_steps_into_a_resting_codex_session_and_the_task_waits_for_them(sandbox, models):
-    sandbox.codex_script.on("My answer", done(), "Built.")
+    sandbox.codex_script.on("My answer", Shell("echo red > hello.txt"), done(), "Built.")
     sandbox.codex_script.on("Build task", "Which colour?")
     sandbox.claude_script.on("Review task", approval(), "Good.")
     assert Run(sandbox, "spec.md", "--worktree", "--to", "codex", "--unattended").end()[1]["reason"] == "no_report"

@@ -279,6 +279,7 @@ def test_the_macos_profile_takes_paths_as_parameters_and_closes_git_last(sandbox
     """Only its text: this cannot run `sandbox-exec`."""
     (dir := sandbox.project / '") (allow default) ("').mkdir()
     (dir / ".git").mkdir()
+    sandbox.project = dir
     monkeypatch.setattr(sys, "platform", "darwin")
     words = confine.prefix(confined(sandbox, dir), sandbox.env)
     profile = words[words.index("-p") + 1]

@@ -19,7 +19,7 @@ from protocol.errors import Refused
 Json = dict[str, Any]
 
 # Claude Code writes its transcript every tenth of a second.
-FLUSH_SECONDS, FLUSH_POLL_SECONDS = 2, 0.02
+FLUSH_SECONDS, FLUSH_POLL_SECONDS = 10, 0.02
 # Claude Code says this once it has failed to compact a full conversation, and then says it of every later prompt.
 TOO_LONG = "Prompt is too long"
 ENDINGS = ("Stop", "StopFailure")
