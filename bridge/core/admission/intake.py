@@ -9,7 +9,7 @@ from bridge.core.admission.facts import Facts
 from bridge.core.admission.preview import Admitted, Preview
 from bridge.core.state import HUMAN, State
 from bridge.core.steps import Steps
-from bridge.core.tasks import bases, orders
+from bridge.core.tasks import bases, crew, orders
 from bridge.core.tasks.endings import unpark
 from bridge.core.tasks.state import Task
 from protocol import control
@@ -101,6 +101,11 @@ def renew(state: State, task: Task, item: control.Item, after: tuple[str, ...]) 
 
 
 def amend(state: State, task: Task, each: Admitted, limits: events.Limits) -> Steps:
+    models = {(given.builder_model, given.reviewer_model) for given in (each.terms, task.terms)}
+    if terms.has_failing_turns(task) and len(models) > 1:
+        for name in list(task.crew.sessions.values()):
+            yield from crew.dismiss(state, name, "the person has named another model")
+        yield from unpark(state, task)
     if (each.checks, limits, each.terms) != (task.checks, task.limits, task.terms):
         yield events.TaskAmended(task.id, each.checks, limits, None if each.terms == task.terms else each.terms)
         if task.parked in bases.FAULTS:

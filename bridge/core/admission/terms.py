@@ -62,8 +62,11 @@ def granted(task: Task | None, terms: Terms) -> Terms:
     """A task that has begun keeps its place and its crew."""
     if task is None or not task.has_begun:
         return terms
+    models = terms if has_failing_turns(task) else task.terms
     return replace(
         task.terms,
+        builder_model=models.builder_model,
+        reviewer_model=models.reviewer_model,
         access=terms.access,
         protect=terms.protect,
         fallback=terms.fallback,
@@ -72,12 +75,16 @@ def granted(task: Task | None, terms: Terms) -> Terms:
     )
 
 
+def has_failing_turns(task: Task) -> bool:
+    """As they do with a mistyped model, so that may still be changed."""
+    return task.has_sessions and task.parked in ("no_report", "no_verdict") and bool(task.request.error)
+
+
 def too_late(task: Task, terms: Terms, builder: str) -> list[str]:
     """The flags that ask a task that has begun for what it cannot take."""
-    if bases.is_stuck(task):
-        terms = replace(terms, base=task.terms.base)
+    kept = replace(granted(task, terms), base=terms.base if bases.is_stuck(task) else task.terms.base)
     late = ["--to"] if builder not in ("", task.crew.builder, task.crew.passed_from) else []
-    return late + [flag for name, flag in SETTLED.items() if getattr(terms, name) != getattr(task.terms, name)]
+    return late + [flag for name, flag in SETTLED.items() if getattr(terms, name) != getattr(kept, name)]
 
 
 def checks_for(

@@ -103,7 +103,7 @@ def ended(state: State, event: events.TurnEnded, at: float) -> None:
         note_stop(agent.pause, turn, limited=event.status == "limited")
     leave_asks(agent.work, event, state.seq)
     if (task := state.task_of(event.agent)) and task.actor == event.agent:
-        end_move(task, agent, cut=event.status == "cut")
+        end_move(task, agent, event)
     forget_finished_threads(agent)
 
 
@@ -126,11 +126,12 @@ def leave_asks(work: Work, end: events.TurnEnded, seq: int) -> None:
         work.retries = 0
 
 
-def end_move(task: Task, agent: Agent, cut: bool) -> None:
+def end_move(task: Task, agent: Agent, end: events.TurnEnded) -> None:
     if task.request.prompt and not agent.message(task.request.prompt):
         task.request.turn_over, task.proof.stale = True, task.proof.stale or task.step == "building"
         # A turn that the agent's own job woke has no ask that would be continued, so it earns a nudge.
-        task.request.progressed |= cut and not agent.work.asks
+        task.request.progressed |= end.status == "cut" and not agent.work.asks
+        task.request.error = end.error if end.status == "failed" else ""
 
 
 @folds(events.JobEnded)

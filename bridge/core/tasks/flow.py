@@ -114,14 +114,23 @@ def chase(state: State, task: Task, move: Move) -> Steps:
     if not task.request.nudges or (task.request.progressed and task.request.nudges < NUDGES):
         yield events.TaskNudged(task.id)
         return
-    who, words = title(move.member), f" Its last words:\n{task.request.words}" if task.request.words else ""
+    who, words = title(move.member), last_sign(task, move)
     if move.role == "reviewer":
         yield events.VerdictGiven(task.id, move.member, "not_run")
         yield from park(state, task, "no_verdict", f"{who} gave no verdict on task {task.id}.{words}")
     elif move.role == "planner":
-        yield from park(state, task, "no_report", f"{who} stopped without a word on the plan for task {task.id}.")
+        text = f"{who} stopped without a word on the plan for task {task.id}.{words}"
+        yield from park(state, task, "no_report", text)
     else:
         yield from park(state, task, "no_report", f"{who} stopped without reporting task {task.id} done.{words}")
+
+
+def last_sign(task: Task, move: Move) -> str:
+    if not task.request.error:
+        return f" Its last words:\n{task.request.words}" if task.request.words else ""
+    flag = "--builder-model" if move.member == task.crew.builder and move.role != "reviewer" else "--reviewer-model"
+    advice = f" If the model is the cause, give `abg run` again with another `{flag}`." if task.has_sessions else ""
+    return f" Its turns fail: {task.request.error.rstrip('. ')}.{advice}"
 
 
 def hand_over(state: State, task: Task, now: float) -> Steps:

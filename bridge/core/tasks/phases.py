@@ -23,6 +23,7 @@ class Request(Struct):
     progressed: bool = False  # And it changed the files, or was cut short.
     nudges: int = 0
     words: str = ""  # The start of the agent's last words.
+    error: str = ""  # Why its last turn failed, if it did.
 
 
 class Candidate(Struct):

@@ -1,6 +1,7 @@
 """From the person's order to tasks, and from their ends to an exit status."""
 
 import pytest
+from msgspec.structs import replace
 
 from bridge.core.admission import exit_status
 from bridge.core.admission.exit_status import Worked
@@ -11,6 +12,7 @@ from protocol import control
 from protocol.errors import Refused
 from protocol.events.tasks import Check, Terms
 from protocol.limits import OPEN_TASKS
+from protocol.settings import Tier
 from tests.core.driver import CRITERIA, NIGHT, TESTS, Driver
 
 
@@ -144,3 +146,25 @@ def test_exit_0_says_that_the_person_gets_what_was_approved(stopped, tasks, hand
         reason,
         status,
     )
+
+
+@pytest.mark.parametrize("role", ["builder", "reviewer"])
+def test_a_mistyped_model_is_named_and_can_be_corrected(pair, role):
+    def run(model):
+        return pair.do(backlog(item("a"), terms=replace(NIGHT, **{f"{role}_model": Tier(model)})))
+
+    run("mistyped")
+    if role == "reviewer":
+        pair.build(task="t1")
+    for _ in range(2):
+        pair.begin(name := pair.get("t1").actor)
+        pair.end(name, "failed", error="404: there is no such model")
+    [entry] = [entry for entry in pair.state.inbox.values() if entry.task == "t1"]
+    assert "no such model" in entry.text and f"--{role}-model" in entry.text
+
+    run("right")
+    assert (pair.state.agents[pair.get("t1").actor].profile.model, pair.waiting()) == ("right", [])
+    if role == "builder":
+        assert "Spec of a." in pair.build(task="t1")
+    pair.review(task="t1")
+    assert pair.reports()[0]["outcome"] == "approved"
