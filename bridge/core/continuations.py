@@ -43,7 +43,7 @@ def continue_turn(state: State, name: str, thread: str) -> Steps:
 
 
 def continuation(state: State, name: str, thread: str) -> tuple[str, tuple[int, ...]]:
-    """Its text, and where those are that it repeats. A prompt that built on what is forgotten is made anew."""
+    """Its text, and where those are that it repeats. A new session may get it, so a short prompt is made whole."""
     agent, task = state.agents[name], state.task_of(name)
     forgotten = [ask for ask in agent.work.asks.values() if ask.forgotten and belongs(agent, ask, thread)]
     if forgotten and task and (whole := prompts.in_place_of_abridged(state, task, name)):

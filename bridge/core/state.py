@@ -309,7 +309,7 @@ class Board(Struct):
     active_task: str = ""
     follow_ups: dict[str, int] = {}  # By the first task of their line.
     spent_worktrees: dict[str, SpentWorktree] = {}
-    last_end_seq: int = 0  # Of a task, or of a reset.
+    last_end_seq: int = 0  # Of a task or a reset, or where an end was taken back.
     resets: dict[str, ResetIntended] = {}  # By branch.
     carrying: dict[str, None] = {}  # The tasks whose commits a reset has taken off their branch.
     checks_by_backlog: dict[str, tuple[Check, ...]] = {}

@@ -5,6 +5,7 @@ import re
 from bridge.core.tasks.results import Built, Prepared
 from bridge.worktree import commits, signing
 from bridge.worktree.errors import TreeError
+from bridge.worktree.presence import Presence
 from bridge.worktree.repository import Repository
 from bridge.worktree.trees import Trees
 
@@ -29,6 +30,11 @@ def candidate(trees: Trees, commit: str, branch: str, base: str) -> Built:
     if repository.contains(branch, commit):  # The branch did not start again after all.
         return Built(commit, "", tip, commit)
     made = trees.candidate(commit, tip or base)
+    adds_nothing = made.conflicts or repository.resolve(made.commit or "", "tree") == repository.resolve(
+        tip or base, "tree"
+    )
+    if adds_nothing and (found := Presence(repository).find(tip, commit)) and not found.reverted:
+        return Built(commit, "", tip, found.by)  # The person has taken it while it waited.
     new = like(repository, made.commit, commit) if made.commit and made.commit != commit else made.commit
     return Built(commit, "", tip, new or "", tuple(made.conflicts), bool(new and signing.is_missed(repository, new)))
 

@@ -180,11 +180,15 @@ class Files:
         tree |= {path: MARKER if path in conflicts else work.get(path) for path in changed}
         return {path: text for path, text in tree.items() if text is not None}, conflicts
 
+    def already_carried(self, files, tip):
+        found = files.carried and self.find(tip, files.carried)
+        return found and not found.reverted and results.Built(files.carried, "", tip, found.by)
+
     def buildcandidate(self, job, files):
         tip = self.branches.get(job.into)
         tree, conflicts = self.carried(files, tip or files.base)
-        if files.carried and files.carried in self.lineage(tip):
-            return results.Built(files.carried, "", tip, files.carried)
+        if there := self.already_carried(files, tip):
+            return there
         candidate = "" if conflicts else self.keep(tree)
         if candidate and (original := files.carried or job.as_written):
             self.copies[candidate] = {original, *self.copies.get(original, ())}

@@ -14,7 +14,12 @@ CHUNK_SEEDS = 10
 FIRST_SEEDS = 10**12
 # In this many seeds, every fault must have fired.
 COVERING_SEEDS = 1000
-FAILURES_SHOWN = 40
+
+
+def show(failures):
+    """At once, since a long run takes half an hour."""
+    for seed, (_, text) in failures.items():
+        print(f"seed {seed}: {text}", flush=True)
 
 
 def main(arguments=None):
@@ -36,13 +41,13 @@ def main(arguments=None):
             for more_counts, more_failures, _ in pool.map(run_seeds, chunks):
                 counts += more_counts
                 failures |= more_failures
+                show(more_failures)
     else:
         counts, failures, trace = run_seeds(seeds, tracing=True)
         print(*trace, sep="\n")
+        show(failures)
     for name, count in sorted(counts.items(), key=lambda entry: ("." in entry[0], entry[0].lower())):
         print(f"{count:>10,}  {name}")
-    for seed, (_, text) in list(failures.items())[:FAILURES_SHOWN]:
-        print(f"seed {seed}: {text}")
     if failures and given.seed is None:
         print(f"For a trace: {PROGRAM} --seed {min(failures)}")
     missed = coverage.missed(counts) if given.seed is None else []

@@ -60,6 +60,7 @@ class Repository(Files):
         self.swaps = {}  # By directory: the tests that old ones stand in for.
         self.hiding = set()  # The tasks that have written a source file where git ignores it.
         self.flaked = set()  # The states of the work on which a test has flaked. None does so twice.
+        self.taken_meanwhile = set()  # Commits that had a task's work before it could be carried.
         self.database_back_at = 0
         self.broken = {}  # What each command prints that fails until the person has mended their machine.
 
@@ -74,7 +75,7 @@ class Repository(Files):
 
     def last_author(self, task, snapshot):
         start = self.snapshots[self.starts[task]]
-        changed = " ".join(text for path, text in work_in(self.snapshots[snapshot]) if start.get(path) != text)
+        changed = " ".join(text for path, text in self.snapshots[snapshot].items() if start.get(path) != text)
         return self.authors.get(max(map(int, EDIT.findall(changed)), default=0))
 
     def commit(self, tree, *facts):
@@ -115,14 +116,15 @@ class Repository(Files):
     def put_tests_back(self, directory):
         self.trees.get(directory, {}).update(self.swaps.pop(directory, {}))
 
-    def run_check(self, check, tree):
-        """Return what it prints if it fails."""
+    def run_check(self, check, tree, left_out=()):
+        """Return what it prints if it fails. What is `left_out` stays in the person's files, and is named to them."""
         world = self.world
         if check.command in self.broken:
             return self.broken[check.command]
         if check.label == TESTS.label and world.strikes("database goes down"):
             self.database_back_at = world.now + world.between(2, 600)
         if check.label == TESTS.label and world.now < self.database_back_at:
+            self.flaked.add(work_in(tree))  # Three failures in a row are all the tries that a base gets.
             return OUTAGE
         if check.lane == "setup":
             if world.litters:
@@ -140,7 +142,8 @@ class Repository(Files):
         if check.label == TESTS.label and work_in(tree) not in self.flaked and world.strikes("flaky test"):
             self.flaked.add(work_in(tree))
             return FLAKE
-        self.passed[work_in(tree)].add(check.label)
+        for seen in (tree, {path: text for path, text in tree.items() if path not in left_out}):
+            self.passed[work_in(seen)].add(check.label)
         return ""
 
 
@@ -229,8 +232,9 @@ class TaskFiles:
         repository, files = self.repository, self.files
         tip = repository.branches.get(job.into)
         tree, conflicts = repository.carried(files, tip or files.base)
-        if files.carried and files.carried in repository.lineage(tip):
-            return Built(files.carried, "", tip, files.carried)
+        if there := repository.already_carried(files, tip):
+            repository.taken_meanwhile.add(there.candidate)
+            return there
         like = repository.commits.get(files.carried or job.as_written)
         facts = (like.task if like else job.task, like.work if files.carried else files.snapshot)
         candidate = "" if conflicts else repository.commit(tree, tip or files.base, *facts)
@@ -248,7 +252,7 @@ class TaskFiles:
 
     def move_branch(self, job):
         repository = self.repository
-        if job.new in repository.history(job.branch):
+        if job.new in repository.lineage(repository.branches.get(job.branch)):
             return Moved("moved")
         if (moved := repository.do(job)).how == "moved":
             repository.landed[job.new] = job.task
@@ -325,8 +329,9 @@ class Disk:
         running.append(job.task)
         self.world.watch.checks_run(running)
         try:
+            left_out = () if job.files.in_worktree else job.files.left_out
             fault = await self.in_a_while(
-                lambda: self.repository.run_check(job.check, copy or self.repository.tree_at(tree)), 8
+                lambda: self.repository.run_check(job.check, copy or self.repository.tree_at(tree), left_out), 8
             )
         finally:
             running.remove(job.task)

@@ -11,6 +11,7 @@ from tests.simulation.watch import TEXT
 DUTY = re.compile(r"(Build|Fix|Take over|Review|Plan) task (t\d+)('s plan)?")
 SPEC = re.compile(r"Write (\w+\.py)((?: [A-Z_]+)*)\.")
 SHOWN = re.compile(r"p to snapshot (\w+)")
+LEFT_OUT = re.compile(r"even if you change them: (.*)")
 CRITERION = re.compile(r'"results": \[(?:\{"id": "([\w-]+)")?')
 FLAWS = {"builder leaves a bug": BUG, "builder is untidy": UNTIDY}
 # What sends a model back to the requests of a turn that was cut.
@@ -23,7 +24,7 @@ class Mind:
     def __init__(self, world, body):
         self.world, self.body, self.repository = world, body, world.repository
         self.duty = self.shown = None
-        self.is_told_of_size = False
+        self.is_told_of_size, self.left_out = False, ""
         self.path, self.words, self.criterion = "a.py", [], "c1"
         self.in_hand = []  # The texts that this turn has been asked.
         self.dropped = []  # Those of turns that were cut, until it is sent back to them.
@@ -38,6 +39,7 @@ class Mind:
         if any(words in text for words in GO_BACK):
             self.in_hand, self.dropped = self.in_hand + self.dropped, []
         self.is_told_of_size |= "does not accept files over" in text
+        *_, self.left_out = self.left_out, *LEFT_OUT.findall(text)
         self.in_hand += TEXT.findall(text)
         for verb, task, of_plan in DUTY.findall(text):
             self.duty = (
@@ -113,7 +115,8 @@ class Mind:
         if world.strikes("builder leaves a server running"):
             self.start_job(lambda: None, seconds=400)
         self.duty = None
-        yield self.tool("report_done", task_id=task, summary="Built.")
+        keep = {"keep": [self.path]} if self.path in self.left_out else {}
+        yield self.tool("report_done", task_id=task, summary="Built.", **keep)
         if world.strikes("builder judges its own work"):
             yield world.between(0.1, 8)
             yield from self.judge(task, approves=True)

@@ -123,6 +123,6 @@ def run_seeds(seeds, tracing=False):
             except Violation as violation:
                 failures[seed] = violation.invariant, str(violation)
             except Exception:
-                failures[seed] = "exception", f"exception: {traceback.format_exc()}"
+                failures[seed] = "exception", f"exception: {traceback.format_exc(limit=-20)}"
             counts += world.counts
     return counts, failures, world.trace

@@ -55,6 +55,8 @@ def approved_means_proven(watch, event, at):
     if not (isinstance(event, tasks.TaskEnded) and event.outcome == "approved"):
         return
     repository, task = watch.world.repository, event.task
+    if watch.state.tasks[task].round.carried and event.commit in repository.taken_meanwhile:
+        return
     if watch.state.tasks[task].round.carried:
         approved = {end.snapshot for end in of(watch, tasks.TaskEnded) if end.outcome == "approved"}
         require(repository.commits[event.commit].work in approved, "proof", f"{task} carried what nobody approved")
@@ -78,7 +80,7 @@ def nothing_passes_unseen(watch, event, at):
     if task.round.carried:  # It was seen when it was first approved.
         return
     start, files = repository.starts[task.id], repository.snapshots
-    if event.commit:
+    if event.commit and event.commit not in repository.taken_meanwhile:
         parent = repository.commits[event.commit].parent
         require(files[event.commit] != files[parent], "unseen", f"{task.id} is merged as an empty commit")
     if task.round.carried:
@@ -93,7 +95,13 @@ def nothing_passes_unseen(watch, event, at):
         require(HIDDEN in named, "unseen", f"{HIDDEN} of {task.id} vanishes unnamed")
     is_new = task.terms.kind != "review" and not task.round.carried
     has_tests = is_new and TESTS.label in {check.label for check in task.checks}
-    if has_tests and repository.breaks_old_tests(start, event.snapshot):
+    tried = [ran for ran in of(watch, safeguards.OldTestsRan) if (ran.task, ran.label) == (task.id, TESTS.label)]
+    # Where the work's own tests fail too in the copy, as by a flake, the change is only pointed out.
+    if (
+        has_tests
+        and not (tried and tried[-1].outcome == "unavailable")
+        and repository.breaks_old_tests(start, event.snapshot)
+    ):
         verdicts = (
             given for given in of(watch, tasks.VerdictGiven) if (given.task, given.tree) == (task.id, event.snapshot)
         )
@@ -158,7 +166,8 @@ def the_log_and_the_branch_agree(watch):
     there = {commit for commit in repository.history(BRANCH) if repository.commits[commit].task}
     landed = {commit for commit, task in repository.landed.items() if task}
     require(there <= said and landed <= said, "once", f"the log lacks {(there | landed) - said}")
-    require(said <= repository.landed.keys(), "once", f"the branch never had {said - repository.landed.keys()}")
+    never = said - repository.landed.keys() - repository.taken_meanwhile
+    require(not never, "once", f"the branch never had {never}")
 
 
 def dependencies_come_first(watch, task, base):

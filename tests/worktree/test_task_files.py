@@ -1,5 +1,6 @@
 """The facts that the core is told of one task's files."""
 
+import pytest
 from msgspec.structs import replace
 
 from bridge.core.tasks import jobs
@@ -57,3 +58,15 @@ def test_a_left_out_file_that_another_task_has_merged_is_not_deleted(trees, repo
     task = as_they_are(task, start=task.rebase(tip).start, base=tip)
     built = task.build_candidate(jobs.BuildCandidate(task.files, 0, "night", Credits("Do it", 0, ()), "Do it"))
     assert sh(repo, f"git show --name-status --format= {built.candidate}") == "M\ta"
+
+
+@pytest.mark.parametrize("since", ["true", f"echo later > new; {COMMIT}"], ids=["as it was", "changed since"])
+def test_a_commit_that_the_person_took_while_it_waited_is_not_carried_again(trees, repo, since):
+    base = sh(repo, "git rev-parse HEAD")
+    work = sh(repo, "echo work > new; git add new; git commit -qm 'Add the new file'; git rev-parse HEAD")
+    sh(repo, f"git reset -q --hard {base}; echo day > other; {COMMIT}; git cherry-pick {work}")
+    taken = sh(repo, f"git rev-parse HEAD; {since} >/dev/null; git branch night")
+    task = begin(trees, Terms("worktree", into="night"), carried=work)
+    task = as_they_are(task)
+    built = task.build_candidate(jobs.BuildCandidate(task.files, 0, "night", None))
+    assert (built.candidate, built.conflicts, built.empty) == (taken, (), False)

@@ -146,10 +146,9 @@ def reopen(state: State, command: ReopenMerged, now: float) -> Steps:
     old, facts = command.task, command.facts
     known, ancestry = facts.history[old.id], facts.ancestry
     assert ancestry
-    place = whereabouts.of(known, ancestry)
+    place, is_fresh = whereabouts.of(known, ancestry), state.board.last_end_seq <= facts.seq
     commit = {"taken": ancestry.base, "branch": known.commit}.get(place, "")
     yield from orders.reopen(state, Reopen(old, command.text, commit), now)
     yield from wait_for(state.tasks[old.id], last_carriers(state, old.terms.into))
-    is_fresh = state.board.last_end_seq <= facts.seq
     if is_fresh and (reset := resets.plan(state, control.StartTasks(), facts)):
         yield from intend(state, reset)

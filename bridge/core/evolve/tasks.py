@@ -136,6 +136,7 @@ def added(state: State, event: events.TaskAdded, at: float) -> None:
 
 @folds(events.TaskReopened)
 def reopened(state: State, event: events.TaskReopened, at: float) -> None:
+    state.board.last_end_seq = state.seq
     state.tasks[event.task] = Task(
         id=event.task,
         spec=Spec(event.spec, event.title, event.criteria, event.digest, HUMAN, name=event.name),

@@ -54,7 +54,8 @@ def drop_cut_work(state: State, task: Task, name: str) -> Steps:
     """A turn that was cut is not continued for a task that is over, or has passed to another."""
     work = state.agents[name].work
     for ask in [ask for ask in work.cut_asks if work.task == task.id and ask.sender == BRIDGE]:
-        yield AskSettled(name, ask.id, "interrupted")
+        if ask.prompts.keys() >= {*ask.also}:  # Or else other mail came in the same turn, and is still to be seen to.
+            yield AskSettled(name, ask.id, "interrupted")
 
 
 def tell_delegator(state: State, task: Task, outcome: events.Outcome, branch: str) -> Steps:

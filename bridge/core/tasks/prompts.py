@@ -44,9 +44,9 @@ class Prompt(Struct, frozen=True):
     only_news: bool = False
 
 
-def compose(state: State, task: Task, move: Move) -> Prompt:
+def compose(state: State, task: Task, move: Move, *, whole: bool = False) -> Prompt:
     agent = state.agents[task.agent_for(move)]
-    told_through = agent.conversation.briefed_seq if agent.knows(task.id) else 0
+    told_through = agent.conversation.briefed_seq if agent.knows(task.id) and not whole else 0
     step, text, news = {"planner": plan, "builder": build, "reviewer": review}[move.role](task, move)
     reviewed_before = (
         agent.work.step in ("review", "rereview") and task.panel == [move.member] and task.texts.old_findings
@@ -63,9 +63,9 @@ def compose(state: State, task: Task, move: Move) -> Prompt:
 
 
 def in_place_of_abridged(state: State, task: Task, name: str) -> Prompt | None:
-    """The whole prompt, if the last one left out what this agent no longer knows."""
-    is_lacking = task.request.abridged and task.actor == name and not state.agents[name].knows(task.id)
-    return compose(state, task, task.move) if is_lacking and task.move else None
+    """The whole prompt, if the last one to this agent left anything out."""
+    move = task.move if task.request.abridged and task.actor == name else None
+    return compose(state, task, move, whole=True) if move else None
 
 
 def briefing(task: Task) -> list[int]:

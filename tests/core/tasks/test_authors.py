@@ -192,3 +192,14 @@ def test_a_new_session_gets_the_whole_request_in_place_of_a_nudge(pair):
     pair.do(commands.Begin("claude", "new", "turn"))
     text = pair.read("claude")
     assert all(part in text for part in ("cut short", "The whole spec.", "the diff of a.py", "Call `give_verdict`"))
+
+
+def test_mail_that_shared_a_cut_turn_with_a_task_outlives_that_task(pair):
+    pair.add("claude")
+    pair.begin("claude")
+    pair.post("codex", "claude", "[IMPORTANT] Mind this.")
+    pair.read("claude")
+    turn = pair.state.agents["claude"].turn.id
+    pair.do(commands.Finish("claude", "claude", turn, "cut", forgotten=True), control.CancelTask("t1"))
+    pair.wait(60)
+    assert "Mind this." in (text := pair.idle_turn("claude")) and "The whole spec." not in text

@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from bridge.core.admission.intake import Admit
 from bridge.core.admission.preview import Preview
 from bridge.core.tasks import jobs
 from protocol import control
@@ -302,3 +303,11 @@ def test_a_drop_finds_its_task_on_a_branch_that_the_person_rewrote_unless_it_sha
         pair.do(drop("t2"))
         assert on_night(pair) == {"a.py", "c.py", "day.py"}
         assert pair.do(backlog(item("a"), item("b"), item("c"))).ids == {}
+
+
+def test_facts_from_before_a_reopening_are_refused(pair):
+    pair.files.person_commits({"day.py": "theirs"})
+    facts = pair.facts_for(REBASE)
+    pair.reopen_merged("t1")
+    with pytest.raises(Refused, match="run the command again"):
+        pair.do(Admit(REBASE, facts))
