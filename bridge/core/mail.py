@@ -192,13 +192,15 @@ def push_again(state: State, name: str, is_new: bool, pushed_through: int, now: 
     box, through = state.agents[name].mail, 0 if is_new else pushed_through
     if unseen := tuple(message.id for message in box.unread.values() if message.sent_seq > through):
         yield events.MessagesRequeued(name, unseen, "a new session" if is_new else "the push was lost")
-    if is_new and (stale := tuple(message.id for message in box.waiting.values() if is_stale(message, now))):
+    if is_new and (stale := tuple(each.id for each in box.waiting.values() if is_stale(state, name, each, now))):
         yield events.MessagesQuieted(name, stale)
     yield from inbox.clear(state, "reconnect", name)
 
 
-def is_stale(message: Message, now: float) -> bool:
-    owed = message.sender == HUMAN or message.kind in ("task", "resume")
+def is_stale(state: State, name: str, message: Message, now: float) -> bool:
+    """Too old to wake a new session for, unless the person or a task waits for it."""
+    goes_on_with_task = message.kind == "continuation" and state.task_of(name) is not None
+    owed = message.sender == HUMAN or message.kind in ("task", "resume") or goes_on_with_task
     return message.waking and not owed and now - message.at > STALE_SECONDS
 
 

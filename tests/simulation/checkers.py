@@ -4,7 +4,7 @@ from collections import Counter
 from copy import deepcopy
 
 from bridge.core.holds import PASS, TABLE
-from bridge.core.pair import CLAUDE
+from bridge.core.pair import AGENTS, CLAUDE
 from bridge.core.state import BRIDGE, HUMAN, State
 from bridge.runtime import replay
 from protocol.events import agents, mail, resumes, turns
@@ -41,6 +41,9 @@ def nothing_is_lost(watch):
     ended = {event.id for event in of(watch, mail.MessageCancelled, mail.MessageFailed)}
     # Codex took these in, and was then killed before it had saved them. Their senders are told if they stay undone.
     ended |= {event.id for event in of(watch, turns.AskSettled) if event.outcome == "failed"}
+    # An added agent may be told to stop a turn before it has read what began it.
+    stopped = (event for event in of(watch, turns.AskSettled) if event.outcome == "interrupted")
+    ended |= {event.id for event in stopped if not event.agent.startswith(AGENTS)}
     for message in letters:
         if message.urgency != "filtered" and message.id not in ended and number(message) and message.to != HUMAN:
             require(number(message) in watch.got[message.to], "loss", f"{message.id} never reached {message.to}")

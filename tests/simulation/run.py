@@ -14,7 +14,7 @@ ACTS = 24
 # Longer than any reset, backoff and clock jump of the storm put together.
 CALM_SECONDS = 4 * 3600
 # More than any storm leaves to do. Work that goes round in circles is not waited out.
-CALM_EVENTS = 4000
+CALM_EVENTS = 10_000
 GLANCE_SECONDS = 45
 # So long into the calm, the models behave.
 HABIT_SECONDS = 300

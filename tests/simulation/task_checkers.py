@@ -4,6 +4,8 @@ from collections import Counter
 
 from bridge.core.tasks.runs import LOOK_SECONDS
 from protocol.events import attention, files, mail, runs, safeguards, tasks, turns
+from protocol.events.runs import RunStarted
+from protocol.settings import DEFAULT_JOBS
 from tests.core.files import PROJECT
 from tests.simulation import claude, codex, mornings
 from tests.simulation.checkers import of, require
@@ -194,10 +196,14 @@ def jobs_are_kept(watch):
     world, busy = watch.world, Counter()
     apart = {*watch.reopened, *(event.task for event in of(watch, tasks.TaskAccepted))}
     for task in {body.cwd[1:] for body in world.bodies() if body.turn and body.cwd != PROJECT} - apart:
-        if backlog := world.person.orders.backlogs.get(watch.names[task]):
-            busy[backlog.request] += 1
-    for request, count in busy.items():
-        require(count <= request.jobs, "jobs", f"{count} tasks are worked on at once, with --jobs {request.jobs}")
+        if (backlog := world.person.orders.backlogs.get(watch.names[task])) and task in watch.state.tasks:
+            busy[backlog.request, watch.state.tasks[task].run] += 1
+    for (request, run), count in busy.items():
+        # An order that joins a run may give it more.
+        most = max(
+            request.jobs, *(start.jobs or DEFAULT_JOBS for start in of(watch, RunStarted) if start.run == run), 0
+        )
+        require(count <= most, "jobs", f"{count} tasks are worked on at once, with --jobs {most}")
         world.counts[f"turn begun with {count} of a run's tasks at work"] += 1
 
 

@@ -203,3 +203,13 @@ def test_mail_that_shared_a_cut_turn_with_a_task_outlives_that_task(pair):
     pair.do(commands.Finish("claude", "claude", turn, "cut", forgotten=True), control.CancelTask("t1"))
     pair.wait(60)
     assert "Mind this." in (text := pair.idle_turn("claude")) and "The whole spec." not in text
+
+
+def test_a_task_whose_turn_was_cut_before_a_long_sleep_goes_on(pair):
+    pair.add("claude")
+    pair.begin("claude")
+    turn = pair.state.agents["claude"].turn.id
+    pair.do(commands.Finish("claude", "claude", turn, "cut", forgotten=True), commands.Disconnect("claude", "killed"))
+    pair.jump(86400)
+    pair.do(commands.Connect("claude", "channel", instance="two", headless=True))
+    assert "The whole spec." in pair.build()
