@@ -46,7 +46,7 @@ lint: .venv/.lint
 	$(BIN)/lint-imports
 
 soak: .venv/.test
-	ABG_TEST_SOAK=1 $(BIN)/pytest -q tests/real/test_night.py tests/real/test_habits.py
+	ABG_TEST_SOAK=1 $(BIN)/pytest -q -m soak
 	$(BIN)/python -m tests.simulation --seeds 1000
 	$(BIN)/python -m tests.crashes --faults 500
 	$(BIN)/python -m tests.crashes.nights --faults 200

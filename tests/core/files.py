@@ -71,7 +71,9 @@ class Files:
 
     def find(self, holder, commit):
         history = list(self.lineage(holder))
-        if by := next((each for each in history if commit in (each, *self.copies.get(each, ()))), None):
+        is_persons = commit in self.reverts  # Any other copy was carried, and is the same work as its original.
+        same = {commit, *(() if is_persons else self.copies.get(commit, ()))}
+        if by := next((each for each in history if same & {each, *self.copies.get(each, ())}), None):
             return Found(by, any(commit in self.reverts.get(each, ()) for each in history))
         return None
 
