@@ -61,4 +61,4 @@ def still_holds(state: State, ask: Ask, seq: int) -> bool:
     if seq not in ask.prompts:
         return True
     task = state.tasks.get(ask.prompts[seq])
-    return task is not None and 0 < task.request.first_seq <= seq
+    return task is not None and task.still_asks(seq)

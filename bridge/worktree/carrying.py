@@ -34,7 +34,7 @@ def candidate(trees: Trees, commit: str, branch: str, base: str) -> Built:
         tip or base, "tree"
     )
     if adds_nothing and (found := Presence(repository).find(tip, commit)) and not found.reverted:
-        return Built(commit, "", tip, found.by)  # The person has taken it while it waited.
+        return Built(found.by, "", tip, found.by)  # The person has taken it while it waited.
     new = like(repository, made.commit, commit) if made.commit and made.commit != commit else made.commit
     return Built(commit, "", tip, new or "", tuple(made.conflicts), bool(new and signing.is_missed(repository, new)))
 

@@ -157,7 +157,8 @@ def test_claude_code_is_slowed_down_hands_off_and_acknowledges_its_resume(standi
     gate.open()
     tui.wait_for("Handed over.")
     assert model.saw("93% used")
-    pair.wait("message.held", to="claude", hold="budget")
+    [answer] = standin.wait_for(lambda: standin.history(from_="codex"))
+    standin.wait_for(lambda: any(answer["id"] in held["ids"] for held in standin.events(type="message.held")))
 
     pair.claude_reads(1, ahead(18000))
     tui.wait_for("Back at work.")

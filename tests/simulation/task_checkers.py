@@ -3,7 +3,7 @@
 from collections import Counter
 
 from bridge.core.tasks.runs import LOOK_SECONDS
-from protocol.events import attention, files, mail, runs, safeguards, tasks, turns
+from protocol.events import attention, branches, files, mail, runs, safeguards, tasks, turns
 from protocol.events.runs import RunStarted
 from protocol.settings import DEFAULT_JOBS
 from tests.core.files import PROJECT
@@ -133,7 +133,8 @@ def broken_checks_cost_no_turn(watch, event, at):
         faults = {watch.world.repository.broken.get(check.command) for check in task.checks}
         run = watch.state.runs.get(task.run)
         is_in_vain = NO_PROGRAM in faults or (NO_SERVER in faults and run and len(run.tasks) > 1)
-        require(not (is_in_vain and task.is_untouched), "owner", f"{task.id} is begun with a check that is broken")
+        is_blind = is_in_vain and task.is_untouched and not task.terms.red_base
+        require(not is_blind, "owner", f"{task.id} is begun with a check that is broken")
 
 
 def approval_waits_for_rest(watch, body, task):
@@ -158,6 +159,9 @@ def each_task_is_merged_once(watch, branch, commit):
     if not (name := watch.names.get(watch.world.repository.commits[commit].task)):
         return
     reopened = sum(count for task, count in watch.reopened.items() if watch.names[task] == name)
+    # The person may take a task's old commit while its builder is fitting that onto a new base.
+    carried = {event.task for event in of(watch, branches.TaskCarried) if watch.names[event.task] == name}
+    reopened += any(event.task in carried for event in of(watch, branches.RebaseRequested))
     merges = merged_items(watch, commit)[name]
     require(merges <= 1 + reopened, "once", f"{name} is merged {merges} times")
 

@@ -40,6 +40,9 @@ FROZEN_SECONDS = 120
 # For one that the system shows as stopped, there is less doubt.
 STOPPED_SECONDS = 3
 
+# By then the message that began a turn is on disk.
+SAVING_SECONDS = 2
+
 
 def settings_for(port: Port, temp: str, environ: Mapping[str, str]) -> config.Table:
     profile, access = port.agent.profile, port.access
@@ -166,8 +169,9 @@ class SessionCodex(CodexAdapter[SessionConnection], Supervisor):
         if port.wanted and not port.entries("blocked"):
             return
         for thread, turn in list(agent.conversation.turns.items()):
-            # A server that died may not have saved even what it had confirmed.
-            kept = () if agent.link.deaths else tuple(ask.carrier for ask in agent.work.asks.values())
+            # A server may not have saved even what it had confirmed. Only a prompt costs much to repeat.
+            has_saved = not agent.link.deaths and port.now() - turn.started_at > SAVING_SECONDS
+            kept = tuple(ask.carrier for ask in agent.work.asks.values() if has_saved and ask.prompts)
             unconfirmed = tuple(message.id for message in agent.mail.unread.values() if message.thread == thread)
             port.tell(Receive(port.name, unconfirmed, "turn", thread))
             port.tell(Finish(port.name, thread, turn.id, "cut", "its session was stopped", forgotten=True, kept=kept))

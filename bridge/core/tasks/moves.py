@@ -94,7 +94,7 @@ def reviewer_of(task: Task, name: str) -> str:
 def check_was_asked(state: State, task: Task, name: str) -> None:
     """A reviewer may still be at work on an earlier round, and its verdict is then of other files or another spec."""
     agent, request = state.agents[name], task.request
-    if task.pending_verdict or request.nudges:
+    if task.pending_verdict or task.still_asks(agent.conversation.briefed_seq):
         return
     # The receipt of a prompt may come after the verdict that it led to.
     is_old_turn = agent.turn is not None and agent.turn.seq < task.texts.review

@@ -54,7 +54,7 @@ def compose(state: State, task: Task, move: Move, *, whole: bool = False) -> Pro
     only_news = bool(told_through and move.role == "reviewer" and reviewed_before)
     if not told_through:
         text += checks_of(task)
-    elif task.request.nudges and agent.work.step == step:
+    elif task.request.nudges and agent.work.step == step and task.still_asks(told_through):
         text, news = nudge(task, move), []
     elif only_news:
         news = [seq for seq in news if seq not in task.texts.old_findings]

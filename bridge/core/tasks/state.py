@@ -243,6 +243,10 @@ class Task(Struct):
     def has_begun(self) -> bool:
         return self.phase.step not in ("draft", "queued")
 
+    def still_asks(self, prompt_seq: int) -> bool:
+        """Whether the prompt at this place in the log is for the move that is now wanted."""
+        return 0 < self.request.first_seq <= prompt_seq
+
     @property
     def is_opening(self) -> bool:
         """It has begun, and no agent has been asked for anything."""

@@ -213,3 +213,16 @@ def test_a_task_whose_turn_was_cut_before_a_long_sleep_goes_on(pair):
     pair.jump(86400)
     pair.do(commands.Connect("claude", "channel", instance="two", headless=True))
     assert "The whole spec." in pair.build()
+
+
+def test_a_request_that_was_withdrawn_unread_comes_again_whole(pair):
+    pair.run("a")
+    pair.build(task="t1")
+    pair.review(approves=False, task="t1")
+    pair.build(task="t1")
+    pair.review(approves=False, task="t1")
+    pair.do(commands.Disconnect("claude-t1", "gone"), control.Pause(("claude",)))
+    pair.build(task="t1", files={"late.py": "new"})
+    pair.do(commands.Report("codex-t1", "t1", "Done again."))
+    pair.do(control.Continue("claude"))
+    assert "late.py" in pair.review(task="t1")

@@ -311,3 +311,15 @@ def test_facts_from_before_a_reopening_are_refused(pair):
     pair.reopen_merged("t1")
     with pytest.raises(Refused, match="run the command again"):
         pair.do(Admit(REBASE, facts))
+
+
+def test_work_that_is_taken_while_it_waits_to_be_carried_is_not_merged_again(pair):
+    old = pair.files.branches["night"]
+    pair.files.person_commits({"day.py": "theirs"})
+    pair.held = lambda job: isinstance(job, jobs.Prepare)
+    pair.do(REBASE)
+    pair.files.branches["old"] = old
+    pair.files.person_squashes("old")
+    pair.held = lambda job: False
+    pair.do(REBASE)
+    assert (pair.state.tasks, pair.files.branches["night"]) == ({}, pair.files.head)
