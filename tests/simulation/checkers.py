@@ -52,7 +52,8 @@ def nothing_is_lost(watch):
 def a_lost_turn_loses_nothing(watch):
     """Being seen by a session is not enough: what woke a turn that died must reach the session that goes on."""
     given_up = {event.agent for event in of(watch, turns.AskSettled) if event.outcome == "failed"}
-    for message in watch.messages.values():
+    stopped = {event.id for event in of(watch, turns.AskSettled) if event.outcome == "interrupted"}  # By the person.
+    for message in (message for message in watch.messages.values() if message.id not in stopped):
         if message.to == CLAUDE and message.urgency == "waking" and message.sender != BRIDGE and CLAUDE not in given_up:
             lost = number(message) in watch.lost[CLAUDE] - watch.worked_on[CLAUDE]
             require(not lost, "forgotten", f"{message.id} died with a session of Claude, and no other was told of it")

@@ -73,10 +73,11 @@ class Repository(Files):
             self.authors[number], tree[path] = author, " ".join([f"edit{number}", *words])
             self.world.say("disk", f"{author} writes {directory}/{path}: {tree[path]}")
 
-    def last_author(self, task, snapshot):
-        start = self.snapshots[self.starts[task]]
-        changed = " ".join(text for path, text in self.snapshots[snapshot].items() if start.get(path) != text)
-        return self.authors.get(max(map(int, EDIT.findall(changed)), default=0))
+    def last_authors(self, task, snapshot):
+        """With scratch files and without: one that stays in the work may count as its writer's or as the builder's."""
+        start, files = self.snapshots[self.starts[task]], self.snapshots[snapshot]
+        texts = (" ".join(t for path, t in some if start.get(path) != t) for some in (work_in(files), files.items()))
+        return {self.authors.get(max(map(int, EDIT.findall(changed)), default=0)) for changed in texts}
 
     def commit(self, tree, *facts):
         name = self.world.name("commit")

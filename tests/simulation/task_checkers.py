@@ -67,8 +67,9 @@ def approved_means_proven(watch, event, at):
     require(not failed, "proof", f"{task} is approved, and {failed} never passed on its files")
     work = work_in(repository.snapshots[event.snapshot])
     judges = {name for name, seen in watch.approvals[task] if seen == work}
-    author = repository.last_author(task, event.snapshot)
-    require(judges - {author}, "proof", f"{task} was last written by {author}, and approved by {judges or 'nobody'}")
+    authors = repository.last_authors(task, event.snapshot)
+    is_judged = any(judges - {author} for author in authors)
+    require(is_judged, "proof", f"{task} was last written by {authors}, and approved by {judges or 'nobody'}")
     if event.commit:
         merged = repository.commits[event.commit].work
         require(merged == event.snapshot, "proof", f"what was merged of {task} is not what was approved")

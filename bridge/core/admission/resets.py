@@ -177,7 +177,8 @@ def dependants(state: State, history: History, ancestry: Ancestry, dropped: list
     names, found = {word for known in dropped for word in (known.id, known.name)}, {}
     for known in sorted(history.values(), key=lambda known: known.added_seq):
         stands = known.id in state.tasks or (known.commit and whereabouts.of(known, ancestry) in whereabouts.AT_HAND)
-        needs = {*known.after, known.origin} - {""}
+        # A spec that it comes after may have been cancelled, and built anew under another id.
+        needs = {*known.after, *(history[other].name for other in known.after if other in history), known.origin} - {""}
         if stands and needs & names and known.id not in names and not known.as_written:
             names |= {known.id, known.name}
             found[known.id] = known.title

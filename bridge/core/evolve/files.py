@@ -17,7 +17,7 @@ def snapshot_taken(state: State, task: Task, event: events.SnapshotTaken, at: fl
             task.round.once_approved = task.round.once_approved or task.texts.reviewed
         # A change that no agent made, such as a formatter's, leaves the last agent the author.
         task.proof = Proof(event.snapshot, event.by or task.proof.authors)
-    task.proof.seq, task.proof.stale = state.seq, False
+    task.proof.seq, task.proof.stale, task.proof.former_builders = state.seq, False, ()
     if isinstance(task.phase, Reviewing):
         task.phase.pending = ""
 

@@ -317,7 +317,9 @@ def accepted(state: State, task: Task, event: events.TaskAccepted, at: float) ->
 
 @folds_task(events.TaskPassed)
 def passed(state: State, task: Task, event: events.TaskPassed, at: float) -> None:
-    crew = task.crew
+    crew, former = task.crew, state.agents.get(task.crew.builder)
+    if not task.has_sessions and former and former.conversation.idle_seq > task.proof.seq:
+        task.proof.former_builders += (crew.builder,)
     crew.reviewers = [crew.builder if member == event.builder else member for member in crew.reviewers]
     crew.passed_from, crew.builder = crew.builder, event.builder
     task.texts.checkpoint, task.texts.report = event.checkpoint, 0  # The successor has reported nothing yet.

@@ -226,3 +226,15 @@ def test_a_request_that_was_withdrawn_unread_comes_again_whole(pair):
     pair.do(commands.Report("codex-t1", "t1", "Done again."))
     pair.do(control.Continue("claude"))
     assert "late.py" in pair.review(task="t1")
+
+
+def test_a_builder_that_wrote_before_it_was_asked_and_then_passed_the_work_on_is_still_an_author(pair):
+    pair.held = is_check
+    pair.add("claude")
+    pair.types("claude")
+    pair.write({"a.py": "all of it"})
+    pair.end("claude", "limited", reset_at=pair.now + 600)
+    pair.held = lambda job: False
+    pair.settle()
+    pair.build(files={"a.py": "all of it"})
+    assert (pair.task.crew.builder, set(pair.task.proof.authors)) == ("codex", {"claude", "codex"})

@@ -323,3 +323,12 @@ def test_work_that_is_taken_while_it_waits_to_be_carried_is_not_merged_again(pai
     pair.held = lambda job: False
     pair.do(REBASE)
     assert (pair.state.tasks, pair.files.branches["night"]) == ({}, pair.files.head)
+
+
+def test_a_drop_knows_a_dependant_whose_dependency_was_built_anew(pair):
+    pair.do(order := backlog(item("d"), item("e", "d")))
+    pair.do(control.CancelTask("t4"))
+    pair.do(order)
+    pair.finish("t6")
+    with pytest.raises(Refused, match="These build on t6: t5"):
+        pair.do(drop("t6"))
