@@ -70,6 +70,7 @@ class Claude:
     def wake(self):
         if self.pid and self.inbox and not self.turn:
             self.world.count("Claude turn")
+            self.mind.body = self  # A headless Claude may have resumed the same conversation meanwhile.
             self.turn = Script(self.world, self.work(self.world.name("P")))
             self.world.watch.turn_begins()
 

@@ -130,7 +130,7 @@ class Watch:
         """Until its work is first looked at, the person's directory counts as the builder's, whoever writes there."""
         task = self.state.task
         is_building = task and (
-            task.step == "building" or (task.proof.stale and task.step == "checking" and not task.round.voided_runs)
+            task.step == "building" or (task.proof.stale and task.step == "checking" and not task.is_looked_at)
         )
         return None if is_building and body.cwd == PROJECT and body.name != task.crew.builder else body.name
 

@@ -137,7 +137,7 @@ def possible_authors(state: State, task: Task) -> tuple[str, ...]:
         and (name == task.pending_verdict or (agent.knows(task.id) and not agent.mail.gives_receipts))
     ]
     seen = (*possible_writers(state, task), *unseen)
-    is_report = seen and task.step != "reviewing" and not task.round.voided_runs
+    is_report = seen and task.step != "reviewing" and not task.is_looked_at
     return tuple(dict.fromkeys(seen if is_report else (*seen, *silent_writers(state, task))))
 
 

@@ -244,6 +244,11 @@ class Task(Struct):
     def has_begun(self) -> bool:
         return self.phase.step not in ("draft", "queued")
 
+    @property
+    def is_looked_at(self) -> bool:
+        """A snapshot has followed the builder's report, so a later change may be anybody's."""
+        return bool(self.round.voided_runs) or (self.step != "building" and 0 < self.texts.report < self.proof.seq)
+
     def still_asks(self, prompt_seq: int) -> bool:
         """Whether the prompt at this place in the log is for the move that is now wanted."""
         return 0 < self.request.first_seq <= prompt_seq

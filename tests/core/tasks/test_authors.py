@@ -3,6 +3,7 @@
 import pytest
 
 from bridge.core import commands
+from bridge.core.tasks import retries
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.files import FilesLeftOut
@@ -238,3 +239,20 @@ def test_a_builder_that_wrote_before_it_was_asked_and_then_passed_the_work_on_is
     pair.settle()
     pair.build(files={"a.py": "all of it"})
     assert (pair.task.crew.builder, set(pair.task.proof.authors)) == ("codex", {"claude", "codex"})
+
+
+def test_an_edit_while_the_checks_wait_for_the_person_is_not_the_builders(pair):
+    pair.add("codex")
+    pair.held = is_check
+    pair.build()
+    for _ in range(retries.CUTS):
+        pair.do(commands.StartDaemon(1, "test", "pair", "salt", "secret"))
+    pair.attach()
+    assert pair.task.parked == "check_unavailable"
+    for name in ("claude", "codex"):
+        pair.types(name)
+        pair.write({"a.py": f"as {name} left it"})
+        pair.end(name)
+    pair.held = lambda job: False
+    pair.do(control.Continue("t1"))
+    assert set(pair.task.proof.authors) == {"claude", "codex"}
