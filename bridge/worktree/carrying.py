@@ -28,13 +28,13 @@ def candidate(trees: Trees, commit: str, branch: str, base: str) -> Built:
     repository = trees.repository
     tip = repository.tip(branch)
     if repository.contains(branch, commit):  # The branch did not start again after all.
-        return Built(commit, "", tip, commit)
+        return Built(commit, "", tip, commit, is_there=True)
     made = trees.candidate(commit, tip or base)
     adds_nothing = made.conflicts or repository.resolve(made.commit or "", "tree") == repository.resolve(
         tip or base, "tree"
     )
     if adds_nothing and (found := Presence(repository).find(tip, commit)) and not found.reverted:
-        return Built(found.by, "", tip, found.by)  # The person has taken it while it waited.
+        return Built(found.by, "", tip, found.by, is_there=True)  # The person has taken it while it waited.
     new = like(repository, made.commit, commit) if made.commit and made.commit != commit else made.commit
     return Built(commit, "", tip, new or "", tuple(made.conflicts), bool(new and signing.is_missed(repository, new)))
 

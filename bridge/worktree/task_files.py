@@ -242,9 +242,7 @@ class TaskFiles:
         if self.work.start == self.work.snapshot and not (job.may_be_empty or self.files.carried):
             return Built("", "", None, "", empty=True)  # It gets no branch, which would outlast a cancel.
         built, tree_of = self._build_candidate(job), partial(self.trees.repository.resolve, kind="tree")
-        is_new = bool(built.candidate) and not (
-            self.files.carried and self.trees.repository.contains(job.into, built.candidate)
-        )
+        is_new = built.candidate not in ("", self.files.carried) and not built.is_there
         empty = is_new and tree_of(built.candidate) == tree_of(built.tip or self.work.base)
         return replace(built, empty=empty)
 

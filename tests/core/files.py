@@ -184,7 +184,7 @@ class Files:
 
     def already_carried(self, files, tip):
         found = files.carried and self.find(tip, files.carried)
-        return found and not found.reverted and results.Built(found.by, "", tip, found.by)
+        return found and not found.reverted and results.Built(found.by, "", tip, found.by, is_there=True)
 
     def buildcandidate(self, job, files):
         tip = self.branches.get(job.into)

@@ -76,8 +76,11 @@ class Repository(Files):
     def last_authors(self, task, snapshot):
         """With scratch files and without: one that stays in the work may count as its writer's or as the builder's."""
         start, files = self.snapshots[self.starts[task]], self.snapshots[snapshot]
-        texts = (" ".join(t for path, t in some if start.get(path) != t) for some in (work_in(files), files.items()))
-        return {self.authors.get(max(map(int, EDIT.findall(changed)), default=0)) for changed in texts}
+        old = set(EDIT.findall(" ".join(start.values())))  # A formatter may have tidied those.
+        edits = (
+            set(EDIT.findall(" ".join(text for _, text in some))) - old for some in (work_in(files), files.items())
+        )
+        return {self.authors.get(max(map(int, new), default=0)) for new in edits}
 
     def commit(self, tree, *facts):
         name = self.world.name("commit")

@@ -66,7 +66,8 @@ class Orders:
         for check in self.state.tasks[entry.task].checks:
             if check.command in broken and entry.text.endswith(broken[check.command]):
                 del broken[check.command]
-        if entry.kind == "red_base" and entry.text.endswith(RED):  # Work that had no checks broke the branch.
+        is_works = entry.text.endswith(RED) or "passed only by changing" in entry.text
+        if entry.kind == "red_base" and is_works:  # Work that had no checks broke the branch.
             self.ask(control.StartTasks(tasks=(entry.task,), terms=Terms(red_base=True)))
 
     def crew(self, kind, **terms):

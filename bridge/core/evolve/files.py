@@ -16,7 +16,9 @@ def snapshot_taken(state: State, task: Task, event: events.SnapshotTaken, at: fl
         if task.verdicts and set(task.crew.reviewers) <= set(task.proof.approvals):
             task.round.once_approved = task.round.once_approved or task.texts.reviewed
         # A change that no agent made, such as a formatter's, leaves the last agent the author.
-        task.proof = Proof(event.snapshot, event.by or task.proof.authors)
+        # Nor does one between the checks clear those before it, whose work nobody has yet been asked about.
+        earlier = task.proof.authors if not event.by or (task.step == "checking" and task.is_looked_at) else ()
+        task.proof = Proof(event.snapshot, tuple(dict.fromkeys((*event.by, *earlier))))
     task.proof.seq, task.proof.stale, task.proof.former_builders = state.seq, False, ()
     if isinstance(task.phase, Reviewing):
         task.phase.pending = ""

@@ -252,7 +252,8 @@ def snapshot_job(state: State, task: Task, now: float) -> TakeSnapshot | None:
     awaited = task.agents if task.has_sessions or task.step == "reviewing" else [task.crew.builder]
     if not all(crew.is_still(state, task, name, now) for name in awaited):
         return None
-    rested = max((state.agents[name].conversation.idle_seq for name in awaited), default=0)
+    # Of all its agents: one whose turn ends while the files are read may have written after that, and go unblamed.
+    rested = max((state.agents[name].conversation.idle_seq for name in task.agents), default=0)
     return TakeSnapshot(task.files, task.attempt, rested)
 
 

@@ -343,7 +343,9 @@ def built(state: State, task: Task, job: jobs.BuildCandidate, result: results.Bu
     yield events.MergeBegan(
         task.id, result.commit, result.branch, result.tip, result.candidate, unsigned=result.unsigned
     )
-    if result.conflicts:
+    if result.is_there:  # The branch does not move, so there is nothing to check, and no builder to blame.
+        yield from end(state, task, "accepted" if task.round.accepted else "approved")
+    elif result.conflicts:
         yield events.MergeFailed(task.id, result.tip or "", result.conflicts[:NAMED_FILES])
 
 

@@ -100,6 +100,7 @@ class Built(Struct, frozen=True):
     candidate: str
     conflicts: tuple[str, ...] = ()
     unsigned: bool = False
+    is_there: bool = False  # The branch has this carried work already, as the `candidate`.
     empty: bool = False
 
 

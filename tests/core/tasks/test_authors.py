@@ -3,7 +3,7 @@
 import pytest
 
 from bridge.core import commands
-from bridge.core.tasks import retries
+from bridge.core.tasks import jobs, retries
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.files import FilesLeftOut
@@ -256,3 +256,13 @@ def test_an_edit_while_the_checks_wait_for_the_person_is_not_the_builders(pair):
     pair.held = lambda job: False
     pair.do(control.Continue("t1"))
     assert set(pair.task.proof.authors) == {"claude", "codex"}
+
+
+def test_a_snapshot_that_a_reviewers_turn_outlasted_is_taken_again(pair):
+    pair.add("codex")
+    pair.types("claude")
+    pair.held = lambda job: isinstance(job, jobs.TakeSnapshot)
+    pair.build()
+    [job] = jobs.due(pair.state, pair.now)
+    pair.end("claude")
+    assert not jobs.is_due(pair.state, job, pair.now) and list(jobs.due(pair.state, pair.now))
