@@ -26,7 +26,6 @@ class MergeTree(NamedTuple):
     task: str = ""
     candidate: str = ""
     checked: tuple[str, ...] = ()
-    made: tuple[str, ...] = ()  # The files that those checks made. No commit has them, so the next may rewrite them.
 
 
 class Workspace:
@@ -166,16 +165,15 @@ class Workspace:
         return ran
 
     async def check_candidate(self, job: jobs.CheckCandidate, files: TaskFiles) -> Checked | results.CandidateLost:
+        trees, wanted = files.trees, MergeTree(job.task, job.candidate, job.after)
         async with self.merge_lock:
-            trees, made = files.trees, self.merge_tree.made if job.after else ()
-            wanted = MergeTree(job.task, job.candidate, job.after, made)
             if job.after and not (self.merge_tree == wanted and trees.exists(MERGE)):
                 return results.CandidateLost()
             self.merge_tree = MergeTree(job.task)
             if not job.after:
                 await self.disk.call(trees.fresh, MERGE, job.candidate)
-            checked = await self.check(job, files, MERGE, partial(trees.snapshot, MERGE, made))
-            self.merge_tree = wanted._replace(checked=(*job.after, job.check.label), made=made + checked.changes.added)
+            checked = await self.check(job, files, MERGE, partial(trees.snapshot, MERGE))
+            self.merge_tree = wanted._replace(checked=(*job.after, job.check.label))
             return checked
 
     async def discard_merge_tree(self, task: str) -> None:
