@@ -19,7 +19,7 @@ def snapshot_taken(state: State, task: Task, event: events.SnapshotTaken, at: fl
         # Nor does one between the checks clear those before it, whose work nobody has yet been asked about.
         earlier = task.proof.authors if not event.by or (task.step == "checking" and task.is_looked_at) else ()
         task.proof = Proof(event.snapshot, tuple(dict.fromkeys((*event.by, *earlier))))
-    task.proof.seq, task.proof.stale, task.proof.former_builders = state.seq, False, ()
+    task.proof.seq, task.proof.stale, task.proof.earlier_writers = state.seq, False, ()
     if isinstance(task.phase, Reviewing):
         task.phase.pending = ""
 

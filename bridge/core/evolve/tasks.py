@@ -253,6 +253,10 @@ def plan_criticised(state: State, task: Task, event: events.PlanCriticised, at: 
 
 @folds_task(events.PlanApproved)
 def plan_approved(state: State, task: Task, event: events.PlanApproved, at: float) -> None:
+    if not task.has_sessions:  # What a reviewer wrote in the person's files before the build is not the builder's.
+        reviewers = (state.agents[name] for name in task.crew.reviewers if name in state.agents)
+        active = (one for one in reviewers if one.conversation.turns or one.conversation.idle_seq > task.texts.started)
+        task.proof.earlier_writers += tuple(one.profile.name for one in active)
     task.texts.plan, task.parked = state.seq if event.text else task.texts.plan, ""
 
 
@@ -319,7 +323,7 @@ def accepted(state: State, task: Task, event: events.TaskAccepted, at: float) ->
 def passed(state: State, task: Task, event: events.TaskPassed, at: float) -> None:
     crew, former = task.crew, state.agents.get(task.crew.builder)
     if not task.has_sessions and former and former.conversation.idle_seq > task.proof.seq:
-        task.proof.former_builders += (crew.builder,)
+        task.proof.earlier_writers += (crew.builder,)
     crew.reviewers = [crew.builder if member == event.builder else member for member in crew.reviewers]
     crew.passed_from, crew.builder = crew.builder, event.builder
     task.texts.checkpoint, task.texts.report = event.checkpoint, 0  # The successor has reported nothing yet.

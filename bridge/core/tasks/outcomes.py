@@ -171,7 +171,7 @@ def taken(state: State, task: Task, job: jobs.TakeSnapshot, result: Taken, now: 
     builder = task.agent_for(Move("builder", task.crew.builder))
     if builder in by and not (task.is_looked_at or task.in_worktree):
         by = (builder,)  # Up to its report the person's tree is the builder's, whatever else the others were doing.
-    yield snapshot_taken(task, result, tuple(dict.fromkeys((*by, *task.proof.former_builders))))
+    yield snapshot_taken(task, result, tuple(dict.fromkeys((*by, *task.proof.earlier_writers))))
     yield from safeguards.send_back_early(task)
 
 

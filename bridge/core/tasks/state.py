@@ -112,7 +112,7 @@ class Proof(Struct):
     authors: tuple[str, ...] = ()  # Who may have made the last change.
     seq: int = 0  # When it was last seen to be the files.
     stale: bool = False  # The files may have changed since.
-    former_builders: tuple[str, ...] = ()  # Those that had a turn since, and then passed the work on.
+    earlier_writers: tuple[str, ...] = ()  # Those that had a turn since, before the present builder's.
     results: Results = {}
     approvals: list[str] = []
     skipped: dict[str, int | None] = {}

@@ -266,3 +266,17 @@ def test_a_snapshot_that_a_reviewers_turn_outlasted_is_taken_again(pair):
     [job] = jobs.due(pair.state, pair.now)
     pair.end("claude")
     assert not jobs.is_due(pair.state, job, pair.now) and list(jobs.due(pair.state, pair.now))
+
+
+def test_a_reviewer_that_wrote_while_the_plan_waited_is_an_author(pair):
+    pair.add("claude", terms=Terms(plan=True))
+    for words in ("A plan.", "It will do."):
+        pair.begin(name := pair.task.actor)
+        pair.end(name, answer=words)
+    pair.types("codex")
+    pair.write({"a.py": "by the reviewer"})
+    pair.end("codex")
+    [entry] = pair.state.inbox.values()
+    pair.do(control.Permit(entry.id, True))
+    pair.build(files={"a.py": "by the reviewer"})
+    assert set(pair.task.proof.authors) == {"claude", "codex"}
