@@ -144,7 +144,7 @@ class Backlog:
 
     def move(self, name: str, task: str) -> object:
         if self.state.agents[name].profile.role == "builder":
-            return commands.Report(name, task, "Done.")
+            return commands.ReportDone(name, task, "Done.")
         # A third rejection would park the task for the person.
         if self.state.tasks[task].counts.reviews < 3 and self.random.random() < REJECTED_SHARE:
             return commands.Judge(name, task, "changes_requested", findings=(Finding("Mend it."),))

@@ -54,7 +54,7 @@ class Daemon:
     def conclusion(self, job: jobs.Job) -> outcomes.Conclude:
         return outcomes.Conclude(job, self.result_of(job))
 
-    def result_of(self, job: jobs.Job) -> results.Result:
+    def result_of(self, job: jobs.Job) -> results.JobResult:
         fresh = f"snapshot{next(self.numbers)}"
         match job:
             case jobs.Prepare():

@@ -15,10 +15,10 @@ from protocol.codex import (
     Wire,
 )
 
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 
-class Request(Wire, Generic[Result], omit_defaults=True):
+class Request(Wire, Generic[Returned], omit_defaults=True):
     """Its fields are the method's parameters. One that is left at its default is not sent."""
 
     method: ClassVar[str]

@@ -205,7 +205,7 @@ class Begin(InTurn, frozen=True):
         return self.key_of("turn")
 
 
-class Prompt(InTurn, frozen=True):
+class TypeIn(InTurn, frozen=True):
     """The person typed into this turn."""
 
     item: str = ""
@@ -287,7 +287,7 @@ class EndJob(Command, frozen=True):
     job: str
 
 
-class Stop(Command, frozen=True):
+class ComeToRest(Command, frozen=True):
     """The agent is about to end its turn. `enqueued` is the mail in its own queue. `again`: it was held back before."""
 
     agent: str
@@ -370,7 +370,7 @@ class Reopen(Command, frozen=True):
     commit: str = ""
 
 
-class Report(Command, frozen=True):
+class ReportDone(Command, frozen=True):
     agent: str
     task: str
     summary: str

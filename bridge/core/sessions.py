@@ -1,7 +1,7 @@
 """Watching over the agents' sessions: one that dies, one that falls silent, and one that would stop too soon."""
 
 from bridge.core import inbox, outages
-from bridge.core.commands import Die, Hear, Stop
+from bridge.core.commands import ComeToRest, Die, Hear
 from bridge.core.state import State, title
 from bridge.core.steps import Steps
 from bridge.core.tasks.state import Run, Task
@@ -94,7 +94,7 @@ def where_to_look(state: State, name: str) -> str:
     return f"Look at it with `abg {name}`." if agent.takes_turns else "Look at its terminal."
 
 
-def stop(state: State, command: Stop, now: float) -> Steps:
+def stop(state: State, command: ComeToRest, now: float) -> Steps:
     """Return why the agent must not end its turn yet: it would leave mail unread that nothing will wake it for."""
     yield from ()
     agent = state.agents[command.agent]

@@ -2,7 +2,7 @@
 
 from bridge.core import caps, continuations, inbox, mail, outages, pauses, resumes, sessions
 from bridge.core.budget import rules
-from bridge.core.commands import Begin, Bind, Bounce, Compact, Die, EndJob, Finish, LoseThread, Prompt, Say, Spend, Work
+from bridge.core.commands import Begin, Bind, Bounce, Compact, Die, EndJob, Finish, LoseThread, Say, Spend, TypeIn, Work
 from bridge.core.state import BRIDGE, HUMAN, Agent, Ask, Cursor, State, Turn, title
 from bridge.core.steps import Steps, next_message_id, notice, withdraw
 from bridge.core.tasks import moves
@@ -39,7 +39,7 @@ def begin(state: State, command: Begin, now: float) -> Steps:
     yield events.TurnStarted(command.agent, command.thread, command.turn, command.key)
 
 
-def prompt(state: State, command: Prompt, now: float) -> Steps:
+def prompt(state: State, command: TypeIn, now: float) -> Steps:
     yield from resumes.end_pause(state, command.agent, now, patient=False)
     yield events.PersonSpoke(command.agent, command.thread, command.key)
     yield from inbox.lift(state, "esc", command.agent)

@@ -73,7 +73,9 @@ class TaskTools:
 
     async def report_done(self, call: control.Tool) -> str:
         given = parse(call, tools.ReportDone)
-        report = commands.Report(call.agent, given.task_id, given.summary, call.key, given.keep, given.commit_message)
+        report = commands.ReportDone(
+            call.agent, given.task_id, given.summary, call.key, given.keep, given.commit_message
+        )
         await self.engine.ask(report)
         return f"Task {given.task_id} is reported. End your turn now: the checks and the review follow."
 

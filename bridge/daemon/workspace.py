@@ -8,7 +8,7 @@ from typing import NamedTuple
 import anyio
 
 from bridge.core.tasks import jobs, results
-from bridge.core.tasks.results import Checked, Result
+from bridge.core.tasks.results import Checked, JobResult
 from bridge.daemon.disk import Disk
 from bridge.worktree.checks import CheckResult
 from bridge.worktree.errors import TreeError, explained
@@ -37,7 +37,7 @@ class Workspace:
         self.swaps: dict[str, anyio.Event] = {}  # By worktree: set once it has its own tests back.
         disk.put_tests_back()
 
-    async def run(self, job: jobs.Job) -> Result:
+    async def run(self, job: jobs.Job) -> JobResult:
         if self.disk.project_gone:  # It may be back soon, or be moved: that is no fault of the work.
             return results.Blocked()
         try:
@@ -59,7 +59,7 @@ class Workspace:
     def has_worktree(self, task: str) -> bool:
         return self.disk.trees().exists(task)
 
-    async def carry_out(self, job: jobs.Job, files: TaskFiles) -> Result:
+    async def carry_out(self, job: jobs.Job, files: TaskFiles) -> JobResult:
         call = self.disk.call
         await self.await_own_tests(files)
         match job:

@@ -25,9 +25,9 @@ from cli.arguments.options import Json
 from cli.launch import launchers
 from cli.runs import follow, preflight
 from cli.runs.options import WIDER, Choices, takes_choices
-from cli.runs.plan import Plan
 from cli.runs.progress import Progress, outside_the_tree
-from cli.runs.result import Result
+from cli.runs.proposal import Proposal
+from cli.runs.result import Conclusion
 from cli.terminal import output
 from protocol import control
 from protocol.errors import Refused
@@ -74,18 +74,18 @@ def command(
     item = control.Item(f"Review of {subject}", SPEC.format(subject=subject), ())
     order = choices.order(control.StartRun, items=(item,), no_input=choices.mode != "ask")
     terms = replace(order.terms, kind="fix" if fix else "review", base=commit, mends=tuple(earlier.verdicts.values()))
-    plan = Plan(pair, replace(order, terms=terms))
-    if not fix and (unused := [c.label for c in plan.state.checks.values() if c.lane != "setup"]):
-        plan.notes.append(
+    proposal = Proposal(pair, replace(order, terms=terms))
+    if not fix and (unused := [c.label for c in proposal.state.checks.values() if c.lane != "setup"]):
+        proposal.notes.append(
             f"Your registered checks ({listed(unused)}) do not run, as they may write files: use --check."
         )
-    preflight.check(plan)
+    preflight.check(proposal)
     launchers.start(pair, unattended=False)
     doing = f"Mending the findings of {earlier.task} in" if earlier.verdicts else "Reviewing"
     output.note(output.one_line(f"{doing} {subject}: {changes.totals(changed)}."))
-    preflight.announce(plan)
-    task, reason = see_through(plan)
-    return Result(pair, [task], reason).show(as_json)
+    preflight.announce(proposal)
+    task, reason = see_through(proposal)
+    return Conclusion(pair, [task], reason).show(as_json)
 
 
 def edited_since(pair: Pair, paths: list[str], snapshot: str) -> list[str]:
@@ -94,12 +94,12 @@ def edited_since(pair: Pair, paths: list[str], snapshot: str) -> list[str]:
     return store.changed_since(pair.cwd, snapshot) if store.has(snapshot) else paths
 
 
-def see_through(plan: Plan) -> tuple[str, str]:
+def see_through(proposal: Proposal) -> tuple[str, str]:
     """Its task, and why it stopped. Nobody wants a review that they walked away from, so that is cancelled."""
-    pair, reason = plan.pair, "interrupted"
+    pair, reason = proposal.pair, "interrupted"
     signals = follow.Signals(signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    with outside_the_tree(pair, plan.first_id), Progress(pair) as progress:
-        follower = follow.Follower(pair, follow.start(pair, plan.order).seq)
+    with outside_the_tree(pair, proposal.first_id), Progress(pair) as progress:
+        follower = follow.Follower(pair, follow.start(pair, proposal.order).seq)
         try:
             progress.tell_waits(follower.state, follower.tasks)
             reason = follower.follow(progress, signals)

@@ -18,9 +18,9 @@ from cli.arguments.options import Json
 from cli.launch import launchers
 from cli.runs import branch, deadline, dry_run, follow, preflight
 from cli.runs.options import LIMITS, PLACE, Choices, option, takes_choices
-from cli.runs.plan import Plan, is_task_id
 from cli.runs.progress import Progress, outside_the_tree
-from cli.runs.result import Result
+from cli.runs.proposal import Proposal, is_task_id
+from cli.runs.result import Conclusion
 from cli.terminal import output, spec_view
 from protocol import control
 from protocol.errors import Refused
@@ -67,7 +67,7 @@ def command(
         return stop_runs(pair, sources or [], as_json)
     if followed:
         follower = follow.Follower(pair, followed)
-        return Result(pair, follower.tasks, see_through(follower, follow.Signals(signal.SIGINT))).show(as_json)
+        return Conclusion(pair, follower.tasks, see_through(follower, follow.Signals(signal.SIGINT))).show(as_json)
     if not (sources or rebase):
         raise Refused("usage", "Name a spec, a directory of specs or a task. See `abg run --help`.")
     if choices.after and sources and all(map(is_task_id, sources)):
@@ -77,35 +77,35 @@ def command(
     order = choices.order(
         control.StartRun, jobs=choices.jobs or 0, until=deadline.of(until, timeout), no_input=no_input, rebase=rebase
     )
-    plan = Plan(pair, order, sources or ())
-    return dry_run.show(plan, order.until, order.jobs, as_json) if dry else run(plan, detach, as_json)
+    proposal = Proposal(pair, order, sources or ())
+    return dry_run.show(proposal, order.until, order.jobs, as_json) if dry else run(proposal, detach, as_json)
 
 
-def run(plan: Plan, detach: bool, as_json: bool) -> int:
-    pair = plan.pair
-    again = typed_again() if plan.order.backlog else ""
-    if not plan.has_work:
-        spec_view.warn(plan.notes)
-        return Result(pair, plan.preview.done, "", again=again, branch=plan.terms.into).show(as_json)
-    preflight.check(plan)
+def run(proposal: Proposal, detach: bool, as_json: bool) -> int:
+    pair = proposal.pair
+    again = typed_again() if proposal.order.backlog else ""
+    if not proposal.has_work:
+        spec_view.warn(proposal.notes)
+        return Conclusion(pair, proposal.preview.done, "", again=again, branch=proposal.terms.into).show(as_json)
+    preflight.check(proposal)
     launchers.start(pair, unattended=False)
-    preflight.announce(plan)
+    preflight.announce(proposal)
     signals = follow.Signals(signal.SIGINT)
     with contextlib.ExitStack() as stack:
-        if plan.terms.kind != "worktree" and not detach:
-            stack.enter_context(outside_the_tree(pair, plan.first_id))
-        admission = follow.start(pair, plan.order)
-        if kept := branch.await_reset(plan):
+        if proposal.terms.kind != "worktree" and not detach:
+            stack.enter_context(outside_the_tree(pair, proposal.first_id))
+        admission = follow.start(pair, proposal.order)
+        if kept := branch.await_reset(proposal):
             output.note(kept)
         asked, reason = list(admission.done), ""
         if admission.run:  # The last of its tasks may have ended meanwhile.
             follower = follow.Follower(pair, admission.seq)
             if detach:
-                return go_on_detached(plan, follower, admission.seq, as_json)
+                return go_on_detached(proposal, follower, admission.seq, as_json)
             reason = see_through(follower, signals)
             asked += [task for task in follower.tasks if task not in (*admission.follow_ups, *asked)]
-    carries = bool(plan.order.drop or (plan.order.rebase and plan.terms.into))
-    return Result(pair, asked, reason, again=again, branch=plan.terms.into, carries=carries).show(as_json)
+    carries = bool(proposal.order.drop or (proposal.order.rebase and proposal.terms.into))
+    return Conclusion(pair, asked, reason, again=again, branch=proposal.terms.into, carries=carries).show(as_json)
 
 
 def see_through(follower: follow.Follower, signals: follow.Signals) -> str:
@@ -131,12 +131,12 @@ def typed_again() -> str:
     return shlex.join(words)
 
 
-def go_on_detached(plan: Plan, follower: follow.Follower, seq: int, as_json: bool) -> int:
-    pair, tasks = plan.pair, follower.open_tasks
+def go_on_detached(proposal: Proposal, follower: follow.Follower, seq: int, as_json: bool) -> int:
+    pair, tasks = proposal.pair, follower.open_tasks
     pid, path = follow.detach(pair, seq, tasks[0])
     stop = pair.command("run --stop" if len(follower.state.runs) == 1 else f"run --stop {tasks[0]}")
     if as_json:
-        more = {"tasks": tasks, "branch": plan.terms.into or None, "stop": stop}
+        more = {"tasks": tasks, "branch": proposal.terms.into or None, "stop": stop}
         output.emit_json({"ok": True, "id": tasks[0], "pid": pid, "progress": path, **more})
         return 0
     what = f"Task {tasks[0]} runs" if len(tasks) == 1 else f"{len(tasks)} tasks run"

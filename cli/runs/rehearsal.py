@@ -12,7 +12,7 @@ from bridge.core.tasks import check_output
 from bridge.core.tasks.jobs import LANES
 from bridge.worktree import checks
 from bridge.worktree.trees import Trees
-from cli.runs.plan import Plan
+from cli.runs.proposal import Proposal
 from cli.terminal import layout, output
 from protocol.events.tasks import Check
 from store.pairs import register
@@ -34,19 +34,19 @@ class Tried(NamedTuple):
         return [f"{name}: {result.outcome}, after {output.span(result.seconds)}.", *(layout.quoted(end) if end else ())]
 
 
-def run(plan: Plan) -> Iterator[Tried]:
+def run(proposal: Proposal) -> Iterator[Tried]:
     """Those of the first task. A set-up that fails ends it."""
-    in_worktree = plan.terms.kind == "worktree"
-    own = next(iter(plan.all_checks().values()), ())
+    in_worktree = proposal.terms.kind == "worktree"
+    own = next(iter(proposal.all_checks().values()), ())
     chosen = [check for lane in LANES["merge" if in_worktree else "baseline"] for check in own if check.lane == lane]
     if not chosen:
         return
-    register(plan.pair)  # So that the night finds the packages in its caches, and `abg pairs rm` finds those.
-    trees = Trees(plan.pair)
-    with worktree(trees, plan.preview.start) if in_worktree else contextlib.nullcontext("") as tree:
+    register(proposal.pair)  # So that the night finds the packages in its caches, and `abg pairs rm` finds those.
+    trees = Trees(proposal.pair)
+    with worktree(trees, proposal.preview.start) if in_worktree else contextlib.nullcontext("") as tree:
         for check in chosen:
             output.note(f"Running {check.label}: {output.one_line(check.command)}")
-            result = anyio.run(partial(checks.run_for, trees, tree, check, plan.terms.access))
+            result = anyio.run(partial(checks.run_for, trees, tree, check, proposal.terms.access))
             yield Tried(check, result)
             if check.lane == "setup" and result.outcome != "passed":
                 return
@@ -62,10 +62,12 @@ def worktree(trees: Trees, commit: str) -> Iterator[str]:
         trees.discard(name)
 
 
-def stops(plan: Plan, tried: list[Tried]) -> Iterator[str]:
-    is_backlog = len(plan.preview.admitted) > 1
+def stops(proposal: Proposal, tried: list[Tried]) -> Iterator[str]:
+    is_backlog = len(proposal.preview.admitted) > 1
     for check, result in (each for each in tried if each.result.outcome != "passed"):
         if check.lane == "setup" or result.outcome == "unavailable":
             yield f"The run would stop at `{check.command}`."
-        elif not plan.terms.red_base and (is_backlog or check_output.could_not_run(result.exit_code, result.output)):
+        elif not proposal.terms.red_base and (
+            is_backlog or check_output.could_not_run(result.exit_code, result.output)
+        ):
             yield f"The run would stop at check {check.label}. If the work is meant to make it pass, add `--red-base`."

@@ -19,7 +19,7 @@ from store.pairs import Pair
 from store.reader import Log
 
 
-class Result:
+class Conclusion:
     """`asked` are the tasks that the person asked for, and `again` the words with which a backlog goes on.
 
     `reason` is why their run stopped. With none, they had all ended before. An order that `carries` a branch's

@@ -1,7 +1,7 @@
 """The same `abg run` after something has changed, and a word that comes too late. Both agents are stand-ins."""
 
 from bridge.standins.script import CallTool, WriteFile
-from cli.runs.plan import Plan
+from cli.runs.proposal import Proposal
 from protocol import control
 from store.pairs import find_pair
 from tests.cli.test_backlogs import ALL, builds, outcome, write_spec
@@ -13,7 +13,7 @@ def notes(team, *sources):
 
 
 def plan(team, *sources):
-    return Plan(find_pair(cwd=str(team.project)), control.StartRun(), sources)
+    return Proposal(find_pair(cwd=str(team.project)), control.StartRun(), sources)
 
 
 def test_it_finishes_follow_ups_and_says_what_it_leaves_undone(team, monkeypatch):

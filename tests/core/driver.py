@@ -265,7 +265,7 @@ class Driver:
     def types(self, name):
         """The person starts a turn."""
         turn = f"turn{next(self.numbers)}"
-        self.do(commands.Begin(name, name, turn), commands.Prompt(name, name, turn))
+        self.do(commands.Begin(name, name, turn), commands.TypeIn(name, name, turn))
 
     def read(self, name):
         texts, receipt = [], "item" if self.state.agents[name].takes_turns else "hook"
@@ -321,7 +321,7 @@ class Driver:
         self.spend(name, tokens)
         path = "a.py" if task.takes_tree else f"{task.spec.name or task.id}.py"
         self.write(files or {path: f"{'new' if passes else 'BUG'} {next(self.numbers)}"}, task.id)
-        self.do(commands.Report(name, task.id, "Done."))
+        self.do(commands.ReportDone(name, task.id, "Done."))
         self.end(name)
         return text
 

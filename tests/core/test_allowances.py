@@ -106,7 +106,7 @@ def test_the_loop_guard_holds_the_thirteenth_idle_round(pair):
 def test_the_loop_guard_spares_real_work(pair, what):
     events = {
         "work": lambda: pair.do(commands.Work("codex")),
-        "person": lambda: pair.in_turn(commands.Prompt, "codex"),
+        "person": lambda: pair.in_turn(commands.TypeIn, "codex"),
         "off": lambda: pair.configure(loop_guard_rounds=0),
     }
     for _ in range(4):

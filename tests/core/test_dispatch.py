@@ -146,7 +146,7 @@ def test_a_task_whose_turn_went_unseen_is_put_before_the_person(pair):
     pair.do(commands.Receive("claude", tuple(pair.state.agents["claude"].mail.unread), "transcript", "claude"))
     pair.wait(pair.state.settings.stall_seconds)
     assert pair.waiting() == ["task_silent"]
-    pair.do(commands.Report("claude", "t1", "Built."))
+    pair.do(commands.ReportDone("claude", "t1", "Built."))
     assert pair.waiting() == []
 
 

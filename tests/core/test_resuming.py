@@ -292,7 +292,7 @@ def test_the_persons_own_request_is_resumed_though_the_task_has_passed_on(pair, 
         pair.do(commands.Post("human", "codex", "Also fix the README.", on_busy="steer"))
         pair.read("codex")
     else:
-        pair.in_turn(commands.Prompt, "codex")
+        pair.in_turn(commands.TypeIn, "codex")
     pair.end("codex", "limited", reset_at=pair.now + 600)
     assert pair.task.crew.builder == "claude"
     pair.wait(1000)

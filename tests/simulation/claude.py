@@ -251,16 +251,16 @@ class HeadlessClaude(Claude):
 
     loses_receipts, has_hooks = False, True
 
-    def __init__(self, life, plan):
-        super().__init__(life.world, plan.profile.name, plan.cwd)
-        self.life, self.plan, self.may_write = life, plan, plan.access.permissions != "read-only"
+    def __init__(self, life, opening):
+        super().__init__(life.world, opening.profile.name, opening.cwd)
+        self.life, self.opening, self.may_write = life, opening, opening.access.permissions != "read-only"
         self.written, self.asked = asyncio.Queue(), {}
-        self.world.count("Claude resumed headless" if plan.resumes else "Claude started headless")
-        self.enter(plan.session)
+        self.world.count("Claude resumed headless" if opening.resumes else "Claude started headless")
+        self.enter(opening.session)
         self.start()
 
     def greeting(self):
-        return control.Attach(f"mcp{self.pid}", "channel", self.pid, 0, self.plan.launch, True, agent=self.name)
+        return control.Attach(f"mcp{self.pid}", "channel", self.pid, 0, self.opening.launch, True, agent=self.name)
 
     def take_push(self, push):
         raise AssertionError(f"{self.name} takes its mail on standard input, and was pushed {push}")

@@ -7,7 +7,7 @@ from functools import partial
 import anyio
 
 from bridge.agents.acp import membership
-from bridge.agents.acp.launch import Launch
+from bridge.agents.acp.launch import Invocation
 from bridge.agents.acp.machine import Running
 from bridge.agents.acp.rpc import FRAMING
 from bridge.agents.claude import machine, transcript
@@ -290,11 +290,11 @@ class ClaudeMachine(machine.Machine):
         return None
 
     @contextlib.asynccontextmanager
-    async def start(self, plan):
+    async def start(self, opening):
         await anyio.sleep(self.world.between(0.05, 2))
-        if not (self.life.alive and self.world.can_start(plan.profile.name, plan.cwd)):
+        if not (self.life.alive and self.world.can_start(opening.profile.name, opening.cwd)):
             raise OSError("it did not start")
-        claude = self.world.headless_claude(self.life, plan)
+        claude = self.world.headless_claude(self.life, opening)
         try:
             yield claude
         finally:
@@ -315,7 +315,7 @@ class AcpMachine:
         if not (self.life.alive and self.world.can_start(port.name, port.cwd)):
             raise OSError("it did not start")
         agent = self.world.acp_agent(self.life, port.agent.profile, port.cwd, port.access)
-        launch, tools_reached = Launch([], {}, port.access, ADDED[port.agent.member]), anyio.Event()
+        launch, tools_reached = Invocation([], {}, port.access, ADDED[port.agent.member]), anyio.Event()
         tools_reached.set()
         try:
             async with Pipes(port.name, agent, FRAMING).open() as pipes:

@@ -26,7 +26,7 @@ from store.pairs import Pair
 SERVER_PASSWORD = "OPENCODE_SERVER_PASSWORD"
 
 
-class Launch(NamedTuple):
+class Invocation(NamedTuple):
     argv: list[str]
     env: dict[str, str]
     access: Access
@@ -46,7 +46,9 @@ def temp_dir(pair: Pair, name: str) -> str:
     return pair.path("sessions", name)
 
 
-def prepare(pair: Pair, profile: AgentJoined, access: Access, environ: Mapping[str, str], tool_socket: str) -> Launch:
+def prepare(
+    pair: Pair, profile: AgentJoined, access: Access, environ: Mapping[str, str], tool_socket: str
+) -> Invocation:
     """Raises an Obstacle if it cannot be started. It blocks."""
     setting = setting_of(profile.member or profile.name)
     env = environment_for(pair, setting, access, environ)
@@ -60,7 +62,7 @@ def prepare(pair: Pair, profile: AgentJoined, access: Access, environ: Mapping[s
             raise Obstacle(f"{fault}\nMend that")
         make_files(dialect, env)
         argv = [*confine.prefix(around_the_agent(policy, setting, env, tool_socket), env), *argv]
-    return Launch(argv, policy.environment(env), access, setting)
+    return Invocation(argv, policy.environment(env), access, setting)
 
 
 def sandbox_fault(environ: Mapping[str, str]) -> str:

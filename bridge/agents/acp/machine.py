@@ -20,7 +20,7 @@ from bridge.system import processes, session_processes
 
 
 class Running(NamedTuple):
-    launch: launch.Launch
+    launch: launch.Invocation
     pipes: Pipes
     birth: str
     tool_server: dict[str, Any]  # Its entry in `mcpServers`.

@@ -77,7 +77,7 @@ class ClaudeAdapter:
     async def attach(self, peer: Peer, request: control.Attach) -> None:
         async with self.contest:
             is_ours = self.headless.owns(request.launch)
-            if not is_ours and self.headless.plan:
+            if not is_ours and self.headless.opening:
                 await self.make_room()
             if (holder := self.holder) and holder is not peer:
                 await self.unseat(holder, request)
@@ -118,7 +118,7 @@ class ClaudeAdapter:
     async def make_room(self) -> None:
         """For a terminal. It takes a task's session over at any moment, but the pair's own Claude between turns."""
         agent = self.port.agent
-        if self.headless.plan and agent.turn and not agent.profile.task:
+        if self.headless.opening and agent.turn and not agent.profile.task:
             raise Refused(
                 "not_attached",
                 "Claude is at work on a run in this pair, with no terminal: try again when its turn is over, "
@@ -158,7 +158,7 @@ class ClaudeAdapter:
         is_another = (
             self.holder and request.launch != self.launch and self.machine.is_alive(self.port.agent.link.process)
         )
-        if is_another or self.headless.plan:
+        if is_another or self.headless.opening:
             return Page()  # It comes from a Claude that was refused the seat.
         page = self.hooks.handle(request.input, live)
         if request.input.get("hook_event_name") == "UserPromptSubmit":
@@ -199,7 +199,7 @@ class ClaudeAdapter:
                     self.outbox.put_nowait((self.holder, record))
                 case AttentionCleared() if self.headless.conversation:
                     self.headless.conversation.permissions.observe(event)
-        if self.headless.plan or self.port.wanted:
+        if self.headless.opening or self.port.wanted:
             self.headless.review()  # Before the push, which may be for a task with other permissions.
 
     async def keep_pushing(self) -> None:

@@ -11,7 +11,7 @@ import anyio
 from bridge.agents.claude import guards
 from bridge.agents.claude.hooks import Hooks
 from bridge.agents.claude.permissions import Permissions
-from bridge.agents.claude.process import Plan, Stream
+from bridge.agents.claude.process import Opening, Stream
 from bridge.core import commands
 from protocol import quota
 from protocol.errors import Refused
@@ -26,10 +26,10 @@ ENDINGS = ("Stop", "StopFailure")
 
 
 class Conversation:
-    def __init__(self, hooks: Hooks, plan: Plan, stream: Stream) -> None:
+    def __init__(self, hooks: Hooks, opening: Opening, stream: Stream) -> None:
         self.hooks, self.watcher, self.port = hooks, hooks.watcher, hooks.port
-        self.plan, self.stream = plan, stream
-        self.permissions = Permissions(self.port, plan.access, self.respond)
+        self.opening, self.stream = opening, stream
+        self.permissions = Permissions(self.port, opening.access, self.respond)
         self.ending: Json | None = None
         self.last_response = ""
         self.errors = ""  # Why it refuses to run at all.
@@ -38,7 +38,7 @@ class Conversation:
         """Until Claude Code ends, or its conversation cannot go on. Return why."""
         hooks: Json = {name: [{"hookCallbackIds": [name]}] for name in ("UserPromptSubmit", *ENDINGS)}
         # A sub-agent with a worktree of its own would make a branch, which the sandbox is there to prevent.
-        guarded = guards.GUARDED + ("|Agent" if self.plan.access.permissions == "sandbox" else "")
+        guarded = guards.GUARDED + ("|Agent" if self.opening.access.permissions == "sandbox" else "")
         hooks["PreToolUse"] = [{"matcher": guarded, "hookCallbackIds": ["PreToolUse"]}]
         request = {"subtype": "initialize", "hooks": hooks}
         self.stream.send({"type": "control_request", "request_id": "initialize", "request": request})

@@ -7,7 +7,7 @@ import anyio
 
 from bridge.agents.claude.conversation import TOO_LONG, Conversation
 from bridge.agents.claude.hooks import Hooks
-from bridge.agents.claude.process import Plan
+from bridge.agents.claude.process import Opening
 from bridge.agents.errors import Ended, Obstacle
 from bridge.agents.supervisor import Supervisor
 
@@ -27,7 +27,7 @@ class Headless(Supervisor):
         self.hooks, self.watcher = hooks, hooks.watcher
         self.machine, self.seat_is_taken = hooks.watcher.machine, seat_is_taken
         self.loop = asyncio.get_running_loop()
-        self.plan: Plan | None = None
+        self.opening: Opening | None = None
         self.conversation: Conversation | None = None
         self.ended = anyio.Event()
         self.ended.set()
@@ -57,7 +57,7 @@ class Headless(Supervisor):
         try:
             cause = await self.converse()
         finally:
-            self.plan = self.conversation = None
+            self.opening = self.conversation = None
             self.ended.set()
         if any(words in cause for words in DEAD_ENDS):
             self.unresumable = self.port.agent.conversation.thread
@@ -65,27 +65,27 @@ class Headless(Supervisor):
 
     async def converse(self) -> str:
         """Return why the process ended."""
-        plan = self.plan = await self.choose()
+        opening = self.opening = await self.choose()
         self.goes_on = True
-        self.watcher.enter_session(plan.session, "")
+        self.watcher.enter_session(opening.session, "")
         await self.port.committed()
-        async with self.machine.start(plan) as stream:
-            self.conversation = Conversation(self.hooks, plan, stream)
+        async with self.machine.start(opening) as stream:
+            self.conversation = Conversation(self.hooks, opening, stream)
             with anyio.move_on_after(JOIN_SECONDS) as self.joining:
                 return await self.conversation.follow()
             return "its `abg mcp` did not start, or ended"
 
-    async def choose(self) -> Plan:
+    async def choose(self) -> Opening:
         """The last session, if it knows of open work. For new work its context would only cost tokens."""
         port, agent = self.port, self.port.agent
         in_hand = self.goes_on or agent.profile.task or agent.work.asks or port.has_open_task
         resumes = bool(in_hand) and agent.conversation.thread != self.unresumable
         resumes = resumes and await self.machine.has_conversation(agent.conversation.transcript)
         session = agent.conversation.thread if resumes else self.machine.new_id()
-        return Plan(agent.profile, port.cwd, port.access, session, resumes, self.machine.new_id())
+        return Opening(agent.profile, port.cwd, port.access, session, resumes, self.machine.new_id())
 
     def owns(self, launch: str) -> bool:
-        return self.plan is not None and self.plan.launch == launch
+        return self.opening is not None and self.opening.launch == launch
 
     def seat_changed(self, ours: bool) -> None:
         self.joining.deadline = float("inf") if ours else self.loop.time() + REJOIN_SECONDS
@@ -102,7 +102,9 @@ class Headless(Supervisor):
         self.changed.set()
         port = self.port
         is_dropped = self.conversation and not port.agent.conversation.thread  # The next one begins afresh.
-        if self.plan and (is_dropped or not port.wanted or (self.plan.access != port.access and not port.agent.turn)):
+        if self.opening and (
+            is_dropped or not port.wanted or (self.opening.access != port.access and not port.agent.turn)
+        ):
             self.stop()
 
     def tick(self) -> None:

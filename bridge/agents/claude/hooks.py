@@ -80,7 +80,7 @@ class Hooks:
         if ids:
             self.port.tell(commands.Receive(self.name, ids, "hook", agent.conversation.thread))
         elif self.is_typed(prompt):
-            self.port.tell(commands.Prompt(self.name, agent.conversation.thread, turn))
+            self.port.tell(commands.TypeIn(self.name, agent.conversation.thread, turn))
             if live:
                 return mailbox.next_page(self.port, CONTEXT_CHARACTERS)
         return Page()
@@ -95,7 +95,7 @@ class Hooks:
     def stop(self, hook: Hook, live: bool) -> Page:
         self.watcher.read_transcript(prompt_of(hook))
         again = bool(hook.get("stop_hook_active"))
-        if live and (objection := self.port.tell(commands.Stop(self.name, self.watcher.enqueued, again))):
+        if live and (objection := self.port.tell(commands.ComeToRest(self.name, self.watcher.enqueued, again))):
             self.watcher.enter_turn("")  # It goes on, whatever the transcript says.
             return Page(objection)
         wake_ups = objects_in(hook, "session_crons")

@@ -8,7 +8,7 @@ from protocol.mcp import SERVER_NAME
 from store.pairs import Pair
 
 
-class Launch(msgspec.Struct):
+class Invocation(msgspec.Struct):
     argv: list[str]
     env: dict[str, str]
 

@@ -75,5 +75,5 @@ class Machine:
             return Obstacle(f"it needs {names}, which the bridge never stores. Set that in your shell", LOGGED_OUT)
         return obstacles.in_sight(self.pair, profile, access, self.environment.variables())
 
-    def start(self, plan: process.Plan) -> AbstractAsyncContextManager[process.Stream]:
-        return process.running(self.pair, plan, self.environment.variables())
+    def start(self, opening: process.Opening) -> AbstractAsyncContextManager[process.Stream]:
+        return process.running(self.pair, opening, self.environment.variables())

@@ -31,7 +31,7 @@ ARGUMENTS = (
 REFRESH_LOCK, REFRESH_SECONDS, REFRESH_POLL_SECONDS = ".oauth_refresh.lock", 30, 0.05
 
 
-class Plan(msgspec.Struct, frozen=True):
+class Opening(msgspec.Struct, frozen=True):
     """What to start. The `abg mcp` of this very process will attach under the name `launch`."""
 
     profile: AgentJoined
@@ -66,13 +66,13 @@ class ClaudePipes(Pipes):
 
 
 @contextlib.asynccontextmanager
-async def running(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> AsyncIterator[Stream]:
+async def running(pair: Pair, opening: Opening, environ: Mapping[str, str]) -> AsyncIterator[Stream]:
     """Raises OSError or Refused if it cannot be started. On leaving, all that it started has ended."""
-    name, temp = plan.profile.name, temp_dir(pair, plan, environ)
-    ready = await anyio.to_thread.run_sync(prepare, pair, plan, environ, temp)
+    name, temp = opening.profile.name, temp_dir(pair, opening, environ)
+    ready = await anyio.to_thread.run_sync(prepare, pair, opening, environ, temp)
     try:
         async with (
-            session_processes.running(pair, name, ready.argv, env=ready.env, cwd=plan.cwd) as process,
+            session_processes.running(pair, name, ready.argv, env=ready.env, cwd=opening.cwd) as process,
             ClaudePipes(name, process, temp).open() as pipes,
         ):
             try:
@@ -81,7 +81,7 @@ async def running(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> AsyncIt
                 await let_refresh_end(environ)
     finally:
         with anyio.CancelScope(shield=True):
-            await anyio.to_thread.run_sync(clean_up, pair, plan, temp)
+            await anyio.to_thread.run_sync(clean_up, pair, opening, temp)
 
 
 async def let_refresh_end(environ: Mapping[str, str]) -> None:
@@ -92,26 +92,26 @@ async def let_refresh_end(environ: Mapping[str, str]) -> None:
             await anyio.sleep(REFRESH_POLL_SECONDS)
 
 
-def temp_dir(pair: Pair, plan: Plan, environ: Mapping[str, str]) -> str:
+def temp_dir(pair: Pair, opening: Opening, environ: Mapping[str, str]) -> str:
     """A sandbox may write here, so each has its own. It holds sockets, so the state directory would be too deep."""
-    if plan.access.permissions != "sandbox":
+    if opening.access.permissions != "sandbox":
         return ""
-    return os.path.join(environ.get("TMPDIR") or "/tmp", f"abg-{digest(pair.path(plan.profile.name))[:12]}")
+    return os.path.join(environ.get("TMPDIR") or "/tmp", f"abg-{digest(pair.path(opening.profile.name))[:12]}")
 
 
-def clean_up(pair: Pair, plan: Plan, temp: str) -> None:
-    for path in shell.files_of(pair, plan.profile.name):
+def clean_up(pair: Pair, opening: Opening, temp: str) -> None:
+    for path in shell.files_of(pair, opening.profile.name):
         remove(path)
     if temp:
-        confinement.remove_placeholders(plan.cwd)
-        confinement.remove_staging(plan.cwd)
+        confinement.remove_placeholders(opening.cwd)
+        confinement.remove_staging(opening.cwd)
         confinement.remove_staging(pair.cwd)
         shutil.rmtree(temp, ignore_errors=True)
 
 
-def prepare(pair: Pair, plan: Plan, environ: Mapping[str, str], temp: str) -> launch.Launch:
+def prepare(pair: Pair, opening: Opening, environ: Mapping[str, str], temp: str) -> launch.Invocation:
     """A resumed session remembers none of its flags, so it gets them all again."""
-    profile, access = plan.profile, plan.access
+    profile, access = opening.profile, opening.access
     # Claude Code gives its commands the variables of the person's settings too.
     theirs = account.variables_in(read_if_there(settings_files(pair.cwd, environ)["user"]))
     chosen = account.from_project(pair.cwd, access, environ)
@@ -121,7 +121,7 @@ def prepare(pair: Pair, plan: Plan, environ: Mapping[str, str], temp: str) -> la
     if access.is_confined:
         env |= theirs | {"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1"}
     if temp:
-        clean_up(pair, plan, temp)  # After a crash of the daemon.
+        clean_up(pair, opening, temp)  # After a crash of the daemon.
         make_private_dir(temp)
         env |= {"TMPDIR": temp, "CLAUDE_CODE_TMPDIR": temp}
     # Claude Code keeps its sockets in `temp`, so commands get only a part of it.
@@ -133,15 +133,15 @@ def prepare(pair: Pair, plan: Plan, environ: Mapping[str, str], temp: str) -> la
         told += instructions.for_shell(profile, policy, has_sockets=False)
     elif access.permissions == "read-only" and instructions.can_run_checks(profile):
         told += instructions.NO_SHELL
-    told += project_instructions.for_claude(pair, plan.cwd, confined=access.is_confined)
+    told += project_instructions.for_claude(pair, opening.cwd, confined=access.is_confined)
     argv = [
         programs.find("claude", environ),
         *ARGUMENTS,
-        f"--{'resume' if plan.resumes else 'session-id'}={plan.session}",
+        f"--{'resume' if opening.resumes else 'session-id'}={opening.session}",
         *launch.joining_flags(pair, profile),
-        *confinement.flags(access, plan.cwd),
+        *confinement.flags(access, opening.cwd),
         f"--append-system-prompt={told}",
         *([f"--settings={msgspec.json.encode(settings).decode()}"] if settings else []),
     ]
     modes = {"headless": True, "briefed": True, "unattended": access.permissions == "all"}
-    return launch.Launch(argv, env | launch.variables(profile.name, plan.launch, modes))
+    return launch.Invocation(argv, env | launch.variables(profile.name, opening.launch, modes))

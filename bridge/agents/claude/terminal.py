@@ -9,7 +9,7 @@ import msgspec
 from bridge.agents import project_instructions
 from bridge.agents.arguments import options_of, take_option
 from bridge.agents.claude import guards, transcript
-from bridge.agents.claude.launch import Launch, joining_flags, variables
+from bridge.agents.claude.launch import Invocation, joining_flags, variables
 from bridge.agents.claude.settings import own_setting, read_settings
 from bridge.agents.claude.status_line import OWN_COMMAND
 from bridge.core.pair import FOUNDERS
@@ -65,7 +65,7 @@ def check(arguments: list[str]) -> None:
 
 def prepare(
     pair: Pair, arguments: list[str], *, unattended: bool, channel: bool, profile: AgentJoined = FOUNDERS[0]
-) -> Launch:
+) -> Invocation:
     """For the pair's own Claude, or with `profile` a task's session that the person steps into."""
     options = options_of(arguments)
     # Of two `--settings` the last wins whole, so the person's are merged into ours.
@@ -88,7 +88,7 @@ def prepare(
     modes = {"unattended": SKIP_FLAG in (*ours, *options), "briefed": has_hooks and not profile.task}
     env |= variables(profile.name, str(os.getpid()), modes)
     env["AGENTBRIDGE_PUSH"] = "channel" if channel else "socket"
-    return Launch([programs.find("claude"), *ours, *arguments], env)
+    return Invocation([programs.find("claude"), *ours, *arguments], env)
 
 
 def lacking_instructions(pair: Pair, profile: AgentJoined, options: list[str]) -> list[str]:
@@ -99,7 +99,7 @@ def lacking_instructions(pair: Pair, profile: AgentJoined, options: list[str]) -
     return [f"--append-system-prompt={text}"] if text else []
 
 
-def prepare_session(pair: Pair, agent: Agent) -> Launch:
+def prepare_session(pair: Pair, agent: Agent) -> Invocation:
     """Puts the person into a task's session, which goes on working for the task. It is to run in the agent's `cwd`."""
     arguments = (
         [f"--resume={agent.conversation.thread}"] if transcript.has_conversation(agent.conversation.transcript) else []

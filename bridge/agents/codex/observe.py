@@ -25,7 +25,7 @@ def item_command(agent: Agent, salt: str, thread: str, turn: str, item: codex.It
     if item.type == "userMessage":
         if is_ours(salt, item.client_id):
             return commands.Receive(name, (item.client_id,), "item", thread)
-        return commands.Prompt(name, thread, turn, item.id)
+        return commands.TypeIn(name, thread, turn, item.id)
     if item.type == "contextCompaction":
         return commands.Compact(name, commands.InTurn(name, thread, turn).key_of("compacted", item.id))
     if item.type in codex.TOOL_ITEMS and item.server != codex.BRIDGE_SERVER:

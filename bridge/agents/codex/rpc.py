@@ -18,7 +18,7 @@ from protocol.codex_requests import Capabilities, ClientInfo, Initialize, Reques
 from protocol.framing import mend
 from protocol.limits import CODEX_FRAME_BYTES
 
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 METHOD_NOT_FOUND, INVALID_PARAMS = -32601, -32602
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class RpcError(Exception):
         return self.code == METHOD_NOT_FOUND or str(self).startswith("Invalid request")
 
 
-def decode(raw: msgspec.Raw, kind: type[Result]) -> Result:
+def decode(raw: msgspec.Raw, kind: type[Returned]) -> Returned:
     try:
         try:
             return msgspec.json.decode(raw, type=kind)
@@ -96,7 +96,7 @@ class Rpc:
         except WebSocketException as error:
             raise ConnectionError(str(error)) from None
 
-    async def call(self, request: Request[Result]) -> Result:
+    async def call(self, request: Request[Returned]) -> Returned:
         request_id = next(self.ids)
         answer = self.pending[request_id] = asyncio.get_running_loop().create_future()
         self.sent_at[request_id] = answer.get_loop().time()
@@ -107,7 +107,7 @@ class Rpc:
             del self.pending[request_id], self.sent_at[request_id]
         if frame.error is not None:
             raise RpcError(str(frame.error.get("message")), frame.error.get("code"))
-        result: Result = decode(frame.result, request.result)
+        result: Returned = decode(frame.result, request.result)
         return result
 
     async def read(self, receive: Callable[[Frame], None]) -> None:

@@ -179,7 +179,7 @@ class Threads:
     def tell(self, thread: str, command: commands.Command) -> None:
         # The person typing in a thread that we still watch is the only sign that they went back to it.
         if (
-            isinstance(command, commands.Prompt)
+            isinstance(command, commands.TypeIn)
             and thread != self.agent.conversation.thread
             and not self.port.has_seen(command.key)
         ):

@@ -13,7 +13,7 @@ CAUSES = {"stale": "somebody moved it meanwhile", "checked_out": "it is checked 
 ORDERS = {"rebase": "rebased", "drop": "rebuilt"}
 
 
-def conclude(state: State, job: jobs.ResetBranch, result: results.Result) -> Steps:
+def conclude(state: State, job: jobs.ResetBranch, result: results.JobResult) -> Steps:
     why = state.board.resets[job.branch].why
     if isinstance(result, results.Moved) and result.how == "moved":
         yield ResetEnded(job.branch, kept=result.kept)

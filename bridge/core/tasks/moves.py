@@ -1,6 +1,6 @@
 """What an agent may do in a task: report, judge, plan, ask the person, and have the last word in a turn."""
 
-from bridge.core.commands import Judge, Question, Report
+from bridge.core.commands import Judge, Question, ReportDone
 from bridge.core.mail import check_text
 from bridge.core.state import State, title
 from bridge.core.steps import Steps
@@ -16,7 +16,7 @@ from protocol.events.attention import AttentionRaised
 CRITIQUE_CHARACTERS = 1200
 
 
-def report(state: State, command: Report, now: float) -> Steps:
+def report(state: State, command: ReportDone, now: float) -> Steps:
     """A report may follow another, since a sub-agent's can come before its parent's."""
     task = open_task(state, command.task)
     if task.step not in ("building", "checking", "reviewing") or task.round.accepted:

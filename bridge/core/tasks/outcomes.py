@@ -22,7 +22,7 @@ from bridge.core.tasks import (
     skips,
 )
 from bridge.core.tasks.endings import check_rounds, end, park, unpark
-from bridge.core.tasks.results import NAMED_FILES, Changes, Checked, Failed, Result, Taken
+from bridge.core.tasks.results import NAMED_FILES, Changes, Checked, Failed, JobResult, Taken
 from bridge.core.tasks.state import Move, Task
 from protocol.events import files as events
 from protocol.events.tasks import ParkCause, ReviewVoided, TaskStarted
@@ -40,7 +40,7 @@ class Begin(Struct, frozen=True):
 
 class Conclude(Struct, frozen=True):
     job: jobs.Job
-    result: Result
+    result: JobResult
 
 
 class KeepLastSnapshot(Struct, frozen=True):
@@ -83,7 +83,7 @@ def conclude(state: State, command: Conclude, now: float) -> Steps:
         yield from HANDLERS[type(result)](state, state.tasks[job.task], job, result, now)
 
 
-def retry(state: State, task: Task, job: jobs.Job, result: Result) -> Steps:
+def retry(state: State, task: Task, job: jobs.Job, result: JobResult) -> Steps:
     """Return whether the job is to be done again."""
     if isinstance(job, jobs.RunCheck) and isinstance(result, Checked) and retries.is_outage(state, job, result):
         if is_retried := retries.may_wait_out(state, task):
@@ -125,14 +125,14 @@ def clear_tree_busy(state: State, now: float) -> Steps:
             yield inbox.cleared(entry, "settled")
 
 
-def removed(job: jobs.Remove, result: Result) -> events.JobRetried | events.WorktreeRemoved:
+def removed(job: jobs.Remove, result: JobResult) -> events.JobRetried | events.WorktreeRemoved:
     """A worktree that cannot be removed is left for `abg task prune`."""
     if isinstance(result, Failed) and job.attempt < RETRIED_JOBS:
         return events.JobRetried(job.task, result.text[-OUTPUT_CHARACTERS:])
     return events.WorktreeRemoved(job.task)
 
 
-def transient_error(job: jobs.Job, result: Result) -> str:
+def transient_error(job: jobs.Job, result: JobResult) -> str:
     """What went wrong, if it is no fault of the work's. It may pass, and trying again costs no tokens."""
     if isinstance(result, Failed):
         return result.text

@@ -142,7 +142,7 @@ class Failed(Struct, frozen=True):
     text: str
 
 
-Result = (
+JobResult = (
     Prepared
     | Taken
     | Checked

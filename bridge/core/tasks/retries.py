@@ -7,7 +7,7 @@ from bridge.core.state import State
 from bridge.core.steps import Steps
 from bridge.core.tasks import bases, check_output, jobs
 from bridge.core.tasks.endings import park
-from bridge.core.tasks.results import Checked, Result
+from bridge.core.tasks.results import Checked, JobResult
 from bridge.core.tasks.state import Task
 from protocol.events.files import JobCut, JobRetried
 from protocol.events.tasks import Check
@@ -57,7 +57,7 @@ def has_worked(state: State, task: Task) -> bool:
     return not task.is_untouched or bases.is_green(state, task)
 
 
-def is_outage(state: State, job: jobs.Job, result: Result) -> bool:
+def is_outage(state: State, job: jobs.Job, result: JobResult) -> bool:
     if not (isinstance(job, jobs.RunCheck) and isinstance(result, Checked)) or result.outcome == "passed":
         return False
     task = state.tasks[job.task]
@@ -67,7 +67,7 @@ def is_outage(state: State, job: jobs.Job, result: Result) -> bool:
     return check_output.lacks_service(result.output) and has_worked(state, task)
 
 
-def owned(state: State, job: jobs.Job, result: Result) -> Result:
+def owned(state: State, job: jobs.Job, result: JobResult) -> JobResult:
     """An outage is neither the work's failure nor the base's."""
     is_excused = is_outage(state, job, result) and has_worked(state, state.tasks[job.task])
     return replace(result, outcome="unavailable") if isinstance(result, Checked) and is_excused else result

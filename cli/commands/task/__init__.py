@@ -24,7 +24,7 @@ from cli.commands.task import controls, dropping, files, opening
 from cli.commands.task.controls import Id
 from cli.runs import preflight, rights
 from cli.runs.options import Choices, takes_choices
-from cli.runs.plan import Plan
+from cli.runs.proposal import Proposal
 from cli.terminal import inbox_view, output, spec_view, task_view
 from protocol import control
 from protocol.errors import Refused
@@ -54,47 +54,46 @@ def add(
     if dry_run:
         preview(pair, source, choices, as_json)
         return
-    plan = Plan(pair, order, [source])
-    if choices.to and plan.terms.kind == "worktree":
-        preflight.check(plan)
+    proposal = Proposal(pair, order, [source])
+    if choices.to and proposal.terms.kind == "worktree":
+        preflight.check(proposal)
     lifecycle.start(pair)
-    spec_view.warn([*rights.withheld(plan.terms.access)])
-    ids = lifecycle.ask(pair, plan.order)["ids"]
-    if plan.backlog and plan.order.backlog:
-        tell_backlog(plan, plan.backlog, ids, as_json)
+    spec_view.warn([*rights.withheld(proposal.terms.access)])
+    ids = lifecycle.ask(pair, proposal.order)["ids"]
+    if proposal.backlog and proposal.order.backlog:
+        tell_backlog(proposal, proposal.backlog, ids, as_json)
     else:
-        tell_task(plan, next(iter(ids.values())), as_json)
+        tell_task(proposal, next(iter(ids.values())), as_json)
 
 
-def tell_task(plan: Plan, task: str, as_json: bool) -> None:
-    pair, spec = plan.pair, plan.backlog.items[0] if plan.backlog else plan.spec
+def tell_task(proposal: Proposal, task: str, as_json: bool) -> None:
+    pair, spec = proposal.pair, proposal.backlog.items[0] if proposal.backlog else proposal.spec
     assert spec
-    spec_view.warn(plan.notes)
+    spec_view.warn(proposal.notes)
     if as_json:
         output.emit_json(spec_view.spec_json(spec, task))
         return
     output.say("\n".join([f"Task {task}: {output.one_line(spec.title)}", *spec_view.criteria(spec)]))
     spec_view.tell(spec)
     run = pair.command(f"run {task}")
-    output.note(started(pair, task) if plan.order.builder else f"Recorded. `{run}` has it built and reviewed.")
+    output.note(started(pair, task) if proposal.order.builder else f"Recorded. `{run}` has it built and reviewed.")
 
 
-def tell_backlog(plan: Plan, backlog: Backlog, ids: dict[str, str], as_json: bool) -> None:
-    spec_view.warn(plan.notes)
+def tell_backlog(proposal: Proposal, backlog: Backlog, ids: dict[str, str], as_json: bool) -> None:
+    spec_view.warn(proposal.notes)
     if as_json:
         answer = spec_view.backlog_json(backlog)
         tasks = [task | {"id": ids.get(task["name"])} for task in answer["tasks"]]
-        output.emit_json(answer | {"tasks": tasks, "branch": plan.terms.into})
+        output.emit_json(answer | {"tasks": tasks, "branch": proposal.terms.into})
         return
     if not ids:
         output.note("Nothing to record: every task is merged, or marked done.")
         return
-    output.say("\n".join(task_view.listing([view for view in read_views(plan.pair)[1] if view.id in ids.values()])))
+    output.say("\n".join(task_view.listing([view for view in read_views(proposal.pair)[1] if view.id in ids.values()])))
     spec_view.tell_backlog(backlog, ids)
-    run = plan.pair.command(f"run {' '.join(ids.values())}")
-    output.note(
-        f"{'Under way' if plan.order.builder else 'Recorded'}. `{run}` sees them through, into {plan.terms.into}."
-    )
+    run = proposal.pair.command(f"run {' '.join(ids.values())}")
+    standing = "Under way" if proposal.order.builder else "Recorded"
+    output.note(f"{standing}. `{run}` sees them through, into {proposal.terms.into}.")
 
 
 def preview(pair: Pair, source: str, choices: Choices, as_json: bool) -> None:
@@ -122,13 +121,13 @@ def start(task: Id, *, choices: Choices, as_json: Json = False) -> None:
     Example: `abg task start t1 --to claude`
     """
     order, pair = choices.order(control.StartTasks, tasks=(task,)), selection.existing_pair()
-    plan = Plan(pair, order)
-    if plan.terms.kind == "worktree":
-        preflight.check(plan)
+    proposal = Proposal(pair, order)
+    if proposal.terms.kind == "worktree":
+        preflight.check(proposal)
     lifecycle.start(pair)
-    spec_view.warn([*rights.withheld(plan.terms.access)])
-    lifecycle.ask(pair, plan.order)
-    spec_view.warn(plan.notes)
+    spec_view.warn([*rights.withheld(proposal.terms.access)])
+    lifecycle.ask(pair, proposal.order)
+    spec_view.warn(proposal.notes)
     if as_json:
         output.emit_json({"ok": True, "id": task})
     else:

@@ -8,7 +8,7 @@ from cli.arguments import selection
 from cli.arguments.options import Json
 from cli.commands import run
 from cli.runs import branch
-from cli.runs.plan import Plan
+from cli.runs.proposal import Proposal
 from cli.terminal import output
 from protocol import control
 
@@ -29,13 +29,13 @@ def drop(
     Example: `abg task drop t3`
     """
     order = control.StartRun(drop=tuple(dict.fromkeys(tasks)), keep_dependants=keep_dependants)
-    plan = Plan(selection.existing_pair(), order)
+    proposal = Proposal(selection.existing_pair(), order)
     if not dry_run:
-        return run.run(plan, detach, as_json)
-    reset = plan.preview.reset
+        return run.run(proposal, detach, as_json)
+    reset = proposal.preview.reset
     if as_json:
         carried = [carry.commit.id for carry in reset.carries] if reset else []
-        output.emit_json({"ok": True, "reason": "dry_run", "branch": plan.terms.into, "carried": carried})
+        output.emit_json({"ok": True, "reason": "dry_run", "branch": proposal.terms.into, "carried": carried})
     else:
-        output.say("\n".join(branch.briefing(plan)) or f"{plan.terms.into} would stay as it is.")
+        output.say("\n".join(branch.briefing(proposal)) or f"{proposal.terms.into} would stay as it is.")
     return 0

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from benchmarks.quota_backlog import Backlog
 from bridge.core import commands, pending_work
 from bridge.core.budget.usage import usage
-from bridge.core.commands import Report
+from bridge.core.commands import ReportDone
 from bridge.core.pair import FOUNDERS
 from bridge.core.tasks.scheduling import quota_wait
 from bridge.views import forecast
@@ -132,7 +132,7 @@ def test_stopped_steps_resume_only_as_they_fit_and_one_that_made_its_move_does_n
     night.write({"c.py": "new"}, "t4")
     for name in sessions:
         night.read(name)
-    night.do(Report("codex-t4", "t4", "Done."))
+    night.do(ReportDone("codex-t4", "t4", "Done."))
     for name in sessions:
         night.end(name)
     night.wait(night.reset - night.now + 1)

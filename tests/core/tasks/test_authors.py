@@ -224,7 +224,7 @@ def test_a_request_that_was_withdrawn_unread_comes_again_whole(pair):
     pair.review(approves=False, task="t1")
     pair.do(commands.Disconnect("claude-t1", "gone"), control.Pause(("claude",)))
     pair.build(task="t1", files={"late.py": "new"})
-    pair.do(commands.Report("codex-t1", "t1", "Done again."))
+    pair.do(commands.ReportDone("codex-t1", "t1", "Done again."))
     pair.do(control.Continue("claude"))
     assert "late.py" in pair.review(task="t1")
 

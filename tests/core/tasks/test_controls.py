@@ -18,7 +18,7 @@ def test_a_note_reaches_the_agent_at_work_now_and_the_other_with_its_prompt(pair
     pair.begin("codex")
     pair.do(control.NoteTask("t1", "Keep the old flag."))
     assert "Keep the old flag." in pair.read("codex")
-    pair.do(commands.Report("codex", "t1", "Done."))
+    pair.do(commands.ReportDone("codex", "t1", "Done."))
     pair.end("codex")
     assert "Keep the old flag." in pair.review()
 
@@ -162,7 +162,7 @@ def test_a_reopened_task_keeps_its_spec_and_what_its_checks_left(pair):
 def test_a_move_on_a_task_that_has_not_begun_is_refused(pair, agent):
     pair.add("codex")
     queued = pair.add("codex")
-    for move in (commands.Judge(agent, queued, "approved"), commands.Report(agent, queued, "Done.")):
+    for move in (commands.Judge(agent, queued, "approved"), commands.ReportDone(agent, queued, "Done.")):
         with pytest.raises(Refused):
             pair.do(move)
     assert pair.get(queued).step == "queued"

@@ -31,7 +31,7 @@ def test_each_prompt_carries_what_its_step_needs(pair, builder):
 def test_the_builders_chat_never_reaches_the_reviewer(pair):
     pair.add("codex")
     pair.begin("codex")
-    pair.do(commands.Report("codex", "t1", "Done."))
+    pair.do(commands.ReportDone("codex", "t1", "Done."))
     pair.say("codex", "All done.")
     pair.say("codex", "[IMPORTANT] All done.")
     assert not pair.found(CheckStarted, purpose="proof")  # It may still be editing.
@@ -92,7 +92,7 @@ def test_moves_out_of_turn_are_refused(pair):
     with pytest.raises(Refused, match="not in review"):
         pair.verdict("claude")
     with pytest.raises(Refused, match="only it can report"):
-        pair.do(commands.Report("claude", "t1", ""))
+        pair.do(commands.ReportDone("claude", "t1", ""))
 
 
 @pytest.mark.parametrize(("limits", "rounds"), [(Limits(), 3), (Limits(rounds=1), 1)])
@@ -134,7 +134,7 @@ def test_a_missing_report_gets_one_nudge_and_a_late_one_still_counts(pair, build
     pair.idle_turn(builder)
     assert "without `report_done`" in pair.idle_turn(builder)
     assert (pair.waiting(), pair.is_woken(builder)) == (["no_report"], False)
-    pair.do(commands.Report(builder, "t1", "Late."))
+    pair.do(commands.ReportDone(builder, "t1", "Late."))
     assert (pair.waiting(), pair.task.step) == ([], "reviewing")
 
 

@@ -29,7 +29,7 @@ def start(pair, title="Export orders", **found):
 def build(pair, summary="Done.", message="", files=None):
     told = pair.begin("codex-t1")
     pair.write(files or {"a.py": f"new {next(pair.numbers)}"}, "t1")
-    pair.do(commands.Report("codex-t1", "t1", summary, commit_message=message))
+    pair.do(commands.ReportDone("codex-t1", "t1", summary, commit_message=message))
     pair.end("codex-t1")
     return told
 

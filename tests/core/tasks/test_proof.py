@@ -75,8 +75,8 @@ def test_the_builder_is_told_what_a_check_left_and_may_make_it_work(pair):
     pair.write({"uv.lock": "new", "report.xml": "2"})
     pair.note(FilesLeftOut("t1", ("site/",)))
     with pytest.raises(Refused, match="keep it whole"):
-        pair.do(commands.Report("codex", "t1", "Done.", keep=("site/index.html",)))
-    pair.do(commands.Report("codex", "t1", "Done.", keep=("./uv.lock", "a.py")))
+        pair.do(commands.ReportDone("codex", "t1", "Done.", keep=("site/index.html",)))
+    pair.do(commands.ReportDone("codex", "t1", "Done.", keep=("./uv.lock", "a.py")))
     pair.end("codex")
     assert "the diff of uv.lock" in pair.review()
     approved = pair.files.snapshots[pair.found(TaskEnded)[0].snapshot]
@@ -139,7 +139,7 @@ def test_an_edit_in_the_review_is_checked_and_approved_by_both_whoever_made_it(p
     assert pair.task.actor == other(builder) and "since the snapshot that you approved" in pair.review()
     assert (proofs(pair), pair.task.crew.builder, pair.task.actor) == (["passed"] * 2, builder, builder)
     with pytest.raises(Refused, match="give_verdict"):
-        pair.do(commands.Report(builder, "t1", ""))
+        pair.do(commands.ReportDone(builder, "t1", ""))
     asked = pair.review()
     assert "the diff of a.py" in asked and "b.py" not in asked
     assert outcome(pair) == ["approved"]
@@ -225,8 +225,8 @@ def test_an_agent_that_waits_for_its_own_job_is_not_nudged_until_the_wait_is_up(
     assert (pair.is_woken("claude"), pair.waiting()) == (False, [])
     pair.wait(2)
     pair.begin("claude")
-    pair.do(commands.Report("claude", "t1", "The sub-agent's."))
-    pair.do(commands.Report("claude", "t1", "The parent's."))
+    pair.do(commands.ReportDone("claude", "t1", "The sub-agent's."))
+    pair.do(commands.ReportDone("claude", "t1", "The parent's."))
     pair.end("claude", background=("dev server",))
     assert pair.task.step == "checking"
     pair.wait(61)
@@ -251,7 +251,7 @@ def test_a_question_outlives_the_report_and_the_task(pair):
     pair.add("codex")
     pair.begin("codex")
     first, second = (pair.do(commands.Question("codex", text)) for text in ("Which port?", "Which name?"))
-    pair.do(commands.Report("codex", "t1", "Done."))
+    pair.do(commands.ReportDone("codex", "t1", "Done."))
     pair.end("codex")
     pair.do(control.Answer(first.id, "8080"))
     assert "8080" in pair.review()

@@ -259,7 +259,7 @@ def test_a_corrected_set_up_runs_in_a_worktree_that_exists_once_its_builder_is_a
     pair.files.check = lambda check, tree: ran.append(check.command) or True
     pair.run("a", checks=(replace(SETUP, command="uv sync --all-extras"), TESTS))
     assert ran == []
-    pair.do(commands.Report("codex-t1", "t1", "Done."))
+    pair.do(commands.ReportDone("codex-t1", "t1", "Done."))
     pair.end("codex-t1")
     assert ran == ["uv sync --all-extras", "pytest"]
 

@@ -27,7 +27,7 @@ def is_task_id(word: str) -> bool:
     return re.fullmatch(r"t\d+", word) is not None
 
 
-class Plan:
+class Proposal:
     """It changes nothing. The daemon decides on the `order` again, by the same rules as made the `preview`."""
 
     def __init__(self, pair: Pair, order: control.Order, sources: Sequence[str] = ()) -> None:
