@@ -1,0 +1,1 @@
+"""Work on other machines: a server over SSH, and workers behind a hub."""
