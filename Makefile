@@ -4,8 +4,9 @@ BIN := .venv/bin
 # The tests mostly wait for other processes, so more workers than cores pay off.
 WORKERS ?= 4
 GEMINI := @google/gemini-cli@0.72.0
+AXE := axe-core@4.14.1
 
-.PHONY: demo acp-agents test test-quick test-install test-latest lint soak bench bench-budget screenshot
+.PHONY: demo acp-agents axe test test-quick test-install test-latest lint soak bench bench-budget screenshot
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -24,6 +25,10 @@ demo: .venv/.run
 # The real Gemini CLI, for tests/acp. It needs Node.js 20; without it those tests are skipped.
 acp-agents: | $(BIN)/python
 	npm install --prefix .venv/acp --ignore-scripts --no-audit --no-fund --no-package-lock --silent $(GEMINI)
+
+# The accessibility checker, for tests/web. Without it those tests are skipped.
+axe: | $(BIN)/python
+	npm install --prefix .venv/axe --ignore-scripts --no-audit --no-fund --no-package-lock --silent $(AXE)
 
 test: .venv/.test
 	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal

@@ -24,22 +24,32 @@ class Request(msgspec.Struct, frozen=True, tag_field="op", tag=str.lower):
 class Grant(Request, frozen=True, kw_only=True):
     """Speaks for the person, so it is refused from a process that one of the agents started.
 
-    `by` says from where: `cli`, which the daemon assumes, or `dashboard`.
+    `by` says from where: `cli`, which the daemon assumes, `dashboard`, or `web:` and a device's id.
     """
 
     by: str = ""
 
 
 class Control(Grant, frozen=True, kw_only=True):
-    """An act of the person's. A repeat with the same `key` does nothing, and gets the first answer."""
+    """An act of the person's. A repeat with the same `key` does nothing, and gets the first answer.
+
+    `shown` is the revision of the entry or task that they had before them. If that has changed, it is refused.
+    """
 
     key: str = ""
+    shown: str = ""
 
 
 class Hello(Request, frozen=True):
     """Asks how the daemon is; with `ready`, it answers only once Codex is up or known to be unavailable."""
 
     ready: bool = False
+
+
+class Await(Request, frozen=True):
+    """Answers with the log's last event, once there is one on disk `after` this. So a screen need not poll."""
+
+    after: int
 
 
 class Configure(Grant, frozen=True):
@@ -246,6 +256,15 @@ class Admission(msgspec.Struct, frozen=True):
     seq: int = 0
 
 
+class JoinRun(Control, frozen=True):
+    """Adds a task to an open run, on that run's terms and with its checks. Answers the task's id."""
+
+    run: str
+    title: str
+    spec: str
+    criteria: tuple[Criterion, ...]
+
+
 class StopRun(Control, frozen=True):
     """With no `run`, all of them."""
 
@@ -325,6 +344,6 @@ Keyed = Control | Send | AddTask
 AnyRequest = (
     Hello | Configure | Lend | Launch | Stop | Send | Cancel | Bind | Pause | Continue | Permit | Answer
     | AddCheck | RemoveCheck | AddTask | AddTasks | StartTasks | CancelTask | Raise | Clear | Revived
-    | NoteTask | AmendTask | ReopenTask | AcceptTask | StartRun | StopRun
+    | NoteTask | AmendTask | ReopenTask | AcceptTask | StartRun | StopRun | JoinRun | Await
     | Drain | Attach | Tool | Read | Hook | Pong
 )  # fmt: skip

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from bridge.core import revisions
 from bridge.core.commands import Confirm
 from bridge.core.state import State
 from bridge.core.steps import Steps
@@ -34,6 +35,8 @@ def confirm(state: State, command: Confirm, now: float) -> Steps:
 
 def recorded(state: State, request: control.Keyed, steps: Steps) -> Steps:
     """A refusal is not recorded, so its key may be tried again."""
+    if isinstance(request, control.Control) and request.shown:
+        revisions.check(state, request.shown)
     before = state.seq
     answer = yield from steps
     taken = ControlTaken(op=str(request.__struct_config__.tag), by=request.by, caused=state.seq - before)

@@ -24,7 +24,7 @@ from bridge.core import (
     stuck,
     turns,
 )
-from bridge.core.admission import carrying, intake
+from bridge.core.admission import carrying, intake, joining
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
@@ -93,6 +93,7 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     commands.Delegate: orders.delegate,
     carrying.ReopenMerged: carrying.reopen,
     intake.Admit: intake.admit,
+    control.JoinRun: joining.join,
     control.StopRun: runs.stop,
     commands.ReportDone: moves.report,
     commands.Judge: moves.judge,

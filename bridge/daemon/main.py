@@ -21,6 +21,7 @@ from bridge.system.wakefulness import SleepInhibitor
 from protocol import __version__, control
 from protocol.errors import Refused
 from protocol.framing import encode_line
+from store import web
 from store.files import make_private_dir, remove
 from store.pairs import Pair
 from store.search import Indexer
@@ -86,6 +87,7 @@ async def serve(pair: Pair) -> None:
         control_socket = ControlSocket(requests, tasks)
         await control_socket.open()
         report()
+        web.ring(pair.base)
         tasks.start_soon(service.run)
         tasks.start_soon(screen.learn_from_files, pair)
         tasks.start_soon(keep_house, requests, control_socket)

@@ -42,7 +42,7 @@ class Requests:
             request = replace(request, by=request.by or "cli")
         if isinstance(request, control.Keyed) and max(len(request.key), len(request.by)) > KEY_CHARACTERS:
             raise Refused("bad_key", f"The key is over the limit of {KEY_CHARACTERS} characters: use a shorter one.")
-        if not isinstance(request, control.Read | control.Pong):
+        if not isinstance(request, control.Read | control.Pong | control.Await):
             self.service.refresh()
         if isinstance(request, control.Order):
             return await orders.take(self.engine, self.service.parts.disk, request)
@@ -131,6 +131,12 @@ class Requests:
             "launchers": service.launchers.roles,
             "line": status.glance(service.pair, self.engine.state),
         }
+
+    async def on_await(self, peer: Peer | None, request: control.Await) -> int:
+        engine = self.engine
+        while (on_disk := engine.state.seq - len(engine.batch)) <= request.after and peer:
+            await engine.next_commit()
+        return on_disk
 
     async def on_send(self, peer: Peer | None, request: control.Send) -> dict[str, Any]:
         check_agents(self.engine.state, request.to)

@@ -33,6 +33,13 @@ _PLACES = """
     $XDG_CONFIG_HOME/github-copilot $XDG_DATA_HOME/keyrings $XDG_CACHE_HOME/huggingface/token
     $XDG_CACHE_HOME/huggingface/stored_tokens ~/.secrets
 """
+# A browser's profile holds its logins, among them the token with which `abg web` takes a page for the person.
+_BROWSERS = """
+    $SETTINGS/chromium $SETTINGS/Chromium $SETTINGS/google-chrome $SETTINGS/Google/Chrome $SETTINGS/BraveSoftware
+    $SETTINGS/microsoft-edge $SETTINGS/vivaldi $SETTINGS/Vivaldi $SETTINGS/Arc $SETTINGS/Firefox $SETTINGS/mozilla
+    ~/.mozilla ~/snap/firefox ~/snap/chromium ~/.var/app/org.mozilla.firefox ~/.var/app/org.chromium.Chromium
+    ~/.var/app/com.google.Chrome ~/Library/Containers/com.apple.Safari
+"""
 # Sockets outside /run, through which a command could sign as the person, or start a container that holds their home.
 _SOCKETS = """
     ~/.1password ~/.docker/run ~/.docker/desktop ~/.colima ~/.lima ~/.rd/docker.sock ~/.orbstack/run
@@ -87,7 +94,7 @@ def without_logins(text: str) -> str:
 
 
 def places(environ: Mapping[str, str]) -> Iterator[str]:
-    yield from (expanded(place, environ) for place in (_PLACES + _SOCKETS + _AGENTS_PLACES).split())
+    yield from (expanded(place, environ) for place in (_PLACES + _BROWSERS + _SOCKETS + _AGENTS_PLACES).split())
     yield from _named_by(_PLACE_VARIABLES, environ)
     yield from re.findall("^unix://(/.*)", environ.get("DOCKER_HOST", ""))
     own = [expanded(place, environ) for place in _START_UP_FILES.split()]

@@ -22,6 +22,7 @@ from protocol.events.resumes import PauseBegan, PauseEnded
 from protocol.events.runs import RunEnded, RunStarted
 from protocol.events.tasks import TaskEnded
 from protocol.visible import clip, safe
+from store import web
 from store.pairs import Pair
 from store.reader import Log
 
@@ -159,9 +160,19 @@ def alert_of(pair: Pair, record: Record, news: News) -> dict[str, Any]:
         "agent": getattr(record.event, "agent", "") or None,
         "task": getattr(record.event, "task", "") or None,
         "command": news.command,
+        "url": link_to(pair, record.event),
         "pairId": pair.id,
         "cwd": safe(pair.cwd),
     }
+
+
+def link_to(pair: Pair, event: object) -> str | None:
+    """Where a phone finds it, while `abg web` has a public address. It lets nobody in who was not in already."""
+    if not (address := web.address(pair.base, web.PUBLIC_ADDRESS)):
+        return None
+    if isinstance(event, AttentionRaised | HoldPlaced):
+        return f"{address}/?entry={pair.id}.{event.id}"
+    return f"{address}/p/{pair.id}/{event.task}" if isinstance(event, TaskEnded) else f"{address}/"
 
 
 def alert_for(pair: Pair, record: Record) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from bridge.core import revisions
 from bridge.core.actions import Action, actions_for, task_id_of
 from bridge.core.inbox_kinds import KINDS, Entry, Kind, Verb, stored_kind
 from bridge.core.pair import AGENTS
@@ -17,6 +18,7 @@ from bridge.core.tasks.state import Task
 from bridge.runtime.replay import replay
 from bridge.system import processes
 from bridge.views.phrases import counted, listed, spaced
+from bridge.views.task_view import Plan
 from protocol.errors import Refused
 from protocol.events.attention import EntryKind
 from protocol.framing import decode_frame
@@ -38,7 +40,10 @@ SPELLINGS: dict[Verb, str] = {
 
 
 class EntryView(Struct, frozen=True, kw_only=True, rename="camel"):
-    """`command` and `other_commands` spell out the `actions`. `blocks` lists the tasks that cannot start meanwhile."""
+    """`command` and `other_commands` spell out the `actions`. `blocks` lists the tasks that cannot start meanwhile.
+
+    A control that gives the `revision` as `shown` settles only what was shown.
+    """
 
     id: str | None = None
     kind: EntryKind
@@ -50,6 +55,7 @@ class EntryView(Struct, frozen=True, kw_only=True, rename="camel"):
     actions: list[Action]
     command: str
     other_commands: list[str]
+    revision: str | None = None
 
     @property
     def traits(self) -> Kind:
@@ -146,7 +152,16 @@ def view_of(pair: Pair, state: State, entry: Entry) -> EntryView:
     task_id = task_id_of(state, entry)
     blocks = held_up(state, [state.tasks[task_id]]) if task_id in state.tasks and entry.traits.stops else []
     view = bare(pair, entry.kind, entry.since, entry.text, *actions_for(state, entry))
-    return replace(view, id=entry.id, agent=entry.agent or None, task=task_id or None, blocks=blocks)
+    view = replace(view, id=entry.id, revision=revisions.of_entry(state, entry))
+    return replace(view, agent=entry.agent or None, task=task_id or None, blocks=blocks)
+
+
+def in_full(entry: EntryView, plan: Plan | None) -> str:
+    """The log's entry has only the start of a long plan, and of what its critic says. `plan` is that of its task."""
+    if not (plan and entry.action("edit")):
+        return entry.text
+    criticism = f"\n\n{title(plan.critic)} says:\n{plan.criticism}" if plan.critic and plan.criticism else ""
+    return f"{title(plan.by)}'s plan for task {entry.task}:\n{plan.text}{criticism}"
 
 
 def bare(pair: Pair, kind: EntryKind, since: float, text: str, *actions: Action) -> EntryView:

@@ -209,16 +209,19 @@ def is_current(view: TaskView, run: CheckRun) -> bool:
     return not (view.snapshot and run.tree) or run.tree == view.snapshot
 
 
-def other_checks(view: TaskView, public: bool) -> Iterator[Row]:
-    """The last run of each check in the set-up, before the build and on the merged result."""
+def other_runs(view: TaskView) -> dict[str, tuple[CheckRun, ...]]:
     old = tuple(run for run in view.old_test_runs if is_current(view, run))
-    by_purpose = {
+    return {
         "Set-up": view.setup_runs,
         "Before the build": view.baseline_runs,
         "With the old tests": old,
         "Once merged": view.merge_runs,
     }
-    for when, runs in by_purpose.items():
+
+
+def other_checks(view: TaskView, public: bool) -> Iterator[Row]:
+    """The last run of each check in the set-up, before the build and on the merged result."""
+    for when, runs in other_runs(view).items():
         if latest := {run.label: run for run in runs}.values():
             # What failed before the build is what the task is for.
             output = "" if public or runs is view.baseline_runs else failures(latest)
@@ -232,6 +235,14 @@ def in_brief(run: CheckRun) -> str:
 def failures(runs: Iterable[CheckRun]) -> str:
     failed = (run for run in runs if run.outcome != "passed")
     return "\n".join(line for run in failed for line in check_output.plain(run.output).splitlines()[-OUTPUT_LINES:])
+
+
+def outputs(view: TaskView) -> Iterator[Row]:
+    """The last run of every command, with all that was kept of its output."""
+    for when, runs in {"": view.check_runs, **other_runs(view)}.items():
+        for run in {run.label: run for run in runs}.values():
+            remark = ", ".join(filter(None, [when.lower(), "" if run.seconds is None else f"{run.seconds:.1f} s"]))
+            yield Row(mark=run.outcome, label=run.label, remark=remark, output=check_output.plain(run.output))
 
 
 def plan(view: TaskView, person: str) -> Iterator[Section]:

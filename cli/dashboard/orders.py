@@ -10,7 +10,7 @@ from bridge.admin import lifecycle
 from bridge.core.inbox_kinds import Verb
 from bridge.core.pair import CODEX
 from bridge.core.state import title
-from bridge.views.inbox import EntryView
+from bridge.views.inbox import EntryView, in_full
 from bridge.views.phrases import listed
 from cli.dashboard import board, words
 from cli.dashboard.desk import Desk
@@ -67,7 +67,7 @@ class Orders:
         if (entry := self.entry("answer")) and entry.id:
             prompt = TextBox(f"Answer {entry.id}", about=safe(entry.text), hint="enter answer · esc back")
             if answer := await self.app.push_screen_wait(prompt):
-                await self.ask(control.Answer(entry.id, answer[1]), f"Answered {entry.id}.")
+                await self.ask(control.Answer(entry.id, answer[1], shown=entry.revision or ""), f"Answered {entry.id}.")
 
     async def pause(self) -> None:
         choices = [self.members, *((name,) for name in self.members)]
@@ -93,12 +93,10 @@ class Orders:
         """The list cuts a long command short, and an entry a long plan, so the person sees it whole first."""
         if (entry := self.entry(verb)) is None or entry.id is None:
             return
-        text, allow = entry.text, verb == "approve"
         plan = next((task.plan for task in self.app.scene.board.tasks if task.id == entry.task), None)
-        if entry.kind == "plan" and plan and plan.text not in text:
-            text += f"\n\nThe whole plan:\n{plan.text}"
+        text, allow = in_full(entry, plan), verb == "approve"
         if await self.app.push_screen_wait(Page(entry.id, Content(safe(text)), verb, read_first=allow)):
-            await self.ask(control.Permit(entry.id, allow), f"{done} {entry.id}.")
+            await self.ask(control.Permit(entry.id, allow, shown=entry.revision or ""), f"{done} {entry.id}.")
 
     async def cancel(self) -> None:
         app = self.app

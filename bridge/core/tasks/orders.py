@@ -74,9 +74,7 @@ def add(state: State, command: control.AddTask, now: float) -> Steps:
 def delegate(state: State, command: Delegate, now: float) -> Steps:
     request, origin = command.request, command.origin
     request = inherited(request, origin) if origin else request
-    check_crew(state, request.builder or "", request.terms)
-    if len(state.tasks) >= OPEN_TASKS:
-        raise Refused("too_many_tasks", f"The limit of {OPEN_TASKS:,} open tasks is reached: cancel some.")
+    check_room(state, request)
     event = added(state, command.agent, request, checks_of(state, request))
     yield (event := following(state, event, origin) if origin else event)
     task = state.tasks[event.task]
@@ -86,6 +84,12 @@ def delegate(state: State, command: Delegate, now: float) -> Steps:
         text = f"Task {task.spec.root} has already led to {earlier} follow-ups, and {task.id} would be one more."
         yield from park(state, task, "follow_up_limit", text)
     return event
+
+
+def check_room(state: State, request: control.AddTask) -> None:
+    check_crew(state, request.builder or "", request.terms)
+    if len(state.tasks) >= OPEN_TASKS:
+        raise Refused("too_many_tasks", f"The limit of {OPEN_TASKS:,} open tasks is reached: cancel some.")
 
 
 def inherited(request: control.AddTask, origin: Task) -> control.AddTask:
@@ -181,10 +185,14 @@ def drop_planners(state: State, task: Task) -> Steps:
             yield from crew.dismiss(state, name, "its part in the plan is over")
 
 
+def has_work_to_accept(task: Task) -> bool:
+    is_built = task.step in ("building", "checking", "reviewing") or task.parked == "no_change"
+    return is_built and not task.is_opening and task.terms.kind != "review"
+
+
 def accept(state: State, command: control.AcceptTask, now: float) -> Steps:
     task = settled_task(state, command.task)
-    is_built = task.step in ("building", "checking", "reviewing") or task.parked == "no_change"
-    if not is_built or task.is_opening or task.terms.kind == "review":
+    if not has_work_to_accept(task):
         raise Refused("wrong_step", f"Task {task.id} is {task.step}, so there is no work that you could accept.")
     text = f"The person accepts task {task.id} as it is. Stop working on it."
     yield from withdraw_prompt(state, task)
