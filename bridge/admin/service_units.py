@@ -1,4 +1,4 @@
-"""The files that make systemd or launchd run the watchdog."""
+"""The files that make systemd or launchd run the watchdog, or a worker."""
 
 import plistlib
 
@@ -7,6 +7,9 @@ from bridge.system import environment
 # With the watchdog's two quiet minutes, an owed resume is at most a few minutes late.
 INTERVAL_SECONDS = 120
 SYSTEMD_NAME, LAUNCHD_LABEL = "agentbridge-watchdog", "agentbridge.watchdog"
+WORKER_NAME, WORKER_LABEL = "agentbridge-worker", "agentbridge.worker"
+# A worker ends only over what a person must mend, such as a lost login.
+WORKER_RETRY_SECONDS = 60
 
 
 def quoted(word: str) -> str:
@@ -14,9 +17,12 @@ def quoted(word: str) -> str:
     return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("%", "%%") + '"'
 
 
+def command(*words: str) -> str:
+    """Through env, since systemd refuses a program with a quote in its path."""
+    return "/usr/bin/env " + " ".join(quoted(word).replace("$", "$$") for word in environment.abg_command(*words))
+
+
 def service(base: str) -> str:
-    # Through env, since systemd refuses a program with a quote in its path.
-    command = " ".join(quoted(word).replace("$", "$$") for word in environment.abg_command("watchdog"))
     return f"""\
 [Unit]
 Description=Restart AgentBridge pairs that died with work owed
@@ -24,7 +30,7 @@ Description=Restart AgentBridge pairs that died with work owed
 [Service]
 Type=oneshot
 Environment={quoted(f"AGENTBRIDGE_STATE_DIR={base}")}
-ExecStart=/usr/bin/env {command}
+ExecStart={command("watchdog")}
 # The daemons that it starts must outlive it.
 KillMode=process
 """
@@ -52,5 +58,35 @@ def launchd(base: str) -> str:
         "RunAtLoad": True,
         "StartInterval": INTERVAL_SECONDS,
         "AbandonProcessGroup": True,
+    }
+    return plistlib.dumps(agent).decode()
+
+
+def worker_service(variables: dict[str, str]) -> str:
+    return f"""\
+[Unit]
+Description=Build tasks for an AgentBridge hub
+
+[Service]
+Environment={" ".join(quoted(f"{name}={value}") for name, value in sorted(variables.items()))}
+ExecStart={command("worker", "join")}
+Restart=on-failure
+RestartSec={WORKER_RETRY_SECONDS}
+# It stops its daemons itself, in good order.
+KillMode=mixed
+
+[Install]
+WantedBy=default.target
+"""
+
+
+def worker_agent(variables: dict[str, str]) -> str:
+    agent = {
+        "Label": WORKER_LABEL,
+        "ProgramArguments": environment.abg_command("worker", "join"),
+        "EnvironmentVariables": variables,
+        "RunAtLoad": True,
+        "KeepAlive": {"SuccessfulExit": False},
+        "ThrottleInterval": WORKER_RETRY_SECONDS,
     }
     return plistlib.dumps(agent).decode()

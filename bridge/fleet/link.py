@@ -53,7 +53,7 @@ class Link(Protocol):
     async def fetch(self, peer: str, commit: str) -> None:
         """Bring a commit of the peer's into our repository. Raises `Unavailable`, or `Refused` with the remedy."""
 
-    def reserve(self, places: int) -> int:
+    def reserve(self, places: int, /) -> int:
         """On a worker: hold this many of its places in all, or as many as other projects leave. Says how many."""
 
 

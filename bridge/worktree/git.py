@@ -5,6 +5,7 @@ in a scratch repository, whose configuration is ours and names no command.
 """
 
 import contextlib
+import io
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from bridge.worktree import disk
 from bridge.worktree.errors import TreeError, disk_full, spelled
@@ -62,11 +63,13 @@ class Git(NamedTuple):
     environ: dict[str, str] | None = None
     options: tuple[str, ...] = ()
 
-    def call(self, *arguments: str, feed: bytes = b"", most: int = -1, may_fail: bool = False) -> tuple[bytes, str]:
+    def call(
+        self, *arguments: str, feed: bytes | BinaryIO = b"", most: int = -1, may_fail: bool = False
+    ) -> tuple[bytes, str]:
         """Git's output, cut at `most` bytes, and its warnings. With `may_fail`, status 1 is an answer."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _INHERITED}
         with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
-            source.write(feed)
+            shutil.copyfileobj(io.BytesIO(feed) if isinstance(feed, bytes) else feed, source)
             source.seek(0)
             with subprocess.Popen(
                 ["git", "-C", self.dir, *_OPTIONS, *self.options, *arguments],
@@ -98,7 +101,7 @@ class Git(NamedTuple):
         cause = f"it was killed, or took over {GIT_SECONDS} seconds" if status < 0 else said[:2000].strip()
         return TreeError(spelled(f"git failed in {self.dir}: {cause}"))
 
-    def run(self, *arguments: str, feed: bytes = b"", most: int = -1, may_fail: bool = False) -> bytes:
+    def run(self, *arguments: str, feed: bytes | BinaryIO = b"", most: int = -1, may_fail: bool = False) -> bytes:
         return self.call(*arguments, feed=feed, most=most, may_fail=may_fail)[0]
 
     def line(self, *arguments: str, feed: bytes = b"", may_fail: bool = False) -> str:

@@ -1,0 +1,47 @@
+"""Whether this pair has a way to other machines. With none, nothing of NATS is loaded."""
+
+import importlib.util
+import os
+
+from bridge.fleet import records
+from bridge.fleet.link import Link
+from protocol.errors import Refused
+from store.pairs import Pair
+
+
+def has_client() -> bool:
+    return importlib.util.find_spec("nats") is not None
+
+
+def require_client() -> None:
+    if not has_client():
+        raise Refused(
+            "no_extra",
+            "This needs the extra `workers`. Install abg again with it, as in `pip install '.[workers]'` in its "
+            "source, or add `nats-py` to its environment.",
+        )
+
+
+def hub_in_use(base: str) -> records.Hub | None:
+    """A revoked worker counts, since it may still hold a task that must be given to another."""
+    hub = records.load(records.hub_file(base), records.Hub)
+    return hub if hub and not hub.stopped and (hub.workers or hub.revoked) else None
+
+
+def find_link(pair: Pair) -> Link | None:
+    """Raises Refused if a record is damaged, or the extra is gone."""
+    if os.path.exists(records.post_file(pair)):
+        post = records.load(records.post_file(pair), records.Post)
+        membership = records.load(records.worker_file(pair.base), records.Membership)
+        if not (post and membership and post.membership == membership.id):
+            return None
+        require_client()
+        from bridge.fleet.nats_links import WorkerLink
+
+        return WorkerLink(pair, post.project, membership)
+    if not hub_in_use(pair.base):
+        return None
+    require_client()
+    from bridge.fleet.nats_links import HomeLink
+
+    return HomeLink(pair)

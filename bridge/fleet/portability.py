@@ -1,0 +1,42 @@
+"""What a bundle cannot carry, and what a worker must be told of a project. Every call blocks."""
+
+import os
+
+from bridge.fleet import records
+from bridge.worktree import checkout
+from bridge.worktree.errors import TreeError, listed, spelled
+from bridge.worktree.git import SUBMODULE
+from bridge.worktree.repository import LFS, Repository
+from protocol.visible import one_line
+from store.pairs import Pair
+
+# Enough to tell that a worker's owner has put the files there.
+NAMED_INCLUDES = 20
+ELSEWHERE = "To use another machine, run it all there with `--on HOST`."
+
+
+def repository_of(pair: Pair) -> Repository:
+    """Raises Refused, with the remedy, if this project's tasks cannot go to workers."""
+    repository = Repository(pair.cwd, pair.dir)
+    git, entries = repository.git, repository.git.entries("HEAD")
+    if submodules := [path for path, (mode, _) in entries.items() if mode == SUBMODULE]:
+        raise TreeError(f"Workers get no submodule, and this project has {listed(submodules)}. {ELSEWHERE}")
+    if large := [path for path, _, name in git.attributes(entries, "filter") if name == LFS]:
+        raise TreeError(f"Workers get no LFS file, and this project has {listed(large)}. {ELSEWHERE}")
+    if git.settings(r"^(remote\..*\.promisor|extensions\.partialclone)$"):
+        raise TreeError("A partial clone lacks files that workers need. Clone it without --filter; --depth will do.")
+    return repository
+
+
+def describe(pair: Pair) -> records.Project:
+    repository = repository_of(pair)
+    identity, included = repository.identity(), checkout.included(repository)
+    needed = sorted({*included} - {*checkout.in_virtual_environment(included)}, key=lambda path: (len(path), path))
+    return records.Project(
+        id=records.project_id(pair),
+        name=one_line(os.path.basename(repository.top)),
+        prefix=repository.prefix,
+        algorithm=repository.algorithm,
+        author=(one_line(identity["GIT_AUTHOR_NAME"]), one_line(identity["GIT_AUTHOR_EMAIL"])),
+        included=tuple(path for path in needed[:NAMED_INCLUDES] if path == one_line(spelled(path))),
+    )
