@@ -98,7 +98,7 @@ class Bundles:
 
     def _received(self, *filters: str) -> dict[str, str]:
         rows = self.repository.git.line("for-each-ref", "--format=%(refname) %(objectname)", *filters, RECEIVED_REFS)
-        return {ref: id for ref, id in map(str.split, rows.splitlines())}
+        return dict(map(str.split, rows.splitlines()))
 
     def _release_spent(self, newest: str) -> None:
         within = self._received("--merged", newest)

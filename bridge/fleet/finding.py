@@ -28,6 +28,12 @@ def hub_in_use(base: str) -> records.Hub | None:
     return hub if hub and not hub.stopped and (hub.workers or hub.revoked) else None
 
 
+def has_hub(pair: Pair) -> bool:
+    """Whether a new run may count on workers."""
+    hub = hub_in_use(pair.base)
+    return bool(hub and hub.workers) and not os.path.exists(records.post_file(pair))
+
+
 def find_link(pair: Pair) -> Link | None:
     """Raises Refused if a record is damaged, or the extra is gone."""
     if os.path.exists(records.post_file(pair)):

@@ -106,7 +106,7 @@ def check_free(listen: str) -> None:
         socket.create_server(address, family=family).close()
     except OSError as error:
         cause = {
-            errno.EADDRINUSE: "Another program listens there, perhaps the system's own nats-server: choose another port",
+            errno.EADDRINUSE: "The port is in use, perhaps by the system's own nats-server: choose another",
             errno.EACCES: "Only root may use that port: choose one above 1023",
         }.get(error.errno or 0, "That is no address of this machine: give one that workers can reach")
         raise Refused("cannot_listen", f"The hub cannot listen on {listen}. {cause}.") from None

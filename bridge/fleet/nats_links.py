@@ -40,7 +40,7 @@ class Channels:
     async def fetch(self, peer: str, commit: str) -> None:
         if not re.fullmatch(COMMIT, commit):
             raise Refused("bad_commit", f"{peer} named something that is no commit.")
-        if not (self.bundles and await run_sync(self.bundles.keep, commit)):
+        if self.bundles is None or not await run_sync(self.bundles.keep, commit):
             await self.session(peer).fetch(commit)
 
     def session(self, peer: str) -> Session:

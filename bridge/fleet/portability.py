@@ -1,6 +1,7 @@
 """What a bundle cannot carry, and what a worker must be told of a project. Every call blocks."""
 
 import os
+import tempfile
 
 from bridge.fleet import records
 from bridge.worktree import checkout
@@ -15,9 +16,16 @@ NAMED_INCLUDES = 20
 ELSEWHERE = "To use another machine, run it all there with `--on HOST`."
 
 
-def repository_of(pair: Pair) -> Repository:
-    """Raises Refused, with the remedy, if this project's tasks cannot go to workers."""
-    repository = Repository(pair.cwd, pair.dir)
+def obstacle(dir: str) -> str:
+    """Why this project's tasks cannot go to workers, with the remedy. Empty if they can."""
+    try:
+        _check(Repository(dir, tempfile.gettempdir()))
+    except TreeError as error:
+        return str(error)
+    return ""
+
+
+def _check(repository: Repository) -> None:
     git, entries = repository.git, repository.git.entries("HEAD")
     if submodules := [path for path, (mode, _) in entries.items() if mode == SUBMODULE]:
         raise TreeError(f"Workers get no submodule, and this project has {listed(submodules)}. {ELSEWHERE}")
@@ -25,11 +33,11 @@ def repository_of(pair: Pair) -> Repository:
         raise TreeError(f"Workers get no LFS file, and this project has {listed(large)}. {ELSEWHERE}")
     if git.settings(r"^(remote\..*\.promisor|extensions\.partialclone)$"):
         raise TreeError("A partial clone lacks files that workers need. Clone it without --filter; --depth will do.")
-    return repository
 
 
 def describe(pair: Pair) -> records.Project:
-    repository = repository_of(pair)
+    """Raises Refused if there is an obstacle."""
+    _check(repository := Repository(pair.cwd, pair.dir))
     identity, included = repository.identity(), checkout.included(repository)
     needed = sorted({*included} - {*checkout.in_virtual_environment(included)}, key=lambda path: (len(path), path))
     return records.Project(

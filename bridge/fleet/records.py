@@ -102,6 +102,10 @@ def worker_file(base: str, name: str = "worker.json") -> str:
     return os.path.join(base, "worker", name)
 
 
+def project_file(pair: Pair) -> str:
+    return pair.path("project-id")
+
+
 def post_file(pair: Pair) -> str:
     return pair.path("home.json")
 
@@ -128,7 +132,7 @@ def new_id() -> str:
 
 def project_id(pair: Pair) -> str:
     """It goes with the pair's log, so a new log never meets an old one's tasks on a worker."""
-    if not (id := load(path := pair.path("project-id"), str)):
+    if not (id := load(path := project_file(pair), str)):
         save(path, id := new_id())
     return id
 

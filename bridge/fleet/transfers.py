@@ -85,7 +85,8 @@ class Transfers:
         """The sender takes a have for all of its history, which a shallow repository lacks. So it may take two."""
         if haves := await run_sync(self.bundles.haves):
             with contextlib.suppress(TreeError):
-                return await self.download(Want(commit, haves))
+                await self.download(Want(commit, haves))
+                return
         await self.download(Want(commit, []))
 
     async def download(self, want: Want) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from bridge.admin.doctor import agents, delivery, files, machine, quota, running, team
+from bridge.admin.doctor import agents, delivery, files, machine, quota, running, team, workers
 from bridge.admin.doctor.findings import Finding, PairFacts, warn
 from protocol.errors import Refused
 
@@ -41,6 +41,7 @@ CHECKS: dict[str, Check] = {
     "stray processes": running.strays,
     "worktrees": files.worktrees,
     "check sandbox": machine.check_sandbox,
+    "hub": workers.hub,
     "idle sleep": machine.idle_sleep,
     "desktop alerts": machine.desktop_alerts,
 }
