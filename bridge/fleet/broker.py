@@ -37,6 +37,8 @@ CHUNK_BYTES = 128 * 1024
 CONNECT_SECONDS, CLOSE_SECONDS = 5, 1
 
 logger = logging.getLogger(__name__)
+# The client's way of starting TLS has asyncio say this whenever a server closes a connection.
+logging.getLogger("asyncio").addFilter(lambda record: "eof_received" not in str(record.msg))
 
 
 class Beat(Struct, frozen=True):

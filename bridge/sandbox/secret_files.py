@@ -1,8 +1,11 @@
 """Which files are secrets as a whole, and which values in a file of settings are. No I/O."""
 
+import contextlib
 import posixpath
 import re
 from collections.abc import Iterator
+
+import msgspec
 
 from bridge.sandbox import masking
 
@@ -50,6 +53,8 @@ def values_in(path: str, data: bytes) -> masking.Secrets:
     if len(data) > SETTINGS_BYTES:
         return {}
     text, file = _text(data), posixpath.basename(path)
+    with contextlib.suppress(ValueError, RecursionError):  # In JSON of one line, a number would run on to the end.
+        text = msgspec.json.format(text)
     found = dict.fromkeys(_key_lines(text), file) | masking.in_urls(file, text)
     settings = [(name, "".join(values)) for name, *values in _SETTING.findall(text)]
     if logins := _LOGINS.get(file.lstrip("._")):

@@ -14,7 +14,11 @@ QUIET = (
 def require(*names):
     if found := next(filter(None, map(shutil.which, names)), None):
         return found
-    return (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{names[0]} is not on PATH")
+    return unavailable(f"{names[0]} is not on PATH")
+
+
+def unavailable(reason):
+    return (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 def chromium(profile):
