@@ -114,9 +114,9 @@ class Files:
     def prepare(self, job, files):
         if not files.in_worktree:
             reviews = job.terms.kind != "in_place"
-            return results.Prepared(
-                PROJECT, None, files.start or (self.head if reviews else self.keep(self.trees[PROJECT]))
-            )
+            if files.start:
+                return results.Prepared(PROJECT, None, files.start, snapshot=self.takesnapshot(job, files).snapshot)
+            return results.Prepared(PROJECT, None, self.head if reviews else self.keep(self.trees[PROJECT]))
         if commit := files.carried:
             self.trees[f"/{job.task}"], base = dict(self.snapshots[commit]), self.parents[commit]
             return results.Prepared(f"/{job.task}", base, base, snapshot=commit)

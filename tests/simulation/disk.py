@@ -191,7 +191,6 @@ class TaskFiles:
         prepared = self.repository.do(jobs.Prepare(self.files, 0, terms))
         if self.tree and not (self.files.start or self.files.carried):
             prepared = replace(prepared, start=self.take().id)
-            self.repository.world.watch.work_begins(self.tree, prepared.base)
         self.repository.starts[self.files.task] = prepared.start
         self.repository.carries.pop(self.tree, None)
         if self.files.carried:

@@ -187,6 +187,14 @@ def dependencies_come_first(watch, task, base):
     require(not missing, "dependencies", f"{task} is built or merged without {missing}")
 
 
+def builds_follow_dependencies(watch, event, at):
+    """Not as the worktree is made: a job that is no longer due may run to its end, and its result is refused."""
+    if isinstance(event, tasks.TaskStarted):
+        task = watch.state.tasks[event.task]
+        if task.in_worktree and not (task.place.start or task.round.carried):
+            dependencies_come_first(watch, task.id, event.base)
+
+
 def merges_follow_dependencies(watch, branch, commit):
     dependencies_come_first(watch, watch.world.repository.landed[commit], commit)
 
@@ -264,6 +272,7 @@ AT_EACH_EVENT = (
     nothing_passes_unseen,
     passing_faults_are_nobodys,
     broken_checks_cost_no_turn,
+    builds_follow_dependencies,
     the_provider_costs_only_time,
     mornings.nothing_is_built_twice,
 )

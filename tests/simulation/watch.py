@@ -140,9 +140,6 @@ class Watch:
     def checks_run(self, tasks):
         self.check(task_checkers.serial_checks_take_turns, tasks)
 
-    def work_begins(self, task, base):
-        self.check(task_checkers.dependencies_come_first, task, base)
-
     def branch_moved(self, branch, commit):
         self.world.count("branch moved")
         for checker in task_checkers.AT_EACH_MERGE:

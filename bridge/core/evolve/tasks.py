@@ -255,7 +255,7 @@ def plan_criticised(state: State, task: Task, event: events.PlanCriticised, at: 
 def plan_approved(state: State, task: Task, event: events.PlanApproved, at: float) -> None:
     if not task.has_sessions:  # What a reviewer wrote in the person's files before the build is not the builder's.
         reviewers = (state.agents[name] for name in task.crew.reviewers if name in state.agents)
-        active = (one for one in reviewers if one.conversation.turns or one.conversation.idle_seq > task.texts.started)
+        active = (one for one in reviewers if one.conversation.turns or one.conversation.idle_seq > task.proof.seq)
         task.proof.earlier_writers += tuple(one.profile.name for one in active)
     task.texts.plan, task.parked = state.seq if event.text else task.texts.plan, ""
 

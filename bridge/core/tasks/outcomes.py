@@ -157,8 +157,8 @@ def prepared(state: State, task: Task, job: jobs.Prepare, result: results.Prepar
         subjects=result.subjects,
         earlier=result.earlier,
     )
-    if result.snapshot:
-        yield events.SnapshotTaken(task.id, result.snapshot)
+    if result.snapshot:  # Any of them may have changed the person's files since a reopened task ended.
+        yield events.SnapshotTaken(task.id, result.snapshot, by=() if task.in_worktree else tuple(task.agents))
 
 
 def taken(state: State, task: Task, job: jobs.TakeSnapshot, result: Taken, now: float) -> Steps:

@@ -23,7 +23,7 @@ class Changes(Struct, frozen=True):
 
 
 class Prepared(Struct, frozen=True):
-    """`snapshot` has the work of a task that carries a commit."""
+    """`snapshot` has the work of a task that carries a commit, or is reopened in the person's files."""
 
     cwd: str
     base: str | None

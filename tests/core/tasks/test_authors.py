@@ -9,7 +9,7 @@ from protocol.errors import Refused
 from protocol.events.files import FilesLeftOut
 from protocol.events.tasks import TaskEnded, Terms
 from tests.core.driver import CRITERIA, other
-from tests.core.files import is_check
+from tests.core.files import PROJECT, is_check
 
 
 def test_a_reviewer_whose_turns_go_unseen_cannot_approve_its_own_edit(pair):
@@ -280,3 +280,16 @@ def test_a_reviewer_that_wrote_while_the_plan_waited_is_an_author(pair):
     pair.do(control.Permit(entry.id, True))
     pair.build(files={"a.py": "by the reviewer"})
     assert set(pair.task.proof.authors) == {"claude", "codex"}
+
+
+@pytest.mark.parametrize(("meanwhile", "panel"), [({}, ["claude"]), ({"b.py": "by the reviewer"}, ["claude", "codex"])])
+def test_what_changed_before_a_task_was_reopened_is_not_its_builders(pair, meanwhile, panel):
+    pair.add("codex")
+    pair.build(files={"a.py": "built"})
+    pair.review()
+    pair.types("claude")
+    pair.files.trees[PROJECT].update(meanwhile)
+    pair.end("claude")
+    pair.do(commands.Reopen(pair.as_it_ended("t1"), text="More.", commit=""))
+    pair.build(files={"a.py": "built"})
+    assert pair.task.panel == panel
