@@ -8,12 +8,25 @@ from typing import NamedTuple
 
 from bridge.specs import folders, ordering
 from bridge.specs.context import Context
-from bridge.specs.model import Format, Order, Parts, Spec, SpecError, check_count, printable, short_title
+from bridge.specs.model import (
+    Claim,
+    Format,
+    Order,
+    Parts,
+    Spec,
+    SpecError,
+    check_count,
+    numbered,
+    printable,
+    short_title,
+)
 from bridge.specs.spec import SYNTAXES, parse_spec, read_file, split_spec, suffix
 from protocol.events.tasks import Criterion
 
 # Leaves room in the name of a branch or a directory, even at three bytes a character.
 NAME_CHARACTERS = 64
+# In a directory, such a file is more likely to be data than work.
+_PASSED_OVER = {"unknown": "unknown format", "issue list": "a list of issues: name it, with --split"}
 
 
 class Item(NamedTuple):
@@ -57,7 +70,7 @@ def read_backlog(
     reading = _Reading(split)
     for path in paths:
         reading.add(path)
-    drafts = reading.drafts
+    drafts = reading.without_twins(reading.drafts)
     faults = reading.faults + [f"{d.source}: {d.spec.order.fault}" for d in drafts if d.spec.order.fault]
     if faults:
         raise ordering.refusal(list(dict.fromkeys(faults)), "bad_spec")
@@ -118,7 +131,19 @@ class _Reading:
                 drafts += self._file(file, named=False) if role == "spec" else [_finished(file)]
         if is_empty and not drafts and len(self.faults) == faults:
             self.faults.append(f"There is no spec in {path}. Put one there: a .md, .feature, .json or .yaml file.")
+        drafts = self.without_twins(drafts)
         self.drafts += _in_own_order(drafts) if self.split else drafts
+
+    def without_twins(self, drafts: list[_Draft]) -> list[_Draft]:
+        """Ralph's list is made from a PRD, which stays beside it. The list is the one that says what is done."""
+        twins: dict[str, str] = {}
+        sources = {draft.source: draft.spec.format for draft in drafts}
+        prds = [path for path in sources if suffix(path) == ".md"]
+        for listing in (path for path, format in sources.items() if format == "Ralph"):
+            twins |= {path: listing for path in prds if _is_prd_of(path, listing)}
+        for path, listing in twins.items():
+            self._pass_over(path, f"the same as {printable(os.path.basename(listing))}")
+        return [draft for draft in drafts if draft.source not in twins]
 
     def _pass_over(self, path: str, reason: str) -> None:
         self.others.append(Skipped(printable(os.path.basename(path)), printable(path), reason))
@@ -137,10 +162,11 @@ class _Reading:
     def _read(self, path: str, named: bool) -> list[_Draft]:
         text = read_file(path)
         spec = parse_spec(text, path)
-        if spec.format == "unknown" and not named and SYNTAXES.get(suffix(path)) != "markdown":
-            self._pass_over(path, "unknown format")
+        if not named and spec.format in _PASSED_OVER and SYNTAXES.get(suffix(path)) != "markdown":
+            self._pass_over(path, _PASSED_OVER[spec.format])
             return []
-        if self.split and _lists_tasks(path, spec, named) and (parts := split_spec(text, path)):
+        spec = _with_deltas(spec, path)
+        if self.split and (parts := _split(text, path, spec, named)):
             return self._parts(path, text, parts)
         if self.split and named:
             self.warnings.append(f"{path} is no list of tasks, so it stays one task.")
@@ -164,11 +190,40 @@ class _Reading:
         return drafts
 
 
-def _lists_tasks(path: str, spec: Spec, named: bool) -> bool:
-    """A spec with acceptance criteria has check boxes too, and is one task all the same."""
-    if spec.format in ("Ralph", "Task Master", "task list") or _stem(path).lower() == "tasks":
+def _split(text: str, path: str, spec: Spec, named: bool) -> Parts | None:
+    """A spec with acceptance criteria has check boxes too, and is one task unless its headings name several."""
+    is_list = spec.format in ("Ralph", "Task Master", "issue list", "task list") or _stem(path).lower() == "tasks"
+    listed = split_spec(text, path) if is_list or (named and spec.format == "check boxes") else None
+    is_markdown = SYNTAXES.get(suffix(path), "markdown") == "markdown"
+    if not is_markdown or not (is_list or (named and os.path.basename(path) not in folders.LEADS)):
+        return listed
+    from bridge.specs import sections
+
+    return sections.split(text, listed)
+
+
+def _with_deltas(spec: Spec, path: str) -> Spec:
+    """An OpenSpec proposal says why. What must hold is in the scenarios beside it."""
+    deltas = [parse_spec(read_file(each), each) for each in folders.deltas(path)]
+    if not any(each.format == "OpenSpec" for each in deltas):
+        return spec
+    marked = [each for each in (spec, *deltas) if each.format != "plain text"]
+    criteria = numbered([Claim(criterion.text, criterion.body) for each in marked for criterion in each.criteria])
+    warnings = tuple(warning for each in (*marked, *deltas) for warning in each.warnings)
+    title = _file_name(path) if spec.title.lower() == "why" else spec.title
+    return Spec(title, criteria, tuple(dict.fromkeys(warnings)), "OpenSpec", spec.order)
+
+
+def _is_prd_of(path: str, listing: str) -> bool:
+    """By its name, or else by the titles of its stories."""
+    if os.path.splitext(path)[0] == os.path.splitext(listing)[0]:
         return True
-    return named and spec.format == "check boxes"
+    if os.path.dirname(path) != os.path.dirname(listing) or "prd" not in _stem(path).lower():
+        return False
+    text, stories = read_file(path).casefold(), split_spec(read_file(listing), listing)
+    return stories is not None and 2 * sum(each.title.casefold() in text for _, each in stories.parts) > len(
+        stories.parts
+    )
 
 
 def _is_built(path: str) -> bool:

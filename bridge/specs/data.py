@@ -33,6 +33,16 @@ def load_json(text: str) -> object:
     return value
 
 
+def load_json_lines(text: str) -> list[object]:
+    values = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            values += [load_json(line)] if line.strip() else []
+        except SpecError as error:
+            raise SpecError(str(error).replace("Line 1,", f"Line {number},")) from None
+    return values
+
+
 def _children(value: object) -> list[object]:
     if isinstance(value, dict):
         return list(value.values())
@@ -89,10 +99,10 @@ def _too_deep(language: str) -> Oversized:
 
 def fields(value: object) -> Fields:
     """A mapping under plain keys: `depends_on`, `dependsOn` and `Depends-On` are all `dependson`."""
-    return {_plain(key): each for key, each in value.items()} if isinstance(value, dict) else {}
+    return {plain(key): each for key, each in value.items()} if isinstance(value, dict) else {}
 
 
-def _plain(word: str) -> str:
+def plain(word: str) -> str:
     return re.sub(r"[\W_]", "", word.lower())
 
 
@@ -110,7 +120,7 @@ def first(found: Fields, *keys: str) -> str:
 def order_of(found: Fields) -> Order:
     after = [name for key in words.AFTER_FIELDS for name in _names(found.get(key))]
     fault = "Its dependencies are no list of names. Write them as `after: [login, export]`." if None in after else ""
-    status = _plain(first(found, "status"))
+    status = plain(first(found, "status"))
     closed = status if status in words.DROPPED_STATUSES else ""
     if status in words.DONE_STATUSES or first(found, "passes").lower() == "true":
         closed = "done"

@@ -13,6 +13,8 @@ COMPANIONS = (*LEADS, "design.md", "plan.md", "data-model.md", "research.md", "q
 # By a tool's own directory, where in it the work is.
 ROOTS = {".taskmaster": "tasks", ".kiro": "specs", "openspec": "changes", "backlog": "tasks", ".backlog": "tasks"}
 FINISHED = ("archive", "archived", "completed", "done")
+# A CSV or JSONL file is read only if it is named, since most are data.
+_SPECS = ("markdown", "json", "yaml", "gherkin")
 _NO_SPEC = re.compile(
     r"(?:(?i:readme|(?:_|spec-|task-)?template)|AGENTS|CLAUDE|CHANGELOG|LICENSE)\.\w+|drafts|templates|node_modules"
 )
@@ -65,7 +67,7 @@ def _walk(folder: str, split: bool) -> Iterator[Found]:
             yield from _finished(path) if name.lower() in FINISHED else _walk(path, split)
         else:
             is_file = os.path.isfile(path) or not os.path.exists(path)  # A broken link is reported, not passed over.
-            yield Found(path, "spec" if is_file and SYNTAXES.get(suffix(name), "other") != "other" else "other")
+            yield Found(path, "spec" if is_file and SYNTAXES.get(suffix(name)) in _SPECS else "other")
 
 
 def _finished(folder: str) -> Iterator[Found]:
@@ -75,10 +77,17 @@ def _finished(folder: str) -> Iterator[Found]:
 def _feature_lead(names: list[str], split: bool) -> str | None:
     """The file that stands for the directory, if all of it is about one feature."""
     known = [name for name in COMPANIONS if name in names]
-    has_company = len(known) > 1 or "checklists" in names
+    has_company = len(known) > 1 or "checklists" in names or {"proposal.md", "specs"} <= set(names)
     if not has_company or len(known) <= len(_strangers(names)) or known[0] not in LEADS:
         return None
     return "tasks.md" if split and "tasks.md" in known else known[0]
+
+
+def deltas(path: str) -> list[str]:
+    """The requirements of an OpenSpec change, if this is its proposal."""
+    inner = os.path.join(os.path.dirname(path), "specs", "")
+    found = neighbours(path) if os.path.basename(path) == "proposal.md" else []
+    return [each for each in found if each.startswith(inner) and os.path.basename(each) == "spec.md"]
 
 
 def neighbours(path: str) -> list[str]:

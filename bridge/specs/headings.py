@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import NamedTuple
 
 from bridge.specs import words
 
@@ -35,6 +36,45 @@ _FIRST_STEP = re.compile(rf"[\W\d_]*{_any(*words.FIRST_STEP)}(?![^\W_])", re.I)
 _STEP = re.compile(rf"[\W\d_]*{_any(*words.FIRST_STEP, *words.FURTHER_STEP, *words.LAST_STEP)}(?![^\W_])", re.I)
 _LAST_STEP = re.compile(rf"[\W\d_]*{_any(*words.LAST_STEP)}(?![^\W_])", re.I)
 _THEN = re.compile(rf"(?:\n[ \t]*|\*\*|, ){_any(*words.LAST_STEP)}\b|\b(?-i:THEN|Then)\b", re.I)
+_NUMBERED = re.compile(
+    rf"[\W\d_]{{0,12}}(?:(?P<story>{_any(*words.STORIES)})|(?P<phase>{_any(*words.PHASES)}))(?P<gap>[ -]?)#?"
+    r"(?P<number>\d{1,4}(?P<dotted>[.-]\d{1,3}){0,3}[a-z]?)(?P<rest>(?:[^\w.]|\.(?!\d)).*)?",
+    re.I,
+)
+_COMMIT = re.compile(
+    r"(?:step \d+ |t\d+ )?(?:git |final )?commit"
+    r"(?: (?:and push|it|(?:the |all |your )?(?:changes|work)|(?:with|using) (?:the |a )?message.*))?"
+)
+
+
+class Numbered(NamedTuple):
+    """A heading such as "Story 2.1: Make a link", whose `id` is `story-2.1`."""
+
+    word: str
+    id: str
+    is_story: bool
+    title: str
+
+
+def numbered(heading: str) -> Numbered | None:
+    """ "Phase 1 notes" only speaks of a phase."""
+    match = _NUMBERED.fullmatch(heading)
+    if not match or (match["gap"] == " " and not match["dotted"] and re.match(r" +\w", match["rest"] or "")):
+        return None
+    word = (match["story"] or match["phase"]).lower().replace(" ", "-")
+    return Numbered(word, f"{word}-{match['number']}", bool(match["story"]), _words(match["rest"] or ""))
+
+
+def says(text: str, patterns: tuple[str, ...], around: str = "{}$") -> bool:
+    """Whether its words are one of the patterns, or hold one as `around` has it."""
+    return bool(re.match(around.format(_any(*patterns)), _words(text)))
+
+
+def is_commit(text: str) -> bool:
+    """Whether an item only says to commit, as "Commit messages are linted" does not."""
+    lead = re.split(r"[:`\"“(]", re.sub(r"(?i)^[\W_]*(?:step [\d.]+\W*)?", "", text))[0]
+    is_command = re.fullmatch(r"`git commit[^`]*`\W*", text)
+    return bool(is_command or (_COMMIT.fullmatch(_words(lead)) and not re.match(r"(?i)commit `[^`]*` \w", text)))
 
 
 def is_label(text: str) -> bool:
@@ -57,6 +97,10 @@ def only_names_acceptance(heading: str) -> bool:
 
 def names_verification(heading: str) -> bool:
     return any(_VERIFICATION.fullmatch(_words(part)) for part in _PARTS.split(heading)[:2])
+
+
+def names_expectation(heading: str) -> bool:
+    return says(_PARTS.split(heading)[0], words.EXPECTATION)
 
 
 def names_aside(heading: str) -> bool:

@@ -1,6 +1,7 @@
 """What every format is read into, and the limits that hold for all of them."""
 
 import itertools
+import re
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple, Protocol
 
@@ -17,7 +18,7 @@ BACKLOG_TASKS = 1000
 
 Format = Literal[
     "Markdown", "Spec Kit", "OpenSpec", "Backlog.md", "scenarios", "plan", "task list", "check boxes",
-    "Gherkin", "Ralph", "Task Master", "story", "plain text", "unknown",
+    "Gherkin", "Ralph", "Task Master", "story", "issue", "issue list", "plain text", "unknown",
 ]  # fmt: skip
 
 Code = Literal["bad_spec", "bad_backlog"]
@@ -97,6 +98,31 @@ def numbered(claims: list[Claim]) -> tuple[Criterion, ...]:
         Criterion(name or next(free), rest or claim.text, claim.body)
         for (name, rest), claim in zip(split, claims, strict=True)
     )
+
+
+def in_sequence(parts: list[Part]) -> list[Part]:
+    """Where no task states a dependency, each waits for the open one before it."""
+    if any(spec.order.after for _, spec in parts):
+        return parts
+    chained, previous = [], tuple[str, ...]()
+    for text, spec in parts:
+        chained.append(Part(text, spec._replace(order=spec.order._replace(after=previous))))
+        previous = previous if spec.order.closed else (spec.order.id,)
+    return chained
+
+
+def distinct(ids: list[str]) -> list[str]:
+    """A second `task-1` becomes `task-1-2`."""
+    counts: dict[str, int] = {}
+    names = []
+    for name in ids:
+        count = counts[name.casefold()] = counts.get(name.casefold(), 0) + 1
+        names.append(name if count == 1 else f"{name}-{count}")
+    return names
+
+
+def slug(text: str) -> str:
+    return "-".join(re.findall(r"[^\W_]+", text.lower()))[:80] or "task"
 
 
 def printable(text: str) -> str:

@@ -7,16 +7,18 @@ its own, and for check boxes under an item with no id: each box is a thing to ti
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from markdown_it.tree import SyntaxTreeNode
 
-from bridge.specs import fences, headings, tables, task_list
+from bridge.specs import data, fences, headings, tables, task_list, words
 from bridge.specs.entries import Entry
 from bridge.specs.ids import split_id
 from bridge.specs.markdown import (
     BOLD_LEVEL,
+    FIELD,
+    PLAIN_LEVEL,
     Box,
     Document,
     lead_of,
@@ -24,12 +26,20 @@ from bridge.specs.markdown import (
     span,
     split_box,
     text_of,
+    without_comments,
 )
+
+# An editor wraps no line that is shorter.
+WRAPPED_CHARACTERS = 72
 
 _NUMBERING = re.compile(r"\d+(?:\.\d+)*[.)、]?\s*")
 _STRUCK_OUT = re.compile(r"~~[^~]+~~")
 _REQUIREMENT_ID = re.compile(r"[*_`\[]{0,3}((?:N?FR|SC)-(?:[A-Z]{1,8}-?)?\d[\w.-]{0,12})")
-_INLINE_LABEL = re.compile(r"\*\*([^*]{1,60})(?::\*\*|\*\*:)")
+# A label, and all up to the next one.
+_LABELLED = re.compile(r"^([^:：\n]{2,40})[:：][*_]*(.*(?:\n(?![^:：\n]{2,40}[:：]).*)*)", re.M)
+_DEMANDS = re.compile(r"\b(?:must|shall|should)\b", re.I)
+# What a template or a form leaves where nothing was written.
+_BLANK = re.compile(r"[\W_]*(?:(?:tb[dc]|todo|n/?a|none|no response|a clear and concise .*)[\W_]*)?|!\[.*|<img.*", re.I)
 # "AC-1 covers this" speaks of a criterion, where "AC-1: …" states one.
 _CITES = re.compile(r"AC-?[\d.]+ [a-z]")
 _LISTS = ("bullet_list", "ordered_list")
@@ -46,8 +56,10 @@ class Rules(NamedTuple):
     scenarios: bool = False
     # Plain paragraphs, under an accepted heading.
     paragraphs: bool = False
-    # Check boxes, under any heading.
-    boxes: Literal["none", "numbered", "all"] = "none"
+    # How many plain lines it takes for them to be the criteria of an accepted heading that has no others.
+    lines: int = 0
+    # Check boxes, under any heading. `open` is all but those that a TODO has ticked off.
+    boxes: Literal["none", "numbered", "open", "all"] = "none"
 
 
 @dataclass
@@ -60,6 +72,7 @@ class _Section:
     ignored: bool = False
     entry: Entry | None = None
     last_list: SyntaxTreeNode | None = None
+    paragraphs: list[SyntaxTreeNode] = field(default_factory=list)
     # The first label that it heads, and whether that one's list has check boxes.
     first_group: tuple[str, bool] | None = None
 
@@ -72,10 +85,23 @@ class Outline:
         self.faults: list[str] = []
         self._document, self._rules = document, rules
         self._sections = [_Section(0, "", 0, 0)]
-        self._requirements: set[str] = set()
+        # By each requirement's id, the line of the section that first states it, and its texts.
+        self._requirements: dict[str, tuple[int, set[str]]] = {}
+        self._commits: list[int] = []
+        self._procedures: list[range] = []
         self._indexed = "<!-- AC:BEGIN -->" in document.lines
         self._read_blocks(document.blocks)
         self._close_sections(1, len(document.lines))
+        self._drop_steps()
+
+    def _drop_steps(self) -> None:
+        """The bridge commits. A numbered list that says to is a way of working, which counts only for want of more."""
+        rest = [entry for entry in self.entries if not any(entry.start in lines for lines in self._procedures)]
+        if rest and len(rest) < len(self.entries):
+            self.entries = rest
+            self._warn(self._procedures[0].start, "numbered steps that end in a commit are read as no criteria.")
+        elif self._commits:
+            self._warn(self._commits[0], "a step that says to commit is no criterion, here or below.")
 
     def _read_blocks(self, blocks: list[SyntaxTreeNode]) -> None:
         for block, following in zip(blocks, [*blocks[1:], None], strict=False):
@@ -86,9 +112,7 @@ class Outline:
             elif block.type == "blockquote":
                 self._read_blocks(block.children)
             elif block.type in _LISTS:
-                self._sections[-1].last_list = block
-                for position, item in enumerate(block.children, 1):
-                    self._read_item(item, position, accepts=self._sections[-1].accepts)
+                self._read_list(block)
             elif block.type == "paragraph":
                 self._read_paragraph(block, following)
             elif block.type == "table":
@@ -103,7 +127,9 @@ class Outline:
 
     def _open_section(self, node: SyntaxTreeNode, level: float, following: SyntaxTreeNode | None) -> None:
         heading, lines = text_of(node), span(node)
-        self._nest_labels(level)
+        is_issue = self._rules.accepts is headings.names_expectation  # Its fields do not nest.
+        if not is_issue:
+            self._nest_labels(level)
         self._close_sections(level, lines.start)
         if not (split_id(heading)[0] or headings.scenario_name(heading)) and self._ends_labels(heading, following):
             self._end_section(heading, lines.start)
@@ -117,7 +143,9 @@ class Outline:
         elif parent.accepts and headings.names_aside(heading):
             self._warn(lines.start, f'"{heading}" is read as remarks, not as criteria.')
         elif not self._in_entry():
-            section.accepts = parent.accepts or self._rules.accepts(heading)
+            section.accepts = (parent.accepts and (level == PLAIN_LEVEL or not is_issue)) or self._rules.accepts(
+                heading
+            )
         self._sections.append(section)
 
     def _nest_labels(self, level: float) -> None:
@@ -177,13 +205,62 @@ class Outline:
             is_empty = len(self.entries) == section.entries_before
             if section.entry:
                 section.entry.end = line
+            elif section.accepts and is_empty and (plain := self._plain_lines(section)):
+                self.entries += plain
             elif section.accepts and is_empty:
                 self._warn(section.line, f'no criteria under "{section.heading}". Write them as a list.')
             elif self._rules.scenarios and is_empty and headings.names_requirement(section.heading):
                 cause = "is removed" if section.ignored else "has no scenario"
                 self._fault(f'Line {section.line + 1}: "{section.heading}" {cause}, so it gives no criterion.')
 
+    def _plain_lines(self, section: _Section) -> list[Entry]:
+        """A line is a criterion, unless it only goes on with a sentence that was wrapped."""
+        found: list[Entry] = []
+        is_own = section.level == PLAIN_LEVEL or self._rules.accepts(section.heading)
+        for node in section.paragraphs if self._rules.lines and is_own else ():
+            above = ""
+            for number, line in _numbered_lines(node):
+                text = split_box(without_comments(line).strip())[1]
+                if above[-1:] not in ".!?。" and (text[:1].islower() or len(above) >= WRAPPED_CHARACTERS):
+                    found[-1].text += f" {text}"
+                else:
+                    found.append(Entry(None, text, number, number + 1, number + 1))
+                above = text
+        found = [entry for entry in found if not (_BLANK.fullmatch(entry.text) or headings.is_label(entry.text))]
+        return found if len(found) >= self._rules.lines else []
+
     # Blocks
+
+    def _read_list(self, node: SyntaxTreeNode) -> None:
+        section, commits = self._sections[-1], len(self._commits)
+        if self._is_form(node):
+            return
+        section.last_list = node
+        for position, item in enumerate(node.children, 1):
+            self._read_item(item, position, accepts=section.accepts)
+        if node.type == "ordered_list" and len(self._commits) > commits and self._sections[-2:][0].accepts:
+            is_resumed = "start" in node.attrs  # Paragraphs at the margin cut a list into several.
+            self._procedures.append(range(section.line if is_resumed else span(node).start, span(node).stop))
+
+    def _is_form(self, node: SyntaxTreeNode) -> bool:
+        """Whether it is the boxes of an issue's form: what the reporter pledges, or the options that they chose."""
+        heading = self._sections[-1].heading
+        if self._rules.accepts is headings.names_acceptance or not _has_boxes(node):
+            return False
+        texts = [split_box(text_of(lead))[1] for lead in map(lead_of, node.children) if lead]
+        if 2 * sum(headings.says(text, words.PLEDGES, "{}") for text in texts) >= len(texts):
+            return True
+        is_field = heading.endswith("?") or headings.says(heading, words.FORM_FIELDS, r".*\b{}\b")
+        are_options = is_field and not self._sections[-1].accepts and all(len(text.split()) < 5 for text in texts)
+        return are_options and self._rules.accepts is headings.names_expectation
+
+    def _is_history(self) -> bool:
+        """Whether what is ticked here is over, and no part of the work."""
+        return any(
+            headings.says(each.heading, words.FINISHED, r"{}(?: \d+)*$")
+            or (each.level == 1 and headings.says(each.heading, words.TODO, r".*\b{}\b"))
+            for each in self._sections
+        )
 
     def _read_item(self, item: SyntaxTreeNode, position: int, *, accepts: bool, boxes_count: bool = False) -> None:
         lines, lead = span(item), lead_of(item)
@@ -191,6 +268,9 @@ class Outline:
         if box and (index := re.match(r"#(\d{1,4}) ", text)) and (self._indexed or int(index[1]) == position):
             text = text[index.end() :].strip()  # Backlog.md numbers its boxes.
         counts = self._is_new_requirement(text) or bool(stated) or accepts or self._box_counts(box, text, boxes_count)
+        if counts and not stated and headings.is_commit(text):
+            self._commits.append(lines.start)
+            return
         if counts and _STRUCK_OUT.fullmatch(text):
             self._warn(lines.start, "this item is struck out, so it is no criterion.")
             return
@@ -206,11 +286,13 @@ class Outline:
             self.entries.insert(before, entry)
 
     def _box_counts(self, box: Box | None, text: str, under_criterion: bool) -> bool:
-        if not box or under_criterion:
-            return bool(box)
+        if not box or (box.ticked and self._rules.boxes == "open" and self._is_history()):
+            return False
+        if under_criterion:
+            return True
         if self._rules.boxes == "numbered":
             return bool(task_list.task_id(text))
-        return self._rules.boxes == "all" and box.typed
+        return self._rules.boxes != "none" and box.typed
 
     def _item_opens(self, text: str, box: Box | None) -> bool:
         """Whether the item heads criteria. One with a box, as "Check the acceptance criteria", is mostly a step."""
@@ -218,30 +300,68 @@ class Outline:
         return not is_step and not self._sections[-1].entry and self._rules.accepts(text)
 
     def _is_new_requirement(self, text: str) -> bool:
-        """An id that comes again is only cited, as in a list of which story covers what."""
+        """An id that comes again is only cited, unless it stands beside the first or demands something else."""
         match = _REQUIREMENT_ID.match(text) if self._rules.requirements else None
-        if not match or (name := match[1].rstrip("._-")) in self._requirements:
+        if not match:
             return False
-        self._requirements.add(name)
+        name, said = match[1].rstrip("._-"), data.plain(text[match.end() :])
+        section = next(each for each in reversed(self._sections) if not each.entry)
+        home, known = self._requirements.setdefault(name, (section.line, set()))
+        is_cited = any(said in each for each in known) or headings.says(section.heading, words.COVERAGE, r".*\b{}")
+        if known and (is_cited or not (home == section.line or _DEMANDS.search(text))):
+            return False
+        if known:
+            self.warnings.append(f"{name} has more than one text, and each is a criterion.")
+        known.add(said)
         return True
 
     def _read_paragraph(self, node: SyntaxTreeNode, following: SyntaxTreeNode | None) -> None:
         section, lines, text = self._sections[-1], span(node), text_of(node)
         leads = [self._read_lead(number, line.strip()) for number, line in _numbered_lines(node)]
-        if any(leads) or not section.accepts:
+        if any(leads):
             return
-        if not _is_list(following):
-            is_criterion = self._rules.paragraphs or headings.tells_story(node.children[0].content)
-        elif (label := _INLINE_LABEL.match(text)) and section.last_list and section.level >= BOLD_LEVEL:
-            # As "**Files:** these" before bullets, where the criteria had boxes. A single "Note" only interrupts.
-            is_aside = headings.names_aside(label[1]) and label[1].lower() != "note"
-            if is_aside or (_has_boxes(section.last_list) and not _has_boxes(following)):
-                self._end_section(label[1], lines.start)
+        if not section.accepts:
+            self._read_labelled_lines(node)
             return
-        else:
+        has_some = len(self.entries) > section.entries_before or section.paragraphs
+        if has_some and (label := FIELD.match(text)) and self._ends_criteria(label[1], following):
+            self._close_sections(BOLD_LEVEL, lines.start)
+            self._sections.append(_Section(BOLD_LEVEL, label[1], lines.start, len(self.entries)))
+            return
+        section.paragraphs.append(node)
+        if _is_list(following):
             is_criterion = self._are_steps(node) and not text.rstrip("*").endswith(":")
+        else:
+            goes_on = len(self.entries) > section.entries_before and text.startswith(("**And**", "**AND**"))
+            is_prose = self._rules.paragraphs and not _BLANK.fullmatch(text)
+            is_criterion = is_prose or goes_on or headings.tells_story(node.children[0].content)
         if is_criterion:
             self.entries.append(Entry(None, text, lines.start, lines.stop, lines.stop))
+
+    def _ends_criteria(self, label: str, following: SyntaxTreeNode | None) -> bool:
+        """Whether a field, as "**Files:** these", does. A single "Note" only interrupts, and a list may count on."""
+        section = self._sections[-1]
+        if label.lower() == "note" or headings.is_step(label) or (following and "start" in following.attrs):
+            return False
+        is_aside, is_bold = headings.names_aside(label), section.level >= BOLD_LEVEL
+        ends = is_aside or headings.says(label, words.FIELDS, r".*\b{}\b")
+        if following and _is_list(following) and section.last_list:
+            had_boxes, has_boxes = _has_boxes(section.last_list), _has_boxes(following)
+            ends = (ends and (is_bold or not (had_boxes and has_boxes))) or (is_bold and had_boxes and not has_boxes)
+            if not ends and is_bold:
+                self._warn(span(following).start, f'the list after "{label}" is read as criteria too.')
+        if ends and following and _is_list(following) and not is_aside:
+            self._warn(span(following).start - 1, f'"{label}" is read as the end of the criteria.')
+        return ends
+
+    def _read_labelled_lines(self, node: SyntaxTreeNode) -> None:
+        """As "Expected result: it opens". Deep in a document, such a line speaks only for its own section."""
+        is_deep = any(2 < each.level < BOLD_LEVEL for each in self._sections) and self._rules.boxes == "none"
+        source = node.children[0].content if self._rules.lines == 1 and not is_deep else ""
+        for match in _LABELLED.finditer(source):
+            text, line = " ".join(match[2].split()), span(node).start + source.count("\n", 0, match.start())
+            if self._rules.accepts(match[1]) and not _BLANK.fullmatch(text):
+                self.entries.append(Entry(None, text, line, line + 1, line + 1))
 
     def _read_lead(self, number: int, line: str) -> bool:
         """A line of a paragraph that starts with an id or "Scenario:" acts as a bold heading would."""
@@ -266,7 +386,7 @@ class Outline:
             self._warn(span(node).start, "a table beside a list gives no criteria. Write its rows as list items.")
             return
         for row in rows:
-            if self._is_new_requirement(row.label) or section.accepts:
+            if self._is_new_requirement(f"{row.label} {row.text}" if row.label else "") or section.accepts:
                 text = f"{row.label}: {row.text}" if _REQUIREMENT_ID.match(row.label) else row.text
                 self.entries.append(Entry(row.id, text, row.line, row.line + 1, row.line + 1, row.body, loose=True))
 

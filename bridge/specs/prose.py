@@ -2,27 +2,33 @@
 
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
 
-from bridge.specs import data, headings, markdown, task_list
+from bridge.specs import data, headings, issues, markdown, tables, task_list, words
 from bridge.specs.entries import Entry, criteria_of, excerpt, fill_in
 from bridge.specs.ids import mentioned_ids
 from bridge.specs.markdown import Document
-from bridge.specs.model import Format, Parts, Spec, SpecError
+from bridge.specs.model import Format, Parts, Spec, SpecError, in_sequence
 from bridge.specs.outline import Outline, Rules
 from protocol.events.tasks import Criterion
 
 _SPEC_KIT = re.compile(r"^# Feature Specification|^#+ User Scenarios|^[-* ]*+SC-\d", re.M)
 _REQUIREMENT = re.compile(r"^(?:[-*+| ]|\[.\]|\d+\. )*+(?:FR|SC)-\d", re.M)
 _OPENSPEC = re.compile(r"^#{2,4} *Requirement ?:", re.I | re.M)
+_ISSUE = re.compile(rf"^[^\w\n]{{0,9}}(?:{'|'.join(words.ISSUE_LABELS)})[^\w\n]*(?:[:：]|$)", re.I | re.M)
 # BMAD and Spec Kit keep a status in the first lines of the text itself.
 _STATUS = re.compile(r"^(?:\**Status\**:\**|## Status\n)\s*(\w+)[ \t]*$", re.M)
 _HEAD = 500
 
 
-def read(text: str) -> Spec:
-    document = markdown.parse(text)
+def read(text: str, title: str = "") -> Spec:
+    document = markdown.parse(text, title)
     text = text.replace("\xa0", " ")
     format, outline = _find(document, text)
+    if format == "plain text" and (table := task_table(document)):
+        return issues.as_one(table)._replace(
+            title=_title(document, []) or table.parts[0].spec.title, format="task list"
+        )
     entries = [entry for entry in outline.entries if entry.text] or [_whole(document)]
 
     mentions: dict[str, int] = {}
@@ -38,19 +44,37 @@ def read(text: str) -> Spec:
         warnings.append(f"Line {line_number}: the FR- items are no criteria, since the spec marks others as such.")
     title = _title(document, outline.entries) or criteria[0].text
     order = document.front_matter.order
-    if status := _STATUS.search(text, document.front_matter.characters, document.front_matter.characters + _HEAD):
-        order = order._replace(closed=order.closed or data.order_of({"status": status[1]}).closed)
+    order = order._replace(closed=order.closed or _status(document, text))
     return Spec(title, criteria, tuple(warnings), format, order)
+
+
+def _status(document: Document, text: str) -> str:
+    """Why it is closed, if it is. The status of the first of several stories is not the file's."""
+    status = _STATUS.search(text, document.front_matter.characters, document.front_matter.characters + _HEAD)
+    if not status:
+        return ""
+    line = text.count("\n", 0, status.start())
+    steps = [each.lines for each in document.sections() if each.level > 1 and headings.numbered(each.text)]
+    is_a_steps = any(line in lines and lines.stop <= steps[-1].start for lines in steps)
+    return "" if is_a_steps else data.order_of({"status": status[1]}).closed
 
 
 def split(text: str) -> Parts | None:
     return task_list.split(markdown.parse(text))
 
 
+def task_table(document: Document) -> Parts | None:
+    """The tasks that its tables list, a row for each."""
+    tasks = [each for block in document.blocks if block.type == "table" for each in tables.tasks(block)]
+    by_id = {task["id"]: task for task in reversed(tasks)}  # A later table only says more of them.
+    found = issues.split_records([task for task in tasks if by_id[task["id"]] is task]) if tasks else None
+    return found and Parts(in_sequence(found.parts), warnings=found.warnings)
+
+
 def _ways(text: str) -> Iterator[tuple[Format, Rules]]:
     if _SPEC_KIT.search(text) or (_REQUIREMENT.search(text) and "Acceptance Scenarios" in text):
-        yield "Spec Kit", Rules(headings.names_acceptance, requirements=True)
-    yield "Backlog.md" if "<!-- AC:BEGIN -->" in text else "Markdown", Rules(headings.names_acceptance)
+        yield "Spec Kit", Rules(headings.names_acceptance, requirements=True, lines=2)
+    yield "Backlog.md" if "<!-- AC:BEGIN -->" in text else "Markdown", Rules(headings.names_acceptance, lines=2)
     if _OPENSPEC.search(text):
         yield "OpenSpec", Rules(scenarios=True)
     if task_list.has_numbered_boxes(text):  # Its last phase is often called "Verification".
@@ -59,7 +83,13 @@ def _ways(text: str) -> Iterator[tuple[Format, Rules]]:
         yield "Spec Kit", Rules(headings.names_verification, requirements=True)
     yield "plan", Rules(headings.names_verification, scenarios=True)
     yield "plan", Rules(headings.names_verification, paragraphs=True)
-    yield "check boxes", Rules(boxes="all")
+    labels = [data.plain(label) for label in _ISSUE.findall(text)]
+    if labels and len(set(labels)) == len(labels):  # A document of many examples repeats them.
+        yield "issue", Rules(headings.names_expectation, paragraphs=True, lines=1, boxes="open")
+    else:
+        yield "check boxes", Rules(boxes="open")
+        yield "check boxes", Rules(boxes="all")
+    yield "Markdown", Rules(headings.names_acceptance, lines=1)
 
 
 def _find(document: Document, text: str) -> tuple[Format, Outline]:
@@ -69,12 +99,31 @@ def _find(document: Document, text: str) -> tuple[Format, Outline]:
         outline = Outline(document, rules)
         fill_in(outline.entries, document.lines)
         found = any(entry.text for entry in outline.entries)
+        if found and rules.boxes == "none" and (wider := _with_steps(rules, document, outline.entries)):
+            outline = Outline(document, wider)
+            fill_in(outline.entries, document.lines)
+        elif found and rules.lines == 1 and format == "Markdown":
+            warnings = []  # They said that the heading has no list.
         warnings += outline.warnings if found or rules.accepts is headings.names_acceptance else outline.faults
         outline.warnings = list(dict.fromkeys(warnings))
         if found:
             only_scenarios = format == "plan" and all(entry.is_scenario for entry in outline.entries)
             return "scenarios" if only_scenarios else format, outline
     return "plain text", outline
+
+
+def _with_steps(rules: Rules, document: Document, entries: list[Entry]) -> Rules | None:
+    """The rules that take a plan's boxes too, if a step such as "Task 3: Verify it" would stand for all the others."""
+    sections, starts = document.sections(), {entry.start for entry in entries}
+    steps = [each for each in sections if headings.numbered(each.text)]
+    steps = [each for each, later in zip_longest(steps, steps[1:]) if not later or later.lines.start not in each.lines]
+    general = [each for each in sections if headings.says(each.text, words.HOUSE_RULES)]
+    if not starts <= {line for each in (*steps, *general) for line in each.lines}:
+        return None
+    boxed = {each.text: each.lines for each in steps if document.boxes(each.lines)}
+    if not any(map(starts.isdisjoint, boxed.values())):
+        return None
+    return rules._replace(accepts=lambda heading: heading not in boxed and rules.accepts(heading), boxes="all")
 
 
 def _doubts(entries: list[Entry], criteria: tuple[Criterion, ...], mentions: dict[str, int]) -> Iterator[str]:

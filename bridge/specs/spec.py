@@ -4,6 +4,7 @@ import os
 import re
 from typing import Literal
 
+from bridge.specs import vague
 from bridge.specs.model import (
     HOW_TO_MARK,
     SPEC_BYTES,
@@ -21,7 +22,7 @@ from protocol.visible import COLOUR
 
 __all__ = ["SPEC_BYTES", "Spec", "SpecError", "parse_spec", "read_file", "read_spec", "split_spec"]
 
-Syntax = Literal["markdown", "json", "yaml", "gherkin", "other"]
+Syntax = Literal["markdown", "json", "json lines", "yaml", "csv", "gherkin", "other"]
 
 SYNTAXES: dict[str, Syntax] = {
     **dict.fromkeys((".md", ".markdown", ".mdx", ".txt", ".rst"), "markdown"),
@@ -29,7 +30,9 @@ SYNTAXES: dict[str, Syntax] = {
     ".yaml": "yaml",
     ".yml": "yaml",
     ".feature": "gherkin",
-    **dict.fromkeys((".csv", ".tsv", ".xml", ".html", ".htm", ".jsonl", ".toml", ".rtf"), "other"),
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "json lines"),
+    **dict.fromkeys((".xml", ".html", ".htm", ".toml", ".rtf"), "other"),
 }
 # More than a screenful would not be read.
 WARNINGS = 50
@@ -49,7 +52,7 @@ def read_spec(data: bytes) -> str:
     if data.startswith(b"%PDF-"):  # The one common binary format that can pass for text.
         raise SpecError("The spec is a PDF, which is binary. Save it as Markdown or plain text.")
     try:
-        return decode_text(data)
+        return decode_text(data, mend=True)
     except ValueError as error:
         raise SpecError(f"The spec cannot be read: {error}.") from None
 
@@ -62,21 +65,25 @@ def read_file(path: str) -> str:
         raise SpecError(f"Cannot read the spec {path}: {error.strerror}. Check the path.") from None
 
 
-def parse_spec(text: str, file_name: str = "") -> Spec:
-    """The whole text as one task. Where the file's name tells no format, the text does."""
+def parse_spec(text: str, file_name: str = "", *, title: str = "") -> Spec:
+    """The whole text as one task. Where the file's name tells no format, the text does. An issue has its `title`."""
     text = _tidy(text)
-    syntax = _syntax(text, file_name)
-    own = None if syntax == "other" else _reader(syntax).read(text)
-    spec = own or _reader("markdown").read(text)
-    assert spec, "Any text is Markdown."
+    syntax = "markdown" if title else _syntax(text, file_name)
+    spec = own = None if syntax in ("other", "markdown") else _reader(syntax).read(text)
+    if not spec:
+        from bridge.specs import prose
+
+        spec = prose.read(text, title)
     if spec.format in ("plain text", "scenarios") and _FEATURE_OPENING.match(text) and _SCENARIO.search(text):
         spec = _reader("gherkin").read(text) or spec
     elif spec.format == "plain text":
-        spec = _unmarked(spec, text, syntax, file_name)
+        spec = _unmarked(spec, text, "other" if not title and _EXPORT.search(text) else syntax, file_name)
     elif not own and syntax != "markdown":
         spec = _warned(spec, f"This format is not known, so it was read as Markdown. Check the result. {HOW_TO_MARK}")
-    elif len(spec.criteria) == 1 and len(text) > LONG_MARKED_CHARACTERS:
+    elif len(spec.criteria) == 1 and len(text) > LONG_MARKED_CHARACTERS and spec.format != "issue":
         spec = _warned(spec, f"This long spec gives only one criterion. {HOW_TO_MARK}")
+    elif not own and vague.is_vague(spec):
+        spec = _warned(spec, vague.WARNING)
     warnings = list(spec.warnings)
     if len(warnings) > WARNINGS:
         warnings[WARNINGS:] = [f"There are {len(warnings) - WARNINGS} more warnings."]
@@ -117,10 +124,14 @@ def _reader(syntax: Syntax) -> Reader:
         from bridge.specs import feature
 
         return feature
-    if syntax in ("json", "yaml"):
+    if syntax == "csv":
+        from bridge.specs import spreadsheet
+
+        return spreadsheet
+    if syntax in ("json", "json lines", "yaml"):
         from bridge.specs import stories
 
-        return stories.JSON if syntax == "json" else stories.YAML
+        return {"json": stories.JSON, "json lines": stories.JSON_LINES, "yaml": stories.YAML}[syntax]
     from bridge.specs import prose
 
     return prose
@@ -128,13 +139,13 @@ def _reader(syntax: Syntax) -> Reader:
 
 def _unmarked(spec: Spec, text: str, syntax: Syntax, file_name: str) -> Spec:
     """As Markdown it has no criteria: it is in an unknown format, or just a request."""
-    if syntax != "markdown" or _EXPORT.search(text):
+    if syntax != "markdown":
         title = f"Do what {printable(os.path.basename(file_name)) or 'the spec'} asks for"
         spec = Spec(title, numbered([Claim(title, text.strip())]), (), "unknown")
         return _warned(spec, f"This format is not known, so all of it is one criterion. Use Markdown. {HOW_TO_MARK}")
     if len(text) > LONG_UNMARKED_CHARACTERS:
         return _warned(spec, f"No criteria were found, so this long spec is only one criterion. {HOW_TO_MARK}")
-    return spec
+    return _warned(spec, vague.WARNING) if vague.is_vague(spec) else spec
 
 
 def _warned(spec: Spec, warning: str) -> Spec:

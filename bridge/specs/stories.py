@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bridge.specs import data
+from bridge.specs import data, issues
 from bridge.specs.data import Fields, first, scalar
 from bridge.specs.ids import split_id
 from bridge.specs.model import (
@@ -16,6 +16,7 @@ from bridge.specs.model import (
     Spec,
     SpecError,
     check_count,
+    in_sequence,
     numbered,
 )
 
@@ -47,8 +48,10 @@ class StoryReader:
         self._load = load
 
     def read(self, text: str) -> Spec | None:
-        listing = _listing(self._load(text))
-        if not listing:
+        value = self._load(text)
+        if records := issues.records_in(value):
+            return issues.as_one(issues.split_records(records))
+        if not (listing := _listing(value)):
             return None
         found = [each for story in listing.stories for each in story.criteria or [Claim(story.title, story.details)]]
         warnings = listing.warnings
@@ -58,32 +61,24 @@ class StoryReader:
         return Spec(listing.title or listing.stories[0].title, numbered(found), tuple(warnings), listing.format, order)
 
     def split(self, text: str) -> Parts | None:
-        listing = _listing(self._load(text))
+        value = self._load(text)
+        if records := issues.records_in(value):
+            return issues.split_records(records)
+        listing = _listing(value)
         if not listing or listing.format == "story":
             return None
         check_count(len(listing.stories))
-        stories = sorted(listing.stories, key=lambda story: story.order.rank)
         parts = []
-        for story, order in zip(stories, _in_sequence([story.order for story in stories]), strict=True):
+        for story in sorted(listing.stories, key=lambda story: story.order.rank):
             criteria = numbered(story.criteria or [Claim(story.title, story.details), *story.subtasks])
-            spec = Spec(story.title, criteria, (), listing.format, order)
+            spec = Spec(story.title, criteria, (), listing.format, story.order)
             parts.append(Part(f"{story.text}\n\n{listing.context}".strip(), spec))
-        return Parts(parts, listing.group, tuple(listing.warnings))
+        return Parts(in_sequence(parts), listing.group, tuple(listing.warnings))
 
 
 JSON = StoryReader(data.load_json)
+JSON_LINES = StoryReader(data.load_json_lines)
 YAML = StoryReader(lambda text: documents[0] if len(documents := data.load_yaml(text)) == 1 else documents)
-
-
-def _in_sequence(orders: list[Order]) -> list[Order]:
-    """Where no task states a dependency, each waits for the open one before it."""
-    if any(order.after for order in orders):
-        return orders
-    chained, previous = [], ""
-    for order in orders:
-        chained.append(order._replace(after=(previous,)) if previous else order)
-        previous = previous if order.closed else order.id
-    return chained
 
 
 def _listing(value: object) -> Listing | None:

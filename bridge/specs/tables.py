@@ -6,11 +6,13 @@ from typing import NamedTuple
 from markdown_it.tree import SyntaxTreeNode
 
 from bridge.specs import words
+from bridge.specs.data import Fields, fields, first
 from bridge.specs.ids import normal_id, split_id
 from bridge.specs.markdown import span, split_box, text_of
 
 # A cell that only counts or names its row: `3`, `#3`, `**FR-001**`, `A1`.
 _LABEL = re.compile(r"[*_`#\[]{0,3}(?:[A-Za-z]{1,4}[-_]?){0,2}\d[\d.]{0,9}[a-z]?[*_`\]]{0,3}")
+_TASK_ID = re.compile(r"(?:T|TASK)-?\d[\d.]*[a-z]?", re.I)
 _CLAIM_COLUMN = re.compile("|".join(words.CLAIM_COLUMNS), re.I)
 _SIDE_COLUMN = re.compile("|".join(words.SIDE_COLUMNS), re.I)
 
@@ -28,6 +30,21 @@ def rows(table: SyntaxTreeNode) -> list[Row]:
     names = [text_of(cell) for cell in header.children]
     found = (_row(span(row).start, names, [split_box(text_of(cell))[1] for cell in row.children]) for row in body)
     return [row for row in found if row]
+
+
+def tasks(table: SyntaxTreeNode) -> list[Fields]:
+    """Its rows by column, if each is a task: `T001` with a description, or a number in a table of tasks."""
+    names, *body = [[text_of(cell) for cell in row.children] for part in table.children for row in part.children]
+    found = []
+    for label, *cells in body:
+        row, name = fields(dict(zip(names[1:], cells, strict=False))), label.strip("*_`#[]")
+        what = first(row, "task", "taskname", "taskdescription")
+        what = what or (first(row, "title", "summary", "description") if _TASK_ID.fullmatch(name) else "")
+        if what and _LABEL.fullmatch(label):
+            found.append(
+                {key: cell for key, cell in row.items() if cell != what} | {"id": name, "summary": f"{name} {what}"}
+            )
+    return found
 
 
 def _row(line: int, names: list[str], texts: list[str]) -> Row | None:

@@ -8,19 +8,13 @@ from typing import NamedTuple
 from markdown_it.tree import SyntaxTreeNode
 
 from bridge.specs import headings, task_order
-from bridge.specs.markdown import Box, Document, lead_of, nested_items, span, split_box, text_of
-from bridge.specs.model import Claim, Order, Part, Parts, Spec, check_count, numbered
+from bridge.specs.markdown import PLAIN_LEVEL, Box, Document, Heading, lead_of, nested_items, span, split_box, text_of
+from bridge.specs.model import Claim, Order, Part, Parts, Spec, check_count, numbered, slug
 from bridge.specs.task_order import Unit
 
 _ID = r"[*\[]{0,2}(T-?\d{1,4}[a-z]?(?:\.\d+)?|\d{1,3}(?:\.\d{1,3})+[a-z]?|\d{1,3}(?=\.))(?![\w-])"
 _NUMBERED_BOX = re.compile(rf"^[ \t]*[-*+] +\[.\]\\?\*? +(?=[*\[]*(?:T|\d+\.\d)){_ID}", re.M)
 _PHASE_NUMBER = re.compile(r"\W*(?:[^\W\d]+ ?)?(\d{1,3}(?:\.\d{1,3})?[A-Za-z]?)(?![A-Za-z\d])")
-
-
-class Heading(NamedTuple):
-    level: int
-    text: str
-    line: int
 
 
 class Task(NamedTuple):
@@ -50,8 +44,7 @@ def split(document: Document) -> Parts | None:
     phases = _phases(tasks)
     groups = list(phases.items()) or [(None, each) for each in _families(tasks)]
     check_count(len(groups))
-    ends = _section_ends(document)
-    units = [_unit(document, heading, members, ends) for heading, members in groups]
+    units = [_unit(document, heading, members) for heading, members in groups]
     orders = task_order.arrange(units, document)
     parts = [
         Part(unit.text, Spec(unit.title, numbered(_criteria(document, members)), (), "task list", order))
@@ -65,11 +58,23 @@ def split(document: Document) -> Parts | None:
 
 def _top_tasks(document: Document) -> Iterator[Task]:
     under: tuple[Heading, ...] = ()
+    sections = {each.lines.start: each for each in document.sections(_plain_phases(document))}
     for block in document.blocks:
-        if level := document.heading_level(block):
-            under = (*(each for each in under if each.level < level), Heading(level, text_of(block), span(block).start))
+        if own := sections.get(span(block).start):
+            under = (*(each for each in under if each.level < own.level), own)
         elif not any(headings.is_ignored(heading.text) for heading in under):
             yield from _tasks(block, under)
+
+
+def _plain_phases(document: Document) -> list[int]:
+    """The lines such as "Phase 1: Setup", where no heading does their job."""
+    if any(each.level < PLAIN_LEVEL and headings.numbered(each.text) for each in document.sections()):
+        return []
+    first: dict[str, int] = {}  # One that comes again is only cited.
+    for line in (span(block).start for block in document.blocks if block.type == "paragraph"):
+        if phase := headings.numbered(document.lines[line].strip()):
+            first.setdefault(phase.id, line)
+    return list(first.values()) if len(first) > 1 else []
 
 
 def _tasks(node: SyntaxTreeNode, under: tuple[Heading, ...]) -> Iterator[Task]:
@@ -106,34 +111,18 @@ def _families(tasks: list[Task]) -> list[list[Task]]:
     return families
 
 
-def _section_ends(document: Document) -> dict[int, int]:
-    """By the line of each heading, the line at which its section ends."""
-    ends: dict[int, int] = {}
-    opened: list[tuple[int, int]] = []
-    for block in document.blocks:
-        if level := document.heading_level(block):
-            while opened and opened[-1][0] >= level:
-                ends[opened.pop()[1]] = span(block).start
-            opened.append((level, span(block).start))
-    return ends | {line: len(document.lines) for _, line in opened}
-
-
-def _unit(document: Document, heading: Heading | None, tasks: list[Task], ends: dict[int, int]) -> Unit:
+def _unit(document: Document, heading: Heading | None, tasks: list[Task]) -> Unit:
     first = tasks[0]
     if heading:
         number = _PHASE_NUMBER.match(heading.text)
-        name, title = f"phase-{number[1]}" if number else _slug(heading.text), heading.text or first.text
-        lines = range(heading.line, ends[heading.line])
+        name, title = f"phase-{number[1]}" if number else slug(heading.text), heading.text or first.text
+        lines = heading.lines
     else:
-        name, title = first.id or _slug(first.text), first.text
+        name, title = first.id or slug(first.text), first.text
         lines = range(first.lines.start, tasks[-1].lines.stop)
     order = Order(name, closed="" if _open_tasks(tasks) else "done")
-    section = first.under[-1].line if first.under and not heading else 0
+    section = first.under[-1].lines.start if first.under and not heading else 0
     return Unit(order, title, _source(document, lines), tuple(task.id for task in _all(tasks) if task.id), section)
-
-
-def _slug(text: str) -> str:
-    return "-".join(re.findall(r"[^\W_]+", text.lower()))[:80] or "task"
 
 
 def _source(document: Document, lines: range) -> str:
@@ -158,4 +147,5 @@ def _criteria(document: Document, tasks: list[Task]) -> list[Claim]:
         end = task.subtasks[0].lines.start if task.subtasks else task.lines.stop
         return _source(document, range(task.lines.start + 1, end))
 
-    return [Claim(task.text, body(task)) for task in _open_tasks(tasks)]
+    pending = _open_tasks(tasks)
+    return [Claim(task.text, body(task)) for task in [t for t in pending if not headings.is_commit(t.text)] or pending]

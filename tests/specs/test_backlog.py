@@ -10,6 +10,7 @@ import pytest
 from bridge.specs.backlog import read_backlog
 from bridge.specs.context import CONTEXT_BYTES
 from bridge.specs.spec import SpecError
+from tests.specs.test_formats import CASES, EVERY_CASE
 
 
 @pytest.fixture(autouse=True)
@@ -38,6 +39,14 @@ def refusal(*paths, **options):
     with pytest.raises(SpecError) as caught:
         read_backlog(paths, **options)
     return str(caught.value)
+
+
+@pytest.mark.parametrize("path", [path for path in EVERY_CASE if path not in CASES], ids=lambda path: path.name)
+def test_each_kind_of_backlog(path):
+    expected = path.with_suffix(".expect.json" if path.is_dir() else ".split.expect.json")
+    items = read_backlog([str(path)], split=path.is_file()).items
+    assert [[criterion.text for criterion in item.criteria] for item in items] == json.loads(expected.read_bytes())
+    assert not any(item.warnings for item in items)
 
 
 def test_a_directory_is_its_specs_by_name_each_after_what_it_names():

@@ -156,7 +156,7 @@ def test_where_an_acceptance_section_begins_and_ends(source):
 @pytest.mark.parametrize(
     ("rest", "warning"),
     [
-        ("It just works.", "Line 2: no criteria under"),
+        ("TBD", "Line 2: no criteria under"),
         ("- a\n### It is fast\nVery.", 'Line 4: no criteria under "It is fast"'),
         ("- a\n\n| x |\n|---|\n| y |", "Line 5: a table"),
         ("- a\n### Notes\n- b", 'Line 4: "Notes" is read as remarks'),

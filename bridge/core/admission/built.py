@@ -37,10 +37,17 @@ class Built:
             return place if self.into in ("", self.state.tasks[known.id].terms.into) else "lost"
         return "lost" if place == "taken" and known.branch != self.into and not self.is_at_start(known) else place
 
+    def is_at_hand(self, known: Known) -> bool:
+        return self.place_of(known) in whereabouts.AT_HAND
+
     def find(self, item: control.Item, built: list[Known]) -> Finding:
         own = [known for known in built if known.is_of(item)]
+        if not own and (kin := edits.regrouped(item, self.order.items, filter(self.is_at_hand, built))):
+            ids = " and ".join(known.id for known in kin)
+            return Finding("done", kin[0], (f"{item.name} is left out: all that it asks for was merged with {ids}.",))
+        built = [known for known in built if known.is_of(item) or known.is_like(item)]
         rejected = [known for known in built if self.place_of(known) in whereabouts.REJECTED]
-        if at_hand := [known for known in own if self.place_of(known) in whereabouts.AT_HAND]:
+        if at_hand := list(filter(self.is_at_hand, own)):
             return self.since_merged(item, at_hand, rejected)
         return self.since_rejected(item, rejected) if rejected else self.since_lost(item, own)
 

@@ -1,6 +1,6 @@
 """What has been added to a spec since it was built."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from bridge.core.admission.facts import Known
 from protocol import control
@@ -19,10 +19,25 @@ def wording(criterion: Criterion) -> str:
 
 
 def asks_for_more(item: control.Item, built: Sequence[Known], is_part: bool) -> bool:
-    """A spec with no criteria has only its text. That of a part holds its whole list, ticks and all."""
-    if item.criteria or is_part:
-        return bool(gained(item, built))
-    return not any(known.amended or known.digest == digest_of(item.spec) for known in built)
+    """The same text never does, however it is read now. That of a part holds its whole list, ticks and all."""
+    if any(known.digest == digest_of(item.spec) for known in built):
+        return False
+    return bool(gained(item, built)) if item.criteria or is_part else not any(known.amended for known in built)
+
+
+def regrouped(item: control.Item, items: Sequence[control.Item], known: Iterable[Known]) -> list[Known]:
+    """The tasks that were held to all of its criteria when its file was cut up otherwise, as whole or by check box.
+
+    Each is named in its text, is no item any more, and has criteria that are all still asked for. One with a name like
+    its own is a neighbour instead, which may well have the same criteria.
+    """
+    stem = item.name.rpartition("-")[0]
+    kin = [each for each in known if each.name and each.name.rpartition("-")[0] != stem]
+    kin = [each for each in kin if each.title.removesuffix("…") in item.spec and not any(map(each.is_of, items))]
+    asked = {wording(criterion) for other in items for criterion in other.criteria} if kin else set()
+    kin = [each for each in kin if each.criteria and asked.issuperset(map(wording, each.criteria))]
+    own = set(map(wording, item.criteria))
+    return [] if gained(item, kin) else [each for each in kin if not own.isdisjoint(map(wording, each.criteria))]
 
 
 def brief(item: control.Item, origin: Known, built: Sequence[Known]) -> str:

@@ -54,9 +54,10 @@ class Known(Struct, frozen=True):
 
     def is_of(self, item: control.Item) -> bool:
         """An edited spec is the same spec. One with another title and other criteria only has its file's name."""
-        if not item.name:
-            return self.digest == digest_of(item.spec)
-        return self.name == item.name and (self.title == item.title or self.criteria == item.criteria)
+        if item.name and self.name != item.name:
+            return False
+        is_edited = bool(item.name) and (self.title == item.title or self.criteria == item.criteria)
+        return is_edited or self.digest == digest_of(item.spec)
 
 
 # By id. The task that was added or ended last comes first.

@@ -52,9 +52,8 @@ def edits(order: control.Order, facts: Facts, chosen: Selection) -> Iterator[str
 
 def has_changed(known: Known, item: control.Item, order: control.Order) -> bool:
     """The text of a part holds its whole list, ticks and all, and that of an amendment lacks the files beside it."""
-    if (known.title, known.criteria) != (item.title, item.criteria):
-        return True
-    return not (known.amended or order.split) and known.digest != digest_of(item.spec)
+    is_read_alike = (known.title, known.criteria) == (item.title, item.criteria)
+    return known.digest != digest_of(item.spec) and not (is_read_alike and (known.amended or order.split))
 
 
 def of_unbuilt_edit(order: control.Order, abg: str, item: control.Item, built: list[Known], last: Known) -> list[str]:

@@ -1,11 +1,11 @@
 """What an order is about: which open tasks, where they are built, and for which branch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain, permutations
 
 from msgspec import Struct
 
-from bridge.core.admission import resets
+from bridge.core.admission import edits, resets
 from bridge.core.admission.facts import START, History, Inquiry, Known
 from bridge.core.state import HUMAN, State
 from bridge.core.tasks import bases
@@ -155,10 +155,11 @@ def awaited_names(order: control.Order) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in own]
 
 
-def built_before(history: History, items: Iterable[control.Item]) -> dict[str, list[Known]]:
+def built_before(history: History, items: Sequence[control.Item]) -> dict[str, list[Known]]:
     """The commits that were made of each item or its like, by its name, the last first."""
     everything = [known for known in history.values() if known.commit or known.is_carried]
-    return {item.name: [known for known in everything if known.is_of(item) or known.is_like(item)] for item in items}
+    built = {item.name: [known for known in everything if known.is_of(item) or known.is_like(item)] for item in items}
+    return {item.name: built[item.name] or edits.regrouped(item, items, everything) for item in items}
 
 
 def inquiry_for(state: State, order: control.Order, history: History) -> Inquiry | None:
