@@ -9,6 +9,7 @@ from typing import NamedTuple
 from bridge.specs import folders, ordering
 from bridge.specs.context import Context
 from bridge.specs.model import (
+    EMPTY_LIST,
     Claim,
     Format,
     Order,
@@ -139,7 +140,7 @@ class _Reading:
         twins: dict[str, str] = {}
         sources = {draft.source: draft.spec.format for draft in drafts}
         prds = [path for path in sources if suffix(path) == ".md"]
-        for listing in (path for path, format in sources.items() if format == "Ralph"):
+        for listing in (path for path, format in sources.items() if format in ("Ralph", "Task Master")):
             twins |= {path: listing for path in prds if _is_prd_of(path, listing)}
         for path, listing in twins.items():
             self._pass_over(path, f"the same as {printable(os.path.basename(listing))}")
@@ -165,6 +166,8 @@ class _Reading:
         if not named and spec.format in _PASSED_OVER and SYNTAXES.get(suffix(path)) != "markdown":
             self._pass_over(path, _PASSED_OVER[spec.format])
             return []
+        if text.strip() == "[]":
+            raise SpecError(EMPTY_LIST)
         spec = _with_deltas(spec, path)
         if self.split and (parts := _split(text, path, spec, named)):
             return self._parts(path, text, parts)

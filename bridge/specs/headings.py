@@ -8,6 +8,7 @@ from bridge.specs import words
 
 # A longer line is prose, whatever it says.
 LABEL_CHARACTERS = 120
+MARKED_DONE = re.compile(r"✅|\[x\]|~~|[-–—(\[] *\**(?:done|completed?)\W*$", re.I)
 BOLD_LINE = re.compile(r"(\*\*|__)((?:(?!\1).)+)\1\s*[:：]?")
 
 
@@ -73,8 +74,9 @@ def says(text: str, patterns: tuple[str, ...], around: str = "{}$") -> bool:
 def is_commit(text: str) -> bool:
     """Whether an item only says to commit, as "Commit messages are linted" does not."""
     lead = re.split(r"[:`\"“(]", re.sub(r"(?i)^[\W_]*(?:step [\d.]+\W*)?", "", text))[0]
-    is_command = re.fullmatch(r"`git commit[^`]*`\W*", text)
-    return bool(is_command or (_COMMIT.fullmatch(_words(lead)) and not re.match(r"(?i)commit `[^`]*` \w", text)))
+    if re.match(r"(?i)(?:commit )?`", text):
+        return bool(re.fullmatch(r"(?i)(?:`git commit|commit `)[^`]*`\W*", text))
+    return bool(_COMMIT.fullmatch(_words(lead)))
 
 
 def is_label(text: str) -> bool:
@@ -101,6 +103,14 @@ def names_verification(heading: str) -> bool:
 
 def names_expectation(heading: str) -> bool:
     return says(_PARTS.split(heading)[0], words.EXPECTATION)
+
+
+def names_todo(heading: str) -> bool:
+    return says(heading, words.TODO, r".*\b{}(?: list)?$")
+
+
+def names_finished(heading: str) -> bool:
+    return says(heading, words.FINISHED, r"{}(?: \d+)*$")
 
 
 def names_aside(heading: str) -> bool:

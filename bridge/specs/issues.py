@@ -5,8 +5,21 @@ from typing import NamedTuple
 
 from bridge.specs import data, headings, words
 from bridge.specs.data import Fields, first, plain, scalar
-from bridge.specs.model import Claim, Order, Part, Parts, Spec, SpecError, check_count, distinct, numbered, slug
-from bridge.specs.spec import parse_spec
+from bridge.specs.model import (
+    EMPTY_LIST,
+    Claim,
+    Order,
+    Part,
+    Parts,
+    Spec,
+    SpecError,
+    check_count,
+    distinct,
+    numbered,
+    slug,
+)
+from bridge.specs.spec import parse_spec, tidy
+from protocol.visible import one_line
 
 # The rest of the line, or the list that follows it.
 _NEEDS = re.compile(
@@ -57,8 +70,8 @@ def as_one(listed: Parts) -> Spec:
 
 def split_records(records: list[Fields]) -> Parts:
     if not records:
-        raise SpecError("The list is empty. Export it again, with the issues that are to be built.")
-    titles = [" ".join(_field(each, "title").split()) for each in records]
+        raise SpecError(EMPTY_LIST)
+    titles = [one_line(tidy(_field(each, "title"))) for each in records]
     if "" in titles:
         raise SpecError(f"Entry {titles.index('') + 1} of the list has no title. Give it one, or remove it.")
     ids = distinct([_field(each, "id") or slug(title)[:40] for each, title in zip(records, titles, strict=True)])

@@ -23,6 +23,7 @@ Format = Literal[
 
 Code = Literal["bad_spec", "bad_backlog"]
 
+EMPTY_LIST = "The list is empty. Export it again, with the issues that are to be built."
 HOW_TO_MARK = 'List the criteria under a heading "## Acceptance criteria", or start list items with AC-1, AC-2…'
 
 

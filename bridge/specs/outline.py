@@ -36,7 +36,7 @@ _NUMBERING = re.compile(r"\d+(?:\.\d+)*[.)、]?\s*")
 _STRUCK_OUT = re.compile(r"~~[^~]+~~")
 _REQUIREMENT_ID = re.compile(r"[*_`\[]{0,3}((?:N?FR|SC)-(?:[A-Z]{1,8}-?)?\d[\w.-]{0,12})")
 # A label, and all up to the next one.
-_LABELLED = re.compile(r"^([^:：\n]{2,40})[:：][*_]*(.*(?:\n(?![^:：\n]{2,40}[:：]).*)*)", re.M)
+_LABELLED = re.compile(r"(?:^|(?<=\. ))([^:：.\n]{2,40})[:：][*_]*(.*(?:\n(?![^:：\n]{2,40}[:：]).*)*)", re.M)
 _DEMANDS = re.compile(r"\b(?:must|shall|should)\b", re.I)
 # What a template or a form leaves where nothing was written.
 _BLANK = re.compile(r"[\W_]*(?:(?:tb[dc]|todo|n/?a|none|no response|a clear and concise .*)[\W_]*)?|!\[.*|<img.*", re.I)
@@ -58,7 +58,7 @@ class Rules(NamedTuple):
     paragraphs: bool = False
     # How many plain lines it takes for them to be the criteria of an accepted heading that has no others.
     lines: int = 0
-    # Check boxes, under any heading. `open` is all but those that a TODO has ticked off.
+    # Check boxes, under any heading. Only `all` takes those that a TODO has ticked off.
     boxes: Literal["none", "numbered", "open", "all"] = "none"
 
 
@@ -135,7 +135,8 @@ class Outline:
             self._end_section(heading, lines.start)
         parent = self._sections[-1]
         section = _Section(level, heading, lines.start, len(self.entries))
-        if parent.ignored or headings.is_ignored(heading):
+        is_over = self._rules.accepts is headings.names_todo and headings.names_finished(heading)
+        if parent.ignored or is_over or headings.is_ignored(heading):
             section.ignored = True
         elif entry := self._heading_entry(node, level, following):
             section.entry = entry
@@ -221,6 +222,8 @@ class Outline:
             above = ""
             for number, line in _numbered_lines(node):
                 text = split_box(without_comments(line).strip())[1]
+                if (label := _LABELLED.match(text)) and headings.says(label[1], (*words.FIELDS, *words.ASIDES)):
+                    break
                 if above[-1:] not in ".!?。" and (text[:1].islower() or len(above) >= WRAPPED_CHARACTERS):
                     found[-1].text += f" {text}"
                 else:
@@ -256,11 +259,8 @@ class Outline:
 
     def _is_history(self) -> bool:
         """Whether what is ticked here is over, and no part of the work."""
-        return any(
-            headings.says(each.heading, words.FINISHED, r"{}(?: \d+)*$")
-            or (each.level == 1 and headings.says(each.heading, words.TODO, r".*\b{}\b"))
-            for each in self._sections
-        )
+        titles = (each.heading for each in self._sections if each.level == 1)
+        return any(map(headings.names_todo, titles)) or any(headings.names_finished(s.heading) for s in self._sections)
 
     def _read_item(self, item: SyntaxTreeNode, position: int, *, accepts: bool, boxes_count: bool = False) -> None:
         lines, lead = span(item), lead_of(item)
@@ -286,7 +286,7 @@ class Outline:
             self.entries.insert(before, entry)
 
     def _box_counts(self, box: Box | None, text: str, under_criterion: bool) -> bool:
-        if not box or (box.ticked and self._rules.boxes == "open" and self._is_history()):
+        if not box or (box.ticked and self._rules.boxes in ("open", "numbered") and self._is_history()):
             return False
         if under_criterion:
             return True

@@ -90,6 +90,8 @@ def _ways(text: str) -> Iterator[tuple[Format, Rules]]:
         yield "check boxes", Rules(boxes="open")
         yield "check boxes", Rules(boxes="all")
     yield "Markdown", Rules(headings.names_acceptance, lines=1)
+    if (title := re.match(r"\s*# (.*)", text)) and headings.names_todo(title[1]):
+        yield "task list", Rules(headings.names_todo)
 
 
 def _find(document: Document, text: str) -> tuple[Format, Outline]:
@@ -117,8 +119,8 @@ def _with_steps(rules: Rules, document: Document, entries: list[Entry]) -> Rules
     sections, starts = document.sections(), {entry.start for entry in entries}
     steps = [each for each in sections if headings.numbered(each.text)]
     steps = [each for each, later in zip_longest(steps, steps[1:]) if not later or later.lines.start not in each.lines]
-    general = [each for each in sections if headings.says(each.text, words.HOUSE_RULES)]
-    if not starts <= {line for each in (*steps, *general) for line in each.lines}:
+    general = {line for each in sections if headings.says(each.text, words.HOUSE_RULES) for line in each.lines}
+    if starts.isdisjoint(general) and not starts <= {line for each in steps for line in each.lines}:
         return None
     boxed = {each.text: each.lines for each in steps if document.boxes(each.lines)}
     if not any(map(starts.isdisjoint, boxed.values())):

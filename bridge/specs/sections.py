@@ -6,22 +6,19 @@ from bridge.specs import headings, markdown, prose, task_list
 from bridge.specs.entries import excerpt
 from bridge.specs.markdown import BOLD_LEVEL, Document, Heading
 from bridge.specs.model import Order, Part, Parts, SpecError, check_count, distinct, in_sequence
-from bridge.specs.spec import parse_spec
-
-_DONE = re.compile(r"✅|\[x\]|~~|[-–—(\[] *\**(?:done|completed?)\W*$", re.I)
+from bridge.specs.spec import parse_spec, tidy
 
 
 def split(text: str, listed: Parts | None) -> Parts | None:
     """`listed` is the text as a list of check boxes. That stands if its tasks or phases are numbered."""
     if listed and (task_list.has_numbered_boxes(text) or any(s.order.id.startswith("phase-") for _, s in listed.parts)):
         return listed
-    document = markdown.parse(text)
+    document = markdown.parse(tidy(text))
     units = _units(document)
     has_boxes = any(document.boxes(each.lines) for _, each in units)
     if len(units) < 2 or (listed and not has_boxes):
         table = prose.task_table(document)
         return table if table and not (listed and table.parts[0].spec.order.id[0].isdecimal()) else listed
-    check_count(len(units))
     names = distinct([name for name, _ in units])
     parts = [_part(document, name, heading) for name, (_, heading) in zip(names, units, strict=True)]
     inside = {line for _, heading in units for line in heading.lines}
@@ -37,6 +34,7 @@ def _units(document: Document) -> list[tuple[str, Heading]]:
     sections = document.sections(without={line for line in labels if not _names_story(document.lines[line])})
     numbered = [(n, each) for each in sections if (n := headings.numbered(each.text))]
     stories = [each.lines.start for n, each in numbered if n.is_story]
+    check_count(len(stories) or len(numbered))
     holders = [n for n, each in numbered if any(line in each.lines[1:] for line in stories) and not n.is_story]
     held, kinds = {n.id for n in holders}, {n.word for n in holders}
     wanted = [(n, each) for n, each in numbered if n.is_story or not stories or (n.word in kinds and n.id not in held)]
@@ -65,7 +63,7 @@ def _part(document: Document, name: str, heading: Heading) -> Part:
     except SpecError as error:
         raise SpecError(f"{heading.text}: {_moved(str(error), start)}") from None
     boxes = document.boxes(heading.lines)
-    is_done = _DONE.search(heading.text) or (boxes and all(box.ticked for box in boxes))
+    is_done = headings.MARKED_DONE.search(heading.text) or (boxes and all(box.ticked for box in boxes))
     order = Order(name, closed=spec.order.closed or ("done" if is_done else ""))
     warnings = tuple(_moved(warning, start) for warning in spec.warnings)
     return Part(excerpt(document.lines[start:stop]), spec._replace(order=order, warnings=warnings))

@@ -20,7 +20,7 @@ from bridge.specs.model import (
 from protocol.text_files import decode_text
 from protocol.visible import COLOUR
 
-__all__ = ["SPEC_BYTES", "Spec", "SpecError", "parse_spec", "read_file", "read_spec", "split_spec"]
+__all__ = ["SPEC_BYTES", "Spec", "SpecError", "parse_spec", "read_file", "read_spec", "split_spec", "tidy"]
 
 Syntax = Literal["markdown", "json", "json lines", "yaml", "csv", "gherkin", "other"]
 
@@ -67,7 +67,7 @@ def read_file(path: str) -> str:
 
 def parse_spec(text: str, file_name: str = "", *, title: str = "") -> Spec:
     """The whole text as one task. Where the file's name tells no format, the text does. An issue has its `title`."""
-    text = _tidy(text)
+    text = tidy(text)
     syntax = "markdown" if title else _syntax(text, file_name)
     spec = own = None if syntax in ("other", "markdown") else _reader(syntax).read(text)
     if not spec:
@@ -92,7 +92,7 @@ def parse_spec(text: str, file_name: str = "", *, title: str = "") -> Spec:
 
 def split_spec(text: str, file_name: str = "") -> Parts | None:
     """The tasks that the text lists, or None if it is no such list."""
-    text = _tidy(text)
+    text = tidy(text)
     return _reader(_syntax(text, file_name)).split(text)
 
 
@@ -101,7 +101,7 @@ def _check_size(data: bytes) -> None:
         raise SpecError("The spec is over 1 MB. Split it into tasks, or move details to files that it names.")
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     _check_size(text.encode(errors="replace"))
     return re.sub(r"\r\n?", "\n", COLOUR.sub("", text.removeprefix("\ufeff")))
 

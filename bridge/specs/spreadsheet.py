@@ -57,7 +57,7 @@ def _records(text: str, names: list[str], delimiter: str, first_line: int) -> li
                     record[name] = (
                         f"{record[name]}, {cell}" if name in record else _markdown(cell) if "\n" in cell else cell
                     )
-            if record and list(map(_column, cells)) != names:
+            if plain("".join(cells)) and list(map(_column, cells)) != names:
                 records.append({**dict.fromkeys(names, ""), **record})
             line = first_line + reader.line_num
     except csv.Error as error:

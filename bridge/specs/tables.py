@@ -7,6 +7,7 @@ from markdown_it.tree import SyntaxTreeNode
 
 from bridge.specs import words
 from bridge.specs.data import Fields, fields, first
+from bridge.specs.headings import MARKED_DONE
 from bridge.specs.ids import normal_id, split_id
 from bridge.specs.markdown import span, split_box, text_of
 
@@ -41,6 +42,7 @@ def tasks(table: SyntaxTreeNode) -> list[Fields]:
         what = first(row, "task", "taskname", "taskdescription")
         what = what or (first(row, "title", "summary", "description") if _TASK_ID.fullmatch(name) else "")
         if what and _LABEL.fullmatch(label):
+            row |= {"status": "done"} if MARKED_DONE.search(what) else {}
             found.append(
                 {key: cell for key, cell in row.items() if cell != what} | {"id": name, "summary": f"{name} {what}"}
             )

@@ -145,6 +145,8 @@ def test_a_list_of_github_issues():
     write({"s/i.json": issues, "s/a.md": "Add a flag", "titles.json": [{"number": 1, "title": "One"}]})
     assert order("s/i.json", split=True) == ["i-7", "i-9<i-7", "i-8<i-9"]
     assert criteria("s/i.json") == [["a"], ["Nine"], ["Eight"]]
+    write({"none.json": []})
+    assert "The list is empty" in refusal("none.json", split=True)
     assert "only the titles" in read_backlog(["titles.json"], split=True).warnings[0]
     (whole,) = read_backlog(["s/i.json"]).items
     assert len(whole.criteria) == 3 and "--split" in whole.warnings[0]

@@ -29,11 +29,12 @@ from tests.specs.test_issues import criteria
         # Plain lines
         ("## Acceptance criteria\nAll of these:\n\n✅ a\n\n✅ b\n**Estimate:** a day\n## Steps\n- [ ] no", ""),
         ("## Acceptance criteria\n- a\n- b\n## DoD\nTBD\n\nN/A\n", 'Line 4: no criteria under "DoD"'),
-        ("Acceptance: a\n\n**Done when:** b", ""),
+        ("As a buyer, I pay. Acceptance: a\n\n**Done when:** b", ""),
         # What is over
         ("## ✅ Done (2024)\n- [x] no\n## Next\n- [x] a\n- [ ] b", ""),
         ("# Shop TODO\n- [x] no\n- [ ] a\n  - [x] no\n  - [ ] b", ""),
         ("# TODO\n- [x] a\n- [x] b", ""),
+        ("# TODO\n- a\n## Done\n- no\n## Later\n- b", ""),
         ("## Done when\n- [x] a\n- [ ] b", ""),
     ],
 )
@@ -100,7 +101,7 @@ def test_phases_in_plain_lines_with_no_gap():
 
 
 def test_a_table_of_tasks_keeps_its_status_and_dependencies():
-    rows = ["T1 | a | ✅ | —", "T2 | b | | T3", "T3 | c | todo | T1"]
+    rows = ["T1 | a | ✅ | —", "T2 | b | | T3", "T4 | d — **DONE** | |", "T3 | c | todo | T1"]
     table = "| ID | Title | Status | Depends on |\n|-|-|-|-|\n" + "".join(f"| {row} |\n" for row in rows)
     write({"t.md": f"{table}\n| ID | Title |\n|-|-|\n| T2 | again |"})
     assert (order("t.md", split=True), criteria("t.md")) == (["t-T3", "t-T2<t-T3"], [["T3 c"], ["T2 b"]])

@@ -31,13 +31,13 @@ def regrouped(item: control.Item, items: Sequence[control.Item], known: Iterable
     Each is named in its text, is no item any more, and has criteria that are all still asked for. One with a name like
     its own is a neighbour instead, which may well have the same criteria.
     """
-    stem = item.name.rpartition("-")[0]
+    stem, own = item.name.rpartition("-")[0], {criterion.text for criterion in item.criteria}
     kin = [each for each in known if each.name and each.name.rpartition("-")[0] != stem]
+    kin = [each for each in kin if any(criterion.text in own for criterion in each.criteria)]
     kin = [each for each in kin if each.title.removesuffix("…") in item.spec and not any(map(each.is_of, items))]
     asked = {wording(criterion) for other in items for criterion in other.criteria} if kin else set()
-    kin = [each for each in kin if each.criteria and asked.issuperset(map(wording, each.criteria))]
-    own = set(map(wording, item.criteria))
-    return [] if gained(item, kin) else [each for each in kin if not own.isdisjoint(map(wording, each.criteria))]
+    kin = [each for each in kin if asked.issuperset(map(wording, each.criteria))]
+    return [] if gained(item, kin) else kin
 
 
 def brief(item: control.Item, origin: Known, built: Sequence[Known]) -> str:

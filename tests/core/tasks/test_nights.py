@@ -213,7 +213,7 @@ def test_a_dropped_task_is_reopened_with_its_work(pair):
 
 def test_a_new_criterion_is_built_once_as_a_follow_up(pair):
     old = item("b")
-    edited = replace(old, criteria=(Criterion("new", "It is fast."), *old.criteria))
+    edited = replace(old, spec=f"{old.spec}\nIt is fast.", criteria=(Criterion("new", "It is fast."), *old.criteria))
     assert pair.do(backlog(replace(old, criteria=old.criteria[:1]))).ids == {}
     assert pair.do(backlog(edited)).ids == pair.do(backlog(edited)).ids == {"b": "t4"}
     assert "Task t2 built an earlier version" in pair.build(task="t4")
@@ -221,6 +221,26 @@ def test_a_new_criterion_is_built_once_as_a_follow_up(pair):
     assert pair.do(backlog(edited)).done == ("t4",)
     pair.do(drop("t4"))
     assert pair.do(backlog(edited)).done == ("t2",)
+
+
+def test_the_same_text_is_not_built_again_however_it_is_read_now(pair):
+    order = backlog(replace(item("b"), title="Other", criteria=(Criterion("AC-001", "It was not seen before."),)))
+    assert "changed" not in notes(pair, order) and pair.do(order).done == ("t2",)
+
+
+def test_a_file_that_is_cut_up_otherwise_is_not_built_again():
+    def part(name, title, *said):
+        criteria = tuple(Criterion(f"AC-00{n}", text) for n, text in enumerate(said, 1))
+        return control.Item(title, f"{name} of: One, Two, Three", criteria, name)
+
+    pair = Driver()
+    pair.do(backlog(part("x-T1", "One", "a", "b"), part("x-T2", "Two", "c", "d"), jobs=1))
+    pair.finish("t1")
+    pair.finish("t2")
+    order = backlog(part("x-phase-1", "First", *"abcd"), part("x-phase-2", "Second", "d", "e"))
+    assert "x-phase-1 is left out: all that it asks for was merged with t2 and t1" in notes(pair, order)
+    assert pair.do(order).ids == {"x-phase-2": "t3"}
+    assert pair.do(backlog(part("x-T3", "Three", "c", "d"))).ids == {"x-T3": "t4"}, "a neighbour with the same criteria"
 
 
 def test_what_main_has_is_not_built_again_unasked_from_an_older_checkout(pair):
