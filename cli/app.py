@@ -63,6 +63,10 @@ def build(only: str | None = None) -> typer.Typer:
                 metavar="NAME", help="The pair's name, before or after any command.", autocompletion=pair_names
             ),
         ] = "main",
+        on: Annotated[str, typer.Option(metavar="DESTINATION", help="Run the command on this server, over SSH.")] = "",
+        send_included: Annotated[
+            bool, typer.Option("--send-included", help="With --on, also send the files that .worktreeinclude lists.")
+        ] = False,
         version: Annotated[
             bool,
             typer.Option("--version", "-v", callback=print_version, is_eager=True, help="Print the version."),

@@ -49,6 +49,15 @@ def refuse(refusal: Refused, as_json: bool) -> int:
 
 
 def route(arguments: list[str]) -> int:
+    destination, arguments = take_option(arguments, "--on")
+    if (
+        destination is not None
+        and arguments[:1] not in ([], ["help"])
+        and not {"-h", "--help"} & {*options_of(arguments)}
+    ):
+        from cli.remote import home
+
+        return home.main(destination, arguments)
     match arguments:
         case ["hook", directory]:
             from bridge.agents.claude import hook_command
@@ -62,6 +71,14 @@ def route(arguments: list[str]) -> int:
             from bridge.daemon import detach
 
             return detach.main(directory)
+        case ["over-ssh", seconds] if seconds.isdecimal():
+            from bridge.fleet.ssh import serving
+
+            return serving.main(int(seconds))
+        case ["visit", order, top] if order.isdecimal():
+            from cli.remote import visit
+
+            return visit.main(int(order), top, route)
         case ["mcp", *rest] if not {"-h", "--help"} & set(rest):
             return serve_mcp(rest)
         case ["status", "--json"]:

@@ -15,6 +15,9 @@ DEFAULT_NAME = "main"
 # macOS allows 104 bytes in a socket's path, with the closing NUL.
 SOCKET_PATH_BYTES = 100
 
+# While this process runs a command that was typed on another machine: `--on DESTINATION `.
+visitors_option = ""
+
 
 class Pair(msgspec.Struct, frozen=True):
     """A project directory and a name. `base` is the state directory that all pairs share."""
@@ -66,7 +69,8 @@ class Pair(msgspec.Struct, frozen=True):
 
     def command(self, words: str) -> str:
         """An `abg` command line for the person to type in this pair's directory."""
-        return f"abg {words}" if self.name.lower() == DEFAULT_NAME else f"abg --pair={self.name} {words}"
+        pair = "" if self.name.lower() == DEFAULT_NAME else f"--pair={self.name} "
+        return f"abg {visitors_option}{pair}{words}"
 
 
 def work_dir(pair: Pair) -> str:

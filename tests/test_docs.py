@@ -16,7 +16,7 @@ from tests.releases.surface import shown_usages
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FLAG = r"(?<![\w-])--[a-z][a-z-]*"
-EVERYWHERE = {"--pair", "--help"}
+EVERYWHERE = {"--pair", "--help", "--on", "--send-included"}
 # Their other flags are the agent's own.
 PASSING_THROUGH = ("abg claude", "abg codex", "abg resume")
 

@@ -2,12 +2,13 @@
 
 import os
 
+import store.pairs
 from bridge.views.inbox import across
 from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json
 from cli.terminal import inbox_view, output
-from store.pairs import all_pairs, base_dir
+from store.pairs import all_pairs, base_dir, pairs_here
 
 PANEL = commands.TASKS
 
@@ -18,6 +19,8 @@ def command(as_json: Json = False) -> None:
     Example: `abg inbox`
     """
     pairs = all_pairs(base_dir()) if selection.name is None else [selection.existing_pair()]
+    if store.pairs.visitors_option:  # No command of theirs reaches this machine's other projects.
+        pairs = [pair for pair in pairs if pair in pairs_here()]
     try:
         here = os.getcwd()
     except FileNotFoundError:

@@ -61,6 +61,8 @@ def command(
     Example: `abg run spec.md --check 'tests:pytest -q'`
 
     Example: `abg run specs/ --check 'tests:pytest -q' --into night --until 07:00`
+
+    Example, on a server: `abg run specs/ --into night --on box`
     """
     pair = selection.pair()
     if stop:

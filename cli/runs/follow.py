@@ -127,6 +127,7 @@ def detach(pair: Pair, seq: int, task: str) -> tuple[int, str]:
         child = subprocess.Popen(
             environment.abg_command("run", f"--follow={seq}", f"--pair={pair.name}"),
             cwd=pair.cwd, stdin=subprocess.DEVNULL, stdout=progress, stderr=progress, start_new_session=True,
+            env=os.environ,  # Without the time zone of a person on another machine.
         )  # fmt: skip
     roster.enrol(pair, "launcher", child.pid)
     return child.pid, path

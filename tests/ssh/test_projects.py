@@ -1,0 +1,56 @@
+"""What of a project reaches its copy, through the real ssh and sshd."""
+
+import shutil
+
+from bridge.standins.script import Shell
+from tests.cli.test_backlogs import ALL, builds, git, write_spec
+from tests.harness.programs import require
+from tests.ssh.test_night import commit
+
+
+def test_a_shallow_clone_with_lfs_files_and_a_submodule_is_built_and_comes_home_whole(server):
+    laptop, box = server.laptop, server.box
+    require("git-lfs")
+    for key, value in (("user.name", "T"), ("user.email", "t@example.org"), ("protocol.file.allow", "always")):
+        git(laptop, "config", "--global", key, value)
+    shutil.copytree(laptop.project, library := laptop.root / "library")
+    git(laptop, "lfs", "install", "--skip-repo")
+    git(laptop, "lfs", "track", "*.bin")
+    git(laptop, "submodule", "add", "-q", f"file://{library}", "vendor/library")
+    git(laptop, "add", ".")
+    commit(laptop, "large.bin")
+    git(laptop, "tag", "-am", "One", "v1")
+    git(laptop, "clone", "-q", "--depth=1", "--recurse-submodules", f"file://{laptop.project}", laptop.root / "clone")
+    laptop.project = laptop.root / "clone"
+    builds(box, "t1", Shell("cat large.bin large.bin > new.bin"))
+    check = "whole:grep -x large.bin large.bin && test -s vendor/library/spec.md && git describe && git log"
+
+    result = server.abg("run", "spec.md", "--into", "night", "--check", check, *ALL)
+
+    assert "uncommitted" not in result.stderr and "Check whole of t1: passed" in result.stderr
+    assert "oid sha256:" in git(laptop, "show", "night:new.bin")
+    git(laptop, "merge", "-q", "night")
+    assert (laptop.project / "new.bin").read_text() == "large.binlarge.bin"
+    git(laptop, "fetch", "-q", "--unshallow")
+    server.abg("report")
+    assert len(box.run("git", "rev-list", "HEAD", cwd=server.copies[0]).stdout.split()) == 3
+
+
+def test_specs_cross_as_they_are_now_and_each_project_keeps_its_own_copy(server):
+    laptop = server.laptop
+
+    def names(*words, **options):
+        return [task["name"] for task in server.json("task", "add", *words, "--dry-run", **options)["tasks"]]
+
+    for name in "ab":
+        write_spec(laptop, name)
+    git(laptop, "add", ".")
+    git(laptop, "commit", "-qm", "Specs")
+    (laptop.project / "specs/a.md").rename(laptop.project / "specs/c.md")
+    assert names(laptop.project / "specs") == ["b", "c"]
+    assert server.json("task", "add", "specs/a.md", "--dry-run", check=False)["ok"] is False
+
+    shutil.copytree(laptop.project, namesake := laptop.root / "other/project")
+    laptop.project = laptop.project.rename(laptop.root / "renamed")
+    assert server.json("status")["cwd"] == str(server.copies[0])
+    assert names("../../renamed/specs", cwd=namesake) == ["b", "c"] and len(server.copies) == 2
