@@ -75,7 +75,7 @@ def route(arguments: list[str]) -> int:
             from bridge.fleet.ssh import serving
 
             return serving.main(int(seconds))
-        case ["visit", order, top] if order.isdecimal():
+        case ["visit", order, top, *_] if order.isdecimal():
             from cli.remote import visit
 
             return visit.main(int(order), top, route)

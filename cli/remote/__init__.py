@@ -5,4 +5,4 @@
 """
 
 # These work on the person's own files, or in their own terminals and browser.
-ONLY_HERE = ("claude", "codex", "up", "resume", "review", "init", "demo", "mcp", "web")
+ONLY_HERE = ("claude", "codex", "up", "resume", "review", "init", "demo", "mcp", "web", "worker")

@@ -14,7 +14,7 @@ from bridge.fleet.ssh.messages import Done, Furnish, Open, Start
 from bridge.fleet.ssh.project import Project
 from bridge.worktree import preflight, signing
 from bridge.worktree.errors import TreeError, listed
-from cli.arguments import selection
+from cli.arguments import person, selection
 from cli.remote.request import WITH_BRANCHES, Request
 from cli.terminal import output
 from protocol import __version__
@@ -24,10 +24,14 @@ NEEDS_YOU, INTERRUPTED = 3, 130
 # As ssh's own: what came of the command is not known.
 LINK_LOST = 255
 # These say something of the server without a project.
-ANYWHERE = ("doctor", "agent", "forge", "pairs", "watchdog", "kill", "hub", "worker", "--version", "-v")
+ANYWHERE = ("doctor", "agent", "forge", "pairs", "watchdog", "kill", "hub", "--version", "-v")
+# All that an agent may ask. The server's daemon would take its other commands for the person's.
+QUERIES = ("status", "inbox", "report", "history", "budget", "stats")
 
 
 def main(destination: str, arguments: list[str]) -> int:
+    if arguments[0] not in QUERIES:
+        person.refuse_agents()
     call = Call(connection.checked(destination), Request(arguments))
     try:
         with connection.connect(destination) as server:

@@ -1,11 +1,13 @@
 """What of a project reaches its copy, through the real ssh and sshd."""
 
 import shutil
+import time
 
 from bridge.standins.script import Shell
 from tests.cli.test_backlogs import ALL, builds, git, write_spec
+from tests.harness import ABG
 from tests.harness.programs import require
-from tests.ssh.test_night import commit
+from tests.ssh.test_night import commit, events
 
 
 def test_a_shallow_clone_with_lfs_files_and_a_submodule_is_built_and_comes_home_whole(server):
@@ -25,8 +27,12 @@ def test_a_shallow_clone_with_lfs_files_and_a_submodule_is_built_and_comes_home_
     builds(box, "t1", Shell("cat large.bin large.bin > new.bin"))
     check = "whole:grep -x large.bin large.bin && test -s vendor/library/spec.md && git describe && git log"
 
-    result = server.abg("run", "spec.md", "--into", "night", "--check", check, *ALL)
+    # The laptop's clock is also three hours slow, so on the server's this deadline has passed.
+    until = time.strftime("%H:%M", time.localtime(time.time() - 3600))
+    slow = (require("faketime"), "--exclude-monotonic", "-f", "-3h", ABG, "--on", "box")
+    result = laptop.run(*slow, "run", "spec.md", "--into", "night", "--check", check, "--until", until, *ALL)
 
+    assert 0 < events(server, "RunStarted")[0].until - time.time() < 2 * 3600 and f"{until}" in result.stderr
     assert "uncommitted" not in result.stderr and "Check whole of t1: passed" in result.stderr
     assert "oid sha256:" in git(laptop, "show", "night:new.bin")
     git(laptop, "merge", "-q", "night")

@@ -35,6 +35,7 @@ def test_each_obstacle_gives_its_remedy_and_nothing_is_started(server):
     box = server.box
     assert server.laptop.abg_json("status", "--on=-oProxyCommand=false", check=False)["code"] == "usage"
     assert refusal(server, "review")[0] == "usage"
+    assert refusal(server, "approve", "a1", env={"AGENTBRIDGE_PAIR_DIR": "an agent's"})[0] == "not_the_person"
     assert refusal(server, "report")[0] == "not_sent"
     here = server.laptop.run("git", "branch", "--show-current").stdout.strip()
     assert refusal(server, "run", "spec.md", "--into", here)[0] == "checked_out"

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import termios
 
+from bridge.agents.arguments import options_of
 from bridge.fleet.ssh.channel import PIECE_BYTES, Channel, encode, in_background, write_all
 from bridge.fleet.ssh.messages import ERRORS, INPUT, OUTPUT, Data, Exit, Resize, Start, WantsInput
 from bridge.system import environment
@@ -37,11 +38,12 @@ class Command:
             source, ends[stream] = (self.terminal, screen) if stream in terminal.streams else os.pipe()
             self.outputs.setdefault(source, stream)
         variables = {name: value for name, value in os.environ.items() if name not in IDENTITY}
+        as_json = {"--json"} & {*options_of(start.arguments)}  # For the form of a refusal.
         with tempfile.TemporaryFile() as order, asking:
             order.write(encode(start))
             order.seek(0)
             self.process = subprocess.Popen(
-                environment.abg_command("visit", str(order.fileno()), top),
+                environment.abg_command("visit", str(order.fileno()), top, *as_json),
                 stdin=ends[INPUT], stdout=ends[OUTPUT], stderr=ends.get(ERRORS, ends[OUTPUT]), cwd=directory,
                 env=variables | terminal.variables | {"PWD": directory}, pass_fds=[order.fileno()],
                 start_new_session=True,
