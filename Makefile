@@ -53,6 +53,7 @@ lint: .venv/.lint
 soak: .venv/.test
 	ABG_TEST_SOAK=1 $(BIN)/pytest -q -m soak
 	$(BIN)/python -m tests.simulation --seeds 1000
+	$(BIN)/python -m tests.simulation --fleet --seeds 1000
 	$(BIN)/python -m tests.crashes --faults 500
 	$(BIN)/python -m tests.crashes.nights --faults 200
 

@@ -241,6 +241,7 @@ class StartRun(Order, frozen=True):
     no_input: bool = False
     pid: int = 0
     birth: str = ""
+    local_jobs: int | None = None
 
 
 class Admission(msgspec.Struct, frozen=True):

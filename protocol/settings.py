@@ -61,6 +61,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     resume_hint_ttl_seconds: float = 86400
     stall_seconds: float = 600
     background_seconds: float = 1800
+    worker_seconds: float = 600
     reminder_seconds: float = 20
     retry_seconds: float = 2
     liveness_seconds: float = 3

@@ -125,6 +125,7 @@ KEYS = (
     Key("idleShutdownSeconds", "idle_shutdown_seconds", "IDLE_SHUTDOWN_MS", Number(0.1, 365 * _DAY)),
     Key("timers.stallSeconds", "stall_seconds", "TURN_WATCHDOG_MS", _TIMER),
     Key("timers.backgroundSeconds", "background_seconds", "BACKGROUND_SECONDS", _TIMER),
+    Key("timers.workerSeconds", "worker_seconds", "WORKER_SECONDS", _TIMER),
     Key("timers.reminderSeconds", "reminder_seconds", "REMINDER_SECONDS", _TIMER),
     Key("timers.retrySeconds", "retry_seconds", "RETRY_SECONDS", _TIMER),
     Key("timers.livenessSeconds", "liveness_seconds", "LIVENESS_PROBE_TIMEOUT_MS", _TIMER),

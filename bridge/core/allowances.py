@@ -1,6 +1,7 @@
 """Limits on spending that the person sets: allowances of tokens and turns, and the loop guard."""
 
 from bridge.core import holds, inbox
+from bridge.core.fleet import places
 from bridge.core.state import Entry, State
 from bridge.core.steps import Steps
 from bridge.core.tasks.state import AllowanceUse
@@ -44,7 +45,7 @@ def watch(state: State, task: str, spend: AllowanceUse, tokens: float, turns: fl
 
 def next_turn_waits(state: State, task: str) -> bool:
     """A spent allowance troubles nobody until there is something to hold."""
-    return any(
+    return (not task and places.is_awaited(state)) or any(
         message.waking and holds.blocker_of(["allowance"], agent, message)
         for agent in state.agents.values()
         if holds.binds(state, Entry("", "allowance", 0, "", task=task), agent)

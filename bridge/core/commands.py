@@ -370,6 +370,12 @@ class Reopen(Command, frozen=True):
     commit: str = ""
 
 
+class FromFleet(Command, frozen=True):
+    """One of `bridge.core.fleet.facts`."""
+
+    fact: Any
+
+
 class ReportDone(Command, frozen=True):
     agent: str
     task: str

@@ -26,6 +26,7 @@ from bridge.core import (
 )
 from bridge.core.admission import carrying, intake, joining
 from bridge.core.evolve import evolve
+from bridge.core.fleet import gate
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
 from bridge.core.tasks import bases, endings, flow, moves, orders, outcomes, pace, retries, runs, scheduling, trials
@@ -95,6 +96,7 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     intake.Admit: intake.admit,
     control.JoinRun: joining.join,
     control.StopRun: runs.stop,
+    commands.FromFleet: gate.decide,
     commands.ReportDone: moves.report,
     commands.Judge: moves.judge,
     commands.Question: moves.ask_person,
@@ -118,9 +120,11 @@ RULES: tuple[Callable[[State, float], Steps], ...] = (
     bases.retry_when_green,
     retries.clear_past,
     outcomes.clear_tree_busy,
+    gate.first_rules,
     flow.move_along,
     allowances.enforce,
     scheduling.schedule,
+    gate.last_rules,
     runs.see_through,
     mail.follow_holds,
     dispatch.dispatch,

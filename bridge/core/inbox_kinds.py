@@ -81,6 +81,7 @@ KINDS: dict[EntryKind, Kind] = {
     "setup_failed": AFTER_A_CHECK,
     "red_base": AFTER_A_CHECK,
     "merge_blocked": PARKED,
+    "no_worker": AFTER_A_CHECK,
     # Holds.
     "allowance": HOLD,
     "loop_guard": HOLD,
@@ -97,6 +98,8 @@ KINDS: dict[EntryKind, Kind] = {
     "stalled": Kind(("continue",), fault=True),
     "reconnect": Kind(("continue",), fault=True),
     "server": Kind(("doctor", "logs"), fault=True),
+    "worker": Kind(("continue",), retried=True),  # Or anything else is, on a worker.
+    "hub": Kind(("doctor", "logs")),
     # News.
     "thread_lost": NEWS,
     "failed": Kind(("continue",), timed=False),

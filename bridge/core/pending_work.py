@@ -1,6 +1,7 @@
 """Whether a pair would do anything if it were left to itself. Idle exit and the watchdog both go by this."""
 
 from bridge.core import caps, holds, inbox, pauses
+from bridge.core.fleet import places
 from bridge.core.state import Agent, State, title
 from bridge.core.tasks import jobs, scheduling
 from bridge.core.tasks.state import Task
@@ -21,6 +22,8 @@ def work_owed(state: State, now: float) -> str:
 def task_work_owed(state: State, now: float) -> str:
     if any(not run.stalled for run in state.runs.values()):
         return "a run is under way"
+    if places.is_awaited(state):
+        return "a worker has a task"
     if next(jobs.due(state, now), None):
         return "a task is to be started or checked"
     if any(goes_on_alone(state, state.tasks[task]) for task in (*state.board.working, *state.board.ready)):

@@ -1,5 +1,6 @@
 """The person's word on what waits for them."""
 
+from bridge.core.fleet import instructions
 from bridge.core.inbox import cleared
 from bridge.core.inbox_kinds import Verb
 from bridge.core.mail import check_text, settle_doubt
@@ -72,7 +73,9 @@ def permit(state: State, command: control.Permit, now: float) -> Steps:
     if not entry.subject:
         raise Refused("in_terminal", f"{title(entry.agent)} asks this in its own terminal: answer it there.")
     how: Clearance = "approved" if command.allow else "denied"
-    if entry.kind == "permission":
+    if instructions.id_on_worker(state, entry) and (command.allow or entry.kind != "plan"):
+        yield from instructions.permit(state, entry, command)
+    elif entry.kind == "permission":
         yield from grant(state, entry, how, command)
     elif entry.kind == "doubt":
         yield cleared(entry, how)
@@ -112,6 +115,9 @@ def answer(state: State, command: control.Answer, now: float) -> Steps:
     """Return the id of the message that carries the answer, if one does."""
     entry = waiting(state, command.target, "answer", "question")
     check_text(command.text, "answer")
+    if instructions.id_on_worker(state, entry):
+        yield from instructions.answer(state, entry, command.text)
+        return ""
     yield cleared(entry, "answered", command.text)
     task, asker = state.tasks.get(entry.task), state.agents.get(entry.agent)
     if task and entry.kind == task.parked:

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from bridge.core.budget.costs import Costs
 from bridge.core.budget.ledger import Ledger
+from bridge.core.fleet.state import Fleet
 from bridge.core.inbox_kinds import Entry as Entry
 from bridge.core.pair import FOUNDERS
 from bridge.core.tasks.state import AllowanceUse, Run, SpentWorktree, Task
@@ -315,6 +316,7 @@ class Board(Struct):
     checks_by_backlog: dict[str, tuple[Check, ...]] = {}
     checks_by_branch: dict[str, tuple[Check, ...]] = {}
     green: dict[str, int] = {}  # When the checks last passed on each branch that open tasks are for.
+    fleet: Fleet = field(default_factory=Fleet)
 
 
 class State(Struct):

@@ -32,7 +32,7 @@ class Jobs:
 
     def wake(self) -> None:
         board = self.engine.state.board
-        if self.running or board.working or board.spent_worktrees or board.resets:
+        if self.running or board.working or board.spent_worktrees or board.resets or board.fleet.leases:
             self.changed.set()
 
     def look_for_worktrees(self) -> None:

@@ -19,6 +19,8 @@ from bridge.daemon.notifiers import Notifier
 from bridge.daemon.quota import QuotaFeed
 from bridge.daemon.screen import Screen
 from bridge.daemon.settings import SettingsWatcher
+from bridge.fleet.finding import find_link
+from bridge.fleet.link import FindLink
 from bridge.runtime.engine import Engine
 from protocol.errors import Refused
 from protocol.events.process import DaemonStopped
@@ -38,6 +40,7 @@ class Parts:
     acp: acp.Machine
     member_server: Callable[[Port], Server]
     session_server: Callable[[Port], SessionServer]
+    link: FindLink = lambda: None
 
 
 def of_this_computer(pair: Pair) -> Parts:
@@ -54,6 +57,7 @@ def of_this_computer(pair: Pair) -> Parts:
         acp=acp.Machine(),
         member_server=MemberServer,
         session_server=SessionServer,
+        link=lambda: find_link(pair),
     )
 
 

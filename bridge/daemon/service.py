@@ -14,6 +14,7 @@ from bridge.core import inbox
 from bridge.core.commands import StartDaemon
 from bridge.core.pair import CODEX
 from bridge.daemon.alerts import Alerts
+from bridge.daemon.fleet import Fleet
 from bridge.daemon.jobs import Jobs
 from bridge.daemon.launchers import Launchers
 from bridge.daemon.parts import Parts
@@ -39,6 +40,7 @@ class Service:
         self.codex = cast(MemberCodex, self.team.adapter(CODEX))
         self.quota = parts.quota(self.codex)
         self.jobs = Jobs(self.engine, Workspace(parts.disk))
+        self.fleet = Fleet(self.engine, parts.disk, parts.link)
 
     def kinds(self) -> Kinds:
         return {
@@ -71,7 +73,7 @@ class Service:
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
-            for part in (self.team, self.quota, self.jobs, self.alerts):
+            for part in (self.team, self.quota, self.jobs, self.fleet, self.alerts):
                 tasks.start_soon(part.run)
 
     def refresh(self) -> None:
@@ -81,7 +83,7 @@ class Service:
 
     def tick(self) -> None:
         self.settings.refresh()
-        for part in (self.engine, self.team, self.quota, self.jobs):
+        for part in (self.engine, self.team, self.quota, self.jobs, self.fleet):
             part.tick()
         if inbox.find(self.engine.state.holds, "restart", CODEX) and not self.host.in_maintenance():
             self.engine.tell(control.Drain(CODEX, on=False))  # The restart itself was killed.

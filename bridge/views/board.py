@@ -36,6 +36,8 @@ def group_of(task: TaskView) -> str:
 def details(task: TaskView) -> Iterator[str]:
     runs = (*task.setup_runs, *task.baseline_runs, *task.check_runs, *task.merge_runs)
     yield from (f"{run.label} runs" for run in runs if run.outcome == "running")
+    if task.machine and task.step in (None, "merging"):
+        yield f"built on {task.machine}"
     if task.round > 1:
         yield f"round {task.round}"
     if task.commit and not task.gone:

@@ -3,6 +3,7 @@
 from msgspec import field
 
 from bridge.core import outages
+from bridge.core.fleet import places
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import State
 from bridge.core.tasks.state import Run, Task
@@ -33,6 +34,7 @@ class TaskStatus(Value, frozen=True):
     step: str
     builder: str
     running: bool
+    machine: str | None
 
 
 class RunStatus(Value, frozen=True):
@@ -152,7 +154,12 @@ def agents(state: State, running: bool) -> dict[str, AgentStatus]:
 
 def task_status(task: Task) -> TaskStatus:
     return TaskStatus(
-        id=task.id, title=task.spec.title, step=task.step, builder=task.crew.builder, running=task.running
+        id=task.id,
+        title=task.spec.title,
+        step=task.step,
+        builder=task.crew.builder,
+        running=task.running,
+        machine=task.machine or None,
     )
 
 
@@ -198,7 +205,7 @@ def status(pair: Pair, state: State) -> Status:
         agents=team,
         queued={name: agent.queued for name, agent in team.items()},
         task=task_status(state.task) if state.task else None,
-        tasks=[task_status(task) for task in state.working_tasks],
+        tasks=[task_status(task) for task in (*state.working_tasks, *places.away(state))],
         runs=[run_status(state, run) for run in state.runs.values()],
         inbox=waiting(pair, state, pid is not None),
     )
@@ -211,6 +218,7 @@ def glance(pair: Pair, state: State) -> str:
         "queued": len(codex.mail.waiting),
         "unread": len(claude.mail.waiting) + len(claude.mail.unread),
         "in worktrees": sum(task.running and task.in_worktree for task in state.working_tasks),
+        "on workers": sum(task.running for task in places.away(state)),
         "for you (abg inbox)": len(state.holds) + len(state.inbox) + len(list(left_undone(pair, state))),
     }
     parts = [f"abg {pair.name}", f"Codex {activity(state, CODEX, codex.link.attached)}"]

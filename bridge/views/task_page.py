@@ -68,7 +68,7 @@ class TaskPage(Struct, frozen=True):
 def task_page(view: TaskView, *, public: bool = False, most_files: int = 100) -> TaskPage:
     """A `public` page is for others to read: it has no path of this machine, and no output of a check."""
     person = "the person" if public else "you"
-    waits = [wait for wait in (view.quota_wait, view.provider_wait) if wait and not public]
+    waits = [wait for wait in (view.quota_wait, view.provider_wait, view.worker_wait) if wait and not public]
     sections = [
         Section("summary", f"{title(view.builder or 'the builder')}'s report", view.description.text),
         Section("spec", "Spec", (view.spec or "").strip("\n")),
@@ -79,7 +79,7 @@ def task_page(view: TaskView, *, public: bool = False, most_files: int = 100) ->
         *plan(view, person),
         Section("notes", f"Notes from {person}", rows=[Row(label=clock(n.at), text=n.text) for n in view.notes]),
         *(review(view, verdict) for verdict in view.verdicts),
-        *(() if public else (place(view), history(view))),
+        *(() if public else (workers(view), place(view), history(view))),
     ]
     return TaskPage(
         heading=f"Task {view.id}{f' ({view.name})' if view.name else ''}: {view.title}",
@@ -96,6 +96,8 @@ def facts(view: TaskView, public: bool) -> Iterator[str | None]:
     role = "reviewers" if len(view.reviewers) > 1 else "reviewer"
     reviewers = f"{role} {listed(view.reviewers)}" if view.reviewers else ""
     yield ", ".join(filter(None, [view.builder and f"builder {view.builder}", reviewers]))
+    if view.machine and not public and view.step in (None, "merging"):
+        yield f"built on {view.machine}"
     if view.round:
         yield f"review round {view.round}"
     if view.started_at and view.ended_at:
@@ -121,6 +123,15 @@ def files(view: TaskView, most: int) -> Section:
     if more := len(view.files) - len(rows):
         sentences.insert(0, f"and {more:,} more: `abg task diff {view.id} --stat` lists them all")
     return Section("files", f"Changed: {words.totals(view)}" if rows else "Files", rows=rows, sentences=sentences)
+
+
+def workers(view: TaskView) -> Section:
+    rows = []
+    for each in view.attempts:
+        without = f"Its owner does not allow {listed(each.withheld)}." if each.withheld else ""
+        text = " ".join(filter(None, [without, words.TAKEN_BACK.get(each.cause or ""), each.reason]))
+        rows.append(Row(label=clock(each.at), code=each.machine, text=text))
+    return Section("private", "Workers", rows=rows)
 
 
 def authorship(view: TaskView) -> Iterator[str]:

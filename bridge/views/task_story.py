@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
+from bridge.core.fleet.state import is_elsewhere
 from bridge.core.tasks import cautions, description
 from bridge.views import task_view as parts
 from bridge.views.open_findings import Findings
 from bridge.views.task_view import CheckRun, JudgedCriterion, Judgement, LeftOut, Standing, TaskView
 from bridge.views.team import Team
-from protocol.events import branches, files, safeguards, tasks
+from protocol.events import branches, files, fleet, safeguards, tasks
 from protocol.events.base import Event
 from protocol.events.upgrades import upgraded
 
@@ -113,13 +114,53 @@ class Story:
         self.cast(event.builder, event.reviewers)
         view.base, view.start, view.started_at = event.base, event.start or None, at
         view.snapshot = view.snapshot or view.start
-        view.worktree = event.cwd if view.kind == "worktree" else None
+        view.worktree = (event.cwd or None) if view.kind == "worktree" else None
 
     @folds(tasks.TaskRewound)
     def rewound(self, event: tasks.TaskRewound, at: float) -> None:
         view = self.view
         view.base = view.start = view.snapshot = view.started_at = None
         view.left_out = ()
+
+    @folds(fleet.TaskGranted)
+    def granted(self, event: fleet.TaskGranted, at: float) -> None:
+        self.view.machine = event.worker
+        self.view.attempts += (parts.Attempt(at, event.worker, event.withheld),)
+
+    @folds(fleet.TaskTakenBack)
+    def taken_back(self, event: fleet.TaskTakenBack, at: float) -> None:
+        """Nothing that was found or proven there holds for the next builder's work."""
+        view, was_granted, self.view.machine = self.view, self.view.machine and self.view.attempts, None
+        if event.cause == "kept" or not (was_granted or event.reason):
+            return
+        *earlier, last = view.attempts if was_granted else (*view.attempts, parts.Attempt(at, event.worker))
+        view.attempts = (*earlier, replace(last, cause=event.cause, reason=event.reason))
+        view.base = view.start = view.snapshot = view.tree = view.started_at = view.accepted_at = None
+        view.files = view.guarded = view.authors = view.findings = view.left_out = view.review_cautions = ()
+        view.hidden_files = view.ignored_changes = ()
+        view.criteria, view.broken_tests, self.findings = unjudged(view.criteria), None, Findings()
+        self.standing, self.batch, self.open_run = {}, [], None
+
+    @folds(fleet.WorkReceived)
+    def received(self, event: fleet.WorkReceived, at: float) -> None:
+        """The same files have another snapshot here, and what was proven of them goes with them."""
+        view, there = self.view, self.view.snapshot
+        view.worktree, view.start, view.snapshot = event.cwd, event.start, event.snapshot
+        view.tree = event.snapshot if view.tree == there else view.tree
+        for runs in self.runs.values():
+            runs[:] = [replace(run, tree=event.snapshot) if run.tree == there else run for run in runs]
+        view.old_test_runs = tuple(
+            replace(r, tree=event.snapshot) if r.tree == there else r for r in view.old_test_runs
+        )
+
+    @folds(fleet.TaskTakenBack, tasks.TaskEnded)
+    def workers_sessions_end(self, event: Event, at: float) -> None:
+        """Home is no longer listening when they do."""
+        ended = (
+            replace(each, left_at=each.left_at or at) if is_elsewhere(each.name) else each
+            for each in self.view.sessions
+        )
+        self.view.sessions = tuple(ended)
 
     @folds(tasks.TaskPassed)
     def passed(self, event: tasks.TaskPassed, at: float) -> None:
@@ -314,7 +355,7 @@ class Story:
         view.outcome = view.ended_at = view.accepted_at = view.started_at = view.branch = view.commit = view.run = None
         view.base, view.start, view.snapshot = event.base, event.start or None, event.snapshot or None
         view.state, view.checks, view.criteria = "queued", event.checks, unjudged(view.criteria)
-        view.broken_tests = None
+        view.broken_tests = view.machine = None
         view.findings, view.approved_by, view.left_out = (), (), tuple(map(LeftOut, event.left_out))
         if not event.start:
             view.files = view.guarded = view.authors = ()

@@ -40,6 +40,16 @@ class Handover(Value, frozen=True):
     to: str
 
 
+class Attempt(Value, frozen=True):
+    """A worker had the task, less the rights that its owner has `withheld`. With a `cause`, it was taken back."""
+
+    at: float
+    machine: str
+    withheld: tuple[str, ...] = ()
+    cause: str | None = None
+    reason: str = ""
+
+
 class Author(Value, frozen=True):
     agents: tuple[str, ...]
     role: str  # `builder`, `reviewer` or `other`.
@@ -138,6 +148,8 @@ class Standing(Struct, kw_only=True, rename="camel"):
     quota_wait: str | None = None
     provider_wait: str | None = None
     actor: str | None = None
+    machine: str | None = None  # The worker that has it, or that built it.
+    worker_wait: str | None = None
     run: str | None = None
     gone: Literal["dropped", "reverted", "lost"] | None = None
 
@@ -159,6 +171,7 @@ class TaskView(Standing, kw_only=True):
     reviewers: tuple[str, ...] = ()
     sessions: tuple[Session, ...] = ()
     handovers: tuple[Handover, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
     authors: tuple[Author, ...] = ()
     # Its files. `tree` is what the last review saw, and `snapshot` the latest that is known.
     worktree: str | None = None

@@ -15,6 +15,11 @@ AnyFinding = TypeVar("AnyFinding", bound=Finding)
 
 SEVERITIES = ("high", "medium", "low", "")
 HALTS = {"deadline": "stopped at the deadline", "interrupted": "stopped"}
+TAKEN_BACK = {
+    "gone": "It could not be reached for too long, so the task was taken back.",
+    "forgotten": "It no longer had the task.",
+    "refused": "The task was taken back.",
+}
 NO_CHECKS = "This task has no checks, so nothing but a review speaks for it."
 UNSIGNED = "Its commit is unsigned: your key did not sign without a prompt."
 NO_PROOF = "This task has no checks."
@@ -26,6 +31,11 @@ def who(agents: Sequence[str]) -> str:
 
 def standing(view: Standing) -> str:
     """In a few words, which begin with its `state`."""
+    words = state_in_words(view)
+    return f"{words}, on {view.machine}" if view.machine and view.step not in (None, "merging") else words
+
+
+def state_in_words(view: Standing) -> str:
     if view.gone:
         return f"{view.state}, then {view.gone}"
     if view.state == "accepted":
@@ -36,6 +46,8 @@ def standing(view: Standing) -> str:
         return f"{view.state}, {HALTS[view.halted]}"
     if view.waits_for and view.state == "queued":
         return f"queued after {listed(view.waits_for, 3)}"
+    if view.worker_wait:
+        return f"{view.state}, waits for its worker"
     if view.provider_wait:
         return f"{view.state}, waits for its provider"
     if view.quota_wait:

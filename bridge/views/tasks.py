@@ -5,6 +5,7 @@ import statistics
 from msgspec.structs import replace
 
 from bridge.core import inbox
+from bridge.core.fleet.state import AT
 from bridge.core.state import State
 from bridge.core.tasks.scheduling import obstacle, provider_wait, quota_wait
 from bridge.core.tasks.state import Task
@@ -52,7 +53,7 @@ class Stories:
                 for story in filter(None, map(self.by_id.get, event.tasks)):
                     story.view.run = event.run
             case DaemonStarted() | DaemonStopped():
-                for story in self.by_id.values():
+                for story in (each for each in self.by_id.values() if each.view.worktree or not each.view.machine):
                     story.check_over(event, record.at)
             case _ if event.task in self.by_id:
                 self.by_id[event.task].take(event, record.at)
@@ -77,7 +78,7 @@ def task_views(log: Log, state: State, daemon_alive: bool = True) -> list[TaskVi
 def standing(state: State, task: Task) -> Standing:
     """What only the state knows, of a task that is open."""
     behind = [state.board.active_task] if task.step == "queued" and task.takes_tree and state.task else []
-    return Standing(
+    here = Standing(
         state=task.step,
         step=task.step,
         step_since=task.phase.since,
@@ -90,6 +91,24 @@ def standing(state: State, task: Task) -> Standing:
         running=task.running,
         actor=task.actor or None,
         run=task.run or None,
+    )
+    return on_a_worker(state, task, here) if task.id in state.board.fleet.leases else here
+
+
+def on_a_worker(state: State, task: Task, here: Standing) -> Standing:
+    lease = state.board.fleet.leases[task.id]
+    if not task.machine:
+        return replace(here, machine=lease.worker)
+    progress, entries = lease.progress, (state.inbox.get(entry) for entry in lease.entries.values())
+    is_there = state.board.fleet.workers[lease.worker].presence == "present"
+    return replace(
+        here,
+        machine=lease.worker,
+        worker_wait=None if is_there else f"The worker {lease.worker} cannot be reached, so this may be out of date.",
+        needs_you=bool(here.parked) or any(entry and entry.traits.stops for entry in entries),
+        quota_wait=progress.quota_wait or None,
+        provider_wait=progress.provider_wait or None,
+        actor=f"{progress.actor}{AT}{lease.worker}" if progress.actor else None,
     )
 
 

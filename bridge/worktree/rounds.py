@@ -9,6 +9,7 @@ from bridge.core.tasks.state import Task
 from bridge.runtime.past import ended_task
 from protocol.errors import Refused
 from protocol.events.files import ChangesSetAside, ReviewOpened, SnapshotTaken, TaskRebased
+from protocol.events.fleet import WorkReceived
 from protocol.events.tasks import TaskEnded, TaskStarted
 from store.pairs import Pair
 from store.reader import Log
@@ -32,11 +33,15 @@ def find_task(pair: Pair, state: State, task_id: str) -> tuple[Task, TaskEnded |
 
 
 def history(log: Log, task: Task) -> History:
+    if task.machine:
+        raise Refused(
+            "on_worker", f"The files of task {task.id} are on the worker {task.machine} until it is approved."
+        )
     if not task.place.start:
         cause = "began before there were snapshots. `git diff` shows its work" if task.has_begun else "has not begun"
         raise Refused("no_snapshot", f"Task {task.id} {cause}.")
     rounds, last, found = [], "", ""
-    for record in log.select(TaskStarted, SnapshotTaken, ReviewOpened, TaskRebased):
+    for record in log.select(TaskStarted, SnapshotTaken, ReviewOpened, TaskRebased, WorkReceived):
         match event := record.event:
             case _ if event.task != task.id:
                 pass
@@ -44,6 +49,8 @@ def history(log: Log, task: Task) -> History:
                 last = last if event.start == task.place.start and last else event.start
             case SnapshotTaken():
                 found = found or event.snapshot
+            case WorkReceived():  # The snapshots of its rounds have stayed on the worker.
+                rounds, last = [], event.start
             case TaskRebased():
                 last = event.snapshot
             case ReviewOpened():
@@ -59,7 +66,7 @@ def history(log: Log, task: Task) -> History:
 def snapshots_named(log: Log, tasks: set[str]) -> set[str]:
     """Every snapshot of these tasks."""
     ids: set[str] = set()
-    for record in log.select(TaskStarted, SnapshotTaken, ChangesSetAside, TaskRebased):
+    for record in log.select(TaskStarted, SnapshotTaken, ChangesSetAside, TaskRebased, WorkReceived):
         if record.event.task in tasks:
             ids |= {getattr(record.event, field, "") for field in ("start", "snapshot")}
     return ids

@@ -7,6 +7,7 @@ import sys
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from bridge.admin import lifecycle
 from bridge.agents.arguments import take_flag, take_option
@@ -16,7 +17,7 @@ from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json
 from cli.launch import launchers
-from cli.runs import branch, deadline, dry_run, follow, preflight
+from cli.runs import branch, deadline, dry_run, follow, preflight, workers
 from cli.runs.options import LIMITS, PLACE, Choices, option, takes_choices
 from cli.runs.progress import Progress, outside_the_tree
 from cli.runs.proposal import Proposal, is_task_id
@@ -42,6 +43,17 @@ def command(
     no_input: Annotated[
         bool, option("--no-input", None, "Never wait for you: do all else, then exit 3.", LIMITS)
     ] = False,
+    local_jobs: Annotated[
+        int | None,
+        option(
+            "--local-jobs",
+            "N",
+            "With a hub: build this many here, and the rest on workers. The default is 2.",
+            PLACE,
+            min=0,
+            max=64,
+        ),
+    ] = None,
     rebase: Annotated[
         bool, option("--rebase", None, "First carry the branch's tasks onto --base, or your HEAD.", PLACE)
     ] = False,
@@ -79,7 +91,11 @@ def command(
     order = choices.order(
         control.StartRun, jobs=choices.jobs or 0, until=deadline.of(until, timeout), no_input=no_input, rebase=rebase
     )
+    if local_jobs is not None:
+        order = replace(order, terms=replace(order.terms, kind="worktree"))
     proposal = Proposal(pair, order, sources or ())
+    if proposal.terms.kind == "worktree" and isinstance(proposal.order, control.StartRun):
+        proposal.order = replace(proposal.order, local_jobs=workers.local_jobs(pair, local_jobs))
     return dry_run.show(proposal, order.until, order.jobs, as_json) if dry else run(proposal, detach, as_json)
 
 

@@ -6,6 +6,7 @@ from itertools import islice
 
 from bridge.agents.acp import membership
 from bridge.core import holds
+from bridge.core.fleet import places
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import State, title
 from bridge.core.tasks.scheduling import quota_wait
@@ -92,7 +93,7 @@ def run_words(run: RunStatus) -> str:
 
 def tasks(state: State, report: Status) -> Iterator[str]:
     """Those that have begun, the running ones first, each with its own sessions."""
-    begun = sorted(state.working_tasks, key=lambda task: not task.running)
+    begun = sorted((*state.working_tasks, *places.away(state)), key=lambda task: not task.running)
     for task in begun[:LISTED_TASKS]:
         words = task_words.standing(standing(state, task))
         yield from labelled("Task", f"{task.id} {words}: {clip(task.spec.title, TITLE_CHARACTERS)}")
@@ -102,6 +103,6 @@ def tasks(state: State, report: Status) -> Iterator[str]:
     if more := len(begun[LISTED_TASKS:]):
         yield from labelled("", f"and {more} more: `abg task list` has them all")
     next_up = (state.tasks[task_id] for task_id in islice(state.board.ready, 1))
-    waits = (quota_wait(state, task, time.time(), None) for task in (*begun, *next_up))
+    waits = (quota_wait(state, task, time.time(), None) for task in (*begun, *next_up) if not task.machine)
     for wait in dict.fromkeys(filter(None, waits)):
         yield from labelled("Quota", wait)

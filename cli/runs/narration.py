@@ -4,12 +4,25 @@ import time
 from collections.abc import Collection
 
 from bridge.core.budget import pacing
-from bridge.core.state import BRIDGE, State, title
+from bridge.core.state import BRIDGE, HUMAN, State, title
 from bridge.core.tasks import cautions
 from bridge.views.phrases import listed
-from bridge.views.task_words import changes_tests, skipping
+from bridge.views.task_words import TAKEN_BACK, changes_tests, skipping
 from cli.terminal import output
-from protocol.events import agents, attention, budget, files, mail, outages, process, resumes, runs, safeguards, tasks
+from protocol.events import (
+    agents,
+    attention,
+    budget,
+    files,
+    fleet,
+    mail,
+    outages,
+    process,
+    resumes,
+    runs,
+    safeguards,
+    tasks,
+)
 from protocol.visible import clip
 
 # An agent's words are cut to about two lines. `abg history` has them whole.
@@ -24,7 +37,14 @@ def narrate(event: object, state: State, family: Collection[str]) -> str:
         return ""
     if isinstance(event, resumes.PauseBegan | resumes.PauseEnded) and event.agent not in members_of(state):
         return ""  # A session pauses with its member, whose line says it for all.
-    return of_task(event) or of_files(event) or of_safeguards(event) or of_mail(event, state) or of_team(event)
+    return (
+        of_fleet(event)
+        or of_task(event)
+        or of_files(event)
+        or of_safeguards(event)
+        or of_mail(event, state)
+        or of_team(event)
+    )
 
 
 def members_of(state: State) -> list[str]:
@@ -92,6 +112,20 @@ def of_files(event: object) -> str:
     return ""
 
 
+def of_fleet(event: object) -> str:
+    match event:
+        case fleet.TaskGranted():
+            without = f" Its owner does not allow {listed(event.withheld)}." if event.withheld else ""
+            return f"Task {event.task} goes to the worker {event.worker}.{without}"
+        case fleet.TaskTakenBack() if event.cause in TAKEN_BACK:
+            return f"Task {event.task} leaves {event.worker}. {excerpt(event.reason) or TAKEN_BACK[event.cause]}"
+        case fleet.WorkReceived():
+            return f"The work on {event.task} has come from {event.worker}."
+        case fleet.WorkerSeen(presence="missing"):
+            return f"The worker {event.worker} cannot be reached."
+    return ""
+
+
 def of_safeguards(event: object) -> str:
     match event:
         case safeguards.OldTestsRan():
@@ -121,9 +155,11 @@ def of_mail(event: object, state: State) -> str:
         if task.step == "reviewing" and event.to == task.crew.builder:
             move = "review the reviewer's edit to"
         asked = "reminded of" if task.request.nudges else f"to {move}"
+        if task.machine:
+            return f"{title(task.move.member if task.move else event.to)} is {asked} {task.id}, on {task.machine}."
         return f"{title(state.agents[event.to].member)} is {asked} {task.id}."
     if event.sender != BRIDGE and event.urgency != "filtered":
-        return f"{title(event.sender) if event.sender in state.agents else 'You'}: {excerpt(event.text)}"
+        return f"{'You' if event.sender == HUMAN else title(event.sender)}: {excerpt(event.text)}"
     return ""
 
 

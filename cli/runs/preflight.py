@@ -11,7 +11,7 @@ from bridge.sandbox import confine
 from bridge.system import environment, programs
 from bridge.views.inbox import live_pid
 from bridge.worktree import suggestions
-from cli.runs import branch, commits, rights
+from cli.runs import branch, commits, rights, workers
 from cli.runs.proposal import Proposal
 from cli.terminal import output, spec_view
 from protocol.errors import Refused
@@ -29,7 +29,7 @@ def members(proposal: Proposal) -> dict[str, AgentKind]:
 
 
 def check(proposal: Proposal) -> None:
-    team, access = members(proposal), access_of(proposal)
+    team, access = members(proposal) if workers.builds_here(proposal.order) else {}, access_of(proposal)
     if refusals := [refusal(proposal, name, obstacle) for name in team if (obstacle := obstacle_to(proposal, name))]:
         raise Refused(refusals[0].code, "\n".join(map(str, refusals)))
     checks = [check for checks in proposal.all_checks().values() for check in checks]
@@ -113,7 +113,9 @@ def briefing(proposal: Proposal) -> Iterator[str]:
     if terms.kind != "review":
         yield f"Permissions: {rights.described(terms.access)}."
     yield from rights.withheld(terms.access)
-    yield payers.describe(payers.payers(proposal.pair, members(proposal), access_of(proposal)))
+    yield from workers.briefing(proposal.order)
+    if workers.builds_here(proposal.order):
+        yield payers.describe(payers.payers(proposal.pair, members(proposal), access_of(proposal)))
 
 
 def announce(proposal: Proposal) -> None:

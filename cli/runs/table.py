@@ -13,6 +13,7 @@ from rich.text import Text
 from bridge.core.state import State, title
 from bridge.core.tasks import jobs, scheduling
 from bridge.core.tasks.state import Task
+from bridge.views import tasks
 from cli.terminal import output
 from protocol.events.tasks import TaskEnded
 
@@ -51,11 +52,11 @@ class Table:
         if not self.live or time.monotonic() - self.drawn_at < DRAW_SECONDS:
             return
         self.drawn_at, now = time.monotonic(), time.time()
-        tasks = sorted((state.tasks[task] for task in family if task in state.tasks), key=lambda t: not t.has_begun)
+        shown = sorted((state.tasks[task] for task in family if task in state.tasks), key=lambda t: not t.has_begun)
         grid = table.Table.grid(padding=(0, 2))
         for _ in range(5):
             grid.add_column(no_wrap=True, max_width=max(self.console.width // 3, 10))
-        for task in tasks[: min(MOST_ROWS, self.console.height // 2)]:
+        for task in shown[: min(MOST_ROWS, self.console.height // 2)]:
             step, detail = standing(state, task, now)
             cells = (
                 task.id,
@@ -66,12 +67,15 @@ class Table:
             )
             grid.add_row(*(Text(output.one_line(cell)) for cell in cells), style=COLOURS.get(step))
         counts = Counter(self.outcomes[task] for task in family if task in self.outcomes)
-        total = ", ".join([*(f"{count} {outcome}" for outcome, count in counts.items()), f"{len(tasks)} to go"])
+        total = ", ".join([*(f"{count} {outcome}" for outcome, count in counts.items()), f"{len(shown)} to go"])
         self.live.update(Group(Text(), grid, Text(total if len(family) > 1 else "", "dim")), refresh=True)
 
 
 def standing(state: State, task: Task, now: float) -> tuple[str, str]:
     """A task's step, and who or what is at work on it."""
+    if task.machine:
+        there = tasks.standing(state, task)
+        return "needs you" if there.needs_you else task.step, f"on {task.machine}"
     asked = (c.kind for c in state.inbox.values() if c.agent == task.actor != "" and c.traits.asks)
     if cause := scheduling.obstacle(state, task) or next(asked, ""):
         return "needs you", cause.replace("_", " ")

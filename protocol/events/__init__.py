@@ -11,6 +11,7 @@ from protocol.events import (
     branches,
     budget,
     files,
+    fleet,
     mail,
     outages,
     process,
@@ -37,6 +38,7 @@ MODULES = (
     safeguards,
     runs,
     branches,
+    fleet,
     alerts,
     repairs,
 )

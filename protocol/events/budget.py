@@ -98,6 +98,15 @@ class Paced(Event, frozen=True, tag="budget.paced"):
     until: float = 0  # its reset
 
 
+class QuotaShared(Event, frozen=True, tag="budget.shared"):
+    """Other machines have these `steps` under way on the account, and so many `ahead` of ours that wait to begin."""
+
+    agent: str
+    steps: int = 0
+    ahead: int = 0
+    room: dict[str, int] = {}  # the least that any of them reckons with
+
+
 class Overridden(Event, frozen=True, tag="budget.overridden"):
     """The person opened the budget gates for a while."""
 

@@ -19,6 +19,7 @@ class RunStarted(Event, frozen=True, tag="run.started"):
     until: float = 0
     no_input: bool = False
     access: Access = Access()
+    local_jobs: int | None = None  # With a number, the rest of its jobs go to workers.
 
 
 class RunEnded(Event, frozen=True, tag="run.ended"):

@@ -228,7 +228,7 @@ class Files:
         return self.movebranch(job, files)
 
     def rebase(self, job, files):
-        tip = self.branches.get(job.tip.removeprefix("refs/heads/"), job.tip)
+        tip = self.branches.get(job.tip.removeprefix("refs/heads/"), files.base if "/" in job.tip else job.tip)
         tree, conflicts = self.carried(files, tip)
         self.trees[self.directory_of(files)] = tree
         return results.Rebased(tip, tip, self.keep(tree), conflicts)

@@ -5,8 +5,8 @@ import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
-from tests.simulation import coverage
-from tests.simulation.run import run_seeds
+from tests.simulation import coverage, run
+from tests.simulation.fleet import run as fleet
 
 PROGRAM = "python -m tests.simulation"
 CHUNK_SEEDS = 10
@@ -28,13 +28,16 @@ def main(arguments=None):
     parser.add_argument("--first", type=int, default=secrets.randbelow(FIRST_SEEDS), help="by default, a new seed")
     parser.add_argument("--seed", type=int, help="run only this seed, and print its trace")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many processes to use")
+    parser.add_argument("--fleet", action="store_true", help="run several machines, with a broker between them")
     given = parser.parse_args(arguments)
+    run_seeds, find_missed = (fleet.run_seeds, fleet.missed) if given.fleet else (run.run_seeds, coverage.missed)
+    program = f"{PROGRAM} --fleet" if given.fleet else PROGRAM
     if given.seeds < 1 or given.jobs < 1:
         parser.error("--seeds and --jobs must be at least 1")
     seeds = range(given.first, given.first + given.seeds) if given.seed is None else [given.seed]
     counts, failures = Counter(), {}
     if given.seed is None:
-        print(f"Seeds {seeds[0]} to {seeds[-1]}. To run them again: {PROGRAM} --first {seeds[0]} --seeds {len(seeds)}")
+        print(f"Seeds {seeds[0]} to {seeds[-1]}. To run them again: {program} --first {seeds[0]} --seeds {len(seeds)}")
         sys.stdout.flush()  # Before the workers inherit the buffer.
         with ProcessPoolExecutor(given.jobs) as pool:
             chunks = [seeds[start : start + CHUNK_SEEDS] for start in range(0, len(seeds), CHUNK_SEEDS)]
@@ -49,8 +52,8 @@ def main(arguments=None):
     for name, count in sorted(counts.items(), key=lambda entry: ("." in entry[0], entry[0].lower())):
         print(f"{count:>10,}  {name}")
     if failures and given.seed is None:
-        print(f"For a trace: {PROGRAM} --seed {min(failures)}")
-    missed = coverage.missed(counts) if given.seed is None else []
+        print(f"For a trace: {program} --seed {min(failures)}")
+    missed = find_missed(counts) if given.seed is None else []
     if missed:
         print("Never happened:", "; ".join(missed))
     kinds = Counter(invariant for invariant, _ in failures.values())

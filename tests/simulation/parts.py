@@ -48,6 +48,7 @@ def parts_for(life):
         acp=AcpMachine(life),
         member_server=partial(Server, life),
         session_server=partial(Server, life),
+        link=partial(life.world.link_for, life),
     )
 
 
@@ -122,7 +123,7 @@ class Host:
     pid, installed_at = -1, 0
 
     def __init__(self, life):
-        self.life, self.spool, self.random = life, life.world.daemon.spool, random.Random(0)
+        self.life, self.spool, self.random = life, life.world.daemon.spool, random.Random(life.world.entropy)
 
     def is_alive(self, pid, birth):
         return self.life.world.is_alive(pid)

@@ -19,6 +19,8 @@ from tests.simulation.world import World
 class Stage(World):
     """Even seeds are days of talk, with a task now and then. Odd seeds are nights, which begin with a backlog."""
 
+    entropy = 0  # What its log's salt comes from.
+
     def __init__(self, seed, tracing):
         super().__init__(seed, tracing)
         choose = self.random.choice
@@ -43,6 +45,9 @@ class Stage(World):
         self.acp_sessions, self.alerts = {}, {}  # By id, and by the event that they are about.
         self.codex, self.claude = self.server_of(FOUNDERS[1]), TerminalClaude(self)
         self.person = Person(self)
+
+    def link_for(self, life):
+        """It stands alone."""
 
     def server_of(self, profile):
         if profile.name not in self.servers:

@@ -19,7 +19,7 @@ from protocol.events.runs import RunStarted
 from protocol.text import digest_of
 
 # Trying these again costs no tokens, so the same command again does.
-FAULTS = (*bases.FAULTS, "merge_blocked")
+FAULTS = (*bases.FAULTS, "merge_blocked", "no_worker")
 
 
 class Admit(Struct, frozen=True):
@@ -132,6 +132,7 @@ def start_run(state: State, order: control.StartRun, tasks: list[Task]) -> Steps
         until=order.until,
         no_input=order.no_input,
         access=tasks[0].terms.access,
+        local_jobs=order.local_jobs,
     )
     yield (started := joining(state, tasks, started))
     return started

@@ -28,6 +28,7 @@ EVENTS = (
     events.AdmissionClosed,
     events.AdmissionOpened,
     events.Paced,
+    events.QuotaShared,
     events.Overridden,
     events.Fingerprinted,
 )
@@ -63,10 +64,20 @@ class Side(Struct):
     cap: str = ""  # why the limit that stands needs the person
     working: dict[str, None] = {}  # the agents that are in a turn
     pace: events.Paced | None = None
+    shared: events.QuotaShared | None = None
+
+    @property
+    def steps_elsewhere(self) -> int:
+        return self.shared.steps if self.shared else 0
+
+    @property
+    def turns_elsewhere(self) -> int:
+        """The steps of other machines that come before a new one of ours."""
+        return self.shared.steps + self.shared.ahead if self.shared else 0
 
     @property
     def sessions(self) -> int:
-        return max(len(self.working), self.pause.sessions if self.pause else 0)
+        return max(len(self.working) + self.steps_elsewhere, self.pause.sessions if self.pause else 0)
 
     @property
     def is_known(self) -> bool:
@@ -96,6 +107,8 @@ def evolve(ledger: Ledger, event: object, at: float) -> None:
             ledger.override_until = event.until
         case events.ResumeExpected():
             ledger.resume_after = event.epoch
+        case events.QuotaShared():
+            ledger.sides[event.agent].shared = event
         case events.Fingerprinted():
             ledger.fingerprints[event.topic] = event.fingerprint
         case events.QuotaRead() | events.QuotaDropped() | events.ProbeFailed():

@@ -7,6 +7,7 @@ from bridge.core.evolve import (  # noqa: F401
     branches,
     budget,
     files,
+    fleet,
     mail,
     outages,
     process,

@@ -2,12 +2,15 @@
 
 from bridge.core.budget.ledger import Side
 from bridge.core.evolve.table import folds
+from bridge.core.fleet.state import is_elsewhere
 from bridge.core.state import Agent, State
 from protocol.events import agents as events
 
 
 @folds(events.AgentJoined)
 def joined(state: State, event: events.AgentJoined, at: float) -> None:
+    if is_elsewhere(event.name):
+        return
     state.agents[event.name] = Agent(event)
     if task := state.tasks.get(event.task):
         task.crew.sessions[f"{event.role}:{event.member}"] = event.name

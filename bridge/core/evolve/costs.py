@@ -5,6 +5,7 @@ from typing import Any
 
 from bridge.core.budget.costs import TASKS_KEPT, OpenStep, StepCosts, TaskCost, rise
 from bridge.core.budget.usage import MAX_AGE_SECONDS
+from bridge.core.fleet.state import is_elsewhere
 from bridge.core.state import State
 from protocol.events.agents import AgentLeft
 from protocol.events.budget import QuotaRead
@@ -34,12 +35,14 @@ def quota_read(state: State, event: QuotaRead, at: float) -> None:
     if not began or last is None or last.at < min(began) - MAX_AGE_SECONDS or event.reading.source == "probe":
         return
     risen = rise(last.windows(), side.own.news(event.reading, at))
-    share = {name: points / len(side.working) for name, points in risen.items()}
+    share = {name: points / (len(side.working) + side.steps_elsewhere) for name, points in risen.items()}
     for name in side.working:
         state.costs.charge(name, event.agent, share)
 
 
 def turn_ended(state: State, event: TurnEnded, at: float) -> None:
+    if is_elsewhere(event.agent):
+        return
     agent, costs = state.agents[event.agent], state.costs
     side = state.ledger.sides[agent.account]
     if not agent.conversation.turns.keys() - {event.thread}:
@@ -79,6 +82,8 @@ def task_ended(state: State, event: TaskEnded, at: float) -> None:
     """A review alone, or a task that was given up, tells nothing of what building one costs."""
     costs, task = state.costs, state.tasks.get(event.task)
     cost = costs.open_tasks.pop(event.task, None)
+    if event.task in state.board.fleet.trails:  # A worker's steps are not metered here.
+        return
     if cost and task and task.terms.kind in ("in_place", "worktree") and event.outcome in ("approved", "accepted"):
         cost.stop(at)
         costs.tasks = [*costs.tasks[1 - TASKS_KEPT :], cost]

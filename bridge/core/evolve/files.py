@@ -82,7 +82,8 @@ def check_finished(state: State, task: Task, event: events.CheckFinished, at: fl
         task.candidate.touched += event.changed
     if event.flaky and event.label not in task.place.tries.flaky:
         task.place.tries.flaky.append(event.label)
-    if task.terms.into and (has_green_base(task) if event.purpose == "baseline" else has_green_tip(task)):
+    is_green = has_green_base(task) if event.purpose == "baseline" else has_green_tip(task)
+    if task.terms.into and is_green and not task.machine:
         state.board.green[task.terms.into] = state.seq
     note_check(state, task, event)
 
@@ -180,13 +181,15 @@ def merge_queued(state: State, task: Task, event: events.MergeQueued, at: float)
 def merge_began(state: State, task: Task, event: events.MergeBegan, at: float) -> None:
     if isinstance(task.phase, Landing):
         task.phase.candidate = Candidate(event.commit, event.branch, event.tip, event.candidate)
-        task.phase.checked_out, task.texts.failures, task.texts.last_failure = False, [], ""
+        task.phase.checked_out, task.phase.delivered = False, ""
+        task.texts.failures, task.texts.last_failure = [], ""
 
 
 @folds_task(events.MergeIntended, events.MergeFailed)
 def merge_decided(state: State, task: Task, event: events.MergeIntended | events.MergeFailed, at: float) -> None:
     if task.candidate:
         task.candidate.stage = "failed" if isinstance(event, events.MergeFailed) else "intended"
+        task.candidate.conflicts = event.conflicts if isinstance(event, events.MergeFailed) else ()
 
 
 @folds_task(events.TaskRebased)

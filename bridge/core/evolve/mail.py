@@ -3,6 +3,7 @@
 import math
 
 from bridge.core.evolve.table import folds
+from bridge.core.fleet.state import is_elsewhere
 from bridge.core.state import BRIDGE, HUMAN, Activity, Agent, Ask, Message, State
 from bridge.core.tasks.phases import Asking, Request
 from bridge.core.tasks.state import Task
@@ -21,6 +22,10 @@ def queued(state: State, event: events.MessageQueued, at: float) -> None:
         note_speech(speaker, event)
     if event.to == HUMAN:
         return  # The person reads it in the log.
+    if is_elsewhere(event.to):
+        if event.kind == "task" and (task := state.tasks.get(event.task)):
+            note_prompt(task, event, state.seq)
+        return
     agent = state.agents[event.to]
     count_exchange(state.activity, sender, waking, at)
     if event.urgency != "filtered":

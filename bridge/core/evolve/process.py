@@ -15,6 +15,9 @@ def daemon_changed(state: State, event: events.DaemonStarted | events.DaemonStop
     state.running = isinstance(event, events.DaemonStarted)
     for agent in state.agents.values():
         agent.link.attached = False
+    state.board.fleet.alone_since = at
+    for worker in state.board.fleet.workers.values():
+        worker.presence = "unknown"
 
 
 @folds(events.ServerStarted)

@@ -12,7 +12,11 @@ def started(state: State, event: events.RunStarted, at: float) -> None:
     run = state.runs.setdefault(event.run, Run(event.run))
     run.pid, run.jobs, run.until, run.no_input = event.pid, event.jobs, event.until, event.no_input
     run.access, run.expired, run.stalled = event.access, False, ""
+    if event.local_jobs is not None:
+        run.local_jobs, state.board.fleet.is_used, state.board.fleet.alone_since = event.local_jobs, True, at
     for task in filter(None, map(state.tasks.get, event.tasks)):
+        if lease := state.board.fleet.leases.get(task.id):
+            lease.run_seq = state.seq
         if is_new:  # Much may have changed since the last one.
             state.board.green.pop(task.terms.into, None)
         if (earlier := state.runs.get(task.run)) and earlier is not run:

@@ -9,7 +9,19 @@ from bridge.core.evolve.table import folds
 from bridge.core.state import HUMAN, State
 from bridge.core.tasks import phases
 from bridge.core.tasks.phases import Asking, Building, Draft, Landing, Planning, Queued, Request, Reviewing
-from bridge.core.tasks.state import Counts, Crew, PersonsTree, Proof, Round, Spec, SpentWorktree, Task, Texts, Worktree
+from bridge.core.tasks.state import (
+    Counts,
+    Crew,
+    PersonsTree,
+    Proof,
+    Remote,
+    Round,
+    Spec,
+    SpentWorktree,
+    Task,
+    Texts,
+    Worktree,
+)
 from protocol.events import files
 from protocol.events import tasks as events
 from protocol.events.base import Event
@@ -93,7 +105,7 @@ def forget_results(task: Task, forgets: Callable[[str, str], bool]) -> None:
 
 
 def update_readiness(state: State, task: Task) -> None:
-    if task.step == "queued" and not task.after and not task.running:
+    if task.step == "queued" and not (task.after or task.running or task.machine):
         state.board.ready[task.id] = None
     else:
         state.board.ready.pop(task.id, None)
@@ -198,7 +210,7 @@ def queued(state: State, task: Task, event: events.TaskQueued, at: float) -> Non
 def scheduled(state: State, task: Task, event: events.TaskScheduled | events.TaskSuspended, at: float) -> None:
     task.running = isinstance(event, events.TaskScheduled)
     update_readiness(state, task)
-    if task.running or task.has_begun:
+    if (task.running or task.has_begun) and not task.machine:
         state.board.working[task.id] = None
     else:
         state.board.working.pop(task.id, None)
@@ -216,16 +228,27 @@ def give_up_candidate(task: Task) -> None:
 def started(state: State, task: Task, event: events.TaskStarted, at: float) -> None:
     task.crew.builder = event.builder
     task.crew.reviewers = list(event.reviewers or (state.agents[event.builder].profile.reports_to,))
-    place = Worktree if task.in_worktree else PersonsTree
-    task.place = place(event.cwd, event.base, event.start, left_by_checks=task.place.left_by_checks)
+    task.place = first_place(task, event)
     task.proof = Proof(task.proof.snapshot or event.start, seq=state.seq, stale=task.step == "checking")
     task.texts.subjects, task.texts.started = event.subjects, state.seq if event.subjects or event.earlier else 0
     if isinstance(task.phase, Asking):
-        task.phase.opening = bool(event.start)
-    task.running, state.board.working[task.id] = True, None
+        task.phase.opening = bool(event.start) and not task.round.seed
+    if not task.machine:
+        task.running, state.board.working[task.id] = True, None
     state.board.ready.pop(task.id, None)
     if task.takes_tree:
         state.board.active_task = task.id
+
+
+def first_place(task: Task, event: events.TaskStarted) -> PersonsTree | Worktree:
+    """A seed lies on an older commit, so it is moved before anybody is asked for anything."""
+    if task.machine:
+        return Remote(base=event.base, start=event.start, machine=task.machine)
+    if task.round.seed:
+        onto = f"refs/heads/{task.terms.into}" if task.terms.into else task.terms.base
+        return Worktree(event.cwd, event.base, event.start, moves_to=onto)
+    place = Worktree if task.in_worktree else PersonsTree
+    return place(event.cwd, event.base, event.start, left_by_checks=task.place.left_by_checks)
 
 
 @folds_task(events.TaskRewound)
@@ -363,6 +386,8 @@ def unparked(state: State, task: Task, event: events.TaskUnparked, at: float) ->
         case "dependency", _:
             task.after = [other for other in task.after if other in state.tasks]
             update_readiness(state, task)
+        case "no_worker", _ if task.id in state.board.fleet.trails:
+            state.board.fleet.trails[task.id].refusals.clear()
         case "plan", Planning() as phase:
             phase.refused, task.texts.plan, phase.critique = (task.texts.plan, phase.critique), 0, 0
     task.parked = ""
@@ -383,6 +408,8 @@ def ended(state: State, event: events.TaskEnded, at: float) -> None:
     for index in (board.working, board.ready, board.stranded, board.carrying):
         index.pop(event.task, None)
     board.last_end_seq = state.seq
+    for known in (board.fleet.leases, board.fleet.trails, board.fleet.hires):
+        known.pop(event.task, None)
     if board.active_task == event.task:
         board.active_task = ""
     if task := state.tasks.pop(event.task, None):

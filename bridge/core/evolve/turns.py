@@ -2,6 +2,7 @@
 
 from bridge.core.evolve.mail import adopt_cut_asks
 from bridge.core.evolve.table import folds
+from bridge.core.fleet.state import is_elsewhere
 from bridge.core.state import Agent, Cursor, Pause, State, Turn, Work
 from bridge.core.tasks.state import Task
 from protocol.events import turns as events
@@ -78,7 +79,7 @@ def tokens_spent(state: State, event: events.TokensSpent, at: float) -> None:
     state.activity.spend.tokens += event.input + event.output
     if task := state.tasks.get(event.task):
         task.spend.tokens += event.input + event.output
-    if event.totals:
+    if event.totals and not is_elsewhere(event.agent):
         totals_changed(state, event, at)
 
 
@@ -90,6 +91,8 @@ def totals_changed(state: State, event: events.TokensSpent | events.TokensBaseli
 
 @folds(events.TurnEnded)
 def ended(state: State, event: events.TurnEnded, at: float) -> None:
+    if is_elsewhere(event.agent):
+        return
     agent = state.agents[event.agent]
     conversation = agent.conversation
     turn = conversation.turns.pop(event.thread, None)

@@ -23,6 +23,8 @@ def is_green(state: State, task: Task) -> bool:
 
 def must_be_green(state: State, task: Task) -> bool:
     """In a backlog each task would spend all its turns on the same fault. A single task may be meant to mend it."""
+    if task.id in state.board.fleet.hires:  # The fault may be this machine's, so the task goes to another.
+        return task.is_untouched and not task.terms.red_base
     if task.terms.red_base or not (task.is_untouched and task.in_worktree and task.terms.into):
         return False
     if run := state.runs.get(task.run):
@@ -40,7 +42,9 @@ def park_if_red(state: State, task: Task, check: Check, result: Checked) -> Step
     name, end = f"Check {check.label} (`{check.command}`)", check_output.end_of(result.output)
     meant = "If the work is meant to make it pass, add `--red-base`."
     if must_be_green(state, task):
-        if is_green(state, task):
+        if task.id in state.board.fleet.hires:
+            cause, advice = f"{name} fails before any work is done.", "The worker may lack something that it needs."
+        elif is_green(state, task):
             cause = f"{name} passed on {task.terms.into} earlier, and now fails before any work on task {task.id}."
             advice = "The task goes on by itself once the check passes for another."
         else:
@@ -53,17 +57,26 @@ def park_if_red(state: State, task: Task, check: Check, result: Checked) -> Step
 
 
 def is_in_doubt(state: State, task: Task) -> bool:
-    """The first commit that is carried onto a new base may fail through a fault of that base."""
+    """The first commit that is carried onto a new base may fail through a fault of that base.
+
+    And the first from a worker may fail through a fault of this machine, where no check has run yet.
+    """
     merge = task.candidate
+    if task.id in state.board.fleet.leases:
+        return bool(task.terms.into) and not (task.terms.red_base or is_green(state, task))
     is_new = merge is not None and merge.tip not in (None, merge.commit)
     return bool(task.round.carried) and is_new and not (task.terms.red_base or is_green(state, task))
 
 
 def try_the_tip(state: State, task: Task, merge: Candidate, has_failed: bool) -> Steps:
     if not merge.is_bare:
-        yield MergeBegan(task.id, commit=merge.commit, branch=merge.branch, tip=merge.tip, candidate=merge.tip or "")
+        tip = merge.tip or task.place.base
+        yield MergeBegan(task.id, commit=merge.commit, branch=merge.branch, tip=tip, candidate=tip or "")
     elif not has_failed:
         yield MergeQueued(task.id)
+    elif not task.round.carried:
+        cause = f"Task {task.id} has come from its worker, but the checks fail on this machine even without its work."
+        yield from park(state, task, "red_base", f"{cause} Mend that, and continue. {task.texts.last_failure}")
     else:
         cause = f"The checks fail where {task.terms.into} starts again, so task {task.id} is not carried onto it."
         advice = f"Commit a fix and run `abg run --rebase --into {task.terms.into}`, or add `--red-base` to that."

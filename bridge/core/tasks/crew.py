@@ -24,7 +24,7 @@ LINGER_SECONDS = 60
 WAKING_SECONDS = 10
 
 
-def takes_work(state: State, task: Task, member: str, now: float) -> bool:
+def takes_work(state: State, task: Task | None, member: str, now: float) -> bool:
     """Whether a fresh session of this member would be let to work on the task."""
     return is_served(state, task, member, now) and not inbox.find(state.holds, "pause", member)
 

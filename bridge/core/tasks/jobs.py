@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bridge.core.fleet import places
 from bridge.core.state import State
 from bridge.core.tasks import commit_message, crew, old_tests
 from bridge.core.tasks.commit_message import Credits
@@ -157,7 +158,7 @@ def is_serial(job: Job) -> bool:
 
 
 def due(state: State, now: float) -> Iterator[Job]:
-    for task in state.working_tasks:
+    for task in (*state.working_tasks, *places.away(state)):
         if job := due_for(state, task, now) or branch_job(task):
             yield job
     yield from map(removal_of, state.board.spent_worktrees.values())
@@ -194,6 +195,8 @@ def removal_of(spent: SpentWorktree) -> Remove:
 def due_for(state: State, task: Task, now: float) -> Job | None:
     if task.parked or not task.running:
         return None
+    if task.machine:
+        return arrival_job(state, task)
     if task.step == "queued":
         return start_job(state, task)
     if task.damage:
@@ -201,6 +204,12 @@ def due_for(state: State, task: Task, now: float) -> Job | None:
     if task.step == "merging":
         return merge_job(state, task)
     return moving_job(state, task, now) if task.moves_to else work_job(state, task, now)
+
+
+def arrival_job(state: State, task: Task) -> Prepare | None:
+    """Lay what a worker has delivered into a worktree here."""
+    is_here = task.delivered and state.board.fleet.leases[task.id].stage == "fetched"
+    return Prepare(Files(task.id, True, carried=task.delivered), task.attempt, task.terms) if is_here else None
 
 
 def start_job(state: State, task: Task) -> Prepare | None:
@@ -260,7 +269,8 @@ def snapshot_job(state: State, task: Task, now: float) -> TakeSnapshot | None:
 def last_snapshot(state: State, task_id: str) -> TakeSnapshot | None:
     """Of a build that the person cuts short, so that it too can be seen and undone."""
     task = state.tasks.get(task_id)
-    return TakeSnapshot(task.files, task.attempt) if task and task.step == "building" and task.place.start else None
+    is_built_here = task and task.step == "building" and task.place.start and not task.machine
+    return TakeSnapshot(task.files, task.attempt) if task and is_built_here else None
 
 
 def proof_job(task: Task) -> Job | None:

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from bridge.core.commands import Delegate, Reopen
+from bridge.core.fleet import instructions
 from bridge.core.mail import check_text
 from bridge.core.state import HUMAN, State, title
 from bridge.core.steps import Steps, check_agents, notice
@@ -160,7 +161,11 @@ def add_note(state: State, task: Task, text: str) -> Steps:
     yield events.TaskNoted(task.id, text)
     yield from tell_actor(state, task, "task_note", f"The person adds a note to task {task.id}.", (state.seq,))
     is_approved = task.step == "reviewing" and set(task.panel) <= {*task.proof.approvals}
-    if (is_approved or task.step == "merging") and task.terms.kind != "review" and not task.is_moving_branch:
+    if (
+        (is_approved or task.step == "merging")
+        and task.terms.kind != "review"
+        and not (task.is_moving_branch or task.machine)
+    ):
         yield from unpark(state, task)
         yield events.TaskSentBack(task=task.id)
 
@@ -194,6 +199,9 @@ def accept(state: State, command: control.AcceptTask, now: float) -> Steps:
     task = settled_task(state, command.task)
     if not has_work_to_accept(task):
         raise Refused("wrong_step", f"Task {task.id} is {task.step}, so there is no work that you could accept.")
+    if task.machine:
+        yield from instructions.accept(state, task)
+        return
     text = f"The person accepts task {task.id} as it is. Stop working on it."
     yield from withdraw_prompt(state, task)
     yield from tell_actor(state, task, "task_accepted", text)

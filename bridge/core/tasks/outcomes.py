@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.core import inbox
+from bridge.core.fleet import gate
 from bridge.core.state import State
 from bridge.core.steps import Steps
 from bridge.core.tasks import (
@@ -146,6 +147,9 @@ def transient_error(job: jobs.Job, result: JobResult) -> str:
 
 
 def prepared(state: State, task: Task, job: jobs.Prepare, result: results.Prepared, now: float) -> Steps:
+    if task.machine:
+        yield from gate.receive(state, task, result)
+        return
     builder, reviewers = crew.choose(state, task.terms, task.crew.builder, now, task)
     yield TaskStarted(
         task.id,

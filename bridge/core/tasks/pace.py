@@ -18,13 +18,14 @@ RECKON_SECONDS = 300
 
 
 def follow_quota(state: State, now: float) -> Steps:
-    has_work = state.board.working or state.board.ready
+    has_work = state.board.working or state.board.ready or state.board.fleet.leases
     if not has_work and not any(side.pace and side.pace.room for side in state.ledger.sides.values()):
         return
     # The one more is the task that has the person's own files, or a member's other work.
     wanted = 1 + (sum(run.jobs or DEFAULT_JOBS for run in state.runs.values()) or DEFAULT_JOBS)
     for account, side in state.ledger.sides.items():
-        pace = pacing.pace(state.ledger, state.costs, account, wanted, now) if has_work else Paced(account)
+        steps = wanted + side.turns_elsewhere
+        pace = pacing.pace(state.ledger, state.costs, account, steps, now) if has_work else Paced(account)
         last = side.pace or Paced(account)
         if (pace.room, pace.window) != (last.room, last.window) or not same_window(pace.until, last.until):
             yield pace
@@ -34,8 +35,10 @@ def follow_quota(state: State, now: float) -> Steps:
 
 def room_for(state: State, move: Move) -> int | None:
     """How many steps like this fit at once. None: as many as are wanted."""
-    pace = state.ledger.sides[state.agents[move.member].account].pace
-    return pace.room.get(move.role) if pace else None
+    side = state.ledger.sides[state.agents[move.member].account]
+    return min(
+        (each.room[move.role] for each in (side.pace, side.shared) if each and move.role in each.room), default=None
+    )
 
 
 def fits(state: State, task: Task | None, move: Move) -> bool:
@@ -51,16 +54,22 @@ def is_under_way(task: Task) -> bool:
 
 def steps_beside(state: State, task: Task | None, account: str) -> int:
     """A task that is still being set up counts against one that has not started, or a whole backlog would start."""
-    agents = set(state.ledger.sides[account].working)
     starting, is_new = 0, task is None or not (task.running or task.has_begun)
-    for other in state.working_tasks:
-        if other is task or not other.running or other.parked:
-            continue
-        if is_under_way(other) and other.actor and state.agents[other.actor].account == account:
-            agents.add(other.actor)
-        elif is_new and (other.step == "queued" or other.is_opening):
+    for other in running_beside(state, task) if is_new else ():
+        if other.step == "queued" or other.is_opening:
             starting += not other.crew.builder or state.agents[other.crew.builder].account == account
-    return len(agents - set(task.agents if task else ())) + starting
+    return len(agents_at_work(state, task, account)) + starting + state.ledger.sides[account].turns_elsewhere
+
+
+def running_beside(state: State, task: Task | None) -> list[Task]:
+    return [other for other in state.working_tasks if other is not task and other.running and not other.parked]
+
+
+def agents_at_work(state: State, task: Task | None, account: str) -> set[str]:
+    """On this machine, but for the task's own."""
+    asked = (other.actor for other in running_beside(state, task) if is_under_way(other) and other.actor)
+    agents = {*state.ledger.sides[account].working, *(name for name in asked if state.agents[name].account == account)}
+    return agents - set(task.agents if task else ())
 
 
 def is_short(state: State, task: Task, move: Move) -> bool:
@@ -78,6 +87,8 @@ def why_held(state: State, task: Task, move: Move, now: float, zone: tzinfo | No
         return f"{name} is paused" + (f" until about {clock_time(end, now, zone)}." if end else ".")
     if side.admission and gate != "open" and member.takes_turns:
         return f"{name} is nearly out of quota until {clock_time(max(side.admission.resets.values()), now, zone)}."
-    if side.pace is None or is_under_way(task) or fits(state, task, move):
+    if is_under_way(task) or fits(state, task, move):
         return ""
+    if side.pace is None or move.role not in side.pace.room:
+        return f"{name}'s quota has no room for this step beside those on other machines."
     return pacing.describe(replace(side.pace, room={move.role: side.pace.room[move.role]}), now, zone)

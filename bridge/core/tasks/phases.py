@@ -38,6 +38,7 @@ class Candidate(Struct):
     id: str
     results: Results = {}
     stage: Literal["checking", "intended", "failed"] = "checking"
+    conflicts: tuple[str, ...] = ()
     touched: list[str] = []  # What its set-up and checks have written so far. A new directory stands for its files.
 
     def has_touched(self, path: str) -> bool:
@@ -106,6 +107,7 @@ class Landing(Phase):
     step = "merging"
     candidate: Candidate | None = None
     checked_out: bool = False  # Whether its branch was checked out at the last try.
+    delivered: str = ""  # The commit that a worker has for home.
 
 
 AnyPhase = Draft | Queued | Planning | Building | Checking | Reviewing | Landing

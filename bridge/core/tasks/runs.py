@@ -9,6 +9,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from bridge.core import caps, inbox, outages
+from bridge.core.fleet import places
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake, elapsed, notice
 from bridge.core.tasks import crew, jobs, scheduling
@@ -69,7 +70,8 @@ def looked_at_since(state: State, run: Run) -> float:
 
 
 def wind_down(state: State, run: Run, now: float) -> Steps:
-    running = [task for task in state.working_tasks if task.run == run.id and task.running]
+    away = places.away(state) if now < run.until + CLEAN_POINT_SECONDS else ()  # A worker keeps the deadline itself.
+    running = [task for task in (*state.working_tasks, *away) if task.run == run.id and task.running]
     if not run.expired:
         yield events.RunExpired(run.id)
         for task in running:
@@ -148,7 +150,7 @@ def lost_login(state: State, task: Task) -> str:
 
 def cause_at_start(state: State, task: Task) -> str:
     """What keeps a task from beginning."""
-    if task.has_begun or task.running or task.round.carried:
+    if task.has_begun or task.running or task.round.carried or task.machine:
         return ""
     if task.in_worktree and (cause := scheduling.stopped_by(state, task)):
         return cause

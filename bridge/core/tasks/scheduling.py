@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import UTC, tzinfo
 
 from bridge.core import caps, inbox, outages
+from bridge.core.fleet import places
 from bridge.core.state import State
 from bridge.core.steps import Steps
 from bridge.core.tasks import bases, crew, jobs, pace
@@ -18,9 +19,16 @@ def schedule(state: State, now: float) -> Steps:
     for task in state.working_tasks:
         if task.running and gives_way(state, task, now):
             yield TaskSuspended(task.id)
-    busy = Counter(task.run for task in state.working_tasks if task.running and task.in_worktree)
+    busy = busy_jobs(state)
     if chosen := next_to_go_on(state, busy, now) or next_to_start(state, busy, now):
         yield TaskScheduled(chosen.id)
+
+
+def busy_jobs(state: State) -> Counter[str]:
+    """By run, on all machines."""
+    return Counter(
+        task.run for task in (*state.working_tasks, *places.away(state)) if task.running and task.in_worktree
+    )
 
 
 def next_to_go_on(state: State, busy: Counter[str], now: float) -> Task | None:
@@ -35,6 +43,10 @@ def is_held_up(state: State, task: Task, now: float) -> bool:
 def has_room(state: State, task: Task, busy: Counter[str]) -> bool:
     if task.takes_tree:
         return all(other is task or not other.takes_tree for other in state.working_tasks)
+    return has_job(state, task, busy) and places.has_place(state, task)
+
+
+def has_job(state: State, task: Task, busy: Counter[str]) -> bool:
     run = state.runs.get(task.run)
     most = 1 if bases.goes_alone(state, task) else (run and run.jobs) or DEFAULT_JOBS
     return not task.in_worktree or busy[task.run] < most
@@ -137,6 +149,8 @@ def is_waiting(state: State, task: Task, now: float) -> bool:
 
 def obstacle(state: State, task: Task) -> str:
     """Why the task has stopped until the person lets it go on, if it has."""
+    if task.machine:
+        return places.obstacle(state, task)
     if task.parked or not task.has_begun:
         return task.parked
     return actors_obstacle(state, task) or limit_reached(state, task)

@@ -105,6 +105,12 @@ class Worktree(Place):
     moves_to: str = ""  # The ref or commit onto which it is carried before the builder's next prompt.
 
 
+class Remote(Worktree):
+    """It is offered to this worker, or built there."""
+
+    machine: str = ""
+
+
 class Proof(Struct):
     """All that speaks for one snapshot. Another snapshot gets a new `Proof`, so nothing outlives a change."""
 
@@ -137,6 +143,7 @@ class Round(Struct):
     once_approved: str = ""  # An earlier snapshot that its reviewers approved.
     accepted: bool = False
     carried: str = ""  # The commit that it was merged as before, and that has only to be merged again.
+    seed: str = ""  # The commit with an earlier builder's work, which its worktree begins with.
     left_by_reviewers: list[str] = []
     voided_runs: int = 0
     to_judge: tuple[str, ...] = ()  # Changed tests whose old versions fail.
@@ -209,7 +216,7 @@ class Task(Struct):
     limits: Limits
     phase: AnyPhase
     crew: Crew = field(default_factory=Crew)
-    place: PersonsTree | Worktree = field(default_factory=PersonsTree)
+    place: PersonsTree | Worktree | Remote = field(default_factory=PersonsTree)
     proof: Proof = field(default_factory=Proof)
     round: Round = field(default_factory=Round)
     counts: Counts = field(default_factory=Counts)
@@ -282,6 +289,15 @@ class Task(Struct):
         return self.phase.candidate if isinstance(self.phase, Landing) else None
 
     @property
+    def machine(self) -> str:
+        """The worker that has it, if one does."""
+        return self.place.machine if isinstance(self.place, Remote) else ""
+
+    @property
+    def delivered(self) -> str:
+        return self.phase.delivered if isinstance(self.phase, Landing) else ""
+
+    @property
     def is_moving_branch(self) -> bool:
         return self.candidate is not None and self.candidate.stage == "intended" and not self.parked
 
@@ -296,6 +312,7 @@ class Task(Struct):
     @property
     def files(self) -> Files:
         place, snapshot, carried = self.place, self.proof.snapshot, self.round.carried
+        carried = carried if self.has_begun else carried or self.round.seed
         return Files(self.id, self.in_worktree, place.base, place.start, snapshot, self.left_out, carried=carried)
 
     @property
@@ -306,9 +323,12 @@ class Task(Struct):
 
     @property
     def is_held_back(self) -> bool:
-        """Its next step needs its branch, which those that it comes after have yet to make whole again."""
+        """Its next step needs its branch, which those that it comes after have yet to make whole again.
+
+        On a worker the branch is home's.
+        """
         needs_branch = self.step == "queued" or self.moves_to or (self.step == "merging" and not self.candidate)
-        return bool(self.after and needs_branch)
+        return bool((self.after and needs_branch) or self.delivered)
 
     def results(self, purpose: Purpose) -> Results:
         """Each kind is kept with what it speaks of: the worktree, the start, the snapshot or the candidate."""
@@ -383,3 +403,4 @@ class Run(Struct):
     open: dict[str, None] = {}  # With their follow-ups.
     expired: bool = False
     stalled: str = ""
+    local_jobs: int | None = None

@@ -44,6 +44,10 @@ def command(
     if task_id not in state.tasks and trees.exists(task_id):
         return open_shell(pair, task_id, "")
     task = open_task(state, task_id)
+    if task.machine:
+        raise Refused(
+            "on_worker", f"Task {task.id} is on the worker {task.machine}: `abg task show {task.id}` tells of it."
+        )
     if not task.has_begun:
         raise Refused("wrong_step", f"Task {task.id} has not begun: `{pair.command(f'run {task.id}')}` starts it.")
     if not task.has_sessions:

@@ -1,0 +1,57 @@
+"""The daemon's part in a fleet. `bridge.core.fleet` decides, and the `Link` carries the frames and the commits."""
+
+import logging
+
+import anyio
+
+from bridge.daemon.disk import Disk
+from bridge.fleet.link import FindLink, Link
+from bridge.runtime.engine import Engine
+from protocol.errors import Refused
+from protocol.events.base import Record
+from protocol.events.runs import RunStarted
+
+logger = logging.getLogger(__name__)
+
+
+class Fleet:
+    """It loads nothing until there is a link, and home looks for one only once a run wants workers."""
+
+    def __init__(self, engine: Engine, disk: Disk, find_link: FindLink) -> None:
+        self.engine, self.disk, self.find_link = engine, disk, find_link
+        self.link: Link | None = None
+        self.is_needed = anyio.Event()
+        self.problem = ""
+        engine.on_commit.append(self.act_on)
+
+    def act_on(self, records: list[Record]) -> None:
+        if self.engine.state.board.fleet.is_used and any(isinstance(each.event, RunStarted) for each in records):
+            self.tick()
+
+    def tick(self) -> None:
+        state = self.engine.state
+        has_business = state.board.fleet.leases or any(run.local_jobs is not None for run in state.runs.values())
+        if has_business and not self.is_needed.is_set() and self.look():
+            self.is_needed.set()
+
+    def look(self) -> Link | None:
+        try:
+            self.link = self.find_link()
+        except Refused as refusal:  # The inbox says so once a task waits for a worker.
+            if self.problem != str(refusal):
+                logger.warning("%s", refusal)
+            self.problem = str(refusal)
+        return self.link
+
+    async def run(self) -> None:
+        if not ((link := self.look()) and link.allowance):
+            self.tick()
+            await self.is_needed.wait()
+        from bridge.daemon.fleet.home import Home
+        from bridge.daemon.fleet.worker import Worker
+
+        link = self.link
+        assert link
+        await (
+            Worker(self.engine, link, link.allowance) if link.allowance else Home(self.engine, link, self.disk)
+        ).run()
