@@ -40,7 +40,7 @@ def history(log: Log, task: Task) -> History:
     if not task.place.start:
         cause = "began before there were snapshots. `git diff` shows its work" if task.has_begun else "has not begun"
         raise Refused("no_snapshot", f"Task {task.id} {cause}.")
-    rounds, last, found = [], "", ""
+    rounds, last, found = list[Span](), "", ""
     for record in log.select(TaskStarted, SnapshotTaken, ReviewOpened, TaskRebased, WorkReceived):
         match event := record.event:
             case _ if event.task != task.id:

@@ -139,7 +139,8 @@ def a_worker_starts_on_a_grant(watch, event):
 
 
 def each_word_crosses_once(watch, event):
-    if (attempt := watch.hires.get(getattr(event, "task", ""))) is None:
+    session = watch.state.agents.get(getattr(event, "agent", ""))
+    if (attempt := watch.hires.get(getattr(event, "task", "") or (session and session.profile.task))) is None:
         return
     if told := gist(event):
         attempt.written.append(told)

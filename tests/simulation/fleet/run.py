@@ -20,7 +20,7 @@ from tests.simulation.orders import CRITERIA, Backlog
 from tests.simulation.run import CALM_EVENTS, CALM_SECONDS, GLANCE_SECONDS
 from tests.simulation.world import Violation
 
-ACTS = 14
+ACTS = 20
 # What a run of a few hundred seeds must have met.
 EXPECTED = (
     "task.received", "task.returned", "task.taken_back gone", "task.taken_back forgotten", "task.taken_back refused",
@@ -42,7 +42,7 @@ def join(world, name):
 
 def run_backlog(world):
     orders, choose, items = world.home.person.orders, world.random.choice, []
-    for _ in range(choose((2, 2, 3))):
+    for _ in range(choose((3, 4, 5))):
         name = world.name("item")
         work = choose((f"{name}.py", "shared.py", "shared.py", f"{name}.py {CALLS}", f"{name}.py {REMOVES}"))
         after = tuple(item.name for item in items if world.chance(0.2))
