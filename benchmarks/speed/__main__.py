@@ -1,16 +1,17 @@
-"""python -m benchmarks.speed [PART ...], with the names in PARTS."""
+"""python -m benchmarks.speed [PART ...], with the names in PARTS. Those of `growth.py` take a size: `large:5000`."""
 
 import compileall
 import os
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 
-from benchmarks.speed import backlog, catching_up, dumps, files, history, queue, relay, starts, tokens
-from benchmarks.speed.table import HEADER
+from benchmarks.speed import backlog, catching_up, dumps, files, growth, history, queue, relay, starts, tokens
+from benchmarks.speed.table import HEADER, Row
 from bridge.runtime.replay import ROOT
 from bridge.standins import network
 
-PARTS = {
+PARTS: dict[str, Callable[..., Iterator[Row]]] = {
     "relay": relay.measure,
     "starts": starts.measure,
     "history": history.measure,
@@ -19,8 +20,10 @@ PARTS = {
     "tokens": tokens.measure,
     "queue": queue.measure,
     "files": files.measure,
+    "large": growth.measure_time,
+    "large-memory": growth.measure_memory,
     "backlog": backlog.measure_time,
-    "backlog-growth": backlog.measure_growth,
+    "backlog-growth": growth.measure_tasks,
     "backlog-memory": backlog.measure_real,
 }
 
@@ -29,7 +32,8 @@ for package in ("protocol", "store", "bridge", "cli"):  # As an installation has
     compileall.compile_dir(os.path.join(ROOT, package), quiet=1)
 print(HEADER)
 for part in sys.argv[1:] or PARTS:
+    name, *size = part.split(":")
     # /tmp may be in memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(prefix="abg-bench-", dir="/var/tmp") as root:
-        for row in PARTS[part](root):
+        for row in PARTS[name](root, *map(int, size)):
             print(row, flush=True)

@@ -1,4 +1,4 @@
-"""A backlog through `abg run`: its time against the least possible, and what it costs as it grows."""
+"""A backlog through `abg run`: its time against the least possible, and its memory on the real agents."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ import psutil
 from benchmarks.speed.table import Row
 from bridge.standins.script import CallTool, Script, Shell
 from bridge.standins.stage import Stage
-from bridge.system import client, environment
+from bridge.system import environment
 from tests.harness.project import make_repository
 from tests.harness.sandbox import Sandbox, link_system_tools
 
@@ -57,29 +57,14 @@ def follow(project: str, env: dict[str, str], sample: Callable[[], None], *flags
     return time.monotonic() - began
 
 
-def with_stand_ins(root: str, tasks: int, timed: bool) -> tuple[float, float, float]:
-    """The run's seconds, and the daemon's CPU seconds and most MiB."""
+def measure_time(root: str) -> Iterator[Row]:
     with Stage(root) as stage:
-        steps = (BUILD_SECONDS, REVIEW_SECONDS) if timed else (0, 0)
-        write_backlog(stage.project, (stage.script, stage.claude_script), tasks, *steps)
+        write_backlog(stage.project, (stage.script, stage.claude_script), 20, BUILD_SECONDS, REVIEW_SECONDS)
         stage.commit_all()
         stage.abg("start")
-        daemon, sizes = psutil.Process(client.daemon_pid(stage.pair)), []
-        before = sum(daemon.cpu_times()[:2])
-        flags = ("--permissions", "all", "--jobs", str(JOBS), "--check", f"tests:sleep {CHECK_SECONDS * timed}")
-        seconds = follow(stage.project, stage.env, lambda: sizes.append(daemon.memory_info().rss), *flags)
-        return seconds, sum(daemon.cpu_times()[:2]) - before, max(sizes) / 2**20
-
-
-def measure_time(root: str) -> Iterator[Row]:
-    seconds, _, _ = with_stand_ins(root, 20, timed=True)
+        flags = ("--permissions", "all", "--jobs", str(JOBS), "--check", f"tests:sleep {CHECK_SECONDS}")
+        seconds = follow(stage.project, stage.env, lambda: None, *flags)
     yield Row(f"A backlog of 20 tasks at `--jobs {JOBS}`", seconds, "s", least_seconds(20), "the least possible", 1.2)
-
-
-def measure_growth(root: str) -> Iterator[Row]:
-    (_, few_cpu, few_size), (_, cpu, size) = (with_stand_ins(f"{root}/{tasks}", tasks, False) for tasks in (20, 200))
-    yield Row("Daemon CPU for each task of 200", 1000 * cpu / 200, "ms", 1000 * few_cpu / 20, "of 20", 1.5)
-    yield Row("Daemon RSS at its most, with 200 tasks", size, "MiB", few_size, "with 20", 1.2)
 
 
 def measure_real(root: str) -> Iterator[Row]:

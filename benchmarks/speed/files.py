@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from benchmarks.speed.dumps import PEAK
 from benchmarks.speed.table import Row
-from bridge.worktree import disk, snapshots
+from bridge.worktree import disk, scans, snapshots
 from store.pairs import Pair
 
 FILES, FILES_IN_A_DIRECTORY = 20_000, 50
@@ -44,7 +44,7 @@ def measure(root: str) -> Iterator[Row]:
     project = repository(f"{root}/large")
     for number in range(FILES):
         disk.write(os.path.join(project, str(number // FILES_IN_A_DIRECTORY), f"{number}.py"), f"x = {number}\n" * 200)
-    time.sleep(snapshots.SETTLED_SECONDS)
+    time.sleep(scans.SETTLED_WHOLE_SECONDS)
     store = snapshots.Snapshots(Pair("main", "main", project, f"{root}/state"))
     for which in ("First", "Later"):
         began = time.perf_counter()

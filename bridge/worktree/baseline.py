@@ -1,14 +1,17 @@
 """A commit as a snapshot, to compare a directory's files with."""
 
 import os
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from bridge.worktree import disk, places
 from bridge.worktree.errors import TreeError
 from bridge.worktree.git import SUBMODULE, Git, terminated
-from bridge.worktree.objects import Batch, Files
+from bridge.worktree.objects import Batch, Entry
 from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshots
+
+Files = Mapping[str, Entry]
 
 
 class Baseline(NamedTuple):
@@ -40,31 +43,31 @@ def snapshot_of(store: Snapshots, repository: Repository, commit: str, now: str,
     """The commit as this checkout would show it, and the files `beside` it. `now` is a snapshot of the checkout."""
     with store.writing(repository.top) as batch:
         files = _committed(batch, repository, commit, store.files(now))
-        return store.seal(batch, (beside or {}) | files, store.marks(now))
+        return store.seal(batch, {**(beside or {}), **files}, store.marks(now))
 
 
 def whole_snapshot_of(store: Snapshots, top: Repository, prefix: str, commit: str, now: str, beside: Files) -> str:
     """The same for a snapshot of the whole work tree, as the project at `prefix` sees it."""
     with store.writing(top.top) as batch:
-        there = {places.from_top(prefix, path): entry for path, entry in store.files(now).items()}
+        there = {places.from_top(prefix, path): entry for path, entry in store.files(now).walk()}
         files = {places.from_project(prefix, path): e for path, e in _committed(batch, top, commit, there).items()}
-        return store.seal(batch, beside | files, store.marks(now))
+        return store.seal(batch, {**beside, **files}, store.marks(now))
 
 
 def _committed(batch: Batch, repository: Repository, commit: str, now: Files) -> Files:
     """A file that git finds unchanged is taken as it is, since we cannot run the filter that decrypted it."""
     git = Git(os.path.join(repository.top, repository.prefix))
     doubtful = _may_differ(git, commit, now)
-    files: Files = {}
+    files: dict[str, Entry] = {}
     wanted = []
     for path, (mode, id) in git.entries(commit).items():
         if mode == SUBMODULE:
-            files |= _of_submodule(batch, repository, path, id, now)
+            files.update(_of_submodule(batch, repository, path, id, now))
         elif path in doubtful:
             wanted.append(path)
         elif path in now:  # A sparse checkout lacks the others.
             files[path] = now[path]
-    return files | _check_out(batch, repository, commit, wanted)
+    return {**files, **_check_out(batch, repository, commit, wanted)}
 
 
 def _may_differ(git: Git, commit: str, now: Files) -> set[str]:
@@ -75,7 +78,7 @@ def _may_differ(git: Git, commit: str, now: Files) -> set[str]:
 
 
 def _of_submodule(batch: Batch, repository: Repository, path: str, commit: str, now: Files) -> Files:
-    files = {name.removeprefix(f"{path}/"): entry for name, entry in now.items() if name.startswith(f"{path}/")}
+    files: Files = {name.removeprefix(f"{path}/"): entry for name, entry in now.items() if name.startswith(f"{path}/")}
     if inner := repository.submodule(repository.prefix + path, commit):
         files = _committed(batch, inner, commit, files)
     return {f"{path}/{name}": entry for name, entry in files.items()}

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 from bridge.worktree import places, withheld
 from bridge.worktree.errors import explained, spelled
 from bridge.worktree.git import installed, top_of
-from bridge.worktree.objects import UNREADABLE
+from bridge.worktree.objects import UNREADABLE, Entry
 from bridge.worktree.snapshots import Snapshots, differing
 from protocol.visible import safe
 
@@ -53,6 +53,7 @@ class Comparison:
         with explained(store.dir):
             self.old, self.new = store.files(old), store.files(new)
             self.old_marks, self.new_marks = store.marks(old), store.marks(new)
+            store.keep_both_sides(old, new)
             self._secrets = withheld.between(store, old, new, self.old, self.new)
         self._paths = {spelled(path): path for path in differing(self.old, self.new)}
         counts = self._count() if self._paths and installed() else {}
@@ -139,10 +140,10 @@ def count_markers(data: bytes) -> int:
 def with_markers(store: Snapshots, old: str, new: str) -> list[str]:
     """The files that have more of our conflict markers than they had."""
 
-    def count(id: str | None) -> int:
-        return count_markers(store.objects.read(id)) if id else 0
+    def count(entry: Entry | None) -> int:
+        return count_markers(store.objects.read(entry.id)) if entry and entry.kept else 0
 
     with explained(store.dir):
-        before, after = ({path: e.id for path, e in store.files(id).items() if e.kept} for id in (old, new))
-        changed = (path for path in sorted(after) if after[path] != before.get(path))
-        return [spelled(path) for path in changed if count(after[path]) > count(before.get(path))]
+        before, after = store.files(old), store.files(new)
+        changed = differing(before, after)
+        return [spelled(path) for path in changed if count(after.get(path)) > count(before.get(path))]

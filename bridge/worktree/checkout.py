@@ -1,10 +1,14 @@
 """Filling one of our worktrees, and its record in the person's repository."""
 
+import collections
+import functools
 import os
 import shutil
+import stat
 
-from bridge.worktree import disk, includes, restore
-from bridge.worktree.git import SUBMODULE, Git
+from bridge.worktree import disk, includes, objects, places, restore, scans
+from bridge.worktree.git import Git
+from bridge.worktree.objects import EXECUTABLE, FILE, LINK, Entry
 from bridge.worktree.repository import Repository
 
 INCLUDE_FILE = includes.FILE
@@ -45,6 +49,30 @@ def read_tree(repository: Repository, top: str, index: str, tree: str, *, files:
         _fill_submodules(repository, top, index, tree)
 
 
+def as_written(repository: Repository, commit: str) -> scans.Known:
+    """Git's own hashes, for files that it has just written and nobody has touched. New line ends change the size."""
+    rows = collections.defaultdict[str, bytearray](bytearray)
+    for record in repository.git.stream("ls-tree", "-r", "-z", "--long", commit):
+        fields, _, path = record.partition("\t")
+        directory, slash, name = path.rpartition("/")
+        rows[directory + slash] += os.fsencode(f"{name}/{fields}\0")
+    by_directory = {places.from_project(repository.prefix, directory): each for directory, each in rows.items()}
+
+    @functools.lru_cache(maxsize=1)
+    def files_in(directory: str) -> dict[str, str]:
+        records = os.fsdecode(bytes(by_directory.get(directory, b""))).split("\0")
+        return dict(record.partition("/")[::2] for record in records)
+
+    def known(directory: str, name: str, status: scans.Status) -> Entry | None:
+        kind = LINK if stat.S_ISLNK(status.mode) else EXECUTABLE if status.mode & stat.S_IXUSR else FILE
+        match files_in(directory).get(name, "").split():
+            case mode, "blob", id, size if mode == kind and size == str(status.size):
+                return Entry(mode, id) if repository.algorithm == "sha1" and status.size <= objects.KEEP_BYTES else None
+        return None
+
+    return known
+
+
 def set_index(repository: Repository, top: str, index: str, tree: str) -> None:
     """With the files' times in it. In a sandbox git cannot store those, and would take the files for changed."""
     read_tree(repository, top, index, tree, files=False)
@@ -60,8 +88,8 @@ def _trust(index: str) -> None:
 
 def _fill_submodules(repository: Repository, top: str, index: str, tree: str) -> None:
     """As plain files, from the person's own copy: cloning would need the network, and run what .gitmodules names."""
-    for path, (mode, commit) in repository.git.entries(tree).items():
-        if mode == SUBMODULE and (inner := repository.submodule(path, commit)):
+    for path, commit in repository.git.submodules(tree).items():
+        if inner := repository.submodule(path, commit):
             os.mkdir(dir := _emptied(top, path))
             disk.delete(inner_index := f"{index}-submodule")
             read_tree(inner, dir, inner_index, commit, files=True)

@@ -10,7 +10,7 @@ from bridge.sandbox.masking import Mask, Secrets
 from bridge.worktree import disk, places, restore, withheld
 from bridge.worktree.changes import TIP_LABEL, WORK_LABEL
 from bridge.worktree.errors import TreeError, listed, spelled
-from bridge.worktree.git import SUBMODULE, Git, terminated
+from bridge.worktree.git import Git, terminated
 from bridge.worktree.objects import UNREADABLE, Entry, Files, read_file
 from bridge.worktree.repository import LFS, Repository
 from bridge.worktree.snapshots import Snapshots, differing
@@ -60,7 +60,8 @@ def write_tree(repository: Repository, store: Snapshots, work: Work, dir: str) -
         git.run("read-tree", work.base)
         _refuse_submodules(git, work.base, [*gone, *written])
         _refuse_filters(repository, git, written)  # By the old rules too, or dropping one would publish a secret.
-        git.run("update-index", "--force-remove", "-z", "--stdin", feed=terminated(gone))
+        if gone:
+            git.run("update-index", "--force-remove", "-z", "--stdin", feed=terminated(gone))
         for path, entry in written.items():
             seen = places.from_project(repository.prefix, path)
             if entry.kept:
@@ -99,7 +100,7 @@ def _copy_big_file(source: str, stage: str, path: str, entry: Entry) -> None:
 
 
 def _refuse_submodules(git: Git, base: str, paths: list[str]) -> None:
-    submodules = tuple(f"{path}/" for path, (mode, _) in git.entries(base).items() if mode == SUBMODULE)
+    submodules = tuple(f"{path}/" for path in git.submodules(base))
     if inside := [path for path in paths if path.startswith(submodules)]:
         raise TreeError(
             f"The work changes files of a submodule, which a commit in this repository cannot hold: {listed(inside)}. "
@@ -108,7 +109,7 @@ def _refuse_submodules(git: Git, base: str, paths: list[str]) -> None:
         )
 
 
-def _refuse_filters(repository: Repository, git: Git, files: Files) -> None:
+def _refuse_filters(repository: Repository, git: Git, files: dict[str, Entry]) -> None:
     unusable = repository.filters - ({LFS} if repository.has_lfs else set())
     if unusable and (paths := [path for path, _, name in git.attributes(files, "filter") if name in unusable]):
         raise TreeError(

@@ -12,7 +12,7 @@ def tree_hash(dir: str) -> str:
     """Unlike a snapshot, this hash covers untracked caches too."""
     with explained(dir):
         total = hashlib.sha256()
-        for path in sorted(listing.of(dir, with_litter=True).files):
+        for path in sorted(path for path, _ in listing.of(dir, with_litter=True).files()):
             total.update(os.fsencode(path) + b"\0" + _fingerprint(os.path.join(dir, path)))
         return total.hexdigest()
 

@@ -12,8 +12,8 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
-from typing import BinaryIO, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, BinaryIO, NamedTuple
 
 from bridge.worktree import disk
 from bridge.worktree.errors import TreeError, disk_full, spelled
@@ -22,6 +22,8 @@ from store.pairs import up_to_work_tree
 # Ample for a huge repository. A named pipe in place of .gitignore would block git for ever.
 GIT_SECONDS = 300
 ERROR_BYTES = 64 * 1024
+# A list of all files is read in pieces, so that memory does not grow with the project.
+PIECE_BYTES = 128 * 1024
 SUBMODULE = "160000"
 
 _OPTIONS = (
@@ -63,10 +65,11 @@ class Git(NamedTuple):
     environ: dict[str, str] | None = None
     options: tuple[str, ...] = ()
 
-    def call(
-        self, *arguments: str, feed: bytes | BinaryIO = b"", most: int = -1, may_fail: bool = False
-    ) -> tuple[bytes, str]:
-        """Git's output, cut at `most` bytes, and its warnings. With `may_fail`, status 1 is an answer."""
+    @contextlib.contextmanager
+    def output(
+        self, *arguments: str, feed: bytes | BinaryIO = b"", may_fail: bool = False, warn: Callable[[str], object] = len
+    ) -> Iterator[IO[bytes]]:
+        """Git is stopped if some is left unread. With `may_fail`, status 1 is an answer."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _INHERITED}
         with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
             shutil.copyfileobj(io.BytesIO(feed) if isinstance(feed, bytes) else feed, source)
@@ -83,16 +86,18 @@ class Git(NamedTuple):
                 watchdog = threading.Timer(GIT_SECONDS, process.kill)
                 watchdog.daemon = True
                 watchdog.start()
-                output = process.stdout.read(most)
-                if len(output) == most:
-                    process.kill()
-                status = process.wait()
-                watchdog.cancel()
+                try:
+                    yield process.stdout
+                finally:
+                    if is_cut := bool(process.stdout.read(1)):
+                        process.kill()
+                    status = process.wait()
+                    watchdog.cancel()
             errors.seek(0)
             said = os.fsdecode(errors.read(ERROR_BYTES))
-        if status == 0 or len(output) == most or (may_fail and status == 1):
-            return output, said
-        raise self._failure(status, said)
+        if not (status == 0 or is_cut or (may_fail and status == 1)):
+            raise self._failure(status, said)
+        warn(said)
 
     def _failure(self, status: int, said: str) -> TreeError:
         # Git does not always give the reason why it could not write.
@@ -101,8 +106,30 @@ class Git(NamedTuple):
         cause = f"it was killed, or took over {GIT_SECONDS} seconds" if status < 0 else said[:2000].strip()
         return TreeError(spelled(f"git failed in {self.dir}: {cause}"))
 
+    def call(
+        self, *arguments: str, feed: bytes | BinaryIO = b"", most: int = -1, may_fail: bool = False
+    ) -> tuple[bytes, str]:
+        """Git's output, cut at `most` bytes, and its warnings."""
+        warnings: list[str] = []
+        with self.output(*arguments, feed=feed, may_fail=may_fail, warn=warnings.append) as output:
+            data = output.read(most)
+        return data, warnings[0]
+
     def run(self, *arguments: str, feed: bytes | BinaryIO = b"", most: int = -1, may_fail: bool = False) -> bytes:
         return self.call(*arguments, feed=feed, most=most, may_fail=may_fail)[0]
+
+    def pieces(self, *arguments: str, feed: bytes = b"", warn: Callable[[str], object] = len) -> Iterator[str]:
+        """The output of a command that was given `-z`. Each piece ends with a record."""
+        with self.output(*arguments, feed=feed, warn=warn) as output:
+            rest = b""
+            while data := output.read(PIECE_BYTES):
+                whole, end, rest = (rest + data).rpartition(b"\0")
+                yield os.fsdecode(whole + end)
+
+    def stream(self, *arguments: str, feed: bytes = b"") -> Iterator[str]:
+        """As `records`, for when there is one for each file."""
+        for piece in self.pieces(*arguments, feed=feed):
+            yield from piece.split("\0")[:-1]
 
     def line(self, *arguments: str, feed: bytes = b"", may_fail: bool = False) -> str:
         return os.fsdecode(self.run(*arguments, feed=feed, may_fail=may_fail)).removesuffix("\n")
@@ -119,15 +146,27 @@ class Git(NamedTuple):
 
     def attributes(self, paths: Iterable[str], *names: str) -> Iterator[tuple[str, str, str]]:
         """Each path, attribute and value, where the attribute is set."""
-        words = self.records("check-attr", "-z", "--stdin", *names, feed=terminated(paths))
-        for path, name, value in zip(words[::3], words[1::3], words[2::3], strict=True):
-            if value not in ("unspecified", "unset", "false"):
+        feed = terminated(paths)
+        words = self.stream("check-attr", "-z", "--stdin", "--all", feed=feed) if feed else iter(())
+        for path, name, value in zip(words, words, words, strict=True):
+            if name in names and value not in ("unset", "false"):
                 yield path, name, value
 
-    def entries(self, tree: str) -> dict[str, tuple[str, str]]:
+    def entries(self, tree: str, *options: str) -> dict[str, tuple[str, str]]:
         """The mode and object of each path that a commit or tree has under `dir`."""
-        rows = (record.partition("\t") for record in self.records("ls-tree", "-r", "-z", tree))
+        rows = (record.partition("\t") for record in self.stream("ls-tree", "-r", "-z", *options, tree))
         return {path: (fields[:6], fields.split()[2]) for fields, _, path in rows}
+
+    def submodules(self, tree: str) -> dict[str, str]:
+        """The commit of each."""
+        return {path: id for path, (mode, id) in self.entries(tree, "-d").items() if mode == SUBMODULE}
+
+    def blobs(self, ids: Iterable[str]) -> Iterator[bytes]:
+        """The contents of those that the repository has."""
+        with self.output("cat-file", "--batch", feed="".join(f"{id}\n" for id in ids).encode()) as output:
+            while header := output.readline().split():
+                if header[1] != b"missing":
+                    yield output.read(int(header[2]) + 1)[:-1]
 
     def using(self, **variables: str) -> "Git":
         return self._replace(environ=(self.environ or {}) | variables)

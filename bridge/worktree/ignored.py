@@ -86,13 +86,12 @@ class IgnoredFiles:
         """The new source, less what a build that the agent ran itself has copied or compiled from the `work`."""
         if not (new := self.new_source()):
             return []
-        files = work()
-        contents = {entry.id for entry in files.values()}
-        names = {posixpath.basename(path) for path in files}
         with explained(self.dir):
             entries = {path: read_file(os.path.join(self.dir, path))[0] for path in new}
-        written = (path for path, entry in entries.items() if entry and entry.kept and entry.id not in contents)
-        return [path for path in written if names.isdisjoint(_sources_of(path))]
+        origins = {path: {entry.id, *_sources_of(path)} for path, entry in entries.items() if entry and entry.kept}
+        sought = {origin for each in origins.values() for origin in each}
+        found = sought.intersection(word for path, e in work().walk() for word in (e.id, posixpath.basename(path)))
+        return [path for path, each in origins.items() if found.isdisjoint(each)]
 
     def copy(self, paths: list[str], to: str) -> None:
         with explained(to):

@@ -76,4 +76,5 @@ def forget_old_snapshots(trees: Trees) -> int:
             # No check may take longer than a day.
             if time.time() - os.path.getmtime(path := os.path.join(trees.checks_temp, name)) > 2 * DAY_SECONDS:
                 disk.delete(path)
+    trees.drop_spares()
     return trees.store.clean(keep) if os.path.isdir(trees.store.dir) else 0

@@ -11,7 +11,7 @@ from bridge.sandbox import secret_files
 from bridge.sandbox.masking import Secrets
 from bridge.sandbox.policy import Policy
 from bridge.sandbox.site import Site
-from bridge.worktree import includes, listing
+from bridge.worktree import includes, listing, places
 from bridge.worktree.errors import TreeError
 from bridge.worktree.git import Git, find_top, installed
 
@@ -52,7 +52,7 @@ def hidden_from_shell(policy: Policy, site: Site, own_keys: Collection[str]) -> 
         return hidden_from_readers(policy)
     files = _by_file(site.pair.cwd)
     private = uncommitted(site.pair.cwd, "HEAD", _together(files))
-    tracked = _tracked(site.checkout) if private else set()
+    tracked = _tracked(site.checkout, files) if private else set()
     paths = [
         site.top + path.removeprefix(site.checkout)
         for path, secrets in files.items()
@@ -62,11 +62,12 @@ def hidden_from_shell(policy: Policy, site: Site, own_keys: Collection[str]) -> 
     return policy.giving("hide", paths).simplified()
 
 
-def _tracked(top: str) -> set[str]:
+def _tracked(top: str, paths: Collection[str]) -> set[str]:
     """Git would take one of these for changed or deleted if it were hidden."""
     with contextlib.suppress(TreeError):
         if installed():
-            return {os.path.join(top, path) for path in Git(top).entries("HEAD")}
+            every = (f"{top}/{path}" for path in Git(top).stream("ls-tree", "-r", "-z", "--name-only", "HEAD"))
+            return {path for path in every if path in paths}
     return set()
 
 
@@ -124,7 +125,8 @@ def _files(project: str) -> Iterator[str]:
         if installed() and (top := find_top(project)):
             others = Git(top).records("ls-files", "-z", "--others", "--exclude-standard")
             loose = [*_in(top, [*listing.ignored(top), *others])]
-            yield from filter(secret_files.may_be_secret, [*loose, *_in(top, Git(top).records("ls-files", "-z"))])
-            listed = includes.listed(top, Git(project).line("rev-parse", "--show-prefix"))
+            yield from filter(secret_files.may_be_secret, loose)
+            yield from _in(top, filter(secret_files.may_be_secret, Git(top).stream("ls-files", "-z")))
+            listed = includes.listed(top, places.prefix_of(project, top))
             yield from (os.path.join(top, path) for path in listed if not listing.is_litter(path))
             yield from filter(_is_secret, loose[:READ_FILES])  # A private key may have any name.

@@ -5,9 +5,10 @@ So git can compare two snapshots, and yet taking one needs no git, no index and 
 
 import hashlib
 import os
+import re
 import stat
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
 from bridge.worktree.errors import TreeError
@@ -19,9 +20,10 @@ CHUNK_BYTES = 1024 * 1024
 # Beyond so many new objects, one flush of the whole disk is faster than one for each.
 SINGLE_FLUSHES = 200
 
-FILE, EXECUTABLE, LINK, _DIRECTORY = "100644", "100755", "120000", "40000"
+FILE, EXECUTABLE, LINK, DIRECTORY = "100644", "100755", "120000", "40000"
 # Git's mode for an entry whose object it does not have. Here it marks a file whose content is not kept.
 _NOT_KEPT = "160000"
+_ROW = re.compile(rb"(\d+) ([^\0]*)\0(.{20})", re.S)
 
 
 class Entry(NamedTuple):
@@ -34,12 +36,15 @@ class Entry(NamedTuple):
 
 
 UNREADABLE = Entry(_NOT_KEPT, "f" * 40)
-Files = dict[str, Entry]
 
 
 def _framed(kind: bytes, data: bytes) -> tuple[str, bytes]:
     framed = b"%s %d\0%s" % (kind, len(data), data)
     return hashlib.sha1(framed, usedforsecurity=False).hexdigest(), framed
+
+
+# The tree of no files. Git knows it without its being stored.
+EMPTY = _framed(b"tree", b"")[0]
 
 
 def read_file(path: str) -> tuple[Entry | None, bytes]:
@@ -72,113 +77,198 @@ def _read_open_file(file: BinaryIO) -> tuple[Entry | None, bytes]:
 
 
 class Objects:
-    def __init__(self, dir: str) -> None:
-        self.dir = dir
+    """`fetch` is asked for contents that a snapshot has left in the person's repository."""
+
+    def __init__(self, dir: str, fetch: Callable[[Collection[str]], object] = len) -> None:
+        self.dir, self._fetch = dir, fetch
 
     def path(self, id: str) -> str:
-        return os.path.join(self.dir, id[:2], id[2:])
+        return f"{self.dir}/{id[:2]}/{id[2:]}"
+
+    def has(self, id: str) -> bool:
+        return os.path.exists(self.path(id))
 
     def read(self, id: str) -> bytes:
+        if not self.has(id):
+            self._fetch([id])
+        return self.stored(id)
+
+    def stored(self, id: str) -> bytes:
         try:
             with open(self.path(id), "rb") as file:
                 return zlib.decompress(file.read()).partition(b"\0")[2]
         except (FileNotFoundError, zlib.error):
             raise lost(id, self.dir) from None
 
-    def children(self, tree: str) -> Iterator[tuple[str, Entry]]:
-        data, start = self.read(tree), 0
-        while start < len(data):
-            end = data.index(b"\0", start)
-            mode, _, name = os.fsdecode(data[start:end]).partition(" ")
-            start = end + 21
-            yield name, Entry(mode, data[end + 1 : start].hex())
-
-    def files(self, tree: str, prefix: str = "") -> Files:
-        found: Files = {}
-        for name, entry in self.children(tree):
-            if entry.mode == _DIRECTORY:
-                found |= self.files(entry.id, f"{prefix}{name}/")
-            else:
-                found[prefix + name] = entry
-        return found
+    def children(self, tree: str) -> dict[str, Entry]:
+        rows = _ROW.findall(self.stored(tree)) if tree != EMPTY else ()
+        return {os.fsdecode(name): Entry(mode.decode(), id.hex()) for mode, name, id in rows}
 
     def directory(self, tree: str, names: list[str]) -> str:
-        """The tree that these names lead to. Git knows the empty one without its being stored."""
+        """The tree that these names lead to."""
         for name in names:
-            entry = dict(self.children(tree)).get(name)
-            if not entry or entry.mode != _DIRECTORY:
-                return _framed(b"tree", b"")[0]
-            tree = entry.id
+            tree = _tree_in(self.children(tree).get(name))
         return tree
+
+    def differences(self, old: str, new: str, prefix: str = "") -> Iterator[tuple[str, Entry | None, Entry | None]]:
+        """Each path at which two trees differ, with its two files. A directory that they share is not read."""
+        before, after = (self.children(old), self.children(new)) if old != new else ({}, {})
+        for name in {name for name, _ in before.items() ^ after.items()}:
+            one, other = before.get(name), after.get(name)
+            yield from self.differences(_tree_in(one), _tree_in(other), f"{prefix}{name}/")
+            if _file_in(one) != _file_in(other):
+                yield prefix + name, _file_in(one), _file_in(other)
 
     def mark(self, tree: str, reached: set[str]) -> None:
         """Add the tree and all that it holds to `reached`."""
         reached.add(tree)
-        for _, entry in self.children(tree):
-            if entry.mode == _DIRECTORY and entry.id not in reached:
+        for entry in self.children(tree).values():
+            if entry.mode == DIRECTORY and entry.id not in reached:
                 self.mark(entry.id, reached)
             reached.add(entry.id)
+
+
+def _tree_in(entry: Entry | None) -> str:
+    return entry.id if entry and entry.mode == DIRECTORY else EMPTY
+
+
+def _file_in(entry: Entry | None) -> Entry | None:
+    return entry if entry and entry.mode != DIRECTORY else None
+
+
+class Files(Mapping[str, Entry]):
+    """A tree's files by path. Only the directories that are asked about are read."""
+
+    def __init__(self, objects: Objects, tree: str) -> None:
+        self.objects, self.tree = objects, tree
+        self._read: dict[str, dict[str, Entry]] = {}
+
+    def __getitem__(self, path: str) -> Entry:
+        if entry := _file_in(self.at(path)):
+            return entry
+        raise KeyError(path)
+
+    def __iter__(self) -> Iterator[str]:
+        return (path for path, _ in self.walk())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def at(self, path: str) -> Entry | None:
+        """A directory too."""
+        parent, slash, name = path.rpartition("/")
+        if (tree := _tree_in(self.at(parent)) if slash else self.tree) not in self._read:
+            self._read[tree] = self.objects.children(tree)
+        return self._read[tree].get(name)
+
+    def has_directory(self, path: str) -> bool:
+        return _tree_in(self.at(path.removesuffix("/"))) != EMPTY
+
+    def walk(self) -> Iterator[tuple[str, Entry]]:
+        """As `items`, but it keeps none in memory."""
+        return ((path, entry) for path, _, entry in self.objects.differences(EMPTY, self.tree) if entry)
 
 
 def lost(id: str, dir: str) -> TreeError:
     return TreeError(f"Snapshot data {id[:12]} is not in {dir}: it was pruned or deleted.", "lost_snapshot")
 
 
-class Batch:
-    """New objects. They get their names only once they are on disk, so an object that exists is whole."""
+class Hasher:
+    """Gives files and directories their ids."""
 
-    def __init__(self, objects: Objects, drafts: str, on_content: Callable[[str, bytes], None]) -> None:
-        self._objects, self._drafts, self._on_content = objects, drafts, on_content
-        self._new: dict[str, str] = {}
+    def __init__(self, objects: Objects) -> None:
+        self.objects = objects
 
-    def add_file(self, path: str) -> Entry | None:
+    def add(self, kind: bytes, data: bytes) -> str:
+        raise NotImplementedError
+
+    def add_file(self, path: str, unless: Entry | None = None) -> Entry | None:
         entry, data = read_file(path)
-        if entry and entry.kept and not os.path.exists(self._objects.path(entry.id)):
-            self._on_content(self._add(b"blob", data), data)
+        if entry and entry.kept and entry != unless and not self.objects.has(entry.id):
+            self.add(b"blob", data)
         return entry
 
-    def add_tree(self, files: Files) -> str:
-        rows: dict[bytes, Entry] = {}
-        below: dict[str, Files] = {}
+    def add_directory(self, rows: dict[str, Entry]) -> str:
+        # Git sorts a directory with a slash.
+        keyed = ((os.fsencode(name) + b"/" * (entry.mode == DIRECTORY), entry) for name, entry in rows.items())
+        data = (
+            b"%s %s\0%s" % (entry.mode.encode(), key.removesuffix(b"/"), bytes.fromhex(entry.id))
+            for key, entry in sorted(keyed)
+        )
+        return self.add(b"tree", b"".join(data))
+
+    def add_tree(self, files: Mapping[str, Entry | None], onto: str = EMPTY) -> str:
+        """The stored tree `onto` with these files, and without those that are None."""
+        rows = self.objects.children(onto)
+        below: dict[str, dict[str, Entry | None]] = {}
         for path, entry in files.items():
             name, slash, rest = path.partition("/")
             if slash:
                 below.setdefault(name, {})[rest] = entry
-            else:
-                rows[os.fsencode(name)] = entry
+            elif entry:
+                rows[name] = entry
+            elif _file_in(rows.get(name)):
+                del rows[name]
         for name, inner in below.items():
-            rows.pop(os.fsencode(name), None)  # A directory that could not be listed, with files that git tracks.
-            rows[os.fsencode(name) + b"/"] = Entry(_DIRECTORY, self.add_tree(inner))  # Git sorts it with a slash.
-        data = (
-            b"%s %s\0%s" % (entry.mode.encode(), key.removesuffix(b"/"), bytes.fromhex(entry.id))
-            for key, entry in sorted(rows.items())
-        )
-        return self._add(b"tree", b"".join(data))
+            if (tree := self.add_tree(inner, _tree_in(rows.get(name)))) != EMPTY:
+                rows[name] = Entry(DIRECTORY, tree)
+            elif not _file_in(rows.get(name)):
+                rows.pop(name, None)
+        return self.add_directory(rows)
 
-    def _add(self, kind: bytes, data: bytes) -> str:
+
+class Trial(Hasher, Objects):
+    """Writes nothing. Its new trees can be read as if they were stored."""
+
+    def __init__(self, stored: Objects) -> None:
+        Objects.__init__(self, stored.dir)
+        Hasher.__init__(self, self)
+        self._trees: dict[str, bytes] = {}
+
+    def add(self, kind: bytes, data: bytes) -> str:
+        id = _framed(kind, data)[0]
+        if kind == b"tree":
+            self._trees[id] = data
+        return id
+
+    def stored(self, id: str) -> bytes:
+        return self._trees[id] if id in self._trees else super().stored(id)
+
+
+class Batch(Hasher):
+    """New objects. They get their names only once they are on disk, so an object that exists is whole."""
+
+    def __init__(self, objects: Objects, drafts: str, on_content: Callable[[str, bytes], None]) -> None:
+        super().__init__(objects)
+        self._drafts, self._on_content = drafts, on_content
+        self._new: set[str] = set()
+
+    def add(self, kind: bytes, data: bytes) -> str:
         id, framed = _framed(kind, data)
-        if id not in self._new and not os.path.exists(self._objects.path(id)):
-            self._new[id] = os.path.join(self._drafts, id)
-            with open(self._new[id], "wb", opener=open_private) as file:
+        if id not in self._new and not self.objects.has(id):
+            self._new.add(id)
+            with open(os.path.join(self._drafts, id), "wb", opener=open_private) as file:
                 file.write(zlib.compress(framed, level=1))
+            if kind == b"blob":
+                self._on_content(id, data)
         return id
 
     def finish(self) -> None:
-        _flush(list(self._new.values()))
-        directories = {os.path.dirname(self._objects.path(id)) for id in self._new}
+        _flush(self._drafts, self._new)
+        directories = {id[:2] for id in self._new}
         for directory in directories:
-            os.makedirs(directory, exist_ok=True)
-        for id, draft in self._new.items():
-            os.replace(draft, self._objects.path(id))
-        _flush([*directories, self._objects.dir] if directories else [])
+            os.makedirs(os.path.join(self.objects.dir, directory), exist_ok=True)
+        while self._new:
+            os.replace(os.path.join(self._drafts, id := self._new.pop()), self.objects.path(id))
+        _flush(self.objects.dir, [*directories, "."] if directories else [])
 
 
-def _flush(paths: list[str]) -> None:
-    if len(paths) > SINGLE_FLUSHES:
+def _flush(dir: str, names: Collection[str]) -> None:
+    if len(names) > SINGLE_FLUSHES:
         os.sync()
         return
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
+    for name in names:
+        descriptor = os.open(os.path.join(dir, name), os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:

@@ -58,7 +58,7 @@ def _judges(old: guarded.Tree, path: str, why: str, had_tests: bool) -> bool:
 def _can_swap(path: str, old: Files, new: Files) -> bool:
     if not all(files[path].kept for files in (old, new) if path in files):
         return False
-    return path in new or not any(other.startswith(f"{path}/") or path.startswith(f"{other}/") for other in new)
+    return path in new or not (new.at(path) or any(parent in new for parent in restore.parents(path)))
 
 
 def _old_version(old: guarded.Tree, new: guarded.Tree, path: str) -> Version:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bridge.worktree import checkout
 from bridge.worktree.errors import TreeError, explained, listed
-from bridge.worktree.git import SUBMODULE, Git
+from bridge.worktree.git import Git
 from bridge.worktree.listing import CHECKPOINT, NOTES
 from bridge.worktree.repository import LFS, Repository
 
@@ -105,14 +105,14 @@ def _left_out(repository: Repository, git: Git) -> Iterator[str]:
 
 
 def _lacking(repository: Repository, commit: str) -> Iterator[str]:
-    entries = repository.git.entries(commit)
-    submodules = {path: id for path, (mode, id) in entries.items() if mode == SUBMODULE}
+    submodules = repository.git.submodules(commit)
     if missing := [path for path, id in submodules.items() if not repository.submodule(path, id)]:
         yield (
             f"These submodules will be empty in the worktrees: {listed(missing)}. "
             "`git submodule update --init --recursive` fetches them."
         )
-    filters = {path: name for path, _, name in repository.git.attributes(entries, "filter")}
+    paths = (piece[:-1] for piece in repository.git.pieces("ls-tree", "-r", "-z", "--name-only", commit) if piece)
+    filters = {path: name for path, _, name in repository.git.attributes(paths, "filter")}
     if LFS in filters.values() and not repository.has_lfs:
         yield "LFS files will be pointers in the worktrees. Install git-lfs, then `git lfs install; git lfs pull`."
     if stored := [path for path, name in filters.items() if name in repository.filters - {LFS}]:

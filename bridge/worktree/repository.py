@@ -18,7 +18,7 @@ Move = Literal["moved", "stale", "checked_out"]
 
 LFS = "lfs"
 # Settings that are data, and decide a file's bytes or who may read an object.
-_HARMLESS = r"^core\.(autocrlf|eol|attributesfile|sharedrepository)$"
+_HARMLESS = ("core.autocrlf", "core.eol", "core.attributesfile", "core.sharedrepository")
 # Git holds a ref's lock for moments. This outwaits the person's own command.
 _REF_LOCK_MS = 3000
 
@@ -38,13 +38,12 @@ class Repository:
                 "no_repository",
             )
         self.top, self.private = top, private
-        # Where `dir` lies in the work tree: empty, or a path that ends in a slash.
-        self.prefix = Git(dir).line("rev-parse", "--show-prefix")
         self.git = Git(top)
-        self.algorithm, _, common = self.git.line("rev-parse", "--show-object-format", "--git-common-dir").partition(
-            "\n"
-        )
-        self.common_dir = os.path.realpath(os.path.join(top, common))
+        facts = ("--show-object-format", "--show-prefix", "--path-format=absolute", "--git-common-dir")
+        self.algorithm, _, places = Git(dir).line("rev-parse", *facts).partition("\n")
+        # Where `dir` lies in the work tree: empty, or a path that ends in a slash.
+        self.prefix, _, common = places.partition("\n/")
+        self.common_dir = os.path.realpath(f"/{common}")
 
     def resolve(self, name: str, kind: str = "commit") -> str | None:
         found = self.git.line(
@@ -146,12 +145,22 @@ class Repository:
         return variables
 
     @functools.cached_property
+    def _settings(self) -> dict[str, str]:
+        return self.git.settings(r"^(core\.|lfs\.storage$|filter\..*\.(clean|smudge|process)$)")
+
+    @property
     def filters(self) -> set[str]:
         """The names of the filters that the person's git would run."""
-        return {
-            key.partition(".")[2].rpartition(".")[0]
-            for key in self.git.settings(r"^filter\..*\.(clean|smudge|process)$")
-        }
+        return {key.partition(".")[2].rpartition(".")[0] for key in self._settings if key.startswith("filter.")}
+
+    @property
+    def conversions(self) -> str:
+        """What decides the bytes of a checkout, beside its commit."""
+        return "\n".join([*self._options, self._attributes])
+
+    @property
+    def _attributes(self) -> str:
+        return disk.read(os.path.join(self.common_dir, "info", "attributes"))
 
     @property
     def has_lfs(self) -> bool:
@@ -159,9 +168,9 @@ class Repository:
 
     @functools.cached_property
     def _options(self) -> tuple[str, ...]:
-        settings = self.git.settings(_HARMLESS) | {"core.safecrlf": "false"}
+        settings = {key: self._settings[key] for key in _HARMLESS if key in self._settings} | {"core.safecrlf": "false"}
         if self.has_lfs:
-            storage = self.git.settings(r"^lfs\.storage$").get("lfs.storage", "lfs")
+            storage = self._settings.get("lfs.storage", "lfs")
             settings |= {
                 # Our own command line for it, and no server: a file that was never fetched stays a pointer.
                 "filter.lfs.process": "git-lfs filter-process",
@@ -177,8 +186,9 @@ class Repository:
         """A scratch repository over `work_tree`, with this one's objects and line-end rules. Its one filter is LFS."""
         with empty_repository(work_tree, os.path.join(self.private, "scratch"), self.algorithm) as git:
             assert git.environ
-            own = disk.read(os.path.join(self.common_dir, "info", "attributes"))
-            disk.write(os.path.join(git.environ["GIT_DIR"], "info", "attributes"), f"{own}\n{attributes}\n")
+            disk.write(
+                os.path.join(git.environ["GIT_DIR"], "info", "attributes"), f"{self._attributes}\n{attributes}\n"
+            )
             yield git.using(GIT_OBJECT_DIRECTORY=os.path.join(self.common_dir, "objects"))._replace(
                 options=self._options
             )

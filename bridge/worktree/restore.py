@@ -69,10 +69,12 @@ def _apply(store: Snapshots, dir: str, id: str, now: Files, paths: list[str]) ->
         write(dir, path, target[path].mode, store.objects.read(target[path].id), private=spelled(path) in private)
     # A file that the old rules ignore, such as `.env`, may have been there all along.
     top = top_of(dir) if any(path.startswith(places.UP) for path in going) else ""
-    counted = listing.of(dir, top).files if going else {}
+    found = listing.of(dir, top) if going else None
+    counted = {path: status for path in going if found and (status := found.status(path))}
     removed = [path for path in going if path in counted or _entry_at(dir, path) is None]
-    twins = {path.casefold(): path for path in target}
-    for path in counted.keys() & removed:
+    folded = {path.casefold() for path in counted}
+    twins = {path.casefold(): path for path in (target if folded else ()) if path.casefold() in folded}
+    for path in counted:
         twin = os.path.join(dir, twins.get(path.casefold(), ""))
         # On a Mac, `readme` and `README` are one file, and removing the one would take the other.
         if (status := listing.status_of(twin)) and os.path.samestat(status, counted[path]):
@@ -82,21 +84,21 @@ def _apply(store: Snapshots, dir: str, id: str, now: Files, paths: list[str]) ->
     return Undone(*([*map(spelled, group)] for group in (restored, removed, sorted({*paths} - {*doable}))))
 
 
-def _parents(path: str) -> list[str]:
+def parents(path: str) -> list[str]:
     """From the top down."""
     names = path.split("/")
     return ["/".join(names[:count]) for count in range(1, len(names))]
 
 
 def _entry_at(dir: str, path: str) -> Entry | None:
-    if any(os.path.islink(os.path.join(dir, parent)) for parent in _parents(path)):
+    if any(os.path.islink(os.path.join(dir, parent)) for parent in parents(path)):
         return None
     return read_file(os.path.join(dir, path))[0]
 
 
 def _in_the_way(dir: str, path: str) -> Iterator[str]:
     """The files that must go if there is to be a file at `path`."""
-    for parent in _parents(path):
+    for parent in parents(path):
         if not disk.is_directory(full := os.path.join(dir, parent)):
             if os.path.lexists(full):
                 yield parent
@@ -108,7 +110,7 @@ def _in_the_way(dir: str, path: str) -> Iterator[str]:
 
 def make_room(dir: str, path: str) -> str:
     """Make the path's directories, so that nothing is ever written through a link. Returns the full path."""
-    for parent in _parents(path):
+    for parent in parents(path):
         if not disk.is_directory(full := os.path.join(dir, parent)):
             disk.delete(full)
             os.mkdir(full)
@@ -136,5 +138,5 @@ def write(dir: str, path: str, kind: str, data: bytes, *, private: bool = False)
 def remove(dir: str, path: str) -> None:
     disk.delete(os.path.join(dir, path))
     with contextlib.suppress(OSError):  # The first directory that is not empty ends it.
-        for parent in reversed(_parents(path)):
+        for parent in reversed(parents(path)):
             os.rmdir(os.path.join(dir, parent))

@@ -57,7 +57,7 @@ class ScratchCopy:
         """Each with whether a link will do."""
         project = dir = self.theirs.dir
         found = listing.of(project)
-        yield from ((os.path.join(project, path), False) for path in found.files)
+        yield from ((os.path.join(project, path), False) for path, _ in found.files())
         for name in sorted({*listing.ignored(project), *found.litter}):
             yield from _left_out(project, name)
         yield os.path.join(project, ".git"), True

@@ -4,7 +4,6 @@
 snapshot has it as it was before, until somebody changes it again.
 """
 
-import hashlib
 import os
 from collections.abc import Callable
 
@@ -13,7 +12,7 @@ import msgspec
 from bridge.worktree import disk
 from bridge.worktree.errors import explained
 from bridge.worktree.manifests import is_manifest
-from bridge.worktree.objects import Entry, Files
+from bridge.worktree.objects import Entry
 from bridge.worktree.snapshots import Snapshots, differing
 from store.files import write_atomically
 
@@ -21,7 +20,7 @@ from store.files import write_atomically
 class Notes(msgspec.Struct):
     began: str = ""  # The snapshot on which a set-up began that has not ended.
     changes: list[tuple[bytes, Entry, Entry | None]] = []  # Each path, before and after.
-    manifests: str = ""  # A digest of those that the last set-up installed, if it passed.
+    installed: str = ""  # A snapshot with the manifests that the last set-up installed, if it passed.
 
 
 class Setups:
@@ -37,13 +36,17 @@ class Setups:
 
     def end(self, began: str, now: str, *, hides: Callable[[str, bool], bool], installed: bool) -> None:
         """`hides` is given each path that it changed, and whether an earlier set-up's change to that is hidden."""
-        before, after, changes = self.store.files(began), dict(self.store.files(now)), self._changes()
+        before, after, changes = self.store.files(began), self.store.files(now), self._changes()
+        undone: dict[str, Entry | None] = {}
         for path in differing(before, after):
             if path in before and hides(path, path in changes):
                 changes[path] = before[path], after.get(path)
-                after[path] = before[path]
-        digest = _digest({path: after[path] for path in before if path in after}) if installed else ""
-        self._write(Notes(changes=[(os.fsencode(path), *sides) for path, sides in changes.items()], manifests=digest))
+            elif path in before:
+                continue
+            if is_manifest(path):
+                undone[path] = before.get(path)
+        listed = [(os.fsencode(path), *sides) for path, sides in changes.items()]
+        self._write(Notes(changes=listed, installed=self.store.edited(now, undone) if installed else ""))
 
     def adopt_manifests(self) -> None:
         """The builder updates them on purpose, so they are work from now on, whoever changed them first."""
@@ -51,7 +54,9 @@ class Setups:
         self._write(Notes(changes=[change for change in notes.changes if not is_manifest(os.fsdecode(change[0]))]))
 
     def is_outdated(self, snapshot: str) -> bool:
-        return os.path.exists(self.path) and self._read().manifests != _digest(self.store.files(snapshot))
+        if not self.store.has(installed := self._read().installed):
+            return os.path.exists(self.path)
+        return any(map(is_manifest, differing(self.store.files(installed), self.store.files(snapshot))))
 
     def without_changes(self, snapshot: str) -> str:
         return self._swapped(snapshot, {path: (after, before) for path, (before, after) in self._changes().items()})
@@ -66,10 +71,7 @@ class Setups:
         if not swaps:
             return snapshot
         files = self.store.files(snapshot)
-        swapped = files | {path: new for path, (old, new) in swaps.items() if files.get(path) == old}
-        with self.store.writing(self.path) as batch:
-            kept = {path: entry for path, entry in swapped.items() if entry}
-            return self.store.seal(batch, kept, self.store.marks(snapshot))
+        return self.store.edited(snapshot, {path: new for path, (old, new) in swaps.items() if files.get(path) == old})
 
     def _changes(self) -> dict[str, tuple[Entry, Entry | None]]:
         return {os.fsdecode(path): (before, after) for path, before, after in self._read().changes}
@@ -80,7 +82,3 @@ class Setups:
     def _write(self, notes: Notes) -> None:
         with explained(self.path):
             write_atomically(self.path, msgspec.json.encode(notes))
-
-
-def _digest(files: Files) -> str:
-    return hashlib.sha256(repr(sorted(each for each in files.items() if is_manifest(each[0]))).encode()).hexdigest()

@@ -1,11 +1,12 @@
 """Snapshots: the files of a directory at one moment, in a store of the pair's own. Every call blocks.
 
-A snapshot's id is the hash of its names, modes and bytes. The store is apart from the person's repository and
-borrows nothing from it, so no push can publish it and no `git gc` can break it. It holds:
+A snapshot's id is the hash of its names, modes and bytes. The store is apart from the person's repository, so no push
+can publish it. A worktree's files are left in the repository while they are as git wrote them. Once one changes, the
+store gets both versions, so no `git gc` can break a diff or an undo. It holds:
 
     objects/    contents and directories
     taken/ID    what is known of the files beside their contents; its time is when ID was last taken
-    seen/       for each directory, the entries of files that need not be read again
+    seen/       for each directory, by its inode, its last scan
     ignored/    for each directory, what git ignored in it when a task began there
     secrets/ID  where the content ID holds the value of a variable, for a later process that lacks the variable
     swaps/      for each worktree in which the old tests stand in for a task's, which files those are
@@ -17,25 +18,21 @@ import functools
 import os
 import re
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
 
 from bridge.sandbox import denials, masking
-from bridge.worktree import disk, known_secrets, listing, local_secrets
+from bridge.worktree import disk, known_secrets, listing, local_secrets, scans
 from bridge.worktree.errors import TreeError, explained, spelled
-from bridge.worktree.git import NO_CONFIG, Git, make_repository
-from bridge.worktree.objects import UNREADABLE, Batch, Entry, Files, Objects, lost, read_file
+from bridge.worktree.git import NO_CONFIG, Git, installed, make_repository
+from bridge.worktree.objects import EMPTY, Batch, Entry, Files, Objects, Trial, lost
 from store.files import write_atomically
 from store.pairs import Pair, digest, work_dir
 
-# A file that changed this recently may change again within one tick of the file system's clock.
-SETTLED_SECONDS = 2
 # A snapshot is taken before the log names it, so cleaning spares the recent ones.
 SPARED_SECONDS = 3600
-
-_Seen = dict[bytes, tuple[str, Entry]]
 
 
 class Snapshot(NamedTuple):
@@ -65,7 +62,7 @@ class Marks(msgspec.Struct):
 
 
 def differing(old: Files, new: Files) -> list[str]:
-    return sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
+    return sorted(path for path, _, _ in new.objects.differences(old.tree, new.tree))
 
 
 def leaving_out(paths: Iterable[str]) -> Callable[[str], bool]:
@@ -79,7 +76,7 @@ class Snapshots:
     def __init__(self, pair: Pair) -> None:
         self.dir, self.project = pair.path("snapshots"), pair.cwd
         self.scratch = os.path.join(self.dir, "scratch")
-        self.objects = Objects(os.path.join(self.dir, "objects"))
+        self.objects = Objects(os.path.join(self.dir, "objects"), self._fetch)
         self._pair = pair
 
     @functools.cached_property
@@ -104,7 +101,7 @@ class Snapshots:
     def files(self, id: str) -> Files:
         if not self.has(id):
             raise lost(id, self.dir)
-        return self.objects.files(id)
+        return Files(self.objects, id)
 
     def marks(self, id: str) -> Marks:
         try:
@@ -113,15 +110,31 @@ class Snapshots:
         except (FileNotFoundError, msgspec.DecodeError):
             raise lost(id, self.dir) from None
 
-    def take(self, dir: str, leave_out: Collection[str] = (), top: str = "") -> Snapshot:
-        """With the `top` of the directory's work tree, it holds all of that."""
+    def take(
+        self, dir: str, leave_out: Collection[str] = (), top: str = "", known: scans.Known | None = None
+    ) -> Snapshot:
+        """With the `top` of the directory's work tree, it holds all of that. What is `known` stays in git."""
         with self.writing(dir) as batch:
-            found = self._list(dir, leave_out, top)
-            files, seen = self._scan(dir, found, batch.add_file)
-            id = self.seal(batch, files, self._marks_of(dir, found))
-            write_atomically(self._about("seen", dir), msgspec.msgpack.encode(seen), durable=False)
-        unreadable = sorted(spelled(path) for path, entry in files.items() if entry == UNREADABLE)
-        return Snapshot(id, unreadable, sorted(map(spelled, found.litter)))
+            found, last = self._list(dir, leave_out, top), self._last_scan(top or dir)
+            scan = scans.Scanner(found, batch, known).run(last)
+            self._record(batch, scan.tree, self._marks_of(dir, found, scan))
+            if last.directories and not known:
+                self.keep_both_sides(last.tree, scan.tree)
+            if scan != last:
+                write_atomically(self.scan_of(top or dir), msgspec.msgpack.encode(scan), durable=False)
+        unreadable = sorted(spelled(os.fsdecode(path)) for path in scan.unreadable)
+        return Snapshot(scan.tree, unreadable, sorted(map(spelled, found.litter)))
+
+    def keep_both_sides(self, old: str, new: str) -> None:
+        """Of each file in which two snapshots differ."""
+        self._fetch({e.id for _, *sides in self.objects.differences(old, new) for e in sides if e and e.kept})
+
+    def edited(self, id: str, files: Mapping[str, Entry | None]) -> str:
+        """The snapshot with these files, and without those that are None."""
+        if not files:
+            return id
+        with self.writing(self.dir) as batch:
+            return self._record(batch, batch.add_tree(files, onto=id), self.marks(id))
 
     def note_ignored(self, dir: str) -> None:
         """A file that git ignores now is not shown when an edit of the rules exposes it, until it is committed."""
@@ -137,30 +150,44 @@ class Snapshots:
 
     def absent_from(self, id: str, paths: Collection[str]) -> list[str]:
         """Those of the paths at which, or under which, the snapshot has nothing."""
-        names = {spelled(path) for path in self.files(id)}
-        return [p for p in paths if not (any(n.startswith(p) for n in names) if p.endswith("/") else p in names)]
+        files = self.files(id)
+
+        def is_there(path: str) -> bool:
+            if "\\x" in path:  # It may be spelled.
+                return any(map(leaving_out([path]), files))
+            return files.has_directory(path) if path.endswith("/") else path in files
+
+        return [path for path in paths if not is_there(path)]
 
     def changed_since(self, dir: str, id: str, leave_out: Collection[str] = ()) -> list[str]:
         """The paths at which the directory differs from the snapshot. This writes nothing."""
         lacks_notes = self.marks(id).uncommitted is None  # Release 2 left out even those that git tracks.
         is_out = leaving_out([*leave_out, *([f"{listing.NOTES}/"] if lacks_notes else [])])
         with explained(dir):
-            now, _ = self._scan(dir, self._list(dir, leave_out), lambda path: read_file(path)[0])
-            return [spelled(path) for path in differing(self.files(id), now) if not is_out(path)]
+            trial = Trial(self.objects)
+            now = scans.Scanner(self._list(dir, leave_out), trial).run(self._last_scan(dir)).tree
+            return [spelled(path) for path in differing(self.files(id), Files(trial, now)) if not is_out(path)]
+
+    def scan_of(self, dir: str) -> str:
+        """Where its last scan is. That follows a worktree which is renamed."""
+        return self._path("seen", str(os.stat(dir).st_ino))
 
     def forget_directory(self, dir: str) -> None:
-        disk.delete(self._about("seen", dir))
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self.scan_of(dir))
 
     def clean(self, keep: Iterable[str]) -> int:
         """Forget all snapshots but these and the recent ones. Returns the bytes freed."""
         with explained(self.dir), disk.locked(self._path("lock")):
             before = disk.size(self.objects.dir)
-            for name in ("seen", "scratch"):
-                disk.delete(self._path(name))
+            disk.delete(self.scratch)
             reached: set[str] = set()
             for id in self._forget_all_but(set(keep)):
                 with contextlib.suppress(TreeError):  # What is left of a damaged one stays.
                     self.objects.mark(id, reached)
+            for entry in os.scandir(self._path("seen")) if os.path.isdir(self._path("seen")) else ():
+                if (tree := scans.read(entry.path).tree) == EMPTY or not self.has(tree):
+                    os.unlink(entry.path)
             for parent, _, names in os.walk(self.objects.dir):
                 for name in names:
                     if os.path.basename(parent) + name not in reached:
@@ -182,11 +209,27 @@ class Snapshots:
                 disk.make_directories(self._path(name))
             yield Batch(self.objects, drafts, self._note_secrets)
 
-    def seal(self, batch: Batch, files: Files, marks: Marks) -> str:
-        id = batch.add_tree(files)
+    def seal(self, batch: Batch, files: Mapping[str, Entry], marks: Marks) -> str:
+        return self._record(batch, batch.add_tree(files), marks)
+
+    def _record(self, batch: Batch, id: str, marks: Marks) -> str:
         batch.finish()
-        write_atomically(self._path("taken", id), msgspec.json.encode(marks))
+        if disk.read(path := self._path("taken", id)) == os.fsdecode(
+            data := msgspec.json.encode(marks, order="sorted")
+        ):
+            os.utime(path)
+        else:
+            write_atomically(path, data)
         return id
+
+    def _fetch(self, ids: Collection[str]) -> None:
+        """From the person's repository, as far as that still has them. Each is stored under its true hash."""
+        if (missing := [id for id in ids if not self.objects.has(id)]) and installed():
+            with self.writing(self.project) as batch:
+                with contextlib.suppress(TreeError):
+                    for data in Git(self.project).blobs(missing):
+                        batch.add(b"blob", data)
+                batch.finish()
 
     def _forget_all_but(self, keep: set[str]) -> Iterator[str]:
         disk.make_directories(self._path("taken"))
@@ -196,12 +239,11 @@ class Snapshots:
             else:
                 os.unlink(self._path("taken", id))
 
-    def _marks_of(self, dir: str, found: listing.Listing) -> Marks:
-        private = (path for path, status in found.files.items() if not status.st_mode & 0o077)
+    def _marks_of(self, dir: str, found: listing.Listing, scan: scans.Scan) -> Marks:
         return Marks(
             filtered={*map(spelled, found.filtered)},
             generated={*map(spelled, found.generated)},
-            private={*map(spelled, private)},
+            private={*map(spelled, scan.private())},
             uncommitted={*map(spelled, found.uncommitted)},
             exposed={*map(spelled, filter(leaving_out(self._once_ignored(dir)), found.uncommitted))},
             denied=[*map(spelled, denials.patterns(self.project, os.environ))],
@@ -218,38 +260,19 @@ class Snapshots:
     def _noted_secrets(self) -> Iterator[tuple[str, str]]:
         for id in os.listdir(self._path("secrets")) if os.path.isdir(self._path("secrets")) else []:
             with contextlib.suppress(TreeError, ValueError):  # The content was pruned, or the note is a draft.
-                data, spans = self.objects.read(id), msgspec.json.decode(disk.read(self._path("secrets", id)))
+                data, spans = self.objects.stored(id), msgspec.json.decode(disk.read(self._path("secrets", id)))
                 yield from ((data[start : start + length].decode(), name) for name, start, length in spans)
 
     def _list(self, dir: str, leave_out: Collection[str], top: str = "") -> listing.Listing:
         # Our own log, store and worktrees may lie in the project, and would change with every step.
         ours = (os.path.relpath(place, os.path.realpath(dir)) for place in (self._pair.base, work_dir(self._pair)))
-        is_out = leaving_out([*leave_out, *(f"{spelled(place)}/" for place in ours)])
         found = listing.of(dir, top)
-        found.files = {path: status for path, status in found.files.items() if not is_out(path)}
-        found.unreadable = {path for path in found.unreadable if not is_out(path)}
+        found.leave_out([*leave_out, *(f"{spelled(place)}/" for place in ours)])
         return found
 
-    def _scan(self, dir: str, found: listing.Listing, read: Callable[[str], Entry | None]) -> tuple[Files, _Seen]:
-        known, seen = self._load_seen(dir), {}
-        files = dict.fromkeys(found.unreadable, UNREADABLE)
-        settled = time.time() - SETTLED_SECONDS
-        for path, status in found.files.items():
-            key = os.fsencode(path)
-            stamp = f"{status.st_ino} {status.st_mode} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-            is_known = key in known and known[key][0] == stamp
-            if entry := known[key][1] if is_known else read(os.path.join(dir, path)):
-                files[path] = entry
-                if status.st_ctime < settled and entry != UNREADABLE:
-                    seen[key] = stamp, entry
-        return files, seen
-
-    def _load_seen(self, dir: str) -> _Seen:
-        try:
-            with open(self._about("seen", dir), "rb") as file:
-                return msgspec.msgpack.decode(file.read(), type=_Seen)
-        except (FileNotFoundError, msgspec.DecodeError):
-            return {}
+    def _last_scan(self, dir: str) -> scans.Scan:
+        scan = scans.read(self.scan_of(dir))
+        return scan if self.has(scan.tree) else scans.Scan()
 
     def _about(self, kind: str, dir: str) -> str:
         return self._path(kind, digest(os.path.realpath(dir))[:16])

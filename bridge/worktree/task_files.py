@@ -22,6 +22,7 @@ from bridge.worktree import (
     earlier_commits,
     guarded,
     manifests,
+    objects,
     old_tests,
     places,
     refs,
@@ -33,7 +34,6 @@ from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, listed, spelled
 from bridge.worktree.git import Git, find_top, installed
 from bridge.worktree.ignored import IgnoredFiles
-from bridge.worktree.objects import UNREADABLE
 from bridge.worktree.old_tests import Version
 from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshot, differing
@@ -194,11 +194,8 @@ class TaskFiles:
     def _too_big(self, files: list[Change]) -> list[str]:
         if not (unshown := {change.path for change in files if change.hidden in ("too_big", "filtered")}):
             return []
-        big = (
-            path
-            for path, entry in self.store.files(self.files.snapshot).items()
-            if not entry.kept and entry != UNREADABLE
-        )
+        changed = self.store.objects.differences(self.start(), self.files.snapshot)
+        big = (path for path, _, entry in changed if entry and not entry.kept and entry != objects.UNREADABLE)
         return sorted(unshown.intersection(map(spelled, big)))
 
     def old_tests(self, commands: Iterable[str]) -> dict[str, Version]:
@@ -300,10 +297,9 @@ def _directories(path: str) -> list[str]:
     return [path[: place + 1] for place, character in enumerate(path) if character == "/"]
 
 
-def _collapsed(added: list[str], before: Iterable[str]) -> list[str]:
+def _collapsed(added: list[str], before: objects.Files) -> list[str]:
     if len(added) <= NAMED_APART:
         return added
-    old = {directory for path in before for directory in _directories(path)}
-    tops = {path: next((directory for directory in _directories(path) if directory not in old), path) for path in added}
+    tops = {path: next((each for each in _directories(path) if not before.has_directory(each)), path) for path in added}
     counts = collections.Counter(tops.values())
     return sorted({top if counts[top] > NAMED_APART else path for path, top in tops.items()})

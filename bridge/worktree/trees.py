@@ -11,6 +11,8 @@
     trees/.NAME/setups    what its set-up changed, and for which manifests it ran
     trees/.NAME/index     its own index, while a check sees the work as committed
     trees/.NAME/draft     the worktree, while it is being made or deleted
+    trees/.NAME/spare     for one that is only for checks: what is needed to use it again
+    spares/NAME           the same with its files, from its removal to its next use or the last worktree's removal
 
 `trees` is in the pair's work directory. Its record in the person's repository is `.git/worktrees/abg-PAIR-NAME`.
 """
@@ -22,11 +24,24 @@ import shutil
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from bridge.worktree import baseline, checkout, clashes, commits, disk, listing, outputs, places, refs, restore, signing
+from bridge.worktree import (
+    baseline,
+    checkout,
+    clashes,
+    commits,
+    disk,
+    listing,
+    outputs,
+    places,
+    refs,
+    restore,
+    signing,
+    spares,
+)
 from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, explained, listed, spelled
 from bridge.worktree.git import Git, top_of
-from bridge.worktree.objects import Files
+from bridge.worktree.objects import Entry
 from bridge.worktree.repository import Repository
 from bridge.worktree.setups import Setups
 from bridge.worktree.snapshots import Snapshot, Snapshots
@@ -63,7 +78,7 @@ class Cleaned(NamedTuple):
 class Trees:
     def __init__(self, pair: Pair) -> None:
         self.pair, self.store = pair, Snapshots(pair)
-        self.root = os.path.join(work_dir(pair), "trees")
+        self.root, self.spares = (os.path.join(work_dir(pair), name) for name in ("trees", "spares"))
 
     @functools.cached_property
     def checks_temp(self) -> str:
@@ -102,7 +117,7 @@ class Trees:
     def size(self, name: str) -> int:
         return disk.size(self.top(name)) + disk.size(self._beside(name))
 
-    def create(self, name: str, base: str, snapshot: str | None = None) -> bool:
+    def create(self, name: str, base: str, snapshot: str | None = None, *, for_checks: bool = False) -> bool:
         """Make a worktree of the commit, with the snapshot's files if one is given. False if it was there already."""
         with self._turn(name):
             make_work_dir(self.pair)
@@ -113,7 +128,7 @@ class Trees:
             disk.delete(draft := self._beside(name, "draft"))
             os.mkdir(draft)
             try:
-                self._fill(name, draft, base, snapshot)
+                self._fill(name, draft, base, snapshot, for_checks)
             except (OSError, TreeError):
                 disk.delete(draft)  # It may be what filled the disk.
                 raise
@@ -121,9 +136,10 @@ class Trees:
             return True
 
     def fresh(self, name: str, commit: str) -> str:
-        """A worktree that holds the commit and nothing of its last use."""
-        self.discard(name)
-        self.create(name, commit)
+        """A worktree for checks alone, which holds the commit and nothing of its last use."""
+        with self._turn(name):
+            self._delete(name)
+        self.create(name, commit, for_checks=True)
         return self.dir(name)
 
     def lay(self, name: str, commit: str) -> None:
@@ -178,7 +194,7 @@ class Trees:
         if not (included := self._included(name)):
             return []
         with self._turn(name):
-            return sorted(listing.of(self.dir(name), self._scope(name)).files.keys() & included)
+            return sorted(filter(listing.of(self.dir(name), self._scope(name)).status, included))
 
     def show_committed(self, name: str, work: Work) -> None:
         """Have git in the worktree see the work as it will after the merge: tracked, and committed.
@@ -239,7 +255,7 @@ class Trees:
             found = clashes.mark(self.repository, top, merged, tip, os.path.join(self.temp(name), "conflicts"))
             now = self._take(name).id
             tracked = {places.from_project(self.repository.prefix, p) for p in Git(top).records("ls-files", "-z")}
-            litter = {path: entry for path, entry in self.store.files(now).items() if path not in tracked}
+            litter = {path: entry for path, entry in self.store.files(now).walk() if path not in tracked}
             return Carried(self._snapshot_of(name, tip, now, litter), now, merged.conflicts, found)
 
     def remove(self, name: str, work: Work | None = None, branch: str = "", leave_out: Collection[str] = ()) -> str:
@@ -252,12 +268,21 @@ class Trees:
                 work = self._work_in(name, work, leave_out)
             ref = self._keep(name, work, branch) if work else ""
             self._delete(name)
-            return ref
+        self.drop_spares()
+        return ref
 
     def discard(self, name: str) -> None:
         """Delete a worktree that holds nobody's work."""
         with self._turn(name):
             self._delete(name)
+        self.drop_spares()
+
+    def drop_spares(self) -> None:
+        """If no worktree is left, since no merge is then to come."""
+        for name in os.listdir(self.spares) if os.path.isdir(self.spares) and not self.names() else ():
+            with self._turn(name):
+                self._delete_files(os.path.join(self.spares, name, "files"))
+                disk.delete(os.path.join(self.spares, name))
 
     @functools.cached_property
     def _inside(self) -> str:
@@ -297,7 +322,7 @@ class Trees:
     def _scope(self, name: str) -> str:
         return self.top(name) if os.path.exists(self._beside(name, "whole")) else ""
 
-    def _snapshot_of(self, name: str, commit: str, now: str, beside: Files) -> str:
+    def _snapshot_of(self, name: str, commit: str, now: str, beside: dict[str, Entry]) -> str:
         if top := self._scope(name):
             whole = Repository(top, self.store.dir)
             return baseline.whole_snapshot_of(self.store, whole, self.repository.prefix, commit, now, beside)
@@ -308,12 +333,18 @@ class Trees:
         checkout.register(self.repository, self._record(name), self.top(name), commit)
         disk.delete(self._beside(name, "index"))
 
-    def _fill(self, name: str, draft: str, base: str, snapshot: str | None) -> None:
+    def _fill(self, name: str, draft: str, base: str, snapshot: str | None, for_checks: bool) -> None:
         self.setups(name).forget()
         disk.delete(record := self._record(name))
         self._register(name, base)
+        index, spare = os.path.join(record, "index"), self._beside(name, "spare")
+        disk.delete(spare)
+        if for_checks and os.path.isdir(parked := os.path.join(self.spares, name)):
+            os.rename(parked, spare)
+            spares.use(spare, self.repository, base, draft, index)
+            self._delete_files(os.path.join(spare, "files"))
         checkout.link(draft, record)
-        checkout.read_tree(self.repository, draft, os.path.join(record, "index"), base, files=True)
+        checkout.read_tree(self.repository, draft, index, base, files=True)
         prefix, copied = self.repository.prefix, checkout.copy_included(self.repository, draft, self.pair.base)
         disk.write(
             self._beside(name, "included"), "".join(f"{spelled(places.from_project(prefix, p))}\0" for p in copied)
@@ -323,11 +354,15 @@ class Trees:
         if is_whole:
             disk.write(marker, "")
         os.makedirs(dir := os.path.join(draft, self._inside), exist_ok=True)
+        scope = draft if is_whole else ""
+        first = self.store.take(dir, self._included(name), scope, checkout.as_written(self.repository, base))
+        if for_checks:
+            spares.note(spare, self.store, self.repository, base, draft, index, first.id)
         if snapshot:
-            restore.reset(self.store, dir, snapshot, self._included(name), draft if is_whole else "")
+            restore.reset(self.store, dir, snapshot, self._included(name), scope)
 
     def _is_whole(self, snapshot: str, base: str) -> bool:
-        if any(path.startswith(places.UP) for path in self.store.files(snapshot)):
+        if not self.repository.prefix or self.store.files(snapshot).at(".."):
             return True
         return all(path.startswith(self.repository.prefix) for path in self.repository.git.entries(base))
 
@@ -362,14 +397,22 @@ class Trees:
 
     def _delete(self, name: str) -> None:
         disk.make_directories(self._beside(name))
-        disk.delete(draft := self._beside(name, "draft"))
-        if self.exists(name):
+        self._delete_files(draft := self._beside(name, "draft"))
+        if self.exists(name) and os.path.isdir(spare := self._beside(name, "spare")):
+            os.rename(self.top(name), os.path.join(spare, "files"))
+            disk.make_directories(self.spares)
+            os.rename(spare, os.path.join(self.spares, name))
+        elif self.exists(name):
             os.rename(self.top(name), draft)
         with contextlib.suppress(TreeError):  # With no repository, there is no record.
             disk.delete(os.path.join(self._record(name), "gitdir"))  # From here on git overlooks it.
             disk.delete(self._record(name))
-        self.store.forget_directory(self.dir(name))
+        self._delete_files(draft)
         disk.delete(self._beside(name))
+
+    def _delete_files(self, top: str) -> None:
+        self.store.forget_directory(top)
+        disk.delete(top)
 
 
 def _essentials(record: str) -> list[str]:

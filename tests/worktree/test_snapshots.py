@@ -5,7 +5,7 @@ import time
 import msgspec
 import pytest
 
-from bridge.worktree import changes, objects, snapshots
+from bridge.worktree import changes, objects, scans, snapshots
 from bridge.worktree import git as git_module
 from bridge.worktree.changes import Change
 from bridge.worktree.errors import TreeError
@@ -141,7 +141,7 @@ def test_what_cannot_be_read_is_named(store, repo):
 
 
 def test_a_file_is_read_again_only_if_it_may_have_changed(store, repo, monkeypatch):
-    monkeypatch.setattr(snapshots, "SETTLED_SECONDS", -1)
+    monkeypatch.setattr(scans, "SETTLED_SECONDS", -1)
     before, read = take(store, repo), []
     monkeypatch.setattr(objects, "read_file", lambda path, real=objects.read_file: read.append(path) or real(path))
     time.sleep(0.02)  # One tick of the file system's clock.
@@ -150,7 +150,7 @@ def test_a_file_is_read_again_only_if_it_may_have_changed(store, repo, monkeypat
 
 
 def test_cleaning_keeps_the_named_and_the_recent(store, repo, monkeypatch):
-    monkeypatch.setattr(snapshots, "SETTLED_SECONDS", -1)
+    monkeypatch.setattr(scans, "SETTLED_SECONDS", -1)
     first = take(store, repo)
     sh(repo, "echo new > a")
     second = take(store, repo)
