@@ -38,13 +38,18 @@ class Disk:
         """In a thread. Once begun, it runs to its end even if the caller is cancelled."""
         return await anyio.to_thread.run_sync(blocking, *arguments)
 
-    async def run_check(self, trees: Trees, tree: str, job: RunCheck | TryCheck | RunOldTests) -> checks.CheckResult:
-        """The ignored files that it makes are noted, so that none is taken for the builder's."""
+    async def run_check(
+        self, trees: Trees, tree: str, job: RunCheck | TryCheck | RunOldTests, *, now: str = ""
+    ) -> checks.CheckResult:
+        """The ignored files that it makes are noted, so that none is taken for the builder's.
+
+        `now` is a snapshot of the tree, if one has just been taken.
+        """
         if tree == MERGE or job.check.label == COMMAND:
-            return await self.run_in(trees, tree, job)
+            return await self.run_in(trees, tree, job, now)
         ignored = TaskFiles(trees, job.files).ignored
         before = await self.call(ignored.new_source)
-        result = await self.run_in(trees, tree, job)
+        result = await self.run_in(trees, tree, job, now)
         await self.call(ignored.note_generated, before)
         return result
 
@@ -57,12 +62,14 @@ class Disk:
         """Where the last daemon died while the old tests stood in."""
         old_tests.put_all_back(self.trees().store)
 
-    async def run_in(self, trees: Trees, tree: str, job: RunCheck | TryCheck | RunOldTests) -> checks.CheckResult:
+    async def run_in(
+        self, trees: Trees, tree: str, job: RunCheck | TryCheck | RunOldTests, now: str
+    ) -> checks.CheckResult:
         run = partial(checks.run_for, trees, tree, job.check, job.access, reviewed=job.reviewed)
         if tree != job.task:  # The person's tree, or that of a merge.
             return await run()
         if job.check.lane != "setup":
-            async with self.as_committed(TaskFiles(trees, job.files)):
+            async with self.as_committed(TaskFiles(trees, job.files), now):
                 return await run()
         setup = await self.call(SetupRun, TaskFiles(trees, job.files), job)
         result = await run()
@@ -72,9 +79,9 @@ class Disk:
         return result._replace(outcome="unavailable") if is_hindered else result
 
     @asynccontextmanager
-    async def as_committed(self, files: TaskFiles) -> AsyncIterator[None]:
+    async def as_committed(self, files: TaskFiles, now: str) -> AsyncIterator[None]:
         try:
-            await self.call(files.show_committed)
+            await self.call(files.show_committed, now)
             yield
         finally:
             with anyio.CancelScope(shield=True):

@@ -126,7 +126,7 @@ class Workspace:
         since: str = "",
     ) -> Checked:
         before = (await self.disk.call(take)).id
-        ran = await self.disk.run_check(files.trees, tree, job)
+        ran = await self.disk.run_check(files.trees, tree, job, now=before)
         changes = await self.disk.call(lambda: files.changes(since or before, take().id))
         return Checked(ran.outcome, ran.exit_code, ran.output, ran.seconds, before, changes)
 

@@ -6,7 +6,6 @@ import tempfile
 from bridge.fleet import records
 from bridge.worktree import checkout
 from bridge.worktree.errors import TreeError, listed, spelled
-from bridge.worktree.git import SUBMODULE
 from bridge.worktree.repository import LFS, Repository
 from protocol.visible import one_line
 from store.pairs import Pair
@@ -26,10 +25,10 @@ def obstacle(dir: str) -> str:
 
 
 def _check(repository: Repository) -> None:
-    git, entries = repository.git, repository.git.entries("HEAD")
-    if submodules := [path for path, (mode, _) in entries.items() if mode == SUBMODULE]:
+    git = repository.git
+    if submodules := git.submodules("HEAD"):
         raise TreeError(f"Workers get no submodule, and this project has {listed(submodules)}. {ELSEWHERE}")
-    if large := [path for path, _, name in git.attributes(entries, "filter") if name == LFS]:
+    if large := [path for path, _, name in git.attributes(git.paths("HEAD"), "filter") if name == LFS]:
         raise TreeError(f"Workers get no LFS file, and this project has {listed(large)}. {ELSEWHERE}")
     if git.settings(r"^(remote\..*\.promisor|extensions\.partialclone)$"):
         raise TreeError("A partial clone lacks files that workers need. Clone it without --filter; --depth will do.")

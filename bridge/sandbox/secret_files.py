@@ -25,6 +25,7 @@ _PERHAPS = re.compile(
     r"|\.?(credentials|secrets?|client_secret.*)(\.(json|ya?ml|toml|ini|txt))?",
     re.I,
 )
+_USUAL = re.compile("|".join(each.pattern for each in (_VARIABLES, _KEYS, _PERHAPS)), re.I)
 _KEY_FILE = re.compile(
     rb"\s*(\xef\xbb\xbf)?(-----BEGIN|Bag Attributes|# created: |AGE-SECRET-KEY-|\{.*\"private_key\")", re.S
 )
@@ -37,9 +38,8 @@ _LOGINS = {"netrc": re.compile(r"\bpassword\s+(\S+)"), "pgpass": re.compile(r"^(
 
 def may_be_secret(path: str) -> bool:
     """By its name alone."""
-    name = posixpath.basename(path)
-    is_usual = any(pattern.fullmatch(name) for pattern in (_VARIABLES, _KEYS, _PERHAPS))
-    return is_usual and not _EXAMPLE.search(name) and not _SOURCE.fullmatch(name)
+    name = path.rpartition("/")[2]
+    return bool(_USUAL.fullmatch(name)) and not _EXAMPLE.search(name) and not _SOURCE.fullmatch(name)
 
 
 def is_secret(path: str, data: bytes) -> bool:

@@ -18,8 +18,7 @@ def prepare(trees: Trees, name: str, commit: str) -> Prepared:
         raise TreeError(f"The commit {commit[:12]} begins a history of its own, so it cannot be carried onto another.")
     if trees.exists(name):
         trees.remove(name)
-    trees.create(name, parent)
-    start = trees.snapshot(name).id
+    start = trees.create(name, parent)
     trees.lay(name, commit)
     return Prepared(trees.dir(name), parent, start, snapshot=trees.snapshot(name).id)
 

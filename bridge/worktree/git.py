@@ -157,6 +157,9 @@ class Git(NamedTuple):
         rows = (record.partition("\t") for record in self.stream("ls-tree", "-r", "-z", *options, tree))
         return {path: (fields[:6], fields.split()[2]) for fields, _, path in rows}
 
+    def paths(self, tree: str) -> Iterator[str]:
+        return self.stream("ls-tree", "-r", "-z", "--name-only", tree)
+
     def submodules(self, tree: str) -> dict[str, str]:
         """The commit of each."""
         return {path: id for path, (mode, id) in self.entries(tree, "-d").items() if mode == SUBMODULE}

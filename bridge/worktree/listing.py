@@ -21,9 +21,9 @@ _LITTER = re.compile(
 )
 _CLOSED_DIRECTORY = re.compile(r"^warning: could not open directory '(.*)/': Permission denied$", re.M)
 # These work on many records at once, since a project may have a hundred thousand.
-_UNTRACKED = re.compile(r"\0\? ([^\0]*)")
-_STAGE = re.compile(r"\0[A-Z] \d{6} [0-9a-f]+ \d\t")
-_SUBMODULE = re.compile(rf"\0[A-Z] {SUBMODULE} [0-9a-f]+ \d\t([^\0]*)")
+_UNTRACKED = re.compile(r"\0[?K] ([^\0]*)")
+_STAGE = re.compile(r"\0[HSM] \d{6} [0-9a-f]+ \d\t")
+_SUBMODULE = re.compile(rf"\0[HSM] {SUBMODULE} [0-9a-f]+ \d\t([^\0]*)")
 _IN_ONE_DIRECTORY = re.compile(r"(((?:[^\0]*/)?)[^\0/]*\0(?:\2[^\0/]*\0)*)")
 # Attributes by which a file may differ from what git stores, and yet be of the same size.
 _RECODING = ("filter", "ident", "working-tree-encoding")
@@ -179,12 +179,14 @@ def _ask(git: Git) -> tuple[dict[str, str], list[str], set[str], str]:
     """The tracked names by directory, the untracked paths, the submodules, and git's warnings."""
     names: dict[str, str] = {}
     untracked, submodules, warnings = list[str](), set[str](), list[str]()
-    for piece in git.pieces("ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard", warn=warnings.append):
+    # Only `--killed` names a repository that has taken a tracked file's place.
+    kinds = ("--stage", "--others", "--killed")
+    for piece in git.pieces("ls-files", "-z", "-t", *kinds, "--exclude-standard", warn=warnings.append):
         records = f"\0{piece}"
         untracked += _UNTRACKED.findall(records)
         submodules.update(_SUBMODULE.findall(records) if SUBMODULE in records else ())
         _group(_STAGE.sub("\0", _UNTRACKED.sub("", records))[1:], names)
-    return names, untracked, submodules, warnings[0]
+    return names, sorted({*untracked}), submodules, warnings[0]
 
 
 def _paths(names: dict[str, str]) -> Iterator[str]:

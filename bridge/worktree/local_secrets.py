@@ -66,8 +66,7 @@ def _tracked(top: str, paths: Collection[str]) -> set[str]:
     """Git would take one of these for changed or deleted if it were hidden."""
     with contextlib.suppress(TreeError):
         if installed():
-            every = (f"{top}/{path}" for path in Git(top).stream("ls-tree", "-r", "-z", "--name-only", "HEAD"))
-            return {path for path in every if path in paths}
+            return {full for path in Git(top).paths("HEAD") if (full := os.path.join(top, path)) in paths}
     return set()
 
 

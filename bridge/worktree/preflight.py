@@ -111,8 +111,7 @@ def _lacking(repository: Repository, commit: str) -> Iterator[str]:
             f"These submodules will be empty in the worktrees: {listed(missing)}. "
             "`git submodule update --init --recursive` fetches them."
         )
-    paths = (piece[:-1] for piece in repository.git.pieces("ls-tree", "-r", "-z", "--name-only", commit) if piece)
-    filters = {path: name for path, _, name in repository.git.attributes(paths, "filter")}
+    filters = {path: name for path, _, name in repository.git.attributes(repository.git.paths(commit), "filter")}
     if LFS in filters.values() and not repository.has_lfs:
         yield "LFS files will be pointers in the worktrees. Install git-lfs, then `git lfs install; git lfs pull`."
     if stored := [path for path, name in filters.items() if name in repository.filters - {LFS}]:

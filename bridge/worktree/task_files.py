@@ -109,14 +109,14 @@ class TaskFiles:
         if self.files.start and self.store.has(self.files.start):  # It was reopened.
             if self.tree:
                 self.rebuild()
-            return Prepared(self.dir, self.files.base, self.files.start)
+            return Prepared(self.dir, self.files.base, self.files.start, snapshot="" if self.tree else self.take().id)
         if terms.kind in ("review", "fix"):
             found = baseline.of(self.store, self.dir, terms.base or None)
             return Prepared(self.dir, found.commit, found.start)
-        if not self.tree:
-            self.store.note_ignored(self.dir)
-        base = self._make_worktree(terms) if self.tree else _head(self.dir)
-        return Prepared(self.dir, base, self.take().id)
+        if self.tree:
+            return self._make_worktree(terms)
+        self.store.note_ignored(self.dir)
+        return Prepared(self.dir, _head(self.dir), self.take().id)
 
     def _hide_state_directory(self) -> None:
         """Where it lies in the project, an agent's `git add -A` would take our logs along."""
@@ -125,7 +125,7 @@ class TaskFiles:
         if pair.base != pair.cwd and disk.within(pair.base, [pair.cwd]) and not os.path.exists(ignore):
             disk.write(ignore, "*\n")
 
-    def _make_worktree(self, terms: Terms) -> str:
+    def _make_worktree(self, terms: Terms) -> Prepared:
         repository = self.trees.repository
         base = (terms.into and repository.tip(terms.into)) or repository.resolve(terms.base or "HEAD")
         if not base:
@@ -133,8 +133,8 @@ class TaskFiles:
         repository.identity()
         if self.trees.exists(self.tree):  # An earlier try was cut, and the branch may have moved since.
             self.trees.remove(self.tree)
-        self.trees.create(self.tree, base)
-        return base
+        start = self.trees.create(self.tree, base)
+        return Prepared(self.dir, base, self.take().id if self.files.left_out else start)
 
     def rebuild(self) -> None:
         self.trees.create(self.tree, self.work.base, self.work.snapshot)
@@ -227,9 +227,9 @@ class TaskFiles:
         needs_setup |= self.trees.setups(self.tree).is_outdated(self.files.snapshot)
         return Cleaned(tuple(moved), to=self.trees.set_aside(self.tree), needs_setup=needs_setup)
 
-    def show_committed(self) -> None:
-        """The files as they are, since an agent may ask for a check in mid-work."""
-        if (now := self.take().id) != self.work.start:
+    def show_committed(self, now: str = "") -> None:
+        """The files as they are `now`, since an agent may ask for a check in mid-work."""
+        if (now := now or self.take().id) != self.work.start:
             self.trees.show_committed(self.tree, self.work._replace(snapshot=now))
 
     def reset(self) -> None:

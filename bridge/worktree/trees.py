@@ -117,23 +117,26 @@ class Trees:
     def size(self, name: str) -> int:
         return disk.size(self.top(name)) + disk.size(self._beside(name))
 
-    def create(self, name: str, base: str, snapshot: str | None = None, *, for_checks: bool = False) -> bool:
-        """Make a worktree of the commit, with the snapshot's files if one is given. False if it was there already."""
+    def create(self, name: str, base: str, snapshot: str | None = None, *, for_checks: bool = False) -> str:
+        """Make a worktree of the commit, with the snapshot's files if one is given.
+
+        Returns a snapshot of the commit as it was checked out, or nothing if the worktree was there already.
+        """
         with self._turn(name):
             make_work_dir(self.pair)
             disk.make_directories(self.temp(name))
             if self.exists(name):
                 self._mend(name, base)
-                return False
+                return ""
             disk.delete(draft := self._beside(name, "draft"))
             os.mkdir(draft)
             try:
-                self._fill(name, draft, base, snapshot, for_checks)
+                first = self._fill(name, draft, base, snapshot, for_checks)
             except (OSError, TreeError):
                 disk.delete(draft)  # It may be what filled the disk.
                 raise
             os.rename(draft, self.top(name))
-            return True
+            return first
 
     def fresh(self, name: str, commit: str) -> str:
         """A worktree for checks alone, which holds the commit and nothing of its last use."""
@@ -333,7 +336,7 @@ class Trees:
         checkout.register(self.repository, self._record(name), self.top(name), commit)
         disk.delete(self._beside(name, "index"))
 
-    def _fill(self, name: str, draft: str, base: str, snapshot: str | None, for_checks: bool) -> None:
+    def _fill(self, name: str, draft: str, base: str, snapshot: str | None, for_checks: bool) -> str:
         self.setups(name).forget()
         disk.delete(record := self._record(name))
         self._register(name, base)
@@ -360,6 +363,7 @@ class Trees:
             spares.note(spare, self.store, self.repository, base, draft, index, first.id)
         if snapshot:
             restore.reset(self.store, dir, snapshot, self._included(name), scope)
+        return first.id
 
     def _is_whole(self, snapshot: str, base: str) -> bool:
         if not self.repository.prefix or self.store.files(snapshot).at(".."):

@@ -327,7 +327,7 @@ class Disk:
         copy = self.repository.tree_at("") | (self.repository.old_tests(job.files) if old else {})
         return await self.run_check(None, "", job, copy, with_old_tests=old)
 
-    async def run_check(self, trees, tree, job, copy=None, with_old_tests=True):
+    async def run_check(self, trees, tree, job, copy=None, with_old_tests=True, now=""):
         running = self.serial_checks if job.access.serial_checks else []
         running.append(job.task)
         self.world.watch.checks_run(running)

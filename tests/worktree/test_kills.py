@@ -4,6 +4,7 @@ import itertools
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -49,11 +50,11 @@ def through_kills(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "scratch"))  # For what the killed leave.
     (tmp_path / "scratch").mkdir()
 
-    def run(job, holds=lambda: True):
+    def run(job, holds=lambda: True, stride=2):
         step = 0
         while dies_at(step, job, str(tmp_path)):
             assert holds(), step
-            step += 2
+            step += stride
         assert step > 2
         return job()
 
@@ -81,6 +82,24 @@ def test_a_task_from_its_worktree_to_its_removal(trees, repo, through_kills):
         *("both", "later", "abg/t1-x")
     ]
     assert trees.names() == ["t0"] and len(os.listdir(repo / ".git/worktrees")) == 1
+
+
+def test_a_tree_for_checks_that_is_used_again(trees, repo, through_kills, monkeypatch):
+    monkeypatch.setattr("bridge.worktree.scans.SETTLED_SECONDS", -1)
+    new = trees.commit("t1", work := build(trees, "t1", "echo new > a"), "night", "New").commit
+
+    def again():
+        if not trees.exists("merge"):
+            trees.fresh("merge", work.base)
+        Path(trees.top("merge"), "left.log").touch()
+        trees.fresh("merge", new)
+
+    def is_whole():
+        return not trees.exists("merge") or Path(trees.top("merge"), "sub/b").read_text() == "two\n"
+
+    trees.fresh("merge", work.base)
+    through_kills(again, is_whole, stride=5)
+    assert contents(trees.top("merge"), but=".git") == contents(trees.top("t1"), but=".git")
 
 
 def test_undo(store, repo, through_kills):

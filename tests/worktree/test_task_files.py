@@ -38,6 +38,13 @@ def test_a_task_of_release_1_starts_at_its_base_commit(trees, repo):
     assert len(TaskFiles(trees, Files("t1", False)).look().changes.added) == 4
 
 
+def test_a_task_that_is_reopened_in_place_is_told_the_files_as_they_are_now(trees, repo):
+    task = begin(trees)
+    sh(repo, "echo later > a")
+    prepared = task.prepare(IN_PLACE)
+    assert prepared.start == task.files.start and task.changes(prepared.start, prepared.snapshot).altered == ("a",)
+
+
 def test_a_big_new_directory_is_named_in_place_of_its_files(trees, repo):
     task = begin(trees)
     sh(repo, "mkdir -p sub/out few; touch few/x; cd sub/out; touch $(seq 60)")
