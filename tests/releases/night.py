@@ -111,7 +111,8 @@ def pack(sandbox, path):
 def unpack(sandbox, path):
     """As if it had all been written in this sandbox, last night."""
     with tarfile.open(path) as archive:
-        archive.extractall(sandbox.root, filter="tar")
+        archive.extraction_filter = getattr(tarfile, "tar_filter", None)  # Python has it from 3.11.4.
+        archive.extractall(sandbox.root)
     old, new = (sandbox.root / "root").read_text(), str(sandbox.root)
     [pair] = sandbox.state.glob("bridges/*")
     # The name of a worktree's record has a digest of the pair's directory.
