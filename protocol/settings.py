@@ -65,3 +65,6 @@ class Settings(Struct, frozen=True, rename="camel"):
     reminder_seconds: float = 20
     retry_seconds: float = 2
     liveness_seconds: float = 3
+    forge_seconds: float = 60
+    ci_start_seconds: float = 90
+    ci_seconds: float = 7200

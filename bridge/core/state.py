@@ -9,6 +9,7 @@ from bridge.core.budget.ledger import Ledger
 from bridge.core.fleet.state import Fleet
 from bridge.core.inbox_kinds import Entry as Entry
 from bridge.core.pair import FOUNDERS
+from bridge.core.pulls.state import ForgeState
 from bridge.core.tasks.state import AllowanceUse, Run, SpentWorktree, Task
 from protocol.events.agents import AgentJoined, Traits
 from protocol.events.branches import ResetIntended
@@ -341,6 +342,7 @@ class State(Struct):
     tasks: dict[str, Task] = {}
     board: Board = field(default_factory=Board)
     runs: dict[str, Run] = {}
+    forge: ForgeState = field(default_factory=ForgeState)
 
     @property
     def tasks_under_way(self) -> tuple[str, ...]:

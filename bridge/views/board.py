@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from bridge.views import task_words
+from bridge.views import pulls, task_words
 from bridge.views.task_view import TaskView
 
 
@@ -40,7 +40,9 @@ def details(task: TaskView) -> Iterator[str]:
         yield f"built on {task.machine}"
     if task.round > 1:
         yield f"round {task.round}"
-    if task.commit and not task.gone:
+    if pull := task.pull:
+        yield f"{f'#{pull.number}' if pull.number else 'pull request'} {pulls.standing(pull)}"
+    elif task.commit and not task.gone:
         yield f"on {task.branch}"
     if task.files:
         yield task_words.totals(task)

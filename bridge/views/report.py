@@ -14,7 +14,7 @@ from bridge.views import history, safeguard_words, status, task_words
 from bridge.views.inbox import EntryView
 from bridge.views.phrases import listed
 from bridge.views.stats import stats
-from bridge.views.task_view import OpenFinding, Standing
+from bridge.views.task_view import IssueView, OpenFinding, PullView, Standing
 from bridge.views.tasks import TaskView, task_views
 from bridge.views.team import Team
 from protocol.events.attention import HoldLifted, HoldPlaced
@@ -76,6 +76,8 @@ class TaskInBrief(Standing, kw_only=True):
     ended_at: float | None
     branch: str | None
     commit: str | None
+    issue: IssueView | None
+    pull: PullView | None
     files: tuple[FileChange, ...]
     guarded: tuple[GuardedChange, ...]
     description: Description
@@ -165,7 +167,7 @@ def crashes(log: Log, state: State, since: float) -> int:
 def branches(pair: Pair, tasks: list[TaskView], work: Work) -> list[Branch]:
     by_name: dict[str, list[TaskView]] = {}
     for task in tasks:
-        if name := task.branch or (not task.outcome and task.into):
+        if not task.pull and (name := task.branch or (not task.outcome and task.into)):
             by_name.setdefault(name, []).append(task)
     return [branch(pair, name, own, work) for name, own in by_name.items()]
 
@@ -205,10 +207,14 @@ def in_brief(view: TaskView, tokens: int | None) -> TaskInBrief:
     )
 
 
+def is_to_take(view: TaskView, work: Work) -> bool:
+    return view.pull.state in ("unopened", "open") if view.pull else work.is_to_take(view)
+
+
 def report(pair: Pair, log: Log, state: State, since: float, work: Work) -> Report:
     now, figures = status.status(pair, state), stats(log, since, through=state.seq)
     every = task_views(log, state, now.daemon.running)
-    views = [work.complete(view) for view in every if not has_ended_before(view, since) or work.is_to_take(view)]
+    views = [work.complete(view) for view in every if not has_ended_before(view, since) or is_to_take(view, work)]
     tasks = [in_brief(view, figures["byTask"].get(view.id, {}).get("total")) for view in views]
     messages = log.select(MessageQueued, after=history.seq_before(log, since), through=state.seq)
     return Report(

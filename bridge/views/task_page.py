@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 
 from bridge.core.state import title
 from bridge.core.tasks import check_output
+from bridge.views import pulls
 from bridge.views import task_words as words
 from bridge.views.phrases import clock, counted, listed, spaced, span
 from bridge.views.task_view import Author, CheckRun, JudgedCriterion, Judgement, OpenFinding, TaskView
@@ -105,7 +106,11 @@ def facts(view: TaskView, public: bool) -> Iterator[str | None]:
     yield view.origin and f"follows up {view.origin}"
     if view.earlier_ends:
         yield "reopened"
-    if view.commit and view.gone:
+    if (issue := view.issue) and not public:
+        yield f"issue {issue.url}" + (f", {issue.withdrawn}" if issue.withdrawn else "")
+    if view.pull:
+        yield None if public else f"pull request {pulls.link(view.pull)}"
+    elif view.commit and view.gone:
         yield f"was {view.commit[:10]} on {view.branch}"
     elif view.commit:
         yield f"{'merged into' if view.into else 'on the branch'} {view.branch} as {view.commit[:10]}"

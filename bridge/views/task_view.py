@@ -7,6 +7,7 @@ from msgspec import UNSET, Struct, UnsetType, field
 from bridge.core.tasks.description import Description
 from protocol.events.base import Value
 from protocol.events.files import BrokenTests, CheckOutcome, FileChange, GuardedChange
+from protocol.events.pulls import CiVerdict, PullObstacle
 from protocol.events.tasks import Check, Criterion, Finding, Outcome, Result, TaskKind, Verdict
 
 
@@ -131,6 +132,31 @@ class EarlierEnd(Value, frozen=True):
     commit: str | None
 
 
+class IssueView(Value, frozen=True):
+    number: int
+    url: str
+    withdrawn: str | None = None  # `closed` or `unlabelled`.
+
+
+class PullView(Value, frozen=True, kw_only=True):
+    """`ci` is that of its `head`. The checks and the review speak for `pushed`, our own last commit there."""
+
+    url: str | None
+    number: int | None
+    state: str  # `unopened`, `open`, `merged` or `closed`.
+    draft: bool
+    branch: str
+    base: str
+    stacked_on: int | None
+    head: str | None
+    pushed: str | None
+    has_others: bool  # Somebody else has committed to it.
+    is_behind: bool  # Approved work has yet to be pushed.
+    ci: CiVerdict | None
+    ci_checks: tuple[str, ...]  # Those that fail, or else those that have not ended.
+    obstacle: PullObstacle | None
+
+
 class Standing(Struct, kw_only=True, rename="camel"):
     """Where a task stands. `state` is the step of an open task, and the outcome of one that has ended.
 
@@ -193,6 +219,8 @@ class TaskView(Standing, kw_only=True):
     branch: str | None = None
     commit: str | None = None
     unsigned: bool = False
+    issue: IssueView | None = None
+    pull: PullView | None = None
     failed_merges: tuple[FailedMerge, ...] = ()
     # What was said and proven.
     criteria: tuple[JudgedCriterion, ...]

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from bridge.core.state import title
 from bridge.core.tasks.cautions import flaky
-from bridge.views import safeguard_words
+from bridge.views import pulls, safeguard_words
 from bridge.views.phrases import counted, listed, spaced
 from bridge.views.task_view import Judgement, Standing, TaskView
 from protocol.events.files import FileChange, GuardedChange
@@ -69,6 +69,7 @@ def cautions(view: TaskView) -> Iterator[str]:
         yield NO_CHECKS if view.outcome == "approved" else NO_PROOF
     if view.unsigned and view.commit:
         yield UNSIGNED
+    yield from pulls.cautions(view.pull)
     yield from view.review_cautions
     yield from safeguard_words.unseen_files(view)
     runs = (*view.baseline_runs, *view.check_runs, *view.merge_runs)

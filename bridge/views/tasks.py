@@ -9,6 +9,7 @@ from bridge.core.fleet.state import AT
 from bridge.core.state import State
 from bridge.core.tasks.scheduling import obstacle, provider_wait, quota_wait
 from bridge.core.tasks.state import Task
+from bridge.views import pulls
 from bridge.views.task_story import FOLDS, Story
 from bridge.views.task_view import Session, Standing
 from bridge.views.task_view import TaskView as TaskView
@@ -39,7 +40,10 @@ class Stories:
             self.take(record)
             self.seq = record.seq
         standings = {task.id: standing(state, task) for task in state.tasks.values()}
-        return [story.look(standings.get(task_id), daemon_alive) for task_id, story in self.by_id.items()]
+        views = [story.look(standings.get(task_id), daemon_alive) for task_id, story in self.by_id.items()]
+        for view in views if (forge := state.forge).repository else ():
+            view.issue, view.pull = pulls.issue_view(forge, view.id), pulls.pull_view(forge, forge.pull_of(view.id))
+        return views
 
     def take(self, record: Record) -> None:
         match event := record.event:

@@ -94,7 +94,7 @@ class TaskWork:
 
     def place_of(self, view: TaskView) -> whereabouts.Whereabouts | None:
         """None for a task that was not merged, or where git cannot be asked."""
-        if not (view.commit and view.branch):
+        if view.pull or not (view.commit and view.branch):  # Of a pull request, the forge says what has come.
             return None
         try:
             return whereabouts.judge(*self.search(view.commit, view.branch), dropped=view.gone == "dropped")

@@ -15,6 +15,7 @@ from protocol.events import (
     mail,
     outages,
     process,
+    pulls,
     repairs,
     resumes,
     runs,
@@ -39,6 +40,7 @@ MODULES = (
     runs,
     branches,
     fleet,
+    pulls,
     alerts,
     repairs,
 )

@@ -80,6 +80,8 @@ class Terms(Value, frozen=True, omit_defaults=True):
     mends: tuple[int, ...] = ()  # Where the verdicts are whose findings a `fix` begins with.
     red_base: bool = False
     signoff: bool = False
+    pr: str = ""  # The branch on the forge for which its work becomes a pull request.
+    draft: bool = False
 
 
 class EarlierCommit(Value, frozen=True):

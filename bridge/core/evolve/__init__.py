@@ -11,6 +11,7 @@ from bridge.core.evolve import (  # noqa: F401
     mail,
     outages,
     process,
+    pulls,
     repairs,
     runs,
     safeguards,

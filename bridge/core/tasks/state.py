@@ -49,6 +49,8 @@ class Spec(Struct, frozen=True):
     name: str = ""  # What its backlog calls it.
     root: str = ""  # The first task of the line that it follows up.
     as_written: str = ""  # The commit that it only stands for, whose author and message it keeps.
+    issue: int = 0  # The one that it was read from.
+    feedback: int = 0  # Where that from its pull request is, for which it was reopened.
 
 
 class Crew(Struct):
