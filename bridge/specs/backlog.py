@@ -218,12 +218,15 @@ def _with_deltas(spec: Spec, path: str) -> Spec:
 
 
 def _is_prd_of(path: str, listing: str) -> bool:
-    """By its name, or else by the titles of its stories."""
+    """By its name, which may be that of the list's branch, or else by the titles of the stories."""
     if os.path.splitext(path)[0] == os.path.splitext(listing)[0]:
         return True
     if os.path.dirname(path) != os.path.dirname(listing) or "prd" not in _stem(path).lower():
         return False
-    text, stories = read_file(path).casefold(), split_spec(read_file(listing), listing)
+    text, listed = read_file(path).casefold(), read_file(listing)
+    if re.search(rf'"branchName": *"[^"]*/{re.escape(_stem(path).removeprefix("prd-"))}"', listed):
+        return True
+    stories = split_spec(listed, listing)
     return stories is not None and 2 * sum(each.title.casefold() in text for _, each in stories.parts) > len(
         stories.parts
     )

@@ -88,7 +88,7 @@ class Outline:
         # By each requirement's id, the line of the section that first states it, and its texts.
         self._requirements: dict[str, tuple[int, set[str]]] = {}
         self._commits: list[int] = []
-        self._procedures: list[range] = []
+        self._procedures: set[int] = set()
         self._indexed = "<!-- AC:BEGIN -->" in document.lines
         self._read_blocks(document.blocks)
         self._close_sections(1, len(document.lines))
@@ -96,10 +96,10 @@ class Outline:
 
     def _drop_steps(self) -> None:
         """The bridge commits. A numbered list that says to is a way of working, which counts only for want of more."""
-        rest = [entry for entry in self.entries if not any(entry.start in lines for lines in self._procedures)]
+        rest = [entry for entry in self.entries if entry.start not in self._procedures]
         if rest and len(rest) < len(self.entries):
             self.entries = rest
-            self._warn(self._procedures[0].start, "numbered steps that end in a commit are read as no criteria.")
+            self._warn(min(self._procedures), "numbered steps that end in a commit are read as no criteria.")
         elif self._commits:
             self._warn(self._commits[0], "a step that says to commit is no criterion, here or below.")
 
@@ -243,7 +243,7 @@ class Outline:
             self._read_item(item, position, accepts=section.accepts)
         if node.type == "ordered_list" and len(self._commits) > commits and self._sections[-2:][0].accepts:
             is_resumed = "start" in node.attrs  # Paragraphs at the margin cut a list into several.
-            self._procedures.append(range(section.line if is_resumed else span(node).start, span(node).stop))
+            self._procedures.update(range(section.line if is_resumed else span(node).start, span(node).stop))
 
     def _is_form(self, node: SyntaxTreeNode) -> bool:
         """Whether it is the boxes of an issue's form: what the reporter pledges, or the options that they chose."""
@@ -307,7 +307,7 @@ class Outline:
         name, said = match[1].rstrip("._-"), data.plain(text[match.end() :])
         section = next(each for each in reversed(self._sections) if not each.entry)
         home, known = self._requirements.setdefault(name, (section.line, set()))
-        is_cited = any(said in each for each in known) or headings.says(section.heading, words.COVERAGE, r".*\b{}")
+        is_cited = not said or said in known or headings.says(section.heading, words.COVERAGE, r".*\b{}")
         if known and (is_cited or not (home == section.line or _DEMANDS.search(text))):
             return False
         if known:

@@ -106,6 +106,8 @@ def _find(document: Document, text: str) -> tuple[Format, Outline]:
             fill_in(outline.entries, document.lines)
         elif found and rules.lines == 1 and format == "Markdown":
             warnings = []  # They said that the heading has no list.
+        elif found and rules.accepts is headings.names_todo:
+            outline.warnings = ["It has no check boxes, so each list item is read as work to do. Check the result."]
         warnings += outline.warnings if found or rules.accepts is headings.names_acceptance else outline.faults
         outline.warnings = list(dict.fromkeys(warnings))
         if found:

@@ -94,7 +94,10 @@ STORIES = (
 )
 PHASES = ("epic", "phase", "milestone", "step", "fase", "阶段", "フェーズ")
 # Ticked boxes under one of these are history, as they are in a file with a title of the second kind.
-FINISHED = ("(?:recently |already )?(?:completed?|done|finished|shipped|archived?)(?: \\w+)?", "已完成|完了|erledigt")
+FINISHED = (
+    "(?:recently |already )?(?:completed?|done|finished|shipped|archived)(?: tasks| items| features| work)?",
+    "已完成|完了|erledigt",
+)
 TODO = ("to ?dos?", "backlog", "roadmap")
 
 # A list under one of these is remarks, even inside an acceptance section.

@@ -34,7 +34,7 @@ from tests.specs.test_issues import criteria
         ("## ✅ Done (2024)\n- [x] no\n## Next\n- [x] a\n- [ ] b", ""),
         ("# Shop TODO\n- [x] no\n- [ ] a\n  - [x] no\n  - [ ] b", ""),
         ("# TODO\n- [x] a\n- [x] b", ""),
-        ("# TODO\n- a\n## Done\n- no\n## Later\n- b", ""),
+        ("# TODO\n- a\n## Done\n- no\n## Later\n- b", "It has no check boxes"),
         ("## Done when\n- [x] a\n- [ ] b", ""),
     ],
 )
@@ -109,6 +109,7 @@ def test_a_table_of_tasks_keeps_its_status_and_dependencies():
 
 def test_a_prd_is_known_by_its_stories_whatever_the_list_is_called():
     write({"prd.json": {"userStories": [story("A")]}, "prd-a.md": "### US-1: Story A", "prd-b.md": "Another one"}, "r")
+    write({"prd.json": {"branchName": "ralph/c", "userStories": [story("A")]}, "prd-c.md": "In other words"}, "r")
     assert order("r") == order("r/prd-a.md", "r/prd-b.md", "r/prd.json") == ["prd-b", "r"]
 
 
