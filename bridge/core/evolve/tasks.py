@@ -88,6 +88,8 @@ def trigger_of(task: Task, event: Event) -> phases.Trigger:
 
 def rework(task: Task) -> None:
     """Back to the builder. Nothing that was proven of the work holds for what comes of it."""
+    if task.round.left_by_reviewers:  # These files now join the work, unless the builder deletes them.
+        task.proof.earlier_writers += tuple(task.crew.reviewers)
     task.round, task.proof = Round(), replace(task.proof, results={}, approvals=[])
     task.counts.reworks += 1
 

@@ -293,3 +293,11 @@ def test_what_changed_before_a_task_was_reopened_is_not_its_builders(pair, meanw
     pair.do(commands.Reopen(pair.as_it_ended("t1"), text="More.", commit=""))
     pair.build(files={"a.py": "built"})
     assert pair.task.panel == panel
+
+
+def test_a_file_that_a_reviewer_left_stays_its_own_when_it_joins_the_work(pair):
+    pair.add("codex")
+    pair.build(files={"a.py": "built"})
+    pair.review(approves=False, files={"b.py": "by the reviewer"})
+    pair.build(files={"a.py": "built"})
+    assert pair.task.panel == ["claude", "codex"]
