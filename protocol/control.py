@@ -12,7 +12,9 @@ import msgspec
 
 from protocol.events.agents import Permissions
 from protocol.events.attention import EntryKind
+from protocol.events.pulls import IssueRef
 from protocol.events.tasks import Check, Criterion, Limits, Terms
+from protocol.forge import Repository
 
 OnBusy = Literal["queue", "steer", "interrupt", "reject"]
 
@@ -190,6 +192,17 @@ class Item(msgspec.Struct, frozen=True):
     criteria: tuple[Criterion, ...]
     name: str = ""
     after: tuple[str, ...] = ()
+    issue: IssueRef | None = None
+
+
+class Watching(msgspec.Struct, frozen=True):
+    """What a run is to follow on a forge, as `ForgeWatched` has it."""
+
+    repository: Repository | None = None
+    issues: tuple[int, ...] = ()
+    named: tuple[int, ...] = ()
+    label: str = ""
+    endless: bool = False
 
 
 class Order(Control, frozen=True):
@@ -215,6 +228,7 @@ class Order(Control, frozen=True):
     rebase: bool = False  # The branch is first carried onto the base.
     drop: tuple[str, ...] = ()  # The branch is rebuilt without these tasks,
     keep_dependants: bool = False  # even if others build on them.
+    forge: Watching | None = None
 
     @property
     def starts(self) -> bool:

@@ -31,7 +31,7 @@ def actions_for(state: State, entry: Entry) -> list[Action]:
     if entry.kind == "restarts" and not entry.agent:  # It is the daemon that keeps dying.
         return [Action("start")]
     task = task_id_of(state, entry)
-    ids = {"resume": entry.agent} | dict.fromkeys(ON_TASK, task) | dict.fromkeys(ON_PAIR, "")
+    ids = {"resume": entry.agent, "run": task} | dict.fromkeys(ON_TASK, task) | dict.fromkeys(ON_PAIR, "")
     return [Action(verb, ids.get(verb, entry.id)) for verb in fitting(entry.traits.verbs, state.tasks.get(task))]
 
 

@@ -27,6 +27,7 @@ from bridge.core import (
 from bridge.core.admission import carrying, intake, joining
 from bridge.core.evolve import evolve
 from bridge.core.fleet import gate
+from bridge.core.pulls import effects, issues, looks, rounds, standing
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
 from bridge.core.tasks import bases, endings, flow, moves, orders, outcomes, pace, retries, runs, scheduling, trials
@@ -104,6 +105,13 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
     outcomes.Conclude: outcomes.conclude,
     outcomes.KeepLastSnapshot: outcomes.keep_last_snapshot,
     outcomes.LoseWorktree: outcomes.lose_worktree,
+    control.ReopenTask: rounds.reopen,
+    issues.SeeIssues: issues.see,
+    looks.SeePull: looks.see,
+    effects.Begin: effects.begin,
+    effects.Conclude: effects.conclude,
+    effects.Fail: effects.fail,
+    effects.Recover: effects.recover,
     trials.Begin: trials.begin,
     trials.Conclude: trials.conclude,
 }
@@ -120,6 +128,8 @@ RULES: tuple[Callable[[State, float], Steps], ...] = (
     bases.retry_when_green,
     retries.clear_past,
     outcomes.clear_tree_busy,
+    rounds.keep_up,
+    standing.tell,
     gate.first_rules,
     flow.move_along,
     allowances.enforce,

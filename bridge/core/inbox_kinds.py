@@ -82,6 +82,12 @@ KINDS: dict[EntryKind, Kind] = {
     "red_base": AFTER_A_CHECK,
     "merge_blocked": PARKED,
     "no_worker": AFTER_A_CHECK,
+    "parents": Kind(("run", "cancel"), stops="task"),
+    # On a forge.
+    "issue": Kind(("approve", "deny")),
+    "issue_waits": NEWS,
+    "pull_request": NEWS,
+    "forge": NEWS,
     # Holds.
     "allowance": HOLD,
     "loop_guard": HOLD,

@@ -2,6 +2,7 @@
 
 from bridge.core import caps, holds, inbox, pauses
 from bridge.core.fleet import places
+from bridge.core.pulls import effects, standing
 from bridge.core.state import Agent, State, title
 from bridge.core.tasks import jobs, scheduling
 from bridge.core.tasks.state import Task
@@ -24,6 +25,8 @@ def task_work_owed(state: State, now: float) -> str:
         return "a run is under way"
     if places.is_awaited(state):
         return "a worker has a task"
+    if next(effects.due(state), None) and not standing.is_refused(state):
+        return "a pull request is to be brought up to date"
     if next(jobs.due(state, now), None):
         return "a task is to be started or checked"
     if any(goes_on_alone(state, state.tasks[task]) for task in (*state.board.working, *state.board.ready)):

@@ -4,6 +4,7 @@ from bridge.core.fleet import instructions
 from bridge.core.inbox import cleared
 from bridge.core.inbox_kinds import Verb
 from bridge.core.mail import check_text, settle_doubt
+from bridge.core.pulls import issues, standing
 from bridge.core.state import HUMAN, Entry, State, title
 from bridge.core.steps import Steps, next_message_id
 from bridge.core.tasks import safeguards
@@ -32,6 +33,7 @@ def go_on(state: State, command: control.Continue, now: float) -> Steps:
             if entry.traits.stops == "task":
                 yield TaskUnparked(entry.task)
                 yield from safeguards.send_back(state, entry.task, entry.kind)
+            yield from standing.go_on(state, entry)
         done.append(f"Lifted {entry.id}: {entry.text}")
     if command.override_seconds:
         yield Overridden(now + command.override_seconds)
@@ -77,6 +79,13 @@ def permit(state: State, command: control.Permit, now: float) -> Steps:
         yield from instructions.permit(state, entry, command)
     elif entry.kind == "permission":
         yield from grant(state, entry, how, command)
+    elif entry.kind == "issue":
+        if command.text and command.allow:
+            raise Refused(
+                "usage", "An issue is approved as it stands. Edit it on the forge, or add a note to its task."
+            )
+        yield cleared(entry, how, command.text)
+        yield from issues.judge(state, entry, command.allow)
     elif entry.kind == "doubt":
         yield cleared(entry, how)
         yield from settle_doubt(state, entry.agent, entry.subject, command.allow, now)

@@ -9,6 +9,7 @@ from bridge.core.admission.facts import HISTORY_EVENTS, Facts, History, history_
 from bridge.core.admission.intake import Admit
 from bridge.core.commands import Reopen
 from bridge.core.controls import Relay
+from bridge.core.pulls import rounds
 from bridge.daemon.disk import Disk
 from bridge.runtime.engine import Engine
 from protocol import control
@@ -53,6 +54,9 @@ async def read_history(engine: Engine) -> tuple[int, History]:
 
 
 async def reopen(engine: Engine, disk: Disk, request: control.ReopenTask) -> None:
+    if rounds.is_in_pull(engine.state, request.task):
+        await engine.ask(request)
+        return
     seq, history = await read_history(engine)
     task = engine.state.tasks.get(request.task) or (await engine.ended_task(request.task))[0]
     command: Reopen | ReopenMerged = Reopen(task, request.text)

@@ -12,12 +12,15 @@ from msgspec import Struct
 from bridge.core.inbox import TEXT_CHARACTERS
 from bridge.core.inbox_kinds import KINDS, stored_kind
 from bridge.core.state import Entry, State, title
+from bridge.runtime.replay import replay
+from bridge.views import pulls
 from bridge.views.history import find_task
 from bridge.views.inbox import view_of
 from bridge.views.phrases import counted, spaced
 from protocol.errors import Refused
 from protocol.events.attention import AttentionRaised, HoldPlaced
 from protocol.events.base import Record
+from protocol.events.pulls import ForgeWatched
 from protocol.events.resumes import PauseBegan, PauseEnded
 from protocol.events.runs import RunEnded, RunStarted
 from protocol.events.tasks import TaskEnded
@@ -114,6 +117,8 @@ def backlogs(log: Log, before: int) -> dict[str, tuple[int, set[str]]]:
 
 def task_news(log: Log, record: Record) -> News | None:
     event, runs = record.event, backlogs(log, record.seq)
+    if find_task(log, event.task).event.terms.pr and event.outcome != "cancelled":  # Its pull request is the news.
+        return None
     if any(event.task in tasks for _, tasks in runs.values()):
         return None
     added = find_task(log, event.task).event
@@ -124,6 +129,8 @@ def task_news(log: Log, record: Record) -> News | None:
 
 def run_news(pair: Pair, log: Log, record: Record) -> News | None:
     event = record.event
+    if event.reason != "killed" and (news := news_of_pulls(pair, log, record)):
+        return news
     if (backlog := backlogs(log, record.seq).get(event.run)) is None:
         if event.reason not in CUT_SHORT:
             return None
@@ -135,6 +142,22 @@ def run_news(pair: Pair, log: Log, record: Record) -> News | None:
     text = tally({end.task: end for end in ends if end.task in tasks}, len(tasks))
     if event.stalled:
         text += f" All that is left waits for you ({spaced(event.reason)})."
+        return News("needed", event.reason, "A run has stalled", text, pair.command("inbox"))
+    return News("ended", event.reason, f"A run {CUT_SHORT.get(event.reason, 'is over')}", text, pair.command("report"))
+
+
+def news_of_pulls(pair: Pair, log: Log, record: Record) -> News | None:
+    event = record.event
+    if not any(each.event.run == event.run for each in log.select(ForgeWatched, through=record.seq)):
+        return None
+    state = replay(log, record.seq - 1)
+    forge, run = state.forge, state.runs.get(event.run)
+    views = (pulls.pull_view(forge, pull) for pull in forge.pulls.values() if pull.run == event.run)
+    if not (links := [pulls.link(view) for view in views if view]):
+        return None
+    left = f", and {counted(len(run.open), 'task')} unfinished" if run and run.open else ""
+    text = clip("\n".join([f"{counted(len(links), 'pull request')}{left}.", *links]), TEXT_CHARACTERS)
+    if event.stalled:
         return News("needed", event.reason, "A run has stalled", text, pair.command("inbox"))
     return News("ended", event.reason, f"A run {CUT_SHORT.get(event.reason, 'is over')}", text, pair.command("report"))
 

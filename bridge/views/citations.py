@@ -3,10 +3,12 @@
 import textwrap
 from collections.abc import Iterable
 
+from bridge.core.pulls import feedback
 from bridge.core.state import title
 from bridge.core.tasks import check_output
 from bridge.views import criteria_marks
 from protocol.events import files, safeguards, tasks
+from protocol.events.pulls import RoundBegan
 from protocol.events.resumes import CheckpointSaved
 
 # Enough for the summary of any test runner.
@@ -45,6 +47,8 @@ def heading_and_text(event: object) -> tuple[str, str]:
             return heading, event.diff or "Nothing has changed."
         case tasks.VerdictGiven():
             return f"{title(event.reviewer)}'s last review: {event.verdict.replace('_', ' ')}", findings_of(event)
+        case RoundBegan():
+            return "Feedback on the pull request", feedback.text_of(event)
     return words_of(event)
 
 

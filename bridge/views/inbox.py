@@ -220,6 +220,8 @@ def without_a_daemon(pair: Pair, state: State) -> Iterator[EntryView]:
     if owed := [task for run in state.runs.values() if not run.stalled for task in run.open]:
         text = f"A run has {counted(len(owed), 'task')} to go, but the daemon is not running."
         yield bare(pair, "daemon_down", state.at, text)
+    elif any(not run.stalled for run in state.runs.values()):
+        yield bare(pair, "daemon_down", state.at, "A run follows its pull requests, but the daemon is not running.")
     elif stranded := list(stranded_mail(pair, state)):
         yield from stranded
     elif (task := state.task) and not (task.parked or task.halted or task.run in state.runs):

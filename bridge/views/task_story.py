@@ -14,7 +14,7 @@ from bridge.views import task_view as parts
 from bridge.views.open_findings import Findings
 from bridge.views.task_view import CheckRun, JudgedCriterion, Judgement, LeftOut, Standing, TaskView
 from bridge.views.team import Team
-from protocol.events import branches, files, fleet, safeguards, tasks
+from protocol.events import branches, files, fleet, pulls, safeguards, tasks
 from protocol.events.base import Event
 from protocol.events.upgrades import upgraded
 
@@ -366,6 +366,12 @@ class Story:
         merged, self.standing = self.as_merged
         view = self.view = replace(merged, state="queued", checks=self.view.checks, into=self.terms.into, gone=None)
         view.outcome = view.ended_at = view.branch = view.commit = view.run = None
+
+    @folds(pulls.RoundDropped)
+    def round_dropped(self, event: pulls.RoundDropped, at: float) -> None:
+        """Its pull request is as it was, and so is what was proven of that."""
+        merged, self.standing = self.as_merged
+        self.view = replace(merged)
 
     @folds(branches.TaskDropped)
     def dropped(self, event: branches.TaskDropped, at: float) -> None:

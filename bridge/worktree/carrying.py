@@ -12,9 +12,9 @@ from bridge.worktree.trees import Trees
 _AUTHOR = re.compile(r"^author (.*?) ?<(.*)> (\d+ \S+)$", re.M)
 
 
-def prepare(trees: Trees, name: str, commit: str) -> Prepared:
-    """A worktree as its builder left it, for the case that it must go back to one."""
-    if not (parent := commits.read_commit(trees.repository, commit)[1]):
+def prepare(trees: Trees, name: str, commit: str, since: str = "") -> Prepared:
+    """A worktree as its builder left it, in case it must go back to one. The work is all `since` that, or its own."""
+    if not (parent := since or commits.read_commit(trees.repository, commit)[1]):
         raise TreeError(f"The commit {commit[:12]} begins a history of its own, so it cannot be carried onto another.")
     if trees.exists(name):
         trees.remove(name)

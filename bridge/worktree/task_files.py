@@ -28,6 +28,7 @@ from bridge.worktree import (
     refs,
     review_diff,
     signing,
+    stacking,
 )
 from bridge.worktree.changes import Change
 from bridge.worktree.commits import Work
@@ -105,7 +106,9 @@ class TaskFiles:
     def _prepare(self, terms: Terms) -> Prepared:
         self._hide_state_directory()
         if self.files.carried:
-            return carrying.prepare(self.trees, self.tree, self.files.carried)
+            head, old = self.files.carried, self.files.base if terms.pr else None
+            since = stacking.fork_point(self.trees.repository, head, old, terms.base) if old else ""
+            return carrying.prepare(self.trees, self.tree, head, since)
         if self.files.start and self.store.has(self.files.start):  # It was reopened.
             if self.tree:
                 self.rebuild()
@@ -236,21 +239,31 @@ class TaskFiles:
         self.trees.reset(self.tree, self.work.snapshot, self.left_out())
 
     def build_candidate(self, job: jobs.BuildCandidate) -> Built:
-        if self.work.start == self.work.snapshot and not (job.may_be_empty or self.files.carried):
+        is_merge = job.to is not None and bool(job.to.joins)
+        if self.work.start == self.work.snapshot and not (job.may_be_empty or self.files.carried or is_merge):
             return Built("", "", None, "", empty=True)  # It gets no branch, which would outlast a cancel.
+        if job.to:
+            commit = self.files.carried or self._commit(job).commit
+            return stacking.candidate(self.trees, self.work, commit, self._own_branch(job), job.to)
         built, tree_of = self._build_candidate(job), partial(self.trees.repository.resolve, kind="tree")
         is_new = built.candidate not in ("", self.files.carried) and not built.is_there
         empty = is_new and tree_of(built.candidate) == tree_of(built.tip or self.work.base)
         return replace(built, empty=empty)
 
-    def _build_candidate(self, job: jobs.BuildCandidate) -> Built:
-        if self.files.carried:
-            return carrying.candidate(self.trees, self.files.carried, job.into, self.work.base)
+    def _own_branch(self, job: jobs.BuildCandidate) -> str:
+        return commits.branch_name(job.task, job.credits.title)
+
+    def _commit(self, job: jobs.BuildCandidate) -> refs.Committed:
         if marked := changes.with_markers(self.store, self.work.start, self.work.snapshot):  # Accepted in mid-conflict.
             remedy = f"`abg task note {job.task} TEXT` sends it back to its builder."
             raise TreeError(f"These files still have conflict markers: {listed(marked)}. {remedy}", "cannot_commit")
         message = f"{job.message}\n{commits.sign_off(self.trees.repository)}" if job.credits.signoff else job.message
-        made = self.trees.commit(self.tree, self.work, commits.branch_name(job.task, job.credits.title), message)
+        return self.trees.commit(self.tree, self.work, self._own_branch(job), message)
+
+    def _build_candidate(self, job: jobs.BuildCandidate) -> Built:
+        if self.files.carried:
+            return carrying.candidate(self.trees, self.files.carried, job.into, self.work.base)
+        made = self._commit(job)
         tip = self.trees.repository.tip(job.into) if job.into else None
         candidate = self.trees.candidate(made.commit, tip or self.work.base)
         commit = candidate.commit or ""

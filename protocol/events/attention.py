@@ -11,9 +11,10 @@ Trouble = Literal["outage", "login", "blocked", "restarts", "doubt", "spend_cap"
 News = Literal["thread_lost", "failed", "allowance_warning", "service_down"]
 Condition = Literal["absent", "task_silent", "unread", "resume_unacknowledged", "review_wait", "config", "tree_busy"]
 Elsewhere = Literal["worker", "hub"]
+OnForge = Literal["issue", "issue_waits", "pull_request", "forge"]
 Unlogged = Literal["unfinished", "unstarted", "daemon_down", "log", "broken"]
 # `bridge.core.inbox_kinds` says what each means.
-EntryKind = Literal[HoldKind, ParkCause, Asking, Trouble, News, Condition, Elsewhere, Unlogged]
+EntryKind = Literal[HoldKind, ParkCause, Asking, Trouble, News, Condition, Elsewhere, OnForge, Unlogged]
 # The bridge clears an entry as `settled`. The rest are the person's words.
 Clearance = Literal["approved", "denied", "answered", "continued", "settled"]
 

@@ -10,12 +10,13 @@ class ResetIntended(Event, frozen=True, tag="branch.reset_intended"):
     """The branch is to start again at `new`. Nothing joins it meanwhile.
 
     It is `taken` if the person has all that it held. With no `old` tip, it had been deleted.
+    For the `forge`, it follows the branch of its pull request.
     """
 
     branch: str
     old: str | None
     new: str
-    why: Literal["taken", "rebase", "drop"]
+    why: Literal["taken", "rebase", "drop", "forge"]
 
 
 class ResetEnded(Event, frozen=True, tag="branch.reset_ended"):

@@ -40,6 +40,7 @@ class ForgeWatched(Event, frozen=True, tag="forge.watched"):
     repository: Repository
     pulls: tuple[str, ...] = ()
     issues: tuple[int, ...] = ()
+    named: tuple[int, ...] = ()  # Those that need no label.
     label: str = ""
     endless: bool = False
     backlog: str = ""
@@ -50,7 +51,10 @@ class ForgeWatched(Event, frozen=True, tag="forge.watched"):
 
 
 class ForgeFailed(Event, frozen=True, tag="forge.failed"):
+    """One that `lasts` is put before the person."""
+
     trouble: Trouble
+    lasts: bool = False
 
 
 class ForgeRecovered(Event, frozen=True, tag="forge.recovered"):

@@ -9,7 +9,7 @@ from protocol.events.tasks import Outcome, TaskKind
 
 # By the reason for which a run stopped. Every other reason waits for the person.
 STATUSES = {"approved": 0, "interrupted": 130} | dict.fromkeys(
-    ("accepted", "changed", "rejected", "cancelled", "killed", "restarts"), 1
+    ("accepted", "changed", "rejected", "cancelled", "closed", "killed", "restarts"), 1
 )
 NEEDS_YOU = 3
 

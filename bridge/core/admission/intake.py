@@ -7,6 +7,7 @@ from bridge.core import inbox
 from bridge.core.admission import carrying, remembered, selection, terms
 from bridge.core.admission.facts import Facts
 from bridge.core.admission.preview import Admitted, Preview
+from bridge.core.pulls import orders as forge_orders
 from bridge.core.state import HUMAN, State
 from bridge.core.steps import Steps
 from bridge.core.tasks import bases, crew, orders
@@ -41,9 +42,11 @@ def admit(state: State, command: Admit, now: float) -> Steps:
     # The person's own commits only come along, and a task that they asked for is theirs to hear of.
     unasked = [*preview.follow_ups, *(task.id for task in carriers if task.spec.as_written)]
     answer, tasks = control.Admission(ids, tuple(preview.done), tuple(unasked)), [*carriers, *tasks]
-    if tasks and isinstance(order, control.StartRun):
-        started = yield from start_run(state, order, tasks)
-        answer = replace(answer, run=started.run, seq=state.seq)
+    if (tasks or preview.watches) and isinstance(order, control.StartRun):
+        tasks += forge_orders.rounds_to_run(state, preview, tasks)
+        started = yield from start_run(state, order, tasks, forge_orders.run_to_join(state, preview))
+        seq = (yield from forge_orders.watch(state, preview, started.run, ids)) if preview.watches else state.seq
+        answer = replace(answer, run=started.run, seq=seq)
     return answer
 
 
@@ -117,13 +120,14 @@ def queue(task: Task, builder: str) -> Steps:
         yield events.TaskQueued(task.id, task.crew.builder if task.has_begun else builder or task.crew.builder)
 
 
-def start_run(state: State, order: control.StartRun, tasks: list[Task]) -> Steps:
+def start_run(state: State, order: control.StartRun, tasks: list[Task], same: str) -> Steps:
+    """`same` is an open run that follows the same on a forge, if there is one."""
     for task in (task for task in tasks if task.parked in FAULTS):
         yield from unpark(state, task)
     for entry in [entry for entry in state.inbox.values() if entry.traits.retried]:
         yield inbox.cleared(entry, "settled")
     started = RunStarted(
-        task=tasks[0].id,
+        task=tasks[0].id if tasks else "",
         pid=order.pid,
         birth=order.birth,
         run=f"r{state.seq + 1}",
@@ -131,16 +135,16 @@ def start_run(state: State, order: control.StartRun, tasks: list[Task]) -> Steps
         jobs=order.jobs,
         until=order.until,
         no_input=order.no_input,
-        access=tasks[0].terms.access,
+        access=(tasks[0] if tasks else order).terms.access,
         local_jobs=order.local_jobs,
     )
-    yield (started := joining(state, tasks, started))
+    yield (started := joining(state, [*(task.run for task in tasks), same], started))
     return started
 
 
-def joining(state: State, tasks: list[Task], started: RunStarted) -> RunStarted:
+def joining(state: State, runs: list[str], started: RunStarted) -> RunStarted:
     """Whoever joins a run and names no limit leaves it the ones that it has."""
-    run = next((state.runs[task.run] for task in tasks if task.run in state.runs), None)
+    run = next((state.runs[run] for run in runs if run in state.runs), None)
     if run is None:
         return started
     until, no_input = 0 if run.expired else run.until, run.no_input and not run.stalled

@@ -72,5 +72,5 @@ def of_branch(order: control.Order, facts: Facts, reset: Reset | None) -> Iterat
         yield from (f"The commit {merge} only merged {base} into {branch}, so it is not carried." for merge in merges)
     elif order.rebase and ancestry.tip:
         yield f"The branch {branch} has all of {base} already."
-    elif ancestry.is_behind:
+    elif ancestry.is_behind and not order.terms.pr:
         yield f"Tasks start from the tip of {branch}, which lacks commits of {base}. --rebase carries it onto those."

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bridge.core.admission import notes, remembered, resets, selection, terms, whereabouts
+from bridge.core.admission import for_pulls, notes, remembered, resets, selection, terms, whereabouts
 from bridge.core.admission.built import Built, Finding
 from bridge.core.admission.facts import START, Facts, Known
 from bridge.core.state import State
@@ -45,8 +45,10 @@ class Preview:
         self.built = Built(state, order, facts, ancestry, restarts) if ancestry else None
         self.remembered = remembered.recall(state, order, chosen.into)
         self.revisions: dict[str, tuple[str, str]] = {}
+        self.done_as: dict[str, str] = {}  # By the item's name.
         items = self.items_to_build()
         self.after = self.waits_for(order.after) if not order.items else ()
+        self.pulls = for_pulls.pulls_for(state, order, self.done, [*chosen.tasks, *chosen.existing.values()])
         self.follow_ups = list(dict.fromkeys([*self.follow_ups_to_run(), *self.carriers_to_run()]))
         tasks = [*chosen.tasks, *map(state.tasks.__getitem__, self.follow_ups)]
         self.check_one_place(tasks)
@@ -57,6 +59,7 @@ class Preview:
         self.admitted += [self.admit(chosen.existing.get(item.name), item) for item in items]
         self.reset = self.reset if self.needs_branch else None
         self.check_room()
+        for_pulls.check(state, order, chosen.into, has_new_tasks=any(each.task is None for each in self.admitted))
         self.take_notes()
 
     @property
@@ -83,7 +86,18 @@ class Preview:
     @property
     def has_work(self) -> bool:
         may_move = self.order.rebase and resets.tasks_for(self.state, self.chosen.into)
-        return bool(self.admitted or self.reset or self.order.drop or may_move)
+        return bool(self.admitted or self.reset or self.order.drop or may_move or self.watches)
+
+    @property
+    def watches(self) -> bool:
+        """Whether its run has anything to follow on a forge."""
+        wish = self.order.forge or control.Watching()
+        has_any = self.pulls or wish.issues or wish.endless or any(each.terms.pr for each in self.admitted)
+        return bool(has_any) and isinstance(self.order, control.StartRun)
+
+    @property
+    def has_own_pulls(self) -> bool:
+        return bool(self.order.terms.pr) and not self.chosen.into
 
     @property
     def open_tasks(self) -> list[Task]:
@@ -113,6 +127,8 @@ class Preview:
     def finding_for(self, item: control.Item, built: list[Known]) -> Finding:
         if item.name in self.chosen.existing or selection.is_always_new(self.order):
             return Finding("new")
+        if self.has_own_pulls:
+            return for_pulls.find(self.state, self.order, item, built)
         return self.built.find(item, built) if self.built else self.just_ended(item)
 
     def settle(self, item: control.Item, found: Finding) -> tuple[str, ...] | None:
@@ -128,6 +144,7 @@ class Preview:
         if found.how == "rejected":
             return (found.task.id,)
         self.done.append(found.task.id)
+        self.done_as[item.name] = found.task.id
         return ()
 
     def just_ended(self, item: control.Item) -> Finding:
@@ -167,7 +184,7 @@ class Preview:
         for task in (selection.find(self.state, self.facts.history, name) for name in dict.fromkeys(names)):
             if isinstance(task, Known):
                 self.build_on(task)
-            elif task.in_worktree and task.terms.into == into and (into or not waiting):
+            elif task.in_worktree and task.terms.into == into and (into or task.terms.pr or not waiting):
                 waiting.append(task.id)
             else:
                 raise Refused(
@@ -186,6 +203,9 @@ class Preview:
 
     def build_on(self, known: Known) -> None:
         start = self.moved_start or START
+        if self.has_own_pulls and known.commit:
+            for_pulls.check_parent(self.state, known)
+            return
         if fate := self.fate_of(known):
             raise Refused("bad_backlog", f"Task {known.id} was {fate}, so nothing can come after it.")
         if not known.commit:

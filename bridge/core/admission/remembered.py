@@ -20,7 +20,8 @@ def recall(state: State, order: control.Order, branch: str) -> tuple[Check, ...]
 
 def unnamed(state: State, order: control.Order, branch: str) -> list[Check]:
     """Those of last time whose labels are not in use now."""
-    stored = state.board.checks_by_branch.get(branch) or state.board.checks_by_backlog.get(order.backlog, ())
+    of_branch = state.board.checks_by_branch.get(branch) if branch else None
+    stored = of_branch or state.board.checks_by_backlog.get(order.backlog, ())
     labels = {*state.checks, *(check.label for check in order.checks)}
     return [check for check in stored if check.label not in labels]
 

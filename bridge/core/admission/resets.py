@@ -44,7 +44,7 @@ class Reset(Struct, frozen=True):
     branch: str
     old: str | None
     new: str
-    why: Literal["taken", "rebase", "drop"]
+    why: Literal["taken", "rebase", "drop", "forge"]
     carries: tuple[Carry, ...] = ()
     like: str = ""
 

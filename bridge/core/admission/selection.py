@@ -121,6 +121,8 @@ def similar_tasks(state: State, items: Iterable[control.Item]) -> list[Task]:
 
 
 def branch_for_items(state: State, order: control.Order, history: History) -> str:
+    if order.terms.pr:
+        return order.terms.into
     if into := order.terms.into or next((task.terms.into for task in similar_tasks(state, order.items)), ""):
         return into
     if order.backlog:

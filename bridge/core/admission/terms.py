@@ -21,6 +21,7 @@ SETTLED = {
     "builder_model": "the builder's model",
     "reviewer_model": "the reviewer's model",
     "base": "--base",
+    "pr": "--pr",
 }
 
 Value = TypeVar("Value", bound=Struct)
@@ -82,7 +83,7 @@ def has_failing_turns(task: Task) -> bool:
 
 def too_late(task: Task, terms: Terms, builder: str) -> list[str]:
     """The flags that ask a task that has begun for what it cannot take."""
-    kept = replace(granted(task, terms), base=terms.base if bases.is_stuck(task) else task.terms.base)
+    kept = replace(granted(task, terms), base=terms.base if bases.is_stuck(task) or task.terms.pr else task.terms.base)
     late = ["--to"] if builder not in ("", task.crew.builder, task.crew.passed_from) else []
     return late + [flag for name, flag in SETTLED.items() if getattr(terms, name) != getattr(kept, name)]
 

@@ -83,8 +83,8 @@ def check_finished(state: State, task: Task, event: events.CheckFinished, at: fl
     if event.flaky and event.label not in task.place.tries.flaky:
         task.place.tries.flaky.append(event.label)
     is_green = has_green_base(task) if event.purpose == "baseline" else has_green_tip(task)
-    if task.terms.into and is_green and not task.machine:
-        state.board.green[task.terms.into] = state.seq
+    if task.ground and is_green and not task.machine:
+        state.board.green[task.ground] = state.seq
     note_check(state, task, event)
 
 

@@ -67,7 +67,7 @@ def offered(state: State, task: Task, event: events.TaskOffered, at: float) -> N
 def granted(state: State, task: Task, lease: Lease, event: events.TaskGranted, at: float) -> None:
     texts = task.texts
     lease.stage, lease.bases, lease.conditions = "granted", [event.base], (task.terms, task.checks, task.limits)
-    lease.brief = [seq for seq in (task.spec.seq, texts.plan, *texts.notes, *texts.failures) if seq]
+    lease.brief = [seq for seq in (task.spec.seq, texts.plan, *texts.notes, task.spec.feedback, *texts.failures) if seq]
     lease.told = list(lease.brief)
 
 

@@ -37,7 +37,7 @@ def watched(state: State, event: events.ForgeWatched, at: float) -> None:
     forge.watches = {run: watch for run, watch in forge.watches.items() if run in state.runs}
     forge.watches[event.run], forge.trouble = Watch(event, unseen=bool(event.issues)), None
     for pull in filter(None, map(forge.pulls.get, event.pulls)):
-        pull.run, pull.unseen = event.run, True
+        pull.run, pull.unseen, pull.declined = event.run, True, ""
         if run := state.runs.get(event.run):
             ends = (*(part.end for part in pull.parts.values()), *(each.end for each in pull.unpushed))
             run.tasks |= {end.task: end.outcome for end in ends if end and end.task not in state.tasks}
@@ -47,13 +47,13 @@ def watched(state: State, event: events.ForgeWatched, at: float) -> None:
 def failed(state: State, event: events.ForgeFailed, at: float) -> None:
     forge = state.forge
     if forge.trouble is None:
-        forge.trouble_since, forge.is_trouble_told = at, False
-    forge.trouble = event.trouble
+        forge.trouble_since = at
+    forge.trouble, forge.is_trouble_lasting = event.trouble, event.lasts
 
 
 @folds(events.ForgeRecovered)
 def recovered(state: State, event: events.ForgeRecovered, at: float) -> None:
-    state.forge.trouble = None
+    state.forge.trouble, state.forge.is_trouble_lasting = None, False
 
 
 @folds(events.BaseFetched)
@@ -215,13 +215,15 @@ def seen(state: State, pull: Pull, event: events.PullSeen, at: float) -> None:
 def round_began(state: State, pull: Pull, event: events.RoundBegan, at: float) -> None:
     if (task := state.tasks.get(event.task)) is None:
         return
-    pull.rounds[task.id] = open_round = OpenRound.of(event)
+    comments, joins = tuple(comment.id for comment in event.comments), (event.footing and pull.head) or ""
+    pull.rounds[task.id] = OpenRound(event.why, comments, event.footing, joins)
+    state.board.spent_worktrees.pop(task.id, None)  # Its worktree is made anew.
     pull.unpushed = [each for each in pull.unpushed if each.end.task != task.id or event.why != "carry"]
     issue = state.forge.issue_of(task.id)
     feedback = state.seq if event.failures or event.comments else 0
     task.spec = replace(task.spec, feedback=feedback, issue=issue.ref.number if issue else 0)
     pull.posts.heard |= {comment.id: digest_of(comment.text) for comment in event.comments}
-    forget_answers(pull, open_round.comments)  # One that was edited gets its answer from this round.
+    forget_answers(pull, comments)  # One that was edited gets its answer from this round.
     if event.failures:
         pull.ci.rounds, pull.ci.told = pull.ci.rounds + 1, pull.head or ""
     if run := state.runs.get(pull.run):
@@ -233,6 +235,8 @@ def round_dropped(state: State, pull: Pull, event: events.RoundDropped, at: floa
     open_round, pull.unseen = pull.rounds.pop(event.task, None), True
     if event.settled and (task := state.tasks.get(event.task)):
         owe_answer(pull, task, open_round, has_changed=False)
+    elif open_round and open_round.footing:
+        pull.declined = open_round.footing.commit
     elif open_round and open_round.why == "carry":
         pull.posts.answers = [owed for owed in pull.posts.answers if not owed.has_changed]
 

@@ -18,7 +18,7 @@ def started(state: State, event: events.RunStarted, at: float) -> None:
         if lease := state.board.fleet.leases.get(task.id):
             lease.run_seq = state.seq
         if is_new:  # Much may have changed since the last one.
-            state.board.green.pop(task.terms.into, None)
+            state.board.green.pop(task.ground, None)
         if (earlier := state.runs.get(task.run)) and earlier is not run:
             earlier.open.pop(task.id, None)
         task.run, run.tasks[task.id], run.open[task.id] = run.id, None, None

@@ -142,6 +142,8 @@ def added(state: State, event: events.TaskAdded, at: float) -> None:
         event.task, spec, event.terms, event.checks, event.limits, Draft(at), run=event.run, after=list(event.after)
     )
     update_readiness(state, state.tasks[event.task])
+    if event.terms.pr:  # Their work may not have reached the forge's base.
+        state.tasks[event.task].texts.came_after = [*event.builds_on, *filter(None, [event.origin])]
     if event.root:
         state.board.follow_ups[event.root] = state.board.follow_ups.get(event.root, 0) + 1
     if run := state.runs.get(event.run):
@@ -174,7 +176,7 @@ def amended(state: State, task: Task, event: events.TaskAmended, at: float) -> N
     forget_results(task, lambda label, _: label in changed)
     if changed:
         task.place.tries.failures.clear()
-        state.board.green.pop(task.terms.into, None)
+        state.board.green.pop(task.ground, None)
     task.checks, task.limits, task.terms = event.checks, event.limits, event.terms or task.terms
     if event.after is not None:
         task.after = list(event.after)
@@ -433,8 +435,8 @@ def leave_run(state: State, task: Task, outcome: events.Outcome) -> None:
 
 def leave_branch(state: State, task: Task, merged: bool) -> None:
     into = task.terms.into
-    if not any(other.terms.into == into for other in state.tasks.values()):
-        state.board.green.pop(into, None)
+    if not any(other.ground == task.ground for other in state.tasks.values()):
+        state.board.green.pop(task.ground, None)
     elif into and merged:
         state.board.green[into] = state.seq
 

@@ -7,8 +7,10 @@ from msgspec.structs import replace
 
 from bridge.core.fleet import home, quota
 from bridge.core.fleet.state import Lease
+from bridge.core.pulls import feedback
 from bridge.core.state import State
 from bridge.core.tasks.state import Task
+from protocol.events.pulls import RoundBegan
 from protocol.events.tasks import Limits
 from protocol.fleet import Assignment, Assignments, Brief, Conditions, Step, Text
 
@@ -29,7 +31,8 @@ def for_worker(state: State, worker: str, uses: quota.Uses, event_at: EventAt) -
 
 def assignment(state: State, task: Task, lease: Lease, event_at: EventAt) -> Assignment:
     def texts(places: tuple[int, ...] | list[int]) -> tuple[Text, ...]:
-        return tuple(event for event in map(event_at, places) if isinstance(event, get_args(Text)))  # Or it is lost.
+        events = (feedback.as_note(each) if isinstance(each, RoundBegan) else each for each in map(event_at, places))
+        return tuple(event for event in events if isinstance(event, get_args(Text)))  # Or it is lost.
 
     run, is_new = state.runs.get(task.run), lease.stage == "granted" and not lease.log
     seed, came_after = state.board.fleet.trails[task.id].commit, tuple(task.texts.came_after)

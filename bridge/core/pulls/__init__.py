@@ -16,6 +16,7 @@ somebody pushed first. So each head that we push has come through the one landin
 | `landing`  | what the end of a task means for its pull request           |
 | `effects`  | which push, post or look is due, and what its result means  |
 | `looks`    | what is made of a pull request's state, CI and comments     |
+| `feedback` | what the builder reads of those                             |
 | `rounds`   | when a task is reopened                                     |
 | `standing` | what needs the person, and whether a run is over            |
 """

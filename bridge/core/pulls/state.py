@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from protocol.events.pulls import CiVerdict, Footing, ForgeWatched, IssueRef, PullObstacle, RoundBegan
+from protocol.events.pulls import CiVerdict, Footing, ForgeWatched, IssueRef, PullObstacle
 from protocol.events.tasks import TaskEnded, TaskReopened
 from protocol.forge import PullRequest, Repository, Trouble
 
@@ -27,10 +27,7 @@ class OpenRound(Struct, frozen=True):
     why: str
     comments: tuple[str, ...] = ()
     footing: Footing | None = None
-
-    @classmethod
-    def of(cls, event: RoundBegan) -> "OpenRound":
-        return cls(event.why, tuple(comment.id for comment in event.comments), event.footing)
+    joins: str = ""  # The head into which that is merged.
 
 
 class OwedAnswer(Struct, frozen=True):
@@ -82,6 +79,7 @@ class Pull(Struct):
     posts: Posts = field(default_factory=Posts)
     obstacle: PullObstacle | None = None
     is_outlived: bool = False
+    declined: str = ""  # A footing whose merge was given up.
 
     @property
     def state(self) -> str:
@@ -130,7 +128,7 @@ class ForgeState(Struct):
     issues: dict[int, KnownIssue] = {}
     trouble: Trouble | None = None
     trouble_since: float = 0
-    is_trouble_told: bool = False
+    is_trouble_lasting: bool = False
 
     def pull_of(self, task: str) -> Pull | None:
         return self.pulls.get(self.branches.get(task, ""))

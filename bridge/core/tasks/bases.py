@@ -18,18 +18,19 @@ FAULTS = ("red_base", "setup_failed", "check_unavailable")
 
 
 def is_green(state: State, task: Task) -> bool:
-    return task.terms.into in state.board.green
+    return task.ground in state.board.green
 
 
 def must_be_green(state: State, task: Task) -> bool:
     """In a backlog each task would spend all its turns on the same fault. A single task may be meant to mend it."""
     if task.id in state.board.fleet.hires:  # The fault may be this machine's, so the task goes to another.
         return task.is_untouched and not task.terms.red_base
-    if task.terms.red_base or not (task.is_untouched and task.in_worktree and task.terms.into):
+    is_round = task.counts.reworks and not task.terms.into  # It may be for a commit that broke its pull request.
+    if task.terms.red_base or is_round or not (task.is_untouched and task.in_worktree and task.ground):
         return False
     if run := state.runs.get(task.run):
         return len(run.tasks) > 1
-    return any(o is not task and (o.run, o.terms.into) == (task.run, task.terms.into) for o in state.tasks.values())
+    return any(o is not task and (o.run, o.ground) == (task.run, task.ground) for o in state.tasks.values())
 
 
 def goes_alone(state: State, task: Task) -> bool:
@@ -45,11 +46,13 @@ def park_if_red(state: State, task: Task, check: Check, result: Checked) -> Step
         if task.id in state.board.fleet.hires:
             cause, advice = f"{name} fails before any work is done.", "The worker may lack something that it needs."
         elif is_green(state, task):
-            cause = f"{name} passed on {task.terms.into} earlier, and now fails before any work on task {task.id}."
+            branch = task.terms.into or task.terms.pr
+            cause = f"{name} passed on {branch} earlier, and now fails before any work on task {task.id}."
             advice = "The task goes on by itself once the check passes for another."
         else:
             cause = f"{name} fails before any work is done, so no task starts."
-            advice = "Mend the check, or commit a fix, and give the same `abg run` again."
+            fix = "push" if task.terms.pr else "commit"
+            advice = f"Mend the check, or {fix} a fix, and give the same `abg run` again."
         yield from park(state, task, "red_base", f"{cause} {advice} {meant}\n{end}")
     elif task.is_untouched and not task.terms.red_base and check_output.could_not_run(result.exit_code, result.output):
         text = f"{name} cannot run, so task {task.id} does not start. Correct it, or install what it needs. {meant}"
@@ -63,7 +66,7 @@ def is_in_doubt(state: State, task: Task) -> bool:
     """
     merge = task.candidate
     if task.id in state.board.fleet.leases:
-        return bool(task.terms.into) and not (task.terms.red_base or is_green(state, task))
+        return bool(task.ground) and not (task.terms.red_base or is_green(state, task))
     is_new = merge is not None and merge.tip not in (None, merge.commit)
     return bool(task.round.carried) and is_new and not (task.terms.red_base or is_green(state, task))
 
@@ -77,6 +80,10 @@ def try_the_tip(state: State, task: Task, merge: Candidate, has_failed: bool) ->
     elif not task.round.carried:
         cause = f"Task {task.id} has come from its worker, but the checks fail on this machine even without its work."
         yield from park(state, task, "red_base", f"{cause} Mend that, and continue. {task.texts.last_failure}")
+    elif task.terms.pr:
+        cause = f"The checks fail on the forge's commit {(merge.tip or '')[:12]}, so {task.id} is not carried onto it."
+        advice = "Push a fix, and give the same `abg run` again."
+        yield from park(state, task, "red_base", f"{cause} {advice} {task.texts.last_failure}")
     else:
         cause = f"The checks fail where {task.terms.into} starts again, so task {task.id} is not carried onto it."
         advice = f"Commit a fix and run `abg run --rebase --into {task.terms.into}`, or add `--red-base` to that."
@@ -106,7 +113,7 @@ def rewind(state: State, task: Task, base: str) -> Steps:
 def retry_when_green(state: State, now: float) -> Steps:
     """The checks have since passed for another task, so the fault is over."""
     for task in state.working_tasks:
-        if task.parked and state.board.green.get(task.terms.into, 0) > task.attempt:
+        if task.parked and state.board.green.get(task.ground, 0) > task.attempt:
             if task.parked == "red_base" and is_stuck(task):
                 yield from rewind(state, task, task.terms.base)
             elif task.parked == "check_unavailable" and task.place.tries.outages:

@@ -35,6 +35,8 @@ class Credits(Struct, frozen=True):
     reports: tuple[int, ...] = ()
     subjects: tuple[str, ...] = ()
     signoff: bool = False
+    issue: int = 0  # Then the only one that it closes.
+    is_pushed: bool = False
 
 
 def credits(task: Task) -> Credits:
@@ -50,11 +52,13 @@ def credits(task: Task) -> Credits:
         reports=tuple(seq for seq in task.texts.reports if seq > task.spec.seq),
         subjects=task.texts.subjects,
         signoff=task.terms.signoff,
+        issue=task.spec.issue,
+        is_pushed=bool(task.terms.pr),
     )
 
 
 def compose(credits: Credits, spec: TaskAdded | SpecReplaced, reports: Sequence[TaskReported]) -> str:
-    closings = issue_links.closed_by(f"{spec.title}\n{spec.spec}")
+    closings = issue_links.closings(credits.issue, f"{spec.title}\n{spec.spec}")
     given = (lines_of(each.commit_message) for each in reversed(reports))
     first, *body = next(filter(None, given), None) or [titled(credits), *told(spec, reports)]
     words = "\n".join([subject(first), "", *wrapped(body)])

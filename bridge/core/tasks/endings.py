@@ -1,6 +1,7 @@
 """How a task stops: parked until the person lets it go on, or ended for good."""
 
 from bridge.core import inbox
+from bridge.core.pulls import landing
 from bridge.core.state import BRIDGE, State
 from bridge.core.steps import Steps, notice, withdraw
 from bridge.core.tasks import crew
@@ -37,7 +38,9 @@ def end(state: State, task: Task, outcome: events.Outcome) -> Steps:
     yield from release_crew(state, task)
     merge = task.candidate if outcome != "cancelled" else None
     commit, branch = (merge.id, task.terms.into or merge.branch) if merge else ("", "")
-    yield events.TaskEnded(task.id, outcome, task.proof.snapshot, commit, branch)
+    earlier = None if commit else landing.end_before_round(state, task)
+    yield from landing.intend_push(state, task, commit) if commit else landing.drop_round(state, task, outcome)
+    yield earlier or events.TaskEnded(task.id, outcome, task.proof.snapshot, commit, branch)
     yield from clear_up(state, task, outcome)
     yield from tell_delegator(state, task, outcome, branch)
 

@@ -27,6 +27,11 @@ def closed_by(spec: str) -> tuple[str, ...]:
     return tuple(lines.values())
 
 
+def closings(issue: int, spec: str) -> tuple[str, ...]:
+    """Work that was read from an issue closes that, and none that its text names."""
+    return (f"Closes #{issue}",) if issue else closed_by(spec)
+
+
 def issues_in(closing: re.Match[str]) -> list[str]:
     return re.findall(ISSUE, closing["issues"], re.IGNORECASE)
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.core.fleet import places
+from bridge.core.pulls.landing import Destination, destination
 from bridge.core.state import State
 from bridge.core.tasks import commit_message, crew, old_tests
 from bridge.core.tasks.commit_message import Credits
@@ -112,6 +113,7 @@ class BuildCandidate(Job, frozen=True):
     message: str = ""
     as_written: str = ""  # A commit whose author and message it has instead.
     may_be_empty: bool = False
+    to: Destination | None = None  # For a pull request of its own.
 
 
 class MoveBranch(Job, frozen=True):
@@ -337,6 +339,7 @@ def merge_job(state: State, task: Task) -> Job | None:
             credits,
             as_written=task.spec.as_written,
             may_be_empty=task.round.accepted,
+            to=destination(state, task),
         )
     if candidate.stage == "failed":
         return Rebase(files, task.attempt, candidate.tip or task.place.base or "")

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from bridge.core import inbox
 from bridge.core.fleet import gate
+from bridge.core.pulls import landing
 from bridge.core.state import State
 from bridge.core.steps import Steps
 from bridge.core.tasks import (
@@ -341,6 +342,9 @@ def cleaned(state: State, task: Task, job: jobs.Clean, result: results.Cleaned, 
 
 
 def built(state: State, task: Task, job: jobs.BuildCandidate, result: results.Built, now: float) -> Steps:
+    if result.empty and landing.end_before_round(state, task):  # Its reviewer agrees that nothing need change.
+        yield from end(state, task, "approved")
+        return
     if result.empty and not task.round.accepted:
         yield from safeguards.park_unchanged(state, task)
         return

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from bridge.core.pulls import feedback
 from bridge.core.state import State, title
 from bridge.core.tasks import cautions, old_tests
 from bridge.core.tasks.cautions import listed
@@ -71,7 +72,7 @@ def in_place_of_abridged(state: State, task: Task, name: str) -> Prompt | None:
 def briefing(task: Task) -> list[int]:
     """What holds for the whole task."""
     plan = task.texts.plan if task.step != "planning" else 0
-    return [seq for seq in (task.spec.seq, plan, *task.texts.notes, *task.texts.baseline) if seq]
+    return [seq for seq in (task.spec.seq, plan, *task.texts.notes, task.spec.feedback, *task.texts.baseline) if seq]
 
 
 def so_far(task: Task, move: Move, told_through: int) -> list[int]:
@@ -152,6 +153,8 @@ def usual_opening(task: Task) -> str:
         return f"Fix task {task.id}: a check failed, as shown below."
     if task.texts.findings:
         return f"Fix task {task.id}: the review asks for changes, as shown below."
+    if task.spec.feedback:
+        return f"Fix task {task.id}. {feedback.WHAT_TO_DO}"
     if task.counts.reworks:
         return f"Fix task {task.id}: the person has changed what is asked. The work so far is in place."
     return f"Build task {task.id}."
@@ -175,7 +178,8 @@ def has_message(task: Task) -> bool:
 
 def asks_message(task: Task) -> str:
     asks = task.in_worktree and not has_message(task)
-    return ', "commit_message": "subject and body, on the whole work"' if asks else ""
+    scope = "this change" if task.spec.feedback else "the whole work"
+    return f', "commit_message": "subject and body, on {scope}"' if asks else ""
 
 
 def git_rule(task: Task) -> str:
@@ -205,6 +209,8 @@ def review(task: Task, move: Move) -> tuple[str, str, list[int]]:
         subject = f", which {title(task.crew.builder)} reports done"
     again = "Repeat each earlier finding that still holds, however small. " if task.texts.old_findings else ""
     held = " Hold it to the approved plan." if task.texts.plan else ""
+    if task.spec.feedback:
+        held += " The diff is only its reply to the feedback: approve if that, or the reason for no change, settles it."
     text = (
         f"Review task {task.id}{subject}.{warnings(task)}\n\nJudge the files themselves.{held} Look for bugs, "
         "regressions and weakened tests, as well as at the criteria. Change nothing: what should change is a finding. "

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from bridge.core import caps, inbox, outages
 from bridge.core.fleet import places
+from bridge.core.pulls import stacks, standing
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake, elapsed, notice
 from bridge.core.tasks import crew, jobs, scheduling
@@ -36,13 +37,13 @@ def stop(state: State, command: control.StopRun, now: float) -> Steps:
 
 
 def ended(run: Run, reason: str) -> events.RunEnded:
-    return events.RunEnded(next(iter(run.tasks)), run.pid, reason, run.id)
+    return events.RunEnded(next(iter(run.tasks), ""), run.pid, reason, run.id)
 
 
 def see_through(state: State, now: float) -> Steps:
     for run in list(state.runs.values()):
-        if not run.open:
-            yield ended(run, worst_of(run.tasks.values()))
+        if not (run.open or standing.is_busy(state, run) or standing.waits_for(state, run)):
+            yield ended(run, "closed" if standing.has_closed(state, run) else worst_of(run.tasks.values()))
         elif run.until and now >= run.until:
             yield from wind_down(state, run, now)
         else:
@@ -77,7 +78,7 @@ def wind_down(state: State, run: Run, now: float) -> Steps:
         for task in running:
             if task.actor and state.agents[task.actor].turn and state.agents[task.actor].work.task == task.id:
                 yield notice(state, task.actor, "deadline", DEADLINE, mode="steer")
-    elif not running:
+    elif not (running or (standing.owes_posts(state, run) and now < run.until + CLEAN_POINT_SECONDS)):
         yield ended(run, "deadline")
     elif now < run.until + CLEAN_POINT_SECONDS:
         yield Wake(run.until + CLEAN_POINT_SECONDS)
@@ -95,10 +96,10 @@ def stall_of(state: State, run: Run) -> str:
     """What the run waits for, if all its tasks wait for the person."""
     working = [task for task in state.working_tasks if task.run == run.id]
     causes: dict[str, str] = {}
-    if not all(cause_of(state, task, run, causes) for task in working):
+    if standing.is_busy(state, run) or not all(cause_of(state, task, run, causes) for task in working):
         return ""
     found = [cause_of(state, state.tasks[task_id], run, causes) for task_id in run.open]
-    return found[0] if all(found) else ""
+    return next(iter(found), standing.waits_for(state, run)) if all(found) else ""
 
 
 def cause_of(state: State, task: Task, run: Run, causes: dict[str, str]) -> str:
@@ -152,6 +153,8 @@ def cause_at_start(state: State, task: Task) -> str:
     """What keeps a task from beginning."""
     if task.has_begun or task.running or task.round.carried or task.machine:
         return ""
+    if stacks.awaits_footing(state, task) and not task.after:
+        return "parents"
     if task.in_worktree and (cause := scheduling.stopped_by(state, task)):
         return cause
     if any(hold.kind == "allowance" and not hold.task for hold in state.holds.values()):

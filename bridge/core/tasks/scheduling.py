@@ -5,6 +5,7 @@ from datetime import UTC, tzinfo
 
 from bridge.core import caps, inbox, outages
 from bridge.core.fleet import places
+from bridge.core.pulls import stacks
 from bridge.core.state import State
 from bridge.core.steps import Steps
 from bridge.core.tasks import bases, crew, jobs, pace
@@ -57,7 +58,7 @@ def next_to_start(state: State, busy: Counter[str], now: float) -> Task | None:
     for task_id in state.board.ready:
         task = state.tasks[task_id]
         like = (task.run, task.terms.kind, task.crew.builder, bool(task.round.carried))
-        if like in refused or task.parked or task.halted:
+        if like in refused or task.parked or task.halted or stacks.awaits_footing(state, task):
             continue
         if has_room(state, task, busy) and (not task.in_worktree or may_start(state, task, now)):
             return task

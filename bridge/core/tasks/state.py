@@ -250,6 +250,11 @@ class Task(Struct):
         return self.terms.kind in ("in_place", "fix")
 
     @property
+    def ground(self) -> str:
+        """What it shares with the tasks that start where it does: their branch, or the commit under their pulls."""
+        return self.terms.into or (self.terms.base if self.terms.pr else "")
+
+    @property
     def has_begun(self) -> bool:
         return self.phase.step not in ("draft", "queued")
 
