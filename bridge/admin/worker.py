@@ -56,8 +56,9 @@ def enrol(base: str, invitation: Invitation | None, allowance: Allowance) -> Mem
     check_machine(base, allowance)
     is_same = kept and (kept.login.user, kept.login.password) == (given.login.user, given.login.password)
     membership = Membership(kept.id if kept and is_same else records.new_id(), given.name, given.login, allowance)
-    if not is_same:
+    if membership != kept:  # Those of a join that was killed would keep the old rights.
         stop_daemons(base)
+    if not is_same:
         remove(worker_file(base, places.FILE))
     records.save(worker_file(base), membership)
     return membership

@@ -11,7 +11,7 @@ from anyio.to_thread import run_sync
 from bridge.fleet import hub_server, places, portability, records
 from bridge.fleet.bundles import COMMIT, Bundles
 from bridge.fleet.channel import FRAME_BYTES, Channel, Session
-from bridge.fleet.link import HOME, Allowance, Listener, Presence, Unavailable
+from bridge.fleet.link import HOME, Listener, Presence, Unavailable
 from protocol.errors import Refused
 from store.files import lock_holder
 from store.pairs import Pair
@@ -135,11 +135,7 @@ class HomeLink(Channels):
 class WorkerLink(Channels):
     def __init__(self, pair: Pair, project: str, membership: records.Membership) -> None:
         super().__init__(pair)
-        self.project, self.membership = project, membership
-
-    @property
-    def allowance(self) -> Allowance:
-        return self.membership.allowance
+        self.project, self.login, self.allowance = project, membership.login, membership.allowance
 
     def reserve(self, count: int, /) -> int:
         return places.reserve(self.pair.base, self.pair.dir, count, self.allowance.jobs)
@@ -150,10 +146,4 @@ class WorkerLink(Channels):
 
     async def logins(self) -> Logins:
         """A worker whose `abg worker join` has ended is no longer one, however that ended."""
-        with contextlib.suppress(Refused):
-            now = records.load(records.worker_file(self.pair.base), records.Membership)
-            if now and now.id == self.membership.id:
-                self.membership = now
-                if lock_holder(records.worker_file(self.pair.base, "join.lock")) is not None:
-                    return {HOME: now.login}
-        return {}
+        return {} if lock_holder(records.worker_file(self.pair.base, "join.lock")) is None else {HOME: self.login}

@@ -21,6 +21,7 @@ from protocol.errors import Refused
 from store.pairs import pair_at
 from tests.harness import ABG, wait_for
 from tests.harness.fleet import install_nats
+from tests.harness.programs import require
 
 
 def free_address():
@@ -73,6 +74,11 @@ async def eavesdrop(ann, bob):
 
 def test_a_hub_lets_in_only_whom_it_invited_and_keeps_them_apart(home):
     address, base = free_address(), str(home.state)
+    # So that its certificate is not yet valid by anybody else's clock.
+    (ahead := home.bin / "openssl").write_text(
+        f'#!/bin/sh\nexec {require("faketime")} -f +3d {require("openssl")} "$@"'
+    )
+    ahead.chmod(0o700)
     home.abg("hub", "start", "--listen", address)
     server = psutil.Process(hub_server.pid(base))
     assert [":".join(map(str, each.laddr)) for each in server.net_connections() if each.status == "LISTEN"] == [address]

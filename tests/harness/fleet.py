@@ -116,10 +116,13 @@ class Host(Sandbox):
     def _nft(self, script):
         return self.hub.run(require("nft", "/usr/sbin/nft"), "-f", "-", input=f"{script}\n")
 
-    def set_clock(self, offset):
-        """For all that it starts from now on. `offset` is such as `+3d`."""
-        library = self.run(require("faketime"), "-m", "now", "printenv", "LD_PRELOAD").stdout.strip()
-        self.env |= {"LD_PRELOAD": library, "FAKETIME": offset, "DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}
+    def set_clock(self, days):
+        """For every `abg` that it starts from now on. libfaketime would break Python's `sleep`."""
+        dir = self._dir("clock")
+        (dir / "sitecustomize.py").write_text(
+            f"import time\ntime.time = lambda real=time.time: real() + {days * 86400}"
+        )
+        self.env["PYTHONPATH"] = str(dir)
 
     # As a worker
 
