@@ -104,7 +104,7 @@ KINDS: dict[EntryKind, Kind] = {
     "stalled": Kind(("continue",), fault=True),
     "reconnect": Kind(("continue",), fault=True),
     "server": Kind(("doctor", "logs"), fault=True),
-    "worker": Kind(("continue",), retried=True),  # Or anything else is, on a worker.
+    "worker": NEWS,  # Or anything else is, on a worker.
     "hub": Kind(("doctor", "logs")),
     # News.
     "thread_lost": NEWS,

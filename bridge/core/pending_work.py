@@ -21,7 +21,7 @@ def work_owed(state: State, now: float) -> str:
 
 
 def task_work_owed(state: State, now: float) -> str:
-    if any(not run.stalled for run in state.runs.values()):
+    if any(not (run.stalled or places.waits_for_home(state, run)) for run in state.runs.values()):
         return "a run is under way"
     if places.is_awaited(state):
         return "a worker has a task"

@@ -26,7 +26,7 @@ class Idleness:
             return "killed"  # `abg kill` could not signal us, as from inside a sandbox.
         gone = self.pair.project_gone or not self.pair.exists
         present = service.claude(CLAUDE).holder or service.launchers.present or service.alerts.open
-        if present or self.is_working() or state.counts.messages != self.seq:
+        if present or service.fleet.serves_home or self.is_working() or state.counts.messages != self.seq:
             self.needed_at, self.seq = time.monotonic(), state.counts.messages
         if not gone and time.monotonic() - self.needed_at < state.settings.idle_shutdown_seconds:
             return ""

@@ -95,7 +95,7 @@ def command(
         order = replace(order, terms=replace(order.terms, kind="worktree"))
     proposal = Proposal(pair, order, sources or ())
     if proposal.terms.kind == "worktree" and isinstance(proposal.order, control.StartRun):
-        proposal.order = replace(proposal.order, local_jobs=workers.local_jobs(pair, local_jobs))
+        proposal.order = replace(proposal.order, local_jobs=workers.local_jobs(proposal, local_jobs))
     return dry_run.show(proposal, order.until, order.jobs, as_json) if dry else run(proposal, detach, as_json)
 
 

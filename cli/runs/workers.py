@@ -4,15 +4,19 @@ from collections.abc import Iterator
 
 from bridge.fleet import finding, portability
 from bridge.views.phrases import counted
+from cli.runs.proposal import Proposal
 from cli.terminal import spec_view
 from protocol import control
 from protocol.errors import Refused
 from protocol.settings import DEFAULT_JOBS
-from store.pairs import Pair
 
 
-def local_jobs(pair: Pair, asked: int | None) -> int | None:
-    """With no workers to count on, `--jobs` alone says how many tasks run here."""
+def local_jobs(proposal: Proposal, asked: int | None) -> int | None:
+    """With no workers to count on, `--jobs` alone says how many tasks run here. A run that is joined keeps its own."""
+    pair, runs = proposal.pair, proposal.state.runs
+    joined = (runs[each.task.run] for each in proposal.preview.admitted if each.task and each.task.run in runs)
+    if asked is None and (kept := next((run.local_jobs for run in joined), None)) is not None:
+        return kept
     has_hub = finding.has_hub(pair)
     problem = portability.obstacle(pair.cwd) if has_hub else "There is no hub with a worker: see `abg hub --help`."
     if problem and asked == 0:

@@ -28,12 +28,16 @@ class AccountUse(Value, frozen=True):
 
 
 class Capacity(Value, frozen=True):
-    """A worker's `places` for tasks and its `members`, of whom some are `ready` for work now."""
+    """A worker's `places` for tasks and its `members`, of whom some are `ready` for work now.
+
+    It `may_hold` a task from its first offer until it has heard that it has none.
+    """
 
     places: int = 0
     members: tuple[str, ...] = ()
     ready: tuple[str, ...] = ()
     accounts: tuple[AccountUse, ...] = ()
+    may_hold: bool = False
 
 
 class Instruction(Value, frozen=True, omit_defaults=True):

@@ -1,5 +1,6 @@
 """A delivered commit becomes a task's work at home, if home's own log shows that it was proven."""
 
+from bridge.core import inbox
 from bridge.core.fleet.home import take_back
 from bridge.core.state import State
 from bridge.core.steps import Steps
@@ -15,6 +16,8 @@ def receive(state: State, task: Task, laid: Prepared) -> Steps:
     elif not (task.is_proven or task.round.accepted):
         yield from take_back(state, task, "refused", "Its events do not show that its work was checked and approved.")
     else:
+        entries = (state.inbox[ours] for ours in lease.entries.values() if ours in state.inbox)
+        yield from [inbox.cleared(entry, "settled") for entry in entries if entry.kind not in ("question", "worker")]
         yield WorkReceived(
             task=task.id,
             worker=lease.worker,

@@ -58,12 +58,13 @@ class Outbox:
             yield copy
 
 
-def capacity(state: State, allowed: Allowed, now: float) -> Capacity:
+def capacity(state: State, frame: Assignments, allowed: Allowed, now: float) -> Capacity:
     members = tuple(name for name, agent in state.agents.items() if not agent.profile.task)
     is_spent = any(hold.kind == "allowance" and not hold.task for hold in state.holds.values())
     served = (name for name in members if crew.takes_work(state, None, name, now))
     ready = tuple(name for name in served if not (is_spent or inbox.stopping(state, name, "agent")))
-    return Capacity(allowed.places, members, ready, tuple(quota.own_use(state, now)))
+    may_hold = bool(state.board.fleet.hires or frame.tasks)
+    return Capacity(allowed.places, members, ready, tuple(quota.own_use(state, now)), may_hold)
 
 
 def holding(state: State, outbox: Outbox, now: float) -> Holding:

@@ -54,8 +54,9 @@ class Obey(Struct, frozen=True):
 
 
 class Share(Struct, frozen=True):
-    """What the worker's other projects leave it, and what other machines spend of its accounts."""
+    """What the worker's owner allows, the `places` that its other projects leave, and what other machines spend."""
 
+    allowed: Allowed
     places: int
     shares: tuple[QuotaShared, ...]
 
@@ -90,6 +91,7 @@ def fetch(state: State, fact: Fetch, now: float) -> Steps:
 
 
 def share(state: State, fact: Share, now: float) -> Steps:
+    yield from worker.keep_within(state, fact.allowed)
     if fact.places != state.board.fleet.places:
         yield events.PlacesHeld(fact.places)
     yield from quota.take_shares(state, fact.shares)

@@ -176,7 +176,10 @@ def call_for_help(state: State, now: float) -> Steps:
     needy = [task.id for task in (*places.away(state), *waiting) if not (task.parked or task.halted or task.delivered)]
     is_alone = needy and all(worker.presence != "present" for worker in fleet.workers.values())
     if is_alone and (yield from elapsed(fleet.alone_since, ALONE_SECONDS, now)):
-        text = "No worker can be reached, and tasks wait for one. `abg hub status` says how the hub and each stands."
+        text = (
+            "No worker can be reached, and tasks wait for one: see `abg hub status`. If the hub is gone for good, "
+            "`abg task cancel` those that a worker holds, and give the same `abg run` again."
+        )
         yield from inbox.put(state, "hub", text)
     else:
         yield from inbox.clear(state, "hub")

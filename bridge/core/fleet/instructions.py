@@ -3,9 +3,10 @@
 from bridge.core import inbox
 from bridge.core.state import Entry, State, title
 from bridge.core.steps import Steps
+from bridge.core.tasks.endings import unpark
 from bridge.core.tasks.state import Task
 from protocol import control
-from protocol.events.fleet import Instruction, WorkerInstructed
+from protocol.events.fleet import Instruction, WorkerInstructed, WorkReturned
 from protocol.events.tasks import TaskNoted
 
 
@@ -14,9 +15,11 @@ def instruct(state: State, task: str, instruction: Instruction) -> WorkerInstruc
 
 
 def id_on_worker(state: State, entry: Entry) -> str:
-    """Empty for an entry of home's own."""
+    """Empty for an entry of home's own, and once it is too late for the worker to act on it."""
     lease = state.board.fleet.leases.get(entry.task)
-    return next((theirs for theirs, ours in lease.entries.items() if ours == entry.id), "") if lease else ""
+    if lease is None or state.tasks[entry.task].is_moving_branch:
+        return ""
+    return next((theirs for theirs, ours in lease.entries.items() if ours == entry.id), "")
 
 
 def permit(state: State, entry: Entry, command: control.Permit) -> Steps:
@@ -28,8 +31,12 @@ def permit(state: State, entry: Entry, command: control.Permit) -> Steps:
 
 def answer(state: State, entry: Entry, text: str) -> Steps:
     """Home keeps it as a note too, for whoever may have to build the task again."""
-    theirs = id_on_worker(state, entry)
+    theirs, task = id_on_worker(state, entry), state.tasks[entry.task]
     yield inbox.cleared(entry, "answered", text)
+    if not task.machine:  # Its agent went on without the answer, and the work has come home.
+        lease = state.board.fleet.leases[task.id]
+        yield from unpark(state, task)
+        yield WorkReturned(task.id, lease.worker, lease.attempt)
     asked = f"{title(entry.agent)} asked: {entry.text}\n\nMy answer: " if entry.traits.asks else ""
     yield TaskNoted(entry.task, asked + text)
     yield instruct(state, entry.task, Instruction("answer", theirs, text, cites=(state.seq,)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bridge.core.state import State
-from bridge.core.tasks.state import Task
+from bridge.core.tasks.state import Run, Task
 
 
 def away(state: State) -> Iterator[Task]:
@@ -30,6 +30,18 @@ def obstacle(state: State, task: Task) -> str:
     """Of a task that is away. What the person has just said may have removed it."""
     lease = state.board.fleet.leases[task.id]
     return "" if lease.unheard else task.parked or lease.progress.stall
+
+
+def has_business(state: State) -> bool:
+    """Whether home has anything to tell a worker, if only that its task has long been given to another."""
+    fleet = state.board.fleet
+    wants_workers = any(run.local_jobs is not None for run in state.runs.values())
+    return wants_workers or bool(fleet.leases) or any(worker.capacity.may_hold for worker in fleet.workers.values())
+
+
+def waits_for_home(state: State, run: Run) -> bool:
+    """A worker that has delivered needs no daemon until home is back, which may be never."""
+    return bool(run.open) and all(task in state.board.fleet.hires and state.tasks[task].delivered for task in run.open)
 
 
 def is_awaited(state: State) -> bool:

@@ -150,6 +150,14 @@ def follow_run(state: State, task: Task, given: Assignment, now: float) -> Steps
         yield run_for(state, task, given, given.until)
 
 
+def keep_within(state: State, allowed: Allowed) -> Steps:
+    """The owner may have joined again with less."""
+    for task in map(state.tasks.__getitem__, state.board.fleet.hires):
+        has = Conditions(task.terms, task.checks, task.limits)
+        if (kept := rights.narrowed(has, allowed)) != has:
+            yield tasks.TaskAmended(task.id, kept.checks, kept.limits, kept.terms)
+
+
 def follow_pauses(state: State, paused: tuple[str, ...]) -> Steps:
     for hold in [hold for hold in state.holds.values() if is_homes(hold) and hold.agent not in paused]:
         yield HoldLifted(hold.id, "bridge")

@@ -15,16 +15,20 @@ from protocol.settings import DEFAULT_JOBS
 
 # A week's line rises as its reset nears, whether or not a reading comes.
 RECKON_SECONDS = 300
+# As many as a run can have.
+FLEET_STEPS = 64
 
 
 def follow_quota(state: State, now: float) -> Steps:
-    has_work = state.board.working or state.board.ready or state.board.fleet.leases
+    fleet = state.board.fleet
+    is_worker = bool(fleet.hires or fleet.past)  # Home gives out tasks by what it reckons, even while it has none.
+    has_work = state.board.working or state.board.ready or fleet.leases or is_worker
     if not has_work and not any(side.pace and side.pace.room for side in state.ledger.sides.values()):
         return
     # The one more is the task that has the person's own files, or a member's other work.
     wanted = 1 + (sum(run.jobs or DEFAULT_JOBS for run in state.runs.values()) or DEFAULT_JOBS)
     for account, side in state.ledger.sides.items():
-        steps = wanted + side.turns_elsewhere
+        steps = FLEET_STEPS if is_worker else wanted
         pace = pacing.pace(state.ledger, state.costs, account, steps, now) if has_work else Paced(account)
         last = side.pace or Paced(account)
         if (pace.room, pace.window) != (last.room, last.window) or not same_window(pace.until, last.until):

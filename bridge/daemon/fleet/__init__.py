@@ -1,11 +1,13 @@
 """The daemon's part in a fleet. `bridge.core.fleet` decides, and the `Link` carries the frames and the commits."""
 
 import logging
+from collections.abc import Mapping
 
 import anyio
 
+from bridge.core.fleet import places
 from bridge.daemon.disk import Disk
-from bridge.fleet.link import FindLink, Link
+from bridge.fleet.link import HOME, FindLink, Link, Presence
 from bridge.runtime.engine import Engine
 from protocol.errors import Refused
 from protocol.events.base import Record
@@ -22,16 +24,20 @@ class Fleet:
         self.link: Link | None = None
         self.is_needed = anyio.Event()
         self.problem = ""
+        self.presences: Mapping[str, Presence] = {}
         engine.on_commit.append(self.act_on)
+
+    @property
+    def serves_home(self) -> bool:
+        """A worker's daemon stays for as long as it may be offered a task."""
+        return bool(self.link and self.link.allowance) and self.presences.get(HOME) == "present"
 
     def act_on(self, records: list[Record]) -> None:
         if self.engine.state.board.fleet.is_used and any(isinstance(each.event, RunStarted) for each in records):
             self.tick()
 
     def tick(self) -> None:
-        state = self.engine.state
-        has_business = state.board.fleet.leases or any(run.local_jobs is not None for run in state.runs.values())
-        if has_business and not self.is_needed.is_set() and self.look():
+        if not self.is_needed.is_set() and places.has_business(self.engine.state) and self.look():
             self.is_needed.set()
 
     def look(self) -> Link | None:
@@ -52,6 +58,6 @@ class Fleet:
 
         link = self.link
         assert link
-        await (
-            Worker(self.engine, link, link.allowance) if link.allowance else Home(self.engine, link, self.disk)
-        ).run()
+        side = Worker(self.engine, link, link.allowance) if link.allowance else Home(self.engine, link, self.disk)
+        self.presences = side.presences
+        await side.run()

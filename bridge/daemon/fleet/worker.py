@@ -47,7 +47,7 @@ class Worker(Exchange[Assignments]):
             wanted := bulletins.places_wanted(self.engine.state, live, self.allowed, self.engine.clock())
         ) != self.reserved:
             self.reserved = self.link.reserve(wanted)
-        self.tell(facts.Share(self.reserved, live.shares))
+        self.tell(facts.Share(self.allowed, self.reserved, live.shares))
 
     def follow_hires(self) -> None:
         state, old, self.outboxes = self.engine.state, self.outboxes, {}
@@ -65,7 +65,7 @@ class Worker(Exchange[Assignments]):
         state, now = self.engine.state, self.engine.clock()
         unfetched = {commit: problem for (_, commit), problem in self.fetched.items()}
         bulletin = Bulletin(
-            capacity=bulletins.capacity(state, self.allowed, now),
+            capacity=bulletins.capacity(state, self.frame, self.allowed, now),
             answers=tuple(bulletins.answers(state, self.frame, self.allowed, unfetched, now)),
             holdings=tuple(bulletins.holding(state, outbox, now) for outbox in self.outboxes.values()),
         )

@@ -138,7 +138,7 @@ def attend(world):
     for entry in home.state.inbox.values():
         if entry.kind == "no_worker":
             world.local_jobs = 1
-            home.person.ask(control.StartRun(tasks=(entry.task,)))
+            home.person.ask(control.StartRun(tasks=tuple(home.state.tasks)))
         elif entry.kind == "unsettled":
             for machine in world.machines:
                 machine.repository.ignored = ("junit.xml",)
