@@ -100,6 +100,12 @@ def lineage(pid: int) -> list[int]:
 
 def environment_of(pid: int) -> dict[str, str]:
     """As it was started. Empty if the system does not tell."""
+    if sys.platform == "linux":  # Each session's end asks this of every process.
+        try:
+            with open(f"/proc/{pid}/environ", "rb") as file:
+                return dict(each.partition("=")[::2] for each in os.fsdecode(file.read()).split("\0") if "=" in each)
+        except OSError:
+            return {}
     import psutil
 
     try:

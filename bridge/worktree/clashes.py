@@ -42,8 +42,8 @@ def mark(repository: Repository, top: str, merged: Merge, tip: str, aside: str) 
 def _files(repository: Repository, commit: str, names: list[str]) -> dict[str, str]:
     """The mode of each of these that the commit has as a file, by its path from the top."""
     wanted = {places.from_top(repository.prefix, name) for name in names}
-    entries = repository.git.entries(commit).items() if wanted else ()
-    return {path: mode for path, (mode, _) in entries if spelled(path) in wanted and mode != SUBMODULE}
+    rows = repository.git.rows(commit) if wanted else ()
+    return {path: mode for path, mode, _ in rows if spelled(path) in wanted and mode != SUBMODULE}
 
 
 def _is_marked(repository: Repository, top: str, path: str) -> bool:

@@ -152,17 +152,20 @@ class Git(NamedTuple):
             if name in names and value not in ("unset", "false"):
                 yield path, name, value
 
-    def entries(self, tree: str, *options: str) -> dict[str, tuple[str, str]]:
-        """The mode and object of each path that a commit or tree has under `dir`."""
+    def rows(self, tree: str, *options: str) -> Iterator[tuple[str, str, str]]:
+        """Each path that a commit or tree has under `dir`, with its mode and object."""
         rows = (record.partition("\t") for record in self.stream("ls-tree", "-r", "-z", *options, tree))
-        return {path: (fields[:6], fields.split()[2]) for fields, _, path in rows}
+        return ((path, fields[:6], fields.split()[2]) for fields, _, path in rows)
+
+    def entries(self, tree: str) -> dict[str, tuple[str, str]]:
+        return {path: (mode, id) for path, mode, id in self.rows(tree)}
 
     def paths(self, tree: str) -> Iterator[str]:
         return self.stream("ls-tree", "-r", "-z", "--name-only", tree)
 
     def submodules(self, tree: str) -> dict[str, str]:
         """The commit of each."""
-        return {path: id for path, (mode, id) in self.entries(tree, "-d").items() if mode == SUBMODULE}
+        return {path: id for path, mode, id in self.rows(tree, "-d") if mode == SUBMODULE}
 
     def blobs(self, ids: Iterable[str]) -> Iterator[bytes]:
         """The contents of those that the repository has."""
@@ -188,19 +191,35 @@ def top_of(dir: str) -> str:
     return list(up_to_work_tree(dir))[-1]
 
 
+class Location(NamedTuple):
+    """`prefix` is where a directory lies in the work tree: empty, or a path that ends in a slash."""
+
+    algorithm: str
+    top: str
+    prefix: str
+    common_dir: str
+
+
 def find_top(dir: str) -> str | None:
-    """The top of the work tree that `dir` belongs to. A directory that it ignores belongs to none."""
+    return found.top if (found := locate(dir)) else None
+
+
+def locate(dir: str) -> Location | None:
+    """In the work tree that `dir` belongs to. A directory that it ignores belongs to none."""
     git = Git(dir)
     try:
-        top = git.line("rev-parse", "--show-toplevel")
+        facts = ("--show-object-format", "--show-toplevel", "--show-prefix", "--path-format=absolute")
+        lines = git.line("rev-parse", *facts, "--git-common-dir")
     except TreeError as error:
         if "not a git repository (or any" in str(error):
             return None
         raise
+    found = Location(*re.findall(r"(\w+)\n(/.*?)\n(|[^/].*?/)\n(/.*)", lines, re.S)[0])  # A name may hold a line break.
+    top = found.top
     if not any(os.path.samefile(top, parent) for parent in _holders_of_git(dir)):
         raise TreeError(f"git places the work tree of {dir} at {top}. Remove core.worktree from .git/config.")
     ignored = not os.path.samefile(top, dir) and git.run("check-ignore", ".", may_fail=True)
-    return None if ignored else top
+    return None if ignored else found
 
 
 def _holders_of_git(dir: str) -> Iterator[str]:

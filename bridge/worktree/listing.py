@@ -107,10 +107,14 @@ def ignored(dir: str) -> list[str]:
     if not installed():
         return []
     with _repository_at(dir, is_nested=False) as (git, _):
-        paths = git.records("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        # Git also lists a directory that merely holds nothing else. `./` keeps a colon from being read as magic.
-        feed = terminated(f"./{path}" for path in paths)
-        return [p[2:] for p in git.records("check-ignore", "-z", "--stdin", feed=feed, may_fail=True)] if feed else []
+        return ignored_by(git)
+
+
+def ignored_by(git: Git) -> list[str]:
+    paths = git.records("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    # Git also lists a directory that merely holds nothing else. `./` keeps a colon from being read as magic.
+    feed = terminated(f"./{path}" for path in paths)
+    return [path[2:] for path in git.records("check-ignore", "-z", "--stdin", feed=feed, may_fail=True)] if feed else []
 
 
 def is_litter(path: str) -> bool:

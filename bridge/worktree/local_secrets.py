@@ -11,9 +11,9 @@ from bridge.sandbox import secret_files
 from bridge.sandbox.masking import Secrets
 from bridge.sandbox.policy import Policy
 from bridge.sandbox.site import Site
-from bridge.worktree import includes, listing, places
+from bridge.worktree import includes, listing
 from bridge.worktree.errors import TreeError
-from bridge.worktree.git import Git, find_top, installed
+from bridge.worktree.git import Git, find_top, installed, locate
 
 # .worktreeinclude may list a directory of data.
 READ_FILES = 500
@@ -80,7 +80,7 @@ def _uncommitted_files(dir: str) -> Iterator[str]:
     with contextlib.suppress(TreeError):
         if installed() and (found := find_top(dir)):
             top, git = found, Git(found)
-            paths = [*git.records("ls-files", "-z", "--others", "--exclude-standard"), *listing.ignored(top)]
+            paths = [*git.records("ls-files", "-z", "--others", "--exclude-standard"), *listing.ignored_by(git)]
             paths += git.records("diff", "-z", "--cached", "--name-only", "--no-renames", "--diff-filter=A")
     yield from filter(_is_secret, _in(top, paths))
 
@@ -121,11 +121,12 @@ def _committed(project: str, commit: str, values: frozenset[str]) -> set[str]:
 def _files(project: str) -> Iterator[str]:
     with contextlib.suppress(OSError, TreeError):
         yield from (os.path.join(project, name) for name in os.listdir(project) if secret_files.may_be_secret(name))
-        if installed() and (top := find_top(project)):
-            others = Git(top).records("ls-files", "-z", "--others", "--exclude-standard")
-            loose = [*_in(top, [*listing.ignored(top), *others])]
+        if installed() and (found := locate(project)):
+            top, git = found.top, Git(found.top)
+            others = git.records("ls-files", "-z", "--others", "--exclude-standard")
+            loose = [*_in(top, [*listing.ignored_by(git), *others])]
             yield from filter(secret_files.may_be_secret, loose)
-            yield from _in(top, filter(secret_files.may_be_secret, Git(top).stream("ls-files", "-z")))
-            listed = includes.listed(top, places.prefix_of(project, top))
+            yield from _in(top, filter(secret_files.may_be_secret, git.stream("ls-files", "-z")))
+            listed = includes.listed(top, found.prefix)
             yield from (os.path.join(top, path) for path in listed if not listing.is_litter(path))
             yield from filter(_is_secret, loose[:READ_FILES])  # A private key may have any name.

@@ -11,7 +11,7 @@ from typing import Literal
 
 from bridge.worktree import disk
 from bridge.worktree.errors import TreeError, explained
-from bridge.worktree.git import Git, empty_repository, find_top, installed
+from bridge.worktree.git import Git, empty_repository, installed, locate
 from store.pairs import digest
 
 Move = Literal["moved", "stale", "checked_out"]
@@ -30,20 +30,15 @@ class Repository:
         if not installed():
             raise TreeError("This needs git, which is not on PATH. Install git.", "no_git")
         with explained(dir):
-            top = find_top(dir := os.path.realpath(dir))
-        if top is None:
+            found = locate(dir := os.path.realpath(dir))
+        if found is None:
             raise TreeError(
                 f"{dir} is not in a git repository, or the one around it ignores it. "
                 "Run `git init`, and commit the project.",
                 "no_repository",
             )
-        self.top, self.private = top, private
-        self.git = Git(top)
-        facts = ("--show-object-format", "--show-prefix", "--path-format=absolute", "--git-common-dir")
-        self.algorithm, _, places = Git(dir).line("rev-parse", *facts).partition("\n")
-        # Where `dir` lies in the work tree: empty, or a path that ends in a slash.
-        self.prefix, _, common = places.partition("\n/")
-        self.common_dir = os.path.realpath(f"/{common}")
+        self.top, self.prefix, self.algorithm = found.top, found.prefix, found.algorithm
+        self.git, self.private, self.common_dir = Git(self.top), private, os.path.realpath(found.common_dir)
 
     def resolve(self, name: str, kind: str = "commit") -> str | None:
         found = self.git.line(

@@ -117,7 +117,7 @@ class Snapshots:
         with self.writing(dir) as batch:
             found, last = self._list(dir, leave_out, top), self._last_scan(top or dir)
             scan = scans.Scanner(found, batch, known).run(last)
-            self._record(batch, scan.tree, self._marks_of(dir, found, scan))
+            self.seal(batch, scan.tree, self._marks_of(dir, found, scan))
             if last.directories and not known:
                 self.keep_both_sides(last.tree, scan.tree)
             if scan != last:
@@ -134,7 +134,7 @@ class Snapshots:
         if not files:
             return id
         with self.writing(self.dir) as batch:
-            return self._record(batch, batch.add_tree(files, onto=id), self.marks(id))
+            return self.seal(batch, batch.add_tree(files, onto=id), self.marks(id))
 
     def note_ignored(self, dir: str) -> None:
         """A file that git ignores now is not shown when an edit of the rules exposes it, until it is committed."""
@@ -146,7 +146,7 @@ class Snapshots:
 
     def empty(self) -> str:
         with self.writing(self.dir) as batch:
-            return self.seal(batch, {}, Marks())
+            return self.seal(batch, batch.add_directory({}), Marks())
 
     def absent_from(self, id: str, paths: Collection[str]) -> list[str]:
         """Those of the paths at which, or under which, the snapshot has nothing."""
@@ -209,10 +209,7 @@ class Snapshots:
                 disk.make_directories(self._path(name))
             yield Batch(self.objects, drafts, self._note_secrets)
 
-    def seal(self, batch: Batch, files: Mapping[str, Entry], marks: Marks) -> str:
-        return self._record(batch, batch.add_tree(files), marks)
-
-    def _record(self, batch: Batch, id: str, marks: Marks) -> str:
+    def seal(self, batch: Batch, id: str, marks: Marks) -> str:
         batch.finish()
         if disk.read(path := self._path("taken", id)) == os.fsdecode(
             data := msgspec.json.encode(marks, order="sorted")

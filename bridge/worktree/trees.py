@@ -41,7 +41,6 @@ from bridge.worktree import (
 from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, explained, listed, spelled
 from bridge.worktree.git import Git, top_of
-from bridge.worktree.objects import Entry
 from bridge.worktree.repository import Repository
 from bridge.worktree.setups import Setups
 from bridge.worktree.snapshots import Snapshot, Snapshots
@@ -257,8 +256,10 @@ class Trees:
             self._register(name, tip)
             found = clashes.mark(self.repository, top, merged, tip, os.path.join(self.temp(name), "conflicts"))
             now = self._take(name).id
-            tracked = {places.from_project(self.repository.prefix, p) for p in Git(top).records("ls-files", "-z")}
-            litter = {path: entry for path, entry in self.store.files(now).walk() if path not in tracked}
+            litter = {*self.store.files(now)}
+            litter.difference_update(
+                places.from_project(self.repository.prefix, p) for p in Git(top).stream("ls-files", "-z")
+            )
             return Carried(self._snapshot_of(name, tip, now, litter), now, merged.conflicts, found)
 
     def remove(self, name: str, work: Work | None = None, branch: str = "", leave_out: Collection[str] = ()) -> str:
@@ -325,10 +326,10 @@ class Trees:
     def _scope(self, name: str) -> str:
         return self.top(name) if os.path.exists(self._beside(name, "whole")) else ""
 
-    def _snapshot_of(self, name: str, commit: str, now: str, beside: dict[str, Entry]) -> str:
+    def _snapshot_of(self, name: str, commit: str, now: str, beside: Collection[str] = ()) -> str:
         if top := self._scope(name):
             whole = Repository(top, self.store.dir)
-            return baseline.whole_snapshot_of(self.store, whole, self.repository.prefix, commit, now, beside)
+            return baseline.snapshot_of(self.store, whole, commit, now, beside, self.repository.prefix)
         return baseline.snapshot_of(self.store, Repository(self.dir(name), self.store.dir), commit, now, beside)
 
     def _register(self, name: str, commit: str) -> None:
@@ -368,7 +369,7 @@ class Trees:
     def _is_whole(self, snapshot: str, base: str) -> bool:
         if not self.repository.prefix or self.store.files(snapshot).at(".."):
             return True
-        return all(path.startswith(self.repository.prefix) for path in self.repository.git.entries(base))
+        return all(path.startswith(self.repository.prefix) for path in self.repository.git.paths(base))
 
     def _mend(self, name: str, base: str = "") -> None:
         """Put back the worktree's ties to the repository, which an agent or `git worktree prune` may have cut."""
@@ -388,7 +389,7 @@ class Trees:
         if known:
             return known._replace(snapshot=now)
         base = disk.read(self._beside(name, "base")) or Git(self.top(name)).line("rev-parse", "HEAD")
-        return Work(base, self._snapshot_of(name, base, now, {}), now)
+        return Work(base, self._snapshot_of(name, base, now), now)
 
     def _keep(self, name: str, work: Work, branch: str) -> str:
         try:

@@ -79,7 +79,7 @@ def test_tracked_notes_are_no_change_to_a_snapshot_of_release_2_which_lacks_them
     sh(repo, f"mkdir .agent; echo rules > .agent/rules.md; {COMMIT}")
     assert store.changed_since(str(repo), new) == [".agent/rules.md"]
     with store.writing(str(repo)) as batch:
-        old = store.seal(batch, files, Marks())
+        old = store.seal(batch, batch.add_tree(files), Marks())
     assert store.changed_since(str(repo), old) == []
 
 
