@@ -1,10 +1,12 @@
 """A wheel and a git URL, each installed far from the checkout."""
 
+import http.client
 import json
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -42,5 +44,10 @@ def test_an_installed_copy_works(standin, tmp_path, source):
     assert standin.run(abg.with_name("agentbridge"), "--version").stdout.startswith("agentbridge v")
     assert "watch" in standin.run(abg, "--help").stdout
     assert json.loads(standin.run(abg, "send", "codex", "hi", "--wait", "--json").stdout)["answer"] == "echo: hi"
+    server = standin.spawn(abg, "web", "--port", "0", "--json", stdout=subprocess.PIPE)
+    page = http.client.HTTPConnection(urlsplit(json.loads(server.stdout.readline())["url"]).netloc)
+    for file in (ROOT / "cli/web/static").iterdir():
+        page.request("GET", f"/static/{file.name}")
+        assert page.getresponse().read() == file.read_bytes()
     if source == "wheel":
         assert "✓" in standin.run(abg, "demo").stdout

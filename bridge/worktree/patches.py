@@ -63,8 +63,7 @@ def _patch(text: str) -> Patch:
     paths, lines, marks = set(), Lines(), Lines()
     for file in text.split("\ndiff --git ")[1:]:
         head, _, hunks = file.partition("\n@@")
-        names = head.partition("\n")[0]
-        paths.add(path := _unquoted(names[: len(names) // 2])[2:])
+        paths.add(path := path_in(head.partition("\n")[0]))
         counts = Counter[str]()
         for line in hunks.split("\n"):
             if line[:1] in ("+", "-") and re.search(r"\w", line):
@@ -77,6 +76,11 @@ def _patch(text: str) -> Patch:
         lines |= words | objects
         marks |= words or objects
     return Patch(frozenset(paths), lines, marks)
+
+
+def path_in(names: str) -> str:
+    """From what follows `diff --git`. With no renames, the two names are of one length."""
+    return _unquoted(names[: len(names) // 2])[2:]
 
 
 def _unquoted(name: str) -> str:

@@ -11,9 +11,10 @@ from cli.demo.story import Story
 from store.reader import Log
 
 
-def play(root: str) -> bool:
+def play(root: str, web: bool = False) -> bool:
     """Return whether every claim holds."""
-    network.isolate()
+    if not web:  # A browser could not reach in.
+        network.isolate()
     with Stage(root) as stage:
         project.create(stage)
         stage.abg("start")
@@ -25,6 +26,10 @@ def play(root: str) -> bool:
             narrator.console.print(textwrap.indent(stage.abg("report").rstrip(), "  "), soft_wrap=True)
             narrator.narrate("What git and the agents' own records show:")
             claims = audit(stage, log, [*stage.script.inputs(), *stage.claude_script.inputs()])
-    for holds, claim in claims:
-        narrator.console.print(f"  {'✓' if holds else '✗ NOT TRUE:'} {claim}", style="green" if holds else "red")
+        for holds, claim in claims:
+            narrator.console.print(f"  {'✓' if holds else '✗ NOT TRUE:'} {claim}", style="green" if holds else "red")
+        if web:
+            from cli.demo import morning
+
+            morning.serve(stage)
     return all(holds for holds, _ in claims)

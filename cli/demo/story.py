@@ -103,6 +103,6 @@ def verdict(task: str, file: str = "", finding: str = "") -> CallTool:
         "task_id": task,
         "verdict": "changes_requested" if finding else "approved",
         "results": [{"id": "AC-001", "passed": not finding}],
-        "findings": [{"file": file, "text": finding, "severity": "medium"}] if finding else [],
+        "findings": [{"file": file, "line": 9, "text": finding, "severity": "medium"}] if finding else [],
     }
     return CallTool("give_verdict", arguments)

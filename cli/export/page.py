@@ -18,7 +18,8 @@ from protocol.visible import safe
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 LEGEND = "Dashed: the pause line. Dotted: the present pace, carried on to the reset. Shaded: a pause."
 COLOURED = ("claude", "codex", "human", "bridge")
-# The plot inside a chart of 440 by 150. As on the dashboard, the past and the way to the reset have a scale each.
+VIEW_BOX = "0 0 440 150"
+# The plot inside a chart. As on the dashboard, the past and the way to the reset have a scale each.
 LEFT, NOW, RIGHT, TOP, BOTTOM = 40, 330, 432, 10, 128
 
 
@@ -110,7 +111,7 @@ def when(at: float) -> str:
     return time.strftime("%a %H:%M", time.localtime(at))
 
 
-def chart(series: Series, pauses: list[Pause]) -> str:
+def plot(series: Series, pauses: list[Pause]) -> str:
     def x(at: float) -> float:
         share = (at - series.start) / (series.now - series.start) if series.now > series.start else 0
         return round(LEFT + (NOW - LEFT) * min(max(share, 0), 1), 1)
@@ -124,20 +125,29 @@ def chart(series: Series, pauses: list[Pause]) -> str:
     steps = "".join(f"H{x(at)}V{y(series.util_at(at) or 0)}" for at in sorted(turns))
     parts.append(f'<path class="used" d="M{LEFT} {BOTTOM}{steps}H{NOW}V{BOTTOM}Z"/>')
     parts += [label(LEFT, 145, "start", when(series.start)), label(NOW, 145, "end", when(series.now))]
-    caption = f"{series.util:.0f}% used"
     if series.reset:
         parts.append(label(RIGHT, 145, "end", f"reset {when(series.reset)}"))
     if series.pause_line is not None:
         parts.append(level(series.pause_line, "line"))
-        caption += f", pauses at {series.pause_line:.0f}%"
     if series.projected is not None:
         reach = min((100 - series.util) / (series.projected - series.util), 1) if series.projected > series.util else 1
         end = f"{NOW + (RIGHT - NOW) * max(reach, 0):.1f} {y(series.projected)}"
         parts.append(f'<path class="ahead" d="M{NOW} {y(series.util)}L{end}"/>')
-        caption += f", heading for {series.projected:.0f}%"
-    heading = text(f"{name(series.agent)}, {series.label}")
+    return "".join(parts)
+
+
+def caption(series: Series) -> Iterator[str]:
+    yield f"{series.util:.0f}% used"
+    if series.pause_line is not None:
+        yield f"pauses at {series.pause_line:.0f}%"
+    if series.projected is not None:
+        yield f"heading for {series.projected:.0f}%"
+
+
+def chart(series: Series, pauses: list[Pause]) -> str:
+    heading, words = text(f"{name(series.agent)}, {series.label}"), ", ".join(caption(series))
     return (
-        f'<figure class="{text(series.agent)}"><figcaption><b>{heading}</b> <span class="dim">{caption}</span>'
-        f'</figcaption><svg viewBox="0 0 440 150" role="img" aria-label="{heading}: {caption}">{"".join(parts)}</svg>'
-        "</figure>"
+        f'<figure class="{text(series.agent)}"><figcaption><b>{heading}</b> <span class="dim">{words}</span>'
+        f'</figcaption><svg viewBox="{VIEW_BOX}" role="img" aria-label="{heading}: {words}">'
+        f"{plot(series, pauses)}</svg></figure>"
     )

@@ -1,0 +1,93 @@
+"""Quota: each account's windows, and a way to pause it and to go on."""
+
+import time
+
+from bridge.core.budget import queries
+from bridge.core.state import title
+from bridge.views import budget_text, forecast, quota_series, report
+from bridge.views.dashboard import CHART_SECONDS, Doing
+from bridge.views.quota_series import Series
+from bridge.views.report import Pause
+from cli.export import page
+from cli.web.markup import Child, Html, h, inline
+from cli.web.projects import Project
+from cli.web.screens import parts
+from cli.web.screens.parts import Query, Screen
+from store.reader import Log
+
+STATES = {"busy": "busy", "paused": "warn", "waiting": "warn", "down": "bad"}
+
+
+def draw(project: Project, query: Query) -> Screen:
+    state, observer, now = project.state, project.observer, time.time()
+    now = max(now - now % CHART_SECONDS, state.at)
+    with Log(project.pair.log) as log:
+        observer.read_quota(log, state)
+        pauses = report.pauses(log, state, now - max(quota_series.LOOK_BACK.values()))
+    windows = [quota_series.series(state.ledger, *window, past, now) for window, past in observer.readings.items()]
+    found = forecast.of_open_tasks(state, now)
+    opening, *outlook = forecast.lines(found, now) if found else [""]
+    notes = budget_text.notes(state.ledger, now) if state.ledger.settings.enabled else [budget_text.DISABLED]
+    body = h(
+        "div.wide",
+        parts.heading(project, "Quota"),
+        (h("p.note", inline(note)) for note in notes),
+        h(
+            "div.stack",
+            (account(project, a, windows, pauses, now) for a in project.agents if a.role == "member"),
+            id="accounts",
+        ),
+        windows and h("p.hint", page.LEGEND),
+        found
+        and h(
+            "section.card.forecast",
+            h("h2.label", "Forecast"),
+            h("p", opening),
+            h("ul", (h("li", line) for line in outlook)),
+        ),
+    )
+    return Screen(f"Quota of {project.name}", body)
+
+
+def account(project: Project, agent: Doing, windows: list[Series], pauses: list[Pause], now: float) -> Html:
+    ledger, own = project.state.ledger, [each for each in windows if each.agent == agent.account]
+    known = agent.account in ledger.sides
+    source = budget_text.provenance(ledger, agent.account, now) if known else "unknown"
+    standing = parts.pill(" ".join(filter(None, [agent.state, agent.detail])), STATES.get(agent.state, ""))
+    return parts.form(
+        project,
+        f"account.{agent.name}",
+        h(
+            "div.split",
+            h("div", h("div.standing", h("h2", parts.speaker(agent.name)), standing), h("p.hint", f"Quota {source}")),
+            h(
+                "div.actions",
+                control(project, agent),
+                known and queries.is_paused(ledger, agent.account, now) and override(),
+            ),
+        ),
+        known and (h("p.caution", text) for text in budget_text.warnings(ledger, agent.account, now)),
+        own and h("div.charts", (chart(each, pauses) for each in own)),
+        look=f"card account {parts.colour_of(agent.name)}",
+    )
+
+
+def control(project: Project, agent: Doing) -> Html:
+    holds = (hold for hold in project.state.holds.values() if hold.kind == "pause" and hold.agent == agent.name)
+    if hold := next(holds, None):
+        return parts.button(f"Continue {title(agent.name)}", "continue", hold.id, look="primary")
+    return parts.button(f"Pause {title(agent.name)}", "pause", agent.name)
+
+
+def override() -> Child:
+    question = "Open the budget's gates for an hour? Every agent may then work up to its provider's own limit."
+    return parts.button("Go on for an hour", "override", confirm=question)
+
+
+def chart(series: Series, pauses: list[Pause]) -> Html:
+    used, *outlook = page.caption(series)
+    figure = h("p.figure", h("b", used.split()[0]), " used") if series.reset else h("p.figure", "No fresh reading")
+    plot = h(
+        "svg", Html(page.plot(series, pauses)), viewBox=page.VIEW_BOX, role="img", aria_label=f"{series.label}: {used}"
+    )
+    return h("figure", h("figcaption", h("h3.label", f"{series.label} window"), figure, parts.dotted(*outlook)), plot)
