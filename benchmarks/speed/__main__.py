@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 
-from benchmarks.speed import backlog, catching_up, dumps, files, growth, history, queue, relay, starts, tokens
+from benchmarks.speed import backlog, catching_up, dumps, files, growth, history, queue, relay, starts, tokens, web
 from benchmarks.speed.table import HEADER, Row
 from bridge.runtime.replay import ROOT
 from bridge.standins import network
@@ -22,6 +22,7 @@ PARTS: dict[str, Callable[..., Iterator[Row]]] = {
     "files": files.measure,
     "large": growth.measure_time,
     "large-memory": growth.measure_memory,
+    "web": web.measure,
     "backlog": backlog.measure_time,
     "backlog-growth": growth.measure_tasks,
     "backlog-memory": backlog.measure_real,

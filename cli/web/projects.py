@@ -97,7 +97,7 @@ class Project:
 
     def survey(self, tasks: list[TaskView]) -> None:
         work, since = TaskWork(self.pair), time.time() - NEWS_SECONDS
-        wanted = (task for task in tasks if not report.has_ended_before(task, since) or work.is_to_take(task))
+        wanted = (task for task in tasks if not report.has_ended_before(task, since) or report.is_to_take(task, work))
         views = [work.complete(task) if task.outcome else task for task in wanted]
         self.harvest = Harvest(report.branches(self.pair, views, work), {task.id: task for task in views})
 
@@ -106,14 +106,13 @@ class Projects:
     def __init__(self, base: str, first: str) -> None:
         """The pair with the id `first` leads the list, and the others follow by name."""
         self.base, self.first = base, first
-        self.by_id: dict[str, Project] = {}
+        self.known: dict[Pair, Project] = {}
 
     def refresh(self) -> list[Project]:
         pairs = (pair for pair in all_pairs(self.base) if os.path.isdir(pair.cwd))
-        known = {project.pair: project for project in self.by_id.values()}
-        found = [known.get(pair) or Project(pair) for pair in pairs]
+        found = [self.known.get(pair) or Project(pair) for pair in pairs]
         found.sort(key=lambda project: (project.pair.id != self.first, project.name.casefold()))
-        self.by_id = {project.pair.id: project for project in found}
+        self.known = {project.pair: project for project in found}
         for project in found:
             project.refresh()
         return found

@@ -18,6 +18,7 @@ from cli.web.news import News
 from cli.web.projects import Project, Projects
 from protocol.errors import Refused
 from protocol.visible import safe
+from store.pairs import all_pairs
 
 GREETING_SECONDS = 10
 # Why the socket was closed. The page then stops trying.
@@ -169,8 +170,8 @@ class Visits:
     async def act(self, visit: Visit, act: acts.Act) -> None:
         ok, text = False, "That project is gone."
         try:
-            if project := self.projects.by_id.get(act.pair):
-                ok, text = True, await asyncio.to_thread(acts.carry_out, project.pair, act, visit.device)
+            if pair := next((pair for pair in all_pairs(self.access.base) if pair.id == act.pair), None):
+                ok, text = True, await asyncio.to_thread(acts.carry_out, pair, act, visit.device)
         except (Refused, OSError) as error:
             text = str(error)
         except Exception as error:  # One bad request must not end the server.

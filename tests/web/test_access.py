@@ -156,7 +156,7 @@ def test_a_sandboxed_command_finds_no_link_or_token_and_plants_no_device(team):
     devices = team.state / "web/devices"
     probe = f"ls {team.state}/web/links/* || cat {profile}/storage || echo hidden; mkdir -p {devices}; : >{devices}/1"
     team.abg("check", "add", "probe", probe)
-    assert "hidden" in team.abg_json("check", "run", check=False)["checks"][0]["output"].splitlines()
+    assert "hidden" in team.abg_json("check", "run", check=False)["runs"][0]["output"].splitlines()
     assert not any(devices.iterdir())
 
 

@@ -124,7 +124,7 @@ class Night:
         self.tab.sees("then dropped", ".page > .standing")
         assert "index.py" not in self.team.run("git", "ls-tree", "night").stdout
 
-    def note_and_accept(self):
+    def note(self):
         tab = self.tab
         self.open_task("t4")
         tab.press("Comment on added line 1")
@@ -133,8 +133,11 @@ class Night:
         tab.sees("Darker.", ".notes")
         assert self.events(TaskNoted)[-1] == TaskNoted("t4", "theme.css:1\n> body { color: grey }\nDarker.")
         tab.check("task-open")
-        tab.confirm("Accept as it is")
-        tab.sees("Accepted by you", ".page > .standing")
+
+    def accept(self):
+        self.open_task("t4")
+        self.tab.confirm("Accept as it is")
+        self.tab.sees("Accepted by you", ".page > .standing")
 
     def read_and_reopen(self):
         tab, page = self.tab, self.page
@@ -230,15 +233,16 @@ def test_a_night_is_read_and_answered(team, browser, size):
     night.add_and_cancel()
     night.drop()
     night.read_and_reopen()
-    night.note_and_accept()
+    night.note()
     night.stop_and_go_on()
+    night.accept()
     night.edit_a_plan()
     night.write_and_permit()
     night.pause_and_continue()
 
     [device] = team.abg_json("web", "devices")["devices"]
     assert [each.op for each in night.events(ControlTaken) if each.by == f"web:{device['id']}"] == [
-        *("answer", "joinrun", "canceltask", "startrun", "reopentask", "notetask", "accepttask", "stoprun", "startrun"),
+        *("answer", "joinrun", "canceltask", "startrun", "reopentask", "notetask", "stoprun", "startrun", "accepttask"),
         *("permit", "send", "permit", "send", "permit", "pause", "pause", "continue", "continue"),
     ]
     assert [url for url in night.tab.requests if not url.startswith(night.server.address)] == []

@@ -77,7 +77,7 @@ def adding(project: Project) -> Html:
     runs = [(run, model) for run in state.runs.values() if (model := model_of(state, run))]
     draft = [
         h("div.actions", parts.button("Record a draft", "add", look="primary", uses="text!")),
-        h("p.hint", inline("No run is open, so nothing is built until `abg run` names its checks and rights.")),
+        h("p.hint", inline("No run can take it now, so nothing is built until `abg run` names its checks and rights.")),
     ]
     field = parts.field("The task, with its acceptance criteria", rows=4, hint=EXAMPLE)
     form = parts.form(project, "add", field, [joining(*each, len(runs) > 1) for each in runs] or draft, look="card")

@@ -39,7 +39,7 @@ def draw(
         key = task.id, task.start, task.snapshot, task.round, number, only
         files, note = project.kept("diff", key, lambda: read(project, task, number, only)), "No file has changed."
     except (Refused, TreeError) as error:
-        files, note = [], str(error)
+        files, note = [], f"Its files are on {task.machine}." if task.machine and not task.outcome else str(error)
     warnings = {row.code: row.warning for section in about for row in section.rows if row.warning}
     findings, large, drawn = findings_of(task, number), dict[str, Callable[[], Html]](), []
     # Those that decide what the checks prove come first.

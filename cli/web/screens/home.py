@@ -63,10 +63,13 @@ def night(project: Project) -> Html:
     tasks, harvest, since = project.board.tasks, project.harvest, time.time() - NEWS_SECONDS
     ended = [task for task in tasks if task.outcome and (task.id in harvest.completed or (task.ended_at or 0) > since)]
     ended = [seen if (seen := harvest.completed.get(t.id, t)).ended_at == t.ended_at else t for t in ended]
+    offered = [task for task in tasks if task.pull and task.pull.state in ("unopened", "open")]
+    ended = [task for task in ended if task not in offered]
     notable = [task for at, task in enumerate(ended) if at < LISTED_TASKS or any(task_words.cautions(task))]
     blocks = [
         *(progress(project, run) for run in project.state.runs.values()),
         *(branch(project, each) for each in harvest.branches if each.merged),
+        pull_requests(project, offered),
         rows(project, "At work", [task for task in tasks if task.running and not task.needs_you]),
         rows(project, "Finished", notable),
     ]
@@ -88,16 +91,17 @@ def progress(project: Project, run: Run) -> Html:
         seen.until and ["until ", parts.moment(seen.until, "clock")],
         seen.stalled and "all that is left waits for you",
     )
+    heading = f"{len(tasks) - seen.open} of {counted(len(tasks), 'task')} done" if tasks else "Waiting for work"
     question = "Stop this run? Its agents stop where they are, and nothing is lost."
     return parts.form(
         project,
         run.id,
         h(
             "div.split",
-            h("div", h("h3", f"{len(tasks) - seen.open} of {counted(len(tasks), 'task')} done"), facts),
+            h("div", h("h3", heading), facts),
             parts.button("Stop run", "stop", run.id, confirm=question),
         ),
-        h("svg.bar", bar(shares), aria_hidden="true"),
+        tasks and h("svg.bar", bar(shares), aria_hidden="true"),
         h("p.legend", (h("span", f"{count} {word}", look=tone) for count, word, tone in shares)),
     )
 
@@ -121,18 +125,25 @@ def branch(project: Project, found: report.Branch) -> Html:
     )
 
 
+def pull_requests(project: Project, tasks: list[TaskView]) -> Child:
+    heading = h("h3", parts.icon("branch"), f"{counted(len(tasks), 'pull request')} to take")
+    return tasks and h("div", heading, h("ul.tasks", (row(project, task, "pull") for task in reversed(tasks))))
+
+
 def rows(project: Project, name: str, tasks: list[TaskView]) -> Child:
     return tasks and h("div", h("h3.label", name), h("ul.tasks", (row(project, task) for task in tasks)))
 
 
-def row(project: Project, task: TaskView) -> Html:
+def row(project: Project, task: TaskView, role: str = "task") -> Html:
+    pull = task.pull if role == "pull" else None
     link = h("a", h("span.id", task.id), " ", task.title, href=address_of(project, task.id))
     return h(
         "li",
-        h("div.split", link, parts.standing(task)),
+        h("div.split", link, parts.forge_link(f"#{pull.number}", pull.url, "away") if pull else parts.standing(task)),
+        pull and h("div.standing", parts.pull_standing(pull), task.outcome != "approved" and parts.standing(task)),
         task.outcome and task.description.sentence and h("p.hint", inline(task.description.sentence)),
         task.outcome and (h("p.caution", inline(text)) for text in task_words.cautions(task)),
-        id=f"row.{project.pair.id}.{task.id}",
+        id=f"{role}.{project.pair.id}.{task.id}",
     )
 
 

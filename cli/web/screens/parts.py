@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from bridge.core.pair import AGENTS
 from bridge.core.state import BRIDGE, HUMAN, title
-from bridge.views import task_words
-from bridge.views.task_view import TaskView
+from bridge.views import pulls, task_words
+from bridge.views.task_view import PullView, TaskView
 from cli.web.markup import Child, Html, h
 from cli.web.projects import Project
 
@@ -22,9 +22,9 @@ ICONS = {
     "conversation": "M4 5h16v11H10l-4 4v-4H4z",
     "more": "M7 10l5 5 5-5",
     "branch": "M7 4v16M7 15c0-4 10-2 10-7M17 8V5",
-    "done": "M5 12.5l4.5 4.5L19 7.5",
 }
 TONES = {"approved": "good", "accepted": "warn", "rejected": "bad"}
+CI_TONES = {"passed": "good", "pending": "busy", "failed": "bad", "failed_on_base": "warn", "overdue": "warn"}
 
 
 class Screen(Struct, frozen=True):
@@ -74,6 +74,16 @@ def tone_of(task: TaskView) -> str:
 
 def standing(task: TaskView) -> Html:
     return pill(task_words.standing(task), tone_of(task))
+
+
+def pull_standing(pull: PullView) -> Html:
+    return pill(pulls.standing(pull), CI_TONES.get(pull.ci or "", "") if pull.state == "open" else "")
+
+
+def forge_link(label: str, url: str | None, look: str = "") -> Child:
+    """The address is the forge's word, and could be a script."""
+    is_web = url and url.startswith(("https://", "http://"))
+    return is_web and h("a", f"{label} ", h("span", "↗", aria_hidden="true"), href=url, target="_blank", look=look)
 
 
 def colour_of(agent: str) -> str:

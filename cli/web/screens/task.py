@@ -76,11 +76,13 @@ def controls(project: Project, task: TaskView) -> Html:
         offer(entries.LABELS["accept"], "accept", entries.CONFIRM["accept"], revisions.of_task(stored))
     if stored:
         offer(entries.LABELS["cancel"], "cancel", entries.CONFIRM["cancel"])
-    elif task.commit and not task.gone:
+    elif task.commit and not (task.gone or task.pull):
         offer(
             "Drop from branch", "drop", "Rebuild its branch without {}? What came after it is checked and merged again."
         )
-    return h("div.actions", forms)
+    pull = task.pull and parts.forge_link(f"Pull request #{task.pull.number}", task.pull.url, "button")
+    issue = task.issue and parts.forge_link(f"Issue #{task.issue.number}", task.issue.url, "button")
+    return h("div.actions", issue, pull, forms)
 
 
 def section(part: Section, task: TaskView) -> Html:
