@@ -121,15 +121,12 @@ class Call:
     def send_files(self, channel: Channel, project: Project) -> None:
         request, included = self.request, []
         # A word that names nothing here is a spec's text, an id or a mistake. No older file may answer to it there.
-        sources = [
-            word
-            for word in request.sources
-            if word != "-" and "\n" not in word and (os.path.exists(word) or not project.in_copy(word).startswith(".."))
-        ]
+        words = (word for word in request.sources if word not in ("", "-"))
+        sources = [word for word in words if os.path.exists(word) or not project.in_copy(word).startswith("..")]
         for source in filter(os.path.exists, sources):
             request.respell(source, project.spelt_there(source))
         if request.starts_work:
-            sources += [*project.configs(), *(project.include_lists() if request.sends_included else ())]
+            sources += [*project.configs(), *project.include_lists()]
             included = project.included()
         paths = [path for source in sources for path in files.read_for(source)]
         paths += [os.path.join(project.top, path) for path in included if request.sends_included]

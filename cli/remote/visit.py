@@ -63,14 +63,16 @@ def prepare(start: Start, top: str) -> None:
 
 
 def not_begun(top: str) -> str:
-    places = {os.path.relpath(pair.cwd, top) for pair in pairs.all_pairs(pairs.base_dir())}
-    others = ", ".join(sorted(f"{place}/" for place in places if place.split("/")[0] != ".."))
-    more = f" Look under another --pair, or in these directories of the repository: {others}" if others else ""
-    return f"Nothing has run from this directory yet: `abg run` starts work.{more}"
+    places = ((pair.name, os.path.relpath(pair.cwd, top)) for pair in pairs.all_pairs(pairs.base_dir()))
+    others = ", ".join(f"{name} in {place}/" for name, place in places if place.split("/")[0] != "..")
+    more = f" The repository's other pairs are: {others}" if others else ""
+    return f"Nothing has run in this directory's pair yet: `abg run` starts work.{more}"
 
 
 def advised(text: str) -> str:
-    return ADVICE.sub(lambda _: f"`abg {pairs.visitors_option}".rstrip(), text)
+    """Each command gets the option once, unless it takes none."""
+    remote = f"`abg {pairs.visitors_option}".rstrip()
+    return ADVICE.sub(lambda _: remote, text.replace(f"{remote} ", "`abg "))
 
 
 class Advising(io.TextIOWrapper):

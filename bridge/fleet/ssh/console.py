@@ -66,6 +66,7 @@ class Console:
                 stack.enter_context(raw_terminal())
             if wants_input:
                 in_background(self.pass_on_input)
+            stack.push(self.end_line)
             while not isinstance(what := self.channel.receive(), Exit):
                 if isinstance(what, WantsInput) and not wants_input:
                     wants_input = True
@@ -75,6 +76,11 @@ class Console:
                 elif isinstance(what, Data):
                     self.show(what.stream, what.piece)
         return what.status
+
+    def end_line(self, error: object, *_: object) -> None:
+        """A run's table leaves the cursor at its end."""
+        if error and os.isatty(ERRORS):
+            write_all(ERRORS, b"\r\n")
 
     def interrupt(self) -> None:
         """A second one ends us, as it ends a command at home."""

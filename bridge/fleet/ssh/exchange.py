@@ -46,43 +46,34 @@ class Exchange:
 
     def send(self, base: str, starts_work: bool) -> None:
         """Also fetches. `base` is the ref or commit that the command names, if any."""
-        git, stock = (
-            self.repository.git,
-            self.channel.ask(Look("", self.repository.algorithm if starts_work else ""), Stock),
-        )
+        repository = self.repository
+        stock = self.channel.ask(Look("", repository.algorithm if starts_work else ""), Stock)
         if not (stock.refs or starts_work):
             raise Refused("not_sent", f"No work has been sent to {self.destination} from {self.project.top}.")
-        current = git.line("symbolic-ref", "--quiet", "HEAD", may_fail=True)
+        current = repository.git.line("symbolic-ref", "--quiet", "HEAD", may_fail=True)
         named = {base, current, *(f"refs/{'remotes' if '/' in name else 'heads'}/{name}" for name in MAIN_BRANCHES)}
         named.add(f"refs/remotes/origin/{current.removeprefix(HEADS)}")
         moves, outgoing = self.bring_home(stock, named)
         for branch in outgoing:
             moves |= {branch.ref: (branch.there, branch.here), branch.agreed_ref: (branch.agreed, branch.here)}
-        head = self.repository.resolve("HEAD")
-        ours = {
-            ref: id for ref, id in objects.refs_of(self.repository, "refs/remotes", "refs/tags").items() if ref in named
-        }
-        # Some builds take their version from a tag.
-        ours |= objects.refs_of(self.repository, f"--merged={head}", "refs/tags") if head else {}
-        start = self.repository.resolve(base) if base else None
-        ours |= {"refs/abg/base": start} if start else {}
+        head, start = repository.resolve("HEAD"), repository.resolve(base) if base else None
+        others = objects.refs_of(repository, "refs/remotes", "refs/tags")
+        ours = {ref: others[ref] for ref in others.keys() & named} | ({"refs/abg/base": start} if start else {})
+        ours |= objects.refs_of(repository, f"--merged={head}", "refs/tags") if head else {}  # Builds may read tags.
         moves |= {ref: (stock.refs.get(ref), id) for ref, id in ours.items()}
-        tips = [
-            tip for tip in (head, start, *(branch.here for branch in outgoing if branch.name in self.targets)) if tip
-        ]
         # The server's daemon moves no branch that is checked out there.
         on = "" if self.may_come_home(current.removeprefix(HEADS)) else current
-        self.put(self.repository, stock, Move("", moves, head, on), tips, starts_work)
+        tips = (head, start, *(branch.here for branch in outgoing if self.may_come_home(branch.name)))
+        self.put(repository, stock, Move("", moves, head, on), list(filter(None, tips)), starts_work)
 
     def put(self, repository: Repository, stock: Stock, move: Move, tips: list[str], starts_work: bool) -> None:
-        """Work starts from the `tips`, which need their LFS files and submodules."""
+        """Work may start from the `tips`, which therefore need their LFS files and submodules."""
         move.moves = {ref: (old, new) for ref, (old, new) in move.moves.items() if old != new}
         wants = {*tips, *(new for _, new in move.moves.values() if new)}
-        large = objects.large_files(repository, tips) if starts_work else []
-        if large and not stock.has_lfs:
-            raise Refused(
-                "no_lfs", f"This project has LFS files, and {self.destination} has no git-lfs: install it there."
-            )
+        tips = tips if starts_work else [tip for tip in tips if tip not in stock.refs.values()]
+        large = objects.large_files(repository, tips)
+        if large and starts_work and not stock.has_lfs:
+            raise Refused("no_lfs", f"This project has LFS files: install git-lfs on {self.destination}.")
         shallow = objects.boundary(repository)
         # A history that has been deepened lies behind commits that the server has.
         haves = objects.present(repository, stock.refs.values()) if shallow == stock.shallow else set()
@@ -94,7 +85,7 @@ class Exchange:
                 raise explained(repository, error) from None
             self.channel.expect(Done)
         self.channel.ask(move, Done)
-        for path, commits in submodules(repository, tips).items() if starts_work else ():
+        for path, commits in submodules(repository, tips).items():
             if inner := repository.submodule(path, commits[0]):
                 at_hand = [commit for commit in commits if inner.resolve(commit)]
                 theirs = self.channel.ask(Look(place := os.path.join(move.path, path), inner.algorithm), Stock)

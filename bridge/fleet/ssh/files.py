@@ -17,7 +17,7 @@ def read_for(source: str) -> list[str]:
         return list(with_company(source)) if os.path.lexists(source) else []
     found = {each for split in (False, True) for each in folders.search(source, split=split)}
     specs = (path for path, role in found if role == "spec" and is_spec(path))
-    finished = (path for path, role in found if role == "finished")
+    finished = (path for path, role in found if role == "finished" and (os.path.isdir(path) or is_spec(path)))
     return sorted({source, *finished, *(each for path in specs for each in with_company(path))})
 
 
@@ -32,6 +32,8 @@ def with_company(path: str) -> Iterator[str]:
 def is_spec(path: str) -> bool:
     """Other JSON or YAML is passed over by the reader, and may hold anything."""
     try:
-        return SYNTAXES.get(suffix(path)) == "markdown" or parse_spec(read_file(path), path).format != "unknown"
+        return suffix(path) in SYNTAXES and (
+            SYNTAXES.get(suffix(path)) == "markdown" or parse_spec(read_file(path), path).format != "unknown"
+        )
     except SpecError:  # The server's reader says what is wrong with it.
         return True
