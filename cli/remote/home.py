@@ -17,7 +17,9 @@ from bridge.worktree.errors import TreeError, listed
 from cli.arguments import person, selection
 from cli.remote.request import WITH_BRANCHES, Request
 from cli.terminal import output
-from protocol import __version__
+from protocol import __version__, control
+from protocol.errors import Refused
+from protocol.events.tasks import Terms
 from store.pairs import find_pair, real_directory
 
 NEEDS_YOU, INTERRUPTED = 3, 130
@@ -49,6 +51,27 @@ def main(destination: str, arguments: list[str]) -> int:
         return INTERRUPTED
 
 
+def refuse_work_done_here(request: Request, into: str) -> None:
+    """The server has a log of its own, and would build it all again."""
+    pair, sources = find_pair(selection.name), request.sources
+    if not (os.path.exists(pair.log) and sources and all(map(os.path.exists, sources))):
+        return
+    from cli.runs.proposal import Proposal
+
+    order = control.StartRun(terms=Terms(kind="worktree", into=into), split="--split" in request.options)
+    try:
+        proposal = Proposal(pair, order, sources)
+    except Refused:  # Such as an `after` that only the server knows.
+        return
+    names = [proposal.history[task].name for task in proposal.preview.done]
+    if names := [*names, *(task.spec.name for task in proposal.open_tasks if task.run in proposal.state.runs)]:
+        raise Refused(
+            "built_here",
+            f"These specs are built or under way on this machine, and the server would build them again: "
+            f"{listed(names)}. Move them to a directory `done` beside the others, or mark them as done.",
+        )
+
+
 class Call:
     def __init__(self, destination: str, request: Request) -> None:
         self.destination, self.request = destination, request
@@ -63,6 +86,7 @@ class Call:
         self.base, self.into = request.values.get("base") or "", request.values.get("into") or ""
         if self.project and request.starts_work:
             preflight.check(self.project.top, self.base or "HEAD", self.into or None)
+            refuse_work_done_here(request, self.into)
 
     @property
     def has_answered(self) -> bool:

@@ -105,12 +105,15 @@ def test_three_dependent_tasks_merge_while_the_laptop_is_cut_off_and_the_next_ni
     assert git(laptop, "rev-parse", "night~1") == git(laptop, "rev-parse", "HEAD") and git(laptop, "show", "night:d")
     assert git(laptop, "rev-parse", re.search(r"old tip is kept as (\S+)\.", second.stderr)[1]) == first_night
 
-    # A commit of theirs on the branch is built on. One that they add meanwhile is never overwritten.
+
+def test_a_commit_of_the_persons_is_built_on_and_one_that_they_add_meanwhile_is_never_overwritten(server):
+    laptop, box = server.laptop, server.box
+    git(laptop, "branch", "night")
     git(laptop, "switch", "-q", "night")
     before = commit(laptop, "mine")
     git(laptop, "switch", "-q", "-")
-    write_spec(laptop, "e", "d")
-    builds(box, "t5", gate := box.gate(), Shell("cp mine e"))
+    write_spec(laptop, "e")
+    builds(box, "t1", gate := box.gate(), Shell("cp mine e"))
     run = Run(laptop, *NIGHT, "--on", "box")
     box.wait_for(gate.reached)
     git(laptop, "switch", "-q", "night")
@@ -121,7 +124,9 @@ def test_three_dependent_tasks_merge_while_the_laptop_is_cut_off_and_the_next_ni
     assert git(laptop, "rev-parse", "night") == meanwhile and git(laptop, "rev-parse", "abg/on/box/night~1") == before
     laptop.run("sh", "-c", re.search("join them with `(.*)`", run.progress)[1])
     assert "stays as it is" not in server.abg("task", "list").stderr
-    assert box.run("git", "rev-parse", "night", cwd=copy).stdout.strip() == git(laptop, "rev-parse", "night")
+    assert box.run("git", "rev-parse", "night", cwd=server.copies[0]).stdout.strip() == git(
+        laptop, "rev-parse", "night"
+    )
 
 
 def test_the_person_steers_one_task_from_a_subdirectory_and_only_ctrl_c_stops_it(server):

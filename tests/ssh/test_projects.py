@@ -60,3 +60,19 @@ def test_specs_cross_as_they_are_now_and_each_project_keeps_its_own_copy(server)
     laptop.project = laptop.project.rename(laptop.root / "renamed")
     assert server.json("status")["cwd"] == str(server.copies[0])
     assert names("../../renamed/specs", cwd=namesake) == ["b", "c"] and len(server.copies) == 2
+
+
+def test_a_spec_that_was_built_at_home_is_not_built_again_on_the_server(server):
+    laptop = server.laptop
+    laptop.use_standin_codex()
+    laptop.use_standin_claude()
+    write_spec(laptop, "a")
+    builds(laptop, "t1", Shell("touch a"))
+    laptop.abg("run", "specs", *ALL)
+    write_spec(laptop, "b", after="a")
+    refused = server.json("run", "specs", *ALL, check=False)
+    assert refused["code"] == "built_here" and "again: a." in refused["error"]
+    (laptop.project / "specs/done").mkdir()
+    (laptop.project / "specs/a.md").rename(laptop.project / "specs/done/a.md")
+    plan = server.json("run", "specs", *ALL, "--check", "has:test -e a", "--dry-run")
+    assert [task["name"] for task in plan["tasks"]] == ["b"] and plan["checks"][0]["outcome"] == "passed"

@@ -51,6 +51,8 @@ def test_each_obstacle_gives_its_remedy_and_nothing_is_started(server):
     assert refusal(server, "status")[0] == "other_version"
     script(box.bin / "abg", "#!/bin/sh\necho agentbridge-over-ssh 99 9.0.0 0\n")
     assert "box has abg 9.0.0" in refusal(server, "status")[1]
+    (box.home / ".profile").write_text("exec sh")
+    assert refusal(server, "status", env={"AGENTBRIDGE_SSH_SECONDS": "2"})[0] == "login_stuck"
     (server.keys / "person.pub").write_text("")
     code, text = refusal(server, "status")
     assert code == "ssh_failed" and "Permission denied" in text

@@ -15,6 +15,10 @@ HEADS, AGREED = "refs/heads/", "refs/abg/agreed/"
 Way = Literal["same", "home", "out", "apart"]
 
 
+def is_a_tasks(name: str) -> bool:
+    return re.match(r"abg/t\d+-", name) is not None
+
+
 class Branch(NamedTuple):
     name: str
     here: str | None
@@ -32,7 +36,7 @@ class Branch(NamedTuple):
 
     @property
     def is_a_tasks(self) -> bool:
-        return re.match(r"abg/t\d+-", self.name) is not None
+        return is_a_tasks(self.name)
 
     def way(self, is_ancestor: Callable[[str, str], bool]) -> Way:
         if self.here == self.there:

@@ -8,6 +8,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -26,6 +27,7 @@ SHARING = ("-o", "ControlMaster=no")
 KEEPALIVES = 3
 SSH_FAILED, NOT_FOUND = 255, 127
 CLOSING_SECONDS = 2
+LOGGED_IN = "agentbridge-logged-in"
 # Installers put programs in ~/.local/bin, and often add that to PATH only for interactive shells.
 FIND = r"unset FIND RUN; PATH=\$PATH:\$HOME/.local/bin; command -v abg >/dev/null || exit 127; exec abg over-ssh {}"
 # A csh takes no command beside -l.
@@ -58,7 +60,7 @@ def silence_seconds() -> int:
 
 def remote_command(seconds: int) -> str:
     """Their shell reads this line first. In single quotes, it means the same to sh, zsh, fish and csh."""
-    return f"exec sh -c '{LOGIN.format(FIND.format(seconds))}'"
+    return f"exec sh -c 'echo {LOGGED_IN}; {LOGIN.format(FIND.format(seconds))}'"
 
 
 @contextlib.contextmanager
@@ -69,11 +71,7 @@ def connect(destination: str) -> Iterator[Connection]:
     # Not our own descriptor, which ssh would make non-blocking.
     errors = in_background(lambda: pass_on_errors(ssh, said))
     try:
-        for line in ssh.stdout:  # A login may print anything first.
-            if found := re.search(rf"{GREETING} (\d+) (\S+) ([\d.]+)$", line.decode(errors="replace")):
-                break
-            said.append(line)
-        else:
+        if not (found := await_greeting(ssh, seconds, said)):
             status = ssh.wait()
             errors.join(CLOSING_SECONDS)
             raise no_greeting(destination, status, said)
@@ -107,6 +105,23 @@ def start(destination: str, seconds: int) -> "subprocess.Popen[bytes]":
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
+def await_greeting(ssh: "subprocess.Popen[bytes]", seconds: int, said: list[bytes]) -> re.Match[str] | None:
+    """A login may print anything first. The person may take any time over a password, but their shell may not."""
+    assert ssh.stdout
+    (patience := threading.Timer(seconds, ssh.kill)).daemon = True
+    try:
+        for line in ssh.stdout:
+            if found := re.search(rf"{GREETING} (\d+) (\S+) ([\d.]+)$", text := line.decode(errors="replace")):
+                return found
+            if text.endswith(f"{LOGGED_IN}\n") and not patience.ident:
+                patience.start()
+            else:
+                said.append(line)
+    finally:
+        patience.cancel()
+    return None
+
+
 def pass_on_errors(ssh: "subprocess.Popen[bytes]", said: list[bytes]) -> None:
     """As they come, since one may ask for a touch of a key or a visit to a page."""
     assert ssh.stderr
@@ -122,6 +137,12 @@ def no_greeting(destination: str, status: int, said: list[bytes]) -> Refused:
     ssh = f"ssh {shlex.quote(destination)}"
     if status == SSH_FAILED:
         return Refused("ssh_failed", f"ssh cannot log in to {destination}{last}. Get `{ssh}` to work first.")
+    if status == -signal.SIGKILL:
+        return Refused(
+            "login_stuck",
+            f"The login shell on {destination} does not get to abg{last}. If its start-up files ask something, or "
+            "`exec` another program, have them do so only in an interactive shell.",
+        )
     if status == NOT_FOUND:
         return Refused(
             "no_abg",

@@ -97,8 +97,9 @@ class Exchange:
         here = objects.refs_of(self.repository, HEADS, self.shelf)
 
         def crosses(name: str) -> bool:
-            is_there = HEADS + name in stock.refs and self.may_come_home(name)
-            return is_there or name in self.targets or (HEADS + name in offered and HEADS + name in here)
+            if self.may_come_home(name):
+                return HEADS + name in stock.refs or not branches.is_a_tasks(name)
+            return HEADS + name in offered and HEADS + name in here
 
         compared = branches.compare(here, stock.refs, crosses)
         self.get({each.there for each in compared if each.there and self.may_come_home(each.name)}, stock)
