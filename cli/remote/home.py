@@ -84,6 +84,8 @@ class Call:
             if request.name not in ANYWHERE:
                 raise
         self.base, self.into = request.values.get("base") or "", request.values.get("into") or ""
+        if "--pr" in request.options:  # Then it names a branch on the forge, which the server fetches.
+            self.base = ""
         if self.project and request.starts_work:
             preflight.check(self.project.top, self.base or "HEAD", self.into or None)
             refuse_work_done_here(request, self.into)
