@@ -4,9 +4,10 @@ BIN := .venv/bin
 # The tests mostly wait for other processes, so more workers than cores pay off.
 WORKERS ?= 4
 GEMINI := @google/gemini-cli@0.72.0
+OPENAPI := @octokit/openapi@24.0.0
 AXE := axe-core@4.14.1
 
-.PHONY: demo acp-agents axe test test-quick test-install test-latest lint soak bench bench-budget screenshot
+.PHONY: demo acp-agents axe github-openapi test test-quick test-install test-latest lint soak bench bench-budget screenshot
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -29,6 +30,11 @@ acp-agents: | $(BIN)/python
 # The accessibility checker, for tests/web. Without it those tests are skipped.
 axe: | $(BIN)/python
 	npm install --prefix .venv/axe --ignore-scripts --no-audit --no-fund --no-package-lock --silent $(AXE)
+
+# GitHub's description of its API, for the stand-in in tests/forge. We need 13 MB of the package's 400.
+github-openapi: | $(BIN)/python
+	mkdir -p .venv/openapi && cd .venv/openapi && packed=$$(npm pack --silent $(OPENAPI)) && \
+	  tar -xzf $$packed --strip-components 2 package/generated/api.github.com.json && rm $$packed
 
 test: .venv/.test
 	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from protocol.events.base import Value
+from protocol.value import Value
 
 # The right of whoever wrote something. `ours` bears our mark, and may stand under the person's own account.
 Standing = Literal["writer", "stranger", "bot", "ours"]

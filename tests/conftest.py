@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 
@@ -12,6 +13,9 @@ ON_THE_NETWORK = os.environ.get("ABG_TEST_NETWORK") == "1"
 SOAKING = os.environ.get("ABG_TEST_SOAK") == "1"
 # Left out of `make test-quick`, though they need no sandbox.
 SLOW = (
+    "tests/forge/test_contract.py",
+    "tests/forge/test_gitea.py",
+    "tests/forge/test_github.py",
     "tests/releases/",
     "tests/simulation/test_planted_bugs.py",
     "tests/simulation/test_races.py",
@@ -79,6 +83,37 @@ def team(standin):
     standin.use_standin_claude()
     make_repository(standin)
     return standin
+
+
+@pytest.fixture(scope="session")
+def gitea():
+    from tests.harness.gitea import Gitea
+
+    with contextlib.closing(Gitea()) as server:
+        server.start()
+        yield server
+
+
+@pytest.fixture
+def forge(gitea):
+    """A fresh repository on a real Gitea. See tests/harness/forges.py."""
+    from tests.harness.gitea import GiteaRepository
+
+    return GiteaRepository(gitea)
+
+
+@pytest.fixture
+def github(tmp_path_factory):
+    """The same on a stand-in for GitHub Enterprise, whose replies are checked against GitHub's own description."""
+    from tests.harness.github import GitHub
+
+    with contextlib.closing(GitHub(tmp_path_factory.mktemp("github"))) as stand_in:
+        yield stand_in
+
+
+@pytest.fixture(params=["forge", "github"])
+def any_forge(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(params=["standin", pytest.param("real", marks=pytest.mark.real)])

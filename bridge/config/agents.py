@@ -1,18 +1,17 @@
 """The agents that the person has added: `agents` in the user-level file. No command is logged: it may hold a key."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
-from bridge.config.files import read, user_config_path
+from bridge.config import sections
+from bridge.config.files import user_config_path
 from bridge.core.pair import AGENTS
 from bridge.core.state import BRIDGE, HUMAN
 from protocol.errors import Refused
-from store.files import write_atomically
 
 KEY = "agents"
 NAME = re.compile(r"[a-z][a-z0-9_-]{0,23}")
@@ -41,7 +40,7 @@ def name_problem(name: str) -> str:
 def load(environ: Mapping[str, str] = os.environ) -> dict[str, AgentSetting]:
     """All of them or none: a slip of the pen must not pass for a removal, which would cancel the agent's mail."""
     path = user_config_path(environ)
-    return {name: parse(path, name, entry) for name, entry in entries(path, content_of(path)).items()}
+    return {name: parse(path, name, entry) for name, entry in sections.load(path, KEY).items()}
 
 
 def parse(path: str, name: str, entry: object) -> AgentSetting:
@@ -56,29 +55,4 @@ def parse(path: str, name: str, entry: object) -> AgentSetting:
 
 def save(name: str, setting: AgentSetting | None) -> bool:
     """Add, replace or remove one, and leave the rest of the file. Return whether it was there before."""
-    path = os.path.realpath(user_config_path())  # It may be a link into the person's dotfiles.
-    content = content_of(path)
-    agents = content[KEY] = entries(path, content)
-    was_there = name in agents
-    if setting:
-        agents[name] = msgspec.to_builtins(setting)
-    elif was_there:
-        del agents[name]
-    else:
-        return False
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    write_atomically(path, f"{json.dumps(content, indent=2)}\n".encode())
-    return was_there
-
-
-def content_of(path: str) -> dict[str, Any]:
-    try:
-        return read(path)
-    except ValueError as error:
-        raise Refused("bad_config", f"{path}: {error}") from None
-
-
-def entries(path: str, content: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(agents := content.get(KEY, {}), dict):
-        raise Refused("bad_config", f"{path}: {KEY} must be an object, with an entry for each agent's name.")
-    return agents
+    return sections.save(KEY, name, setting and msgspec.to_builtins(setting))

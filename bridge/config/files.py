@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from bridge.config.keys import ALERT_COMMAND, ALERT_DESKTOP, Key
 from bridge.config.layers import Owner, look_up, resolve
-from bridge.system.environment import home_dir
+from bridge.system.environment import user_config_path as user_config_path
 from protocol.settings import Settings
 from protocol.text_files import decode_text
 
@@ -18,13 +18,6 @@ class Loaded(NamedTuple):
     settings: Settings
     warnings: tuple[str, ...]
     broken: str | None  # why a file could not be read at all
-
-
-def user_config_path(environ: Mapping[str, str] = os.environ) -> str:
-    home = home_dir(environ)
-    base = environ.get("XDG_CONFIG_HOME", "")
-    # A relative XDG path is invalid, and would let the project speak for the person.
-    return os.path.join(base if os.path.isabs(base) else os.path.join(home, ".config"), "agentbridge", "config.json")
 
 
 def config_paths(project_dir: str) -> tuple[str, str]:

@@ -48,6 +48,8 @@ def _file_values(layer: Layer, warnings: list[str]) -> Iterator[tuple[Key, objec
     warnings += (f"{name}: {path} is no setting, so it is ignored; use {meant}" for path, meant in _slips(content))
     if owner == "project" and "agents" in content:
         warnings.append(f"{name}: a project may not set agents, so it is ignored; use `abg agent add`")
+    if owner == "project" and "forges" in content:
+        warnings.append(f"{name}: a project may not set forges, so it is ignored; use `abg forge add`")
     for key in ALL_KEYS:
         try:
             raw = look_up(content, key.path)
@@ -69,7 +71,7 @@ def _slips(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str
     """Unknown keys that are a setting in another case, style or section, each with that setting."""
     for name, value in section.items():
         path = prefix + name
-        if path == "agents" or ("." not in name and any(key.path == path for key in ALL_KEYS)):
+        if path in ("agents", "forges") or ("." not in name and any(key.path == path for key in ALL_KEYS)):
             continue
         if isinstance(value, dict) and "." not in name and prefix.count(".") < _DEEPEST_SECTION:
             yield from _slips(value, f"{path}.")

@@ -83,6 +83,7 @@ def looks_secret(name: str, value: str) -> bool:
 def secret_variables(environ: Mapping[str, str], passed: Collection[str] = ()) -> list[str]:
     """The names of those to withhold: all that look secret, less those that the person has `passed`."""
     names = {name for name, value in environ.items() if name in AGENTS_KEYS or looks_secret(name, value)} - {*passed}
+    names |= environment.forge_keys(environ) & environ.keys()  # These cannot be passed.
     if any(name.startswith("GIT_CONFIG_VALUE_") for name in names):
         names.add("GIT_CONFIG_COUNT")  # Git would refuse to run with one of its values missing.
     return sorted(names)

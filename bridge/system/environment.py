@@ -1,10 +1,12 @@
 """How our child processes are called, what they may inherit, and where they keep their files."""
 
+import contextlib
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
+from protocol.text_files import decode_text
 from store.pairs import Pair
 
 ENTRY = os.path.abspath(os.path.join(__file__, *[os.pardir] * 3, "agentbridge_entry.py"))
@@ -17,6 +19,9 @@ CLAUDE_SECRETS = (
     "AWS_BEARER_TOKEN_BEDROCK", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_OAUTH_REFRESH_TOKEN",
 )  # fmt: skip
 CODEX_SECRETS = ("OPENAI_API_KEY", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "AZURE_OPENAI_API_KEY")
+GITHUB_KEYS = ("GH_TOKEN", "GITHUB_TOKEN")
+FORGE_KEY_FIELD = "tokenVariable"
+_SHORTEST_TOKEN = 16
 # What marks a process as part of one Claude Code session.
 CLAUDE_SESSION = (
     "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN", "CLAUDE_CODE_SESSION_ID", "CLAUDECODE",
@@ -39,6 +44,8 @@ def adopt(variables: Mapping[str, str], *, replacing: bool) -> None:
     """From a later command of the person's. Without `replacing`, only those that are new."""
     kept = () if replacing else of_tasks()
     _adopted.update({name: variables[name] for name in variables if name not in kept and not _ACCOUNT.fullmatch(name)})
+    # A new token is given because the old one has expired, and most often in the middle of a run.
+    _adopted.update({name: variables[name] for name in (*GITHUB_KEYS, *forge_keys(os.environ)) if name in variables})
 
 
 def with_tools_of_tasks(variables: Mapping[str, str], passed: Iterable[str]) -> dict[str, str]:
@@ -59,6 +66,30 @@ def home_dir(environ: Mapping[str, str]) -> str:
     return environ.get("HOME") or os.path.expanduser("~")
 
 
+def user_config_path(environ: Mapping[str, str] = os.environ) -> str:
+    home = home_dir(environ)
+    base = environ.get("XDG_CONFIG_HOME", "")
+    # A relative XDG path is invalid, and would let the project speak for the person.
+    return os.path.join(base if os.path.isabs(base) else os.path.join(home, ".config"), "agentbridge", "config.json")
+
+
+def forge_keys(environ: Mapping[str, str]) -> set[str]:
+    """The variables that hold the token of a forge that the person has added, under whatever name."""
+    text, path = "", user_config_path(environ)
+    if os.path.isfile(path):
+        with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+            text = decode_text(file.read())
+    # Not as JSON, since a slip elsewhere in the file must not hand the token to the agents.
+    named = set(re.findall(rf'"{FORGE_KEY_FIELD}"\s*:\s*"(\w+)"', text))
+    tokens = {environ[name] for name in named if len(environ.get(name, "")) >= _SHORTEST_TOKEN}
+    return named | {name for name, value in environ.items() if value in tokens}
+
+
+def without_github_keys(environ: Mapping[str, str], passed: Collection[str]) -> dict[str, str]:
+    """For a session of ours. The person's own agent keeps them, as it would without us."""
+    return {name: value for name, value in environ.items() if name not in GITHUB_KEYS or name in passed}
+
+
 def abg_command(*words: str) -> list[str]:
     """This very installation, whatever is on PATH. `-P` keeps the working directory off `sys.path`."""
     return [sys.executable, "-P", ENTRY, *words]
@@ -70,8 +101,8 @@ def installed_at() -> float:
 
 
 def for_daemon(pair: Pair, environ: Mapping[str, str] = os.environ) -> dict[str, str]:
-    """It starts both agents, and gives each only its own keys."""
-    return joined(pair, environ, CLAUDE_SESSION)
+    """It starts both agents, and gives each only its own keys. It alone has the tokens of forges."""
+    return _marked(pair, environ, CLAUDE_SESSION)
 
 
 def for_codex(pair: Pair, environ: Mapping[str, str] = os.environ) -> dict[str, str]:
@@ -96,6 +127,10 @@ def for_commands(pair: Pair, environ: Mapping[str, str] = os.environ) -> dict[st
 
 
 def joined(pair: Pair, environ: Mapping[str, str], without: tuple[str, ...]) -> dict[str, str]:
+    return _marked(pair, environ, (*without, *forge_keys(environ)))
+
+
+def _marked(pair: Pair, environ: Mapping[str, str], without: tuple[str, ...]) -> dict[str, str]:
     kept = {name: value for name, value in environ.items() if name not in without}
     kept.pop("AGENTBRIDGE_BASE_DIR", None)
     kept.pop(TAG_VARIABLE, None)  # A daemon that a session starts again must not end with that session.

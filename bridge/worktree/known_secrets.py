@@ -12,12 +12,20 @@ from bridge.worktree import local_secrets
 from store.pairs import Pair
 
 _masks: dict[Pair, masking.Mask] = {}
+_added: masking.Secrets = {}
+
+
+def add(value: str, name: str) -> None:
+    """One that is in no variable or file, such as the token that `gh` gives."""
+    _added[value] = name
+    for mask in _masks.values():
+        mask.learn(_added)
 
 
 def mask_of(pair: Pair) -> masking.Mask:
     mask = _masks.setdefault(pair, masking.Mask(sift=functools.partial(_less_the_projects_words, pair.cwd)))
     environ = environment.of_tasks()
-    mask.learn(masking.in_environment(environ) | passwords.known(pair))
+    mask.learn(masking.in_environment(environ, environment.forge_keys(environ)) | passwords.known(pair) | _added)
     for login in registries.logins(pair.cwd, environ):
         mask.learn(dict.fromkeys(masking.in_setting("PASSWORD", login), "login"))
     for path in _login_files(pair, environ):

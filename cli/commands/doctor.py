@@ -25,6 +25,9 @@ NAME_WIDTH = max(map(len, doctor.CHECKS))
 def command(
     live: Annotated[bool, typer.Option("--live", help="Also send each agent a message. It costs a turn each.")] = False,
     timeout: Annotated[str, typer.Option(metavar="SPAN", help="How long --live waits for each.")] = "30s",
+    forge: Annotated[
+        bool, typer.Option("--forge", help="Check the token for github.com before its first use.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Check the pair, and say what to type for each problem. Without --live, it changes nothing.
@@ -34,7 +37,7 @@ def command(
     pair, seconds = find_pair(selection.name), parse_duration(timeout)
     # First, so that the other checks see the pair that it started.
     tried = {f"live ({name})": try_route(pair, name, seconds) for name in (CODEX, CLAUDE) if live}
-    findings = dict(doctor.examine(PairFacts(pair))) | tried
+    findings = dict(doctor.examine(PairFacts(pair, asks_forge=forge))) | tried
     failed = [name for name, finding in findings.items() if finding.status == "fail"]
     if as_json:
         checks = [

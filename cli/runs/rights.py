@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from bridge.sandbox import credentials
 from bridge.sandbox.policy import LOOPBACK, LOWEST_PORT
-from bridge.system.environment import CLAUDE_SESSION
+from bridge.system.environment import CLAUDE_SESSION, forge_keys
 from protocol.errors import Refused
 from protocol.events.agents import Access
 
@@ -23,6 +23,8 @@ def variable(given: str) -> str:
         raise Refused("usage", f"--env takes only a name, so that no value is logged. Export {name} first.")
     if name not in os.environ:
         raise Refused("usage", f"--env names {name!r}, which is not set here. Export it first.")
+    if name in forge_keys(os.environ):
+        raise Refused("usage", f"{name} holds a forge's token, which no agent or check gets. Pass another token.")
     return name
 
 

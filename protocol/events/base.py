@@ -4,9 +4,7 @@ from typing import Any
 
 import msgspec
 
-
-class Value(msgspec.Struct, frozen=True, rename="camel"):
-    """An immutable part of an event."""
+from protocol.value import Value as Value
 
 
 class Event(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, tag_field="type"):

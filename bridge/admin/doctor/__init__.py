@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from bridge.admin.doctor import agents, delivery, files, machine, quota, running, team, workers
+from bridge.admin.doctor import agents, delivery, files, forge, machine, quota, running, team, workers
 from bridge.admin.doctor.findings import Finding, PairFacts, warn
 from protocol.errors import Refused
 
@@ -40,6 +40,7 @@ CHECKS: dict[str, Check] = {
     "quota (codex)": quota.codex_sources,
     "stray processes": running.strays,
     "worktrees": files.worktrees,
+    "forge": forge.token,
     "check sandbox": machine.check_sandbox,
     "hub": workers.hub,
     "idle sleep": machine.idle_sleep,

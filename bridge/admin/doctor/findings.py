@@ -46,8 +46,8 @@ def ago(at: float) -> str:
 class PairFacts:
     """One pair. Each fact is looked up once, so that all checks speak of the same moment."""
 
-    def __init__(self, pair: Pair) -> None:
-        self.pair = pair
+    def __init__(self, pair: Pair, *, asks_forge: bool = False) -> None:
+        self.pair, self.asks_forge = pair, asks_forge
         self.hello: dict[str, Any] | None = client.probe(pair)
 
     def run(self, words: str) -> str:

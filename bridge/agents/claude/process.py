@@ -144,4 +144,5 @@ def prepare(pair: Pair, opening: Opening, environ: Mapping[str, str], temp: str)
         *([f"--settings={msgspec.json.encode(settings).decode()}"] if settings else []),
     ]
     modes = {"headless": True, "briefed": True, "unattended": access.permissions == "all"}
+    env = environment.without_github_keys(env, access.env)
     return launch.Invocation(argv, env | launch.variables(profile.name, opening.launch, modes))

@@ -1,0 +1,76 @@
+"""`abg forge`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from bridge.config import forges
+from cli import commands
+from cli.arguments.options import Json
+from cli.commands.agent import telling_the_daemons
+from cli.terminal import output
+from protocol.errors import Refused
+
+PANEL = commands.ADMIN
+app = typer.Typer(help="The forges that your tokens may go to: GitHub Enterprise and Gitea. github.com needs no entry.")
+
+Url = Annotated[str, typer.Argument(metavar="URL", help="The address of the forge's front page.")]
+
+
+@app.command()
+def add(
+    url: Url,
+    key: Annotated[str, typer.Option(metavar="VARIABLE", help="The variable that holds your token.")],
+    as_json: Json = False,
+) -> None:
+    """Name a forge, and the variable with its token. The token itself is never stored.
+
+    Example: `abg forge add https://git.example.com --key GITEA_TOKEN`
+    """
+    address, variable = forges.address_of(url), forges.variable_of(key)
+    with telling_the_daemons():
+        replaced = forges.save(address, variable)
+    if as_json:
+        output.emit_json({"ok": True, "forge": view(address, variable)})
+    else:
+        output.say(f"{'Replaced' if replaced else 'Added'} {address}, with the token in {variable}.")
+        export = "" if os.environ.get(variable) else f"{variable} is not set here: export it. "
+        output.note(f"{export}`abg doctor` in a project of that forge checks the token.")
+
+
+def view(address: str, variable: str) -> dict[str, object]:
+    return {"url": address, "key": variable, "set": bool(os.environ.get(variable))}
+
+
+@app.command("list")
+def list_(as_json: Json = False) -> None:
+    """List the forges that you have added.
+
+    Example: `abg forge list`
+    """
+    added = forges.load()
+    if as_json:
+        output.emit_json({"ok": True, "forges": [view(address, variable) for address, variable in added.items()]})
+        return
+    for address, variable in added.items():
+        missing = "" if os.environ.get(variable) else "  (not set here)"
+        output.say(f"{output.one_line(address):{max(map(len, added))}}  {variable}{missing}")
+    if not added:
+        output.note("No forges beside github.com yet: `abg forge add URL --key VARIABLE` adds one.")
+
+
+@app.command()
+def rm(url: Url, as_json: Json = False) -> None:
+    """Remove a forge. Its issues, branches and pull requests stay as they are.
+
+    Example: `abg forge rm https://git.example.com`
+    """
+    address = forges.address_of(url)
+    with telling_the_daemons():
+        if not forges.save(address, None):
+            raise Refused("unknown_forge", f"You have added no forge {address}: see `abg forge list`.")
+    if as_json:
+        output.emit_json({"ok": True, "url": address})
+    else:
+        output.say(f"Removed {address}.")
