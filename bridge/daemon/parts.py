@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from bridge import config
@@ -21,9 +21,12 @@ from bridge.daemon.screen import Screen
 from bridge.daemon.settings import SettingsWatcher
 from bridge.fleet.finding import find_link
 from bridge.fleet.link import FindLink
+from bridge.forge import Forge
 from bridge.runtime.engine import Engine
+from bridge.system import environment
 from protocol.errors import Refused
 from protocol.events.process import DaemonStopped
+from protocol.forge import Repository
 from store import schema
 from store.pairs import Pair, register
 
@@ -40,6 +43,7 @@ class Parts:
     acp: acp.Machine
     member_server: Callable[[Port], Server]
     session_server: Callable[[Port], SessionServer]
+    forge: Callable[[Repository], Awaitable[Forge]]
     link: FindLink = lambda: None
 
 
@@ -57,8 +61,15 @@ def of_this_computer(pair: Pair) -> Parts:
         acp=acp.Machine(),
         member_server=MemberServer,
         session_server=SessionServer,
+        forge=lambda repository: connect_to_forge(pair, repository),
         link=lambda: find_link(pair),
     )
+
+
+async def connect_to_forge(pair: Pair, repository: Repository) -> Forge:
+    from bridge.forge.connection import connect  # With its HTTP library.
+
+    return await connect(pair.cwd, environment.of_tasks(), expected=repository)
 
 
 def open_engine(pair: Pair) -> Engine:

@@ -75,6 +75,17 @@ class Service:
         async with anyio.create_task_group() as tasks:
             for part in (self.team, self.quota, self.jobs, self.fleet, self.alerts):
                 tasks.start_soon(part.run)
+            tasks.start_soon(self.serve_forge)
+
+    async def serve_forge(self) -> None:
+        """Nothing of it is loaded until an order has named a forge."""
+        named = anyio.Event()
+        self.engine.on_commit.append(lambda _: named.set() if self.engine.state.forge.repository else None)
+        if self.engine.state.forge.repository is None:
+            await named.wait()
+        from bridge.daemon.pulls import Pulls
+
+        await Pulls(self.engine, self.parts.forge).run()
 
     def refresh(self) -> None:
         """Take in what other processes have left in files."""

@@ -15,7 +15,7 @@ from bridge.worktree.task_work import TaskWork
 from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json, parse_time
-from cli.terminal import inbox_view, layout, output
+from cli.terminal import inbox_view, layout, output, task_view
 from cli.terminal.output import clock, one_line, span
 from protocol.visible import clip
 from store.reader import Log
@@ -51,6 +51,7 @@ def lines(night: Report, now: float) -> list[str]:
         *(line for each in night.branches for line in branch(each)),
         *([""] if night.branches else []),
         *layout.wrap(f"Since {clock(night.since)}: {', '.join(facts(night))}."),
+        *layout.section("Pull requests", task_view.pull_requests([*night.earlier, *night.finished, *night.open])),
         *(inbox_view.section(night.inbox) or layout.section(inbox_view.HEADING, ["Nothing."])),
         *layout.section("Finished", finished(night.finished) or ["Nothing."]),
         *layout.section("Finished earlier, and still to take", finished(night.earlier)),

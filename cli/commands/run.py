@@ -18,9 +18,9 @@ from cli.arguments import selection
 from cli.arguments.options import Json
 from cli.launch import launchers
 from cli.runs import branch, deadline, dry_run, follow, preflight, workers
-from cli.runs.options import LIMITS, PLACE, Choices, option, takes_choices
+from cli.runs.options import FORGE, LIMITS, PLACE, Choices, ForgeChoices, option, takes_choices
 from cli.runs.progress import Progress, outside_the_tree
-from cli.runs.proposal import Proposal, is_task_id
+from cli.runs.proposal import Proposal, is_issue_url, is_task_id
 from cli.runs.result import Conclusion
 from cli.terminal import output, spec_view
 from protocol import control
@@ -34,7 +34,7 @@ PANEL = commands.TASKS
 def command(
     sources: Annotated[
         list[str] | None,
-        typer.Argument(metavar="SPEC...", help="Spec files or directories, a spec's text, - for stdin, or task ids."),
+        typer.Argument(metavar="SPEC...", help="Specs (files, directories, text or -), issues' URLs, or task ids."),
     ] = None,
     *,
     choices: Choices,
@@ -57,6 +57,14 @@ def command(
     rebase: Annotated[
         bool, option("--rebase", None, "First carry the branch's tasks onto --base, or your HEAD.", PLACE)
     ] = False,
+    issues: Annotated[str, option("--issues", "LABEL", "Build origin's open issues that have this label.", FORGE)] = "",
+    pr: Annotated[
+        bool, option("--pr", None, "Push each approved task as a pull request, and see to its CI and comments.", FORGE)
+    ] = False,
+    draft: Annotated[bool, option("--draft", None, "Open the pull requests as drafts.", FORGE)] = False,
+    watch: Annotated[
+        bool, option("--watch", None, "Go on taking up issues and comments, until the deadline or --stop.", FORGE)
+    ] = False,
     dry: Annotated[bool, typer.Option("--dry-run", help="Try the set-up and checks, and show the plan.")] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Return at once, and go on in the background.")] = False,
     stop: Annotated[bool, typer.Option("--stop", help="Stop every run, or that of these tasks.")] = False,
@@ -74,6 +82,8 @@ def command(
 
     Example: `abg run specs/ --check 'tests:pytest -q' --into night --until 07:00`
 
+    Example, from issues to pull requests: `abg run --issues night --pr --until 07:00`
+
     Example, on a server: `abg run specs/ --into night --on box`
     """
     pair = selection.pair()
@@ -82,8 +92,9 @@ def command(
     if followed:
         follower = follow.Follower(pair, followed)
         return Conclusion(pair, follower.tasks, see_through(follower, follow.Signals(signal.SIGINT))).show(as_json)
-    if not (sources or rebase):
-        raise Refused("usage", "Name a spec, a directory of specs or a task. See `abg run --help`.")
+    forge = forge_choices(ForgeChoices(issues, pr, draft, watch), sources or [], rebase)
+    if not (sources or rebase or issues):
+        raise Refused("usage", "Name a spec, a directory of specs, a task or `--issues LABEL`. See `abg run --help`.")
     if choices.after and sources and all(map(is_task_id, sources)):
         raise Refused(
             "usage", f"--after orders new specs. For a recorded task: `abg task start {sources[0]} --after ID`."
@@ -93,15 +104,28 @@ def command(
     )
     if local_jobs is not None:
         order = replace(order, terms=replace(order.terms, kind="worktree"))
-    proposal = Proposal(pair, order, sources or ())
+    proposal = Proposal(pair, order, sources or (), forge)
     if proposal.terms.kind == "worktree" and isinstance(proposal.order, control.StartRun):
         proposal.order = replace(proposal.order, local_jobs=workers.local_jobs(proposal, local_jobs))
     return dry_run.show(proposal, order.until, order.jobs, as_json) if dry else run(proposal, detach, as_json)
 
 
+def forge_choices(asked: ForgeChoices, sources: list[str], rebase: bool) -> ForgeChoices | None:
+    has_issues = asked.label or any(map(is_issue_url, sources))
+    if asked.draft and not asked.pr:
+        raise Refused("usage", "--draft is for pull requests: add --pr.")
+    if asked.watch and not (asked.pr or has_issues):
+        raise Refused("usage", "--watch follows a forge: add `--issues LABEL` or --pr.")
+    if rebase and asked.pr:
+        raise Refused("usage", "--rebase would need a push by force, which --pr never makes. Leave it out.")
+    if has_issues and any(map(is_task_id, sources)):
+        raise Refused("usage", "Name either issues or tasks. The same issues again go on with their tasks.")
+    return asked if asked.pr or has_issues else None
+
+
 def run(proposal: Proposal, detach: bool, as_json: bool) -> int:
     pair = proposal.pair
-    again = typed_again() if proposal.order.backlog else ""
+    again = typed_again() if proposal.order.backlog or proposal.order.forge else ""
     if not proposal.has_work:
         spec_view.warn(proposal.notes)
         return Conclusion(pair, proposal.preview.done, "", again=again, branch=proposal.terms.into).show(as_json)
@@ -131,12 +155,19 @@ def see_through(follower: follow.Follower, signals: follow.Signals) -> str:
     until = state.runs[follower.run].until
     what = f"Task {tasks[0]}" if len(tasks) == 1 else f"A run of {counted(len(tasks), 'task')}"
     verb = "goes on" if any(state.tasks[task].has_begun for task in tasks) else "starts"
+    if not tasks:
+        what, verb = "The run", "looks at the forge"
     with Progress(follower.pair) as progress:
         ends = f", until {output.clock(until)}" if until else ""
-        stop = "Ctrl-C" if sys.stderr.isatty() else f"`{follower.pair.command(f'run --stop {tasks[0]}')}`"
+        stop = "Ctrl-C" if sys.stderr.isatty() else f"`{stop_command(follower)}`"
         progress.tell(f"{what} {verb}{ends}. {stop} stops it, and loses nothing.")
-        progress.tell_waits(state, tasks)
+        if tasks:
+            progress.tell_waits(state, tasks)
         return follower.follow(progress, signals)
+
+
+def stop_command(follower: follow.Follower) -> str:
+    return follower.pair.command(" ".join(["run --stop", *(follower.open_tasks or follower.tasks)[:1]]))
 
 
 def typed_again() -> str:
@@ -151,13 +182,13 @@ def typed_again() -> str:
 
 def go_on_detached(proposal: Proposal, follower: follow.Follower, seq: int, as_json: bool) -> int:
     pair, tasks = proposal.pair, follower.open_tasks
-    pid, path = follow.detach(pair, seq, tasks[0])
-    stop = pair.command("run --stop" if len(follower.state.runs) == 1 else f"run --stop {tasks[0]}")
+    pid, path = follow.detach(pair, seq, next(iter(tasks), follower.run))
+    stop = pair.command("run --stop") if len(follower.state.runs) == 1 else stop_command(follower)
     if as_json:
         more = {"tasks": tasks, "branch": proposal.terms.into or None, "stop": stop}
-        output.emit_json({"ok": True, "id": tasks[0], "pid": pid, "progress": path, **more})
+        output.emit_json({"ok": True, "id": next(iter(tasks), None), "pid": pid, "progress": path, **more})
         return 0
-    what = f"Task {tasks[0]} runs" if len(tasks) == 1 else f"{len(tasks)} tasks run"
+    what = f"Task {tasks[0]} runs" if len(tasks) == 1 else f"{len(tasks)} tasks run" if tasks else "It runs"
     output.say(f"{what} in the background. The progress is in {path}")
     output.say(f"`{pair.command('report')}` says how it stands, and `{stop}` stops it.")
     return 0
@@ -166,14 +197,15 @@ def go_on_detached(proposal: Proposal, follower: follow.Follower, seq: int, as_j
 def stop_runs(pair: Pair, tasks: list[str], as_json: bool) -> int:
     if not all(map(is_task_id, tasks)):
         raise Refused("usage", "--stop takes the ids of tasks, or nothing to stop every run.")
-    runs = [run for run in state_of(pair).runs.values() if not tasks or run.open.keys() & tasks]
+    runs = [run for run in state_of(pair).runs.values() if not tasks or {*run.open, *run.tasks} & {*tasks}]
     for run in runs:
         lifecycle.ask(pair, control.StopRun(run.id))
     stopped = [task for run in runs for task in run.open]
     if as_json:
         output.emit_json({"ok": True, "stopped": stopped})
-    elif stopped:
-        output.say(f"Stopped the run of {listed(stopped)}. Nothing is lost: the same `abg run` again goes on.")
+    elif runs:
+        whose = f" of {listed(stopped)}" if stopped else ""
+        output.say(f"Stopped the run{whose}. Nothing is lost: the same `abg run` again goes on.")
     else:
         spec_view.warn([f"No run of {listed(tasks)} is under way." if tasks else "No run is under way."])
     return 0

@@ -17,6 +17,7 @@ from cli.runs.progress import Progress, progress_path
 from protocol import control
 from protocol.events.agents import AgentJoined
 from protocol.events.process import DaemonStarted
+from protocol.events.pulls import ForgeWatched, IssueTaken, RoundBegan
 from protocol.events.runs import RunEnded, RunStarted
 from protocol.events.tasks import TaskAdded
 from store.files import open_private
@@ -71,6 +72,9 @@ class Follower:
             case RunStarted() if event.run == self.run:
                 self.tasks += [task for task in event.tasks if task not in self.tasks]
                 self.family |= dict.fromkeys(event.tasks)
+            case IssueTaken() | RoundBegan() | ForgeWatched() if self.run in self.state.runs:
+                self.tasks += [task for task in self.state.runs[self.run].tasks if task not in self.tasks]
+                self.family |= dict.fromkeys(self.tasks)
             case AgentJoined() if event.task in self.family:
                 self.agents.add(event.name)
 

@@ -6,7 +6,9 @@ from collections.abc import Collection
 from bridge.core.budget import pacing
 from bridge.core.state import BRIDGE, HUMAN, State, title
 from bridge.core.tasks import cautions
-from bridge.views.phrases import listed
+from bridge.views import pulls as pull_views
+from bridge.views.phrases import counted, listed
+from bridge.views.task_view import PullView
 from bridge.views.task_words import TAKEN_BACK, changes_tests, skipping
 from cli.terminal import output
 from protocol.events import (
@@ -18,6 +20,7 @@ from protocol.events import (
     mail,
     outages,
     process,
+    pulls,
     resumes,
     runs,
     safeguards,
@@ -123,6 +126,45 @@ def of_fleet(event: object) -> str:
             return f"The work on {event.task} has come from {event.worker}."
         case fleet.WorkerSeen(presence="missing"):
             return f"The worker {event.worker} cannot be reached."
+    return ""
+
+
+def of_forge(event: object, state: State, family: Collection[str]) -> str:
+    match event:
+        case pulls.IssueTaken() if event.task in state.tasks:
+            return f"Task {event.task} builds {event.issue.url}"
+        case pulls.IssueWithdrawn() if (issue := state.forge.issues[event.number]).task in state.tasks:
+            return f"{issue.ref.url} is {event.why}, which stops task {issue.task}."
+        case pulls.ForgeFailed(lasts=False):
+            return f"{event.trouble.text} It is tried again."
+        case pulls.ForgeRecovered():
+            return "The forge answers again."
+    pull = state.forge.pulls.get(getattr(event, "pull", ""))
+    view = pull_views.pull_view(state.forge, pull)
+    return of_pull(event, view) if pull and view and not pull.parts.keys().isdisjoint(family) else ""
+
+
+def of_pull(event: object, pull: PullView) -> str:
+    name = f"#{pull.number}" if pull.number else pull.branch
+    match event:
+        case pulls.Pushed():
+            return f"Pushed {event.commit[:12]} to {name}."
+        case pulls.PullOpened():
+            return f"Opened {pull.url}"
+        case pulls.PullSeen() if event.ci != "pending":
+            return f"Pull request {name} is {pull_views.standing(pull)}."
+        case pulls.RoundBegan(why="feedback"):
+            failed = [f"the failure of {listed([each.name for each in event.failures])}"] * bool(event.failures)
+            said = [counted(len(event.comments), "comment")] * bool(event.comments)
+            return f"Task {event.task} gets {' and '.join([*failed, *said])} from {name}."
+        case pulls.RoundBegan(why="merge"):
+            return f"What {name} lies on has changed, so {event.task} is carried over."
+        case pulls.RoundBegan(why="carry"):
+            return f"Somebody has pushed to {name}, so {event.task} is carried onto their commit."
+        case pulls.RoundDropped():
+            return f"{name} stays as it is: {'nothing had to change' if event.settled else 'the round is given up'}."
+        case pulls.CommentsAnswered():
+            return f"Answered {counted(len(event.comments), 'comment')} on {name}."
     return ""
 
 

@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from enum import StrEnum
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import typer
 
@@ -19,6 +19,7 @@ from protocol.events.tasks import Check, Limits, Terms
 from protocol.settings import Tier
 
 PROOF, AGENTS, PLACE, RIGHTS, LIMITS = "Checks", "Agents", "Worktrees and backlogs", "Permissions", "Limits"
+FORGE = "Issues and pull requests"
 # The same bound as the settings have.
 LARGEST_LIMIT = 10**12
 MODES = (
@@ -180,6 +181,15 @@ class Choices:
             split=self.split,
             **more,
         )
+
+
+class ForgeChoices(NamedTuple):
+    """The flags of `abg run` that reach a forge. With none of them, and no issue's URL, none is contacted."""
+
+    label: str = ""
+    pr: bool = False
+    draft: bool = False
+    watch: bool = False
 
 
 def unique(*words: str) -> tuple[str, ...]:

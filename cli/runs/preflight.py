@@ -108,6 +108,8 @@ def briefing(proposal: Proposal) -> Iterator[str]:
         return
     if terms.kind == "worktree":
         result = f"merged into {terms.into}" if terms.into else "committed on a branch of its own"
+        if terms.pr:
+            result += f" for a {'draft ' * terms.draft}pull request into {terms.pr}"
         start = proposal.preview.start[:12]
         yield f"The work is done in a worktree, from {start}, and {result}{commits.manner(proposal)}."
     if terms.kind != "review":

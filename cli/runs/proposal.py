@@ -17,6 +17,7 @@ from bridge.specs.backlog import Backlog, read_backlog
 from bridge.specs.spec import Spec
 from bridge.worktree import ancestry
 from cli.arguments import task_input
+from cli.runs.options import ForgeChoices
 from protocol import control
 from protocol.events.tasks import Check
 from store.pairs import Pair
@@ -27,10 +28,16 @@ def is_task_id(word: str) -> bool:
     return re.fullmatch(r"t\d+", word) is not None
 
 
+def is_issue_url(word: str) -> bool:
+    return re.fullmatch(r"https?://\S+/issues/\d+/?(?:[#?]\S*)?", word) is not None
+
+
 class Proposal:
     """It changes nothing. The daemon decides on the `order` again, by the same rules as made the `preview`."""
 
-    def __init__(self, pair: Pair, order: control.Order, sources: Sequence[str] = ()) -> None:
+    def __init__(
+        self, pair: Pair, order: control.Order, sources: Sequence[str] = (), forge: ForgeChoices | None = None
+    ) -> None:
         self.pair, self.order = pair, order
         self.spec: Spec | None = None
         self.backlog: Backlog | None = None
@@ -38,11 +45,31 @@ class Proposal:
             self.state = replay(log)
             self.history = history_of(log.select(*HISTORY_EVENTS, through=self.state.seq))
         membership.foresee(self.state)
-        self.order = order = replace(self.with_sources(sources), seen=self.state.seq)
+        self.forge_notes: list[str] = []
+        order = self.with_forge(sources, forge) if forge else self.with_sources(sources)
+        self.order = order = replace(order, seen=self.state.seq)
         inquiry = selection.inquiry_for(self.state, order, self.history)
         found = ancestry.find(pair.cwd, inquiry) if inquiry else None
         self.preview = Preview(self.state, order, Facts(self.state.seq, self.history, found, pair.command("").strip()))
-        self.terms, self.notes, self.open_tasks = self.preview.terms, self.preview.notes, self.preview.open_tasks
+        self.terms, self.notes, self.open_tasks = (
+            self.preview.terms,
+            [*self.forge_notes, *self.preview.notes],
+            self.preview.open_tasks,
+        )
+
+    def with_forge(self, sources: Sequence[str], asked: ForgeChoices) -> control.Order:
+        from cli.runs import forge  # With its HTTP library.
+
+        urls = list(filter(is_issue_url, sources))
+        self.order, offers, self.forge_notes = forge.ask(self.pair, self.state, self.order, asked, urls)
+        name, self.order = self.order.backlog, replace(self.order, terms=replace(self.order.terms, kind="worktree"))
+        order = self.with_sources([source for source in sources if source not in urls])
+        if not name:
+            return order
+        order, read = forge.with_issues(self.state, self.history, replace(order, backlog=order.backlog or name), offers)
+        files = self.backlog or Backlog(name, (), (), ())
+        self.backlog = files._replace(items=files.items + read.items, skipped=files.skipped + read.skipped)
+        return order
 
     def with_sources(self, sources: Sequence[str]) -> control.Order:
         order = self.order

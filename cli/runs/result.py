@@ -39,7 +39,7 @@ class Conclusion:
                 family.add(view.id)
         self.work = TaskWork(pair)
         self.views = [self.work.complete(view) for view in views if view.id in family]
-        self.asked = [view for view in self.views if view.id in asked]
+        self.asked = [view for view in self.views if view.id in asked and not (view.issue and view.issue.withdrawn)]
         self.reason = self.judge(reason)
         self.branch = branch or next((view.into or view.branch for view in self.asked), None)
         self.carries = carries
@@ -47,7 +47,12 @@ class Conclusion:
         along = [view.id for view in views if view.id in self.state.board.carrying and view.into == self.branch]
         self.unfinished = list(dict.fromkeys([*(view.id for view in self.views if not view.outcome), *along]))
         words = again or f"run {' '.join(self.unfinished)}"
-        self.next = pair.command(words) if self.unfinished else None
+        self.pulls = {view.pull.branch: view.pull for view in self.views if view.pull}
+        if self.pulls:
+            self.branch, self.is_backlog = branch or None, True
+            words = again or f"run {' '.join(asked)}"
+        is_left = self.unfinished or self.status in (exit_status.NEEDS_YOU, exit_status.status("interrupted"))
+        self.next = pair.command(words) if self.unfinished or (is_left and self.state.forge.repository) else None
         self.waiting = waiting(pair, self.state)
 
     def judge(self, stopped: str) -> str:
@@ -78,7 +83,8 @@ class Conclusion:
     def json(self) -> dict[str, Any]:
         answer = {"ok": self.status == 0, "reason": self.reason, "attention": self.waiting, "next": self.next}
         if self.is_backlog:
-            return answer | {"branch": self.branch, "tasks": self.views}
+            pulls = {"pulls": list(self.pulls.values())} if self.pulls else {}
+            return answer | {"branch": self.branch, "tasks": self.views} | pulls
         task, *follow_ups = self.views
         if task.kind in review_result.KINDS:
             found, changed = task_words.by_severity(task.findings), review_result.changed_meanwhile(self.pair, task)
@@ -91,7 +97,7 @@ class Conclusion:
             output.emit_json(self.json())
             return self.status
         lines = self.backlog_lines() if self.is_backlog else self.task_lines()
-        if self.unfinished:
+        if self.next:
             lines += inbox_view.section([entry for entry in self.waiting if entry.kind != "unfinished"])
         lines += self.advice()
         output.say("\n".join(["", *lines] if sys.stdout.isatty() else lines))
@@ -114,9 +120,12 @@ class Conclusion:
         where = f"merged into {self.branch}" if self.branch else "finished"
         done = merged if self.branch else len(self.views) - len(self.unfinished)
         lines = [f"{done} of {counted(len(self.views), 'task')} {where}."]
+        if self.pulls:
+            lines = [f"{len(self.views) - len(self.unfinished)} of {counted(len(self.views), 'task')} finished."]
         if self.reason == "deadline":
             lines.append("The run stopped at its deadline.")
         lines += layout.section("Look at these first", self.cautions())
+        lines += layout.section("Pull requests", task_view.pull_requests(self.views))
         return [*lines, *layout.section("Tasks", listing(self.views))]
 
     def cautions(self) -> list[str]:
@@ -134,7 +143,7 @@ class Conclusion:
 
     def advice(self) -> list[str]:
         lines = []
-        entry = report.branch(self.pair, self.branch, self.views, self.work) if self.branch else None
+        entry = report.branch(self.pair, self.branch, self.views, self.work) if self.branch and not self.pulls else None
         if entry and (harm := report.why_not_merge(entry)):
             lines.append(f"{harm} `{entry.command}` first carries the branch onto your work.")
         elif self.branch and entry and entry.command:
@@ -142,7 +151,11 @@ class Conclusion:
             lines.append(f"Read the work with `git log -p HEAD..{branch}`, and take it with `git merge {branch}`.")
         if self.next:
             waits = self.status == exit_status.NEEDS_YOU and self.reason != "deadline"
-            stop = "" if self.is_backlog else f", or `{self.pair.command(f'task cancel {self.unfinished[0]}')}`"
+            stop = (
+                ""
+                if self.is_backlog or not self.unfinished
+                else f", or `{self.pair.command(f'task cancel {self.unfinished[0]}')}`"
+            )
             lines.append(f"{'Then go' if waits else 'Nothing is lost. Go'} on with `{self.next}`{stop}.")
         return ["", *lines] if lines else []
 

@@ -37,7 +37,7 @@ def tell_backlog(backlog: Backlog, to_run: Collection[str]) -> None:
     items = [item for item in backlog.items if item.name in to_run]
     if len(items) == 1:
         output.note(reading(items[0]))
-    else:
+    elif items:
         formats = ", ".join(dict.fromkeys(item.format for item in items))
         output.note(f"Read {len(items)} specs as {formats}: {sum(len(item.criteria) for item in items)} criteria.")
     if merged := len(backlog.items) - len(items):

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
+from bridge.views import pulls
+from bridge.views.phrases import listed
+from bridge.views.report import TaskInBrief
 from bridge.views.task_page import Row, Section, TaskPage, task_page
-from bridge.views.task_view import TaskView
+from bridge.views.task_view import PullView, TaskView
 from bridge.views.task_words import standing
 from cli.terminal import layout
 from cli.terminal.output import one_line, safe
@@ -15,6 +18,15 @@ def listing(views: list[TaskView]) -> Iterator[str]:
     named = any(view.name for view in views)
     rows = [[view.id, *[view.name or "-"] * named, standing(view), view.builder or "-", view.title] for view in views]
     return layout.table(rows)
+
+
+def pull_requests(views: Iterable[TaskView | TaskInBrief]) -> list[str]:
+    """A link is never wrapped, so that it can be clicked."""
+    tasks: dict[PullView, list[str]] = {}
+    for view in views:
+        if view.pull:
+            tasks.setdefault(view.pull, []).append(view.id)
+    return [one_line(f"{listed(ids)}  {pulls.link(pull)}") for pull, ids in tasks.items()]
 
 
 def headline(page: TaskPage) -> list[str]:

@@ -28,6 +28,7 @@ class Files:
         self.snapshots, self.branches, self.parents, self.checked_out = {}, {}, {}, set()
         # By commit: the others whose work it holds, and those that it reverts.
         self.copies, self.reverts = {}, {}
+        self.merged = {}  # The second parent of each merge.
         self.kept = set()  # The old tips of branches.
         self.head = self.keep(self.trees[PROJECT])
         self.check = passes_unless_a_file_has_a_bug
@@ -43,6 +44,20 @@ class Files:
         while commit:
             yield commit
             commit = self.parents.get(commit)
+
+    def ancestors(self, commit):
+        """By every parent, and each before its own."""
+        found, walk = {}, [commit] if commit else []
+        while walk:
+            found.pop(each := walk.pop(0), None)
+            found[each] = None
+            walk += [
+                parent for parent in (self.parents.get(each), self.merged.get(each)) if parent and parent not in walk
+            ]
+        return list(found)
+
+    def holds(self, holder, commit):
+        return commit in self.ancestors(holder)
 
     def ancestry(self, inquiry):
         refs = {f"refs/heads/{name}": tip for name, tip in self.branches.items()} | {"HEAD": self.head}
@@ -118,7 +133,7 @@ class Files:
                 return results.Prepared(PROJECT, None, files.start, snapshot=self.takesnapshot(job, files).snapshot)
             return results.Prepared(PROJECT, None, self.head if reviews else self.keep(self.trees[PROJECT]))
         if commit := files.carried:
-            self.trees[f"/{job.task}"], base = dict(self.snapshots[commit]), self.parents[commit]
+            self.trees[f"/{job.task}"], base = dict(self.snapshots[commit]), files.base or self.parents[commit]
             return results.Prepared(f"/{job.task}", base, base, snapshot=commit)
         base = files.base or self.branches.get(job.terms.into) or job.terms.base or self.head
         self.trees[f"/{job.task}"] = dict(self.snapshots[files.snapshot or base])
@@ -186,7 +201,20 @@ class Files:
         found = files.carried and self.find(tip, files.carried)
         return found and not found.reverted and results.Built(found.by, "", tip, found.by, is_there=True)
 
+    def for_pull(self, job, files):
+        to, branch = job.to, f"abg/{job.task}"
+        if files.carried == to.joins != "" and self.holds(to.joins, to.onto):
+            return results.Built(to.joins, branch, to.onto, to.joins, is_there=True)
+        tree, conflicts = self.carried(files, to.onto)
+        if conflicts:
+            return results.Built(files.snapshot, branch, to.onto, "", conflicts)
+        commit = self.on_top(parent := to.joins or to.onto, dict.fromkeys(self.snapshots[parent]) | tree)
+        self.merged[commit] = to.onto if to.joins else None
+        return results.Built(commit, branch, to.onto, commit, empty=not to.joins and tree == self.snapshots[to.onto])
+
     def buildcandidate(self, job, files):
+        if job.to:
+            return self.for_pull(job, files)
         tip = self.branches.get(job.into)
         tree, conflicts = self.carried(files, tip or files.base)
         if there := self.already_carried(files, tip):

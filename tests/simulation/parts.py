@@ -48,6 +48,7 @@ def parts_for(life):
         acp=AcpMachine(life),
         member_server=partial(Server, life),
         session_server=partial(Server, life),
+        forge=lambda repository: life.world.forge.connect(life),
         link=partial(life.world.link_for, life),
     )
 

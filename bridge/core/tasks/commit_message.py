@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from bridge.core.forge_text import quiet_plain
 from bridge.core.tasks import description, issue_links
 from bridge.core.tasks.state import Task
 from protocol.events.tasks import SpecReplaced, TaskAdded, TaskReported
@@ -63,6 +64,7 @@ def compose(credits: Credits, spec: TaskAdded | SpecReplaced, reports: Sequence[
     first, *body = next(filter(None, given), None) or [titled(credits), *told(spec, reports)]
     words = "\n".join([subject(first), "", *wrapped(body)])
     words = SKIPS_CI.sub(r"(\1)", issue_links.closing_only(words, closings))
+    words = quiet_plain(words, closings) if credits.is_pushed else words
     said = {line.split()[-1] for line in issue_links.closed_by(words)}
     missing = [line for line in closings if line.split()[-1] not in said]
     paragraphs = (re.sub(r"\n{3,}", "\n\n", words).strip(), "\n".join(missing), "\n".join(credits.trailers))
