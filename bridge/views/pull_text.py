@@ -1,4 +1,4 @@
-"""What we post: a pull request's description, and the answer to its comments. Neither claims more than the log shows."""
+"""What we post: a pull request's description, and answers to its comments. None claims more than the log shows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 

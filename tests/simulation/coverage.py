@@ -1,6 +1,7 @@
 """What the storms are meant to reach. A fault that never fires proves nothing."""
 
 from bridge.core.holds import HOLDS
+from tests.simulation import forge
 from tests.simulation.run import simulated
 from tests.simulation.world import HAZARDS
 
@@ -28,7 +29,7 @@ PATHS = (
 
 def expected():
     with simulated(0) as world:
-        return (*HAZARDS, *world.person.acts, *PATHS)
+        return (*HAZARDS, *world.person.acts, *PATHS, *forge.PATHS)
 
 
 def missed(counts):

@@ -233,6 +233,8 @@ class TaskFiles:
 
     def build_candidate(self, job):
         repository, files = self.repository, self.files
+        if job.to:
+            return self.for_pull(job)
         tip = repository.branches.get(job.into)
         tree, conflicts = repository.carried(files, tip or files.base)
         if there := repository.already_carried(files, tip):
@@ -252,6 +254,17 @@ class TaskFiles:
             conflicts,
             empty=tree == repository.snapshots[tip or files.base] and not conflicts,
         )
+
+    def for_pull(self, job):
+        repository, files = self.repository, self.files
+        built = repository.for_pull(job, files)
+        if built.is_there:
+            repository.taken_meanwhile.add(built.candidate)
+        elif built.candidate:
+            line = (repository.commits.get(commit) for commit in repository.lineage(files.carried))
+            work = next((each.work for each in line if each and each.task == job.task), files.snapshot)
+            repository.commits[built.candidate] = Commit(repository.parents[built.candidate], job.task, work)
+        return built
 
     def move_branch(self, job):
         repository = self.repository

@@ -63,7 +63,7 @@ def has(watch, commit):
 
 def nothing_is_built_twice(watch, event, at):
     """Nor is a spec that was dropped. One whose task the person cancelled is."""
-    if isinstance(event, tasks.TaskAdded) and event.name:
+    if isinstance(event, tasks.TaskAdded) and event.name and not event.origin:
         built = [task for task, end in watch.ends.items() if watch.names[task] == event.name and end.commit]
         require(not built, "once", f"{event.name} is built again, after {built}")
 

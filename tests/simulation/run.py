@@ -5,12 +5,14 @@ import logging
 import traceback
 from collections import Counter
 
-from tests.simulation import checkers, task_checkers
+from tests.simulation import checkers, forge, task_checkers
 from tests.simulation.account import WINDOW_SECONDS
 from tests.simulation.stage import Stage
 from tests.simulation.world import Violation
 
 ACTS = 24
+# One seed in so many is a night of issues and pull requests.
+FORGE_SEEDS = 14
 # Longer than any reset, backoff and clock jump of the storm put together.
 CALM_SECONDS = 4 * 3600
 # More than any storm leaves to do. Work that goes round in circles is not waited out.
@@ -119,7 +121,7 @@ def run_seeds(seeds, tracing=False):
     for seed in seeds:
         with simulated(seed, tracing) as world:
             try:
-                play(world)
+                (forge.play if seed % FORGE_SEEDS == FORGE_SEEDS - 1 else play)(world)
             except Violation as violation:
                 failures[seed] = violation.invariant, str(violation)
             except Exception:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from bridge.core.tasks.runs import LOOK_SECONDS
-from protocol.events import attention, branches, files, mail, runs, safeguards, tasks, turns
+from protocol.events import attention, branches, files, mail, pulls, runs, safeguards, tasks, turns
 from protocol.events.runs import RunStarted
 from protocol.settings import DEFAULT_JOBS
 from tests.core.files import PROJECT
@@ -52,9 +52,14 @@ def unproven(watch, task, snapshot):
     ]
 
 
+def is_as_before(watch, end):
+    """A round on its pull request came to nothing, and this very end was judged when it first came."""
+    return isinstance(watch.events[-1], pulls.RoundDropped) and end in watch.events
+
+
 def approved_means_proven(watch, event, at):
     """Every check passed on the snapshot, an agent other than its last author approved it, and it was merged."""
-    if not (isinstance(event, tasks.TaskEnded) and event.outcome == "approved"):
+    if not (isinstance(event, tasks.TaskEnded) and event.outcome == "approved") or is_as_before(watch, event):
         return
     repository, task = watch.world.repository, event.task
     if watch.state.tasks[task].round.carried and event.commit in repository.taken_meanwhile:
@@ -77,7 +82,7 @@ def approved_means_proven(watch, event, at):
 
 def nothing_passes_unseen(watch, event, at):
     """No approval covers an empty commit, a file too big to show, a hidden file, or a weakened test, unnamed."""
-    if not (isinstance(event, tasks.TaskEnded) and event.outcome == "approved"):
+    if not (isinstance(event, tasks.TaskEnded) and event.outcome == "approved") or is_as_before(watch, event):
         return
     repository, task = watch.world.repository, watch.state.tasks[event.task]
     if task.round.carried:  # It was seen when it was first approved.

@@ -73,7 +73,7 @@ def first_footing(forge: ForgeState, task: Task) -> Footing | None:
         return forge.bases.get(task.terms.pr)
     parent = unmerged[0]
     is_fit = len(unmerged) == 1 and parent.state == "open" and parent.footing.seq >= needs_base_of(forge, task)
-    return on_top_of(parent) if is_fit and not is_undermined(forge, parent) else None
+    return on_top_of(parent) if is_fit and not (parent.unseen or is_undermined(forge, parent)) else None
 
 
 def is_undermined(forge: ForgeState, pull: Pull) -> bool:
