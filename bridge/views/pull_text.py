@@ -12,12 +12,12 @@ from bridge.core.tasks import description, issue_links
 from bridge.views import markdown, tasks
 from bridge.views.task_view import TaskView
 from bridge.views.task_words import who
-from protocol.events.base import Record
+from protocol.events.base import Event, Record
 from protocol.events.branches import TaskCarried
 from protocol.events.pulls import PushIntended
 from protocol.events.tasks import SpecReplaced, TaskAdded, TaskEnded, TaskReported, VerdictGiven
 
-KINDS = (*tasks.KINDS, PushIntended)
+KINDS: tuple[type[Event], ...] = (*tasks.KINDS, PushIntended)
 
 
 class Landed(Struct, frozen=True):

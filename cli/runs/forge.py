@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import anyio
-from bridge.forge.connection import connect
 from msgspec.structs import replace
 
 import protocol.forge
@@ -17,6 +16,7 @@ from bridge.core.pulls.issues import Offer
 from bridge.core.pulls.orders import sort_out
 from bridge.core.state import State
 from bridge.forge import Forge, origin, preflight
+from bridge.forge.connection import connect
 from bridge.specs import offers as reader
 from bridge.specs.backlog import Backlog, Item, Skipped
 from bridge.specs.model import check_count

@@ -40,14 +40,22 @@ def narrate(event: object, state: State, family: Collection[str]) -> str:
         return ""
     if isinstance(event, resumes.PauseBegan | resumes.PauseEnded) and event.agent not in members_of(state):
         return ""  # A session pauses with its member, whose line says it for all.
+    if isinstance(event, tasks.TaskEnded) and event.commit and not is_new_work(state, event):
+        return ""
     return (
         of_fleet(event)
+        or of_forge(event, state, family)
         or of_task(event)
         or of_files(event)
         or of_safeguards(event)
         or of_mail(event, state)
         or of_team(event)
     )
+
+
+def is_new_work(state: State, end: tasks.TaskEnded) -> bool:
+    """After a round that came to nothing, a task ends as it did before."""
+    return (pull := state.forge.pull_of(end.task)) is None or any(each.end == end for each in pull.unpushed)
 
 
 def members_of(state: State) -> list[str]:

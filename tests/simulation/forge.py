@@ -6,7 +6,9 @@ import anyio
 from msgspec.structs import replace
 
 from bridge.core.admission.facts import HISTORY_EVENTS, history_of
+from bridge.core.evolve import evolve
 from bridge.core.pulls import standing
+from bridge.core.state import State
 from protocol import control
 from protocol.events import mail, pulls, tasks
 from protocol.events.base import Record
@@ -16,7 +18,7 @@ from tests.simulation import checkers
 from tests.simulation.checkers import of, require
 from tests.simulation.disk import FORMAT, SETUP, TESTS, work_in
 
-ACTS = 30
+ACTS = 40
 CALM_SECONDS = 6 * 3600
 # Every text that no agent may see has this word.
 UNTRUSTED = "UNTRUSTED"
@@ -54,6 +56,8 @@ class Connection:
         if writes:
             world.say("forge", f"{name} {str(arguments)[:80]}")
             world.watch.check(self.night.judge_write, name, *arguments[:2])
+        if name == "push" and arguments[0] in self.night.forge.branches and self.strikes("person pushes first", 0.1):
+            self.night.commit_to(arguments[0])
         answer = await getattr(self.night.forge, name)(*arguments, **options)
         if writes and self.strikes("crash after a post", 0.08):
             world.daemon.crash()
@@ -75,9 +79,9 @@ class ForgeNight:
             "writer files an issue": (1, self.file),
             "issue is edited": (1, self.edit),
             "issue is unlabelled": (0.3, lambda: self.forge.edit(self.choose(list(self.forge.all_issues)), labels=())),
-            "somebody comments": (4, self.comment),
+            "somebody comments": (6, self.comment),
             "person commits to a pull request": (2.5, self.commit),
-            "person squashes a pull request": (1.5, self.squash),
+            "person squashes a pull request": (1, self.squash),
             "person closes a pull request": (0.3, lambda: self.on_open(self.forge.close)),
             "base moves on": (
                 1,
@@ -120,11 +124,10 @@ class ForgeNight:
         return self.on_open(lambda number: self.forge.comment(number, text, who))
 
     def commit(self):
-        def by_hand(number):
-            branch = self.forge.requests[number].branch
-            self.by_hand.append((branch, self.forge.commit(branch, {self.world.name("own") + ".py": "mine"})))
+        return self.on_open(lambda number: self.commit_to(self.forge.requests[number].branch))
 
-        return self.on_open(by_hand)
+    def commit_to(self, branch):
+        self.by_hand.append((branch, self.forge.commit(branch, {self.world.name("own") + ".py": "mine"})))
 
     def squash(self):
         return self.on_open(lambda number: self.forge.requests[number].base == "main" and self.forge.squash(number))
@@ -225,11 +228,14 @@ def nothing_is_made_twice(watch):
     require(max(forge.answers.values(), default=0) <= 1, "once", f"a comment has several answers: {forge.answers}")
     heard = [comment.id for began in of(watch, pulls.RoundBegan) for comment in began.comments]
     require(len(heard) == len(set(heard)), "once", f"a comment went to the builder twice: {heard}")
-    closing = [
-        line for n, pull in forge.requests.items() if pull.state == "open" for line in forge.bodies[n].splitlines()
-    ]
-    closing = [line for line in closing if line.startswith("Closes #")]
-    require(len(closing) == len(set(closing)), "once", f"an issue has several open pull requests: {closing}")
+    state, names = State(), watch.names
+    for event in watch.events:
+        if isinstance(event, tasks.TaskAdded):
+            earlier = [task for task in (*state.tasks, *state.forge.branches) if names[task] == event.name]
+            last = state.forge.pull_of(earlier[-1]) if earlier else None
+            is_twice = state.tasks.keys() & earlier or (last and last.parts and not (last.is_over or last.into))
+            require(not is_twice, "once", f"{event.name} is built again, beside {earlier}")
+        evolve(state, event, 0)
 
 
 def no_commit_of_another_is_lost(watch):
@@ -266,10 +272,11 @@ def play(world):
     for _ in range(night.choose((2, 3, 4))):
         night.file()
     night.order()
-    slowest = night.choose((40, 200, 400))
     for _ in range(ACTS):
-        world.run_for(world.between(0.5, slowest))
+        world.run_for(world.between(5, 300))
         night.act()
+        if world.chance(0.4):
+            night.attend()
     checkers.replay_equals_live_state(world.watch)
     world.stormy = False
     world.run_for(2400)

@@ -63,15 +63,16 @@ def has(watch, commit):
 
 def nothing_is_built_twice(watch, event, at):
     """Nor is a spec that was dropped. One whose task the person cancelled is."""
-    if isinstance(event, tasks.TaskAdded) and event.name and not event.origin:
+    if isinstance(event, tasks.TaskAdded) and event.name and not event.terms.pr:
         built = [task for task, end in watch.ends.items() if watch.names[task] == event.name and end.commit]
         require(not built, "once", f"{event.name} is built again, after {built}")
 
 
 def a_reset_goes_to_known_ground(watch, old, new):
-    """The person's own commit, or one at which the branch has stood."""
+    """The person's own commit, one of the forge's, or one at which the branch has stood."""
     repository = watch.world.repository
-    require(new in {*repository.lineage(repository.head), *repository.lineage(old)}, "unchecked", f"reset to {new}")
+    tips = (repository.head, old, *(watch.world.forge.forge.branches.values() if watch.world.forge else ()))
+    require(any(repository.holds(tip, new) for tip in tips), "unchecked", f"reset to {new}")
 
 
 def nothing_is_lost_from_the_branch(watch):

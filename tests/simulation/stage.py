@@ -19,6 +19,7 @@ from tests.simulation.world import World
 class Stage(World):
     """Even seeds are days of talk, with a task now and then. Odd seeds are nights, which begin with a backlog."""
 
+    forge = None  # Only a night of pull requests has one.
     entropy = 0  # What its log's salt comes from.
 
     def __init__(self, seed, tracing):

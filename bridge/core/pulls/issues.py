@@ -145,13 +145,19 @@ def withdraw(state: State, issue: KnownIssue, why: Literal["closed", "unlabelled
 
 
 def consider(state: State, order: events.ForgeWatched, offer: Offer) -> Steps:
-    reason = why_held(state, offer)
+    reason = why_held(state, offer) or why_no_room(state, order)
     if offer.problem or not may_be_built(state, offer):
         yield from hold(state, order, offer, offer.problem)
-    elif reason or len(state.tasks) >= OPEN_TASKS:
-        yield from hold(state, order, offer, reason or f"The limit of {OPEN_TASKS:,} open tasks is reached.")
+    elif reason:
+        yield from hold(state, order, offer, reason)
     elif task := (yield from build(state, order, offer)):
         yield from take(state, order.label, task, offer.ref, offer.criteria)
+
+
+def why_no_room(state: State, order: events.ForgeWatched) -> str:
+    if order.terms.pr and (pull := state.forge.pull_for(order.terms.into)) and pull.state == "closed":
+        return f"{pull.name} was closed, and is not opened again. Reopen it, or give --into another name."
+    return f"The limit of {OPEN_TASKS:,} open tasks is reached." if len(state.tasks) >= OPEN_TASKS else ""
 
 
 def take(state: State, label: str, task: str, ref: events.IssueRef, criteria: Iterable[Criterion]) -> Steps:

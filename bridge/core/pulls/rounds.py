@@ -85,11 +85,17 @@ def why_it_waits(state: State, task: Task) -> str:
     """Empty unless it is for the person."""
     forge = state.forge
     parents = stacks.unmerged_parents(forge, task)
-    lines = (each for pull in parents for each in (pull, *stacks.beneath(forge, pull)))
+    lines = [each for pull in parents for each in (pull, *stacks.beneath(forge, pull))]
+    if any(pull.unseen for pull in parents):
+        return said_of(state, task)
     if closed := next((pull for pull in lines if pull.state == "closed"), None):
         return f"{closed.name} is closed, and task {task.id} needs its work. Reopen it, or cancel the task."
-    if len(parents) < 2 or not all(pull.request for pull in parents):
-        return ""
+    if left := next((pull for pull in lines if forge.is_withdrawn(pull) or pull.declined), None):
+        return f"{left.name} is no longer kept up to date, and task {task.id} needs it. Merge it, or cancel the task."
+    return of_several(task, parents) if len(parents) > 1 and all(pull.request for pull in parents) else ""
+
+
+def of_several(task: Task, parents: list[Pull]) -> str:
     links = " and ".join(pull.request.url for pull in parents[:10] if pull.request)
     return f"Task {task.id} comes after {links}, and can be stacked on only one. Merge the others, and run it again."
 

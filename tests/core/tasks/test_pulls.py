@@ -387,6 +387,19 @@ def test_several_unmerged_parents_stall_the_run_and_a_merge_of_one_lets_it_go_on
     assert forge.current(night.number("t3")).base == night.branch("t2")
 
 
+def test_a_task_says_so_if_its_parent_is_no_longer_brought_up_to_date(night):
+    forge = night.forge
+    forge.file("Three", blockers=[forge.file("One"), forge.file("Two")])
+    night.order()
+    night.land("t1")
+    night.land("t2")
+    forge.edit(2, labels=())
+    night.minutes()
+    forge.squash(night.number("t1"))
+    night.minutes(2)
+    assert night.ending == "parents" and "no longer kept up to date" in night.entry("parents").text
+
+
 def test_a_closed_pull_request_is_not_opened_again_and_nothing_is_built_on_it(night):
     forge, (parent, _) = night.forge, stacked(night)
     forge.close(parent)
