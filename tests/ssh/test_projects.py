@@ -3,6 +3,8 @@
 import shutil
 import time
 
+import pytest
+
 from bridge.standins.script import Shell
 from tests.cli.test_backlogs import ALL, builds, git, write_spec
 from tests.harness import ABG
@@ -10,6 +12,7 @@ from tests.harness.programs import require
 from tests.ssh.test_night import commit, events
 
 
+@pytest.mark.soak
 def test_a_shallow_clone_with_lfs_files_and_a_submodule_is_built_and_comes_home_whole(server):
     laptop, box = server.laptop, server.box
     require("git-lfs")
@@ -62,6 +65,7 @@ def test_specs_cross_as_they_are_now_and_each_project_keeps_its_own_copy(server)
     assert names("../../renamed/specs", cwd=namesake) == ["b", "c"] and len(server.copies) == 2
 
 
+@pytest.mark.soak
 def test_a_spec_that_was_built_at_home_is_not_built_again_on_the_server(server):
     laptop = server.laptop
     laptop.use_standin_codex()
