@@ -6,7 +6,7 @@ the newest is all that counts, and neither side needs more than its own log to s
 
 import msgspec
 
-from protocol.events import agents, files, mail, safeguards, tasks, turns
+from protocol.events import agents, files, mail, pulls, safeguards, tasks, turns
 from protocol.events.base import Value
 from protocol.events.budget import QuotaShared
 from protocol.events.fleet import Capacity, Instruction, Progress, TaskDelivered
@@ -15,7 +15,7 @@ from protocol.events.tasks import Check, Limits, Terms
 # The texts that an assignment cites.
 Text = (
     tasks.TaskAdded | tasks.SpecReplaced | tasks.TaskNoted | tasks.PlanDrafted | tasks.PlanApproved
-    | files.CheckFinished
+    | files.CheckFinished | pulls.RoundBegan
 )  # fmt: skip
 # All that a worker can put into home's log.
 Copied = (
@@ -45,13 +45,19 @@ class Conditions(Value, frozen=True):
 
 
 class Brief(Value, frozen=True):
-    """The grant: all that a fresh builder needs. The first of the `texts` is the spec."""
+    """The grant: all that a fresh builder needs. The first of the `texts` is the spec.
+
+    A task that `is_rework` was built before. If it `is_round` of a pull request, its checks may fail at the start, and
+    it may turn out to need no change.
+    """
 
     base: str
     texts: tuple[Text, ...]
     name: str = ""
     seed: str = ""
     came_after: tuple[str, ...] = ()
+    is_rework: bool = False
+    is_round: bool = False
 
 
 class Step(Value, frozen=True):

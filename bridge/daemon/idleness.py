@@ -17,7 +17,8 @@ class Idleness:
     def is_working(self) -> bool:
         # Without Codex, its mail waits as well on disk as in a running daemon.
         owed = pending_work.work_owed(self.service.engine.state, time.time())
-        problem = self.service.codex.problem
+        # A fleet's tasks may well need no Codex on this machine.
+        problem = None if self.service.fleet.is_needed.is_set() else self.service.codex.problem
         return bool(owed) and not (problem and problem.code == "codex_missing")
 
     def reason_to_exit(self) -> str:

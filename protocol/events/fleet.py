@@ -173,14 +173,20 @@ class PlacesHeld(Event, frozen=True, tag="worker.places"):
 
 
 class TaskTaken(Event, frozen=True, tag="task.taken"):
-    """It is built for the home whose log is `log`. `seed` is a commit with an earlier builder's work."""
+    """It is built for the home whose log is `log`. `seed` is a commit with an earlier builder's work.
+
+    `plan` and `feedback` are places in this log. The rest is as in the `Brief`.
+    """
 
     task: str
     log: str
     attempt: int
     seed: str = ""
     plan: int = 0
+    feedback: int = 0
     came_after: tuple[str, ...] = ()
+    is_rework: bool = False
+    is_round: bool = False
 
 
 class TaskCleared(Event, frozen=True, tag="task.cleared"):

@@ -58,7 +58,7 @@ def offered(state: State, task: Task, event: events.TaskOffered, at: float) -> N
     fleet = state.board.fleet
     fleet.workers.setdefault(event.worker, Worker())
     fleet.leases[task.id] = Lease(event.worker, event.attempt, at)
-    fleet.trails.setdefault(task.id, Trail("")).builder = task.crew.builder
+    fleet.trails.setdefault(task.id, Trail("", bool(task.counts.reworks))).builder = task.crew.builder
     task.place, task.running = Remote(machine=event.worker), True
     update_readiness(state, task)
 
@@ -93,7 +93,7 @@ def queue_again(state: State, task: Task, trail: Trail, at: float) -> None:
     task.terms = replace(task.terms, plan=task.terms.plan and not plan)
     task.crew = Crew(trail.builder, session_count=task.crew.session_count)
     task.phase, task.place, task.proof, task.round = Queued(at), PersonsTree(), Proof(), Round(seed=trail.commit)
-    task.counts = Counts(reworks=int(bool(trail.commit)))
+    task.counts = Counts(reworks=int(trail.is_rework))
     task.running, task.parked = False, ""
     update_readiness(state, task)
     state.board.ready = {other: None for other in state.tasks if other in state.board.ready}  # In the backlog's order.
@@ -131,7 +131,8 @@ def fetched(state: State, task: Task, lease: Lease, event: events.WorkFetched, a
 @folds_lease(events.WorkReceived)
 def received(state: State, task: Task, lease: Lease, event: events.WorkReceived, at: float) -> None:
     """The proof is of the commit's files. Each machine has snapshots of its own, so it takes this one's name."""
-    lease.stage, state.board.fleet.trails[task.id].commit = "received", event.commit
+    trail = state.board.fleet.trails[task.id]
+    lease.stage, trail.commit, trail.is_rework = "received", event.commit, True
     task.place, task.phase = Worktree(event.cwd, event.base, event.start), Landing(at)
     task.proof.snapshot, task.attempt = event.snapshot, state.seq
     state.board.working[task.id], state.board.fleet.workers[lease.worker].lapsed_at = None, 0
@@ -153,9 +154,10 @@ def places_held(state: State, event: events.PlacesHeld, at: float) -> None:
 @folds_task(events.TaskTaken)
 def taken(state: State, task: Task, event: events.TaskTaken, at: float) -> None:
     fleet = state.board.fleet
-    fleet.is_used, fleet.hires[task.id] = True, Hire(event.log, event.attempt, state.seq)
+    fleet.is_used, fleet.hires[task.id] = True, Hire(event.log, event.attempt, state.seq, event.is_round)
     task.crew.session_count = fleet.past[task.id][1] if task.id in fleet.past else 0  # No name may come twice.
-    task.round.seed, task.counts.reworks = event.seed, int(bool(event.seed))
+    task.round.seed, task.counts.reworks = event.seed, int(event.is_rework)
+    task.spec = replace(task.spec, feedback=event.feedback)
     task.texts.plan, task.texts.came_after = event.plan, list(event.came_after)
 
 

@@ -1,16 +1,15 @@
 """What home tells a worker, and what it lets that worker fetch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, get_args
 
 from msgspec.structs import replace
 
 from bridge.core.fleet import home, quota
 from bridge.core.fleet.state import Lease
-from bridge.core.pulls import feedback
+from bridge.core.pulls import landing
 from bridge.core.state import State
 from bridge.core.tasks.state import Task
-from protocol.events.pulls import RoundBegan
 from protocol.events.tasks import Limits
 from protocol.fleet import Assignment, Assignments, Brief, Conditions, Step, Text
 
@@ -30,12 +29,7 @@ def for_worker(state: State, worker: str, uses: quota.Uses, event_at: EventAt) -
 
 
 def assignment(state: State, task: Task, lease: Lease, event_at: EventAt) -> Assignment:
-    def texts(places: tuple[int, ...] | list[int]) -> tuple[Text, ...]:
-        events = (feedback.as_note(each) if isinstance(each, RoundBegan) else each for each in map(event_at, places))
-        return tuple(event for event in events if isinstance(event, get_args(Text)))  # Or it is lost.
-
     run, is_new = state.runs.get(task.run), lease.stage == "granted" and not lease.log
-    seed, came_after = state.board.fleet.trails[task.id].commit, tuple(task.texts.came_after)
     numbered = enumerate(lease.unheard, lease.progress.heard + 1)
     return Assignment(
         task=task.id,
@@ -43,13 +37,31 @@ def assignment(state: State, task: Task, lease: Lease, event_at: EventAt) -> Ass
         builder=state.board.fleet.trails[task.id].builder,
         conditions=Conditions(task.terms, task.checks, limits_of(state, task.limits)),
         granted=lease.stage != "offered",
-        brief=Brief(lease.bases[0], texts(lease.brief), task.spec.name, seed, came_after) if is_new else None,
-        steps=tuple(Step(number, each, texts(each.cites)) for number, each in numbered),
+        brief=brief(state, task, lease, event_at) if is_new else None,
+        steps=tuple(Step(number, each, texts(each.cites, event_at)) for number, each in numbered),
         copied=lease.copied,
         may_run=task.running,
         halted=task.halted,
         until=run.until if run else 0,
         no_input=bool(run and run.no_input),
+    )
+
+
+def texts(places: Iterable[int], event_at: EventAt) -> tuple[Text, ...]:
+    """Salvage may have lost one."""
+    return tuple(event for event in map(event_at, places) if isinstance(event, get_args(Text)))
+
+
+def brief(state: State, task: Task, lease: Lease, event_at: EventAt) -> Brief:
+    trail = state.board.fleet.trails[task.id]
+    return Brief(
+        base=lease.bases[0],
+        texts=texts(lease.brief, event_at),
+        name=task.spec.name,
+        seed=trail.commit,
+        came_after=tuple(task.texts.came_after),
+        is_rework=trail.is_rework,
+        is_round=landing.end_before_round(state, task) is not None,
     )
 
 

@@ -49,6 +49,7 @@ class Trail(Struct):
     """What outlasts an attempt: the `builder` that the person named, the last `commit`, and who refused it why."""
 
     builder: str
+    is_rework: bool = False
     commit: str = ""
     refusals: dict[str, str] = {}
 
@@ -59,6 +60,7 @@ class Hire(Struct):
     log: str
     attempt: int
     seq: int
+    is_round: bool = False
     heard: int = 0
     may_run: bool = False
 
@@ -74,3 +76,7 @@ class Fleet(Struct):
     places: int = 0
     hires: dict[str, Hire] = {}
     past: dict[str, tuple[Hire, int]] = {}  # By task: its last attempt here, and how many sessions it has had.
+
+    def is_round(self, task: str) -> bool:
+        """It goes on with a pull request, of which only home knows."""
+        return task in self.hires and self.hires[task].is_round

@@ -18,6 +18,7 @@ from protocol.errors import Refused
 from protocol.events import files, tasks
 from protocol.events import fleet as events
 from protocol.events.attention import HoldLifted
+from protocol.events.pulls import RoundBegan
 from protocol.events.runs import RunStarted
 from protocol.fleet import Assignment, Assignments, Brief, Conditions, Step
 
@@ -42,6 +43,8 @@ def refusal(state: State, given: Assignment, allowed: Allowed) -> str:
         return f"It has a task {given.task} of its own."
     if terms.kind != "worktree" or not (given.task[:1] == "t" and given.task[1:].isdecimal()):  # It names a directory.
         return "It builds only tasks in worktrees."
+    if given.brief and not isinstance(next(iter(given.brief.texts), None), tasks.TaskAdded | tasks.SpecReplaced):
+        return "It was sent no spec."
     lacks = [name for name in (given.builder, *terms.reviewers) if name and name not in state.agents]
     return f"It has no agent named {lacks[0]}." if lacks else rights.refusal(terms.access, allowed)
 
@@ -86,23 +89,27 @@ def conditions_here(state: State, given: Assignment, base: str, allowed: Allowed
     """The task is merged at home, which also makes the commit that the person gets."""
     conditions = rights.narrowed(given.conditions, allowed)
     fallback = conditions.terms.fallback if conditions.terms.fallback in state.agents else ""
-    terms = replace(conditions.terms, base=base, into="", signoff=False, mends=(), fallback=fallback)
+    terms = replace(conditions.terms, base=base, into="", pr="", signoff=False, mends=(), fallback=fallback)
     return replace(conditions, terms=terms)
 
 
 def take(state: State, frame: Assignments, given: Assignment, brief: Brief, allowed: Allowed) -> Steps:
     spec, *texts = brief.texts
-    assert isinstance(spec, tasks.TaskAdded | tasks.SpecReplaced)
-    here, task, plan = conditions_here(state, given, brief.base, allowed), given.task, 0
+    assert isinstance(spec, tasks.TaskAdded | tasks.SpecReplaced)  # Or it was refused.
+    here, task = conditions_here(state, given, brief.base, allowed), given.task
+    taken = events.TaskTaken(task, frame.log, given.attempt, brief.seed, came_after=brief.came_after)
     added = tasks.TaskAdded(task, spec.title, spec.spec, spec.criteria, checks=here.checks, by=HUMAN)
     yield replace(added, limits=here.limits, terms=here.terms, name=brief.name)
     for text in texts:
         if isinstance(text, tasks.PlanDrafted | tasks.PlanApproved):
             yield tasks.PlanDrafted(task, given.builder, text.text)
-            plan = state.seq
+            taken = replace(taken, plan=state.seq)
+        elif isinstance(text, RoundBegan):
+            yield replace(text, task=task)
+            taken = replace(taken, feedback=state.seq)
         elif isinstance(text, tasks.TaskNoted | files.CheckFinished):
             yield replace(text, task=task)
-    yield events.TaskTaken(task, frame.log, given.attempt, brief.seed, plan, brief.came_after)
+    yield replace(taken, is_rework=brief.is_rework, is_round=brief.is_round)
     yield tasks.TaskQueued(task, given.builder)
     yield run_for(state, state.tasks[task], given, given.until)
 

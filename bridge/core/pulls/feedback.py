@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from bridge.core.tasks import check_output
 from protocol.events.pulls import RoundBegan
-from protocol.events.tasks import TaskNoted
 from protocol.visible import one_line
 
 WHAT_TO_DO = (
@@ -15,11 +14,6 @@ WHAT_TO_DO = (
 
 def text_of(event: RoundBegan) -> str:
     return "\n\n".join(paragraphs(event))
-
-
-def as_note(event: RoundBegan) -> TaskNoted:
-    """For a worker, which knows no pull request."""
-    return TaskNoted(event.task, f"{WHAT_TO_DO}\n\n{text_of(event)}")
 
 
 def paragraphs(event: RoundBegan) -> Iterator[str]:

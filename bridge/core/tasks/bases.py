@@ -24,7 +24,7 @@ def is_green(state: State, task: Task) -> bool:
 def must_be_green(state: State, task: Task) -> bool:
     """In a backlog each task would spend all its turns on the same fault. A single task may be meant to mend it."""
     if task.id in state.board.fleet.hires:  # The fault may be this machine's, so the task goes to another.
-        return task.is_untouched and not task.terms.red_base
+        return task.is_untouched and not (task.terms.red_base or state.board.fleet.is_round(task.id))
     is_round = task.counts.reworks and not task.terms.into  # It may be for a commit that broke its pull request.
     if task.terms.red_base or is_round or not (task.is_untouched and task.in_worktree and task.ground):
         return False
@@ -66,7 +66,7 @@ def is_in_doubt(state: State, task: Task) -> bool:
     """
     merge = task.candidate
     if task.id in state.board.fleet.leases:
-        return bool(task.ground) and not (task.terms.red_base or is_green(state, task))
+        return bool(task.ground) and not (task.terms.red_base or task.spec.feedback or is_green(state, task))
     is_new = merge is not None and merge.tip not in (None, merge.commit)
     return bool(task.round.carried) and is_new and not (task.terms.red_base or is_green(state, task))
 
@@ -80,7 +80,7 @@ def try_the_tip(state: State, task: Task, merge: Candidate, has_failed: bool) ->
     elif not task.round.carried:
         cause = f"Task {task.id} has come from its worker, but the checks fail on this machine even without its work."
         yield from park(state, task, "red_base", f"{cause} Mend that, and continue. {task.texts.last_failure}")
-    elif task.terms.pr:
+    elif task.terms.pr and task.round.carried:
         cause = f"The checks fail on the forge's commit {(merge.tip or '')[:12]}, so {task.id} is not carried onto it."
         advice = "Push a fix, and give the same `abg run` again."
         yield from park(state, task, "red_base", f"{cause} {advice} {task.texts.last_failure}")

@@ -338,7 +338,7 @@ def merge_job(state: State, task: Task) -> Job | None:
             task.terms.into,
             credits,
             as_written=task.spec.as_written,
-            may_be_empty=task.round.accepted,
+            may_be_empty=task.round.accepted or state.board.fleet.is_round(task.id),
             to=destination(state, task),
         )
     if candidate.stage == "failed":

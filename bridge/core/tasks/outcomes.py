@@ -345,7 +345,7 @@ def built(state: State, task: Task, job: jobs.BuildCandidate, result: results.Bu
     if result.empty and landing.end_before_round(state, task):  # Its reviewer agrees that nothing need change.
         yield from end(state, task, "approved")
         return
-    if result.empty and not task.round.accepted:
+    if result.empty and not job.may_be_empty:
         yield from safeguards.park_unchanged(state, task)
         return
     yield events.MergeBegan(

@@ -79,7 +79,8 @@ class Home(Driver):
             return super().read(name)
         self.tell(facts.Read(name, bulletin))
         for claim in (answer for answer in bulletin.answers if answer.word == "claim"):
-            self.tell(facts.Grant(name, claim, self.files.branches.get("night") or self.files.head))
+            terms = self.get(claim.task).terms
+            self.tell(facts.Grant(name, claim, self.files.branches.get(terms.into) or terms.base))
         for task, lease in list(assignments.to_fetch(self.state)):
             self.tell(facts.Fetch(task.id, lease.attempt, task.delivered))
         return None
