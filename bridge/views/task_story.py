@@ -228,8 +228,8 @@ class Story:
         if event.voids:
             view.verdicts += (Judgement(view.round, at, event.reviewer, "voided"),)
 
-    @folds(files.WorktreeRemoved)
-    def worktree_removed(self, event: files.WorktreeRemoved, at: float) -> None:
+    @folds(files.WorktreeRemoved, fleet.WorkReturned)
+    def worktree_removed(self, event: Event, at: float) -> None:
         self.view.worktree = None
 
     @folds(files.CheckStarted)

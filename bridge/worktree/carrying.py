@@ -4,7 +4,7 @@ import re
 
 from bridge.core.tasks.results import Built, Prepared
 from bridge.worktree import commits, signing
-from bridge.worktree.errors import TreeError
+from bridge.worktree.errors import TreeError, listed
 from bridge.worktree.presence import Presence
 from bridge.worktree.repository import Repository
 from bridge.worktree.trees import Trees
@@ -21,6 +21,20 @@ def prepare(trees: Trees, name: str, commit: str, since: str = "") -> Prepared:
     start = trees.create(name, parent)
     trees.lay(name, commit)
     return Prepared(trees.dir(name), parent, start, snapshot=trees.snapshot(name).id)
+
+
+def take_in(trees: Trees, name: str, commit: str) -> Prepared:
+    """The same for a worker's commit. What is committed from this worktree must be what was approved there."""
+    laid, repository = prepare(trees, name, commit), trees.repository
+    work = commits.Work(laid.base or "", laid.start, laid.snapshot)
+    tree = commits.write_tree(repository, trees.store, work, laid.cwd)
+    if paths := repository.git.records("diff-tree", "-r", "-z", "--name-only", tree, f"{commit}^{{tree}}"):
+        raise TreeError(
+            f"These files of its worker's would be left out or changed here, as secrets or by your git settings: "
+            f"{listed(paths)}. `abg task note {name} TEXT` sends it back to its builder.",
+            "cannot_commit",
+        )
+    return laid
 
 
 def candidate(trees: Trees, commit: str, branch: str, base: str) -> Built:

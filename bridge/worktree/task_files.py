@@ -105,6 +105,8 @@ class TaskFiles:
 
     def _prepare(self, terms: Terms) -> Prepared:
         self._hide_state_directory()
+        if self.files.is_delivery:
+            return carrying.take_in(self.trees, self.tree, self.files.carried)
         if self.files.carried:
             head, old = self.files.carried, self.files.base if terms.pr else None
             since = stacking.fork_point(self.trees.repository, head, old, terms.base) if old else ""

@@ -101,6 +101,7 @@ def details(task: TaskInBrief) -> Iterator[str]:
         counted(task.round, "review") if task.round else "",
         span(task.ended_at - task.started_at) if task.started_at and task.ended_at else "",
         counted(task.tokens, "token") if task.tokens else "",
+        f"built on {task.machine}" if task.machine and task.ended_at else "",
     ]
     texts = [task.description.sentence, ", ".join(filter(None, figures)), *task.changes, *task.cautions]
     return indented([*texts, *open_findings(task)])

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from bridge.core.tasks import jobs
 from bridge.core.tasks.commit_message import Credits
 from bridge.core.tasks.state import Files
+from bridge.worktree.errors import TreeError
 from bridge.worktree.task_files import TaskFiles
 from protocol.events.tasks import Terms
 from tests.worktree.helpers import COMMIT, sh
@@ -77,3 +78,15 @@ def test_a_commit_that_the_person_took_while_it_waited_is_not_carried_again(tree
     task = as_they_are(task)
     built = task.build_candidate(jobs.BuildCandidate(task.files, 0, "night", None))
     assert (built.candidate, built.conflicts, built.empty) == (taken, (), False)
+
+
+def test_a_workers_commit_is_taken_in_exactly_or_not_at_all(trees, repo):
+    def take_in():
+        commit = trees.repository.resolve("HEAD")
+        return TaskFiles(trees, Files("t1", True, carried=commit, is_delivery=True)).prepare(Terms("worktree"))
+
+    sh(repo, f"echo kept > forced.log; git add -f forced.log; {COMMIT}")
+    assert "forced.log" in trees.store.files(take_in().snapshot)
+    sh(repo, f"echo API_KEY=k9Xq2Lm7Vb4Kd8Zp3Nw6Hs1Fy5 > .env; {COMMIT}")
+    with pytest.raises(TreeError, match=r"left out or changed here.*\.env"):
+        take_in()

@@ -64,7 +64,10 @@ def take_holding(state: State, task: Task, lease: Lease, bulletin: Bulletin, hol
         before = state.seq
         yield from (mapped(task, lease.worker, copy.event) for copy in new if is_news(task, lease, copy.event))
         yield events.EventsCopied(task.id, lease.worker, state.seq - before, bulletin.log, new[-1].seq)
-    if holding.progress and bulletin.seq >= max(lease.seq, lease.copied):
+    deliveries = [copy.event.snapshot for copy in new if isinstance(copy.event, events.TaskDelivered)]
+    if task.delivered and deliveries[-1:] not in ([], [task.proof.snapshot]):
+        yield from take_back(state, task, "refused", "It delivered other files than those that were reviewed.")
+    elif holding.progress and bulletin.seq >= max(lease.seq, lease.copied):
         yield from take_progress(state, task, lease, bulletin, holding)
 
 

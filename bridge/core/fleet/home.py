@@ -36,6 +36,8 @@ def follow_leases(state: State, now: float) -> Steps:
         elif state.board.fleet.workers[lease.worker].presence == "gone" and lease.stage != "fetched":
             yield from take_back(state, task, "gone")
         else:
+            if task.parked == "merge_blocked" and lease.stage == "fetched" and next(new_texts(task, lease), None):
+                yield from unpark(state, task)  # Its commit could not be taken in here, and another is to come.
             yield from (instruct(state, task.id, each) for each in list(untold(state, task, lease)))
             yield from count_among_jobs(state, task, lease)
     for task in state.working_tasks:

@@ -211,7 +211,8 @@ def due_for(state: State, task: Task, now: float) -> Job | None:
 def arrival_job(state: State, task: Task) -> Prepare | None:
     """Lay what a worker has delivered into a worktree here."""
     is_here = task.delivered and state.board.fleet.leases[task.id].stage == "fetched"
-    return Prepare(Files(task.id, True, carried=task.delivered), task.attempt, task.terms) if is_here else None
+    files = Files(task.id, True, carried=task.delivered, is_delivery=True)
+    return Prepare(files, task.attempt, task.terms) if is_here else None
 
 
 def start_job(state: State, task: Task) -> Prepare | None:

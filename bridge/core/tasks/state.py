@@ -200,6 +200,7 @@ class Files(Struct, frozen=True):
     snapshot: str = ""
     left_out: tuple[str, ...] = ()
     carried: str = ""
+    is_delivery: bool = False  # That commit was proven on a worker, so it must be taken in exactly.
 
 
 class SpentWorktree(Struct):

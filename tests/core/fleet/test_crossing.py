@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from bridge.core import commands
 from bridge.core.pending_work import work_owed
-from bridge.core.tasks import jobs
+from bridge.core.tasks import jobs, results
 from protocol import control
 from protocol.events import attention, files, fleet, runs, tasks
 from protocol.events.agents import Access
@@ -148,10 +148,26 @@ def test_a_worker_keeps_the_deadline_by_its_own_clock_while_home_is_away(home, s
     assert home.found(runs.RunEnded, reason="deadline") and not home.state.runs
 
 
+def test_a_commit_that_cannot_be_taken_in_waits_for_the_person_and_their_note_sends_it_back(home):
+    w1, lay = home.join(), home.files.prepare
+    home.run("a")
+    home.files.prepare = lambda job, files: results.Failed("It would be changed here.")
+    home.finish_on(w1, "t1")
+    assert home.entry.kind == "merge_blocked" and home.state.runs[home.get("t1").run].stalled
+    home.files.prepare = lay
+    home.say_and_talk(control.NoteTask("t1", "Leave that out."))
+    home.finish_on(w1, "t1")
+    assert home.view("t1").outcome == "approved" and not home.waiting()
+
+
 def forged(bulletin, *events):
     (holding,) = bulletin.holdings
     copies = tuple(Copy(bulletin.seq + number, event) for number, event in enumerate(events, 1))
     return replace(bulletin, seq=bulletin.seq + len(events), holdings=(replace(holding, copies=copies),))
+
+
+def delivery(commit, reviewed="x"):
+    return [files.SnapshotTaken("t1", reviewed), files.MergeQueued("t1"), fleet.TaskDelivered("t1", commit, "x")]
 
 
 @pytest.mark.parametrize(
@@ -160,8 +176,9 @@ def forged(bulletin, *events):
         ([tasks.TaskReported("t2", "codex", "Done.")], "another task"),
         ([files.SnapshotTaken("t1", "--output=/tmp/x")], "impossible id"),
         ([tasks.TaskPassed("t1", "nobody")], "no agent of this pair"),
-        ([tasks.TaskAccepted("t1"), files.MergeQueued("t1"), fleet.TaskDelivered("t1", "work", "x")], "do not show"),
-        ([files.MergeQueued("t1"), fleet.TaskDelivered("t1", "stray", "x")], "not on top"),
+        ([tasks.TaskAccepted("t1"), *delivery("work")], "do not show"),
+        (delivery("stray"), "not on top"),
+        (delivery("work", reviewed="y"), "other files"),
     ],
 )
 def test_a_worker_that_says_what_cannot_be_loses_the_task(home, events, reason):
