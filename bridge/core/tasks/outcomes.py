@@ -167,13 +167,14 @@ def prepared(state: State, task: Task, job: jobs.Prepare, result: results.Prepar
 
 
 def taken(state: State, task: Task, job: jobs.TakeSnapshot, result: Taken, now: float) -> Steps:
-    if task.step != "reviewing" or task.takes_tree:  # What a reviewer leaves in a worktree is nobody's work.
+    by = crew.possible_authors(state, task)
+    builder = task.agent_for(Move("builder", task.crew.builder))
+    # What a reviewer alone leaves in a worktree is nobody's work.
+    if task.step != "reviewing" or task.takes_tree or builder in by:
         yield from safeguards.note_ignored(task, result)
     if task.step == "reviewing":
         yield from taken_after_review(state, task, result)
         return
-    by = crew.possible_authors(state, task)
-    builder = task.agent_for(Move("builder", task.crew.builder))
     if builder in by and not (task.is_looked_at or task.in_worktree):
         by = (builder,)  # Up to its report the person's tree is the builder's, whatever else the others were doing.
     yield snapshot_taken(task, result, tuple(dict.fromkeys((*by, *task.proof.earlier_writers))))

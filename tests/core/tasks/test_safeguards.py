@@ -107,6 +107,22 @@ def test_a_hidden_source_file_goes_back_to_the_builder_once_and_is_named_if_it_s
     assert outcomes(pair) == ["approved"] and ["lib/api.ts" in text for text in cautions(pair)] == [True] * stays
 
 
+@pytest.mark.parametrize("builder_wakes", [True, False])
+def test_a_file_that_is_hidden_during_the_review_is_named_if_it_may_be_the_builders(pair, builder_wakes):
+    hidden = set()
+    amend(pair, "takesnapshot", lambda tree: {"hidden": tuple(hidden), "kept_in": "/kept"})
+    pair.run("a")
+    pair.build(task="t1")
+    hidden.add("lib/api.ts")
+    if builder_wakes:
+        pair.types("codex-t1")
+        pair.end("codex-t1")
+    pair.review(task="t1")
+    assert (
+        outcomes(pair) == ["approved"] and ["lib/api.ts" in text for text in cautions(pair)] == [True] * builder_wakes
+    )
+
+
 def test_ignored_files_that_changed_in_place_are_named_even_if_the_task_is_accepted_unreviewed(pair):
     amend(pair, "takesnapshot", lambda tree: {"ignored_changes": ("dev.db",)})
     pair.add()
