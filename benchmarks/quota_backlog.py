@@ -80,7 +80,7 @@ class Backlog:
         else:
             self.now, self.next_poll_at = self.next_poll_at, self.next_poll_at + IDLE_STEP_SECONDS
             idle = [account for account in AGENTS if self.read_at[account] < self.now - IDLE_STEP_SECONDS]
-            self.daemon.tell(self.now, *map(self.asked_figures, idle))
+            self.daemon.tell_readings(self.now, *map(self.asked_figures, idle))
 
     def begin(self, name: str) -> None:
         agent = self.state.agents[name]
@@ -159,7 +159,7 @@ class Backlog:
             reading = quota.from_rate_limit_event(info, self.now, session)
         assert reading
         self.read_at[account] = self.now
-        self.daemon.tell(self.now, commands.TakeReading(account, reading))
+        self.daemon.tell_readings(self.now, commands.TakeReading(account, reading))
 
     def asked_figures(self, account: str) -> commands.TakeReading:
         figures = self.providers[account].report(self.now)

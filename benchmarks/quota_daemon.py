@@ -2,20 +2,22 @@
 
 import itertools
 
-from bridge.core import commands, sessions
+from bridge.core import commands, pauses, sessions
 from bridge.core.admission import selection
 from bridge.core.admission.facts import Ancestry, Facts
 from bridge.core.admission.intake import Admit
-from bridge.core.decide import decide, react
+from bridge.core.decide import decide, drive, react
 from bridge.core.pair import AGENTS
 from bridge.core.state import State
-from bridge.core.tasks import jobs, outcomes, results
+from bridge.core.tasks import jobs, outcomes, pace, results
 from protocol import control
 from protocol.events.agents import Access
+from protocol.events.budget import QuotaRead, ResumeExpected
 from protocol.events.files import FileChange
 from protocol.events.tasks import Terms
 
 TERMS = Terms("worktree", into="night", access=Access("sandbox"))
+SETTLE_SECONDS = 6 * 3600  # so that no timer of another rule is missed for long
 
 
 class Daemon:
@@ -23,6 +25,7 @@ class Daemon:
         self.state, self.job_count = State(), job_count
         self.numbers = itertools.count(1)
         self.wake_at: float | None = None
+        self.settled_at = 0.0
 
     def tell(self, now: float, *told: object) -> None:
         seq = self.state.seq
@@ -31,7 +34,20 @@ class Daemon:
         if self.state.seq != seq or (self.wake_at is not None and self.wake_at <= now):
             self.settle(now)
 
+    def tell_readings(self, now: float, *readings: commands.TakeReading) -> None:
+        """Most readings change nothing. The rules beside the budget's would look at every open task to find that out."""
+        events: list[object] = []
+        for reading in readings:
+            decide(self.state, reading, now, events.append)
+        for rule in (pauses.follow_budget, pace.follow_quota):
+            drive(self.state, rule(self.state, now), now, events.append, [])
+        is_stopping = any(side.pause and side.working for side in self.state.ledger.sides.values())
+        is_news = not all(isinstance(event, QuotaRead | ResumeExpected) for event in events)
+        if is_news or is_stopping or now - self.settled_at >= SETTLE_SECONDS:
+            self.settle(now)
+
     def settle(self, now: float) -> None:
+        self.settled_at = now
         while True:
             self.wake_at = react(self.state, now, ignore)
             due = self.session_changes() or [self.conclusion(job) for job in jobs.due(self.state, now)]

@@ -354,8 +354,8 @@ class Task(Struct):
     @property
     def panel(self) -> list[str]:
         """Who must approve. Nobody's word is enough for its own edit, so the builder reviews a reviewer's."""
-        crew = self.crew
-        edited = any(self.agent_for(Move("reviewer", member)) in self.proof.authors for member in crew.reviewers)
+        crew, authors = self.crew, self.proof.authors
+        edited = authors and any(self.agent_for(Move("reviewer", member)) in authors for member in crew.reviewers)
         return [*crew.reviewers, crew.builder] if edited and crew.builder not in crew.reviewers else crew.reviewers
 
     @property
