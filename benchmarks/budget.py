@@ -1,8 +1,9 @@
-"""Simulated weeks of a backlog, and of each agent alone: `make bench-budget`. docs/budget.md gives the method."""
+"""Simulated weeks of a backlog, and of each agent alone: `make bench-budget`. See docs/budget-figures.md."""
 
 import argparse
 import itertools
 import time
+from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from random import Random
 from statistics import fmean
@@ -11,9 +12,13 @@ from benchmarks import quota_world as world
 from benchmarks.quota_backlog import Backlog
 from benchmarks.quota_policies import POLICIES
 from benchmarks.quota_world import HOUR, RESUME_RESPONSES, START, STOP_RESPONSES, WEEK, WORKLOADS, Response, Tally
-from bridge.core.pair import AGENTS
+from benchmarks.speed.table import HEADER
+from bridge.core.pair import AGENTS, CLAUDE
 
 WEEKS_IN_A_RUN = 10  # each run starts with an empty log, so learning the burn rates is part of the result
+WORK_PCT, OVERHEAD_PCT = 95, 1.5  # the targets
+
+Results = dict[tuple[str, ...], list[Tally]]  # by the names that begin a row
 
 
 class Run:
@@ -97,6 +102,16 @@ def play_backlog(job: tuple[int, str, int, int]) -> dict[str, Tally]:
     return Backlog(*job).play()
 
 
+def overhead(tallies: list[Tally]) -> float:
+    """In percent of the quota that was used."""
+    return 100 * sum(t.overhead for t in tallies) / sum(t.spent for t in tallies)
+
+
+def does_work(tallies: list[Tally]) -> float:
+    """The percent of a week that was used, less the overhead."""
+    return fmean(used for tally in tallies for used in tally.weeks) - overhead(tallies)
+
+
 def row(names: tuple[str, ...], tallies: list[Tally], *more: str) -> str:
     weeks = [used for tally in tallies for used in tally.weeks]
     handoffs = sum(tally.cut_handoffs for tally in tallies)
@@ -105,7 +120,7 @@ def row(names: tuple[str, ...], tallies: list[Tally], *more: str) -> str:
         f"{sum(t.cut for t in tallies):,}" + (f" (handoffs: {handoffs})" if handoffs else ""),
         f"{fmean(weeks):.1f}%",
         f"{min(weeks):.1f}%",
-        f"{100 * sum(t.overhead for t in tallies) / sum(t.spent for t in tallies):.1f}%",
+        f"{overhead(tallies):.1f}%",
     )
     return f"| {' | '.join((*names, *cells, *more))} |"
 
@@ -114,7 +129,7 @@ def run_lengths(weeks: int) -> list[int]:
     return [min(WEEKS_IN_A_RUN, weeks - done) for done in range(0, weeks, WEEKS_IN_A_RUN)]
 
 
-def backlog(options: argparse.Namespace, pool: Executor) -> None:
+def backlog(options: argparse.Namespace, pool: Executor, results: Results) -> None:
     print("| Jobs | Account | Turns | Cut | Week used | Lowest week | Overhead |")
     print("|--:|---|--:|--:|--:|--:|--:|")
     for job_count in options.jobs:
@@ -122,21 +137,37 @@ def backlog(options: argparse.Namespace, pool: Executor) -> None:
         runs = [(job_count, f"{options.seed} {job_count} {run}", weeks, options.open_tasks) for run, weeks in lengths]
         tallies = list(pool.map(play_backlog, runs))
         for agent in AGENTS:
-            print(row((str(job_count), agent.title()), [tally[agent] for tally in tallies]), flush=True)
+            names = (str(job_count), agent.title())
+            results[names] = [tally[agent] for tally in tallies]
+            print(row(names, results[names]), flush=True)
     print(f"\n{options.backlog_weeks} weeks of one backlog for each number of jobs.\n")
 
 
-def alone(options: argparse.Namespace, pool: Executor) -> None:
+def alone(options: argparse.Namespace, pool: Executor, results: Results) -> None:
     each = options.weeks // len(AGENTS)
     print("| Work | Agent | Policy | Turns | Cut | Week used | Lowest week | Overhead | Hours stalled a week |")
     print("|---|---|---|--:|--:|--:|--:|--:|--:|")
     for names in itertools.product(options.work, AGENTS, POLICIES):
         seed, polled = f"{options.seed} {names[0]} {names[1]}", names[1] in options.polled
         runs = [(*names, f"{seed} {run}", weeks, polled) for run, weeks in enumerate(run_lengths(each))]
-        tallies = list(pool.map(play_alone, runs))
+        tallies = results[names] = list(pool.map(play_alone, runs))
         stalled = f"{sum(tally.stalled_seconds for tally in tallies) / HOUR / each:.1f}"
         print(row((names[0], names[1].title(), names[2]), tallies, stalled), flush=True)
     print(f"\n{each * len(AGENTS)} weeks of each kind of work.\n")
+
+
+def targets(results: Results) -> Iterator[str]:
+    """Those whose rows, and whose baseline's, were run."""
+    ours, fixed = (results.get(("heavy", CLAUDE, policy)) for policy in ("AgentBridge", "fixed 90/30"))
+    if ours and fixed:
+        (share, cut), (base, base_cut) = ((does_work(each), sum(t.cut for t in each)) for each in (ours, fixed))
+        cells = f"{share:.1f}%, {cut} cut | fixed 90/30: {base:.1f}%, {base_cut} cut | ≥ {WORK_PCT}%"
+        met = share >= WORK_PCT and cut <= base_cut
+        yield f"| Claude in a heavy week: quota that does work | {cells} | {'yes' if met else 'no'} |"
+    for agent in map(str.title, AGENTS):
+        if (four := results.get(("4", agent))) and (one := results.get(("1", agent))):
+            cells = f"{overhead(four):.1f}% | at 1 job: {overhead(one):.1f}% | < {OVERHEAD_PCT}%"
+            yield f"| {agent}'s overhead at 4 jobs | {cells} | {'yes' if overhead(four) < OVERHEAD_PCT else 'no'} |"
 
 
 PARTS = {"backlog": backlog, "alone": alone}
@@ -148,7 +179,7 @@ def main() -> None:
     parser.add_argument("--seed", default="77")
     parser.add_argument("--processes", type=int, help="one for each core by default")
     group = parser.add_argument_group("both accounts on one backlog")
-    group.add_argument("--backlog-weeks", type=int, default=20)
+    group.add_argument("--backlog-weeks", type=int, default=10)
     group.add_argument("--jobs", nargs="+", type=int, default=[1, 2, 4])
     group.add_argument("--open-tasks", type=int, default=150, help="the most that are open at a time")
     group = parser.add_argument_group("each agent alone")
@@ -159,9 +190,12 @@ def main() -> None:
     if options.weeks < len(AGENTS) or min(options.backlog_weeks, options.open_tasks, *options.jobs) < 1:
         parser.error(f"--weeks needs at least {len(AGENTS)}, one for each agent, and every other count at least 1")
     began = time.monotonic()
+    results: Results = {}
     with ProcessPoolExecutor(options.processes) as pool:
         for part in options.parts:
-            PARTS[part](options, pool)
+            PARTS[part](options, pool, results)
+    if rows := list(targets(results)):
+        print(HEADER, *rows, "", sep="\n")
     print(f"Seed {options.seed}, {time.monotonic() - began:.0f} s.")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bridge.core import inbox
-from bridge.core.budget import queries, rules
+from bridge.core.budget import queries, rules, stops
 from bridge.core.budget.units import same_window
 from bridge.core.commands import Advise, FindGuardRecord, LoseProbe, TakeReading
 from bridge.core.pair import HELPER, LEAD
@@ -17,6 +17,7 @@ from protocol.events.resumes import GuardRecordFound, PauseAnnounced, PauseBegan
 CHECKPOINT = "write .agent/checkpoint.md (the task, what is done, what is in progress, the next step, decisions made)"
 # A turn's last response, or its limit error, brings a reading just before the turn ends. That needs no slowdown.
 SLOWDOWN_DELAY_SECONDS = 0.25
+WAITING_MAIL = "the mail that waited for you"
 ADVICE = ("budget_admission", "budget_balance", "budget_underutilized")
 
 
@@ -82,7 +83,7 @@ def slow_down(state: State, name: str, pause: Pause, turn: Turn, now: float) -> 
     agent = state.agents[name]
     # Only a turn that was under way at the trip: a later one is the baton's, the handoff's or the person's.
     ours = turn.seq < pause.seq or (not turn.by_person and any(a.turn == turn.id for a in agent.work.asks.values()))
-    if ours and not pause.messages and not pause.limited:
+    if ours and not (pause.messages or pause.limited or stops.turns_may_finish(state.ledger, agent.account, now)):
         reason = queries.pause_reason(state.ledger, agent.account, now)
         # A task's own session needs no checkpoint: its snapshot and the log are one.
         save = "" if agent.profile.task else f", {CHECKPOINT},"
@@ -124,6 +125,8 @@ def announce(state: State, name: str, pause: Pause, now: float) -> Steps:
         text = f"{reason} Its work resumes by itself. Meanwhile, note where things stand and go on alone."
         urgency = "waking" if state.agents[listener].link.attached else "quiet"
         yield notice(state, listener, "budget_pause", text, urgency=urgency)
+    elif pause.stopped and not stops.fits_another_stop(state.ledger, agent.account, now):
+        return  # It has saved what it knows, and the limit would cut a handoff short.
     elif not state.agents[peer].pause:
         passes = f" The bridge passes your task to {title(peer)} by itself." if state.task_of(name) else ""
         text = (
@@ -148,7 +151,8 @@ def is_news(state: State, name: str) -> bool:
         return name in awaited  # Its other work is none of the listener's business.
     if task and task.step == "reviewing" and not awaited:
         return False  # A review cannot be handed over. It waits, and costs the builder nothing.
-    return bool(unfinished_work(state, name)) or name in awaited
+    # Mail that it has not read is nothing that it could hand over or save.
+    return bool(set(unfinished_work(state, name)) - {WAITING_MAIL}) or name in awaited
 
 
 def can_hear(listener: Agent, of_itself: bool) -> bool:
@@ -202,7 +206,7 @@ def unfinished_work(state: State, name: str) -> list[str]:
     work += [f"the answer that you await from {title(peer)}" for peer in awaited_by(state, name)]
     waited = (m.waking and m.kind not in ("slowdown", "handoff", "resume") for m in agent.samples)
     if not agent.takes_turns and any(waited):
-        work.append("the mail that waited for you")
+        work.append(WAITING_MAIL)
     return work
 
 

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 import protocol.events.budget as events
-from bridge.core.budget import pacing, queries
+from bridge.core.budget import endings, pacing, queries
 from bridge.core.budget.ledger import EVENTS, Ledger
 from bridge.core.budget.lines import Standing, crowd_margin
 from bridge.core.budget.units import percent, span, window_label
@@ -55,6 +55,9 @@ def explanation(ledger: Ledger, now: float, records: Iterable[Record]) -> Render
         for standing in usage(ledger, agent, now).fresh:
             sums = _arithmetic(standing, ledger.settings, ledger.sides[agent].sessions)
             rows = [(Text(name), Text(sum_)) for name, sum_ in sums]
+            if endings.would_trip_again(ledger, agent, standing, now):
+                points = endings.stretch(standing, ledger.settings, ledger.sides[agent].sessions)
+                rows.append((Text("resume"), Text(f"not yet: {points:.3g} more points of work would pause it again")))
             parts += [
                 "",
                 Text(f"{agent.title()}, {standing.label} window", "bold"),

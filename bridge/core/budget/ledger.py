@@ -42,6 +42,7 @@ class Closure(Struct):
     resets: dict[str, float] = field(default_factory=dict)  # of the windows that caused it
     limit: bool = False  # a limit error came during it
     sessions: int = 0  # how many were at work as it began, and will be again once it ends
+    windows: dict[str, Window] = {}  # as it found them
 
 
 class Side(Struct):
@@ -78,6 +79,12 @@ class Side(Struct):
     @property
     def sessions(self) -> int:
         return max(len(self.working) + self.steps_elsewhere, self.pause.sessions if self.pause else 0)
+
+    @property
+    def windows(self) -> dict[str, Window]:
+        """As last reported, by any source."""
+        newest = max(filter(None, (self.own.latest, self.probe)), key=lambda reading: reading.at, default=None)
+        return newest.windows() if newest else {}
 
     @property
     def is_known(self) -> bool:
@@ -142,8 +149,7 @@ def _evolve_limit(ledger: Ledger, event: events.LimitHit | events.LimitPassed | 
             side.pause.limit = side.limited = True
             side.limit_at, side.limit_until, side.cap = at, event.until, event.cap
             side.backoffs += event.backoff
-            newest = max(filter(None, (side.own.latest, side.probe)), key=lambda reading: reading.at, default=None)
-            side.before_limit = newest.windows() if newest else {}
+            side.before_limit = side.windows
             ledger.override_until = 0
         case events.LimitPassed():
             side.limited, side.backoffs, side.limit_until = False, 0, min(side.limit_until, at)
@@ -156,7 +162,8 @@ def _evolve_closures(ledger: Ledger, event: object, at: float) -> None:
     match event:
         case events.Tripped():
             side = ledger.sides[event.agent]
-            side.pause = replace(_extended(side.pause, event, at), sessions=side.sessions)
+            found = side.pause.windows if side.pause else side.windows
+            side.pause = replace(_extended(side.pause, event, at), sessions=side.sessions, windows=found)
         case events.Recovered():
             side = ledger.sides[event.agent]
             side.limit_ended_early = bool(side.pause and side.pause.limit) and event.how == "reading"

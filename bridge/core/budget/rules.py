@@ -163,7 +163,7 @@ def _update_pause(ledger: Ledger, agent: str, use: Usage, now: float) -> Iterato
 
 
 def _recovery(ledger: Ledger, agent: str, closure: Closure, use: Usage, now: float) -> events.Release | None:
-    blocked = bool(blockers(ledger, agent, use))
+    blocked = bool(blockers(ledger, agent, use, now))
     if ledger.settings.enabled and limit_stands(ledger, agent, now):
         return "reading" if not blocked and is_refilled(ledger, agent, use, now) else None
     return _release(ledger, agent, closure, use, blocked, now)
