@@ -35,7 +35,7 @@ class Daemon:
             self.settle(now)
 
     def tell_readings(self, now: float, *readings: commands.TakeReading) -> None:
-        """Most readings change nothing. The rules beside the budget's would look at every open task to find that out."""
+        """Most readings change nothing. The other rules would look at every open task to find that out."""
         events: list[object] = []
         for reading in readings:
             decide(self.state, reading, now, events.append)
