@@ -15,6 +15,7 @@ from store.rows import BadRow, Row, event_in
 # How soon a follower sees a new event. Each look is one indexed query.
 FOLLOW_SECONDS = 0.05
 END = 2**62
+HAS_KEY = f"{schema.KEY} = ? LIMIT 1"
 SNAPSHOTS = "SELECT crc, state FROM snapshots WHERE code = ? AND seq <= ? AND at <= ? ORDER BY seq DESC"
 
 
@@ -66,6 +67,7 @@ class Log:
         try:
             self.db = self.connect()
             self.select_rows = f"SELECT {schema.columns(self.db)} FROM events"
+            self.select_by_key = f"{self.select_rows} WHERE {HAS_KEY}"
         except UnicodeError:  # SQLite quoted a damaged schema in its own message.
             raise schema.Damaged(self.path, "its schema cannot be read") from None
         except sqlite3.Error as error:
@@ -132,11 +134,10 @@ class Log:
 
     def find(self, key: str) -> Record | None:
         """The event that carries this key."""
-        condition = f"{schema.KEY} = ? LIMIT 1"
         try:
-            row = self.db.execute(f"{self.select_rows} WHERE {condition}", (key,)).fetchone()
+            row = self.db.execute(self.select_by_key, (key,)).fetchone()
         except sqlite3.DatabaseError as error:
-            row = self.scan(error, condition, key).fetchone()
+            row = self.scan(error, HAS_KEY, key).fetchone()
         return self.decode(row) if row else None
 
     def follow_rows(self, after: int) -> Iterator[Row | None]:

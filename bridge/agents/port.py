@@ -134,7 +134,7 @@ class Port:
         return dispatch.fetchable(self._engine.state, self.name, self.now()) if self.is_open else []
 
     def queued(self, message: Message) -> MessageQueued:
-        event: MessageQueued = self._engine.log.event(message.seq)
+        event: MessageQueued = self._engine.events([message.seq])[0]
         return event
 
     def text_of(self, message: Message, steer: bool = False) -> str:
@@ -144,9 +144,9 @@ class Port:
         return message_text.as_letter(self.pair, self._engine.log, self._engine.state.secret, self.queued(message))
 
     def letters(self, messages: list[Message]) -> list[str]:
-        """The parts of one push, which cost one query."""
+        """The parts of one push, which cost one query at most."""
         log, secret = self._engine.log, self._engine.state.secret
-        events = {event.id: event for event in log.events([message.seq for message in messages])}
+        events = {event.id: event for event in self._engine.events([message.seq for message in messages])}
         return [message_text.as_letter(self.pair, log, secret, events[message.id]) for message in messages]
 
     def cite(self, seq: int) -> str:

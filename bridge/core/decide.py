@@ -168,7 +168,14 @@ def react(state: State, now: float, sink: Sink) -> float | None:
         wakes: list[float] = []
         seq = state.seq
         for rule in RULES:
-            drive(state, rule(state, now), now, sink, wakes)
+            for step in rule(
+                state, now
+            ):  # As `drive` does, without an exception for each rule that has nothing to say.
+                if isinstance(step, Wake):
+                    wakes.append(step.at)
+                else:
+                    evolve(state, step, now)
+                    sink(step)
             if state.seq != seq:
                 break
         else:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -87,6 +88,7 @@ async def serve(pair: Pair) -> None:
         control_socket = ControlSocket(requests, tasks)
         await control_socket.open()
         report()
+        gc.freeze()  # The modules and the replayed state need not be searched for cycles again in every burst.
         web.ring(pair.base)
         tasks.start_soon(service.run)
         tasks.start_soon(screen.learn_from_files, pair)

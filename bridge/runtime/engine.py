@@ -59,6 +59,7 @@ class Engine:
         self.trouble: Refused | None = None
         self.trouble_since = 0.0
         self.batch: list[Record] = []
+        self.last_batch: list[Record] = []  # On disk. Most mail is sent from here, without being read back.
         self.waiters: list[asyncio.Future[None]] = []
         self.commit_due = False
         self.timer: asyncio.TimerHandle | None = None
@@ -110,6 +111,13 @@ class Engine:
         self.log.append(self.state.seq, self.now, event)
         self.batch.append(Record(self.state.seq, self.now, event))
 
+    def events(self, seqs: list[int]) -> list[Any]:
+        """The events at these places, in the log's order."""
+        last = self.last_batch
+        if last and all(last[0].seq <= seq <= last[-1].seq for seq in seqs):
+            return [last[seq - last[0].seq].event for seq in sorted(seqs)]
+        return self.log.events(seqs)
+
     async def committed(self) -> None:
         if self.trouble:
             raise self.trouble.with_traceback(None)
@@ -145,6 +153,7 @@ class Engine:
             self.trouble = None
             trouble.record(self.log.path, None)
         batch, self.batch = self.batch, []
+        self.last_batch = batch or self.last_batch
         waiters, self.waiters = self.waiters, []
         self.wake(wake_at)
         try:
@@ -213,6 +222,7 @@ class Engine:
     def tick(self) -> None:
         """The loop's clock stands still while a laptop sleeps, so the wall clock is checked too."""
         self.leave_if_removed()
+        self.last_batch = []
         if self.log.cache_damaged:
             self.quit(schema.Damaged(self.log.path, "SQLite cannot read an index or a snapshot"))
         if self.wake_at is not None and not self.now <= self.clock() < self.wake_at:

@@ -88,6 +88,9 @@ async def turn_away(peer: Peer, reader: asyncio.StreamReader) -> None:
             pass
 
 
+Call = tuple[Peer, dict[str, Any], asyncio.Semaphore]  # A request, who sent it, and the slot that it holds.
+
+
 class Switchboard:
     def __init__(
         self,
@@ -96,6 +99,7 @@ class Switchboard:
     ) -> None:
         self.handle, self.on_close = handle, on_close
         self.peers: set[Peer] = set()
+        self.spare: asyncio.Future[Call] | None = None  # What an idle task waits for.
 
     async def listen(self, path: str, tasks: TaskGroup) -> asyncio.Server:
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -119,7 +123,7 @@ class Switchboard:
                     if not isinstance(frame, Refused):
                         await slots.acquire()
                         # Tasks begin in this order, and a handler decides before it first waits.
-                        tasks.start_soon(self.answer, peer, frame, slots)
+                        self.hand_over((peer, frame, slots), tasks)
                     elif (bad_frames := bad_frames + 1) <= BAD_FRAMES:
                         peer.refuse(None, frame)
             await asyncio.sleep(0)  # Let a last request be decided before its sender counts as gone.
@@ -130,6 +134,23 @@ class Switchboard:
             peer.writer.transport.abort()  # `close` would keep the buffer for a client that may never read it.
             peer.heard.set()
             self.on_close(peer)
+
+    def hand_over(self, call: Call, tasks: TaskGroup) -> None:
+        spare, self.spare = self.spare, None
+        if spare and not spare.done():
+            spare.set_result(call)
+        else:
+            tasks.start_soon(self.keep_answering, call)
+
+    async def keep_answering(self, call: Call) -> None:
+        """One task stays for the next request, since starting one takes longer than deciding on a message."""
+        while True:
+            await self.answer(*call)
+            del call  # It may be large, and the wait long.
+            if self.spare:
+                return
+            self.spare = asyncio.get_running_loop().create_future()
+            call = await self.spare
 
     async def answer(self, peer: Peer, frame: dict[str, Any], slots: asyncio.Semaphore) -> None:
         try:

@@ -35,7 +35,7 @@ def receipts(secret: str, text: str) -> tuple[str, ...]:
 
 
 def defuse(text: str) -> str:
-    return FORGERY.sub(r"[\\", text) if "[" in text else text
+    return FORGERY.sub(r"[\\", text) if FORGERY.search(text) else text
 
 
 def cite(log: Log, event: object, only_news: bool = False) -> str:
@@ -48,6 +48,8 @@ def cite(log: Log, event: object, only_news: bool = False) -> str:
 
 
 def body(log: Log, event: MessageQueued) -> str:
+    if not event.cites:
+        return event.text
     return "\n\n".join([event.text, *(cite(log, log.event(seq), event.only_news) for seq in event.cites)])
 
 

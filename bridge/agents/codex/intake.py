@@ -1,5 +1,6 @@
 """Codex's live frames, on their way to the core."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from functools import partial
@@ -27,6 +28,7 @@ class Intake:
         self.threads, self.worker, self.approvals = reconciler.threads, reconciler.worker, reconciler.approvals
         self.port, self.heard_at = self.threads.port, elapsed_seconds()
         self.retrying_since = 0.0
+        self.clock = asyncio.get_running_loop().time  # Finding the loop for each frame would cost a system call.
 
     @property
     def agent(self) -> Agent:
@@ -34,10 +36,13 @@ class Intake:
 
     def receive(self, frame: codex.Frame) -> None:
         if str(frame.method).startswith(("item/", "turn/")):
-            self.heard_at = elapsed_seconds()
+            self.heard_at = self.clock()
         if frame.id is None and frame.method not in codex.NOTIFICATIONS:
             return
-        self.take(frame, self.reconciler.count)
+        if self.worker.held is None:
+            self.handle(frame, may_wait=True)
+        else:
+            self.take(frame, self.reconciler.count)
 
     def take(self, frame: codex.Frame, reconcilings: int) -> None:
         self.worker.in_order(lambda: self.handle(frame, may_wait=reconcilings == self.reconciler.count))
