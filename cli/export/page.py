@@ -111,7 +111,7 @@ def when(at: float) -> str:
     return time.strftime("%a %H:%M", time.localtime(at))
 
 
-def plot(series: Series, pauses: list[Pause]) -> str:
+def plot(series: Series, pauses: list[Pause], present: str) -> str:
     def x(at: float) -> float:
         share = (at - series.start) / (series.now - series.start) if series.now > series.start else 0
         return round(LEFT + (NOW - LEFT) * min(max(share, 0), 1), 1)
@@ -124,7 +124,7 @@ def plot(series: Series, pauses: list[Pause]) -> str:
     turns = {at for point in series.points for at in (point.at, point.reset) if series.start <= at <= series.now}
     steps = "".join(f"H{x(at)}V{y(series.util_at(at) or 0)}" for at in sorted(turns))
     parts.append(f'<path class="used" d="M{LEFT} {BOTTOM}{steps}H{NOW}V{BOTTOM}Z"/>')
-    parts += [label(LEFT, 145, "start", when(series.start)), label(NOW, 145, "end", when(series.now))]
+    parts += [label(LEFT, 145, "start", when(series.start)), label(NOW, 145, "end", present)]
     if series.reset:
         parts.append(label(RIGHT, 145, "end", f"reset {when(series.reset)}"))
     if series.pause_line is not None:
@@ -149,5 +149,5 @@ def chart(series: Series, pauses: list[Pause]) -> str:
     return (
         f'<figure class="{text(series.agent)}"><figcaption><b>{heading}</b> <span class="dim">{words}</span>'
         f'</figcaption><svg viewBox="{VIEW_BOX}" role="img" aria-label="{heading}: {words}">'
-        f"{plot(series, pauses)}</svg></figure>"
+        f"{plot(series, pauses, when(series.now))}</svg></figure>"
     )

@@ -101,7 +101,13 @@ def carry_out(pair: Pair, act: Act, device: str) -> str:
     request = replace(make(act), by=f"web:{device}", key=key_of(act, device))
     if isinstance(request, control.Control):
         request = replace(request, shown=act.shown)
-    more = aftermath(pair, state_of(pair), act.target)
+    more = aftermath(pair, state := state_of(pair), act.target)
+    if isinstance(request, control.StartRun) and any(
+        t.in_worktree for t in state.tasks.values() if t.id in request.tasks
+    ):
+        from cli.runs import workers
+
+        request = replace(request, local_jobs=workers.local_jobs(pair, None))  # As `abg run` has it.
     start(pair)
     if act.do == "drop":
         return f"{done} {drop(pair, request)}".strip()

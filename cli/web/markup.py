@@ -8,7 +8,7 @@ from bridge.views.markdown import FENCED
 from protocol.visible import safe
 
 VOID = ("input",)
-INLINE = re.compile(r"`([^`\n]+)`|\*\*([^*\n]+)\*\*|^#{1,4} ([^\n`]+)$", re.MULTILINE)
+INLINE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)|\*\*([^*\n]+)\*\*|^#{1,4} ([^\n`]+)$", re.MULTILINE)
 
 
 class Html(str):

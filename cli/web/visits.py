@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed
+from websockets.frames import CloseCode
 
 from bridge.views.task_view import TaskView
 from cli.terminal import output
@@ -139,7 +140,11 @@ class Visits:
         with contextlib.suppress(ConnectionClosed):
             while await visit.stale.wait() and await self.may_stay(visit):
                 visit.stale.clear()
-                drawing, surveys = await loop.run_in_executor(self.painter, self.draw, visit, visit.show)
+                try:
+                    drawing, surveys = await loop.run_in_executor(self.painter, self.draw, visit, visit.show)
+                except Exception:  # The page then says that it is out of date, and the other pages go on.
+                    logger.exception("Drawing %r failed", visit.show.address)
+                    return await visit.link.close(CloseCode.INTERNAL_ERROR)
                 if drawing:
                     await send(visit.link, "screen", **drawing)
                 for project, tasks in surveys:
@@ -164,7 +169,10 @@ class Visits:
 
     def survey(self, project: Project, tasks: list[TaskView], loop: asyncio.AbstractEventLoop) -> None:
         """Git may take seconds, and what waits for the person must not wait for that."""
-        project.survey(tasks)
+        try:
+            project.survey(tasks)
+        except Exception:  # The executor would keep it to itself.
+            logger.exception("Asking git about %s failed", project.pair.cwd)
         loop.call_soon_threadsafe(self.look_again)
 
     async def act(self, visit: Visit, act: acts.Act) -> None:

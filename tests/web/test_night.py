@@ -177,6 +177,7 @@ class Night:
 
     def edit_a_plan(self):
         self.team.abg("task", "add", "Do more", "--plan", "--worktree", "--to", "codex", "--permissions", "all")
+        self.tab.visit("Home")
         expect(self.entry("It is long.")).to_contain_text(PLAN)
         self.page.get_by_text("Edit the plan").click()
         self.page.get_by_role("textbox", name="Your plan").fill("1. Only this.")

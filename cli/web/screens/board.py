@@ -25,7 +25,7 @@ EXAMPLE = "Retry failed uploads\n\nAcceptance criteria:\n- A 503 is tried again,
 
 def draw(project: Project, query: Query) -> Screen:
     lanes: dict[str, list[TaskView]] = {name: [] for name in LANES}
-    for task in project.board.tasks:
+    for task in sorted(project.board.tasks, key=lambda task: not task.needs_you):
         lanes["Done" if task.outcome else PHASES.get(task.state, "In review")].append(task)
     with Log(project.pair.log) as log:
         said = {each.sender: each.text for each in dashboard.conversation(log, project.state, dashboard.Focus())}

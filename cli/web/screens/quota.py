@@ -4,7 +4,7 @@ import time
 
 from bridge.core.budget import queries
 from bridge.core.state import title
-from bridge.views import budget_text, forecast, quota_series, report
+from bridge.views import budget_text, forecast, quota_series, report, status
 from bridge.views.dashboard import CHART_SECONDS, Doing
 from bridge.views.quota_series import Series
 from bridge.views.report import Pause
@@ -14,8 +14,6 @@ from cli.web.projects import Project
 from cli.web.screens import parts
 from cli.web.screens.parts import Query, Screen
 from store.reader import Log
-
-STATES = {"busy": "busy", "paused": "warn", "waiting": "warn", "down": "bad"}
 
 
 def draw(project: Project, query: Query) -> Screen:
@@ -41,8 +39,7 @@ def draw(project: Project, query: Query) -> Screen:
         found
         and h(
             "section.card.forecast",
-            h("h2.label", "Forecast"),
-            h("p", opening),
+            h("h2.label", opening),
             h("ul", (h("li", line) for line in outlook)),
         ),
     )
@@ -53,7 +50,7 @@ def account(project: Project, agent: Doing, windows: list[Series], pauses: list[
     ledger, own = project.state.ledger, [each for each in windows if each.agent == agent.account]
     known = agent.account in ledger.sides
     source = budget_text.provenance(ledger, agent.account, now) if known else "unknown"
-    standing = parts.pill(" ".join(filter(None, [agent.state, agent.detail])), STATES.get(agent.state, ""))
+    standing = status.is_paused(project.state, agent.name) and parts.pill("paused", "warn")
     return parts.form(
         project,
         f"account.{agent.name}",
@@ -88,6 +85,14 @@ def chart(series: Series, pauses: list[Pause]) -> Html:
     used, *outlook = page.caption(series)
     figure = h("p.figure", h("b", used.split()[0]), " used") if series.reset else h("p.figure", "No fresh reading")
     plot = h(
-        "svg", Html(page.plot(series, pauses)), viewBox=page.VIEW_BOX, role="img", aria_label=f"{series.label}: {used}"
+        "svg",
+        Html(page.plot(series, pauses, "now")),
+        viewBox=page.VIEW_BOX,
+        role="img",
+        aria_label=f"{series.label}: {used}",
     )
-    return h("figure", h("figcaption", h("h3.label", f"{series.label} window"), figure, parts.dotted(*outlook)), plot)
+    return h(
+        "figure",
+        h("figcaption", h("h3.label", f"{series.label} window".capitalize()), figure, parts.dotted(*outlook)),
+        plot,
+    )

@@ -39,7 +39,7 @@ def draw(project: Project, task_id: str, query: Query) -> Screen:
             id="inbox",
         ),
         h(
-            "div.sections",
+            "div.card.sections",
             (section(each, task) for each in page.sections if each.topic not in (*FOLDED, "files")),
             id="proof",
         ),
@@ -87,14 +87,8 @@ def controls(project: Project, task: TaskView) -> Html:
 
 def section(part: Section, task: TaskView) -> Html:
     name = f"{part.topic}.{part.heading}".replace(" ", "-")
-    return h(
-        "section.card",
-        h("h2.label", part.heading),
-        content(part),
-        part.topic == "checks" and outputs(task),
-        id=name,
-        look=part.topic,
-    )
+    body = h("div.stack", content(part), part.topic == "checks" and h("div", outputs(task)))
+    return h("section", h("h2.label", part.heading), body, id=name, look=part.topic)
 
 
 def folded(part: Section) -> Html:

@@ -6,6 +6,8 @@ import * as link from "./link.js";
 
 // A button that has only just come under the finger is not the one that the finger was aimed at.
 const STEADY_MS = 700, MOVED_PX = 12;
+// The server would hang up on much more.
+const MOST_CHARACTERS = 2000000;
 
 const pending = new Map(), unsteady = new WeakMap();
 let numbers = 0;
@@ -78,6 +80,7 @@ async function submit(form, button) {
     notify("Write something first.", { ok: true });
     return used[0].focus();
   }
+  if (JSON.stringify(act).length > MOST_CHARACTERS) return notify("That is too long to send. Put it in a file.");
   const path = location.pathname;
   if (question && !(await agrees(question, button.textContent))) return;
   if (!link.live) return notify("There is no link just now, so nothing was sent. What you typed is kept.");

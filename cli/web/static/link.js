@@ -26,7 +26,7 @@ export function start(on) {
 }
 
 export function send(message) {
-  if (live) socket.send(JSON.stringify(message));
+  if (live) socket.send(JSON.stringify(message, (_, value) => value?.toWellFormed?.() ?? value));
 }
 
 export function check() {
