@@ -19,7 +19,8 @@ from tests.web import pages
 
 PICTURE = Path(__file__).parent.parent / "docs" / "dashboard.svg"
 SIZE = (110, 24)
-SIDE_BY_SIDE = """<body style="margin: 0; padding: 20px; display: flex; gap: 20px; width: max-content; background: #dddad2">
+SIDE_BY_SIDE = """\
+<body style="margin: 0; padding: 20px; display: flex; gap: 20px; width: max-content; background: #dddad2">
 <img style="border-radius: 12px" height="700" src="{}"><img style="border-radius: 24px" height="700" src="{}">"""
 
 
@@ -35,6 +36,8 @@ def photograph_pages(link):
     """A task at a desk, beside Home on a phone at night."""
 
     def shot():
+        if re.search(r"(?<!\w)/\w+/\w+", page.locator("main").inner_text()):
+            raise SystemExit("The page shows a path of this machine, so its picture was not saved.")
         return f"data:image/png;base64,{base64.b64encode(page.screenshot()).decode()}"
 
     with pages.chromium() as browser:
@@ -43,7 +46,7 @@ def photograph_pages(link):
         page.get_by_text("git merge").wait_for()
         phone = shot()
         page.emulate_media(color_scheme="light")
-        page.set_viewport_size({"width": 1180, "height": 960})
+        page.set_viewport_size({"width": 1180, "height": 940})
         page.get_by_role("link", name="Slugs").click()
         page.get_by_role("link", name="Round 1").click()
         page.locator(".finding").wait_for()

@@ -1,5 +1,8 @@
 """The demo's small project: its specs, and the code that the stand-ins will write."""
 
+import os
+import sys
+
 from bridge.standins.script import WriteFile
 from bridge.standins.stage import Stage
 
@@ -50,6 +53,7 @@ def changes(*lines: str) -> WriteFile:
 
 
 def create(stage: Stage) -> None:
+    os.symlink(os.path.realpath(sys.executable), os.path.join(stage.directory("bin"), "python"))  # For the check.
     stage.directory("project/specs")
     for name, (order, title, criterion) in SPECS.items():
         spec = f"{order}# {title}\n\n## Acceptance criteria\n\n- {criterion}\n"

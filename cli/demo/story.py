@@ -1,9 +1,7 @@
 """The script of one night. Only the two agents are stand-ins: the rest is the bridge's own doing."""
 
 import os
-import shlex
 import signal
-import sys
 import time
 from collections.abc import Callable
 
@@ -20,7 +18,7 @@ from store.reader import Log
 # No step takes a tenth of this, unless something is wrong.
 STEP_SECONDS = 120
 RESET_SECONDS = 5
-CHECK = f"{shlex.quote(sys.executable)} -B -m doctest *.py"
+CHECK = "python -B -m doctest *.py"
 
 
 class Story:

@@ -51,10 +51,10 @@ def inline(text: str) -> Iterator[Child]:
 
 def prose(text: str) -> Html:
     """Another's text, with its own lines."""
-    text, end, blocks = safe(text).strip("\n"), 0, []
+    text, end, blocks = safe(text).strip("\n"), 0, list[Html]()
     for fence in (*FENCED.finditer(text), None):
         if words := text[end : fence.start() if fence else None].strip("\n"):
-            blocks.append(h("p", inline(words)))
+            blocks += [h("p", inline(paragraph)) for paragraph in re.split(r"\n\n+", words)]
         if fence:
             label = fence[0].partition("\n")[0].strip(" `~")
             blocks.append(h("pre", label and h("small", label), h("code", fence[2])))

@@ -144,7 +144,8 @@ class Visits:
                     drawing, surveys = await loop.run_in_executor(self.painter, self.draw, visit, visit.show)
                 except Exception:  # The page then says that it is out of date, and the other pages go on.
                     logger.exception("Drawing %r failed", visit.show.address)
-                    return await visit.link.close(CloseCode.INTERNAL_ERROR)
+                    await visit.link.close(CloseCode.INTERNAL_ERROR)
+                    return
                 if drawing:
                     await send(visit.link, "screen", **drawing)
                 for project, tasks in surveys:

@@ -89,7 +89,7 @@ def progress(project: Project, run: Run) -> Html:
     facts = parts.dotted(
         seen.branch and ["into ", h("code", seen.branch)],
         seen.until and ["until ", parts.moment(seen.until, "clock")],
-        seen.stalled and "all that is left waits for you",
+        seen.stalled and "stalled",
     )
     heading = f"{len(tasks) - seen.open} of {counted(len(tasks), 'task')} done" if tasks else "Waiting for work"
     question = "Stop this run? Its agents stop where they are, and nothing is lost."
