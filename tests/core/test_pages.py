@@ -9,6 +9,7 @@ from protocol.errors import Refused
 from protocol.events.agents import Access
 from protocol.events.tasks import Limits
 from tests.core.driver import CRITERIA, NIGHT, Driver
+from tests.core.tasks import test_pulls
 
 
 def refusal(driver, request):
@@ -64,3 +65,15 @@ def test_a_new_task_does_not_revive_a_run_whose_time_is_up():
     driver.wait(61)
     assert driver.state.runs[run].expired
     assert refusal(driver, control.JoinRun(run, "Late", "Too late.", CRITERIA)) == "no_run"
+
+
+def test_a_task_that_joins_a_run_on_a_forge_gets_a_pull_request_that_the_run_follows():
+    night = test_pulls.Night()
+    test_pulls.opened(night)
+    [run] = night.state.runs  # It only waits for CI.
+    night.do(control.JoinRun(run, "More", "More, please.", CRITERIA))
+    night.serve()
+    night.land("t2", {"two.py": "2"})
+    night.minutes(2)
+    assert (night.view("t2").pull.ci, night.ending) == ("passed", "approved")
+    assert sorted(night.forge.tree(night.number("t2"))) == ["a.py", "test_a.py", "two.py"]

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from bridge.core.admission.joining import model_of
-from bridge.core.tasks.state import Run, Task
+from bridge.core.admission.joining import blank_for
+from bridge.core.tasks.state import Run
 from bridge.views import board, dashboard
 from bridge.views.phrases import listed
 from bridge.views.task_view import TaskView
@@ -11,6 +11,8 @@ from cli.web.markup import Child, Html, h, inline
 from cli.web.projects import Project
 from cli.web.screens import parts
 from cli.web.screens.parts import Query, Screen, address_of
+from protocol import control
+from protocol.events.tasks import Terms
 from protocol.visible import clip, one_line
 from store.reader import Log
 
@@ -74,7 +76,7 @@ def crew(project: Project, task: TaskView, said: dict[str, str]) -> Iterator[Htm
 
 def adding(project: Project) -> Html:
     state = project.state
-    runs = [(run, model) for run in state.runs.values() if (model := model_of(state, run))]
+    runs = [(run, blank) for run in state.runs.values() if (blank := blank_for(state, run))]
     draft = [
         h("div.actions", parts.button("Record a draft", "add", look="primary", uses="text!")),
         h("p.hint", inline("No run can take it now, so nothing is built until `abg run` names its checks and rights.")),
@@ -84,12 +86,12 @@ def adding(project: Project) -> Html:
     return h("details.add", h("summary.button", "Add a task"), form, id="add")
 
 
-def joining(run: Run, model: Task, several: bool) -> Child:
-    checks = listed([check.label for check in model.checks if check.lane != "setup"])
-    where = f"It goes into `{model.terms.into}`" if model.terms.into else f"It is built as {model.id} is"
-    terms = f"{f'the checks ({checks})' if checks else 'no checks'} and the permissions ({run.access.permissions})"
-    label = f"Add to the run of {model.id}" if several else "Add to the run"
+def joining(run: Run, blank: control.AddTask, several: bool) -> Child:
+    terms, checks = blank.terms or Terms(), listed([check.label for check in blank.checks if check.lane != "setup"])
+    given = f"{f'checks ({checks})' if checks else 'lack of checks'} and its permissions ({terms.access.permissions})"
+    where = " It becomes a pull request." if terms.pr else f" It goes into `{terms.into}`." if terms.into else ""
+    label = f"Add to the run of {next(iter(run.tasks), 'issues')}" if several else "Add to the run"
     return [
         h("div.actions", parts.button(label, "add", run.id, look="primary", uses="text!")),
-        h("p.hint", inline(f"{where}, with {terms} of that run.")),
+        h("p.hint", inline(f"It gets the run's {given}.{where}")),
     ]
