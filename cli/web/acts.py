@@ -101,16 +101,10 @@ def carry_out(pair: Pair, act: Act, device: str) -> str:
     request = replace(make(act), by=f"web:{device}", key=key_of(act, device))
     if isinstance(request, control.Control):
         request = replace(request, shown=act.shown)
-    more = aftermath(pair, state := state_of(pair), act.target)
-    if isinstance(request, control.StartRun) and any(
-        t.in_worktree for t in state.tasks.values() if t.id in request.tasks
-    ):
-        from cli.runs import workers
-
-        request = replace(request, local_jobs=workers.local_jobs(pair, None))  # As `abg run` has it.
+    more = aftermath(pair, state_of(pair), act.target)
     start(pair)
-    if act.do == "drop":
-        return f"{done} {drop(pair, request)}".strip()
+    if isinstance(request, control.StartRun):
+        return f"{done} {run(pair, request)}".strip()
     lifecycle.ask(pair, request)
     return done + more
 
@@ -129,11 +123,12 @@ def start(pair: Pair) -> None:
             connection.call(control.Clear(watchdog.KIND))
 
 
-def drop(pair: Pair, order: control.Request) -> str:
-    """The daemon answers before it moves the branch, and that may still fail."""
-    from cli.runs import branch, proposal
+def run(pair: Pair, order: control.StartRun) -> str:
+    """As `abg run` and `abg task drop` do. The daemon answers before it moves a branch, and that may still fail."""
+    from cli.runs import branch, proposal, workers
 
-    assert isinstance(order, control.Order)
     foreseen = proposal.Proposal(pair, order)
+    if order.tasks and foreseen.terms.kind == "worktree":
+        order = replace(order, local_jobs=workers.local_jobs(foreseen, None))
     lifecycle.ask(pair, order)
     return branch.await_reset(foreseen)

@@ -1,5 +1,6 @@
 """Home: what waits for the person in every project, and then how each one's night has gone."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -64,7 +65,7 @@ def night(project: Project) -> Html:
     ended = [task for task in tasks if task.outcome and (task.id in harvest.completed or (task.ended_at or 0) > since)]
     ended = [seen if (seen := harvest.completed.get(t.id, t)).ended_at == t.ended_at else t for t in ended]
     offered = [task for task in tasks if task.pull and task.pull.state in ("unopened", "open")]
-    ended = [task for task in ended if task not in offered]
+    ended = [task for task in ended if task.id not in {each.id for each in offered}]
     notable = [task for at, task in enumerate(ended) if at < LISTED_TASKS or any(task_words.cautions(task))]
     blocks = [
         *(progress(project, run) for run in project.state.runs.values()),
@@ -76,7 +77,11 @@ def night(project: Project) -> Html:
     return h(
         "section.project",
         h("div.heading", h("h2", project.name), parts.daemon(project)),
-        h("div.card.blocks", blocks, h("a.all", f"All {counted(len(tasks), 'task')}", href=address_of(project))),
+        h(
+            "div.card.blocks",
+            blocks,
+            h("a.all", f"{counted(len(tasks), 'task')} on the board", href=address_of(project)),
+        ),
         id=f"night.{project.pair.id}",
     )
 
@@ -126,8 +131,9 @@ def branch(project: Project, found: report.Branch) -> Html:
 
 
 def pull_requests(project: Project, tasks: list[TaskView]) -> Child:
+    in_order = sorted(tasks, key=lambda task: (task.pull and task.pull.number) or math.inf)  # A stack, from below.
     heading = h("h3", parts.icon("branch"), f"{counted(len(tasks), 'pull request')} to take")
-    return tasks and h("div", heading, h("ul.tasks", (row(project, task, "pull") for task in reversed(tasks))))
+    return tasks and h("div", heading, h("ul.tasks", (row(project, task, "pull") for task in in_order)))
 
 
 def rows(project: Project, name: str, tasks: list[TaskView]) -> Child:
