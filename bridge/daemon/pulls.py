@@ -133,7 +133,7 @@ class Pulls:
                 )
             case effects.Answer():
                 text = pull_text.answer(effect, [self.engine.log.event(seq) for seq in effect.owed.reports])
-                await forge.answer(effect.number, effect.owed.comments, text)
+                await forge.answer(effect.number, list(effect.owed.comments), text)
         return effects.Conclude(effect)
 
     async def push(self, forge: Forge, push: effects.Push) -> str:
@@ -170,7 +170,8 @@ class Pulls:
         if request.state != "open":
             is_news = request.state == "merged" and pull.state != "merged"
             return looks.SeePull(pull.branch, request, tip=(is_news and await forge.fetch(pull.target)) or "")
-        if request.head != pull.head:  # A pull request may lag behind its branch.
+        # A pull request may lag behind its branch. And no ref keeps another's commit here from one night to the next.
+        if request.head != pull.head or (pull.unseen and pull.has_others):
             request = replace(request, head=await forge.fetch(pull.branch) or pull.head or request.head)
         ci, beneath = await forge.ci(request.head), list[Ci]()
         if ci.state == "failed":

@@ -18,7 +18,7 @@ BACKLOG_TASKS = 1000
 
 Format = Literal[
     "Markdown", "Spec Kit", "OpenSpec", "Backlog.md", "scenarios", "plan", "task list", "check boxes",
-    "Gherkin", "Ralph", "Task Master", "story", "issue", "issue list", "plain text", "unknown", "issue",
+    "Gherkin", "Ralph", "Task Master", "story", "issue", "issue list", "plain text", "unknown",
 ]  # fmt: skip
 
 Code = Literal["bad_spec", "bad_backlog"]

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from bridge.core.pulls.issues import Offer
+from bridge.specs.issues import needs_in
 from bridge.specs.model import BACKLOG_TASKS, Spec, SpecError, printable, short_title
 from bridge.specs.spec import parse_spec
 from protocol.events.pulls import IssueRef
@@ -35,8 +36,8 @@ def text_of(issue: Issue) -> str:
 
 @functools.lru_cache(BACKLOG_TASKS)
 def read(title: str, body: str) -> Spec:
-    """The body alone, whose front matter must come first. Every look reads every issue again."""
-    return parse_spec(printable(body if body.strip() else title))
+    """Every look reads every issue again."""
+    return parse_spec(printable(body), title=printable(title))
 
 
 def offer(issue: Issue, others: Iterable[Issue]) -> Offer:
@@ -48,7 +49,11 @@ def offer(issue: Issue, others: Iterable[Issue]) -> Offer:
         # The reader may quote the text, which must then be shown whole or not at all.
         why = str(error) if issue.standing == "writer" else "Its text cannot be read as a spec."
         return replace(bare, problem=why)
-    named = {int(found[1]) for name in spec.order.after if (found := re.fullmatch(r"(?:#|issue-)?(\d{1,12})", name))}
-    more = (Blocker(other.number, other.url, open=True) for other in others if other.number in named)
+    named = {
+        int(found[1])
+        for name in (*spec.order.after, *needs_in(issue.body))
+        if (found := re.fullmatch(r"(?:#|issue-)?(\d{1,12})", name))
+    }
+    more = (Blocker(other.number, other.url, open=True) for other in others if other.number in named - {issue.number})
     blockers = tuple(dict.fromkeys((*issue.blockers, *more)))
-    return replace(bare, spec=text_of(issue), criteria=spec.criteria, blockers=blockers)
+    return replace(bare, spec=text_of(issue), criteria=spec.criteria, blockers=blockers, warnings=spec.warnings)

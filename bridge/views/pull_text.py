@@ -30,7 +30,7 @@ class Landed(Struct, frozen=True):
 def landings(forge: ForgeState, branch: str, records: Iterable[Record]) -> Iterator[Landed]:
     """From the `KINDS`, oldest first. Work that was only carried has nothing new to say."""
     stories, own = tasks.Stories(), forge.pulls[branch].parts
-    specs, carried, pushes = dict[str, str](), set[str](), dict[str, str]()
+    specs, carried, pushes = dict[str, TaskAdded | SpecReplaced](), set[str](), dict[str, str]()
     for record in records:
         if isinstance(event := record.event, PushIntended):
             pushes[event.task] = event.pull
@@ -39,13 +39,13 @@ def landings(forge: ForgeState, branch: str, records: Iterable[Record]) -> Itera
         if getattr(event, "task", "") not in own:
             continue
         if isinstance(event, TaskAdded | SpecReplaced):
-            specs[event.task] = f"{event.title}\n{event.spec}"
+            specs[event.task] = event
         elif isinstance(event, TaskCarried | VerdictGiven):
             (carried.add if isinstance(event, TaskCarried) else carried.discard)(event.task)
         elif isinstance(event, TaskEnded):
-            if pushes.pop(event.task, "") and event.task not in carried:
+            if pushes.pop(event.task, "") and event.task in specs.keys() - carried:
                 issue = forge.issue_of(event.task)
-                closes = issue_links.closings(issue.ref.number if issue else 0, specs.get(event.task, ""))
+                closes = issue_links.closings(issue.ref.number if issue else 0, specs[event.task])
                 yield Landed(stories.by_id[event.task].look(None, daemon_alive=False), closes)
             carried.discard(event.task)
 
@@ -83,4 +83,5 @@ def answer(effect: Answer, reports: Sequence[object]) -> str:
         if owed.has_changed
         else f"Nothing was changed for this, and {judged} that."
     )
-    return "\n\n".join([*markdown.prose(words), fact])
+    links = " and ".join(filter(None, owed.comments.values()))
+    return "\n\n".join([f"In answer to {links or 'the comments above'}:", *markdown.prose(words), fact])

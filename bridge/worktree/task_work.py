@@ -94,7 +94,9 @@ class TaskWork:
 
     def place_of(self, view: TaskView) -> whereabouts.Whereabouts | None:
         """None for a task that was not merged, or where git cannot be asked."""
-        if view.pull or not (view.commit and view.branch):  # Of a pull request, the forge says what has come.
+        if view.pull:  # The forge says what has come of it.
+            return "taken" if view.pull.state == "merged" and not view.pull.is_behind else None
+        if not (view.commit and view.branch):
             return None
         try:
             return whereabouts.judge(*self.search(view.commit, view.branch), dropped=view.gone == "dropped")

@@ -18,7 +18,7 @@ from bridge.core.state import State
 from bridge.forge import Forge, origin, preflight
 from bridge.forge.connection import connect
 from bridge.specs import offers as reader
-from bridge.specs.backlog import Backlog, Item, Skipped
+from bridge.specs.backlog import Backlog, Item
 from bridge.specs.model import check_count
 from bridge.worktree.repository import Repository
 from cli.runs.options import ForgeChoices
@@ -40,14 +40,15 @@ def with_issues(
     """The order with an item for each issue that can be built now, and how those were read."""
     taken = sort_out(state, history, offers, for_pulls=bool(order.terms.pr))
     items = [replace(item, after=(*item.after, *order.after)) for item in taken.items]
-    links = {offer.name: offer.ref.url for offer in offers}
-    read = tuple(
-        Item(each.name, links[each.name], each.title, each.spec, each.criteria, each.after, "issue", ())
-        for each in items
-    )
-    held = tuple(Skipped(name, links[name], reason.rstrip(".")) for name, reason in taken.held.items())
+    by_name = {offer.name: offer for offer in offers}
+    read = tuple(as_read(by_name[item.name], item.after) for item in items)
+    held = tuple(f"{by_name[name].ref.url} is left out for now. {reason}" for name, reason in taken.held.items())
     order = replace(order, items=(*order.items, *items), tasks=(*order.tasks, *taken.tasks))
-    return replace(order, terms=replace(order.terms, kind="worktree")), Backlog(order.backlog, read, held, ())
+    return replace(order, terms=replace(order.terms, kind="worktree")), Backlog(order.backlog, read, (), held)
+
+
+def as_read(offer: Offer, after: tuple[str, ...]) -> Item:
+    return Item(offer.name, offer.ref.url, offer.title, offer.spec, offer.criteria, after, "issue", offer.warnings)
 
 
 def ask(pair: Pair, state: State, order: control.Order, asked: ForgeChoices, urls: Sequence[str]) -> Found:

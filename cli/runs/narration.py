@@ -159,7 +159,7 @@ def of_pull(event: object, pull: PullView) -> str:
             return f"Pushed {event.commit[:12]} to {name}."
         case pulls.PullOpened():
             return f"Opened {pull.url}"
-        case pulls.PullSeen() if event.ci != "pending":
+        case pulls.PullSeen() if event.ci != "pending" or event.checks:
             return f"Pull request {name} is {pull_views.standing(pull)}."
         case pulls.RoundBegan(why="feedback"):
             failed = [f"the failure of {listed([each.name for each in event.failures])}"] * bool(event.failures)

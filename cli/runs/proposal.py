@@ -68,7 +68,7 @@ class Proposal:
             return order
         order, read = forge.with_issues(self.state, self.history, replace(order, backlog=order.backlog or name), offers)
         files = self.backlog or Backlog(name, (), (), ())
-        self.backlog = files._replace(items=files.items + read.items, skipped=files.skipped + read.skipped)
+        self.backlog = files._replace(items=files.items + read.items, warnings=files.warnings + read.warnings)
         return order
 
     def with_sources(self, sources: Sequence[str]) -> control.Order:

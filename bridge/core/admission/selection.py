@@ -174,12 +174,20 @@ def inquiry_for(state: State, order: control.Order, history: History) -> Inquiry
     # The base that a task was given is only where its branch first began.
     follows = order.rebase or resets.last_merged(history, chosen.into) is not None
     return Inquiry(
-        base=order.terms.base or ("HEAD" if follows else stored_base(state, chosen)),
+        base=forges_base(state, order, chosen)
+        or order.terms.base
+        or ("HEAD" if follows else stored_base(state, chosen)),
         into=chosen.into,
         pairs=frozenset({*permutations((START, *awaited), 2), *own_branches(built, chosen.into)}),
         commits=frozenset({*awaited, *(known.commit for known in built), *resets.at_stake(order, history)}),
         lists_branch=follows and bool(chosen.into),
     )
+
+
+def forges_base(state: State, order: control.Order, chosen: Selection) -> str:
+    """A task that is for a pull request never starts from the person's own commits, however it is named now."""
+    base = state.forge.bases.get(chosen.first.terms.pr) if chosen.first and not order.terms.pr else None
+    return base.commit if base else ""
 
 
 def own_branches(built: list[Known], into: str) -> list[tuple[str, str]]:

@@ -1,6 +1,6 @@
 """Folds for a forge, its issues and our pull requests."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -188,9 +188,11 @@ def described(state: State, pull: Pull, event: events.PullDescribed, at: float) 
     pull.posts.intended, pull.posts.described, pull.posts.base = "", event.commit, event.base
 
 
-def forget_answers(pull: Pull, comments: tuple[str, ...]) -> None:
-    left = (replace(owed, comments=tuple(c for c in owed.comments if c not in comments)) for owed in pull.posts.answers)
-    pull.posts.answers = [owed for owed in left if owed.comments]
+def forget_answers(pull: Pull, comments: Collection[str]) -> None:
+    def without(owed: OwedAnswer) -> OwedAnswer:
+        return replace(owed, comments={each: link for each, link in owed.comments.items() if each not in comments})
+
+    pull.posts.answers = [owed for owed in map(without, pull.posts.answers) if owed.comments]
 
 
 @folds_pull(events.CommentsAnswered)
@@ -215,7 +217,7 @@ def seen(state: State, pull: Pull, event: events.PullSeen, at: float) -> None:
 def round_began(state: State, pull: Pull, event: events.RoundBegan, at: float) -> None:
     if (task := state.tasks.get(event.task)) is None:
         return
-    comments, joins = tuple(comment.id for comment in event.comments), (event.footing and pull.head) or ""
+    comments, joins = {comment.id: comment.url for comment in event.comments}, (event.footing and pull.head) or ""
     pull.rounds[task.id] = OpenRound(event.why, comments, event.footing, joins)
     state.board.spent_worktrees.pop(task.id, None)  # Its worktree is made anew.
     pull.unpushed = [each for each in pull.unpushed if each.end.task != task.id or event.why != "carry"]
@@ -228,6 +230,8 @@ def round_began(state: State, pull: Pull, event: events.RoundBegan, at: float) -
         pull.ci.rounds, pull.ci.told = pull.ci.rounds + 1, pull.head or ""
     if run := state.runs.get(pull.run):
         task.run, run.tasks[task.id], run.open[task.id] = run.id, None, None
+    else:
+        pull.run = ""  # The person has asked for it since its run ended.
 
 
 @folds_pull(events.RoundDropped)

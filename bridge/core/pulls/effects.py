@@ -162,7 +162,7 @@ def conclude(state: State, command: Conclude, now: float) -> Steps:
         case Describe():
             yield events.PullDescribed(job.pull, job.commit, job.base)
         case Answer():
-            yield events.CommentsAnswered(job.pull, job.owed.comments)
+            yield events.CommentsAnswered(job.pull, tuple(job.owed.comments))
 
 
 def fail(state: State, command: Fail, now: float) -> Steps:

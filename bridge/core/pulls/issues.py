@@ -39,6 +39,7 @@ class Offer(Struct, frozen=True):
     criteria: tuple[Criterion, ...] = ()
     blockers: tuple[Blocker, ...] = ()
     problem: str = ""
+    warnings: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:

@@ -211,7 +211,5 @@ def reopen(state: State, request: control.ReopenTask, now: float) -> Steps:
         raise Refused("wrong_step", f"{pull.name} is {pull.state}, so nothing is added to it. Run a new spec.")
     if not is_at_rest(state, pull):
         raise Refused("wrong_step", f"{pull.name} is being brought up to date: try again once that is pushed.")
-    if pull.run not in state.runs:
-        raise Refused("no_run", f"No run follows its pull request: comment there, and run `abg run {request.task}`.")
     yield from begin(state, pull, request.task, "note")
     yield TaskNoted(request.task, request.text)

@@ -25,7 +25,7 @@ class OpenRound(Struct, frozen=True):
     """A `RoundBegan` less its texts."""
 
     why: str
-    comments: tuple[str, ...] = ()
+    comments: dict[str, str] = {}  # Their links, by id.
     footing: Footing | None = None
     joins: str = ""  # The head into which that is merged.
 
@@ -33,7 +33,7 @@ class OpenRound(Struct, frozen=True):
 class OwedAnswer(Struct, frozen=True):
     """`reports` says where the builder's words are in the log."""
 
-    comments: tuple[str, ...]
+    comments: dict[str, str]
     reports: tuple[int, ...]
     reviewers: tuple[str, ...]
     has_changed: bool

@@ -59,7 +59,7 @@ def credits(task: Task) -> Credits:
 
 
 def compose(credits: Credits, spec: TaskAdded | SpecReplaced, reports: Sequence[TaskReported]) -> str:
-    closings = issue_links.closings(credits.issue, f"{spec.title}\n{spec.spec}")
+    closings = issue_links.closings(credits.issue, spec)
     given = (lines_of(each.commit_message) for each in reversed(reports))
     first, *body = next(filter(None, given), None) or [titled(credits), *told(spec, reports)]
     words = "\n".join([subject(first), "", *wrapped(body)])

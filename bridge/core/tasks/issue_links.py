@@ -3,6 +3,9 @@
 import re
 from collections.abc import Collection
 
+from bridge.core.state import HUMAN
+from protocol.events.tasks import SpecReplaced, TaskAdded
+
 # GitHub's and Gitea's, and those that only GitLab has.
 KEYWORD = r"\b(?:(?:clos|resolv)(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|implement(?:s|ed|ing)?)"
 ISSUE = r"(?:(?:\w[\w.-]{0,99}/){0,9}(?:\w[\w.-]{0,99})?[#!]\d+|GH-\d+|https?://\S{1,300}?/(?:issues|pulls?)/\d+)\b"
@@ -27,9 +30,11 @@ def closed_by(spec: str) -> tuple[str, ...]:
     return tuple(lines.values())
 
 
-def closings(issue: int, spec: str) -> tuple[str, ...]:
-    """Work that was read from an issue closes that, and none that its text names."""
-    return (f"Closes #{issue}",) if issue else closed_by(spec)
+def closings(issue: int, spec: TaskAdded | SpecReplaced) -> tuple[str, ...]:
+    """Work that was read from an issue closes that, and none that its text names. An agent's spec closes none."""
+    if issue:
+        return (f"Closes #{issue}",)
+    return () if isinstance(spec, TaskAdded) and spec.by != HUMAN else closed_by(f"{spec.title}\n{spec.spec}")
 
 
 def issues_in(closing: re.Match[str]) -> list[str]:

@@ -510,3 +510,35 @@ def test_a_watch_ends_at_its_deadline_and_succeeds_only_if_all_is_green(night, c
     assert night.ending is None
     night.minutes(5)
     assert night.ending == ending
+
+
+def test_an_agents_follow_up_is_stacked_and_closes_no_issue(night):
+    night.forge.file("One")
+    night.order()
+    request = control.AddTask("More", "Fixes #99", driver.CRITERIA, builder="")
+    night.do(commands.Delegate("codex", request, night.get("t1")))
+    night.land("t1")
+    night.land("t2")
+    number = night.number("t2")
+    assert night.forge.current(number).base == night.branch("t1") and "#99" not in night.forge.bodies[number]
+
+
+def test_a_task_that_is_named_by_its_id_still_builds_on_the_forge(night):
+    night.forge.file("Two", blockers=[night.forge.file("One")])
+    night.order(into="night")
+    night.land("t1")
+    night.do(control.StopRun())
+    night.files.head = night.files.branches["night"]
+    night.files.person_commits({"private.py": "not pushed"})
+    night.do(control.StartRun(tasks=("t2",)))
+    night.land("t2")
+    assert "private.py" not in night.forge.tree(night.number("t2")) and len(night.forge.pushes) == 2
+
+
+def test_the_person_can_reopen_a_task_after_its_run(night):
+    number = opened(night)
+    night.minutes(2)
+    night.forge.commit(night.branch("t1"), {"own.py": "mine"})
+    night.do(control.ReopenTask("t1", "Once more."))
+    night.land("t1", {"b.py": "1"})
+    assert {"own.py", "b.py"} < night.forge.tree(number).keys()
