@@ -1,4 +1,4 @@
-"""Commits for a pull request, with real git: none needs force, and each leaves the pull request its own change alone."""
+"""Commits for a pull request, with real git: none needs force, and each leaves it only its own change."""
 
 import pytest
 from msgspec.structs import replace

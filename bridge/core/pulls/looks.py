@@ -1,5 +1,6 @@
 """What is made of a look at a pull request: its state, its head's CI, and its comments."""
 
+import re
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -73,9 +74,14 @@ def may_be_told(pull: Pull, ci: Ci, beneath: Iterable[Ci]) -> bool:
     return has_turn and bool(own_failures(ci, beneath))
 
 
+def job_of(name: str) -> str:
+    """Gitea ends a job's name with what started it, which differs between a pull request and its base."""
+    return re.sub(r" \((?:push|pull_request\w*)\)$", "", name)
+
+
 def own_failures(ci: Ci | None, beneath: Iterable[Ci]) -> tuple[CiResult, ...]:
-    excused = {result.name for other in beneath for result in other.failed}
-    return tuple(result for result in (ci.failed if ci else ()) if result.name not in excused)
+    excused = {job_of(result.name) for other in beneath for result in other.failed}
+    return tuple(result for result in (ci.failed if ci else ()) if job_of(result.name) not in excused)
 
 
 def judge(state: State, pull: Pull, command: SeePull, now: float) -> tuple[CiVerdict | None, tuple[str, ...]]:
@@ -94,7 +100,7 @@ def judge(state: State, pull: Pull, command: SeePull, now: float) -> tuple[CiVer
 
 def judge_failure(command: SeePull, is_late: bool) -> tuple[CiVerdict, tuple[str, ...]]:
     own = tuple(result.name for result in own_failures(command.ci, command.beneath))
-    undecided = {result.name for ci in command.beneath for result in ci.results if result.state == "pending"}
+    undecided = {job_of(result.name) for ci in command.beneath for result in ci.results if result.state == "pending"}
     if not own:
         return "failed_on_base", tuple(result.name for result in (command.ci.failed if command.ci else ()))
-    return "pending" if undecided.issuperset(own) and not is_late else "failed", own
+    return "pending" if undecided.issuperset(map(job_of, own)) and not is_late else "failed", own

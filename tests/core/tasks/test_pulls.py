@@ -272,6 +272,13 @@ def test_ci_that_is_absent_red_on_the_base_or_never_ends(night, results, minutes
     assert (night.view("t1").pull.ci, night.ending) == (verdict, ending) and not night.found(RoundBegan)
 
 
+def test_a_job_is_the_same_on_the_base_whatever_started_it(night):
+    base = night.files.head
+    night.forge.judge = lambda commit: (CiResult(f"lint ({'push' if commit == base else 'pull_request'})", "failed"),)
+    opened(night)
+    assert night.view("t1").pull.ci == "failed_on_base"
+
+
 def test_ci_of_an_older_head_says_nothing_of_a_newer(night):
     number = opened(night)
     night.minutes(2)
