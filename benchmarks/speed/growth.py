@@ -59,26 +59,27 @@ def run(stage: Stage, tasks: int, jobs: int) -> Cost:
     return Cost(seconds / tasks, sum(used[:2]) / tasks, sum(used) / tasks, peak / 2**20)
 
 
-def plain_git(stage: Stage, tasks: int) -> tuple[float, float]:
+def plain_git(stage: Stage, tasks: range) -> tuple[float, float]:
     """The seconds and the CPU seconds of each."""
     began, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
-    for number in range(1, tasks + 1):
+    for number in tasks:
         stage.git("worktree", "add", "-q", "-b", f"plain-{number}", tree := os.path.join(stage.root, f"t{number}"))
-        disk.write(os.path.join(tree, f"t{number}.txt"), "done\n")
+        disk.write(os.path.join(tree, f"t{number + 1}.txt"), "done\n")
         stage.git("-C", tree, "add", "-A")
         stage.git("-C", tree, "commit", "-qm", "Done")
         stage.git("worktree", "remove", tree)
     used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
-    return (time.monotonic() - began) / tasks, used / tasks
+    return (time.monotonic() - began) / len(tasks), used / len(tasks)
 
 
 def measure_time(root: str, files: int = 20_000) -> Iterator[Row]:
     def both(size: int) -> tuple[float, ...]:
         with Stage(f"{root}/{size}") as stage:
             write_project(stage, TIMED_TASKS, size, TIMED_TASKS)
-            plain = plain_git(stage, TIMED_TASKS)
+            before = plain_git(stage, range(TIMED_TASKS // 2))  # On both sides, so that noise meets both alike.
             ours = run(stage, TIMED_TASKS, jobs=1)
-            return ours.seconds, ours.all_cpu, *plain
+            after = plain_git(stage, range(TIMED_TASKS // 2, TIMED_TASKS))
+            return ours.seconds, ours.all_cpu, (before[0] + after[0]) / 2, (before[1] + after[1]) / 2
 
     seconds, cpu, git_seconds, git_cpu = (large - small for large, small in zip(both(files), both(0), strict=True))
     yield Row(f"What {files:,} files add to a task", seconds, "s", git_seconds, "to plain git", 2)

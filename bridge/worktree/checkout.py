@@ -1,10 +1,14 @@
 """Filling one of our worktrees, and its record in the person's repository."""
 
 import collections
+import contextlib
 import functools
 import os
+import re
 import shutil
 import stat
+import tempfile
+from collections.abc import Iterator
 
 from bridge.worktree import disk, includes, objects, places, restore, scans
 from bridge.worktree.git import Git
@@ -12,6 +16,8 @@ from bridge.worktree.objects import EXECUTABLE, FILE, LINK, Entry
 from bridge.worktree.repository import Repository
 
 INCLUDE_FILE = includes.FILE
+_ROW = re.compile(r"([^\t]*)\t([^\0]*)\0")
+_ROWS_OF_A_DIRECTORY = re.compile(r"([^\t]*\t((?:[^\0]*/)?)[^\0/]*\0(?:[^\t]*\t\2[^\0/]*\0)*)")
 
 
 def register(repository: Repository, record: str, top: str, commit: str) -> None:
@@ -49,19 +55,15 @@ def read_tree(repository: Repository, top: str, index: str, tree: str, *, files:
         _fill_submodules(repository, top, index, tree)
 
 
-def as_written(repository: Repository, commit: str) -> scans.Known:
+@contextlib.contextmanager
+def as_written(repository: Repository, commit: str) -> Iterator[scans.Known]:
     """Git's own hashes, for files that it has just written and nobody has touched. New line ends change the size."""
-    rows = collections.defaultdict[str, bytearray](bytearray)
-    for record in repository.git.stream("ls-tree", "-r", "-z", "--long", commit):
-        fields, _, path = record.partition("\t")
-        directory, slash, name = path.rpartition("/")
-        rows[directory + slash] += os.fsencode(f"{name}/{fields}\0")
-    by_directory = {places.from_project(repository.prefix, directory): each for directory, each in rows.items()}
+    spans = collections.defaultdict[str, list[tuple[int, int]]](list)  # Where the rows of each directory are.
 
     @functools.lru_cache(maxsize=1)
     def files_in(directory: str) -> dict[str, str]:
-        records = os.fsdecode(bytes(by_directory.get(directory, b""))).split("\0")
-        return dict(record.partition("/")[::2] for record in records)
+        runs = (os.fsdecode(os.pread(rows.fileno(), *span)) for span in spans[directory])
+        return {path.rpartition("/")[2]: fields for run in runs for fields, path in _ROW.findall(run)}
 
     def known(directory: str, name: str, status: scans.Status) -> Entry | None:
         kind = LINK if stat.S_ISLNK(status.mode) else EXECUTABLE if status.mode & stat.S_IXUSR else FILE
@@ -70,7 +72,14 @@ def as_written(repository: Repository, commit: str) -> scans.Known:
                 return Entry(mode, id) if repository.algorithm == "sha1" and status.size <= objects.KEEP_BYTES else None
         return None
 
-    return known
+    disk.make_directories(scratch := os.path.join(repository.private, "scratch"))
+    with tempfile.TemporaryFile(dir=scratch) as rows:
+        for piece in repository.git.pieces("ls-tree", "-r", "-z", "--long", commit):
+            for run, directory in _ROWS_OF_A_DIRECTORY.findall(piece):
+                start = rows.tell()
+                spans[places.from_project(repository.prefix, directory)].append((rows.write(os.fsencode(run)), start))
+        rows.flush()
+        yield known
 
 
 def set_index(repository: Repository, top: str, index: str, tree: str) -> None:

@@ -13,7 +13,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, BinaryIO, NamedTuple
+from typing import IO, NamedTuple
 
 from bridge.worktree import disk
 from bridge.worktree.errors import TreeError, disk_full, spelled
@@ -23,8 +23,10 @@ from store.pairs import up_to_work_tree
 GIT_SECONDS = 300
 ERROR_BYTES = 64 * 1024
 # A list of all files is read in pieces, so that memory does not grow with the project.
-PIECE_BYTES = 128 * 1024
+PIECE_BYTES = 32 * 1024
 SUBMODULE = "160000"
+# Git's input: whole, in parts, or as a file.
+Feed = bytes | Iterable[bytes]
 
 _OPTIONS = (
     "--no-pager", "--no-replace-objects", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}",
@@ -67,12 +69,15 @@ class Git(NamedTuple):
 
     @contextlib.contextmanager
     def output(
-        self, *arguments: str, feed: bytes | BinaryIO = b"", may_fail: bool = False, warn: Callable[[str], object] = len
+        self, *arguments: str, feed: Feed = b"", may_fail: bool = False, warn: Callable[[str], object] = len
     ) -> Iterator[IO[bytes]]:
         """Git is stopped if some is left unread. With `may_fail`, status 1 is an answer."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _INHERITED}
         with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
-            shutil.copyfileobj(io.BytesIO(feed) if isinstance(feed, bytes) else feed, source)
+            if isinstance(feed, io.BufferedIOBase):  # Not by lines, since it may be one huge line.
+                shutil.copyfileobj(feed, source)
+            else:
+                source.writelines([feed] if isinstance(feed, bytes) else feed)
             source.seek(0)
             with subprocess.Popen(
                 ["git", "-C", self.dir, *_OPTIONS, *self.options, *arguments],
@@ -106,19 +111,17 @@ class Git(NamedTuple):
         cause = f"it was killed, or took over {GIT_SECONDS} seconds" if status < 0 else said[:2000].strip()
         return TreeError(spelled(f"git failed in {self.dir}: {cause}"))
 
-    def call(
-        self, *arguments: str, feed: bytes | BinaryIO = b"", most: int = -1, may_fail: bool = False
-    ) -> tuple[bytes, str]:
+    def call(self, *arguments: str, feed: Feed = b"", most: int = -1, may_fail: bool = False) -> tuple[bytes, str]:
         """Git's output, cut at `most` bytes, and its warnings."""
         warnings: list[str] = []
         with self.output(*arguments, feed=feed, may_fail=may_fail, warn=warnings.append) as output:
             data = output.read(most)
         return data, warnings[0]
 
-    def run(self, *arguments: str, feed: bytes | BinaryIO = b"", most: int = -1, may_fail: bool = False) -> bytes:
+    def run(self, *arguments: str, feed: Feed = b"", most: int = -1, may_fail: bool = False) -> bytes:
         return self.call(*arguments, feed=feed, most=most, may_fail=may_fail)[0]
 
-    def pieces(self, *arguments: str, feed: bytes = b"", warn: Callable[[str], object] = len) -> Iterator[str]:
+    def pieces(self, *arguments: str, feed: Feed = b"", warn: Callable[[str], object] = len) -> Iterator[str]:
         """The output of a command that was given `-z`. Each piece ends with a record."""
         with self.output(*arguments, feed=feed, warn=warn) as output:
             rest = b""
@@ -126,7 +129,7 @@ class Git(NamedTuple):
                 whole, end, rest = (rest + data).rpartition(b"\0")
                 yield os.fsdecode(whole + end)
 
-    def stream(self, *arguments: str, feed: bytes = b"") -> Iterator[str]:
+    def stream(self, *arguments: str, feed: Feed = b"") -> Iterator[str]:
         """As `records`, for when there is one for each file."""
         for piece in self.pieces(*arguments, feed=feed):
             yield from piece.split("\0")[:-1]
@@ -146,8 +149,7 @@ class Git(NamedTuple):
 
     def attributes(self, paths: Iterable[str], *names: str) -> Iterator[tuple[str, str, str]]:
         """Each path, attribute and value, where the attribute is set."""
-        feed = terminated(paths)
-        words = self.stream("check-attr", "-z", "--stdin", "--all", feed=feed) if feed else iter(())
+        words = self.stream("check-attr", "-z", "--stdin", "--all", feed=(terminated([path]) for path in paths))
         for path, name, value in zip(words, words, words, strict=True):
             if name in names and value not in ("unset", "false"):
                 yield path, name, value

@@ -240,26 +240,26 @@ class Batch(Hasher):
 
     def __init__(self, objects: Objects, drafts: str, on_content: Callable[[str, bytes], None]) -> None:
         super().__init__(objects)
-        self._drafts, self._on_content = drafts, on_content
+        self.drafts, self._on_content = drafts, on_content
         self._new: set[str] = set()
 
     def add(self, kind: bytes, data: bytes) -> str:
         id, framed = _framed(kind, data)
         if id not in self._new and not self.objects.has(id):
             self._new.add(id)
-            with open(os.path.join(self._drafts, id), "wb", opener=open_private) as file:
+            with open(os.path.join(self.drafts, id), "wb", opener=open_private) as file:
                 file.write(zlib.compress(framed, level=1))
             if kind == b"blob":
                 self._on_content(id, data)
         return id
 
     def finish(self) -> None:
-        _flush(self._drafts, self._new)
+        _flush(self.drafts, self._new)
         directories = {id[:2] for id in self._new}
         for directory in directories:
             os.makedirs(os.path.join(self.objects.dir, directory), exist_ok=True)
         while self._new:
-            os.replace(os.path.join(self._drafts, id := self._new.pop()), self.objects.path(id))
+            os.replace(os.path.join(self.drafts, id := self._new.pop()), self.objects.path(id))
         _flush(self.objects.dir, [*directories, "."] if directories else [])
 
 

@@ -2,15 +2,19 @@
 
 A file is known by its stamp. That holds the time of its last change of any kind, which no program can set back. The
 stamps are kept where no agent can write, so nothing here depends on what git's index says of a file.
+
+A scan is a file: the id of its tree, then each directory with its length, in the order in which they were scanned. So
+the last one is read while the next is written, and neither is ever in memory.
 """
 
 import collections
+import contextlib
 import os
 import stat
 import struct
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 
@@ -37,6 +41,7 @@ _ABSENT, _FORBIDDEN, _UNSURE = (_STAMP.pack(*Status(size=size)) for size in (-1,
 class Directory(msgspec.Struct, array_like=True):
     """Packed, since a large project has many. `below` names the trees of its directories."""
 
+    path: bytes = b""
     names: bytes = b""
     stamps: bytes = b""
     below: bytes = b""
@@ -48,29 +53,23 @@ class Directory(msgspec.Struct, array_like=True):
         return {name: self.stamps[number * size : (number + 1) * size] for number, name in enumerate(names)}
 
 
-class Scan(msgspec.Struct):
-    directories: dict[bytes, Directory] = {}
-    unreadable: list[bytes] = []
-
-    @property
-    def tree(self) -> str:
-        return self.directories.get(b"", Directory()).tree
-
-    def private(self) -> Iterator[str]:
-        """The files that only their owner may read."""
-        return (os.fsdecode(path + name) for path, each in self.directories.items() for name in each.private)
-
-
+_DECODER = msgspec.msgpack.Decoder(Directory)
 # Given a file's directory, name and status: its entry, if that is known without reading it.
 Known = Callable[[str, str, Status], Entry | None]
 
 
-def read(path: str) -> Scan:
-    try:
-        with open(path, "rb") as file:
-            return msgspec.msgpack.decode(file.read(), type=Scan)
-    except (FileNotFoundError, msgspec.DecodeError):
-        return Scan()
+def tree_of(scan: str) -> str:
+    with contextlib.suppress(FileNotFoundError), open(scan, "rb") as file:
+        return os.fsdecode(file.read(len(EMPTY)))
+    return ""
+
+
+def directories_of(scan: str) -> Iterator[Directory]:
+    """As far as it is whole."""
+    with contextlib.suppress(FileNotFoundError, msgspec.DecodeError), open(scan, "rb") as file:
+        file.seek(len(EMPTY))
+        while length := int.from_bytes(file.read(4)):
+            yield _DECODER.decode(file.read(length))
 
 
 def stamp_of(path: str) -> bytes:
@@ -84,27 +83,41 @@ def stamp_of(path: str) -> bytes:
 
 
 class Scanner:
+    """It finds the `private` files too, which only their owner may read."""
+
     def __init__(self, found: Listing, hasher: Hasher, known: Known | None = None) -> None:
         self.found, self.hasher, self.known = found, hasher, known
-        self.began, self.scan = time.time(), Scan()
+        self.began, self.has_news = time.time(), False
+        self.private, self.unreadable = list[str](), list[str]()
 
-    def run(self, last: Scan) -> Scan:
+    def run(self, last: Iterator[Directory], scan: BinaryIO) -> str:
+        """Returns the tree."""
         trees = collections.defaultdict[str, dict[str, str]](dict)
+        earlier = next(last, None)
+        scan.seek(len(EMPTY))
         for path in sorted(self.found.directories(), reverse=True):  # Each before the one that holds it.
-            key = os.fsencode(path)
-            now = self.scan.directories[key] = self._look(path, trees.pop(path, {}), last.directories.get(key))
+            while earlier and os.fsdecode(earlier.path) > path:
+                earlier = next(last, None)
+            is_same = earlier and os.fsdecode(earlier.path) == path
+            now = self._look(path, trees.pop(path, {}), earlier if is_same else None)
+            record = msgspec.msgpack.encode(now)
+            scan.write(len(record).to_bytes(4) + record)
+            self.private += (path + os.fsdecode(name) for name in now.private)
             if path and now.tree != EMPTY:
                 parent, slash, name = path[:-1].rpartition("/")
                 trees[parent + slash][name] = now.tree
-        return self.scan
+        scan.seek(0)
+        scan.write(now.tree.encode())
+        return now.tree
 
     def _look(self, path: str, trees: dict[str, str], last: Directory | None) -> Directory:
         text, place = self.found.names.get(path, ""), self.found.place(path)
         stamps = [stamp_of(place + name) for name in text.split("\0")[:-1]]
         below = os.fsencode("".join(f"{name}/{id}" for name, id in trees.items()))
-        now = Directory(os.fsencode(text), b"".join(stamps), below)
+        now = Directory(os.fsencode(path), os.fsencode(text), b"".join(stamps), below)
         if last and (last.stamps, last.names, last.below) == (now.stamps, now.names, now.below):
             return last
+        self.has_news = True
         return self._update(path, now, trees, last or Directory())
 
     def _update(self, path: str, now: Directory, trees: dict[str, str], last: Directory) -> Directory:
@@ -122,7 +135,7 @@ class Scanner:
             if entry:
                 rows[name] = entry
             if entry == UNREADABLE:
-                self.scan.unreadable.append(os.fsencode(path + name))
+                self.unreadable.append(path + name)
             if not entry or entry == UNREADABLE or not self._is_settled(status):
                 stamps[name] = _UNSURE
             if status.mode and not status.mode & 0o077:

@@ -27,8 +27,8 @@ from bridge.sandbox import denials, masking
 from bridge.worktree import disk, known_secrets, listing, local_secrets, scans
 from bridge.worktree.errors import TreeError, explained, spelled
 from bridge.worktree.git import NO_CONFIG, Git, installed, make_repository
-from bridge.worktree.objects import EMPTY, Batch, Entry, Files, Objects, Trial, lost
-from store.files import write_atomically
+from bridge.worktree.objects import Batch, Entry, Files, Objects, Trial, lost
+from store.files import open_private, write_atomically
 from store.pairs import Pair, digest, work_dir
 
 # A snapshot is taken before the log names it, so cleaning spares the recent ones.
@@ -115,15 +115,16 @@ class Snapshots:
     ) -> Snapshot:
         """With the `top` of the directory's work tree, it holds all of that. What is `known` stays in git."""
         with self.writing(dir) as batch:
-            found, last = self._list(dir, leave_out, top), self._last_scan(top or dir)
-            scan = scans.Scanner(found, batch, known).run(last)
-            self.seal(batch, scan.tree, self._marks_of(dir, found, scan))
-            if last.directories and not known:
-                self.keep_both_sides(last.tree, scan.tree)
-            if scan != last:
-                write_atomically(self.scan_of(top or dir), msgspec.msgpack.encode(scan), durable=False)
-        unreadable = sorted(spelled(os.fsdecode(path)) for path in scan.unreadable)
-        return Snapshot(scan.tree, unreadable, sorted(map(spelled, found.litter)))
+            found, path = self._list(dir, leave_out, top), self.scan_of(top or dir)
+            scanner, (old, last) = scans.Scanner(found, batch, known), self._last_scan(path)
+            with open(draft := os.path.join(batch.drafts, "scan"), "wb", opener=open_private) as scan:
+                id = scanner.run(last, scan)
+            self.seal(batch, id, self._marks_of(dir, found, scanner.private))
+            if old and not known:
+                self.keep_both_sides(old, id)
+            if scanner.has_news:
+                os.replace(draft, path)
+        return Snapshot(id, sorted(map(spelled, scanner.unreadable)), sorted(map(spelled, found.litter)))
 
     def keep_both_sides(self, old: str, new: str) -> None:
         """Of each file in which two snapshots differ."""
@@ -165,7 +166,9 @@ class Snapshots:
         is_out = leaving_out([*leave_out, *([f"{listing.NOTES}/"] if lacks_notes else [])])
         with explained(dir):
             trial = Trial(self.objects)
-            now = scans.Scanner(self._list(dir, leave_out), trial).run(self._last_scan(dir)).tree
+            with open(os.devnull, "wb") as nowhere:
+                scanner = scans.Scanner(self._list(dir, leave_out), trial)
+                now = scanner.run(self._last_scan(self.scan_of(dir))[1], nowhere)
             return [spelled(path) for path in differing(self.files(id), Files(trial, now)) if not is_out(path)]
 
     def scan_of(self, dir: str) -> str:
@@ -186,7 +189,7 @@ class Snapshots:
                 with contextlib.suppress(TreeError):  # What is left of a damaged one stays.
                     self.objects.mark(id, reached)
             for entry in os.scandir(self._path("seen")) if os.path.isdir(self._path("seen")) else ():
-                if (tree := scans.read(entry.path).tree) == EMPTY or not self.has(tree):
+                if not self.has(scans.tree_of(entry.path)):
                     os.unlink(entry.path)
             for parent, _, names in os.walk(self.objects.dir):
                 for name in names:
@@ -236,11 +239,11 @@ class Snapshots:
             else:
                 os.unlink(self._path("taken", id))
 
-    def _marks_of(self, dir: str, found: listing.Listing, scan: scans.Scan) -> Marks:
+    def _marks_of(self, dir: str, found: listing.Listing, private: list[str]) -> Marks:
         return Marks(
             filtered={*map(spelled, found.filtered)},
             generated={*map(spelled, found.generated)},
-            private={*map(spelled, scan.private())},
+            private={*map(spelled, private)},
             uncommitted={*map(spelled, found.uncommitted)},
             exposed={*map(spelled, filter(leaving_out(self._once_ignored(dir)), found.uncommitted))},
             denied=[*map(spelled, denials.patterns(self.project, os.environ))],
@@ -267,9 +270,10 @@ class Snapshots:
         found.leave_out([*leave_out, *(f"{spelled(place)}/" for place in ours)])
         return found
 
-    def _last_scan(self, dir: str) -> scans.Scan:
-        scan = scans.read(self.scan_of(dir))
-        return scan if self.has(scan.tree) else scans.Scan()
+    def _last_scan(self, path: str) -> tuple[str, Iterator[scans.Directory]]:
+        """With its snapshot. It is of no use once that has been pruned."""
+        id = scans.tree_of(path)
+        return (id, scans.directories_of(path)) if self.has(id) else ("", iter(()))
 
     def _about(self, kind: str, dir: str) -> str:
         return self._path(kind, digest(os.path.realpath(dir))[:16])

@@ -42,17 +42,18 @@ def use(dir: str, repository: Repository, commit: str, top: str, index: str) -> 
         rules = repository.git.run("diff-tree", "-r", notes.commit, commit, "--", ":(glob)**/.gitattributes")
         files, mode = os.path.join(dir, "files"), os.lstat(top).st_mode
         if not rules and notes.rules == spelled(repository.conversions) and os.lstat(files).st_mode == mode:
-            _sweep(files, "", repository.prefix, scans.read(os.path.join(dir, "scan")), notes.filtered)
+            scan = {os.fsdecode(each.path): each for each in scans.directories_of(os.path.join(dir, "scan"))}
+            _sweep(files, "", repository.prefix, scan, notes.filtered)
             for path in repository.git.submodules(notes.commit):  # Git would leave their files.
                 disk.delete(os.path.join(files, path))
             shutil.copy2(os.path.join(dir, "index"), index)
             os.rename(files, top)
 
 
-def _sweep(top: str, path: str, prefix: str, scan: scans.Scan, filtered: set[str]) -> None:
+def _sweep(top: str, path: str, prefix: str, scan: dict[str, scans.Directory], filtered: set[str]) -> None:
     """A `filtered` file goes too, since its LFS object may have been fetched meanwhile."""
     seen, place = places.from_project(prefix, path), os.path.join(top, path)
-    stamps, mode = scan.directories.get(os.fsencode(seen), scans.Directory()).stamps_by_name(), os.lstat(place).st_mode
+    stamps, mode = scan.get(seen, scans.Directory()).stamps_by_name(), os.lstat(place).st_mode
     for entry in list(os.scandir(place)):
         if not entry.is_dir(follow_symlinks=False):
             is_filtered = filtered and spelled(seen + entry.name) in filtered
@@ -60,7 +61,7 @@ def _sweep(top: str, path: str, prefix: str, scan: scans.Scan, filtered: set[str
                 os.unlink(entry.path)
             continue
         inner = f"{path}{entry.name}/"
-        if os.fsencode(places.from_project(prefix, inner)) in scan.directories and entry.stat().st_mode == mode:
+        if places.from_project(prefix, inner) in scan and entry.stat().st_mode == mode:
             _sweep(top, inner, prefix, scan, filtered)
             with contextlib.suppress(OSError):  # Unless it holds something.
                 os.rmdir(entry.path)

@@ -359,7 +359,8 @@ class Trees:
             disk.write(marker, "")
         os.makedirs(dir := os.path.join(draft, self._inside), exist_ok=True)
         scope = draft if is_whole else ""
-        first = self.store.take(dir, self._included(name), scope, checkout.as_written(self.repository, base))
+        with checkout.as_written(self.repository, base) as known:
+            first = self.store.take(dir, self._included(name), scope, known)
         if for_checks:
             spares.note(spare, self.store, self.repository, base, draft, index, first.id)
         if snapshot:
