@@ -33,6 +33,8 @@ from store.reader import Log
 CAUSES = (AttentionRaised, HoldPlaced, TaskEnded, RunEnded, PauseBegan, PauseEnded)
 # Every other end of a run of one task has a cause that had its own alert.
 CUT_SHORT = {"interrupted": "was interrupted", "error": "was interrupted", "deadline": "reached its deadline"}
+# One cause on a forge may raise twenty of these, and the first calls for them all.
+IN_NUMBERS = ("issue", "issue_waits", "pull_request")
 NEEDED = "AgentBridge needs you"
 
 
@@ -49,6 +51,8 @@ def is_cause(state: State, event: object) -> bool:
     match event:
         case HoldPlaced() if KINDS[event.kind].own:
             return False
+        case AttentionRaised() if event.kind in IN_NUMBERS:
+            return event.id == next((entry.id for entry in state.inbox.values() if entry.kind == event.kind), "")
         case AttentionRaised() | HoldPlaced():
             return not is_a_sessions(state, event.agent, event.task) or is_first_of_its_kind(state, event.id)
         case PauseBegan() | PauseEnded():

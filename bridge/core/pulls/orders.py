@@ -79,27 +79,37 @@ def watch(state: State, preview: Preview, run: str, ids: dict[str, str]) -> Step
     """Return the event from which the run can be followed. `ids` are the items' tasks, by name."""
     order, forge = preview.order, state.forge
     earlier = forge.watches.get(run)
-    if order.forge is None and earlier:  # It names only some tasks of the run, which goes on following the rest.
-        yield replace(earlier.order, pulls=tuple(pull.branch for pull in preview.pulls))
-    elif repository := (order.forge and order.forge.repository) or forge.repository:
+    if repository := (order.forge and order.forge.repository) or forge.repository:
         wish = order.forge or control.Watching()
-        yield events.ForgeWatched(
+        watched = events.ForgeWatched(
             run=run,
             repository=repository,
             pulls=tuple(pull.branch for pull in preview.pulls),
             issues=wish.issues,
             named=wish.named,
             label=wish.label,
-            endless=wish.endless or (earlier is not None and earlier.order.endless),
+            endless=wish.endless,
             backlog=order.backlog,
             terms=preview.terms,
             checks=terms.checks_for(state, order, None, preview.terms, preview.remembered),
             limits=order.limits,
             builder=order.builder,
         )
+        yield joined(earlier.order, watched) if earlier else watched
     seq = state.seq
     yield from begin(state, preview, ids)
     return seq
+
+
+def joined(old: events.ForgeWatched, new: events.ForgeWatched) -> events.ForgeWatched:
+    """An order that is about only a part of a run leaves it following the rest, on the terms that it had."""
+    return replace(
+        new if new.backlog == old.backlog else old,
+        pulls=new.pulls,
+        issues=tuple(dict.fromkeys((*old.issues, *new.issues))),
+        named=tuple(dict.fromkeys((*old.named, *new.named, *(new.issues if new.label != old.label else ())))),
+        endless=old.endless or new.endless,
+    )
 
 
 def begin(state: State, preview: Preview, ids: dict[str, str]) -> Steps:

@@ -549,3 +549,20 @@ def test_the_person_can_reopen_a_task_after_its_run(night):
     night.do(control.ReopenTask("t1", "Once more."))
     night.land("t1", {"b.py": "1"})
     assert {"own.py", "b.py"} < night.forge.tree(number).keys()
+
+
+def test_an_issue_that_marks_no_criteria_is_all_of_its_text(night):
+    night.forge.file("One", "Make it blue.")
+    night.order(watch=True)
+    night.build(task="t1")
+    night.forge.edit(1, body="Make it red.")
+    night.minutes()
+    assert "Make it red." in night.begin(night.get("t1").actor)
+
+
+def test_an_order_for_one_task_leaves_its_run_watching_the_label(night):
+    opened(night, watch=True)
+    night.do(control.StartRun(tasks=("t1",)))
+    night.forge.file("Two")
+    night.minutes()
+    assert night.get("t2").terms.pr == "main" and len(night.state.runs) == 1
