@@ -96,7 +96,13 @@ def standing(state: State, task: Task) -> Standing:
         actor=task.actor or None,
         run=task.run or None,
     )
-    return on_a_worker(state, task, here) if task.id in state.board.fleet.leases else here
+    if task.id in state.board.fleet.leases:
+        return on_a_worker(state, task, here)
+    if task.step == "queued" and (run := state.runs.get(task.run)) and run.local_jobs == 0:
+        from bridge.core.fleet import troubles
+
+        return replace(here, quota_wait=troubles.quota_wait(state, task) or None, provider_wait=None)
+    return here
 
 
 def on_a_worker(state: State, task: Task, here: Standing) -> Standing:

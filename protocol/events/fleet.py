@@ -30,7 +30,7 @@ class AccountUse(Value, frozen=True):
 class Capacity(Value, frozen=True):
     """A worker's `places` for tasks and its `members`, of whom some are `ready` for work now.
 
-    It `may_hold` a task from its first offer until it has heard that it has none.
+    It `may_hold` a task from its first offer until it has heard that it has none. Only its owner can end its `trouble`.
     """
 
     places: int = 0
@@ -38,6 +38,7 @@ class Capacity(Value, frozen=True):
     ready: tuple[str, ...] = ()
     accounts: tuple[AccountUse, ...] = ()
     may_hold: bool = False
+    trouble: str = ""
 
 
 class Instruction(Value, frozen=True, omit_defaults=True):

@@ -64,7 +64,14 @@ def capacity(state: State, frame: Assignments, allowed: Allowed, now: float) -> 
     served = (name for name in members if crew.takes_work(state, None, name, now))
     ready = tuple(name for name in served if not (is_spent or inbox.stopping(state, name, "agent")))
     may_hold = bool(state.board.fleet.hires or frame.tasks)
-    return Capacity(allowed.places, members, ready, tuple(quota.own_use(state, now)), may_hold)
+    stops = (
+        each
+        for each in (*state.holds.values(), *state.inbox.values())
+        if not each.task and each.agent in ("", *members)
+    )
+    troubles = (each.text for each in stops if each.traits.stops in ("mail", "agent") or each.kind == "spend_cap")
+    trouble = next((text for text in troubles if not text.endswith(worker.PAUSED_AT_HOME)), "")
+    return Capacity(allowed.places, members, ready, tuple(quota.own_use(state, now)), may_hold, trouble)
 
 
 def holding(state: State, outbox: Outbox, now: float) -> Holding:

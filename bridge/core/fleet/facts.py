@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from bridge.core.fleet import copies, home, quota, worker
+from bridge.core.fleet import copies, home, quota, troubles, worker
 from bridge.core.fleet.rights import Allowed
 from bridge.core.fleet.state import Worker
 from bridge.core.state import State
@@ -107,4 +107,4 @@ DECIDERS: dict[type, Callable[[State, Any, float], Steps]] = {
 }
 # The first go before a task's next step is taken, and the others once this machine has filled its own places.
 FIRST_RULES = (worker.deliver, home.follow_leases, quota.share_at_home)
-LAST_RULES = (home.give_out, home.call_for_help)
+LAST_RULES = (home.give_out, troubles.call_for_help)

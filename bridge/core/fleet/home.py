@@ -8,10 +8,10 @@ from bridge.core.fleet import places, quota
 from bridge.core.fleet.instructions import instruct
 from bridge.core.fleet.state import Lease, Worker
 from bridge.core.pulls.stacks import awaits_footing
-from bridge.core.state import State, title
+from bridge.core.state import State
 from bridge.core.steps import Steps, elapsed
 from bridge.core.tasks import jobs, pace, scheduling
-from bridge.core.tasks.endings import park, unpark
+from bridge.core.tasks.endings import unpark
 from bridge.core.tasks.phases import Landing
 from bridge.core.tasks.state import Task
 from protocol.events import fleet as events
@@ -20,8 +20,6 @@ from protocol.events.tasks import TaskScheduled, TaskSuspended
 
 # An offer that is not claimed by then is withdrawn, and its worker gets no other for as long again.
 OFFER_SECONDS = 30
-# Long enough for a restart of the hub to go unremarked.
-ALONE_SECONDS = 60
 SEALED = "[secret "
 
 
@@ -144,8 +142,8 @@ def paused(state: State) -> tuple[str, ...]:
 
 def why_only_here(task: Task) -> str:
     if task.place.start:
-        return "its work so far is only on this machine"
-    return "a check holds a password" if any(SEALED in check.command for check in task.checks) else ""
+        return "Its work so far is only on this machine."
+    return "A check holds a password." if any(SEALED in check.command for check in task.checks) else ""
 
 
 def why_not(state: State, task: Task, name: str, worker: Worker) -> str:
@@ -165,38 +163,3 @@ def suits(state: State, task: Task, name: str, now: float) -> bool:
         builders = [member for member in builders if member in helpers and task.crew.builder not in paused(state)]
     has_quota = any(quota.fits_on(state, name, state.agents[member].account, role, now) for member in builders)
     return has_quota and not why_not(state, task, name, worker)
-
-
-def call_for_help(state: State, now: float) -> Steps:
-    """With `--local-jobs 0`, nobody else would build what no worker takes."""
-    fleet = state.board.fleet
-    runs = [run for run in state.runs.values() if run.local_jobs == 0]
-    here = (task for run in runs for task in map(state.tasks.__getitem__, run.open) if not task.machine)
-    waiting = [task for task in here if places.needs_agents(task) and not (task.running or task.halted or task.after)]
-    for task in waiting:
-        yield from park_if_unwanted(state, task)
-    needy = [task.id for task in (*places.away(state), *waiting) if not (task.parked or task.halted or task.delivered)]
-    is_alone = needy and all(worker.presence != "present" for worker in fleet.workers.values())
-    if is_alone and (yield from elapsed(fleet.alone_since, ALONE_SECONDS, now)):
-        text = (
-            "No worker can be reached, and tasks wait for one: see `abg hub status`. If the hub is gone for good, "
-            "`abg task cancel` those that a worker holds, and give the same `abg run` again."
-        )
-        yield from inbox.put(state, "hub", text)
-    else:
-        yield from inbox.clear(state, "hub")
-
-
-def park_if_unwanted(state: State, task: Task) -> Steps:
-    """A worker that is only away may come back, and one that joins later may take it."""
-    workers = {name: each for name, each in state.board.fleet.workers.items() if each.capacity.places}
-    reasons = {name: why_not(state, task, name, each) for name, each in workers.items() if each.presence != "gone"}
-    if only_here := why_only_here(task):
-        why = f"{title(only_here)}."
-    else:
-        why = "\n".join(f"{name}: {reason}" for name, reason in reasons.items()) if all(reasons.values()) else ""
-    if why and not task.parked:
-        text = f"No worker can take task {task.id}. `abg run {task.id} --local-jobs 1` builds it here."
-        yield from park(state, task, "no_worker", f"{text}\n{why}")
-    elif task.parked == "no_worker" and reasons and not why:
-        yield from unpark(state, task)

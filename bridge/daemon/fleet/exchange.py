@@ -68,6 +68,8 @@ class Exchange(Generic[Theirs]):
     def presence(self, peer: str, presence: Presence) -> None:
         self.presences[peer] = presence
         self.said.pop(peer, None)
+        for key in [key for key in self.fetches if key[0] == peer and key not in self.fetched]:
+            self.fetches.pop(key).cancel()  # The next pass tries again at once.
         self.changed.set()
 
     async def receive(self, peer: str, frame: bytes) -> None:
@@ -135,7 +137,7 @@ class Exchange(Generic[Theirs]):
                     await self.link.fetch(*key)
                     self.fetched[key] = ""
                 except Unavailable:
-                    await anyio.sleep(REPEAT_SECONDS if self.presences.get(key[0]) == "present" else 5 * REPEAT_SECONDS)
+                    await anyio.sleep(REPEAT_SECONDS if self.presences.get(key[0]) == "present" else math.inf)
                 except Refused as refusal:
                     self.fetched[key] = str(refusal)
             self.changed.set()

@@ -14,6 +14,7 @@ from protocol.events import fleet, tasks
 from protocol.events.agents import Access
 from protocol.events.runs import RunEnded
 from protocol.events.tasks import Check
+from protocol.fleet import Answer
 from tests.core.driver import NIGHT, Driver
 from tests.core.fleet.driver import Home
 
@@ -177,6 +178,34 @@ def test_with_no_worker_in_reach_the_person_is_told_for_as_long_as_that_lasts(ho
     assert home.waiting() == ["hub"] and work_owed(home.state, home.now)
     home.join()
     assert home.machines() == {"t1": "w1"} and not home.waiting()
+
+
+def test_so_are_they_of_a_worker_that_cannot_work_and_of_a_task_that_never_arrives(home):
+    w1 = home.join()
+    w1.do(control.Raise("login", "Codex is logged out.", "codex", "start"), control.Pause(("claude",)))
+    home.talk()
+    home.run("a")
+    home.wait(61)
+    assert "no worker can work" in home.entry.text and "w1: " in home.entry.text
+    w1.do(control.Clear("login", "codex"), control.Continue())
+    home.read("w1", w1.bulletin())
+    home.read(
+        "w1", replace(w1.bulletin(), answers=(Answer("t1", home.state.board.fleet.leases["t1"].attempt, "claim"),))
+    )
+    assert not home.waiting()
+    home.wait(601)
+    assert "t1 is not getting through" in home.entry.text
+    home.talk()
+    assert not home.waiting()
+
+
+def test_a_task_says_that_it_waits_for_the_workers_quota(home):
+    w1 = home.join()
+    for name in ("claude", "codex"):
+        w1.quota(name, 99)
+    home.talk()
+    home.run("a")
+    assert task_words.standing(home.view("t1")) == "queued, waits for quota"
 
 
 def test_machines_on_one_account_take_turns_and_one_on_another_does_not(home):
