@@ -88,7 +88,7 @@ class _Page:
 
     def _between(self, start: int, end: int) -> Iterator[str]:
         """Words that are in no block define a link."""
-        return (line for line in self.written[start:end] if re.fullmatch(r"[-\s>|:=*_+]*", line))
+        return (line for line in self.written[start:end] if re.fullmatch(r"(?:[-\s>|:=*_+]|\d{1,9}[.)])*", line))
 
     def _block(self, tokens: list[Token], index: int, lines: list[str]) -> list[str] | None:
         """None for one that only holds others."""
