@@ -81,7 +81,7 @@ class Comment(Value, frozen=True):
     url: str
     author: str
     standing: Standing
-    text: str
+    text: str  # Only a writer's.
     path: str = ""  # Where an inline one points.
     line: int | None = None
     approval: bool = False  # An approving review, or an inline remark of one.

@@ -22,6 +22,8 @@ from protocol.forge import Ci, ForgeError, Issue, PullRequest, Repository
 
 # Of a failed job's log: enough for the error above a runner's last steps.
 LOG_LINES, LOG_CHARACTERS = 150, 12_000
+# A forge may still be at work on the last daemon's post, and would not show it yet.
+IN_FLIGHT_SECONDS = 10
 
 
 class Pulls:
@@ -44,6 +46,9 @@ class Pulls:
         return max(since + seconds - now, 0) if since <= now else 0
 
     async def run(self) -> None:
+        state = self.engine.state
+        if any(pull.posts.intended for pull in state.forge.pulls.values()):
+            await anyio.sleep(min(IN_FLIGHT_SECONDS, state.settings.forge_seconds))
         while True:
             self.changed, state = anyio.Event(), self.engine.state
             if not (seconds := self.seconds_until(self.failed_at, self.pause_seconds)):

@@ -25,7 +25,7 @@ Item = TypeVar("Item")
 
 RIGHTS_SECONDS = 300  # How long somebody's right to write is taken as known.
 LOG_BYTES = 256 * 1024  # Read, since a runner's clean-up follows the failure.
-LOG_CHARACTERS = 6000  # Passed on.
+LOG_CHARACTERS = 32_000  # More than a builder gets, so that the last cut comes after secrets are masked.
 TITLE_CHARACTERS = 240  # Both forges take about 255.
 _STAMP = re.compile(r"(?m)^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ")
 
@@ -301,7 +301,7 @@ class Client(ABC):
         self, kind: Literal["comment", "review", "inline"], said: replies.Written, **more: Any
     ) -> Comment:
         standing = "ours" if await self._is_ours(said) else await self.standing_of(said)
-        text = markup.visible(said.body or "")
+        text = markup.visible(said.body or "") if standing == "writer" else ""
         return Comment(f"{kind}-{said.id}", kind, said.html_url, author_of(said), standing, text, **more)
 
     async def _is_ours(self, said: replies.Written) -> bool:

@@ -126,7 +126,7 @@ class Http:
         """Any reply but one that tells us to wait. `url` must be the forge's own."""
         url, is_write = httpx2.URL(url), method != "GET"
         async with self.turn:
-            if (left := self.quiet_until - time.time()) > 0:
+            if 0 < (left := self.quiet_until - time.time()) <= LONGEST_WAIT_SECONDS:
                 raise wait(self.quiet_reason, left)
             if is_write:
                 await anyio.sleep_until(self.next_write_at)

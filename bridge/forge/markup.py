@@ -40,6 +40,8 @@ _HTML = re.compile(
 _ADDRESS = re.compile(r"(?:https?://|mailto:)?(?:(?!%20|%0A)[^\s():]|:\d){0,500}", re.I)
 _FOOTNOTE = re.compile(r"(?m)^(\[\^[^\]\n]+\]):.*(?:\n(?!\[\^).*)*\n?")
 _NESTING = 100
+_MOST_CHARACTERS = 2**17  # Twice what GitHub takes. Gitea takes any length, from anybody.
+_KEPT_TEXTS = 512  # Every look meets the same ones.
 
 
 def without_invisible(text: str) -> str:
@@ -56,7 +58,10 @@ def _is_invisible(character: str) -> bool:
     return unicodedata.category(character) in _UNSEEN_CATEGORIES or bool(_BLANKS.match(character))
 
 
+@functools.lru_cache(_KEPT_TEXTS)
 def visible(markdown: str) -> str:
+    if len(markdown) > _MOST_CHARACTERS:
+        return f"{visible(markdown[:_MOST_CHARACTERS])}\n\n(The rest is too long to read.)"
     source = re.sub(r"\r\n?", "\n", markdown).replace("\0", "").removeprefix("\ufeff")
     # Invisible characters go last: without them a line could open a code block, and have hidden text pass for code.
     return without_invisible("\n".join(_Page(source).lines())).strip("\n").rstrip()

@@ -83,7 +83,8 @@ def looks_secret(name: str, value: str) -> bool:
 def secret_variables(environ: Mapping[str, str], passed: Collection[str] = ()) -> list[str]:
     """The names of those to withhold: all that look secret, less those that the person has `passed`."""
     names = {name for name, value in environ.items() if name in AGENTS_KEYS or looks_secret(name, value)} - {*passed}
-    names |= environment.forge_keys(environ) & environ.keys()  # These cannot be passed.
+    # These cannot be passed. Though an agent lacks them, its shell's start-up files may set them again.
+    names |= environment.forge_keys(environ)
     if any(name.startswith("GIT_CONFIG_VALUE_") for name in names):
         names.add("GIT_CONFIG_COUNT")  # Git would refuse to run with one of its values missing.
     return sorted(names)
@@ -100,8 +101,9 @@ def places(environ: Mapping[str, str]) -> Iterator[str]:
     yield from re.findall("^unix://(/.*)", environ.get("DOCKER_HOST", ""))
     own = [expanded(place, environ) for place in _START_UP_FILES.split()]
     sourced = [re.sub(r'["{}]', "", word) for path in own for word in _SOURCING.findall(text_of(path))]
+    tokens = environment.forge_keys(environ)
     for path in filter(os.path.isabs, [*own, *(expanded(place, environ) for place in sourced)]):
-        if any(looks_secret(name, value) for name, value in _ASSIGNMENT.findall(text_of(path))):
+        if any(name in tokens or looks_secret(name, value) for name, value in _ASSIGNMENT.findall(text_of(path))):
             yield path
 
 

@@ -37,7 +37,7 @@ def test_what_is_unchanged_costs_nothing_and_a_new_page_is_not_missed(github, cl
     github.comment(number, "Coverage fell.", by="cover[bot]")
     assert [(each.text, each.standing) for each in us.comments(number)[100:]] == [
         ("One more.", "writer"),
-        ("Coverage fell.", "bot"),
+        ("", "bot"),
     ]
 
 
@@ -128,7 +128,7 @@ def test_actions(github, clone, us, bystander, fine_grained):
     github.check_run(commit, "build", "failure", log="")
     github.check_run(commit, "build", "success", log="", again=True)  # Another workflow's.
     [failed] = us.ci(commit, logs=True).failed
-    assert failed.log.endswith("noise\nE boom [secret token]\n##[error]Exit 1.") and len(failed.log) <= 6000
+    assert failed.log.endswith("noise\nE boom [secret token]\n##[error]Exit 1.") and len(failed.log) <= 32_000
     assert len(bystander.seen) == 1 and "authorization" not in bystander.seen[0].lower()
     assert bool(us.check()) == fine_grained
 

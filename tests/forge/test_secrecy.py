@@ -50,6 +50,9 @@ def test_the_token_reaches_only_the_daemon(sandbox, mode, builder):
     make_repository(sandbox)
     sandbox.abg("forge", "add", "https://git.example.com", "--key", KEY)
     sandbox.env |= {KEY: TOKEN, "COPY": TOKEN, "GH_TOKEN": GITHUB_TOKEN, "PLAIN": "is-inherited"}
+    for name in (".bashrc", ".bash_profile"):
+        (sandbox.home / name).write_text(f"export {KEY}={TOKEN}\n" * ((builder, mode) != ("codex", "all")))
+    sandbox.env["SHELL"] = "/bin/bash"
     look, gate = (
         "{ env; cat /proc/$$/environ; } | tr -c '[:print:]' '\\n' | grep -e harmless -e planted-for -e is-inh",
         sandbox.gate(),
@@ -64,7 +67,7 @@ def test_the_token_reaches_only_the_daemon(sandbox, mode, builder):
         "spec.md",
         "--check",
         check.replace("harmless", "harm[l]ess"),
-        "--builder",
+        "--to",
         builder,
         "--permissions",
         mode,

@@ -21,7 +21,7 @@ def token(facts: PairFacts) -> Finding:
         repository = origin.locate(facts.pair.cwd, os.environ)
     except ForgeError as error:
         return skip(f"None, which only --issues and --pr need. {error}")
-    if repository.forge not in added and not facts.asks_forge:
+    if repository.forge not in added and not (facts.asks_forge or facts.known_state.forge.repository):
         return skip(f"{repository.url} has not been used, so it was not contacted.", facts.run("doctor --forge"))
     try:
         source, cautions = anyio.run(_try, facts.pair.cwd, repository)

@@ -1,5 +1,6 @@
 """The pair's app-server. It outlives the daemon, since the person's terminal is joined to it too."""
 
+import os
 import subprocess
 
 import anyio.to_thread
@@ -31,7 +32,13 @@ class MemberServer(Server):
 
     @property
     def has_other_access(self) -> bool:
-        return self.sandbox != self.wanted_sandbox()
+        return self.sandbox != self.wanted_sandbox() or (self.port.works_for_a_run and self.has_forge_token)
+
+    @property
+    def has_forge_token(self) -> bool:
+        """It was started before `abg forge add` said what that variable holds."""
+        tokens, process = environment.forge_keys(os.environ), self.port.agent.link.process
+        return bool(tokens and process and tokens & processes.environment_of(process.pid).keys())
 
     def environment(self) -> dict[str, str]:
         return self.keys | environment.for_codex_session(self.port.pair)

@@ -91,8 +91,9 @@ class SessionServer(Server):
         for directory in (os.path.dirname(self.temp), self.temp, pair.socket_dir):
             make_private_dir(directory)
         self.access = port.access
-        env = keys_of(pair) | environment.without_github_keys(environment.for_codex_session(pair), self.access.env)
+        env = keys_of(pair) | environment.for_codex_session(pair)
         command = self.command_line(settings_for(port, self.temp, env))
+        env = environment.without_github_keys(env, self.access.env)
         with self.open_log() as log:
             running = session_processes.running(
                 pair, port.name, command, env=env, cwd=port.cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log
