@@ -1,5 +1,7 @@
 """What only GitHub has, and what the client does with any forge's limits. All against the stand-in."""
 
+import ssl
+import subprocess
 import time
 import types
 
@@ -9,6 +11,7 @@ from bridge.forge import http
 from protocol.forge import Repository
 from tests.forge.conftest import trouble
 from tests.harness.github import ALLOWANCE, Failure
+from tests.harness.programs import require
 
 
 @pytest.fixture
@@ -21,6 +24,26 @@ def clock(monkeypatch):
     clock = types.SimpleNamespace(ahead=0, time=lambda: time.time() + clock.ahead)
     monkeypatch.setattr(http, "time", clock)
     return clock
+
+
+def test_github_com_needs_no_set_up_and_is_reached_by_tls_through_a_proxy(github, clone, us, tmp_path):
+    """The proxy is the stand-in, so nothing leaves loopback."""
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=stand-in -addext"
+    names = "subjectAltName=DNS:github.com,DNS:api.github.com"
+    subprocess.run([require("openssl"), *request.split(), names, "-keyout", key, "-out", certificate], check=True)
+    github.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    github.tls.load_cert_chain(certificate, key)
+    clone.git("remote", "set-url", "origin", "git@github.com:ACME/Project.git")
+    clone.environ |= {"GH_TOKEN": github.token, "HTTPS_PROXY": github.address}
+    with trouble("refused", "SSL_CERT_FILE"):
+        clone.connect()
+
+    us = clone.connect(SSL_CERT_FILE=str(certificate))
+    assert us.check(branches=["topic"]) == [] and us.repository == Repository("https://github.com", github.name)
+    us.push("topic", commit := clone.commit({"b.txt": "b\n"}), lease=None)
+    assert us.open_pull("topic", "main", "Topic", "").head == commit
+    assert github.tunnels == {"api.github.com:443", "github.com:443"}
 
 
 def test_what_is_unchanged_costs_nothing_and_a_new_page_is_not_missed(github, clone, us):

@@ -5,6 +5,7 @@ that does not describe, such as when an ETag changes, follows GitHub's documenta
 """
 
 import base64
+import contextlib
 import hashlib
 import itertools
 import json
@@ -194,6 +195,7 @@ class GitHub(People):
         super().__init__(dir)
         self.requests, self.failures, self.faults, self.write_times = [], [], [], []
         self.spent, self.hides_check_runs, self.log_host, self.lock = 0, False, None, threading.Lock()
+        self.tls, self.tunnels = None, set()
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.server.forge, self.address = self, f"http://127.0.0.1:{self.server.server_port}"
         threading.Thread(target=self.server.serve_forever, args=(0.05,), daemon=True).start()
@@ -443,6 +445,7 @@ class Handler(BaseHTTPRequestHandler):
             and (size := int(self.rfile.readline(), 16)) + len(end := self.rfile.read(size + 2)) > 2
         ):
             body += end[:-2]
+        self.path = API * (self.headers["Host"] == "api.github.com") + self.path
         with forge.lock:
             try:
                 status, headers, content = forge.serve(self.command, self.path, self.headers, body)
@@ -456,6 +459,15 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
     do_POST = do_PATCH = do_GET
+
+    def do_CONNECT(self):
+        """As a proxy, it answers for every host itself, under the certificate in `tls`."""
+        self.send_response(200)
+        self.end_headers()
+        self.server.forge.tunnels.add(self.path)
+        with contextlib.suppress(OSError), self.server.forge.tls.wrap_socket(self.connection, True) as inner:
+            Handler(inner, self.client_address, self.server)
+        self.close_connection = True
 
     def log_message(self, *_):
         pass
