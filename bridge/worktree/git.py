@@ -159,9 +159,6 @@ class Git(NamedTuple):
         rows = (record.partition("\t") for record in self.stream("ls-tree", "-r", "-z", *options, tree))
         return ((path, fields[:6], fields.split()[2]) for fields, _, path in rows)
 
-    def entries(self, tree: str) -> dict[str, tuple[str, str]]:
-        return {path: (mode, id) for path, mode, id in self.rows(tree)}
-
     def paths(self, tree: str) -> Iterator[str]:
         return self.stream("ls-tree", "-r", "-z", "--name-only", tree)
 

@@ -13,7 +13,6 @@ from bridge.fleet.ssh.project import Project
 from bridge.worktree import refs
 from bridge.worktree.ancestry import MAIN_BRANCHES
 from bridge.worktree.errors import TreeError
-from bridge.worktree.git import SUBMODULE
 from bridge.worktree.repository import Repository
 from protocol.errors import Refused
 
@@ -172,8 +171,8 @@ def submodules(repository: Repository, tips: list[str]) -> dict[str, list[str]]:
     """The commits that each has in these tips, in their order."""
     found: dict[str, list[str]] = {}
     for tip in dict.fromkeys(tips):
-        for path, (mode, commit) in repository.git.entries(tip).items():
-            if mode == SUBMODULE and commit not in found.setdefault(path, []):
+        for path, commit in repository.git.submodules(tip).items():
+            if commit not in found.setdefault(path, []):
                 found[path].append(commit)
     return found
 
