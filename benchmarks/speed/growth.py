@@ -83,7 +83,7 @@ def measure_time(root: str, files: int = 20_000) -> Iterator[Row]:
 
     seconds, cpu, git_seconds, git_cpu = (large - small for large, small in zip(both(files), both(0), strict=True))
     yield Row(f"What {files:,} files add to a task", seconds, "s", git_seconds, "to plain git", 2)
-    yield Row("The same in CPU time", cpu, "s", git_cpu, "to plain git", 2)
+    yield Row("The same in CPU time", cpu, "s", git_cpu, "to plain git")
 
 
 def cost(root: str, tasks: int, files: int, edited: int) -> Cost:
