@@ -6,7 +6,20 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 
-from benchmarks.speed import backlog, catching_up, dumps, files, growth, history, queue, relay, starts, tokens, web
+from benchmarks.speed import (
+    backlog,
+    catching_up,
+    dumps,
+    files,
+    growth,
+    history,
+    queue,
+    relay,
+    starts,
+    tokens,
+    web,
+    workers,
+)
 from benchmarks.speed.table import HEADER, Row
 from bridge.runtime.replay import ROOT
 from bridge.standins import network
@@ -26,6 +39,7 @@ PARTS: dict[str, Callable[..., Iterator[Row]]] = {
     "backlog": backlog.measure_time,
     "backlog-growth": growth.measure_tasks,
     "backlog-memory": backlog.measure_real,
+    "workers": workers.measure,
 }
 
 network.isolate()

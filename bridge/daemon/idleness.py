@@ -15,11 +15,10 @@ class Idleness:
         self.seq = 0
 
     def is_working(self) -> bool:
-        # Without Codex, its mail waits as well on disk as in a running daemon.
-        owed = pending_work.work_owed(self.service.engine.state, time.time())
-        # A fleet's tasks may well need no Codex on this machine.
-        problem = None if self.service.fleet.is_needed.is_set() else self.service.codex.problem
-        return bool(owed) and not (problem and problem.code == "codex_missing")
+        # Without Codex, its mail waits as well on disk as in a running daemon. Tasks may have other builders.
+        problem = self.service.codex.problem
+        owed = pending_work.task_work_owed if problem and problem.code == "codex_missing" else pending_work.work_owed
+        return bool(owed(self.service.engine.state, time.time()))
 
     def reason_to_exit(self) -> str:
         service, state = self.service, self.service.engine.state

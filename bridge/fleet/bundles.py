@@ -94,6 +94,9 @@ class Bundles:
                 self._release_spent(commit)
             if self.mirror:
                 self._check_out(commit)
+        if self.mirror:  # Each bundle leaves a pack, and nobody else runs git here.
+            with contextlib.suppress(TreeError):
+                repository.git.disarmed().run("gc", "--auto", "--quiet")
         return True
 
     def _received(self, *filters: str) -> dict[str, str]:

@@ -17,8 +17,8 @@ def require_client() -> None:
     if not has_client():
         raise Refused(
             "no_extra",
-            "This needs the extra `workers`. Install abg again with it, as in `pip install '.[workers]'` in its "
-            "source, or add `nats-py` to its environment.",
+            "This needs the extra `workers`. Install abg again with it, as in `pipx install --force '.[workers]'` in "
+            "its clone.",
         )
 
 

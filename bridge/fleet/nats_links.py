@@ -34,7 +34,8 @@ class Channels:
 
     async def send(self, peer: str, frame: bytes) -> None:
         if len(frame) >= FRAME_BYTES:
-            raise ValueError(f"A frame of {len(frame)} bytes is too long.")
+            logger.error("A frame of %d bytes is too long for %s.", len(frame), peer)
+            raise Unavailable("the frame is too long")
         await self.session(peer).send(frame)
 
     async def fetch(self, peer: str, commit: str) -> None:

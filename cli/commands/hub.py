@@ -78,7 +78,7 @@ def invite(
 
 @app.command()
 def revoke(name: Name, as_json: Json = False) -> None:
-    """Cut a worker off. Its tasks go to others.
+    """Cut a worker off. Its tasks go to others after `timers.workerSeconds`.
 
     Example: `abg hub revoke w1`
     """

@@ -37,6 +37,7 @@ class Night(Fleet):
     def __init__(self, system_tools):
         super().__init__(system_tools)
         self.home.env["AGENTBRIDGE_WORKER_SECONDS"] = str(WORKER_SECONDS)
+        self.home.env["AGENTBRIDGE_IDLE_SHUTDOWN_MS"] = "2000"
         self.tasks = []
 
     def write(self, *after):
@@ -107,5 +108,7 @@ class Night(Fleet):
         assert sorted(added) == [f"{task}.txt" for task in self.tasks]
         assert sorted(event["task"] for event in self.events("task.ended", outcome="approved")) == self.tasks
         assert set(git("log", "--format=%ae %ce", "HEAD..night")) == {"t@example.org"}
+        lives = [event for event in self.events() if event["type"] == "run.ended" or event.get("reason") == "idle"]
+        assert lives[0]["type"] == "run.ended", "home, which has no agent of its own, left in the midst of the run"
         self.home.abg("log", "verify")
         return git("show", *(f"night:{task}.txt" for task in self.tasks))

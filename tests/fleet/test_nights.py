@@ -14,6 +14,7 @@ import pytest
 
 from bridge.fleet import broker, records
 from bridge.standins.script import CallTool, Shell
+from store.files import lock_holder
 from tests.crashes.nights import FEWEST_MERGE_KILLS, GIT_SHIM
 from tests.fleet.night import WORKER_SECONDS, Night, events_of
 from tests.harness.project import done, waiting
@@ -98,17 +99,17 @@ def test_the_real_agents_build_and_review_on_a_worker_with_no_more_rights_than_i
 
 @pytest.mark.soak
 def test_a_worker_is_killed_before_its_claim(night):
-    night.write("")
+    night.write("", "t1")
     w1 = night.worker("w1")
-    night.home.abg("pause")
-    run = night.run()
-    night.wait_for_event("worker.heard", worker="w1")
+    (hold := night.home.home / "hold").touch()
+    run = night.run("--permissions", "all", check="while [ -e ~/hold ]; do sleep 0.05; done")
+    night.wait_for_event("check.started", purpose="merge")
     w1.power_off()
-    night.home.abg("continue")
-    night.wait_for_event("task.offered", worker="w1")
+    hold.unlink()
+    night.wait_for_event("task.offered", task="t2", worker="w1")
     night.worker("w2")
-    assert night.builders(run) == ["w2"]
-    assert causes(night) == [("t1", "lapsed")] and not night.events("task.granted", worker="w1")
+    assert (night.builders(run), causes(night)) == (["w1", "w2"], [("t2", "lapsed")])
+    assert not night.events("task.granted", task="t2", worker="w1")
 
 
 @pytest.mark.soak
@@ -230,17 +231,19 @@ def test_home_is_killed_after_each_git_command_of_a_merge(night):
     gate.open()
     night.wait_for_event("task.delivered", w1)
     steps = ("task.fetched", "task.received", "merge.began", "check.finished", "merge.intended", "task.ended")
+    (lock,) = home.state.glob("bridges/*/daemon.lock")
     progress, number, kills = None, 0, 0
     while not night.events("worktree.removed"):
         reached = len({event["type"] for event in night.events()} & {*steps})
         progress, number = reached, number + 1 if reached == progress else 1
         count.write_text(f"{number}\n")
         home.abg("start", check=False)
-        night.wait_for(lambda: not count.read_text() or night.events("worktree.removed"))
-        kills += not count.read_text()
+        night.wait_for(lambda: not lock_holder(lock) or night.events("worktree.removed"))
+        kills += not lock_holder(lock)
     count.write_text("")
     home.abg("start")
     assert (night.builders(), causes(night)) == (["w1"], [])
+    print(f"{kills} kills")
     assert kills >= FEWEST_MERGE_KILLS and len(w1.codex_script.inputs()) == 1
 
 
