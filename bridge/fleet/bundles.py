@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from bridge.worktree import checkout, disk
 from bridge.worktree.errors import TreeError, explained
 from bridge.worktree.git import Git, empty_repository
+from bridge.worktree.refs import KEPT_REFS
 from bridge.worktree.repository import Repository
 from store.files import sync_directory, write_atomically
 from store.pairs import Pair
@@ -20,7 +21,7 @@ from store.pairs import Pair
 # Apart from `refs/abg`, whose refs are taken to be there for good.
 RECEIVED_REFS = "refs/abg-received"
 # By then a task's commit is on a branch, or was refused.
-KEEP_SECONDS = 7 * 24 * 3600
+KEEP_SECONDS = 30 * 24 * 3600
 # A base that is older than so many commits only makes the bundle larger.
 MOST_HAVES = 1000
 COMMIT = r"[0-9a-f]{40}|[0-9a-f]{64}"
@@ -109,6 +110,12 @@ class Bundles:
             since = re.search(r"/(\d+)-", ref)
             if id != newest and (ref in within or (since and time.time() - int(since[1]) > KEEP_SECONDS)):
                 self.repository.delete_ref(ref, id)
+        if self.mirror:  # Home has what was delivered, and has long had the rest built again.
+            form = "--format=%(refname) %(objectname) %(committerdate:unix)"
+            rows = self.repository.git.line("for-each-ref", form, KEPT_REFS, "refs/heads/abg")
+            for ref, id, made_at in map(str.split, rows.splitlines()):
+                if time.time() - int(made_at) > KEEP_SECONDS:
+                    self.repository.delete_ref(ref, id)
 
     def _check_out(self, commit: str) -> None:
         """The project's settings and instructions are read from its checkout."""

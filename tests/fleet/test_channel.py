@@ -196,6 +196,20 @@ def test_a_bundle_that_is_unsound_leaves_nothing_behind(tmp_path, project):
     assert sorted((project / ".git").rglob("*")) == before
 
 
+def test_a_worker_lets_go_of_old_tasks_branches(tmp_path, project, monkeypatch):
+    home, worker = (Bundles(pair, mirror=bool(index)) for index, pair in enumerate(pairs_of(tmp_path, project)))
+    there, path = worker.repository.top, str(tmp_path / "bundle")
+    git(there, "branch", "abg/t2-new", commit(there, {"new": b""}))
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-01-01T00:00:00")
+    for branch in ("abg/t1-old", "owners"):
+        git(there, "branch", branch, commit(there, {"old": branch.encode()}))
+    home.create(path, base := git(project, "rev-parse", "HEAD"), [])
+    worker.take(path, base, [])
+    assert worker.keep(base) and {"abg/t1-old", "abg/t2-new", "owners"} - {*worker.repository.branches()} == {
+        "abg/t1-old"
+    }
+
+
 def test_home_cannot_lead_a_worker_out_of_its_repository(tmp_path, project):
     at_home, on_worker = pairs_of(tmp_path, project / "app")
     described = portability.describe(at_home)

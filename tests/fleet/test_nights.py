@@ -232,18 +232,18 @@ def test_home_is_killed_after_each_git_command_of_a_merge(night):
     night.wait_for_event("task.delivered", w1)
     steps = ("task.fetched", "task.received", "merge.began", "check.finished", "merge.intended", "task.ended")
     (lock,) = home.state.glob("bridges/*/daemon.lock")
-    progress, number, kills = None, 0, 0
+    progress, number = None, 0
     while not night.events("worktree.removed"):
         reached = len({event["type"] for event in night.events()} & {*steps})
         progress, number = reached, number + 1 if reached == progress else 1
         count.write_text(f"{number}\n")
         home.abg("start", check=False)
-        night.wait_for(lambda: not lock_holder(lock) or night.events("worktree.removed"))
-        kills += not lock_holder(lock)
+        # Of two commands at once, one may write the count back after the other has killed.
+        night.wait_for(lambda: not (count.read_text() and lock_holder(lock)) or night.events("worktree.removed"))
     count.write_text("")
     home.abg("start")
     assert (night.builders(), causes(night)) == (["w1"], [])
-    print(f"{kills} kills")
+    print(kills := len(night.events("daemon.started")) - 2, "kills")
     assert kills >= FEWEST_MERGE_KILLS and len(w1.codex_script.inputs()) == 1
 
 
