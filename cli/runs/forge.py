@@ -81,7 +81,9 @@ async def gather(pair: Pair, state: State, order: control.Order, asked: ForgeCho
         if base:
             order = await with_base(pair, forge, order, base, notes)
             order = replace(order, terms=replace(order.terms, draft=asked.draft))
-            if into and not pull:
+            if pull and pull.request:
+                await check_open(forge, pull.request.number)
+            elif into and not pull:
                 await check_branch(pair, forge, order, branch)
         return Found(order, offers, notes)
     finally:
@@ -125,6 +127,12 @@ async def with_base(pair: Pair, forge: Forge, order: control.Order, base: str, n
             f"Your checkout has commits that {base} on the forge lacks. The pull requests are built without them."
         )
     return replace(order, terms=replace(order.terms, kind="worktree", pr=base, base=tip))
+
+
+async def check_open(forge: Forge, number: int) -> None:
+    """The forge is asked, since the log may be a day behind."""
+    if (request := (await forge.pulls([number])).get(number)) and request.state == "closed":
+        raise Refused("bad_branch", f"{request.url} is closed. Reopen it there, or give --into another name.")
 
 
 async def check_branch(pair: Pair, forge: Forge, order: control.Order, branch: str) -> None:

@@ -19,7 +19,7 @@ from tests.simulation.checkers import of, require
 from tests.simulation.disk import FORMAT, SETUP, TESTS, work_in
 
 ACTS = 40
-CALM_SECONDS = 6 * 3600
+CALM_SECONDS, CALM_EVENTS = 6 * 3600, 10_000
 # Every text that no agent may see has this word.
 UNTRUSTED = "UNTRUSTED"
 WRITES = ("push", "open_pull", "edit_pull", "answer")
@@ -148,7 +148,9 @@ class ForgeNight:
         watch = self.world.watch
         history = history_of(Record(n, 0, e) for n, e in enumerate(watch.events, 1) if isinstance(e, HISTORY_EVENTS))
         order = self.forge.order(watch.state, history, self.into, watch=self.watches and self.world.stormy)
-        if not self.world.person.link.pending:
+        pull = watch.state.forge.pull_for(self.into)
+        is_closed = pull and pull.request and self.forge.requests[pull.request.number].state == "closed"
+        if not (is_closed or self.world.person.link.pending):
             self.world.person.ask(replace(order, checks=self.checks, jobs=2))
 
     def attend(self):
@@ -223,11 +225,15 @@ def texts_of(event):
     return [getattr(event, "spec", ""), getattr(event, "text", ""), *said]
 
 
+def no_comment_is_heard_twice(watch):
+    heard = [comment.id for began in of(watch, pulls.RoundBegan) for comment in began.comments]
+    require(len(heard) == len(set(heard)), "once", f"a comment went to the builder twice: {heard}")
+
+
 def nothing_is_made_twice(watch):
     forge = watch.world.forge.forge
     require(max(forge.answers.values(), default=0) <= 1, "once", f"a comment has several answers: {forge.answers}")
-    heard = [comment.id for began in of(watch, pulls.RoundBegan) for comment in began.comments]
-    require(len(heard) == len(set(heard)), "once", f"a comment went to the builder twice: {heard}")
+    no_comment_is_heard_twice(watch)
     state, names = State(), watch.names
     for event in watch.events:
         if isinstance(event, tasks.TaskAdded):
@@ -274,6 +280,8 @@ def play(world):
     night.order()
     for _ in range(ACTS):
         world.run_for(world.between(5, 300))
+        no_comment_is_heard_twice(world.watch)
+        no_strangers_text_reaches_an_agent(world.watch)
         night.act()
         if world.chance(0.4):
             night.attend()
@@ -295,7 +303,8 @@ def calm(world, night):
     """Until the same command once more finds nothing to do."""
     world.has_habits, deadline, quiet = False, world.now + CALM_SECONDS, 0
     world.person.ask(control.StopRun())
-    while world.now < deadline and quiet < 2:
+    last_event = world.watch.state.seq + CALM_EVENTS
+    while world.now < deadline and world.watch.state.seq < last_event and quiet < 2:
         world.run_for(1)
         if all(run.stalled for run in world.watch.state.runs.values()):
             night.tidy()

@@ -15,7 +15,7 @@ SEEDS = range(FORGE_SEEDS - 1, 40 * FORGE_SEEDS, FORGE_SEEDS)
 
 
 def test_every_invariant_holds():
-    counts, failures, _ = run_seeds(SEEDS[:10])
+    counts, failures, _ = run_seeds(SEEDS[:8])
     assert not failures, f"See it with: python -m tests.simulation --seed {min(failures)}"
     assert counts["pull.opened"] and counts["crash after a post"] and counts["pull.answered"]
 

@@ -48,14 +48,12 @@ def is_still_asked(state: State, pull: Pull, wish: control.Watching) -> bool:
     return is_listed or not (pull.is_over or state.forge.is_withdrawn(pull))
 
 
-def check(state: State, order: control.Order, into: str, has_new_tasks: bool) -> None:
+def check(state: State, order: control.Order, into: str) -> None:
     forge, pull = state.forge, state.forge.pull_for(into)
     if pull and not pull.is_over and (order.rebase or order.drop):
         raise Refused(
             "bad_branch", f"{pull.name} has the commits of {into}, and nothing is pushed by force. Change it there."
         )
-    if pull and pull.state == "closed" and order.terms.pr and has_new_tasks:
-        raise Refused("bad_branch", f"{pull.name} was closed, and is not opened again. Give --into another name.")
     named = order.forge.repository if order.forge else None
     if named and forge.repository and named != forge.repository and any(task.terms.pr for task in state.tasks.values()):
         raise Refused(

@@ -59,7 +59,7 @@ class Preview:
         self.admitted += [self.admit(chosen.existing.get(item.name), item) for item in items]
         self.reset = self.reset if self.needs_branch else None
         self.check_room()
-        for_pulls.check(state, order, chosen.into, has_new_tasks=any(each.task is None for each in self.admitted))
+        for_pulls.check(state, order, chosen.into)
         self.take_notes()
 
     @property
