@@ -96,3 +96,31 @@ def test_a_night_of_issues_and_the_day_after(sandbox, forge, builder, reviewer):
     for words in ("STRANGE", "HIDDEN", SECRET, forge.token):
         assert not models.ever_saw(builder, words) and not models.ever_saw(reviewer, words)
     assert "private.txt" not in forge.git("log", "--all", "--name-only")
+
+
+@pytest.mark.soak
+def test_a_branch_of_files_follows_a_persons_commit_and_a_conflict_with_it_is_settled(sandbox, forge):
+    need_a_sandbox(sandbox)
+    models = Models(sandbox)
+    write(sandbox, {f"specs/{name}.md": f"# {name}\n\n{criteria(name)}" for name in ("a", "b")})
+    make_repository(sandbox)
+    forge.adopt(sandbox)
+    sandbox.env |= {"AGENTBRIDGE_FORGE_SECONDS": "1", "AGENTBRIDGE_CI_START_SECONDS": "1"}
+
+    def person_commits():
+        sandbox.wait_for(forge.pulls, timeout=60)
+        forge.commit("night", {"b.txt": "mine\n"})
+        return Shell("echo theirs > b.txt")
+
+    works(models, "Build task t1", "t1", "echo a > a.txt", "Wrote a.")
+    models.on("Build task t2", person_commits, CallTool("report_done", {"task_id": "t2", "summary": "Wrote b."}), "Ok.")
+    works(models, "conflict markers", "t2", "echo both > b.txt", "Kept both.")
+    works(models, "never asked", "t2", "true", "")  # For its second review.
+    run = Run(sandbox, "specs", "--pr", "--into", "night", "--jobs", "1", "--check", "says:true")
+    sandbox.wait_for(lambda: run.process.poll() is not None, timeout=150)
+    status, result = run.end()
+    assert (status, [pull["ci"] for pull in result["pulls"]]) == (0, ["none"]) and "no CI has reported" in run.progress
+    assert forge.git("log", "--format=%s", "main..night").splitlines() == ["b", "A person's commit", "a"]
+    assert (
+        forge.git("show", "night:b.txt") == "both" and git(sandbox, "rev-parse", "night") == forge.branches()["night"]
+    )

@@ -17,9 +17,10 @@ from protocol import control
 from protocol.events.attention import EntryKind
 from protocol.events.tasks import Check, Limits, ParkCause
 from store.pairs import pair_at
-from tests.core.driver import CRITERIA, NIGHT, TESTS, Driver
+from tests.core.driver import CRITERIA, NIGHT, TESTS
 from tests.core.tasks.test_controls import planned
 from tests.core.tasks.test_proof import while_checks_run
+from tests.core.tasks.test_pulls import Night
 from tests.releases.surface import parse, root_command
 
 
@@ -165,10 +166,18 @@ def unstarted(pair):
     pair.do(control.StartRun((control.Item("b", "Spec.", CRITERIA, "b", (draft,)),), terms=NIGHT))
 
 
+def parents(pair):
+    pair.forge.file("Three", blockers=[pair.forge.file("One"), pair.forge.file("Two")])
+    pair.order()
+    pair.land("t1")
+    pair.land("t2")
+    pair.forge.squash(pair.number("t1"))  # As the entry asks. Nothing has looked since.
+
+
 STORIES = (
     round_limit, check_limit, no_report, no_verdict, unsettled, dependency, plan, check_unavailable, setup_failed,
     red_base, merge_blocked, no_change, too_big, follow_up_limit, allowance, restarts, unfinished, unstarted,
-    *map(asking, ("question", "input", "permission", "blocked", "login")),
+    parents, *map(asking, ("question", "input", "permission", "blocked", "login")),
 )  # fmt: skip
 
 
@@ -176,12 +185,13 @@ STORIES = (
 def test_each_command_that_is_offered_settles_its_entry(story, tmp_path):
     project, choice, offered = pair_at(str(tmp_path), "main", str(tmp_path / "state")), 0, [None]
     while choice < len(offered):
-        story(pair := Driver(tmp_path / f"{choice}.db"))
+        story(pair := Night(tmp_path / f"{choice}.db"))
         [entry] = [each for each in waiting(project, pair.state, True) if each.kind == story.__name__]
         if story not in (follow_up_limit, unfinished):
             assert {entry.task, *entry.blocks} == set(pair.state.tasks), "it accounts for every stuck task"
         offered = [entry.command, *entry.other_commands]
         pair.do(typed(offered[choice]))
+        pair.serve()
         left = [(each.kind, each.id) for each in waiting(project, pair.state, True)]
         assert (entry.kind, entry.id) not in left, offered[choice]
         pair.log.db.close()

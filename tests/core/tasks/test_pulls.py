@@ -30,8 +30,8 @@ class Night(driver.Driver):
 
     pair = PAIR
 
-    def __init__(self, **settings):
-        super().__init__(**settings)
+    def __init__(self, path=None):
+        super().__init__(path)
         self.forge, self.on_commit = Forge(self.files), []
         self.pulls = Pulls(self, self.connect)
 
