@@ -254,7 +254,9 @@ def all_is_seen_through(watch):
     """Each pull request that is still asked for is green on its base or its parent, with every comment answered."""
     state, forge = watch.state, watch.world.forge.forge
     given_up = {event.pull for event in of(watch, pulls.RoundDropped) if not event.settled}
-    for pull in state.forge.pulls.values():
+    # One that was closed, and whose issue has got another since, is no longer ours if somebody reopens it.
+    asked = (pull for pull in state.forge.pulls.values() if pull.into or any(map(state.forge.issue_of, pull.parts)))
+    for pull in asked:
         if pull.request and forge.current(pull.request.number).state == "open" and not state.forge.is_withdrawn(pull):
             request = forge.current(pull.request.number)
             require((pull.head, pull.ci.verdict) == (request.head, "passed"), "pulls", f"{pull.name} is not green")
