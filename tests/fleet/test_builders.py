@@ -85,3 +85,9 @@ def test_a_workers_task_becomes_a_pull_request_and_is_fixed_after_ci(sandbox, fo
         assert run.end()[0] == 0, run.progress
         assert forge.git("show", f"{head()}:hello.txt") == "hello" and forge.git("rev-parse", f"{head()}~") == first
         assert len(events_of(sandbox, "task.received", worker="w1")) == 2
+
+
+def test_with_no_hub_a_run_that_would_build_nothing_is_refused(sandbox):
+    make_repository(sandbox)
+    refused = sandbox.abg("run", "spec.md", "--local-jobs", "0", check=False)
+    assert refused.returncode == 1 and "nothing would be built. There is no hub" in refused.stderr
