@@ -130,6 +130,10 @@ def too_big(pair):
     pair.finish("t1", files={"data.bin": "huge"})
 
 
+def no_worker(pair):
+    pair.run("a", "b<a", checks=(Check("tests", "pytest --password [secret 1]"),), local_jobs=0)
+
+
 def follow_up_limit(pair):
     pair.configure(follow_ups=0)
     pair.add()
@@ -175,9 +179,9 @@ def parents(pair):
 
 
 STORIES = (
-    round_limit, check_limit, no_report, no_verdict, unsettled, dependency, plan, check_unavailable, setup_failed,
-    red_base, merge_blocked, no_change, too_big, follow_up_limit, allowance, restarts, unfinished, unstarted,
-    parents, *map(asking, ("question", "input", "permission", "blocked", "login")),
+    no_worker, round_limit, check_limit, no_report, no_verdict, unsettled, dependency, plan, check_unavailable,
+    setup_failed, red_base, merge_blocked, no_change, too_big, follow_up_limit, allowance, restarts, unfinished,
+    unstarted, parents, *map(asking, ("question", "input", "permission", "blocked", "login")),
 )  # fmt: skip
 
 
