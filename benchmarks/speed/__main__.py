@@ -52,3 +52,5 @@ for part in sys.argv[1:] or PARTS:
     with tempfile.TemporaryDirectory(prefix="abg-bench-", dir="/var/tmp") as root:
         for row in PARTS[name](root, *map(int, size)):
             print(row, flush=True)
+if not sys.argv[1:]:
+    print("\nThe rows on quota are simulated: `make bench-budget` prints them.")
