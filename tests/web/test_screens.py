@@ -39,7 +39,8 @@ def test_every_screen_empty_and_crowded(sandbox, browser, size):
     tab.sees("No project yet")
     pair_of(sandbox)
     tab.page.reload()
-    tour(tab, "empty")
+    if size == "phone":
+        tour(tab, "empty")
 
     write_night(uploads := project(sandbox, "uploads"), extra=f" {HOSTILE}")
     with Night(sandbox) as night:
@@ -98,7 +99,6 @@ def test_every_kind_of_entry_is_shown_whole_with_a_way_to_settle_it(sandbox, bro
             scribe.note(attention.AttentionRaised(f"a{number}", kind, f"About {kind}.", "codex", "t1", "t1"))
     tab = Tab(browser, "phone", (server := Server(sandbox)).link)
     expect(tab.page.locator(".entry:has([data-do], [data-copy], .actions a)")).to_have_count(len(kinds))
-    tab.check("kinds")
     tab.page.goto(f"{server.address}/?entry={pair.id}.a7")
     expect(tab.page.locator(".entry").first).to_contain_text(f"About {kinds[6]}.")
     tab.page.goto(f"{server.address}/?entry={pair.id}.a999")

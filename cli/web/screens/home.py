@@ -17,6 +17,8 @@ from protocol.errors import Refused
 
 # Of the tasks that ended well and call for no caution. The board has the rest.
 LISTED_TASKS = 8
+# With those that do. The rest are counted, so that a long night does not slow the first screen.
+MOST_TASKS = 20
 # A project that has been still for longer is only named, and its tasks are not read.
 STILL_SECONDS = 30 * 24 * 3600
 # The parts of a run's bar, in order, by the board's groups.
@@ -67,12 +69,14 @@ def night(project: Project) -> Html:
     offered = [task for task in tasks if task.pull and task.pull.state in ("unopened", "open")]
     ended = [task for task in ended if task.id not in {each.id for each in offered}]
     notable = [task for at, task in enumerate(ended) if at < LISTED_TASKS or any(task_words.cautions(task))]
+    unlisted = f"{len(notable) - MOST_TASKS:,} more ended with a caution: `{project.pair.command('report')}` has all."
     blocks = [
         *(progress(project, run) for run in project.state.runs.values()),
         *(branch(project, each) for each in harvest.branches if each.merged),
         pull_requests(project, offered),
         rows(project, "At work", [task for task in tasks if task.running and not task.needs_you]),
-        rows(project, "Finished", notable),
+        rows(project, "Finished", notable[:MOST_TASKS]),
+        notable[MOST_TASKS:] and h("div", h("p.caution", inline(unlisted))),
     ]
     return h(
         "section.project",

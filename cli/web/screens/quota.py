@@ -86,7 +86,7 @@ def chart(series: Series, pauses: list[Pause]) -> Html:
     figure = h("p.figure", h("b", used.split()[0]), " used") if series.reset else h("p.figure", "No fresh reading")
     plot = h(
         "svg",
-        Html(page.plot(series, pauses, "now")),
+        Html(page.plot(series, pauses, present="")),
         viewBox=page.VIEW_BOX,
         role="img",
         aria_label=f"{series.label}: {used}",
