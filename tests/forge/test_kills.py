@@ -78,8 +78,10 @@ class Night:
         self.run.end()
         self.start()
         assert self.run.end()[0] == 0, self.run.progress
-        # An edit sets the same text again, which makes nothing.
-        assert {write: count for write, count in self.tries.items() if count != 2 + (write[0] == "edit")} == {}
+        # An edit makes nothing. It may be sent again, or give way to a later one, as when Gitea moves a child itself.
+        edits = {write for write in self.tries if write[0] == "edit"}
+        assert [write for write, count in self.tries.items() if (count > 3 if write in edits else count != 2)] == []
+        assert all(pull["head"]["sha"][:12] in pull["body"] for pull in self.forge.pulls())
         return collections.Counter(write[0] for write in self.tries)
 
 
