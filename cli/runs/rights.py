@@ -72,5 +72,6 @@ def described(access: Access) -> str:
 def withheld(access: Access) -> Iterator[str]:
     """Name the withheld variables, but for the agents' own keys, which nobody expects a check to get."""
     names = credentials.secret_variables(os.environ, (*access.env, *credentials.AGENTS_KEYS))
-    if names := [name for name in names if name in os.environ and name not in CLAUDE_SESSION]:
+    unpassable = {*CLAUDE_SESSION, *forge_keys(os.environ)}
+    if names := [name for name in names if name not in unpassable]:
         yield f"Withheld from checks and the agents' commands, as secret: {', '.join(names)}. `--env NAME` passes one."
