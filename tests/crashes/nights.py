@@ -36,7 +36,8 @@ KINDS = ("daemon", "follower", "mcp", "claude", "codex", "check", "git", "everyt
 GIT_SHIM = """#!/bin/sh
 {git} "$@"
 status=$?
-if [ -s {count} ] && grep -qaz '^daemon$' /proc/$PPID/cmdline; then
+# The lock is for two that end at once.
+if grep -qaz '^daemon$' /proc/$PPID/cmdline && exec 9>{count}.lock && flock 9 && [ -s {count} ]; then
   left=$(($(cat {count}) - 1))
   if [ $left = 0 ]; then : > {count}; kill -9 $PPID; else echo $left > {count}; fi
 fi

@@ -99,7 +99,7 @@ class Night(Fleet):
 
     def builders(self, run=None):
         """Once the run has ended well: who built each task, each of which was merged exactly once."""
-        self.wait_for_event("run.ended")
+        self.wait_for(lambda: any(not event.get("stalled") for event in self.events("run.ended")))
         if run:
             assert run.end()[0] == 0, self.describe()
         git = lambda *words: self.home.run("git", *words).stdout.split()  # noqa: E731

@@ -14,7 +14,6 @@ import pytest
 
 from bridge.fleet import broker, records
 from bridge.standins.script import CallTool, Shell
-from store.files import lock_holder
 from tests.crashes.nights import FEWEST_MERGE_KILLS, GIT_SHIM
 from tests.fleet.night import WORKER_SECONDS, Night, events_of
 from tests.harness.project import done, waiting
@@ -231,15 +230,21 @@ def test_home_is_killed_after_each_git_command_of_a_merge(night):
     gate.open()
     night.wait_for_event("task.delivered", w1)
     steps = ("task.fetched", "task.received", "merge.began", "check.finished", "merge.intended", "task.ended")
-    (lock,) = home.state.glob("bridges/*/daemon.lock")
     progress, number = None, 0
+
+    def is_parked():
+        return len(night.events("task.parked")) > len(night.events("task.unparked"))
+
     while not night.events("worktree.removed"):
         reached = len({event["type"] for event in night.events()} & {*steps})
         progress, number = reached, number + 1 if reached == progress else 1
         count.write_text(f"{number}\n")
         home.abg("start", check=False)
-        # Of two commands at once, one may write the count back after the other has killed.
-        night.wait_for(lambda: not (count.read_text() and lock_holder(lock)) or night.events("worktree.removed"))
+        night.wait_for(lambda: not count.read_text() or night.events("worktree.removed") or is_parked())
+        if is_parked():  # Five deaths in a row at one job call for the person, as on one machine.
+            count.write_text("")
+            assert "times in a row" in night.events("attention.raised")[-1]["text"]
+            home.abg("continue", "t1")
     count.write_text("")
     home.abg("start")
     assert (night.builders(), causes(night)) == (["w1"], [])
