@@ -7,7 +7,7 @@ GEMINI := @google/gemini-cli@0.72.0
 OPENAPI := @octokit/openapi@24.0.0
 AXE := axe-core@4.14.1
 
-.PHONY: demo acp-agents axe github-openapi test test-quick test-install test-latest lint soak bench bench-budget screenshot
+.PHONY: demo acp-agents axe github-openapi test test-quick test-install test-latest lint soak bench bench-budget screenshot commands
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -71,3 +71,6 @@ bench-budget: .venv/.run
 
 screenshot: .venv/.test
 	$(BIN)/python -m tests.screenshot
+
+commands: .venv/.test
+	$(BIN)/python -m tests.commands_page

@@ -8,10 +8,10 @@ import re
 from pathlib import Path
 
 import pytest
-import typer.main
 
 from cli import app
-from tests.releases.surface import shown_usages
+from tests import commands_page
+from tests.releases.surface import root_command, shown_options, walk
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,19 +21,12 @@ EVERYWHERE = {"--pair", "--help", "--on", "--send-included"}
 PASSING_THROUGH = ("abg claude", "abg codex", "abg resume")
 
 
-def walk(command, name):
-    for word, child in getattr(command, "commands", {}).items():
-        yield f"{name} {word}", child
-        yield from walk(child, f"{name} {word}")
-
-
-COMMANDS = dict(walk(typer.main.get_command(app.build()), "abg"))
+COMMANDS = dict(walk(root_command(), "abg"))
 
 
 @functools.cache
 def flags_of(name):
-    options = [parameter for parameter in COMMANDS[name].params if not getattr(parameter, "hidden", False)]
-    return {flag for option in options for flag in option.opts if flag.startswith("--")}
+    return {flag for option in shown_options(COMMANDS[name]) for flag in option.opts if flag.startswith("--")}
 
 
 def command_in(line):
@@ -41,10 +34,14 @@ def command_in(line):
     return next((name for name in names if name in COMMANDS), None)
 
 
-def test_the_reference_lists_every_command_with_exactly_its_flags():
-    listed = {command_in(usage): set(re.findall(FLAG, usage)) for usage in shown_usages()}
-    runnable = [name for name, command in COMMANDS.items() if flags_of(name) or not hasattr(command, "commands")]
-    assert listed == {name: flags_of(name) for name in runnable}
+def test_the_reference_of_commands_is_what_the_program_says():
+    assert commands_page.PAGE.read_text() == commands_page.render(), "Run `make commands`."
+
+
+def test_the_reference_of_commands_names_every_flag_in_lines_that_can_be_read():
+    page = commands_page.PAGE.read_text()
+    assert {flag for name in COMMANDS for flag in flags_of(name)} <= set(re.findall(FLAG, page))
+    assert [line for line in page.splitlines() if len(line) > 220] == []
 
 
 def prose(page):

@@ -1,4 +1,4 @@
-"""A task as a value, which is also what `--json` prints. docs/watching.md says what each field holds."""
+"""A task as a value, which is also what `--json` prints. docs/json.md says what each field holds."""
 
 from typing import Literal
 

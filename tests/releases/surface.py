@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from pathlib import Path
 
 import msgspec
@@ -13,42 +12,45 @@ from bridge.config import keys
 from cli import app
 from tests.releases import pins
 
-COMMANDS_PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
-
 
 def root_command():
     return typer.main.get_command(app.build())
 
 
-def shown_usages():
-    """Each command as the manual shows it, with the groups of shared flags written out."""
-    page = COMMANDS_PAGE.read_text()
-    groups = dict(re.findall(r"^\| \[([A-Z]+)\]\S* \| `(.+?)`", page, re.M))
-    usages = re.findall(r"^\| `(abg .+?)`", page, re.M)
-    return [re.sub(r"\[([A-Z]+)\]", lambda found: groups.get(found[1], found[0]), usage) for usage in usages]
+def walk(command, name):
+    for word, child in getattr(command, "commands", {}).items():
+        yield f"{name} {word}", child
+        yield from walk(child, f"{name} {word}")
+
+
+def shown_options(command):
+    return [p for p in command.params if p.opts[0].startswith("-") and not p.hidden]
+
+
+def runnable_commands():
+    """By name, all but the groups that only hold other commands. The manual is written from these."""
+    commands = walk(root_command(), "abg")
+    return {name: command for name, command in commands if shown_options(command) or not hasattr(command, "commands")}
 
 
 def shown_command_lines():
-    return dict.fromkeys(map(tuple, command_lines(root_command(), shown_usages())))
+    commands = runnable_commands().items()
+    return dict.fromkeys(tuple(line) for name, command in commands for line in command_lines(command, name.split()[1:]))
 
 
-def command_lines(command, usages, words=()):
-    """A line for each flag that the manual shows for each command, and for each word that it takes."""
-    usage = next((usage for usage in usages if re.match(rf"abg {' '.join(words)}($| [^a-z])", usage)), "")
+def command_lines(command, words):
+    """A line for each flag that the manual shows for the command, and for each word that it takes."""
     arguments = [p for p in command.params if not p.opts[0].startswith("-")]
     least = [values_of(p)[0] for p in arguments if p.required]
-    if usage:
-        yield [*words, *least]
-        for index, argument in enumerate(arguments):
-            before = [values_of(p)[0] for p in arguments[:index]]
-            after = least[index + 1 :]
-            yield from ([*words, *before, *[v] * (1 + (argument.nargs < 0)), *after] for v in values_of(argument))
-        for option in (p for p in command.params if p not in arguments and any(f"[{o}" in usage for o in p.opts)):
-            for flag in (*option.opts, *option.secondary_opts):
-                uses = [[flag]] if option.is_flag else [[flag, value] for value in values_of(option)]
-                yield from ([*words, *least, *use * (1 + option.multiple)] for use in uses)
-    for name, child in getattr(command, "commands", {}).items():
-        yield from command_lines(child, usages, (*words, name))
+    yield [*words, *least]
+    for index, argument in enumerate(arguments):
+        before = [values_of(p)[0] for p in arguments[:index]]
+        after = least[index + 1 :]
+        yield from ([*words, *before, *[v] * (1 + (argument.nargs < 0)), *after] for v in values_of(argument))
+    for option in shown_options(command):
+        for flag in (*option.opts, *option.secondary_opts):
+            uses = [[flag]] if option.is_flag else [[flag, value] for value in values_of(option)]
+            yield from ([*words, *least, *use * (1 + option.multiple)] for use in uses)
 
 
 def values_of(parameter):
