@@ -54,7 +54,8 @@ def grouped(command):
 def command_row(name, command):
     arguments = [(value_of(p), p.required) for p in command.params if not p.opts[0].startswith("-")]
     words = [value if required or value.startswith("[") else f"[{value}]" for value, required in arguments]
-    flags = [f"[{spelled(o)}]" for o in shown_options(command) if not o.rich_help_panel and o.opts != ["--json"]]
+    own = [option for option in shown_options(command) if not option.rich_help_panel and option.opts != ["--json"]]
+    flags = [spelled(option) if option.required else f"[{spelled(option)}]" for option in own]
     # What is passed on to another program stands last.
     usage = " ".join(sorted([name, *words, *flags], key=lambda word: word.startswith(("[-- ", "[ARGS"))))
     return row(f"`{usage}`" + (f" and {GROUPED}" if grouped(command) else ""), first_sentence(command.help))

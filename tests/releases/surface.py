@@ -42,6 +42,8 @@ def command_lines(command, words):
     """A line for each flag that the manual shows for the command, and for each word that it takes."""
     arguments = [p for p in command.params if not p.opts[0].startswith("-")]
     least = [values_of(p)[0] for p in arguments if p.required]
+    needed = [word for p in shown_options(command) if p.required for word in (p.opts[0], values_of(p)[0])]
+    words = [*words, *needed]
     yield [*words, *least]
     for index, argument in enumerate(arguments):
         before = [values_of(p)[0] for p in arguments[:index]]
