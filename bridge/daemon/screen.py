@@ -25,7 +25,7 @@ from store.pairs import Pair
 PROSE = {
     *("text", "answer", "summary", "note", "checkpoint", "background", "spec", "title", "body"),
     *("reason", "error", "cause", "detail", "problem", "warnings", "output", "hint", "command", "diff", "news"),
-    *("commit_message", "subjects", "description", "log"),
+    *("commit_message", "subjects", "description", "log", "grant", "trouble"),
 }
 # A result is taken only for the very job that is due.
 UNTOUCHED = "job"

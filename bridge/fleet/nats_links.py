@@ -2,10 +2,12 @@
 
 import contextlib
 import logging
+import os
 import re
 from collections.abc import Awaitable, Callable
 
 import anyio
+import msgspec
 from anyio.to_thread import run_sync
 
 from bridge.fleet import hub_server, places, portability, records
@@ -20,6 +22,8 @@ from store.pairs import Pair
 LOOK_SECONDS = 1
 # Between tries of what the person may have to mend first.
 PATIENCE_SECONDS = 20
+# In JSON: not within a longer path, though perhaps after an escaped line break, tab or colour.
+PATH_START = rb"(?:(?<![\w.-])|(?<=\\[nrt])|(?<=\dm))"
 
 Logins = dict[str, records.Login]
 
@@ -138,6 +142,9 @@ class WorkerLink(Channels):
         super().__init__(pair)
         self.project, self.login, self.allowance = project, membership.login, membership.allowance
 
+    async def send(self, peer: str, frame: bytes) -> None:
+        await super().send(peer, without_paths(frame, self.pair))
+
     def reserve(self, count: int, /) -> int:
         return places.reserve(self.pair.base, self.pair.dir, count, self.allowance.jobs)
 
@@ -148,3 +155,11 @@ class WorkerLink(Channels):
     async def logins(self) -> Logins:
         """A worker whose `abg worker join` has ended is no longer one, however that ended."""
         return {} if lock_holder(records.worker_file(self.pair.base, "join.lock")) is None else {HOME: self.login}
+
+
+def without_paths(frame: bytes, pair: Pair) -> bytes:
+    """Prompts and checks name places on this machine, with its owner's name, and home may publish what they say."""
+    for path, name in ((os.path.expanduser("~"), b"~"), (pair.base, b"$AGENTBRIDGE_STATE_DIR")):
+        if spelled := re.escape(msgspec.json.encode(os.path.realpath(path).rstrip("/"))[1:-1]):
+            frame = re.sub(PATH_START + spelled + rb"(?![\w-])", name, frame)
+    return frame
