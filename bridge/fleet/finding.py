@@ -28,10 +28,10 @@ def hub_in_use(base: str) -> records.Hub | None:
     return hub if hub and not hub.stopped and (hub.workers or hub.revoked) else None
 
 
-def has_hub(pair: Pair) -> bool:
-    """Whether a new run may count on workers."""
-    hub = hub_in_use(pair.base)
-    return bool(hub and hub.workers) and not os.path.exists(records.post_file(pair))
+def hub_for(pair: Pair) -> records.Hub | None:
+    """The one that a new run may count on, if only for workers that are invited later."""
+    hub = records.load(records.hub_file(pair.base), records.Hub)
+    return hub if hub and not hub.stopped and not os.path.exists(records.post_file(pair)) else None
 
 
 def find_link(pair: Pair) -> Link | None:

@@ -62,7 +62,7 @@ class Transfers:
             with broker.failing_as_unavailable():
                 answer = await self.upload(want)
         except Refused as refusal:
-            answer = Answer(refusal=str(refusal))
+            answer = Answer(delay=str(refusal)) if refusal.code == "disk_full" else Answer(refusal=str(refusal))
         except Unavailable as error:
             answer = Answer(delay=str(error))
         return msgspec.json.encode(answer)

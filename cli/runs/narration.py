@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection
 
 from bridge.core.budget import pacing
+from bridge.core.fleet import places
 from bridge.core.state import BRIDGE, HUMAN, State, title
 from bridge.core.tasks import cautions
 from bridge.views import pulls as pull_views
@@ -43,7 +44,7 @@ def narrate(event: object, state: State, family: Collection[str]) -> str:
     if isinstance(event, tasks.TaskEnded) and event.commit and not is_new_work(state, event):
         return ""
     return (
-        of_fleet(event)
+        of_fleet(event, state)
         or of_forge(event, state, family)
         or of_task(event)
         or of_files(event)
@@ -123,7 +124,7 @@ def of_files(event: object) -> str:
     return ""
 
 
-def of_fleet(event: object) -> str:
+def of_fleet(event: object, state: State) -> str:
     match event:
         case fleet.TaskGranted():
             without = f" Its owner does not allow {listed(event.withheld)}." if event.withheld else ""
@@ -132,7 +133,7 @@ def of_fleet(event: object) -> str:
             return f"Task {event.task} leaves {event.worker}. {excerpt(event.reason) or TAKEN_BACK[event.cause]}"
         case fleet.WorkReceived():
             return f"The work on {event.task} has come from {event.worker}."
-        case fleet.WorkerSeen(presence="missing"):
+        case fleet.WorkerSeen(presence="missing") if any(task.machine == event.worker for task in places.away(state)):
             return f"The worker {event.worker} cannot be reached."
     return ""
 

@@ -115,7 +115,7 @@ def briefing(proposal: Proposal) -> Iterator[str]:
     if terms.kind != "review":
         yield f"Permissions: {rights.described(terms.access)}."
     yield from rights.withheld(terms.access)
-    yield from workers.briefing(proposal.order)
+    yield from workers.briefing(proposal.pair, proposal.order)
     if workers.builds_here(proposal.order):
         yield payers.describe(payers.payers(proposal.pair, members(proposal), access_of(proposal)))
 

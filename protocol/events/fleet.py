@@ -17,7 +17,8 @@ TakeBackCause = Literal["lapsed", "gone", "forgotten", "refused", "kept"]
 class AccountUse(Value, frozen=True):
     """One machine's `steps` on an account, those that are `waiting` to begin, and the `room` that it reckons with.
 
-    Machines know that they share the account by when its windows reset, so no name of it has to leave any of them.
+    Machines know that they share the account by when its windows reset and by the percentage that is used of its
+    `week`, so no name of it has to leave any of them.
     """
 
     account: str
@@ -25,6 +26,7 @@ class AccountUse(Value, frozen=True):
     steps: int = 0
     waiting: int = 0
     room: dict[str, int] = {}
+    week: int = 0
 
 
 class Capacity(Value, frozen=True):

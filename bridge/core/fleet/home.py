@@ -31,7 +31,7 @@ def follow_leases(state: State, now: float) -> Steps:
             yield from return_if_needed(state, task, lease)
         elif lease.stage == "offered":
             yield from watch_offer(state, task, lease, now)
-        elif state.board.fleet.workers[lease.worker].presence == "gone" and lease.stage != "fetched":
+        elif is_lost(state, task, lease):
             yield from take_back(state, task, "gone")
         else:
             if task.parked == "merge_blocked" and lease.stage == "fetched" and next(new_texts(task, lease), None):
@@ -42,6 +42,12 @@ def follow_leases(state: State, now: float) -> Steps:
         is_due = task.running and task.step == "building" and not pace.is_under_way(task)
         if is_due and task.id not in state.board.fleet.hires and not places.has_place(state, task):
             yield TaskSuspended(task.id)  # It ran only to be merged, and now needs a builder.
+
+
+def is_lost(state: State, task: Task, lease: Lease) -> bool:
+    """Nobody else would build a task that has stopped, so its worker has until the next run to come back."""
+    is_gone = state.board.fleet.workers[lease.worker].presence == "gone"
+    return is_gone and lease.stage != "fetched" and (task.running or not task.halted)
 
 
 def take_back(state: State, task: Task, cause: events.TakeBackCause, reason: str = "") -> Steps:
@@ -103,7 +109,7 @@ def return_if_needed(state: State, task: Task, lease: Lease) -> Steps:
 def give_out(state: State, now: float) -> Steps:
     """After home has filled its own places."""
     fleet = state.board.fleet
-    load = Counter(task.machine for task in places.away(state) if task.running and not task.delivered)
+    load = Counter(task.machine for task in places.at_work(state))
     free = []
     for name, worker in sorted(fleet.workers.items(), key=lambda each: load[each[0]]):
         is_free = worker.presence == "present" and load[name] < worker.capacity.places

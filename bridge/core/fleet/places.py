@@ -11,6 +11,11 @@ def away(state: State) -> Iterator[Task]:
     return (task for task in map(state.tasks.__getitem__, state.board.fleet.leases) if task.machine)
 
 
+def at_work(state: State) -> Iterator[Task]:
+    """Those that take up a worker's place, as far as home has heard."""
+    return (task for task in away(state) if task.running and not task.delivered)
+
+
 def has_place(state: State, task: Task) -> bool:
     """Beside its run's `--jobs`: among the worker's places, or the run's `--local-jobs`."""
     fleet, run = state.board.fleet, state.runs.get(task.run)
@@ -46,5 +51,6 @@ def waits_for_home(state: State, run: Run) -> bool:
 
 def is_awaited(state: State) -> bool:
     """Whether a worker is at work for this machine, or has yet to hear something."""
-    leases = state.board.fleet.leases
-    return any((task.running and not task.parked) or leases[task.id].unheard for task in away(state))
+    fleet = state.board.fleet
+    may_hear = (lease for lease in fleet.leases.values() if fleet.workers[lease.worker].presence != "gone")
+    return any(task.running and not task.parked for task in away(state)) or any(lease.unheard for lease in may_hear)

@@ -19,16 +19,21 @@ from protocol.quota import FIVE_HOUR, WEEKLY
 
 # Home's name among the machines. It comes last.
 HERE = "~"
+# By how much of the week two readings of one account may differ, since one of them may be hours old.
+WEEK_POINTS = 20
 Uses = dict[str, tuple[AccountUse, ...]]
 
 
 def own_use(state: State, now: float) -> Iterator[AccountUse]:
     for account, side in state.ledger.sides.items():
         if reading := side.own.latest or side.probe:
-            resets = {name: window.reset_epoch for name, window in reading.windows().items() if window.reset_epoch}
+            # The reset of a window that nobody has used moves on with the clock.
+            used = {name: each for name, each in reading.windows().items() if name in (WEEKLY, FIVE_HOUR) and each.util}
+            resets = {name: each.reset_epoch for name, each in used.items() if (each.reset_epoch or 0) > now}
+            week = round(used[WEEKLY].util) if WEEKLY in resets else 0
             waiting = sum(is_waiting(state, task, account, now) for task in state.working_tasks)
             steps = len(pace.agents_at_work(state, None, account))
-            yield AccountUse(account, resets, steps, waiting, side.pace.room if side.pace else {})
+            yield AccountUse(account, resets, steps, waiting, side.pace.room if side.pace else {}, week)
 
 
 def is_waiting(state: State, task: Task, account: str, now: float) -> bool:
@@ -42,9 +47,11 @@ def is_waiting(state: State, task: Task, account: str, now: float) -> bool:
 
 
 def is_same(use: AccountUse, other: AccountUse) -> bool:
-    """Two accounts whose windows reset at the same moment are paced as one, which costs only time."""
-    window = next((name for name in (WEEKLY, FIVE_HOUR) if name in use.resets and name in other.resets), "")
-    return use.account == other.account and bool(window) and same_window(use.resets[window], other.resets[window])
+    """Two accounts that agree in all of this are paced as one, which costs only time, and little since they agree."""
+    windows = use.resets.keys() & other.resets.keys()
+    if use.account != other.account or (WEEKLY in windows and abs(use.week - other.week) > WEEK_POINTS):
+        return False
+    return bool(windows) and all(same_window(use.resets[name], other.resets[name]) for name in windows)
 
 
 def uses(state: State, now: float) -> Uses:

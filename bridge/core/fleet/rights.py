@@ -38,7 +38,10 @@ def within(asked: Access, most: Access) -> Access:
     if asked.permissions == "all":
         return replace(most, serial_checks=serial)
     lists = {name: tuple(each for each in getattr(asked, name) if each in getattr(most, name)) for name in FLAGS}
-    return replace(asked, network=asked.network and most.network, serial_checks=serial, **lists)
+    permissions = most.permissions if asked.permissions == "ask" else asked.permissions
+    return replace(
+        asked, permissions=permissions, network=asked.network and most.network, serial_checks=serial, **lists
+    )
 
 
 def withheld(asked: Conditions, allowed: Allowed) -> Iterator[str]:

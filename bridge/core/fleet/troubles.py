@@ -7,6 +7,7 @@ from bridge.core.fleet import home, places
 from bridge.core.fleet.state import Worker
 from bridge.core.state import State
 from bridge.core.steps import Steps, elapsed
+from bridge.core.tasks import scheduling
 from bridge.core.tasks.endings import park, unpark
 from bridge.core.tasks.state import Task
 
@@ -15,6 +16,7 @@ ALONE_SECONDS = 60
 # Longer than all but the largest bundles take.
 SLOW_SECONDS = 600
 GIVE_UP = "To have a task built afresh, `abg task cancel` it and give the same `abg run` again."
+BUILD_HERE = "To build them here, give the same `abg run` with a higher --local-jobs."
 
 
 def call_for_help(state: State, now: float) -> Steps:
@@ -22,7 +24,8 @@ def call_for_help(state: State, now: float) -> Steps:
     for task in waiting:
         yield from park_if_unwanted(state, task, now)
     needy = [task for task in (*places.away(state), *waiting) if not (task.parked or task.halted)]
-    text = ((yield from why_alone(state, now)) or (yield from why_slow(state, needy, now))) if needy else ""
+    alone = (yield from why_alone(state, now)) if needy or lacks_a_place(state) else ""
+    text = alone or (yield from why_slow(state, needy, now))
     if [entry.text for entry in inbox.find(state.inbox, "hub")] != [text]:
         yield from inbox.clear(state, "hub")
         yield from inbox.put(state, "hub", text) if text else ()
@@ -36,6 +39,13 @@ def only_for_workers(state: State) -> Iterator[Task]:
                 yield task
 
 
+def lacks_a_place(state: State) -> bool:
+    """Whether a task would begin now, if `--local-jobs` left it room or a worker took it."""
+    busy = scheduling.busy_jobs(state)
+    first = {task.run: task for task in reversed(list(home.to_give(state)))}.values()
+    return any(scheduling.has_job(state, task, busy) and not places.has_place(state, task) for task in first)
+
+
 def why_alone(state: State, now: float) -> Steps:
     """Return why no worker serves, if that has lasted. One that holds a task tells of its trouble through that."""
     fleet, holders = state.board.fleet, {task.machine for task in places.away(state)}
@@ -46,7 +56,7 @@ def why_alone(state: State, now: float) -> Steps:
         return ""
     troubles = "".join(f"\n{name}: {capacity.trouble}" for name, capacity in present.items())
     text = f"Tasks wait, and no worker {'can work' if present else 'can be reached'}: see `abg hub status`."
-    return f"{text}{f' {GIVE_UP}' if holders else ''}{troubles}"[: inbox.TEXT_CHARACTERS]
+    return f"{text} {GIVE_UP if holders else BUILD_HERE}{troubles}"[: inbox.TEXT_CHARACTERS]
 
 
 def why_slow(state: State, tasks: list[Task], now: float) -> Steps:
@@ -60,7 +70,7 @@ def why_slow(state: State, tasks: list[Task], now: float) -> Steps:
         if is_on_its_way and (
             yield from elapsed(max(lease.since, task.phase.since, fleet.alone_since), SLOW_SECONDS, now)
         ):
-            return f"Task {task.id} is not getting through to or from {lease.worker}: see `abg hub status`. {GIVE_UP}"
+            return f"Task {task.id} is not getting through to or from {lease.worker}: see `abg logs`. {GIVE_UP}"
     return ""
 
 

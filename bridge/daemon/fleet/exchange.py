@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from bridge.core.commands import FromFleet
-from bridge.fleet.link import Link, Presence, Unavailable
+from bridge.fleet.link import HOME, Link, Presence, Unavailable
 from bridge.runtime.engine import Engine
 from protocol.errors import Refused
 from protocol.fleet import Frame, encode
@@ -131,13 +131,20 @@ class Exchange(Generic[Theirs]):
             self.tasks.start_soon(self.keep_fetching, key, self.fetches[key])
 
     async def keep_fetching(self, key: tuple[str, str], scope: anyio.CancelScope) -> None:
+        """Ever more seldom, since each try may send a whole bundle. Finished work outwaits a full disk at home."""
+        (peer, commit), wait = key, REPEAT_SECONDS
         with scope:
             while key not in self.fetched:
                 try:
-                    await self.link.fetch(*key)
+                    await self.link.fetch(peer, commit)
                     self.fetched[key] = ""
-                except Unavailable:
-                    await anyio.sleep(REPEAT_SECONDS if self.presences.get(key[0]) == "present" else math.inf)
-                except Refused as refusal:
-                    self.fetched[key] = str(refusal)
+                except (Unavailable, Refused) as error:
+                    if isinstance(error, Refused) and (peer == HOME or error.code != "disk_full"):
+                        self.fetched[key] = str(error)
+                    elif self.presences.get(peer) == "present":
+                        logger.warning("The commit %.12s has not come from %s: %s", commit, peer, error)
+                        await anyio.sleep(wait)
+                        wait = min(2 * wait, LONGEST_REPEAT_SECONDS)
+                    else:
+                        await anyio.sleep_forever()
             self.changed.set()

@@ -8,6 +8,7 @@ from bridge.core.fleet import assignments, bulletins, copies, facts, home, place
 from bridge.core.tasks import flow
 from bridge.daemon.fleet.home import Home
 from protocol import control
+from protocol.errors import Refused
 from protocol.events import fleet
 from protocol.events.files import MergeQueued
 from protocol.events.tasks import Terms
@@ -15,6 +16,7 @@ from protocol.fleet import Brief, Holding
 from tests.simulation.checkers import of
 from tests.simulation.disk import TESTS
 from tests.simulation.fleet import run
+from tests.simulation.fleet.broker import Link
 from tests.simulation.mornings import BRANCH
 from tests.simulation.orders import CRITERIA, Backlog
 from tests.simulation.stories import until
@@ -112,6 +114,22 @@ def a_worker_stays_away(world):
     world.join("w2")
     run.night(world)
     assert world.home.watch.ends["t1"].outcome == "approved"
+
+
+def test_finished_work_outwaits_a_full_disk_at_home_and_is_asked_for_ever_more_seldom(monkeypatch):
+    fetch, tries = Link.fetch, []
+
+    async def with_no_room(link, peer, commit):
+        if peer == "w1" and world.now < 1000:
+            tries.append(commit)
+            raise Refused("disk_full", "There is no room.")
+        await fetch(link, peer, commit)
+
+    monkeypatch.setattr(Link, "fetch", with_no_room)
+    with run.simulated(0) as world:
+        begin(world)
+        finish(world)
+        assert 1 < len(tries) < 15 and not of(world.home.watch, fleet.TaskTakenBack)
 
 
 def start_on_an_offer(plant):
