@@ -98,6 +98,7 @@ async def serve(pair: Pair) -> None:
         control_socket.close()
         if pair.killed:  # Now, since `abg kill` may not wait for the sessions to end.
             service.engine.tell(control.StopRun(reason="killed"))
+            await service.fleet.await_stop()
         tasks.cancel_scope.cancel()
     await shut_down(service)
 

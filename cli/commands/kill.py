@@ -1,17 +1,24 @@
 """`abg kill`."""
 
+import contextlib
+import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import typer
 
 from bridge.admin import lifecycle
+from bridge.core.fleet import places
+from bridge.fleet import records
+from bridge.runtime.replay import replay
+from bridge.views.phrases import listed
 from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json
 from cli.terminal import output
 from protocol.errors import Refused
 from store.pairs import Pair, all_pair_directories, base_dir, find_pair, inherited_pair, pairs_here
+from store.reader import Log
 
 PANEL = commands.ADMIN
 STOP_FAILED = 2
@@ -44,6 +51,12 @@ def command(
             output.note(f"abg: {error}")
         if not stopped and not errors:
             output.note("Nothing was running.")
+    for pair in pairs:
+        for machine, tasks in left_at_work(pair).items():
+            output.note(
+                f"{machine} has not heard of the stop, and may go on with {listed(tasks)}. "
+                "To end that, stop `abg worker join` there."
+            )
     if errors:
         raise typer.Exit(STOP_FAILED)
 
@@ -68,3 +81,13 @@ def stop(pair: Pair) -> bool | str:
         return str(refusal)
     except OSError as error:
         return f"Cannot read {pair.dir} ({error.strerror}): fix its permissions, then run this again."
+
+
+def left_at_work(pair: Pair) -> dict[str, list[str]]:
+    """By worker: the tasks that it has not said it has stopped."""
+    found: dict[str, list[str]] = {}
+    if os.path.exists(records.project_file(pair)):
+        with contextlib.suppress(Refused, OSError), Log(pair.log) as log:
+            for task in places.at_work(replay(log)):
+                found.setdefault(task.machine, []).append(task.id)
+    return found

@@ -1,5 +1,6 @@
 """The daemon's part in a fleet. `bridge.core.fleet` decides, and the `Link` carries the frames and the commits."""
 
+import contextlib
 import logging
 from collections.abc import Mapping
 
@@ -12,6 +13,9 @@ from bridge.runtime.engine import Engine
 from protocol.errors import Refused
 from protocol.events.base import Record
 from protocol.events.runs import RunStarted
+
+# Well within the time that `abg kill` leaves a daemon.
+STOP_SECONDS = 2
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +43,12 @@ class Fleet:
     def tick(self) -> None:
         if not self.is_needed.is_set() and places.has_business(self.engine.state) and self.look():
             self.is_needed.set()
+
+    async def await_stop(self) -> None:
+        """Once the daemon has gone, nobody would tell the workers that their run has ended."""
+        with anyio.move_on_after(STOP_SECONDS), contextlib.suppress(Refused):
+            while any(self.presences.get(task.machine) == "present" for task in places.at_work(self.engine.state)):
+                await self.engine.next_commit()
 
     def look(self) -> Link | None:
         try:
