@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from bridge.core import outages
+from bridge.core.fleet.state import is_elsewhere
 from bridge.core.state import State
 from bridge.runtime import replay
 from bridge.views import history, inbox, quota_series, status
@@ -169,13 +170,15 @@ def as_logged(pair: Pair, state: State) -> tuple[bool, dict[str, AgentStatus], l
 
 
 def doing(state: State, name: str, seen: AgentStatus) -> Doing:
-    paused = seen.state == "paused"
-    if state.agents[name].pause:
+    paused, step = seen.state == "paused", f"{seen.step} {seen.task}" if seen.step else ""
+    if is_elsewhere(name):
+        detail = step
+    elif state.agents[name].pause:
         detail = "on quota" if paused else "quota pause"
     elif status.is_paused_by_person(state, name):
         detail = "by you" if paused else "mail paused"
     elif outage := outages.of(state, name):
         detail = "login lost" if outage.cause == "login" else "provider fails"
     else:
-        detail = f"{seen.step} {seen.task}" if seen.step else ""
+        detail = step
     return Doing(**asdict(seen), name=name, detail=detail)

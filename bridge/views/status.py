@@ -1,9 +1,12 @@
 """Who is doing what, and what waits for the person."""
 
+from collections.abc import Iterator
+
 from msgspec import field
 
 from bridge.core import outages
 from bridge.core.fleet import places
+from bridge.core.fleet.state import AT
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import State
 from bridge.core.tasks.state import Run, Task
@@ -149,7 +152,38 @@ def since(state: State, name: str, word: str) -> float | None:
 
 def agents(state: State, running: bool) -> dict[str, AgentStatus]:
     """By name: the members, and the sessions of the open tasks. This takes the log's word for who is attached."""
-    return {name: agent_status(state, name, running and agent.link.attached) for name, agent in state.agents.items()}
+    here = {name: agent_status(state, name, running and agent.link.attached) for name, agent in state.agents.items()}
+    return here | dict(on_workers(state, running))
+
+
+def on_workers(state: State, running: bool) -> Iterator[tuple[str, AgentStatus]]:
+    """Of a worker's sessions, home knows the one whose move it is."""
+    fleet = state.board.fleet
+    for task in places.away(state):
+        lease, progress = fleet.leases[task.id], fleet.leases[task.id].progress
+        if not (progress.actor and (move := task.move) and (member := state.agents.get(move.member))):
+            continue
+        words = {
+            "away": not (running and fleet.workers[lease.worker].presence == "present"),
+            "off": not task.running,
+            "waiting": any(entry.traits.stops == "turn" and entry.task == task.id for entry in state.inbox.values()),
+            "paused": progress.quota_wait or progress.provider_wait,
+        }
+        word = next((word for word, holds in words.items() if holds), "busy")
+        seen = AgentStatus(
+            kind=member.profile.kind,
+            account=member.account,
+            role=move.role,
+            member=move.member,
+            task=task.id,
+            step=None if task.parked else task.step,
+            state=word,
+            since=task.phase.since if word == "busy" else None,
+            attached=word not in ("away", "off"),
+            queued=0,
+            unattended=False,
+        )
+        yield f"{progress.actor}{AT}{lease.worker}", seen
 
 
 def task_status(task: Task) -> TaskStatus:

@@ -24,6 +24,14 @@ def disk_full(dir: str) -> TreeError:
     )
 
 
+def on_worker(task: str, worker: str) -> TreeError:
+    return TreeError(
+        f"The files of task {task} are on the worker {worker}, and come here with its approval. "
+        f"`abg task diff {task}` shows them there.",
+        "on_worker",
+    )
+
+
 @contextlib.contextmanager
 def explained(dir: str) -> Iterator[None]:
     """Turn the system's errors about `dir` into ours."""

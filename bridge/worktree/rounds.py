@@ -7,6 +7,7 @@ import anyio
 from bridge.core.state import State
 from bridge.core.tasks.state import Task
 from bridge.runtime.past import ended_task
+from bridge.worktree.errors import on_worker
 from protocol.errors import Refused
 from protocol.events.files import ChangesSetAside, ReviewOpened, SnapshotTaken, TaskRebased
 from protocol.events.fleet import WorkReceived
@@ -25,7 +26,14 @@ class History(NamedTuple):
 
     whole: Span
     own: Span
-    rounds: list[Span]
+    rounds: list[Span | None]  # None for one whose snapshots have stayed on a worker.
+
+    def round(self, task: str, number: int) -> Span:
+        if number > len(self.rounds):
+            raise Refused("unknown_round", f"Task {task} has no round {number}: it has had {len(self.rounds)}.")
+        if span := self.rounds[number - 1]:
+            return span
+        raise Refused("on_worker", f"Round {number} of task {task} was built on a worker. Only the whole is here.")
 
 
 def find_task(pair: Pair, state: State, task_id: str) -> tuple[Task, TaskEnded | None]:
@@ -34,13 +42,11 @@ def find_task(pair: Pair, state: State, task_id: str) -> tuple[Task, TaskEnded |
 
 def history(log: Log, task: Task) -> History:
     if task.machine:
-        raise Refused(
-            "on_worker", f"The files of task {task.id} are on the worker {task.machine} until it is approved."
-        )
+        raise on_worker(task.id, task.machine)
     if not task.place.start:
         cause = "began before there were snapshots. `git diff` shows its work" if task.has_begun else "has not begun"
         raise Refused("no_snapshot", f"Task {task.id} {cause}.")
-    rounds, last, found = list[Span](), "", ""
+    rounds, last, found = list[Span | None](), "", ""
     for record in log.select(TaskStarted, SnapshotTaken, ReviewOpened, TaskRebased, WorkReceived):
         match event := record.event:
             case _ if event.task != task.id:
@@ -49,8 +55,8 @@ def history(log: Log, task: Task) -> History:
                 last = last if event.start == task.place.start and last else event.start
             case SnapshotTaken():
                 found = found or event.snapshot
-            case WorkReceived():  # The snapshots of its rounds have stayed on the worker.
-                rounds, last = [], event.start
+            case WorkReceived():
+                rounds, last = [None for _ in rounds], event.snapshot
             case TaskRebased():
                 last = event.snapshot
             case ReviewOpened():

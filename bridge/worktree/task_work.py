@@ -10,7 +10,7 @@ from bridge.core.admission.facts import Found
 from bridge.views.task_view import TaskView
 from bridge.worktree import changes, commits, format_1_hash, guarded
 from bridge.worktree.ancestry import MAIN_BRANCHES
-from bridge.worktree.errors import TreeError
+from bridge.worktree.errors import TreeError, on_worker
 from bridge.worktree.presence import Presence
 from bridge.worktree.trees import Trees
 from protocol.events.files import FileChange, GuardedChange
@@ -136,6 +136,8 @@ class TaskWork:
 
     def diff(self, view: TaskView, most: int = -1) -> str:
         """The work as a patch, cut at `most` bytes. Raises `TreeError` if its snapshots are gone."""
+        if view.machine and not (view.worktree or view.commit):
+            raise on_worker(view.id, view.machine)
         if not (view.start and view.snapshot):
             return ""
         return changes.patch(self.trees.store, view.start, view.snapshot, most)

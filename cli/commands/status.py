@@ -97,7 +97,8 @@ def tasks(state: State, report: Status) -> Iterator[str]:
     for task in begun[:LISTED_TASKS]:
         words = task_words.standing(standing(state, task))
         yield from labelled("Task", f"{task.id} {words}: {clip(task.spec.title, TITLE_CHARACTERS)}")
-        for name in task.crew.sessions.values() if task.running else ():
+        there = (name for name, agent in report.agents.items() if task.machine and agent.task == task.id)
+        for name in (*task.crew.sessions.values(), *there) if task.running else ():
             session = report.agents[name]
             yield from labelled("", f"{name}, its {session.role}: {', '.join(doing(session))}")
     if more := len(begun[LISTED_TASKS:]):

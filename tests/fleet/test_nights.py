@@ -75,6 +75,9 @@ def test_a_night_with_a_conflict_a_question_a_secret_and_clocks_that_are_days_ap
     assert set(night.builders(run)[:2]) == {"w1", "w2"}
     assert night.home.run("git", "show", "night:shared").stdout == "both\n"
     assert (len(night.events("task.returned")), causes(night)) == (1, [])
+    mended = night.events("task.returned")[0]["task"]
+    assert "built on a worker" in night.home.abg("task", "diff", mended, "--round", "2", check=False).stderr
+    assert not [host for host in (w1, w2) if str(host.root) in json.dumps(night.events())]
     assert any("[secret refresh_token]" in event["output"] for event in night.events("check.finished"))
     at_home = (path for path in night.home.root.rglob("*") if path.is_file() and not path.is_symlink())
     assert [path for path in at_home if SECRET.encode() in path.read_bytes()] == []  # The hub's store is there too.

@@ -38,12 +38,6 @@ def read(pair: Pair, task_id: str) -> tuple[Task, TaskEnded | None, rounds.Histo
         return task, end, rounds.history(log, task)
 
 
-def nth_round(task: Task, history: rounds.History, number: int) -> rounds.Span:
-    if number > len(history.rounds):
-        raise Refused("unknown_round", f"Task {task.id} has no round {number}: it has had {len(history.rounds)}.")
-    return history.rounds[number - 1]
-
-
 def diff(
     task_id: Id,
     number: Round = None,
@@ -55,7 +49,7 @@ def diff(
     Example: `abg task diff t1 --stat`
     """
     task, _, history = read(pair := selection.existing_pair(), task_id)
-    store, span = Trees(pair).store, nth_round(task, history, number) if number else history.whole
+    store, span = Trees(pair).store, history.round(task.id, number) if number else history.whole
     files = changes.between(store, *span)
     patch = b"" if stat else changes.exact_patch(store, *span)
     if as_json:
@@ -89,7 +83,7 @@ def undo(
     refuse_undo(pair, task, files, end)
     if number == 1 and task.terms.kind == "fix":
         raise Refused("wrong_step", f"Round 1 of task {task.id} has your own work, which it began with.")
-    span = nth_round(task, history, number) if number else history.own
+    span = history.round(task.id, number) if number else history.own
     ends = (span.old, span.new) if redo else (span.new, span.old)
     if not yes:
         confirm_undo(task, restore.undo(files.store, files.dir, *ends, dry_run=True), redo)

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import asdict
 
 from bridge.core.state import title
+from bridge.views import task_words
 from bridge.views.task_page import TONES, Section
 from bridge.views.task_view import OpenFinding, TaskView
 from bridge.worktree import file_diffs, rounds
 from bridge.worktree.changes import WHY_HIDDEN
-from bridge.worktree.errors import TreeError
+from bridge.worktree.errors import TreeError, on_worker
 from bridge.worktree.file_diffs import FileDiff, Line
 from bridge.worktree.trees import Trees
 from cli.web.access import hashed
@@ -39,7 +40,7 @@ def draw(
         key = task.id, task.start, task.snapshot, task.round, number, only
         files, note = project.kept("diff", key, lambda: read(project, task, number, only)), "No file has changed."
     except (Refused, TreeError) as error:
-        files, note = [], f"Its files are on {task.machine}." if task.machine and not task.outcome else str(error)
+        files, note = [], " ".join([str(error), *task_words.files_in_brief(task)])
     warnings = {row.code: row.warning for section in about for row in section.rows if row.warning}
     findings, large, drawn = findings_of(task, number), dict[str, Callable[[], Html]](), []
     # Those that decide what the checks prove come first.
@@ -55,13 +56,12 @@ def draw(
 
 
 def read(project: Project, task: TaskView, number: int, only: str) -> list[FileDiff]:
+    if task.machine and not (task.worktree or task.commit):
+        raise on_worker(task.id, task.machine)
     span = rounds.Span(task.start or "", task.snapshot or "")
     if number:
         with Log(project.pair.log) as log:
-            spans = rounds.history(log, rounds.find_task(project.pair, project.state, task.id)[0]).rounds
-        if number > len(spans):
-            raise Refused("unknown_round", f"Task {task.id} has no round {number}.")
-        span = spans[number - 1]
+            span = rounds.history(log, rounds.find_task(project.pair, project.state, task.id)[0]).round(task.id, number)
     return file_diffs.between(Trees(project.pair).store, *span, PATCH_BYTES, only)
 
 
@@ -79,7 +79,7 @@ def choices(project: Project, task: TaskView, chosen: int | None) -> Child:
         h("a", name, href=address_of(project, task.id, round=number), aria_current=number == chosen and "true")
         for number, name in enumerate(names)
     )
-    return (count > 1 or chosen != 0) and h("nav.choices", links, aria_label="Rounds")
+    return ((count > 1 and not task.machine) or chosen != 0) and h("nav.choices", links, aria_label="Rounds")
 
 
 def totals(files: Sequence[FileDiff]) -> Html:

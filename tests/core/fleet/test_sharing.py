@@ -5,9 +5,11 @@ from msgspec.structs import replace
 
 from bridge.core import commands, sessions
 from bridge.core.budget.costs import StepCosts
+from bridge.core.fleet import facts
 from bridge.core.pending_work import work_owed
 from bridge.core.tasks import jobs, pace
-from bridge.views import task_words
+from bridge.views import status, task_words
+from bridge.views.dashboard import doing
 from bridge.views.task_page import task_page
 from protocol import control
 from protocol.events import fleet, tasks
@@ -126,6 +128,39 @@ def test_a_late_result_is_refused_and_its_worker_stops(home):
     assert [(each.machine, each.cause) for each in home.view("t1").attempts] == [("w1", "gone"), ("w2", None)]
 
 
+def test_a_stopped_task_waits_for_its_worker_until_the_next_run(home):
+    w1, _ = home.join("w1"), home.join("w2")
+    home.say_and_talk(control.StopRun(home.run("a", "b")))
+    home.lose("w1"), home.lose("w2")
+    home.do(control.NoteTask("t1", "Mind it."))
+    assert not home.found(fleet.TaskTakenBack) and not work_owed(home.state, home.now)
+    home.find_again("w1")
+    home.run("a", "b")
+    assert [each.task for each in home.found(fleet.TaskTakenBack)] == ["t2"]
+    assert len(w1.found(fleet.TaskTaken, task="t1")) == 1
+
+
+def test_a_workers_sessions_are_among_the_agents(home):
+    def seen():
+        there = status.on_workers(home.state, True)
+        return [(name, each.role, each.state, doing(home.state, name, each).detail) for name, each in there]
+
+    w1 = home.join()
+    home.run("a")
+    assert seen() == [("codex-t1@w1", "builder", "busy", "building t1")]
+    w1.build(task="t1")
+    home.talk()
+    home.lose("w1", seconds=9)
+    assert seen() == [("claude-t1@w1", "reviewer", "away", "reviewing t1")]
+
+
+def test_an_owner_who_no_longer_allows_asking_is_obeyed_without_home(home):
+    w1 = home.join(access=Access("ask"))
+    home.run("a", permissions="ask")
+    w1.do(commands.FromFleet(facts.Share(replace(w1.allowed, access=Access("sandbox")), 1, ())))
+    assert sessions.access_of(w1.state, "codex-t1").permissions == "sandbox"
+
+
 def test_a_task_gets_only_the_rights_that_the_owner_allows_even_later(home):
     w1 = home.join(access=Access("sandbox", network=True, env=("A",)))
     asked = Access("sandbox", network=True, env=("A", "B"), writable=("/x",))
@@ -178,6 +213,16 @@ def test_with_no_worker_in_reach_the_person_is_told_for_as_long_as_that_lasts(ho
     assert home.waiting() == ["hub"] and work_owed(home.state, home.now)
     home.join()
     assert home.machines() == {"t1": "w1"} and not home.waiting()
+
+
+@pytest.mark.parametrize(("jobs_", "entries"), [(12, ["hub"]), (2, [])])
+def test_so_are_they_if_home_builds_fewer_than_its_jobs_for_want_of_one(home, jobs_, entries):
+    home.run("a", "b", "c", jobs=jobs_, local_jobs=2)
+    home.begin("codex-t1"), home.begin("codex-t2")
+    home.wait(61)
+    assert home.waiting() == entries and all("--local-jobs" in each.text for each in home.state.inbox.values())
+    home.join()
+    assert not home.waiting()
 
 
 def test_so_are_they_of_a_worker_that_cannot_work_and_of_a_task_that_never_arrives(home):
@@ -234,6 +279,25 @@ def test_machines_on_one_account_take_turns_and_one_on_another_does_not(home):
     home.run("b", "c", "d", "e", "f", terms=terms)
     assert len(at_work(w3)) == 2 and len(at_work(w1, w2)) == 1, home.machines()
     assert not w3.state.ledger.sides["codex"].shared
+
+
+@pytest.mark.parametrize(
+    ("five_hour", "weekly", "is_shared"),
+    [
+        pytest.param((33, 7201), (41, 299_999), True, id="a second apart"),
+        pytest.param((80, 60), (30, 300_000), True, id="read hours ago"),
+        pytest.param((0, 18_000), (40, 300_000), True, id="read before its first use"),
+        pytest.param((30, 10_800), (40, 300_000), False, id="only the week matches"),
+        pytest.param((30, 7200), (99, 300_000), False, id="begun together, and spent apart"),
+    ],
+)
+def test_an_account_is_known_by_all_that_is_read_of_it(home, five_hour, weekly, is_shared):
+    w1, w2 = home.join("w1"), home.join("w2")
+    w1.reads("codex", five_hour=(30, 7200), weekly=(40, 300_000))
+    w2.reads("codex", five_hour=five_hour, weekly=weekly)
+    w2.wait(61)
+    home.run("a")
+    assert home.machines() == {"t1": "w1"} and bool(w2.state.ledger.sides["codex"].steps_elsewhere) == is_shared
 
 
 def test_steps_that_wait_on_several_machines_begin_one_at_a_time(home):
