@@ -1,6 +1,7 @@
 """`abg forge`."""
 
 import os
+import re
 from typing import Annotated
 
 import typer
@@ -29,6 +30,14 @@ def add(
     Example: `abg forge add https://git.example.com --key GITEA_TOKEN`
     """
     address, variable = forges.address_of(url), forges.variable_of(key)
+    # A forge seldom lies two directories deep, and then the address of its API says so.
+    if address.count("/") > 3 and "/api/v" not in url:
+        front = re.sub(r"/[^/]+/[^/]+(/(issues|pulls?|src|tree|blob)(/.*)?)?$", "", address)
+        raise Refused(
+            "usage",
+            f"That is a repository's address, and this needs its forge's: `abg forge add {front} --key {variable}`. "
+            "If the forge itself lies there, put /api/v1 after it.",
+        )
     with telling_the_daemons():
         replaced = forges.save(address, variable)
     if as_json:

@@ -31,6 +31,7 @@ def test_adding_a_forge_and_checking_its_token(team, github):
     assert "Plain HTTP" in refusal("forge", "add", "http://git.example.com", "--key", KEY)
     for mistake in (["https://me:hush@git.example.com", "--key", KEY], ["git.example.com", "--key", "KEY=hush"]):
         assert (said := refusal("forge", "add", *mistake)) and "hush" not in said
+    assert f"`abg forge add {github.address} --key {KEY}`" in refusal("forge", "add", f"{github.url}.git", "--key", KEY)
     team.abg("forge", "add", f"{github.address}/api/v3/", "--key", KEY)
     assert team.abg_json("forge", "list")["forges"] == [{"url": github.address, "key": KEY, "set": True}]
     assert finding(team).startswith(f"ok The token from {KEY} can push to {github.url}")
