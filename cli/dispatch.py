@@ -71,6 +71,10 @@ def route(arguments: list[str]) -> int:
             from bridge.daemon import detach
 
             return detach.main(directory)
+        case ["revive", directory]:
+            from bridge.admin import watchdog
+
+            return watchdog.revive(pair) if (pair := load_pair(directory)) else 0
         case ["over-ssh", seconds] if seconds.isdecimal():
             from bridge.fleet.ssh import serving
 

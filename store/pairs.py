@@ -270,6 +270,8 @@ def register(pair: Pair) -> None:
             make_private_dir(directory)
         if (known := load_pair(pair.dir)) is None:
             write_record(pair)
+        if visitors_option and visitors_option != last_visitors_option(pair):
+            write_atomically(pair.path("visitor"), os.fsencode(visitors_option))
     except OSError as error:
         raise unwritable(pair, error) from None
     if known and directory_mark(known.cwd) not in ("", recorded_mark(known)):
@@ -277,6 +279,15 @@ def register(pair: Pair) -> None:
             write_record(known)
         except OSError:  # The mark only helps to find the pair after a move.
             pass
+
+
+def last_visitors_option(pair: Pair) -> str:
+    """For the daemon, which outlives their command. Empty unless the pair is run from another machine."""
+    try:
+        with open(pair.path("visitor"), "rb") as file:
+            return os.fsdecode(file.read())
+    except OSError:
+        return ""
 
 
 def unwritable(pair: Pair, error: OSError) -> Refused:

@@ -19,7 +19,7 @@ from protocol.events.process import DaemonStopped, WatchdogRestarted
 from protocol.framing import decode_frame
 from store import spool
 from store.files import remove
-from store.pairs import Pair
+from store.pairs import Pair, last_visitors_option
 from store.reader import Log
 
 # Whoever was using a pair this recently is about to start it again, or is at work on it by hand.
@@ -36,21 +36,29 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def visit(pair: Pair, dry_run: bool) -> Verdict:
+def visit(pair: Pair, dry_run: bool, quiet_seconds: float = QUIET_SECONDS) -> Verdict:
     """Never raises, so that one broken pair costs the others nothing."""
     try:
-        verdict = judge(pair)
+        verdict = judge(pair, quiet_seconds)
         if dry_run or verdict.action == "none":
             return verdict
         with maintenance.exclusive(pair):
-            return act(pair, judge(pair))
+            return act(pair, judge(pair, quiet_seconds))
     except Refused as refusal:
         return Verdict("none" if refusal.code == "maintenance_running" else "failed", str(refusal))
     except OSError as error:
         return Verdict("failed", f"Cannot use {error.filename or pair.dir} ({error.strerror}): fix its permissions.")
 
 
-def judge(pair: Pair) -> Verdict:
+def revive(pair: Pair) -> int:
+    """For the keeper of a daemon that has just ended. Nobody reads its output."""
+    if (verdict := visit(pair, dry_run=False, quiet_seconds=0)).action == "failed":
+        logs.note(pair, text := f"The daemon has ended, and cannot start again. {verdict.reason}")
+        call_person(pair, text, dict(os.environ))
+    return 0
+
+
+def judge(pair: Pair, quiet_seconds: float) -> Verdict:
     if pair.killed:
         return Verdict("none", "it was stopped with `abg kill`")
     if client.daemon_pid(pair) is not None:  # The kernel's word. One that is slow to answer is not dead.
@@ -64,7 +72,7 @@ def judge(pair: Pair) -> Verdict:
         state = replay(log)
         if not (owed := work_owed(state, now)):
             return Verdict("none", "no work is owed")
-        if abs(now - state.at) < QUIET_SECONDS:
+        if abs(now - state.at) < quiet_seconds:
             return Verdict("none", "it was active in the last 2 minutes")
         cause = f"the daemon {how_it_ended(log, state)}, and {owed}"
         if restarts_since(pair, log, now - RESTARTS_SECONDS) < RESTARTS:
@@ -72,7 +80,8 @@ def judge(pair: Pair) -> Verdict:
     return Verdict(
         "ask",
         f"The watchdog has restarted {pair.id} {RESTARTS} times in 24 hours, and again {cause}. "
-        f"In {pair.cwd}, read `{pair.command('logs')}`, then run `{pair.command('start')}`.",
+        f"In {'your project' if last_visitors_option(pair) else pair.cwd}, read `{pair.command('logs')}`, "
+        f"then run `{pair.command('start')}`.",
     )
 
 

@@ -5,7 +5,7 @@ import signal
 
 from protocol.framing import encode_line
 from store.files import take_lock
-from store.pairs import load_pair, unwritable
+from store.pairs import Pair, last_visitors_option, load_pair, unwritable
 
 
 def main(directory: str) -> int:
@@ -33,7 +33,22 @@ def main(directory: str) -> int:
     os.environ.clear()
     os.environ.update(environ)
     saved_environment.remember(pair, environ)
+    if last_visitors_option(pair):
+        leave_a_keeper(pair)
 
     from bridge.daemon.main import run
 
     return run(pair)
+
+
+def leave_a_keeper(pair: Pair) -> None:
+    """On a server, nobody stays to start us again. So a shell waits for our end, and then calls the watchdog."""
+    import subprocess
+
+    from bridge.system.environment import abg_command
+
+    ended, _ = os.pipe()  # The kernel closes the other end, however we go.
+    shell = ["/bin/sh", "-c", 'read -r _; test -e "$0" || exec "$@"', pair.path("killed")]
+    command = [*shell, *abg_command("revive", pair.dir)]
+    subprocess.Popen(command, stdin=ended, stdout=subprocess.DEVNULL, start_new_session=True)
+    os.close(ended)

@@ -14,6 +14,7 @@ from bridge.core.inbox_kinds import KINDS, stored_kind
 from bridge.core.state import Entry, State, title
 from bridge.runtime.replay import replay
 from bridge.views import pulls
+from bridge.views.advice import advised
 from bridge.views.history import find_task
 from bridge.views.inbox import view_of
 from bridge.views.phrases import counted, spaced
@@ -26,7 +27,7 @@ from protocol.events.runs import RunEnded, RunStarted
 from protocol.events.tasks import TaskEnded
 from protocol.visible import clip, safe
 from store import web
-from store.pairs import Pair
+from store.pairs import Pair, last_visitors_option
 from store.reader import Log
 
 # A parked task raises attention, so that is its one alert.
@@ -176,6 +177,7 @@ def tally(ends: dict[str, TaskEnded], total: int) -> str:
 
 def alert_of(pair: Pair, record: Record, news: News) -> dict[str, Any]:
     """What the person's command gets. Its `id` is the same on every try."""
+    option = last_visitors_option(pair)
     return {
         "id": f"{pair.id}-{record.seq}-{record.at:.0f}",
         "seq": record.seq,
@@ -183,10 +185,10 @@ def alert_of(pair: Pair, record: Record, news: News) -> dict[str, Any]:
         "kind": news.kind,
         "reason": news.reason,
         "title": news.title,
-        "text": safe(news.text),
+        "text": safe(advised(news.text, option)),
         "agent": getattr(record.event, "agent", "") or None,
         "task": getattr(record.event, "task", "") or None,
-        "command": news.command,
+        "command": news.command and advised(f"`{news.command}", option)[1:],
         "url": link_to(pair, record.event),
         "pairId": pair.id,
         "cwd": safe(pair.cwd),

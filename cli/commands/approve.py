@@ -31,6 +31,7 @@ def command(
     file: Annotated[
         str, typer.Option("--file", metavar="FILE", help="Approve the plan in this file instead; - for stdin.")
     ] = "",
+    only_print: Annotated[bool, typer.Option("--print", hidden=True)] = False,
     as_json: Json = False,
 ) -> None:
     """Grant an agent's request for permission, or approve its plan.
@@ -38,6 +39,9 @@ def command(
     Example: `abg approve a3`
     """
     pair = selection.existing_pair()
+    if only_print:  # For the editor of a person on another machine.
+        output.emit_json({"ok": True, "plan": plans(pair, request, file)[1]})
+        return
     plan = changed_plan(pair, request, edit, file) if edit or file else ""
     more = aftermath(pair, state_of(pair), request)
     lifecycle.ask(pair, control.Permit(request, allow=True, text=plan, always=always))
@@ -50,14 +54,19 @@ def command(
         output.say(f"Approved {request}{again}.{more}")
 
 
-def changed_plan(pair: Pair, request: str, edit: bool, file: str) -> str:
-    """Empty if it is as the agent wrote it."""
+def plans(pair: Pair, request: str, file: str) -> tuple[str, str]:
+    """The agent's, and the one that the person starts from."""
     with Log(pair.log) as log:
         state = replay(log)
         if (entry := state.inbox.get(request)) is None or entry.kind != "plan":
             raise Refused("unknown_id", f"No plan {request} is waiting: `abg inbox` lists those that are.")
         drafted = log.event(state.tasks[entry.task].texts.plan).text
-    plan = drafted if not file else read_text("-") if file == "-" else read_file(file)
+    return drafted, drafted if not file else read_text("-") if file == "-" else read_file(file)
+
+
+def changed_plan(pair: Pair, request: str, edit: bool, file: str) -> str:
+    """Empty if it is as the agent wrote it."""
+    drafted, plan = plans(pair, request, file)
     if edit:
         plan = edited(plan)
     if not plan.strip():

@@ -6,20 +6,19 @@ import os
 import shlex
 import sys
 
-from bridge.agents.arguments import take_option
+from bridge.agents.arguments import take_flag, take_option
 from bridge.fleet.ssh import connection, console, files
 from bridge.fleet.ssh.channel import Channel, Lost
 from bridge.fleet.ssh.exchange import Exchange
-from bridge.fleet.ssh.messages import Done, Furnish, Open, Start
+from bridge.fleet.ssh.messages import Done, Furnish, Look, Open, Others, Start, Stock
 from bridge.fleet.ssh.project import Project
 from bridge.worktree import preflight, signing
 from bridge.worktree.errors import TreeError, listed
 from cli.arguments import person, selection
 from cli.remote.request import WITH_BRANCHES, Request
 from cli.terminal import output
-from protocol import __version__, control
+from protocol import __version__
 from protocol.errors import Refused
-from protocol.events.tasks import Terms
 from store.pairs import find_pair, real_directory
 
 NEEDS_YOU, INTERRUPTED = 3, 130
@@ -51,27 +50,6 @@ def main(destination: str, arguments: list[str]) -> int:
         return INTERRUPTED
 
 
-def refuse_work_done_here(request: Request, into: str) -> None:
-    """The server has a log of its own, and would build it all again."""
-    pair, sources = find_pair(selection.name), request.sources
-    if not (os.path.exists(pair.log) and sources and all(map(os.path.exists, sources))):
-        return
-    from cli.runs.proposal import Proposal
-
-    order = control.StartRun(terms=Terms(kind="worktree", into=into), split="--split" in request.options)
-    try:
-        proposal = Proposal(pair, order, sources)
-    except Refused:  # Such as an `after` that only the server knows.
-        return
-    names = [proposal.history[task].name for task in proposal.preview.done]
-    if names := [*names, *(task.spec.name for task in proposal.open_tasks if task.run in proposal.state.runs)]:
-        raise Refused(
-            "built_here",
-            f"These specs are built or under way on this machine, and the server would build them again: "
-            f"{listed(names)}. Move them to a directory `done` beside the others, or mark them as done.",
-        )
-
-
 class Call:
     def __init__(self, destination: str, request: Request) -> None:
         self.destination, self.request = destination, request
@@ -88,7 +66,13 @@ class Call:
             self.base = ""
         if self.project and request.starts_work:
             preflight.check(self.project.top, self.base or "HEAD", self.into or None)
-            refuse_work_done_here(request, self.into)
+        self.plan = ""  # The file with the person's edit of one.
+        self.books = None
+        if self.project and request.name in WITH_BRANCHES:
+            from cli.remote.books import Books  # With all of the core.
+
+            self.books = Books(self.project, destination)
+            self.books.consult(request, self.base, self.into)
 
     @property
     def has_answered(self) -> bool:
@@ -108,6 +92,14 @@ class Call:
             self.send_commits(exchange)
         if project and (request.sources or request.starts_work):
             self.send_files(channel, project)
+        if project and request.name == "doctor":
+            with contextlib.suppress(Refused):  # So that it finds the forge before the first night. It tells the rest.
+                channel.ask(Look("", project.repository.algorithm), Stock)
+                channel.ask(Furnish([], project.settings()), Done)
+        if request.name == "approve" and "--edit" in request.options:
+            self.edit_plan(channel, server.ahead)
+        if self.books and "--dry-run" not in request.options:
+            self.books.note_sent()
         start = self.start(server.ahead)
         # Whether it is `ok` is known only once its branch is home.
         held = bytearray() if request.is_run and "--json" in request.options else None
@@ -116,8 +108,8 @@ class Call:
         self.console = console.Console(channel, request.input, held)
         follows = request.is_run or request.name == "report"
         self.status = self.console.attend(start, self.keep_bookmark if follows else None, request.is_full_screen)
-        if exchange:
-            exchange.fetch()
+        if exchange and self.books:
+            self.books.bring_home(exchange)
         return self.conclude(self.status, exchange.stranded if exchange else {}, held)
 
     def send_commits(self, exchange: Exchange) -> None:
@@ -166,6 +158,24 @@ class Call:
         for note in channel.ask(furnish, Done).notes:
             output.note(note)
 
+    def edit_plan(self, channel: Channel, ahead: int) -> None:
+        """In the person's own editor. The command then approves what they have left."""
+        from cli.commands.approve import edited
+
+        assert self.project
+        request, answer = self.request, bytearray()
+        request.words = take_flag(request.words, "--edit")[1]
+        start = self.start(ahead)
+        start.arguments = ["approve", "--print", "--json", *request.words[1:]]
+        start.terminal.streams, start.terminal.is_one_stream = [], False
+        if status := console.Console(channel, request.input, answer).attend(start, None, wants_input=False):
+            refusal = json.loads(answer or "{}")
+            raise Refused(refusal.get("code", "usage"), refusal.get("error", f"Nothing was approved ({status})."))
+        self.project.note("plan.md", edited(json.loads(answer)["plan"]))
+        self.plan = os.path.join(self.project.notes, "plan.md")
+        request.words, request.input = take_option(request.words, "--file")[1], os.open(self.plan, os.O_RDONLY)
+        request.add("--file=-")
+
     def start(self, ahead: int) -> Start:
         project, request, pair = self.project, self.request, find_pair(selection.name)
         zone = request.on_clock(ahead)
@@ -178,6 +188,7 @@ class Call:
             project=project.in_copy(pair.cwd) if project and pair.exists and request.starts_work else None,
             zone=zone,
             seen=project.seen() if project else {},
+            others=self.books.others if self.books else Others(),
             terminal=console.describe(request.is_full_screen),
         )
 
@@ -211,7 +222,8 @@ class Call:
         if self.status is not None:
             return f"The command has ended there, and `{self.command('report')}` brings its branch home."
         if not self.request.is_run:
-            return f"The command may have taken effect: `{self.command('status')}` says how things stand."
+            kept = f" Your plan is kept in {self.plan}, for --file." if self.plan else ""
+            return f"The command may have taken effect: `{self.command('status')}` says how things stand.{kept}"
         if self.console.is_interrupted:
             return f"The run may not have stopped: `{self.command('run --stop')}` makes sure."
         return f"A run that has started goes on there. The same command or `{self.command('report')}` catches up."

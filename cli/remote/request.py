@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from bridge.agents.arguments import options_of, take_flag, take_option
-from cli.remote import ONLY_HERE
+from bridge.views.advice import ONLY_HERE
 from protocol.errors import Refused
 
 # The commands that look at branches or move them, and those that read a file of the person's.
@@ -47,7 +47,7 @@ class Request:
 
     @property
     def is_full_screen(self) -> bool:
-        return self.path in (("watch",), ("task", "open")) or "--edit" in self.options
+        return self.path in (("watch",), ("task", "open"))
 
     def add(self, *words: str) -> None:
         self.words[len(self.path) : len(self.path)] = words

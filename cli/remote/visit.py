@@ -3,7 +3,6 @@
 import fcntl
 import io
 import os
-import re
 import shlex
 import sys
 import termios
@@ -14,12 +13,11 @@ from typing import Any, TextIO
 from bridge.agents.arguments import options_of
 from bridge.fleet.ssh.channel import decode
 from bridge.fleet.ssh.messages import Start
+from bridge.views.advice import advised
 from cli.arguments import selection
-from cli.remote import ONLY_HERE
 from protocol.errors import Refused
 from store import pairs
 
-ADVICE = re.compile(rf"`abg(?=\s+(?!--on\s|(?:{'|'.join(ONLY_HERE)})\b)[a-z-])")
 # These print what others wrote, which stays as it is.
 QUOTING = (["history"], ["events"], ["export"], ["logs"], ["send"], ["task", "diff"])
 
@@ -41,7 +39,7 @@ def main(descriptor: int, top: str, route: Callable[[list[str]], int]) -> int:
         return route(arguments)
     except Refused as refusal:
         text = not_begun(top) if refusal.code == "pair_not_registered" and arguments[0] != "pairs" else str(refusal)
-        raise Refused(refusal.code, f"On {start.destination}: {advised(text)}") from None
+        raise Refused(refusal.code, f"On {start.destination}: {advised(text, pairs.visitors_option)}") from None
 
 
 def prepare(start: Start, top: str) -> None:
@@ -50,6 +48,10 @@ def prepare(start: Start, top: str) -> None:
     if start.project is not None and not selection.pair().exists:
         project = os.path.normpath(os.path.join(top, start.project))
         pairs.register(pairs.pair_at(project, selection.pair().name, pairs.base_dir()))
+    if start.others.owners:
+        from cli.runs import elsewhere
+
+        elsewhere.from_home = start.others
     if name == ["inbox"] and (here := pairs.pairs_here()):
         os.chdir(here[0].cwd)  # Or each command would begin with a `cd` to a place on this machine.
     if (name in (["run"], ["report"]) or start.arguments[:2] == ["task", "drop"]) and not {"--stop", "--dry-run"} & set(
@@ -69,17 +71,11 @@ def not_begun(top: str) -> str:
     return f"Nothing has run in this directory's pair yet: `abg run` starts work.{more}"
 
 
-def advised(text: str) -> str:
-    """Each command gets the option once, unless it takes none."""
-    remote = f"`abg {pairs.visitors_option}".rstrip()
-    return ADVICE.sub(lambda _: remote, text.replace(f"{remote} ", "`abg "))
-
-
 class Advising(io.TextIOWrapper):
     """Much advice was worded by the daemon, or with no pair at hand."""
 
     def write(self, text: str) -> int:
-        super().write(advised(text))
+        super().write(advised(text, pairs.visitors_option))
         return len(text)
 
 

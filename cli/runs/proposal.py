@@ -17,6 +17,7 @@ from bridge.specs.backlog import Backlog, read_backlog
 from bridge.specs.spec import Spec
 from bridge.worktree import ancestry
 from cli.arguments import task_input
+from cli.runs import elsewhere
 from cli.runs.options import ForgeChoices
 from protocol import control
 from protocol.events.tasks import Check
@@ -32,6 +33,16 @@ def is_issue_url(word: str) -> bool:
     return re.fullmatch(r"https?://\S+/issues/\d+/?(?:[#?]\S*)?", word) is not None
 
 
+def is_backlog(order: control.Order, sources: Sequence[str]) -> bool:
+    return len(sources) > 1 or order.split or os.path.isdir(sources[0])
+
+
+def with_backlog(order: control.Order, backlog: Backlog, sources: Sequence[str]) -> control.Order:
+    items = tuple(control.Item(i.title, i.text, i.criteria, i.name, i.after) for i in backlog.items)
+    terms = replace(order.terms, kind="worktree")
+    return replace(order, items=items, terms=terms, backlog=backlog.name if is_backlog(order, sources) else "")
+
+
 class Proposal:
     """It changes nothing. The daemon decides on the `order` again, by the same rules as made the `preview`."""
 
@@ -45,7 +56,7 @@ class Proposal:
             self.state = replay(log)
             self.history = history_of(log.select(*HISTORY_EVENTS, through=self.state.seq))
         membership.foresee(self.state)
-        self.forge_notes: list[str] = []
+        self.reading_notes: list[str] = []
         order = self.with_forge(sources, forge) if forge else self.with_sources(sources)
         self.order = order = replace(order, seen=self.state.seq)
         inquiry = selection.inquiry_for(self.state, order, self.history)
@@ -53,7 +64,7 @@ class Proposal:
         self.preview = Preview(self.state, order, Facts(self.state.seq, self.history, found, pair.command("").strip()))
         self.terms, self.notes, self.open_tasks = (
             self.preview.terms,
-            [*self.forge_notes, *self.preview.notes],
+            [*self.reading_notes, *self.preview.notes],
             self.preview.open_tasks,
         )
 
@@ -61,12 +72,13 @@ class Proposal:
         from cli.runs import forge  # With its HTTP library.
 
         urls = list(filter(is_issue_url, sources))
-        self.order, offers, self.forge_notes = forge.ask(self.pair, self.state, self.order, asked, urls)
+        self.order, offers, self.reading_notes = forge.ask(self.pair, self.state, self.order, asked, urls)
         name, self.order = self.order.backlog, replace(self.order, terms=replace(self.order.terms, kind="worktree"))
         order = self.with_sources([source for source in sources if source not in urls])
         if not name:
             return order
         order, read = forge.with_issues(self.state, self.history, replace(order, backlog=order.backlog or name), offers)
+        elsewhere.refuse_issues(self.pair.cwd, [item.name for item in read.items])
         files = self.backlog or Backlog(name, (), (), ())
         self.backlog = files._replace(items=files.items + read.items, warnings=files.warnings + read.warnings)
         return order
@@ -77,17 +89,16 @@ class Proposal:
             return order
         if all(map(is_task_id, sources)) and not isinstance(order, control.AddTasks):
             return replace(order, tasks=tuple(sources))
-        is_backlog = len(sources) > 1 or order.split or os.path.isdir(sources[0])
         # One word is a misspelt name, rather than the text of a spec.
         is_file = os.path.isfile(sources[0]) or re.fullmatch(r"[\w.-]{2,}", sources[0], re.A)
-        if not (is_backlog or (is_file and order.terms.kind == "worktree")):
+        if not (is_backlog(order, sources) or (is_file and order.terms.kind == "worktree")):
             text, self.spec = task_input.read(sources[0])
             return replace(order, items=(control.Item(self.spec.title, text, self.spec.criteria, after=order.after),))
         known = [name for task in self.history.values() for name in (task.id, task.name)]
         self.backlog = read_backlog(list(sources), split=order.split, known=known, after=order.after)
-        items = tuple(control.Item(i.title, i.text, i.criteria, i.name, i.after) for i in self.backlog.items)
-        terms = replace(order.terms, kind="worktree")
-        return replace(order, items=items, terms=terms, backlog=self.backlog.name if is_backlog else "")
+        found = elsewhere.left_out(self.pair.cwd, with_backlog(order, self.backlog, sources))
+        self.reading_notes += found.notes
+        return found.rest()
 
     @functools.cached_property
     def crews(self) -> list[tuple[str, tuple[str, ...]]]:

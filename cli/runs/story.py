@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from bridge.core.evolve import evolve
 from bridge.core.state import State
-from bridge.fleet.ssh import bookmark
+from bridge.fleet.ssh import LINE_BEGINS, bookmark
 from bridge.runtime.replay import replay
 from cli.runs.narration import narrate
 from cli.terminal import output
@@ -33,6 +33,8 @@ class Story:
                 self.tasks.update(f"t{number + 1}" for number in range(len(self.tasks), self.state.counts.tasks))
                 is_news = self.state.runs or not isinstance(record.event, DaemonStarted)
                 if is_news and (text := narrate(record.event, self.state, self.tasks)):
+                    sys.stderr.flush()
+                    os.write(2, LINE_BEGINS)
                     tell(f"{output.clock(record.at)}  {output.one_line(text)}")
                     sys.stderr.flush()
                     os.write(2, bookmark(self.name, record.seq))

@@ -21,6 +21,7 @@ def test_an_issue_becomes_a_pull_request_with_the_servers_token_while_the_laptop
     builds(box, "t1", gate := box.gate(), WriteFile("hello.txt", "hello world"))
     command = ("--issues", "night", "--pr", "--base", "develop", *ALL)
 
+    assert "`abg --on box forge add" in server.abg("doctor", check=False).stdout
     assert "`abg --on box forge add" in server.json("run", *command, check=False)["error"]
     timers = {"AGENTBRIDGE_FORGE_SECONDS": "1", "AGENTBRIDGE_CI_START_SECONDS": "2"}
     server.log_in_with("/bin/sh", **timers, **{KEY: forge.token})
@@ -30,6 +31,8 @@ def test_an_issue_becomes_a_pull_request_with_the_servers_token_while_the_laptop
     assert run.process.poll() is None, run.end()
     server.drop_connections()
     assert run.end()[0] == 255
+    laptop.env[KEY] = forge.token
+    assert "may have been taken on box" in laptop.abg_json("run", *command, check=False)["error"]
     gate.open()
     box.wait_for(lambda: events(server, "RunEnded"), timeout=120)
 
@@ -39,4 +42,5 @@ def test_an_issue_becomes_a_pull_request_with_the_servers_token_while_the_laptop
     report = server.abg("report")
     assert pull["html_url"] in report.stdout and pull["html_url"] in report.stderr
     assert server.json("run", *command)["ok"] and len(forge.pulls()) == 1
+    assert f"{number} was taken on box" in laptop.abg_json("run", *command, check=False)["error"]
     assert box.run("grep", "-rl", "laptop-secret", box.root, check=False).stdout == ""

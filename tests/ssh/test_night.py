@@ -2,10 +2,15 @@
 
 import datetime
 import json
+import os
 import re
+import signal
 import zoneinfo
 
+import pytest
+
 from bridge.standins.script import CallTool, Shell, WriteFile
+from bridge.system.client import daemon_pid
 from store.pairs import all_pairs
 from store.reader import Log
 from tests.cli.test_backlogs import ALL, builds, git, write_spec
@@ -37,7 +42,8 @@ def commit(laptop, name):
 
 def test_three_dependent_tasks_merge_while_the_laptop_is_cut_off_and_the_next_night_follows_the_person(server):
     laptop, box = server.laptop, server.box
-    server.log_in_with("/bin/sh", TZ="America/Los_Angeles", GIT_AUTHOR_NAME="The server")
+    alerts = {"AGENTBRIDGE_ALERT_COMMAND": "cat >> alerts"}
+    server.log_in_with("/bin/sh", TZ="America/Los_Angeles", GIT_AUTHOR_NAME="The server", **alerts)
     laptop.env |= {"TZ": HOME_ZONE, "LAPTOP_TOKEN": "laptop-secret", "SSH_AUTH_SOCK": str(laptop.root / "agent")}
     laptop.spawn("ssh-agent", "-D", "-a", laptop.env["SSH_AUTH_SOCK"])
     git(laptop, "remote", "add", "origin", "https://me:laptop-secret@forge.example/me/shop.git")
@@ -55,6 +61,8 @@ def test_three_dependent_tasks_merge_while_the_laptop_is_cut_off_and_the_next_ni
         write_spec(laptop, name, after)
     (laptop.project / "specs/keys.json").write_text('{"token": "laptop-secret"}')
     builds(box, "t1", gate := box.gate(), WriteFile("a", "1"))
+    for reminder in ("cut short", "Build task t1:"):  # After the crash.
+        box.codex_script.on(reminder, WriteFile("a", "1"), done("t1"), "Built.", once=True)
     builds(box, "t2", Shell("cp a b"))
     builds(box, "t3", Shell("cp b c"))
     check = """quoted:test "it's a b" = 'it'"'"'s a b' -a "$TZ" = America/Los_Angeles"""
@@ -71,8 +79,15 @@ def test_three_dependent_tasks_merge_while_the_laptop_is_cut_off_and_the_next_ni
     status, result = run.end()
     assert (status, result["code"]) == (255, "link_lost") and "`abg --on box report`" in result["error"]
     box.wait_for(lambda: not server.visitors(), "the follower to go")
+    refused = laptop.abg_json("run", *NIGHT, check=False)
+    assert refused["code"] == "under_way_elsewhere" and "twice: a, b" in refused["error"]
+    # With no follower and no watchdog, the server's daemon crashes.
+    os.kill(daemon_pid(all_pairs(str(box.state))[0]), signal.SIGKILL)
+    box.wait_for(lambda: events(server, "WatchdogRestarted"), "the daemon to start again")
     gate.open()
     box.wait_for(lambda: events(server, "RunEnded"), timeout=120)
+    alert = box.wait_for(lambda: (file := box.home / "alerts").exists() and file.read_text(), "an alert")
+    assert json.loads(alert)["command"] == "abg --on box report", alert
 
     assert run.progress.startswith("Your signing key stays here")
     assert "stay here, so the tasks will lack them: .env" in run.progress and f"{until:%H:%M}" in run.progress
@@ -99,6 +114,8 @@ def test_three_dependent_tasks_merge_while_the_laptop_is_cut_off_and_the_next_ni
     first_night = git(laptop, "rev-parse", "night")
     git(laptop, "merge", "--squash", "night")
     git(laptop, "commit", "-q", "--no-edit")
+    here = laptop.abg("run", *NIGHT)
+    assert "Left out (built on box): a, b, c." in here.stderr and "No task is left" in here.stdout
     write_spec(laptop, "d", "c")
     builds(box, "t4", Shell("cat c .env > /dev/null && cp c d"))
     second = server.abg("run", *NIGHT, "--send-included")
@@ -181,3 +198,19 @@ def test_the_person_steers_one_task_from_a_subdirectory_and_only_ctrl_c_stops_it
     second, unknown = map(json.loads, shown.stdout.splitlines())
     assert second["task"]["kind"] == "worktree", "work in the copy's own files would never come home"
     assert (shown.returncode, unknown["code"]) == (1, "unknown_task") and "`abg --on box task list`" in unknown["error"]
+
+
+@pytest.mark.soak
+def test_a_plan_is_edited_in_the_persons_own_editor(server):
+    box = server.box
+    box.codex_script.on("Plan task t1", "Write the words.")
+    box.claude_script.on("plan, below", "Sound.")
+    builds(box, "t1")
+    assert server.json("run", "spec.md", "--plan", "--no-input", *ALL, check=False)["reason"] == "plan"
+    (entry,) = (each for each in server.json("inbox")["entries"] if each["kind"] == "plan")
+    assert server.json("approve", "a99", "--edit", env={"EDITOR": "true"}, check=False)["code"] == "unknown_id"
+    assert server.json("approve", entry["id"], "--edit", env={"EDITOR": "false"}, check=False)["code"] == "editor"
+    approved = server.abg("approve", entry["id"], "--edit", env={"EDITOR": "sed -i.old 's/words/`abg run` tests/'"})
+    assert "with your plan" in approved.stdout
+    server.abg("run", "t1", check=False)
+    assert any("Write the `abg run` tests." in text for text in box.codex_script.inputs() if "Build task" in text)

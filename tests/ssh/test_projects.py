@@ -66,17 +66,44 @@ def test_specs_cross_as_they_are_now_and_each_project_keeps_its_own_copy(server)
 
 
 @pytest.mark.soak
-def test_a_spec_that_was_built_at_home_is_not_built_again_on_the_server(server):
-    laptop = server.laptop
+def test_a_backlog_goes_back_and_forth_between_the_machines_and_no_spec_is_built_twice(server):
+    laptop, box = server.laptop, server.box
     laptop.use_standin_codex()
     laptop.use_standin_claude()
+
+    def built(answer):
+        return [task["name"] for task in answer["tasks"]]
+
     write_spec(laptop, "a")
-    builds(laptop, "t1", Shell("touch a"))
+    builds(laptop, "t1", Shell("echo a > a"))
     laptop.abg("run", "specs", *ALL)
     write_spec(laptop, "b", after="a")
-    refused = server.json("run", "specs", *ALL, check=False)
-    assert refused["code"] == "built_here" and "again: a." in refused["error"]
-    (laptop.project / "specs/done").mkdir()
-    (laptop.project / "specs/a.md").rename(laptop.project / "specs/done/a.md")
-    plan = server.json("run", "specs", *ALL, "--check", "has:test -e a", "--dry-run")
-    assert [task["name"] for task in plan["tasks"]] == ["b"] and plan["checks"][0]["outcome"] == "passed"
+    builds(box, "t1", Shell("cat a a > b"))
+    assert built(server.json("run", "specs", *ALL)) == ["b"]
+    write_spec(laptop, "c", after="b")
+    builds(laptop, "t2", Shell("cat b b > c"))
+    assert built(laptop.abg_json("run", "specs", *ALL)) == ["a", "c"]
+    assert git(laptop, "show", "abg/specs:c").split() == ["a"] * 4
+
+    git(laptop, "merge", "abg/specs")
+    git(laptop, "branch", "-D", "abg/specs")
+    git(laptop, "revert", "--no-edit", "HEAD", "HEAD~1")
+    (laptop.project / "specs/c.md").unlink()
+    assert "`abg --on box task reopen t1 TEXT`" in laptop.abg("run", "specs", *ALL).stderr
+    write_spec(laptop, "d", after="b")
+    assert "d cannot come after b" in laptop.abg_json("run", "specs", *ALL, check=False)["error"]
+
+
+def test_a_server_without_git_lfs_is_refused_before_anything_is_sent(server, system_tools):
+    laptop, box = server.laptop, server.box
+    require("git-lfs")
+    git(laptop, "lfs", "install", "--local")
+    git(laptop, "lfs", "track", "*.bin")
+    git(laptop, "add", ".")
+    commit(laptop, "large.bin")
+    for name in ("git", "sh"):
+        (box.bin / name).symlink_to(system_tools / name)
+    server.log_in_with("/bin/sh", PATH=str(box.bin))
+    refused = server.json("run", "spec.md", *ALL, check=False)
+    assert refused["code"] == "no_lfs" and "install git-lfs on box" in refused["error"]
+    assert not list(box.state.iterdir()) and not list(server.copies[0].glob("*.md"))

@@ -53,6 +53,9 @@ def test_each_obstacle_gives_its_remedy_and_nothing_is_started(server):
     assert "box has abg 9.0.0" in refusal(server, "status")[1]
     (box.home / ".profile").write_text("exec sh")
     assert refusal(server, "status", env={"AGENTBRIDGE_SSH_SECONDS": "2"})[0] == "login_stuck"
+    server.cut()  # It takes the call, and never speaks.
+    assert refusal(server, "status", env={"AGENTBRIDGE_SSH_SECONDS": "1"})[0] == "ssh_failed"
+    server.mend()
     (server.keys / "person.pub").write_text("")
     code, text = refusal(server, "status")
     assert code == "ssh_failed" and "Permission denied" in text

@@ -5,7 +5,10 @@ import time
 
 import pytest
 
+from bridge.fleet.ssh import LINE_BEGINS, bookmark
 from bridge.fleet.ssh.branches import Branch
+from bridge.fleet.ssh.console import Console
+from bridge.fleet.ssh.messages import ERRORS, Data
 from bridge.fleet.ssh.project import without_login
 from cli.remote.request import Request
 
@@ -64,3 +67,15 @@ def test_a_deadline_and_the_times_that_are_shown_are_on_the_persons_clock(monkey
     finally:
         monkeypatch.undo()
         time.tzset()
+
+
+def test_a_line_of_the_story_is_shown_once_wherever_the_link_is_cut(capfd):
+    lines = [b"first\n", b"second\n"]
+    framed = [LINE_BEGINS + line + bookmark("log", seq) for seq, line in enumerate(lines, 1)]
+    for cut in range(len(b"".join(framed)) + 1):
+        seen = {"log": 0}
+        before, after = Console(None, 0, None), Console(None, 0, None)
+        for byte in b"".join(framed)[:cut]:
+            before.show_story(Data(ERRORS, bytes([byte])), seen.__setitem__)
+        after.show_story(Data(ERRORS, b"".join(framed[seen["log"] :])), seen.__setitem__)
+        assert capfd.readouterr().err == "first\nsecond\n"

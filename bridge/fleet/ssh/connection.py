@@ -95,10 +95,12 @@ def start(destination: str, seconds: int) -> "subprocess.Popen[bytes]":
     if not (program := shutil.which("ssh")):
         raise Refused("no_ssh", "--on needs ssh, which is not on PATH. Install OpenSSH's client.")
     alive = ("-o", f"ServerAliveInterval={math.ceil(seconds / KEEPALIVES)}", "-o", f"ServerAliveCountMax={KEEPALIVES}")
+    # Keepalives begin only after the login. The way there may have a jump host, which asks for its own password.
+    patience = ("-o", f"ConnectTimeout={2 * seconds}")
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         return subprocess.Popen(
-            [program, *OPTIONS, *SHARING, *alive, "--", destination, remote_command(seconds)],
+            [program, *OPTIONS, *SHARING, *alive, *patience, "--", destination, remote_command(seconds)],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0,
         )  # fmt: skip
     finally:

@@ -26,7 +26,7 @@ from bridge.fleet.ssh.messages import (
 
 # These describe the screen that is drawn on. No other variable crosses.
 OF_THE_SCREEN = ("TERM", "COLORTERM", "COLORFGBG", "NO_COLOR")
-BOOKMARK = re.compile(rb"\0(\w+):(\d+)\0")
+STORY_LINE = re.compile(rb"\0([^\0]*)\0(\w+):(\d+)\0")
 # Undoes what a program that was cut off may have set: its screen, the mouse, pasting, the keyboard and the cursor.
 RESET = b"\x1b[?1049l\x1b[?1000l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[<u\x1b[0m\x1b[?25h"
 
@@ -75,6 +75,7 @@ class Console:
                     self.show_story(what, on_bookmark)
                 elif isinstance(what, Data):
                     self.show(what.stream, what.piece)
+        self.show(story, self.unfinished.replace(b"\0", b""))  # It failed in the midst of a line, and says why.
         return what.status
 
     def end_line(self, error: object, *_: object) -> None:
@@ -101,14 +102,14 @@ class Console:
             write_all(OUTPUT if stream == OUTPUT else ERRORS, piece)
 
     def show_story(self, data: Data, on_bookmark: Callable[[str, int], None]) -> None:
-        """A bookmark is kept only after its line is out, so that no line is ever skipped."""
+        """A line is shown only with its bookmark, so that a cut neither skips nor repeats it."""
         rest = self.unfinished + data.piece
-        last = next(reversed(list(BOOKMARK.finditer(rest))), None)
-        text, mark, begun = BOOKMARK.sub(b"", rest).partition(b"\0")
+        last = next(reversed(list(STORY_LINE.finditer(rest))), None)
+        text, mark, begun = STORY_LINE.sub(rb"\1", rest).partition(b"\0")
         self.unfinished = mark + begun
         self.show(data.stream, text)
         if last:
-            on_bookmark(last[1].decode(), int(last[2]))
+            on_bookmark(last[2].decode(), int(last[3]))
 
 
 @contextlib.contextmanager

@@ -122,6 +122,8 @@ class Copy:
         if not request.settings:
             return []
         configure(repository := self.repository(), request.settings)
+        if not request.sources:
+            return []
         # At home they may be ignored by rules that are not committed.
         patterns = ("/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in request.included)
         disk.write(os.path.join(repository.common_dir, "info", "exclude"), "\n".join(patterns))

@@ -94,6 +94,12 @@ class Furnish(Message):
     included: list[str] = []
 
 
+class Tally(Message):
+    """Asks what is built or under way in the copy. In the answer, `tasks` are a ledger's, as JSON."""
+
+    tasks: bytes = b""
+
+
 class Resize(Message):
     rows: int
     columns: int
@@ -106,6 +112,13 @@ class Terminal(Struct):
     is_one_stream: bool
     size: Resize
     variables: dict[str, str]
+
+
+class Others(Struct):
+    """Of other machines: the specs to leave out since they are `built` there, and where each of their tasks is."""
+
+    built: list[str] = []
+    owners: dict[str, str] = {}
 
 
 class Start(Message):
@@ -123,6 +136,7 @@ class Start(Message):
     project: str | None
     zone: str
     seen: dict[str, int]
+    others: Others
     terminal: Terminal
 
 
@@ -139,6 +153,6 @@ class Exit(Message):
 
 
 Any = (
-    Done | Failed | Open | Look | Stock | Put | Get | LargeFiles | Move | Write | Furnish | Resize | Start
-    | WantsInput | Interrupt | Exit
+    Done | Failed | Open | Look | Stock | Put | Get | LargeFiles | Move | Write | Furnish | Tally | Resize
+    | Start | WantsInput | Interrupt | Exit
 )  # fmt: skip

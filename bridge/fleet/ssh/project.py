@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Iterator
 
 from bridge import config
-from bridge.fleet.ssh import files
+from bridge.fleet.ssh import NOTES, files
 from bridge.fleet.ssh.messages import Open, Write
 from bridge.worktree import checkout, disk
 from bridge.worktree.repository import LFS, Repository
@@ -21,7 +21,7 @@ class Project:
     def __init__(self, directory: str) -> None:
         self.repository = Repository(directory, "")
         self.top, self.directory = self.repository.top, directory
-        self.notes = os.path.join(self.repository.git.line("rev-parse", "--absolute-git-dir"), "abg-on")
+        self.notes = os.path.join(self.repository.git.line("rev-parse", "--absolute-git-dir"), NOTES)
         self.repository.private = self.notes
 
     def copy(self) -> Open:

@@ -4,6 +4,8 @@ import os
 import signal
 import time
 
+import msgspec
+
 from bridge.fleet.ssh import messages
 from bridge.fleet.ssh.channel import Channel, Lost, write_all
 from bridge.fleet.ssh.command import HANG_UP_SECONDS, STOP_SECONDS, Command
@@ -67,6 +69,10 @@ class Server:
                 self.copy.write(request)
             case messages.Furnish():
                 return Done(self.copy.furnish(request))
+            case messages.Tally():
+                from bridge.fleet.ssh import ledger  # With all of the core.
+
+                return messages.Tally(msgspec.json.encode(ledger.tasks_in(self.copy.top)))
             case messages.Start():
                 self.copy.end_turn()
                 self.command = Command(self.channel, request, self.copy.top, self.copy.directory(request.directory))
