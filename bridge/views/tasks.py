@@ -111,10 +111,11 @@ def on_a_worker(state: State, task: Task, here: Standing) -> Standing:
         return replace(here, machine=lease.worker)
     progress, entries = lease.progress, (state.inbox.get(entry) for entry in lease.entries.values())
     is_there = state.board.fleet.workers[lease.worker].presence == "present"
+    why = f"The worker {lease.worker} cannot be reached" if state.running else "The daemon here is not running"
     return replace(
         here,
         machine=lease.worker,
-        worker_wait=None if is_there else f"The worker {lease.worker} cannot be reached, so this may be out of date.",
+        worker_wait=None if is_there else f"{why}, so this may be out of date.",
         needs_you=bool(here.parked) or any(entry and entry.traits.stops for entry in entries),
         quota_wait=progress.quota_wait or None,
         provider_wait=progress.provider_wait or None,

@@ -152,6 +152,9 @@ def test_a_workers_sessions_are_among_the_agents(home):
     home.talk()
     home.lose("w1", seconds=9)
     assert seen() == [("claude-t1@w1", "reviewer", "away", "reviewing t1")]
+    assert "w1 cannot be reached" in home.view("t1").worker_wait
+    home.do(commands.StopDaemon("idle"))
+    assert "daemon here is not running" in home.view("t1").worker_wait
 
 
 def test_an_owner_who_no_longer_allows_asking_is_obeyed_without_home(home):
