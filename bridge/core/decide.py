@@ -168,9 +168,8 @@ def react(state: State, now: float, sink: Sink) -> float | None:
         wakes: list[float] = []
         seq = state.seq
         for rule in RULES:
-            for step in rule(
-                state, now
-            ):  # As `drive` does, without an exception for each rule that has nothing to say.
+            # As `drive` does, without an exception for each rule that has nothing to say.
+            for step in rule(state, now):
                 if isinstance(step, Wake):
                     wakes.append(step.at)
                 else:
