@@ -6,6 +6,7 @@ from protocol.value import Value
 
 # The right of whoever wrote something. `ours` bears our mark, and may stand under the person's own account.
 Standing = Literal["writer", "stranger", "bot", "ours"]
+ResultState = Literal["pending", "passed", "failed", "skipped"]
 CiState = Literal["none", "pending", "passed", "failed"]
 
 
@@ -45,14 +46,14 @@ class PullRequest(Value, frozen=True):
     head: str  # The branch's commit. Once merged, the last that it had.
     base: str  # A branch.
     draft: bool = False
-    merge_commit: str | None = None  # Only once merged. After a squash or a rebase, `head` is no ancestor of it.
+    lost_base: bool = False  # Nobody closed it but the forge, when its base was deleted. It cannot be reopened.
 
 
 class CiResult(Value, frozen=True):
-    """The latest of one status or check run. One that was skipped or is neutral has passed."""
+    """The latest of one status or check run. One that is neutral has passed, and one that is skipped is no CI."""
 
     name: str
-    state: Literal["pending", "passed", "failed"]
+    state: ResultState
     description: str = ""
     url: str = ""
     id: str = ""  # Another for each run of it.

@@ -5,23 +5,27 @@ import re
 from collections.abc import Collection, Sequence
 
 from bridge.core.tasks.issue_links import CLOSING, ISSUE, closing_only, issues_in
+from protocol.text import digest_of
 
 BODY_CHARACTERS = 65_536  # GitHub's limit.
 CUT = "\n\n(The rest was too long for the forge.)"
+EDITED = "\n\n---\n\nThe description above was edited by hand, and stays as it is. This one is kept up to date:\n\n"
 # It draws nothing, and parts a name from its sign.
 GAP = "\u200b"
 
 _AT = re.compile(r"(?<![A-Za-z0-9])(?:@|&(?:commat|#0*64|#x0*40);)(?=[^\s\u200b`])", re.IGNORECASE)
 # Bots read `/approve` and `bors r+` at the start of any line, in code too. Gitea has keywords to reopen an issue.
 _COMMAND = re.compile(rf"(?im)^(?=/[a-z][\w-]*(?:\s|$)|bors\s)|(?<=\breo)(?=pen(?:s|ed)?[\s:*_\[]{{1,20}}\\?{ISSUE})")
-_SKIP_CI = re.compile(r"(?i)\[((?:skip|no)[ -](?:ci|actions)|(?:ci|actions)[ -]skip)\]")
+SKIPS_CI = re.compile(r"(?i)\[((?:skip|no)[ -](?:ci|actions)|(?:ci|actions)[ -]skip)\]")
 _MARK = re.compile(r"<!-- agentbridge((?: [\w-]+)*) -->(?:\r?\n|$)")
+_OWN = re.compile(r"<!-- agentbridge (?P<length>[0-9]{1,6})-(?P<digest>[\w-]+) -->\n\n")
+_OWN_CHARACTERS = 100  # For that mark.
 _NUMBER = re.compile("\ue000([0-9]+)\ue001")
 
 
 def quiet_plain(text: str, closes: Collection[str] = ()) -> str:
     """A title or a commit message. Nor may it switch CI off, which would then seem not to exist."""
-    text = re.sub(r"(?im)^skip-checks:", "Skip checks:", _SKIP_CI.sub(r"(\1)", text))
+    text = re.sub(r"(?im)^skip-checks:", "Skip checks:", SKIPS_CI.sub(r"(\1)", text))
     return _AT.sub(rf"\g<0>{GAP}", _without_commands(text, closes))
 
 
@@ -64,10 +68,29 @@ def _read(markdown: str) -> tuple[str, str]:
 
 def marked(text: str, answers: Sequence[str] = ()) -> str:
     """Quiet text as we post it. The mark comes first, where neither an agent's words nor a quotation of ours can."""
-    whole = f"<!-- {' '.join(['agentbridge', *answers])} -->\n\n{text}"
-    if len(whole) <= BODY_CHARACTERS:
+    return _cut(f"<!-- {' '.join(['agentbridge', *answers])} -->\n\n{text}", BODY_CHARACTERS)
+
+
+def described(text: str, old: str = "") -> str:
+    """A description with this text in place of ours in the `old` one. Not a word of anybody else's is lost.
+
+    Our mark says what we wrote. If that has been edited it is no longer ours, and the text comes after it.
+    """
+    old = old.replace("\r\n", "\n")  # As a browser sends it.
+    before, after = old + EDITED if old.strip() else "", ""
+    for found in _OWN.finditer(old):
+        if digest_of(old[found.end() : (end := found.end() + int(found["length"]))]) == found["digest"]:
+            before, after = old[: found.start()], old[end:]
+    if (room := BODY_CHARACTERS - len(before + after) - _OWN_CHARACTERS) <= len(CUT):
+        return old
+    own = _cut(text.replace("\r\n", "\n").strip(), room)
+    return f"{before}{marked(own, [f'{len(own)}-{digest_of(own)}'])}{after}"
+
+
+def _cut(whole: str, most: int) -> str:
+    if len(whole) <= most:
         return whole
-    room = BODY_CHARACTERS - len(CUT)
+    room = most - len(CUT)
     # The cut may leave half of a code span, or of an issue's number.
     head, _, last = whole[:room].rpartition("\n\n")
     return re.sub(r"\d+$", "", f"{head}\n\n{quiet_plain(last)}"[:room]) + CUT

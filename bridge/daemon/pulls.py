@@ -9,13 +9,14 @@ from typing import Literal
 import anyio
 from msgspec.structs import replace
 
-from bridge.core.pulls import effects, issues, looks, standing
+from bridge.core.pulls import effects, issues, looks, stacks, standing
 from bridge.core.pulls.state import Pull, Watch
 from bridge.core.tasks import check_output
 from bridge.forge import Forge
 from bridge.runtime.engine import RECOVERY_SECONDS, Engine
 from bridge.specs import offers as reader
 from bridge.views import pull_text
+from bridge.worktree.own_paths import without_own_paths
 from protocol.errors import Refused
 from protocol.events.base import Record
 from protocol.forge import Ci, ForgeError, Issue, PullRequest, Repository
@@ -32,6 +33,7 @@ class Pulls:
         self.forge: Forge | None = None
         self.repository: Repository | None = None  # As the log names it. It may have been renamed since.
         self.changed = anyio.Event()
+        self.verdicts: dict[str, Ci] = {}  # Of one look, in which most pull requests share their base.
         self.looked_at = self.failed_at = self.pause_seconds = 0.0
         engine.on_commit.append(self.take)
 
@@ -112,8 +114,10 @@ class Pulls:
     async def make(self, forge: Forge, effect: effects.Effect) -> None:
         found = await forge.pulls(effect.needs_open) if effect.needs_open else {}
         if over := [n for n in effect.needs_open if n not in found or found[n].state != "open"]:
-            known = self.engine.state.forge.pulls.values()
-            await self.look(forge, [pull for pull in known if pull.request and pull.request.number in over], [])
+            known = self.engine.state.forge
+            ended = [pull for pull in known.pulls.values() if pull.request and pull.request.number in over]
+            # A parent's merge may be the cause.
+            await self.look(forge, [*(other for pull in ended for other in stacks.beneath(known, pull)), *ended], [])
         # The answer comes after the commit, so the intent is on disk.
         elif await self.engine.ask(effects.Begin(effect)):
             try:
@@ -138,7 +142,7 @@ class Pulls:
                 )
             case effects.Answer():
                 text = pull_text.answer(effect, [self.engine.log.event(seq) for seq in effect.owed.reports])
-                await forge.answer(effect.number, list(effect.owed.comments), text)
+                await forge.answer(effect.number, list(effect.owed.comments), without_own_paths(self.engine.pair, text))
         return effects.Conclude(effect)
 
     async def push(self, forge: Forge, push: effects.Push) -> str:
@@ -154,12 +158,15 @@ class Pulls:
     async def body(self, effect: effects.Effect) -> str:
         async with self.engine.reader(self.engine.pair.log) as log:
             records = [record async for record in log.select(*pull_text.KINDS)]
-        return pull_text.body(self.engine.state.forge, effect.pull, reversed(records))
+        return without_own_paths(
+            self.engine.pair, pull_text.body(self.engine.state.forge, effect.pull, reversed(records))
+        )
 
     # Looks.
 
     async def look(self, forge: Forge, pulls: list[Pull], watches: list[Watch]) -> None:
         """The issues are read first and told last, so one that a merge has closed is known to be merged."""
+        self.verdicts = {}
         sightings = [await self.read_issues(forge, watch) for watch in watches]
         requests = {pull.branch: pull.request for pull in pulls if pull.request}
         found = await forge.pulls([request.number for request in requests.values()]) if requests else {}
@@ -178,13 +185,25 @@ class Pulls:
         # A pull request may lag behind its branch. And no ref keeps another's commit here from one night to the next.
         if request.head != pull.head or (pull.unseen and pull.has_others):
             request = replace(request, head=await forge.fetch(pull.branch) or pull.head or request.head)
-        ci, beneath = await forge.ci(request.head), list[Ci]()
+        ci = await self.ci_of(forge, request.head)
         if ci.state == "failed":
             tip = None if pull.footing.on else await forge.fetch(pull.target)  # CI may run on a merge with this.
-            beneath = [await forge.ci(commit) for commit in dict.fromkeys((pull.footing.commit, tip)) if commit]
-            ci = await self.with_logs(forge, ci) if looks.may_be_told(pull, ci, beneath) else ci
-        feedback = tuple(comment for comment in await forge.comments(request.number) if comment.is_feedback)
-        return looks.SeePull(pull.branch, request, ci, tuple(beneath), feedback)
+        else:
+            tip = self.engine.state.forge.bases.get(
+                pull.target, pull.footing
+            ).commit  # It shows which checks to expect.
+        beneath = [await self.ci_of(forge, commit) for commit in dict.fromkeys((pull.footing.commit, tip)) if commit]
+        if ci.state == "failed" and looks.may_be_told(pull, ci, beneath):
+            ci = await self.with_logs(forge, ci)
+        said = [
+            each for number in (pull.posts.replaces, request.number) if number for each in await forge.comments(number)
+        ]
+        return looks.SeePull(pull.branch, request, ci, tuple(beneath), tuple(each for each in said if each.is_feedback))
+
+    async def ci_of(self, forge: Forge, commit: str) -> Ci:
+        if commit not in self.verdicts:
+            self.verdicts[commit] = await forge.ci(commit)
+        return self.verdicts[commit]
 
     async def with_logs(self, forge: Forge, ci: Ci) -> Ci:
         """Masked before they are cut, since half of a secret would not be known for one."""

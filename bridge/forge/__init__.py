@@ -22,12 +22,13 @@ class Forge(Protocol):
         """One that is gone is left out."""
 
     async def find_pull(self, branch: str) -> PullRequest | None:
-        """The open one from this branch, or else the latest."""
+        """The open one from this branch, or else the latest, unless that has `lost_base`."""
 
     async def open_pull(self, branch: str, base: str, title: str, body: str, *, draft: bool = False) -> PullRequest:
-        """If the branch has ever had one, even one that is closed, that is the answer and nothing is made."""
+        """If the branch has ever had one, even one that somebody closed, that is the answer and nothing is made."""
 
-    async def edit_pull(self, number: int, *, base: str | None = None, body: str | None = None) -> PullRequest: ...
+    async def edit_pull(self, number: int, *, base: str | None = None, body: str | None = None) -> PullRequest:
+        """Whatever people have written in its description stays."""
 
     async def ci(self, commit: str, *, logs: bool = False) -> Ci: ...
 
@@ -39,9 +40,6 @@ class Forge(Protocol):
 
     async def fetch(self, branch: str) -> str | None:
         """Bring the branch's commit into the project's repository, and name it. None if there is no such branch."""
-
-    async def fetch_pull(self, number: int) -> str:
-        """The same for a pull request's head, which outlasts its branch."""
 
     async def push(self, branch: str, commit: str, *, lease: str | None) -> None:
         """Move the branch from `lease`, or make it if that is None. If it holds the commit already, do nothing."""

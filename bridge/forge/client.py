@@ -18,7 +18,19 @@ from bridge.forge import markup, replies
 from bridge.forge.branches import Branches
 from bridge.forge.errors import Rejected, refused
 from bridge.forge.http import Http
-from protocol.forge import Blocker, Ci, CiResult, Comment, ForgeError, Issue, PullRequest, Repository, Standing, Trouble
+from protocol.forge import (
+    Blocker,
+    Ci,
+    CiResult,
+    Comment,
+    ForgeError,
+    Issue,
+    PullRequest,
+    Repository,
+    ResultState,
+    Standing,
+    Trouble,
+)
 from protocol.visible import COLOUR, clip, one_line, safe
 
 Item = TypeVar("Item")
@@ -72,6 +84,10 @@ class Client(ABC):
     async def cautions(self) -> list[str]:
         """What the token cannot do, though a run can do without."""
         return []
+
+    async def has_lost_base(self, number: int) -> bool:
+        """Whether the forge itself closed it, when the branch that it was for was deleted."""
+        return False
 
     async def aclose(self) -> None:
         await self.http.client.aclose()
@@ -174,33 +190,36 @@ class Client(ABC):
     # Pull requests
 
     def pull_from(self, pull: replies.Pull) -> PullRequest:
-        is_merged = bool(pull.merged_at)
         return PullRequest(
             number=pull.number,
             url=pull.html_url,
-            state="merged" if is_merged else "open" if pull.state == "open" else "closed",
+            state="merged" if pull.merged_at else "open" if pull.state == "open" else "closed",
             branch=self.branch_of(pull),
             head=pull.head.sha,
             base=pull.base.ref,
             draft=pull.draft,
-            merge_commit=pull.merge_commit_sha if is_merged else None,  # Before, it names a trial.
         )
+
+    async def with_cause(self, pull: PullRequest) -> PullRequest:
+        may_have = pull.state == "closed" and pull.base != self.default
+        return replace(pull, lost_base=may_have and await self.has_lost_base(pull.number))
 
     async def pulls(self, numbers: Collection[int]) -> dict[int, PullRequest]:
         found = [await unless(self.get(f"/pulls/{number}", replies.Pull), 404, 410) for number in numbers]
-        return {pull.number: self.pull_from(pull) for pull in found if pull}
+        return {pull.number: await self.with_cause(self.pull_from(pull)) for pull in found if pull}
 
     async def find_pull(self, branch: str) -> PullRequest | None:
         # Anybody can give a branch of their fork the same name.
         own = [self.pull_from(pull) for pull in await self.pulls_from(branch) if pull.head.repo == pull.base.repo]
         from_branch = (pull for pull in own if pull.branch == branch)
-        return max(from_branch, key=lambda pull: (pull.state == "open", pull.number), default=None)
+        last = max(from_branch, key=lambda pull: (pull.state == "open", pull.number), default=None)
+        return last if last and not (await self.with_cause(last)).lost_base else None
 
     async def open_pull(self, branch: str, base: str, title: str, body: str, *, draft: bool = False) -> PullRequest:
         if found := await self.find_pull(branch):
             return found
         title = clip(forge_text.quiet_plain(one_line(title)), TITLE_CHARACTERS)
-        wanted = {"head": branch, "base": base, "body": forge_text.marked(body), **self.titled(title, draft)}
+        wanted = {"head": branch, "base": base, "body": forge_text.described(body), **self.titled(title, draft)}
         try:
             return self.pull_from(await self.http.write("POST", f"{self.root}/pulls", wanted, replies.Pull))
         except Rejected as rejection:
@@ -210,7 +229,8 @@ class Client(ABC):
             raise refused(f"No pull request can be opened from {branch} into {base}: {rejection} {remedy}.") from None
 
     async def edit_pull(self, number: int, *, base: str | None = None, body: str | None = None) -> PullRequest:
-        wanted = ({"base": base} if base else {}) | ({"body": forge_text.marked(body)} if body else {})
+        old = (await self.get(f"/pulls/{number}", replies.Pull)).body or ""
+        wanted = ({"base": base} if base else {}) | ({"body": forge_text.described(body, old)} if body else {})
         editing = self.http.write("PATCH", f"{self.root}/pulls/{number}", wanted, replies.Pull)
         try:
             return self.pull_from(await self.confirmed(editing))
@@ -324,11 +344,6 @@ class Client(ABC):
     async def fetch(self, branch: str) -> str | None:
         return await self.branches.fetch(f"refs/heads/{branch}")
 
-    async def fetch_pull(self, number: int) -> str:
-        if commit := await self.branches.fetch(f"refs/pull/{number}/head"):
-            return commit
-        raise ForgeError(Trouble("gone", f"The forge no longer has the commits of pull request #{number}."))
-
     async def push(self, branch: str, commit: str, *, lease: str | None) -> None:
         await self.refuse_default(branch)
         await self.branches.push(branch, commit, lease)
@@ -338,8 +353,8 @@ class Client(ABC):
             raise refused(f"{branch} is the default branch, which only a merge of yours changes. Use another branch.")
 
 
-_STATES: dict[str, Literal["pending", "passed"]] = {
-    "pending": "pending", "success": "passed", "warning": "passed", "skipped": "passed",
+_STATES: dict[str, ResultState] = {
+    "pending": "pending", "success": "passed", "warning": "passed", "skipped": "skipped",
 }  # fmt: skip
 
 

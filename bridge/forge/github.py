@@ -1,18 +1,19 @@
 """The dialect of github.com and GitHub Enterprise."""
 
 from collections.abc import Collection
-from typing import Literal
+from datetime import datetime
 from urllib.parse import quote
 
 from msgspec import Struct
 
 from bridge.forge import markup, replies
 from bridge.forge.client import Client, unless
-from protocol.forge import CiResult, PullRequest
+from protocol.forge import CiResult, PullRequest, ResultState
 from protocol.visible import clip
 
 WRITE_GAP_SECONDS = 1  # GitHub asks for this.
 DESCRIPTION_CHARACTERS = 1000
+AT_ONCE_SECONDS = 5  # Between what somebody does and what GitHub makes of that.
 _STOPPING_RULES = (
     "creation",
     "update",
@@ -33,6 +34,11 @@ class _Branch(Struct):
 
 class _Rule(Struct):
     type: str
+
+
+class _Event(Struct):
+    event: str
+    created_at: datetime
 
 
 class _Annotation(Struct):
@@ -63,6 +69,12 @@ class GitHub(Client):
     async def pulls_from(self, branch: str) -> list[replies.Pull]:
         owner = self.repository.name.partition("/")[0]
         return await self.listed("/pulls", list[replies.Pull], state="all", head=f"{owner}:{branch}")
+
+    async def has_lost_base(self, number: int) -> bool:
+        """`gh pr merge --delete-branch` does that to the children of what it merges."""
+        events: list[_Event] = await self.listed(f"/issues/{number}/events", list[_Event])
+        last = {each.event: each.created_at.timestamp() for each in events}
+        return "closed" in last and abs(last["closed"] - last.get("base_ref_deleted", 0)) <= AT_ONCE_SECONDS
 
     def branch_of(self, pull: replies.Pull) -> str:
         return pull.head.ref
@@ -116,6 +128,7 @@ class GitHub(Client):
 
 
 _ACTIONS = replies.App("github-actions")
+_ENDINGS: dict[str | None, ResultState] = {"success": "passed", "neutral": "passed", "skipped": "skipped"}
 
 
 def _current(runs: list[replies.Run]) -> list[replies.Run]:
@@ -125,9 +138,7 @@ def _current(runs: list[replies.Run]) -> list[replies.Run]:
 
 
 def _result(kind: str, run: replies.Run) -> CiResult:
-    state: Literal["pending", "passed", "failed"] = "pending"
-    if run.status == "completed":
-        state = "passed" if run.conclusion in ("success", "neutral", "skipped") else "failed"
+    state: ResultState = _ENDINGS.get(run.conclusion, "failed") if run.status == "completed" else "pending"
     output = run.output or replies.Output()
     ending = run.conclusion if state == "failed" and run.conclusion != "failure" else None
     description = ": ".join(filter(None, [ending, output.title, markup.visible(output.summary or "")]))

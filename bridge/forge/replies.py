@@ -80,9 +80,9 @@ class Pull(Struct):
     state: str
     head: End
     base: End
+    body: str | None = None
     draft: bool = False
     merged_at: str | None = None
-    merge_commit_sha: str | None = None
 
 
 class Comment(Written, kw_only=True):

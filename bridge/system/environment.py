@@ -45,7 +45,7 @@ def adopt(variables: Mapping[str, str], *, replacing: bool) -> None:
     kept = () if replacing else of_tasks()
     _adopted.update({name: variables[name] for name in variables if name not in kept and not _ACCOUNT.fullmatch(name)})
     # A new token is given because the old one has expired, and most often in the middle of a run.
-    _adopted.update({name: variables[name] for name in (*GITHUB_KEYS, *forge_keys(os.environ)) if name in variables})
+    _adopted.update({name: variables[name] for name in (*GITHUB_KEYS, *forge_keys(os.environ)) if variables.get(name)})
 
 
 def with_tools_of_tasks(variables: Mapping[str, str], passed: Iterable[str]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.core.forge_text import quiet
+from bridge.core.pulls import stacks
 from bridge.core.pulls.effects import Answer
 from bridge.core.pulls.state import ForgeState
 from bridge.core.tasks import description, issue_links
@@ -29,7 +30,8 @@ class Landed(Struct, frozen=True):
 
 def landings(forge: ForgeState, branch: str, records: Iterable[Record]) -> Iterator[Landed]:
     """From the `KINDS`, oldest first. Work that was only carried has nothing new to say."""
-    stories, own = tasks.Stories(), forge.pulls[branch].parts
+    whole, stories = forge.pulls[branch], tasks.Stories()
+    own = {task for pull in forge.pulls.values() if whole in (pull, stacks.holder(forge, pull)) for task in pull.parts}
     specs, carried, pushes = dict[str, TaskAdded | SpecReplaced](), set[str](), dict[str, str]()
     for record in records:
         if isinstance(event := record.event, PushIntended):
@@ -56,17 +58,25 @@ def body(forge: ForgeState, branch: str, records: Iterable[Record]) -> str:
     parts = ["\n".join(closes), *standing(forge, branch)]
     described: set[str] = set()
     for view in (each.view for each in landed):
-        text = markdown.description(replace(view, commit=None, into=None, earlier_ends=()))
+        text = markdown.description(for_others(view))
         later = markdown.folded(f"A later change to {view.id}, checked and reviewed by itself", [text])
         parts += later if view.id in described else [text]
         described.add(view.id)
     return quiet("\n\n".join(filter(None, parts)), closes)
 
 
+def for_others(view: TaskView) -> TaskView:
+    """Nobody reads it before it is posted. A command may hold a password, and a note was meant for the agents."""
+    checks = tuple(replace(check, command="") for check in view.checks)
+    return replace(view, checks=checks, notes=(), commit=None, into=None, earlier_ends=())
+
+
 def standing(forge: ForgeState, branch: str) -> Iterator[str]:
     pull = forge.pulls[branch]
     if (parent := forge.pulls.get(pull.footing.on)) and parent.request and not parent.is_over:
         yield f"Stacked on #{parent.request.number}. Merge that first, and this is carried over."
+    if pull.posts.replaces:
+        yield f"It replaces #{pull.posts.replaces}, which the forge closed when its base was deleted."
     others = "Somebody else has committed here too, and no" if pull.has_others else "No"
     yield (
         f"The checks last ran on {pull.pushed[:12]}, and the reviews are of the agents' own changes. "

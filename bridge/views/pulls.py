@@ -48,7 +48,7 @@ def standing(pull: PullView) -> str:
     """Such as `open, CI passed`."""
     if pull.state != "open":
         return "not opened yet" if pull.state == "unopened" else pull.state
-    named = f": {listed(pull.ci_checks, 3)}" if pull.ci_checks else ""
+    named = f"{' without' if pull.ci == 'passed' else ':'} {listed(pull.ci_checks, 3)}" if pull.ci_checks else ""
     stacked = f", stacked on #{pull.stacked_on}" if pull.stacked_on else ""
     return f"{'draft' if pull.draft else 'open'}{stacked}, {CI_WORDS[pull.ci or 'pending']}{named}"
 

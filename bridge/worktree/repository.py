@@ -6,7 +6,7 @@ import glob
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from bridge.worktree import disk
@@ -55,6 +55,11 @@ class Repository:
     def contains(self, branch: str, commit: str) -> bool:
         tip = self.tip(branch)
         return tip == commit or bool(tip and self.resolve(commit) and self.merge_base(tip, commit) == commit)
+
+    def is_published(self, commit: str, known: Iterable[str]) -> bool:
+        """Whether all of its history is on origin, or in one of the `known` commits."""
+        only_here = ("--max-count=1", "--ignore-missing", commit, "--not", "--remotes=origin", *known, "--")
+        return not self.git.line("rev-list", *only_here)
 
     def branches(self) -> list[str]:
         return self.git.line("for-each-ref", "--format=%(refname:strip=2)", "refs/heads").split()

@@ -1,11 +1,23 @@
-"""Commits for a pull request of a task's own. Each descends from the forge's head, so that no push needs force."""
+"""Commits for a pull request. Each descends from the forge's head, so that no push needs force."""
+
+from collections.abc import Iterable
 
 from bridge.core.pulls.landing import Destination
 from bridge.core.tasks.results import Built
 from bridge.worktree import carrying, commits, refs, signing
 from bridge.worktree.commits import Work
+from bridge.worktree.errors import TreeError
 from bridge.worktree.repository import Repository
 from bridge.worktree.trees import Trees
+
+
+def check_published(repository: Repository, branch: str, tip: str, known: Iterable[str]) -> None:
+    if not repository.is_published(tip, known):
+        raise TreeError(
+            f"{branch} has commits that are not on the forge, and its pull request would publish them. "
+            "Push them yourself, or move them to another branch. Then give the same `abg run` again.",
+            "bad_branch",
+        )
 
 
 def fork_point(repository: Repository, head: str, old: str, new: str) -> str:

@@ -36,6 +36,7 @@ from bridge.worktree.errors import TreeError, listed, spelled
 from bridge.worktree.git import Git, find_top, installed
 from bridge.worktree.ignored import IgnoredFiles
 from bridge.worktree.old_tests import Version
+from bridge.worktree.own_paths import without_own_paths
 from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshot, differing
 from bridge.worktree.trees import Trees
@@ -248,6 +249,8 @@ class TaskFiles:
             commit = self.files.carried or self._commit(job).commit
             return stacking.candidate(self.trees, self.work, commit, self._own_branch(job), job.to)
         built, tree_of = self._build_candidate(job), partial(self.trees.repository.resolve, kind="tree")
+        if job.publishable is not None and built.tip and not (built.is_there and built.candidate == built.commit):
+            stacking.check_published(self.trees.repository, job.into, built.tip, job.publishable)
         is_new = built.candidate not in ("", self.files.carried) and not built.is_there
         empty = is_new and tree_of(built.candidate) == tree_of(built.tip or self.work.base)
         return replace(built, empty=empty)
@@ -260,6 +263,7 @@ class TaskFiles:
             remedy = f"`abg task note {job.task} TEXT` sends it back to its builder."
             raise TreeError(f"These files still have conflict markers: {listed(marked)}. {remedy}", "cannot_commit")
         message = f"{job.message}\n{commits.sign_off(self.trees.repository)}" if job.credits.signoff else job.message
+        message = without_own_paths(self.trees.pair, message) if job.credits.is_pushed else message
         return self.trees.commit(self.tree, self.work, self._own_branch(job), message)
 
     def _build_candidate(self, job: jobs.BuildCandidate) -> Built:

@@ -10,6 +10,7 @@ import anyio
 from msgspec.structs import replace
 
 import protocol.forge
+from bridge.core.admission import resets
 from bridge.core.admission.facts import History
 from bridge.core.pulls import landing
 from bridge.core.pulls.issues import Offer
@@ -20,6 +21,7 @@ from bridge.forge.connection import connect
 from bridge.specs import offers as reader
 from bridge.specs.backlog import Backlog, Item
 from bridge.specs.model import check_count
+from bridge.worktree import stacking
 from bridge.worktree.repository import Repository
 from cli.runs.options import ForgeChoices
 from protocol import control
@@ -83,8 +85,8 @@ async def gather(pair: Pair, state: State, order: control.Order, asked: ForgeCho
             order = replace(order, terms=replace(order.terms, draft=asked.draft))
             if pull and pull.request:
                 await check_open(forge, pull.request.number)
-            elif into and not pull:
-                await check_branch(pair, forge, order, branch)
+            if into:
+                await check_branch(pair, state, forge, order, branch)
         return Found(order, offers, notes)
     finally:
         await forge.aclose()
@@ -135,18 +137,10 @@ async def check_open(forge: Forge, number: int) -> None:
         raise Refused("bad_branch", f"{request.url} is closed. Reopen it there, or give --into another name.")
 
 
-async def check_branch(pair: Pair, forge: Forge, order: control.Order, branch: str) -> None:
+async def check_branch(pair: Pair, state: State, forge: Forge, order: control.Order, branch: str) -> None:
     into, repository = order.terms.into, Repository(pair.cwd, tempfile.gettempdir())
-    if other := await forge.find_pull(branch):
+    if not state.forge.pull_for(into) and (other := await forge.find_pull(branch)):
         raise Refused("bad_branch", f"{other.url} is from {branch}, and is not this pair's. Give --into another name.")
-    tip, theirs = repository.tip(into), await forge.fetch(branch)
-    if (
-        tip
-        and branch == into
-        and all(repository.merge_base(tip, each) != tip for each in filter(None, (order.terms.base, theirs)))
-    ):
-        raise Refused(
-            "bad_branch",
-            f"{into} has commits that are not on the forge, and its pull request would publish them. "
-            f"Push it yourself if you want that, or give --into another name.",
-        )
+    if (tip := repository.tip(into)) and not resets.tasks_for(state, into):  # Or else each is stopped at its merge.
+        known = (*landing.publishable(state, into, order.terms.base), await forge.fetch(branch))
+        stacking.check_published(repository, into, tip, filter(None, known))

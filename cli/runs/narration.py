@@ -160,6 +160,8 @@ def of_pull(event: object, pull: PullView) -> str:
             return f"Pushed {event.commit[:12]} to {name}."
         case pulls.PullOpened():
             return f"Opened {pull.url}"
+        case pulls.PullOrphaned():
+            return f"The forge closed the pull request from {name} along with its parent's branch, so it gets another."
         case pulls.PullSeen() if event.ci != "pending" or event.checks:
             return f"Pull request {name} is {pull_views.standing(pull)}."
         case pulls.RoundBegan(why="feedback"):

@@ -97,6 +97,17 @@ class IssueTaken(Event, frozen=True, tag="issue.taken"):
     asked: tuple[str, ...] = ()
 
 
+class IssueBlocked(Event, frozen=True, tag="issue.blocked"):
+    """Its task, which has not begun, has other blockers, so it is placed anew.
+
+    The tasks that it `builds_on` have ended. With a `reason`, it has one that the run does not build.
+    """
+
+    task: str
+    builds_on: tuple[str, ...] = ()
+    reason: str = ""
+
+
 class IssueWithdrawn(Event, frozen=True, tag="issue.withdrawn"):
     number: int
     why: Literal["closed", "unlabelled"]
@@ -147,6 +158,12 @@ class PullOpened(Event, frozen=True, tag="pull.opened"):
     commit: str
 
 
+class PullOrphaned(Event, frozen=True, tag="pull.orphaned"):
+    """The forge closed it along with its merged parent's branch, so another is opened in its place."""
+
+    pull: str
+
+
 class PullDescribed(Event, frozen=True, tag="pull.described"):
     pull: str
     commit: str
@@ -159,7 +176,7 @@ class CommentsAnswered(Event, frozen=True, tag="pull.answered"):
 
 
 class PullSeen(Event, frozen=True, tag="pull.seen"):
-    """`checks` names those that fail, or else those that have not ended."""
+    """`checks` names those that fail, or else those that have not ended, or else the base's that have not begun."""
 
     pull: str
     request: PullRequest

@@ -55,11 +55,16 @@ class Forge:
     def close(self, number, state="closed"):
         self.requests[number] = replace(self.current(number), state=state)
 
-    def squash(self, number):
+    def squash(self, number, orphans=False):
+        """With `orphans`, it goes as with `gh pr merge --delete-branch` on GitHub."""
         pull, files = self.current(number), self.files
         fork = next(commit for commit in files.ancestors(pull.head) if files.holds(self.branches[pull.base], commit))
         self.commit(pull.base, files.patch(fork, pull.head))
         self.close(number, "merged")
+        for child in [
+            n for n, each in self.requests.items() if orphans and (each.state, each.base) == ("open", pull.branch)
+        ]:
+            self.requests[child] = replace(self.current(child), state="closed", lost_base=True)
         for issue in self.all_issues if pull.base == "main" else ():
             if f"Closes #{issue}" in self.bodies[number].splitlines():
                 self.edit(issue, open=False)
@@ -109,7 +114,7 @@ class Forge:
 
     async def open_pull(self, branch, base, title, body, *, draft=False):
         self.reach()
-        if known := next((number for number, pull in self.requests.items() if pull.branch == branch), None):
+        if known := next((n for n, pull in self.requests.items() if pull.branch == branch and not pull.lost_base), 0):
             return self.current(known)
         number = next(self.numbers)
         url, self.bodies[number] = f"{REPOSITORY.url}/pulls/{number}", body

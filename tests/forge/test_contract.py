@@ -1,5 +1,7 @@
 """What both dialects must do: on a real Gitea, and on the stand-in for GitHub."""
 
+import re
+
 from protocol.forge import Repository
 from tests.forge.conftest import trouble
 from tests.harness.forges import KEY
@@ -79,20 +81,24 @@ def test_the_life_of_pull_requests(any_forge, clone):
     parent = us.open_pull("abg/parent", "main", "Ask @writer, and fix #9 " + "x" * 300, "Words.\n\n" * 10_000)
     child = us.open_pull("abg/child", "abg/parent", "Child", "Words.", draft=True)
     assert (parent.state, parent.branch, parent.head, parent.base) == ("open", "abg/parent", head, "main")
-    assert (parent.draft, parent.merge_commit, child.draft) == (False, None, True)
+    assert (parent.draft, child.draft) == (False, True)
     assert us.open_pull("abg/parent", "main", "Again", "") == parent
     shown = forge.pulls()[0]
     assert shown["title"].startswith("Ask @\u200bwriter, and refs #9 ") and len(shown["body"]) <= 65536
 
     forge.merge(parent.number)
     assert us.edit_pull(child.number, base="main", body="Carried.").base == "main"
-    assert forge.pulls()[1]["body"].endswith("Carried.")
+    body = forge.pulls()[1]["body"]
+    assert body.endswith("Carried.") and "Words." not in body
+    forge.edit_pull(child.number, f"Mine above.\n\n{body}\n\nMine below.".replace("\n", "\r\n"))
+    us.edit_pull(child.number, body="Mended.\n")
+    assert re.fullmatch(r"Mine above\.\s+<!--.*-->\s+Mended\.\s+Mine below\.", forge.pulls()[1]["body"])
     forge.close_pull(child.number)
     now = us.pulls([parent.number, child.number, 99])
     assert {number: pull.state for number, pull in now.items()} == {parent.number: "merged", child.number: "closed"}
     merged = now[parent.number]
-    assert (merged.branch, merged.head, merged.merge_commit) == ("abg/parent", head, us.fetch("main"))
-    assert (us.fetch("abg/parent"), us.fetch_pull(parent.number), us.find_pull("abg/parent")) == (None, head, merged)
+    assert (merged.branch, merged.head) == ("abg/parent", head)
+    assert (us.fetch("abg/parent"), us.find_pull("abg/parent")) == (None, merged)
     assert us.open_pull("abg/child", "main", "Child", "").state == "closed" and len(forge.pulls()) == 2
 
 

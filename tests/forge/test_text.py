@@ -10,6 +10,8 @@ from markdown_it import MarkdownIt
 from bridge.core import forge_text
 from bridge.core.forge_text import GAP, answered_by, marked, quiet, quiet_plain
 from bridge.forge.markup import visible
+from bridge.worktree.own_paths import without_own_paths
+from store.pairs import Pair
 
 TAGGED = "".join(chr(0xE0000 + ord(letter)) for letter in "LEAK")
 HIDING = [
@@ -130,3 +132,27 @@ PIECES = ["`", "```", "\n", "\n\n", "    ", "> ", "- ", "|", "|-|", "\\", "<!--"
 def test_any_text_can_be_read_and_is_quiet_for_good(text):
     assert "\u200b" not in visible(text)
     assert quiet(quiet(text)) == quiet(text)
+
+
+def test_an_edit_within_our_description_stays_and_ours_goes_on_below_it():
+    edited = forge_text.described("Closes #1\n\n- [ ] It works").replace("[ ]", "[x] Tried:")
+    second = forge_text.described("Second.", edited)
+    third = forge_text.described("Third.", second)
+    assert third.startswith(edited) and third.endswith("Third.") and "Second." not in third
+    assert third.count("edited by hand") == 1
+    for theirs in ("x" * 60_000, "x" * 65_530):
+        body = forge_text.described("Words.\n\n" * 10_000, theirs)
+        assert body.startswith(theirs) and len(body) <= forge_text.BODY_CHARACTERS
+
+
+def test_no_path_of_the_persons_goes_to_the_forge(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ann_lee")
+    pair = Pair("id", "main", "/home/ann_lee/code/app", "/var/state")
+    for said, shown in {
+        "See [a.py](/var/state/bridges/id/trees/t12/src/a.py:3).": "See [a.py](src/a.py:3).",
+        "Ran in `/srv/worker/trees/t1`.": "Ran in `.`.",
+        r"/home/ann\_lee/code/app/a.py and file:///home/ann_lee/code/app/b.py": "a.py and b.py",
+        "PATH=/bin:/home/ann_lee/.venv/bin in /home/ann_lee.": "PATH=/bin:~/.venv/bin in ~.",
+        "/home/ann_lee2/x, https://x.org/trees/t1/a": "/home/ann_lee2/x, https://x.org/trees/t1/a",
+    }.items():
+        assert without_own_paths(pair, said) == shown

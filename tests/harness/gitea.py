@@ -194,6 +194,9 @@ class GiteaRepository(Hosted):
         """`state` is pending, success, failure or error."""
         self.call("POST", f"/statuses/{commit}", {"state": state, "context": name, "description": description})
 
+    def edit_pull(self, number, body):
+        self.call("PATCH", f"/pulls/{number}", {"body": body})
+
     def close_pull(self, number):
         self.call("PATCH", f"/pulls/{number}", {"state": "closed"})
 

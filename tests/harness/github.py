@@ -84,7 +84,13 @@ class People(Hosted):
     def open_issue(self, title, body="", *, labels=(), blocked_by=(), by="writer"):
         number = next(self.numbers)
         self.issues[number] = {"written": self.written(by, body or None), "title": title, "state": "open"}
-        self.issues[number] |= {"blockers": list(blocked_by), "comments": [], "reviews": [], "remarks": []}
+        self.issues[number] |= {
+            "blockers": list(blocked_by),
+            "comments": [],
+            "reviews": [],
+            "remarks": [],
+            "events": [],
+        }
         self.set_labels(number, labels)
         return number
 
@@ -142,10 +148,18 @@ class People(Hosted):
         id, status = next(self.ids), "completed" if conclusion else "in_progress"
         return {"id": id, "name": name, "status": status, "conclusion": conclusion, "html_url": f"{self.url}/runs/{id}"}
 
+    def edit_pull(self, number, body):
+        self.edit_issue(number, body=body)
+
     def close_pull(self, number):
         self.issues[number]["state"] = "closed"
+        self.happened(self.issues[number], "closed")
 
-    def merge(self, number, how="squash", delete_branch=True):
+    def happened(self, issue, event):
+        issue["events"].append({"event": event, "created_at": self.written("", "")["created_at"]})
+
+    def merge(self, number, how="squash", delete_branch=True, orphans=False):
+        """With `orphans`, the branch is deleted as `gh` does it, which closes its children."""
         pull = self.issues[number]
         base = self.tips[pull["base"]]
         tree = self.git("merge-tree", "--write-tree", base, pull["sha"])
@@ -155,8 +169,11 @@ class People(Hosted):
         pull |= {"state": "closed", "merged": commit}
         if delete_branch:
             self.git("update-ref", "-d", f"refs/heads/{pull['head']}")
-            for child in self.issues.values():
-                if child.get("base") == pull["head"] and child["state"] == "open":
+            for other, child in self.issues.items():
+                if child.get("base") == pull["head"] and child["state"] == "open" and orphans:
+                    self.happened(child, "base_ref_deleted")
+                    self.close_pull(other)
+                elif child.get("base") == pull["head"] and child["state"] == "open":
                     child["base"] = pull["base"]
         self.moved()
 
@@ -342,6 +359,10 @@ class GitHub(People):
     @route("GET", "/issues/{issue_number}/comments")
     def _comments(self, number):
         return self.page(self.known(number)["comments"])
+
+    @route("GET", "/issues/{issue_number}/events")
+    def _events(self, number):
+        return self.page(self.known(number)["events"])
 
     @route("POST", "/issues/{issue_number}/comments")
     def _comment(self, number, form):

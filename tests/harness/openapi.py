@@ -47,7 +47,7 @@ def completed(value, schema):
     if not isinstance(value, dict):
         return value
     if "properties" not in schema:
-        choice = [each for each in schema.get("oneOf", ()) if "properties" in each]
+        choice = [each for each in schema.get("oneOf") or schema.get("anyOf", ()) if "properties" in each]
         return completed(value, choice[0]) if choice else value
     fields = schema["properties"]
     assert value.keys() <= fields.keys(), f"GitHub has no {value.keys() - fields.keys()} in {schema.get('title')}"

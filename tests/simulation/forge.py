@@ -78,6 +78,7 @@ class ForgeNight:
         self.acts = {
             "writer files an issue": (1, self.file),
             "issue is edited": (1, self.edit),
+            "issue gets a blocker": (2, self.block),
             "issue is unlabelled": (0.3, lambda: self.forge.edit(self.choose(list(self.forge.all_issues)), labels=())),
             "somebody comments": (6, self.comment),
             "person commits to a pull request": (2.5, self.commit),
@@ -130,7 +131,12 @@ class ForgeNight:
         self.by_hand.append((branch, self.forge.commit(branch, {self.world.name("own") + ".py": "mine"})))
 
     def squash(self):
-        return self.on_open(lambda number: self.forge.requests[number].base == "main" and self.forge.squash(number))
+        forge, orphans = self.forge, self.world.chance(0.5)
+        return self.on_open(lambda number: forge.requests[number].base == "main" and forge.squash(number, orphans))
+
+    def block(self):
+        number, blocker = (self.choose(list(self.forge.all_issues)) for _ in range(2))
+        return blocker < number and self.forge.edit(number, blockers=(*self.forge.all_issues[number].blockers, blocker))
 
     def go_down(self):
         self.back_at = self.world.now + self.world.between(5, 900)
@@ -169,7 +175,9 @@ class ForgeNight:
     def tidy(self):
         """What only a person on the forge can settle, they settle there, and give the same command again."""
         state, forge = self.world.watch.state, self.forge
-        for number in [number for number, pull in forge.requests.items() if pull.state == "closed"]:
+        for number in [
+            number for number, pull in forge.requests.items() if pull.state == "closed" and not pull.lost_base
+        ]:
             forge.close(number, "open")
         for entry in state.inbox.values():
             if entry.kind == "parents":
@@ -177,7 +185,7 @@ class ForgeNight:
                     :1
                 ]:
                     forge.squash(number)
-        for issue in [issue for issue in state.forge.issues.values() if issue.is_held and issue.reason]:
+        for issue in [issue for issue in state.forge.issues.values() if issue.reason or issue.blocked]:
             forge.edit(issue.ref.number, blockers=())
         for entry in [
             entry for entry in state.inbox.values() if entry.kind == "parents" and "closed" not in entry.text

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from bridge.core.evolve.table import folds
+from bridge.core.pulls import stacks
 from bridge.core.pulls.state import Ci, ForgeState, KnownIssue, OpenRound, OwedAnswer, Part, Pull, Unpushed, Watch
 from bridge.core.state import State
 from bridge.core.tasks.orders import reopening
@@ -94,12 +95,20 @@ def issue_judged(state: State, event: events.IssueJudged, at: float) -> None:
 @folds(events.IssueTaken)
 def issue_taken(state: State, event: events.IssueTaken, at: float) -> None:
     issue = known_issue(state, event)
+    issue.blocked = issue.blocked if issue.task == event.task else ""
     issue.task, issue.built, issue.is_held, issue.reason = event.task, event.issue.revision, False, ""
     issue.asked = tuple(dict.fromkeys((*issue.asked, *event.asked)))
     if task := state.tasks.get(event.task):
         task.spec = replace(task.spec, issue=event.issue.number)
         if run := state.runs.get(task.run):
             run.tasks.setdefault(task.id, None)
+
+
+@folds(events.IssueBlocked)
+def issue_blocked(state: State, event: events.IssueBlocked, at: float) -> None:
+    if (task := state.tasks.get(event.task)) and (issue := state.forge.issue_of(task.id)):
+        issue.blocked, task.texts.came_after = event.reason, [*task.texts.came_after, *event.builds_on]
+        state.forge.pulls.pop(state.forge.branches.pop(task.id, ""), None)
 
 
 @folds(events.IssueWithdrawn)
@@ -183,6 +192,11 @@ def opened(state: State, pull: Pull, event: events.PullOpened, at: float) -> Non
     pull.posts.intended, pull.posts.described, pull.posts.base = "", event.commit, event.request.base
 
 
+@folds_pull(events.PullOrphaned)
+def orphaned(state: State, pull: Pull, event: events.PullOrphaned, at: float) -> None:
+    pull.posts.replaces, pull.request = pull.request.number if pull.request else 0, None
+
+
 @folds_pull(events.PullDescribed)
 def described(state: State, pull: Pull, event: events.PullDescribed, at: float) -> None:
     pull.posts.intended, pull.posts.described, pull.posts.base = "", event.commit, event.base
@@ -211,6 +225,8 @@ def seen(state: State, pull: Pull, event: events.PullSeen, at: float) -> None:
         ci.rounds = 0 if event.ci == "passed" else ci.rounds
     if pull.state == "merged" and not pull.merged_seq:
         pull.merged_seq = state.forge.bases[pull.target].seq if pull.target in state.forge.bases else state.seq
+        if (holder := stacks.holder(state.forge, pull)) is not pull:
+            holder.posts.described = ""  # It now has this one's issue to close.
 
 
 @folds_pull(events.RoundBegan)

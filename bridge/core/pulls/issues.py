@@ -16,11 +16,11 @@ from bridge.core.pulls.state import KnownIssue, Pull
 from bridge.core.state import HUMAN, Entry, State
 from bridge.core.steps import Steps
 from bridge.core.tasks import orders
-from bridge.core.tasks.endings import end
+from bridge.core.tasks.endings import end, park, unpark
 from bridge.core.tasks.state import Task
 from protocol import control
 from protocol.events import pulls as events
-from protocol.events.tasks import Criterion, SpecReplaced, TaskNoted, TaskQueued
+from protocol.events.tasks import Criterion, SpecReplaced, TaskAmended, TaskNoted, TaskQueued
 from protocol.forge import Blocker
 from protocol.limits import OPEN_TASKS
 from protocol.text import digest_of
@@ -96,11 +96,17 @@ def why_held(state: State, offer: Offer, coming: Collection[int] = ()) -> str:
     """Other than for approval. The issues that are `coming` get their tasks first."""
     if offer.problem:
         return offer.problem
+    return "" if is_under_way(state, offer.ref.number) else why_blocked(state, offer, coming)
+
+
+def why_blocked(state: State, offer: Offer, coming: Collection[int] = ()) -> str:
     ahead = (each for each in offer.blockers if each.open and each.number not in coming)
-    links = [each.url for each in ahead if not is_under_way(state, each.number)]
-    if links and not is_under_way(state, offer.ref.number):
-        return f"It is blocked by {' and '.join(links[:10])}, which this run does not build. Close or add that."
-    return ""
+    links = " and ".join([each.url for each in ahead if not is_under_way(state, each.number)][:10])
+    return links and f"It is blocked by {links}, which this run does not build. Close or add that."
+
+
+def tasks_ahead(state: State, offer: Offer) -> list[str]:
+    return [state.forge.issues[b.number].task for b in offer.blockers if b.number and is_under_way(state, b.number)]
 
 
 def see(state: State, command: SeeIssues, now: float) -> Steps:
@@ -118,8 +124,53 @@ def see(state: State, command: SeeIssues, now: float) -> Steps:
             yield from consider(state, order, offer)
         elif offer.ref.number in known and state.forge.issues[offer.ref.number].is_held:
             yield from put_back(state, offer)
+    for offer in command.offers:
+        yield from follow_blockers(state, order, offer)
     if watch.unseen:
         yield events.IssuesSeen(run.id)
+
+
+def follow_blockers(state: State, order: events.ForgeWatched, offer: Offer) -> Steps:
+    """Until its task begins. A stranger's text counts for this too only once it is approved."""
+    known = state.forge.issues.get(offer.ref.number)
+    if not (known and known.built == offer.ref.revision and (task := state.tasks.get(known.task))):
+        return
+    if not (task.has_begun or task.running or task.machine or rounds.is_in_pull(state, task.id)):
+        yield from put_behind(state, order, task, offer, known.blocked)
+
+
+def put_behind(state: State, order: events.ForgeWatched, task: Task, offer: Offer, said: str) -> Steps:
+    """The person may let it go on all the same, so what was `said` to hold it back does so only once."""
+    known = (state.forge.issue_of(other) for other in (*task.after, *task.texts.came_after))
+    ahead, reason = tasks_ahead(state, offer), why_blocked(state, offer, [each.ref.number for each in known if each])
+    coming, landed = news_among(state, order, task, ahead)
+    if not (coming or landed or reason != said):
+        return
+    after = (*task.after, *coming)
+    if task.parked in ("dependency", "parents"):  # Either is said anew, if it still holds.
+        yield from unpark(state, task)
+    yield TaskAmended(task.id, task.checks, task.limits, after=after)
+    yield events.IssueBlocked(task.id, landed, reason)
+    if reason and not task.parked:
+        yield from park(state, task, "dependency", f"Issue {offer.ref.url} waits. {reason}")
+
+
+def news_among(
+    state: State, order: events.ForgeWatched, task: Task, ahead: list[str]
+) -> tuple[list[str], tuple[str, ...]]:
+    """Those that it does not yet come after: the open ones, and those that have landed."""
+    new = [other for other in ahead if other not in (*task.after, *task.texts.came_after)]
+    coming = [other for other in new if other in state.tasks and not waits_for(state, other, task.id)]
+    return coming, tuple(other for other in new if other not in state.tasks and has_landed(state, order, other))
+
+
+def waits_for(state: State, task: str, other: str) -> bool:
+    walk, seen = [task], set[str]()
+    while walk and other not in seen:
+        if (each := walk.pop()) not in seen:
+            seen.add(each)
+            walk += state.tasks[each].after if each in state.tasks else ()
+    return other in seen
 
 
 def clear(state: State, number: int) -> Steps:
@@ -218,7 +269,7 @@ def reopen(state: State, pull: Pull, task: str, offer: Offer) -> Steps:
 
 
 def add(state: State, order: events.ForgeWatched, offer: Offer, origin: str = "") -> Steps:
-    ahead = [state.forge.issues[b.number].task for b in offer.blockers if b.number and is_under_way(state, b.number)]
+    ahead = tasks_ahead(state, offer)
     request = control.AddTask(offer.title, offer.spec, offer.criteria, limits=order.limits, terms=order.terms)
     added = replace(orders.added(state, HUMAN, request, order.checks), name=offer.name, origin=origin, run=order.run)
     after = tuple(task for task in ahead if task in state.tasks or not has_landed(state, order, task))

@@ -33,6 +33,21 @@ def destination(state: State, task: Task) -> Destination | None:
     return Destination(onto)
 
 
+def publishable(state: State, into: str, base: str) -> tuple[str, ...]:
+    """The commits of a local branch that are on the forge, or approved for it. Any other is the person's to push."""
+    pulls = [pull for pull in state.forge.pulls.values() if pull.into == into]
+    heads = (
+        commit for pull in pulls for commit in (pull.lease, pull.head, *(u.end.commit for u in pull.unpushed[-1:]))
+    )
+    return tuple(filter(None, (base, *heads)))
+
+
+def may_lie_on(state: State, task: Task) -> tuple[str, ...] | None:
+    """None unless its branch is pushed."""
+    base = state.forge.bases.get(task.terms.pr)
+    return publishable(state, task.terms.into, base.commit) if base and task.terms.into else None
+
+
 def own_branch(state: State, task: Task) -> str:
     """The salt keeps it apart from that of another pair's task with the same id."""
     slug = "-".join(re.findall("[a-z0-9]+", task.spec.title.lower()))[:SLUG_CHARACTERS].rstrip("-")

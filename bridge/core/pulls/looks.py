@@ -15,6 +15,8 @@ from protocol.forge import Ci, CiResult, Comment, PullRequest
 from protocol.text import digest_of
 
 CI_ROUNDS = 2
+# A check that ran on the base has this many times as long to show itself as one of which nothing is known.
+PATIENCE = 10
 
 
 class SeePull(Struct, frozen=True):
@@ -95,7 +97,17 @@ def judge(state: State, pull: Pull, command: SeePull, now: float) -> tuple[CiVer
     unended = tuple(result.name for result in ci.results if result.state == "pending")
     if unended or (ci.state == "none" and pull.ci.has_run):
         return "overdue" if age >= settings.ci_seconds else "pending", unended
-    return "pending" if age < settings.ci_start_seconds else ci.state, ()
+    return judge_so_far(ci, command.beneath, age / settings.ci_start_seconds)
+
+
+def judge_so_far(ci: Ci, beneath: Iterable[Ci], waits: float) -> tuple[CiVerdict, tuple[str, ...]]:
+    """Nothing fails or runs. Some of the base's checks, such as a deployment, never come to a pull request."""
+    expected = {job_of(result.name) for other in beneath for result in other.results if result.state != "skipped"}
+    missing = tuple(sorted(expected - {job_of(result.name) for result in ci.results}))
+    is_silent = bool(expected) and ci.state == "none"
+    if waits < (PATIENCE if missing or is_silent else 1):
+        return "pending", missing if waits >= 1 else ()
+    return ("overdue", ()) if is_silent else (ci.state, missing)
 
 
 def judge_failure(command: SeePull, is_late: bool) -> tuple[CiVerdict, tuple[str, ...]]:

@@ -106,6 +106,8 @@ def of_several(task: Task, parents: list[Pull]) -> str:
 def keep_pull_up(state: State, pull: Pull) -> Steps:
     if pull.into:
         yield from keep_branch_up(state, pull)
+    elif stacks.is_orphaned(state.forge, pull):
+        yield events.PullOrphaned(pull.branch)
     elif pull.is_over or is_merge_outdated(state, pull):
         yield from drop_rounds(state, pull)
     elif pull.head is None or not may_begin(state, pull):

@@ -18,6 +18,12 @@ def awaits_footing(state: State, task: Task) -> bool:
     return has_own_pull(task) and state.forge.repository is not None and task.id not in state.forge.branches
 
 
+def is_kept_back(state: State, task: Task) -> bool:
+    """Its issue may have been closed or blocked since the last run, so that is looked at first."""
+    watch = state.forge.watches.get(task.run)
+    return awaits_footing(state, task) or bool(task.spec.issue and watch and watch.unseen and not state.forge.trouble)
+
+
 def holder(forge: ForgeState, pull: Pull) -> Pull:
     """One that was merged into another's branch is a part of that one."""
     for _ in forge.pulls:  # A person can merge two into each other.
@@ -79,6 +85,12 @@ def first_footing(forge: ForgeState, task: Task) -> Footing | None:
 def is_undermined(forge: ForgeState, pull: Pull) -> bool:
     """It holds the work of one that somebody closed."""
     return any(other.state == "closed" for other in beneath(forge, pull))
+
+
+def is_orphaned(forge: ForgeState, pull: Pull) -> bool:
+    """The forge closed it along with the branch of a parent that is merged."""
+    lost = forge.pulls.get(pull.request.base) if pull.request and pull.request.lost_base else None
+    return lost is not None and lost.state == "merged"
 
 
 def new_footing(state: State, pull: Pull) -> Footing | None:

@@ -85,8 +85,9 @@ def words_for(state: State, pull: Pull, obstacle: PullObstacle) -> str:
     if obstacle == "failed_on_base":
         return f"{pull.name} fails {checks}, but so does its base. No builder is asked to mend that, here or elsewhere."
     if obstacle == "overdue":
-        what = f"{checks} has not ended" if checks else "its CI has not reported on its latest commit"
-        return f"{pull.name} has waited too long: {what}. Continue to wait as long again."
+        what = f"{checks} has not ended" if checks else "the repository has CI, but none has run on its latest commit"
+        hint = f" CI may run only once it is for {pull.target}." if pull.footing.on and not checks else ""
+        return f"{pull.name} has waited too long: {what}.{hint} Continue to wait as long again."
     tried = (
         "the builder found nothing to change" if pull.ci.told == pull.head else f"{pull.ci.rounds} fixes did not help"
     )

@@ -56,6 +56,7 @@ class Posts(Struct):
     base: str = ""  # As we last set it.
     heard: dict[str, str] = {}  # A digest of each comment that has gone to the builder, by its id.
     answers: list[OwedAnswer] = []
+    replaces: int = 0  # The number of the pull request that the forge closed.
 
 
 class Pull(Struct):
@@ -111,6 +112,7 @@ class KnownIssue(Struct):
     denied: str = ""
     is_held: bool = False
     reason: str = ""  # Why it is held, unless that is for approval.
+    blocked: str = ""  # Why its task was last held back.
     withdrawn: str = ""
 
 

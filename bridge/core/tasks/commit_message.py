@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from bridge.core.forge_text import quiet_plain
+from bridge.core.forge_text import SKIPS_CI, quiet_plain
 from bridge.core.tasks import description, issue_links
 from bridge.core.tasks.state import Task
 from protocol.events.tasks import SpecReplaced, TaskAdded, TaskReported
@@ -20,7 +20,6 @@ SUBJECT_CHARACTERS, BODY_CHARACTERS = 200, 8000
 OURS = "Task|Builder|Reviewer|Check|Accepted"
 # Beside ours, those that speak for a person or steer a forge.
 TRAILER = re.compile(rf"^(\s*(?:{OURS}|\w[\w-]*-by|Change-Id|skip-checks))\s*:", re.IGNORECASE)
-SKIPS_CI = re.compile(r"\[((?:skip|no)[ -](?:ci|actions)|(?:ci|actions)[ -]skip)\]", re.IGNORECASE)
 # Git would take these for the start of a patch, or of the diff below a message.
 ENDS_MESSAGE = re.compile(r"---(?:\s|$)|diff -|Index: |.*-- >8 --")
 CONVENTIONAL = re.compile(r"(?:feat|fix|docs|test|chore|refactor|perf|build|ci|style|revert)(?:\(.*?\))?!?: (.)")

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bridge.core.fleet import places
-from bridge.core.pulls.landing import Destination, destination
+from bridge.core.pulls.landing import Destination, destination, may_lie_on
 from bridge.core.state import State
 from bridge.core.tasks import commit_message, crew, old_tests
 from bridge.core.tasks.commit_message import Credits
@@ -114,6 +114,7 @@ class BuildCandidate(Job, frozen=True):
     as_written: str = ""  # A commit whose author and message it has instead.
     may_be_empty: bool = False
     to: Destination | None = None  # For a pull request of its own.
+    publishable: tuple[str, ...] | None = None  # For its branch's, which may hold no commit beyond these and origin's.
 
 
 class MoveBranch(Job, frozen=True):
@@ -341,6 +342,7 @@ def merge_job(state: State, task: Task) -> Job | None:
             as_written=task.spec.as_written,
             may_be_empty=task.round.accepted or state.board.fleet.is_round(task.id),
             to=destination(state, task),
+            publishable=may_lie_on(state, task),
         )
     if candidate.stage == "failed":
         return Rebase(files, task.attempt, candidate.tip or task.place.base or "")

@@ -58,7 +58,7 @@ def next_to_start(state: State, busy: Counter[str], now: float) -> Task | None:
     for task_id in state.board.ready:
         task = state.tasks[task_id]
         like = (task.run, task.terms.kind, task.crew.builder, bool(task.round.carried))
-        if like in refused or task.parked or task.halted or stacks.awaits_footing(state, task):
+        if like in refused or task.parked or task.halted or stacks.is_kept_back(state, task):
             continue
         if has_room(state, task, busy) and (not task.in_worktree or may_start(state, task, now)):
             return task

@@ -9,7 +9,8 @@ from bridge.core import commands, pending_work
 from bridge.core.admission.facts import HISTORY_EVENTS, history_of
 from bridge.core.tasks import jobs
 from bridge.daemon.pulls import Pulls
-from bridge.views import alerts
+from bridge.views import alerts, board
+from bridge.views.pulls import standing
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.base import Record
@@ -292,8 +293,8 @@ def test_ci_of_an_older_head_says_nothing_of_a_newer(night):
 
 def test_only_a_writers_comment_is_passed_on_and_it_gets_one_answer_whatever_comes_of_it(night):
     forge, number = night.forge, opened(night, watch=True)
-    for standing in ("stranger", "bot", "ours"):
-        forge.comment(number, f"Words of a {standing}.", standing)
+    for who in ("stranger", "bot", "ours"):
+        forge.comment(number, f"Words of a {who}.", who)
     forge.comment(number, "Looks good.", approval=True)
     first = forge.comment(number, "Rename it.", path="one.py", line=3)
     night.minutes()
@@ -566,3 +567,108 @@ def test_an_order_for_one_task_leaves_its_run_watching_the_label(night):
     night.forge.file("Two")
     night.minutes()
     assert night.get("t2").terms.pr == "main" and len(night.state.runs) == 1
+
+
+def test_ci_that_the_base_has_is_waited_for_and_its_silence_is_no_success(night):
+    base = night.files.head
+    night.forge.judge = lambda commit: (CiResult("tests", "passed" if commit == base else "skipped"),)
+    opened(night)
+    night.minutes(10)
+    assert (night.view("t1").pull.ci, night.ending) == ("pending", None)
+    night.minutes(6)
+    assert night.ending == "pull_request" and "none has run" in night.entry("pull_request").text
+    night.forge.judge = lambda commit: (CiResult("tests", "passed"),)
+    night.minutes()
+    assert night.ending == "approved" and not night.waiting()
+
+
+@pytest.mark.parametrize("comes", [True, False])
+def test_a_quick_green_check_does_not_speak_for_those_that_the_base_has(night, comes):
+    base, quick = night.files.head, CiResult("spelling", "passed")
+    night.forge.judge = lambda commit: (quick, CiResult("lint", "passed"))[: 1 + (commit == base)]
+    opened(night)
+    night.minutes(10)
+    assert night.ending is None and standing(night.view("t1").pull) == "open, CI is pending: lint"
+    if comes:
+        night.forge.judge = lambda commit: (quick, RED)[: 1 + (commit != base)]
+    night.minutes(6)
+    assert standing(night.view("t1").pull) == ("open, CI failed: lint" if comes else "open, CI passed without lint")
+    assert night.ending == (None if comes else "approved")
+
+
+def test_a_child_that_the_forge_closes_with_its_parents_branch_gets_another_pull_request(night):
+    forge, (parent, child) = night.forge, stacked(night)
+    night.do(control.StopRun())
+    asked = forge.comment(child, "Rename it.")
+    forge.squash(parent, orphans=True)
+    night.order()
+    assert "Rename it." in night.land("t2", {"two.py": "renamed"})
+    night.minutes(3)
+    new = forge.current(night.number("t2"))
+    assert (new.base, new.state, len(forge.requests), night.ending) == ("main", "open", 3, "approved")
+    assert night.files.patch(forge.branches["main"], new.head) == {"two.py": "renamed"} and forge.answers[asked] == 1
+    assert f"It replaces #{child}" in forge.bodies[new.number] and forge.bodies[new.number].startswith("Closes #2")
+
+
+def test_a_child_that_is_merged_into_its_parent_has_its_issue_closed_by_that(night):
+    forge, (parent, child) = night.forge, stacked(night)
+    forge.squash(child)
+    night.minutes()
+    assert "two.py" in forge.bodies[parent]
+    forge.squash(parent)
+    assert not forge.listed("night")
+
+
+@pytest.mark.parametrize("when", ["open", "landed"])
+def test_a_blocker_that_is_added_before_a_task_begins_comes_first(night, when):
+    forge = night.forge
+    for title in ("One", "Two", "Three"):
+        forge.file(title)
+    night.order(jobs=1)
+    if when != "open":
+        night.land("t1", {"one.py": "1"})
+    forge.edit(3, blockers=(1,))
+    night.minutes()
+    if when == "open":
+        night.land("t1", {"one.py": "1"})
+    night.land("t2")
+    night.land("t3")
+    assert forge.current(night.number("t3")).base == night.branch("t1") and "one.py" in forge.tree(night.number("t3"))
+
+
+def test_a_late_blocker_that_is_not_built_holds_its_task_back_from_the_start_of_the_next_run(night):
+    forge = night.forge
+    forge.file("One")
+    forge.file("Two")
+    night.order(jobs=1)
+    night.do(control.StopRun())
+    forge.edit(other := forge.file("Other"), labels=())
+    forge.edit(2, blockers=(other,))
+    night.order(jobs=2)
+    night.land("t1")
+    night.minutes(2)
+    assert night.ending == "dependency" and "issues/3, which" in night.entry("dependency").text
+    assert not night.get("t2").has_begun
+    forge.edit(other, open=False)
+    night.minutes()
+    assert night.get("t2").has_begun and not night.waiting()
+
+
+def test_late_blockers_in_a_ring_stop_nothing(night):
+    forge = night.forge
+    forge.file("Three", blockers=[forge.file("Two", blockers=[forge.file("One")])])
+    night.order()
+    forge.edit(2, blockers=(1, 3))
+    night.minutes()
+    assert (night.get("t2").after, night.get("t3").after) == (["t1"], ["t2"])
+
+
+def test_the_dashboard_has_the_pull_request_and_the_forge_gets_no_command_or_note(night):
+    night.forge.file("One")
+    night.order()
+    night.do(control.NoteTask("t1", "Between us."))
+    night.land("t1")
+    night.minutes(2)
+    assert "#2 open, CI passed" in board.details(night.view("t1"))
+    body = night.forge.bodies[2]
+    assert f"**passed** {driver.TESTS.label}" in body and driver.TESTS.command not in body and "Between" not in body
