@@ -144,9 +144,8 @@ class Outline:
         elif parent.accepts and headings.names_aside(heading):
             self._warn(lines.start, f'"{heading}" is read as remarks, not as criteria.')
         elif not self._in_entry():
-            section.accepts = (parent.accepts and (level == PLAIN_LEVEL or not is_issue)) or self._rules.accepts(
-                heading
-            )
+            is_part = not is_issue or (level == PLAIN_LEVEL and not headings.says(heading, words.FORM_FIELDS))
+            section.accepts = (parent.accepts and is_part) or self._rules.accepts(heading)
         self._sections.append(section)
 
     def _nest_labels(self, level: float) -> None:

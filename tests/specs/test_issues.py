@@ -229,3 +229,8 @@ def test_a_broken_csv_is_refused(rows, cause):
     write({"j.csv": f"Summary,Description\n{rows}"})
     with pytest.raises(SpecError, match=cause):
         read_backlog(["j.csv"], split=True)
+
+
+def test_a_reporters_environment_below_what_they_expect_is_no_criterion():
+    text = "It fails.\n\n### Expected behavior\n\nAn error.\n\nEnvironment:\n\n- Python version: 3.11\n"
+    assert [criterion.text for criterion in parse_spec(text, title="It fails").criteria] == ["An error."]

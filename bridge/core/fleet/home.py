@@ -7,7 +7,7 @@ from bridge.core import inbox
 from bridge.core.fleet import places, quota
 from bridge.core.fleet.instructions import instruct
 from bridge.core.fleet.state import Lease, Worker
-from bridge.core.pulls.stacks import awaits_footing
+from bridge.core.pulls.stacks import is_kept_back
 from bridge.core.state import State
 from bridge.core.steps import Steps, elapsed
 from bridge.core.tasks import jobs, pace, scheduling
@@ -132,7 +132,7 @@ def to_give(state: State) -> Iterator[Task]:
 
 
 def may_start(state: State, task: Task) -> bool:
-    waits = scheduling.stopped_by(state, task) or jobs.waits_for_branch(state, task) or awaits_footing(state, task)
+    waits = scheduling.stopped_by(state, task) or jobs.waits_for_branch(state, task) or is_kept_back(state, task)
     return not (waits or why_only_here(task) or is_spent(state))
 
 

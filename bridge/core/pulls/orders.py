@@ -13,6 +13,7 @@ from bridge.core.pulls import issues, looks
 from bridge.core.pulls.issues import Offer
 from bridge.core.state import State
 from bridge.core.steps import Steps
+from bridge.core.tasks.orders import merged
 from bridge.core.tasks.state import Task
 from protocol import control
 from protocol.events import pulls as events
@@ -103,11 +104,15 @@ def watch(state: State, preview: Preview, run: str, ids: dict[str, str]) -> Step
 
 def joined(old: events.ForgeWatched, new: events.ForgeWatched) -> events.ForgeWatched:
     """An order that is about only a part of a run leaves it following the rest, on the terms that it had."""
+    is_part = new.backlog != old.backlog and (old.label or not (new.label or new.issues))
+    whole, part = (old, new) if is_part else (new, old)
+    is_other = part.issues and part.backlog != whole.backlog  # Its issues are not to be built without its checks.
     return replace(
-        new if new.backlog == old.backlog else old,
+        whole,
+        checks=merged([*part.checks, *whole.checks], unsandboxed=False) if is_other else whole.checks,
         pulls=new.pulls,
         issues=tuple(dict.fromkeys((*old.issues, *new.issues))),
-        named=tuple(dict.fromkeys((*old.named, *new.named, *(new.issues if new.label != old.label else ())))),
+        named=tuple(dict.fromkeys((*old.named, *new.named, *(part.issues if part.label != whole.label else ())))),
         endless=old.endless or new.endless,
     )
 

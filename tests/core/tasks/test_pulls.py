@@ -569,6 +569,16 @@ def test_an_order_for_one_task_leaves_its_run_watching_the_label(night):
     assert night.get("t2").terms.pr == "main" and len(night.state.runs) == 1
 
 
+def test_issues_that_join_the_run_of_one_task_keep_their_label_and_checks(night):
+    opened(night)
+    night.do(control.StopRun())
+    night.do(control.StartRun(tasks=("t1",)))
+    night.order(watch=True)
+    night.forge.file("Two")
+    night.minutes()
+    assert (night.get("t2").terms.pr, night.get("t2").checks, len(night.state.runs)) == ("main", (driver.TESTS,), 1)
+
+
 def test_ci_that_the_base_has_is_waited_for_and_its_silence_is_no_success(night):
     base = night.files.head
     night.forge.judge = lambda commit: (CiResult("tests", "passed" if commit == base else "skipped"),)
