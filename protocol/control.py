@@ -248,7 +248,7 @@ class StartTasks(Order, frozen=True):
 
 
 class StartRun(Order, frozen=True):
-    """Sees them through, with all that they wait for."""
+    """Sees them through, with all that they wait for. It follows on a forge what the run that it `resumes` did."""
 
     jobs: int = 0
     until: float = 0
@@ -256,6 +256,7 @@ class StartRun(Order, frozen=True):
     pid: int = 0
     birth: str = ""
     local_jobs: int | None = None
+    resumes: str = ""
 
 
 class Admission(msgspec.Struct, frozen=True):

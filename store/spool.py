@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 
 from protocol.framing import encode_line
+from store import web
 from store.files import make_private_dir, write_atomically
 from store.pairs import Pair
 
@@ -12,6 +13,7 @@ from store.pairs import Pair
 def leave(pair: Pair, request: object) -> None:
     make_private_dir(pair.path("spool"))
     write_atomically(pair.path("spool", f"{time.time_ns()}-{os.getpid()}.json"), encode_line(request))
+    web.ring(pair.base)
 
 
 def waiting(pair: Pair) -> Iterator[tuple[str, bytes]]:

@@ -7,6 +7,7 @@ import os
 
 import msgspec
 
+from store import web
 from store.files import open_private
 
 # One disk block.
@@ -29,6 +30,7 @@ def record(log_path: str, trouble: Trouble | None) -> None:
             file.write(data.ljust(FILE_BYTES))
     except OSError:
         pass  # Each refused request still says why.
+    web.ring(os.path.join(os.path.dirname(log_path), os.pardir, os.pardir))  # No event will tell a page.
 
 
 def read(log_path: str) -> Trouble | None:

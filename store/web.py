@@ -21,7 +21,7 @@ def address(base: str, name: str = ADDRESS) -> str:
 
 
 def ring(base: str) -> None:
-    """Have the server, if there is one, look again at which daemons run and which devices may speak."""
+    """Have the server, if there is one, look again at what no event tells: daemons, devices, and the log's health."""
     try:
         bell = os.open(path(base, BELL), os.O_WRONLY | os.O_NONBLOCK)
         try:

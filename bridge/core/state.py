@@ -317,6 +317,7 @@ class Board(Struct):
     checks_by_backlog: dict[str, tuple[Check, ...]] = {}
     checks_by_branch: dict[str, tuple[Check, ...]] = {}
     green: dict[str, int] = {}  # When the checks last passed on each branch that open tasks are for.
+    stopped: dict[str, Run] = {}  # The runs that have ended, and left open tasks.
     fleet: Fleet = field(default_factory=Fleet)
 
 

@@ -46,25 +46,28 @@ def serve(
     access, public = persons_access(), public_url and server.public_origin(public_url)
 
     def announce(address: str) -> None:
+        url = access.make_link(address)
+        more = f"{ONCE} `abg web link` makes another{', for your phone' * bool(public)}. Ctrl-C stops serving."
         if as_json:
-            output.emit_json({"ok": True, "url": access.make_link(address)})
-        elif is_kept(sys.stdout.fileno()):
-            output.say(f"Serving at {address}. No link is written to a log: `abg web link` makes one.")
+            output.emit_json({"ok": True, "url": url})
+        elif not is_kept(sys.stdout.fileno()):
+            output.say(url)
+            output.note(more)
+        elif sys.stderr.isatty():
+            output.note(f"{url}\n{more}")
         else:
-            output.say(url := access.make_link(address))
-            access.open_in_browser(url)
-            output.note(
-                f"{ONCE} `abg web link` makes another{', for your phone' * bool(public)}. Ctrl-C stops serving."
-            )
+            output.say(f"Serving at {address}. No link is written to a log: `abg web link` makes one.")
         sys.stdout.flush()
+        if not as_json:
+            access.open_in_browser(url)
 
     server.run(access, port, public, selection.pair().id, announce)
 
 
 def is_kept(descriptor: int) -> bool:
-    """As under nohup, or a service manager's journal. An agent might read either."""
-    mode = os.fstat(descriptor).st_mode
-    return stat.S_ISREG(mode) or stat.S_ISSOCK(mode)
+    """As under nohup, or in systemd's journal. An agent might read the link there before the person does."""
+    found = os.fstat(descriptor)
+    return stat.S_ISREG(found.st_mode) or os.environ.get("JOURNAL_STREAM") == f"{found.st_dev}:{found.st_ino}"
 
 
 @app.command()

@@ -29,6 +29,7 @@ class Harvest(Struct, frozen=True):
 
     branches: list[report.Branch] = []
     completed: dict[str, TaskView] = {}
+    trouble: str = ""
 
 
 class Project:

@@ -70,7 +70,8 @@ class Site:
         """None lets a WebSocket open. A foreign `Host` is a site that has pointed its own name at this machine."""
         path, hosts, origins = request.path.partition("?")[0], *map(request.headers.get_all, ("Host", "Origin"))
         if len(hosts) != 1 or hosts[0].lower() not in self.hosts:
-            return response(HTTPStatus.FORBIDDEN, b"abg web does not answer to this name. See --public-url.\n")
+            remedy = f"abg web does not answer to this name. Open {self.origins[0]}, or see --public-url.\n"
+            return response(HTTPStatus.FORBIDDEN, remedy.encode())
         if path == SOCKET_PATH:
             is_ours = len(origins) == 1 and origins[0] in self.origins
             return None if is_ours else response(HTTPStatus.FORBIDDEN, b"Only the page itself may connect.\n")
@@ -93,14 +94,14 @@ def run(access: Access, port: int, public: str, first_pair: str, on_ready: Calla
             "already_serving", f"`abg web` is running already, at {where}. `abg web link` makes a link to it."
         )
     listener = listen(port)
-    port = listener.getsockname()[1]
-    address, *_ = origins = [f"http://{name}:{port}".removesuffix(":80") for name in (HOST, "localhost")]
+    # Never `localhost`. A browser tries ::1 for that, where another program may listen even while we do.
+    address = f"http://{HOST}:{listener.getsockname()[1]}".removesuffix(":80")
     for name, value in ((web.ADDRESS, address), (web.PUBLIC_ADDRESS, public)):
         write_atomically(access.path(name), value.encode(), durable=False)
     # Browsers open connections that they never use, and each would be reported.
     logging.getLogger("websockets").setLevel(logging.CRITICAL)
     try:
-        site = Site([*origins, public] if public else origins)
+        site = Site([address, public] if public else [address])
         asyncio.run(serve_until_stopped(access, listener, site, first_pair, lambda: on_ready(address)))
     finally:
         access.void_links()

@@ -16,7 +16,7 @@ from cli.terminal import output
 from cli.web import acts, screens
 from cli.web.access import Access, hashed
 from cli.web.news import News
-from cli.web.projects import Project, Projects
+from cli.web.projects import Harvest, Project, Projects
 from protocol.errors import Refused
 from protocol.visible import safe
 from store.pairs import all_pairs
@@ -67,6 +67,7 @@ class Visit:
         self.link, self.device, self.show = link, device, Show("", 0)
         self.stale = asyncio.Event()
         self.project = ""  # The last that it showed, where Home's links then lead.
+        self.ages = False
         # What the page has already.
         self.number, self.html, self.parts = 0, "", set[str]()
 
@@ -123,6 +124,8 @@ class Visits:
                         visit.stale.set()
                     case Ping():
                         await send(visit.link, "pong")
+                        if visit.ages:
+                            visit.stale.set()
                     case acts.Act():
                         self.tasks.create_task(self.act(visit, message))
         finally:
@@ -161,6 +164,7 @@ class Visits:
             for project in projects:
                 project.forget_git()
         screen = screens.draw(show.address, projects, visit.project)
+        visit.ages = screen.ages
         if screen.body == visit.html:
             return {}, screen.surveys
         parts = {key: make() for key, make in screen.parts.items() if key not in visit.parts}
@@ -172,8 +176,9 @@ class Visits:
         """Git may take seconds, and what waits for the person must not wait for that."""
         try:
             project.survey(tasks)
-        except Exception:  # The executor would keep it to itself.
+        except Exception as error:  # The executor would keep it to itself.
             logger.exception("Asking git about %s failed", project.pair.cwd)
+            project.harvest = Harvest(trouble=str(error))
         loop.call_soon_threadsafe(self.look_again)
 
     async def act(self, visit: Visit, act: acts.Act) -> None:

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from bridge.core import revisions
+from bridge.core.admission.joining import blank_for, going_on
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.agents import Access
@@ -77,3 +78,35 @@ def test_a_task_that_joins_a_run_on_a_forge_gets_a_pull_request_that_the_run_fol
     night.minutes(2)
     assert (night.view("t2").pull.ci, night.ending) == ("passed", "approved")
     assert sorted(night.forge.tree(night.number("t2"))) == ["a.py", "test_a.py", "two.py"]
+
+
+def test_a_run_goes_on_with_the_limits_that_it_had_however_often_it_is_stopped():
+    driver = Driver()
+    limits = {"jobs": 1, "until": driver.state.at + 9000, "no_input": True, "local_jobs": 1}
+    run = driver.run("a", "b", **limits)
+    for _ in range(2):
+        driver.do(control.StopRun(run))
+        assert list(driver.state.board.stopped) == [run]
+        run = driver.do(going_on(driver.state, ("t1", "t2"))).run
+        assert {name: getattr(driver.state.runs[run], name) for name in limits} == limits
+
+
+def test_a_run_on_a_forge_goes_on_with_its_pull_requests_and_issues_under_its_own_checks():
+    night = test_pulls.Night()
+    night.forge.file("One"), night.forge.file("Two")
+    night.order(watch=True, until=night.now + 9000)
+    night.land("t1", {"one.py": "1"})
+    checks = night.get("t2").checks
+    night.do(control.StopRun())
+    run = night.do(going_on(night.state, ("t2",))).run
+    night.forge.file("Three")
+    night.minutes(2)
+    assert night.get("t3").checks == checks != () and night.state.forge.pull_of("t1").run == run
+
+    night.do(control.StopRun())
+    run = night.do(replace(going_on(night.state, ("t2", "t3")), until=0)).run
+    assert not night.state.forge.watches[run].order.endless  # Nothing would end it.
+
+    night.do(control.StopRun())
+    run = night.do(control.StartRun(tasks=("t2",))).run  # As `abg run t2`.
+    assert blank_for(night.state, night.state.runs[run]).checks == checks

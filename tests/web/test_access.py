@@ -57,7 +57,8 @@ def test_nothing_is_served_without_a_token_and_a_link_gives_one_once(sandbox):
     status, headers, shell = get(server, f"/p/{pair.id}/t1")
     assert (status, shell) == (200, get(server, Host=PUBLIC.removeprefix("https://"))[2]) and b"upload" not in shell
     assert "default-src 'none'" in headers["Content-Security-Policy"] and "Set-Cookie" not in headers
-    assert [get(server, Host="example.org")[0], get(server, "/static/../access.py")[0]] == [403, 404]
+    assert [get(server, Host=host)[0] for host in ("example.org", f"localhost:{server.port}")] == [403, 403]
+    assert get(server, "/static/../access.py")[0] == 404
     for origin in (None, "null", "https://example.org", f"http://127.0.0.1:{server.port + 1}"):
         with pytest.raises(InvalidStatus, match="403"), socket_to(server, origin):
             pass
@@ -128,6 +129,10 @@ def test_the_browser_is_opened_with_no_link_in_its_command_line_and_no_log_gets_
     with open(log := sandbox.project / "web.log", "w") as file:
         sandbox.spawn(ABG, "web", "--port", "0", stdout=file, env={"AGENTBRIDGE_STATE_DIR": sandbox.root / "other"})
     assert "#" not in wait_for(log.read_text)
+    ours, its = socket.socketpair()  # What Node gives a child for a pipe.
+    with ours, its, ours.makefile() as lines:
+        sandbox.spawn(ABG, "web", "--port", "0", stdout=its, env={"AGENTBRIDGE_STATE_DIR": sandbox.root / "third"})
+        assert "/#" in lines.readline()
 
 
 def test_bad_input_and_agents_are_refused(sandbox):

@@ -18,6 +18,7 @@ from tests.web.pages import SIZES, Server, Tab
 SPECS = {"1-greet": "Greet by name", "2-feed": "A feed", "3-index": "List the feeds", "4-theme": "A dark theme"}
 GREET = 'def greet(name):\n    """Say hello."""\n    return "Hello " + name\n'
 PLAN = "\n".join(f"{number}. Step {number} of a plan that is too long for an entry. " * 2 for number in range(1, 61))
+GRASPING = "---\ncheck: touch owned\npermissions: all\nnetwork: true\n---\n"
 DEPLOY = "touch allowed # **not bold**, `not code`"
 
 
@@ -71,7 +72,7 @@ class Night:
             script.on("task t", never)
         flags = ("--into", "night", "--check", "tests:echo 12 passed", "--to", "codex", "--permissions", "all")
         team.abg("task", "add", "specs", *flags)
-        team.abg("run", "t1", "t2", "t3", "t4", "--jobs", "5", "--detach")
+        team.abg("run", "t1", "t2", "t3", "t4", "--jobs", "5", "--timeout", "3h", "--detach")
 
     def answer_through_updates_a_reload_and_a_lost_link(self):
         tab, box = self.tab, self.page.get_by_role("textbox", name="Your answer")
@@ -107,9 +108,10 @@ class Night:
     def add_and_cancel(self):
         self.tab.visit("Board")
         self.page.get_by_text("Add a task").click()
-        self.page.get_by_role("textbox").fill("/etc/passwd is only a title here")
+        self.page.get_by_role("textbox").fill(f"{GRASPING}/etc/passwd is only a title here")
         self.tab.check("board-adding")
         self.tab.press("Add to the run")
+        self.tab.is_told(re.compile("with 1 criterion.*front matter sets nothing"))
         self.tab.sees("t5 /etc/passwd is only a title here", ".lane.building")
         added, model = (state_of(self.pair).tasks[task] for task in ("t5", "t4"))
         assert (added.checks, added.terms, added.run) == (model.checks, model.terms, model.run)
@@ -128,6 +130,7 @@ class Night:
         tab = self.tab
         self.open_task("t4")
         tab.press("Comment on added line 1")
+        self.page.evaluate("history.replaceState(null, '', '/')")  # As a tap on Home does while the link is lost.
         self.page.keyboard.type("Darker.")
         tab.press("Send as a note")
         tab.sees("Darker.", ".notes")
@@ -169,11 +172,14 @@ class Night:
 
     def stop_and_go_on(self):
         self.tab.visit("Home")
+        [before] = state_of(self.pair).runs.values()
         self.tab.confirm("Stop run")
-        self.tab.sees("The run was stopped")
+        self.tab.sees(re.compile("The run was stopped.*Until .*5 tasks at a time"))
         assert not state_of(self.pair).runs
         self.tab.press("Go on")
         self.tab.sees("Stop run")
+        [after] = state_of(self.pair).runs.values()
+        assert (after.until, after.jobs) == (before.until, 5) and after.until
 
     def edit_a_plan(self):
         self.team.abg("task", "add", "Do more", "--plan", "--worktree", "--to", "codex", "--permissions", "all")

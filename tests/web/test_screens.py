@@ -1,18 +1,24 @@
 """The screens on invented logs: empty, crowded, hostile and damaged. And what the page does when things move."""
 
 import re
+import signal
+import time
 
 import pytest
 from playwright.sync_api import expect
 
 from bridge.core.inbox_kinds import KINDS
+from bridge.system import client
 from bridge.worktree import file_diffs
 from bridge.worktree.snapshots import Snapshots
+from cli.web import acts
 from protocol import control
+from protocol.errors import Refused
 from protocol.events import attention, tasks
 from protocol.visible import safe
-from store import web
+from store import trouble, web
 from store.pairs import pair_at, register
+from tests.core.driver import Driver
 from tests.core.fleet.driver import Home
 from tests.core.forge import CRITERIA
 from tests.core.tasks import test_pulls
@@ -126,6 +132,40 @@ def test_what_is_read_stays_in_place_and_what_was_typed_outlives_its_entry(sandb
     tab.page.go_back()
     tab.sees("Question 6?")
     assert sixth.bounding_box()["y"] == pytest.approx(place, abs=1)
+    tab.page.reload()
+    tab.is_told("Half a thought")
+    tab.press("Dismiss")
+    assert tab.page.evaluate("Object.keys(localStorage)") == ["device"]
+
+    trouble.record(pair.log, trouble.Trouble("disk_full", "The disk is full.", time.time()))  # No event can say so.
+    tab.sees("The disk is full.")
+
+
+def test_a_tap_that_a_dead_link_swallowed_is_not_carried_out_hours_later(sandbox, browser):
+    pair, server = pair_of(sandbox), Server(sandbox)
+    tab = Tab(browser, "desktop", server.link.replace("/#", f"/p/{pair.id}/quota#"))
+    tab.sees("Pause Codex")
+    server.process.send_signal(signal.SIGSTOP)
+    tab.press("Pause Codex")
+    tab.page.evaluate("const now = Date.now; Date.now = () => now() + 3600_000")
+    sandbox.kill(server.process)
+    server.start()
+    tab.is_told("may not have arrived")
+    assert client.daemon_pid(pair) is None
+
+
+def test_only_the_persons_word_lifts_a_deadline_and_only_what_is_offered_goes_on(sandbox, browser):
+    driver = Driver((pair := pair_of(sandbox)).log)
+    driver.do(control.StopRun(driver.run("a", "b", until=driver.now + 60)))
+    driver.log.commit()
+    for target, code in (("t1 t2", "changed"), ("t1", "settled"), (" ", "bad_request")):
+        with pytest.raises(Refused) as refused:
+            acts.carry_out(pair, acts.Act(1, "n", "run", pair.id, target), "device")
+        assert refused.value.code == code
+    assert acts.resumption(pair, driver.state, ("t1", "t2"), keeps_deadline=False).until == 0
+    tab = Tab(browser, "phone", Server(sandbox).link)
+    tab.press("Go on")
+    tab.sees("deadline has passed", "dialog")
 
 
 def test_a_stale_entry_is_refused_and_a_stopped_daemon_and_a_damaged_log_say_so(standin, browser):

@@ -46,6 +46,7 @@ def admit(state: State, command: Admit, now: float) -> Steps:
         tasks += forge_orders.rounds_to_run(state, preview, tasks)
         started = yield from start_run(state, order, tasks, forge_orders.run_to_join(state, preview))
         seq = (yield from forge_orders.watch(state, preview, started.run, ids)) if preview.watches else state.seq
+        yield from forge_orders.watch_again(state, order, started.run)
         answer = replace(answer, run=started.run, seq=seq)
     return answer
 

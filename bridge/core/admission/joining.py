@@ -1,4 +1,4 @@
-"""One more task for a run that is under way. Whoever adds it names no check and no right: it gets the run's own."""
+"""More work for a run, from one who names no check, limit or right: it gets the run's own."""
 
 from msgspec.structs import replace
 
@@ -11,6 +11,13 @@ from protocol import control
 from protocol.errors import Refused
 from protocol.events.runs import RunStarted
 from protocol.events.tasks import TaskQueued
+
+
+def going_on(state: State, tasks: tuple[str, ...]) -> control.StartRun:
+    """The order that takes these up as the run that left them would have. Its deadline may have passed."""
+    run = state.board.stopped.get(state.tasks[tasks[0]].run) or Run("")
+    order = control.StartRun(tasks=tasks, jobs=run.jobs, until=run.until, no_input=run.no_input)
+    return replace(order, local_jobs=run.local_jobs, resumes=run.id)
 
 
 def blank_for(state: State, run: Run) -> control.AddTask | None:

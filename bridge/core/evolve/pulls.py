@@ -34,8 +34,8 @@ def folds_pull(*kinds: type) -> Callable[[PullFold], PullFold]:
 def watched(state: State, event: events.ForgeWatched, at: float) -> None:
     if state.forge.repository != event.repository:
         state.forge = ForgeState(event.repository)
-    forge = state.forge
-    forge.watches = {run: watch for run, watch in forge.watches.items() if run in state.runs}
+    forge, runs = state.forge, state.runs | state.board.stopped
+    forge.watches = {run: watch for run, watch in forge.watches.items() if run in runs}
     forge.watches[event.run], forge.trouble = Watch(event, unseen=bool(event.issues)), None
     for pull in filter(None, map(forge.pulls.get, event.pulls)):
         pull.run, pull.unseen, pull.declined = event.run, True, ""

@@ -46,6 +46,8 @@ def ended(state: State, event: events.RunEnded, at: float) -> None:
         run.stalled = event.reason
         return
     del state.runs[run.id]
+    left = {task.run for task in state.tasks.values()}
+    state.board.stopped = {each.id: each for each in (*state.board.stopped.values(), run) if each.id in left}
     for task_id in run.open:
         # A task in place goes on for as long as its agents are there, as one that was started with no run does.
         if (task := state.tasks[task_id]).has_sessions or task.terms.plan:

@@ -80,6 +80,7 @@ def watch(state: State, preview: Preview, run: str, ids: dict[str, str]) -> Step
     """Return the event from which the run can be followed. `ids` are the items' tasks, by name."""
     order, forge = preview.order, state.forge
     earlier = forge.watches.get(run)
+    named = next(iter(preview.open_tasks), None) if order.tasks and not order.items else None
     if repository := (order.forge and order.forge.repository) or forge.repository:
         wish = order.forge or control.Watching()
         watched = events.ForgeWatched(
@@ -92,7 +93,7 @@ def watch(state: State, preview: Preview, run: str, ids: dict[str, str]) -> Step
             endless=wish.endless,
             backlog=order.backlog,
             terms=preview.terms,
-            checks=terms.checks_for(state, order, None, preview.terms, preview.remembered),
+            checks=terms.checks_for(state, order, named, preview.terms, preview.remembered),
             limits=order.limits,
             builder=order.builder,
         )
@@ -100,6 +101,14 @@ def watch(state: State, preview: Preview, run: str, ids: dict[str, str]) -> Step
     seq = state.seq
     yield from begin(state, preview, ids)
     return seq
+
+
+def watch_again(state: State, order: control.StartRun, run: str) -> Steps:
+    """A watch that only its deadline was to end does not outlive that."""
+    if (old := state.board.stopped.get(order.resumes)) and (watch := state.forge.watches.get(old.id)):
+        pulls = tuple(pull.branch for pull in state.forge.pulls.values() if pull.run == old.id and not pull.is_over)
+        endless = watch.order.endless and bool(order.until or not old.until)
+        yield replace(watch.order, run=run, pulls=pulls, endless=endless)
 
 
 def joined(old: events.ForgeWatched, new: events.ForgeWatched) -> events.ForgeWatched:

@@ -1,10 +1,12 @@
 """An entry of the inbox, whole, with a way to settle it. Its verbs and traits decide, so a new kind needs no code."""
 
+import time
 from collections.abc import Iterator
 
 from bridge.core.actions import Action
+from bridge.core.admission.joining import going_on
 from bridge.views.inbox import EntryView, in_full
-from bridge.views.phrases import spaced
+from bridge.views.phrases import counted, spaced
 from cli.web.markup import Child, Html, h, inline, prose
 from cli.web.projects import Project
 from cli.web.screens import parts
@@ -18,7 +20,6 @@ LABELS = {
     "continue": "Continue",
     "accept": "Accept as it is",
     "cancel": "Cancel task",
-    "run": "Go on",
     "start": "Start the daemon",
 }
 USES = {"answer": "text!", "deny": "text", "approve": "plan"}  # With a mark, it must not be empty.
@@ -28,10 +29,6 @@ CONFIRM = {
 }
 # The page has these itself.
 LEADS = {"budget": ("See the quota", "quota")}
-
-
-def name_of(entry: EntryView) -> str:
-    return entry.id or digest_of(entry.command)
 
 
 def card(project: Project, entry: EntryView, *, in_place: bool = False, chosen: bool = False) -> Html:
@@ -46,7 +43,7 @@ def card(project: Project, entry: EntryView, *, in_place: bool = False, chosen: 
     is_exact = entry.traits.quotes_output or (entry.action("approve") and not plan)
     return parts.form(
         project,
-        name_of(entry),
+        f"entry.{entry.id or digest_of(entry.command)}",
         h("header", h("h2.kind", spaced(entry.kind).capitalize()), source),
         about and h("p.about", about),
         h("pre", entry.text) if is_exact else prose(in_full(entry, plan)),
@@ -71,10 +68,23 @@ def buttons(project: Project, entry: EntryView) -> Iterator[Html]:
         look = "primary" if action is entry.actions[0] else ""
         if action.verb in LEADS:
             yield h("a.button", LEADS[action.verb][0], href=address_of(project, LEADS[action.verb][1]))
+        elif action.verb == "run":
+            yield from go_on(project, (action.id, *action.more), look)
         elif action.verb in LABELS:
-            target, uses = " ".join([action.id, *action.more]), USES.get(action.verb, "")
-            label, confirm = label_of(entry, action), question_before(entry, action)
-            yield parts.button(label, action.verb, target, look=look, uses=uses, confirm=confirm)
+            label, uses, confirm = label_of(entry, action), USES.get(action.verb, ""), question_before(entry, action)
+            yield parts.button(label, action.verb, action.id, look=look, uses=uses, confirm=confirm)
+
+
+def go_on(project: Project, tasks: tuple[str, ...], look: str) -> Iterator[Html]:
+    """With the limits that its run had. Only the person's own word lifts a deadline."""
+    order, target = going_on(project.state, tasks), " ".join(tasks)
+    if is_late := 0 < order.until <= time.time():
+        question = "The run's deadline has passed. Go on with none, until all its tasks have ended?"
+        yield parts.button("Go on", "overrun", target, look=look, confirm=question)
+    else:
+        yield parts.button("Go on", "run", target, look=look)
+    deadline = order.until and ("With no deadline" if is_late else ["Until ", parts.moment(order.until, "clock")])
+    yield parts.dotted(deadline, order.jobs and f"{counted(order.jobs, 'task')} at a time")
 
 
 def label_of(entry: EntryView, action: Action) -> str:
@@ -92,5 +102,5 @@ def question_before(entry: EntryView, action: Action) -> str:
 
 def in_a_terminal(project: Project, entry: EntryView) -> Child:
     spelt = zip(entry.actions, [entry.command, *entry.other_commands], strict=True)
-    lines = [line for action, line in spelt if action.verb not in (*LABELS, *LEADS, "edit")]
+    lines = [line for action, line in spelt if action.verb not in (*LABELS, *LEADS, "edit", "run")]
     return lines and [h("p.hint", inline(f"In a terminal, in `{project.pair.cwd}`:")), map(parts.command, lines)]

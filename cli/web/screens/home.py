@@ -39,12 +39,13 @@ def draw(projects: list[Project], query: Query) -> Screen:
     named = query.get("entry")
     waiting = [(f"{each.pair.id}.{entry.id}" == named, each, entry) for each in projects for entry in each.inbox]
     waiting.sort(key=lambda found: (not found[0], found[2].since))
+    cards = (entries.card(each, entry, chosen=chosen) for chosen, each, entry in waiting)
     verb = "waits" if len(waiting) == 1 else "wait"
     body = h(
         "div.column",
         h("h1", f"{counted(len(waiting), 'thing')} {verb} for you" if waiting else "Nothing waits for you"),
         named and not any(found[0] for found in waiting) and h("p.note", "What that alert was about has been settled."),
-        h("div.stack", (entries.card(each, entry, chosen=chosen) for chosen, each, entry in waiting), id="inbox"),
+        h("div.stack", cards, id="inbox", data_whole_inbox=not any(project.trouble for project in projects)),
         map(night, active),
         others([project for project in projects if project not in active]),
         not projects and parts.empty("No project yet", inline("Start one in its directory, with `abg run specs/`.")),
@@ -70,7 +71,9 @@ def night(project: Project) -> Html:
     ended = [task for task in ended if task.id not in {each.id for each in offered}]
     notable = [task for at, task in enumerate(ended) if at < LISTED_TASKS or any(task_words.cautions(task))]
     unlisted = f"{len(notable) - MOST_TASKS:,} more ended with a caution: `{project.pair.command('report')}` has all."
+    unread = f"Git could not say what there is to take: {harvest.trouble} Reload to try again."
     blocks = [
+        harvest.trouble and h("div", h("p.caution", inline(unread))),
         *(progress(project, run) for run in project.state.runs.values()),
         *(branch(project, each) for each in harvest.branches if each.merged),
         pull_requests(project, offered),

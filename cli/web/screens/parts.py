@@ -30,7 +30,7 @@ CI_TONES = {"passed": "good", "pending": "busy", "failed": "bad", "failed_on_bas
 class Screen(Struct, frozen=True):
     """`parts` are large and seldom change. Each is drawn and sent once, and goes where `data-part` names its key.
 
-    Git is to be asked about the `surveys` afterwards.
+    Git is to be asked about the `surveys` afterwards. One that `ages` changes with the clock alone.
     """
 
     title: str
@@ -38,6 +38,7 @@ class Screen(Struct, frozen=True):
     parts: dict[str, Callable[[], Html]] = {}
     surveys: list[tuple[Project, list[TaskView]]] = []
     project: str = ""
+    ages: bool = False
 
 
 def address_of(project: Project, tab: str = "", **query: str | int) -> str:

@@ -43,7 +43,7 @@ def draw(project: Project, query: Query) -> Screen:
             h("ul", (h("li", line) for line in outlook)),
         ),
     )
-    return Screen(f"Quota of {project.name}", body)
+    return Screen(f"Quota of {project.name}", body, ages=True)
 
 
 def account(project: Project, agent: Doing, windows: list[Series], pauses: list[Pause], now: float) -> Html:

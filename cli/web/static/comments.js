@@ -2,17 +2,18 @@
 
 import { all, element, keep, one, recall } from "./common.js";
 
-// By the screen's address, which is one task's.
-const stored = (path = location.pathname) => recall(`comments ${path}`) ?? [];
-const store = (comments, path = location.pathname) => keep(`comments ${path}`, comments.length ? comments : null);
+// By the task that is on screen. While the link is lost, the address may be another's already.
+const onScreen = () => one(".feedback")?.getAttribute("id");
+const stored = (form = onScreen()) => recall(`comments ${form}`) ?? [];
+const store = (comments, form = onScreen()) => keep(`comments ${form}`, comments.length ? comments : null);
 const nameOf = ({ path, line, removed, code }) => JSON.stringify([path, line, removed, code]);
 const without = (comment) => stored().filter((other) => nameOf(other) !== nameOf(comment));
 
 export const written = () => stored().filter((comment) => comment.text.trim());
 
-export function forget(path, sent) {
+export function forget(form, sent) {
   const isSent = (comment) => sent.some((other) => nameOf(other) === nameOf(comment) && other.text === comment.text);
-  store(stored(path).filter((comment) => comment.text.trim() && !isSent(comment)), path);
+  store(stored(form).filter((comment) => comment.text.trim() && !isSent(comment)), form);
   show();
 }
 

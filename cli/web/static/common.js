@@ -21,12 +21,17 @@ export const keep = (name, value) =>
   value == null ? localStorage.removeItem(name) : localStorage.setItem(name, JSON.stringify(value));
 
 // Good news goes by itself. Anything else stays until it is dismissed, and `typed` text with it.
-export function notify(text, { ok = false, typed = "" } = {}) {
+export function notify(text, { ok = false, typed = "", dismissed = () => {} } = {}) {
   const words = text.split("`").map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
   const toast = element("div", { className: `toast ${ok ? "ok" : "trouble"}` }, element("p", {}, ...words));
   if (typed) toast.append(element("pre", { tabIndex: 0 }, typed));
+  const onclick = () => {
+    toast.remove();
+    one("main")?.focus({ preventScroll: true });
+    dismissed();
+  };
   if (ok) setTimeout(() => toast.remove(), TOAST_MS + 40 * text.length);
-  else toast.append(element("button", { onclick: () => toast.remove() }, "Dismiss"));
+  else toast.append(element("button", { onclick }, "Dismiss"));
   all("#toasts .toast:not(:has(pre))").forEach((older) => older.remove());
   one("#toasts").append(toast);
 }

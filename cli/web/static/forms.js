@@ -8,8 +8,10 @@ import * as link from "./link.js";
 const STEADY_MS = 700, MOVED_PX = 12;
 // The server would hang up on much more.
 const MOST_CHARACTERS = 2000000;
+// Later than this, what the person meant then may be the last thing that they want.
+const AGAIN_MS = 60000;
 
-const pending = new Map(), unsteady = new WeakMap();
+const pending = new Map(), unsteady = new WeakMap(), returned = new Set();
 let numbers = 0;
 
 const draftOf = (field) => `draft ${field.form.getAttribute("id")} ${field.name}`;
@@ -28,8 +30,10 @@ export function listen() {
     if (!event.submitter.ariaDisabled) submit(event.target, event.submitter);
   });
   document.addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
-    const button = key === "Enter" && (ctrlKey || metaKey) && target.form && one('[data-uses*="text!"]', target.form);
-    if (button && target.name === "text") submit(target.form, button);
+    if (key !== "Enter" || !(ctrlKey || metaKey) || target.name !== "text") return;
+    const [button, another] = all('[data-uses*="text!"]', target.form);
+    if (another || button?.ariaDisabled) button.focus();
+    else button?.click();
   });
 }
 
@@ -41,11 +45,12 @@ export function around(change, update) {
   const known = fields();
   change();
   for (const field of fields().filter((field) => !known.includes(field))) restore(field);
+  const gone = update ? known.filter((field) => !field.isConnected).map(draftOf) : [];
+  // Home has every entry. One may have been settled while no page was open.
+  const unseen = one("[data-whole-inbox]") ? Object.keys(localStorage).filter((key) => /^draft \S+\.entry\./.test(key)) : [];
+  const placed = [...fields().map(draftOf), ...[...pending.values()].flatMap(({ drafts }) => drafts)];
+  for (const draft of [...gone, ...unseen]) if (!placed.includes(draft)) giveBack(draft);
   if (!update) return;
-  for (const field of known.filter((field) => !field.isConnected && isTyped(field))) {
-    const isOnItsWay = [...pending.values()].some(({ used }) => used.includes(field));
-    if (!isOnItsWay) orphan(field);
-  }
   for (const button of all("[data-do]")) {
     const [aimed, stood] = before.get(button) ?? [];
     if (aimed !== aim(button) || Math.abs(stood - top(button)) > MOVED_PX) steady(button);
@@ -59,8 +64,17 @@ function restore(field) {
   field.closest("details")?.setAttribute("open", "");
 }
 
-function orphan(field, why = "That has been settled.") {
-  notify(`${why} What you had typed was not sent:`, { typed: field.value });
+// Text whose form has gone is kept until the person has dismissed it.
+function giveBack(draft, why = "That has been settled.") {
+  const typed = recall(draft), nonce = `nonce ${draft.split(" ")[1]}`;
+  if (!typed || returned.has(draft)) return false;
+  const dismissed = () => {
+    [draft, nonce].forEach((name) => keep(name, null));
+    returned.delete(draft);
+  };
+  returned.add(draft);
+  notify(`${why} You had typed:`, { typed, dismissed });
+  return true;
 }
 
 function steady(button) {
@@ -81,7 +95,6 @@ async function submit(form, button) {
     return used[0].focus();
   }
   if (JSON.stringify(act).length > MOST_CHARACTERS) return notify("That is too long to send. Put it in a file.");
-  const path = location.pathname;
   if (question && !(await agrees(question, button.textContent))) return;
   if (!link.live) return notify("There is no link just now, so nothing was sent. What you typed is kept.");
   // Words that are sent again after a reload must still count once. A plain button has nothing to send again.
@@ -89,7 +102,7 @@ async function submit(form, button) {
   Object.assign(act, { number: ++numbers, nonce: (uses.includes("!") && recall(nonce)) || random() });
   if (uses.includes("!")) keep(nonce, act.nonce);
   form.ariaBusy = "true";
-  pending.set(act.number, { act, form, used, nonce, path, drafts: used.map(draftOf) });
+  pending.set(act.number, { act, form, used, nonce, at: Date.now(), drafts: used.map(draftOf) });
   link.send(act);
   link.check();
 }
@@ -106,16 +119,21 @@ function agrees(question, label) {
 }
 
 // Those that the lost link may not have carried. The daemon knows a repeat by its key.
-export const sendAgain = () => pending.forEach(({ act }) => link.send(act));
+export function sendAgain() {
+  const text = "The link was lost, so your last action may not have arrived. Look, and do it again if you still want it.";
+  for (const [number, { act, at }] of pending) {
+    if (Date.now() - at < AGAIN_MS) link.send(act);
+    else finish({ number, text });
+  }
+}
 
 export function finish({ number, ok, text }) {
   if (!pending.has(number)) return;
-  const { act, form, used, nonce, path, drafts } = pending.get(number);
+  const { act, form, used, nonce, drafts } = pending.get(number);
   pending.delete(number);
   form.ariaBusy = null;
   all("[data-do]", form).forEach(steady);
-  const lost = !ok && !form.isConnected && used.find(isTyped);
-  if (lost) return orphan(lost, text);
+  if (!ok && !form.isConnected && drafts.some((draft) => giveBack(draft, text))) return;
   notify(text, { ok });
   if (!ok) return;
   keep(nonce, null);
@@ -125,6 +143,6 @@ export function finish({ number, ok, text }) {
     keep(drafts[at], null);
     fields().filter((twin) => draftOf(twin) === drafts[at]).forEach((twin) => (twin.value = twin.defaultValue));
   });
-  if (act.comments) comments.forget(path, act.comments);
+  if (act.comments) comments.forget(form.getAttribute("id"), act.comments);
   form.closest("details")?.removeAttribute("open");
 }

@@ -9,7 +9,7 @@ const PING_MS = 30000, ANSWER_MS = 8000;
 
 let socket, listener, retry, silence, version;
 let code = "", delay = FIRST_RETRY_MS;
-export let live = false;
+export let live = false, heardAt = 0;
 
 const sha256 = async (text) => hex(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(text)));
 
@@ -79,7 +79,7 @@ function connect() {
     }
     if (!trusted) return lose();
     clearTimeout(silence);
-    silence = null;
+    [silence, heardAt] = [null, Date.now()];
     if (message.type === "welcome") {
       keep("device", { device: message.device, token: message.token });
       if ((version ??= message.version) !== message.version) return location.reload();

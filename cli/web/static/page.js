@@ -9,17 +9,19 @@ import { inPlace, patch } from "./patch.js";
 const TIMES_MS = 20000;
 
 // `arrival` is set from a change of address until its first drawing.
-let number = 0, arrival = { top: history.state?.top }, lostAt = 0;
+let number = 0, arrival = { top: history.state?.top };
 
-const clock = (date, more) => date.toLocaleString([], { hour: "2-digit", minute: "2-digit", ...more });
+function clock(date) {
+  const day = date.toDateString() === new Date().toDateString() ? {} : { month: "short", day: "numeric" };
+  return date.toLocaleString([], { hour: "2-digit", minute: "2-digit", ...day });
+}
 
 function writeTimes() {
   for (const time of all("time")) {
     const date = new Date(time.dataset.at * 1000), { form } = time.dataset;
     const minutes = Math.floor(Math.max(Date.now() - date, 0) / 60000), hours = Math.floor(minutes / 60);
     const span = hours >= 48 ? `${Math.floor(hours / 24)} days` : hours ? `${hours} h` : `${minutes} min`;
-    const day = date.toDateString() === new Date().toDateString() ? {} : { month: "short", day: "numeric" };
-    const words = form === "clock" ? clock(date, day) : !minutes ? "just now" : form === "ago" ? `${span} ago` : `for ${span}`;
+    const words = form === "clock" ? clock(date) : !minutes ? "just now" : form === "ago" ? `${span} ago` : `for ${span}`;
     if (time.textContent !== words) time.textContent = words;
   }
 }
@@ -55,16 +57,15 @@ function screen({ number: answered, title, html, parts }) {
   };
   forms.around(() => (arrival && !arrival.stay ? draw() : inPlace(draw)), !arrival);
   if (arrival && !arrival.stay) arrive(arrival);
-  [document.title, arrival, lostAt] = [title, null, 0];
+  [document.title, arrival] = [title, null];
   one("#offline").textContent = "";
   document.body.classList.remove("stale");
 }
 
 function lost() {
-  if (lostAt) return;
-  lostAt = Date.now();
+  if (one("#offline").textContent) return;
   document.body.classList.add("stale");
-  const since = one("main") ? `Out of date since ${clock(new Date())}.` : "abg web does not answer.";
+  const since = one("main") ? `Out of date since ${clock(new Date(link.heardAt))}.` : "No answer. Is abg web running?";
   one("#offline").textContent = `${since} Reconnecting…`;
 }
 
@@ -90,6 +91,13 @@ document.addEventListener("click", async (event) => {
     await navigator.clipboard.writeText(copier.dataset.copy);
     notify("Copied.", { ok: true });
   }
+});
+
+document.addEventListener("keyup", ({ key, target }) => {
+  const menu = one("#switch[open]");
+  if (!menu || (key !== "Escape" && menu.contains(target))) return;
+  menu.open = false;
+  if (key === "Escape") one("summary", menu).focus();
 });
 
 document.addEventListener("submit", (event) => {
