@@ -23,6 +23,8 @@ SIZES = {
 }
 FAULTS = """async (options) => (await axe.run(document, {resultTypes: ["violations"], ...options})).violations
     .flatMap(fault => fault.nodes.map(node => `${fault.id}: ${node.html.slice(0, 150)} ${node.failureSummary}`))"""
+SMALL_TARGETS = """() => [...document.querySelectorAll("button:not(.line > *), summary, .button, .all, .tabs a")]
+    .filter(node => node.checkVisibility() && node.offsetHeight < 40).map(node => node.outerHTML.slice(0, 150))"""
 
 expect.set_options(timeout=DEADLINE_S * 1000)
 
@@ -90,7 +92,7 @@ class Tab:
         self.sees(text, "#toasts")
 
     def check(self, name):
-        """All of axe's rules in the light, its contrast in the dark too, and that nothing sticks out at the side."""
+        """All of axe's rules in the light, on a phone its contrast in the dark too, and that nothing sticks out at the side."""
         page = self.page
         if not page.evaluate("'axe' in window"):
             page.evaluate(axe())
@@ -98,6 +100,8 @@ class Tab:
             page.emulate_media(color_scheme=scheme)
             if shots := os.environ.get("ABG_TEST_SHOTS"):
                 page.screenshot(path=f"{shots}/{name}-{self.size}-{scheme}.png", full_page=True)
-            assert page.evaluate(FAULTS, options) == [], f"{name}, {scheme}"
+            if scheme == "light" or self.size == "phone":  # Both sizes have the same colours.
+                assert page.evaluate(FAULTS, options) == [], f"{name}, {scheme}"
         assert page.evaluate("document.documentElement.scrollWidth") <= SIZES[self.size]["viewport"]["width"], name
+        assert self.size != "phone" or page.evaluate(SMALL_TARGETS) == [], name
         assert self.errors == []

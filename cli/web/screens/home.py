@@ -25,7 +25,7 @@ STILL_SECONDS = 30 * 24 * 3600
 SHARES = {
     "approved": ("approved", "good"),
     "accepted": ("accepted", "good"),
-    "running": ("at work", "busy"),
+    "running": ("under way", "busy"),
     "stuck": ("for you", "warn"),
     "rejected": ("rejected", "bad"),
     "cancelled": ("cancelled", "bad"),
@@ -48,6 +48,7 @@ def draw(projects: list[Project], query: Query) -> Screen:
         h("div.stack", cards, id="inbox", data_whole_inbox=not any(project.trouble for project in projects)),
         map(night, active),
         others([project for project in projects if project not in active]),
+        projects and not (active or waiting) and h("p.hint", inline("Hand over a backlog with `abg run specs/`.")),
         not projects and parts.empty("No project yet", inline("Start one in its directory, with `abg run specs/`.")),
     )
     return Screen("Home", body, surveys=[(each, tasks) for each in active if (tasks := each.due_for_survey())])
@@ -77,7 +78,11 @@ def night(project: Project) -> Html:
         *(progress(project, run) for run in project.state.runs.values()),
         *(branch(project, each) for each in harvest.branches if each.merged),
         pull_requests(project, offered),
-        rows(project, "At work", [task for task in tasks if task.running and not task.needs_you]),
+        rows(
+            project,
+            "At work" if project.running else "Begun",
+            [task for task in tasks if task.running and not task.needs_you],
+        ),
         rows(project, "Finished", notable[:MOST_TASKS]),
         notable[MOST_TASKS:] and h("div", h("p.caution", inline(unlisted))),
     ]

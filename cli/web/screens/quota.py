@@ -56,13 +56,14 @@ def account(project: Project, agent: Doing, windows: list[Series], pauses: list[
         f"account.{agent.name}",
         h(
             "div.split",
-            h("div", h("div.standing", h("h2", parts.speaker(agent.name)), standing), h("p.hint", f"Quota {source}")),
+            h("div.standing", h("h2", parts.speaker(agent.name)), standing),
             h(
                 "div.actions",
                 control(project, agent),
                 known and queries.is_paused(ledger, agent.account, now) and override(),
             ),
         ),
+        h("p.hint", f"Quota {source}"),
         known and (h("p.caution", text) for text in budget_text.warnings(ledger, agent.account, now)),
         own and h("div.charts", (chart(each, pauses) for each in own)),
         look=f"card account {parts.colour_of(agent.name)}",
@@ -86,7 +87,7 @@ def chart(series: Series, pauses: list[Pause]) -> Html:
     figure = h("p.figure", h("b", used.split()[0]), " used") if series.reset else h("p.figure", "No fresh reading")
     plot = h(
         "svg",
-        Html(page.plot(series, pauses, present="")),
+        Html(page.plot(series, pauses, present="now")),
         viewBox=page.VIEW_BOX,
         role="img",
         aria_label=f"{series.label}: {used}",

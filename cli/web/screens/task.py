@@ -1,6 +1,6 @@
 """One task: its page, its diff, and what the person can say to it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -19,6 +19,7 @@ from store.reader import Log
 
 # These are read less often, so they are folded and come after the diff.
 FOLDED: tuple[task_page.Topic, ...] = ("spec", "plan", "review", "private")
+SHORT_TITLE = 40
 
 
 def draw(project: Project, task_id: str, query: Query) -> Screen:
@@ -27,11 +28,12 @@ def draw(project: Project, task_id: str, query: Query) -> Screen:
     task = project.completed(task)
     page = task_page.task_page(replace(task, spec=spec(project, task)), most_files=len(task.files))
     changes, large_parts = diff.draw(project, task, query, page.about("files"))
+    heading = h("h1", h("span.id", task.id), " ", task.title, look="long" * (len(task.title) > SHORT_TITLE))
     body = h(
         "div.wide.page",
         h("a.back", "Board", href=address_of(project)),
-        h("div.heading", h("h1", h("span.id", task.id), " ", task.title), controls(project, task)),
-        h("div.standing", parts.pill(page.facts[0], parts.tone_of(task)), parts.dotted(*page.facts[1:])),
+        h("div.heading", heading, controls(project, task)),
+        h("div.standing", parts.pill(page.facts[0], parts.tone_of(task)), parts.dotted(*facts(task, page.facts[1:]))),
         (h("p.caution", inline(text)) for text in page.cautions),
         h(
             "div.stack",
@@ -44,7 +46,7 @@ def draw(project: Project, task_id: str, query: Query) -> Screen:
             id="proof",
         ),
         changes,
-        feedback(project, task),
+        feedback(project, task, has_lines=bool(large_parts)),
         h(
             "div.card.folds",
             map(folded, page.about(*FOLDED)),
@@ -53,6 +55,14 @@ def draw(project: Project, task_id: str, query: Query) -> Screen:
         ),
     )
     return Screen(f"{task.id} {task.title}", body, large_parts)
+
+
+def facts(task: TaskView, sentences: Iterable[str]) -> Iterator[str]:
+    """The addresses on its forge have buttons."""
+    for text in sentences:
+        for each in (task.issue, task.pull):
+            text = text.replace(each.url, f"#{each.number}") if each and each.url else text
+        yield text
 
 
 def spec(project: Project, task: TaskView) -> str:
@@ -130,7 +140,7 @@ def outputs(task: TaskView) -> Iterator[Html]:
             )
 
 
-def feedback(project: Project, task: TaskView) -> Child:
+def feedback(project: Project, task: TaskView, has_lines: bool) -> Child:
     if task.outcome and task.kind == "review":
         return None
     verb, label = ("reopen", "Reopen with this") if task.outcome else ("note", "Send as a note")
@@ -142,6 +152,6 @@ def feedback(project: Project, task: TaskView) -> Child:
         h("ul.comments", id="comments", data_own=True),
         parts.field("What should change?", rows=3),
         h("div.actions", parts.button(label, verb, task.id, look="primary", uses="text! comments")),
-        h("p.hint", f"Choose a line's number to comment on it. All goes as one message. {hint}"),
+        h("p.hint", "Choose a line's number to comment on it. All goes as one message. " * has_lines + hint),
         look="card feedback",
     )
