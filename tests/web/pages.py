@@ -92,7 +92,7 @@ class Tab:
         self.sees(text, "#toasts")
 
     def check(self, name):
-        """All of axe's rules in the light, on a phone its contrast in the dark too, and that nothing sticks out at the side."""
+        """Axe's rules, and that nothing sticks out at the side. On a phone, also the dark and the tap targets."""
         page = self.page
         if not page.evaluate("'axe' in window"):
             page.evaluate(axe())

@@ -108,6 +108,9 @@ def test_every_kind_of_entry_is_shown_whole_with_a_way_to_settle_it(sandbox, bro
             scribe.note(attention.AttentionRaised(f"a{number}", kind, f"About {kind}.", "codex", "t1", "t1"))
     tab = Tab(browser, "phone", (server := Server(sandbox)).link)
     expect(tab.page.locator(".entry:has([data-do], [data-copy], .actions a)")).to_have_count(len(kinds))
+    tab.page.goto(f"{server.address}/p/{pair.id}/t1")
+    tab.sees("About plan.")
+    expect(tab.page.locator(".heading [data-do=cancel]")).to_have_count(0)  # Its entries offer that.
     tab.page.goto(f"{server.address}/?entry={pair.id}.a7")
     expect(tab.page.locator(".entry").first).to_contain_text(f"About {kinds[6]}.")
     tab.page.goto(f"{server.address}/?entry={pair.id}.a999")

@@ -52,7 +52,7 @@ def lane(project: Project, name: str, tasks: list[TaskView], said: dict[str, str
 def card(project: Project, task: TaskView, said: dict[str, str]) -> Html:
     return h(
         "li.card.task",
-        h("a", h("span.id", task.id), " ", task.title, href=address_of(project, task.id), id=f"open.{task.id}"),
+        parts.task_link(project, task, f"open.{task.id}"),
         parts.standing(task),
         parts.dotted(
             task.running and parts.moment(task.step_since, "since"),

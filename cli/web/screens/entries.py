@@ -35,7 +35,7 @@ def card(project: Project, entry: EntryView, *, in_place: bool = False, chosen: 
     """`in_place` is on its own task's page, which need not be named again."""
     task, agent = project.task(entry.task), project.state.agents.get(entry.agent or "")
     plan = task.plan if task and entry.action("edit") else None
-    about = h("a", f"{task.id} {task.title}", href=address_of(project, task.id)) if task and not in_place else None
+    about = task and not in_place and parts.task_link(project, task)
     source = parts.dotted(
         not in_place and project.name, agent and parts.speaker(agent.member), parts.moment(entry.since)
     )

@@ -154,7 +154,7 @@ def rows(project: Project, name: str, tasks: list[TaskView]) -> Child:
 
 def row(project: Project, task: TaskView, role: str = "task") -> Html:
     pull = task.pull if role == "pull" else None
-    link = h("a", h("span.id", task.id), " ", task.title, href=address_of(project, task.id))
+    link = parts.task_link(project, task)
     return h(
         "li",
         h("div.split", link, parts.forge_link(f"#{pull.number}", pull.url, "away") if pull else parts.standing(task)),

@@ -77,6 +77,10 @@ def standing(task: TaskView) -> Html:
     return pill(task_words.standing(task), tone_of(task))
 
 
+def task_link(project: Project, task: TaskView, name: str | None = None) -> Html:
+    return h("a", h("span.id", task.id), " ", task.title, href=address_of(project, task.id), id=name)
+
+
 def pull_standing(pull: PullView) -> Html:
     return pill(pulls.standing(pull), CI_TONES.get(pull.ci or "", "") if pull.state == "open" else "")
 

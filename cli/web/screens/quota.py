@@ -50,18 +50,17 @@ def account(project: Project, agent: Doing, windows: list[Series], pauses: list[
     ledger, own = project.state.ledger, [each for each in windows if each.agent == agent.account]
     known = agent.account in ledger.sides
     source = budget_text.provenance(ledger, agent.account, now) if known else "unknown"
-    standing = status.is_paused(project.state, agent.name) and parts.pill("paused", "warn")
+    holds = (hold.id for hold in project.state.holds.values() if hold.kind == "pause" and hold.agent == agent.name)
+    hold, is_spent = next(holds, ""), known and queries.is_paused(ledger, agent.account, now)
+    word = "paused" if hold else "waits for quota" if is_spent else "held up"
+    standing = status.is_paused(project.state, agent.name) and parts.pill(word, "warn")
     return parts.form(
         project,
         f"account.{agent.name}",
         h(
             "div.split",
             h("div.standing", h("h2", parts.speaker(agent.name)), standing),
-            h(
-                "div.actions",
-                control(project, agent),
-                known and queries.is_paused(ledger, agent.account, now) and override(),
-            ),
+            h("div.actions", control(agent, hold), is_spent and override()),
         ),
         h("p.hint", f"Quota {source}"),
         known and (h("p.caution", text) for text in budget_text.warnings(ledger, agent.account, now)),
@@ -70,10 +69,9 @@ def account(project: Project, agent: Doing, windows: list[Series], pauses: list[
     )
 
 
-def control(project: Project, agent: Doing) -> Html:
-    holds = (hold for hold in project.state.holds.values() if hold.kind == "pause" and hold.agent == agent.name)
-    if hold := next(holds, None):
-        return parts.button(f"Continue {title(agent.name)}", "continue", hold.id, look="primary")
+def control(agent: Doing, hold: str) -> Html:
+    if hold:
+        return parts.button(f"Continue {title(agent.name)}", "continue", hold, look="primary")
     return parts.button(f"Pause {title(agent.name)}", "pause", agent.name)
 
 

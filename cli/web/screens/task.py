@@ -77,10 +77,12 @@ def spec(project: Project, task: TaskView) -> str:
 def controls(project: Project, task: TaskView) -> Html:
     """Only an acceptance is of the very files that are shown. Cancelling need not wait for them to stand still."""
     stored, forms = project.state.tasks.get(task.id), list[Html]()
+    in_entries = {action.verb for entry in project.inbox if entry.task == task.id for action in entry.actions}
 
     def offer(label: str, verb: str, question: str, shown: str | None = None) -> None:
-        button = parts.button(label, verb, task.id, confirm=question.format(task.id))
-        forms.append(parts.form(project, f"{task.id}.{verb}", button, shown=shown))
+        if verb not in in_entries:
+            button = parts.button(label, verb, task.id, confirm=question.format(task.id))
+            forms.append(parts.form(project, f"{task.id}.{verb}", button, shown=shown))
 
     if stored and has_work_to_accept(stored):
         offer(entries.LABELS["accept"], "accept", entries.CONFIRM["accept"], revisions.of_task(stored))
