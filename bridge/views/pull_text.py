@@ -68,7 +68,7 @@ def body(forge: ForgeState, branch: str, records: Iterable[Record]) -> str:
 def for_others(view: TaskView) -> TaskView:
     """Nobody reads it before it is posted. A command may hold a password, and a note was meant for the agents."""
     checks = tuple(replace(check, command="") for check in view.checks)
-    return replace(view, checks=checks, notes=(), commit=None, into=None, earlier_ends=())
+    return replace(view, checks=checks, notes=(), merge_runs=(), commit=None, into=None, earlier_ends=())
 
 
 def standing(forge: ForgeState, branch: str) -> Iterator[str]:

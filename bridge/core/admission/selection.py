@@ -40,7 +40,8 @@ def select(state: State, order: control.Order, history: History) -> Selection:
     into = branch_for_items(state, order, history) if kind == "worktree" else ""
     is_new = kind in ("review", "fix") or is_always_new(order)
     existing = {} if is_new else existing_tasks(state, order.items, kind, into)
-    return Selection(kind, into, [open_task(state, task_id) for task_id in order.tasks], existing)
+    # These are the tasks of its issues, and a run may have ended one since the forge was asked.
+    return Selection(kind, into, [state.tasks[task_id] for task_id in order.tasks if task_id in state.tasks], existing)
 
 
 def branch_to_drop_from(state: State, history: History, ids: tuple[str, ...]) -> str:

@@ -579,6 +579,17 @@ def test_issues_that_join_the_run_of_one_task_keep_their_label_and_checks(night)
     assert (night.get("t2").terms.pr, night.get("t2").checks, len(night.state.runs)) == ("main", (driver.TESTS,), 1)
 
 
+def test_an_order_holds_though_a_round_has_ended_since_it_was_made(night):
+    night.forge.comment(opened(night), "Rename it.")
+    night.minutes()
+    order = night.forge.order(night.state, history_of(night.log.select(*HISTORY_EVENTS)), watch=True)
+    night.land("t1", {"one.py": "renamed"})
+    night.do(order)
+    night.forge.file("Two")
+    night.minutes()
+    assert list(night.state.tasks) == ["t2"]
+
+
 def test_ci_that_the_base_has_is_waited_for_and_its_silence_is_no_success(night):
     base = night.files.head
     night.forge.judge = lambda commit: (CiResult("tests", "passed" if commit == base else "skipped"),)
