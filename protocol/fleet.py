@@ -25,8 +25,9 @@ Copied = (
     | tasks.TaskUnparked | files.SnapshotTaken | files.FilesLeftOut | files.ChangesSetAside | files.WorktreeReset
     | files.CheckStarted | files.CheckFinished | files.SetupRequested | files.SetupTried | files.JobRetried
     | files.ChecksVoided | files.ChecksFailed | files.ReviewOpened | files.MergeQueued | files.TaskRebased
-    | safeguards.IgnoredFilesSeen | safeguards.OldTestsDue | safeguards.OldTestsRan | TaskDelivered
-    | agents.AgentJoined | agents.AgentLeft | mail.MessageQueued | turns.TokensSpent | turns.TurnEnded
+    | files.BaselineReused | safeguards.IgnoredFilesSeen | safeguards.OldTestsDue | safeguards.OldTestsRan
+    | TaskDelivered | agents.AgentJoined | agents.AgentLeft | mail.MessageQueued | turns.TokensSpent
+    | turns.TurnEnded
 )  # fmt: skip
 
 

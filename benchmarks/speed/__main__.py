@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from benchmarks.speed import (
     backlog,
     catching_up,
+    checking,
     dumps,
     files,
     forge,
@@ -39,6 +40,7 @@ PARTS: dict[str, Callable[..., Iterator[Row]]] = {
     "large-memory": growth.measure_memory,
     "web": web.measure,
     "backlog": backlog.measure_time,
+    "checks": checking.measure,
     "backlog-growth": growth.measure_tasks,
     "backlog-memory": backlog.measure_real,
     "workers": workers.measure,

@@ -22,12 +22,14 @@ BUILD_SECONDS, REVIEW_SECONDS, CHECK_SECONDS = 20, 10, 1
 CHAIN_EVERY, CHAIN_BACK = 5, 4
 
 
-def write_backlog(project: str, scripts: tuple[Script, Script], tasks: int, build: float, review: float) -> None:
+def write_backlog(
+    project: str, scripts: tuple[Script, Script], tasks: int, build: float, review: float, *, chained: bool = True
+) -> None:
     """The first script builds, and the second reviews."""
     (specs := Path(project, "specs")).mkdir()
     for number in range(1, tasks + 1):
         task = f"t{number}"
-        order = f"---\nafter: [part-{number - CHAIN_BACK:03}]\n---\n" if number % CHAIN_EVERY == 0 else ""
+        order = f"---\nafter: [part-{number - CHAIN_BACK:03}]\n---\n" if chained and number % CHAIN_EVERY == 0 else ""
         (specs / f"part-{number:03}.md").write_text(
             f"{order}# Part {number}\n\n## Acceptance criteria\n\n- It is there\n"
         )
@@ -38,9 +40,9 @@ def write_backlog(project: str, scripts: tuple[Script, Script], tasks: int, buil
 
 
 def least_seconds(tasks: int) -> float:
-    """No schedule beats the work shared evenly, the longest chain, or the merges one after another."""
-    each = BUILD_SECONDS + REVIEW_SECONDS + 3 * CHECK_SECONDS  # Before the build, after it, and once merged.
-    return max(tasks * each / JOBS, 2 * each, each + (tasks - 1) * CHECK_SECONDS)
+    """No schedule beats the work shared evenly, or the longest chain, after one check of the base."""
+    each = BUILD_SECONDS + REVIEW_SECONDS + 2 * CHECK_SECONDS  # After the build, and once merged.
+    return CHECK_SECONDS + max(tasks * each / JOBS, 2 * each)
 
 
 def follow(project: str, env: dict[str, str], sample: Callable[[], None], *flags: str) -> float:

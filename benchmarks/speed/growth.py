@@ -27,9 +27,9 @@ class Cost(NamedTuple):
     peak_mib: float
 
 
-def write_project(stage: Stage, tasks: int, files: int, edited: int) -> None:
+def write_project(stage: Stage, tasks: int, files: int, edited: int, *, chained: bool = True) -> None:
     """Each task edits a file of its own, and the specs are ignored, so the repository keeps its size."""
-    backlog.write_backlog(stage.project, (stage.script, stage.claude_script), tasks, 0, 0)
+    backlog.write_backlog(stage.project, (stage.script, stage.claude_script), tasks, 0, 0, chained=chained)
     disk.write(os.path.join(stage.project, ".gitignore"), "specs/\n")
     for number in range(1, edited + 1):
         disk.write(os.path.join(stage.project, f"t{number}.txt"), "to do\n")

@@ -30,7 +30,21 @@ from bridge.core.fleet import gate
 from bridge.core.pulls import effects, issues, looks, rounds, standing
 from bridge.core.state import State
 from bridge.core.steps import Steps, Wake
-from bridge.core.tasks import bases, endings, flow, moves, orders, outcomes, pace, retries, runs, scheduling, trials
+from bridge.core.tasks import (
+    baselines,
+    bases,
+    endings,
+    flow,
+    merge_queue,
+    moves,
+    orders,
+    outcomes,
+    pace,
+    retries,
+    runs,
+    scheduling,
+    trials,
+)
 from protocol import control
 from protocol.events.base import Event
 
@@ -126,6 +140,8 @@ RULES: tuple[Callable[[State, float], Steps], ...] = (
     probes.follow_outages,
     endings.park_stranded,
     bases.retry_when_green,
+    baselines.reuse,
+    merge_queue.close_gaps,
     retries.clear_past,
     outcomes.clear_tree_busy,
     rounds.keep_up,

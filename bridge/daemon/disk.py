@@ -11,9 +11,10 @@ from bridge.core.admission.facts import Ancestry, Inquiry
 from bridge.core.tasks.jobs import RunCheck, RunOldTests, TryCheck
 from bridge.core.tasks.state import Files
 from bridge.worktree import ancestry, checks, neighbours, old_tests
+from bridge.worktree.ignored import IgnoredFiles
 from bridge.worktree.setup_run import SetupRun
 from bridge.worktree.task_files import TaskFiles
-from bridge.worktree.trees import MERGE, Trees
+from bridge.worktree.trees import Trees
 from protocol.events.files import COMMAND
 from store.pairs import Pair
 
@@ -45,8 +46,12 @@ class Disk:
 
         `now` is a snapshot of the tree, if one has just been taken.
         """
-        if tree == MERGE or job.check.label == COMMAND:
+        if job.check.label == COMMAND:
             return await self.run_in(trees, tree, job, now)
+        if tree and job.reviewed:
+            result = await self.run_in(trees, tree, job, now)
+            await self.call(IgnoredFiles.of_worktree(trees, tree).share_generated)
+            return result
         ignored = TaskFiles(trees, job.files).ignored
         before = await self.call(ignored.new_source)
         result = await self.run_in(trees, tree, job, now)

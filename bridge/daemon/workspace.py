@@ -1,6 +1,7 @@
 """Carries out a job on a task's files, with git and the checks' sandbox. It knows nothing but what the job says."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -14,14 +15,14 @@ from bridge.worktree.checks import CheckResult
 from bridge.worktree.errors import TreeError, explained
 from bridge.worktree.snapshots import Snapshot
 from bridge.worktree.task_files import TaskFiles
-from bridge.worktree.trees import MERGE
+from bridge.worktree.trees import is_for_merges, merge_tree
 
 # Soon enough for a person who has just switched branches, and each look costs a call of git.
 BRANCH_POLL_SECONDS = 5
 
 
 class MergeTree(NamedTuple):
-    """What the tree in which merges are checked holds. While a check runs there, and after a crash, nobody knows."""
+    """What a tree in which merges are checked holds. While a check runs there, and after a crash, nobody knows."""
 
     task: str = ""
     candidate: str = ""
@@ -31,7 +32,8 @@ class MergeTree(NamedTuple):
 class Workspace:
     def __init__(self, disk: Disk) -> None:
         self.disk = disk
-        self.merge_tree, self.merge_lock = MergeTree(), anyio.Lock()
+        self.merge_trees: defaultdict[str, MergeTree] = defaultdict(MergeTree)
+        self.merge_locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self.serial_lock = anyio.Lock()
         self.reservations: dict[str, contextlib.ExitStack] = {}
         self.swaps: dict[str, anyio.Event] = {}  # By worktree: set once it has its own tests back.
@@ -93,10 +95,10 @@ class Workspace:
                 while await call(files.is_checked_out, job.branch):
                     await anyio.sleep(BRANCH_POLL_SECONDS)
             case jobs.Rebase():
-                await self.discard_merge_tree(job.task)
+                await self.discard_merge_trees(job.task)
                 return await call(files.rebase, job.tip)
             case jobs.Remove():
-                await self.discard_merge_tree(job.task)
+                await self.discard_merge_trees(job.task)
                 await call(files.remove, job.branch)
             case _:
                 await call(files.rebuild if isinstance(job, jobs.Rebuild) else files.reset)
@@ -165,20 +167,21 @@ class Workspace:
         return ran
 
     async def check_candidate(self, job: jobs.CheckCandidate, files: TaskFiles) -> Checked | results.CandidateLost:
-        trees, wanted = files.trees, MergeTree(job.task, job.candidate, job.after)
-        async with self.merge_lock:
-            if job.after and not (self.merge_tree == wanted and trees.exists(MERGE)):
+        trees, name, wanted = files.trees, merge_tree(job.slot), MergeTree(job.task, job.candidate, job.after)
+        async with self.merge_locks[name]:
+            if job.after and not (self.merge_trees[name] == wanted and trees.exists(name)):
                 return results.CandidateLost()
-            self.merge_tree = MergeTree(job.task)
+            self.merge_trees[name] = MergeTree(job.task)
             if not job.after:
-                await self.disk.call(trees.fresh, MERGE, job.candidate)
-            checked = await self.check(job, files, MERGE, partial(trees.snapshot, MERGE))
-            self.merge_tree = wanted._replace(checked=(*job.after, job.check.label))
+                await self.disk.call(trees.fresh, name, job.candidate)
+            checked = await self.check(job, files, name, partial(trees.snapshot, name))
+            self.merge_trees[name] = wanted._replace(checked=(*job.after, job.check.label))
             return checked
 
-    async def discard_merge_tree(self, task: str) -> None:
-        """Unless another task is at it, which clears it away in its turn."""
-        if self.merge_tree.task in ("", task) and not self.merge_lock.locked():
-            async with self.merge_lock:
-                if MERGE in (trees := self.disk.trees()).names():
-                    await self.disk.call(trees.discard, MERGE)
+    async def discard_merge_trees(self, task: str) -> None:
+        """But for those that another task is at, which clears them away in its turn."""
+        trees = self.disk.trees()
+        for name in filter(is_for_merges, trees.names()):
+            if self.merge_trees[name].task in ("", task) and not self.merge_locks[name].locked():
+                async with self.merge_locks[name]:
+                    await self.disk.call(trees.discard, name)

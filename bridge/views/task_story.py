@@ -247,7 +247,8 @@ class Story:
         if event.purpose == "proof":
             self.batch.append(len(runs) - 1)
 
-    @folds(files.CheckFinished, tasks.TaskSuspended, tasks.TaskParked, tasks.SpecReplaced, tasks.TaskEnded)
+    @folds(files.CheckFinished, files.MergeQueued, tasks.TaskSuspended, tasks.TaskParked)
+    @folds(tasks.SpecReplaced, tasks.TaskEnded)
     def check_over(self, event: Event, at: float) -> None:
         self.open_run = None
 

@@ -21,7 +21,7 @@ from bridge.worktree import disk, local_secrets, supervisor
 from bridge.worktree.errors import disk_full, explained
 from bridge.worktree.old_tests import Version
 from bridge.worktree.scratch_copy import ScratchCopy
-from bridge.worktree.trees import MERGE, Trees
+from bridge.worktree.trees import Trees, is_for_merges
 from protocol.errors import Refused
 from protocol.events.agents import Access
 from protocol.events.files import COMMAND, CheckOutcome
@@ -97,7 +97,7 @@ async def run_for(
         lack = f"It needs {', '.join(missing)}, and the daemon was started again without that. No value is ever stored."
         return CheckResult("unavailable", None, f"{lack} Run `{pair.command('start')}` in a shell that has it.", 0)
     dir, temp = trees.dir(tree) if tree else pair.cwd, os.path.join(trees.checks_temp, os.urandom(4).hex())
-    site = policies.Site(pair, dir, temp, merge=tree == MERGE)
+    site = policies.Site(pair, dir, temp, merge=is_for_merges(tree))
     access = replace(access, permissions="all") if check.unsandboxed else access
     copy = f"{temp}-copy"
 

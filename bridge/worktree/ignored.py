@@ -14,6 +14,7 @@ import msgspec
 from bridge.worktree import disk, globs, listing, outputs, restore
 from bridge.worktree.errors import explained
 from bridge.worktree.objects import Files, read_file
+from bridge.worktree.trees import Trees
 from store.files import write_atomically
 
 # A directory with more files than this is data or a download. Only its loss is noticed.
@@ -43,11 +44,18 @@ class Note(msgspec.Struct):
 
 
 class IgnoredFiles:
-    """Those under `dir`, but for the directories `ours`. `path` is where the note of them is."""
+    """Those under `dir`, but for the directories `ours`. `path` is where the note of them is.
 
-    def __init__(self, task: str, dir: str, path: str, ours: tuple[str, ...]) -> None:
-        self.task, self.dir, self.path = task, os.path.realpath(dir), path
+    `shared` lists those that checks are known to make in any worktree.
+    """
+
+    def __init__(self, task: str, dir: str, path: str, ours: tuple[str, ...], shared: str = "") -> None:
+        self.task, self.dir, self.path, self.shared = task, os.path.realpath(dir), path, shared
         self.ours = tuple(f"{os.path.relpath(place, self.dir)}/" for place in ours)
+
+    @classmethod
+    def of_worktree(cls, trees: Trees, name: str) -> "IgnoredFiles":
+        return cls(name, trees.top(name), trees.ignored_note(name), ours=(), shared=trees.generated_note)
 
     def begin(self) -> None:
         with explained(self.dir):
@@ -68,7 +76,7 @@ class IgnoredFiles:
         """New files that look like source, and that no set-up or check is known to have made."""
         if not (note := self._note()).task:
             return []
-        known = {*map(os.fsdecode, (*note.stamps, *note.generated))}
+        known = {*map(os.fsdecode, (*note.stamps, *note.generated)), *self._shared()}
         unwalked = tuple(os.fsdecode(path) for path, stamp in note.stamps.items() if stamp == UNWALKED)
         with explained(self.dir):
             new = (path for path in self._list()[0] if path not in known and not path.startswith(unwalked))
@@ -81,6 +89,16 @@ class IgnoredFiles:
             note.generated |= {*map(os.fsencode, made)}
             with explained(self.dir):
                 self._save(note)
+
+    def share_generated(self) -> None:
+        """A check has run where no agent has written. Tasks that skip it may still make the same files themselves."""
+        with explained(self.dir):
+            if made := {*filter(_looks_written, self._list()[0])} - self._shared():
+                with disk.locked(f"{self.shared}.lock"):
+                    write_atomically(self.shared, os.fsencode("".join(f"{path}\0" for path in made | self._shared())))
+
+    def _shared(self) -> set[str]:
+        return {*disk.read(self.shared).split("\0")[:-1]} if self.shared else set()
 
     def hidden(self, work: Callable[[], Files]) -> list[str]:
         """The new source, less what a build that the agent ran itself has copied or compiled from the `work`."""

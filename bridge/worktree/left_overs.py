@@ -11,7 +11,7 @@ from bridge.runtime.replay import replay
 from bridge.worktree import disk, rounds
 from bridge.worktree.errors import TreeError, explained
 from bridge.worktree.task_files import TaskFiles
-from bridge.worktree.trees import MERGE, Trees
+from bridge.worktree.trees import Trees, is_for_merges
 from protocol.errors import Refused
 from protocol.events.tasks import TaskEnded
 from store.reader import Log
@@ -33,7 +33,8 @@ class Removal(NamedTuple):
 
 def find(trees: Trees, state: State) -> list[Removal]:
     """The worktrees that no open task needs."""
-    needed = {*state.tasks, *(MERGE for task in state.tasks.values() if task.step == "merging")}
+    is_merging = any(task.step == "merging" for task in state.tasks.values())
+    needed = {*state.tasks, *(filter(is_for_merges, trees.names()) if is_merging else ())}
     return [Removal(name, trees.top(name), trees.size(name)) for name in trees.names() if name not in needed]
 
 
@@ -45,7 +46,7 @@ def remove(trees: Trees, state: State, left: Removal) -> Removal:
 
 
 def _remove(trees: Trees, state: State, name: str) -> str:
-    if name == MERGE:
+    if is_for_merges(name):
         trees.discard(name)
         return ""
     try:

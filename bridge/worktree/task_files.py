@@ -72,7 +72,7 @@ class TaskFiles:
     def ignored(self) -> IgnoredFiles:
         pair, tree = self.trees.pair, self.tree
         if tree:
-            return IgnoredFiles(tree, self.trees.top(tree), self.trees.ignored_note(tree), ours=())
+            return IgnoredFiles.of_worktree(self.trees, tree)
         note = os.path.join(self.store.dir, "ignored", "in-place")  # One task at a time has the person's directory.
         return IgnoredFiles(self.files.task, self.dir, note, ours=(pair.base, work_dir(pair)))
 
@@ -270,7 +270,7 @@ class TaskFiles:
         if self.files.carried:
             return carrying.candidate(self.trees, self.files.carried, job.into, self.work.base)
         made = self._commit(job)
-        tip = self.trees.repository.tip(job.into) if job.into else None
+        tip = job.onto or (self.trees.repository.tip(job.into) if job.into else None)
         candidate = self.trees.candidate(made.commit, tip or self.work.base)
         commit = candidate.commit or ""
         if commit and job.as_written:

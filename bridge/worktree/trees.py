@@ -47,8 +47,16 @@ from bridge.worktree.snapshots import Snapshot, Snapshots
 from protocol.events.files import Clash
 from store.pairs import Pair, digest, make_work_dir, work_dir
 
-# The worktree in which a merge is checked. The others bear their tasks' ids.
+# How the names begin of the worktrees in which merges are checked. The others bear their tasks' ids.
 MERGE = "merge"
+
+
+def merge_tree(slot: int) -> str:
+    return f"{MERGE}-{slot + 1}" if slot else MERGE
+
+
+def is_for_merges(name: str) -> bool:
+    return name.startswith(MERGE)
 
 
 class Candidate(NamedTuple):
@@ -104,6 +112,10 @@ class Trees:
 
     def ignored_note(self, name: str) -> str:
         return self._beside(name, "ignored")
+
+    @property
+    def generated_note(self) -> str:
+        return os.path.join(self.store.dir, "ignored", "generated")
 
     def exists(self, name: str) -> bool:
         return disk.is_directory(self.top(name))

@@ -118,6 +118,8 @@ def of_files(event: object) -> str:
         case files.TaskRebased() if event.requested:
             markers = f", with conflicts in {listed(event.conflicts)}" if event.conflicts else ""
             return f"The worktree of {event.task} has moved to {event.base[:12]}{markers}."
+        case files.MergeQueued() if event.without:
+            return f"Task {event.task} was being checked on top of {event.without}, so its merge starts again."
         case files.MergeFailed():
             why = f"conflicts in {listed(event.conflicts)}" if event.conflicts else "fails its checks once merged"
             return f"Task {event.task} {why}, and goes back to its builder."

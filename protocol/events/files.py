@@ -141,6 +141,14 @@ class CheckFinished(Event, frozen=True, tag="check.finished"):
     flaky: bool = False
 
 
+class BaselineReused(Event, frozen=True, tag="check.reused"):
+    """The checks do not run before the build, since they have passed on the same commit for the task `passed_for`."""
+
+    task: str
+    passed_for: str
+    skipped: dict[str, int | None]
+
+
 class SetupRequested(Event, frozen=True, tag="setup.requested"):
     """An agent has the set-up run on files that nobody has reviewed, or a `command` of its own with such rights."""
 
@@ -213,16 +221,21 @@ class ReviewOpened(Event, frozen=True, tag="review.opened"):
 
 
 class MergeQueued(Event, frozen=True, tag="merge.queued"):
-    """The task waits for its turn to be merged, or for another since the branch has moved or is `checked_out`."""
+    """The task waits for its turn to be merged, or for another.
+
+    Then its branch has moved or is `checked_out`, or it goes on `without` the task that was ahead of it.
+    """
 
     task: str
     checked_out: bool = False
+    without: str = ""
 
 
 class MergeBegan(Event, frozen=True, tag="merge.began"):
     """The work is `commit`, on the task's own `branch`. `candidate` is the same on top of `tip`, to be checked.
 
-    It is `unsigned` if it lacks a signature that the person's configuration asks for.
+    If it is `behind` a task, `tip` is that one's candidate. With `conflicts` there is no candidate. `slot` numbers the
+    tree for its checks. It is `unsigned` if it lacks a signature that the person's configuration asks for.
     """
 
     task: str
@@ -231,6 +244,9 @@ class MergeBegan(Event, frozen=True, tag="merge.began"):
     tip: str | None
     candidate: str
     unsigned: bool = False
+    behind: str = ""
+    conflicts: tuple[str, ...] = ()
+    slot: int = 0
 
 
 class MergeIntended(Event, frozen=True, tag="merge.intended"):

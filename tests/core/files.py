@@ -3,8 +3,11 @@
 import fnmatch
 import hashlib
 
+from msgspec.structs import replace
+
 from bridge.core.admission.facts import START, Ancestry, BranchCommit, Found
 from bridge.core.tasks import jobs, results
+from bridge.worktree.trees import merge_tree
 from protocol.events.files import FileChange, GuardedChange
 
 PROJECT, MERGE = "/project", "/merge"
@@ -155,9 +158,10 @@ class Files:
         return results.Checked(*outcome, 1.0, before, changes)
 
     def checkcandidate(self, job, files):
+        directory = f"/{merge_tree(job.slot)}"
         if not job.after:
-            self.trees[MERGE] = dict(self.snapshots[job.candidate])
-        return self.runcheck(job, files, MERGE)
+            self.trees[directory] = dict(self.snapshots[job.candidate])
+        return self.runcheck(job, replace(files, left_out=()), directory)
 
     def diff(self, job, files):
         start, work = self.snapshots.get(files.start, {}), self.snapshots[files.snapshot]
@@ -215,7 +219,7 @@ class Files:
     def buildcandidate(self, job, files):
         if job.to:
             return self.for_pull(job, files)
-        tip = self.branches.get(job.into)
+        tip = job.onto or self.branches.get(job.into)
         tree, conflicts = self.carried(files, tip or files.base)
         if there := self.already_carried(files, tip):
             return there

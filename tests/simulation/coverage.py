@@ -19,7 +19,7 @@ PATHS = (
     "team of 3", "team of 4", "Claude started headless", "Claude resumed headless", "session.died", "branch moved",
     "merge.failed", "task.rebased", "task.checks_voided", "task.left_out", "review.voided", "task.ended accepted",
     "task.parked plan", "task.parked unsettled", "task.parked dependency", "task.parked merge_blocked",
-    "branch.reset_ended", "task.carried", "task.dropped",
+    "branch.reset_ended", "task.carried", "task.dropped", "merge.began behind", "merge.queued without", "check.reused",
     "task.parked red_base", "task.job_cut", "task.sent_back", "task.parked no_change", "task.parked too_big",
     "old_tests.ran passed", "old_tests.ran failed", "task.ignored_files",
     "run.ended approved", "run.ended deadline", "run.ended interrupted", "turn begun with 3 of a run's tasks at work",

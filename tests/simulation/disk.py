@@ -16,7 +16,7 @@ from bridge.worktree.checks import CheckResult
 from bridge.worktree.errors import TreeError
 from bridge.worktree.snapshots import Snapshot
 from protocol.events.tasks import Check
-from tests.core.files import MARKER, MERGE, PROJECT, Files, changes_between
+from tests.core.files import MARKER, PROJECT, Files, changes_between
 
 SETUP, FORMAT, TESTS = Check("setup", "sync", "setup"), Check("format", "fmt", "static"), Check("tests", "pytest")
 # What a check or a reviewer leaves behind. No check reads it.
@@ -49,6 +49,7 @@ class Commit(NamedTuple):
 
 class Repository(Files):
     ignored = ()
+    merges_wait = False
 
     def __init__(self, world):
         super().__init__()
@@ -164,7 +165,7 @@ class Trees:
         return f"/{name}" in self.repository.trees
 
     def fresh(self, name, commit):
-        self.repository.trees[MERGE] = dict(self.repository.snapshots[commit])
+        self.repository.trees[f"/{name}"] = dict(self.repository.snapshots[commit])
 
     def snapshot(self, name, leave_out=()):
         return Snapshot(self.repository.keep(self.repository.tree_at(name), leave_out), (), ())
@@ -235,7 +236,7 @@ class TaskFiles:
         repository, files = self.repository, self.files
         if job.to:
             return self.for_pull(job)
-        tip = repository.branches.get(job.into)
+        tip = job.onto or repository.branches.get(job.into)
         tree, conflicts = repository.carried(files, tip or files.base)
         if there := repository.already_carried(files, tip):
             repository.taken_meanwhile.add(there.candidate)
@@ -341,13 +342,16 @@ class Disk:
         return await self.run_check(None, "", job, copy, with_old_tests=old)
 
     async def run_check(self, trees, tree, job, copy=None, with_old_tests=True, now=""):
+        while self.repository.merges_wait and isinstance(job, jobs.CheckCandidate):
+            await anyio.sleep(1)
+        seconds = self.world.merge_check_seconds if isinstance(job, jobs.CheckCandidate) and self.world.stormy else 8
         running = self.serial_checks if job.access.serial_checks else []
         running.append(job.task)
         self.world.watch.checks_run(running)
         try:
             left_out = () if job.files.in_worktree else job.files.left_out
             fault = await self.in_a_while(
-                lambda: self.repository.run_check(job.check, copy or self.repository.tree_at(tree), left_out), 8
+                lambda: self.repository.run_check(job.check, copy or self.repository.tree_at(tree), left_out), seconds
             )
         finally:
             running.remove(job.task)

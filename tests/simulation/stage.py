@@ -36,6 +36,7 @@ class Stage(World):
         self.is_night = bool(seed % 2)
         self.chattiness = 0.1 if self.is_night else 0.4
         self.has_probe, self.litters, self.formatter_wavers = self.chance(0.3), self.chance(0.4), self.chance(0.04)
+        self.merge_check_seconds = 400 if self.chance(0.5) else 8  # Slow ones make a line.
         self.guests = GUESTS[: choose((0, 0, 1, 2))]
         self.members = [*AGENTS, *(guest.name for guest in self.guests)]
         self.count(f"team of {len(self.members)}")

@@ -119,12 +119,12 @@ def a_limit_cuts_the_persons_request_beside_a_task(world):
     assert world.counts["task.passed"] == 1
 
 
-def run_backlog(world, *specs, builder="", after=(), serial_checks=False, checks=(TESTS,)):
+def run_backlog(world, *specs, builder="", after=(), serial_checks=False, checks=(TESTS,), jobs=2):
     """The last item comes `after` those that are named, as "item0"."""
     items = [control.Item(f"item{number}", spec, CRITERIA, f"item{number}") for number, spec in enumerate(specs)]
     items = (*items[:-1], replace(items[-1], after=after))
     terms = Terms("worktree", into=BRANCH, access=Access("sandbox", serial_checks=serial_checks))
-    world.person.orders.start(Backlog(control.StartRun(items, (), builder, checks, terms=terms, jobs=2), 0))
+    world.person.orders.start(Backlog(control.StartRun(items, (), builder, checks, terms=terms, jobs=jobs), 0))
     until(world, lambda: world.watch.state.runs)
 
 
@@ -141,6 +141,17 @@ def two_tasks_conflict(world):
 def two_tasks_fail_together(world):
     begin(world)
     run_backlog(world, f"Write b.py {CALLS}.", f"Write c.py {REMOVES}.", "Write d.py.")
+    finish(world)
+    assert (world.counts["branch moved"], world.counts["merge.failed"]) == (3, 1)
+
+
+def a_task_in_the_middle_of_the_line_fails(world):
+    """The checks of merges wait until all three are in line."""
+    begin(world)
+    world.repository.merges_wait = True
+    run_backlog(world, f"Write b.py {CALLS}.", f"Write c.py {REMOVES}.", "Write d.py.", jobs=3)
+    until(world, lambda: sum(bool(task.candidate) for task in world.watch.state.tasks.values()) == 3)
+    world.repository.merges_wait = False
     finish(world)
     assert (world.counts["branch moved"], world.counts["merge.failed"]) == (3, 1)
 

@@ -25,7 +25,7 @@ from bridge.core.evolve import mail as mail_folds
 from bridge.core.evolve.table import FOLDS
 from bridge.core.state import Activity, Counts
 from bridge.core.steps import notice
-from bridge.core.tasks import bases, crew, flow, jobs, old_tests, retries, safeguards, scheduling
+from bridge.core.tasks import bases, crew, flow, jobs, merge_queue, old_tests, retries, safeguards, scheduling
 from bridge.core.tasks.state import Task
 from bridge.runtime import engine, replay
 from protocol.events.files import MergeQueued, SnapshotTaken
@@ -198,6 +198,10 @@ def merge_on_the_strength_of_the_review(plant):
     plant(jobs, "LANES", jobs.LANES | {"merge": ("setup",)})
 
 
+def close_no_gap_in_the_line(plant):
+    plant(decide, "RULES", tuple(rule for rule in decide.RULES if rule is not merge_queue.close_gaps))
+
+
 def count_no_jobs(plant):
     plant(
         scheduling,
@@ -311,6 +315,7 @@ STORY_BUGS = {
     merge_again_after_a_crash: (stories.the_daemon_dies_as_the_branch_moves, "once"),
     start_a_task_before_its_dependency: (stories.one_task_comes_after_another, "dependencies"),
     merge_on_the_strength_of_the_review: (stories.two_tasks_fail_together, "unchecked"),
+    close_no_gap_in_the_line: (stories.a_task_in_the_middle_of_the_line_fails, "runs"),
     count_no_jobs: (stories.two_tasks_fail_together, "jobs"),
     run_serial_checks_at_once: (stories.two_tasks_share_a_database, "serial"),
     know_no_squash: (stories.a_branch_is_squashed_rebased_and_thinned, "once"),

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from bridge.core.evolve import evolve
 from bridge.core.state import State
 from protocol.errors import Refused
-from protocol.events import branches, mail, tasks, type_name
+from protocol.events import branches, files, mail, tasks, type_name
 from tests.core.files import PROJECT
 from tests.simulation import checkers, mornings, task_checkers
 from tests.simulation.world import Violation, fail
@@ -64,6 +64,9 @@ class Watch:
         fields = VARIANTS if name in ("task.parked", "run.ended") else VARIANTS[:-2]
         variant = next((getattr(event, field) for field in fields if hasattr(event, field)), "")
         self.world.counts[f"{name} {variant}".strip()] += 1
+        for field in ("behind", "without"):
+            if isinstance(event, files.MergeBegan | files.MergeQueued) and getattr(event, field, ""):
+                self.world.counts[f"{name} {field}"] += 1
         if self.world.trace is not None:
             fields = (getattr(event, field) for field in event.__struct_fields__ if field != "key")
             self.world.say("log", f"{seq} {name} {' '.join(str(value)[:70] for value in fields if value)}")

@@ -3,9 +3,9 @@
 from bridge.core.evolve.table import folds
 from bridge.core.evolve.tasks import folds_task, forget_verdict
 from bridge.core.state import State
-from bridge.core.tasks import cautions, check_output
+from bridge.core.tasks import baselines, cautions, check_output
 from bridge.core.tasks.phases import Building, Candidate, Landing, Reviewing
-from bridge.core.tasks.state import Proof, Task, Worktree
+from bridge.core.tasks.state import GreenCommit, Proof, Task, Worktree
 from protocol.events import files as events
 
 
@@ -31,6 +31,7 @@ def left_out(state: State, task: Task, event: events.FilesLeftOut, at: float) ->
         task.proof.results.clear()  # The person gets these files too, so the checks must pass beside them.
     else:
         task.place.left_by_checks += event.paths
+        note_green_base(state, task)
 
 
 @folds_task(events.ChangesSetAside)
@@ -68,6 +69,19 @@ def worktree_removed(state: State, event: events.WorktreeRemoved, at: float) -> 
     state.board.spent_worktrees.pop(event.task, None)
 
 
+@folds_task(events.CheckStarted)
+def check_started(state: State, task: Task, event: events.CheckStarted, at: float) -> None:
+    task.place.baseline_begun |= event.purpose == "baseline"
+
+
+@folds_task(events.BaselineReused)
+def baseline_reused(state: State, task: Task, event: events.BaselineReused, at: float) -> None:
+    task.place.baseline = {check.label: "passed" for check in task.checks if check.lane != "setup"}
+    task.place.skipped = dict(event.skipped)
+    if task.ground and not task.machine:
+        state.board.green.setdefault(task.ground, state.seq)
+
+
 @folds_task(events.CheckFinished)
 def check_finished(state: State, task: Task, event: events.CheckFinished, at: float) -> None:
     task.place.doubtful += event.doubtful
@@ -79,25 +93,46 @@ def check_finished(state: State, task: Task, event: events.CheckFinished, at: fl
     task.results(event.purpose)[event.label] = event.outcome
     task.place.tries.failures.pop(event.label, None)
     if task.candidate:
-        task.candidate.touched += event.changed
+        candidate_checked(state, task, task.candidate, event)
     if event.flaky and event.label not in task.place.tries.flaky:
         task.place.tries.flaky.append(event.label)
     is_green = has_green_base(task) if event.purpose == "baseline" else has_green_tip(task)
     if task.ground and is_green and not task.machine:
         state.board.green[task.ground] = state.seq
     note_check(state, task, event)
+    if event.purpose == "baseline":
+        note_green_base(state, task)
+
+
+def candidate_checked(state: State, task: Task, merge: Candidate, event: events.CheckFinished) -> None:
+    if any(check.label == event.label and check.lane != "setup" for check in task.checks):
+        merge.left += [path for path in event.changed if not merge.has_touched(path)]
+        merge.skipped[event.label] = event.skipped
+    merge.touched += event.changed
+    if has_passed(task, merge):
+        baselines.remember(state, task, merge.id, GreenCommit(task.id, dict(merge.skipped), tuple(merge.left)))
+
+
+def note_green_base(state: State, task: Task) -> None:
+    if (place := task.place).baseline_begun and has_green_base(task):
+        green = GreenCommit(task.id, dict(place.skipped), tuple(place.left_by_checks))
+        baselines.remember(state, task, place.base, green)
 
 
 def check_retried(task: Task, event: events.CheckFinished) -> None:
     tree, count = task.place.tries.failures.get(event.label, ("", 0))
     task.place.tries.failures[event.label] = task.checked_tree, count + 1 if tree == task.checked_tree else 1
-    if task.candidate:
-        task.candidate.results, task.candidate.touched = {}, []  # It may have left files, so a new tree is made.
+    if merge := task.candidate:
+        merge.results, merge.touched, merge.left = {}, [], []  # It may have left files, so a new tree is made.
+
+
+def has_passed(task: Task, merge: Candidate) -> bool:
+    return all(merge.results.get(check.label) == "passed" for check in task.checks)
 
 
 def has_green_tip(task: Task) -> bool:
     merge = task.candidate
-    return merge is not None and merge.is_bare and all(merge.results.get(c.label) == "passed" for c in task.checks)
+    return merge is not None and merge.is_bare and has_passed(task, merge)
 
 
 def has_green_base(task: Task) -> bool:
@@ -180,7 +215,15 @@ def merge_queued(state: State, task: Task, event: events.MergeQueued, at: float)
 @folds_task(events.MergeBegan)
 def merge_began(state: State, task: Task, event: events.MergeBegan, at: float) -> None:
     if isinstance(task.phase, Landing):
-        task.phase.candidate = Candidate(event.commit, event.branch, event.tip, event.candidate)
+        task.phase.candidate = Candidate(
+            commit=event.commit,
+            branch=event.branch,
+            tip=event.tip,
+            id=event.candidate,
+            conflicts=event.conflicts,
+            behind=event.behind,
+            slot=event.slot,
+        )
         task.phase.checked_out, task.phase.delivered = False, ""
         task.texts.failures, task.texts.last_failure = [], ""
 

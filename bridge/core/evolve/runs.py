@@ -12,6 +12,7 @@ def started(state: State, event: events.RunStarted, at: float) -> None:
     run = state.runs.setdefault(event.run, Run(event.run))
     run.pid, run.jobs, run.until, run.no_input = event.pid, event.jobs, event.until, event.no_input
     run.access, run.expired, run.stalled = event.access, False, ""
+    run.green_commits = {}  # The order may come hours later, and with another environment.
     if event.local_jobs is not None:
         run.local_jobs, state.board.fleet.is_used, state.board.fleet.alone_since = event.local_jobs, True, at
     for task in filter(None, map(state.tasks.get, event.tasks)):
@@ -46,6 +47,7 @@ def ended(state: State, event: events.RunEnded, at: float) -> None:
         run.stalled = event.reason
         return
     del state.runs[run.id]
+    run.green_commits = {}
     left = {task.run for task in state.tasks.values()}
     state.board.stopped = {each.id: each for each in (*state.board.stopped.values(), run) if each.id in left}
     for task_id in run.open:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from bridge.core.evolve.table import folds
 from bridge.core.state import HUMAN, State
-from bridge.core.tasks import phases
+from bridge.core.tasks import baselines, phases
 from bridge.core.tasks.phases import Asking, Building, Draft, Landing, Planning, Queued, Request, Reviewing
 from bridge.core.tasks.state import (
     Counts,
@@ -372,6 +372,8 @@ def nudged(state: State, task: Task, event: events.TaskNudged, at: float) -> Non
 @folds_task(events.TaskParked)
 def parked(state: State, task: Task, event: events.TaskParked, at: float) -> None:
     task.parked = event.cause
+    if event.cause in baselines.DOUBTS and (run := state.runs.get(task.run)):
+        run.green_commits = {}
     give_up_candidate(task)
 
 
@@ -421,6 +423,7 @@ def ended(state: State, event: events.TaskEnded, at: float) -> None:
             board.spent_worktrees[task.id] = SpentWorktree(task.files, task.candidate.branch if task.candidate else "")
         leave_run(state, task, event.outcome)
         leave_branch(state, task, merged=bool(event.commit))
+        move_up(state, event)
     tell_dependants(state, event)
     forget_stopped_work(state, event.task)
 
@@ -439,6 +442,13 @@ def leave_branch(state: State, task: Task, merged: bool) -> None:
         state.board.green.pop(task.ground, None)
     elif into and merged:
         state.board.green[into] = state.seq
+
+
+def move_up(state: State, end: events.TaskEnded) -> None:
+    """The branch is now at the tip of those that were next in line."""
+    for task in state.working_tasks:
+        if (merge := task.candidate) and (merge.behind, merge.tip) == (end.task, end.commit):
+            merge.behind = ""
 
 
 def tell_dependants(state: State, end: events.TaskEnded) -> None:

@@ -3,7 +3,7 @@
     draft → queued → [planning] → building → checking → reviewing → [merging] → ended
                                      ↑___________|___________|___________|
 
-`phases` has every transition.
+`phases` has every transition, and `merge_queue` the order of merges.
 
 At any moment a task waits for one thing: an agent's move (`moves`), which `flow` asks for; a job on its files
 (`jobs`), whose result `outcomes` takes in; a place to run (`scheduling`); or the person (`orders`).

@@ -71,11 +71,13 @@ def is_in_doubt(state: State, task: Task) -> bool:
     return bool(task.round.carried) and is_new and not (task.terms.red_base or is_green(state, task))
 
 
-def try_the_tip(state: State, task: Task, merge: Candidate, has_failed: bool) -> Steps:
+def try_the_tip(state: State, task: Task, merge: Candidate) -> Steps:
     if not merge.is_bare:
         tip = merge.tip or task.place.base
-        yield MergeBegan(task.id, commit=merge.commit, branch=merge.branch, tip=tip, candidate=tip or "")
-    elif not has_failed:
+        yield MergeBegan(
+            task.id, commit=merge.commit, branch=merge.branch, tip=tip, candidate=tip or "", slot=merge.slot
+        )
+    elif not merge.has_failed:
         yield MergeQueued(task.id)
     elif not task.round.carried:
         cause = f"Task {task.id} has come from its worker, but the checks fail on this machine even without its work."

@@ -75,12 +75,15 @@ def approve(state: State, task: Task, now: float) -> Steps:
 
 
 def conclude_merge(state: State, task: Task) -> Steps:
-    if (merge := task.candidate) is None:
-        return  # Another is being merged.
-    has_failed = jobs.has_failed(task, "merge")
-    if merge.is_bare or (has_failed and bases.is_in_doubt(state, task)):
-        yield from bases.try_the_tip(state, task, merge, has_failed)
-    elif has_failed:
+    if (merge := task.candidate) is None or merge.behind:
+        return  # Others come first.
+    if merge.conflicts:
+        yield files.MergeFailed(task.id, merge.tip or "", merge.conflicts)
+    elif not merge.id:
+        yield files.MergeQueued(task.id)  # It added nothing to those ahead. The real branch has the last word.
+    elif merge.is_bare or (merge.has_failed and bases.is_in_doubt(state, task)):
+        yield from bases.try_the_tip(state, task, merge)
+    elif merge.has_failed:
         yield files.MergeFailed(task.id, merge.tip or "")
     elif task.terms.into:
         yield files.MergeIntended(task.id)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from bridge.core.fleet import places
 from bridge.core.pulls.landing import Destination, destination, may_lie_on
 from bridge.core.state import State
-from bridge.core.tasks import commit_message, crew, old_tests
+from bridge.core.tasks import baselines, commit_message, crew, merge_queue, old_tests
 from bridge.core.tasks.commit_message import Credits
 from bridge.core.tasks.phases import Candidate, Landing
 from bridge.core.tasks.state import Files, SpentWorktree, Task
@@ -65,10 +65,11 @@ class RunCheck(Job, frozen=True):
 
 
 class CheckCandidate(RunCheck, frozen=True):
-    """In a tree that holds the `candidate`, and in which the checks `after` have run to their end, and nothing else."""
+    """In the tree `slot`, which holds the `candidate` and has seen the checks `after` run to their end, and no more."""
 
     candidate: str
     after: tuple[str, ...]
+    slot: int = 0
 
 
 class TryCheck(Job, frozen=True):
@@ -113,6 +114,8 @@ class BuildCandidate(Job, frozen=True):
     message: str = ""
     as_written: str = ""  # A commit whose author and message it has instead.
     may_be_empty: bool = False
+    behind: str = ""  # The task that is ahead of it,
+    onto: str = ""  # whose candidate stands in for the tip.
     to: Destination | None = None  # For a pull request of its own.
     publishable: tuple[str, ...] | None = None  # For its branch's, which may hold no commit beyond these and origin's.
 
@@ -244,7 +247,9 @@ def preparation(task: Task) -> RunCheck | None:
 
 def may_prepare(state: State, task: Task, now: float) -> bool:
     """What a set-up changes is no part of the work, so it must not run beside an agent."""
-    return task.is_opening or all(crew.is_still(state, task, name, now) for name in task.agents)
+    if task.is_opening:
+        return not baselines.awaits_another(state, task)
+    return all(crew.is_still(state, task, name, now) for name in task.agents)
 
 
 def awaits_setup(task: Task) -> bool:
@@ -331,19 +336,7 @@ def must_fix(task: Task) -> bool:
 def merge_job(state: State, task: Task) -> Job | None:
     files, candidate = task.files, task.candidate
     if candidate is None:
-        if waits_for_branch(state, task) or not is_next_to_merge(state, task):
-            return None
-        credits = commit_message.credits(task)
-        return BuildCandidate(
-            files,
-            task.attempt,
-            task.terms.into,
-            credits,
-            as_written=task.spec.as_written,
-            may_be_empty=task.round.accepted or state.board.fleet.is_round(task.id),
-            to=destination(state, task),
-            publishable=may_lie_on(state, task),
-        )
+        return None if waits_for_branch(state, task) or not merge_queue.is_next(state, task) else build_job(state, task)
     if candidate.stage == "failed":
         return Rebase(files, task.attempt, candidate.tip or task.place.base or "")
     if candidate.stage == "intended":
@@ -351,8 +344,24 @@ def merge_job(state: State, task: Task) -> Job | None:
     return candidate_job(task, candidate)
 
 
+def build_job(state: State, task: Task) -> BuildCandidate:
+    ahead = merge_queue.last_in_line(state, task)
+    return BuildCandidate(
+        task.files,
+        task.attempt,
+        task.terms.into,
+        commit_message.credits(task),
+        as_written=task.spec.as_written,
+        may_be_empty=task.round.accepted or state.board.fleet.is_round(task.id),
+        behind=ahead.id if ahead else "",
+        onto=merge_queue.hope_of(ahead),
+        to=destination(state, task),
+        publishable=None if ahead else may_lie_on(state, task),  # The first in line answers for what is under it.
+    )
+
+
 def candidate_job(task: Task, candidate: Candidate) -> CheckCandidate | None:
-    if (check := next_check(task, "merge")) is None:
+    if not candidate.id or (check := next_check(task, "merge")) is None:
         return None
     return CheckCandidate(
         task.files,
@@ -363,12 +372,5 @@ def candidate_job(task: Task, candidate: Candidate) -> CheckCandidate | None:
         reviewed=True,
         candidate=candidate.id,
         after=tuple(candidate.results),
+        slot=candidate.slot,
     )
-
-
-def is_next_to_merge(state: State, task: Task) -> bool:
-    """One merge at a time has the private tree, and the rest wait in the order in which they were approved."""
-    queue = [other for other in state.working_tasks if other.step == "merging" and other.running and not other.parked]
-    queue = [other for other in queue if not (other.candidate and other.candidate.stage == "failed")]
-    queue = [other for other in queue if not other.is_held_back]
-    return min(queue, key=lambda other: (other.candidate is None, other.phase.since)) is task

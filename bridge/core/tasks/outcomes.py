@@ -17,6 +17,7 @@ from bridge.core.tasks import (
     check_output,
     crew,
     jobs,
+    merge_queue,
     old_tests,
     results,
     retries,
@@ -343,19 +344,30 @@ def cleaned(state: State, task: Task, job: jobs.Clean, result: results.Cleaned, 
 
 
 def built(state: State, task: Task, job: jobs.BuildCandidate, result: results.Built, now: float) -> Steps:
-    if result.empty and landing.end_before_round(state, task):  # Its reviewer agrees that nothing need change.
+    if result.empty and job.behind:  # One of those ahead does the same, and may yet fail.
+        yield merge_began(state, job, replace(result, tip=job.onto, candidate=""))
+    elif result.empty and landing.end_before_round(state, task):  # Its reviewer agrees that nothing need change.
         yield from end(state, task, "approved")
-        return
-    if result.empty and not job.may_be_empty:
+    elif result.empty and not job.may_be_empty:
         yield from safeguards.park_unchanged(state, task)
-        return
-    yield events.MergeBegan(
-        task.id, result.commit, result.branch, result.tip, result.candidate, unsigned=result.unsigned
+    else:
+        yield merge_began(state, job, result)
+        if result.is_there:  # The branch does not move, so there is nothing to check, and no builder to blame.
+            yield from end(state, task, "accepted" if task.round.accepted else "approved")
+
+
+def merge_began(state: State, job: jobs.BuildCandidate, result: results.Built) -> events.MergeBegan:
+    return events.MergeBegan(
+        task=job.task,
+        commit=result.commit,
+        branch=result.branch,
+        tip=result.tip,
+        candidate=result.candidate,
+        unsigned=result.unsigned,
+        behind=job.behind,
+        conflicts=result.conflicts[:NAMED_FILES],
+        slot=merge_queue.free_slot(state),
     )
-    if result.is_there:  # The branch does not move, so there is nothing to check, and no builder to blame.
-        yield from end(state, task, "accepted" if task.round.accepted else "approved")
-    elif result.conflicts:
-        yield events.MergeFailed(task.id, result.tip or "", result.conflicts[:NAMED_FILES])
 
 
 def candidate_lost(state: State, task: Task, job: jobs.Job, result: results.CandidateLost, now: float) -> Steps:

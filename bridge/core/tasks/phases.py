@@ -40,6 +40,14 @@ class Candidate(Struct):
     stage: Literal["checking", "intended", "failed"] = "checking"
     conflicts: tuple[str, ...] = ()
     touched: list[str] = []  # What its set-up and checks have written so far. A new directory stands for its files.
+    behind: str = ""  # The task whose candidate is its `tip`, until the branch is there.
+    slot: int = 0  # Of the tree in which it is checked.
+    left: list[str] = []  # The files that its checks have added,
+    skipped: dict[str, int | None] = {}  # and how many tests each has skipped.
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.conflicts) or any(outcome != "passed" for outcome in self.results.values())
 
     def has_touched(self, path: str) -> bool:
         return any(path == each or (each.endswith("/") and path.startswith(each)) for each in self.touched)

@@ -89,6 +89,7 @@ class Place(Struct, tag=True):
     base: str | None = None
     start: str = ""
     baseline: Results = {}
+    baseline_begun: bool = False
     skipped: dict[str, int | None] = {}  # How many tests each check skipped at the start.
     left_by_checks: list[str] = []
     doubtful: list[str] = []  # New files that came during a check, while an agent was at work too.
@@ -400,6 +401,14 @@ class Task(Struct):
         return [*members, *self.crew.sessions.values()]
 
 
+class GreenCommit(Struct, frozen=True):
+    """What the checks showed when they passed on a commit for `task`: the tests `skipped`, and the files `left`."""
+
+    task: str
+    skipped: dict[str, int | None]
+    left: tuple[str, ...]
+
+
 class Run(Struct):
     id: str
     pid: int = 0
@@ -412,3 +421,4 @@ class Run(Struct):
     expired: bool = False
     stalled: str = ""
     local_jobs: int | None = None
+    green_commits: dict[str, GreenCommit] = {}

@@ -71,7 +71,7 @@ def test_two_tasks_that_pass_alone_and_fail_together_never_reach_the_branch_so(p
     assert {"x", "y", "z"} < night(pair).keys()
 
 
-def test_tasks_merge_one_at_a_time_and_a_moved_branch_gets_a_new_candidate(pair):
+def test_the_branch_moves_for_one_task_at_a_time_and_a_moved_branch_gets_a_new_candidate(pair):
     pair.run("a", "b")
     pair.held = lambda job: isinstance(job, jobs.MoveBranch)
     pair.finish("t1")

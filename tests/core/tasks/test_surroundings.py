@@ -32,6 +32,11 @@ def fails(pair, times):
     pair.files.check = lambda check, tree: left.pop() if left else True
 
 
+def commit_by_hand(pair):
+    """The next task then starts on a commit that no check has seen."""
+    pair.files.branches["night"] = pair.files.on_top(pair.files.branches["night"], {"theirs.py": "new"})
+
+
 def answers(pair, *outcome):
     """Every check ends so."""
 
@@ -149,6 +154,7 @@ def test_a_flake_at_the_base_does_not_stop_the_night(pair):
     pair.build(task="t1")
     pair.held = lambda job: job.task == "t2"
     pair.review(task="t1")
+    commit_by_hand(pair)
     fails(pair, 4)
     waits = []
     pair.held = lambda job: waits.append(retries.seconds_before(pair.state, job)) if is_check(job) else False
@@ -160,6 +166,7 @@ def test_a_base_that_fails_in_mid_night_holds_up_one_task_until_the_checks_pass_
     pair.run("a", "b", "c", jobs=1)
     pair.held = lambda job: job.task != "t1"
     pair.finish("t1")
+    commit_by_hand(pair)
     fails(pair, 5)
     pair.held = lambda job: job.task == "t3"
     pair.wait()
@@ -213,9 +220,12 @@ def test_half_an_hour_without_what_worked_earlier_ends_no_night(pair, check, out
                 return results.Checked("failed", 1, output, 1)
         return runs(job, files, directory)
 
+    pair.held = lambda job: job.task != "t1"
+    pair.review(task="t1")
+    commit_by_hand(pair)
     pair.files.runcheck = for_a_while
     pair.held = lambda job: is_check(job) and pair.get(job.task).place.tries.outages == 5
-    pair.review(task="t1")
+    pair.wait()
     pair.restart()
     assert pair.waiting() == ["service_down"] and entry(pair).endswith(output)
     pair.held = lambda job: False
