@@ -19,7 +19,7 @@ _UNSEARCHED = {".git", "node_modules", ".venv", "venv", ".tox", "target", "__pyc
 
 def patterns(project: str, environ: Mapping[str, str]) -> list[str]:
     """As globs, in which `**` spans directories. One that is not absolute starts at the project's directory."""
-    found = [*_of_claude(project, environ), *_of_codex(environ)]
+    found = [*_of_claude(project, environ), *of_codex(environ)]
     return list(dict.fromkeys(os.path.normpath(pattern.removesuffix("/**") or "/") for pattern in found))
 
 
@@ -84,7 +84,7 @@ def _of_read_rule(rule: str, root: str, environ: Mapping[str, str]) -> Iterator[
         yield _from_home(rule, environ) if "/" in rule.rstrip("/") else f"**/{rule}"
 
 
-def _of_codex(environ: Mapping[str, str]) -> Iterator[str]:
+def of_codex(environ: Mapping[str, str]) -> Iterator[str]:
     settings = toml_of(expanded("$CODEX_HOME/config.toml", environ))
     name, seen = settings.get("default_permissions"), set()
     while isinstance(name, str) and name not in seen:

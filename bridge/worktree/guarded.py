@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from bridge.worktree import globs
+from bridge.worktree import globs, inline_tests
 from bridge.worktree.changes import Status
 from bridge.worktree.errors import explained, spelled
 from bridge.worktree.objects import LINK, Files
@@ -68,7 +68,7 @@ def touched(store: Snapshots, old: str, new: str, commands: Iterable[str]) -> li
                 found.append(Touched(spelled(path), status, "test_config"))
             elif path in run:
                 found.append(Touched(spelled(path), status, "run_by_check"))
-            elif status != "added" and globs.matches(path, TESTS):
+            elif status != "added" and (globs.matches(path, TESTS) or _has_changed_own_tests(before, after, path)):
                 found.append(Touched(spelled(path), status, "test"))
         return found
 
@@ -133,6 +133,13 @@ class Tree:
             return "\n".join(map(str, scripts.values())) if isinstance(scripts, dict) else ""
         is_script = name.endswith((".sh", ".bash", ".mk")) or _SHELL_SCRIPT.match(text) or self.files[path].mode == LINK
         return text if is_script or any(name in names for names in _READS.values()) else ""
+
+
+def _has_changed_own_tests(before: Tree, after: Tree, path: str) -> bool:
+    if not inline_tests.may_hold(path):
+        return False
+    versions = path, before.text(path), after.text(path)
+    return inline_tests.has_changed_blocks(*versions) or inline_tests.has_lost_examples(*versions)
 
 
 def _words(script: str) -> list[str]:

@@ -7,11 +7,11 @@ disk before the first file changes, so whoever comes after a kill can put them b
 import contextlib
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from bridge.worktree import disk, globs, guarded, restore
+from bridge.worktree import disk, globs, guarded, inline_tests, restore
 from bridge.worktree.errors import TreeError, explained, spelled
 from bridge.worktree.objects import LINK, Files
 from bridge.worktree.snapshots import Snapshots, differing
@@ -43,10 +43,20 @@ def versions(store: Snapshots, dir: str, start: str, snapshot: str, commands: It
         paths = [path for path in differing(old.files, new.files) if _can_swap(path, old.files, new.files)]
         # An ignored file in the place of a deleted test is in no snapshot, and could not be put back.
         paths = [path for path in paths if path in new.files or not os.path.lexists(os.path.join(dir, path))]
-        judges = [path for path in paths if _judges(old, path, why.get(spelled(path), ""), had_tests)]
+        sources = [p for p in paths if why.get(spelled(p)) == "test" and not globs.matches(p, guarded.TESTS)]
+        judges = [p for p in paths if p not in sources and _judges(old, p, why.get(spelled(p), ""), had_tests)]
         # A new test may need the new helpers and configuration.
         added = [p for p in paths if p not in old.files and spelled(p) not in why and globs.matches(p, guarded.TESTS)]
-        return {path: _old_version(old, new, path) for path in (*judges, *(added if judges and had_tests else ()))}
+        whole = {path: _old_version(old, new, path) for path in (*judges, *(added if judges and had_tests else ()))}
+        return whole | dict(_with_old_blocks(old, new, sources))
+
+
+def _with_old_blocks(old: guarded.Tree, new: guarded.Tree, sources: list[str]) -> Iterator[tuple[str, Version]]:
+    """A deleted file or a lost example cannot be put back, so no run may clear that change."""
+    for path in sources:
+        versions = path, old.text(path), new.text(path)
+        if path in new.files and not inline_tests.has_lost_examples(*versions):
+            yield path, (new.files[path].mode, inline_tests.with_blocks_of(*versions).encode())
 
 
 def _judges(old: guarded.Tree, path: str, why: str, had_tests: bool) -> bool:

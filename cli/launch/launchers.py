@@ -88,6 +88,8 @@ def codex(arguments: list[str]) -> int:
     if warning := codex_launch.profile_warning(words):
         output.note(f"abg: {warning}")
     unattended = words.yolo or (unattended and not words.sets_permissions)
+    if not (unattended or insist):
+        codex_launch.check_prompt(words)
     pair, child = selection.pair(), None
     start(pair, unattended, for_claude=False)
     with lifecycle.presence(pair, control.Launch("tui", unattended), lambda: child and child.terminate()) as joined:

@@ -139,6 +139,7 @@ def test_the_persons_permission_profile_holds_and_what_is_ignored_is_named(sandb
     assert visit("--unattended") == (True, False)
     assert visit("--unattended", "--new")[1] is False
 
+    assert "type it once Codex is open" in sandbox.abg("codex", "-m", "other", "peek", check=False).stderr
     warning = sandbox.abg("codex", "-p", "work", check=False).stderr
     assert "ignores developer_instructions" in warning and "abg restart codex" in warning
     config = sandbox.codex_home / "config.toml"

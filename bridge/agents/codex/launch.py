@@ -78,6 +78,21 @@ def parse(arguments: list[str]) -> Words:
     return Words(arguments[places[0]], target, arguments[: places[0]] + arguments[places[0] + 1 :], yolo)
 
 
+def check_prompt(words: Words) -> None:
+    """A joined terminal starts a thread without the person's deny rules, and the daemon puts them back later."""
+    has_prompt = operands(words.rest) or "--" in words.rest[:-1]
+    if words.verb or words.sets_permissions or not has_prompt:
+        return
+    from bridge.sandbox import denials  # Imported late: most launches have no prompt.
+
+    if any(denials.of_codex(os.environ)):
+        raise Refused(
+            "prompt_too_early",
+            "Codex would start on this prompt before the deny rules of your permission profile hold. "
+            "Leave it out, and type it once Codex is open.",
+        )
+
+
 def command_line(words: Words, socket: str, unattended: bool) -> list[str]:
     short, rest = take_option(words.rest, "-C")
     long, rest = take_option(rest, "--cd")
