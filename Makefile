@@ -5,9 +5,11 @@ BIN := .venv/bin
 WORKERS ?= 4
 GEMINI := @google/gemini-cli@0.72.0
 OPENAPI := @octokit/openapi@24.0.0
+POETRY := poetry==2.5.4
+PNPM := pnpm@12.31.0
 AXE := axe-core@4.14.1
 
-.PHONY: demo acp-agents axe github-openapi test test-quick test-install test-latest lint soak bench bench-budget screenshot commands
+.PHONY: demo acp-agents axe github-openapi toolchains test test-quick test-install test-latest lint soak bench bench-budget screenshot commands
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -30,6 +32,11 @@ acp-agents: | $(BIN)/python
 # The accessibility checker, for tests/web. Without it those tests are skipped.
 axe: | $(BIN)/python
 	npm install --prefix .venv/axe --ignore-scripts --no-audit --no-fund --no-package-lock --silent $(AXE)
+
+# For the recipes in tests/sandbox. Without them those tests are skipped.
+toolchains: | $(BIN)/python
+	$(BIN)/python -m venv .venv/poetry && .venv/poetry/bin/pip install --quiet $(POETRY)
+	npm install --prefix .venv/pnpm --no-audit --no-fund --no-package-lock --silent $(PNPM)
 
 # GitHub's description of its API, for the stand-in in tests/forge. We need 13 MB of the package's 400.
 github-openapi: | $(BIN)/python

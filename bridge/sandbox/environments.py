@@ -61,7 +61,7 @@ def imported_in(site: Site) -> Iterator[str]:
 
 def _keeping_poetrys(environ: Mapping[str, str]) -> dict[str, str | None]:
     """It keeps its environments in its cache, and work in the person's directory needs theirs."""
-    settings = toml_of(expanded("$SETTINGS/pypoetry/config.toml", environ))
+    settings = toml_of(expanded("$POETRY_CONFIG_DIR/config.toml", environ))
     cache = environ.get("POETRY_CACHE_DIR") or settings.get("cache-dir") or "$CACHES/pypoetry"
     theirs = expanded(f"{cache}/virtualenvs", environ)
     is_set = "POETRY_VIRTUALENVS_PATH" in environ or "path" in table(settings, "virtualenvs")

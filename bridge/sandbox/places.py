@@ -17,6 +17,7 @@ _USUAL = {
     "XDG_STATE_HOME": "~/.local/state",
     "CARGO_HOME": "~/.cargo",
     "GRADLE_USER_HOME": "~/.gradle",
+    "POETRY_CONFIG_DIR": "$SETTINGS/pypoetry",
     "GOPATH": "~/go",
     "GOMODCACHE": "$GOPATH/pkg/mod",
     "UV_PYTHON_INSTALL_DIR": "$XDG_DATA_HOME/uv/python",

@@ -24,7 +24,7 @@ _PERSONS_FILES = """
     ~/.npmrc $NPM_CONFIG_USERCONFIG $npm_config_userconfig $XDG_CONFIG_HOME/pnpm/rc $XDG_CONFIG_HOME/pnpm/auth.ini
     ~/.yarnrc ~/.yarnrc.yml ~/.bunfig.toml /etc/pip.conf ~/.pip/pip.conf $XDG_CONFIG_HOME/pip/pip.conf
     $SETTINGS/pip/pip.conf $PIP_CONFIG_FILE /etc/uv/uv.toml $XDG_CONFIG_HOME/uv/uv.toml $UV_CONFIG_FILE
-    $XDG_DATA_HOME/uv/credentials/credentials.toml $SETTINGS/pypoetry/config.toml $SETTINGS/pypoetry/auth.toml
+    $XDG_DATA_HOME/uv/credentials/credentials.toml $POETRY_CONFIG_DIR/config.toml $POETRY_CONFIG_DIR/auth.toml
     $SETTINGS/pdm/config.toml ~/.condarc $CARGO_HOME/config.toml $CARGO_HOME/config $CARGO_HOME/credentials.toml
     $CARGO_HOME/credentials $SETTINGS/go/env ~/.m2/settings.xml $GRADLE_USER_HOME/gradle.properties ~/.gemrc
     ~/.bundle/config ~/.nuget/NuGet/NuGet.Config $XDG_CONFIG_HOME/composer/auth.json ~/.composer/auth.json
@@ -101,15 +101,20 @@ def stand_ins(registries: Registries, dir: str, environ: Mapping[str, str]) -> d
     variables = {name: value for name, value in stripped.items() if value != values[name]}
     # Yarn refuses to run while a variable that its settings name is unset.
     variables |= {name: "" for name in values if name not in variables and not _VARIABLE.fullmatch(name)}
-    for path in registries.files:
-        if known := _COPIES.get(os.path.basename(path)):
-            variable, inside = known
-            variables[variable] = os.path.join(dir, variable.lower())
-            copy = os.path.normpath(os.path.join(variables[variable], inside))
-            lines = credentials.without_logins(text_of(path)).splitlines(keepends=True)
-            os.makedirs(os.path.dirname(copy), 0o700, exist_ok=True)
-            write_atomically(copy, "".join(line for line in lines if not _LOGIN.search(line)).encode(), durable=False)
+    for path, (variable, inside) in _to_copy(registries.files, environ):
+        variables[variable] = os.path.join(dir, variable.lower())
+        copy = os.path.normpath(os.path.join(variables[variable], inside))
+        lines = credentials.without_logins(text_of(path)).splitlines(keepends=True)
+        os.makedirs(os.path.dirname(copy), 0o700, exist_ok=True)
+        write_atomically(copy, "".join(line for line in lines if not _LOGIN.search(line)).encode(), durable=False)
     return variables
+
+
+def _to_copy(hidden: list[str], environ: Mapping[str, str]) -> Iterator[tuple[str, tuple[str, str]]]:
+    yield from ((path, _COPIES[name]) for path in hidden if (name := os.path.basename(path)) in _COPIES)
+    # Poetry does not start beside a hidden `auth.toml`, so it gets a directory with its other settings alone.
+    if (poetrys := expanded("$POETRY_CONFIG_DIR", environ)) in map(os.path.dirname, hidden):
+        yield os.path.join(poetrys, "config.toml"), ("POETRY_CONFIG_DIR", "config.toml")
 
 
 def maven_options(registries: Registries, dir: str, environ: Mapping[str, str]) -> str:

@@ -1,4 +1,4 @@
-"""A package index on loopback, for uv, npm and Go. Unless it is `public`, the first two need its token."""
+"""A package index on loopback, for Python, npm, Go and Cargo. Unless it is `public`, the first two need its token."""
 
 import base64
 import contextlib
@@ -37,7 +37,9 @@ class PackageIndex:
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 body = files.get(self.path, b"")
-                is_allowed = public or self.path.startswith("/go/") or self.headers["Authorization"] in LOGINS
+                is_allowed = (
+                    public or self.path.startswith(("/go/", "/cargo/")) or self.headers["Authorization"] in LOGINS
+                )
                 self.send_response(401 if not is_allowed else 200 if body else 404)
                 self.send_header("Content-Type", "text/html" if self.path.endswith("/") else "application/json")
                 self.send_header("Content-Length", str(len(body) * is_allowed))
@@ -91,4 +93,15 @@ class PackageIndex:
             f"{versions}/v1.0.0.info": b'{"Version": "v1.0.0"}',
             f"{versions}/v1.0.0.mod": manifest.encode(),
             f"{versions}/v1.0.0.zip": zipped({f"{module}@v1.0.0/go.mod": manifest, f"{module}@v1.0.0/it.go": code}),
+        }
+
+    def add_crate(self, name, code):
+        """The place in the index is that of a name of three letters."""
+        manifest = f'[package]\nname = "{name}"\nversion = "1.0.0"\nedition = "2021"\n'
+        crate = tarred({f"{name}-1.0.0/Cargo.toml": manifest, f"{name}-1.0.0/src/lib.rs": code})
+        entry = {"name": name, "vers": "1.0.0", "deps": [], "features": {}, "cksum": hashlib.sha256(crate).hexdigest()}
+        self.files |= {
+            "/cargo/config.json": json.dumps({"dl": f"http://{self.host}/cargo/files"}).encode(),
+            f"/cargo/3/{name[0]}/{name}": json.dumps(entry).encode(),
+            f"/cargo/files/{name}/1.0.0/download": crate,
         }
