@@ -20,7 +20,7 @@ from bridge.agents.pipes import Framing, Pipes
 from bridge.system import environment, programs, session_processes
 from protocol import tools
 from protocol.events.agents import Access, AgentJoined
-from store.files import make_private_dir, remove
+from store.files import make_private_dir, remove, write_atomically
 from store.pairs import Pair, digest
 
 ARGUMENTS = (
@@ -99,8 +99,12 @@ def temp_dir(pair: Pair, opening: Opening, environ: Mapping[str, str]) -> str:
     return os.path.join(environ.get("TMPDIR") or "/tmp", f"abg-{digest(pair.path(opening.profile.name))[:12]}")
 
 
+def instructions_file(pair: Pair, opening: Opening) -> str:
+    return pair.path("sessions", f"{opening.profile.name}.md")
+
+
 def clean_up(pair: Pair, opening: Opening, temp: str) -> None:
-    for path in shell.files_of(pair, opening.profile.name):
+    for path in (*shell.files_of(pair, opening.profile.name), instructions_file(pair, opening)):
         remove(path)
     if temp:
         confinement.remove_placeholders(opening.cwd)
@@ -134,13 +138,14 @@ def prepare(pair: Pair, opening: Opening, environ: Mapping[str, str], temp: str)
     elif access.permissions == "read-only" and instructions.can_run_checks(profile):
         told += instructions.NO_SHELL
     told += project_instructions.for_claude(pair, opening.cwd, confined=access.is_confined)
+    write_atomically(instructions_file(pair, opening), told.encode(errors="replace"), durable=False)
     argv = [
         programs.find("claude", environ),
         *ARGUMENTS,
         f"--{'resume' if opening.resumes else 'session-id'}={opening.session}",
         *launch.joining_flags(pair, profile),
         *confinement.flags(access, opening.cwd),
-        f"--append-system-prompt={told}",
+        f"--append-system-prompt-file={instructions_file(pair, opening)}",
         *([f"--settings={msgspec.json.encode(settings).decode()}"] if settings else []),
     ]
     modes = {"headless": True, "briefed": True, "unattended": access.permissions == "all"}

@@ -75,6 +75,7 @@ def prepare(
     settings["statusLine"] = status_line(pair, own_setting("statusLine", settings, sources))
     has_hooks = not (own_setting("disableAllHooks", settings, sources) or "--bare" in options)
     env = environment_of(pair, profile)
+    clear_old_launches(pair)
     ours = [
         *([CHANNEL_FLAG, f"server:{SERVER_NAME}"] if channel else []),
         *([SKIP_FLAG] if unattended and not set(PERMISSION_FLAGS) & set(options) else []),
@@ -82,7 +83,7 @@ def prepare(
         *joining_flags(pair, profile),
         *lacking_instructions(pair, profile, options),
         f"--plugin-dir={write_plugin(pair)}",
-        f"--settings={write_settings(pair, settings)}",
+        f"--settings={write_private(pair, 'json', msgspec.json.encode(settings))}",
     ]
     # An opening prompt reaches the model before a server's instructions do, so a hook gives them where hooks run.
     modes = {"unattended": SKIP_FLAG in (*ours, *options), "briefed": has_hooks and not profile.task}
@@ -96,7 +97,7 @@ def lacking_instructions(pair: Pair, profile: AgentJoined, options: list[str]) -
     if any(option.startswith(("--append-system-prompt", "--bare")) for option in options):
         return []
     text = project_instructions.for_claude(pair, profile.cwd or pair.cwd, confined=False).strip()
-    return [f"--append-system-prompt={text}"] if text else []
+    return [f"--append-system-prompt-file={write_private(pair, 'md', text.encode())}"] if text else []
 
 
 def prepare_session(pair: Pair, agent: Agent) -> Invocation:
@@ -145,12 +146,15 @@ def write_plugin(pair: Pair) -> str:
     return root
 
 
-def write_settings(pair: Pair, settings: dict[str, Any]) -> str:
-    """In a private file, since the person's settings can hold secrets that a command line would show."""
+def clear_old_launches(pair: Pair) -> None:
     make_private_dir(directory := pair.path("launches"))
     for name in os.listdir(directory):
         pid = name.partition(".")[0]
         if pid == str(os.getpid()) or (pid.isdigit() and not processes.birth_of(int(pid))):
             remove(os.path.join(directory, name))
-    write_atomically(path := os.path.join(directory, f"{os.getpid()}.json"), msgspec.json.encode(settings))
+
+
+def write_private(pair: Pair, ending: str, content: bytes) -> str:
+    """A file for this launch, since any user can read a command line."""
+    write_atomically(path := pair.path("launches", f"{os.getpid()}.{ending}"), content)
     return path
