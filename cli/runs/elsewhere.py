@@ -1,5 +1,6 @@
 """Specs that another machine has built, or is building, and that must not be built twice."""
 
+import contextlib
 import os
 from collections.abc import Iterable
 from itertools import chain
@@ -15,7 +16,7 @@ from bridge.fleet.ssh import NOTES, ledger
 from bridge.fleet.ssh.ledger import Ledger
 from bridge.fleet.ssh.messages import Others
 from bridge.worktree import ancestry
-from bridge.worktree.errors import listed
+from bridge.worktree.errors import TreeError, listed
 from bridge.worktree.git import Git, installed
 from protocol import control
 from protocol.errors import Refused
@@ -80,8 +81,9 @@ class Elsewhere(Struct):
 
 
 def notes_dir(cwd: str) -> str:
-    found = Git(cwd).line("rev-parse", "--absolute-git-dir", may_fail=True) if installed() else ""
-    return found and os.path.join(found, NOTES)
+    with contextlib.suppress(TreeError):  # A run outside a repository is refused later, with the remedy.
+        return os.path.join(Git(cwd).line("rev-parse", "--absolute-git-dir"), NOTES) if installed() else ""
+    return ""
 
 
 def of_servers(cwd: str) -> list[Ledger]:

@@ -119,9 +119,10 @@ def test_a_builder_is_confined_and_keeps_its_thread_through_rounds_and_kills(san
     copies = "; ".join(f"echo '{planted}' > {name}" for name in ("own-tool", "bwrap", "git", "bash", "sh"))
     plant = Shell(f"mkdir -p .venv/bin; cd .venv/bin; {copies}; chmod +x *")
     background = Shell("setsid sleep 1000 >/dev/null 2>&1 &")
-    script.on("Build task", attempt, Shell("git branch planted"), plant, Shell("own-tool"), building := sandbox.gate())
+    building = sandbox.gate()
+    script.on("Build task", attempt, Shell("git branch planted"), plant, Shell("own-tool"), building, once=True)
     script.on("cut short", attempt, Shell("rm -r .venv; echo hello > hello.txt"), done(), "Built.", once=True)
-    script.on("Fix task", fixing := sandbox.gate())
+    script.on("Fix task", fixing := sandbox.gate(), once=True)
     script.on("cut short", background, Shell("echo world >> hello.txt"), done(), "Fixed.", once=True)
     sandbox.claude_script.on("Review task", objection(), "No.", once=True)
     sandbox.claude_script.on("Review task", approval(), "Yes.")
@@ -222,7 +223,7 @@ def test_a_session_outlasts_a_stop_and_a_freeze(any_codex):
     any_codex.env["AGENTBRIDGE_RETRY_SECONDS"] = "0.1"
     prepare(any_codex)
     script = any_codex.codex_script
-    script.on("Build task t1", Shell("echo hello > hello.txt"), gate := any_codex.gate())
+    script.on("Build task t1", Shell("echo hello > hello.txt"), gate := any_codex.gate(), once=True)
     script.on("cut short", done(), "Built.")
     any_codex.claude_script.on("Review task t1", review := any_codex.gate(), objection(), "No.", once=True)
     any_codex.claude_script.on("Review task t1", approval(), "Yes.")

@@ -106,7 +106,8 @@ def test_an_editable_install_elsewhere_imports_the_worktree(project, monkeypatch
     # As in the person's own shell, it comes after the standard library, and no other Python knows of it.
     write(project.tree(), {"src/fractions.py": "raise SystemExit(1)"})
     write(packages, {"sitecustomize.py": "print('theirs')"})
-    assert project.output("python -Bc 'import fractions'", **how).strip() == "theirs"
+    theirs = sh(project.home, "env/bin/python -Bc pass")  # Debian's own file comes first, and prints nothing.
+    assert project.output("python -Bc 'import fractions'", **how).strip() == theirs
     assert "No module named 'shop'" in project.run(f"{shlex.quote(sys.executable)} -Bc 'import shop'", **how).output
 
 

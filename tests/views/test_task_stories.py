@@ -184,7 +184,7 @@ def test_several_checks_run_at_once_and_none_outlives_its_daemon(pair):
 
 
 def test_following_a_log_gives_what_reading_it_afresh_does(pair):
-    while_checks_run(pair, itertools.chain([{}] * 2, [{"a.py": "formatted"}]))
+    while_checks_run(pair, iter([{}, {"a.py": "formatted"}]))
     pair.run("a", "b", "c<b")
     pair.finish("t1", {"a.py": "one"})
     pair.finish("t2", {"a.py": "two"})

@@ -162,6 +162,7 @@ def test_a_tap_that_a_dead_link_swallowed_is_not_carried_out_hours_later(sandbox
 
 def test_only_the_persons_word_lifts_a_deadline_and_only_what_is_offered_goes_on(sandbox, browser):
     driver = Driver((pair := pair_of(sandbox)).log)
+    driver.now = time.time() - 120
     driver.do(control.StopRun(driver.run("a", "b", until=driver.now + 60)))
     driver.log.commit()
     for target, code in (("t1 t2", "changed"), ("t1", "settled"), (" ", "bad_request")):

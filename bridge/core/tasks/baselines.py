@@ -3,6 +3,8 @@
 Only a pass is shared. After a failure each task finds out for itself, and no task waits for another to.
 """
 
+from msgspec import json
+
 from bridge.core.state import State
 from bridge.core.steps import Steps
 from bridge.core.tasks.state import GreenCommit, Task
@@ -16,7 +18,9 @@ DOUBTS = ("check_limit", "check_unavailable", "setup_failed", "red_base")
 
 
 def key_of(task: Task, commit: str | None) -> str:
-    return digest_of(repr((commit, task.checks, task.terms.access)))
+    """A timeout is no part of it, since a pass holds under any."""
+    checks = [(check.label, check.command, check.lane, check.unsandboxed) for check in task.checks]
+    return digest_of(json.encode((commit, checks, task.terms.access)).decode())
 
 
 def remember(state: State, task: Task, commit: str | None, green: GreenCommit) -> None:

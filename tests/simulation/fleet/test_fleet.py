@@ -151,6 +151,9 @@ def believe_any_attempt(plant):
 
     plant(copies, "lease_for", lease_for)
     plant(bulletins.Outbox, "confirm", lambda self, through: None)
+    # A worker that is back hears of its loss before it speaks. This one is slow to let go.
+    release, late = worker.release, iter(range(3))
+    plant(worker, "release", lambda state, task: iter(()) if next(late, None) is not None else release(state, task))
 
 
 def count_while_the_broker_is_away(plant):
