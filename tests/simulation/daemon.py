@@ -42,7 +42,7 @@ class Daemon:
             self.life = None
             self.db.rollback()
             life.die()
-            self.world.after(down_seconds or self.world.between(0.05, 30), self.start)
+            self.world.after(down_seconds or self.world.between(0.05, 30), lambda: self.start())
 
     def dial(self, on_frame, on_close):
         if self.life and self.life.service:

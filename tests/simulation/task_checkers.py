@@ -130,7 +130,8 @@ def passing_faults_are_nobodys(watch, event, at):
     elif isinstance(event, attention.AttentionRaised):
         require(FLAKE not in event.text, "owner", f"a flake stops {event.task}")
         if (task := watch.state.tasks.get(event.task)) and event.text.endswith(OUTAGE):
-            require(task.is_untouched or task.halted, "owner", f"an outage of minutes stops {task.id}")
+            is_at_its_start = task.is_untouched or event.kind == "no_worker"
+            require(is_at_its_start or task.halted, "owner", f"an outage of minutes stops {task.id}")
 
 
 def broken_checks_cost_no_turn(watch, event, at):

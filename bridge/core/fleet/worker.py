@@ -76,7 +76,8 @@ def obey(state: State, frame: Assignments, allowed: Allowed, fetched: Collection
             yield from take(state, frame, given, given.brief, allowed)
         if held := hire_for(state, frame, given):
             yield from follow(state, held, given, allowed, fetched, now)
-    yield from follow_pauses(state, frame.paused)
+    # Home stops talking to a worker that holds nothing, which would then never hear that a pause is over.
+    yield from follow_pauses(state, frame.paused if frame.tasks else ())
 
 
 def may_take(state: State, frame: Assignments, given: Assignment, allowed: Allowed, fetched: Collection[str]) -> bool:

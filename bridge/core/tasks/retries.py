@@ -64,7 +64,9 @@ def is_outage(state: State, job: jobs.Job, result: JobResult) -> bool:
     if job.check.lane == "setup":
         # It has passed on the files of a green branch, so however it fails there now, the cause is elsewhere.
         return check_output.lacks_registry(result.output) or (task.is_untouched and bases.is_green(state, task))
-    return check_output.lacks_service(result.output) and has_worked(state, task)
+    # A worker begins each task as a run's first, all through the night.
+    may_come_back = has_worked(state, task) or (task.id in state.board.fleet.hires and not failures(task, job))
+    return check_output.lacks_service(result.output) and may_come_back
 
 
 def owned(state: State, job: jobs.Job, result: JobResult) -> JobResult:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from bridge.core import commands
 from bridge.core.pending_work import work_owed
 from bridge.core.tasks import jobs, results
+from bridge.core.tasks.check_output import NO_ANSWER
 from protocol import control
 from protocol.events import attention, files, fleet, runs, tasks
 from protocol.events.agents import Access
@@ -199,3 +200,21 @@ def test_a_worker_cannot_speak_in_anothers_attempt(home):
     w1.finish("t1")
     home.read("w2", w1.bulletin())
     assert not home.found(tasks.TaskReported) and home.machines() == {"t1": "w1"}
+
+
+def test_a_worker_that_holds_nothing_keeps_no_pause_of_homes(home):
+    w1 = home.join()
+    home.run("a")
+    home.say_and_talk(control.Pause(()))
+    home.say_and_talk(control.CancelTask("t1"))
+    assert home.waiting() == ["pause", "pause"] and not w1.waiting()
+
+
+@pytest.mark.parametrize(("tries_down", "is_kept"), [(2, True), (9, False)])
+def test_a_worker_waits_a_little_for_a_service_before_it_gives_a_task_back(home, tries_down, is_kept):
+    w1, down = home.join(), iter(range(tries_down))
+    run_check, lacking = w1.files.runcheck, {"outcome": "failed", "output": f"[{NO_ANSWER} 5432.]"}
+    w1.files.runcheck = lambda *job: replace(run_check(*job), **({} if next(down, None) is None else lacking))
+    home.run("a")
+    assert len(w1.found(files.JobRetried, outage=True)) == 2
+    assert bool(home.found(fleet.TaskTakenBack, cause="refused")) != is_kept
