@@ -28,7 +28,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "network: needs the package index; runs with ABG_TEST_NETWORK=1")
     config.addinivalue_line("markers", "soak: too long for `make test`; runs with ABG_TEST_SOAK=1")
     config.addinivalue_line("markers", "quick: part of `make test-quick`; given by `is_quick`, never by hand")
-    # A background job ignores Ctrl-C, or under nohup a hang-up, and every program that a test starts would inherit that.
+    # A background job may ignore these, and every program that a test starts would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     is_xdist_worker = hasattr(config, "workerinput")  # It inherits the controller's namespace.

@@ -2,8 +2,6 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import anyio
@@ -13,7 +11,6 @@ from bridge.core.tasks.results import Checked, JobResult
 from bridge.daemon.disk import Disk
 from bridge.worktree.checks import CheckResult
 from bridge.worktree.errors import TreeError, explained
-from bridge.worktree.snapshots import Snapshot
 from bridge.worktree.task_files import TaskFiles
 from bridge.worktree.trees import is_for_merges, merge_tree
 
@@ -27,6 +24,7 @@ class MergeTree(NamedTuple):
     task: str = ""
     candidate: str = ""
     checked: tuple[str, ...] = ()
+    snapshot: str = ""
 
 
 class Workspace:
@@ -76,9 +74,9 @@ class Workspace:
             case jobs.RunCheck():
                 # A worktree is ours alone, so all that differs from its snapshot may be from a run that was cut.
                 since = job.files.snapshot if job.files.in_worktree else ""
-                return await self.check(job, files, files.tree, files.take, since)
+                return await self.check(job, files, since)
             case jobs.TryCheck() if job.check.lane == "setup":  # The log says on which files it ran.
-                return await self.check(job, files, files.tree, files.take)
+                return await self.check(job, files)
             case jobs.TryCheck():
                 return Checked(*(await self.disk.run_check(files.trees, files.tree, job))[:4])
             case jobs.RunOldTests():
@@ -119,17 +117,10 @@ class Workspace:
             f"and `{other.command(f'task cancel {theirs}')}` ends it."
         )
 
-    async def check(
-        self,
-        job: jobs.RunCheck | jobs.TryCheck,
-        files: TaskFiles,
-        tree: str,
-        take: Callable[[], Snapshot],
-        since: str = "",
-    ) -> Checked:
-        before = (await self.disk.call(take)).id
-        ran = await self.disk.run_check(files.trees, tree, job, now=before)
-        changes = await self.disk.call(lambda: files.changes(since or before, take().id))
+    async def check(self, job: jobs.RunCheck | jobs.TryCheck, files: TaskFiles, since: str = "") -> Checked:
+        before = (await self.disk.call(files.take)).id
+        ran = await self.disk.run_check(files.trees, files.tree, job, now=before)
+        changes = await self.disk.call(lambda: files.changes(since or before, files.take().id))
         return Checked(ran.outcome, ran.exit_code, ran.output, ran.seconds, before, changes)
 
     async def await_own_tests(self, files: TaskFiles) -> None:
@@ -167,16 +158,20 @@ class Workspace:
         return ran
 
     async def check_candidate(self, job: jobs.CheckCandidate, files: TaskFiles) -> Checked | results.CandidateLost:
-        trees, name, wanted = files.trees, merge_tree(job.slot), MergeTree(job.task, job.candidate, job.after)
+        """Only checks write in that tree, so the snapshot after one serves as that before the next."""
+        call, trees, name = self.disk.call, files.trees, merge_tree(job.slot)
         async with self.merge_locks[name]:
-            if job.after and not (self.merge_trees[name] == wanted and trees.exists(name)):
+            before = (held := self.merge_trees[name]).snapshot
+            if job.after and not (held == (job.task, job.candidate, job.after, before) and trees.exists(name)):
                 return results.CandidateLost()
             self.merge_trees[name] = MergeTree(job.task)
             if not job.after:
-                await self.disk.call(trees.fresh, name, job.candidate)
-            checked = await self.check(job, files, name, partial(trees.snapshot, name))
-            self.merge_trees[name] = wanted._replace(checked=(*job.after, job.check.label))
-            return checked
+                before = await call(trees.fresh, name, job.candidate)
+            ran = await self.disk.run_check(trees, name, job, now=before)
+            after = (await call(trees.snapshot, name)).id
+            changes = await call(files.changes, before, after)
+            self.merge_trees[name] = MergeTree(job.task, job.candidate, (*job.after, job.check.label), after)
+            return Checked(ran.outcome, ran.exit_code, ran.output, ran.seconds, before, changes)
 
     async def discard_merge_trees(self, task: str) -> None:
         """But for those that another task is at, which clears them away in its turn."""

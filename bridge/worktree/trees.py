@@ -150,11 +150,10 @@ class Trees:
             return first
 
     def fresh(self, name: str, commit: str) -> str:
-        """A worktree for checks alone, which holds the commit and nothing of its last use."""
+        """A worktree for checks alone, which holds the commit and nothing of its last use. Returns its snapshot."""
         with self._turn(name):
             self._delete(name)
-        self.create(name, commit, for_checks=True)
-        return self.dir(name)
+        return self.create(name, commit, for_checks=True)
 
     def lay(self, name: str, commit: str) -> None:
         """Make the commit's files the work."""

@@ -166,6 +166,7 @@ class Trees:
 
     def fresh(self, name, commit):
         self.repository.trees[f"/{name}"] = dict(self.repository.snapshots[commit])
+        return self.snapshot(name).id
 
     def snapshot(self, name, leave_out=()):
         return Snapshot(self.repository.keep(self.repository.tree_at(name), leave_out), (), ())

@@ -1,7 +1,5 @@
 """What is shown of one task, for each turn that its story can take. The real core writes the log."""
 
-import itertools
-
 from msgspec.structs import replace
 
 from bridge.core import commands

@@ -78,3 +78,9 @@ def _drop_privileges():
     for name, text in (("setgroups", "deny"), ("uid_map", "1000 0 1"), ("gid_map", "1000 0 1")):
         Path("/proc/self", name).write_text(text)
     assert libc.capset((ctypes.c_uint32 * 2)(capability_version, 0), (ctypes.c_uint32 * 6)()) == 0
+
+
+def fresh(trees, name, commit):
+    """The directory of a worktree for checks."""
+    assert trees.fresh(name, commit) == trees.snapshot(name).id
+    return trees.dir(name)

@@ -9,7 +9,7 @@ import pytest
 from bridge.worktree import changes, restore, review_diff
 from bridge.worktree.commits import Work
 from bridge.worktree.trees import Trees
-from tests.worktree.helpers import COMMIT, build, sh
+from tests.worktree.helpers import COMMIT, build, fresh, sh
 
 GIT_SEES = (
     "git ls-files; git grep -l needle; git status --short; git diff-index --name-only HEAD; git diff --stat HEAD~"
@@ -25,7 +25,7 @@ def test_git_tells_a_check_the_same_before_and_after_the_merge_and_agents_still_
     assert trees.snapshot("t1").id == work.snapshot
     trees.show_uncommitted("t1")
     assert sh(trees.dir("t1"), "git status --short") == agents_see and "?? new.py" in agents_see
-    merged = trees.fresh("merge", trees.commit("t1", work, "abg/t1-x", "Do it").commit)
+    merged = fresh(trees, "merge", trees.commit("t1", work, "abg/t1-x", "Do it").commit)
     assert before == sh(merged, GIT_SEES) and "new.py" in before
 
 

@@ -10,7 +10,7 @@ import pytest
 from bridge.worktree import changes, git, known_secrets, objects, restore, scans, snapshots
 from bridge.worktree.snapshots import Snapshots
 from bridge.worktree.trees import Trees
-from tests.worktree.helpers import COMMIT, build, contents, needs_lfs, sh
+from tests.worktree.helpers import COMMIT, build, contents, fresh, needs_lfs, sh
 
 
 @pytest.fixture(autouse=True)
@@ -142,13 +142,13 @@ def test_a_tree_for_checks_is_used_again_and_is_as_new(pair, repo, tmp_path, pro
 def test_no_tree_is_used_again_under_other_rules_for_line_ends(pair, trees, repo, rule):
     trees.fresh("merge", trees.repository.resolve("HEAD"))
     commit = sh(repo, f"{rule}; git rev-parse HEAD")
-    assert Path(Trees(pair).fresh("merge", commit), "sub/b").read_bytes() == b"two\r\n"
+    assert Path(fresh(Trees(pair), "merge", commit), "sub/b").read_bytes() == b"two\r\n"
 
 
 @needs_lfs
 def test_an_lfs_file_that_was_fetched_meanwhile_is_whole_in_the_next_tree(trees, repo):
     sh(repo, f"git lfs install --local; git lfs track '*.bin'; echo 1 > x.bin; {COMMIT}; mv .git/lfs/objects ..")
     commit = trees.repository.resolve("HEAD")
-    assert "git-lfs" in Path(trees.fresh("merge", commit), "x.bin").read_text()
+    assert "git-lfs" in Path(fresh(trees, "merge", commit), "x.bin").read_text()
     sh(repo, "rm -rf .git/lfs/objects; mv ../objects .git/lfs")
-    assert Path(trees.fresh("merge", commit), "x.bin").read_text() == "1\n"
+    assert Path(fresh(trees, "merge", commit), "x.bin").read_text() == "1\n"

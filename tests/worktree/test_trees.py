@@ -14,7 +14,7 @@ from bridge.worktree.commits import Work, branch_name
 from bridge.worktree.errors import TreeError
 from bridge.worktree.trees import Trees
 from protocol.events.files import Clash
-from tests.worktree.helpers import COMMIT, ENCRYPT, OURS, as_ordinary_user, build, contents, needs_lfs, sh
+from tests.worktree.helpers import COMMIT, ENCRYPT, OURS, as_ordinary_user, build, contents, fresh, needs_lfs, sh
 
 
 def commit(trees, name, work):
@@ -56,7 +56,7 @@ def test_three_tasks_become_a_line_of_commits_and_the_persons_work_stays_as_it_w
     assert changes.with_markers(trees.store, three.start, three.snapshot) == []
     tip = land(trees, "t3", three)
 
-    assert sh(trees.fresh("merge", tip), "git status --short; ls; head -1 link; tail -1 a; test -x run").split() == [
+    assert sh(fresh(trees, "merge", tip), "git status --short; ls; head -1 link; tail -1 a; test -x run").split() == [
         *("a", "link", "run", "sub", "three", "uno", "nine")
     ]
     trees.discard("merge")
@@ -196,10 +196,10 @@ def test_lfs_files_are_whole_in_the_worktree_and_pointers_in_the_commit(trees, r
         "y.bin",
     ]
     # In a sandbox the filter cannot run, so `git status` must do without it.
-    assert sh(trees.fresh("t2", work.base), "git -c filter.lfs.process=false status --short") == ""
+    assert sh(fresh(trees, "t2", work.base), "git -c filter.lfs.process=false status --short") == ""
     tip = land(trees, "t1", work)
     assert sh(repo, f"git show {tip}:y.bin").startswith("version https://git-lfs")
-    assert sh(trees.fresh("merge", tip), "cat y.bin") == "3" and contents(repo, but=(*OURS, ".git/lfs")) == before
+    assert sh(fresh(trees, "merge", tip), "cat y.bin") == "3" and contents(repo, but=(*OURS, ".git/lfs")) == before
 
 
 @pytest.mark.parametrize("script", ["echo new > secret", "rm .gitattributes; echo new > secret", "echo new > secret2"])
