@@ -100,7 +100,7 @@ def owners(ledgers: Iterable[Ledger]) -> dict[str, str]:
     return {known.name: each.where for each in ledgers for known in each.tasks.values() if known.name}
 
 
-def refuse_issues(cwd: str, names: Iterable[str]) -> None:
+def refuse_issues(cwd: str, names: Iterable[str], label: str) -> None:
     """An issue stays with the machine that took it, whose log alone knows of its pull request and its comments."""
     held = from_home.owners if from_home else owners(of_servers(cwd))
     for name in names:
@@ -110,3 +110,9 @@ def refuse_issues(cwd: str, names: Iterable[str]) -> None:
                 f"{name} {'was' if name in held else 'may have been'} taken {where}, and would be built twice. "
                 "Go on there, where `report` catches up. To build other issues here, give them another label.",
             )
+    if label and (where := held.get(ledger.watch_of(label)) or held.get(ANY_ISSUE)):
+        raise Refused(
+            "under_way_elsewhere",
+            f"A run {where} may be watching the label {label}, so each new issue would be built twice. "
+            "There, `report` catches up, and `run --stop` ends it.",
+        )

@@ -78,7 +78,7 @@ class Proposal:
         if not name:
             return order
         order, read = forge.with_issues(self.state, self.history, replace(order, backlog=order.backlog or name), offers)
-        elsewhere.refuse_issues(self.pair.cwd, [item.name for item in read.items])
+        elsewhere.refuse_issues(self.pair.cwd, [item.name for item in read.items], asked.label)
         files = self.backlog or Backlog(name, (), (), ())
         self.backlog = files._replace(items=files.items + read.items, warnings=files.warnings + read.warnings)
         return order

@@ -44,3 +44,9 @@ def test_an_issue_becomes_a_pull_request_with_the_servers_token_while_the_laptop
     assert server.json("run", *command)["ok"] and len(forge.pulls()) == 1
     assert f"{number} was taken on box" in laptop.abg_json("run", *command, check=False)["error"]
     assert box.run("grep", "-rl", "laptop-secret", box.root, check=False).stdout == ""
+
+    server.abg("run", *command, "--watch", "--detach")
+    forge.edit_issue(number, state="closed")
+    assert "on box may be watching the label" in laptop.abg_json("run", *command, "--watch", check=False)["error"]
+    server.abg("run", "--stop")
+    assert laptop.abg_json("run", *command, "--watch", "--dry-run", check=False).get("code") != "under_way_elsewhere"

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec.structs import replace
 
-from bridge.core.admission.facts import HISTORY_EVENTS, History, history_of
+from bridge.core.admission.facts import HISTORY_EVENTS, History, Known, history_of
 from bridge.runtime.replay import replay
 from bridge.worktree import disk
 from protocol.errors import Refused
@@ -33,6 +33,11 @@ class Ledger(msgspec.Struct):
         return f"abg --on {shlex.quote(self.destination)}" if self.destination else "abg"
 
 
+def watch_of(label: str) -> str:
+    """In a ledger, this name stands for the issues that will get the label."""
+    return f"--watch {label}"
+
+
 def tasks_in(top: str) -> History:
     """Those of a work tree's pairs that are built or under way."""
     tasks: History = {}
@@ -45,6 +50,9 @@ def tasks_in(top: str) -> History:
                 tasks[f"{pair.id} {known.id}"] = replace(known, end=None, is_carried=False)
             elif known.commit:
                 tasks[f"{pair.id} {known.id}"] = replace(known, is_carried=False)
+        for order in (watch.order for run, watch in state.forge.watches.items() if run in state.runs):
+            if order.endless and order.label:
+                tasks[watch_of(order.label)] = Known("", watch_of(order.label), "", (), "")
     return tasks
 
 
