@@ -58,7 +58,8 @@ def seconds_on(root: str, workers: int, tasks: int) -> float:
         home.commit_all()
         for number in range(1, workers + 1):
             fleet.enter_context(worker(home, f"w{number}"))
-        places = ("--jobs", str(WORKERS * JOBS_EACH), "--local-jobs", "0")
+        # A task counts until it is merged, so with no more jobs than places the workers would wait for merges.
+        places = ("--jobs", str(2 * WORKERS * JOBS_EACH), "--local-jobs", "0")
         flags = ("--permissions", "all", "--check", f"tests:sleep {CHECK_SECONDS}", *places)
         seconds = follow(home.project, home.env, lambda: None, *flags)
         if (merged := int(home.git("rev-list", "--count", "HEAD..night"))) != tasks:

@@ -1,6 +1,5 @@
 """Text that goes to a forge under the person's name. It must notify nobody, and act on no issue but its own."""
 
-import html
 import re
 from collections.abc import Collection, Sequence
 
@@ -50,7 +49,9 @@ def _without_commands(text: str, closes: Collection[str]) -> str:
 
 def _read(markdown: str) -> tuple[str, str]:
     """Its words as they are drawn, and its code."""
-    from markdown_it import MarkdownIt  # Most daemons never need it.
+    import html  # Most daemons never need these two.
+
+    from markdown_it import MarkdownIt
 
     prose, code = [], []
     for block in MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(markdown):

@@ -4,7 +4,8 @@ A provider reports only an account's total. So each rise is shared equally among
 whatever else spends the account at the same time makes a step look dearer than it was.
 """
 
-from statistics import fmean
+import math
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -33,7 +34,7 @@ class StepCosts(Struct):
         self.past = [*self.past[1 - STEPS_KEPT :], cost]
         for name in WINDOWS:
             points = sorted(max(step.get(name, 0), 0) for step in self.past)
-            self.mean[name], self.high[name] = fmean(points), points[int(HIGH_SHARE[name] * len(points))]
+            self.mean[name], self.high[name] = mean_of(points), points[int(HIGH_SHARE[name] * len(points))]
 
     def of(self, steps: int, name: str) -> float:
         """What so many at once are likely to cost. Seldom is more than one of them dear."""
@@ -78,3 +79,8 @@ def rise(before: dict[str, Window], after: dict[str, Window]) -> Cost:
         for name, old, new in pairs
         if same_window(old.reset_epoch, new.reset_epoch) and new.util >= old.util - LAG_PCT
     }
+
+
+def mean_of(values: Sequence[float]) -> float:
+    """Importing `statistics` would slow every query."""
+    return math.fsum(values) / len(values)

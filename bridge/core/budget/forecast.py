@@ -5,11 +5,10 @@ It takes each task to cost what the last ones did on average, on the same accoun
 
 from collections.abc import Iterator
 from math import ceil, floor
-from statistics import fmean
 
 from msgspec import Struct
 
-from bridge.core.budget.costs import WINDOWS, Costs
+from bridge.core.budget.costs import WINDOWS, Costs, mean_of
 from bridge.core.budget.ledger import Ledger
 from bridge.core.budget.lines import Standing
 from bridge.core.budget.units import FIVE_HOURS, HOUR, WEEK_HOURS
@@ -45,7 +44,7 @@ class Forecast(Struct, frozen=True, rename="camel"):
 def forecast(ledger: Ledger, costs: Costs, tasks: int, jobs: int, until: float, now: float) -> Forecast:
     if not costs.tasks:
         return Forecast(tasks)
-    seconds = fmean(task.seconds for task in costs.tasks)
+    seconds = mean_of([task.seconds for task in costs.tasks])
     windows = []
     # Tasks that run side by side end together, so only whole rounds count.
     bounds = [DeadlineFit(until, min(tasks, jobs * floor(max(until - now, 0) / max(seconds, 1))))]
@@ -66,7 +65,7 @@ def forecast(ledger: Ledger, costs: Costs, tasks: int, jobs: int, until: float, 
 def _costs_of_a_task(ledger: Ledger, costs: Costs) -> Iterator[tuple[str, str, float]]:
     for account in ledger.sides if ledger.settings.enabled else ():
         for name in WINDOWS:
-            if (cost := fmean(task.used.get(account, {}).get(name, 0) for task in costs.tasks)) > 0:
+            if (cost := mean_of([task.used.get(account, {}).get(name, 0) for task in costs.tasks])) > 0:
                 yield account, name, cost
 
 
