@@ -233,11 +233,12 @@ class Compact(Command, frozen=True):
 
 
 class LoseThread(Command, frozen=True):
-    """The agent can no longer open this thread."""
+    """The agent can no longer open this thread. With `unless_in_doubt`, it stays while the person is asked of mail."""
 
     agent: str
     thread: str
     reason: str
+    unless_in_doubt: bool = False
 
 
 class Work(Command, frozen=True):

@@ -55,7 +55,7 @@ def compact(state: State, command: Compact, now: float) -> Steps:
 def lose_thread(state: State, command: LoseThread, now: float) -> Steps:
     """Whatever was under way there is asked for again, whole, in the next thread."""
     name, thread, agent = command.agent, command.thread, state.agents[command.agent]
-    if thread not in agent.conversation.threads:
+    if thread not in agent.conversation.threads or (command.unless_in_doubt and agent.mail.unread):
         return
     if thread == agent.conversation.thread and not agent.profile.task:
         text = f"{title(name)} cannot open thread {thread} ({command.reason}), so the pair goes on in a new one."

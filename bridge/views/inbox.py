@@ -192,13 +192,18 @@ def held_up(state: State, stuck: list[Task]) -> list[str]:
     return [task.id for task in queued if task.id in ahead]
 
 
-def left_undone(pair: Pair, state: State) -> Iterator[EntryView]:
-    """Tasks that nothing will take up until the person runs them."""
-    by_run: dict[str, list[Task]] = {}
+def halted_groups(state: State) -> list[list[Task]]:
+    by_run: dict[tuple[str, ...], list[Task]] = {}
     for task in state.tasks.values():
         if task.halted and task.run not in state.runs:
-            by_run.setdefault(task.run, []).append(task)
-    for left in by_run.values():
+            # A follow-up may be built in another place than its origin, and then no one command runs both.
+            by_run.setdefault((task.run, task.terms.kind, task.terms.into), []).append(task)
+    return list(by_run.values())
+
+
+def left_undone(pair: Pair, state: State) -> Iterator[EntryView]:
+    """Tasks that nothing will take up until the person runs them."""
+    for left in halted_groups(state):
         cause = "The run's deadline came" if left[0].halted == "deadline" else "The run was stopped"
         yield about(pair, state, left, "unfinished", f"{cause} with {counted(len(left), 'task')} unfinished: {{}}.")
     awaited = {other for task in state.tasks.values() if task.step == "queued" for other in task.after}

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from bridge.views.inbox import halted_groups
 from protocol import control
 from protocol.events.agents import Access
 from protocol.events.tasks import Check, Criterion, Terms
@@ -125,11 +126,7 @@ class Orders:
 
     def go_on_with_halted_tasks(self):
         """The inbox names them in one command for each run."""
-        halted = {}
-        for task in self.state.tasks.values():
-            if task.halted and task.run not in self.state.runs:
-                halted.setdefault(task.run, []).append(task)
-        for tasks in halted.values():
+        for tasks in halted_groups(self.state):
             backlog = self.backlogs.get(tasks[0].spec.name)
             self.ask(
                 control.StartRun(tasks=tuple(task.id for task in tasks), jobs=backlog.request.jobs if backlog else 0)

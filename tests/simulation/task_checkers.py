@@ -168,7 +168,7 @@ def each_task_is_merged_once(watch, branch, commit):
     reopened = sum(count for task, count in watch.reopened.items() if watch.names[task] == name)
     # The person may take a task's old commit while its builder is fitting that onto a new base.
     carried = {event.task for event in of(watch, branches.TaskCarried) if watch.names[event.task] == name}
-    reopened += any(event.task in carried for event in of(watch, branches.RebaseRequested))
+    reopened += any(event.task in carried for event in of(watch, (branches.RebaseRequested, files.TaskRebased)))
     merges = merged_items(watch, commit)[name]
     require(merges <= 1 + reopened, "once", f"{name} is merged {merges} times")
 

@@ -15,7 +15,7 @@ from bridge.views.inbox import view_of, waiting
 from cli.terminal import inbox_view
 from protocol import control
 from protocol.events.attention import EntryKind
-from protocol.events.tasks import Check, Limits, ParkCause
+from protocol.events.tasks import Check, Limits, ParkCause, Terms
 from store.pairs import pair_at
 from tests.core.driver import CRITERIA, NIGHT, TESTS
 from tests.core.tasks.test_controls import planned
@@ -256,3 +256,11 @@ def test_a_request_for_permission_is_kept_whole_and_offered_only_where_it_is_sho
     brief, whole = ("\n".join(inbox_view.lines(request, most)) for most in (6, None))
     assert "rm -r ~" not in brief and "approve" not in brief and "$ abg inbox" in brief
     assert "| rm -r ~" in whole and "$ abg approve a1" in whole
+
+
+def test_a_follow_up_that_is_built_elsewhere_has_a_command_of_its_own(pair, needs):
+    run = pair.run("a", terms=Terms("in_place"))
+    more = control.AddTask("More", "More.", CRITERIA, "", terms=Terms("worktree"))
+    pair.do(commands.Delegate("codex", more, pair.get("t1")))
+    pair.do(control.StopRun(run))
+    assert [entry.command for entry in needs() if entry.kind == "unfinished"] == ["abg run t1", "abg run t2"]

@@ -102,11 +102,12 @@ class Conversation:
                 problem = str(error)
         for message in list(port.agent.mail.unread.values()):
             self.settle(message, searched=session is not None and self.launch.dialect.shows_history)
+        if thread and not session and (capabilities.load_session or port.agent.work.asks):
+            # In the same commit. After a crash the session might load again, and get a prompt that it has run.
+            port.tell(commands.LoseThread(port.name, thread, problem, unless_in_doubt=True))
         await port.committed()
         if port.agent.mail.unread:
             await anyio.sleep_forever()  # The person is asked, and the adapter ends this process.
-        if thread and not session and (capabilities.load_session or port.agent.work.asks):
-            port.tell(commands.LoseThread(port.name, thread, problem))
         return session
 
     def settle(self, message: Message, searched: bool) -> None:
