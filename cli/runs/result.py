@@ -46,7 +46,7 @@ class Conclusion:
         # The person's own commits come along as tasks that nobody asked for.
         along = [view.id for view in views if view.id in self.state.board.carrying and view.into == self.branch]
         self.unfinished = list(dict.fromkeys([*(view.id for view in self.views if not view.outcome), *along]))
-        words = again or f"run {' '.join(self.unfinished)}"
+        words = again or f"run {' '.join(self.in_one_place(self.unfinished))}"
         self.pulls = {view.pull.branch: view.pull for view in self.views if view.pull}
         if self.pulls:
             self.branch, self.is_backlog = branch or None, True
@@ -54,6 +54,11 @@ class Conclusion:
         is_left = self.unfinished or self.status in (exit_status.NEEDS_YOU, exit_status.status("interrupted"))
         self.next = pair.command(words) if self.unfinished or (is_left and self.state.forge.repository) else None
         self.waiting = waiting(pair, self.state)
+
+    def in_one_place(self, tasks: list[str]) -> list[str]:
+        """Those that one command can run with the first. The inbox offers the others."""
+        places = {id: (task.terms.kind, task.terms.into) for id, task in self.state.tasks.items()}
+        return [task for task in tasks if places.get(task) == places.get(tasks[0])]
 
     def judge(self, stopped: str) -> str:
         tasks = [

@@ -259,8 +259,8 @@ def test_a_request_for_permission_is_kept_whole_and_offered_only_where_it_is_sho
 
 
 def test_a_follow_up_that_is_built_elsewhere_has_a_command_of_its_own(pair, needs):
-    run = pair.run("a", terms=Terms("in_place"))
+    run = pair.run("a", terms=Terms("in_place", plan=True), builder="claude")
     more = control.AddTask("More", "More.", CRITERIA, "", terms=Terms("worktree"))
-    pair.do(commands.Delegate("codex", more, pair.get("t1")))
+    pair.do(commands.Delegate("claude", more, pair.get("t1")))
     pair.do(control.StopRun(run))
     assert [entry.command for entry in needs() if entry.kind == "unfinished"] == ["abg run t1", "abg run t2"]
