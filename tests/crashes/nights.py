@@ -117,12 +117,14 @@ class Night:
             progress, number = reached, number + 1 if reached == progress else 1
             count.write_text(f"{number}\n")
             sandbox.abg("start", check=False)
+            if len(self.backlog.events("task.parked")) > len(self.backlog.events("task.unparked")):
+                sandbox.abg("continue", "t1", check=False)  # A job that is cut five times in a row asks the person.
             sandbox.wait_for(lambda: self.is_cleared_up() or not count.read_text(), "a kill", timeout=SILENCE_S)
             self.faults["killed daemon in a merge"] += not count.read_text()
         assert self.faults.total() >= FEWEST_MERGE_KILLS, "the kills missed the merge"
 
     def is_cleared_up(self):
-        return bool(self.backlog.events("worktree.removed", "task.parked"))
+        return bool(self.backlog.events("worktree.removed"))
 
 
 def brief(daemons, kind):
