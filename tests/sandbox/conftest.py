@@ -1,4 +1,5 @@
 import codecs
+import contextlib
 import http.server
 import os
 import threading
@@ -13,7 +14,8 @@ from bridge.worktree.trees import Trees
 from protocol.events.agents import Access
 from protocol.events.tasks import Check
 from store.pairs import Pair
-from tests.real.lifelike import ROT13
+from tests.harness.package_index import PackageIndex
+from tests.real.lifelike import ROT13, Models, need_a_sandbox
 from tests.worktree.helpers import COMMIT, sh
 
 
@@ -68,6 +70,18 @@ def project(sandbox, monkeypatch):
     if trouble := confine.probe(os.environ):
         pytest.skip(trouble)
     return Project(sandbox)
+
+
+@pytest.fixture
+def models(sandbox):
+    need_a_sandbox(sandbox)
+    return Models(sandbox)
+
+
+@pytest.fixture
+def index():
+    with contextlib.closing(PackageIndex()) as index:
+        yield index
 
 
 @pytest.fixture

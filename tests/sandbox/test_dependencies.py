@@ -7,24 +7,12 @@ import pytest
 from bridge.standins.script import CallTool
 from tests.harness.package_index import PackageIndex
 from tests.harness.project import Run, approval, done, make_repository
-from tests.real.lifelike import Models, git, need_a_sandbox, spec, write
+from tests.real.lifelike import git, spec, write
 from tests.sandbox import toolchains
 from tests.sandbox.conftest import write as write_in
 from tests.sandbox.test_projects import writing
 
 pytestmark = pytest.mark.real
-
-
-@pytest.fixture
-def models(sandbox):
-    need_a_sandbox(sandbox)
-    return Models(sandbox)
-
-
-@pytest.fixture
-def index():
-    with contextlib.closing(PackageIndex()) as index:
-        yield index
 
 
 def begin(sandbox, project):

@@ -47,12 +47,6 @@ def models(sandbox):
     return Models(sandbox)
 
 
-@pytest.fixture
-def index():
-    with contextlib.closing(PackageIndex()) as index:
-        yield index
-
-
 def readmes_flags(project):
     """As they stand there, with this project's commands in place of uv's."""
     line = re.search(r"(?m)^abg run (specs/ .*)", README.read_text())[1]

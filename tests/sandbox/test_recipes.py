@@ -1,6 +1,5 @@
 """The manual's recipes, with their flags as they stand there, on the real tools and both real agents."""
 
-import contextlib
 import os
 import re
 import shlex
@@ -14,9 +13,9 @@ import pytest
 
 from bridge.standins.script import CallTool, Shell
 from tests.harness import programs
-from tests.harness.package_index import TOKEN, PackageIndex
+from tests.harness.package_index import TOKEN
 from tests.harness.project import Run, approval, done, make_repository, task
-from tests.real.lifelike import Models, git, need_a_sandbox, spec, write
+from tests.real.lifelike import git, spec, write
 from tests.sandbox import toolchains
 from tests.sandbox.conftest import write as write_in
 from tests.sandbox.test_projects import digests, writing
@@ -25,18 +24,6 @@ pytestmark = pytest.mark.real
 
 RECIPES = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
 PASSWORD = "planted-database-password"
-
-
-@pytest.fixture
-def models(sandbox):
-    need_a_sandbox(sandbox)
-    return Models(sandbox)
-
-
-@pytest.fixture
-def index():
-    with contextlib.closing(PackageIndex()) as index:
-        yield index
 
 
 def see_through(sandbox, models, *flags):
