@@ -197,7 +197,7 @@ def halted_groups(state: State) -> list[list[Task]]:
     for task in state.tasks.values():
         if task.halted and task.run not in state.runs:
             # A follow-up may be built in another place than its origin, and then no one command runs both.
-            by_run.setdefault((task.run, task.terms.kind, task.terms.into), []).append(task)
+            by_run.setdefault((task.run, *task.venue), []).append(task)
     return list(by_run.values())
 
 

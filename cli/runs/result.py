@@ -57,7 +57,7 @@ class Conclusion:
 
     def in_one_place(self, tasks: list[str]) -> list[str]:
         """Those that one command can run with the first. The inbox offers the others."""
-        places = {id: (task.terms.kind, task.terms.into) for id, task in self.state.tasks.items()}
+        places = {id: task.venue for id, task in self.state.tasks.items()}
         return [task for task in tasks if places.get(task) == places.get(tasks[0])]
 
     def judge(self, stopped: str) -> str:

@@ -223,7 +223,7 @@ class Preview:
     # On what terms.
 
     def check_one_place(self, tasks: list[Task]) -> None:
-        if len({(task.terms.kind, task.terms.into) for task in tasks}) > 1:
+        if len({task.venue for task in tasks}) > 1:
             raise Refused("usage", "These tasks are built in different places or for different branches: run each.")
         for task in tasks:
             if task.has_begun and (task.terms.kind, task.terms.into) != (self.chosen.kind, self.chosen.into):

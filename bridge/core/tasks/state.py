@@ -252,6 +252,11 @@ class Task(Struct):
         return self.terms.kind in ("in_place", "fix")
 
     @property
+    def venue(self) -> tuple[str, str]:
+        """Where it is built, and for which branch. One command runs only tasks that share this."""
+        return self.terms.kind, self.terms.into
+
+    @property
     def ground(self) -> str:
         """What it shares with the tasks that start where it does: their branch, or the commit under their pulls."""
         return self.terms.into or (self.terms.base if self.terms.pr else "")
