@@ -44,7 +44,7 @@ def refuse(refusal: Refused, as_json: bool) -> int:
     if as_json:
         output.emit_json({"ok": False, "error": output.safe(str(refusal)), "code": refusal.code})
     else:
-        output.note(f"abg: {refusal}")
+        output.warn(str(refusal))
     return 1
 
 

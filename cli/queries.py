@@ -17,8 +17,6 @@ def print_status() -> int:
 
 
 def print_budget(at: float | None = None) -> int:
-    from msgspec import to_builtins
-
     from bridge.views.budget import snapshot
     from bridge.views.forecast import of_open_tasks
 
@@ -26,6 +24,6 @@ def print_budget(at: float | None = None) -> int:
     with Log(pair.log) as log:
         state = replay(log) if at is None else replay(log, until=at)
     now = time.time() if at is None else at
-    budget, forecast = snapshot(state.ledger, now), to_builtins(of_open_tasks(state, now))
+    budget, forecast = snapshot(state.ledger, now), of_open_tasks(state, now)
     output.emit_json({"ok": True, "pairId": pair.id, "budget": budget, "forecast": forecast})
     return 0

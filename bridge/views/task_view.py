@@ -251,3 +251,8 @@ class TaskView(Standing, kw_only=True):
     changed_since_approval: tuple[str, ...] | UnsetType = UNSET
     # It may be a megabyte, so only the export of one task has it.
     spec: str | UnsetType = UNSET
+
+    @property
+    def is_merged(self) -> bool:
+        """Its work is a commit, and is not known to be gone."""
+        return bool(self.commit and not self.gone)

@@ -1,1 +1,1 @@
-"""Reads what the person typed: shared options, the pair that is meant, and a task's spec and checks."""
+"""Reads what the person typed: shared options, the pair that is meant, a text, and a task's spec and checks."""

@@ -29,7 +29,7 @@ def tell_of_a_move(here: Pair) -> None:
         for noticed, remedy in moved_projects.advice(here):
             from cli.terminal import output
 
-            output.note(f"abg: {noticed} {remedy}")
+            output.warn(f"{noticed} {remedy}")
 
 
 def existing_pair() -> Pair:

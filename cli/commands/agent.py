@@ -16,7 +16,7 @@ from bridge.agents.errors import Obstacle
 from bridge.config import agents
 from bridge.config.agents import AgentSetting
 from bridge.core import members
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import state_of
 from bridge.system import client
 from cli import commands
 from cli.arguments.options import Json
@@ -24,7 +24,6 @@ from cli.terminal import output
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import Pair, all_pairs, base_dir, pairs_here
-from store.reader import Log
 
 PANEL = commands.ADMIN
 app = typer.Typer(help="More agents for your teams: Gemini CLI, OpenCode, Qwen Code, or any other that speaks ACP.")
@@ -59,11 +58,9 @@ def add(
     setting = AgentSetting(checked(name, command or []), places, tuple(key or ()))
     with telling_the_daemons():
         replaced = agents.save(name, setting)
-    if as_json:
-        output.emit_json({"ok": True, "agent": view(name, setting)})
-    else:
-        output.say(f"{'Replaced' if replaced else 'Added'} {name}: {shlex.join(setting.command)}")
-        output.note(f"It starts when it has mail. Try `abg send {name} 'Say hello' --wait`.")
+    text = f"{'Replaced' if replaced else 'Added'} {name}: {shlex.join(setting.command)}"
+    remark = f"It starts when it has mail. Try `abg send {name} 'Say hello' --wait`."
+    output.result(as_json, {"agent": view(name, setting)}, text, remark)
 
 
 def checked(name: str, words: list[str]) -> tuple[str, ...]:
@@ -112,14 +109,12 @@ def list_(as_json: Json = False) -> None:
     Example: `abg agent list`
     """
     added = agents.load()
-    if as_json:
-        output.emit_json({"ok": True, "agents": [view(name, setting) for name, setting in added.items()]})
-        return
+    width, lines = max(map(len, added), default=0), []
     for name, setting in added.items():
         missing = "" if shutil.which(setting.command[0]) else "  (not installed)"
-        output.say(f"{name:{max(map(len, added))}}  {output.one_line(shlex.join(setting.command))}{missing}")
-    if not added:
-        output.note("No agents beside Claude and Codex yet: `abg agent add gemini` adds one.")
+        lines.append(f"{name:{width}}  {output.one_line(shlex.join(setting.command))}{missing}")
+    fields = {"agents": [view(name, setting) for name, setting in added.items()]}
+    output.listing(as_json, fields, lines, "No agents beside Claude and Codex yet: `abg agent add gemini` adds one.")
 
 
 @app.command()
@@ -138,16 +133,13 @@ def rm(name: Name, as_json: Json = False) -> None:
     with telling_the_daemons():
         if not agents.save(name, None):
             raise Refused("unknown_agent", f"You have added no agent {name!r}: see `abg agent list`.")
-    if as_json:
-        output.emit_json({"ok": True, "name": name})
-    else:
-        output.say(f"Removed {name}.")
+    output.result(as_json, {"name": name}, f"Removed {name}.")
 
 
 def open_tasks(pair: Pair, name: str) -> list[str]:
     """A pair whose log cannot be read keeps the agent by itself, for as long as a task needs it."""
-    with contextlib.suppress(Refused, OSError), Log(pair.log) as log:
-        state = replay(log)
+    with contextlib.suppress(Refused, OSError):
+        state = state_of(pair)
         if name in state.agents and state.agents[name].starts_on_mail and not pair.project_gone:
             return members.tasks_of(state, name)
     return []

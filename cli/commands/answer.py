@@ -10,7 +10,7 @@ from bridge.views.inbox import aftermath
 from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json
-from cli.commands.send import read_text
+from cli.arguments.text import read_text
 from cli.terminal import output
 from protocol import control
 
@@ -29,7 +29,4 @@ def command(
     pair = selection.existing_pair()
     more = aftermath(pair, state_of(pair), question)
     message = lifecycle.ask(pair, control.Answer(question, read_text(" ".join(words))))
-    if as_json:
-        output.emit_json({"ok": True, "id": question, "message": message})
-    else:
-        output.say(f"Answered {question}.{more}")
+    output.result(as_json, {"id": question, "message": message}, f"Answered {question}.{more}")

@@ -14,7 +14,7 @@ from bridge.views.inbox import aftermath
 from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json
-from cli.commands.send import read_text
+from cli.arguments.text import read_text
 from cli.terminal import output
 from protocol import control
 from protocol.errors import Refused
@@ -45,13 +45,8 @@ def command(
     plan = changed_plan(pair, request, edit, file) if edit or file else ""
     more = aftermath(pair, state_of(pair), request)
     lifecycle.ask(pair, control.Permit(request, allow=True, text=plan, always=always))
-    if as_json:
-        output.emit_json({"ok": True, "id": request})
-    elif plan:
-        output.say(f"Approved {request}, with your plan.{more}")
-    else:
-        again = ", and the same again until the run is over" if always else ""
-        output.say(f"Approved {request}{again}.{more}")
+    how = ", with your plan" if plan else ", and the same again until the run is over" if always else ""
+    output.result(as_json, {"id": request}, f"Approved {request}{how}.{more}")
 
 
 def plans(pair: Pair, request: str, file: str) -> tuple[str, str]:

@@ -25,7 +25,4 @@ def command(
     if not thread.strip():
         raise Refused("usage", "The thread's id is empty: `/status` in Codex shows it.")
     bound = lifecycle.ask(selection.pair(), control.Bind(thread))
-    if as_json:
-        output.emit_json({"ok": True, "threadId": bound})
-    else:
-        output.say(f"Bound to thread {bound}.")
+    output.result(as_json, {"threadId": bound}, f"Bound to thread {bound}.")

@@ -23,7 +23,4 @@ def command(
     Example: `abg cancel m12-h4b7df`
     """
     cancelled = lifecycle.ask(selection.existing_pair(), control.Cancel(message))
-    if as_json:
-        output.emit_json({"ok": True, "id": cancelled, "state": "cancelled"})
-    else:
-        output.say(f"Cancelled {cancelled}.")
+    output.result(as_json, {"id": cancelled, "state": "cancelled"}, f"Cancelled {cancelled}.")

@@ -4,7 +4,6 @@ from enum import StrEnum
 from typing import Annotated
 
 import anyio
-import msgspec
 import typer
 
 from bridge.admin import lifecycle
@@ -14,13 +13,14 @@ from bridge.worktree.trees import Trees
 from cli import commands
 from cli.arguments import selection, task_input
 from cli.arguments.options import Json
-from cli.runs import rights
+from cli.runs import rehearsal, rights
 from cli.runs.options import WIDER, Choices, takes_choices
 from cli.terminal import output
 from protocol import control
 from protocol.errors import Refused
 from protocol.events.agents import Access
 from protocol.events.tasks import Check
+from store.pairs import Pair
 
 PANEL = commands.TASKS
 # No check that a review waits for takes longer than a day.
@@ -53,10 +53,7 @@ def add(
         raise Refused("bad_check", f"--timeout needs a number of seconds above 0 and up to {LONGEST_SECONDS}.")
     check = task_input.checked(Check(label, command, lane.value, timeout, unsandboxed))
     lifecycle.ask(selection.pair(), control.AddCheck(check))
-    if as_json:
-        output.emit_json({"ok": True, "check": msgspec.to_builtins(check)})
-    else:
-        output.say(describe(check))
+    output.result(as_json, {"check": check}, describe(check))
 
 
 def describe(check: Check) -> str:
@@ -72,12 +69,11 @@ def list_(as_json: Json = False) -> None:
     """
     pair = selection.pair()
     registered = list(state_of(pair).checks.values())
-    if as_json:
-        output.emit_json({"ok": True, "checks": msgspec.to_builtins(registered)})
-    elif registered:
-        output.say("\n".join(map(describe, registered)))
-    else:
-        output.note(f"No checks yet: `{pair.command('check add LABEL COMMAND')}` registers one.")
+    output.listing(as_json, {"checks": registered}, map(describe, registered), none_yet(pair))
+
+
+def none_yet(pair: Pair) -> str:
+    return f"No checks yet: `{pair.command('check add LABEL COMMAND')}` registers one."
 
 
 @app.command()
@@ -95,7 +91,7 @@ def run(
     pair = selection.pair()
     chosen = checks.chosen(list(state_of(pair).checks.values()), label)
     if not chosen:
-        raise Refused("unknown_check", f"No checks yet: `{pair.command('check add LABEL COMMAND')}` registers one.")
+        raise Refused("unknown_check", none_yet(pair))
     access = choices.widened(Access("sandbox"))
     for line in rights.withheld(access):
         output.note(output.one_line(line))
@@ -103,12 +99,10 @@ def run(
     for check in chosen:
         output.note(f"Running {describe(check)}")
         result = anyio.run(checks.run_for, Trees(pair), "", check, access)
-        facts = {"outcome": result.outcome, "exitCode": result.exit_code, "seconds": result.seconds}
-        runs.append({"label": check.label, **facts, "output": result.output})
+        runs.append({"label": check.label, **rehearsal.result_json(result)})
         if not as_json:
-            output.say(
-                f"{result.output.rstrip()}\n{check.label}: {result.outcome} ({result.seconds:.1f} s)".lstrip("\n")
-            )
+            verdict = f"{check.label}: {result.outcome} ({result.seconds:.1f} s)"
+            output.say(f"{result.output.rstrip()}\n{verdict}".lstrip("\n"))
     passed = all(run["outcome"] == "passed" for run in runs)
     if as_json:
         output.emit_json({"ok": passed, "runs": runs})
@@ -123,7 +117,4 @@ def rm(label: Annotated[str, typer.Argument(metavar="LABEL")], as_json: Json = F
     Example: `abg check rm tests`
     """
     lifecycle.ask(selection.existing_pair(), control.RemoveCheck(label))
-    if as_json:
-        output.emit_json({"ok": True, "label": label})
-    else:
-        output.say(f"Removed {label}.")
+    output.result(as_json, {"label": label}, f"Removed {label}.")

@@ -25,7 +25,5 @@ def command(
     """
     request = control.Continue(target, parse_duration(override) if override else 0)
     done = lifecycle.ask(selection.existing_pair(), request)
-    if as_json:
-        output.emit_json({"ok": True, "done": done})
-    else:
-        output.say("\n".join(done) or "Nothing is held by you. For a quota pause, use --override DURATION.")
+    text = "\n".join(done) or "Nothing is held by you. For a quota pause, use --override DURATION."
+    output.result(as_json, {"done": done}, text)

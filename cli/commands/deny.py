@@ -24,7 +24,4 @@ def command(
     Example: `abg deny a3 "Use the test database instead."`
     """
     lifecycle.ask(selection.existing_pair(), control.Permit(request, allow=False, text=" ".join(reason or ())))
-    if as_json:
-        output.emit_json({"ok": True, "id": request})
-    else:
-        output.say(f"Denied {request}.")
+    output.result(as_json, {"id": request}, f"Denied {request}.")

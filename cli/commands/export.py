@@ -64,4 +64,4 @@ def command(
                 characters += len(part)
     if not as_html and characters > PULL_REQUEST_CHARACTERS:
         remedy = "cut its spec or its messages" if task else "--task or --since narrows it"
-        output.note(f"abg: {characters:,} characters is more than a pull request takes: {remedy}.")
+        output.warn(f"{characters:,} characters is more than a pull request takes: {remedy}.")

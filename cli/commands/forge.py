@@ -40,12 +40,10 @@ def add(
         )
     with telling_the_daemons():
         replaced = forges.save(address, variable)
-    if as_json:
-        output.emit_json({"ok": True, "forge": view(address, variable)})
-    else:
-        output.say(f"{'Replaced' if replaced else 'Added'} {address}, with the token in {variable}.")
-        export = "" if os.environ.get(variable) else f"{variable} is not set here: export it. "
-        output.note(f"{export}`abg doctor` in a project of that forge checks the token.")
+    text = f"{'Replaced' if replaced else 'Added'} {address}, with the token in {variable}."
+    export = "" if os.environ.get(variable) else f"{variable} is not set here: export it. "
+    remark = f"{export}`abg doctor` in a project of that forge checks the token."
+    output.result(as_json, {"forge": view(address, variable)}, text, remark)
 
 
 def view(address: str, variable: str) -> dict[str, object]:
@@ -59,14 +57,13 @@ def list_(as_json: Json = False) -> None:
     Example: `abg forge list`
     """
     added = forges.load()
-    if as_json:
-        output.emit_json({"ok": True, "forges": [view(address, variable) for address, variable in added.items()]})
-        return
+    width, lines = max(map(len, added), default=0), []
     for address, variable in added.items():
         missing = "" if os.environ.get(variable) else "  (not set here)"
-        output.say(f"{output.one_line(address):{max(map(len, added))}}  {variable}{missing}")
-    if not added:
-        output.note("No forges beside github.com yet: `abg forge add URL --key VARIABLE` adds one.")
+        lines.append(f"{output.one_line(address):{width}}  {variable}{missing}")
+    fields = {"forges": [view(address, variable) for address, variable in added.items()]}
+    if_empty = "No forges beside github.com yet: `abg forge add URL --key VARIABLE` adds one."
+    output.listing(as_json, fields, lines, if_empty)
 
 
 @app.command()
@@ -79,7 +76,4 @@ def rm(url: Url, as_json: Json = False) -> None:
     with telling_the_daemons():
         if not forges.save(address, None):
             raise Refused("unknown_forge", f"You have added no forge {address}: see `abg forge list`.")
-    if as_json:
-        output.emit_json({"ok": True, "url": address})
-    else:
-        output.say(f"Removed {address}.")
+    output.result(as_json, {"url": address}, f"Removed {address}.")

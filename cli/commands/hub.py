@@ -50,11 +50,9 @@ def start(
     if (url and listen) or (ca and not url) or (advertise and not listen):
         raise Refused("usage", "Give --listen, perhaps with --advertise, or else --url, perhaps with --ca.")
     now, old = (hub.adopt(base_dir(), url, ca), None) if url else hub.start(base_dir(), listen, advertise)
-    if as_json:
-        output.emit_json({"ok": True, "url": now.url, "listen": now.listen})
-    else:
-        elsewhere = now.listen not in ("", now.url.removeprefix("tls://"))
-        output.say(f"The hub is at {now.url}" + (f", and listens on {now.listen}." if elsewhere else "."))
+    elsewhere = now.listen not in ("", now.url.removeprefix("tls://"))
+    where = f"The hub is at {now.url}" + (f", and listens on {now.listen}." if elsewhere else ".")
+    output.result(as_json, {"url": now.url, "listen": now.listen}, where)
     if old and old.workers and old.url != now.url:
         output.note("Its workers' tokens hold the old address: `abg hub invite NAME` prints each anew.")
     elif not now.workers:
@@ -86,10 +84,7 @@ def revoke(name: Name, as_json: Json = False) -> None:
     from bridge.fleet import hub
 
     now = hub.revoke(base_dir(), name)
-    if as_json:
-        output.emit_json({"ok": True, "name": name})
-    else:
-        output.say(f"Revoked {name}. It keeps the code that it has.")
+    output.result(as_json, {"name": name}, f"Revoked {name}. It keeps the code that it has.")
     if not now.listen:
         output.note(f"Home no longer speaks to it. Remove its account from {now.url} too.")
 
@@ -104,11 +99,8 @@ def stop(as_json: Json = False) -> None:
     from bridge.fleet import hub
 
     now = hub.stop(base_dir())
-    if as_json:
-        output.emit_json({"ok": True})
-    else:
-        output.say("Stopped the hub." if now.listen else f"Home no longer uses {now.url}.")
-        output.note("`abg hub start` starts it again, with the same workers.")
+    stopped = "Stopped the hub." if now.listen else f"Home no longer uses {now.url}."
+    output.result(as_json, {}, stopped, "`abg hub start` starts it again, with the same workers.")
 
 
 @app.command()

@@ -36,8 +36,7 @@ def command(as_json: Json = False) -> None:
         return
     for outcome in outcomes:
         (output.note if outcome.state == "skipped" else output.say)(outcome.message)
-    for warning in warnings:
-        output.note(f"abg: {warning}")
+    output.warn(*warnings)
 
 
 def block(agent: str, text: str) -> str:

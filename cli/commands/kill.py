@@ -10,7 +10,7 @@ import typer
 from bridge.admin import lifecycle
 from bridge.core.fleet import places
 from bridge.fleet import records
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import state_of
 from bridge.views.phrases import listed
 from cli import commands
 from cli.arguments import selection
@@ -18,7 +18,6 @@ from cli.arguments.options import Json
 from cli.terminal import output
 from protocol.errors import Refused
 from store.pairs import Pair, all_pair_directories, base_dir, find_pair, inherited_pair, pairs_here
-from store.reader import Log
 
 PANEL = commands.ADMIN
 STOP_FAILED = 2
@@ -43,12 +42,11 @@ def command(
     stopped = [pair.id for pair, outcome in outcomes.items() if outcome is True]
     errors = [outcome for outcome in outcomes.values() if isinstance(outcome, str)]
     if as_json:
-        output.emit_json({"ok": not errors, "stopped": stopped} | ({"error": " ".join(errors)} if errors else {}))
+        output.emit_json_with_errors({"stopped": stopped}, errors)
     else:
         for pair_id in stopped:
             output.say(f"Stopped {pair_id}.")
-        for error in errors:
-            output.note(f"abg: {error}")
+        output.warn(*errors)
         if not stopped and not errors:
             output.note("Nothing was running.")
     for pair in pairs:
@@ -87,7 +85,7 @@ def left_at_work(pair: Pair) -> dict[str, list[str]]:
     """By worker: the tasks that it has not said it has stopped."""
     found: dict[str, list[str]] = {}
     if os.path.exists(records.project_file(pair)):
-        with contextlib.suppress(Refused, OSError), Log(pair.log) as log:
-            for task in places.at_work(replay(log)):
+        with contextlib.suppress(Refused, OSError):
+            for task in places.at_work(state_of(pair)):
                 found.setdefault(task.machine, []).append(task.id)
     return found

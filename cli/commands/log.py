@@ -39,10 +39,7 @@ def verify(
         raise Refused("log_not_whole", " ".join(problems))
     with Log(path) as log:
         events = log.last_seq
-    if as_json:
-        output.emit_json({"ok": True, "log": path, "events": events})
-    else:
-        output.say(f"{path} is whole: {events:,} events.")
+    output.result(as_json, {"log": path, "events": events}, f"{path} is whole: {events:,} events.")
 
 
 @app.command()
@@ -52,10 +49,8 @@ def backup(file: Annotated[str, typer.Argument(help="A new file for the copy.")]
     Example: `abg log backup ~/pair.db`
     """
     events = integrity.backup(selection.existing_pair().log, file)
-    if as_json:
-        output.emit_json({"ok": True, "backup": os.path.abspath(file), "events": events})
-    else:
-        output.say(f"Copied {events:,} events to {file}.")
+    fields = {"backup": os.path.abspath(file), "events": events}
+    output.result(as_json, fields, f"Copied {events:,} events to {file}.")
 
 
 @app.command()
@@ -72,10 +67,7 @@ def salvage(
     pair = selection.pair() if with_backup else selection.existing_pair()
     register(pair)  # A backup also restores a pair whose files are gone.
     report = salvaging.salvage(pair, with_backup)
-    if as_json:
-        output.emit_json({"ok": True, "log": pair.log, **msgspec.to_builtins(report)})
-    else:
-        output.say("\n".join(account(pair, report)))
+    output.result(as_json, {"log": pair.log, **msgspec.to_builtins(report)}, "\n".join(account(pair, report)))
 
 
 def account(pair: Pair, report: salvaging.Salvaged) -> list[str]:

@@ -15,7 +15,6 @@ from protocol.errors import Refused
 from protocol.visible import COLOUR
 
 PANEL = commands.LOOK
-# Codex colours its log even in a file.
 
 
 def command(
@@ -39,6 +38,7 @@ def command(
 
 
 def show(path: str, data: bytes, as_json: bool) -> None:
+    """Codex colours its log even in a file."""
     lines = [COLOUR.sub("", line.decode(errors="replace")) for line in data.splitlines()]
     if as_json:
         output.emit_json({"ok": True, "log": path, "lines": lines})

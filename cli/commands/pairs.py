@@ -56,7 +56,7 @@ def list_pairs(as_json: Json = False, threads: Threads = False) -> None:
         output.say("  ".join([*map(str.ljust, cells, widths), directory.replace("\n", "\\n")]))
     for row in rows:
         if row["problem"]:
-            output.note(f"abg: {row['pairId']}: {row['problem']}")
+            output.warn(f"{row['pairId']}: {row['problem']}")
 
 
 def state(row: dict[str, Any]) -> str:
@@ -80,18 +80,15 @@ def move(
     if (old := with_id(pair_id)) is None:
         raise Refused("pair_not_registered", f"No pair has the id {pair_id!r}: `abg pairs` lists them all.")
     pair, displaced = moving.move(old, real_directory(), force)
-    if as_json:
-        renamed = displaced and {"pairId": displaced.id, "name": displaced.name}
-        output.emit_json({"ok": True, "pairId": pair.id, "cwd": pair.cwd, "renamed": renamed})
-        return
-    output.say(f"{pair.id} now belongs to {pair.cwd}.")
-    if displaced:
-        output.note(
-            f"The newer pair here is stopped, and now named {displaced.name}: see `{displaced.command('history')}`."
-        )
-    output.note(
+    remarks = [
         f"`{pair.command('start')}` starts it. Close any Claude Code that is still open, and open it again here."
-    )
+    ]
+    if displaced:
+        history = displaced.command("history")
+        remarks.insert(0, f"The newer pair here is stopped, and now named {displaced.name}: see `{history}`.")
+    renamed = displaced and {"pairId": displaced.id, "name": displaced.name}
+    fields = {"pairId": pair.id, "cwd": pair.cwd, "renamed": renamed}
+    output.result(as_json, fields, f"{pair.id} now belongs to {pair.cwd}.", "\n".join(remarks))
 
 
 def with_id(pair_id: str) -> Pair | None:
@@ -163,15 +160,15 @@ def prune(
         except (Refused, OSError) as error:
             errors.append(f"{pair.id} was not removed: {error}")
     if as_json:
-        listed = {"removed" if apply else "wouldRemove": [pair.id for pair in done]}
-        output.emit_json({"ok": not errors, **listed} | ({"error": " ".join(errors)} if errors else {}))
+        output.emit_json_with_errors({"removed" if apply else "wouldRemove": [pair.id for pair in done]}, errors)
     else:
         for pair in done:
             output.say(f"{'Removed' if apply else 'Would remove'} {found[pair]}.")
-        closing = (
-            [] if apply else ["`abg pairs prune --apply` does it. If a project only moved, see `abg pairs move -h`."]
-        )
-        for line in [*errors, *closing] if found else ["Nothing to prune."]:
-            output.note(line)
+        for text in errors:
+            output.note(text)
+        if not found:
+            output.note("Nothing to prune.")
+        elif not apply:
+            output.note("`abg pairs prune --apply` does it. If a project only moved, see `abg pairs move -h`.")
     if errors:
         raise typer.Exit(1)

@@ -5,8 +5,7 @@ from typing import Annotated
 import typer
 
 from bridge.admin import lifecycle
-from bridge.core.state import title
-from bridge.views.phrases import listed
+from bridge.views.task_words import who
 from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json, naming_agents
@@ -27,7 +26,4 @@ def command(
     pair = selection.pair()
     with naming_agents():
         agents = lifecycle.ask(pair, control.Pause(() if agent is None else (agent,)))
-    if as_json:
-        output.emit_json({"ok": True, "paused": agents})
-    else:
-        output.say(f"Paused {listed([title(name) for name in agents])} until `{pair.command('continue')}`.")
+    output.result(as_json, {"paused": agents}, f"Paused {who(agents)} until `{pair.command('continue')}`.")

@@ -46,7 +46,7 @@ def command(
 def lines(night: Report, now: float) -> list[str]:
     """What to know before taking the work comes first, then what there is to take, then what holds up the rest."""
     return [
-        *(line for task, text in night.broken_tests.items() for line in layout.wrap(f"{task}: {text}", hang=2)),
+        *layout.paragraphs((f"{task}: {text}" for task, text in night.broken_tests.items()), hang=2),
         *([""] if night.broken_tests else []),
         *(line for each in night.branches for line in branch(each)),
         *([""] if night.branches else []),
@@ -88,12 +88,12 @@ def finished(tasks: list[TaskInBrief]) -> list[str]:
     """A night's worth of the latest, and every other that the person should look at."""
     latest = {task.id for task in sorted(tasks, key=lambda task: task.ended_at or 0)[-FINISHED:]}
     shown = [task for task in tasks if task.id in latest or task.cautions or task.guarded or task.open_findings]
-    rows = [line for task in shown for line in (*heading(task), *(f"    {line}" for line in details(task)))]
-    return rows + more(len(tasks) - len(shown))
+    rows = [line for task in shown for line in (*headings([task]), *details(task))]
+    return rows + layout.more(len(tasks) - len(shown), "abg task list")
 
 
-def heading(task: TaskInBrief) -> Iterator[str]:
-    return layout.table([[task.id, task_words.standing(task), brief(task.title)]], margin=2)
+def headings(tasks: list[TaskInBrief]) -> Iterator[str]:
+    return layout.table([[task.id, task_words.standing(task), brief(task.title)] for task in tasks], margin=2)
 
 
 def details(task: TaskInBrief) -> Iterator[str]:
@@ -108,28 +108,21 @@ def details(task: TaskInBrief) -> Iterator[str]:
 
 
 def indented(texts: list[str]) -> Iterator[str]:
-    return (line for text in texts if text for line in layout.wrap(text, hang=2, margin=6))
+    return (f"    {line}" for line in layout.paragraphs(texts, hang=2, margin=6))
 
 
 def open_findings(task: TaskInBrief) -> Iterator[str]:
     found = task_words.by_severity(task.open_findings)
     for row in map(task_page.finding, found[:FINDINGS]):
         yield f"Open finding{f' ({row.mark})' if row.mark else ''}: {brief(row.text)}"
-    if rest := len(found[FINDINGS:]):
-        yield f"and {rest} more: `abg task show {task.id}` has them all"
+    yield from layout.more(len(found[FINDINGS:]), f"abg task show {task.id}")
 
 
 def still_open(tasks: list[TaskInBrief]) -> list[str]:
     shown = sorted(tasks, key=lambda task: not task.started_at)[:LISTED]
-    rows = [[task.id, task_words.standing(task), brief(task.title)] for task in shown]
     below = (indented([task.description.sentence, *open_findings(task)]) for task in shown)
-    pairs = zip(layout.table(rows, margin=2), below, strict=True)
-    listing = [line for head, texts in pairs for line in (head, *(f"    {text}" for text in texts))]
-    return listing + more(len(tasks) - len(shown))
-
-
-def more(count: int) -> list[str]:
-    return [f"and {count} more: `abg task list` has them all"] if count else []
+    rows = [line for heading, texts in zip(headings(shown), below, strict=True) for line in (heading, *texts)]
+    return rows + layout.more(len(tasks) - len(shown), "abg task list")
 
 
 def brief(text: str) -> str:

@@ -40,7 +40,6 @@ def command(
     if as_json:
         output.emit_json({"ok": True, "pairId": pair.id, "restarted": parts, "warnings": warnings})
         return
-    for warning in warnings:
-        output.note(f"abg: {warning}")
+    output.warn(*warnings)
     names = {Part.daemon: "the daemon", Part.codex: "Codex's app-server"}
     output.say(f"Restarted {' and '.join(names[part] for part in parts)} of {pair.id}.")

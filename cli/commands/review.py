@@ -136,12 +136,9 @@ def find_changes(pair: Pair, base: str) -> tuple[str, list[changes.Change]]:
         )
     head = repository.resolve("HEAD")
     behind = (name for name in MAIN_BRANCHES if head and repository.tip(name) and not repository.contains(name, head))
+    hint = ""
     if main := next(behind, None):
         hint = f" `{pair.command(f'review --base {main}')}` reviews this branch."
-    else:
-        hint = (
-            f" `{pair.command('review --base HEAD~1')}` reviews the last commit."
-            if repository.resolve("HEAD~1")
-            else ""
-        )
+    elif repository.resolve("HEAD~1"):
+        hint = f" `{pair.command('review --base HEAD~1')}` reviews the last commit."
     raise Refused("nothing_to_review", f"Nothing to review: there are no uncommitted changes.{hint}")

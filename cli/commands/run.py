@@ -28,6 +28,7 @@ from protocol.errors import Refused
 from store.pairs import Pair
 
 PANEL = commands.TASKS
+LOCAL_JOBS = "With a hub: build this many here, and the rest on workers. The default is 2."
 
 
 @takes_choices()
@@ -43,17 +44,7 @@ def command(
     no_input: Annotated[
         bool, option("--no-input", None, "Never wait for you: do all else, then exit 3.", LIMITS)
     ] = False,
-    local_jobs: Annotated[
-        int | None,
-        option(
-            "--local-jobs",
-            "N",
-            "With a hub: build this many here, and the rest on workers. The default is 2.",
-            PLACE,
-            min=0,
-            max=64,
-        ),
-    ] = None,
+    local_jobs: Annotated[int | None, option("--local-jobs", "N", LOCAL_JOBS, PLACE, min=0, max=64)] = None,
     rebase: Annotated[
         bool, option("--rebase", None, "First carry the branch's tasks onto --base, or your HEAD.", PLACE)
     ] = False,
@@ -184,13 +175,11 @@ def go_on_detached(proposal: Proposal, follower: follow.Follower, seq: int, as_j
     pair, tasks = proposal.pair, follower.open_tasks
     pid, path = follow.detach(pair, seq, next(iter(tasks), follower.run))
     stop = pair.command("run --stop") if len(follower.state.runs) == 1 else stop_command(follower)
-    if as_json:
-        more = {"tasks": tasks, "branch": proposal.terms.into or None, "stop": stop}
-        output.emit_json({"ok": True, "id": next(iter(tasks), None), "pid": pid, "progress": path, **more})
-        return 0
+    fields = {"id": next(iter(tasks), None), "pid": pid, "progress": path}
+    more = {"tasks": tasks, "branch": proposal.terms.into or None, "stop": stop}
     what = f"Task {tasks[0]} runs" if len(tasks) == 1 else f"{len(tasks)} tasks run" if tasks else "It runs"
-    output.say(f"{what} in the background. The progress is in {path}")
-    output.say(f"`{pair.command('report')}` says how it stands, and `{stop}` stops it.")
+    advice = f"`{pair.command('report')}` says how it stands, and `{stop}` stops it."
+    output.result(as_json, fields | more, f"{what} in the background. The progress is in {path}\n{advice}")
     return 0
 
 
@@ -207,5 +196,5 @@ def stop_runs(pair: Pair, tasks: list[str], as_json: bool) -> int:
         whose = f" of {listed(stopped)}" if stopped else ""
         output.say(f"Stopped the run{whose}. Nothing is lost: the same `abg run` again goes on.")
     else:
-        spec_view.warn([f"No run of {listed(tasks)} is under way." if tasks else "No run is under way."])
+        output.warn(f"No run of {listed(tasks)} is under way." if tasks else "No run is under way.")
     return 0

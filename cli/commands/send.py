@@ -1,6 +1,5 @@
 """`abg send`."""
 
-import sys
 from enum import StrEnum
 from typing import Annotated
 
@@ -8,16 +7,14 @@ import typer
 
 from bridge.admin import lifecycle
 from bridge.admin.answers import await_answer
-from bridge.core.mail import check_text
 from bridge.core.pair import AGENTS
 from bridge.system import client
 from cli import commands
 from cli.arguments import selection
 from cli.arguments.options import Json, naming_agents
+from cli.arguments.text import as_utf8, read_text
 from cli.terminal import output
 from protocol import control
-from protocol.errors import Refused
-from protocol.limits import MESSAGE_CHARACTERS
 
 PANEL = commands.TALK
 
@@ -45,34 +42,9 @@ def command(
     if to not in AGENTS and client.probe(pair):  # This message may start it, and this shell may have its key.
         lifecycle.lend_environment(pair, guests_only=True)
     with naming_agents():
-        sent = lifecycle.ask(pair, control.Send(checked(to), text, checked(key), on_busy.value))
-    result = {"ok": True, "id": sent["id"], "state": sent["state"]}
+        sent = lifecycle.ask(pair, control.Send(as_utf8(to), text, as_utf8(key), on_busy.value))
     if wait:
-        answer = await_answer(pair, sent["id"], sent["seq"], lambda news: output.note(f"abg: {news}"))
-        result |= {"state": "delivered", "answer": answer}
-    if as_json:
-        output.emit_json(result)
+        answer = await_answer(pair, sent["id"], sent["seq"], output.warn)
+        output.result(as_json, {"id": sent["id"], "state": "delivered", "answer": answer}, answer)
     else:
-        output.say(result["answer"] if wait else f"{sent['id']} {sent['standing']}")
-
-
-def read_text(text: str) -> str:
-    if text == "-":
-        # No character takes more than four bytes, so this much is enough to know that it is too long.
-        data = sys.stdin.buffer.read(4 * MESSAGE_CHARACTERS + 4)
-        if len(data) > 4 * MESSAGE_CHARACTERS:
-            raise Refused(
-                "too_large",
-                f"The message is over the limit of {MESSAGE_CHARACTERS:,} characters: send a file's path.",
-            )
-        text = data.decode(errors="surrogateescape")
-    check_text(text)
-    return checked(text)
-
-
-def checked(text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeError as error:
-        raise Refused("bad_text", "The text is not UTF-8: convert it first, as with `iconv -t UTF-8`.") from error
-    return text
+        output.result(as_json, {"id": sent["id"], "state": sent["state"]}, f"{sent['id']} {sent['standing']}")

@@ -24,6 +24,5 @@ def command(as_json: Json = False) -> None:
     if as_json:
         output.emit_json({"ok": True, "pairId": pair.id, "pid": hello["pid"], "warnings": warnings})
         return
-    for warning in warnings:
-        output.note(f"abg: {warning}")
+    output.warn(*warnings)
     output.say(f"Pair {pair.id} is running (daemon pid {hello['pid']}).")

@@ -32,10 +32,7 @@ def command(
     pair = selection.pair()
     with Log(pair.log) as log:
         figures = stats(log, parse_time(since) if since else 0)
-    if as_json:
-        output.emit_json({"ok": True, "pairId": pair.id, **figures})
-    else:
-        output.say("\n".join([*tables(figures), *facts(figures)]))
+    output.result(as_json, {"pairId": pair.id, **figures}, "\n".join([*tables(figures), *facts(figures)]))
 
 
 def tables(figures: dict[str, Any]) -> Iterator[str]:

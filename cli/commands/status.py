@@ -10,18 +10,17 @@ from bridge.core.fleet import places
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import State, title
 from bridge.core.tasks.scheduling import quota_wait
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import state_of
 from bridge.views import task_words
 from bridge.views.phrases import counted
 from bridge.views.status import AgentStatus, RunStatus, Status, status
 from bridge.views.tasks import standing
-from cli import commands
+from cli import commands, queries
 from cli.arguments import selection
 from cli.arguments.options import Json
 from cli.terminal import inbox_view, layout, output
 from protocol.visible import clip
 from store.pairs import Pair
-from store.reader import Log
 
 PANEL = commands.LOOK
 LABEL_WIDTH, LISTED_TASKS, TITLE_CHARACTERS = 8, 10, 100
@@ -32,12 +31,10 @@ def command(as_json: Json = False) -> None:
 
     Example: `abg status --json`
     """
-    pair = selection.pair()
-    with Log(pair.log) as log:
-        state = replay(log)
     if as_json:
-        output.emit_json(status(pair, state))
+        queries.print_status()
         return
+    state = state_of(pair := selection.pair())
     membership.foresee(state)
     report = status(pair, state)
     daemon = report.daemon
@@ -101,8 +98,8 @@ def tasks(state: State, report: Status) -> Iterator[str]:
         for name in (*task.crew.sessions.values(), *there) if task.running else ():
             session = report.agents[name]
             yield from labelled("", f"{name}, its {session.role}: {', '.join(doing(session))}")
-    if more := len(begun[LISTED_TASKS:]):
-        yield from labelled("", f"and {more} more: `abg task list` has them all")
+    for line in layout.more(len(begun[LISTED_TASKS:]), "abg task list"):
+        yield from labelled("", line)
     next_up = (state.tasks[task_id] for task_id in islice(state.board.ready, 1))
     waits = (quota_wait(state, task, time.time(), None) for task in (*begun, *next_up) if not task.machine)
     for wait in dict.fromkeys(filter(None, waits)):

@@ -43,7 +43,7 @@ def command(
     programs = {role: environment.abg_command(f"--pair={pair.name}", *words) for role, words in panes.items()}
     opened, session = tmux.open_panes(pair, programs), tmux.session_name(pair)
     if unattended and not {"claude", "codex"} <= set(opened):
-        output.note("abg: an agent that was already open keeps its permission prompts.")
+        output.warn("an agent that was already open keeps its permission prompts.")
     if as_json:
         output.emit_json({"ok": True, "session": session, "opened": opened})
     elif detach or not (os.isatty(0) and os.isatty(1)):

@@ -59,8 +59,7 @@ def watchdog(
     errors = [verdict.reason for verdict in verdicts.values() if verdict.action in ("asked", "failed")]
     if as_json:
         rows = [{"pairId": pair.id, "cwd": pair.cwd, **verdict._asdict()} for pair, verdict in verdicts.items()]
-        report = {"ok": not errors, "dryRun": dry_run, "pairs": rows}
-        output.emit_json(report | ({"error": " ".join(errors)} if errors else {}))
+        output.emit_json_with_errors({"dryRun": dry_run, "pairs": rows}, errors)
     else:
         for pair, verdict in verdicts.items():
             output.say(f"{pair.id}  {WORDS[verdict.action]}: {verdict.reason}")

@@ -102,14 +102,9 @@ def devices(as_json: Json = False) -> None:
     Example: `abg web devices`
     """
     found = persons_access().devices()
-    if as_json:
-        rows = [{"id": d.id, "name": d.name, "pairedAt": d.paired_at, "revoked": not d.hash} for d in found]
-        output.emit_json({"ok": True, "devices": rows})
-    elif found:
-        cells = [[d.id, d.name, f"paired {output.clock(d.paired_at)}{'' if d.hash else ', revoked'}"] for d in found]
-        output.say("\n".join(layout.table(cells)))
-    else:
-        output.note("No device is paired: `abg web` makes a link.")
+    rows = [{"id": d.id, "name": d.name, "pairedAt": d.paired_at, "revoked": not d.hash} for d in found]
+    cells = [[d.id, d.name, f"paired {output.clock(d.paired_at)}{'' if d.hash else ', revoked'}"] for d in found]
+    output.listing(as_json, {"devices": rows}, layout.table(cells), "No device is paired: `abg web` makes a link.")
 
 
 @app.command()
@@ -129,7 +124,5 @@ def revoke(
         raise Refused("unknown_id", f"There is no device {unknown[0]!r}: `abg web devices` lists them.")
     chosen = [device for device in access.devices() if device.id in named or (everything and device.hash)]
     access.revoke(chosen)
-    if as_json:
-        output.emit_json({"ok": True, "revoked": [device.id for device in chosen]})
-    else:
-        output.say("\n".join(f"Revoked {device.id}: {device.name}." for device in chosen) or "No device was paired.")
+    text = "\n".join(f"Revoked {device.id}: {device.name}." for device in chosen) or "No device was paired."
+    output.result(as_json, {"revoked": [device.id for device in chosen]}, text)

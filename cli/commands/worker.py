@@ -18,10 +18,10 @@ from cli.runs.options import WIDER, Choices, takes_choices
 from cli.terminal import output
 from protocol.errors import Refused
 from protocol.events.agents import Access
+from protocol.settings import DEFAULT_JOBS
 from store.pairs import base_dir
 
 PANEL = commands.ADMIN
-DEFAULT_JOBS = 2
 SYSTEMD_STEPS = f"""To install it:
   mkdir -p ~/.config/systemd/user
   abg worker unit > ~/.config/systemd/user/{service_units.WORKER_NAME}.service

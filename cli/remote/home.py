@@ -42,11 +42,11 @@ def main(destination: str, arguments: list[str]) -> int:
         if "--json" in call.request.options and not call.has_answered:
             output.emit_json({"ok": False, "error": text, "code": "link_lost"})
         else:
-            output.note(f"abg: {text}")
+            output.warn(text)
         return LINK_LOST
     except KeyboardInterrupt:
         if call.console and call.request.is_run:
-            output.note(f"abg: {call.outlook()}")
+            output.warn(call.outlook())
         return INTERRUPTED
 
 
@@ -81,7 +81,7 @@ class Call:
     def make(self, server: connection.Connection) -> int:
         channel, request, project = server.channel, self.request, self.project
         if server.version != __version__:
-            output.note(f"abg: {self.destination} has abg {server.version}, and this is {__version__}.")
+            output.warn(f"{self.destination} has abg {server.version}, and this is {__version__}.")
         channel.send(project.copy() if project else Open("0", "none"))
         exchange = (
             Exchange(channel, project, self.destination, output.note)
@@ -134,7 +134,7 @@ class Call:
                     self.request.add(f"--base={base}")
         exchange.send(base, self.request.starts_work)
         if self.request.starts_work and (warning := exchange.stranded.get(self.into)):
-            output.note(f"abg: {warning} Until then, tasks are built without your commits.")
+            output.warn(f"{warning} Until then, tasks are built without your commits.")
 
     def send_files(self, channel: Channel, project: Project) -> None:
         request, included = self.request, []
@@ -199,7 +199,7 @@ class Call:
     def conclude(self, status: int, stranded: dict[str, str], held: bytearray | None) -> int:
         """Exit 0 speaks of what the person gets, so a run whose branch is not home still needs them."""
         for text in stranded.values():
-            output.note(f"abg: {text}")
+            output.warn(text)
         is_stranded = self.into in stranded if self.into else bool(stranded)
         if status == 0 and is_stranded and self.request.is_run and "--detach" not in self.request.options:
             status = NEEDS_YOU

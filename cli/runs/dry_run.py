@@ -2,8 +2,6 @@
 
 import time
 
-import msgspec
-
 from bridge.agents import obstacles
 from bridge.agents.quota import payers
 from bridge.core.admission import exit_status
@@ -32,14 +30,13 @@ def show(proposal: Proposal, until: float, jobs: int, as_json: bool) -> int:
     warnings, status = [*warnings, *stops], exit_status.NEEDS_YOU if stops else 0
     expected = forecast_for(proposal, until, jobs)
     if as_json:
-        more = {"forecast": msgspec.to_builtins(expected), "checks": [each.as_data() for each in tried]}
+        more = {"forecast": expected, "checks": [each.as_data() for each in tried]}
         output.emit_json({"ok": not stops} | as_data(proposal, warnings) | more)
         return status
     if proposal.backlog:
         to_run = {item.name for item in proposal.items}
-        spec_view.show_backlog(
-            proposal.backlog._replace(items=tuple(i for i in proposal.backlog.items if i.name in to_run))
-        )
+        items = tuple(item for item in proposal.backlog.items if item.name in to_run)
+        spec_view.show_backlog(proposal.backlog._replace(items=items))
     elif proposal.spec:
         spec_view.show_spec(proposal.spec)
     if proposal.open_tasks:
@@ -70,16 +67,15 @@ def task_data(proposal: Proposal, admitted: Admitted) -> dict[str, object]:
     if item is None:
         assert task
         return {"id": task.id, "name": task.spec.name or None, "title": task.spec.title, "after": task.after}
-    reading = (
-        next(each for each in proposal.backlog.items if each.name == item.name) if proposal.backlog else proposal.spec
-    )
+    backlog = proposal.backlog
+    reading = next(each for each in backlog.items if each.name == item.name) if backlog else proposal.spec
     assert reading
     return {
         "id": task.id if task else None,
         "name": item.name or None,
         "title": item.title,
         "after": list(item.after),
-        "criteria": msgspec.to_builtins(item.criteria),
+        "criteria": item.criteria,
         "format": reading.format,
         "warnings": reading.warnings,
     }

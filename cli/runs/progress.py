@@ -35,7 +35,7 @@ def outside_the_tree(pair: Pair, name: str) -> Iterator[None]:
         yield
         return
     path = progress_path(pair, name)
-    output.note(f"abg: this file must not change while the work tree is reviewed, so the progress goes to {path}")
+    output.warn(f"this file must not change while the work tree is reviewed, so the progress goes to {path}")
     with open(path, "a", buffering=1, encoding="utf-8", opener=open_private) as file, contextlib.redirect_stderr(file):
         yield
 

@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import anyio
@@ -23,15 +22,17 @@ class Tried(NamedTuple):
     result: checks.CheckResult
 
     def as_data(self) -> dict[str, object]:
-        check, result = self
-        facts = {"outcome": result.outcome, "exitCode": result.exit_code, "seconds": result.seconds}
-        return {"label": check.label, "lane": check.lane, **facts, "output": result.output}
+        return {"label": self.check.label, "lane": self.check.lane, **result_json(self.result)}
 
     def lines(self) -> list[str]:
         check, result = self
         end = check_output.end_of(result.output) if result.outcome != "passed" else ""
         name = "The set-up" if check.label == "setup" else f"Check {check.label}"
         return [f"{name}: {result.outcome}, after {output.span(result.seconds)}.", *(layout.quoted(end) if end else ())]
+
+
+def result_json(result: checks.CheckResult) -> dict[str, object]:
+    return {"outcome": result.outcome, "exitCode": result.exit_code, "seconds": result.seconds, "output": result.output}
 
 
 def run(proposal: Proposal) -> Iterator[Tried]:
@@ -46,7 +47,7 @@ def run(proposal: Proposal) -> Iterator[Tried]:
     with worktree(trees, proposal.preview.start) if in_worktree else contextlib.nullcontext("") as tree:
         for check in chosen:
             output.note(f"Running {check.label}: {output.one_line(check.command)}")
-            result = anyio.run(partial(checks.run_for, trees, tree, check, proposal.terms.access))
+            result = anyio.run(checks.run_for, trees, tree, check, proposal.terms.access)
             yield Tried(check, result)
             if check.lane == "setup" and result.outcome != "passed":
                 return

@@ -11,7 +11,7 @@ from bridge.runtime.replay import replay
 from bridge.views import report, safeguard_words, task_words
 from bridge.views.inbox import waiting
 from bridge.views.phrases import counted, listed
-from bridge.views.tasks import TaskView, task_views
+from bridge.views.tasks import task_views
 from bridge.worktree.task_work import TaskWork
 from cli.runs import review_result
 from cli.terminal import inbox_view, layout, output, task_view
@@ -114,24 +114,22 @@ class Conclusion:
             return review_result.lines(self.pair, task)
         if follow_ups and self.reason == "approved":
             task = replace(task, approval_holds=None)
-        return [*task_view.summary(task), *layout.section("Follow-ups", listing(follow_ups))]
+        return [*task_view.summary(task), *layout.section("Follow-ups", task_view.listing(follow_ups))]
 
     def backlog_lines(self) -> list[str]:
         if not self.views:
-            return [
-                f"No task had to be merged into {self.branch} again." if self.carries else "No task is left to build."
-            ]
-        merged = sum(bool(view.commit and not view.gone) for view in self.views)
-        where = f"merged into {self.branch}" if self.branch else "finished"
-        done = merged if self.branch else len(self.views) - len(self.unfinished)
-        lines = [f"{done} of {counted(len(self.views), 'task')} {where}."]
-        if self.pulls:
-            lines = [f"{len(self.views) - len(self.unfinished)} of {counted(len(self.views), 'task')} finished."]
+            nothing_carried = f"No task had to be merged into {self.branch} again."
+            return [nothing_carried if self.carries else "No task is left to build."]
+        total = counted(len(self.views), "task")
+        if self.branch and not self.pulls:
+            lines = [f"{sum(view.is_merged for view in self.views)} of {total} merged into {self.branch}."]
+        else:
+            lines = [f"{len(self.views) - len(self.unfinished)} of {total} finished."]
         if self.reason == "deadline":
             lines.append("The run stopped at its deadline.")
         lines += layout.section("Look at these first", self.cautions())
         lines += layout.section("Pull requests", task_view.pull_requests(self.views))
-        return [*lines, *layout.section("Tasks", listing(self.views))]
+        return [*lines, *layout.section("Tasks", task_view.listing(self.views))]
 
     def cautions(self) -> list[str]:
         """Changed tests, and whatever else the outcomes alone would hide. What several share is said once."""
@@ -144,7 +142,7 @@ class Conclusion:
         for view in self.views:
             for caution in task_words.cautions(view):
                 tasks.setdefault(caution, []).append(view.id)
-        return [line for text, ids in tasks.items() for line in layout.wrap(f"{listed(ids)}: {text}", 2, 2)]
+        return layout.paragraphs((f"{listed(ids)}: {text}" for text, ids in tasks.items()), hang=2, margin=2)
 
     def advice(self) -> list[str]:
         lines = []
@@ -156,14 +154,8 @@ class Conclusion:
             lines.append(f"Read the work with `git log -p HEAD..{branch}`, and take it with `git merge {branch}`.")
         if self.next:
             waits = self.status == exit_status.NEEDS_YOU and self.reason != "deadline"
-            stop = (
-                ""
-                if self.is_backlog or not self.unfinished
-                else f", or `{self.pair.command(f'task cancel {self.unfinished[0]}')}`"
-            )
+            stop = ""
+            if self.unfinished and not self.is_backlog:
+                stop = f", or `{self.pair.command(f'task cancel {self.unfinished[0]}')}`"
             lines.append(f"{'Then go' if waits else 'Nothing is lost. Go'} on with `{self.next}`{stop}.")
         return ["", *lines] if lines else []
-
-
-def listing(views: list[TaskView]) -> list[str]:
-    return list(task_view.listing(views)) if views else []

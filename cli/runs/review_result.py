@@ -60,16 +60,12 @@ def tally(view: TaskView) -> str:
 
 
 def cautions(pair: Pair, view: TaskView) -> list[str]:
-    said = [
-        *filter(None, [safeguard_words.broken_tests(view)]),
-        *view.review_cautions,
-        *safeguard_words.unseen_files(view),
-    ]
+    said = [safeguard_words.broken_tests(view), *view.review_cautions, *safeguard_words.unseen_files(view)]
     if changed := changed_meanwhile(pair, view):
         said.append(f"These files changed meanwhile, and the review did not see that: {listed(changed)}.")
     if guarded := [f"{change.path} ({change.status})" for change in safeguard_words.unproven(view)]:
         said.append(f"Tests, or what the checks run, are among the changes: {listed(guarded)}.")
-    return [line for text in said for line in layout.wrap(text)]
+    return layout.paragraphs(said)
 
 
 def last_verdicts(view: TaskView) -> dict[str, Judgement]:
@@ -80,7 +76,7 @@ def opinions(view: TaskView) -> list[str]:
     found = []
     for name, said in last_verdicts(view).items():
         if said.summary or len(view.reviewers) > 1:
-            summary = [line for text in said.summary.splitlines() if text for line in layout.wrap(text, margin=2)]
+            summary = layout.paragraphs(said.summary.splitlines(), margin=2)
             found += ["", f"{title(name)}: {words.verdict_words(said)}", *(f"  {line}" for line in summary)]
     return found
 

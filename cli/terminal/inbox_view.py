@@ -37,6 +37,4 @@ def lines(entry: EntryView, most: int | None = BRIEF_LINES) -> list[str]:
 
 def section(entries: list[EntryView]) -> list[str]:
     shown = [line for entry in entries[:BRIEF_ENTRIES] for line in lines(entry)]
-    if len(entries) > BRIEF_ENTRIES:
-        shown.append(f"and {len(entries) - BRIEF_ENTRIES} more: `abg inbox` has them all")
-    return layout.section(HEADING, shown)
+    return layout.section(HEADING, shown + layout.more(len(entries[BRIEF_ENTRIES:]), "abg inbox"))

@@ -3,7 +3,7 @@
 import os
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from protocol.visible import clip as cut
 from protocol.visible import one_line, safe
@@ -27,6 +27,15 @@ def wrap(text: str, hang: int = 0, margin: int = 0) -> list[str]:
     room = max(min(width, WIDEST) - margin, NARROWEST + hang)
     wrapper = textwrap.TextWrapper(room, subsequent_indent=" " * hang, break_long_words=False, break_on_hyphens=False)
     return wrapper.wrap(one_line(text)) or [""]
+
+
+def paragraphs(texts: Iterable[str], hang: int = 0, margin: int = 0) -> list[str]:
+    return [line for text in texts if text for line in wrap(text, hang, margin)]
+
+
+def more(count: int, command: str) -> list[str]:
+    """The last line of a list that is cut short, if it is."""
+    return [f"and {count} more: `{command}` has them all"] if count else []
 
 
 def item(lead: str, text: str, margin: int = 2) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -27,6 +27,11 @@ def json_bytes(value: object) -> bytes:
 
 def emit_json(value: object) -> None:
     sys.stdout.buffer.write(json_bytes(value) + b"\n")
+
+
+def emit_json_with_errors(fields: Mapping[str, object], errors: list[str]) -> None:
+    """Of a command that goes on past what fails."""
+    emit_json({"ok": not errors, **fields} | ({"error": " ".join(errors)} if errors else {}))
 
 
 def emit_json_list(members: Iterable[object], before: bytes = b"", after: bytes = b"") -> None:
@@ -56,6 +61,30 @@ def say(text: str) -> None:
 
 def note(text: str) -> None:
     print(safe(text), file=sys.stderr)
+
+
+def warn(*texts: str) -> None:
+    for text in texts:
+        note(f"abg: {text}")
+
+
+def result(as_json: bool, fields: Mapping[str, object], text: str, remark: str = "") -> None:
+    """Of a command that has succeeded: `fields` for a script, or else `text` and perhaps a `remark` for a person."""
+    if as_json:
+        emit_json({"ok": True, **fields})
+        return
+    say(text)
+    if remark:
+        note(remark)
+
+
+def listing(as_json: bool, fields: Mapping[str, object], lines: Iterable[str], if_empty: str) -> None:
+    if as_json:
+        emit_json({"ok": True, **fields})
+    elif text := "\n".join(lines):
+        say(text)
+    else:
+        note(if_empty)
 
 
 def agrees(question: str) -> bool:

@@ -3,10 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-import msgspec
-
 from bridge.specs.backlog import Backlog, Item
 from bridge.specs.spec import Spec
+from bridge.views.phrases import counted
 from cli.terminal import output
 
 
@@ -24,8 +23,7 @@ def criteria(spec: Spec | Item) -> Iterator[str]:
 
 
 def warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        output.note(f"abg: {output.one_line(warning)}")
+    output.warn(*map(output.one_line, warnings))
 
 
 def tell(spec: Spec | Item) -> None:
@@ -44,6 +42,10 @@ def tell_backlog(backlog: Backlog, to_run: Collection[str]) -> None:
         output.note(f"Left out (merged already): {merged}")
     for line in left_out(backlog):
         output.note(line)
+    warn_of_backlog(backlog, items)
+
+
+def warn_of_backlog(backlog: Backlog, items: Iterable[Item]) -> None:
     warn([*backlog.warnings, *(f"{item.name}: {warning}" for item in items for warning in item.warnings)])
 
 
@@ -54,7 +56,7 @@ def left_out(backlog: Backlog) -> Iterator[str]:
 
 
 def spec_json(spec: Spec | Item, task: str | None) -> dict[str, Any]:
-    added = {"id": task, "title": spec.title, "criteria": msgspec.to_builtins(spec.criteria)}
+    added = {"id": task, "title": spec.title, "criteria": spec.criteria}
     return {"ok": True, "task": added, "format": spec.format, "warnings": spec.warnings}
 
 
@@ -76,6 +78,5 @@ def show_backlog(backlog: Backlog) -> None:
         output.say("\n".join([output.one_line(f"{item.name}: {item.title}"), facts, *criteria(item), ""]))
     for line in left_out(backlog):
         output.say(line)
-    tasks = len(backlog.items)
-    output.say(f"{tasks} task{'' if tasks == 1 else 's'} to do.")
-    warn([*backlog.warnings, *(f"{item.name}: {warning}" for item in backlog.items for warning in item.warnings)])
+    output.say(f"{counted(len(backlog.items), 'task')} to do.")
+    warn_of_backlog(backlog, backlog.items)

@@ -14,10 +14,10 @@ from cli.terminal.output import one_line, safe
 LISTED_FILES = 40
 
 
-def listing(views: list[TaskView]) -> Iterator[str]:
+def listing(views: list[TaskView]) -> list[str]:
     named = any(view.name for view in views)
     rows = [[view.id, *[view.name or "-"] * named, standing(view), view.builder or "-", view.title] for view in views]
-    return layout.table(rows)
+    return list(layout.table(rows))
 
 
 def pull_requests(views: Iterable[TaskView | TaskInBrief]) -> list[str]:
@@ -30,8 +30,7 @@ def pull_requests(views: Iterable[TaskView | TaskInBrief]) -> list[str]:
 
 
 def headline(page: TaskPage) -> list[str]:
-    texts = ["; ".join(page.facts), *page.cautions]
-    return [*layout.wrap(page.heading, hang=2), *(line for text in texts for line in layout.wrap(text))]
+    return [*layout.wrap(page.heading, hang=2), *layout.paragraphs(["; ".join(page.facts), *page.cautions])]
 
 
 def rows(found: list[Row]) -> Iterator[str]:
@@ -48,7 +47,7 @@ def rows(found: list[Row]) -> Iterator[str]:
 def sections(found: Iterable[Section]) -> Iterator[str]:
     for section in found:
         quote = layout.quoted(section.quote) if section.quote else []
-        sentences = (line for text in section.sentences for line in layout.wrap(text, hang=2, margin=2))
+        sentences = layout.paragraphs(section.sentences, hang=2, margin=2)
         yield from ("", one_line(section.heading), *(f"  {line}" for line in (*quote, *rows(section.rows), *sentences)))
 
 

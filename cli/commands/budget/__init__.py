@@ -12,7 +12,7 @@ from bridge.core.state import State, title
 from bridge.runtime.replay import replay
 from bridge.views import forecast
 from bridge.views.budget import reviewed
-from bridge.views.budget_simulation import CaseError, simulate
+from bridge.views.budget_simulation import simulate
 from bridge.views.times import moment
 from cli import commands, queries
 from cli.arguments import selection
@@ -108,5 +108,5 @@ def simulate_cases(
         raise
     except OSError as error:
         raise Refused("bad_file", f"Cannot read {file}: {error.strerror}. Check the path.") from None
-    except (CaseError, ValueError) as error:
+    except ValueError as error:
         raise Refused("bad_case", f"{file}: {error}") from None

@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from msgspec import to_builtins
@@ -55,15 +55,20 @@ def add(
         preview(pair, source, choices, as_json)
         return
     proposal = Proposal(pair, order, [source])
-    if choices.to and proposal.terms.kind == "worktree":
-        preflight.check(proposal)
-    lifecycle.start(pair)
-    spec_view.warn([*rights.withheld(proposal.terms.access)])
-    ids = lifecycle.ask(pair, proposal.order)["ids"]
+    ids = submit(proposal, starts=bool(choices.to))["ids"]
     if proposal.backlog and proposal.order.backlog:
         tell_backlog(proposal, proposal.backlog, ids, as_json)
     else:
         tell_task(proposal, next(iter(ids.values())), as_json)
+
+
+def submit(proposal: Proposal, starts: bool) -> Any:
+    """Return the daemon's answer to the order."""
+    if starts and proposal.terms.kind == "worktree":
+        preflight.check(proposal)
+    lifecycle.start(proposal.pair)
+    spec_view.warn(rights.withheld(proposal.terms.access))
+    return lifecycle.ask(proposal.pair, proposal.order)
 
 
 def tell_task(proposal: Proposal, task: str, as_json: bool) -> None:
@@ -122,16 +127,9 @@ def start(task: Id, *, choices: Choices, as_json: Json = False) -> None:
     """
     order, pair = choices.order(control.StartTasks, tasks=(task,)), selection.existing_pair()
     proposal = Proposal(pair, order)
-    if proposal.terms.kind == "worktree":
-        preflight.check(proposal)
-    lifecycle.start(pair)
-    spec_view.warn([*rights.withheld(proposal.terms.access)])
-    lifecycle.ask(pair, proposal.order)
+    submit(proposal, starts=True)
     spec_view.warn(proposal.notes)
-    if as_json:
-        output.emit_json({"ok": True, "id": task})
-    else:
-        output.say(started(pair, task))
+    output.result(as_json, {"id": task}, started(pair, task))
 
 
 def started(pair: Pair, task_id: str) -> str:
@@ -139,9 +137,8 @@ def started(pair: Pair, task_id: str) -> str:
     if (task := state.tasks.get(task_id)) is None:
         return f"Task {task_id} has ended already."
     words, run = f"Task {task_id} is under way.", pair.command(f"run {task_id}")
-    if ahead := task.after or [
-        other for other in [state.board.active_task] if task.takes_tree and other not in ("", task_id)
-    ]:
+    in_its_way = [state.task.id] if task.takes_tree and state.task and state.task is not task else []
+    if ahead := task.after or in_its_way:
         words = f"Task {task_id} starts when {listed(ahead)} {'has' if len(ahead) == 1 else 'have'} ended."
     if task.has_sessions:
         words += f" `{run}` follows it."
@@ -170,13 +167,9 @@ def list_(as_json: Json = False) -> None:
 
     Example: `abg task list --json`
     """
-    _, reports = read_views(pair := selection.pair())
-    if as_json:
-        output.emit_json({"ok": True, "tasks": reports})
-    elif reports:
-        output.say("\n".join(task_view.listing(reports)))
-    else:
-        output.note(f"No tasks yet: `{pair.command('task add FILE')}` records one.")
+    _, views = read_views(pair := selection.pair())
+    if_empty = f"No tasks yet: `{pair.command('task add FILE')}` records one."
+    output.listing(as_json, {"tasks": views}, task_view.listing(views), if_empty)
 
 
 @app.command()
@@ -185,16 +178,16 @@ def show(task: Id, as_json: Json = False) -> None:
 
     Example: `abg task show t1`
     """
-    state, reports = read_views(pair := selection.pair())
-    report = next((report for report in reports if report.id == task), None)
-    if report is None:
+    state, views = read_views(pair := selection.pair())
+    view = next((view for view in views if view.id == task), None)
+    if view is None:
         raise Refused("unknown_task", f"There is no task {task!r}: `{pair.command('task list')}` shows their ids.")
-    report, left = TaskWork(pair).complete(report), seconds_left(report, reports, time.time())
+    view, left = TaskWork(pair).complete(view), seconds_left(view, views, time.time())
     waiting = obstacles(pair, state, task)
     if as_json:
-        output.emit_json({"ok": True, "task": to_builtins(report) | {"secondsLeft": left, "attention": waiting}})
+        output.emit_json({"ok": True, "task": to_builtins(view) | {"secondsLeft": left, "attention": waiting}})
         return
-    lines = [*task_view.whole(report), *inbox_view.section(waiting)]
+    lines = [*task_view.whole(view), *inbox_view.section(waiting)]
     if left is not None:
         lines += ["", f"About {output.span(left)} left, going by the tasks that were approved."]
     output.say("\n".join(lines))
@@ -207,13 +200,11 @@ def cancel(task: Id, as_json: Json = False) -> None:
     Example: `abg task cancel t1`
     """
     lifecycle.ask(selection.existing_pair(), control.CancelTask(task))
-    if as_json:
-        output.emit_json({"ok": True, "id": task, "state": "cancelled"})
-    else:
-        output.say(f"Cancelled {task}.")
+    output.result(as_json, {"id": task, "state": "cancelled"}, f"Cancelled {task}.")
 
 
-controls.register(app)
-app.command("open")(opening.command)
-app.command()(dropping.drop)
-files.register(app)
+for command in (controls.note, controls.amend, controls.reopen, controls.accept):
+    app.command()(command)
+app.command("open")(opening.open_)
+for other in (dropping.drop, files.diff, files.undo, files.prune):
+    app.command()(other)

@@ -9,7 +9,7 @@ from bridge.core.state import State
 from bridge.runtime.replay import state_of
 from cli.arguments import selection, task_input
 from cli.arguments.options import Json
-from cli.commands.send import read_text
+from cli.arguments.text import read_text
 from cli.terminal import output, spec_view
 from protocol import control
 
@@ -17,17 +17,15 @@ Id = Annotated[str, typer.Argument(metavar="ID")]
 Words = Annotated[list[str], typer.Argument(metavar="TEXT", help="Your words, or - for standard input.")]
 
 
-def order(request: control.Grant, task: str, words: str, as_json: bool) -> None:
+def steer(request: control.Grant, task: str, words: str, as_json: bool) -> None:
     """Any of these may set agents to work, so they start the pair as `abg run` does."""
     pair = selection.existing_pair()
     lifecycle.start(pair, keeps_tools=True)
     lifecycle.ask(pair, request)
     state = state_of(pair)
     again = pair.command(f"run {task}") if task in state.tasks else None
-    if as_json:
-        output.emit_json({"ok": True, "id": task, "next": again})
-    else:
-        output.say(f"{words} `{again}` sees it through." if again and is_unwatched(state, task) else words)
+    text = f"{words} `{again}` sees it through." if again and is_unwatched(state, task) else words
+    output.result(as_json, {"id": task, "next": again}, text)
 
 
 def is_unwatched(state: State, task_id: str) -> bool:
@@ -40,7 +38,7 @@ def note(task: Id, words: Words, as_json: Json = False) -> None:
 
     Example: `abg task note t1 "Keep the old flag working."`
     """
-    order(control.NoteTask(task, read_text(" ".join(words))), task, f"Noted on {task}.", as_json)
+    steer(control.NoteTask(task, read_text(" ".join(words))), task, f"Noted on {task}.", as_json)
 
 
 def amend(
@@ -54,7 +52,7 @@ def amend(
     """
     text, spec = task_input.read(source)
     words = "\n".join([f"Task {task}: {output.one_line(spec.title)}", *spec_view.criteria(spec), "Amended."])
-    order(control.AmendTask(task, spec.title, text, spec.criteria), task, words, as_json)
+    steer(control.AmendTask(task, spec.title, text, spec.criteria), task, words, as_json)
     spec_view.tell(spec)
 
 
@@ -63,7 +61,7 @@ def reopen(task: Id, words: Words, as_json: Json = False) -> None:
 
     Example: `abg task reopen t1 "It fails on an empty list."`
     """
-    order(control.ReopenTask(task, read_text(" ".join(words))), task, f"Reopened {task}.", as_json)
+    steer(control.ReopenTask(task, read_text(" ".join(words))), task, f"Reopened {task}.", as_json)
 
 
 def accept(task: Id, as_json: Json = False) -> None:
@@ -73,9 +71,4 @@ def accept(task: Id, as_json: Json = False) -> None:
     """
     stored = state_of(selection.existing_pair()).tasks.get(task)
     merges = f" It is merged into {stored.terms.into} if its checks pass there." if stored and stored.terms.into else ""
-    order(control.AcceptTask(task), task, f"Accepted {task}, on your word.{merges}", as_json)
-
-
-def register(app: typer.Typer) -> None:
-    for command in (note, amend, reopen, accept):
-        app.command()(command)
+    steer(control.AcceptTask(task), task, f"Accepted {task}, on your word.{merges}", as_json)

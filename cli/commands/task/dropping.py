@@ -33,9 +33,7 @@ def drop(
     if not dry_run:
         return run.run(proposal, detach, as_json)
     reset = proposal.preview.reset
-    if as_json:
-        carried = [carry.commit.id for carry in reset.carries] if reset else []
-        output.emit_json({"ok": True, "reason": "dry_run", "branch": proposal.terms.into, "carried": carried})
-    else:
-        output.say("\n".join(branch.briefing(proposal)) or f"{proposal.terms.into} would stay as it is.")
+    carried = [carry.commit.id for carry in reset.carries] if reset else []
+    text = "\n".join(branch.briefing(proposal)) or f"{proposal.terms.into} would stay as it is."
+    output.result(as_json, {"reason": "dry_run", "branch": proposal.terms.into, "carried": carried}, text)
     return 0

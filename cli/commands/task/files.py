@@ -27,11 +27,6 @@ Round = Annotated[
 ]
 
 
-def register(app: typer.Typer) -> None:
-    for command in (diff, undo, prune):
-        app.command()(command)
-
-
 def read(pair: Pair, task_id: str) -> tuple[Task, TaskEnded | None, rounds.History]:
     with Log(pair.log) as log:
         task, end = rounds.find_task(pair, replay(log), task_id)
@@ -156,7 +151,7 @@ def prune(
     if as_json:
         rows = [{"name": left.name, "path": left.path, "bytes": left.bytes, "ref": left.ref or None} for left in done]
         fields = {"wouldRemove" if dry_run else "removed": rows, "branches": branches, "snapshotBytes": freed}
-        output.emit_json({"ok": not errors, **fields} | ({"error": " ".join(errors)} if errors else {}))
+        output.emit_json_with_errors(fields, errors)
     else:
         tell_of_pruning(done, branches, errors, freed, "Would remove" if dry_run else "Removed")
     if errors:

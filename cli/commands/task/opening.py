@@ -30,7 +30,7 @@ from store.reader import FOLLOW_SECONDS
 START_SECONDS = 30
 
 
-def command(
+def open_(
     task_id: Id,
     reviewer: Annotated[bool, typer.Option("--reviewer", help="Open its reviewer's session.")] = False,
     shell: Annotated[bool, typer.Option("--shell", help="Open only a shell, in its worktree.")] = False,
@@ -91,7 +91,7 @@ def open_codex(pair: Pair, agent: Agent) -> int:
     if not sessions.is_wanted(state_of(pair), name):
         roster.enrol(pair, "launcher", os.getpid())
         roster.enrol(pair, "tui", os.getpid(), name)
-        output.note(f"abg: task {agent.profile.task} goes on only after you have left this session.")
+        output.warn(f"task {agent.profile.task} goes on only after you have left this session.")
     else:
         while not (agent.link.attached and live_pid(agent)):
             if time.monotonic() > deadline:
