@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable
 
+from bridge.admin import maintenance
 from bridge.core import holds
 from bridge.core.state import title
 from bridge.runtime.replay import replay
-from bridge.system import client
 from protocol.errors import Refused
 from protocol.events import mail
 from protocol.events.turns import AskSettled, TurnEnded
@@ -32,7 +32,7 @@ def await_answer(pair: Pair, message_id: str, seq: int, tell: Callable[[str], No
         for record in log.follow(seq):
             match event := record and record.event:
                 case None if time.monotonic() - checked_at > REVIVE_SECONDS:
-                    client.connect(pair).link.close()
+                    maintenance.ensure_daemon(pair)
                     tell_once(obstacles(log, to) if checked_at else {}, told, tell)
                     checked_at = time.monotonic()
                 case mail.MessagesDelivered() if message_id in event.ids:

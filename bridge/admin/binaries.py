@@ -15,9 +15,17 @@ OLDEST = {"claude": "2.1.224", "codex": "0.169.0"}
 FLAGS = {"claude": ("--mcp-config", "--plugin-dir", "--settings", "--allowedTools"), "codex": ("--remote",)}
 # Without any of these, a message cannot be delivered exactly once.
 CODEX_PROTOCOL = (
-    "thread/start", "thread/resume", "thread/read", "thread/turns/list", "thread/loaded/list",
-    "thread/settings/update", "turn/start", "turn/steer", "turn/interrupt", "clientUserMessageId",
-)  # fmt: skip
+    "thread/start",
+    "thread/resume",
+    "thread/read",
+    "thread/turns/list",
+    "thread/loaded/list",
+    "thread/settings/update",
+    "turn/start",
+    "turn/steer",
+    "turn/interrupt",
+    "clientUserMessageId",
+)
 # They answer at once, but a first start of a large binary reads it from disk.
 ANSWER_SECONDS = 30
 
@@ -43,9 +51,8 @@ def examine(agent: str, environ: Mapping[str, str]) -> Binary:
         lacks: list[str] | None = [flag for flag in FLAGS[agent] if flag not in usage]
         if agent == "codex":
             schema = codex_schema(path, env, scratch)
-            lacks = (
-                [*(lacks or ()), *(name for name in CODEX_PROTOCOL if f'"{name}"' not in schema)] if schema else None
-            )
+            missing = [name for name in CODEX_PROTOCOL if f'"{name}"' not in schema]
+            lacks = [*(lacks or ()), *missing] if schema else None
     return Binary(path, " ".join(version.split())[:80], release(version) < release(OLDEST[agent]), lacks)
 
 

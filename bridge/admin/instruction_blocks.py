@@ -17,7 +17,7 @@ _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})(.*)")
 _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
 
 
-class Outcome(NamedTuple):
+class FileResult(NamedTuple):
     """`message` is a sentence for the person. For `skipped` it gives the cause and the remedy."""
 
     path: str
@@ -29,32 +29,32 @@ class _Unfit(Exception):
     """The file cannot take the block without a risk to the person's text."""
 
 
-def keep_blocks(dir: str, claude_body: str, codex_body: str) -> list[Outcome]:
-    """One outcome for each file, so only one when the two names lead to the same file."""
+def keep_blocks(dir: str, claude_body: str, codex_body: str) -> list[FileResult]:
+    """One result for each file, so only one when the two names lead to the same file."""
     claude, codex = os.path.join(dir, "CLAUDE.md"), os.path.join(dir, "AGENTS.md")
     if _same_file(claude, codex):
         return [keep_block(claude, f"{claude_body.strip()}\n\n{codex_body.strip()}")]
     return [keep_block(claude, claude_body), keep_block(codex, codex_body)]
 
 
-def keep_block(path: str, body: str) -> Outcome:
+def keep_block(path: str, body: str) -> FileResult:
     target = os.path.realpath(path)
     try:
         _check_link(path, target)
         old = _read(target)
         new, replaced = _with_block(old or b"", body)
         if new == old:
-            return Outcome(path, "unchanged", f"{path} is up to date.")
+            return FileResult(path, "unchanged", f"{path} is up to date.")
         _write(target, old, new)
     except _Unfit as error:
-        return Outcome(path, "skipped", f"Skipped {path}: {error}")
+        return FileResult(path, "skipped", f"Skipped {path}: {error}")
     except OSError as error:
-        return Outcome(path, "skipped", f"Skipped {path}: {error.strerror}. Fix that, then run `abg init` again.")
+        return FileResult(path, "skipped", f"Skipped {path}: {error.strerror}. Fix that, then run `abg init` again.")
     if old is None:
-        return Outcome(path, "created", f"Created {path}.")
+        return FileResult(path, "created", f"Created {path}.")
     if replaced:
-        return Outcome(path, "updated", f"Updated the block in {path}.")
-    return Outcome(path, "appended", f"Added the block to {path}.")
+        return FileResult(path, "updated", f"Updated the block in {path}.")
+    return FileResult(path, "appended", f"Added the block to {path}.")
 
 
 def _same_file(one: str, other: str) -> bool:

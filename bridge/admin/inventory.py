@@ -36,7 +36,7 @@ def describe(pair: Pair) -> dict[str, Any]:
         pid = client.daemon_pid(pair)
         row |= {"running": pid is not None, "pid": pid}
         agents = state_of(pair).agents
-        row["queued"] = sum(len(agent.mail.waiting) + len(agent.mail.unread) for agent in agents.values())
+        row["queued"] = sum(agent.mail.count for agent in agents.values())
         row["threadId"] = agents[CODEX].conversation.thread or None
     except Refused as refusal:
         row["problem"] = str(refusal)
@@ -57,7 +57,7 @@ def contents(pair: Pair) -> str:
             state, messages = replay(log), sum(1 for _ in log.select(MessageQueued))
     except Refused:
         return "a log that cannot be read, with whatever history it holds"
-    undelivered = sum(len(agent.mail.waiting) + len(agent.mail.unread) for agent in state.agents.values())
+    undelivered = sum(agent.mail.count for agent in state.agents.values())
     return (
         f"{counted(messages, 'message')} ({undelivered} not yet delivered) "
         f"and {counted(state.counts.tasks, 'task')} ({len(state.tasks)} open){worktrees(pair)}"

@@ -9,7 +9,7 @@ from typing import Any
 from bridge import config
 from bridge.admin import maintenance, watchdog
 from bridge.core.pair import CODEX
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import state_of
 from bridge.system import client, environment, processes, roster
 from bridge.system.process_tree import ANY_TAG, ProcessTree
 from protocol import control
@@ -17,7 +17,6 @@ from protocol.errors import Refused
 from protocol.framing import well_formed
 from store.files import check_ours, open_private, remove
 from store.pairs import Pair, register, unwritable
-from store.reader import Log
 
 
 def wake(pair: Pair) -> None:
@@ -124,8 +123,8 @@ def kill(pair: Pair) -> bool:
 def agents_of(pair: Pair) -> ProcessTree:
     """The recorded agents and all that they started."""
     leaders = {(member.pid, member.birth) for member in roster.members(pair, "server", "tui", "headless", "session")}
-    with contextlib.suppress(Refused, OSError), Log(pair.log) as log:
-        if server := replay(log).agents[CODEX].link.process:
+    with contextlib.suppress(Refused, OSError):
+        if server := state_of(pair).agents[CODEX].link.process:
             leaders.add((server.pid, server.birth))
     return ProcessTree(pair.dir, leaders, ANY_TAG)
 

@@ -5,7 +5,7 @@ import importlib
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from bridge import config
@@ -57,6 +57,11 @@ def prepare(pair: Pair) -> None:
         raise Refused("broken_install", f"This abg cannot run a daemon ({error}): install it again.") from None
 
 
+def ensure_daemon(pair: Pair, environ: Mapping[str, str] = os.environ) -> None:
+    """Start one if there is none, and return once it listens."""
+    client.connect(pair, environ).link.close()
+
+
 def replace_daemon(pair: Pair, reason: str, force: bool = False) -> None:
     """Under `exclusive`. The app-server stays, so neither a turn nor a terminal notices."""
     if (pid := client.daemon_pid(pair)) is not None:
@@ -73,7 +78,7 @@ def replace_daemon(pair: Pair, reason: str, force: bool = False) -> None:
             time.sleep(client.RETRY_SECONDS)
     # Settings come from the log, and change only by `Configure`, which checks that it is the person who asks.
     settings = config.overrides_from(os.environ)
-    client.connect(pair, {name: value for name, value in os.environ.items() if name not in settings}).link.close()
+    ensure_daemon(pair, {name: value for name, value in os.environ.items() if name not in settings})
 
 
 def release(version: str) -> tuple[int, ...]:

@@ -14,7 +14,7 @@ from bridge.core.state import Process
 from bridge.runtime.replay import catch_up, replay, state_of
 from bridge.system import client, environment, processes, programs, saved_environment
 from bridge.system.process_tree import ProcessTree
-from bridge.views.status import live_pid
+from bridge.views.inbox import live_pid
 from protocol import control
 from protocol.errors import Refused
 from store.pairs import Pair
@@ -30,9 +30,8 @@ PROBLEM_SECONDS = 15
 
 def restart(pair: Pair, *, daemon: bool, codex: bool, now: bool, tell: Callable[[str], None]) -> None:
     with maintenance.exclusive(pair), contextlib.ExitStack() as stack:
-        environ = (
-            saved_environment.carried_on(pair, os.environ) if daemon else saved_environment.recalled(pair, os.environ)
-        )
+        recall = saved_environment.carried_on if daemon else saved_environment.recalled
+        environ = recall(pair, os.environ)
         before = configuration(pair, environ)
         prepare(pair, environ, codex)
         if not (now and daemon) and client.daemon_pid(pair) is not None and not answers(pair):
@@ -116,7 +115,7 @@ def check_toml(path: str) -> None:
 def answers(pair: Pair) -> bool:
     """Twice, since it may only have been starting."""
     if client.probe(pair) is None:
-        client.connect(pair).link.close()
+        maintenance.ensure_daemon(pair)
         return client.probe(pair) is not None
     return True
 
@@ -129,7 +128,7 @@ def await_turn(pair: Pair, tell: Callable[[str], None]) -> None:
         if running:
             tell("Waiting for Codex's turn to end. Ctrl-C gives up, and --now does not wait.")
         while running & {turn.id for turn in catch_up(state, log).agents[CODEX].conversation.turns.values()}:
-            client.connect(pair).link.close()  # While we hold the lock, a daemon that dies is ours to start.
+            maintenance.ensure_daemon(pair)  # While we hold the lock, a daemon that dies is ours to start.
             time.sleep(POLL_SECONDS)
 
 
@@ -150,7 +149,7 @@ def stop_server(pair: Pair, server: Process, now: bool, tell: Callable[[str], No
         if time.monotonic() > tell_at:
             tell("Codex is still at work, and restarts when it is done. Ctrl-C and --now cut that short.")
             tell_at = float("inf")
-        client.connect(pair).link.close()
+        maintenance.ensure_daemon(pair)
         time.sleep(POLL_SECONDS)
 
 

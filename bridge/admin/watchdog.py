@@ -29,55 +29,55 @@ RESTARTS, RESTARTS_SECONDS = 3, 24 * 3600
 KIND: EntryKind = "restarts"
 
 
-class Verdict(NamedTuple):
+class Decision(NamedTuple):
     """`action` is `none`, `restart` or `ask`; once acted on, `restarted`, `asked` or `failed`."""
 
     action: str
     reason: str
 
 
-def visit(pair: Pair, dry_run: bool, quiet_seconds: float = QUIET_SECONDS) -> Verdict:
+def visit(pair: Pair, dry_run: bool, quiet_seconds: float = QUIET_SECONDS) -> Decision:
     """Never raises, so that one broken pair costs the others nothing."""
     try:
-        verdict = judge(pair, quiet_seconds)
-        if dry_run or verdict.action == "none":
-            return verdict
+        decision = judge(pair, quiet_seconds)
+        if dry_run or decision.action == "none":
+            return decision
         with maintenance.exclusive(pair):
             return act(pair, judge(pair, quiet_seconds))
     except Refused as refusal:
-        return Verdict("none" if refusal.code == "maintenance_running" else "failed", str(refusal))
+        return Decision("none" if refusal.code == "maintenance_running" else "failed", str(refusal))
     except OSError as error:
-        return Verdict("failed", f"Cannot use {error.filename or pair.dir} ({error.strerror}): fix its permissions.")
+        return Decision("failed", f"Cannot use {error.filename or pair.dir} ({error.strerror}): fix its permissions.")
 
 
 def revive(pair: Pair) -> int:
     """For the keeper of a daemon that has just ended. Nobody reads its output."""
-    if (verdict := visit(pair, dry_run=False, quiet_seconds=0)).action == "failed":
-        logs.note(pair, text := f"The daemon has ended, and cannot start again. {verdict.reason}")
+    if (decision := visit(pair, dry_run=False, quiet_seconds=0)).action == "failed":
+        logs.note(pair, text := f"The daemon has ended, and cannot start again. {decision.reason}")
         call_person(pair, text, dict(os.environ))
     return 0
 
 
-def judge(pair: Pair, quiet_seconds: float) -> Verdict:
+def judge(pair: Pair, quiet_seconds: float) -> Decision:
     if pair.killed:
-        return Verdict("none", "it was stopped with `abg kill`")
+        return Decision("none", "it was stopped with `abg kill`")
     if client.daemon_pid(pair) is not None:  # The kernel's word. One that is slow to answer is not dead.
-        return Verdict("none", "its daemon is running")
+        return Decision("none", "its daemon is running")
     if not pair.cwd:
-        return Verdict("none", "its record cannot be read, so its project is unknown")
+        return Decision("none", "its record cannot be read, so its project is unknown")
     if pair.project_gone:
-        return Verdict("none", "its project directory is gone")
+        return Decision("none", "its project directory is gone")
     now = time.time()
     with Log(pair.log) as log:
         state = replay(log)
         if not (owed := work_owed(state, now)):
-            return Verdict("none", "no work is owed")
+            return Decision("none", "no work is owed")
         if abs(now - state.at) < quiet_seconds:
-            return Verdict("none", "it was active in the last 2 minutes")
+            return Decision("none", "it was active in the last 2 minutes")
         cause = f"the daemon {how_it_ended(log, state)}, and {owed}"
         if restarts_since(pair, log, now - RESTARTS_SECONDS) < RESTARTS:
-            return Verdict("restart", cause)
-    return Verdict(
+            return Decision("restart", cause)
+    return Decision(
         "ask",
         f"The watchdog has restarted {pair.id} {RESTARTS} times in 24 hours, and again {cause}. "
         f"In {'your project' if last_visitors_option(pair) else pair.cwd}, read `{pair.command('logs')}`, "
@@ -114,31 +114,31 @@ def stop_asking(pair: Pair) -> None:
             remove(path)
 
 
-def act(pair: Pair, verdict: Verdict) -> Verdict:
+def act(pair: Pair, decision: Decision) -> Decision:
     environ = saved_environment.recalled(pair, os.environ)
-    if verdict.action == "restart":
+    if decision.action == "restart":
         stop_asking(pair)
-        spool.leave(pair, control.Revived(verdict.reason))
-        logs.note(pair, f"The watchdog restarts this pair: {verdict.reason}")
-        with client.connect(pair, environ) as connection:
-            lend_key(pair, connection, environ)
-            connection.call(control.Clear(KIND))
-        return verdict._replace(action="restarted")
-    if verdict.action == "ask":
+        spool.leave(pair, control.Revived(decision.reason))
+        logs.note(pair, f"The watchdog restarts this pair: {decision.reason}")
+        start_with(pair, environ)
+        return decision._replace(action="restarted")
+    if decision.action == "ask":
         if not spooled(pair, op="raise", kind=KIND):
-            spool.leave(pair, control.Raise(KIND, verdict.reason))
-            logs.note(pair, verdict.reason)
-            call_person(pair, verdict.reason, environ)
-        return verdict._replace(action="asked")
-    return verdict
+            spool.leave(pair, control.Raise(KIND, decision.reason))
+            logs.note(pair, decision.reason)
+            call_person(pair, decision.reason, environ)
+        return decision._replace(action="asked")
+    return decision
 
 
-def lend_key(pair: Pair, connection: client.Connection, environ: dict[str, str]) -> None:
+def start_with(pair: Pair, environ: dict[str, str]) -> None:
     """No key of Claude's is stored. If the person gave the watchdog those that the pair ran with, it goes on."""
-    remembered = LentEnvironment(pair).remembered
-    if remembered.secrets and all(map(environ.get, remembered.secrets)):
-        with contextlib.suppress(Refused):
-            connection.call(control.Lend(environment.for_claude(pair, environ | remembered.variables)))
+    with client.connect(pair, environ) as connection:
+        remembered = LentEnvironment(pair).remembered
+        if remembered.secrets and all(map(environ.get, remembered.secrets)):
+            with contextlib.suppress(Refused):
+                connection.call(control.Lend(environment.for_claude(pair, environ | remembered.variables)))
+        connection.call(control.Clear(KIND))
 
 
 def call_person(pair: Pair, text: str, environ: dict[str, str]) -> None:

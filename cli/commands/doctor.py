@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from bridge.admin import doctor
-from bridge.admin.doctor.findings import Finding, PairFacts
+from bridge.admin.doctor.diagnosis import Diagnosis, PairFacts
 from bridge.admin.doctor.live import try_route
 from bridge.core.pair import CLAUDE, CODEX
 from cli import commands
@@ -37,28 +37,28 @@ def command(
     pair, seconds = find_pair(selection.name), parse_duration(timeout)
     # First, so that the other checks see the pair that it started.
     tried = {f"live ({name})": try_route(pair, name, seconds) for name in (CODEX, CLAUDE) if live}
-    findings = dict(doctor.examine(PairFacts(pair, asks_forge=forge))) | tried
-    failed = [name for name, finding in findings.items() if finding.status == "fail"]
+    diagnoses = dict(doctor.examine(PairFacts(pair, asks_forge=forge))) | tried
+    failed = [name for name, diagnosis in diagnoses.items() if diagnosis.status == "fail"]
     if as_json:
         checks = [
-            {"name": name} | {key: value for key, value in finding._asdict().items() if value}
-            for name, finding in findings.items()
+            {"name": name} | {key: value for key, value in diagnosis._asdict().items() if value}
+            for name, diagnosis in diagnoses.items()
         ]
         error = {"error": f"These checks failed: {', '.join(failed)}.", "code": "checks_failed"} if failed else {}
         output.emit_json({"ok": not failed, **error, "pairId": pair.id, "cwd": pair.cwd, "checks": checks})
     else:
-        print("\n".join(line for name, finding in findings.items() for line in lines(name, finding)))
+        print("\n".join(line for name, diagnosis in diagnoses.items() for line in lines(name, diagnosis)))
     if failed:
         raise typer.Exit(1)
 
 
-def lines(name: str, finding: Finding) -> Iterator[str]:
-    status = f"{finding.status:4}"
+def lines(name: str, diagnosis: Diagnosis) -> Iterator[str]:
+    status = f"{diagnosis.status:4}"
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
-        status = f"\x1b[{COLOURS[finding.status]}m{status}\x1b[0m"
-    first, *rest = output.safe(finding.detail).split("\n")
+        status = f"\x1b[{COLOURS[diagnosis.status]}m{status}\x1b[0m"
+    first, *rest = output.safe(diagnosis.detail).split("\n")
     yield f"{status}  {name:{NAME_WIDTH}}  {first}"
-    if finding.hint:
-        rest.append(f"-> {output.safe(finding.hint)}")
+    if diagnosis.hint:
+        rest.append(f"-> {output.safe(diagnosis.hint)}")
     for line in rest:
         yield f"{'':{NAME_WIDTH + 8}}{line}"

@@ -4,7 +4,7 @@ import json
 import os
 
 from bridge import config
-from bridge.admin.instruction_blocks import Outcome, keep_blocks
+from bridge.admin.instruction_blocks import FileResult, keep_blocks
 from bridge.agents import instructions
 from bridge.system import programs
 from cli import commands
@@ -24,18 +24,18 @@ def command(as_json: Json = False) -> None:
     It is optional: both agents are told how to work together at each launch. Example: `abg init`
     """
     project = selection.pair().cwd
-    outcomes = [
+    results = [
         write_config(project),
         *keep_blocks(project, block("Claude", instructions.CLAUDE), block("Codex", instructions.CODEX)),
     ]
     warnings = [str(programs.missing(agent)) for agent in programs.INSTALL if not programs.locate(agent)]
-    if outcomes[0].state == "created" and os.path.exists(personal := config.user_config_path()):
-        warnings.append(f"The keys in {outcomes[0].path} win over {personal}: delete those that should not.")
+    if results[0].state == "created" and os.path.exists(personal := config.user_config_path()):
+        warnings.append(f"The keys in {results[0].path} win over {personal}: delete those that should not.")
     if as_json:
-        output.emit_json({"ok": True, "files": [outcome._asdict() for outcome in outcomes], "warnings": warnings})
+        output.emit_json({"ok": True, "files": [result._asdict() for result in results], "warnings": warnings})
         return
-    for outcome in outcomes:
-        (output.note if outcome.state == "skipped" else output.say)(outcome.message)
+    for result in results:
+        (output.note if result.state == "skipped" else output.say)(result.message)
     output.warn(*warnings)
 
 
@@ -43,10 +43,10 @@ def block(agent: str, text: str) -> str:
     return PREFACE.format(agent=agent) + "\n\n".join(text.splitlines())
 
 
-def write_config(project: str) -> Outcome:
+def write_config(project: str) -> FileResult:
     _, path = config.config_paths(project)
     if os.path.lexists(path):
-        return Outcome(path, "unchanged", f"Kept {path}.")
+        return FileResult(path, "unchanged", f"Kept {path}.")
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         file = open(path, "x", encoding="utf-8")  # noqa: SIM115
@@ -60,4 +60,4 @@ def write_config(project: str) -> Outcome:
         raise Refused(
             "project_dir", f"Cannot write {path} ({error.strerror}): fix that, or do without `abg init`."
         ) from None
-    return Outcome(path, "created", f"Created {path}.")
+    return FileResult(path, "created", f"Created {path}.")

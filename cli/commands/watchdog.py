@@ -55,15 +55,15 @@ def watchdog(
     """
     if context.invoked_subcommand:
         return
-    verdicts = {pair: visit(pair, dry_run) for pair in all_pair_directories(base_dir())}
-    errors = [verdict.reason for verdict in verdicts.values() if verdict.action in ("asked", "failed")]
+    decisions = {pair: visit(pair, dry_run) for pair in all_pair_directories(base_dir())}
+    errors = [decision.reason for decision in decisions.values() if decision.action in ("asked", "failed")]
     if as_json:
-        rows = [{"pairId": pair.id, "cwd": pair.cwd, **verdict._asdict()} for pair, verdict in verdicts.items()]
+        rows = [{"pairId": pair.id, "cwd": pair.cwd, **decision._asdict()} for pair, decision in decisions.items()]
         output.emit_json_with_errors({"dryRun": dry_run, "pairs": rows}, errors)
     else:
-        for pair, verdict in verdicts.items():
-            output.say(f"{pair.id}  {WORDS[verdict.action]}: {verdict.reason}")
-        if not verdicts:
+        for pair, decision in decisions.items():
+            output.say(f"{pair.id}  {WORDS[decision.action]}: {decision.reason}")
+        if not decisions:
             output.note("There are no pairs to watch.")
     if errors:
         raise typer.Exit(1)

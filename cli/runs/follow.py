@@ -8,7 +8,7 @@ import time
 import msgspec
 from msgspec.structs import replace
 
-from bridge.admin import lifecycle
+from bridge.admin import lifecycle, maintenance
 from bridge.core import sessions
 from bridge.core.evolve import evolve
 from bridge.runtime.replay import replay, state_of
@@ -110,8 +110,7 @@ class Follower:
 
     def revive(self) -> None:
         if client.daemon_pid(self.pair) is None and not self.pair.killed:
-            with client.connect(self.pair):
-                pass
+            maintenance.ensure_daemon(self.pair)
 
     def await_sessions(self) -> None:
         deadline = time.monotonic() + SETTLE_SECONDS
@@ -130,8 +129,12 @@ def detach(pair: Pair, seq: int, task: str) -> tuple[int, str]:
     with open(path, "wb", opener=open_private) as progress:
         child = subprocess.Popen(
             environment.abg_command("run", f"--follow={seq}", f"--pair={pair.name}"),
-            cwd=pair.cwd, stdin=subprocess.DEVNULL, stdout=progress, stderr=progress, start_new_session=True,
+            cwd=pair.cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=progress,
+            stderr=progress,
+            start_new_session=True,
             env=os.environ,  # Without the time zone of a person on another machine.
-        )  # fmt: skip
+        )
     roster.enrol(pair, "launcher", child.pid)
     return child.pid, path

@@ -117,9 +117,8 @@ def carry_out(pair: Pair, act: Act, device: str) -> str:
     if act.do == "start":
         start(pair)
         return "The daemon is running."
-    if act.do not in VERBS or not (
-        act.target.strip() or act.do in ("add", "override")
-    ):  # With none, some would act on all.
+    has_target = act.target.strip() or act.do in ("add", "override")  # With none, some would act on all.
+    if act.do not in VERBS or not has_target:
         raise Refused("bad_request", "The page asked for something that it cannot do: reload it.")
     make, done = VERBS[act.do]
     request, state = make(act), state_of(pair)
@@ -155,9 +154,7 @@ def start(pair: Pair) -> None:
     if client.daemon_pid(pair) is None:
         environ = saved_environment.recalled(pair, os.environ)
         lifecycle.wake(pair)
-        with client.connect(pair, environ) as connection:
-            watchdog.lend_key(pair, connection, environ)
-            connection.call(control.Clear(watchdog.KIND))
+        watchdog.start_with(pair, environ)
 
 
 def run(pair: Pair, order: control.StartRun) -> str:

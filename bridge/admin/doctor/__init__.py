@@ -1,14 +1,15 @@
 """`abg doctor`: every check, in order. A check reads, and changes nothing."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from bridge.admin.doctor import agents, delivery, files, forge, machine, quota, running, team, workers
-from bridge.admin.doctor.findings import Finding, PairFacts, warn
+from bridge.admin.doctor.diagnosis import Diagnosis, PairFacts, warn
+from bridge.core.pair import CLAUDE, CODEX
+from bridge.system import logs
 from protocol.errors import Refused
 
-Check = Callable[[PairFacts], Finding]
-
-CHECKS: dict[str, Check] = {
+CHECKS: dict[str, Callable[[PairFacts], Diagnosis]] = {
     "pair registration": files.registration,
     "env": files.variables,
     "config.json": files.configuration,
@@ -21,10 +22,10 @@ CHECKS: dict[str, Check] = {
     "current thread": delivery.thread,
     "codex tui (this pair)": running.own_terminal,
     "codex tui (other pairs)": running.other_terminals,
-    "daemon log": files.daemon_log,
-    "codex wrapper log": files.codex_log,
-    "claude binary": agents.claude_binary,
-    "codex binary": agents.codex_binary,
+    "daemon log": partial(files.text_log, name=logs.DAEMON_LOG),
+    "codex wrapper log": partial(files.text_log, name=logs.CODEX_LOG),
+    "claude binary": partial(agents.binary, agent=CLAUDE),
+    "codex binary": partial(agents.binary, agent=CODEX),
     "logins": agents.logins,
     "claude account": agents.project_account,
     "claude policy": agents.policy,
@@ -36,8 +37,8 @@ CHECKS: dict[str, Check] = {
     "push route": delivery.push_route,
     "other agents": team.other_agents,
     "stuck messages": delivery.stuck_messages,
-    "quota (claude)": quota.claude_sources,
-    "quota (codex)": quota.codex_sources,
+    "quota (claude)": partial(quota.sources, agent=CLAUDE),
+    "quota (codex)": partial(quota.sources, agent=CODEX),
     "stray processes": running.strays,
     "worktrees": files.worktrees,
     "forge": forge.token,
@@ -48,12 +49,12 @@ CHECKS: dict[str, Check] = {
 }
 
 
-def examine(facts: PairFacts) -> Iterator[tuple[str, Finding]]:
+def examine(facts: PairFacts) -> Iterator[tuple[str, Diagnosis]]:
     """A check that cannot be made says so, and the others go on."""
     for name, check in CHECKS.items():
         try:
             yield name, check(facts)
         except Refused:
-            yield name, Finding("skip", "The event log cannot be read.")
+            yield name, Diagnosis("skip", "The event log cannot be read.")
         except OSError as error:
             yield name, warn(f"Cannot read {error.filename} ({error.strerror}).", "Fix its permissions with `chmod`.")

@@ -7,11 +7,11 @@ import sys
 from typing import Any
 
 from bridge.admin import binaries
-from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
+from bridge.admin.doctor.diagnosis import Diagnosis, PairFacts, fail, ok, skip, warn
 from bridge.agents import obstacles
 from bridge.agents.claude import account
 from bridge.agents.claude.settings import MANAGED_DIR, read_settings, settings_files
-from bridge.core.pair import CLAUDE, CODEX, FOUNDERS
+from bridge.core.pair import CLAUDE, FOUNDERS
 from bridge.core.state import title
 from bridge.system.programs import INSTALL
 from protocol import __version__
@@ -22,15 +22,7 @@ MANAGED_SETTINGS = os.path.join(MANAGED_DIR, "managed-settings.json")
 OLD_PLUGIN = "agentbridge@agentbridge"
 
 
-def claude_binary(facts: PairFacts) -> Finding:
-    return binary(facts, CLAUDE)
-
-
-def codex_binary(facts: PairFacts) -> Finding:
-    return binary(facts, CODEX)
-
-
-def binary(facts: PairFacts, agent: str) -> Finding:
+def binary(facts: PairFacts, agent: str) -> Diagnosis:
     hint = f"Run `{INSTALL[agent]}`."
     if isinstance(found := facts.programs[agent], Refused):
         # Any MCP client can take Claude's seat, but nothing can take Codex's.
@@ -44,7 +36,7 @@ def binary(facts: PairFacts, agent: str) -> Finding:
     return ok(f"{found.version} at {found.path}; {features}.")
 
 
-def logins(facts: PairFacts) -> Finding:
+def logins(facts: PairFacts) -> Diagnosis:
     """One agent that works is of use, so it takes both to fail."""
     installed = [founder for founder in FOUNDERS if not isinstance(facts.programs[founder.name], Refused)]
     if not installed:
@@ -57,14 +49,14 @@ def logins(facts: PairFacts) -> Finding:
     return (fail if len(out) == len(installed) else warn)(detail, hint)
 
 
-def project_account(facts: PairFacts) -> Finding:
+def project_account(facts: PairFacts) -> Diagnosis:
     if text := account.open_choice(facts.pair.cwd, Access("sandbox"), os.environ):
         cause, _, remedy = text.rpartition(". ")
         return warn(f"{cause}.", f"{remedy}.")
     return ok("The project's settings leave no doubt about who pays.")
 
 
-def policy(facts: PairFacts) -> Finding:
+def policy(facts: PairFacts) -> Diagnosis:
     if isinstance(facts.programs[CLAUDE], Refused):
         return skip("Claude Code is not installed.")
     if obstacle := obstacles.by_policy(facts.pair, "claude", os.environ):
@@ -73,7 +65,7 @@ def policy(facts: PairFacts) -> Finding:
     return ok("No managed setting forbids the bridge's MCP server.")
 
 
-def installations(facts: PairFacts) -> Finding:
+def installations(facts: PairFacts) -> Diagnosis:
     """Both tools install the same two command names."""
     ours, versions = f"agentbridge v{__version__}", {}
     for directory in os.get_exec_path():
@@ -112,7 +104,7 @@ def removal(key: str, path: str) -> str:
     return f"Run `$EDITOR {shlex.quote(path)}`, remove {key}, and start Claude Code again."
 
 
-def hooks(facts: PairFacts) -> Finding:
+def hooks(facts: PairFacts) -> Diagnosis:
     for key in ("disableAllHooks", "allowManagedHooksOnly"):
         value, path = setting(facts, key)
         if value is True and (key == "disableAllHooks" or path == MANAGED_SETTINGS):
@@ -121,7 +113,7 @@ def hooks(facts: PairFacts) -> Finding:
     return ok("No setting turns them off.")
 
 
-def inbound(facts: PairFacts) -> Finding:
+def inbound(facts: PairFacts) -> Diagnosis:
     value, path = setting(facts, "crossSessionInbound")
     if value in ("hold", "refuse"):
         text = f"crossSessionInbound is {value!r} in {path}, so mail cannot wake an idle Claude."
@@ -129,7 +121,7 @@ def inbound(facts: PairFacts) -> Finding:
     return ok("No setting holds or refuses them.")
 
 
-def old_plugin(facts: PairFacts) -> Finding:
+def old_plugin(facts: PairFacts) -> Diagnosis:
     value, path = setting(facts, "enabledPlugins", OLD_PLUGIN)
     if value:
         text = f"The plugin of AgentBridge 0.1 is enabled in {path}, so Claude gets two bridges."

@@ -2,7 +2,7 @@
 
 import time
 
-from bridge.admin.doctor.findings import Finding, PairFacts, ago, ok, skip, warn
+from bridge.admin.doctor.diagnosis import Diagnosis, PairFacts, ago, ok, skip, warn
 from bridge.core import holds, sessions
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import Message, State, title
@@ -15,7 +15,7 @@ from store.reader import Log
 STUCK_SECONDS = 60
 
 
-def thread(facts: PairFacts) -> Finding:
+def thread(facts: PairFacts) -> Diagnosis:
     if not facts.pair.exists:
         return skip("No pair yet.")
     if (codex := facts.state.agents[CODEX]).conversation.thread:
@@ -23,7 +23,7 @@ def thread(facts: PairFacts) -> Finding:
     return skip("There is none yet. The first message starts one.")
 
 
-def push_route(facts: PairFacts) -> Finding:
+def push_route(facts: PairFacts) -> Diagnosis:
     claude = facts.state.agents[CLAUDE]
     with Log(facts.pair.log) as log:
         receipts = log.select(MessagesDelivered, newest_first=True)
@@ -69,7 +69,7 @@ def obstacle(pair: Pair, state: State, name: str, running: bool) -> tuple[str, s
     return None
 
 
-def stuck_messages(facts: PairFacts) -> Finding:
+def stuck_messages(facts: PairFacts) -> Diagnosis:
     pair, state = facts.pair, facts.state
     lines, hints, count = [], [], 0
     for name, agent in state.agents.items():

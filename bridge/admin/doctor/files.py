@@ -6,11 +6,10 @@ import shutil
 import stat
 
 from bridge import config
-from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
+from bridge.admin.doctor.diagnosis import Diagnosis, PairFacts, fail, ok, skip, warn
 from bridge.runtime import integrity
 from bridge.system import logs, moved_projects
-from bridge.worktree import disk
-from bridge.worktree.left_overs import find as unneeded_worktrees
+from bridge.worktree import disk, left_overs
 from bridge.worktree.trees import Trees
 from store import trouble
 from store.pairs import load_pair
@@ -23,13 +22,17 @@ LARGE_EVENTS_BYTES = 2048 * MIB
 # Room for a few of the largest messages.
 LOW_DISK_BYTES = 50 * MIB
 # AgentBridge 0.1 handed these to its children. They mean nothing now.
-LEFT_OVERS = (
-    "AGENTBRIDGE_PAIR_ID", "AGENTBRIDGE_PAIR_NAME", "AGENTBRIDGE_CONTROL_PORT", "AGENTBRIDGE_MANUAL",
-    "CODEX_WS_PORT", "CODEX_PROXY_PORT",
-)  # fmt: skip
+OLD_VARIABLES = (
+    "AGENTBRIDGE_PAIR_ID",
+    "AGENTBRIDGE_PAIR_NAME",
+    "AGENTBRIDGE_CONTROL_PORT",
+    "AGENTBRIDGE_MANUAL",
+    "CODEX_WS_PORT",
+    "CODEX_PROXY_PORT",
+)
 
 
-def registration(facts: PairFacts) -> Finding:
+def registration(facts: PairFacts) -> Diagnosis:
     pair = facts.pair
     if advice := list(moved_projects.advice(pair)):
         noticed, remedies = zip(*advice, strict=True)
@@ -41,40 +44,27 @@ def registration(facts: PairFacts) -> Finding:
     return skip(f"There is no pair {pair.name!r} in {pair.cwd} yet. `{pair.command('claude')}` makes one.")
 
 
-def left_overs() -> list[str]:
-    return [name for name in LEFT_OVERS if os.environ.get(name)]
-
-
-def variables(facts: PairFacts) -> Finding:
-    if names := left_overs():
+def variables(facts: PairFacts) -> Diagnosis:
+    if names := [name for name in OLD_VARIABLES if os.environ.get(name)]:
         return fail(f"Left over from AgentBridge 0.1: {', '.join(names)}.", f"Run `unset {' '.join(names)}`.")
     if names := [name for name in logs.DEFAULTS if logs.limit(name) is None]:
         return warn(f"{' and '.join(names)} must be a whole number above 0.", f"Run `unset {' '.join(names)}`.")
     return ok("No variables are left over from AgentBridge 0.1.")
 
 
-def configuration(facts: PairFacts) -> Finding:
+def configuration(facts: PairFacts) -> Diagnosis:
     loaded = facts.config
     paths = [path for path in config.config_paths(facts.pair.cwd) if os.path.exists(path)]
     if problems := [*filter(None, [loaded.broken]), *loaded.warnings]:
         text = "\n".join(problems)
         fixes = [f"`$EDITOR {shlex.quote(path)}`" for path in paths if path in text]
         fixes += [f"`unset {name}`" for name in config.overrides_from(os.environ) if name in text]
-        return warn(
-            text, f"Run {' and '.join(fixes) or f'`$EDITOR {shlex.join(paths)}`'}. A file is read again at once."
-        )
+        remedy = " and ".join(fixes) or f"`$EDITOR {shlex.join(paths)}`"
+        return warn(text, f"Run {remedy}. A file is read again at once.")
     return ok(", ".join(paths) or "There is no file, so the defaults apply.")
 
 
-def daemon_log(facts: PairFacts) -> Finding:
-    return text_log(facts, logs.DAEMON_LOG)
-
-
-def codex_log(facts: PairFacts) -> Finding:
-    return text_log(facts, logs.CODEX_LOG)
-
-
-def text_log(facts: PairFacts, name: str) -> Finding:
+def text_log(facts: PairFacts, name: str) -> Diagnosis:
     if not os.path.exists(path := facts.pair.path(name)):
         return skip(f"There is no {name} yet.")
     if (size := os.path.getsize(path)) > LARGE_TEXT_BYTES:
@@ -82,7 +72,7 @@ def text_log(facts: PairFacts, name: str) -> Finding:
     return ok(path)
 
 
-def state_directory(facts: PairFacts) -> Finding:
+def state_directory(facts: PairFacts) -> Diagnosis:
     pair = facts.pair
     private = [path for path in (os.path.dirname(pair.dir), pair.dir, pair.socket_dir) if os.path.exists(path)]
     nearest = pair.dir
@@ -101,17 +91,17 @@ def state_directory(facts: PairFacts) -> Finding:
     return ok(f"{pair.dir} is private and writable." if pair.exists else f"{nearest} is writable.")
 
 
-def worktrees(facts: PairFacts) -> Finding:
+def worktrees(facts: PairFacts) -> Diagnosis:
     trees = Trees(facts.pair)
     snapshots = f"Snapshots take {disk.spoken(disk.size(trees.store.dir))}."
-    if found := unneeded_worktrees(trees, facts.state):
+    if found := left_overs.find(trees, facts.state):
         named = ", ".join(f"{left.name} ({disk.spoken(left.bytes)})" for left in found)
         hint = f"{facts.run('task prune')} It keeps their work under git refs."
         return warn(f"Left over in {trees.root}: {named}. {snapshots}", hint)
     return ok(f"None is left over. {snapshots}")
 
 
-def event_log(facts: PairFacts) -> Finding:
+def event_log(facts: PairFacts) -> Diagnosis:
     pair = facts.pair
     if not os.path.exists(pair.log):
         return skip("There is none yet.")

@@ -5,14 +5,14 @@ import os
 
 import anyio
 
-from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
+from bridge.admin.doctor.diagnosis import Diagnosis, PairFacts, fail, ok, skip, warn
 from bridge.config import forges
 from bridge.forge import origin
 from protocol.errors import Refused
 from protocol.forge import ForgeError, Repository
 
 
-def token(facts: PairFacts) -> Finding:
+def token(facts: PairFacts) -> Diagnosis:
     try:
         added = forges.load()
     except Refused as refusal:

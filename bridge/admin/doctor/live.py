@@ -5,7 +5,7 @@ import time
 
 from bridge.admin import lifecycle
 from bridge.admin.doctor.delivery import obstacle, push_remedy
-from bridge.admin.doctor.findings import Finding, fail, ok
+from bridge.admin.doctor.diagnosis import Diagnosis, fail, ok
 from bridge.core import outages
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import title
@@ -26,7 +26,7 @@ TEXTS = {
 }
 
 
-def try_route(pair: Pair, name: str, seconds: float) -> Finding:
+def try_route(pair: Pair, name: str, seconds: float) -> Diagnosis:
     """Codex must answer. Of Claude a receipt is enough, since its answer would start a turn of Codex's."""
     try:
         lifecycle.ask(pair, control.Hello(ready=True))
@@ -43,7 +43,7 @@ def try_route(pair: Pair, name: str, seconds: float) -> Finding:
         return fail(f"Stopped at the daemon. {refusal}", f"Run `{pair.command('logs')}`.")
 
 
-def follow(pair: Pair, log: Log, name: str, message_id: str, seq: int, seconds: float) -> Finding:
+def follow(pair: Pair, log: Log, name: str, message_id: str, seq: int, seconds: float) -> Diagnosis:
     began, stage = time.monotonic(), "queued"
     for record in log.follow(seq):
         took = time.monotonic() - began

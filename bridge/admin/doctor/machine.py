@@ -5,21 +5,21 @@ import shutil
 import sys
 
 from bridge import config
-from bridge.admin.doctor.findings import Finding, PairFacts, ok, skip, warn
+from bridge.admin.doctor.diagnosis import Diagnosis, PairFacts, ok, skip, warn
 from bridge.sandbox import confine
 from bridge.system import wakefulness
 
 TRY_BANNER = """osascript -e 'display notification "It works." with title "AgentBridge"'"""
 
 
-def check_sandbox(facts: PairFacts) -> Finding:
+def check_sandbox(facts: PairFacts) -> Diagnosis:
     if trouble := confine.probe(os.environ):
         cause, _, remedy = trouble.rpartition("\n")
         return warn(cause, remedy)
     return ok("Checks can be confined.")
 
 
-def idle_sleep(facts: PairFacts) -> Finding:
+def idle_sleep(facts: PairFacts) -> Diagnosis:
     """A server or a container has neither the program nor a need for it, so only a refusal is a warning."""
     program, commands = wakefulness.PROGRAM, wakefulness.commands(os.environ)
     if not commands:
@@ -34,7 +34,7 @@ def idle_sleep(facts: PairFacts) -> Finding:
     return warn(f"{program} is refused ({refusal}), so the machine may sleep while work is owed.", hint)
 
 
-def desktop_alerts(facts: PairFacts) -> Finding:
+def desktop_alerts(facts: PairFacts) -> Diagnosis:
     if not config.desktop_alerts(os.environ):
         return skip("They are turned off.")
     program = "osascript" if sys.platform == "darwin" else "notify-send"

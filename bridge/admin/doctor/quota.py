@@ -3,7 +3,7 @@
 import os
 import time
 
-from bridge.admin.doctor.findings import Finding, PairFacts, ago, ok, skip, warn
+from bridge.admin.doctor.diagnosis import Diagnosis, PairFacts, ago, ok, skip, warn
 from bridge.agents.quota.probe import probe_paths
 from bridge.core.budget.usage import MAX_AGE_SECONDS
 from bridge.core.pair import CLAUDE, CODEX
@@ -15,7 +15,7 @@ OWN_SOURCES = {CLAUDE: "status line", CODEX: "app-server"}
 OFF = skip("The budget is turned off.")
 
 
-def target(facts: PairFacts) -> Finding:
+def target(facts: PairFacts) -> Diagnosis:
     budget = facts.config.settings.budget
     if not budget.enabled:
         return OFF
@@ -28,15 +28,7 @@ def target(facts: PairFacts) -> Finding:
     return ok(f"targetUtil is {budget.target_util:g}%, within the guard's hard line of {line:g}%.")
 
 
-def claude_sources(facts: PairFacts) -> Finding:
-    return sources(facts, CLAUDE)
-
-
-def codex_sources(facts: PairFacts) -> Finding:
-    return sources(facts, CODEX)
-
-
-def sources(facts: PairFacts, agent: str) -> Finding:
+def sources(facts: PairFacts, agent: str) -> Diagnosis:
     if not facts.config.settings.budget.enabled:
         return OFF
     side, probes = facts.state.ledger.sides[agent], probe_paths(os.environ)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from bridge.admin import maintenance
 from bridge.admin.binaries import Binary
-from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
+from bridge.admin.doctor.diagnosis import Diagnosis, PairFacts, fail, ok, skip, warn
 from bridge.core.pair import CODEX
 from bridge.core.pending_work import work_owed
 from bridge.system import client, processes, roster
-from bridge.views.status import live_pid
+from bridge.views.inbox import live_pid
 from protocol import __version__
 from protocol.errors import Refused
 from store.pairs import Pair, all_pair_directories
@@ -18,7 +18,7 @@ from store.pairs import Pair, all_pair_directories
 DOWN = skip("It takes a running daemon to check this.")
 
 
-def daemon_health(facts: PairFacts) -> Finding:
+def daemon_health(facts: PairFacts) -> Diagnosis:
     pair = facts.pair
     if hello := facts.hello:
         if hello["trouble"]:
@@ -37,7 +37,7 @@ def daemon_health(facts: PairFacts) -> Finding:
     return warn(f"{text}, and {owed}." if owed else f"{text}.", facts.run("start"))
 
 
-def daemon_readiness(facts: PairFacts) -> Finding:
+def daemon_readiness(facts: PairFacts) -> Diagnosis:
     if not facts.hello:
         return DOWN
     if (codex := facts.hello["codex"])["ready"]:
@@ -48,7 +48,7 @@ def daemon_readiness(facts: PairFacts) -> Finding:
     return warn(codex["problem"] or "It is not connected to Codex yet.", hint)
 
 
-def app_server(facts: PairFacts) -> Finding:
+def app_server(facts: PairFacts) -> Diagnosis:
     if not facts.hello:
         return DOWN
     if (pid := live_pid(facts.state.agents[CODEX])) is None:
@@ -64,7 +64,7 @@ def app_server(facts: PairFacts) -> Finding:
     return ok(f"Running, pid {pid}, version {version}.")
 
 
-def build_drift(facts: PairFacts) -> Finding:
+def build_drift(facts: PairFacts) -> Diagnosis:
     if not facts.hello:
         return DOWN
     theirs = facts.hello["version"]
@@ -76,13 +76,13 @@ def build_drift(facts: PairFacts) -> Finding:
     return fail(f"{text} ({__version__}).", f"Use the newer abg, or run `{facts.pair.command('restart daemon')}`.")
 
 
-def own_terminal(facts: PairFacts) -> Finding:
+def own_terminal(facts: PairFacts) -> Diagnosis:
     if facts.terminals:
         return ok(f"Open, pid {facts.terminals[0]}.")
     return ok(f"None is open. Codex works without one, and `{facts.pair.command('codex')}` shows it.")
 
 
-def other_terminals(facts: PairFacts) -> Finding:
+def other_terminals(facts: PairFacts) -> Diagnosis:
     """Another project's terminal is no fault. One in this project, with none of our own, is likely mistaken for it."""
     if not (others := set(facts.other_terminals.values())):
         return ok("None is open.")
@@ -93,7 +93,7 @@ def other_terminals(facts: PairFacts) -> Finding:
     return ok(text)
 
 
-def strays(facts: PairFacts) -> Finding:
+def strays(facts: PairFacts) -> Diagnosis:
     pairs = all_pair_directories(facts.pair.base)
     recorded, unknown = dict(left_behind(pairs)), dict(unrecorded(facts.pair.base, pairs))
     if not recorded and not unknown:

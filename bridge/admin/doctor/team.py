@@ -3,7 +3,7 @@
 import copy
 import shutil
 
-from bridge.admin.doctor.findings import Finding, PairFacts, ok, warn
+from bridge.admin.doctor.diagnosis import Diagnosis, PairFacts, ok, warn
 from bridge.agents.acp import membership
 from bridge.config import agents
 from bridge.core.pair import AGENTS
@@ -15,7 +15,7 @@ from protocol.errors import Refused
 from protocol.visible import one_line
 
 
-def other_agents(facts: PairFacts) -> Finding:
+def other_agents(facts: PairFacts) -> Diagnosis:
     try:
         added = agents.load()
     except Refused as refusal:
@@ -31,7 +31,7 @@ def other_agents(facts: PairFacts) -> Finding:
     return health(facts, state, others)
 
 
-def health(facts: PairFacts, state: State, others: dict[str, status.AgentStatus]) -> Finding:
+def health(facts: PairFacts, state: State, others: dict[str, status.AgentStatus]) -> Diagnosis:
     lines = [f"{title(name)} is {agent.state}." for name, agent in others.items() if agent.role == "member"]
     sessions = [f"{name} ({agent.state})" for name, agent in others.items() if agent.role != "member"]
     summary = " ".join([*lines, f"Sessions of tasks: {listed(sessions)}."] if sessions else lines)

@@ -2,12 +2,12 @@
 
 import anyio
 
-from bridge.admin.doctor.findings import Finding, PairFacts, fail, ok, skip, warn
+from bridge.admin.doctor.diagnosis import Diagnosis, PairFacts, fail, ok, skip, warn
 from bridge.fleet import finding, hub_server, portability, records
 from protocol.errors import Refused
 
 
-def hub(facts: PairFacts) -> Finding:
+def hub(facts: PairFacts) -> Diagnosis:
     pair = facts.pair
     try:
         if not (record := records.load(records.hub_file(pair.base), records.Hub)) or record.stopped:

@@ -16,27 +16,27 @@ from protocol.errors import Refused
 from store.pairs import Pair, all_pairs
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     status: Literal["ok", "warn", "fail", "skip"]
     detail: str
     hint: str = ""
 
 
-def ok(detail: str) -> Finding:
-    return Finding("ok", detail)
+def ok(detail: str) -> Diagnosis:
+    return Diagnosis("ok", detail)
 
 
-def skip(detail: str, hint: str = "") -> Finding:
+def skip(detail: str, hint: str = "") -> Diagnosis:
     """There is nothing to check yet, or no way to check it. That is no fault."""
-    return Finding("skip", detail, hint)
+    return Diagnosis("skip", detail, hint)
 
 
-def warn(detail: str, hint: str) -> Finding:
-    return Finding("warn", detail, hint)
+def warn(detail: str, hint: str) -> Diagnosis:
+    return Diagnosis("warn", detail, hint)
 
 
-def fail(detail: str, hint: str) -> Finding:
-    return Finding("fail", detail, hint)
+def fail(detail: str, hint: str) -> Diagnosis:
+    return Diagnosis("fail", detail, hint)
 
 
 def ago(at: float) -> str:
