@@ -122,11 +122,11 @@ def backlogs(log: Log, before: int) -> dict[str, tuple[int, set[str]]]:
 
 def task_news(log: Log, record: Record) -> News | None:
     event, runs = record.event, backlogs(log, record.seq)
-    if find_task(log, event.task).event.terms.pr and event.outcome != "cancelled":  # Its pull request is the news.
+    added = find_task(log, event.task).event
+    if added.terms.pr and event.outcome != "cancelled":  # Its pull request is the news.
         return None
     if any(event.task in tasks for _, tasks in runs.values()):
         return None
-    added = find_task(log, event.task).event
     if added.run in runs:  # A follow-up.
         return None
     return News("ended", event.outcome, f"Task {event.task} {event.outcome}", added.title)
@@ -134,37 +134,39 @@ def task_news(log: Log, record: Record) -> News | None:
 
 def run_news(pair: Pair, log: Log, record: Record) -> News | None:
     event = record.event
-    if event.reason != "killed" and (news := news_of_pulls(pair, log, record)):
-        return news
-    if (backlog := backlogs(log, record.seq).get(event.run)) is None:
-        if event.reason not in CUT_SHORT:
-            return None
-        return News("ended", event.reason, f"A run {CUT_SHORT[event.reason]}", f"Task {event.task} is unfinished.")
     if event.reason == "killed":
         return None
-    began, tasks = backlog
-    ends = (end.event for end in log.select(TaskEnded, after=began, through=record.seq))
-    text = tally({end.task: end for end in ends if end.task in tasks}, len(tasks))
+    if not (text := pull_requests_of(log, record)):
+        if (backlog := backlogs(log, record.seq).get(event.run)) is None:
+            return single_run_news(event)
+        began, tasks = backlog
+        ends = (end.event for end in log.select(TaskEnded, after=began, through=record.seq))
+        text = tally({end.task: end for end in ends if end.task in tasks}, len(tasks))
+        if event.stalled:
+            text += f" All that is left waits for you ({spaced(event.reason)})."
     if event.stalled:
-        text += f" All that is left waits for you ({spaced(event.reason)})."
         return News("needed", event.reason, "A run has stalled", text, pair.command("inbox"))
     return News("ended", event.reason, f"A run {CUT_SHORT.get(event.reason, 'is over')}", text, pair.command("report"))
 
 
-def news_of_pulls(pair: Pair, log: Log, record: Record) -> News | None:
+def single_run_news(event: RunEnded) -> News | None:
+    if event.reason not in CUT_SHORT:
+        return None
+    return News("ended", event.reason, f"A run {CUT_SHORT[event.reason]}", f"Task {event.task} is unfinished.")
+
+
+def pull_requests_of(log: Log, record: Record) -> str:
+    """Those of the run that ends here, in words. Empty if it has none."""
     event = record.event
     if not any(each.event.run == event.run for each in log.select(ForgeWatched, through=record.seq)):
-        return None
+        return ""
     state = replay(log, record.seq - 1)
     forge, run = state.forge, state.runs.get(event.run)
     views = (pulls.pull_view(forge, pull) for pull in forge.pulls.values() if pull.run == event.run)
     if not (links := [pulls.link(view) for view in views if view]):
-        return None
+        return ""
     left = f", and {counted(len(run.open), 'task')} unfinished" if run and run.open else ""
-    text = clip("\n".join([f"{counted(len(links), 'pull request')}{left}.", *links]), TEXT_CHARACTERS)
-    if event.stalled:
-        return News("needed", event.reason, "A run has stalled", text, pair.command("inbox"))
-    return News("ended", event.reason, f"A run {CUT_SHORT.get(event.reason, 'is over')}", text, pair.command("report"))
+    return clip("\n".join([f"{counted(len(links), 'pull request')}{left}.", *links]), TEXT_CHARACTERS)
 
 
 def tally(ends: dict[str, TaskEnded], total: int) -> str:

@@ -33,16 +33,23 @@ def group_of(task: TaskView) -> str:
     return "stuck" if task.needs_you else "running" if task.running else "waiting"
 
 
+def role_in(task: TaskView, name: str, role: str) -> str:
+    """A task in place has no sessions, so there a member builds or reviews."""
+    if role != "member":
+        return role
+    return "builder" if name == task.builder else "reviewer"
+
+
 def details(task: TaskView) -> Iterator[str]:
     runs = (*task.setup_runs, *task.baseline_runs, *task.check_runs, *task.merge_runs)
     yield from (f"{run.label} runs" for run in runs if run.outcome == "running")
-    if task.machine and task.step in (None, "merging"):
-        yield f"built on {task.machine}"
+    if task.built_on:
+        yield f"built on {task.built_on}"
     if task.round > 1:
         yield f"round {task.round}"
     if pull := task.pull:
         yield f"{f'#{pull.number}' if pull.number else 'pull request'} {pulls.standing(pull)}"
-    elif task.commit and not task.gone:
+    elif task.is_merged:
         yield f"on {task.branch}"
     if task.files:
         yield task_words.totals(task)

@@ -63,11 +63,8 @@ def figures(ledger: Ledger, now: float) -> dict[str, Any]:
 
 
 def _account(ledger: Ledger, account: str, now: float) -> dict[str, Any]:
-    side, record, paused = (
-        ledger.sides[account],
-        usage(ledger, account, now).record,
-        queries.is_paused(ledger, account, now),
-    )
+    side, record = ledger.sides[account], usage(ledger, account, now).record
+    paused = queries.is_paused(ledger, account, now)
     return {
         "usage": record and _usage(record),
         "paused": paused,

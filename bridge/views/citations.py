@@ -7,6 +7,7 @@ from bridge.core.pulls import feedback
 from bridge.core.state import title
 from bridge.core.tasks import check_output
 from bridge.views import criteria_marks
+from bridge.views.phrases import spaced
 from protocol.events import files, safeguards, tasks
 from protocol.events.pulls import RoundBegan
 from protocol.events.resumes import CheckpointSaved
@@ -34,9 +35,8 @@ def heading_and_text(event: object) -> tuple[str, str]:
             return f"Spec, in place of any earlier one{title_of(event)}", spec_of(event)
         case files.CheckFinished():
             status = "" if event.exit_code is None else f" (exit status {event.exit_code})"
-            return f"{CHECK_HEADINGS[event.purpose].format(label=event.label)}: {event.outcome}{status}", output_of(
-                event
-            )
+            heading = CHECK_HEADINGS[event.purpose].format(label=event.label)
+            return f"{heading}: {event.outcome}{status}", output_of(event)
         case safeguards.OldTestsRan():
             return f"Check {event.label}, with the old tests: {event.outcome}", check_output.plain(event.output)
         case files.WorktreeCleaned():
@@ -46,7 +46,7 @@ def heading_and_text(event: object) -> tuple[str, str]:
             heading = "Diff of the change that you review" if event.since else "Diff from the task's start"
             return heading, event.diff or "Nothing has changed."
         case tasks.VerdictGiven():
-            return f"{title(event.reviewer)}'s last review: {event.verdict.replace('_', ' ')}", findings_of(event)
+            return f"{title(event.reviewer)}'s last review: {spaced(event.verdict)}", findings_of(event)
         case RoundBegan():
             return "Feedback on the pull request", feedback.text_of(event)
     return words_of(event)

@@ -13,12 +13,11 @@ from bridge.views import history, inbox, quota_series, status
 from bridge.views.board import Board, board
 from bridge.views.history import MessageView
 from bridge.views.inbox import EntryView
-from bridge.views.quota_series import Point, Series
+from bridge.views.quota_series import Series
 from bridge.views.search_text import excerpt
 from bridge.views.status import AgentStatus, RunStatus
 from bridge.views.tasks import Stories
 from protocol.events import type_name
-from protocol.events.base import Event
 from protocol.events.budget import QuotaRead
 from protocol.events.mail import MessageQueued
 from store.pairs import Pair
@@ -42,7 +41,7 @@ class Focus(Struct, frozen=True):
     count: int = PAGE_MESSAGES
 
 
-class Doing(AgentStatus, frozen=True):
+class AgentView(AgentStatus, frozen=True):
     name: str
     detail: str
 
@@ -55,7 +54,7 @@ class Scene(Struct, frozen=True):
     last_type: str
     now: float
     running: bool
-    agents: list[Doing]
+    agents: list[AgentView]
     quota: list[Series]
     messages: list[MessageView]
     board: Board
@@ -63,7 +62,7 @@ class Scene(Struct, frozen=True):
     runs: list[RunStatus]
 
     @property
-    def members(self) -> list[Doing]:
+    def members(self) -> list[AgentView]:
         return [agent for agent in self.agents if agent.role == "member"]
 
 
@@ -75,7 +74,7 @@ class Observer:
         self.present = State()
         self.nearby = State()
         self.last: Scene | None = None
-        self.readings: dict[tuple[str, str], tuple[Point, ...]] = {}
+        self.readings: quota_series.Readings = {}
         self.reading_seq = 0
         self.stories = Stories()
         self.board = Board()
@@ -94,10 +93,6 @@ class Observer:
                 self.read_tasks(log, state, running)
                 self.read_quota(log, state)
             now = max(time.time(), state.at) if live else state.at
-            drawn_at = max(now - now % CHART_SECONDS, state.at)
-            quota = [
-                quota_series.series(state.ledger, *window, past, drawn_at) for window, past in self.readings.items()
-            ]
             event = log.event(state.seq)
             self.last = Scene(
                 pair=self.pair,
@@ -107,8 +102,8 @@ class Observer:
                 last_type=type_name(type(event)) if event else "",
                 now=now,
                 running=running,
-                agents=[doing(state, *each) for each in agents.items()],
-                quota=quota,
+                agents=agents,
+                quota=quota_series.all_series(state.ledger, self.readings, chart_time(state, now)),
                 messages=messages,
                 board=self.board,
                 inbox=waiting,
@@ -132,13 +127,14 @@ class Observer:
         self.board = board(self.stories.views(log, state, running))
 
     def read_quota(self, log: Log, state: State) -> None:
-        if (seq := newest(log, state, QuotaRead)) != self.reading_seq:
+        seq = next((record.seq for record in log.select(QuotaRead, through=state.seq, newest_first=True)), 0)
+        if seq != self.reading_seq:
             since = {window: state.at - seconds for window, seconds in quota_series.LOOK_BACK.items()}
             self.readings, self.reading_seq = quota_series.readings(log, state, since), seq
 
 
-def newest(log: Log, state: State, *kinds: type[Event]) -> int:
-    return next((record.seq for record in log.select(*kinds, through=state.seq, newest_first=True)), 0)
+def chart_time(state: State, now: float) -> float:
+    return max(now - now % CHART_SECONDS, state.at)
 
 
 def message_beside(pair: Pair, seq: int, onward: bool) -> int:
@@ -155,21 +151,22 @@ def moment_at(pair: Pair, at: float) -> int:
 
 
 def conversation(log: Log, state: State, focus: Focus) -> list[MessageView]:
-    messages = history.history(log, state, focus.count, history.Sieve(log, focus.query))
+    messages = history.history(log, state, focus.count, history.MessageFilter(log, focus.query))
     return [replace(each, text=excerpt(each.text, focus.query, SHOWN_CHARACTERS)) for each in messages]
 
 
-def as_it_is(pair: Pair, state: State) -> tuple[bool, dict[str, AgentStatus], list[EntryView]]:
+def as_it_is(pair: Pair, state: State) -> tuple[bool, list[AgentView], list[EntryView]]:
     seen = status.status(pair, state)
-    return seen.daemon.running, seen.agents, seen.inbox
+    return seen.daemon.running, [doing(state, *each) for each in seen.agents.items()], seen.inbox
 
 
-def as_logged(pair: Pair, state: State) -> tuple[bool, dict[str, AgentStatus], list[EntryView]]:
+def as_logged(pair: Pair, state: State) -> tuple[bool, list[AgentView], list[EntryView]]:
     """Of the past, there are no processes to ask."""
-    return state.running, status.agents(state, state.running), inbox.as_logged(pair, state)
+    agents = [doing(state, *each) for each in status.agents(state, state.running).items()]
+    return state.running, agents, inbox.as_logged(pair, state)
 
 
-def doing(state: State, name: str, seen: AgentStatus) -> Doing:
+def doing(state: State, name: str, seen: AgentStatus) -> AgentView:
     paused, step = seen.state == "paused", f"{seen.step} {seen.task}" if seen.step else ""
     if is_elsewhere(name):
         detail = step
@@ -181,4 +178,4 @@ def doing(state: State, name: str, seen: AgentStatus) -> Doing:
         detail = "login lost" if outage.cause == "login" else "provider fails"
     else:
         detail = step
-    return Doing(**asdict(seen), name=name, detail=detail)
+    return AgentView(**asdict(seen), name=name, detail=detail)

@@ -11,10 +11,11 @@ from bridge.core.state import BRIDGE, HUMAN, State, title
 from bridge.runtime.replay import replay
 from bridge.views import history, quota_series, report
 from bridge.views.history import MessageView
-from bridge.views.phrases import listed, span
+from bridge.views.phrases import listed, span, stamp
 from bridge.views.quota_series import Series
 from bridge.views.report import Pause, Work
-from bridge.views.tasks import TaskView, spec_of
+from bridge.views.task_view import TaskView
+from bridge.views.tasks import spec_of, task_views
 from bridge.views.team import Team
 from store.files import lock_holder
 from store.pairs import Pair
@@ -46,9 +47,10 @@ class Document(Struct, frozen=True):
 
 
 def gather(pair: Pair, log: Log, state: State, since: float, task: str, work: Work) -> Document:
-    sieve = history.Sieve(log, since=since, task=task)
-    views = report.tasks_since(log, state, since, lock_holder(pair.path("daemon.lock")) is not None)
-    tasks = [replace(work.complete(view), worktree=None) for view in views if task in ("", view.id)]
+    wanted = history.MessageFilter(log, since=since, task=task)
+    every = task_views(log, state, lock_holder(pair.path("daemon.lock")) is not None)
+    views = (view for view in every if task in ("", view.id) and not report.has_ended_before(view, since))
+    tasks = [replace(work.complete(view), worktree=None) for view in views]
     start, until = max(since, next((first.at for first in log.read(0, 1)), 0)), state.at or time.time()
     then = state
     if task and tasks:
@@ -62,13 +64,9 @@ def gather(pair: Pair, log: Log, state: State, since: float, task: str, work: Wo
         task=task or None,
         tasks=tasks,
         pauses=report.pauses(log, state, start, until),
-        quota=[quota_series.series(then.ledger, *window, past, until) for window, past in readings.items()],
-        messages=history.history(log, state, None, sieve),
+        quota=quota_series.all_series(then.ledger, readings, until),
+        messages=history.history(log, state, None, wanted),
     )
-
-
-def stamp(at: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))
 
 
 def name(sender: str) -> str:

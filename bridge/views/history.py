@@ -97,7 +97,7 @@ class TaskMail:
         return self.running and not (self.has_sessions or event.attended) and event.sender in self.team.profiles
 
 
-class Sieve:
+class MessageFilter:
     """Which messages are wanted. A member as `sender` stands for its sessions too."""
 
     def __init__(self, log: Log, query: str = "", sender: str = "", since: float = 0, task: str = "") -> None:
@@ -115,7 +115,7 @@ class Sieve:
                 self.task_mail.see(record.event)
 
     def see(self, event: object) -> None:
-        """Take in an event that is newer than the sieve."""
+        """Take in an event that is newer than the filter."""
         self.team.see(event)
         if self.task_mail:
             self.task_mail.see(event)
@@ -143,25 +143,25 @@ def find_task(log: Log, task: str) -> Record:
     raise Refused("unknown_task", f"There is no task {task!r}: `abg task list` shows their ids.")
 
 
-def history(log: Log, state: State, count: int | None, sieve: Sieve | None = None) -> Iterator[MessageView]:
+def history(log: Log, state: State, count: int | None, wanted: MessageFilter | None = None) -> Iterator[MessageView]:
     """The last `count` messages as of `state`, or all, oldest first."""
-    sieve = sieve or Sieve(log)
-    backwards = count is not None or bool(sieve.words)
-    if sieve.words:
-        records = search.search(log, sieve.query, [MessageQueued], sieve.after, state.seq)
+    wanted = wanted or MessageFilter(log)
+    backwards = count is not None or bool(wanted.words)
+    if wanted.words:
+        records = search.search(log, wanted.query, [MessageQueued], wanted.after, state.seq)
     else:
-        records = log.select(MessageQueued, after=sieve.after, through=state.seq, newest_first=backwards)
-    wanted = filter(sieve.passes, records)
-    in_order = reversed(list(islice(wanted, count))) if backwards else wanted
+        records = log.select(MessageQueued, after=wanted.after, through=state.seq, newest_first=backwards)
+    found = filter(wanted.passes, records)
+    in_order = reversed(list(islice(found, count))) if backwards else found
     return (message_view(log, state, record) for record in in_order)
 
 
-def follow(log: Log, state: State, sieve: Sieve) -> Iterator[MessageView | None]:
+def follow(log: Log, state: State, wanted: MessageFilter) -> Iterator[MessageView | None]:
     """Each message after `state`, for ever, with a None each time that it has caught up."""
     for record in log.follow(state.seq):
         if record is None:
             yield None
             continue
-        sieve.see(record.event)
-        if isinstance(record.event, MessageQueued) and sieve.passes(record):
+        wanted.see(record.event)
+        if isinstance(record.event, MessageQueued) and wanted.passes(record):
             yield message_view(log, catch_up(state, log), record)

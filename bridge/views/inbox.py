@@ -15,7 +15,7 @@ from bridge.core.pair import AGENTS
 from bridge.core.state import Agent, State, title
 from bridge.core.tasks import bases
 from bridge.core.tasks.state import Task
-from bridge.runtime.replay import replay
+from bridge.runtime.replay import state_of
 from bridge.system import processes
 from bridge.views.phrases import counted, listed, spaced
 from bridge.views.task_view import Plan
@@ -25,7 +25,6 @@ from protocol.framing import decode_frame
 from store import spool, trouble
 from store.files import lock_holder
 from store.pairs import Pair
-from store.reader import Log
 
 # How an action is typed, where that is not its verb and then its id.
 SPELLINGS: dict[Verb, str] = {
@@ -111,8 +110,7 @@ def across(pairs: list[Pair], here: str) -> list[PairEntry]:
 
 def of_pair(pair: Pair, here: str) -> Iterator[PairEntry]:
     try:
-        with Log(pair.log) as log:
-            views = waiting(pair, replay(log))
+        views = waiting(pair, state_of(pair))
     except (Refused, OSError) as error:
         views = [bare(pair, "broken", time.time(), str(error))]
     lead = "" if here == pair.cwd else f"cd {shlex.quote(pair.cwd)} && "

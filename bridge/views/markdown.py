@@ -8,8 +8,9 @@ from itertools import chain
 from msgspec.structs import replace
 
 from bridge.core.tasks.issue_links import CLOSING
-from bridge.views.export import PAUSE_COLUMNS, Document, envelope, pause_cells, stamp
+from bridge.views.export import PAUSE_COLUMNS, Document, envelope, pause_cells
 from bridge.views.history import MessageView
+from bridge.views.phrases import stamp
 from bridge.views.task_page import MET, Row, Section, task_page
 from bridge.views.task_view import TaskView
 from protocol.visible import one_line, safe

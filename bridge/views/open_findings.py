@@ -3,12 +3,11 @@
 from collections.abc import Collection
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from bridge.views.task_view import Judgement, OpenFinding
 
 
-class Entry(Struct):
+class Tracked(Struct):
     finding: OpenFinding
     sent: bool = False  # To the builder, to be mended.
     touched: bool = False  # Its file has changed since.
@@ -21,7 +20,7 @@ class Entry(Struct):
 
 class Findings:
     def __init__(self) -> None:
-        self.entries: list[Entry] = []
+        self.entries: list[Tracked] = []
 
     @property
     def open(self) -> tuple[OpenFinding, ...]:
@@ -39,15 +38,15 @@ class Findings:
 
     def take(self, verdict: Judgement, reviewers: Collection[str]) -> None:
         """A reviewer speaks for its own findings, and for those of one that is no longer among the `reviewers`."""
-        new = [OpenFinding(**asdict(each), reviewer=verdict.reviewer, round=verdict.round) for each in verdict.findings]
+        new = verdict.signed_findings
 
-        def is_closed(entry: Entry) -> bool:
+        def is_closed(entry: Tracked) -> bool:
             old = entry.finding
             if old.reviewer != verdict.reviewer and (old.reviewer in reviewers or verdict.reviewer not in reviewers):
                 return False
             return old.round == verdict.round or entry.may_be_mended or any(is_same(old, each) for each in new)
 
-        self.entries = [*(entry for entry in self.entries if not is_closed(entry)), *map(Entry, new)]
+        self.entries = [*(entry for entry in self.entries if not is_closed(entry)), *map(Tracked, new)]
 
 
 def is_same(one: OpenFinding, other: OpenFinding) -> bool:

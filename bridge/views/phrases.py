@@ -20,10 +20,14 @@ def spaced(word: str) -> str:
     return word.replace("_", " ")
 
 
+def stamp(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))
+
+
 def clock(at: float) -> str:
     """The local time, with the date unless it is today."""
     moment = time.localtime(at)
-    return time.strftime("%H:%M:%S" if moment[:3] == time.localtime()[:3] else "%Y-%m-%d %H:%M", moment)
+    return time.strftime("%H:%M:%S", moment) if moment[:3] == time.localtime()[:3] else stamp(at)
 
 
 def span(seconds: float) -> str:

@@ -18,6 +18,8 @@ from store.reader import Log
 
 # More than a chart has columns.
 SAMPLES = 96
+# A window changes colour this far from its pause line.
+NEAR_LINE_PCT = 10
 # How far back a live chart looks: for the short window, a night.
 LOOK_BACK = {FIVE_HOUR: 2 * FIVE_HOURS, WEEKLY: WEEK_HOURS * HOUR}
 
@@ -26,6 +28,10 @@ class Point(Struct, frozen=True):
     at: float
     util: float
     reset: float
+
+
+# By agent and window.
+Readings = dict[tuple[str, str], tuple[Point, ...]]
 
 
 class Series(Struct, frozen=True):
@@ -89,8 +95,8 @@ def points(log: Log, agent: str, window: str, edges: list[int]) -> tuple[Point, 
     return tuple(sorted((Point(at, w.util, w.reset_epoch) for at, w in found), key=lambda point: point.at))
 
 
-def readings(log: Log, state: State, since: dict[str, float]) -> dict[tuple[str, str], tuple[Point, ...]]:
-    """By agent and window, for the windows that the agent has. `since` is by window."""
+def readings(log: Log, state: State, since: dict[str, float]) -> Readings:
+    """For the windows that the agent has. `since` is by window."""
     edges = {window: sample_edges(log, state, at) for window, at in since.items()}
     return {
         (agent, window): points(log, agent, window, edges[window])
@@ -98,6 +104,10 @@ def readings(log: Log, state: State, since: dict[str, float]) -> dict[tuple[str,
         if (record := usage(state.ledger, agent, state.at).record)
         for window in record.windows()
     }
+
+
+def all_series(ledger: Ledger, past: Readings, now: float) -> list[Series]:
+    return [series(ledger, agent, window, points, now) for (agent, window), points in past.items()]
 
 
 def series(ledger: Ledger, agent: str, name: str, past: tuple[Point, ...], now: float) -> Series:

@@ -14,8 +14,8 @@ from bridge.views import history, safeguard_words, status, task_words
 from bridge.views.inbox import EntryView
 from bridge.views.phrases import listed
 from bridge.views.stats import stats
-from bridge.views.task_view import IssueView, OpenFinding, PullView, Standing
-from bridge.views.tasks import TaskView, task_views
+from bridge.views.task_view import IssueView, OpenFinding, PullView, Standing, TaskView
+from bridge.views.tasks import task_views
 from bridge.views.team import Team
 from protocol.events.attention import HoldLifted, HoldPlaced
 from protocol.events.base import Value
@@ -145,11 +145,6 @@ def outages(log: Log, state: State) -> Iterator[Pause]:
     yield from (pause for account, pause in unended.items() if account in state.outages)
 
 
-def tasks_since(log: Log, state: State, since: float, running: bool) -> list[TaskView]:
-    """Those that are open, or ended since then."""
-    return [task for task in task_views(log, state, running) if not has_ended_before(task, since)]
-
-
 def has_ended_before(task: TaskView | TaskInBrief, time: float) -> bool:
     return (task.ended_at or time) < time
 
@@ -174,7 +169,7 @@ def branches(pair: Pair, tasks: list[TaskView], work: Work) -> list[Branch]:
 
 def branch(pair: Pair, name: str, tasks: list[TaskView], work: Work) -> Branch:
     """The `tasks` must have been through `Work.complete`."""
-    merged = [task for task in sorted(tasks, key=lambda task: task.ended_at or 0) if task.commit and not task.gone]
+    merged = [task for task in sorted(tasks, key=lambda task: task.ended_at or 0) if task.is_merged]
     is_left = any(work.place_of(task) != "taken" for task in merged)
     conflicts = work.conflicts(name) if is_left else []
     returning = [task.id for task in tasks if is_left and work.would_return(task)]
@@ -207,14 +202,15 @@ def in_brief(view: TaskView, tokens: int | None) -> TaskInBrief:
     )
 
 
-def is_to_take(view: TaskView, work: Work) -> bool:
-    return view.pull.state in ("unopened", "open") if view.pull else work.is_to_take(view)
+def is_reported(view: TaskView, since: float, work: Work) -> bool:
+    """It is open, has ended since then, or has work that the person has yet to take."""
+    return not has_ended_before(view, since) or (view.pull.is_to_take if view.pull else work.is_to_take(view))
 
 
 def report(pair: Pair, log: Log, state: State, since: float, work: Work) -> Report:
     now, figures = status.status(pair, state), stats(log, since, through=state.seq)
     every = task_views(log, state, now.daemon.running)
-    views = [work.complete(view) for view in every if not has_ended_before(view, since) or is_to_take(view, work)]
+    views = [work.complete(view) for view in every if is_reported(view, since, work)]
     tasks = [in_brief(view, figures["byTask"].get(view.id, {}).get("total")) for view in views]
     messages = log.select(MessageQueued, after=history.seq_before(log, since), through=state.seq)
     return Report(

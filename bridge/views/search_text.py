@@ -1,10 +1,10 @@
 """Search results, as the agents read them."""
 
-import time
 from typing import Any
 
 from bridge.core.state import title
 from bridge.views import message_text
+from bridge.views.phrases import stamp
 from protocol.errors import Refused
 from protocol.events.base import Record
 from protocol.events.mail import MessageQueued
@@ -45,9 +45,8 @@ def source(event: Any) -> str:
 
 def hit(record: Record, query: str, characters: int) -> str:
     """Only the bridge can write an `[abg:` line, so no text can pass for another's."""
-    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(record.at))
     text = message_text.defuse(excerpt(search.text_of(record.event), query, characters))
-    return f"[abg: {when}, {source(record.event)}]\n{text}"
+    return f"[abg: {stamp(record.at)}, {source(record.event)}]\n{text}"
 
 
 async def for_agent(pair: Pair, query: str, limit: int) -> str:

@@ -21,6 +21,9 @@ from store.reader import END, Log
 
 # The task and the step of a turn that belongs to no task.
 NO_TASK = "none"
+# What begins or ends a wait.
+ENTRY_EVENTS = (AttentionRaised, AttentionCleared, HoldPlaced, HoldLifted)
+GATE_EVENTS = (PauseBegan, PauseEnded, AdmissionClosed, AdmissionOpened)
 
 
 class Tally:
@@ -143,10 +146,7 @@ def waiting(log: Log, since: float, through: int, now: float) -> dict[str, float
                 seconds[cause] += at - counted_to
             counted_to = at
 
-    for record in log.select(
-        AttentionRaised, AttentionCleared, HoldPlaced, HoldLifted, PauseBegan, PauseEnded, AdmissionClosed,
-        AdmissionOpened, through=through,
-    ):  # fmt: skip
+    for record in log.select(*ENTRY_EVENTS, *GATE_EVENTS, through=through):
         count_to(record.at)
         match event := record.event:
             case AttentionRaised() | HoldPlaced() if KINDS[stored_kind(event.kind)].timed:

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from msgspec import field
 
-from bridge.core import outages
+from bridge.core import inbox, outages
 from bridge.core.fleet import places
 from bridge.core.fleet.state import AT
 from bridge.core.pair import CLAUDE, CODEX
 from bridge.core.state import State
 from bridge.core.tasks.state import Run, Task
-from bridge.views.inbox import EntryView, left_undone, waiting
-from bridge.views.inbox import live_pid as live_pid
+from bridge.views.inbox import EntryView, left_undone, live_pid, waiting
 from protocol.events.base import Value
 from store.files import lock_holder
 from store.pairs import Pair
@@ -91,7 +90,7 @@ def activity(state: State, name: str, attached: bool) -> str:
     agent = state.agents[name]
     if not attached:
         return absence(state, name)
-    if any(entry.traits.stops == "turn" and entry.agent == name for entry in state.inbox.values()):
+    if inbox.stopping(state, name, "turn"):
         return "waiting"
     if agent.conversation.turns:
         return "busy"
@@ -132,7 +131,7 @@ def agent_status(state: State, name: str, attached: bool) -> AgentStatus:
         state=word,
         since=since(state, name, word),
         attached=attached,
-        queued=len(agent.mail.waiting) + len(agent.mail.unread),
+        queued=agent.mail.count,
         unattended=(attached and agent.link.unattended) or bool(agent.link.unattended_threads),
     )
 
@@ -250,7 +249,7 @@ def glance(pair: Pair, state: State) -> str:
     claude, codex = state.agents[CLAUDE], state.agents[CODEX]
     counts = {
         "queued": len(codex.mail.waiting),
-        "unread": len(claude.mail.waiting) + len(claude.mail.unread),
+        "unread": claude.mail.count,
         "in worktrees": sum(task.running and task.in_worktree for task in state.working_tasks),
         "on workers": sum(task.running for task in places.away(state)),
         "for you (abg inbox)": len(state.holds) + len(state.inbox) + len(list(left_undone(pair, state))),

@@ -7,14 +7,13 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from bridge.core.state import title
 from bridge.core.tasks import check_output
 from bridge.views import pulls
 from bridge.views import task_words as words
 from bridge.views.phrases import clock, counted, listed, spaced, span
-from bridge.views.task_view import Author, CheckRun, JudgedCriterion, Judgement, OpenFinding, TaskView
+from bridge.views.task_view import Author, CheckRun, JudgedCriterion, Judgement, TaskView
 from protocol.events.tasks import Finding
 
 Tone = Literal["", "good", "warn", "bad"]
@@ -97,8 +96,8 @@ def facts(view: TaskView, public: bool) -> Iterator[str | None]:
     role = "reviewers" if len(view.reviewers) > 1 else "reviewer"
     reviewers = f"{role} {listed(view.reviewers)}" if view.reviewers else ""
     yield ", ".join(filter(None, [view.builder and f"builder {view.builder}", reviewers]))
-    if view.machine and not public and view.step in (None, "merging"):
-        yield f"built on {view.machine}"
+    if view.built_on and not public:
+        yield f"built on {view.built_on}"
     if view.round:
         yield f"review round {view.round}"
     if view.started_at and view.ended_at:
@@ -193,15 +192,13 @@ def review(view: TaskView, verdict: Judgement) -> Section:
     unmet = (each for each in verdict.results if not each.passed)
     standing = [(each.id, each.note) for each in view.criteria if each.passed is False]
     rows = [Row(mark=UNMET, label=each.id, text=each.note) for each in unmet if (each.id, each.note) not in standing]
-    for each in words.by_severity(verdict.findings):
-        if OpenFinding(**asdict(each), reviewer=verdict.reviewer, round=verdict.round) not in view.open_findings:
-            rows.append(finding(each))
+    rows += [finding(each) for each in words.by_severity(verdict.signed_findings) if each not in view.open_findings]
     return Section("review", heading, verdict.summary, rows)
 
 
 def checks(view: TaskView, public: bool = False) -> Iterator[Row]:
     """Each check that proves the work, with its last run, and why that proves less than it seems to."""
-    latest = {run.label: run for run in view.check_runs}
+    latest = by_label(view.check_runs)
     commands = {check.label: check.command for check in view.checks if check.lane != "setup"}
     # The bridge's own, such as `protect`, run only to fail, and are over once the files have moved on.
     commands |= {label: "" for label, run in latest.items() if label not in commands and is_current(view, run)}
@@ -215,6 +212,11 @@ def checks(view: TaskView, public: bool = False) -> Iterator[Row]:
         remark = ", ".join(filter(None, [tries, words.skipping(run.skipped)]))
         output = "" if public else failures([run])
         yield Row(mark=run.outcome, label=label, code=command, remark=remark, warning=doubt(view, run), output=output)
+
+
+def by_label(runs: Iterable[CheckRun]) -> dict[str, CheckRun]:
+    """The last run of each check."""
+    return {run.label: run for run in runs}
 
 
 def doubt(view: TaskView, run: CheckRun) -> str:
@@ -238,7 +240,7 @@ def other_runs(view: TaskView) -> dict[str, tuple[CheckRun, ...]]:
 def other_checks(view: TaskView, public: bool) -> Iterator[Row]:
     """The last run of each check in the set-up, before the build and on the merged result."""
     for when, runs in other_runs(view).items():
-        if latest := {run.label: run for run in runs}.values():
+        if latest := by_label(runs).values():
             # What failed before the build is what the task is for.
             output = "" if public or runs is view.baseline_runs else failures(latest)
             yield Row(text=f"{when}: {', '.join(map(in_brief, latest))}", output=output)
@@ -256,7 +258,7 @@ def failures(runs: Iterable[CheckRun]) -> str:
 def outputs(view: TaskView) -> Iterator[Row]:
     """The last run of every command, with all that was kept of its output."""
     for when, runs in {"": view.check_runs, **other_runs(view)}.items():
-        for run in {run.label: run for run in runs}.values():
+        for run in by_label(runs).values():
             remark = ", ".join(filter(None, [when.lower(), "" if run.seconds is None else f"{run.seconds:.1f} s"]))
             yield Row(mark=run.outcome, label=run.label, remark=remark, output=check_output.plain(run.output))
 

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType, field
+from msgspec.structs import asdict
 
 from bridge.core.tasks.description import Description
 from protocol.events.base import Value
@@ -99,6 +100,10 @@ class Judgement(Value, frozen=True):
     results: tuple[Result, ...] = ()
     findings: tuple[Finding, ...] = ()
 
+    @property
+    def signed_findings(self) -> list[OpenFinding]:
+        return [OpenFinding(**asdict(each), reviewer=self.reviewer, round=self.round) for each in self.findings]
+
 
 class CheckRun(Value, frozen=True):
     """One with no result is `running`, or `incomplete` once its task has stopped or its daemon is gone."""
@@ -156,6 +161,10 @@ class PullView(Value, frozen=True, kw_only=True):
     ci_checks: tuple[str, ...]  # Those that fail, or else those that have not ended.
     obstacle: PullObstacle | None
 
+    @property
+    def is_to_take(self) -> bool:
+        return self.state in ("unopened", "open")
+
 
 class Standing(Struct, kw_only=True, rename="camel"):
     """Where a task stands. `state` is the step of an open task, and the outcome of one that has ended.
@@ -178,6 +187,16 @@ class Standing(Struct, kw_only=True, rename="camel"):
     worker_wait: str | None = None
     run: str | None = None
     gone: Literal["dropped", "reverted", "lost"] | None = None
+
+    @property
+    def is_stopped(self) -> bool:
+        """Nothing happens until the person acts."""
+        return self.needs_you or bool(self.halted and not self.running)
+
+    @property
+    def built_on(self) -> str | None:
+        """The worker, once its part is done."""
+        return self.machine if self.step in (None, "merging") else None
 
 
 class TaskView(Standing, kw_only=True):

@@ -32,7 +32,7 @@ def who(agents: Sequence[str]) -> str:
 def standing(view: Standing) -> str:
     """In a few words, which begin with its `state`."""
     words = state_in_words(view)
-    return f"{words}, on {view.machine}" if view.machine and view.step not in (None, "merging") else words
+    return f"{words}, on {view.machine}" if view.machine and not view.built_on else words
 
 
 def state_in_words(view: Standing) -> str:

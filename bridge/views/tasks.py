@@ -11,8 +11,7 @@ from bridge.core.tasks.scheduling import obstacle, provider_wait, quota_wait
 from bridge.core.tasks.state import Task
 from bridge.views import pulls
 from bridge.views.task_story import FOLDS, Story
-from bridge.views.task_view import Session, Standing
-from bridge.views.task_view import TaskView as TaskView
+from bridge.views.task_view import Session, Standing, TaskView
 from bridge.views.team import Team
 from protocol.events.agents import AgentJoined, AgentLeft
 from protocol.events.base import Event, Record

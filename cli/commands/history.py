@@ -49,13 +49,13 @@ def command(
         count = USUAL_COUNT
     with Log(selection.pair().log) as log:
         state = replay(log)
-        sieve = history.Sieve(log, query or "", sender, parse_time(since) if since else 0, task)
-        entries = history.history(log, state, None if everything else count, sieve)
+        wanted = history.MessageFilter(log, query or "", sender, parse_time(since) if since else 0, task)
+        entries = history.history(log, state, None if everything else count, wanted)
         if as_json and not follow:
             output.emit_json_list(entries)
             return
         shown = False
-        for entry in chain(entries, history.follow(log, state, sieve) if follow else ()):
+        for entry in chain(entries, history.follow(log, state, wanted) if follow else ()):
             if entry is None:
                 sys.stdout.flush()
             else:

@@ -151,7 +151,7 @@ class Dashboard(Desk):
     def show_tasks(self, scene: Scene, roomy: bool) -> None:
         tasks = scene.board.tasks[: BOARD_TASKS if self.on_board else LISTED_TASKS]
         if self.on_board:
-            self.tasks.show(tasks, board.Board(scene, tasks, self.size.width).row)
+            self.tasks.show(tasks, board.BoardLayout(scene, tasks, self.size.width).row)
         else:
             self.tasks.show(tasks, lambda task: board.card(task, brief=task is not tasks[0]), ruled=roomy)
         self.tasks.display = bool(tasks) or self.on_board

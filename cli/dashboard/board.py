@@ -7,7 +7,7 @@ from textual.content import Content
 
 from bridge.core.state import title
 from bridge.views import board, task_page, task_words
-from bridge.views.dashboard import Doing, Scene
+from bridge.views.dashboard import AgentView, Scene
 from bridge.views.task_page import Row, Section
 from bridge.views.task_view import TaskView
 from bridge.worktree.errors import TreeError
@@ -29,18 +29,15 @@ WORDS_CHARACTERS = 300
 
 
 def standing(task: TaskView) -> tuple[str, str]:
-    stopped = task.needs_you or (task.halted and not task.running)
     idle = task.step and not task.running
-    return task_words.standing(task), WARN if stopped else DIM if idle else STYLES.get(task.state, DIM)
+    return task_words.standing(task), WARN if task.is_stopped else DIM if idle else STYLES.get(task.state, DIM)
 
 
 def heading(task: TaskView, marks: Content | str = "") -> Content:
     actor = task.actor or task.builder
     details = filter(None, [f"round {task.round}" if task.round else "", actor and title(actor)])
-    return Content.assemble(
-        (f"{task.id} {one_line(task.title)}", "bold"), "\n",
-        standing(task), marks, ("".join(f" · {detail}" for detail in details), DIM),
-    )  # fmt: skip
+    name = f"{task.id} {one_line(task.title)}", "bold"
+    return Content.assemble(name, "\n", standing(task), marks, ("".join(f" · {detail}" for detail in details), DIM))
 
 
 def mark(row: Row) -> tuple[str, str]:
@@ -66,7 +63,7 @@ def caption(scene: Scene) -> str:
     return " · ".join(["Board", *(f"{len(tasks)} {word}" for word, tasks in scene.board.groups.items())])
 
 
-class Board:
+class BoardLayout:
     """A line for each task, and under a running one a line for each agent that works on it."""
 
     def __init__(self, scene: Scene, tasks: list[TaskView], width: int) -> None:
@@ -74,7 +71,7 @@ class Board:
         self.id_width = max((len(task.id) for task in tasks), default=0)
         self.title_width = min(max((len(one_line(task.title)) for task in tasks), default=0), width // 3)
         self.last_words = {entry.sender: entry.text for entry in scene.messages}
-        self.crews: dict[str | None, list[Doing]] = {}
+        self.crews: dict[str | None, list[AgentView]] = {}
         for agent in scene.agents:
             self.crews.setdefault(agent.task, []).append(agent)
 
@@ -86,13 +83,11 @@ class Board:
         crew = self.crews.get(task.id, []) if task.running else []
         return Content("\n").join([line, *(self.session(task, agent) for agent in crew)])
 
-    def session(self, task: TaskView, agent: Doing) -> Content:
-        role = agent.role if agent.role != "member" else "builder" if agent.name == task.builder else "reviewer"
+    def session(self, task: TaskView, agent: AgentView) -> Content:
+        role = board.role_in(task, agent.name, agent.role)
         said = one_line(clip(self.last_words.get(agent.name, ""), WORDS_CHARACTERS))
-        return Content.assemble(
-            " " * (self.id_width + 1), speaker(agent.name), (f" {role} ", DIM), state(agent.state),
-            f" {minutes(agent.since, self.now)}", (f"“{said}”" if said else "", DIM),
-        )  # fmt: skip
+        who = Content.assemble(" " * (self.id_width + 1), speaker(agent.name), (f" {role} ", DIM), state(agent.state))
+        return Content.assemble(who, f" {minutes(agent.since, self.now)}", (f"“{said}”" if said else "", DIM))
 
 
 def page_of(task: TaskView) -> Content:

@@ -6,15 +6,13 @@ from textual.content import Content
 from textual.widget import Widget
 
 from bridge.core.budget.units import span
-from bridge.views.quota_series import Series
+from bridge.views.quota_series import NEAR_LINE_PCT, Series
 
 BLOCKS = " ▁▂▃▄▅▆▇█"
 # A cell's dot, from its bottom quarter to its top one.
 DOTS = "⡀⠄⠂⠁"
 # The two parts have a scale each, or a young log would be one column beside days of future.
 FUTURE_SHARE = 0.3
-# A window turns amber this far from its pause line.
-NEAR_LINE_PCT = 10
 # From this many columns up, the captions are spelled out.
 WORDY_WIDTH = 27
 

@@ -7,7 +7,7 @@ from textual.app import App
 from bridge.views.dashboard import Scene
 from bridge.views.history import MessageView
 from bridge.views.inbox import EntryView
-from bridge.views.tasks import TaskView
+from bridge.views.task_view import TaskView
 from cli.dashboard.panes import Rows
 from protocol.visible import safe
 

@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import OptionList, Static
 
-from bridge.views.dashboard import Doing
+from bridge.views.dashboard import AgentView
 from bridge.views.quota_series import Series
 from cli.dashboard import words
 from cli.dashboard.chart import Chart
@@ -38,7 +38,7 @@ class AgentPane(Horizontal):
         yield Chart()
         yield Chart()
 
-    def show(self, doing: Doing, quota: list[Series], now: float) -> None:
+    def show(self, doing: AgentView, quota: list[Series], now: float) -> None:
         label(self, words.doing(doing, now), words.backlog(doing))
         self.query_one(Static).display = not quota
         for chart, series in zip_longest(self.query(Chart), quota):

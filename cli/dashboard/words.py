@@ -7,8 +7,8 @@ from textual.content import Content
 
 from bridge.core.budget.units import span
 from bridge.core.inbox_kinds import Verb
-from bridge.core.state import title
-from bridge.views.dashboard import Doing, Scene
+from bridge.views import speakers
+from bridge.views.dashboard import AgentView, Scene
 from bridge.views.history import MessageView
 from bridge.views.inbox import EntryView
 from bridge.views.search_text import excerpt
@@ -17,23 +17,19 @@ from protocol.visible import clip
 
 GOOD, WARN, BAD, BUSY, DIM = "$text-success", "$text-warning", "$text-error", "$text-primary", "$dim"
 STYLES = {
-    "delivered": GOOD, "approved": GOOD, "passed": GOOD,
-    "busy": BUSY, "sent": BUSY, "building": BUSY, "checking": BUSY, "reviewing": BUSY, "running": BUSY,
-    "planning": BUSY, "merging": BUSY, "accepted": WARN, "rejected": BAD,
-    "queued": WARN, "held": WARN, "waiting": WARN, "paused": WARN, "parked": WARN,
-    "failed": BAD, "timeout": BAD, "unavailable": BAD, "down": BAD,
-}  # fmt: skip
-SPEAKERS = {"claude": "bold $claude", "codex": "bold $codex", "human": "bold", "bridge": DIM}
+    **dict.fromkeys(("delivered", "approved", "passed"), GOOD),
+    **dict.fromkeys(("busy", "sent", "running", "planning", "building", "checking", "reviewing", "merging"), BUSY),
+    **dict.fromkeys(("accepted", "queued", "held", "waiting", "paused", "parked"), WARN),
+    **dict.fromkeys(("rejected", "failed", "timeout", "unavailable", "down"), BAD),
+}
+SPEAKERS = {"claude": "bold $claude", "codex": "bold $codex", "guest": "bold $other", "human": "bold", "bridge": DIM}
 # The bridge's own messages say what they are about at once, and then give instructions.
 NOTICE_CHARACTERS = 64
 # More than a line of the inbox has room for.
 ENTRY_CHARACTERS = 600
 ENTRY_KEYS: dict[Verb, str] = {"approve": "a approve", "deny": "d deny", "answer": "r reply", "continue": "c continue"}
-LIVE_KEYS = (
-    "b board", "s send", "p pause", "c continue", "x cancel", "/ search", "t time travel", "o pair", "enter open",
-    "l light/dark",
-)  # fmt: skip
-TRAVEL_KEYS = ("←→ event", "[] message", "g go to time", "t present", "/ search", "enter open")
+LIVE_KEYS = "b board, s send, p pause, c continue, x cancel, / search, t time travel, o pair, enter open, l light/dark"
+TRAVEL_KEYS = "←→ event, [] message, g go to time, t present, / search, enter open"
 HELP = {
     "tab ↑ ↓": "move between the lists, and in one",
     "enter": "open an entry in full; a task shows its files and its diff",
@@ -60,8 +56,7 @@ def state(word: str) -> tuple[str, str]:
 
 
 def speaker(name: str) -> tuple[str, str]:
-    """A session has its member's colour."""
-    return "You" if name == "human" else title(name), SPEAKERS.get(name.partition("-")[0], "bold $other")
+    return speakers.name_of(name), SPEAKERS[speakers.colour_of(name)]
 
 
 def top_line(scene: Scene) -> Content:
@@ -81,7 +76,7 @@ def top_line(scene: Scene) -> Content:
 
 def keys(travelling: bool, width: int) -> Content:
     """As many as fit, and always the way to the rest."""
-    shown, always = list(TRAVEL_KEYS if travelling else LIVE_KEYS), ["? help", "q quit"]
+    shown, always = (TRAVEL_KEYS if travelling else LIVE_KEYS).split(", "), ["? help", "q quit"]
     while shown and len("  ".join(shown + always)) > width:
         shown.pop()
     parts = (key.partition(" ") for key in shown + always)
@@ -92,18 +87,18 @@ def help_page() -> Content:
     return Content("\n").join(Content.assemble((f"{key:9}", f"bold {BUSY}"), text) for key, text in HELP.items())
 
 
-def doing(agent: Doing, now: float) -> Content:
+def doing(agent: AgentView, now: float) -> Content:
     lasted = f" {span(now - agent.since)}" if agent.since else ""
     detail = f" · {agent.detail}" if agent.detail else ""
     return Content.assemble(speaker(agent.name), " ", state(agent.state), lasted, detail)
 
 
-def backlog(agent: Doing) -> Content:
+def backlog(agent: AgentView) -> Content:
     parts = [Content.styled("UNATTENDED", f"bold {BAD}")] if agent.unattended else []
     return Content(" · ").join([*parts, Content(f"{agent.queued} queued")] if agent.queued else parts)
 
 
-def others(agents: list[Doing], now: float) -> Content:
+def others(agents: list[AgentView], now: float) -> Content:
     """The members that have no pane of their own."""
     parts = [Content(" · ").join(filter(None, (doing(agent, now), backlog(agent)))) for agent in agents]
     return Content("   ").join(parts)
@@ -117,13 +112,11 @@ def when(at: float) -> str:
 
 
 def envelope(entry: MessageView) -> Content:
+    sender = (f"{when(entry.at)} ", DIM), speaker(entry.sender)
     if entry.is_aside:
-        return Content.assemble((f"{when(entry.at)} ", DIM), speaker(entry.sender), (" said", DIM))
+        return Content.assemble(*sender, (" said", DIM))
     reason = f" {one_line(entry.reason)}" if entry.reason else ""
-    return Content.assemble(
-        (f"{when(entry.at)} ", DIM), speaker(entry.sender), (" → ", DIM), speaker(entry.to), " ",
-        state(entry.state), (reason, DIM),
-    )  # fmt: skip
+    return Content.assemble(*sender, (" → ", DIM), speaker(entry.to), " ", state(entry.state), (reason, DIM))
 
 
 def message(entry: MessageView, query: str, characters: int) -> Content:

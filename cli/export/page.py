@@ -5,11 +5,12 @@ import time
 from collections.abc import Iterator
 from importlib.resources import files
 
-from bridge.views.export import PAUSE_COLUMNS, Document, envelope, name, pause_cells, stamp
+from bridge.views.export import PAUSE_COLUMNS, Document, envelope, name, pause_cells
 from bridge.views.history import MessageView
-from bridge.views.phrases import spaced
+from bridge.views.phrases import spaced, stamp
 from bridge.views.quota_series import Series
 from bridge.views.report import Pause
+from bridge.views.speakers import colour_of
 from bridge.views.task_page import Row, Section, task_page
 from bridge.views.task_view import TaskView
 from protocol.visible import safe
@@ -17,7 +18,6 @@ from protocol.visible import safe
 # A second fence behind the escaping: the browser would run and load nothing even if that failed.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 LEGEND = "Dashed: the pause line. Dotted: the present pace, carried on to the reset. Shaded: a pause."
-COLOURED = ("claude", "codex", "human", "bridge")
 VIEW_BOX = "0 0 440 150"
 # The plot inside a chart. As on the dashboard, the past and the way to the reset have a scale each.
 LEFT, NOW, RIGHT, TOP, BOTTOM = 40, 330, 432, 10, 128
@@ -87,9 +87,8 @@ def said(value: str) -> str:
 
 def message(entry: MessageView) -> str:
     who, state = envelope(entry)
-    speaker = entry.sender.partition("-")[0]  # A session has its member's colour.
     return (
-        f'<article class="{speaker if speaker in COLOURED else "other"}"><header><b>{text(who)}</b>'
+        f'<article class="{colour_of(entry.sender)}"><header><b>{text(who)}</b>'
         f' <span class="dim">{stamp(entry.at)} {text(entry.reason or "")}</span>'
         f" {state and badge(state)}</header>{said(entry.text)}</article>\n"
     )

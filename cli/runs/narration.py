@@ -5,10 +5,11 @@ from collections.abc import Collection
 
 from bridge.core.budget import pacing
 from bridge.core.fleet import places
-from bridge.core.state import BRIDGE, HUMAN, State, title
+from bridge.core.state import BRIDGE, State, title
 from bridge.core.tasks import cautions
 from bridge.views import pulls as pull_views
-from bridge.views.phrases import counted, listed
+from bridge.views.phrases import counted, listed, spaced
+from bridge.views.speakers import name_of
 from bridge.views.task_view import PullView
 from bridge.views.task_words import TAKEN_BACK, changes_tests, skipping
 from cli.terminal import output
@@ -74,8 +75,9 @@ def of_task(event: object) -> str:
         case tasks.TaskReported():
             return f"{title(event.agent)} reports {event.task} done. {excerpt(event.summary)}"
         case tasks.VerdictGiven():
-            verdict = event.verdict.replace("_", " ")
-            return f"{title(event.reviewer)}'s verdict on {event.task}: {verdict}. {excerpt(event.summary)}"
+            return (
+                f"{title(event.reviewer)}'s verdict on {event.task}: {spaced(event.verdict)}. {excerpt(event.summary)}"
+            )
         case tasks.ReviewVoided():
             return f"The files changed during the review of {event.task}, so they are checked and reviewed again."
         case tasks.SpecReplaced():
@@ -214,7 +216,7 @@ def of_mail(event: object, state: State) -> str:
             return f"{title(task.move.member if task.move else event.to)} is {asked} {task.id}, on {task.machine}."
         return f"{title(state.agents[event.to].member)} is {asked} {task.id}."
     if event.sender != BRIDGE and event.urgency != "filtered":
-        return f"{'You' if event.sender == HUMAN else title(event.sender)}: {excerpt(event.text)}"
+        return f"{name_of(event.sender)}: {excerpt(event.text)}"
     return ""
 
 

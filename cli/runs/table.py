@@ -14,6 +14,7 @@ from bridge.core.state import State, title
 from bridge.core.tasks import jobs, scheduling
 from bridge.core.tasks.state import Task
 from bridge.views import tasks
+from bridge.views.phrases import spaced
 from cli.terminal import output
 from protocol.events.tasks import TaskEnded
 
@@ -58,13 +59,8 @@ class Table:
             grid.add_column(no_wrap=True, max_width=max(self.console.width // 3, 10))
         for task in shown[: min(MOST_ROWS, self.console.height // 2)]:
             step, detail = standing(state, task, now)
-            cells = (
-                task.id,
-                task.spec.title,
-                step,
-                output.span(now - task.phase.since) if task.has_begun else "",
-                detail,
-            )
+            lasted = output.span(now - task.phase.since) if task.has_begun else ""
+            cells = task.id, task.spec.title, step, lasted, detail
             grid.add_row(*(Text(output.one_line(cell)) for cell in cells), style=COLOURS.get(step))
         counts = Counter(self.outcomes[task] for task in family if task in self.outcomes)
         total = ", ".join([*(f"{count} {outcome}" for outcome, count in counts.items()), f"{len(shown)} to go"])
@@ -78,7 +74,7 @@ def standing(state: State, task: Task, now: float) -> tuple[str, str]:
         return "needs you" if there.needs_you else task.step, f"on {task.machine}"
     asked = (c.kind for c in state.inbox.values() if c.agent == task.actor != "" and c.traits.asks)
     if cause := scheduling.obstacle(state, task) or next(asked, ""):
-        return "needs you", cause.replace("_", " ")
+        return "needs you", spaced(cause)
     if scheduling.provider_wait(state, task, now):
         return "paused" if task.has_begun else "queued", "waits for its provider"
     if not task.has_begun and scheduling.quota_wait(state, task, now):

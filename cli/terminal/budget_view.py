@@ -14,11 +14,11 @@ from bridge.core.budget.units import half_up, percent, window_label
 from bridge.core.budget.usage import usage
 from bridge.views import budget_text as text
 from bridge.views.budget import reviewed
+from bridge.views.quota_series import NEAR_LINE_PCT
 from bridge.views.times import moment
 from protocol.quota import FIVE_HOUR, WEEKLY
 
 BAR_CELLS = 33  # about 3% a cell, and leaves room for the figures in 80 columns
-NEAR_LINE_PCT = 10  # a bar turns yellow this far from its line
 _NO_LINE = {"no-fill": "no pause expected", "paid": text.PAID}
 _PHASE_STYLES = {"normal": "green", "balance": "yellow", "underutilized": "cyan", "paused": "red"}
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from bridge.core.state import State
 from bridge.views import dashboard, inbox, report
 from bridge.views.board import Board
-from bridge.views.dashboard import Doing, Observer
+from bridge.views.dashboard import AgentView, Observer
 from bridge.views.inbox import EntryView
 from bridge.views.task_view import TaskView
 from bridge.worktree.task_work import TaskWork
@@ -24,7 +24,7 @@ Kept = TypeVar("Kept")
 NEWS_SECONDS = 24 * 3600
 
 
-class Harvest(Struct, frozen=True):
+class Survey(Struct, frozen=True):
     """What git says of the tasks that have ended: the `branches` to take, and the news `completed`, by id."""
 
     branches: list[report.Branch] = []
@@ -37,10 +37,10 @@ class Project:
         self.pair, self.observer, self.state = pair, Observer(pair), State()
         self.name = os.path.basename(pair.cwd) + ("" if pair.name.lower() == DEFAULT_NAME else f" · {pair.name}")
         self.running, self.trouble, self.file = False, "", 0
-        self.agents: list[Doing] = []
+        self.agents: list[AgentView] = []
         self.inbox: list[EntryView] = []
         self.memory: dict[str, tuple[object, Any]] = {}
-        self.harvest = Harvest()
+        self.surveyed = Survey()
 
     def refresh(self) -> None:
         try:
@@ -49,8 +49,7 @@ class Project:
                 self.observer, self.memory, self.trouble, self.file = Observer(self.pair), {}, "", file
             with Log(self.pair.log) as log:
                 self.state = self.observer.state_now(log)
-            self.running, agents, self.inbox = dashboard.as_it_is(self.pair, self.state)
-            self.agents = [dashboard.doing(self.state, *each) for each in agents.items()]
+            self.running, self.agents, self.inbox = dashboard.as_it_is(self.pair, self.state)
         except (Refused, OSError) as error:
             self.give_up(error)
 
@@ -98,9 +97,9 @@ class Project:
 
     def survey(self, tasks: list[TaskView]) -> None:
         work, since = TaskWork(self.pair), time.time() - NEWS_SECONDS
-        wanted = (task for task in tasks if not report.has_ended_before(task, since) or report.is_to_take(task, work))
+        wanted = (task for task in tasks if report.is_reported(task, since, work))
         views = [work.complete(task) if task.outcome else task for task in wanted]
-        self.harvest = Harvest(report.branches(self.pair, views, work), {task.id: task for task in views})
+        self.surveyed = Survey(report.branches(self.pair, views, work), {task.id: task for task in views})
 
 
 class Projects:

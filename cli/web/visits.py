@@ -16,7 +16,7 @@ from cli.terminal import output
 from cli.web import acts, screens
 from cli.web.access import Access, hashed
 from cli.web.news import News
-from cli.web.projects import Harvest, Project, Projects
+from cli.web.projects import Project, Projects, Survey
 from protocol.errors import Refused
 from protocol.visible import safe
 from store.pairs import all_pairs
@@ -178,7 +178,7 @@ class Visits:
             project.survey(tasks)
         except Exception as error:  # The executor would keep it to itself.
             logger.exception("Asking git about %s failed", project.pair.cwd)
-            project.harvest = Harvest(trouble=str(error))
+            project.surveyed = Survey(trouble=str(error))
         loop.call_soon_threadsafe(self.look_again)
 
     async def act(self, visit: Visit, act: acts.Act) -> None:

@@ -15,7 +15,8 @@ from bridge.specs.backlog import Backlog, read_backlog
 from bridge.system import client
 from bridge.views import inbox
 from bridge.views.phrases import listed
-from bridge.views.tasks import TaskView, seconds_left, task_views
+from bridge.views.task_view import TaskView
+from bridge.views.tasks import seconds_left, task_views
 from bridge.worktree.task_work import TaskWork
 from cli import commands
 from cli.arguments import selection, task_input

@@ -67,7 +67,7 @@ def card(project: Project, task: TaskView, said: dict[str, str]) -> Html:
 
 def crew(project: Project, task: TaskView, said: dict[str, str]) -> Iterator[Html]:
     for agent in (agent for agent in project.agents if agent.task == task.id and agent.state != "off"):
-        role = agent.role if agent.role != "member" else "builder" if agent.name == task.builder else "reviewer"
+        role = board.role_in(task, agent.name, agent.role)
         words = one_line(clip(said.get(agent.name, ""), WORDS_CHARACTERS))
         yield h(
             "div.crew", parts.dotted([parts.speaker(agent.member), f" {role}"], agent.state), words and h("q", words)

@@ -3,7 +3,7 @@
 import re
 
 from bridge.core.state import BRIDGE, HUMAN, title
-from bridge.views import history
+from bridge.views import history, speakers
 from bridge.views.dashboard import PAGE_MESSAGES, SHOWN_CHARACTERS
 from bridge.views.history import MessageView
 from bridge.views.search_text import excerpt
@@ -25,7 +25,7 @@ def draw(project: Project, query: Query) -> Screen:
     words, task = query.get("q", "").strip(), query.get("task", "")
     count = min(parts.number_in(query, "count") or PAGE_MESSAGES, MOST_MESSAGES)
     with Log(project.pair.log) as log:
-        messages = list(history.history(log, project.state, count, history.Sieve(log, words, task=task)))
+        messages = list(history.history(log, project.state, count, history.MessageFilter(log, words, task=task)))
     earlier = address_of(project, "conversation", q=words, task=task, count=count + PAGE_MESSAGES)
     search = h("input", type="search", name="q", value=words, placeholder="Search", aria_label="Search the messages")
     narrowed = " ".join(filter(None, [words and f"with “{words}”", task and f"of {task}"]))
@@ -62,7 +62,7 @@ def message(said: MessageView, words: str) -> Html:
         body,
         len(said.text) > SHOWN_CHARACTERS and h("p.hint", inline("This is a part of it. `abg history` has all.")),
         id=f"message.{said.id}",
-        look=parts.colour_of(said.sender),
+        look=speakers.colour_of(said.sender),
     )
 
 

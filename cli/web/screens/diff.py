@@ -4,8 +4,6 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from msgspec.structs import asdict
-
 from bridge.core.state import title
 from bridge.views import task_words
 from bridge.views.task_page import TONES, Section
@@ -67,8 +65,7 @@ def read(project: Project, task: TaskView, number: int, only: str) -> list[FileD
 
 def findings_of(task: TaskView, number: int) -> Sequence[OpenFinding]:
     """Those of that round's reviews, or with no round those that stand."""
-    verdicts = (verdict for verdict in task.verdicts if verdict.round == number)
-    own = [OpenFinding(**asdict(each), reviewer=v.reviewer, round=number) for v in verdicts for each in v.findings]
+    own = [each for verdict in task.verdicts if verdict.round == number for each in verdict.signed_findings]
     return own if number else task.open_findings
 
 

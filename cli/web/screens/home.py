@@ -65,18 +65,18 @@ def has_news(project: Project) -> bool:
 
 
 def night(project: Project) -> Html:
-    tasks, harvest, since = project.board.tasks, project.harvest, time.time() - NEWS_SECONDS
-    ended = [task for task in tasks if task.outcome and (task.id in harvest.completed or (task.ended_at or 0) > since)]
-    ended = [seen if (seen := harvest.completed.get(t.id, t)).ended_at == t.ended_at else t for t in ended]
-    offered = [task for task in tasks if task.pull and task.pull.state in ("unopened", "open")]
+    tasks, survey, since = project.board.tasks, project.surveyed, time.time() - NEWS_SECONDS
+    ended = [task for task in tasks if task.outcome and (task.id in survey.completed or (task.ended_at or 0) > since)]
+    ended = [seen if (seen := survey.completed.get(t.id, t)).ended_at == t.ended_at else t for t in ended]
+    offered = [task for task in tasks if task.pull and task.pull.is_to_take]
     ended = [task for task in ended if task.id not in {each.id for each in offered}]
     notable = [task for at, task in enumerate(ended) if at < LISTED_TASKS or any(task_words.cautions(task))]
     unlisted = f"{len(notable) - MOST_TASKS:,} more ended with a caution: `{project.pair.command('report')}` has all."
-    unread = f"Git could not say what there is to take: {harvest.trouble} Reload to try again."
+    unread = f"Git could not say what there is to take: {survey.trouble} Reload to try again."
     blocks = [
-        harvest.trouble and h("div", h("p.caution", inline(unread))),
+        survey.trouble and h("div", h("p.caution", inline(unread))),
         *(progress(project, run) for run in project.state.runs.values()),
-        *(branch(project, each) for each in harvest.branches if each.merged),
+        *(branch(project, each) for each in survey.branches if each.merged),
         pull_requests(project, offered),
         rows(
             project,

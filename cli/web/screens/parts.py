@@ -5,9 +5,7 @@ from urllib.parse import urlencode
 
 from msgspec import Struct
 
-from bridge.core.pair import AGENTS
-from bridge.core.state import BRIDGE, HUMAN, title
-from bridge.views import pulls, task_words
+from bridge.views import pulls, speakers, task_words
 from bridge.views.task_view import PullView, TaskView
 from cli.web.markup import Child, Html, h
 from cli.web.projects import Project
@@ -68,7 +66,7 @@ def pill(text: str, tone: str = "") -> Html:
 
 
 def tone_of(task: TaskView) -> str:
-    if task.needs_you or (task.halted and not task.running):
+    if task.is_stopped:
         return "warn"
     return "busy" if task.running else "" if task.gone else TONES.get(task.state, "")
 
@@ -91,14 +89,8 @@ def forge_link(label: str, url: str | None, look: str = "") -> Child:
     return is_web and h("a", f"{label} ", h("span", "↗", aria_hidden="true"), href=url, target="_blank", look=look)
 
 
-def colour_of(agent: str) -> str:
-    """A session has its member's."""
-    member = agent.partition("-")[0]
-    return member if member in (*AGENTS, HUMAN, BRIDGE) else "guest"
-
-
 def speaker(agent: str) -> Html:
-    return h("b.speaker", "You" if agent == HUMAN else title(agent), look=colour_of(agent))
+    return h("b.speaker", speakers.name_of(agent), look=speakers.colour_of(agent))
 
 
 def moment(at: float | None, form: str = "ago") -> Child:

@@ -2,10 +2,11 @@
 
 import time
 
+from bridge.core import inbox
 from bridge.core.budget import queries
 from bridge.core.state import title
-from bridge.views import budget_text, forecast, quota_series, report, status
-from bridge.views.dashboard import CHART_SECONDS, Doing
+from bridge.views import budget_text, forecast, quota_series, report, speakers, status
+from bridge.views.dashboard import AgentView, chart_time
 from bridge.views.quota_series import Series
 from bridge.views.report import Pause
 from cli.export import page
@@ -17,12 +18,12 @@ from store.reader import Log
 
 
 def draw(project: Project, query: Query) -> Screen:
-    state, observer, now = project.state, project.observer, time.time()
-    now = max(now - now % CHART_SECONDS, state.at)
+    state, observer = project.state, project.observer
+    now = chart_time(state, time.time())
     with Log(project.pair.log) as log:
         observer.read_quota(log, state)
         pauses = report.pauses(log, state, now - max(quota_series.LOOK_BACK.values()))
-    windows = [quota_series.series(state.ledger, *window, past, now) for window, past in observer.readings.items()]
+    windows = quota_series.all_series(state.ledger, observer.readings, now)
     found = forecast.of_open_tasks(state, now)
     opening, *outlook = forecast.lines(found, now) if found else [""]
     notes = budget_text.notes(state.ledger, now) if state.ledger.settings.enabled else [budget_text.DISABLED]
@@ -46,11 +47,11 @@ def draw(project: Project, query: Query) -> Screen:
     return Screen(f"Quota of {project.name}", body, ages=True)
 
 
-def account(project: Project, agent: Doing, windows: list[Series], pauses: list[Pause], now: float) -> Html:
+def account(project: Project, agent: AgentView, windows: list[Series], pauses: list[Pause], now: float) -> Html:
     ledger, own = project.state.ledger, [each for each in windows if each.agent == agent.account]
     known = agent.account in ledger.sides
     source = budget_text.provenance(ledger, agent.account, now) if known else "unknown"
-    holds = (hold.id for hold in project.state.holds.values() if hold.kind == "pause" and hold.agent == agent.name)
+    holds = (hold.id for hold in inbox.find(project.state.holds, "pause", agent.name))
     hold, is_spent = next(holds, ""), known and queries.is_paused(ledger, agent.account, now)
     word = "paused" if hold else "waits for quota" if is_spent else "held up"
     standing = status.is_paused(project.state, agent.name) and parts.pill(word, "warn")
@@ -65,11 +66,11 @@ def account(project: Project, agent: Doing, windows: list[Series], pauses: list[
         h("p.hint", f"Quota {source}"),
         known and (h("p.caution", text) for text in budget_text.warnings(ledger, agent.account, now)),
         own and h("div.charts", (chart(each, pauses) for each in own)),
-        look=f"card account {parts.colour_of(agent.name)}",
+        look=f"card account {speakers.colour_of(agent.name)}",
     )
 
 
-def control(agent: Doing, hold: str) -> Html:
+def control(agent: AgentView, hold: str) -> Html:
     if hold:
         return parts.button(f"Continue {title(agent.name)}", "continue", hold, look="primary")
     return parts.button(f"Pause {title(agent.name)}", "pause", agent.name)

@@ -88,7 +88,7 @@ def controls(project: Project, task: TaskView) -> Html:
         offer(entries.LABELS["accept"], "accept", entries.CONFIRM["accept"], revisions.of_task(stored))
     if stored:
         offer(entries.LABELS["cancel"], "cancel", entries.CONFIRM["cancel"])
-    elif task.commit and not (task.gone or task.pull):
+    elif task.is_merged and not task.pull:
         offer(
             "Drop from branch", "drop", "Rebuild its branch without {}? What came after it is checked and merged again."
         )
