@@ -12,14 +12,13 @@ from protocol.errors import Refused
 from store.pairs import pairs_here
 
 MODULES = {module.name.rstrip("_"): module.name for module in pkgutil.iter_modules(commands.__path__)}
-PANELS = (commands.TASKS, commands.TALK, commands.LOOK, commands.ADMIN)
-# These lead their panels, in this order. The others follow by name.
-EVERYDAY = (
-    "run", "review", "inbox", "approve", "deny", "answer",
-    "claude", "codex", "up", "send",
-    "status", "report", "watch", "history",
-    "doctor",
-)  # fmt: skip
+# The panels of the help, each with the commands that lead it. The others follow by name.
+PANELS = {
+    commands.TASKS: ("run", "review", "inbox", "approve", "deny", "answer"),
+    commands.TALK: ("claude", "codex", "up", "send"),
+    commands.LOOK: ("status", "report", "watch", "history"),
+    commands.ADMIN: ("doctor",),
+}
 HELP = """Makes Claude Code and Codex one team. In your project:
 
 * A backlog overnight: `abg run specs/ --check 'tests:pytest -q'`
@@ -46,14 +45,19 @@ def pair_names(incomplete: str) -> list[str]:
 
 
 def place_in_help(name: str, panel: str) -> tuple[int, int]:
-    return PANELS.index(panel), EVERYDAY.index(name) if name in EVERYDAY else len(EVERYDAY)
+    leading = PANELS[panel]
+    return list(PANELS).index(panel), leading.index(name) if name in leading else len(leading)
 
 
 def build(only: str | None = None) -> typer.Typer:
     app = typer.Typer(
-        name="abg", help=HELP, epilog=EPILOG, pretty_exceptions_enable=False, rich_markup_mode="markdown",
+        name="abg",
+        help=HELP,
+        epilog=EPILOG,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
         context_settings={"help_option_names": HELP_FLAGS},
-    )  # fmt: skip
+    )
 
     @app.callback()
     def options(

@@ -50,11 +50,8 @@ def refuse(refusal: Refused, as_json: bool) -> int:
 
 def route(arguments: list[str]) -> int:
     destination, arguments = take_option(arguments, "--on")
-    if (
-        destination is not None
-        and arguments[:1] not in ([], ["help"])
-        and not {"-h", "--help"} & {*options_of(arguments)}
-    ):
+    wants_help = arguments[:1] in ([], ["help"]) or {"-h", "--help"} & {*options_of(arguments)}
+    if destination is not None and not wants_help:
         from cli.remote import home
 
         return home.main(destination, arguments)

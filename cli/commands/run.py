@@ -117,7 +117,7 @@ def forge_choices(asked: ForgeChoices, sources: list[str], rebase: bool) -> Forg
 def run(proposal: Proposal, detach: bool, as_json: bool) -> int:
     pair = proposal.pair
     again = typed_again() if proposal.order.backlog or proposal.order.forge else ""
-    if not proposal.has_work:
+    if not proposal.preview.has_work:
         spec_view.warn(proposal.notes)
         return Conclusion(pair, proposal.preview.done, "", again=again, branch=proposal.terms.into).show(as_json)
     preflight.check(proposal)

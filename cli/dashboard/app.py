@@ -5,7 +5,7 @@ import contextlib
 from typing import ClassVar
 
 from msgspec.structs import replace
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.content import Content
@@ -14,15 +14,16 @@ from textual.widgets import OptionList, Static
 
 from bridge.core.pair import AGENTS
 from bridge.views.dashboard import PAGE_MESSAGES, Focus, Observer, Scene, message_beside, moment_at
+from bridge.views.history import MessageView
+from bridge.views.inbox import EntryView
 from bridge.views.task_view import TaskView
 from bridge.worktree.task_work import TaskWork
 from cli.arguments.options import parse_time
 from cli.dashboard import board, words
-from cli.dashboard.desk import Desk
+from cli.dashboard.controls import KEYS, Controls
 from cli.dashboard.dialogs import Menu, Page, TextBox
-from cli.dashboard.orders import Orders
-from cli.dashboard.panes import AgentPane, Bar, label
-from cli.terminal.output import one_line
+from cli.dashboard.panes import AgentPane, Bar, Rows, label
+from cli.terminal.output import one_line, safe
 from protocol.errors import Refused
 from store.pairs import all_pairs
 
@@ -34,25 +35,40 @@ TALL_ROWS = 36
 LISTED_TASKS, BOARD_TASKS = 30, 300
 THEMES = (
     Theme(
-        "dark", primary="#5aa2f0", warning="#e5a83b", error="#f0625d", success="#4cbb6c", foreground="#dde1e6",
-        background="#14171c", surface="#1d2128", panel="#262b34",
+        "dark",
+        primary="#5aa2f0",
+        warning="#e5a83b",
+        error="#f0625d",
+        success="#4cbb6c",
+        foreground="#dde1e6",
+        background="#14171c",
+        surface="#1d2128",
+        panel="#262b34",
         variables={"claude": "#e8926c", "codex": "#58c4c0", "other": "#b39df0", "dim": "#8d96a1"},
     ),
     Theme(
-        "light", primary="#1a63c4", warning="#a86400", error="#c9302c", success="#1c7c3c", foreground="#1f2328",
-        background="#ffffff", surface="#f5f6f8", panel="#e6e9ee", dark=False,
+        "light",
+        primary="#1a63c4",
+        warning="#a86400",
+        error="#c9302c",
+        success="#1c7c3c",
+        foreground="#1f2328",
+        background="#ffffff",
+        surface="#f5f6f8",
+        panel="#e6e9ee",
+        dark=False,
         variables={"claude": "#b9532a", "codex": "#0d7d7a", "other": "#6b4bc4", "dim": "#646d78"},
     ),
-)  # fmt: skip
+)
 
 
-class Dashboard(Desk):
+class Dashboard(App[None]):
     TITLE = "abg watch"
     CSS_PATH = "style.tcss"
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "#talk, .dialog Input, OptionList.dialog, VerticalScroll"
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(key, f"order('{name}')") for key, name in Orders.KEYS.items()),
+        *(Binding(key, f"control('{name}')") for key, name in KEYS.items()),
         Binding("b", "board"),
         Binding("slash", "search"),
         Binding("t", "travel"),
@@ -69,15 +85,19 @@ class Dashboard(Desk):
     ]
 
     def __init__(self, observer: Observer, scene: Scene, theme: str = "dark") -> None:
-        super().__init__(scene)
-        self.observer, self.wanted = observer, scene.focus
+        super().__init__()
+        self.observer, self.scene, self.wanted = observer, scene, scene.focus
+        self.changed = asyncio.Event()  # Set to have the log looked at now.
+        self.inbox: Rows[EntryView] = Rows("inbox", lambda entry: entry.id or entry.command)  # Not all are in the log.
+        self.talk: Rows[MessageView] = Rows("talk", lambda message: message.id, tail=True)
+        self.tasks: Rows[TaskView] = Rows("tasks", lambda task: task.id)
         self.listed: object = None  # What the two long lists were last drawn from.
         self.top, self.keys = Bar(id="top"), Bar(id="keys")
         self.agents = {name: AgentPane() for name in AGENTS}
         self.agent_row = Horizontal(*self.agents.values(), id="agents")
         self.others = Static(id="others")
         self.on_board = False
-        self.orders = Orders(self)
+        self.controls = Controls(self)
         for each in THEMES:
             self.register_theme(each)
         self.theme = theme
@@ -117,11 +137,7 @@ class Dashboard(Desk):
         self.inbox.display = bool(scene.inbox)
         hint = Content() if past else words.entry_keys(self.inbox.chosen)
         label(self.inbox, Content(f"Waiting for you ({len(scene.inbox)})"), hint)
-        if (scene.pair, scene.focus.through, scene.focus.query) != (
-            before.pair,
-            before.focus.through,
-            before.focus.query,
-        ):
+        if scene.pair != before.pair or replace(scene.focus, count=before.focus.count) != before.focus:
             self.talk.forget()
         moment = scene.pair, scene.seq, scene.running, scene.now // 60, scene.focus, self.size, self.on_board
         if moment != self.listed:
@@ -142,10 +158,8 @@ class Dashboard(Desk):
     def show_conversation(self, scene: Scene, roomy: bool) -> None:
         query, characters = scene.focus.query, self.size.width * (2 if roomy else 1)
         self.talk.show(scene.messages, lambda entry: words.message(entry, query, characters), ruled=roomy)
-        found = (
-            f"{len(scene.messages) or 'No message'}{'+' * (len(scene.messages) == scene.focus.count)} with “{query}”"
-        )
-        titles = (one_line(found), "esc all messages") if query else ("Conversation", "")
+        count = f"{len(scene.messages) or 'No message'}{'+' * (len(scene.messages) == scene.focus.count)}"
+        titles = (one_line(f"{count} with “{query}”"), "esc all messages") if query else ("Conversation", "")
         label(self.talk, *map(Content, titles))
 
     def show_tasks(self, scene: Scene, roomy: bool) -> None:
@@ -158,6 +172,9 @@ class Dashboard(Desk):
         titles = (board.caption(scene), "enter open · b conversation") if self.on_board else ("Tasks", "")
         label(self.tasks, *map(Content, titles))
 
+    def tell(self, text: str, *, trouble: bool = False) -> None:
+        self.notify(safe(text), severity="error" if trouble else "information", markup=False)
+
     def look(self, focus: Focus) -> None:
         self.wanted = focus
         self.changed.set()
@@ -167,11 +184,8 @@ class Dashboard(Desk):
             self.look(Focus(seq if seq is None else min(max(seq, 1), self.scene.last_seq)))
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
-        if (
-            event.option_list is self.talk
-            and self.talk.highlighted == 0
-            and len(self.talk.entries) == self.wanted.count
-        ):
+        is_at_top = self.talk.highlighted == 0 and len(self.talk.entries) == self.wanted.count
+        if event.option_list is self.talk and is_at_top:
             self.look(replace(self.wanted, count=self.wanted.count + PAGE_MESSAGES))
         elif event.option_list is self.inbox:
             self.changed.set()
@@ -194,9 +208,9 @@ class Dashboard(Desk):
         self.show(self.scene)
         (self.tasks if self.on_board else self.talk).focus()
 
-    def action_order(self, name: str) -> None:
+    def action_control(self, name: str) -> None:
         if self.wanted.through is None:
-            self.run_worker(getattr(self.orders, name)())
+            self.run_worker(getattr(self.controls, name)())
         else:
             self.tell("This is the past. Press t for the present first.", trouble=True)
 

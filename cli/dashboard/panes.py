@@ -15,7 +15,7 @@ from bridge.views.quota_series import Series
 from cli.dashboard import words
 from cli.dashboard.chart import Chart
 
-Row = TypeVar("Row")
+Item = TypeVar("Item")
 
 
 def label(box: Widget, title: Content, subtitle: Content) -> None:
@@ -45,17 +45,17 @@ class AgentPane(Horizontal):
             chart.show(series)
 
 
-class Rows(OptionList, Generic[Row]):
+class Rows(OptionList, Generic[Item]):
     """A list whose cursor stays on its entry. With `tail`, a cursor on the last entry follows new ones."""
 
-    def __init__(self, name: str, key_of: Callable[[Row], str], *, tail: bool = False) -> None:
+    def __init__(self, name: str, key_of: Callable[[Item], str], *, tail: bool = False) -> None:
         super().__init__(id=name)
         self.key_of, self.tail, self.ruled = key_of, tail, False
-        self.entries: list[Row] = []
+        self.entries: list[Item] = []
         self.drawn: list[Content] = []
 
     @property
-    def chosen(self) -> Row | None:
+    def chosen(self) -> Item | None:
         return None if self.highlighted is None else self.entries[self.highlighted]
 
     @property
@@ -67,7 +67,7 @@ class Rows(OptionList, Generic[Row]):
         self.clear_options()
         self.entries, self.drawn = [], []
 
-    def show(self, entries: list[Row], draw: Callable[[Row], Content], *, ruled: bool = False) -> None:
+    def show(self, entries: list[Item], draw: Callable[[Item], Content], *, ruled: bool = False) -> None:
         drawn, ids = [draw(entry) for entry in entries], [self.key_of(entry) for entry in entries]
         if (len(drawn), ruled) == (len(self.drawn), self.ruled) and all(map(Content.is_same, drawn, self.drawn)):
             self.entries = entries

@@ -6,7 +6,7 @@ import subprocess
 from bridge.runtime.replay import replay
 from bridge.standins.stage import Stage
 from cli.demo import project
-from cli.demo.story import CHECK
+from cli.demo.night import CHECK
 from protocol.events.mail import MessageQueued
 from protocol.events.process import DaemonStarted, DaemonStopped
 from store.reader import Log

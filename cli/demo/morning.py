@@ -10,7 +10,7 @@ import msgspec
 from bridge.standins.script import Shell, Step
 from bridge.standins.stage import Stage
 from bridge.system import environment
-from cli.demo.story import done, verdict
+from cli.demo.night import done, verdict
 from cli.terminal import output
 from cli.web.access import Access
 from protocol.errors import Refused
@@ -30,9 +30,8 @@ def script(stage: Stage) -> None:
 
 
 def work(task: str) -> tuple[Step, Step]:
-    return Shell(f"echo '# A stand-in was here.' >> {task}.py"), done(
-        task, f"As a stand-in, I only added to {task}.py."
-    )
+    change = Shell(f"echo '# A stand-in was here.' >> {task}.py")
+    return change, done(task, f"As a stand-in, I only added to {task}.py.")
 
 
 def serve(stage: Stage) -> None:

@@ -7,7 +7,7 @@ from bridge.standins.stage import Stage
 from cli.demo import project
 from cli.demo.audit import audit
 from cli.demo.narrator import Narrator
-from cli.demo.story import Story
+from cli.demo.night import Night
 from store.reader import Log
 
 
@@ -21,7 +21,7 @@ def play(root: str, web: bool = False) -> bool:
         with Log(stage.pair.log) as log:
             narrator = Narrator(log)
             narrator.console.print("Both agents are scripted stand-ins. The daemon, log, git and checks are real.")
-            Story(stage, log, narrator.narrate, narrator.show).play()
+            Night(stage, log, narrator.narrate, narrator.show).play()
             narrator.narrate("In the morning: abg report")
             narrator.console.print(textwrap.indent(stage.abg("report").rstrip(), "  "), soft_wrap=True)
             narrator.narrate("What git and the agents' own records show:")

@@ -14,8 +14,9 @@ from bridge.fleet.ssh.messages import Done, Furnish, Look, Open, Others, Start, 
 from bridge.fleet.ssh.project import Project
 from bridge.worktree import preflight, signing
 from bridge.worktree.errors import TreeError, listed
+from bridge.worktree.repository import Repository
 from cli.arguments import person, selection
-from cli.remote.request import WITH_BRANCHES, Request
+from cli.remote.request import WITH_BRANCHES, Request, retells
 from cli.terminal import output
 from protocol import __version__
 from protocol.errors import Refused
@@ -67,12 +68,12 @@ class Call:
         if self.project and request.starts_work:
             preflight.check(self.project.top, self.base or "HEAD", self.into or None)
         self.plan = ""  # The file with the person's edit of one.
-        self.books = None
+        self.bookkeeper = None
         if self.project and request.name in WITH_BRANCHES:
-            from cli.remote.books import Books  # With all of the core.
+            from cli.remote.bookkeeping import Bookkeeper  # With all of the core.
 
-            self.books = Books(self.project, destination)
-            self.books.consult(request, self.base, self.into)
+            self.bookkeeper = Bookkeeper(self.project, destination)
+            self.bookkeeper.consult(request, self.base, self.into)
 
     @property
     def has_answered(self) -> bool:
@@ -83,11 +84,9 @@ class Call:
         if server.version != __version__:
             output.warn(f"{self.destination} has abg {server.version}, and this is {__version__}.")
         channel.send(project.copy() if project else Open("0", "none"))
-        exchange = (
-            Exchange(channel, project, self.destination, output.note)
-            if project and request.name in WITH_BRANCHES
-            else None
-        )
+        exchange = None
+        if project and request.name in WITH_BRANCHES:
+            exchange = Exchange(channel, project, self.destination, output.note)
         if exchange and "--stop" not in request.options:
             self.send_commits(exchange)
         if project and (request.sources or request.starts_work):
@@ -98,43 +97,41 @@ class Call:
                 channel.ask(Furnish([], project.settings()), Done)
         if request.name == "approve" and "--edit" in request.options:
             self.edit_plan(channel, server.ahead)
-        if self.books and "--dry-run" not in request.options:
-            self.books.note_sent()
+        if self.bookkeeper and "--dry-run" not in request.options:
+            self.bookkeeper.note_sent()
         start = self.start(server.ahead)
         # Whether it is `ok` is known only once its branch is home.
         held = bytearray() if request.is_run and "--json" in request.options else None
         start.terminal.is_one_stream &= held is None
         start.terminal.streams = [each for each in start.terminal.streams if held is None or each != 1]
         self.console = console.Console(channel, request.input, held)
-        follows = request.is_run or request.name == "report"
-        self.status = self.console.attend(start, self.keep_bookmark if follows else None, request.is_full_screen)
-        if exchange and self.books:
-            self.books.bring_home(exchange)
+        keep_bookmark = self.keep_bookmark if retells(request.words) else None
+        self.status = self.console.attend(start, keep_bookmark, request.is_full_screen)
+        if exchange and self.bookkeeper:
+            self.bookkeeper.bring_home(exchange)
         return self.conclude(self.status, exchange.stranded if exchange else {}, held)
 
     def send_commits(self, exchange: Exchange) -> None:
-        repository, base = exchange.repository, ""
-        if self.request.starts_work:
-            if signing.is_wanted(repository):
-                output.note(
-                    f"Your signing key stays here, so commits are signed only if git on {self.destination} signs."
-                )
-            if self.into:
-                exchange.add_target(self.into)
-            if self.base:  # Such as `@{upstream}`, which only this repository can resolve.
-                base = repository.git.line(
-                    "rev-parse", "--verify", "--quiet", "--symbolic-full-name", self.base, may_fail=True
-                )
-                is_named = base.startswith(("refs/heads/", "refs/remotes/", "refs/tags/")) and base.endswith(
-                    f"/{self.base}"
-                )
-                if not is_named:
-                    base = repository.resolve(self.base) or ""
-                    self.request.words = take_option(self.request.words, "--base")[1]
-                    self.request.add(f"--base={base}")
-        exchange.send(base, self.request.starts_work)
-        if self.request.starts_work and (warning := exchange.stranded.get(self.into)):
+        if not self.request.starts_work:
+            exchange.send("", False)
+            return
+        if signing.is_wanted(exchange.repository):
+            output.note(f"Your signing key stays here, so commits are signed only if git on {self.destination} signs.")
+        if self.into:
+            exchange.add_target(self.into)
+        exchange.send(self.base_to_send(exchange.repository) if self.base else "", True)
+        if warning := exchange.stranded.get(self.into):
             output.warn(f"{warning} Until then, tasks are built without your commits.")
+
+    def base_to_send(self, repository: Repository) -> str:
+        """One such as `@{upstream}`, which only this repository can resolve, is replaced by its commit."""
+        ref = repository.git.line("rev-parse", "--verify", "--quiet", "--symbolic-full-name", self.base, may_fail=True)
+        if ref.startswith(("refs/heads/", "refs/remotes/", "refs/tags/")) and ref.endswith(f"/{self.base}"):
+            return ref
+        commit = repository.resolve(self.base) or ""
+        self.request.words = take_option(self.request.words, "--base")[1]
+        self.request.add(f"--base={commit}")
+        return commit
 
     def send_files(self, channel: Channel, project: Project) -> None:
         request, included = self.request, []
@@ -188,7 +185,7 @@ class Call:
             project=project.in_copy(pair.cwd) if project and pair.exists and request.starts_work else None,
             zone=zone,
             seen=project.seen() if project else {},
-            others=self.books.others if self.books else Others(),
+            others=self.bookkeeper.others if self.bookkeeper else Others(),
             terminal=console.describe(request.is_full_screen),
         )
 
@@ -204,9 +201,8 @@ class Call:
         if status == 0 and is_stranded and self.request.is_run and "--detach" not in self.request.options:
             status = NEEDS_YOU
             with contextlib.suppress(ValueError):
-                output.emit_json(
-                    json.loads(held or b"") | {"ok": False, "reason": "not_home", "next": self.command("report")}
-                )
+                not_home = {"ok": False, "reason": "not_home", "next": self.command("report")}
+                output.emit_json(json.loads(held or b"") | not_home)
                 return status
         sys.stdout.buffer.write(held or b"")
         return status

@@ -15,6 +15,16 @@ WITH_BRANCHES, WITH_FILES = ("run", "report", "task"), ("run", "task", "approve"
 FILE_METAVARS = ("FILE", "SPEC...")
 
 
+def is_run(words: list[str]) -> bool:
+    runs = words[:1] == ["run"] or words[:2] == ["task", "drop"]
+    return runs and not {"--stop", "--dry-run"} & set(options_of(words))
+
+
+def retells(words: list[str]) -> bool:
+    """Whether the command tells what has happened on the server since the person last heard."""
+    return is_run(words) or words[:1] == ["report"]
+
+
 class Request:
     """`starts_work` is for the commands that may record a task, and `sources` are the files that it would read."""
 
@@ -23,7 +33,7 @@ class Request:
         self.sends_included, self.words = take_flag(arguments, "--send-included")
         self.name = self.words[0] if self.words else ""
         self.path = tuple(self.words[: 2 if self.name == "task" else 1])
-        self.options = options_of(self.words)
+        self.options, self.is_run = options_of(self.words), is_run(self.words)
         if self.name in ONLY_HERE:
             raise Refused(
                 "usage", f"`abg {self.name}` works only on the machine where you type it, so it takes no --on."
@@ -40,10 +50,6 @@ class Request:
             self.add("--worktree")
         self.deadline = self.take_deadline()
         self.input = self.take_pipe()
-
-    @property
-    def is_run(self) -> bool:
-        return self.path in (("run",), ("task", "drop")) and not {"--stop", "--dry-run"} & set(self.options)
 
     @property
     def is_full_screen(self) -> bool:

@@ -15,6 +15,7 @@ from bridge.fleet.ssh.channel import decode
 from bridge.fleet.ssh.messages import Start
 from bridge.views.advice import advised
 from cli.arguments import selection
+from cli.remote.request import retells
 from protocol.errors import Refused
 from store import pairs
 
@@ -31,9 +32,8 @@ def main(descriptor: int, top: str, route: Callable[[list[str]], int]) -> int:
     pairs.visitors_option = f"--on {shlex.quote(start.destination)} "
     os.putenv("TZ", start.zone)  # Not in os.environ, which the daemon and so the checks inherit.
     time.tzset()
-    adopt_streams(
-        is_quoting=any(arguments[: len(words)] == words for words in QUOTING) or "--json" in options_of(arguments)
-    )
+    quotes = any(arguments[: len(words)] == words for words in QUOTING)
+    adopt_streams(is_quoting=quotes or "--json" in options_of(arguments))
     try:
         prepare(start, top)
         return route(arguments)
@@ -43,7 +43,6 @@ def main(descriptor: int, top: str, route: Callable[[list[str]], int]) -> int:
 
 
 def prepare(start: Start, top: str) -> None:
-    name, options = start.arguments[:1], options_of(start.arguments)
     selection.advised = True  # Another project's copy may well have this one's name.
     if start.project is not None and not selection.pair().exists:
         project = os.path.normpath(os.path.join(top, start.project))
@@ -52,16 +51,14 @@ def prepare(start: Start, top: str) -> None:
         from cli.runs import elsewhere
 
         elsewhere.from_home = start.others
-    if name == ["inbox"] and (here := pairs.pairs_here()):
+    if start.arguments[:1] == ["inbox"] and (here := pairs.pairs_here()):
         os.chdir(here[0].cwd)  # Or each command would begin with a `cd` to a place on this machine.
-    if (name in (["run"], ["report"]) or start.arguments[:2] == ["task", "drop"]) and not {"--stop", "--dry-run"} & set(
-        options
-    ):
+    if retells(start.arguments):
         from cli.runs import progress
-        from cli.runs.story import Story
+        from cli.runs.retelling import Retelling
 
-        progress.story = Story(selection.pair(), start.seen)
-        progress.story.catch_up()
+        progress.retelling = Retelling(selection.pair(), start.seen)
+        progress.retelling.catch_up()
 
 
 def not_begun(top: str) -> str:

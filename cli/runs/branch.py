@@ -24,9 +24,8 @@ def briefing(proposal: Proposal) -> Iterator[str]:
         yield f"You have taken all its work, so {start}." if reset.old else f"The branch {start}."
     else:
         without = f", without {listed(proposal.order.drop)}" if proposal.order.drop else ""
-        yield f"The branch {start}{without}." + (
-            f" Then {carried} will be checked and merged again." if carried else ""
-        )
+        then = f" Then {carried} will be checked and merged again." if carried else ""
+        yield f"The branch {start}{without}.{then}"
 
 
 def await_reset(proposal: Proposal) -> str:

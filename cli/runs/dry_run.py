@@ -43,7 +43,7 @@ def show(proposal: Proposal, until: float, jobs: int, as_json: bool) -> int:
         output.say(f"Going on: {listed([f'{task.id} ({task.step})' for task in proposal.open_tasks])}.")
     if proposal.preview.done:
         output.say(f"Finished already: {listed(proposal.preview.done)}.")
-    if proposal.has_work:
+    if proposal.preview.has_work:
         output.say("\n".join(map(output.one_line, preflight.briefing(proposal))))
     if expected:
         output.say("\n".join(forecast.lines(expected, time.time())))

@@ -62,9 +62,8 @@ def refusal(proposal: Proposal, name: str, obstacle: Obstacle) -> Refused:
     text = f"{title(name)} cannot start. {obstacle}."
     other = next((each for each in programs.NAMES if each != name and not obstacle_to(proposal, each)), "")
     if obstacle.code == obstacles.NO_SANDBOX:
-        text += (
-            "" if "--permissions" in text else f"\n{REVIEW_MODES if proposal.terms.kind == 'review' else OTHER_MODES}"
-        )
+        if "--permissions" not in text:
+            text += f"\n{REVIEW_MODES if proposal.terms.kind == 'review' else OTHER_MODES}"
     elif name in programs.NAMES and other and proposal.terms.kind in ("in_place", "worktree"):
         text += f" Or have {title(other)} do it all with `--worktree --to {other} --reviewer {other}`."
     return Refused(obstacle.code, text)

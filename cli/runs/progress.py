@@ -10,7 +10,7 @@ from bridge.core.state import Entry, State, title
 from bridge.views.inbox import view_of
 from bridge.worktree import listing
 from cli.runs.narration import narrate
-from cli.runs.story import Story
+from cli.runs.retelling import Retelling
 from cli.runs.table import Table
 from cli.terminal import inbox_view, output
 from protocol.events.base import Record
@@ -21,7 +21,7 @@ from store.pairs import Pair
 INDENT = " " * len("00:00:00  ")
 
 # For a person on another machine, it tells the events in the place of `Progress`.
-story: Story | None = None
+retelling: Retelling | None = None
 
 
 def progress_path(pair: Pair, task: str) -> str:
@@ -67,8 +67,8 @@ class Progress:
 
     def show(self, record: Record, state: State, family: Collection[str]) -> None:
         self.table.observe(record.event)
-        if story:
-            story.catch_up(record.seq, self.table.print)
+        if retelling:
+            retelling.catch_up(record.seq, self.table.print)
         elif text := narrate(record.event, state, family):
             self.tell(output.one_line(text))
 

@@ -56,23 +56,20 @@ class Proposal:
             self.state = replay(log)
             self.history = history_of(log.select(*HISTORY_EVENTS, through=self.state.seq))
         membership.foresee(self.state)
-        self.reading_notes: list[str] = []
+        self.notes: list[str] = []
         order = self.with_forge(sources, forge) if forge else self.with_sources(sources)
         self.order = order = replace(order, seen=self.state.seq)
         inquiry = selection.inquiry_for(self.state, order, self.history)
         found = ancestry.find(pair.cwd, inquiry) if inquiry else None
         self.preview = Preview(self.state, order, Facts(self.state.seq, self.history, found, pair.command("").strip()))
-        self.terms, self.notes, self.open_tasks = (
-            self.preview.terms,
-            [*self.reading_notes, *self.preview.notes],
-            self.preview.open_tasks,
-        )
+        self.terms, self.open_tasks = self.preview.terms, self.preview.open_tasks
+        self.notes += self.preview.notes
 
     def with_forge(self, sources: Sequence[str], asked: ForgeChoices) -> control.Order:
         from cli.runs import forge  # With its HTTP library.
 
         urls = list(filter(is_issue_url, sources))
-        self.order, offers, self.reading_notes = forge.ask(self.pair, self.state, self.order, asked, urls)
+        self.order, offers, self.notes = forge.ask(self.pair, self.state, self.order, asked, urls)
         name, self.order = self.order.backlog, replace(self.order, terms=replace(self.order.terms, kind="worktree"))
         order = self.with_sources([source for source in sources if source not in urls])
         if not name:
@@ -97,16 +94,12 @@ class Proposal:
         known = [name for task in self.history.values() for name in (task.id, task.name)]
         self.backlog = read_backlog(list(sources), split=order.split, known=known, after=order.after)
         found = elsewhere.left_out(self.pair.cwd, with_backlog(order, self.backlog, sources))
-        self.reading_notes += found.notes
+        self.notes += found.notes
         return found.rest()
 
     @functools.cached_property
     def crews(self) -> list[tuple[str, tuple[str, ...]]]:
         return self.preview.crews(time.time())
-
-    @property
-    def has_work(self) -> bool:
-        return self.preview.has_work
 
     @property
     def has_new_tasks(self) -> bool:

@@ -58,11 +58,7 @@ def explanation(ledger: Ledger, now: float, records: Iterable[Record]) -> Render
             if endings.would_trip_again(ledger, agent, standing, now):
                 points = endings.stretch(standing, ledger.settings, ledger.sides[agent].sessions)
                 rows.append((Text("resume"), Text(f"not yet: {points:.3g} more points of work would pause it again")))
-            parts += [
-                "",
-                Text(f"{agent.title()}, {standing.label} window", "bold"),
-                indented(grid(rows, 9)),
-            ]
+            parts += ["", Text(f"{agent.title()}, {standing.label} window", "bold"), indented(grid(rows, 9))]
     parts += ["", Text("Phase", "bold"), *(indented(Text(line)) for line in _phase_reasons(ledger, now))]
     rows = [(Text(f"#{r.seq} {local_time(r.at, now)}", "dim"), plain(_told(r.event, now))) for r in records]
     parts += ["", Text("Events", "bold"), indented(grid(rows) if rows else Text("none yet"))]
@@ -97,10 +93,8 @@ def _arithmetic(standing: Standing, settings: BudgetSettings, sessions: int) -> 
     pause = "its own pause" if standing.kind == "unrated" else "a pause"
     resumes = "" if standing.resume_line is None else f"; {pause} ends under {standing.resume_line:.4g}"
     yield "pause", verdict + resumes
-    yield (
-        "admission",
-        f"closes: {why}" if (why := standing.closes_admission(settings)) else "no reason to close",
-    )
+    why = standing.closes_admission(settings)
+    yield "admission", f"closes: {why}" if why else "no reason to close"
 
 
 def _phase_reasons(ledger: Ledger, now: float) -> Iterator[str]:

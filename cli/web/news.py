@@ -24,7 +24,7 @@ DRAW_SECONDS = 0.25
 LEAVING_SECONDS = 30
 
 
-class News:
+class Listener:
     def __init__(self, base: str, tasks: asyncio.TaskGroup, tell: Callable[[], None]) -> None:
         self.base, self.tasks, self.tell = base, tasks, tell
         self.followers: dict[str, asyncio.Task[None]] = {}

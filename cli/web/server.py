@@ -128,4 +128,4 @@ async def serve_until_stopped(
             on_ready()
             loop.call_later(LINK_SECONDS, remove, access.path(OPENER))
             await stopped.wait()
-        visits.news.want(False)
+        visits.listener.want(False)

@@ -15,7 +15,7 @@ from bridge.views.task_view import TaskView
 from cli.terminal import output
 from cli.web import acts, screens
 from cli.web.access import Access, hashed
-from cli.web.news import News
+from cli.web.news import Listener
 from cli.web.projects import Project, Projects, Survey
 from protocol.errors import Refused
 from protocol.visible import safe
@@ -77,8 +77,8 @@ class Visits:
         self.access, self.tasks, self.version = access, tasks, version
         self.projects, self.open = Projects(access.base, first_pair), set[Visit]()
         self.painter, self.surveyor = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self.news = News(access.base, tasks, self.look_again)
-        self.news.listen()
+        self.listener = Listener(access.base, tasks, self.look_again)
+        self.listener.listen()
 
     def look_again(self) -> None:
         for visit in self.open:
@@ -112,7 +112,7 @@ class Visits:
 
     async def attend(self, visit: Visit) -> None:
         self.open.add(visit)
-        self.news.want(True)
+        self.listener.want(True)
         drawing = self.tasks.create_task(self.keep_drawn(visit))
         try:
             async for data in visit.link:
@@ -131,7 +131,7 @@ class Visits:
         finally:
             drawing.cancel()
             self.open.remove(visit)
-            self.news.want(bool(self.open))
+            self.listener.want(bool(self.open))
 
     async def may_stay(self, visit: Visit) -> bool:
         if not (known := self.access.hash_of(visit.device)):

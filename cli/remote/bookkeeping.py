@@ -22,7 +22,7 @@ from protocol.events.tasks import Terms
 from protocol.text import digest_of
 
 
-class Books:
+class Bookkeeper:
     """`sent` has what the command may set under way."""
 
     def __init__(self, project: Project, destination: str) -> None:

@@ -1,7 +1,7 @@
 """The keys that speak to the daemon. Each asks what it must, and then sends one request off the UI thread."""
 
 import asyncio
-from typing import ClassVar
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 from textual.content import Content
@@ -11,21 +11,21 @@ from bridge.core.inbox_kinds import Verb
 from bridge.core.pair import CODEX
 from bridge.core.state import title
 from bridge.views.inbox import EntryView, in_full
-from bridge.views.phrases import listed
+from bridge.views.task_words import who
 from cli.dashboard import board, words
-from cli.dashboard.desk import Desk
 from cli.dashboard.dialogs import Menu, Page, TextBox
 from cli.terminal.output import safe
 from protocol import control
 from protocol.errors import Refused
 
+if TYPE_CHECKING:
+    from cli.dashboard.app import Dashboard
 
-class Orders:
-    KEYS: ClassVar[dict[str, str]] = {
-        "s": "send", "p": "pause", "c": "go_on", "a": "approve", "d": "deny", "r": "answer", "x": "cancel",
-    }  # fmt: skip
+KEYS = {"s": "send", "p": "pause", "c": "go_on", "a": "approve", "d": "deny", "r": "answer", "x": "cancel"}
 
-    def __init__(self, app: Desk) -> None:
+
+class Controls:
+    def __init__(self, app: "Dashboard") -> None:
         self.app = app
         self.recipient = CODEX  # The last one written to is offered first.
         self.unsent = ""  # A refused message is offered again.
@@ -71,7 +71,7 @@ class Orders:
 
     async def pause(self) -> None:
         choices = [self.members, *((name,) for name in self.members)]
-        names = [listed([title(name) for name in agents]) for agents in choices]
+        names = [who(agents) for agents in choices]
         index = await self.app.push_screen_wait(Menu("Pause the mail to", [Content(name) for name in names]))
         if index is not None:
             await self.ask(control.Pause(choices[index]), f"Paused {names[index]}. Press c to continue.")

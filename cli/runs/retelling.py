@@ -15,7 +15,7 @@ from store.pairs import Pair, digest
 from store.reader import END, Log
 
 
-class Story:
+class Retelling:
     """`seen` are home's bookmarks. Home moves one as it prints a line, so a line that was lost is told again."""
 
     def __init__(self, pair: Pair, seen: dict[str, int]) -> None:

@@ -21,7 +21,7 @@ RESET_SECONDS = 5
 CHECK = "python -B -m doctest *.py"
 
 
-class Story:
+class Night:
     def __init__(self, stage: Stage, log: Log, narrate: Callable[[str], None], show: Callable[[], None]) -> None:
         self.stage, self.log, self.narrate, self.show = stage, log, narrate, show
         self.codex, self.claude = stage.script, stage.claude_script
