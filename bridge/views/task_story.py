@@ -80,7 +80,7 @@ class Story:
         view.setup_runs, view.baseline_runs, view.check_runs, view.merge_runs = runs.values()
         return view
 
-    def cast(self, builder: str, reviewers: Iterable[str] = ()) -> None:
+    def cast(self, builder: str, reviewers: Iterable[str]) -> None:
         """With no reviewers named, whom the builder reports to reviews."""
         view, profile = self.view, self.team.profiles.get(builder)
         view.builder, view.reviewers = builder or None, tuple(reviewers) or ((profile.reports_to,) if profile else ())
@@ -145,21 +145,23 @@ class Story:
     def received(self, event: fleet.WorkReceived, at: float) -> None:
         """The same files have another snapshot here, and what was proven of them goes with them."""
         view, there = self.view, self.view.snapshot
+
+        def moved(run: CheckRun) -> CheckRun:
+            return replace(run, tree=event.snapshot) if run.tree == there else run
+
         view.worktree, view.start, view.snapshot = event.cwd, event.start, event.snapshot
         view.tree = event.snapshot if view.tree == there else view.tree
         for runs in self.runs.values():
-            runs[:] = [replace(run, tree=event.snapshot) if run.tree == there else run for run in runs]
-        view.old_test_runs = tuple(
-            replace(r, tree=event.snapshot) if r.tree == there else r for r in view.old_test_runs
-        )
+            runs[:] = map(moved, runs)
+        view.old_test_runs = tuple(map(moved, view.old_test_runs))
 
     @folds(fleet.TaskTakenBack, tasks.TaskEnded)
     def workers_sessions_end(self, event: Event, at: float) -> None:
         """Home is no longer listening when they do."""
-        ended = (
-            replace(each, left_at=each.left_at or at) if is_elsewhere(each.name) else each
-            for each in self.view.sessions
-        )
+        self.end_sessions(is_elsewhere, at)
+
+    def end_sessions(self, left: Callable[[str], bool], at: float) -> None:
+        ended = (replace(each, left_at=each.left_at or at) if left(each.name) else each for each in self.view.sessions)
         self.view.sessions = tuple(ended)
 
     @folds(tasks.TaskPassed)

@@ -68,9 +68,7 @@ class Stories:
 
     def leave(self, name: str, at: float) -> None:
         if story := self.by_id.get(self.team.task_of(name)):
-            story.view.sessions = tuple(
-                replace(each, left_at=each.left_at or at) if each.name == name else each for each in story.view.sessions
-            )
+            story.end_sessions(lambda session: session == name, at)
 
 
 def task_views(log: Log, state: State, daemon_alive: bool = True) -> list[TaskView]:

@@ -15,6 +15,8 @@ from protocol.errors import Refused
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Since = Annotated[str, typer.Option(metavar="TIME", help="ISO 8601, Unix seconds, or a span such as 2h.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Return at once, and go on in the background.")]
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 PART = r"(\d+(?:\.\d+)?)\s*([smhdw])"
 

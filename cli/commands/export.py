@@ -15,7 +15,7 @@ from bridge.views.export import gather
 from bridge.worktree.task_work import TaskWork
 from cli import commands
 from cli.arguments import selection
-from cli.arguments.options import Json, parse_time
+from cli.arguments.options import Json, Since, parse_time
 from cli.export import page
 from cli.terminal import output
 from protocol.errors import Refused
@@ -37,7 +37,7 @@ def command(
         Form | None, typer.Option("--format", help="By default Markdown, unless FILE ends in .html.")
     ] = None,
     file: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="By default, standard output.")] = "-",
-    since: Annotated[str, typer.Option(metavar="TIME", help="ISO 8601, Unix seconds, or a span such as 2h.")] = "",
+    since: Since = "",
     task: Annotated[str, typer.Option(metavar="ID", help="Only this task, with its spec: for a pull request.")] = "",
     as_json: Json = False,
 ) -> None:

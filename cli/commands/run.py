@@ -15,7 +15,7 @@ from bridge.runtime.replay import state_of
 from bridge.views.phrases import counted, listed
 from cli import commands
 from cli.arguments import selection
-from cli.arguments.options import Json
+from cli.arguments.options import Detach, Json
 from cli.launch import launchers
 from cli.runs import branch, deadline, dry_run, follow, preflight, workers
 from cli.runs.options import FORGE, LIMITS, PLACE, Choices, ForgeChoices, option, takes_choices
@@ -57,7 +57,7 @@ def command(
         bool, option("--watch", None, "Go on taking up issues and comments, until the deadline or --stop.", FORGE)
     ] = False,
     dry: Annotated[bool, typer.Option("--dry-run", help="Try the set-up and checks, and show the plan.")] = False,
-    detach: Annotated[bool, typer.Option("--detach", help="Return at once, and go on in the background.")] = False,
+    detach: Detach = False,
     stop: Annotated[bool, typer.Option("--stop", help="Stop every run, or that of these tasks.")] = False,
     followed: Annotated[int, typer.Option("--follow", hidden=True)] = 0,
     as_json: Json = False,

@@ -1,15 +1,13 @@
 """`abg stats`."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, get_args
-
-import typer
+from typing import Any, get_args
 
 from bridge.views.phrases import spaced
 from bridge.views.stats import stats
 from cli import commands
 from cli.arguments import selection
-from cli.arguments.options import Json, parse_time
+from cli.arguments.options import Json, Since, parse_time
 from cli.terminal import layout, output
 from protocol.events.tasks import Outcome
 from store.reader import Log
@@ -21,10 +19,7 @@ COLUMNS = ("input", "cached", "output", "total")
 ROWS = 12
 
 
-def command(
-    since: Annotated[str, typer.Option(metavar="TIME", help="ISO 8601, Unix seconds, or a span such as 2h.")] = "",
-    as_json: Json = False,
-) -> None:
+def command(since: Since = "", as_json: Json = False) -> None:
     """Show where the tokens and the time went.
 
     Example: `abg stats --since 1d`

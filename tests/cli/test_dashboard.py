@@ -77,11 +77,9 @@ async def watching(pair, size=(120, 36), theme="dark"):
 async def test_one_screen_tells_the_night_with_the_daemon_down(sandbox, size, theme):
     write_night(pair := pair_of(sandbox))
     async with watching(pair, size, theme) as viewer:
-        await viewer.sees(
-            "daemon down", "1 of 2 tasks approved", "5-hour 65%", "weekly 38%", "90%", "╌╌╌", "█", "107%",
-            "a1 question", "May the bar use colour?", "Claude → Codex queued", "building · round 1", "✓ AC-1", "✗ AC-2",
-            "approved ✓✓", "q quit",
-        )  # fmt: skip
+        await viewer.sees("daemon down", "1 of 2 tasks approved", "5-hour 65%", "weekly 38%", "90%", "╌╌╌", "█", "107%")
+        await viewer.sees("a1 question", "May the bar use colour?", "Claude → Codex queued")
+        await viewer.sees("building · round 1", "✓ AC-1", "✗ AC-2", "approved ✓✓", "q quit")
         assert viewer.app.current_theme.dark == (theme == "dark")
     assert not sandbox.processes(), "looking starts nothing"
 

@@ -179,10 +179,28 @@ def parents(pair):
 
 
 STORIES = (
-    no_worker, round_limit, check_limit, no_report, no_verdict, unsettled, dependency, plan, check_unavailable,
-    setup_failed, red_base, merge_blocked, no_change, too_big, follow_up_limit, allowance, restarts, unfinished,
-    unstarted, parents, *map(asking, ("question", "input", "permission", "blocked", "login")),
-)  # fmt: skip
+    no_worker,
+    round_limit,
+    check_limit,
+    no_report,
+    no_verdict,
+    unsettled,
+    dependency,
+    plan,
+    check_unavailable,
+    setup_failed,
+    red_base,
+    merge_blocked,
+    no_change,
+    too_big,
+    follow_up_limit,
+    allowance,
+    restarts,
+    unfinished,
+    unstarted,
+    parents,
+    *map(asking, ("question", "input", "permission", "blocked", "login")),
+)
 
 
 @pytest.mark.parametrize("story", STORIES, ids=lambda story: story.__name__)

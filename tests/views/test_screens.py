@@ -95,10 +95,9 @@ def test_doctor_names_an_agent_that_cannot_start_or_keeps_dying(sandbox):
 async def test_the_board_shows_every_task_and_what_each_session_does(night):
     async with watching(night.pair, (80, 24)) as viewer:
         await viewer.press("left")  # As the log has it, with the daemon up.
-        await viewer.sees(
-            "Board · 2 running · 1 stuck · 2 waiting · 2 approved", "Gemini off", "Claude-t6 reviewer busy",
-            "Codex-t7 builder busy “I am reading the parser first.”", "queued after t3", "on night", "changes tests",
-        )  # fmt: skip
+        await viewer.sees("Board · 2 running · 1 stuck · 2 waiting · 2 approved", "Gemini off")
+        await viewer.sees("Claude-t6 reviewer busy", "Codex-t7 builder busy “I am reading the parser first.”")
+        await viewer.sees("queued after t3", "on night", "changes tests")
         await viewer.press("escape", "b")
         await viewer.sees("Conversation", "Codex-t7 said", "r reply · c continue")
         await viewer.press("s", "tab", "tab")

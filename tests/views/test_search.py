@@ -27,10 +27,28 @@ TEXTS = [
     "aXb 100 percent",
 ]
 QUERIES = {
-    "数据库": [0], "数据": [0], "锁": [0], "库数": [], "RETRYafter(": [1], "::vector<": [1], "x) call": [1],
-    '"a"': [2], '"': [2], "AND NOT": [2], "b*": [2], "col:umn": [2], "-x": [2], "NEAR(": [2], "100%": [2], "a_b": [2],
-    "after": [1, 3], "STRASSE école": [3], "needle": [4], "'; DROP TABLE events; --": [], "\udcff\udcff": [],
-}  # fmt: skip
+    "数据库": [0],
+    "数据": [0],
+    "锁": [0],
+    "库数": [],
+    "RETRYafter(": [1],
+    "::vector<": [1],
+    "x) call": [1],
+    '"a"': [2],
+    '"': [2],
+    "AND NOT": [2],
+    "b*": [2],
+    "col:umn": [2],
+    "-x": [2],
+    "NEAR(": [2],
+    "100%": [2],
+    "a_b": [2],
+    "after": [1, 3],
+    "STRASSE école": [3],
+    "needle": [4],
+    "'; DROP TABLE events; --": [],
+    "\udcff\udcff": [],
+}
 
 
 def found(log, query):

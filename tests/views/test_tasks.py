@@ -101,9 +101,12 @@ def test_waits_that_overlap_count_once_and_open_ones_count_until_now(pair):
 def test_why_runs_stopped(pair):
     alive = RunStarted("t4", os.getpid(), processes.birth_of(os.getpid()))
     for event in (
-        RunStarted("t1", 1, "x"), RunEnded("t1", 1, "round_limit"),
-        RunStarted("t2", 2, "x"), DaemonStopped("killed"),
-        RunStarted("t3", 3, "x"), alive,
-    ):  # fmt: skip
+        RunStarted("t1", 1, "x"),
+        RunEnded("t1", 1, "round_limit"),
+        RunStarted("t2", 2, "x"),
+        DaemonStopped("killed"),
+        RunStarted("t3", 3, "x"),
+        alive,
+    ):
         pair.note(event)
     assert pair.stats()["runsStopped"] == {"round_limit": 1, "killed": 1, "died": 1}

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from cli.arguments import selection
-from cli.arguments.options import Json
+from cli.arguments.options import Detach, Json
 from cli.commands import run
 from cli.runs import branch
 from cli.runs.proposal import Proposal
@@ -19,7 +19,7 @@ def drop(
         bool, typer.Option("--keep-dependants", help="Go on although other tasks build on it.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be done.")] = False,
-    detach: Annotated[bool, typer.Option("--detach", help="Return at once, and go on in the background.")] = False,
+    detach: Detach = False,
     as_json: Json = False,
 ) -> int:
     """Rebuild a branch without a merged task. Its spec is not built again, and the old tip is kept under a ref.
