@@ -58,8 +58,9 @@ def member(pair: Pair, state: State, report: Status, name: str) -> Iterator[str]
     words = [*doing(report.agents[name]), reach(pair, report, name)]
     yield from labelled(title(name), ", ".join(filter(None, words)))
     # The other holds wait for the person, and are listed below.
-    for hold in {"budget", "admission", "outage"}.intersection(holds.holds_on(state, name, now := time.time())):
-        yield from labelled("", holds.explain(state, name, hold, now))
+    for hold in holds.holds_on(state, name, now := time.time()):
+        if hold in ("budget", "admission", "outage"):
+            yield from labelled("", holds.explain(state, name, hold, now))
 
 
 def doing(agent: AgentStatus) -> Iterator[str]:
