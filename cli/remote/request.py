@@ -38,7 +38,7 @@ class Request:
             raise Refused(
                 "usage", f"`abg {self.name}` works only on the machine where you type it, so it takes no --on."
             )
-        if self.name == "export" and {"--output", "-o"} & set(self.options):
+        if self.name == "export" and any(option.startswith(("--output", "-o")) for option in self.options):
             raise Refused("usage", "With --on, --output would write on the server. Use `> FILE`.")
         self.values, parameters = parsed(self.words) if self.name in WITH_FILES else ({}, [])
         given = (self.values.get(each.name) or () for each in parameters if each.metavar in FILE_METAVARS)
