@@ -37,16 +37,18 @@ class Stage(World):
         self.chattiness = 0.1 if self.is_night else 0.4
         self.has_probe, self.litters, self.formatter_wavers = self.chance(0.3), self.chance(0.4), self.chance(0.04)
         self.merge_check_seconds = 400 if self.chance(0.5) else 8  # Slow ones make a line.
-        self.guests = GUESTS[: choose((0, 0, 1, 2))]
-        self.members = [*AGENTS, *(guest.name for guest in self.guests)]
-        self.count(f"team of {len(self.members)}")
-        self.accounts = {member.account: Account(self) for member in (*FOUNDERS, *self.guests)}
+        self.invite(GUESTS[: choose((0, 0, 1, 2))])
         self.repository, self.watch, self.daemon = Repository(self), Watch(self), Daemon(self)
         self.servers, self.headless = {}, {}  # By agent.
         self.transcripts, self.minds = defaultdict(list), {}  # By session of Claude's.
         self.acp_sessions, self.alerts = {}, {}  # By id, and by the event that they are about.
         self.codex, self.claude = self.server_of(FOUNDERS[1]), TerminalClaude(self)
         self.person = Person(self)
+
+    def invite(self, guests):
+        self.guests, self.members = guests, [*AGENTS, *(guest.name for guest in guests)]
+        self.count(f"team of {len(self.members)}")
+        self.accounts = {member.account: Account(self) for member in (*FOUNDERS, *guests)}
 
     def link_for(self, life):
         """It stands alone."""

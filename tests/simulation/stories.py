@@ -32,11 +32,13 @@ def finish(world):
     judge(world)
 
 
-def strike_once(world, hazard, when=lambda: True):
+def strike_once(world, *hazards, when=lambda: True):
+    """Each in its turn."""
+
     def strikes(name):
-        if name != hazard or world.counts[hazard] or not when():
+        if name != next((hazard for hazard in hazards if not world.counts[hazard]), None) or not when():
             return False
-        world.count(hazard)
+        world.count(name)
         return True
 
     world.strikes = strikes

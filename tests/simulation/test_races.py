@@ -7,6 +7,7 @@ import pytest
 from protocol import control
 from protocol.events import mail, turns
 from tests.simulation import checkers, stories
+from tests.simulation.parts import GUESTS
 from tests.simulation.run import calm, simulated
 from tests.simulation.world import HAZARDS
 
@@ -121,6 +122,18 @@ def test_mail_for_a_session_that_leaves_in_the_same_commit_is_reported_cancelled
         world.person.ask(control.CancelTask("t1"))
         world.run_for(1)
         assert [answer["state"] for answer in answers] == ["cancelled"]
+
+
+def test_an_added_agents_session_that_once_fails_to_load_does_not_get_its_prompt_twice():
+    with simulated(0) as world:
+        world.invite(GUESTS[:1])
+        stories.begin(world)
+        stories.run_backlog(world, "Write b.py.", builder="third")
+        stories.until(world, lambda: world.watch.client_ids)
+        world.daemon.crash(1)
+        stories.strike_once(world, "ACP agent has lost its session", "crash after a commit")
+        stories.finish(world)
+        assert (world.counts["daemon.started"], world.watch.ends["t1"].outcome) == (3, "approved")
 
 
 def crash_in_a_merge(world, chance):
