@@ -1,4 +1,5 @@
 import argparse
+import gc
 import os
 import secrets
 import sys
@@ -14,6 +15,12 @@ CHUNK_SEEDS = 10
 FIRST_SEEDS = 10**12
 # In this many seeds, every fault must have fired.
 COVERING_SEEDS = 1000
+
+
+def collect_less():
+    """The collector's defaults cost a fifth of the time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def show(failures):
@@ -39,7 +46,7 @@ def main(arguments=None):
     if given.seed is None:
         print(f"Seeds {seeds[0]} to {seeds[-1]}. To run them again: {program} --first {seeds[0]} --seeds {len(seeds)}")
         sys.stdout.flush()  # Before the workers inherit the buffer.
-        with ProcessPoolExecutor(given.jobs) as pool:
+        with ProcessPoolExecutor(given.jobs, initializer=collect_less) as pool:
             chunks = [seeds[start : start + CHUNK_SEEDS] for start in range(0, len(seeds), CHUNK_SEEDS)]
             for more_counts, more_failures, _ in pool.map(run_seeds, chunks):
                 counts += more_counts
