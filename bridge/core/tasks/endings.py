@@ -54,7 +54,7 @@ def release_crew(state: State, task: Task) -> Steps:
 
 
 def drop_cut_work(state: State, task: Task, name: str) -> Steps:
-    """A turn that was cut is not continued for a task that is over, or has passed to another."""
+    """A turn that was cut is not continued for a task that is approved or over, or has passed to another."""
     work = state.agents[name].work
     for ask in [ask for ask in work.cut_asks if work.task == task.id and ask.sender == BRIDGE]:
         if ask.prompts.keys() >= {*ask.also}:  # Or else other mail came in the same turn, and is still to be seen to.

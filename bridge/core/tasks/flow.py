@@ -69,6 +69,8 @@ def approve(state: State, task: Task, now: float) -> Steps:
     if safeguards.is_unseen(task):
         yield from safeguards.park_unseen(state, task)
     elif task.in_worktree:
+        for name in task.agents:
+            yield from drop_cut_work(state, task, name)
         yield files.MergeQueued(task.id)
     else:
         yield from end(state, task, "accepted" if task.round.accepted else "approved")

@@ -174,6 +174,17 @@ def test_a_session_that_a_limit_cut_is_resumed_when_nobody_can_take_over(pair):
     assert "Resume" in pair.build(task="t1")
 
 
+def test_a_reviewers_cut_turn_is_not_continued_once_its_task_is_being_merged(pair):
+    pair.held = lambda job: isinstance(job, jobs.CheckCandidate)
+    pair.run("a")
+    pair.build(task="t1")
+    pair.begin("claude-t1")
+    pair.verdict("claude-t1", task="t1")
+    pair.end("claude-t1", "cut")
+    pair.wait(60)
+    assert pair.get("t1").step == "merging" and not pair.is_woken("claude-t1")
+
+
 def test_a_fallback_takes_the_work_of_paused_accounts(pair):
     pair.note(replace(FOUNDERS[1], name="gemini", kind="acp", account="gemini"))
     for name in ("claude", "codex"):
