@@ -81,6 +81,7 @@ KINDS: dict[EntryKind, Kind] = {
     "setup_failed": AFTER_A_CHECK,
     "red_base": AFTER_A_CHECK,
     "merge_blocked": PARKED,
+    "taken": Kind(("accept", "continue"), stops="task"),
     "no_worker": AFTER_A_CHECK,
     "parents": Kind(("run", "cancel"), stops="task"),
     # On a forge.

@@ -313,7 +313,8 @@ class Board(Struct):
     spent_worktrees: dict[str, SpentWorktree] = {}
     last_end_seq: int = 0  # Of a task or a reset, or where an end was taken back.
     resets: dict[str, ResetIntended] = {}  # By branch.
-    carrying: dict[str, None] = {}  # The tasks whose commits a reset has taken off their branch.
+    # By task: the commit that a reset took off its branch. It is blank once the person has it, and wants more.
+    carrying: dict[str, str] = {}
     checks_by_backlog: dict[str, tuple[Check, ...]] = {}
     checks_by_branch: dict[str, tuple[Check, ...]] = {}
     green: dict[str, int] = {}  # When the checks last passed on each branch that open tasks are for.

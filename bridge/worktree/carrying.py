@@ -46,10 +46,16 @@ def candidate(trees: Trees, commit: str, branch: str, base: str) -> Built:
     adds_nothing = made.conflicts or repository.resolve(made.commit or "", "tree") == repository.resolve(
         tip or base, "tree"
     )
-    if adds_nothing and (found := Presence(repository).find(tip, commit)) and not found.reverted:
-        return Built(found.by, "", tip, found.by, is_there=True)  # The person has taken it while it waited.
+    if adds_nothing and (copy := taken_by(repository, commit, tip)):
+        return Built(copy, "", tip, copy, is_there=True)  # The person has taken it while it waited.
     new = like(repository, made.commit, commit) if made.commit and made.commit != commit else made.commit
     return Built(commit, "", tip, new or "", tuple(made.conflicts), bool(new and signing.is_missed(repository, new)))
+
+
+def taken_by(repository: Repository, commit: str, tip: str | None) -> str:
+    """The commit that has brought this one's work into the history of `tip`, if any has."""
+    found = Presence(repository).find(tip, commit)
+    return found.by if found and not found.reverted else ""
 
 
 def like(repository: Repository, commit: str, original: str) -> str:

@@ -276,7 +276,8 @@ class TaskFiles:
         if commit and job.as_written:
             commit = carrying.like(self.trees.repository, commit, job.as_written)
         unsigned = signing.is_missed(self.trees.repository, commit or made.commit)
-        return Built(made.commit, made.branch, tip, commit, tuple(candidate.conflicts), unsigned)
+        taken_by = carrying.taken_by(self.trees.repository, job.replaces, tip) if job.replaces else ""
+        return Built(made.commit, made.branch, tip, commit, tuple(candidate.conflicts), unsigned, taken_by=taken_by)
 
     def move_branch(self, job: jobs.MoveBranch) -> Moved:
         return Moved(refs.advance(self.trees.repository, job.branch, job.new, job.old))

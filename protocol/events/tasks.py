@@ -18,6 +18,7 @@ Verdict = Literal["approved", "changes_requested", "not_run"]
 ParkCause = Literal[
     "round_limit", "check_limit", "follow_up_limit", "no_report", "no_verdict", "unsettled", "dependency", "plan",
     "check_unavailable", "setup_failed", "merge_blocked", "no_change", "too_big", "red_base", "parents", "no_worker",
+    "taken",
 ]  # fmt: skip
 # The person's `note` came after the last review; git ignores its `hidden` files; the person has not accepted it with
 # `no_change`, or with files that are `too_big`; or it begins with the `findings` of an earlier review.

@@ -3,6 +3,8 @@
 import signal
 import time
 
+import pytest
+
 from bridge.standins.script import Shell, WriteFile
 from tests.cli.test_backlogs import ALL, builds, git, outcome, write_spec
 from tests.harness.project import Run, approval, done, task
@@ -61,3 +63,27 @@ def test_a_branch_follows_main_with_the_persons_commit_and_through_a_kill(team):
     git(team, "branch", "-D", "night")
     status, result = outcome(team, "t3")
     assert (status, result["reason"], result["task"]["gone"]) == (1, "changed", "lost")
+
+
+@pytest.mark.parametrize(("word", "left"), [(("task", "accept"), "my mix"), (("continue",), "their mix")])
+def test_a_commit_that_is_taken_while_it_is_refitted_is_put_to_the_person(team, word, left):
+    write_spec(team, "a")
+    builds(team, "t1", WriteFile("a", "a of the night\n"))
+    assert outcome(team, "specs", "--into", "night", "--to", "codex", *ALL)[0] == 0
+    old = git(team, "rev-parse", "night")
+    commit(team, "a", "a of the day\n")
+    team.codex_script.on("Go on now", WriteFile("a", "their mix\n"), done("t1"), "Resolved.")
+    team.claude_script.on("Review task t1", approval("t1"), "Good.")
+    assert outcome(team, "--rebase", "--into", "night")[1]["attention"][0]["kind"] == "no_report"
+
+    commit(team, "a", "my mix\n")
+    git(team, "commit", "-q", "--amend", "--reuse-message", old)
+    _, stop = outcome(team, "--rebase", "--into", "night")
+    team.abg("answer", stop["attention"][0]["id"], "Go on now.")
+    status, result = outcome(team, "t1")
+    assert status != 0 and [entry["kind"] for entry in result["attention"]] == ["taken"]
+    assert git(team, "rev-parse", "night") == git(team, "rev-parse", "HEAD")
+
+    team.abg(*word, "t1")
+    outcome(team, "t1")
+    assert (git(team, "show", "night:a"), task(team, "t1")["outcome"] in ("accepted", "approved")) == (left, True)

@@ -202,8 +202,12 @@ class Files:
         return {path: text for path, text in tree.items() if text is not None}, conflicts
 
     def already_carried(self, files, tip):
-        found = files.carried and self.find(tip, files.carried)
-        return found and not found.reverted and results.Built(found.by, "", tip, found.by, is_there=True)
+        copy = self.taken_by(files.carried, tip)
+        return copy and results.Built(copy, "", tip, copy, is_there=True)
+
+    def taken_by(self, commit, tip):
+        found = commit and self.find(tip, commit)
+        return found.by if found and not found.reverted else ""
 
     def for_pull(self, job, files):
         to, branch = job.to, f"abg/{job.task}"
@@ -235,6 +239,7 @@ class Files:
             candidate,
             conflicts,
             empty=tree == self.snapshots[tip or files.base] and not conflicts,
+            taken_by=self.taken_by(job.replaces, tip),
         )
 
     def movebranch(self, job, files):

@@ -255,6 +255,7 @@ class TaskFiles:
             candidate,
             conflicts,
             empty=tree == repository.snapshots[tip or files.base] and not conflicts,
+            taken_by=repository.taken_by(job.replaces, tip),
         )
 
     def for_pull(self, job):

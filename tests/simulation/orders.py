@@ -147,6 +147,9 @@ class Orders:
     def let_go_on(self, entry):
         if entry.kind == "dependency":
             self.world.watch.let_go.add(entry.task)
+        elif entry.kind == "taken" and self.world.chance(0.5):
+            self.ask(control.AcceptTask(entry.task))
+            return
         answers = entry.kind in ("no_report", "no_verdict") and self.world.chance(0.5)
         self.ask(control.Answer(entry.id, "Do finish.") if answers else control.Continue(entry.id))
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from bridge.core.tasks.runs import LOOK_SECONDS
-from protocol.events import attention, branches, files, mail, pulls, runs, safeguards, tasks, turns
+from protocol.events import attention, files, mail, pulls, runs, safeguards, tasks, turns
 from protocol.events.runs import RunStarted
 from protocol.settings import DEFAULT_JOBS
 from tests.core.files import PROJECT
@@ -166,9 +166,8 @@ def each_task_is_merged_once(watch, branch, commit):
     if not (name := watch.names.get(watch.world.repository.commits[commit].task)):
         return
     reopened = sum(count for task, count in watch.reopened.items() if watch.names[task] == name)
-    # The person may take a task's old commit while its builder is fitting that onto a new base.
-    carried = {event.task for event in of(watch, branches.TaskCarried) if watch.names[event.task] == name}
-    reopened += any(event.task in carried for event in of(watch, (branches.RebaseRequested, files.TaskRebased)))
+    # A task that was put to the person as taken merges only on their word.
+    reopened += sum(park.cause == "taken" and watch.names[park.task] == name for park in of(watch, tasks.TaskParked))
     merges = merged_items(watch, commit)[name]
     require(merges <= 1 + reopened, "once", f"{name} is merged {merges} times")
 

@@ -125,6 +125,17 @@ def no_change(pair):
     pair.finish("t1", files={"a.py": "old"})
 
 
+def taken(pair):
+    pair.run("a")
+    pair.finish("t1")
+    pair.files.branches["old"] = pair.files.branches["night"]
+    pair.files.person_commits({"a.py": "theirs"})
+    pair.do(rebase := control.StartRun(terms=NIGHT, rebase=True))
+    pair.files.person_squashes("old")
+    pair.do(rebase)
+    pair.finish("t1", {"a.py": "both"})
+
+
 def too_big(pair):
     pair.run("a", "b<a")
     pair.finish("t1", files={"data.bin": "huge"})
@@ -181,7 +192,7 @@ def parents(pair):
 STORIES = (
     no_worker, round_limit, check_limit, no_report, no_verdict, unsettled, dependency, plan, check_unavailable,
     setup_failed, red_base, merge_blocked, no_change, too_big, follow_up_limit, allowance, restarts, unfinished,
-    unstarted, parents, *map(asking, ("question", "input", "permission", "blocked", "login")),
+    unstarted, parents, taken, *map(asking, ("question", "input", "permission", "blocked", "login")),
 )  # fmt: skip
 
 

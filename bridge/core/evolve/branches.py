@@ -25,7 +25,7 @@ def reset_ended(state: State, event: events.ResetEnded, at: float) -> None:
 def carried(state: State, task: Task, event: events.TaskCarried, at: float) -> None:
     task.round.carried, task.round.accepted, task.after = event.commit, event.accepted, list(event.after)
     task.spec = replace(task.spec, as_written=event.commit if event.as_written else "")
-    state.board.carrying[task.id] = None
+    state.board.carrying[task.id] = event.commit
     state.board.spent_worktrees.pop(task.id, None)  # Its worktree is made anew.
     update_readiness(state, task)
 

@@ -247,5 +247,6 @@ def rebased(state: State, task: Task, event: events.TaskRebased, at: float) -> N
     elif isinstance(task.place, Worktree):
         task.place.moves_to = ""
     task.results("setup").clear()  # What was merged meanwhile may need other packages.
-    if isinstance(task.phase, Building):
-        task.phase.conflicts, task.phase.clashes = event.conflicts, event.clashes
+    if isinstance(phase := task.phase, Building):  # A second move leaves the conflicts of the first in the files.
+        phase.conflicts = tuple(dict.fromkeys((*phase.conflicts, *event.conflicts)))
+        phase.clashes = tuple({clash.path: clash for clash in (*phase.clashes, *event.clashes)}.values())

@@ -392,6 +392,8 @@ def unparked(state: State, task: Task, event: events.TaskUnparked, at: float) ->
         case "dependency", _:
             task.after = [other for other in task.after if other in state.tasks]
             update_readiness(state, task)
+        case "taken", _:
+            state.board.carrying[task.id] = ""
         case "no_worker", _ if task.id in state.board.fleet.trails:
             state.board.fleet.trails[task.id].refusals.clear()
         case "plan", Planning() as phase:

@@ -114,6 +114,7 @@ class BuildCandidate(Job, frozen=True):
     message: str = ""
     as_written: str = ""  # A commit whose author and message it has instead.
     may_be_empty: bool = False
+    replaces: str = ""  # A commit that no longer fitted the branch, and that its builder has reworked.
     behind: str = ""  # The task that is ahead of it,
     onto: str = ""  # whose candidate stands in for the tip.
     to: Destination | None = None  # For a pull request of its own.
@@ -353,6 +354,7 @@ def build_job(state: State, task: Task) -> BuildCandidate:
         commit_message.credits(task),
         as_written=task.spec.as_written,
         may_be_empty=task.round.accepted or state.board.fleet.is_round(task.id),
+        replaces="" if task.round.carried else state.board.carrying.get(task.id, ""),
         behind=ahead.id if ahead else "",
         onto=merge_queue.hope_of(ahead),
         to=destination(state, task),

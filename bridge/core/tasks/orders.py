@@ -13,6 +13,7 @@ from bridge.core.tasks.state import Task
 from protocol import control
 from protocol.errors import Refused
 from protocol.events import tasks as events
+from protocol.events.branches import TaskCarried
 from protocol.limits import OPEN_TASKS
 
 
@@ -191,7 +192,7 @@ def drop_planners(state: State, task: Task) -> Steps:
 
 
 def has_work_to_accept(task: Task) -> bool:
-    is_built = task.step in ("building", "checking", "reviewing") or task.parked == "no_change"
+    is_built = task.step in ("building", "checking", "reviewing") or task.parked in ("no_change", "taken")
     return is_built and not task.is_opening and task.terms.kind != "review"
 
 
@@ -201,6 +202,11 @@ def accept(state: State, command: control.AcceptTask, now: float) -> Steps:
         raise Refused("wrong_step", f"Task {task.id} is {task.step}, so there is no work that you could accept.")
     if task.machine:
         yield from instructions.accept(state, task)
+        return
+    if task.parked == "taken":  # The commit that they have is carried, and so found to be there.
+        commit, as_written = state.board.carrying[task.id], bool(task.spec.as_written)
+        yield from unpark(state, task)
+        yield TaskCarried(task.id, commit, accepted=True, as_written=as_written)
         return
     text = f"The person accepts task {task.id} as it is. Stop working on it."
     yield from withdraw_prompt(state, task)

@@ -350,6 +350,8 @@ def built(state: State, task: Task, job: jobs.BuildCandidate, result: results.Bu
         yield from end(state, task, "approved")
     elif result.empty and not job.may_be_empty:
         yield from safeguards.park_unchanged(state, task)
+    elif result.taken_by and not result.empty:
+        yield from safeguards.park_taken(state, task, result)
     else:
         yield merge_began(state, job, result)
         if result.is_there:  # The branch does not move, so there is nothing to check, and no builder to blame.

@@ -102,6 +102,7 @@ class Built(Struct, frozen=True):
     unsigned: bool = False
     is_there: bool = False  # The branch has this carried work already, as the `candidate`.
     empty: bool = False
+    taken_by: str = ""  # The commit by which the branch has the one that this work `replaces`.
 
 
 class Moved(Struct, frozen=True):

@@ -4,7 +4,7 @@ from bridge.core.state import State
 from bridge.core.steps import Steps
 from bridge.core.tasks.cautions import listed
 from bridge.core.tasks.endings import park
-from bridge.core.tasks.results import NAMED_FILES, Taken
+from bridge.core.tasks.results import NAMED_FILES, Built, Taken
 from bridge.core.tasks.state import Task
 from protocol.events.safeguards import IgnoredFilesSeen
 from protocol.events.tasks import TaskSentBack
@@ -63,6 +63,16 @@ def park_unchanged(state: State, task: Task) -> Steps:
         "the builder's reasons. Continue to send it back, accept it as an empty commit, or cancel it."
     )
     yield from park(state, task, "no_change", text)
+
+
+def park_taken(state: State, task: Task, built: Built) -> Steps:
+    """Only the person knows whether the builder's version still mends anything, or would undo their own."""
+    text = (
+        f"While the builder fitted task {task.id} to the new base, you took its earlier version: {task.terms.into} has "
+        f"that from the commit {built.taken_by[:12]}. The new version is on {built.branch}. Accept the task as "
+        "you have it, or continue to merge what the new version adds."
+    )
+    yield from park(state, task, "taken", text)
 
 
 def send_back(state: State, task_id: str, cause: str) -> Steps:

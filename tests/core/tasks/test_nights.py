@@ -345,6 +345,23 @@ def test_work_that_is_taken_while_it_waits_to_be_carried_is_not_merged_again(pai
     assert (pair.state.tasks, pair.files.branches["night"]) == ({}, pair.files.head)
 
 
+@pytest.mark.parametrize(("word", "left"), [(control.AcceptTask, "new"), (control.Continue, "both")])
+def test_work_that_is_taken_while_it_is_refitted_is_merged_again_only_on_the_persons_word(pair, word, left):
+    pair.files.branches["old"] = pair.files.branches["night"]
+    pair.files.person_commits({"b.py": "theirs"})
+    pair.do(REBASE)
+    pair.files.person_squashes("old")
+    pair.do(REBASE)
+    pair.finish("t2", {"b.py": "both"})
+    assert (pair.waiting(), pair.files.branches["night"]) == (["taken"], pair.files.head)
+    pair.do(word("t2"))
+    if word is control.Continue:
+        assert "conflict markers in b.py" in pair.build(task="t2", files={"b.py": "both"})
+        pair.review(task="t2")
+    assert not pair.state.tasks and pair.files.snapshots[pair.files.branches["night"]]["b.py"].startswith(left)
+    assert pair.do(backlog(item("a"), item("b"), item("c", "a"))).ids == {}
+
+
 def test_a_drop_knows_a_dependant_whose_dependency_was_built_anew(pair):
     pair.do(order := backlog(item("d"), item("e", "d")))
     pair.do(control.CancelTask("t4"))
