@@ -125,6 +125,17 @@ def no_change(pair):
     pair.finish("t1", files={"a.py": "old"})
 
 
+def taken(pair):
+    pair.run("a")
+    pair.finish("t1")
+    pair.files.branches["old"] = pair.files.branches["night"]
+    pair.files.person_commits({"a.py": "theirs"})
+    pair.do(rebase := control.StartRun(terms=NIGHT, rebase=True))
+    pair.files.person_squashes("old")
+    pair.do(rebase)
+    pair.finish("t1", {"a.py": "both"})
+
+
 def too_big(pair):
     pair.run("a", "b<a")
     pair.finish("t1", files={"data.bin": "huge"})
@@ -199,6 +210,7 @@ STORIES = (
     unfinished,
     unstarted,
     parents,
+    taken,
     *map(asking, ("question", "input", "permission", "blocked", "login")),
 )
 
