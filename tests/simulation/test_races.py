@@ -89,6 +89,23 @@ def test_a_turn_that_died_is_repeated_to_a_claude_with_its_hooks_off():
         stories.claude_dies_with_two_messages(world, hooks_come_back=False)
 
 
+@pytest.mark.parametrize("hook", ["UserPromptSubmit", "Stop", "StopFailure"])
+def test_a_hook_that_is_heard_again_does_not_end_a_later_turn(hook):
+    with simulated(0) as world:
+        stories.begin(world)
+        world.claude.start()
+        world.person.send("claude")
+        calm(world)
+        (first,) = checkers.of(world.watch, turns.TurnStarted)
+        world.claude.use_tools = lambda: iter([60])  # A long command.
+        world.person.send("claude")
+        stories.until(world, lambda: world.counts["turn.started"] == 2)
+        late = world.claude.hook_input(hook, {"prompt_id": first.turn, "error": "overloaded"})
+        world.claude.run_hook(control.Hook(late, f"launch{world.claude.pid}"), lambda page: None)
+        world.run_for(1)
+        assert [end.turn for end in checkers.of(world.watch, turns.TurnEnded)] == [first.turn]
+
+
 def test_a_prompt_that_a_headless_claude_took_as_the_daemon_died_is_sent_again():
     with simulated(0) as world:
         stories.begin(world)

@@ -11,6 +11,7 @@ from protocol import control
 
 Hook = dict[str, Any]
 
+TURN_HOOKS = ("UserPromptSubmit", "Stop", "StopFailure")
 # Claude Code puts a longer hook output in a file, where it would not be read.
 CONTEXT_CHARACTERS = 9000
 # How Claude Code's own wake-ups begin. They are not the person.
@@ -28,9 +29,7 @@ class Hooks:
     def handle(self, hook: Hook, live: bool) -> Page:
         """A hook that is not `live` can tell Claude nothing, as one from the spool, which has long since returned."""
         name, session = hook.get("hook_event_name"), hook.get("session_id")
-        if not (session and isinstance(session, str)) or (
-            name == "SessionEnd" and session != self.port.agent.conversation.thread
-        ):
+        if not (session and isinstance(session, str)) or self.is_overtaken(hook, session):
             return Page()
         self.watcher.enter_session(session, str(hook.get("transcript_path") or ""))
         match name:
@@ -42,6 +41,15 @@ class Hooks:
                 return self.stop(hook, live)
         self.note(hook)
         return Page()
+
+    def is_overtaken(self, hook: Hook, session: str) -> bool:
+        """A hook that gives up on a slow daemon is heard twice, and its second copy must not act on a later turn."""
+        agent, prompt = self.port.agent, prompt_of(hook)
+        if hook.get("hook_event_name") == "SessionEnd":
+            return session != agent.conversation.thread
+        if hook.get("hook_event_name") not in TURN_HOOKS or not agent.turn or prompt == self.watcher.running_prompt:
+            return False
+        return self.port.has_seen(commands.Finish(self.name, session, prompt, "completed").key)
 
     def note(self, hook: Hook) -> None:
         match hook.get("hook_event_name"):
