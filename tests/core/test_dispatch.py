@@ -168,3 +168,13 @@ def test_a_new_session_is_told_every_push_that_the_lost_turn_took_in(pair, endin
             pair.do(commands.SettleResume("claude", "resumed"))
             pair.end("claude")
     assert (told.count("alpha"), told.count("beta")) == (1, 1)
+
+
+def test_a_continuation_that_was_never_sent_is_not_counted(pair):
+    pair.post("claude", "codex", "Do this.")
+    pair.begin("codex")
+    pair.end("codex", "cut")
+    for thread in ("codex", "second", "third", "fourth"):
+        pair.do(commands.Bind("codex", thread), commands.LoseThread("codex", thread, "No such thread"))
+    pair.do(commands.Bind("codex", "codex"))
+    assert pair.wait_until_woken("codex") and "Do this." in pair.begin("codex")

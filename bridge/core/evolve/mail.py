@@ -264,7 +264,9 @@ def quieted(state: State, event: events.MessagesQuieted, at: float) -> None:
 
 @folds(events.MessageCancelled, events.MessageFailed)
 def dropped(state: State, event: events.MessageCancelled | events.MessageFailed, at: float) -> None:
-    take(state.agents[event.to], event.id)
+    agent = state.agents[event.to]
+    if (message := take(agent, event.id)) and message.kind == "continuation" and not message.attempts:
+        agent.work.retries = max(agent.work.retries - 1, 0)  # It was never tried.
     for slots in state.slots.values():
         slots.taken.pop(event.id, None)
     if (task := state.task_of(event.to)) and task.request.prompt == event.id:
