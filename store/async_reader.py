@@ -17,7 +17,7 @@ from protocol.events import type_name
 from protocol.events.base import Event, Record
 from protocol.events.mail import MessageQueued
 from store import schema
-from store.reader import END, SNAPSHOTS, decode, is_intact, read_only_uri
+from store.reader import END, SNAPSHOTS, decode, is_intact, of_types, read_only_uri
 from store.rows import Row
 
 # The loop decodes this many events at a stretch.
@@ -45,8 +45,7 @@ class AsyncLog:
 
     def select(self, *kinds: type[Event], after: int = 0, through: int = END) -> AsyncIterator[Record]:
         """The events of these types, newest first."""
-        names = ", ".join(f"'{type_name(kind)}'" for kind in kinds)
-        return self.where(f"type IN ({names}) AND seq > ? AND seq <= ?", after, through)
+        return self.where(of_types(kinds), after, through)
 
     async def find_message(self, message_id: str) -> Record | None:
         """By its id, or by the part of it before the dash. An index for this would slow every commit."""

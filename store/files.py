@@ -1,17 +1,22 @@
 """Private files and locks, whatever the umask."""
 
+import contextlib
 import fcntl
 import os
 import stat
+from collections.abc import Iterator
+from typing import TypeVar
+
+import msgspec
 
 from protocol.errors import Refused
 
+Value = TypeVar("Value")
+
 
 def make_private_dir(path: str) -> None:
-    try:  # noqa: SIM105 (contextlib costs the hot paths an import)
+    with contextlib.suppress(FileExistsError):
         os.mkdir(path, 0o700)
-    except FileExistsError:
-        pass
     if stat.S_IMODE(check_ours(path).st_mode) & 0o077:
         os.chmod(path, 0o700)
 
@@ -29,6 +34,15 @@ def check_ours(path: str) -> os.stat_result:
 
 def open_private(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_CREAT, 0o600)
+
+
+def read_json(path: str, kind: type[Value]) -> Value | None:
+    """None if the file is missing, unreadable or of another form."""
+    try:
+        with open(path, "rb") as file:
+            return msgspec.json.decode(file.read(), type=kind)
+    except (OSError, ValueError):
+        return None
 
 
 def write_atomically(path: str, data: bytes, *, like: os.stat_result | None = None, durable: bool = True) -> None:
@@ -53,15 +67,13 @@ def write_atomically(path: str, data: bytes, *, like: os.stat_result | None = No
 
 
 def copy_owner_and_mode(status: os.stat_result, descriptor: int) -> None:
-    try:  # noqa: SIM105
+    with contextlib.suppress(PermissionError):  # Only root may give a file away.
         os.fchown(descriptor, status.st_uid, status.st_gid)
-    except PermissionError:  # Only root may give a file away.
-        pass
     os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
 
 
-def sync_directory(path: str) -> None:
-    """Make the names in it survive a power cut."""
+def sync(path: str) -> None:
+    """Make a file's content, or the names in a directory, survive a power cut."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -70,10 +82,8 @@ def sync_directory(path: str) -> None:
 
 
 def remove(path: str) -> None:
-    try:  # noqa: SIM105
+    with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
-    except FileNotFoundError:
-        pass
 
 
 def take_lock(path: str) -> int | None:
@@ -89,6 +99,17 @@ def take_lock(path: str) -> int | None:
         os.close(descriptor)
         return None
     return descriptor
+
+
+@contextlib.contextmanager
+def lock_if_free(path: str) -> Iterator[bool]:
+    """Whether this process has the lock, for the length of the block."""
+    descriptor = take_lock(path)
+    try:
+        yield descriptor is not None
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
 
 
 def lock_holder(path: str) -> int | None:

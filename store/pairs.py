@@ -1,5 +1,6 @@
 """Which pair a command means, and where its files live."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -9,7 +10,7 @@ from collections.abc import Iterator, Mapping
 import msgspec
 
 from protocol.errors import Refused
-from store.files import check_ours, make_private_dir, write_atomically
+from store.files import check_ours, make_private_dir, read_json, write_atomically
 
 DEFAULT_NAME = "main"
 # macOS allows 104 bytes in a socket's path, with the closing NUL.
@@ -92,10 +93,8 @@ def make_work_dir(pair: Pair) -> str:
             os.makedirs(directory, 0o700, exist_ok=True)
         check_ours(os.path.dirname(path))
         make_private_dir(path)
-        try:  # noqa: SIM105 (contextlib costs the hot paths an import)
+        with contextlib.suppress(FileExistsError):
             os.symlink(path, pair.path("work"))
-        except FileExistsError:
-            pass
     return path
 
 
@@ -185,6 +184,11 @@ def up_to_work_tree(start: str) -> Iterator[str]:
     yield from above
 
 
+def top_of(dir: str) -> str:
+    """The nearest directory from `dir` upwards that holds a `.git`, or else `dir`. This runs no git."""
+    return list(up_to_work_tree(dir))[-1]
+
+
 def pair_ids(base: str) -> list[str]:
     try:
         with os.scandir(os.path.join(base, "bridges")) as entries:
@@ -203,11 +207,7 @@ def load_pair(directory: str) -> Pair | None:
 
 
 def read_record(directory: str) -> dict[str, str]:
-    try:
-        with open(os.path.join(directory, "pair.json"), "rb") as file:
-            return msgspec.json.decode(file.read(), type=dict[str, str])
-    except (OSError, ValueError):
-        return {}
+    return read_json(os.path.join(directory, "pair.json"), dict[str, str]) or {}
 
 
 def write_record(pair: Pair) -> None:
@@ -275,10 +275,8 @@ def register(pair: Pair) -> None:
     except OSError as error:
         raise unwritable(pair, error) from None
     if known and directory_mark(known.cwd) not in ("", recorded_mark(known)):
-        try:  # noqa: SIM105
+        with contextlib.suppress(OSError):  # The mark only helps to find the pair after a move.
             write_record(known)
-        except OSError:  # The mark only helps to find the pair after a move.
-            pass
 
 
 def last_visitors_option(pair: Pair) -> str:

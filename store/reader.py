@@ -30,6 +30,12 @@ def decode(path: str, row: Row) -> Record:
         raise schema.Damaged(path, fault) from None
 
 
+def of_types(kinds: Iterable[type[Event]]) -> str:
+    """An SQL condition, whose two parameters are the seqs `after` and `through`."""
+    names = ", ".join(f"'{type_name(kind)}'" for kind in kinds)
+    return f"type IN ({names}) AND seq > ? AND seq <= ?"
+
+
 def is_intact(crc: int, snapshot: object) -> bool:
     return isinstance(snapshot, bytes) and zlib.crc32(snapshot) == crc
 
@@ -111,9 +117,7 @@ class Log:
                 yield self.decode(row)
                 after, through = (after, row[0] - 1) if newest_first else (row[0], through)
         except sqlite3.DatabaseError as error:
-            names = ", ".join(f"'{type_name(kind)}'" for kind in kinds)
-            rest = self.scan(error, f"type IN ({names}) AND seq > ? AND seq <= ?{order}", after, through)
-            yield from map(self.decode, rest)
+            yield from map(self.decode, self.scan(error, of_types(kinds) + order, after, through))
 
     def scan(self, error: sqlite3.DatabaseError, condition: str, *values: object) -> sqlite3.Cursor:
         """Ask again without the index that may have caused `error`. Damage to the events shows again."""

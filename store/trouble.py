@@ -8,7 +8,7 @@ import os
 import msgspec
 
 from store import web
-from store.files import open_private
+from store.files import open_private, read_json
 
 # One disk block.
 FILE_BYTES = 4096
@@ -34,9 +34,4 @@ def record(log_path: str, trouble: Trouble | None) -> None:
 
 
 def read(log_path: str) -> Trouble | None:
-    try:
-        with open(f"{log_path}.trouble", "rb") as file:
-            trouble: Trouble | None = msgspec.json.decode(file.read(), type=Trouble | None)
-    except (OSError, msgspec.DecodeError, UnicodeError):
-        return None
-    return trouble
+    return read_json(f"{log_path}.trouble", Trouble)

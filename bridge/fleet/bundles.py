@@ -15,7 +15,7 @@ from bridge.worktree.errors import TreeError, explained
 from bridge.worktree.git import Git, empty_repository
 from bridge.worktree.refs import KEPT_REFS
 from bridge.worktree.repository import Repository
-from store.files import sync_directory, write_atomically
+from store.files import sync, write_atomically
 from store.pairs import Pair
 
 # Apart from `refs/abg`, whose refs are taken to be there for good.
@@ -148,10 +148,9 @@ class Bundles:
             draft = os.path.join(target, f"tmp_{name}")  # `git gc` clears these away.
             disk.delete(draft)
             shutil.move(os.path.join(source, name), draft)
-            with open(draft, "rb") as file:
-                os.fsync(file.fileno())
+            sync(draft)
             os.replace(draft, os.path.join(target, name))
-        sync_directory(target)
+        sync(target)
 
 
 def _dir_of(git: Git) -> str:

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Mapping
 
 from bridge.sandbox.policy import is_within
-from bridge.worktree.git import top_of
+from store.pairs import top_of
 
 ANSWER_SECONDS = 20  # A locked keychain may hold `gh` up for ever.
 

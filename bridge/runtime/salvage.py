@@ -26,7 +26,7 @@ from protocol.events.repairs import EventLost, LogSalvaged
 from protocol.events.tasks import TaskEnded, TaskReported, TaskStarted
 from protocol.events.turns import AskSettled
 from store import schema, trouble
-from store.files import remove, sync_directory, take_lock
+from store.files import lock_if_free, remove, sync
 from store.pages import Pages
 from store.pairs import Pair
 from store.reader import Log
@@ -91,7 +91,9 @@ class Draft:
 
 def salvage(pair: Pair, backup: str | None = None) -> Salvaged:
     """Put a log that replays in the place of the damaged one, which is kept beside it."""
-    with daemon_shut_out(pair):
+    with lock_if_free(pair.path("daemon.lock")) as is_ours:
+        if not is_ours:
+            raise Refused("daemon_running", f"The daemon has the log open: run `{pair.command('kill')}` first.")
         end = readable_end(pair.log)
         if not backup and not integrity.verify(pair.log):
             trouble.record(pair.log, None)
@@ -107,21 +109,11 @@ def salvage(pair: Pair, backup: str | None = None) -> Salvaged:
                 report = rebuild(log, pair, records, pages.indexed_types(), end)
             report.damaged = set_aside(pair.log)
             os.replace(draft, pair.log)
-            sync_directory(pair.dir)
+            sync(pair.dir)
         finally:
             discard(draft)
         trouble.record(pair.log, None)
     return report
-
-
-@contextlib.contextmanager
-def daemon_shut_out(pair: Pair) -> Iterator[None]:
-    if (lock := take_lock(pair.path("daemon.lock"))) is None:
-        raise Refused("daemon_running", f"The daemon has the log open: run `{pair.command('kill')}` first.")
-    try:
-        yield
-    finally:
-        os.close(lock)
 
 
 def readable_end(path: str) -> int | None:
@@ -227,7 +219,7 @@ def set_aside(path: str) -> str | None:
         os.mkdir(directory, 0o700)
         for suffix in present:
             (os.rename if suffix else os.link)(path + suffix, kept + suffix)
-        sync_directory(directory)
+        sync(directory)
     return kept if present else None
 
 

@@ -10,7 +10,7 @@ import msgspec
 
 from bridge.sandbox import credentials, masking
 from protocol.errors import Refused
-from store.files import write_atomically
+from store.files import read_json, write_atomically
 from store.pairs import Pair, unwritable
 
 FILE = "passwords.json"
@@ -84,8 +84,4 @@ def _spans(command: str, mask: masking.Mask) -> Iterator[tuple[int, int, str]]:
 
 def _stored(pair: Pair) -> list[tuple[str, str]]:
     """The name under which each was given, and its value."""
-    try:
-        with open(pair.path(FILE), "rb") as file:
-            return msgspec.json.decode(file.read(), type=list[tuple[str, str]])
-    except (OSError, msgspec.DecodeError):
-        return []
+    return read_json(pair.path(FILE), list[tuple[str, str]]) or []

@@ -12,7 +12,7 @@ from bridge.sandbox import credentials, git_settings
 from bridge.sandbox.caches import go_settings
 from bridge.sandbox.places import expanded, table, text_of, toml_of, without_comments
 from store.files import write_atomically
-from store.pairs import up_to_work_tree
+from store.pairs import top_of, up_to_work_tree
 
 PUBLIC = """
     pypi.org files.pythonhosted.org conda.anaconda.org repo.anaconda.com registry.npmjs.org registry.yarnpkg.com
@@ -87,7 +87,7 @@ def hosts_in(text: str) -> list[str]:
 def logins(project: str, environ: Mapping[str, str]) -> set[str]:
     """The passwords and tokens in files that some confined command can read."""
     found = {login for path in _persons_files(environ) for login in _logins_in(text_of(path))}
-    repository = git_settings.directories(list(up_to_work_tree(project))[-1])[1]
+    repository = git_settings.directories(top_of(project))[1]
     for path in git_settings.all_files(repository, environ):
         found |= {*git_settings.logins_in(text_of(path))}
     return found | {password for _, _, password in _netrc(environ).values() if password}

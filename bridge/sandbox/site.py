@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bridge.sandbox import git_settings
 from bridge.sandbox.policy import is_within
-from store.pairs import Pair, make_work_dir, up_to_work_tree
+from store.pairs import Pair, make_work_dir, top_of
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Site:
 
     @functools.cached_property
     def checkout(self) -> str:
-        return list(up_to_work_tree(self.pair.cwd))[-1]
+        return top_of(self.pair.cwd)
 
     @functools.cached_property
     def top(self) -> str:

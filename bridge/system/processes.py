@@ -1,5 +1,6 @@
 """The one reader of facts about processes. Pids are reused, so a process is known by its pid and its birth mark."""
 
+import contextlib
 import functools
 import os
 import signal
@@ -156,10 +157,8 @@ def using_socket(path: str) -> list[int]:
 
 def send_signal(pid: int, birth: str, number: int) -> None:
     if pid > INIT and is_alive(pid, birth):
-        try:  # noqa: SIM105
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # The caller sees whether it is still there.
             os.kill(pid, number)
-        except (ProcessLookupError, PermissionError):  # The caller sees whether it is still there.
-            pass
 
 
 def end(victims: dict[int, str]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import msgspec
 
 from bridge.system import processes, roster
-from store.files import write_atomically
+from store.files import read_json, write_atomically
 from store.pairs import Pair
 
 FILE = "environment.json"
@@ -33,11 +33,7 @@ def remember(pair: Pair, environ: Mapping[str, str]) -> None:
 
 
 def stored(pair: Pair) -> dict[str, str]:
-    try:
-        with open(pair.path(FILE), "rb") as file:
-            return msgspec.json.decode(file.read(), type=dict[str, str])
-    except (OSError, ValueError):
-        return {}
+    return read_json(pair.path(FILE), dict[str, str]) or {}
 
 
 def recalled(pair: Pair, environ: Mapping[str, str]) -> dict[str, str]:

@@ -7,10 +7,11 @@ from typing import Literal, NamedTuple, get_args
 
 from bridge.worktree import places, withheld
 from bridge.worktree.errors import explained, spelled
-from bridge.worktree.git import installed, top_of
+from bridge.worktree.git import installed
 from bridge.worktree.objects import UNREADABLE, Entry
 from bridge.worktree.snapshots import Snapshots, differing
 from protocol.visible import safe
+from store.pairs import top_of
 
 Status = Literal["added", "modified", "deleted"]
 Hidden = Literal["", "binary", "too_big", "unreadable", "filtered", "no_git", "secret", "denied", "was_ignored"]

@@ -17,7 +17,6 @@ from typing import IO, NamedTuple
 
 from bridge.worktree import disk
 from bridge.worktree.errors import TreeError, disk_full, spelled
-from store.pairs import up_to_work_tree
 
 # Ample for a huge repository. A named pipe in place of .gitignore would block git for ever.
 GIT_SECONDS = 300
@@ -183,11 +182,6 @@ class Git(NamedTuple):
         keys = [f"{section}.{key}" for section in sorted(sections) for key in off[section.partition(".")[0]]]
         # Not `-c`, which would cut a name that holds `=`.
         return self.using(ABG_EMPTY="")._replace(options=tuple(f"--config-env={key}=ABG_EMPTY" for key in keys))
-
-
-def top_of(dir: str) -> str:
-    """The nearest directory from `dir` upwards that holds a `.git`, or else `dir`. This runs no git."""
-    return list(up_to_work_tree(dir))[-1]
 
 
 class Location(NamedTuple):

@@ -5,26 +5,18 @@ Their logs say whose it is, so a task keeps the tree while its daemon is down.
 
 import contextlib
 import os
-from collections.abc import Iterator
 
 from bridge.runtime.replay import replay
-from bridge.worktree.git import top_of
 from protocol.errors import Refused
-from store.files import make_private_dir, take_lock
-from store.pairs import Pair, all_pairs, digest
+from store.files import lock_if_free, make_private_dir
+from store.pairs import Pair, all_pairs, digest, top_of
 from store.reader import Log
 
 
-@contextlib.contextmanager
-def turn_to_start(pair: Pair) -> Iterator[bool]:
+def turn_to_start(pair: Pair) -> contextlib.AbstractContextManager[bool]:
     """Whether this pair is, for the length of the block, the only one that may start a task in its work tree."""
     make_private_dir(directory := os.path.join(pair.base, "trees"))
-    lock = take_lock(os.path.join(directory, f"{digest(top_of(pair.cwd))[:16]}.lock"))
-    try:
-        yield lock is not None
-    finally:
-        if lock is not None:
-            os.close(lock)
+    return lock_if_free(os.path.join(directory, f"{digest(top_of(pair.cwd))[:16]}.lock"))
 
 
 def occupant(pair: Pair) -> tuple[Pair, str] | None:

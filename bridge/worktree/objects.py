@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
 from bridge.worktree.errors import TreeError
-from store.files import open_private
+from store.files import open_private, sync
 
 # Larger than any source file. Git needs about seven times a text's size in memory to diff it.
 KEEP_BYTES = 8 * 1024 * 1024
@@ -268,8 +268,4 @@ def _flush(dir: str, names: Collection[str]) -> None:
         os.sync()
         return
     for name in names:
-        descriptor = os.open(os.path.join(dir, name), os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync(os.path.join(dir, name))

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from bridge.worktree import disk, listing, places
 from bridge.worktree.errors import TreeError, explained, listed, spelled
-from bridge.worktree.git import top_of
 from bridge.worktree.objects import EXECUTABLE, LINK, UNREADABLE, Entry, Files, read_file
 from bridge.worktree.snapshots import Snapshot, Snapshots, differing
+from store.pairs import top_of
 
 # Always the same name, so that the next run clears what a killed one left.
 _DRAFT = ".abg-restoring"

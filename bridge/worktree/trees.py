@@ -40,12 +40,12 @@ from bridge.worktree import (
 )
 from bridge.worktree.commits import Work
 from bridge.worktree.errors import TreeError, explained, listed, spelled
-from bridge.worktree.git import Git, top_of
+from bridge.worktree.git import Git
 from bridge.worktree.repository import Repository
 from bridge.worktree.setups import Setups
 from bridge.worktree.snapshots import Snapshot, Snapshots
 from protocol.events.files import Clash
-from store.pairs import Pair, digest, make_work_dir, work_dir
+from store.pairs import Pair, digest, make_work_dir, top_of, work_dir
 
 # How the names begin of the worktrees in which merges are checked. The others bear their tasks' ids.
 MERGE = "merge"
