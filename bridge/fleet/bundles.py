@@ -53,12 +53,8 @@ class Bundles:
         tips = ("--branches", "--glob=refs/abg", f"--glob={RECEIVED_REFS}", "--ignore-missing", "HEAD")
         return self.repository.git.line("rev-list", f"--max-count={MOST_HAVES}", *tips, "--").split()
 
-    def boundary(self) -> list[str]:
-        """Where a shallow history ends. A bundle does not say, and then cannot be read."""
-        return disk.read(self.shallow_file).split()
-
     def create(self, path: str, commit: str, haves: Sequence[str]) -> None:
-        with self._scratch(self.boundary()) as git:
+        with self._scratch(self.repository.shallow_ends()) as git:
             found = git.line("cat-file", "--batch-check", feed="\n".join(haves).encode()).splitlines()
             known = [f"^{line.split()[0]}" for line in found if line.split()[1] == "commit"]
             git.run("update-ref", "refs/heads/code", commit)
@@ -66,7 +62,7 @@ class Bundles:
 
     def take(self, path: str, commit: str, boundary: Sequence[str]) -> None:
         """`git fetch` would be shorter, but before 2.46 it never examines a bundle, whatever it is told."""
-        shallow = sorted({*self.boundary(), *(boundary if self.mirror else ())})
+        shallow = sorted({*self.repository.shallow_ends(), *(boundary if self.mirror else ())})
         excused = ",".join(f"{flaw}=ignore" for flaw in OLD_FLAWS)
         with explained(self.repository.top), self._scratch(shallow) as git, open(path, "rb") as file:
             while file.readline(4096).strip():  # The header's refs and bases are only claims.
@@ -76,7 +72,7 @@ class Bundles:
             if git.line("cat-file", "-t", commit) != "commit":
                 raise TreeError(f"{commit[:12]} is no commit.")
             with disk.locked(os.path.join(self.temp, "lock")):
-                if shallow != sorted(self.boundary()):
+                if shallow != self.repository.shallow_ends():
                     write_atomically(self.shallow_file, "".join(f"{id}\n" for id in shallow).encode())
                 self._move_packs(git)
 
@@ -90,7 +86,7 @@ class Bundles:
         except TreeError:
             return False
         with explained(repository.top), disk.locked(os.path.join(self.temp, "lock")):
-            if not self._received("--contains", commit):
+            if not repository.refs("--contains", commit, RECEIVED_REFS):
                 repository.set_ref(f"{RECEIVED_REFS}/{int(time.time())}-{commit[:12]}", commit, None)
                 self._release_spent(commit)
             if self.mirror:
@@ -100,13 +96,9 @@ class Bundles:
                 repository.git.disarmed().run("gc", "--auto", "--quiet")
         return True
 
-    def _received(self, *filters: str) -> dict[str, str]:
-        rows = self.repository.git.line("for-each-ref", "--format=%(refname) %(objectname)", *filters, RECEIVED_REFS)
-        return dict(map(str.split, rows.splitlines()))
-
     def _release_spent(self, newest: str) -> None:
-        within = self._received("--merged", newest)
-        for ref, id in self._received().items():
+        within = self.repository.refs("--merged", newest, RECEIVED_REFS)
+        for ref, id in self.repository.refs(RECEIVED_REFS).items():
             since = re.search(r"/(\d+)-", ref)
             if id != newest and (ref in within or (since and time.time() - int(since[1]) > KEEP_SECONDS)):
                 self.repository.delete_ref(ref, id)
@@ -133,7 +125,7 @@ class Bundles:
     def _scratch(self, shallow: Sequence[str]) -> Iterator[Git]:
         """It reads the repository's objects, and writes its own."""
         with empty_repository(self.temp, self.drafts, self.repository.algorithm) as git:
-            dir = _dir_of(git)
+            dir = git.git_dir
             disk.write(os.path.join(dir, "objects", "info", "alternates"), f"{self.objects}\n")
             os.mkdir(os.path.join(dir, "objects", "pack"))
             if shallow:
@@ -142,7 +134,7 @@ class Bundles:
 
     def _move_packs(self, git: Git) -> None:
         """Git sees a pack once its index is there. The repository may be on another disk."""
-        source, target = os.path.join(_dir_of(git), "objects", "pack"), os.path.join(self.objects, "pack")
+        source, target = os.path.join(git.git_dir, "objects", "pack"), os.path.join(self.objects, "pack")
         os.makedirs(target, exist_ok=True)
         for name in sorted(os.listdir(source), key=lambda name: name.endswith(".idx")):
             draft = os.path.join(target, f"tmp_{name}")  # `git gc` clears these away.
@@ -151,8 +143,3 @@ class Bundles:
             sync(draft)
             os.replace(draft, os.path.join(target, name))
         sync(target)
-
-
-def _dir_of(git: Git) -> str:
-    assert git.environ
-    return git.environ["GIT_DIR"]

@@ -4,7 +4,7 @@ import os
 import tempfile
 
 from bridge.fleet import records
-from bridge.worktree import checkout
+from bridge.worktree import includes
 from bridge.worktree.errors import TreeError, listed, spelled
 from bridge.worktree.repository import LFS, Repository
 from protocol.visible import one_line
@@ -28,17 +28,17 @@ def _check(repository: Repository) -> None:
     git = repository.git
     if submodules := git.submodules("HEAD"):
         raise TreeError(f"Workers get no submodule, and this project has {listed(submodules)}. {ELSEWHERE}")
-    if large := [path for path, _, name in git.attributes(git.paths("HEAD"), "filter") if name == LFS]:
+    if large := [path for path, name in git.filters(git.paths("HEAD")).items() if name == LFS]:
         raise TreeError(f"Workers get no LFS file, and this project has {listed(large)}. {ELSEWHERE}")
-    if git.settings(r"^(remote\..*\.promisor|extensions\.partialclone)$"):
+    if repository.is_partial_clone:
         raise TreeError("A partial clone lacks files that workers need. Clone it without --filter; --depth will do.")
 
 
 def describe(pair: Pair) -> records.Project:
     """Raises Refused if there is an obstacle."""
     _check(repository := Repository(pair.cwd, pair.dir))
-    identity, included = repository.identity(), checkout.included(repository)
-    needed = sorted({*included} - {*checkout.in_virtual_environment(included)}, key=lambda path: (len(path), path))
+    identity = repository.identity()
+    needed = sorted(includes.to_copy(repository.top, repository.prefix), key=lambda path: (len(path), path))
     return records.Project(
         id=records.project_id(pair),
         name=one_line(os.path.basename(repository.top)),

@@ -38,7 +38,7 @@ class Want(Struct, frozen=True):
 
 
 class Answer(Struct, frozen=True):
-    """`refusal` lasts, and `delay` does not."""
+    """`refusal` lasts, and `delay` does not. A bundle of a shallow history cannot be read without its `boundary`."""
 
     size: Annotated[int, Meta(ge=0)] = 0
     boundary: list[Commit] = []
@@ -79,7 +79,7 @@ class Transfers:
             with open(path, "rb") as file:
                 while chunk := file.read(broker.CHUNK_BYTES):
                     await streams.publish(self.chunks, chunk)
-        return Answer(size, self.bundles.boundary())
+        return Answer(size, self.bundles.repository.shallow_ends())
 
     async def fetch(self, commit: str) -> None:
         """The sender takes a have for all of its history, which a shallow repository lacks. So it may take two."""

@@ -113,9 +113,8 @@ class Branches:
         for name, text in (("packed-refs", refs), ("shallow", disk.read(os.path.join(project.common_dir, "shallow")))):
             if text:
                 disk.write(os.path.join(scratch, name), f"{text}\n")
-        storage = os.path.join(project.common_dir, project.git.settings(r"^lfs\.storage$").get("lfs.storage", "lfs"))
-        if os.path.isdir(os.path.join(storage, "objects")):
-            os.symlink(storage, os.path.join(scratch, "lfs"))
+        if os.path.isdir(os.path.join(project.lfs_storage, "objects")):
+            os.symlink(project.lfs_storage, os.path.join(scratch, "lfs"))
 
     async def _git(self, scratch: str, *arguments: str, header_for: str = "") -> str:
         route = self.http.route

@@ -21,12 +21,12 @@ def find(dir: str, inquiry: Inquiry) -> Ancestry:
         def holds(holder: str, commit: str) -> bool:
             holder, commit = (start if name == START else name for name in (holder, commit))
             ends = repository.resolve(holder), repository.resolve(commit)
-            return bool(ends[0] and ends[1]) and presence.is_ancestor(commit, holder)
+            return bool(ends[0] and ends[1]) and repository.is_ancestor(commit, holder)
 
         def search(holder: str | None, commits: set[str]) -> dict[str, Found]:
             return {commit: there for commit in commits if (there := presence.find(holder, commit, found.tip))}
 
-        ahead = _ahead(presence, found.base, found.tip) if found.tip and inquiry.lists_branch else ()
+        ahead = _ahead(repository, found.base, found.tip) if found.tip and inquiry.lists_branch else ()
         asked = {*inquiry.commits, *(each.id for each in ahead)}
         in_base, on_branch = search(found.base, asked), search(found.tip, asked)
         missing = asked - in_base.keys() - on_branch.keys()
@@ -47,13 +47,13 @@ def find(dir: str, inquiry: Inquiry) -> Ancestry:
         )
 
 
-def _ahead(presence: Presence, base: str, tip: str) -> tuple[BranchCommit, ...]:
+def _ahead(repository: Repository, base: str, tip: str) -> tuple[BranchCommit, ...]:
     return tuple(
         BranchCommit(
             id=each.id,
             parent=next(iter(each.parents), ""),
             message=each.message,
-            only_updates=bool(each.parents[1:]) and all(presence.is_ancestor(p, base) for p in each.parents[1:]),
+            only_updates=bool(each.parents[1:]) and all(repository.is_ancestor(p, base) for p in each.parents[1:]),
         )
-        for each in patches.log(presence.git, "--first-parent", tip, f"^{base}")
+        for each in patches.log(repository.git, "--first-parent", tip, f"^{base}")
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bridge.worktree import disk, places
 from bridge.worktree.errors import TreeError
-from bridge.worktree.git import SUBMODULE, Git, terminated
+from bridge.worktree.git import SUBMODULE, Git
 from bridge.worktree.objects import Batch, Entry
 from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshots
@@ -27,9 +27,7 @@ def of(store: Snapshots, dir: str, ref: str | None = None) -> Baseline:
     repository = Repository(dir, store.dir)
     commit = repository.resolve("HEAD")
     if ref is not None:
-        other = repository.resolve(ref)
-        if not other:
-            raise TreeError(f"--base {ref!r} names no commit here. `git branch --all` lists the branches.", "bad_base")
+        other = repository.base_named(ref)
         if not (commit := commit and repository.merge_base(commit, other)):
             raise TreeError(
                 f"HEAD and {ref} have no commit in common. In a shallow clone, run `git fetch --unshallow`.", "bad_base"
@@ -85,7 +83,6 @@ def _may_differ(git: Git, commit: str, now: set[str]) -> set[str]:
 def _check_out(batch: Batch, repository: Repository, commit: str, paths: list[str]) -> Edits:
     if not paths:
         return {}
-    with disk.temporary(os.path.join(repository.private, "scratch")) as stage, repository.scratch(stage) as git:
-        git.run("read-tree", commit)
-        git.run("checkout-index", "-z", "--stdin", feed=terminated(repository.prefix + path for path in paths))
+    with disk.temporary(repository.temp) as stage:
+        repository.write_files(commit, (repository.prefix + path for path in paths), stage)
         return {path: batch.add_file(os.path.join(stage, repository.prefix, path)) for path in paths}

@@ -10,12 +10,12 @@ import stat
 import tempfile
 from collections.abc import Iterator
 
+from bridge.sandbox.policy import is_within
 from bridge.worktree import disk, includes, objects, places, restore, scans
 from bridge.worktree.git import Git
 from bridge.worktree.objects import EXECUTABLE, FILE, LINK, Entry
 from bridge.worktree.repository import Repository
 
-INCLUDE_FILE = includes.FILE
 _ROW = re.compile(r"([^\t]*)\t([^\0]*)\0")
 _ROWS_OF_A_DIRECTORY = re.compile(r"([^\t]*\t((?:[^\0]*/)?)[^\0/]*\0(?:[^\t]*\t\2[^\0/]*\0)*)")
 
@@ -72,8 +72,8 @@ def as_written(repository: Repository, commit: str) -> Iterator[scans.Known]:
                 return Entry(mode, id) if repository.algorithm == "sha1" and status.size <= objects.KEEP_BYTES else None
         return None
 
-    disk.make_directories(scratch := os.path.join(repository.private, "scratch"))
-    with tempfile.TemporaryFile(dir=scratch) as rows:
+    disk.make_directories(repository.temp)
+    with tempfile.TemporaryFile(dir=repository.temp) as rows:
         for piece in repository.git.pieces("ls-tree", "-r", "-z", "--long", commit):
             for run, directory in _ROWS_OF_A_DIRECTORY.findall(piece):
                 start = rows.tell()
@@ -110,27 +110,14 @@ def _emptied(top: str, path: str) -> str:
     return full
 
 
-def included(repository: Repository) -> list[str]:
-    return includes.listed(repository.top, repository.prefix)
-
-
-def in_virtual_environment(paths: list[str]) -> list[str]:
-    """A copy of one would still import the person's checkout, so that checks would test the wrong code."""
-    environments = tuple(path.removesuffix("pyvenv.cfg") for path in paths if path.endswith("/pyvenv.cfg"))
-    return [path for path in paths if path.startswith(environments)]
-
-
 def copy_included(repository: Repository, top: str, but_under: str) -> list[str]:
     """Returns the paths that it copied. Nothing comes from the directory `but_under`."""
-    paths = included(repository)
     copied = []
-    for path in sorted({*paths} - {*in_virtual_environment(paths)}):
+    for path in includes.to_copy(repository.top, repository.prefix):
         source = os.path.join(repository.top, path)
-        if not source.startswith(os.path.join(but_under, "")) and not os.path.lexists(os.path.join(top, path)):
+        if not is_within(source, but_under) and not os.path.lexists(os.path.join(top, path)):
             # A relative link that leaves the project, as `.env` often does, would lead nowhere from the worktree.
-            leaves = os.path.isfile(source) and not os.path.realpath(source).startswith(
-                os.path.join(repository.top, "")
-            )
+            leaves = os.path.isfile(source) and not is_within(os.path.realpath(source), repository.top)
             shutil.copy2(source, restore.make_room(top, path), follow_symlinks=leaves)
             copied.append(path)
     return copied

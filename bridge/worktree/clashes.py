@@ -10,7 +10,7 @@ from bridge.worktree import changes, disk, places, restore
 from bridge.worktree.changes import TIP_LABEL, WORK_LABEL
 from bridge.worktree.commits import Merge
 from bridge.worktree.errors import spelled
-from bridge.worktree.git import SUBMODULE, terminated
+from bridge.worktree.git import SUBMODULE
 from bridge.worktree.objects import EXECUTABLE, FILE, read_file
 from bridge.worktree.repository import LFS, Repository
 from protocol.events.files import Clash
@@ -26,14 +26,15 @@ def mark(repository: Repository, top: str, merged: Merge, tip: str, aside: str) 
     clashing = [path for path in sorted(theirs | ours) if not _is_marked(repository, top, path)]
     disk.delete(aside)
     for label, commit in commits.items():
-        _check_out(repository, commit, [path for path in clashing if path in sides[label]], os.path.join(aside, label))
+        if paths := [path for path in clashing if path in sides[label]]:
+            disk.make_directories(to := os.path.join(aside, label))
+            repository.write_files(commit, paths, to)
     clashes = []
     for path in clashing:
         where = [os.path.join(aside, label, path) if path in side else "" for label, side in sides.items()]
         mode = EXECUTABLE if (ours | theirs)[path] == EXECUTABLE else FILE
-        restore.write(
-            top, place := _place_of(top, path, WORK_LABEL if path in ours else TIP_LABEL), mode, _note(*where)
-        )
+        place = _place_of(top, path, WORK_LABEL if path in ours else TIP_LABEL)
+        restore.write(top, place, mode, _note(*where))
         name = spelled(places.from_project(repository.prefix, place))
         clashes.append(Clash(name, merged_has_it=path in theirs, task_has_it=path in ours))
     return clashes
@@ -48,16 +49,8 @@ def _files(repository: Repository, commit: str, names: list[str]) -> dict[str, s
 
 def _is_marked(repository: Repository, top: str, path: str) -> bool:
     """Markers in the pointer to an LFS object are of no use to anybody."""
-    is_pointer = any(name == LFS for _, _, name in repository.git.attributes([path], "filter"))
+    is_pointer = LFS in repository.git.filters([path]).values()
     return not is_pointer and changes.count_markers(read_file(os.path.join(top, path))[1]) > 0
-
-
-def _check_out(repository: Repository, commit: str, paths: list[str], to: str) -> None:
-    if paths:
-        disk.make_directories(to)
-        with repository.scratch(to) as git:
-            git.run("read-tree", commit)
-            git.run("checkout-index", "-z", "--stdin", feed=terminated(paths))
 
 
 def _place_of(top: str, path: str, label: str) -> str:

@@ -111,7 +111,7 @@ def _refuse_submodules(git: Git, base: str, paths: list[str]) -> None:
 
 def _refuse_filters(repository: Repository, git: Git, files: dict[str, Entry]) -> None:
     unusable = repository.filters - ({LFS} if repository.has_lfs else set())
-    if unusable and (paths := [path for path, _, name in git.attributes(files, "filter") if name in unusable]):
+    if unusable and (paths := [path for path, name in git.filters(files).items() if name in unusable]):
         raise TreeError(
             f"The work changes files that have a git filter, which the bridge never runs: {listed(paths)}. Without it "
             "they could be committed in clear text. Take those changes back, or run this task in place.",
@@ -140,10 +140,7 @@ def merge(repository: Repository, base: str, tree: str, tip: str) -> Merge:
     """What changed from the commit `base` to `tree`, on top of the commit `tip`."""
     work = write_commit(repository, tree, base, "The work", BRIDGE)
     labels = {f"GITHEAD_{tip}": TIP_LABEL, f"GITHEAD_{work}": WORK_LABEL}
-    with (
-        disk.temporary(os.path.join(repository.private, "scratch")) as stage,
-        repository.scratch(stage, attributes=_AS_STORED) as git,
-    ):
+    with disk.temporary(repository.temp) as stage, repository.scratch(stage, attributes=_AS_STORED) as git:
         # The stage is empty, and gets only the files that the merge changes. `git merge-tree` would need git 2.40.
         git.run("read-tree", tip)
         rules = git.run("ls-files", "-z", ":(glob)**/.gitattributes")  # For `merge=union` and the like.

@@ -50,6 +50,11 @@ def installed() -> bool:
     return shutil.which("git") is not None
 
 
+def require() -> None:
+    if not installed():
+        raise TreeError("This needs git, which is not on PATH. Install git.", "no_git")
+
+
 def terminated(records: Iterable[str]) -> bytes:
     """Input for a command that was given `-z`."""
     return b"".join(os.fsencode(record) + b"\0" for record in records)
@@ -63,29 +68,37 @@ class Git(NamedTuple):
     """Git as run in `dir`: in the repository that it finds there, or in the one that `environ` names."""
 
     dir: str
-    environ: dict[str, str] | None = None
+    environ: dict[str, str] = {}
     options: tuple[str, ...] = ()
+
+    @property
+    def git_dir(self) -> str:
+        """Of a scratch repository."""
+        return self.environ["GIT_DIR"]
+
+    def _start(self, arguments: Iterable[str], source: IO[bytes] | int, errors: IO[bytes]) -> subprocess.Popen[bytes]:
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _INHERITED}
+        return subprocess.Popen(
+            ["git", "-C", self.dir, *_OPTIONS, *self.options, *arguments],
+            stdin=source,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            env=inherited | _ENVIRON | self.environ,
+            pass_fds=disk.held_locks.get(),
+        )
 
     @contextlib.contextmanager
     def output(
         self, *arguments: str, feed: Feed = b"", may_fail: bool = False, warn: Callable[[str], object] = len
     ) -> Iterator[IO[bytes]]:
         """Git is stopped if some is left unread. With `may_fail`, status 1 is an answer."""
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _INHERITED}
         with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
             if isinstance(feed, io.BufferedIOBase):  # Not by lines, since it may be one huge line.
                 shutil.copyfileobj(feed, source)
             else:
                 source.writelines([feed] if isinstance(feed, bytes) else feed)
             source.seek(0)
-            with subprocess.Popen(
-                ["git", "-C", self.dir, *_OPTIONS, *self.options, *arguments],
-                stdin=source,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                env=inherited | _ENVIRON | (self.environ or {}),
-                pass_fds=disk.held_locks.get(),
-            ) as process:
+            with self._start(arguments, source, errors) as process:
                 assert process.stdout
                 watchdog = threading.Timer(GIT_SECONDS, process.kill)
                 watchdog.daemon = True
@@ -102,6 +115,20 @@ class Git(NamedTuple):
         if not (status == 0 or is_cut or (may_fail and status == 1)):
             raise self._failure(status, said)
         warn(said)
+
+    @contextlib.contextmanager
+    def pipes(self, *arguments: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """Git's input and output, for a pack: that may fit in no memory, and take longer than any other command."""
+        with tempfile.TemporaryFile() as errors:
+            process = self._start(arguments, subprocess.PIPE, errors)
+            assert process.stdin and process.stdout
+            with contextlib.suppress(BrokenPipeError), process:  # One that has stopped reading says why.
+                yield process.stdin, process.stdout
+                process.stdin.close()
+                process.wait()
+            if process.returncode:
+                errors.seek(0)
+                raise self._failure(process.returncode, os.fsdecode(errors.read(ERROR_BYTES)))
 
     def _failure(self, status: int, said: str) -> TreeError:
         # Git does not always give the reason why it could not write.
@@ -153,6 +180,23 @@ class Git(NamedTuple):
             if name in names and value not in ("unset", "false"):
                 yield path, name, value
 
+    def filters(self, paths: Iterable[str]) -> dict[str, str]:
+        """The name of the filter of each path that has one."""
+        return {path: name for path, _, name in self.attributes(paths, "filter")}
+
+    def ignored_among(self, paths: Iterable[str]) -> list[str]:
+        feed = terminated(f"./{path}" for path in paths)  # `./` keeps a colon from being read as magic.
+        found = self.records("check-ignore", "-z", "--stdin", feed=feed, may_fail=True) if feed else []
+        return [path.removeprefix("./") for path in found]
+
+    def untracked(self) -> list[str]:
+        return self.records("ls-files", "-z", "--others", "--exclude-standard")
+
+    def ignored(self) -> list[str]:
+        """A directory that is ignored as a whole is named, with a slash, in place of its files."""
+        paths = self.records("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        return self.ignored_among(paths)  # Git also lists a directory that merely holds nothing else.
+
     def rows(self, tree: str, *options: str) -> Iterator[tuple[str, str, str]]:
         """Each path that a commit or tree has under `dir`, with its mode and object."""
         rows = (record.partition("\t") for record in self.stream("ls-tree", "-r", "-z", *options, tree))
@@ -173,7 +217,7 @@ class Git(NamedTuple):
                     yield output.read(int(header[2]) + 1)[:-1]
 
     def using(self, **variables: str) -> "Git":
-        return self._replace(environ=(self.environ or {}) | variables)
+        return self._replace(environ=self.environ | variables)
 
     def disarmed(self) -> "Git":
         """With each filter and hook that the configuration defines turned off."""

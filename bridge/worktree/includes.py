@@ -3,7 +3,7 @@
 import os
 
 from bridge.worktree.errors import TreeError
-from bridge.worktree.git import Git, terminated
+from bridge.worktree.git import Git
 from protocol.text_files import decode_text
 
 FILE = ".worktreeinclude"
@@ -15,11 +15,18 @@ def listed(top: str, prefix: str) -> list[str]:
     for place in {"", prefix}:
         if patterns := _patterns(os.path.join(top, place, FILE), place):
             paths |= set(Git(top).records("ls-files", "-z", "--others", "--ignored", *patterns))
-    if not paths:
-        return []
-    # `./` keeps a name that begins with a colon from being read as magic.
-    ignored = Git(top).records("check-ignore", "-z", "--stdin", feed=terminated(f"./{p}" for p in paths), may_fail=True)
-    return sorted(path.removeprefix("./") for path in ignored if not path.endswith("/"))
+    return sorted(path for path in Git(top).ignored_among(paths) if not path.endswith("/"))
+
+
+def in_virtual_environment(paths: list[str]) -> list[str]:
+    """A copy of one would still import the person's checkout, so that checks would test the wrong code."""
+    environments = tuple(path.removesuffix("pyvenv.cfg") for path in paths if path.endswith("/pyvenv.cfg"))
+    return [path for path in paths if path.startswith(environments)]
+
+
+def to_copy(top: str, prefix: str) -> list[str]:
+    paths = listed(top, prefix)
+    return sorted({*paths} - {*in_virtual_environment(paths)})
 
 
 def _patterns(path: str, prefix: str) -> list[str]:

@@ -10,7 +10,7 @@ import msgspec
 
 from bridge.worktree import places
 from bridge.worktree.errors import TreeError, explained, spelled
-from bridge.worktree.git import SUBMODULE, Git, empty_repository, find_top, installed, terminated
+from bridge.worktree.git import SUBMODULE, Git, empty_repository, find_top, installed
 
 # Checkpoints and notes of the agents, which change without changing the work.
 NOTES, CHECKPOINT = ".agent", "checkpoint.md"
@@ -103,18 +103,11 @@ def of(dir: str, top: str = "", *, with_litter: bool = False) -> Listing:
 
 
 def ignored(dir: str) -> list[str]:
-    """A directory that is ignored as a whole is named, with a slash, in place of its files."""
+    """As `Git.ignored`, also where there is no repository."""
     if not installed():
         return []
     with _repository_at(dir, is_nested=False) as (git, _):
-        return ignored_by(git)
-
-
-def ignored_by(git: Git) -> list[str]:
-    paths = git.records("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    # Git also lists a directory that merely holds nothing else. `./` keeps a colon from being read as magic.
-    feed = terminated(f"./{path}" for path in paths)
-    return [path[2:] for path in git.records("check-ignore", "-z", "--stdin", feed=feed, may_fail=True)] if feed else []
+        return git.ignored()
 
 
 def is_litter(path: str) -> bool:

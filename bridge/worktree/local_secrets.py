@@ -80,7 +80,7 @@ def _uncommitted_files(dir: str) -> Iterator[str]:
     with contextlib.suppress(TreeError):
         if installed() and (found := find_top(dir)):
             top, git = found, Git(found)
-            paths = [*git.records("ls-files", "-z", "--others", "--exclude-standard"), *listing.ignored_by(git)]
+            paths = [*git.untracked(), *git.ignored()]
             paths += git.records("diff", "-z", "--cached", "--name-only", "--no-renames", "--diff-filter=A")
     yield from filter(_is_secret, _in(top, paths))
 
@@ -123,8 +123,7 @@ def _files(project: str) -> Iterator[str]:
         yield from (os.path.join(project, name) for name in os.listdir(project) if secret_files.may_be_secret(name))
         if installed() and (found := locate(project)):
             top, git = found.top, Git(found.top)
-            others = git.records("ls-files", "-z", "--others", "--exclude-standard")
-            loose = [*_in(top, [*listing.ignored_by(git), *others])]
+            loose = [*_in(top, [*git.ignored(), *git.untracked()])]
             yield from filter(secret_files.may_be_secret, loose)
             yield from _in(top, filter(secret_files.may_be_secret, git.stream("ls-files", "-z")))
             listed = includes.listed(top, found.prefix)

@@ -5,9 +5,8 @@ import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bridge.worktree import checkout
+from bridge.worktree import includes
 from bridge.worktree.errors import TreeError, explained, listed
-from bridge.worktree.git import Git
 from bridge.worktree.listing import CHECKPOINT, NOTES
 from bridge.worktree.repository import LFS, Repository
 
@@ -35,20 +34,18 @@ def check(dir: str, base: str = "HEAD", into: str | None = None, may_be_checked_
         repository.identity()
         tip = repository.tip(into) if into else None
         _check_whole(repository, tip or commit)
-        warnings = [*_left_out(repository, Git(dir)), *_lacking(repository, tip or commit)]
+        warnings = [*_left_out(repository), *_lacking(repository, tip or commit)]
         return Preflight(commit, tip, warnings)
 
 
 def _base(repository: Repository, base: str) -> str:
-    commit = repository.resolve(base)
-    if not commit and base == "HEAD":
+    if base == "HEAD" and not repository.resolve(base):
         raise TreeError(
             "The repository has no commit yet, and a worktree starts from one. "
             'Make it: `git add -A && git commit -m "First commit"`.',
             "no_commit",
         )
-    if not commit:
-        raise TreeError(f"--base {base!r} names no commit here. `git branch --all` lists the branches.", "bad_base")
+    commit = repository.base_named(base)
     if repository.prefix and not repository.git.line("--literal-pathspecs", "ls-tree", commit, repository.prefix):
         raise TreeError(f"{base} has no directory {repository.prefix}. Commit the project first.", "bad_base")
     return commit
@@ -74,7 +71,7 @@ def _check_into(repository: Repository, into: str) -> None:
 
 def _check_whole(repository: Repository, commit: str) -> None:
     """A partial clone would fetch what it lacks with whatever command its configuration names."""
-    if not repository.git.settings(r"^(remote\..*\.promisor|extensions\.partialclone)$"):
+    if not repository.is_partial_clone:
         return
     objects = repository.git.line("rev-list", "--objects", "--no-walk", "--missing=print", commit)
     if missing := sum(line.startswith("?") for line in objects.splitlines()):
@@ -86,20 +83,13 @@ def _check_whole(repository: Repository, commit: str) -> None:
         )
 
 
-def _left_out(repository: Repository, git: Git) -> Iterator[str]:
-    rows = git.disarmed().records(
-        "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty", "-unormal", "."
-    )
-    paths = [row[3:].removeprefix(repository.prefix) for row in rows]
-    # With its filter off, git takes such a file for changed whenever it has to look inside.
-    unsure = {path for path, _, _ in git.attributes(filter(None, paths), "filter")}
-    if changed := [
-        path for path in paths if path not in unsure and path not in ("", f"{NOTES}/", f"{NOTES}/{CHECKPOINT}")
-    ]:
+def _left_out(repository: Repository) -> Iterator[str]:
+    paths = (path.removeprefix(repository.prefix) for path in repository.uncommitted(under=repository.prefix))
+    if changed := [path for path in paths if path not in ("", f"{NOTES}/", f"{NOTES}/{CHECKPOINT}")]:
         yield f"Your uncommitted changes are left out of the tasks' worktrees: {listed(changed)}."
-    if checkout.in_virtual_environment(checkout.included(repository)):
+    if includes.in_virtual_environment(includes.listed(repository.top, repository.prefix)):
         yield (
-            f"{checkout.INCLUDE_FILE} lists a virtual environment. It is not copied, since it would import your "
+            f"{includes.FILE} lists a virtual environment. It is not copied, since it would import your "
             "checkout's code and not the task's. Make one in each worktree with --setup."
         )
 
@@ -111,7 +101,7 @@ def _lacking(repository: Repository, commit: str) -> Iterator[str]:
             f"These submodules will be empty in the worktrees: {listed(missing)}. "
             "`git submodule update --init --recursive` fetches them."
         )
-    filters = {path: name for path, _, name in repository.git.attributes(repository.git.paths(commit), "filter")}
+    filters = repository.git.filters(repository.git.paths(commit))
     if LFS in filters.values() and not repository.has_lfs:
         yield "LFS files will be pointers in the worktrees. Install git-lfs, then `git lfs install; git lfs pull`."
     if stored := [path for path, name in filters.items() if name in repository.filters - {LFS}]:

@@ -32,7 +32,7 @@ class Presence:
         if not (holder and self.repository.resolve(id)):
             return None
         (commit,) = self.load(patches.log(self.git, "--max-count=1", id))
-        arrival = (commit, []) if self.is_ancestor(id, holder) else self.copy_of(id, holder, tip)
+        arrival = (commit, []) if self.repository.is_ancestor(id, holder) else self.copy_of(id, holder, tip)
         if arrival is None:
             return None
         bringer, beside = arrival
@@ -46,15 +46,12 @@ class Presence:
         self.patches |= patches.read(self.git, (each for each in commits if each.id not in self.patches))
         return commits
 
-    def is_ancestor(self, id: str, holder: str) -> bool:
-        return id == holder or self.repository.merge_base(holder, id) == id
-
     # How the work arrived.
 
     def copy_of(self, id: str, holder: str, tip: str | None) -> Arrival | None:
         """A squash may hold the commits that came after it too, so each line that goes on from it is tried."""
-        kept = self.git.line("for-each-ref", "--format=%(objectname)", "--contains", id, OUR_REFS).split()
-        for end in dict.fromkeys([*filter(None, [tip]), *kept] if kept else [*filter(None, [tip]), id]):
+        kept = self.repository.refs("--contains", id, OUR_REFS).values()
+        for end in dict.fromkeys(filter(None, [tip, *(kept or [id])])):
             if (holder, end) not in self.arrivals:
                 self.arrivals[holder, end] = self.copies_in(holder, end)
             if found := self.arrivals[holder, end].get(id):
@@ -119,7 +116,8 @@ class Presence:
             if any(id.startswith(target) for id in ids):
                 return True
             is_merge = mainline and self.repository.resolve(target) and self.repository.resolve(mainline)
-            if is_merge and any(self.is_ancestor(id, target) and not self.is_ancestor(id, mainline) for id in ids):
+            merged = (id for id in ids if self.repository.is_ancestor(id, target))
+            if is_merge and any(not self.repository.is_ancestor(id, mainline) for id in merged):
                 return True
         return False
 
@@ -138,7 +136,7 @@ class Presence:
         own = set(self.git.line("rev-list", "--first-parent", "--merges", holder, f"^{id}").split())
         merges = patches.log(self.git, "--merges", "--ancestry-path", holder, f"^{id}") if own else []
         merge = next((each for each in merges if each.id in own), None)
-        if merge is None or self.is_ancestor(id, before := merge.parents[0]):
+        if merge is None or self.repository.is_ancestor(id, before := merge.parents[0]):
             return False
         return self.are_alike(before, merge.id, self.patches[id]) and not self.copy_of(id, before, merge.parents[1])
 

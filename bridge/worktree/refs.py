@@ -5,7 +5,7 @@ import os
 from typing import NamedTuple
 
 from bridge.worktree import commits, disk
-from bridge.worktree.repository import Move, Repository
+from bridge.worktree.repository import MoveOutcome, Repository
 from store.pairs import digest
 
 OUR_REFS = "refs/abg"
@@ -55,21 +55,21 @@ def keep(repository: Repository, name: str, tree: str, base: str, branch: str) -
 
 def hold(repository: Repository, commit: str) -> None:
     """Unless a ref of ours has it already."""
-    if not repository.git.line("for-each-ref", "--count=1", "--contains", commit, OUR_REFS):
+    if not repository.refs("--count=1", "--contains", commit, OUR_REFS):
         repository.set_ref(f"{MERGED_REFS}/{commit[:12]}", commit, None)
 
 
-def advance(repository: Repository, branch: str, new: str, old: str | None) -> Move:
+def advance(repository: Repository, branch: str, new: str, old: str | None) -> MoveOutcome:
     if (how := repository.move_branch(branch, new, old)) == "moved":
         hold(repository, new)
-        if old and old != new and repository.merge_base(old, new) == old:
+        if old and old != new and repository.is_ancestor(old, new):
             repository.delete_ref(f"{MERGED_REFS}/{old[:12]}", old)
     return how
 
 
-def reset(repository: Repository, branch: str, new: str, old: str | None) -> tuple[Move, str]:
+def reset(repository: Repository, branch: str, new: str, old: str | None) -> tuple[MoveOutcome, str]:
     """Also returns the ref that keeps the old tip, unless the new one holds that."""
-    kept = f"{KEPT_REFS}/{branch.replace('/', '-')}-{old[:8]}" if old and repository.merge_base(old, new) != old else ""
+    kept = f"{KEPT_REFS}/{branch.replace('/', '-')}-{old[:8]}" if old and not repository.is_ancestor(old, new) else ""
     if old and kept and not repository.resolve(kept):
         repository.set_ref(kept, old, None)
     # Where the branch goes back, the old tip holds the new one all along.

@@ -26,7 +26,7 @@ def fork_point(repository: Repository, head: str, old: str, new: str) -> str:
     After a squash git knows nothing of `old`. But where somebody has merged or rebased by hand, git knows better.
     """
     shared = repository.merge_base(head, new)
-    if shared is None or (repository.merge_base(shared, old) == shared and repository.merge_base(head, old) == old):
+    if shared is None or (repository.is_ancestor(shared, old) and repository.is_ancestor(old, head)):
         return old
     return shared
 
@@ -34,7 +34,7 @@ def fork_point(repository: Repository, head: str, old: str, new: str) -> str:
 def candidate(trees: Trees, work: Work, commit: str, branch: str, to: Destination) -> Built:
     """`commit` has the work, on its base or wherever it was before."""
     repository = trees.repository
-    if to.joins and repository.merge_base(to.joins, to.onto) == to.onto and commit == to.joins:
+    if to.joins and repository.is_ancestor(to.onto, to.joins) and commit == to.joins:
         return Built(commit, branch, to.onto, commit, is_there=True)  # Somebody has merged it by hand.
     tree, parent, message = commits.read_commit(repository, commit)
     if parent == to.onto and not to.joins:

@@ -10,8 +10,8 @@ from bridge.fleet.ssh.channel import Channel
 from bridge.fleet.ssh.messages import Furnish, Get, Look, Move, Open, Put, Stock, Write
 from bridge.sandbox.places import expanded
 from bridge.worktree import disk, restore
-from bridge.worktree.errors import TreeError, listed
-from bridge.worktree.git import Git, installed
+from bridge.worktree.errors import listed
+from bridge.worktree.git import Git, require
 from bridge.worktree.objects import EXECUTABLE, FILE
 from bridge.worktree.repository import Repository
 
@@ -55,20 +55,19 @@ class Copy:
 
     def look(self, request: Look) -> Stock:
         self.take_turn()
-        if not installed():
-            raise TreeError("This needs git, which is not on PATH. Install git.", "no_git")
+        require()
         if not os.path.exists(os.path.join(self.place(request.path), ".git", "HEAD")):
             if not request.algorithm:
                 return Stock()
             Git(self.directory(request.path)).run("init", "--template=", f"--object-format={request.algorithm}")
         repository = self.repository(request.path)
-        return Stock(objects.refs_of(repository), objects.boundary(repository, HOMES_BOUNDARY), has_lfs())
+        return Stock(repository.refs(), repository.shallow_ends(HOMES_BOUNDARY), bool(shutil.which("git-lfs")))
 
     def put(self, channel: Channel, request: Put) -> None:
         objects.take(channel, repository := self.repository(request.path), strict=False)
         if os.path.isdir(objects.lfs_store(repository)):
             configure(repository, LFS_SETTINGS)
-        if ends := objects.present(repository, {*request.shallow, *objects.boundary(repository)}):
+        if ends := objects.present(repository, {*request.shallow, *repository.shallow_ends()}):
             shallow = os.path.join(repository.common_dir, "shallow")
             if cut := [commit for commit in sorted(ends) if lacks_a_parent(repository, commit)]:
                 disk.write(shallow, objects.lines(cut).decode())
@@ -89,20 +88,17 @@ class Copy:
             moves = [(ref, old, new) for ref, (old, new) in request.moves.items() if bool(new) == is_kept]
             if updates := [f"update {ref} {new or none} {old or none}" for ref, old, new in moves]:
                 git.run("update-ref", "--no-deref", "--stdin", feed=objects.lines(updates))
-        if request.head:
-            git.run(
-                *(
-                    ("symbolic-ref", "HEAD", request.branch)
-                    if request.branch
-                    else ("update-ref", "--no-deref", "HEAD", request.head)
-                )
-            )
-            if repository.resolve(CHECKED_OUT) != request.head:
-                disk.delete(
-                    os.path.join(repository.common_dir, "index.lock")
-                )  # We have the turn, so it is a dead git's.
-                git.run("read-tree", "--reset", "-u", "--no-recurse-submodules", request.head)
-                git.run("update-ref", CHECKED_OUT, request.head)
+        if not request.head:
+            return
+        if request.branch:
+            git.run("symbolic-ref", "HEAD", request.branch)
+        else:
+            git.run("update-ref", "--no-deref", "HEAD", request.head)
+        if repository.resolve(CHECKED_OUT) != request.head:
+            # We have the turn, so this lock is a dead git's.
+            disk.delete(os.path.join(repository.common_dir, "index.lock"))
+            git.run("read-tree", "--reset", "-u", "--no-recurse-submodules", request.head)
+            git.run("update-ref", CHECKED_OUT, request.head)
 
     def write(self, request: Write) -> None:
         self.take_turn()
@@ -137,10 +133,6 @@ class Copy:
     def is_stale(self, path: str) -> bool:
         is_ours = disk.within(os.path.dirname(path), [self.root])
         return is_ours and path not in self.written and not disk.is_directory(path)
-
-
-def has_lfs() -> bool:
-    return shutil.which("git-lfs") is not None
 
 
 def configure(repository: Repository, settings: dict[str, str]) -> None:

@@ -56,9 +56,9 @@ class Exchange:
         for branch in outgoing:
             moves |= {branch.ref: (branch.there, branch.here), branch.agreed_ref: (branch.agreed, branch.here)}
         head, start = repository.resolve("HEAD"), repository.resolve(base) if base else None
-        others = objects.refs_of(repository, "refs/remotes", "refs/tags")
+        others = repository.refs("refs/remotes", "refs/tags")
         ours = {ref: others[ref] for ref in others.keys() & named} | ({"refs/abg/base": start} if start else {})
-        ours |= objects.refs_of(repository, f"--merged={head}", "refs/tags") if head else {}  # Builds may read tags.
+        ours |= repository.refs(f"--merged={head}", "refs/tags") if head else {}  # Builds may read tags.
         moves |= {ref: (stock.refs.get(ref), id) for ref, id in ours.items()}
         # The server's daemon moves no branch that is checked out there.
         on = "" if self.may_come_home(current.removeprefix(HEADS)) else current
@@ -73,7 +73,7 @@ class Exchange:
         large = objects.large_files(repository, tips)
         if large and starts_work and not stock.has_lfs:
             raise Refused("no_lfs", f"This project has LFS files: install git-lfs on {self.destination}.")
-        shallow = objects.boundary(repository)
+        shallow = repository.shallow_ends()
         # A history that has been deepened lies behind commits that the server has.
         haves = objects.present(repository, stock.refs.values()) if shallow == stock.shallow else set()
         if large or wants - haves:
@@ -93,7 +93,7 @@ class Exchange:
 
     def bring_home(self, stock: Stock, offered: Collection[str]) -> tuple[Moves, list[Branch]]:
         """Returns what the server is to note, and the branches in which it is to follow us."""
-        here = objects.refs_of(self.repository, HEADS, self.shelf)
+        here = self.repository.refs(HEADS, self.shelf)
 
         def crosses(name: str) -> bool:
             if self.may_come_home(name):
@@ -104,7 +104,7 @@ class Exchange:
         self.get({each.there for each in compared if each.there and self.may_come_home(each.name)}, stock)
         moves, outgoing = Moves(), []
         for branch in compared:
-            way = branch.way(self.is_ancestor) if self.may_come_home(branch.name) else "out"
+            way = branch.way(self.repository.is_ancestor) if self.may_come_home(branch.name) else "out"
             if way == "out":
                 outgoing.append(branch)
             elif way == "same" or (way == "home" and self.follow(branch)):
@@ -122,9 +122,6 @@ class Exchange:
         if tips - known:
             self.channel.send(Get(sorted(tips - known), sorted(known)))
             objects.take(self.channel, self.repository, strict=True)
-
-    def is_ancestor(self, commit: str, tip: str) -> bool:
-        return self.repository.merge_base(commit, tip) == commit
 
     def follow(self, branch: Branch) -> bool:
         """Move the branch at home to where the server has it. False if it is in use, or its name is."""
@@ -151,13 +148,11 @@ class Exchange:
         self.repository.set_ref(ref := self.shelf + branch.name, branch.there, shelved)
         name, theirs = shlex.quote(branch.name), shlex.quote(ref.removeprefix("refs/"))
         if is_apart:
-            why, remedy = (
-                "has commits that the server's lacks",
-                f"join them with `git switch {name} && git merge {theirs}`",
-            )
+            why = "has commits that the server's lacks"
+            remedy = f"join them with `git switch {name} && git merge {theirs}`"
         elif not (place := self.repository.checked_out(branch.name)):
             why, remedy = "could not be moved", f"take it with `git branch NAME {theirs}`"
-        elif branch.here and self.is_ancestor(branch.here, branch.there):
+        elif branch.here and self.repository.is_ancestor(branch.here, branch.there):
             why, remedy = f"is checked out in {place}", f"take it there with `git merge --ff-only {theirs}`"
         else:
             why, remedy = f"is checked out in {place}", "switch to another branch there, and give the command again"

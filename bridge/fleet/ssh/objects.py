@@ -1,12 +1,8 @@
 """Commits, and their LFS files, from one end's repository to the other's. No ref moves here."""
 
-import contextlib
 import hashlib
 import os
-import subprocess
-import tempfile
-from collections.abc import Collection, Iterable, Iterator
-from typing import IO
+from collections.abc import Collection, Iterable
 
 from bridge.fleet.ssh.channel import Channel
 from bridge.fleet.ssh.messages import LargeFiles
@@ -21,23 +17,13 @@ def lines(words: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{word}\n" for word in words))
 
 
-def refs_of(repository: Repository, *patterns: str) -> dict[str, str]:
-    listed = repository.git.line("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
-    return {ref: id for ref, _, id in (line.partition(" ") for line in listed.split("\n") if line)}
-
-
 def present(repository: Repository, ids: Iterable[str]) -> set[str]:
     answers = repository.git.line("cat-file", "--batch-check=%(objectname)", feed=lines(set(ids)))
     return {line for line in answers.splitlines() if not line.endswith(" missing")}
 
 
-def boundary(repository: Repository, file: str = "shallow") -> list[str]:
-    return sorted(disk.read(os.path.join(repository.common_dir, file)).split())
-
-
 def lfs_store(repository: Repository) -> str:
-    storage = repository.git.settings(r"^lfs\.storage$").get("lfs.storage", "lfs")
-    return os.path.join(repository.common_dir, storage, "objects")
+    return os.path.join(repository.lfs_storage, "objects")
 
 
 def lfs_path(store: str, id: str) -> str:
@@ -57,10 +43,8 @@ def give(channel: Channel, repository: Repository, revisions: list[str], large: 
     for id in channel.ask(LargeFiles(large), LargeFiles).ids:
         with open(lfs_path(lfs_store(repository), id), "rb") as file:
             channel.send_stream(file)
-    with streaming(repository, "pack-objects", "--revs", "--thin", "--delta-base-offset", "-q", "--stdout") as (
-        feed,
-        pack,
-    ):
+    options = ("--revs", "--thin", "--delta-base-offset", "-q", "--stdout")
+    with repository.git.pipes("pack-objects", *options) as (feed, pack):
         feed.write(lines(revisions))
         feed.close()
         channel.send_stream(pack)
@@ -72,28 +56,8 @@ def take(channel: Channel, repository: Repository, *, strict: bool) -> None:
     channel.send(LargeFiles(missing := [id for id in offered if not os.path.exists(lfs_path(store, id))]))
     for id in missing:
         take_large_file(channel, lfs_path(store, id))
-    with streaming(repository, "index-pack", "--stdin", "--fix-thin", *(["--strict"] if strict else [])) as (feed, _):
+    with repository.git.pipes("index-pack", "--stdin", "--fix-thin", *(["--strict"] if strict else [])) as (feed, _):
         feed.writelines(channel.stream())
-
-
-@contextlib.contextmanager
-def streaming(repository: Repository, *arguments: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-    """Git's input and output. A pack may fit in no memory, and take longer than any other command."""
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    with tempfile.TemporaryFile() as errors:
-        git = subprocess.Popen(
-            ["git", "--no-replace-objects", "--git-dir", repository.common_dir, *arguments],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors,
-            env=variables | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""},
-        )  # fmt: skip
-        assert git.stdin and git.stdout
-        with contextlib.suppress(BrokenPipeError), git:  # One that has stopped reading says why.
-            yield git.stdin, git.stdout
-            git.stdin.close()
-            git.wait()
-        if git.returncode:
-            errors.seek(0)
-            raise TreeError(f"git failed in {repository.top}: {errors.read(2000).decode(errors='replace').strip()}")
 
 
 def take_large_file(channel: Channel, path: str) -> None:

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from bridge import config
 from bridge.fleet.ssh import NOTES, files
 from bridge.fleet.ssh.messages import Open, Write
-from bridge.worktree import checkout, disk
+from bridge.sandbox.policy import is_within
+from bridge.worktree import disk, includes
 from bridge.worktree.repository import LFS, Repository
 from store.files import write_atomically
 from store.pairs import directory_mark, up_to_work_tree
@@ -61,12 +62,11 @@ class Project:
         return [config.config_paths(directory)[1] for directory in up_to_work_tree(self.directory)]
 
     def included(self) -> list[str]:
-        paths = checkout.included(self.repository)
-        wanted = {*paths} - {*checkout.in_virtual_environment(paths)}
-        return sorted(path for path in wanted if os.path.isfile(os.path.join(self.top, path)))
+        paths = includes.to_copy(self.top, self.repository.prefix)
+        return [path for path in paths if os.path.isfile(os.path.join(self.top, path))]
 
     def include_lists(self) -> list[str]:
-        return [os.path.join(place, checkout.INCLUDE_FILE) for place in {self.top, self.directory}]
+        return [os.path.join(place, includes.FILE) for place in {self.top, self.directory}]
 
     def write(self, path: str) -> Write:
         if os.path.isdir(path):
@@ -76,13 +76,9 @@ class Project:
 
     def left_behind(self, sent: list[str]) -> Iterator[str]:
         """The uncommitted changes that do not cross."""
-        git, crossing = self.repository.git, [self.in_copy(path) for path in sent]
-        rows = git.disarmed().records("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty")
-        paths = [row[3:] for row in rows]
-        # With its filter off, git takes such a file for changed whenever it has to look inside.
-        unsure = {path for path, _, _ in git.attributes(paths, "filter")}
-        for path in paths:
-            if path not in unsure and not any(f"{each}/".startswith(f"{path.rstrip('/')}/") for each in crossing):
+        crossing = [self.in_copy(path) for path in sent]
+        for path in self.repository.uncommitted():
+            if not any(is_within(each, path) for each in crossing):
                 yield path
 
     def settings(self) -> dict[str, str]:
@@ -92,11 +88,9 @@ class Project:
             for name, value in self.repository.identity().items()
         }
         found |= {"user.name": found["author.name"], "user.email": found["author.email"]}
-        if self.repository.git.settings(r"^remote\.origin\.url$"):
-            url = without_login(self.repository.git.line("remote", "get-url", "origin"))
-            found |= (
-                {"remote.origin.url": url, "remote.origin.fetch": "+refs/heads/*:refs/remotes/origin/*"} if url else {}
-            )
+        git = self.repository.git
+        if git.settings(r"^remote\.origin\.url$") and (url := without_login(git.line("remote", "get-url", "origin"))):
+            found |= {"remote.origin.url": url, "remote.origin.fetch": "+refs/heads/*:refs/remotes/origin/*"}
         # The bridge runs none of these, but must know their files, so as not to commit one unfiltered.
         return found | {f"filter.{name}.clean": "cat" for name in self.repository.filters - {LFS}}
 
