@@ -41,7 +41,7 @@ def read_json(path: str, kind: type[Value]) -> Value | None:
     try:
         with open(path, "rb") as file:
             return msgspec.json.decode(file.read(), type=kind)
-    except (OSError, ValueError):
+    except (OSError, UnicodeError, msgspec.DecodeError):
         return None
 
 

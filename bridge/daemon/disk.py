@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import anyio.to_thread
 
 from bridge.core.admission.facts import Ancestry, Inquiry
-from bridge.core.tasks.jobs import RunCheck, RunOldTests, TryCheck
+from bridge.core.tasks.jobs import RunCheck, RunOldTests
 from bridge.core.tasks.state import Files
 from bridge.worktree import ancestry, checks, neighbours, old_tests
 from bridge.worktree.ignored import IgnoredFiles
-from bridge.worktree.setup_run import SetupRun
+from bridge.worktree.setup_run import CheckJob, SetupRun
 from bridge.worktree.task_files import TaskFiles
 from bridge.worktree.trees import Trees
 from protocol.events.files import COMMAND
@@ -39,9 +39,7 @@ class Disk:
         """In a thread. Once begun, it runs to its end even if the caller is cancelled."""
         return await anyio.to_thread.run_sync(blocking, *arguments)
 
-    async def run_check(
-        self, trees: Trees, tree: str, job: RunCheck | TryCheck | RunOldTests, *, now: str = ""
-    ) -> checks.CheckResult:
+    async def run_check(self, trees: Trees, tree: str, job: CheckJob, *, now: str = "") -> checks.CheckResult:
         """The ignored files that it makes are noted, so that none is taken for the builder's.
 
         `now` is a snapshot of the tree, if one has just been taken.
@@ -67,9 +65,7 @@ class Disk:
         """Where the last daemon died while the old tests stood in."""
         old_tests.put_all_back(self.trees().store)
 
-    async def run_in(
-        self, trees: Trees, tree: str, job: RunCheck | TryCheck | RunOldTests, now: str
-    ) -> checks.CheckResult:
+    async def run_in(self, trees: Trees, tree: str, job: CheckJob, now: str) -> checks.CheckResult:
         run = partial(checks.run_for, trees, tree, job.check, job.access, reviewed=job.reviewed)
         if tree != job.task:  # The person's tree, or that of a merge.
             return await run()

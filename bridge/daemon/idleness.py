@@ -12,7 +12,7 @@ class Idleness:
     def __init__(self, service: Service) -> None:
         self.service, self.pair = service, service.pair
         self.needed_at = time.monotonic()
-        self.seq = 0
+        self.messages = 0
 
     def is_working(self) -> bool:
         # Without Codex, its mail waits as well on disk as in a running daemon. Tasks may have other builders.
@@ -26,8 +26,8 @@ class Idleness:
             return "killed"  # `abg kill` could not signal us, as from inside a sandbox.
         gone = self.pair.project_gone or not self.pair.exists
         present = service.claude(CLAUDE).holder or service.launchers.present or service.alerts.open
-        if present or service.fleet.serves_home or self.is_working() or state.counts.messages != self.seq:
-            self.needed_at, self.seq = time.monotonic(), state.counts.messages
+        if present or service.fleet.serves_home or self.is_working() or state.counts.messages != self.messages:
+            self.needed_at, self.messages = time.monotonic(), state.counts.messages
         if not gone and time.monotonic() - self.needed_at < state.settings.idle_shutdown_seconds:
             return ""
         if "tui" in service.launchers.roles or processes.using_socket(self.pair.socket(CODEX)):

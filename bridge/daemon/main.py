@@ -109,13 +109,9 @@ async def keep_house(requests: Requests, control_socket: ControlSocket) -> None:
     seq = 0
     while True:
         state = service.engine.state
-        resting, seq = (
-            state.seq == seq and not any(agent.conversation.turns for agent in state.agents.values()),
-            state.seq,
-        )
-        await anyio.sleep(
-            min(RESTING_TICK_SECONDS if resting else TICK_SECONDS, state.settings.idle_shutdown_seconds / 2)
-        )
+        resting = state.seq == seq and not any(agent.conversation.turns for agent in state.agents.values())
+        seq, seconds = state.seq, RESTING_TICK_SECONDS if resting else TICK_SECONDS
+        await anyio.sleep(min(seconds, state.settings.idle_shutdown_seconds / 2))
         try:
             service.tick()
             await control_socket.reopen_if_deleted()

@@ -90,12 +90,11 @@ def call_once(pair: Pair, record: Record, environ: Mapping[str, str]) -> list[st
 async def place(call: Call, environ: Mapping[str, str]) -> str:
     """Return why it failed, or "". What it says on standard error goes to the daemon's log."""
     # Not in the project, where an agent could put a file of the name that the command runs.
-    home = os.path.expanduser("~")
+    dir = home if os.path.isdir(home := os.path.expanduser("~")) else "/"
     try:
         process = await anyio.open_process(
-            call.argv, stdout=subprocess.DEVNULL, stderr=None, env=environ,
-            cwd=home if os.path.isdir(home) else "/", start_new_session=True,
-        )  # fmt: skip
+            call.argv, stdout=subprocess.DEVNULL, stderr=None, env=environ, cwd=dir, start_new_session=True
+        )
     except (OSError, ValueError) as error:
         return f"it could not be started: {error}"
     assert process.stdin

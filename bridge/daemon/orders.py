@@ -47,7 +47,7 @@ async def read_history(engine: Engine) -> tuple[int, History]:
     while True:
         seq = engine.state.seq
         await engine.committed()
-        async with engine.reader(engine.pair.log) as log:
+        async with engine.reading() as log:
             history = history_of(reversed([record async for record in log.select(*HISTORY_EVENTS, through=seq)]))
         if engine.state.board.last_end_seq <= seq:
             return seq, history

@@ -42,6 +42,12 @@ class Pulls:
             self.pause_seconds = 0
         self.changed.set()
 
+    @property
+    def watches(self) -> list[Watch]:
+        """Those of the runs that go on."""
+        state = self.engine.state
+        return [watch for run, watch in state.forge.watches.items() if run in state.runs]
+
     def seconds_until(self, since: float, seconds: float) -> float:
         """By the wall clock, which runs on while a laptop sleeps. One that went back prolongs no wait."""
         now = self.engine.clock()
@@ -61,7 +67,7 @@ class Pulls:
                     await anyio.sleep(RECOVERY_SECONDS)
                     continue
                 seconds = self.seconds_until(self.looked_at, state.settings.forge_seconds)
-            is_needed = self.pause_seconds or any(run in state.runs for run in state.forge.watches)
+            is_needed = self.pause_seconds or self.watches
             with anyio.move_on_after(min(seconds, state.settings.forge_seconds) if is_needed else None):
                 await self.changed.wait()
 
@@ -71,9 +77,7 @@ class Pulls:
         is_time = not self.seconds_until(self.looked_at, state.settings.forge_seconds)
         effect = next(effects.due(state), None)
         pulls = [pull for pull in effects.to_look_at(state) if is_time or effects.wants_look(state, pull)]
-        watches = [
-            watch for run, watch in state.forge.watches.items() if run in state.runs and (is_time or watch.unseen)
-        ]
+        watches = [watch for watch in self.watches if is_time or watch.unseen]
         if is_time and not effect:
             self.looked_at = self.engine.clock()
         if not (effect or pulls or watches):
@@ -137,9 +141,8 @@ class Pulls:
                 opened = await forge.open_pull(effect.pull, effect.base, effect.title, body, draft=effect.draft)
                 return effects.Conclude(effect, opened=opened)
             case effects.Describe():
-                await forge.edit_pull(
-                    effect.number, base=effect.base if effect.moves else None, body=await self.body(effect)
-                )
+                base = effect.base if effect.moves else None
+                await forge.edit_pull(effect.number, base=base, body=await self.body(effect))
             case effects.Answer():
                 text = pull_text.answer(effect, [self.engine.log.event(seq) for seq in effect.owed.reports])
                 await forge.answer(effect.number, list(effect.owed.comments), without_own_paths(self.engine.pair, text))
@@ -156,11 +159,10 @@ class Pulls:
         return ""
 
     async def body(self, effect: effects.Effect) -> str:
-        async with self.engine.reader(self.engine.pair.log) as log:
+        async with self.engine.reading() as log:
             records = [record async for record in log.select(*pull_text.KINDS)]
-        return without_own_paths(
-            self.engine.pair, pull_text.body(self.engine.state.forge, effect.pull, reversed(records))
-        )
+        text = pull_text.body(self.engine.state.forge, effect.pull, reversed(records))
+        return without_own_paths(self.engine.pair, text)
 
     # Looks.
 
@@ -189,15 +191,13 @@ class Pulls:
         if ci.state == "failed":
             tip = None if pull.footing.on else await forge.fetch(pull.target)  # CI may run on a merge with this.
         else:
-            tip = self.engine.state.forge.bases.get(
-                pull.target, pull.footing
-            ).commit  # It shows which checks to expect.
+            # It shows which checks to expect.
+            tip = self.engine.state.forge.bases.get(pull.target, pull.footing).commit
         beneath = [await self.ci_of(forge, commit) for commit in dict.fromkeys((pull.footing.commit, tip)) if commit]
         if ci.state == "failed" and looks.may_be_told(pull, ci, beneath):
             ci = await self.with_logs(forge, ci)
-        said = [
-            each for number in (pull.posts.replaces, request.number) if number for each in await forge.comments(number)
-        ]
+        numbers = filter(None, (pull.posts.replaces, request.number))
+        said = [comment for number in numbers for comment in await forge.comments(number)]
         return looks.SeePull(pull.branch, request, ci, tuple(beneath), tuple(each for each in said if each.is_feedback))
 
     async def ci_of(self, forge: Forge, commit: str) -> Ci:

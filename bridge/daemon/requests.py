@@ -133,10 +133,9 @@ class Requests:
         }
 
     async def on_await(self, peer: Peer | None, request: control.Await) -> int:
-        engine = self.engine
-        while (on_disk := engine.state.seq - len(engine.batch)) <= request.after and peer:
-            await engine.next_commit()
-        return on_disk
+        while self.engine.seq_on_disk <= request.after and peer:
+            await self.engine.next_commit()
+        return self.engine.seq_on_disk
 
     async def on_send(self, peer: Peer | None, request: control.Send) -> dict[str, Any]:
         check_agents(self.engine.state, request.to)

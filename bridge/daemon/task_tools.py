@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 
-import msgspec
+from msgspec.structs import replace
 
 from bridge.core import commands, grants, sessions
 from bridge.core.tasks import jobs, prompts, results, trials
@@ -50,7 +50,7 @@ class TaskTools:
         return " ".join([recorded, next_step, *spec.warnings])
 
     async def follow_up(self, call: control.Tool, request: control.AddTask, origin: str) -> commands.Delegate:
-        request = msgspec.structs.replace(request, key=sender_key(f"task:{origin}", request.title))
+        request = replace(request, key=sender_key(f"task:{origin}", request.title))
         if (task := self.engine.state.tasks.get(origin)) is None:
             await self.engine.committed()
             try:
@@ -63,13 +63,10 @@ class TaskTools:
 
     def first_of_its_line(self, call: control.Tool, request: control.AddTask) -> commands.Delegate:
         """With no origin, a title is free again once its task has ended."""
-        twins = (
-            t for t in self.engine.state.tasks.values() if (t.spec.title, t.spec.by) == (request.title, call.agent)
-        )
-        key = (
-            getattr(self.engine.log.event(twin.spec.seq), "key", call.key) if (twin := next(twins, None)) else call.key
-        )
-        return commands.Delegate(call.agent, msgspec.structs.replace(request, key=key))
+        specs = (task.spec for task in self.engine.state.tasks.values())
+        same = next((spec for spec in specs if (spec.title, spec.by) == (request.title, call.agent)), None)
+        key = getattr(self.engine.log.event(same.seq), "key", call.key) if same else call.key
+        return commands.Delegate(call.agent, replace(request, key=key))
 
     async def report_done(self, call: control.Tool) -> str:
         given = parse(call, tools.ReportDone)
@@ -109,7 +106,7 @@ class TaskTools:
 
     async def give_verdict(self, call: control.Tool) -> str:
         given = parse(call, tools.GiveVerdict)
-        judged = tuple(msgspec.structs.replace(r, id=normal_id(r.id) or r.id) for r in given.results)
+        judged = tuple(replace(r, id=normal_id(r.id) or r.id) for r in given.results)
         await self.engine.ask(
             commands.Judge(call.agent, given.task_id, given.verdict, given.summary, judged, given.findings, call.key)
         )
@@ -149,11 +146,10 @@ def with_registries(task: Task, access: Access) -> Access:
     setups = [check.command for check in task.checks if check.lane == "setup"]
     if not setups or access.permissions == "read-only":
         raise Refused("no_registries", "Only the builder of a task that has a set-up can reach the package registries.")
-    return msgspec.structs.replace(access, hosts=(*access.hosts, *registries.hosts_in(" ".join(setups))))
+    return replace(access, hosts=(*access.hosts, *registries.hosts_in(" ".join(setups))))
 
 
 def line_of(task: Task) -> str:
-    roles = (
-        f" (builder {task.crew.builder}, reviewer {' and '.join(task.crew.reviewers)})" if task.crew.reviewers else ""
-    )
+    crew = task.crew
+    roles = f" (builder {crew.builder}, reviewer {' and '.join(crew.reviewers)})" if crew.reviewers else ""
     return f"{task.id} {task.step}{', waiting for the person' if task.parked else ''}: {task.spec.title}{roles}"

@@ -52,11 +52,19 @@ class Tools:
     async def reply(self, call: control.Tool) -> str:
         given = parse(call, tools.Reply)
         key = sender_key(call.agent, given.idempotency_key) if given.idempotency_key else call.key
-        queued = await self.engine.ask(commands.Post(
-            call.agent, self.recipient(call.agent, given.to), given.text, key, given.on_busy,
-            given.require_reply is True, given.wrap_up is True, given.defer is True, given.in_reply_to,
+        post = commands.Post(
+            sender=call.agent,
+            to=self.recipient(call.agent, given.to),
+            text=given.text,
+            key=key,
+            on_busy=given.on_busy,
+            require_reply=given.require_reply is True,
+            wrap_up=given.wrap_up is True,
+            defer=given.defer is True,
+            in_reply_to=given.in_reply_to,
             needs_no_answer=given.require_reply is False,
-        ))  # fmt: skip
+        )
+        queued = await self.engine.ask(post)
         promise = "" if queued.needs_no_answer else f" {title(queued.to)}'s answer will wake you."
         return f"Message {queued.id} is stored, and {standing(self.engine, queued)}{promise}"
 
@@ -79,7 +87,7 @@ class Tools:
 
     async def page_of(self, message_id: str, offset: int) -> Page:
         engine = self.engine
-        async with engine.reader(engine.pair.log) as log:
+        async with engine.reading() as log:
             record = await log.find_message(message_id)
         if record is None:
             raise Refused("unknown_message", f"There is no message {message_id}.")

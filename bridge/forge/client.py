@@ -2,11 +2,10 @@
 
 import contextlib
 import hashlib
-import math
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote, urljoin
@@ -39,11 +38,11 @@ RIGHTS_SECONDS = 300  # How long somebody's right to write is taken as known.
 LOG_BYTES = 256 * 1024  # Read, since a runner's clean-up follows the failure.
 LOG_CHARACTERS = 32_000  # More than a builder gets, so that the last cut comes after secrets are masked.
 TITLE_CHARACTERS = 240  # Both forges take about 255.
+_STATES: dict[str, ResultState] = {"pending": "pending", "success": "passed", "warning": "passed", "skipped": "skipped"}
 _STAMP = re.compile(r"(?m)^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ")
 
 
 class Client(ABC):
-    page_size: tuple[str, int]
     blockers_path: str
     scopes: str  # What a token needs, in that forge's words.
     write_paths: tuple[str, ...]  # One for each right that posting needs.
@@ -95,11 +94,9 @@ class Client(ABC):
     async def get(self, path: str, kind: type[Item]) -> Item:
         return await self.confirmed(self.http.get(self.root + path, kind))
 
-    async def listed(
-        self, path: str, kind: type[Any], items: Callable[[Any], list[Any]] = list, most: float = math.inf, **query: str
-    ) -> list[Any]:
-        name, size = self.page_size
-        return await self.confirmed(self.http.pages(self.root + path, kind, {**query, name: size}, size, items, most))
+    async def listed(self, path: str, kind: type[Iterable[Item]], **query: Any) -> list[Item]:
+        """All of its pages, or the first `most`."""
+        return await self.confirmed(self.http.pages(self.root + path, kind, **query))
 
     async def confirmed(self, asking: Awaitable[Item]) -> Item:
         """A token that has lost the repository gets 404 too, and then nothing is gone."""
@@ -140,7 +137,7 @@ class Client(ABC):
     async def labelled(self, label: str) -> list[replies.Issue]:
         """Gitea ignores a label that it does not know, and both take a comma for a list. So we choose ourselves."""
         query = {"state": "open"} | ({} if "," in label else {"labels": label})
-        found = await self.listed("/issues", list[replies.Issue], list, math.inf, **query)
+        found = await self.listed("/issues", list[replies.Issue], **query)
         chosen = {issue.number: issue for issue in found if issue.has_label(label) and not issue.pull_request}
         return [chosen[number] for number in sorted(chosen)]
 
@@ -153,9 +150,8 @@ class Client(ABC):
             raise refused(f"#{number} is a pull request, and no issue. Give the address of an issue.")
         home = found.html_url.lower().rpartition("/issues/")[0]
         # GitHub answers for a transferred issue with the one in its new home.
-        if not home.endswith(f"/{self.repository.name.lower()}") and not home.endswith(
-            f"/{(await self.about()).full_name.lower()}"
-        ):
+        is_here = home.endswith(f"/{self.repository.name.lower()}")
+        if not (is_here or home.endswith(f"/{(await self.about()).full_name.lower()}")):
             raise ForgeError(Trouble("gone", f"Issue #{number} has moved to another repository."))
         return await self._issue(found)
 
@@ -256,7 +252,7 @@ class Client(ABC):
 
     async def results_of(self, commit: str) -> list[CiResult]:
         path = f"/commits/{quote(commit)}/status"
-        found: list[replies.Status] = await self.listed(path, replies.Statuses, lambda page: page.statuses or [])
+        found = await self.listed(path, replies.Statuses)
         return [
             CiResult(
                 name=status.context,
@@ -267,9 +263,6 @@ class Client(ABC):
             )
             for status in found
         ]
-
-    async def runs(self, path: str, **query: str) -> list[replies.Run]:
-        return await self.listed(path, replies.Runs, replies.Runs.all, math.inf, **query)
 
     async def job_log(self, job: int | str) -> str:
         url = f"{self.http.api}{self.root}/actions/jobs/{job}/logs"
@@ -284,7 +277,7 @@ class Client(ABC):
     # Comments
 
     async def comments(self, number: int) -> list[Comment]:
-        said: list[replies.Comment] = await self.listed(f"/issues/{number}/comments", list[replies.Comment])
+        said = await self.listed(f"/issues/{number}/comments", list[replies.Comment])
         dated = [(each.created_at, await self._comment("comment", each, settled=bool(each.minimized))) for each in said]
         dated += await self._reviews(number)
         found = [comment for _, comment in sorted(dated, key=lambda pair: pair[0])]
@@ -292,7 +285,7 @@ class Client(ABC):
         return [replace(comment, answered=comment.id in answered) for comment in found]
 
     async def reviews(self, number: int) -> list[replies.Review]:
-        found: list[replies.Review] = await self.listed(f"/pulls/{number}/reviews", list[replies.Review])
+        found = await self.listed(f"/pulls/{number}/reviews", list[replies.Review])
         return [review for review in found if review.state not in ("PENDING", "REQUEST_REVIEW")]
 
     async def _reviews(self, number: int) -> list[tuple[datetime, Comment]]:
@@ -351,11 +344,6 @@ class Client(ABC):
     async def refuse_default(self, branch: str) -> None:
         if branch == (self.default or await self.default_branch()):
             raise refused(f"{branch} is the default branch, which only a merge of yours changes. Use another branch.")
-
-
-_STATES: dict[str, ResultState] = {
-    "pending": "pending", "success": "passed", "warning": "passed", "skipped": "skipped",
-}  # fmt: skip
 
 
 def author_of(written: replies.Written) -> str:

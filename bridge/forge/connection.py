@@ -37,7 +37,7 @@ async def connect(project: str, environ: Mapping[str, str], expected: Repository
     client = (gitea.Gitea if page_size else github.GitHub)(repository, http, branches)
     client.default = about.default_branch
     if page_size:
-        client.page_size = ("limit", min(page_size, client.page_size[1]))
+        http.page_parameter, http.page_size = "limit", min(page_size, gitea.PAGE_SIZE)
     else:
         http.write_gap_seconds = github.WRITE_GAP_SECONDS
     return client

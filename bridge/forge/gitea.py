@@ -10,6 +10,7 @@ from bridge.forge import replies
 from bridge.forge.client import LOG_BYTES, Client, unless
 from protocol.forge import CiResult
 
+PAGE_SIZE = 50
 CLOSED_PAGES = 4  # It cannot find pull requests by branch, so we look through those that were closed last.
 
 
@@ -25,10 +26,8 @@ class _Team(Struct):
 
     @property
     def can_write(self) -> bool:
-        return any(
-            replies.Permission(each).can_write
-            for each in (self.permission, (self.units_map or {}).get("repo.code", ""))
-        )
+        rights = self.permission, (self.units_map or {}).get("repo.code", "")
+        return any(replies.Permission(each).can_write for each in rights)
 
 
 class _Branch(Struct):
@@ -42,7 +41,6 @@ class _Rule(Struct):
 
 
 class Gitea(Client):
-    page_size = ("limit", 50)
     blockers_path = "dependencies"
     scopes = "the scopes write:repository and write:issue"
     write_paths = ("/pulls", "/issues")
@@ -77,11 +75,8 @@ class Gitea(Client):
     async def has_label(self, label: str) -> bool:
         """It may be the organisation's, which takes another scope to list."""
         owner = self.repository.name.partition("/")[0]
-        labels: list[replies.Label] = await self.listed("/labels", list[replies.Label])
-        shared = self.http.pages(
-            f"/orgs/{owner}/labels", list[replies.Label], dict([self.page_size]), self.page_size[1], list
-        )
-        labels += await unless(shared, 403, 404) or []
+        labels = await self.listed("/labels", list[replies.Label])
+        labels += await unless(self.http.pages(f"/orgs/{owner}/labels", list[replies.Label]), 403, 404) or []
         return any(each.name.casefold() == label.casefold() for each in labels) or bool(await self.labelled(label))
 
     async def pulls_from(self, branch: str) -> list[replies.Pull]:
@@ -116,8 +111,8 @@ class Gitea(Client):
             return ""
         if not urlsplit(result.url).path.endswith(f"/{self.repository.name}{page[0]}"):
             return ""
-        for run in await unless(self.runs("/actions/runs", head_sha=commit), 403, 404) or ():
-            for job in await self.runs(f"/actions/runs/{run.id}/jobs"):
+        for run in await unless(self.listed("/actions/runs", replies.Runs, head_sha=commit), 403, 404) or ():
+            for job in await self.listed(f"/actions/runs/{run.id}/jobs", replies.Runs):
                 if (job.html_url or "").endswith(page[0]):
                     return await self.job_log(job.id)
         return (await self.http.tail(f"{self.repository.url}{page[0]}/logs", LOG_BYTES)).decode(errors="replace")

@@ -48,7 +48,6 @@ class _Annotation(Struct):
 
 
 class GitHub(Client):
-    page_size = ("per_page", 100)
     blockers_path = "dependencies/blocked_by"
     scopes = "the scope repo, or to write Contents and Pull requests and to read Issues, Commit statuses and Actions"
     write_paths = ("/pulls",)
@@ -72,7 +71,7 @@ class GitHub(Client):
 
     async def has_lost_base(self, number: int) -> bool:
         """`gh pr merge --delete-branch` does that to the children of what it merges."""
-        events: list[_Event] = await self.listed(f"/issues/{number}/events", list[_Event])
+        events = await self.listed(f"/issues/{number}/events", list[_Event])
         last = {each.event: each.created_at.timestamp() for each in events}
         return "closed" in last and abs(last["closed"] - last.get("base_ref_deleted", 0)) <= AT_ONCE_SECONDS
 
@@ -86,7 +85,7 @@ class GitHub(Client):
         return await self.listed(f"/pulls/{number}/comments", list[replies.Comment])
 
     async def protection_of(self, branch: str) -> str:
-        rules: list[_Rule] = await unless(self.listed(f"/rules/branches/{quote(branch)}", list[_Rule]), 403, 404) or []
+        rules = await unless(self.listed(f"/rules/branches/{quote(branch)}", list[_Rule]), 403, 404) or []
         if stopping := [rule.type for rule in rules if rule.type in _STOPPING_RULES]:
             return f"a ruleset ({', '.join(stopping)})"
         found = await unless(self.get(f"/branches/{quote(branch)}", _Branch), 404)
@@ -96,6 +95,9 @@ class GitHub(Client):
         if self.sees_check_runs:
             return []
         return ["The token cannot read check runs, so only statuses and Actions count as CI. A classic one can."]
+
+    async def runs(self, path: str, **query: str) -> list[replies.Run]:
+        return await self.listed(path, replies.Runs, **query)
 
     async def results_of(self, commit: str) -> list[CiResult]:
         results = await super().results_of(commit)
@@ -122,7 +124,7 @@ class GitHub(Client):
         if kind != "check":
             return await self.job_log(id) if kind == "job" else ""
         output = (await self.get(f"/check-runs/{id}", replies.Run)).output or replies.Output()
-        notes: list[_Annotation] = await self.listed(f"/check-runs/{id}/annotations", list[_Annotation], most=1)
+        notes = await self.listed(f"/check-runs/{id}/annotations", list[_Annotation], most=1)
         lines = (f"{note.path}:{note.start_line}: {note.message or ''}" for note in notes)
         return "\n".join([markup.visible(output.text or ""), *lines])
 

@@ -4,7 +4,7 @@ import logging
 import math
 import ssl
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
@@ -56,9 +56,9 @@ def route_to(address: str, environ: Mapping[str, str]) -> Route:
     # Only plain HTTP would show a proxy the token, and that is for loopback.
     is_direct = is_loopback(host) or any(not name or f".{host}".endswith(f".{name}") for name in exempt)
     proxy = "" if is_direct else given("HTTPS_PROXY")
-    return Route(
-        (proxy if "://" in proxy else f"http://{proxy}") if proxy else None, environ.get("SSL_CERT_FILE") or None
-    )
+    if proxy and "://" not in proxy:
+        proxy = f"http://{proxy}"
+    return Route(proxy or None, environ.get("SSL_CERT_FILE") or None)
 
 
 class Http:
@@ -66,12 +66,16 @@ class Http:
         self.api, self.token, self.route = api, token, route
         self.host = httpx2.URL(api).netloc.decode()
         self.write_gap_seconds = 0.0
+        self.page_parameter, self.page_size = "per_page", 100
         try:
             verify = ssl.create_default_context(cafile=route.certificates) if route.certificates else True
             self.client = httpx2.AsyncClient(
                 headers={"User-Agent": f"agentbridge/{__version__}", "Accept": "application/json"},
-                verify=verify, proxy=route.proxy, timeout=REQUEST_SECONDS / 2, trust_env=False,
-            )  # fmt: skip
+                verify=verify,
+                proxy=route.proxy,
+                timeout=REQUEST_SECONDS / 2,
+                trust_env=False,
+            )
         except (OSError, ValueError, ImportError):
             raise refused("SSL_CERT_FILE or HTTPS_PROXY names nothing that can be used. Mend it or unset it.") from None
         self.turn = anyio.Lock()
@@ -79,22 +83,22 @@ class Http:
         self.failures, self.next_write_at = 0, 0.0
         self.quiet_until, self.quiet_reason = 0.0, ""
 
-    async def get(self, path: str, kind: type[Item], **query: str | int) -> Item:
-        return (await self._read(httpx2.URL(self.api + path, params=query), kind))[0]
+    async def get(self, path: str, kind: type[Item]) -> Item:
+        return (await self._read(httpx2.URL(self.api + path), kind))[0]
 
     async def pages(
-        self, path: str, kind: type[Any], query: Mapping[str, str | int], size: int, items: Callable[[Any], list[Item]],
-        most: float = math.inf,
-    ) -> list[Item]:  # fmt: skip
+        self, path: str, kind: type[Iterable[Item]], most: float = math.inf, **query: str | int
+    ) -> list[Item]:
         """Gitea links only some lists, and a 304 says nothing of a new page. So a full page has a next one too."""
+        query[self.page_parameter] = self.page_size
         url, number = httpx2.URL(self.api + path, params=query), 1
         found: list[Item] = []
         while True:
             value, linked = await self._read(url, kind)
-            if not (page := items(value)) or page == found[-len(page) :]:  # The list may know no pages.
+            if not (page := list(value)) or page == found[-len(page) :]:  # The list may know no pages.
                 return found
             found += page
-            if number >= most or not (linked or len(page) == size):
+            if number >= most or not (linked or len(page) == self.page_size):
                 return found
             number += 1
             url = url.copy_with(query=linked) if linked else httpx2.URL(url, params={**query, "page": number})
@@ -120,9 +124,15 @@ class Http:
         return kept[1], kept[2]
 
     async def send(
-        self, method: str, url: httpx2.URL | str, *, headers: Mapping[str, str] | None = None,
-        body: Mapping[str, object] | None = None, tail: int = 0, follow: bool = True,
-    ) -> Reply:  # fmt: skip
+        self,
+        method: str,
+        url: httpx2.URL | str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        body: Mapping[str, object] | None = None,
+        tail: int = 0,
+        follow: bool = True,
+    ) -> Reply:
         """Any reply but one that tells us to wait. `url` must be the forge's own."""
         url, is_write = httpx2.URL(url), method != "GET"
         async with self.turn:

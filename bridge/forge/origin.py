@@ -121,10 +121,6 @@ def token_for(address: str, project: str, environ: Mapping[str, str]) -> Token:
     return token
 
 
-def is_issue_url(word: str) -> bool:
-    return bool(_ISSUE_URL.fullmatch(word))
-
-
 def issue_number(word: str, repository: Repository) -> int | None:
     """None if the word is not the address of an issue of this repository."""
     with contextlib.suppress(ValueError):

@@ -1,5 +1,6 @@
 """As much of the forges' replies as we read. Most have one shape on both."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from msgspec import Struct
@@ -118,6 +119,9 @@ class Statuses(Struct):
 
     statuses: list[Status] | None = None
 
+    def __iter__(self) -> Iterator[Status]:
+        return iter(self.statuses or ())
+
 
 class Output(Struct):
     title: str | None = None
@@ -146,5 +150,5 @@ class Runs(Struct):
     workflow_runs: list[Run] | None = None
     jobs: list[Run] | None = None
 
-    def all(self) -> list[Run]:
-        return self.check_runs or self.workflow_runs or self.jobs or []
+    def __iter__(self) -> Iterator[Run]:
+        return iter(self.check_runs or self.workflow_runs or self.jobs or ())

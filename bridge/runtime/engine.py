@@ -6,6 +6,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Any, NoReturn
 
 from bridge.core.commands import RecoverLog
@@ -19,7 +20,7 @@ from protocol.errors import Refused
 from protocol.events.base import Event, Record
 from protocol.events.tasks import TaskEnded
 from store import schema, trouble
-from store.async_reader import reading
+from store.async_reader import AsyncLog, reading
 from store.pairs import Pair
 from store.writer import SNAPSHOT_SPACING, LogWriter
 
@@ -103,6 +104,14 @@ class Engine:
             raise
         except Exception as error:
             raise self.abandon(error) from None
+
+    @property
+    def seq_on_disk(self) -> int:
+        return self.state.seq - len(self.batch)
+
+    def reading(self) -> AbstractAsyncContextManager[AsyncLog]:
+        """For a read whose size has no bound."""
+        return self.reader(self.pair.log)
 
     async def ended_task(self, task_id: str) -> tuple[Task, TaskEnded]:
         return await past.ended_task(self.pair, task_id, self.reader)
@@ -230,7 +239,7 @@ class Engine:
         self.snapshot(self.snapshot_events)
 
     def snapshot(self, after_events: int) -> None:
-        state: State = self.state
+        state = self.state
         if self.batch or state.seq - self.snapshot_seq < after_events:
             return
         self.snapshot_seq = state.seq

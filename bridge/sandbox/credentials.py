@@ -95,6 +95,11 @@ def without_logins(text: str) -> str:
     return URL_LOGIN.sub("", text)
 
 
+def logins_in_urls(text: str) -> list[str]:
+    """Each password, or token that stands alone."""
+    return [found["password"] or found["token"] for found in URL_LOGIN.finditer(text)]
+
+
 def places(environ: Mapping[str, str]) -> Iterator[str]:
     yield from (expanded(place, environ) for place in (_PLACES + _BROWSERS + _SOCKETS + _AGENTS_PLACES).split())
     yield from _named_by(_PLACE_VARIABLES, environ)

@@ -110,7 +110,7 @@ def _moved(path: str, copies: Mapping[str, str], environ: Mapping[str, str]) -> 
 
 
 def logins_in(settings: str) -> list[str]:
-    in_urls = [found["password"] or found["token"] for found in credentials.URL_LOGIN.finditer(settings)]
+    in_urls = credentials.logins_in_urls(settings)
     return [*in_urls, *(value.split()[-1].strip('"') for value in _SECRET_SETTING.findall(settings) if value.strip())]
 
 

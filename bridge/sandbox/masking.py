@@ -45,7 +45,7 @@ def _is_password(value: str) -> bool:
 
 
 def in_urls(name: str, text: str) -> Secrets:
-    logins = (found["password"] or found["token"] for found in credentials.URL_LOGIN.finditer(text))
+    logins = credentials.logins_in_urls(text)
     return {form: name for login in logins for form in (login, unquote(login)) if _is_password(form)}
 
 

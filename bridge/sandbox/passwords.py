@@ -69,9 +69,7 @@ def restored(pair: Pair, command: str) -> str:
 
 
 def _spans(command: str, mask: masking.Mask) -> Iterator[tuple[int, int, str]]:
-    for found in credentials.URL_LOGIN.finditer(command):
-        yield (*found.span(found.lastgroup or 0), "PASSWORD")
-    for found in _UNNAMED.finditer(command):
+    for found in (*credentials.URL_LOGIN.finditer(command), *_UNNAMED.finditer(command)):
         yield (*found.span(found.lastgroup or 0), "PASSWORD")
     for found in (each for pattern in _NAMED for each in pattern.finditer(command)):
         name, value = found["name"].lstrip("-").replace("-", "_"), found[found.lastgroup or 0]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, Self
 
 import msgspec
+from msgspec.structs import replace
 
 Right = Literal["write", "read", "hide"]
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -47,21 +48,19 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     def giving(self, right: Right, paths: Iterable[str]) -> Self:
         """With one more rule for each of the paths that exists. Rules for places within it stay."""
         rules = self.paths | {os.path.realpath(path): right for path in paths if path and os.path.exists(path)}
-        return msgspec.structs.replace(self, paths=dict(sorted(rules.items())))
+        return replace(self, paths=dict(sorted(rules.items())))
 
     def simplified(self) -> Self:
         """Without the rules that hide what is hidden already."""
-        hidden = {path for path in self.having("hide") if self.right_to(os.path.dirname(path)) == "hide"}
-        return msgspec.structs.replace(
-            self, paths={path: self.paths[path] for path in self.paths if path not in hidden}
-        )
+        hidden = {path for path in self.having("hide") if self.right_around(path) == "hide"}
+        return replace(self, paths={path: self.paths[path] for path in self.paths if path not in hidden})
 
     def opening(self, paths: Iterable[str]) -> Self:
         """With nothing hidden in these places, for a program that keeps its own login there."""
         places = [os.path.realpath(path) for path in paths]
         lifted = {path for path in self.having("hide") if any(is_within(path, place) for place in places)}
         kept = {path: right for path, right in self.paths.items() if path not in lifted}
-        return msgspec.structs.replace(self, paths=kept).giving("write", places)
+        return replace(self, paths=kept).giving("write", places)
 
     def environment(self, environ: Mapping[str, str]) -> dict[str, str]:
         return {name: value for name, value in environ.items() if name not in self.withheld} | self.variables

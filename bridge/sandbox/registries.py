@@ -168,9 +168,5 @@ def _of_project(project: str) -> Iterator[str]:
 
 
 def _logins_in(text: str) -> list[str]:
-    return [*_url_logins(text), *_LOGIN.findall(text), *_HEADER.findall(text)]
-
-
-def _url_logins(text: str) -> list[str]:
-    logins = (found["password"] or found["token"] for found in credentials.URL_LOGIN.finditer(text))
-    return [login for login in logins if not login.startswith("$")]  # `$NAME` is no secret itself.
+    in_urls = (login for login in credentials.logins_in_urls(text) if login[0] != "$")  # `$NAME` is no secret itself.
+    return [*in_urls, *_LOGIN.findall(text), *_HEADER.findall(text)]

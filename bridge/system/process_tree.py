@@ -7,7 +7,6 @@ shed all three before we first look gets away.
 
 import os
 import time
-from collections import defaultdict
 from collections.abc import Iterable
 
 from bridge.system import processes
@@ -31,7 +30,7 @@ class ProcessTree:
         living = {pid for pid, birth in self.seen if pid in table and table[pid].birth == birth}
         ended = {pid for pid, _ in self.seen if pid not in table}
         marked = {pid for pid, facts in table.items() if self.is_marked(pid, leader_ended=facts.session in ended)}
-        found = with_followers(living | marked, table) - set(processes.lineage(os.getpid()))
+        found = processes.with_followers(living | marked, table) - set(processes.lineage(os.getpid()))
         members = {pid: table[pid].birth for pid in found}
         self.seen |= members.items()
         return members
@@ -62,17 +61,3 @@ def is_sandbox_of_codex(pid: int) -> bool:
     """Codex starts some with an empty environment, and one whose parent dies as it starts waits for ever."""
     words = processes.command_line(pid)
     return words[:1] == ["bwrap"] and "codex" in " ".join(words)
-
-
-def with_followers(pids: set[int], table: dict[int, processes.Facts]) -> set[int]:
-    """These processes, their children and the members of the sessions that they lead, and so on."""
-    followers = defaultdict(set)
-    for pid, facts in table.items():
-        followers[facts.parent].add(pid)
-        followers[facts.session].add(pid)
-    found, unvisited = set(pids), list(pids)
-    while unvisited:
-        new = followers[unvisited.pop()] - found
-        found |= new
-        unvisited += new
-    return found

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -73,6 +74,20 @@ def table() -> dict[int, Facts]:
 
         pids = psutil.pids()
     return {pid: facts for pid in pids if pid > INIT and (facts := inspect(pid))}
+
+
+def with_followers(pids: set[int], table: dict[int, Facts]) -> set[int]:
+    """These processes, their children and the members of the sessions that they lead, and so on."""
+    followers = defaultdict(set)
+    for pid, facts in table.items():
+        followers[facts.parent].add(pid)
+        followers[facts.session].add(pid)
+    found, unvisited = set(pids), list(pids)
+    while unvisited:
+        new = followers[unvisited.pop()] - found
+        found |= new
+        unvisited += new
+    return found
 
 
 def birth_of(pid: int) -> str:

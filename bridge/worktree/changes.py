@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 from bridge.worktree import places, withheld
 from bridge.worktree.errors import explained, spelled
 from bridge.worktree.git import installed
-from bridge.worktree.objects import UNREADABLE, Entry
+from bridge.worktree.objects import UNREADABLE, Files
 from bridge.worktree.snapshots import Snapshots, differing
 from protocol.visible import safe
 from store.pairs import top_of
@@ -65,7 +65,7 @@ class Comparison:
         return {path: (added, removed) for added, removed, path in rows}
 
     def _describe(self, path: str, counts: tuple[str, str] | None) -> Change:
-        status: Status = "added" if path not in self.old else "modified" if path in self.new else "deleted"
+        status = status_of(path, self.old, self.new)
         hidden = self._secrets.get(path) or self._unshown(path)
         if not hidden and counts and counts[0] != "-":
             return Change(spelled(path), status, int(counts[0]), int(counts[1]))
@@ -100,6 +100,10 @@ class Comparison:
         masked = self._store.mask.data(output) if output else b""
         # A caller knows by its length that a patch was cut.
         return masked[:most].ljust(most) if len(output) == most else masked
+
+
+def status_of(path: str, old: Files, new: Files) -> Status:
+    return "added" if path not in old else "modified" if path in new else "deleted"
 
 
 def between(store: Snapshots, old: str, new: str) -> list[Change]:
@@ -140,11 +144,10 @@ def count_markers(data: bytes) -> int:
 
 def with_markers(store: Snapshots, old: str, new: str) -> list[str]:
     """The files that have more of our conflict markers than they had."""
-
-    def count(entry: Entry | None) -> int:
-        return count_markers(store.objects.read(entry.id)) if entry and entry.kept else 0
-
     with explained(store.dir):
         before, after = store.files(old), store.files(new)
-        changed = differing(before, after)
-        return [spelled(path) for path in changed if count(after.get(path)) > count(before.get(path))]
+        return [
+            spelled(path)
+            for path in differing(before, after)
+            if count_markers(after.content(path)) > count_markers(before.content(path))
+        ]

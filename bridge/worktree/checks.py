@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from bridge.core.tasks.check_output import NO_ANSWER
 from bridge.sandbox import confine, hints, passwords, policies, services
 from bridge.sandbox.policy import Policy
+from bridge.sandbox.site import Site
 from bridge.system import environment
 from bridge.worktree import disk, local_secrets, supervisor
 from bridge.worktree.errors import disk_full, explained
@@ -97,7 +98,7 @@ async def run_for(
         lack = f"It needs {', '.join(missing)}, and the daemon was started again without that. No value is ever stored."
         return CheckResult("unavailable", None, f"{lack} Run `{pair.command('start')}` in a shell that has it.", 0)
     dir, temp = trees.dir(tree) if tree else pair.cwd, os.path.join(trees.checks_temp, os.urandom(4).hex())
-    site = policies.Site(pair, dir, temp, merge=is_for_merges(tree))
+    site = Site(pair, dir, temp, merge=is_for_merges(tree))
     access = replace(access, permissions="all") if check.unsandboxed else access
     copy = f"{temp}-copy"
 
@@ -203,11 +204,8 @@ def _judge(report: _Report, timeout_seconds: float, sandboxed: bool) -> tuple[Ch
         return "timeout", None, f"{report.output.rstrip()}\n{note}".lstrip("\n")
     if not report.started:
         cause = report.output.strip() or f"It exited with status {report.status}."
-        return (
-            "unavailable",
-            None,
-            confine.cannot_work(cause) if sandboxed else f"The check could not be started: {cause}",
-        )
+        why = confine.cannot_work(cause) if sandboxed else f"The check could not be started: {cause}"
+        return "unavailable", None, why
     # A death by signal is numbered as a shell, and the sandbox, number it.
     code = 128 - report.status if report.status and report.status < 0 else report.status
     return "passed" if code == 0 else "failed", code, report.output

@@ -7,11 +7,12 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
 
+from bridge.sandbox.policy import is_within
 from bridge.worktree.errors import TreeError
-from store.files import open_private
+from store.files import open_private, write_atomically
 
 # Longer than any one git command may take.
 LOCK_SECONDS = 600
@@ -69,12 +70,32 @@ def write(path: str, text: str) -> None:
         file.write(os.fsencode(text))
 
 
+def save(path: str, data: bytes) -> None:
+    """Privately and at once, in a directory that is made if need be."""
+    make_directories(os.path.dirname(path))
+    write_atomically(path, data)
+
+
 def read(path: str) -> str:
     """A small file's text, without its last line break. Empty if there is no such file."""
     if not os.path.isfile(path):
         return ""
     with open(path, "rb") as file:
         return os.fsdecode(file.read()).removesuffix("\n")
+
+
+def read_list(path: str) -> list[str]:
+    """Of names that each end in a NUL."""
+    return read(path).split("\0")[:-1]
+
+
+def write_list(path: str, names: Iterable[str]) -> None:
+    write(path, "".join(f"{name}\0" for name in names))
+
+
+def names_in(dir: str) -> list[str]:
+    """Empty if there is no such directory."""
+    return os.listdir(dir) if os.path.isdir(dir) else []
 
 
 def is_directory(path: str) -> bool:
@@ -113,8 +134,7 @@ def size(path: str) -> int:
 
 
 def within(path: str, directories: Sequence[str]) -> bool:
-    inner = os.path.join(os.path.realpath(path), "")
-    return any(inner.startswith(os.path.join(os.path.realpath(outer), "")) for outer in directories)
+    return any(is_within(os.path.realpath(path), os.path.realpath(outer)) for outer in directories)
 
 
 def spoken(size_bytes: int) -> str:

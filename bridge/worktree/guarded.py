@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from bridge.worktree import globs, inline_tests
-from bridge.worktree.changes import Status
+from bridge.worktree.changes import Status, status_of
 from bridge.worktree.errors import explained, spelled
-from bridge.worktree.objects import LINK, Files
+from bridge.worktree.objects import LINK
 from bridge.worktree.snapshots import Snapshots, differing
 
 Why = Literal["run_by_check", "test_config", "test"]
@@ -63,7 +63,7 @@ def touched(store: Snapshots, old: str, new: str, commands: Iterable[str]) -> li
         run = {path for command in commands for tree in (before, after) for path in tree.run_by(command, set())}
         found = []
         for path in differing(before.files, after.files):
-            status: Status = "added" if path not in before.files else "modified" if path in after.files else "deleted"
+            status = status_of(path, before.files, after.files)
             if globs.matches(path, TEST_CONFIG) or before.test_settings(path) != after.test_settings(path):
                 found.append(Touched(spelled(path), status, "test_config"))
             elif path in run:
@@ -75,15 +75,10 @@ def touched(store: Snapshots, old: str, new: str, commands: Iterable[str]) -> li
 
 class Tree:
     def __init__(self, store: Snapshots, id: str) -> None:
-        self._objects = store.objects
-        self.files: Files = store.files(id)
-
-    def content(self, path: str) -> bytes:
-        entry = self.files.get(path)
-        return self._objects.read(entry.id) if entry and entry.kept else b""
+        self.files = store.files(id)
 
     def text(self, path: str) -> str:
-        return self.content(path).decode("utf-8-sig", errors="replace")
+        return self.files.content(path).decode("utf-8-sig", errors="replace")
 
     def with_test_settings_of(self, other: "Tree", path: str) -> str | None:
         """None unless the file holds much else."""
@@ -113,11 +108,7 @@ class Tree:
         """The files that a shell script names, and those that the scripts among them name in turn."""
         words = _words(script)
         # After `cd sub` or `make -C sub`, a name may be relative to any directory that was named.
-        dirs = {
-            "",
-            dir,
-            *(word for flag, word in itertools.pairwise(words) if flag in ("cd", "-C", "--prefix")),
-        }
+        dirs = {"", dir, *(word for flag, word in itertools.pairwise(words) if flag in ("cd", "-C", "--prefix"))}
         names = {name for word in words for name in _files_meant(word)}
         for path in sorted({posixpath.normpath(posixpath.join(dir, name)) for dir in dirs for name in names}):
             if path in self.files and path not in seen:

@@ -13,6 +13,7 @@ import msgspec
 
 from bridge.worktree import disk, globs, listing, outputs, restore
 from bridge.worktree.errors import explained
+from bridge.worktree.git import terminated
 from bridge.worktree.objects import Files, read_file
 from bridge.worktree.trees import Trees
 from store.files import write_atomically
@@ -35,7 +36,7 @@ _GENERATED = (".*/", "*generated*", "gen/", "CMakeFiles/", "*.d.ts", "*.min.*", 
 _RESTLESS = (*_OUTPUT, ".idea/", ".vscode/", ".cache/", ".next/", "*.log", "*.sw?", "*~", "*.pid", "nohup.out")
 
 
-class Note(msgspec.Struct):
+class IgnoredNote(msgspec.Struct):
     """`stamps` tell of each file at the start. The set-up and the checks have made the `generated` ones since."""
 
     task: str = ""
@@ -61,7 +62,7 @@ class IgnoredFiles:
         with explained(self.dir):
             paths, unwalked = self._list()
             stamps = {path: self._stamp(path) for path in paths} | dict.fromkeys(unwalked, UNWALKED)
-            self._save(Note(self.task, {os.fsencode(path): stamp for path, stamp in stamps.items()}))
+            self._save(IgnoredNote(self.task, {os.fsencode(path): stamp for path, stamp in stamps.items()}))
 
     def changed(self) -> list[str]:
         """Deleted ones too. A directory that is gone is named in place of its files."""
@@ -95,10 +96,10 @@ class IgnoredFiles:
         with explained(self.dir):
             if made := {*filter(_looks_written, self._list()[0])} - self._shared():
                 with disk.locked(f"{self.shared}.lock"):
-                    write_atomically(self.shared, os.fsencode("".join(f"{path}\0" for path in made | self._shared())))
+                    write_atomically(self.shared, terminated(made | self._shared()))
 
     def _shared(self) -> set[str]:
-        return {*disk.read(self.shared).split("\0")[:-1]} if self.shared else set()
+        return set(disk.read_list(self.shared))
 
     def hidden(self, work: Callable[[], Files]) -> list[str]:
         """The new source, less what a build that the agent ran itself has copied or compiled from the `work`."""
@@ -149,16 +150,15 @@ class IgnoredFiles:
             return DIRECTORY if path.endswith("/") else f"{status.st_size} {status.st_mtime_ns}"
         return ""
 
-    def _note(self) -> Note:
+    def _note(self) -> IgnoredNote:
         """A blank one for a task that began before there were notes."""
         with contextlib.suppress(FileNotFoundError, msgspec.DecodeError), open(self.path, "rb") as file:
-            if (note := msgspec.msgpack.decode(file.read(), type=Note)).task == self.task:
+            if (note := msgspec.msgpack.decode(file.read(), type=IgnoredNote)).task == self.task:
                 return note
-        return Note()
+        return IgnoredNote()
 
-    def _save(self, note: Note) -> None:
-        disk.make_directories(os.path.dirname(self.path))
-        write_atomically(self.path, msgspec.msgpack.encode(note))
+    def _save(self, note: IgnoredNote) -> None:
+        disk.save(self.path, msgspec.msgpack.encode(note))
 
 
 def _suffix(path: str) -> str:

@@ -73,7 +73,7 @@ def forget_old_snapshots(trees: Trees) -> int:
         tasks = {*replay(log).tasks, *(end.event.task for end in log.select(TaskEnded) if end.at > since)}
         keep = rounds.snapshots_named(log, tasks | set(trees.names()))
     with explained(trees.checks_temp):
-        for name in os.listdir(trees.checks_temp) if os.path.isdir(trees.checks_temp) else []:
+        for name in disk.names_in(trees.checks_temp):
             # No check may take longer than a day.
             if time.time() - os.path.getmtime(path := os.path.join(trees.checks_temp, name)) > 2 * DAY_SECONDS:
                 disk.delete(path)

@@ -9,7 +9,6 @@ from typing import Any
 
 from bridge.worktree import globs
 from bridge.worktree.errors import spelled
-from bridge.worktree.objects import Entry
 from bridge.worktree.snapshots import Snapshots, differing
 
 # Whatever a package manager reads or writes: manifests, lock files and their settings.
@@ -32,12 +31,11 @@ def added_packages(store: Snapshots, old: str, new: str) -> list[str]:
     """Each as "NAME (FILE)". Those that they bring along are in the lock file's diff."""
     before, after = store.files(old), store.files(new)
 
-    def names(path: str, entry: Entry | None) -> set[str]:
-        return packages_in(path, store.objects.read(entry.id)) if entry and entry.kept else set()
-
-    changed = filter(is_manifest, differing(before, after))
-    added = ((path, names(path, after.get(path)) - names(path, before.get(path))) for path in changed)
-    return [store.mask.text(f"{name} ({spelled(path)})") for path, found in added for name in sorted(found)]
+    return [
+        store.mask.text(f"{name} ({spelled(path)})")
+        for path in filter(is_manifest, differing(before, after))
+        for name in sorted(packages_in(path, after.content(path)) - packages_in(path, before.content(path)))
+    ]
 
 
 def packages_in(path: str, data: bytes) -> set[str]:

@@ -164,6 +164,11 @@ class Files(Mapping[str, Entry]):
     def has_directory(self, path: str) -> bool:
         return _tree_in(self.at(path.removesuffix("/"))) != EMPTY
 
+    def content(self, path: str) -> bytes:
+        """Empty if there is no such file, or its content is not kept."""
+        entry = self.get(path)
+        return self.objects.read(entry.id) if entry and entry.kept else b""
+
     def walk(self) -> Iterator[tuple[str, Entry]]:
         """As `items`, but it keeps none in memory."""
         return ((path, entry) for path, _, entry in self.objects.differences(EMPTY, self.tree) if entry)

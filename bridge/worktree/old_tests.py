@@ -15,7 +15,6 @@ from bridge.worktree import disk, globs, guarded, inline_tests, restore
 from bridge.worktree.errors import TreeError, explained, spelled
 from bridge.worktree.objects import LINK, Files
 from bridge.worktree.snapshots import Snapshots, differing
-from store.files import write_atomically
 
 # No check reads these, so none can clear a change to them.
 _OF_CI = (".github/workflows/", ".gitlab-ci.yml")
@@ -26,7 +25,7 @@ _JUDGES = ("*check*", "*test*", "*lint*", "*verify*", "ci.*", "ci/", *guarded.TE
 Version = tuple[str, bytes] | None
 
 
-class Record(msgspec.Struct):
+class SwapRecord(msgspec.Struct):
     """The files of `dir` that may not be as `snapshot` has them."""
 
     dir: str
@@ -74,7 +73,7 @@ def _can_swap(path: str, old: Files, new: Files) -> bool:
 def _old_version(old: guarded.Tree, new: guarded.Tree, path: str) -> Version:
     if path in new.files and (text := new.with_test_settings_of(old, path)) is not None:
         return new.files[path].mode, text.encode()  # The work may need the packages that it adds there.
-    return (old.files[path].mode, old.content(path)) if path in old.files else None
+    return (old.files[path].mode, old.files.content(path)) if path in old.files else None
 
 
 class Swap:
@@ -90,8 +89,7 @@ class Swap:
     def put_in(self, dir: str, snapshot: str, old: dict[str, Version]) -> None:
         dir, private = os.path.realpath(dir), self.store.marks(snapshot).private
         with explained(dir):
-            disk.make_directories(os.path.dirname(self.path))
-            write_atomically(self.path, msgspec.msgpack.encode(Record(dir, snapshot, [*map(os.fsencode, old)])))
+            disk.save(self.path, msgspec.msgpack.encode(SwapRecord(dir, snapshot, [*map(os.fsencode, old)])))
             for path, version in old.items():
                 _put(dir, path, version, private=spelled(path) in private)
 
@@ -99,13 +97,13 @@ class Swap:
         if not self.is_pending:
             return
         with explained(self.store.dir), open(self.path, "rb") as file:
-            record = msgspec.msgpack.decode(file.read(), type=Record)
+            record = msgspec.msgpack.decode(file.read(), type=SwapRecord)
         with explained(record.dir):
             if os.path.isdir(record.dir) and self.store.has(record.snapshot):
                 self._restore(record)
             disk.delete(self.path)
 
-    def _restore(self, record: Record) -> None:
+    def _restore(self, record: SwapRecord) -> None:
         files, private = self.store.files(record.snapshot), self.store.marks(record.snapshot).private
         for path in map(os.fsdecode, record.paths):
             wanted = (files[path].mode, self.store.objects.read(files[path].id)) if path in files else None

@@ -5,11 +5,13 @@ from bridge.worktree.manifests import is_manifest
 from bridge.worktree.task_files import TaskFiles
 from protocol.events.files import COMMAND
 
+CheckJob = RunCheck | TryCheck | RunOldTests
+
 
 class SetupRun:
     """Made as the set-up begins."""
 
-    def __init__(self, files: TaskFiles, job: RunCheck | TryCheck | RunOldTests) -> None:
+    def __init__(self, files: TaskFiles, job: CheckJob) -> None:
         self.files, self.setups = files, files.trees.setups(files.tree)
         self.purpose = job.purpose if isinstance(job, RunCheck) else "proof" if isinstance(job, RunOldTests) else ""
         self.is_agents_own = job.check.label == COMMAND

@@ -141,9 +141,8 @@ class Snapshots:
         """A file that git ignores now is not shown when an edit of the rules exposes it, until it is committed."""
         with explained(dir):
             still_there = (path for path in self._once_ignored(dir) if os.path.isfile(os.path.join(dir, path)))
-            disk.make_directories(self._path("ignored"))
             paths = sorted({*still_there, *map(spelled, listing.ignored(dir))})
-            write_atomically(self._about("ignored", dir), "\0".join(paths).encode())
+            disk.save(self._about("ignored", dir), "\0".join(paths).encode())
 
     def empty(self) -> str:
         with self.writing(self.dir) as batch:
@@ -188,9 +187,9 @@ class Snapshots:
             for id in self._forget_all_but(set(keep)):
                 with contextlib.suppress(TreeError):  # What is left of a damaged one stays.
                     self.objects.mark(id, reached)
-            for entry in os.scandir(self._path("seen")) if os.path.isdir(self._path("seen")) else ():
-                if not self.has(scans.tree_of(entry.path)):
-                    os.unlink(entry.path)
+            for name in disk.names_in(self._path("seen")):
+                if not self.has(scans.tree_of(scan := self._path("seen", name))):
+                    os.unlink(scan)
             for parent, _, names in os.walk(self.objects.dir):
                 for name in names:
                     if os.path.basename(parent) + name not in reached:
@@ -214,9 +213,8 @@ class Snapshots:
 
     def seal(self, batch: Batch, id: str, marks: Marks) -> str:
         batch.finish()
-        if disk.read(path := self._path("taken", id)) == os.fsdecode(
-            data := msgspec.json.encode(marks, order="sorted")
-        ):
+        path, data = self._path("taken", id), msgspec.json.encode(marks, order="sorted")
+        if disk.read(path) == os.fsdecode(data):
             os.utime(path)
         else:
             write_atomically(path, data)
@@ -232,8 +230,7 @@ class Snapshots:
                 batch.finish()
 
     def _forget_all_but(self, keep: set[str]) -> Iterator[str]:
-        disk.make_directories(self._path("taken"))
-        for id in os.listdir(self._path("taken")):
+        for id in disk.names_in(self._path("taken")):
             if id in keep or time.time() - os.stat(self._path("taken", id)).st_mtime < SPARED_SECONDS:
                 yield id
             else:
@@ -258,7 +255,7 @@ class Snapshots:
             write_atomically(self._path("secrets", id), msgspec.json.encode(spans))
 
     def _noted_secrets(self) -> Iterator[tuple[str, str]]:
-        for id in os.listdir(self._path("secrets")) if os.path.isdir(self._path("secrets")) else []:
+        for id in disk.names_in(self._path("secrets")):
             with contextlib.suppress(TreeError, ValueError):  # The content was pruned, or the note is a draft.
                 data, spans = self.objects.stored(id), msgspec.json.decode(disk.read(self._path("secrets", id)))
                 yield from ((data[start : start + length].decode(), name) for name, start, length in spans)

@@ -15,7 +15,7 @@ import sys
 import time
 
 from bridge.system import processes
-from bridge.worktree.crowd import Crowd
+from bridge.worktree.process_limit import ProcessLimit
 
 # A failure's first cause is near the start, and a test runner's summary is at the end.
 HEAD_BYTES = 8 * 1024
@@ -81,11 +81,7 @@ def end_session(leader: int) -> None:
 
 def _members(leader: int) -> set[int]:
     """With their descendants, which may have sessions of their own."""
-    table = processes.table()
-    members = {pid for pid, facts in table.items() if facts.session == leader}
-    while children := {pid for pid, facts in table.items() if facts.parent in members} - members:
-        members |= children
-    return members - {leader}
+    return processes.with_followers({leader}, processes.table()) - {leader}
 
 
 def _adopt_orphans() -> bool:
@@ -102,14 +98,14 @@ def _reap_orphans(child: int) -> None:
             os.waitpid(ended.si_pid, 0)
 
 
-def _supervise(timeout_seconds: float, crowd: Crowd, output: Output, command: list[str]) -> dict[str, object]:
+def _supervise(timeout_seconds: float, limit: ProcessLimit, output: Output, command: list[str]) -> dict[str, object]:
     stops: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: stops.append(number))
     adopts = _adopt_orphans()
     # Our own write end stays open: the end of the check is its exit, never the end of its output.
     reader, writer = os.pipe()
     child = subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=writer, stderr=writer, process_group=0, preexec_fn=crowd.confine
+        command, stdin=subprocess.DEVNULL, stdout=writer, stderr=writer, process_group=0, preexec_fn=limit.confine
     )
     stopwatch, timed_out = Stopwatch(), False
     while child.poll() is None and not stops and not (timed_out := stopwatch.read() >= timeout_seconds):
@@ -120,9 +116,9 @@ def _supervise(timeout_seconds: float, crowd: Crowd, output: Output, command: li
             output.add(os.read(reader, PIPE_BYTES))
         if adopts:
             _reap_orphans(child.pid)
-        if crowd.has_overflowed(lambda: len(_members(os.getpid()))):
+        if limit.has_overflowed(lambda: len(_members(os.getpid()))):
             os.killpg(child.pid, signal.SIGKILL)  # All at once, so that none forks meanwhile.
-            output.add(f"\n[The check was stopped: it had started over {crowd.most} processes.]".encode())
+            output.add(f"\n[The check was stopped: it had started over {limit.most} processes.]".encode())
             stops.append(signal.SIGKILL)
     seconds = stopwatch.read()
     end_session(os.getpid())
@@ -141,7 +137,7 @@ def _supervise(timeout_seconds: float, crowd: Crowd, output: Output, command: li
 def main() -> None:
     timeout, most, mark, *command = sys.argv[1:]
     try:
-        report = _supervise(float(timeout), Crowd(int(most)), Output(mark.encode()), command)
+        report = _supervise(float(timeout), ProcessLimit(int(most)), Output(mark.encode()), command)
     except OSError as error:
         report = {"started": False, "output": str(error)}
     if not select.select([sys.stdin], [], [], 0)[0]:  # Otherwise nobody is listening.

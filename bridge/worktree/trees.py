@@ -133,7 +133,7 @@ class Trees:
 
         Returns a snapshot of the commit as it was checked out, or nothing if the worktree was there already.
         """
-        with self._turn(name):
+        with self._locked(name):
             make_work_dir(self.pair)
             disk.make_directories(self.temp(name))
             if self.exists(name):
@@ -151,30 +151,29 @@ class Trees:
 
     def fresh(self, name: str, commit: str) -> str:
         """A worktree for checks alone, which holds the commit and nothing of its last use. Returns its snapshot."""
-        with self._turn(name):
+        with self._locked(name):
             self._delete(name)
         return self.create(name, commit, for_checks=True)
 
     def lay(self, name: str, commit: str) -> None:
         """Make the commit's files the work."""
-        with self._turn(name):
-            index = os.path.join(self._record(name), "index")
-            checkout.read_tree(self.repository, self.top(name), index, commit, files=True)
+        with self._locked(name):
+            checkout.read_tree(self.repository, self.top(name), self._index(name), commit, files=True)
 
     def snapshot(self, name: str, leave_out: Collection[str] = ()) -> Snapshot:
-        with self._turn(name):
+        with self._locked(name):
             return self._take(name, leave_out)
 
     def reset(self, name: str, id: str, leave_out: Collection[str] = ()) -> Snapshot:
         """Returns a snapshot of what is set aside."""
-        with self._turn(name):
+        with self._locked(name):
             self._mend(name)
             id = self.setups(name).with_changes(id)
             return restore.reset(self.store, self.dir(name), id, [*leave_out, *self._included(name)], self._scope(name))
 
     def made(self, name: str) -> list[str]:
         """What git ignores in it, less what is included, installed or downloaded."""
-        with self._turn(name):
+        with self._locked(name):
             return self._outputs(name)[0]
 
     def note_setup(self, name: str, before: Collection[str]) -> None:
@@ -183,11 +182,11 @@ class Trees:
         if any(map(outputs.is_built, after)):
             disk.write(self._beside(name, "built"), "")
         new = (path for path in after if path not in before and not outputs.is_built(path))
-        disk.write(self._beside(name, "fetched"), "".join(f"{p}\0" for p in (*self._listed(name, "fetched"), *new)))
+        disk.write_list(self._beside(name, "fetched"), [*self._fetched(name), *new])
 
     def clean(self, name: str) -> Cleaned:
         """Move the ignored files that could be stale to `set_aside`. Installed packages stay, where they can."""
-        with self._turn(name):
+        with self._locked(name):
             self._mend(name)
             if not self._scope(name):  # Release 2 did not note what its set-up made.
                 return Cleaned([], False)
@@ -206,7 +205,7 @@ class Trees:
         """The files from .worktreeinclude that the work has stopped ignoring, where the person's git would add them."""
         if not (included := self._included(name)):
             return []
-        with self._turn(name):
+        with self._locked(name):
             return sorted(filter(listing.of(self.dir(name), self._scope(name)).status, included))
 
     def show_committed(self, name: str, work: Work) -> None:
@@ -214,26 +213,26 @@ class Trees:
 
         `show_uncommitted` ends that. Work that cannot be committed stays as it is, and its merge will say why.
         """
-        with self._turn(name), contextlib.suppress(TreeError):
+        with self._locked(name), contextlib.suppress(TreeError):
             tree = commits.write_tree(self.repository, self.store, work, self.dir(name))
             commit = commits.write_commit(self.repository, tree, work.base, "The work", commits.BRIDGE)
             self._mend(name)
             record, saved = self._record(name), self._beside(name, "index")
             if not os.path.exists(saved):  # Or else a kill came before the last `show_uncommitted`.
-                os.rename(shutil.copy2(os.path.join(record, "index"), f"{saved}.draft"), saved)
-            checkout.set_index(self.repository, self.top(name), os.path.join(record, "index"), commit)
+                os.rename(shutil.copy2(self._index(name), f"{saved}.draft"), saved)
+            checkout.set_index(self.repository, self.top(name), self._index(name), commit)
             checkout.register(self.repository, record, self.top(name), commit)
 
     def show_uncommitted(self, name: str) -> None:
         """For agents, who look at the work with `git status` and `git diff`."""
-        with self._turn(name):
+        with self._locked(name):
             if os.path.exists(saved := self._beside(name, "index")) and os.path.isdir(record := self._record(name)):
-                os.rename(shutil.copy2(saved, os.path.join(record, "index.draft")), os.path.join(record, "index"))
+                os.rename(shutil.copy2(saved, os.path.join(record, "index.draft")), self._index(name))
                 self._register(name, disk.read(self._beside(name, "base")))
 
     def commit(self, name: str, work: Work, branch: str, message: str) -> refs.Committed:
         """Put the work on the branch as its one commit."""
-        with self._turn(name):
+        with self._locked(name):
             if copies := commits.copies_in(self.store, work):
                 remedy = "Have them taken out: the bridge commits no secret."
                 raise TreeError(f"These files hold a secret of yours: {listed(copies)}. {remedy}", "cannot_commit")
@@ -255,9 +254,9 @@ class Trees:
 
     def carry(self, name: str, work: Work, tip: str) -> Carried:
         """Put the worktree on `tip`, with the work staged on top of it and markers where the two conflict."""
-        with self._turn(name):
+        with self._locked(name):
             self._mend(name, work.base)
-            top, index = self.top(name), os.path.join(self._record(name), "index")
+            top, index = self.top(name), self._index(name)
             tree = commits.write_tree(self.repository, self.store, work, self.dir(name))
             merged = commits.merge(self.repository, work.base, tree, tip)
             restore.reset(self.store, self.dir(name), work.snapshot, self._included(name), self._scope(name))
@@ -267,10 +266,8 @@ class Trees:
             self._register(name, tip)
             found = clashes.mark(self.repository, top, merged, tip, os.path.join(self.temp(name), "conflicts"))
             now = self._take(name).id
-            litter = {*self.store.files(now)}
-            litter.difference_update(
-                places.from_project(self.repository.prefix, p) for p in Git(top).stream("ls-files", "-z")
-            )
+            tracked = (places.from_project(self.repository.prefix, p) for p in Git(top).stream("ls-files", "-z"))
+            litter = set(self.store.files(now)).difference(tracked)
             return Carried(self._snapshot_of(name, tip, now, litter), now, merged.conflicts, found)
 
     def remove(self, name: str, work: Work | None = None, branch: str = "", leave_out: Collection[str] = ()) -> str:
@@ -278,7 +275,7 @@ class Trees:
 
         Without `work`, all that differs from the worktree's commit is work.
         """
-        with self._turn(name):
+        with self._locked(name):
             if self.exists(name):
                 work = self._work_in(name, work, leave_out)
             ref = self._keep(name, work, branch) if work else ""
@@ -288,14 +285,14 @@ class Trees:
 
     def discard(self, name: str) -> None:
         """Delete a worktree that holds nobody's work."""
-        with self._turn(name):
+        with self._locked(name):
             self._delete(name)
         self.drop_spares()
 
     def drop_spares(self) -> None:
         """If no worktree is left, since no merge is then to come."""
-        for name in os.listdir(self.spares) if os.path.isdir(self.spares) and not self.names() else ():
-            with self._turn(name):
+        for name in () if self.names() else disk.names_in(self.spares):
+            with self._locked(name):
                 self._delete_files(os.path.join(self.spares, name, "files"))
                 disk.delete(os.path.join(self.spares, name))
 
@@ -314,16 +311,19 @@ class Trees:
     def _record(self, name: str) -> str:
         return os.path.join(self.repository.common_dir, "worktrees", f"abg-{digest(self.pair.dir)[:8]}-{name}")
 
+    def _index(self, name: str) -> str:
+        return os.path.join(self._record(name), "index")
+
     @contextlib.contextmanager
-    def _turn(self, name: str) -> Iterator[None]:
+    def _locked(self, name: str) -> Iterator[None]:
         with self.store.in_use(self.top(name)), disk.locked(os.path.join(self.store.dir, "locks", name)):
             yield
 
     def _included(self, name: str) -> list[str]:
-        return self._listed(name, "included")
+        return disk.read_list(self._beside(name, "included"))
 
-    def _listed(self, name: str, file: str) -> list[str]:
-        return disk.read(self._beside(name, file)).split("\0")[:-1]
+    def _fetched(self, name: str) -> list[str]:
+        return disk.read_list(self._beside(name, "fetched"))
 
     def _take(self, name: str, leave_out: Collection[str] = ()) -> Snapshot:
         self._mend(name)
@@ -332,7 +332,7 @@ class Trees:
 
     def _outputs(self, name: str) -> tuple[list[str], list[str]]:
         included = (places.from_top(self.repository.prefix, path) for path in self._included(name))
-        return outputs.find(self.top(name), {*included, *self._listed(name, "fetched")})
+        return outputs.find(self.top(name), {*included, *self._fetched(name)})
 
     def _scope(self, name: str) -> str:
         return self.top(name) if os.path.exists(self._beside(name, "whole")) else ""
@@ -352,7 +352,7 @@ class Trees:
         self.setups(name).forget()
         disk.delete(record := self._record(name))
         self._register(name, base)
-        index, spare = os.path.join(record, "index"), self._beside(name, "spare")
+        index, spare = self._index(name), self._beside(name, "spare")
         disk.delete(spare)
         if for_checks and os.path.isdir(parked := os.path.join(self.spares, name)):
             os.rename(parked, spare)
@@ -361,9 +361,7 @@ class Trees:
         checkout.link(draft, record)
         checkout.read_tree(self.repository, draft, index, base, files=True)
         prefix, copied = self.repository.prefix, checkout.copy_included(self.repository, draft, self.pair.base)
-        disk.write(
-            self._beside(name, "included"), "".join(f"{spelled(places.from_project(prefix, p))}\0" for p in copied)
-        )
+        disk.write_list(self._beside(name, "included"), (spelled(places.from_project(prefix, p)) for p in copied))
         is_whole = not snapshot or self._is_whole(snapshot, base)
         disk.delete(marker := self._beside(name, "whole"))
         if is_whole:
@@ -394,7 +392,7 @@ class Trees:
             checkout.link(self.top(name), record)
             if not all(os.path.isfile(path) and os.path.getsize(path) for path in _essentials(record)):
                 self._register(name, base)
-                checkout.read_tree(self.repository, self.top(name), os.path.join(record, "index"), base, files=False)
+                checkout.read_tree(self.repository, self.top(name), self._index(name), base, files=False)
 
     def _work_in(self, name: str, known: Work | None, leave_out: Collection[str]) -> Work:
         now = self._take(name, leave_out).id

@@ -21,9 +21,10 @@ def between(store: Snapshots, old: str, new: str, before: Files, after: Files) -
     found: dict[str, Why] = {}
     for path in differing(before, after):
         is_committed = path in before and old_marks.is_committed(path)
+        sides = (files.content(path) for files in (before, after) if path in files)
         if _is_denied(rules, store.project, path):
             found[path] = "denied"
-        elif not is_committed and any(_is_secret(store, files, path) for files in (before, after) if path in files):
+        elif not is_committed and any(secret_files.is_secret(path, data) for data in sides):
             found[path] = "secret"
         elif spelled(path) in exposed:
             found[path] = "was_ignored"
@@ -32,7 +33,7 @@ def between(store: Snapshots, old: str, new: str, before: Files, after: Files) -
 
 def copies(store: Snapshots, base: str, files: Files, paths: Iterable[str]) -> dict[str, Secrets]:
     """The secrets in each of these files that has any, less those that the commit `base` holds already."""
-    found = {path: store.mask.found_in(_content(store, files, path)) for path in paths if path in files}
+    found = {path: store.mask.found_in(files.content(path)) for path in paths if path in files}
     new = local_secrets.uncommitted(store.project, base, {k: v for each in found.values() for k, v in each.items()})
     held = {path: {value: name for value, name in each.items() if value in new} for path, each in found.items()}
     return {path: each for path, each in held.items() if each}
@@ -41,11 +42,3 @@ def copies(store: Snapshots, base: str, files: Files, paths: Iterable[str]) -> d
 def _is_denied(rules: set[str], project: str, path: str) -> bool:
     full = os.path.normpath(os.path.join(project, path))
     return any(denials.matches(rule, full if os.path.isabs(rule) else path) for rule in rules)
-
-
-def _is_secret(store: Snapshots, files: Files, path: str) -> bool:
-    return secret_files.is_secret(path, _content(store, files, path))
-
-
-def _content(store: Snapshots, files: Files, path: str) -> bytes:
-    return store.objects.read(files[path].id) if files[path].kept else b""

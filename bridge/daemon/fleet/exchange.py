@@ -115,8 +115,7 @@ class Exchange(Generic[Theirs]):
 
     async def settled(self) -> bool:
         """Wait until the state is that of the disk. Return whether it has changed meanwhile."""
-        engine = self.engine
-        on_disk = engine.state.seq - len(engine.batch)
+        engine, on_disk = self.engine, self.engine.seq_on_disk
         while engine.batch or engine.commit_due or engine.trouble:
             await engine.next_commit()
         return engine.state.seq != on_disk

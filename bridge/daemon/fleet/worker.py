@@ -43,9 +43,8 @@ class Worker(Exchange[Assignments]):
             self.tell(facts.Obey(frame, self.allowed, fetched))
         # While home is away, nobody knows what the others spend, and no offer can be granted.
         live = frame if self.presences.get(HOME) == "present" else Assignments()
-        if (
-            wanted := bulletins.places_wanted(self.engine.state, live, self.allowed, self.engine.clock())
-        ) != self.reserved:
+        wanted = bulletins.places_wanted(self.engine.state, live, self.allowed, self.engine.clock())
+        if wanted != self.reserved:
             self.reserved = self.link.reserve(wanted)
         self.tell(facts.Share(self.allowed, self.reserved, live.shares))
 

@@ -12,7 +12,6 @@ from bridge.fleet.ssh.messages import Open, Write
 from bridge.sandbox.policy import is_within
 from bridge.worktree import disk, includes
 from bridge.worktree.repository import LFS, Repository
-from store.files import write_atomically
 from store.pairs import directory_mark, up_to_work_tree
 
 
@@ -38,8 +37,7 @@ class Project:
         return Open(known["id"], known["name"])
 
     def note(self, name: str, text: str) -> None:
-        disk.make_directories(self.notes)
-        write_atomically(os.path.join(self.notes, name), os.fsencode(text))
+        disk.save(os.path.join(self.notes, name), os.fsencode(text))
 
     def noted(self, name: str) -> list[str]:
         return disk.read(os.path.join(self.notes, name)).split()

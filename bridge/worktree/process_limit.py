@@ -18,7 +18,7 @@ COUNT_SECONDS = 0.1 if sys.platform == "linux" else 1
 _CGROUPS = "/sys/fs/cgroup"
 
 
-class Crowd:
+class ProcessLimit:
     """A check may have `most` processes, and never more than half of the room that the daemon's own limits leave."""
 
     def __init__(self, most: int) -> None:
