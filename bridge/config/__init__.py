@@ -1,7 +1,8 @@
 """Settings, from the user-level file, then the project's file, then variables."""
 
-from bridge.config.files import Loaded, alert_command, config_paths, desktop_alerts, load, user_config_path
+from bridge.config.files import Loaded, alert_command, config_paths, desktop_alerts, load
 from bridge.config.keys import default_config, loggable, overrides_from
+from bridge.system.environment import user_config_path
 
 __all__ = [
     "Loaded",

@@ -8,9 +8,9 @@ from typing import Annotated
 import msgspec
 
 from bridge.config import sections
-from bridge.config.files import user_config_path
 from bridge.core.pair import AGENTS
 from bridge.core.state import BRIDGE, HUMAN
+from bridge.system.environment import user_config_path
 from protocol.errors import Refused
 
 KEY = "agents"

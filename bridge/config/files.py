@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from bridge.config.keys import ALERT_COMMAND, ALERT_DESKTOP, Key
 from bridge.config.layers import Owner, look_up, resolve
-from bridge.system.environment import user_config_path as user_config_path
+from bridge.system.environment import user_config_path
 from protocol.settings import Settings
 from protocol.text_files import decode_text
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from bridge.config import sections
-from bridge.config.files import user_config_path
 from bridge.system import environment, saved_environment
 from protocol.errors import Refused
 
@@ -47,9 +46,8 @@ def address_of(given: str) -> str:
 
 
 def variable_of(given: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w{0,63}", given, re.ASCII) or re.match(
-        r"gh[pousr]_|github_pat_|[\da-f]{40}", given
-    ):
+    is_token = re.match(r"gh[pousr]_|github_pat_|[\da-f]{40}", given)
+    if is_token or not re.fullmatch(r"[A-Za-z_]\w{0,63}", given, re.ASCII):
         raise Refused("usage", "--key takes the name of a variable and not its value, as in --key GITEA_TOKEN.")
     if given in (*saved_environment.STORED, *environment.CLAUDE_SECRETS, *environment.CODEX_SECRETS):
         raise Refused("usage", f"{given} has another use. Keep the token in a variable of its own.")
@@ -58,7 +56,7 @@ def variable_of(given: str) -> str:
 
 def load(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
     """Each address, with the variable that holds its token."""
-    path, forges = user_config_path(environ), {}
+    path, forges = environment.user_config_path(environ), {}
     for url, entry in sections.load(path, KEY).items():
         variable = entry.get(environment.FORGE_KEY_FIELD) if isinstance(entry, dict) else None
         try:

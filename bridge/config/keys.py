@@ -93,13 +93,11 @@ def _limit(path: str, field: str, low: int, high: float) -> Key:
 _DAY = 86400
 _TIMER = Number(0.01, _DAY)  # zero would spin
 
-# fmt: off
 KEYS = (
     Key("budget.enabled", "enabled", "ENABLED", Flag()),
     _budget("pollSeconds", "poll_seconds", "POLL_SECONDS", 5, 3600),
     _budget("budgetFreshTtlSec", "fresh_ttl_seconds", "FRESH_TTL_SEC", 1, 300),
-    _budget("idleAdviceActivityWindowSec", "activity_window_seconds",
-            "IDLE_ADVICE_ACTIVITY_WINDOW_SEC", 0, _DAY),
+    _budget("idleAdviceActivityWindowSec", "activity_window_seconds", "IDLE_ADVICE_ACTIVITY_WINDOW_SEC", 0, _DAY),
     _budget("adviceCooldownSec", "advice_cooldown_seconds", "ADVICE_COOLDOWN_SEC", 0, _DAY),
     _budget("resetGraceSeconds", "reset_grace_seconds", "RESET_GRACE_SEC", 0, 3600),
     _budget("pauseAt", "pause_at", "PAUSE_AT", 1, 100),
@@ -110,18 +108,15 @@ KEYS = (
     Key("budget.codexTiers.balanced", "tier_balanced", None, TierMembers()),
     Key("budget.codexTiers.eco", "tier_eco", None, TierMembers()),
     _budget("maximize.targetUtil", "target_util", "TARGET_UTIL", 90, 99),
-    _budget("maximize.reserveSlopePctPerHour", "reserve_slope_pct_per_hour",
-            "RESERVE_SLOPE_PCT_PER_HOUR", 0, 5),
+    _budget("maximize.reserveSlopePctPerHour", "reserve_slope_pct_per_hour", "RESERVE_SLOPE_PCT_PER_HOUR", 0, 5),
     _budget("maximize.reserveMaxPct", "reserve_max_pct", "RESERVE_MAX_PCT", 0, 30),
-    _budget("maximize.finishingHorizonMinutes", "finishing_horizon_minutes",
-            "FINISHING_HORIZON_MINUTES", 5, 180),
+    _budget("maximize.finishingHorizonMinutes", "finishing_horizon_minutes", "FINISHING_HORIZON_MINUTES", 5, 180),
     _budget("maximize.resumeHysteresisPct", "resume_hysteresis_pct", "RESUME_HYSTERESIS_PCT", 1, 30),
     _budget("maximize.admissionAt", "admission_at", "ADMISSION_AT", 50, 99),
     _budget("maximize.wrapUpQuota", "wrap_up_quota", "WRAP_UP_QUOTA", 0, 10, whole=True),
     _budget("allocation.minRunwayRatio", "min_runway_ratio", "MIN_RUNWAY_RATIO", 10, 100),
     _budget("allocation.minRunwayGapHours", "min_runway_gap_hours", "MIN_RUNWAY_GAP_HOURS", 1, 168),
     Key("budget.allowOverage", "allow_overage", "ALLOW_OVERAGE", Flag(), personal=True),
-
     Key("idleShutdownSeconds", "idle_shutdown_seconds", "IDLE_SHUTDOWN_MS", Number(0.1, 365 * _DAY)),
     Key("timers.stallSeconds", "stall_seconds", "TURN_WATCHDOG_MS", _TIMER),
     Key("timers.backgroundSeconds", "background_seconds", "BACKGROUND_SECONDS", _TIMER),
@@ -135,7 +130,6 @@ KEYS = (
     Key("resume.ackTimeoutSeconds", "resume_ack_timeout_seconds", "RESUME_ACK_TIMEOUT_MS", _TIMER),
     Key("resume.ackPushes", "resume_ack_pushes", "RESUME_ACK_RETRIES", Number(1, 10, whole=True)),
     Key("resume.hintTtlSeconds", "resume_hint_ttl_seconds", "RESUME_SENTINEL_TTL_SEC", Number(0, 30 * _DAY)),
-
     Key("filterMode", "filter_mode", "FILTER_MODE", Choice(("filtered", "full")), personal=True),
     _limit("limits.loopGuardRounds", "loop_guard_rounds", 0, 1e6),
     _limit("limits.reviewRounds", "review_rounds", 1, 1000),
@@ -146,7 +140,6 @@ KEYS = (
     _limit("allowances.taskTokens", "task_tokens", 0, 1e12),
     _limit("allowances.taskTurns", "task_turns", 0, 1e6),
 )
-# fmt: on
 
 # These stay out of `Settings`, and so out of the log: a command may hold a secret.
 ALERT_COMMAND = Key("alerts.command", "", "ALERT_COMMAND", Text(), personal=True)

@@ -16,6 +16,7 @@ Layer = tuple[str, Owner, dict[str, Any]]  # its name in warnings, whose it is, 
 
 _SHOWN_CHARACTERS = 40  # enough of a bad value to recognise it
 _DEEPEST_SECTION = 2  # as in budget.maximize
+_PERSONAL_SECTIONS = {"agents": "abg agent add", "forges": "abg forge add"}  # each with what writes it
 
 
 def resolve(
@@ -46,10 +47,9 @@ def look_up(content: dict[str, Any], path: str) -> Any:
 def _file_values(layer: Layer, warnings: list[str]) -> Iterator[tuple[Key, object]]:
     name, owner, content = layer
     warnings += (f"{name}: {path} is no setting, so it is ignored; use {meant}" for path, meant in _slips(content))
-    if owner == "project" and "agents" in content:
-        warnings.append(f"{name}: a project may not set agents, so it is ignored; use `abg agent add`")
-    if owner == "project" and "forges" in content:
-        warnings.append(f"{name}: a project may not set forges, so it is ignored; use `abg forge add`")
+    for section, command in _PERSONAL_SECTIONS.items():
+        if owner == "project" and section in content:
+            warnings.append(f"{name}: a project may not set {section}, so it is ignored; use `{command}`")
     for key in ALL_KEYS:
         try:
             raw = look_up(content, key.path)
@@ -71,7 +71,7 @@ def _slips(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str
     """Unknown keys that are a setting in another case, style or section, each with that setting."""
     for name, value in section.items():
         path = prefix + name
-        if path in ("agents", "forges") or ("." not in name and any(key.path == path for key in ALL_KEYS)):
+        if path in _PERSONAL_SECTIONS or ("." not in name and any(key.path == path for key in ALL_KEYS)):
             continue
         if isinstance(value, dict) and "." not in name and prefix.count(".") < _DEEPEST_SECTION:
             yield from _slips(value, f"{path}.")

@@ -4,7 +4,8 @@ import json
 import os
 from typing import Any
 
-from bridge.config.files import read, user_config_path
+from bridge.config.files import read
+from bridge.system.environment import user_config_path
 from protocol.errors import Refused
 from store.files import write_atomically
 

@@ -22,11 +22,10 @@ from protocol.events.tasks import Check
 from store.pairs import Pair
 
 # The fields that hold free text. The others hold ids, names and paths, which must stay as they are.
-PROSE = {
-    *("text", "answer", "summary", "note", "checkpoint", "background", "spec", "title", "body"),
-    *("reason", "error", "cause", "detail", "problem", "warnings", "output", "hint", "command", "diff", "news"),
-    *("commit_message", "subjects", "description", "log", "grant", "trouble"),
-}
+PROSE = """
+    text answer summary note checkpoint background spec title body reason error cause detail problem warnings output
+    hint command diff news commit_message subjects description log grant trouble
+"""
 # A result is taken only for the very job that is due.
 UNTOUCHED = "job"
 
@@ -58,9 +57,10 @@ def fields_of(kind: type) -> list[tuple[str, bool]]:
     """Those that can hold prose, so that a message pays for little but its text. What can teach secrets comes first."""
     if not issubclass(kind, msgspec.Struct):
         return []
+    prose = PROSE.split()
     fields = (field for field in msgspec.structs.fields(kind) if field.name != UNTOUCHED)
-    names = (field.name for field in fields if field.name in PROSE or field.type not in (str, bool, int, float))
-    return sorted(((name, name in PROSE) for name in names), key=lambda field: field[1])
+    names = (field.name for field in fields if field.name in prose or field.type not in (str, bool, int, float))
+    return sorted(((name, name in prose) for name in names), key=lambda field: field[1])
 
 
 async def recall(engine: Engine) -> None:

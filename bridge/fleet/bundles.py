@@ -26,10 +26,10 @@ KEEP_SECONDS = 30 * 24 * 3600
 MOST_HAVES = 1000
 COMMIT = r"[0-9a-f]{40}|[0-9a-f]{64}"
 # Real histories have these, and they can harm nobody.
-OLD_FLAWS = (
-    "badDate", "badDateOverflow", "badEmail", "badName", "badTimezone", "missingEmail", "missingNameBeforeEmail",
-    "missingSpaceBeforeDate", "missingSpaceBeforeEmail", "zeroPaddedDate", "zeroPaddedFilemode",
-)  # fmt: skip
+OLD_FLAWS = """
+    badDate badDateOverflow badEmail badName badTimezone missingEmail missingNameBeforeEmail missingSpaceBeforeDate
+    missingSpaceBeforeEmail zeroPaddedDate zeroPaddedFilemode
+"""
 
 
 class Bundles:
@@ -63,7 +63,7 @@ class Bundles:
     def take(self, path: str, commit: str, boundary: Sequence[str]) -> None:
         """`git fetch` would be shorter, but before 2.46 it never examines a bundle, whatever it is told."""
         shallow = sorted({*self.repository.shallow_ends(), *(boundary if self.mirror else ())})
-        excused = ",".join(f"{flaw}=ignore" for flaw in OLD_FLAWS)
+        excused = ",".join(f"{flaw}=ignore" for flaw in OLD_FLAWS.split())
         with explained(self.repository.top), self._scratch(shallow) as git, open(path, "rb") as file:
             while file.readline(4096).strip():  # The header's refs and bases are only claims.
                 pass

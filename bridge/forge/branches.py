@@ -30,11 +30,16 @@ TRANSFER_SECONDS = 1800
 RETRY_SECONDS = 15
 MESSAGE_CHARACTERS = 1200  # A forge's own rules explain themselves at length.
 _SETTINGS = {
-    "http.followRedirects": "false", "http.lowSpeedLimit": "1", "http.lowSpeedTime": "120",
-    "core.hooksPath": os.devnull, "core.fsync": "loose-object", "lfs.locksverify": "false",
+    "http.followRedirects": "false",
+    "http.lowSpeedLimit": "1",
+    "http.lowSpeedTime": "120",
+    "core.hooksPath": os.devnull,
+    "core.fsync": "loose-object",
+    "lfs.locksverify": "false",
     # Here the project's objects would look unused.
-    "gc.auto": "0", "maintenance.auto": "false",
-}  # fmt: skip
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
 _DENIED = re.compile(r"could not read Username|Authentication failed|returned error: (30\d|40[134])|certificate")
 _OUTAGE = re.compile(
     r"unable to access|RPC failed|hung up|early EOF|unexpected disconnect|Internal Server Error|\.lock'|dial tcp"
@@ -125,9 +130,14 @@ class Branches:
         }
         settings |= {"http.sslCAInfo": route.certificates} if route.certificates else {}
         env = NO_CONFIG | {
-            "PATH": self.path, "HOME": scratch, "LC_ALL": "C", "GIT_DIR": scratch, "GIT_TERMINAL_PROMPT": "0",
-            "GIT_ALLOW_PROTOCOL": self.url.partition(":")[0], "GIT_CONFIG_COUNT": str(len(settings)),
-        }  # fmt: skip
+            "PATH": self.path,
+            "HOME": scratch,
+            "LC_ALL": "C",
+            "GIT_DIR": scratch,
+            "GIT_TERMINAL_PROMPT": "0",
+            "GIT_ALLOW_PROTOCOL": self.url.partition(":")[0],
+            "GIT_CONFIG_COUNT": str(len(settings)),
+        }
         for index, (key, value) in enumerate(settings.items()):
             env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
         with anyio.move_on_after(TRANSFER_SECONDS):

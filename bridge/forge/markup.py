@@ -25,8 +25,10 @@ _SHAPING_TAGS = re.compile(
     r"b|i|s|em|strong|del|ins|sub|sup|kbd|code|pre|br|hr|p|h[1-6]|[uod]l|li|d[td]|blockquote|details|summary"
     r"|table|t[rhd]|thead|tbody"
 )
-_HIDING_TAGS = ("script", "style", "title", "iframe", "object", "template", "noscript", "noembed", "noframes", "svg",
-                "math", "rp", "video", "audio", "canvas", "dialog", "datalist")  # fmt: skip
+_HIDING_TAGS = re.compile(
+    r"script|style|title|iframe|object|template|noscript|noembed|noframes|svg|math|rp|video|audio|canvas|dialog"
+    r"|datalist"
+)
 _SHOWN_IF_UNCLOSED = ("script", "style")
 _EMPTY_TAGS = ("br", "hr", "img", "input", "source", "wbr", "meta", "link")
 _HIDING_ATTRIBUTE = re.compile(r"""\shidden(?=[\s=/]|$)|display\s*:\s*none|visibility\s*:\s*hidden""", re.I)
@@ -159,13 +161,17 @@ class _Page:
                 self.hiding = self.hiding[1:] if found["slash"] else [*self.hiding, name]
         elif name in _SHOWN_IF_UNCLOSED and not found["slash"] and f"</{name}" not in self.source.lower():
             return f"<{name}>"
-        elif not found["slash"] and (name in _HIDING_TAGS or _HIDING_ATTRIBUTE.search(found["attributes"] or "")):
+        elif not found["slash"] and _hides(name, found["attributes"] or ""):
             self.hiding = [] if name in _EMPTY_TAGS else [name]
         elif name == "img" and (source := re.search(r"""\ssrc=["']?([^\s"']+)""", found["attributes"])):
             return _image(source[1])
         elif _SHAPING_TAGS.fullmatch(name):
             return f"<{found['slash']}{name}>"
         return ""
+
+
+def _hides(tag: str, attributes: str) -> bool:
+    return bool(_HIDING_TAGS.fullmatch(tag) or _HIDING_ATTRIBUTE.search(attributes))
 
 
 def _written(token: Token) -> str:

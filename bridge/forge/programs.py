@@ -24,9 +24,16 @@ def answer_of(argv: list[str], project: str, environ: Mapping[str, str]) -> str:
     if not (program := shutil.which(argv[0], path=env["PATH"])):
         return ""
     try:
-        return subprocess.run(
-            [program, *argv[1:]], cwd="/", env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True,
-            timeout=ANSWER_SECONDS, check=True,
-        ).stdout.strip()  # fmt: skip
+        done = subprocess.run(
+            [program, *argv[1:]],
+            cwd="/",
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=ANSWER_SECONDS,
+            check=True,
+        )
     except subprocess.SubprocessError:
         return ""
+    return done.stdout.strip()

@@ -59,17 +59,11 @@ _START_UP_FILES = """
 """
 _SOURCING = re.compile(r"(?:^|\s)(?:source|\.) +([^\s;]+)")
 _ASSIGNMENT = re.compile(r"""(?m)^\s*(?:export +|set +-\w+ +|(?=[A-Z_]+=))(\w+)[= ]["']?([^\s"'$`]+)""")
-_PLACE_VARIABLES = (
-    "GOOGLE_APPLICATION_CREDENTIALS",
-    "AWS_SHARED_CREDENTIALS_FILE",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "KUBECONFIG",
-    "GH_CONFIG_DIR",
-    "GNUPGHOME",
-    "NETRC",
-    "PGPASSFILE",
-    "SSH_AUTH_SOCK",
-)
+_PLACE_NAMES = """
+    GOOGLE_APPLICATION_CREDENTIALS AWS_SHARED_CREDENTIALS_FILE AWS_WEB_IDENTITY_TOKEN_FILE KUBECONFIG GH_CONFIG_DIR
+    GNUPGHOME NETRC PGPASSFILE SSH_AUTH_SOCK
+"""
+_PLACE_VARIABLES = _PLACE_NAMES.split()
 AGENTS_KEYS = (*environment.CLAUDE_SECRETS, *environment.CODEX_SECRETS)
 
 

@@ -17,9 +17,23 @@ TITLE_CHARACTERS = 100
 BACKLOG_TASKS = 1000
 
 Format = Literal[
-    "Markdown", "Spec Kit", "OpenSpec", "Backlog.md", "scenarios", "plan", "task list", "check boxes",
-    "Gherkin", "Ralph", "Task Master", "story", "issue", "issue list", "plain text", "unknown",
-]  # fmt: skip
+    "Markdown",
+    "Spec Kit",
+    "OpenSpec",
+    "Backlog.md",
+    "scenarios",
+    "plan",
+    "task list",
+    "check boxes",
+    "Gherkin",
+    "Ralph",
+    "Task Master",
+    "story",
+    "issue",
+    "issue list",
+    "plain text",
+    "unknown",
+]
 
 Code = Literal["bad_spec", "bad_backlog"]
 

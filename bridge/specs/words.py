@@ -163,14 +163,11 @@ SIDE_COLUMNS = (
 # Fields of front matter, JSON and YAML, as `data.fields` spells them.
 AFTER_FIELDS = ("after", "dependencies", "dependson")
 # What others might expect front matter to set. A spec is not the person, so it never does.
-COMMAND_FIELDS = (
-    "check", "checks", "command", "commands", "setup",
-    "permissions", "unattended", "unsandboxed", "network", "writable",
-)  # fmt: skip
-DONE_STATUSES = (
-    "done", "complete", "completed", "closed", "merged", "resolved", "fixed", "finished", "released",
-    "erledigt", "fertig", "terminé", "terminée", "finalizada", "hecho", "listo", "concluído", "已完成", "完成", "完了",
-)  # fmt: skip
+_RIGHTS_FIELDS = ("permissions", "unattended", "unsandboxed", "network", "writable")
+COMMAND_FIELDS = ("check", "checks", "command", "commands", "setup", *_RIGHTS_FIELDS)
+_DONE_IN_ENGLISH = ("done", "complete", "completed", "closed", "merged", "resolved", "fixed", "finished", "released")
+_DONE_IN_OTHERS = ("erledigt", "fertig", "terminé", "terminée", "finalizada", "hecho", "listo", "concluído")
+DONE_STATUSES = (*_DONE_IN_ENGLISH, *_DONE_IN_OTHERS, "已完成", "完成", "完了")
 DROPPED_STATUSES = ("cancelled", "canceled", "deferred", "wontdo", "wontfix", "duplicate", "rejected", "tombstone")
 OPEN_STATUSES = (
     "",

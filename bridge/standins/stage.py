@@ -57,9 +57,8 @@ class Stage:
 
     def run(self, command: list[str], name: str) -> str:
         done = subprocess.run(
-            command, env=self.env, cwd=self.project, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8",
-            check=False,
-        )  # fmt: skip
+            command, env=self.env, cwd=self.project, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8"
+        )
         if done.returncode:
             raise Refused("stage", f"`{name}` failed: {done.stderr.strip()}")
         return done.stdout

@@ -31,9 +31,13 @@ def refusal(command: list[str], environ: Mapping[str, str]) -> str:
     """Try it for a moment. Return why it does not work, or ""."""
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, env=environ, timeout=PROBE_SECONDS,
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=environ,
+            timeout=PROBE_SECONDS,
             start_new_session=True,  # With no terminal, it cannot ask for a password.
-        )  # fmt: skip
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
     if done.returncode == 0:

@@ -10,8 +10,10 @@ from bridge.worktree.repository import Repository
 HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
 FRAMEWORK = "pre-commit run --all-files"
 # A check sees the work as committed, and a hook looks at what is staged. So it gets a repository in which that is so.
-AS_STAGED = "t=$(mktemp -d) && git clone -qsn . $t && export GIT_DIR=$t/.git && git read-tree HEAD && " \
-    "{{ git reset -q --soft HEAD~ || exit 0; }} && {hook}"  # fmt: skip
+AS_STAGED = (
+    "t=$(mktemp -d) && git clone -qsn . $t && export GIT_DIR=$t/.git && git read-tree HEAD && "
+    "{{ git reset -q --soft HEAD~ || exit 0; }} && {hook}"
+)
 # Only the commit that is being merged has its real message.
 WITH_MESSAGE = 't=$(mktemp) && git log -1 --format=%B >$t && if grep -q "^Builder: " $t; then {hook} $t; fi'
 

@@ -10,17 +10,14 @@ from bridge.sandbox.masking import Mask, Secrets
 from bridge.worktree import disk, places, restore, withheld
 from bridge.worktree.changes import TIP_LABEL, WORK_LABEL
 from bridge.worktree.errors import TreeError, listed, spelled
-from bridge.worktree.git import Git, terminated
+from bridge.worktree.git import IDENTITY, Git, terminated
 from bridge.worktree.objects import UNREADABLE, Entry, Files, read_file
 from bridge.worktree.repository import LFS, Repository
 from bridge.worktree.snapshots import Snapshots, differing
 
 SLUG_CHARACTERS = 40
 # The author of commits that are on no branch, and that nobody approved.
-BRIDGE = {
-    "GIT_AUTHOR_NAME": "AgentBridge", "GIT_AUTHOR_EMAIL": "", "GIT_COMMITTER_NAME": "AgentBridge",
-    "GIT_COMMITTER_EMAIL": "",
-}  # fmt: skip
+BRIDGE = {name: "AgentBridge" if name.endswith("_NAME") else "" for name in IDENTITY}
 # A merge works on contents as they are stored.
 _AS_STORED = "* -text -eol -ident -filter -working-tree-encoding"
 

@@ -27,10 +27,8 @@ SUBMODULE = "160000"
 # Git's input: whole, in parts, or as a file.
 Feed = bytes | Iterable[bytes]
 
-_OPTIONS = (
-    "--no-pager", "--no-replace-objects", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}",
-    "-c", "core.fsync=loose-object,reference",
-)  # fmt: skip
+_SETTINGS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsync=loose-object,reference")
+_OPTIONS = ("--no-pager", "--no-replace-objects", *_SETTINGS)
 _ENVIRON = {
     "LC_ALL": "C",
     "GIT_OPTIONAL_LOCKS": "0",
@@ -39,11 +37,9 @@ _ENVIRON = {
     "GIT_ALLOW_PROTOCOL": "",
 }
 NO_CONFIG = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+IDENTITY = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
 # The person's other GIT_ variables would point us at another repository, or run a program.
-_INHERITED = (
-    "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_CEILING_DIRECTORIES",
-    "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
-)  # fmt: skip
+_INHERITED = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_CEILING_DIRECTORIES", *IDENTITY)
 
 
 def installed() -> bool:

@@ -6,6 +6,11 @@ import re
 from collections.abc import Iterable
 
 
+def listed(text: str) -> tuple[str, ...]:
+    """The globs of a text that has white space between them."""
+    return tuple(text.split())
+
+
 def matches(path: str, globs: Iterable[str]) -> bool:
     """`*` stays within a name and `**` does not. A glob with no slash inside it matches at any depth, and one that
     matches a directory matches all that lies under it."""

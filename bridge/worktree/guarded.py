@@ -17,19 +17,17 @@ from bridge.worktree.snapshots import Snapshots, differing
 
 Why = Literal["run_by_check", "test_config", "test"]
 
-TESTS = (
-    "test/", "tests/", "__tests__/", "spec/", "e2e/", "testdata/", "__snapshots__/", "test_*", "test.*", "tests.*",
-    "*_test.*", "*_tests.*", "*.test.*", "*.spec.*", "*_spec.*", "*Test.*", "*Tests.*", "*.Tests/", "*.bats",
-    "*.feature",
-)  # fmt: skip
-TEST_CONFIG = (
-    "conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "noxfile.py", ".coveragerc",
-    "sitecustomize.py", "mypy.ini", ".mypy.ini", "ruff.toml", ".ruff.toml", ".flake8", "jest.config.*", "jest.setup.*",
-    "vitest.config.*", "vitest.setup.*", "vitest.workspace.*", "playwright.config.*", "cypress.config.*",
-    "karma.conf.*", ".mocharc*", ".nycrc*", ".eslintrc*", ".eslintignore", "eslint.config.*", "tsconfig*.json",
-    ".rspec", "phpunit.xml*", ".golangci.*", "nextest.toml", ".github/workflows/", ".gitlab-ci.yml",
-    ".pre-commit-config.yaml",
-)  # fmt: skip
+TESTS = globs.listed("""
+    test/ tests/ __tests__/ spec/ e2e/ testdata/ __snapshots__/ test_* test.* tests.* *_test.* *_tests.* *.test.*
+    *.spec.* *_spec.* *Test.* *Tests.* *.Tests/ *.bats *.feature
+""")
+TEST_CONFIG = globs.listed("""
+    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini noxfile.py .coveragerc sitecustomize.py mypy.ini
+    .mypy.ini ruff.toml .ruff.toml .flake8 jest.config.* jest.setup.* vitest.config.* vitest.setup.* vitest.workspace.*
+    playwright.config.* cypress.config.* karma.conf.* .mocharc* .nycrc* .eslintrc* .eslintignore eslint.config.*
+    tsconfig*.json .rspec phpunit.xml* .golangci.* nextest.toml .github/workflows/ .gitlab-ci.yml
+    .pre-commit-config.yaml
+""")
 # Files that hold much else. Only a change to these parts of them counts.
 _SHARED_FILES = ("pyproject.toml", "setup.cfg", "package.json")
 _SECTIONS = re.compile(r"^\[+(?:tool[.:])?(?:pytest|coverage|tox|mypy|ruff|flake8|pyright)\b.*?(?=^\[|\Z)", re.M | re.S)

@@ -12,14 +12,13 @@ from bridge.worktree.errors import spelled
 from bridge.worktree.snapshots import Snapshots, differing
 
 # Whatever a package manager reads or writes: manifests, lock files and their settings.
-_FILES = (
-    *("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "tox.ini", "uv.toml", "pylock*.toml", "environment.y*ml"),
-    *("*requirements*.txt", "*requirements*.in", "**/requirements/*.txt", "constraints*.txt"),
-    *("package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "pnpm-workspace.yaml", "deno.json"),
-    *("Cargo.toml", "go.mod", "go.sum", "go.work", "Gemfile", "*.gemspec", "composer.json", "mix.exs", "pubspec.yaml"),
-    *("pom.xml", "*.gradle", "*.gradle.kts", "*.versions.toml", "*.csproj", "Directory.Packages.props"),
-    *("Package.swift", "Package.resolved", "*.lock", "*.lockb", "*.lockfile", "packages.lock.json"),
-)
+_FILES = globs.listed("""
+    pyproject.toml setup.py setup.cfg Pipfile tox.ini uv.toml pylock*.toml environment.y*ml *requirements*.txt
+    *requirements*.in **/requirements/*.txt constraints*.txt package.json package-lock.json npm-shrinkwrap.json
+    pnpm-lock.yaml pnpm-workspace.yaml deno.json Cargo.toml go.mod go.sum go.work Gemfile *.gemspec composer.json
+    mix.exs pubspec.yaml pom.xml *.gradle *.gradle.kts *.versions.toml *.csproj Directory.Packages.props Package.swift
+    Package.resolved *.lock *.lockb *.lockfile packages.lock.json
+""")
 _REQUIREMENT = re.compile(r"^\s*(?:-e\s+)?(\w+\+?\w*://[^\s#]+|[A-Za-z0-9][\w.-]*)", re.M)
 
 

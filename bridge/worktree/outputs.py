@@ -6,25 +6,14 @@ from collections.abc import Collection, Iterator
 from bridge.worktree import disk, globs, listing, restore
 
 # What package managers and hook installers make. These follow the project's lock files, not its source.
-_INSTALLED = (
-    "*.egg-info/",
-    ".eggs/",
-    ".yarn/",
-    ".pnp.*",
-    ".pnpm-store/",
-    ".bundle/",
-    "vendor/",
-    "Pods/",
-    ".terraform/",
-    ".dart_tool/",
-    ".husky/",
-)
+_INSTALLED = globs.listed("""
+    *.egg-info/ .eggs/ .yarn/ .pnp.* .pnpm-store/ .bundle/ vendor/ Pods/ .terraform/ .dart_tool/ .husky/
+""")
 # The usual results of a build. Whatever else a set-up leaves is taken for a download.
-_BUILT = (
-    *("dist/", "build/", "_build/", "out/", "lib/", "es/", "esm/", "cjs/", "bin/", "obj/", "target/", "gen/"),
-    *("*generated*", ".next/", ".nuxt/", ".svelte-kit/", "*.js", "*.mjs", "*.cjs", "*.ts", "*.css", "*.py", "*.go"),
-    *("*.so", "*.dylib", "*.o", "*.a", "*.node", "*.wasm", "*.class", "*.mo", "*.tsbuildinfo"),
-)
+_BUILT = globs.listed("""
+    dist/ build/ _build/ out/ lib/ es/ esm/ cjs/ bin/ obj/ target/ gen/ *generated* .next/ .nuxt/ .svelte-kit/ *.js
+    *.mjs *.cjs *.ts *.css *.py *.go *.so *.dylib *.o *.a *.node *.wasm *.class *.mo *.tsbuildinfo
+""")
 # A virtual environment under any name, and a cache whose tool knows when it is out of date, as Cargo does.
 _TAGS = ("pyvenv.cfg", "CACHEDIR.TAG")
 

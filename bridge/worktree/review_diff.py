@@ -4,15 +4,14 @@ from bridge.worktree import globs
 from bridge.worktree.changes import Change, Comparison, describe, totals
 from bridge.worktree.snapshots import Snapshots
 
-LOCK_FILES = (
-    "*.lock", "*.lockb", "*.lockfile", "*-lock.json", "*-lock.yaml", "*.lock.json", "*.lock.hcl",
-    "npm-shrinkwrap.json", "go.sum", "go.work.sum", "Package.resolved", "pylock*.toml",
-)  # fmt: skip
-GENERATED = (
-    "*.min.js", "*.min.css", "*.map", "*.snap", "*.pb.go", "*.pb.cc", "*.pb.h", "*_pb2.py", "*_pb2.pyi",
-    "*_pb2_grpc.py", "*.generated.*", "*.g.dart", "generated/", "__generated__/", "__snapshots__/", "dist/", "vendor/",
-    "node_modules/", "htmlcov/", "*.egg-info/",
-)  # fmt: skip
+LOCK_FILES = globs.listed("""
+    *.lock *.lockb *.lockfile *-lock.json *-lock.yaml *.lock.json *.lock.hcl npm-shrinkwrap.json go.sum go.work.sum
+    Package.resolved pylock*.toml
+""")
+GENERATED = globs.listed("""
+    *.min.js *.min.css *.map *.snap *.pb.go *.pb.cc *.pb.h *_pb2.py *_pb2.pyi *_pb2_grpc.py *.generated.* *.g.dart
+    generated/ __generated__/ __snapshots__/ dist/ vendor/ node_modules/ htmlcov/ *.egg-info/
+""")
 DATA = ("*.csv", "*.tsv", "*.jsonl", "*.ndjson", "*.geojson", "*.log", "*.svg", "*.har", "*.po")
 # These hold settings when they are short, and data when they are long.
 DATA_WHEN_LONG, LONG_LINES = ("*.json", "*.xml", "*.txt"), 500

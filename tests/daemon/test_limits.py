@@ -63,10 +63,12 @@ def test_the_longest_message_fits_in_a_frame():
     ("command", "limit"),
     [
         (lambda number: Post("human", "codex", "Hello"), limits.QUEUE_DEPTH),
-        (lambda number: control.AddTask(f"Task {number}", "Spec", (control.Criterion("AC-001", "It works"),)),
-         limits.OPEN_TASKS),
+        (
+            lambda number: control.AddTask(f"Task {number}", "Spec", (control.Criterion("AC-001", "It works"),)),
+            limits.OPEN_TASKS,
+        ),
     ],
-)  # fmt: skip
+)
 def test_queues_have_a_depth(command, limit):
     state, events = State(), []
     for number in range(limit):

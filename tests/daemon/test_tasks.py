@@ -66,9 +66,12 @@ def test_checks_that_hang_flood_and_fork_go_back_to_the_builder_and_static_ones_
     assert not call(claude, approval()).is_error
     report = task(standin)
     assert [(run["label"], run["outcome"]) for run in report["checkRuns"]] == [
-        *[("lint", "failed")] * 2, ("lint", "passed"), *[("tests", "timeout")] * 2, ("lint", "passed"),
+        *[("lint", "failed")] * 2,
+        ("lint", "passed"),
+        *[("tests", "timeout")] * 2,
+        ("lint", "passed"),
         ("tests", "passed"),
-    ]  # fmt: skip
+    ]
     assert len(report["checkRuns"][3]["output"]) < 100_000
     assert (report["state"], report["base"], report["approvalHolds"]) == ("approved", base, True)
     (standin.project / "hello.txt").write_text("bye\n")
@@ -223,8 +226,10 @@ def test_the_inbox_spans_pairs_survives_a_broken_one_and_its_commands_work_anywh
 
     entries = standin.abg_json("inbox", cwd=standin.home)["entries"]
     assert [(entry["kind"], entry["pair"]) for entry in entries] == [
-        ("question", "b"), ("question", "main"), ("broken", "broken"),
-    ]  # fmt: skip
+        ("question", "b"),
+        ("question", "main"),
+        ("broken", "broken"),
+    ]
     standin.run("sh", "-c", entries[0]["command"], cwd=standin.home)
     shown = standin.abg("inbox").stdout
     assert "Older?" not in shown and "Newer?" in shown and "$ abg answer a1 TEXT" in shown

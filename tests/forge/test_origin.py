@@ -32,11 +32,17 @@ def located(place, url):
 def test_each_form_of_address(place):
     git(place[0], "config", "url.git@github.com:.insteadOf", "gh:")
     forms = {
-        GITHUB: ["https://github.com/o/r.js", "https://me:secret@GitHub.com:443/o/r.js.git/", "gh:o/r.js",
-                 "git@github.com:o/r.js.git", "ssh://git@ssh.github.com:443/o/r.js.git", "github.com:/o/r.js"],
+        GITHUB: [
+            "https://github.com/o/r.js",
+            "https://me:secret@GitHub.com:443/o/r.js.git/",
+            "gh:o/r.js",
+            "git@github.com:o/r.js.git",
+            "ssh://git@ssh.github.com:443/o/r.js.git",
+            "github.com:/o/r.js",
+        ],
         WORK: [f"{WORK}/o/r.js.git", "ssh://git@git.example.com:2222/o/r.js.git", "gitea@git.example.com:o/r.js"],
         LOCAL: [f"{LOCAL}/o/r.js", "git@[::1]:o/r.js"],
-    }  # fmt: skip
+    }
     for forge, urls in forms.items():
         assert [located(place, url) for url in urls] == [Repository(forge, "o/r.js")] * len(urls)
 

@@ -72,10 +72,19 @@ def test_gitea_hides_those_words_too_and_finds_no_name_in_quiet_text(gitea):
 
 
 NAMING = [
-    "@writer", "_@writer_ (@writer)", "\\@writer", "&#64;writer &commat;writer &#x40;writer", "@&#119;riter",
-    "`a\n\n@writer`", "<div>\n`@writer`\n</div>", "| a | b |\n|-|-|\n| `x | @writer` |", "\\`@writer`",
-    "<`-@a.b> @writer`", "<div>&#64writer</div>", "- ```\n@writer",
-]  # fmt: skip
+    "@writer",
+    "_@writer_ (@writer)",
+    "\\@writer",
+    "&#64;writer &commat;writer &#x40;writer",
+    "@&#119;riter",
+    "`a\n\n@writer`",
+    "<div>\n`@writer`\n</div>",
+    "| a | b |\n|-|-|\n| `x | @writer` |",
+    "\\`@writer`",
+    "<`-@a.b> @writer`",
+    "<div>&#64writer</div>",
+    "- ```\n@writer",
+]
 
 
 @pytest.mark.parametrize("text", NAMING)
@@ -123,8 +132,37 @@ def test_a_long_text_is_cut_and_stays_quiet():
     assert "Closes #4" in cut and "@writer" not in cut
 
 
-PIECES = ["`", "```", "\n", "\n\n", "    ", "> ", "- ", "|", "|-|", "\\", "<!--", "-->", "<div>", "<b ", '"', ">", "![",
-          "[", "](", ")", "]: ", "a", " ", "*", "@writer", "&#64;", "fixes #5", "\u200b", "# "]  # fmt: skip
+PIECES = [
+    "`",
+    "```",
+    "\n",
+    "\n\n",
+    "    ",
+    "> ",
+    "- ",
+    "|",
+    "|-|",
+    "\\",
+    "<!--",
+    "-->",
+    "<div>",
+    "<b ",
+    '"',
+    ">",
+    "![",
+    "[",
+    "](",
+    ")",
+    "]: ",
+    "a",
+    " ",
+    "*",
+    "@writer",
+    "&#64;",
+    "fixes #5",
+    "\u200b",
+    "# ",
+]
 
 
 @settings(max_examples=300, deadline=None)

@@ -14,9 +14,14 @@ from bridge.worktree.commits import Work
 COMMIT = "git add -A; git commit -qm work"
 # All that the bridge may add to the person's repository.
 OURS = (
-    ".git/objects/", ".git/worktrees/", ".git/refs/abg/", ".git/refs/heads/abg/", ".git/refs/heads/night",
-    ".git/logs/refs/heads/abg/", ".git/logs/refs/heads/night",
-)  # fmt: skip
+    ".git/objects/",
+    ".git/worktrees/",
+    ".git/refs/abg/",
+    ".git/refs/heads/abg/",
+    ".git/refs/heads/night",
+    ".git/logs/refs/heads/abg/",
+    ".git/logs/refs/heads/night",
+)
 needs_lfs = pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
 # What git-crypt does, with a weaker cipher.
 ENCRYPT = (

@@ -106,12 +106,14 @@ def test_the_packages_of_a_manifest(path, text):
     ("files", "flags"),
     [
         ("touch pyproject.toml uv.lock", "--setup 'uv sync' --check 'tests:uv run pytest -q'"),
-        ("""touch package-lock.json; echo '{"scripts": {"test": "jest"}}' > package.json""",
-         "--setup 'npm ci' --check 'tests:npm run test'"),
+        (
+            """touch package-lock.json; echo '{"scripts": {"test": "jest"}}' > package.json""",
+            "--setup 'npm ci' --check 'tests:npm run test'",
+        ),
         ("echo {} > package.json; echo 'test: all' > Makefile", "--check 'tests:make test'"),
         ("true", ""),
     ],
-)  # fmt: skip
+)
 def test_the_checks_that_a_projects_files_imply(plain, files, flags):
     sh(plain, files)
     assert suggestions.flags(str(plain), with_setup=True) == flags

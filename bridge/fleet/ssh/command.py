@@ -13,9 +13,8 @@ from bridge.agents.arguments import options_of
 from bridge.fleet.ssh.channel import PIECE_BYTES, Channel, encode, in_background, write_all
 from bridge.fleet.ssh.messages import ERRORS, INPUT, OUTPUT, Data, Exit, Resize, Start, WantsInput
 from bridge.system import environment
+from bridge.worktree.git import IDENTITY
 
-# The server's own would go before the person's identity in the copy's config.
-IDENTITY = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
 # For a run to stop after Ctrl-C, and for a process to end after a hang-up.
 STOP_SECONDS, HANG_UP_SECONDS = 20, 5
 
@@ -37,6 +36,7 @@ class Command:
         for stream in (OUTPUT,) if terminal.is_one_stream else (OUTPUT, ERRORS):
             source, ends[stream] = (self.terminal, screen) if stream in terminal.streams else os.pipe()
             self.outputs.setdefault(source, stream)
+        # The server's own identity would go before the person's in the copy's config.
         variables = {name: value for name, value in os.environ.items() if name not in IDENTITY}
         as_json = {"--json"} & {*options_of(start.arguments)}  # For the form of a refusal.
         with tempfile.TemporaryFile() as order, asking:
@@ -44,10 +44,14 @@ class Command:
             order.seek(0)
             self.process = subprocess.Popen(
                 environment.abg_command("visit", str(order.fileno()), top, *as_json),
-                stdin=ends[INPUT], stdout=ends[OUTPUT], stderr=ends.get(ERRORS, ends[OUTPUT]), cwd=directory,
-                env=variables | terminal.variables | {"PWD": directory}, pass_fds=[order.fileno()],
+                stdin=ends[INPUT],
+                stdout=ends[OUTPUT],
+                stderr=ends.get(ERRORS, ends[OUTPUT]),
+                cwd=directory,
+                env=variables | terminal.variables | {"PWD": directory},
+                pass_fds=[order.fileno()],
                 start_new_session=True,
-            )  # fmt: skip
+            )
             for end in set(ends.values()) - {asking.fileno()}:
                 os.close(end)
         in_background(self.relay)

@@ -101,8 +101,11 @@ def start(destination: str, seconds: int) -> "subprocess.Popen[bytes]":
     try:
         return subprocess.Popen(
             [program, *OPTIONS, *SHARING, *alive, *patience, "--", destination, remote_command(seconds)],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0,
-        )  # fmt: skip
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+        )
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 

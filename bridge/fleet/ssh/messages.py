@@ -152,7 +152,6 @@ class Exit(Message):
     status: int
 
 
-Any = (
-    Done | Failed | Open | Look | Stock | Put | Get | LargeFiles | Move | Write | Furnish | Tally | Resize
-    | Start | WantsInput | Interrupt | Exit
-)  # fmt: skip
+OfTheCopy = Open | Look | Stock | Put | Get | LargeFiles | Move | Write | Furnish | Tally
+OfTheCommand = Start | Resize | WantsInput | Interrupt | Exit
+Any = Done | Failed | OfTheCopy | OfTheCommand
