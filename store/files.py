@@ -86,6 +86,15 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
+def stamp(path: str) -> tuple[int, int, int] | None:
+    """It changes when the file is written or replaced. None if the file cannot be looked at."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 def take_lock(path: str) -> int | None:
     """Return a descriptor that holds the lock until it is closed or this process ends; None if it is taken.
 

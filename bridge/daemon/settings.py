@@ -1,13 +1,12 @@
 """Keeps the log's account of the settings, and of the team, equal to the files and the launchers' variables."""
 
-import os
-
 from bridge import config
 from bridge.agents.acp import membership
 from bridge.config import agents
 from bridge.core.commands import Configure, Enrol
 from bridge.runtime.engine import Engine
 from protocol.errors import Refused
+from store.files import stamp
 
 
 class SettingsWatcher:
@@ -46,11 +45,3 @@ class SettingsWatcher:
         loaded = config.load(self.engine.pair.cwd, self.overrides, self.engine.state.settings)
         problem, overrides = self.read_agents(), config.loggable(self.overrides)
         self.engine.tell(Configure(loaded.settings, overrides, loaded.warnings, loaded.broken or problem))
-
-
-def stamp(path: str) -> tuple[int, int, int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns

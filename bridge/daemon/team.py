@@ -34,13 +34,10 @@ class Team:
         engine.on_commit.append(self.act_on)
         engine.on_loss.append(self.start_over)
 
-    def place(self, name: str) -> Place:
+    def adapter(self, name: str) -> Adapter:
         if name not in self.places:
             raise sessions.gone(name)
-        return self.places[name]
-
-    def adapter(self, name: str) -> Adapter:
-        return self.place(name).adapter
+        return self.places[name].adapter
 
     async def run(self) -> None:
         async with anyio.create_task_group() as self.tasks:

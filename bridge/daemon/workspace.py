@@ -7,7 +7,7 @@ from typing import NamedTuple
 import anyio
 
 from bridge.core.tasks import jobs, results
-from bridge.core.tasks.results import Checked, JobResult
+from bridge.core.tasks.results import Changes, Checked, JobResult
 from bridge.daemon.disk import Disk
 from bridge.worktree.checks import CheckResult
 from bridge.worktree.errors import TreeError, explained
@@ -25,6 +25,10 @@ class MergeTree(NamedTuple):
     candidate: str = ""
     checked: tuple[str, ...] = ()
     snapshot: str = ""
+
+
+def checked(ran: CheckResult, snapshot: str = "", changes: Changes | None = None) -> Checked:
+    return Checked(ran.outcome, ran.exit_code, ran.output, ran.seconds, snapshot, changes or Changes())
 
 
 class Workspace:
@@ -78,7 +82,7 @@ class Workspace:
             case jobs.TryCheck() if job.check.lane == "setup":  # The log says on which files it ran.
                 return await self.check(job, files)
             case jobs.TryCheck():
-                return Checked(*(await self.disk.run_check(files.trees, files.tree, job))[:4])
+                return checked(await self.disk.run_check(files.trees, files.tree, job))
             case jobs.RunOldTests():
                 return await self.run_old_tests(job, files)
             case jobs.Diff():
@@ -121,7 +125,7 @@ class Workspace:
         before = (await self.disk.call(files.take)).id
         ran = await self.disk.run_check(files.trees, files.tree, job, now=before)
         changes = await self.disk.call(lambda: files.changes(since or before, files.take().id))
-        return Checked(ran.outcome, ran.exit_code, ran.output, ran.seconds, before, changes)
+        return checked(ran, before, changes)
 
     async def await_own_tests(self, files: TaskFiles) -> None:
         """No job may take the old tests for the work, whether their run goes on or has failed to put them back."""
@@ -139,7 +143,7 @@ class Workspace:
             return results.Failed(f"Check {job.check.label} cannot run with the old tests. {ran.output}")
         is_fair = bool(files.tree) or ran.outcome == "passed"
         is_fair = is_fair or (await self.disk.run_on_copy(files, job, old=False)).outcome == "passed"
-        run = Checked(ran.outcome, ran.exit_code, ran.output, ran.seconds, wanted, (await call(files.look)).changes)
+        run = checked(ran, wanted, (await call(files.look)).changes)
         return results.TriedOldTests(run, fails_anyway=not is_fair)
 
     async def run_swapped(self, job: jobs.RunOldTests, files: TaskFiles) -> CheckResult:
@@ -171,7 +175,7 @@ class Workspace:
             after = (await call(trees.snapshot, name)).id
             changes = await call(files.changes, before, after)
             self.merge_trees[name] = MergeTree(job.task, job.candidate, (*job.after, job.check.label), after)
-            return Checked(ran.outcome, ran.exit_code, ran.output, ran.seconds, before, changes)
+            return checked(ran, before, changes)
 
     async def discard_merge_trees(self, task: str) -> None:
         """But for those that another task is at, which clears them away in its turn."""

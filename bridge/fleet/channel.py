@@ -26,7 +26,7 @@ RETRY_SECONDS = 1
 logger = logging.getLogger(__name__)
 
 
-class Channel:
+class PeerChannel:
     """At home `project` is the whole description, which its beats carry to the worker."""
 
     def __init__(self, peer: str, project: str | records.Project, bundles: Bundles, listener: Listener) -> None:
@@ -34,7 +34,7 @@ class Channel:
         self.described = None if isinstance(project, str) else project
         id = project if isinstance(project, str) else project.id
         self.ours, self.theirs = (f"{role}.{id}" for role in ((HOME, WORKER) if self.described else (WORKER, HOME)))
-        self.session: Session | None = None
+        self.session: PeerSession | None = None
         self.told: tuple[Presence, str] = ("unknown", "")
         self.trouble = ""
 
@@ -43,7 +43,7 @@ class Channel:
         while True:
             try:
                 async with broker.connected(login) as account:
-                    await Session(self, account).run()
+                    await PeerSession(self, account).run()
             except Unavailable as error:
                 if self.trouble != str(error):
                     logger.warning("The hub, on the way to %s: %s", self.peer, error)
@@ -59,8 +59,8 @@ class Channel:
         return is_news
 
 
-class Session:
-    def __init__(self, channel: Channel, account: broker.Account) -> None:
+class PeerSession:
+    def __init__(self, channel: PeerChannel, account: broker.Account) -> None:
         self.channel, self.account, self.id = channel, account, records.new_id()
         self.outward = Transfers(account, channel.bundles, channel.ours)
         self.inward = Transfers(account, channel.bundles, channel.theirs)

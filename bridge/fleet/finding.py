@@ -24,27 +24,27 @@ def require_client() -> None:
 
 def hub_in_use(base: str) -> records.Hub | None:
     """A revoked worker counts, since it may still hold a task that must be given to another."""
-    hub = records.load(records.hub_file(base), records.Hub)
+    hub = records.load_hub(base)
     return hub if hub and not hub.stopped and (hub.workers or hub.revoked) else None
 
 
 def hub_for(pair: Pair) -> records.Hub | None:
     """The one that a new run may count on, if only for workers that are invited later."""
-    hub = records.load(records.hub_file(pair.base), records.Hub)
+    hub = records.load_hub(pair.base)
     return hub if hub and not hub.stopped and not os.path.exists(records.post_file(pair)) else None
 
 
 def find_link(pair: Pair) -> Link | None:
     """Raises Refused if a record is damaged, or the extra is gone."""
     if os.path.exists(records.post_file(pair)):
-        post = records.load(records.post_file(pair), records.Post)
+        served = records.load(records.post_file(pair), records.ServedProject)
         membership = records.load(records.worker_file(pair.base), records.Membership)
-        if not (post and membership and post.membership == membership.id):
+        if not (served and membership and served.membership == membership.id):
             return None
         require_client()
         from bridge.fleet.nats_links import WorkerLink
 
-        return WorkerLink(pair, post.project, membership)
+        return WorkerLink(pair, served.project, membership)
     if not hub_in_use(pair.base):
         return None
     require_client()

@@ -33,7 +33,7 @@ class WorkerStatus(NamedTuple):
     troubles: list[str]
 
 
-class Status(NamedTuple):
+class HubStatus(NamedTuple):
     """`trouble` is why the server cannot be reached."""
 
     hub: Hub
@@ -50,7 +50,7 @@ def required(hub: Hub | None) -> Hub:
 
 def start(base: str, listen: str, advertise: str) -> tuple[Hub, Hub | None]:
     """The hub as it is now and as it was. With no `listen`, it starts as it last did."""
-    with hub_server.turn(base) as old:
+    with hub_server.locked(base) as old:
         hub = replace(_placed(base, old, listen, advertise) if listen else required(old), stopped=False)
         if hub.listen and not (old and old.listen == hub.listen and hub_server.pid(base)):
             if old and old.listen.rpartition(":")[2] != hub.listen.rpartition(":")[2]:
@@ -102,7 +102,7 @@ def adopt(base: str, url: str, authority: str) -> Hub:
     except Unavailable as error:
         remedy = " It needs TLS. Give --ca FILE for a certificate of your own." * isinstance(error, broker.Untrusted)
         raise Refused("hub_unreachable", f"The server at {url} cannot be used: {error}.{remedy}") from None
-    with hub_server.turn(base) as old:
+    with hub_server.locked(base) as old:
         if old and old.listen:
             _check_empty(old)
             hub_server.stop(base)
@@ -130,7 +130,7 @@ def _password() -> str:
 
 
 def stop(base: str) -> Hub:
-    with hub_server.turn(base) as found:
+    with hub_server.locked(base) as found:
         records.save(hub_file(base), hub := replace(required(found), stopped=True))
         hub_server.stop(base)
     return hub
@@ -144,7 +144,7 @@ def invite(base: str, name: str, account: tuple[str, str] | None) -> Invitation:
             f"{name!r} cannot name a worker: use up to 32 small letters, digits, dashes or underscores, such as w1, "
             f"and none of {', '.join(RESERVED)}.",
         )
-    with hub_server.turn(base) as found:
+    with hub_server.locked(base) as found:
         hub = required(found)
         login = _login_for(hub, name, account)
         hub = replace(hub, workers=hub.workers | {name: login}, revoked=tuple(sorted({*hub.revoked} - {name})))
@@ -204,7 +204,7 @@ async def _is_answered(login: Login, subject: str) -> bool:
 
 
 def revoke(base: str, name: str) -> Hub:
-    with hub_server.turn(base) as found:
+    with hub_server.locked(base) as found:
         hub = required(found)
         if name not in (*hub.workers, *hub.revoked):
             raise Refused("unknown_worker", f"There is no worker {name!r}: see `abg hub status`.")
@@ -242,11 +242,11 @@ async def _server_version(login: Login) -> str:
         return f"{version.major}.{version.minor}.{version.patch}"
 
 
-async def status(hub: Hub, project: str = "") -> Status:
+async def status(hub: Hub, project: str = "") -> HubStatus:
     """With a `project`, only the troubles that concern it."""
     workers = {name: WorkerStatus(name, "unknown", None, []) for name in sorted(hub.workers)}
     if hub.stopped:
-        return Status(hub, "", "it is stopped", list(workers.values()))
+        return HubStatus(hub, "", "it is stopped", list(workers.values()))
 
     async def ask(name: str) -> None:
         try:
@@ -270,7 +270,7 @@ async def status(hub: Hub, project: str = "") -> Status:
                 version = await _server_version(login)
         except Unavailable as error:
             trouble = str(error)
-    return Status(hub, version, trouble, list(workers.values()))
+    return HubStatus(hub, version, trouble, list(workers.values()))
 
 
 def _troubles(machine: broker.MachineBeat | None, project: str) -> list[str]:

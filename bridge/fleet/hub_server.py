@@ -28,10 +28,10 @@ FIXED = {(2, 11): 16, (2, 12): 7, (2, 14): 0}
 
 
 @contextlib.contextmanager
-def turn(base: str) -> Iterator[Hub | None]:
+def locked(base: str) -> Iterator[Hub | None]:
     """One change at a time. Gives the hub as it is."""
     with disk.locked(hub_file(base, "lock")):
-        yield records.load(hub_file(base), Hub)
+        yield records.load_hub(base)
 
 
 def find_program() -> str:
@@ -148,14 +148,13 @@ def reload(base: str, hub: Hub) -> bool:
     return bool(server)
 
 
-def stop(base: str) -> bool:
+def stop(base: str) -> None:
     if (server := pid(base)) and not processes.end({server: processes.birth_of(server)}):
         raise Refused("stop_failed", f"{PROGRAM} (pid {server}) does not end: run this again outside any sandbox.")
     disk.delete(hub_file(base, "store"))
-    return bool(server)
 
 
 def revive(base: str) -> None:
-    with turn(base) as hub:
+    with locked(base) as hub:
         if hub and hub.listen and not hub.stopped and not pid(base):
             start(base, hub)

@@ -39,7 +39,7 @@ def prepare(base: str, membership: Membership, project: Project) -> Pair:
             f"Put this worker's own in {top}.",
         )
     register(pair := pair_at(dir, DEFAULT_NAME, base))
-    records.save(records.post_file(pair), records.Post(project.id, membership.id))
+    records.save(records.post_file(pair), records.ServedProject(project.id, membership.id))
     return pair
 
 

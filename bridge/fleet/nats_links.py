@@ -12,7 +12,7 @@ from anyio.to_thread import run_sync
 
 from bridge.fleet import hub_server, places, portability, records
 from bridge.fleet.bundles import COMMIT, Bundles
-from bridge.fleet.channel import FRAME_BYTES, Channel, Session
+from bridge.fleet.channel import FRAME_BYTES, PeerChannel, PeerSession
 from bridge.fleet.link import HOME, Listener, Presence, Unavailable
 from protocol.errors import Refused
 from store.files import lock_holder
@@ -34,7 +34,7 @@ class Channels:
     def __init__(self, pair: Pair) -> None:
         self.pair = pair
         self.bundles: Bundles | None = None
-        self.channels: dict[str, Channel] = {}
+        self.channels: dict[str, PeerChannel] = {}
 
     async def send(self, peer: str, frame: bytes) -> None:
         if len(frame) >= FRAME_BYTES:
@@ -48,7 +48,7 @@ class Channels:
         if self.bundles is None or not await run_sync(self.bundles.keep, commit):
             await self.session(peer).fetch(commit)
 
-    def session(self, peer: str) -> Session:
+    def session(self, peer: str) -> PeerSession:
         if (channel := self.channels.get(peer)) and channel.session and channel.told[0] == "present":
             return channel.session
         raise Unavailable(f"{peer} is not there")
@@ -60,7 +60,7 @@ class Channels:
         assert self.bundles
         running: dict[tuple[str, records.Login], anyio.CancelScope] = {}
 
-        async def run(channel: Channel, login: records.Login, scope: anyio.CancelScope) -> None:
+        async def run(channel: PeerChannel, login: records.Login, scope: anyio.CancelScope) -> None:
             with scope:
                 await channel.run(login)
 
@@ -71,7 +71,7 @@ class Channels:
                     running.pop((peer, login)).cancel()
                     self.channels.pop(peer).tell(self.without_channel(peer))
                 for peer, login in wanted - running.keys():
-                    self.channels[peer] = Channel(peer, project, self.bundles, listener)
+                    self.channels[peer] = PeerChannel(peer, project, self.bundles, listener)
                     running[peer, login] = anyio.CancelScope()
                     tasks.start_soon(run, self.channels[peer], login, running[peer, login])
                 await anyio.sleep(LOOK_SECONDS)
@@ -112,7 +112,7 @@ class HomeLink(Channels):
 
     def read_hub(self) -> None:
         with contextlib.suppress(Refused):  # `abg hub status` and `abg doctor` name a damaged record.
-            self.hub = records.load(records.hub_file(self.pair.base), records.Hub) or records.Hub("")
+            self.hub = records.load_hub(self.pair.base) or records.Hub("")
 
     async def describe(self) -> records.Project:
         said = ""

@@ -87,7 +87,7 @@ class Project(Struct, frozen=True):
     included: Annotated[tuple[Line, ...], Meta(max_length=100)] = ()
 
 
-class Post(Struct, frozen=True):
+class ServedProject(Struct, frozen=True):
     """A worker's pair serves this project, under this membership."""
 
     project: str
@@ -124,6 +124,10 @@ def save(path: str, record: object) -> None:
     os.makedirs(os.path.dirname(os.path.dirname(path)), 0o700, exist_ok=True)
     make_private_dir(os.path.dirname(path))
     write_atomically(path, msgspec.json.encode(record))
+
+
+def load_hub(base: str) -> Hub | None:
+    return load(hub_file(base), Hub)
 
 
 def new_id() -> str:

@@ -13,7 +13,7 @@ from bridge.specs.model import (
     Claim,
     Format,
     Order,
-    Parts,
+    PartList,
     Spec,
     SpecError,
     check_count,
@@ -71,7 +71,7 @@ def read_backlog(
     reading = _Reading(split)
     for path in paths:
         reading.add(path)
-    drafts = reading.without_twins(reading.drafts)
+    drafts = reading.without_listed_prds(reading.drafts)
     faults = reading.faults + [f"{d.source}: {d.spec.order.fault}" for d in drafts if d.spec.order.fault]
     if faults:
         raise ordering.refusal(list(dict.fromkeys(faults)), "bad_spec")
@@ -132,19 +132,19 @@ class _Reading:
                 drafts += self._file(file, named=False) if role == "spec" else [_finished(file)]
         if is_empty and not drafts and len(self.faults) == faults:
             self.faults.append(f"There is no spec in {path}. Put one there: a .md, .feature, .json or .yaml file.")
-        drafts = self.without_twins(drafts)
+        drafts = self.without_listed_prds(drafts)
         self.drafts += _in_own_order(drafts) if self.split else drafts
 
-    def without_twins(self, drafts: list[_Draft]) -> list[_Draft]:
+    def without_listed_prds(self, drafts: list[_Draft]) -> list[_Draft]:
         """Ralph's list is made from a PRD, which stays beside it. The list is the one that says what is done."""
-        twins: dict[str, str] = {}
+        lists: dict[str, str] = {}
         sources = {draft.source: draft.spec.format for draft in drafts}
         prds = [path for path in sources if suffix(path) == ".md"]
         for listing in (path for path, format in sources.items() if format in ("Ralph", "Task Master")):
-            twins |= {path: listing for path in prds if _is_prd_of(path, listing)}
-        for path, listing in twins.items():
+            lists |= {path: listing for path in prds if _is_prd_of(path, listing)}
+        for path, listing in lists.items():
             self._pass_over(path, f"the same as {printable(os.path.basename(listing))}")
-        return [draft for draft in drafts if draft.source not in twins]
+        return [draft for draft in drafts if draft.source not in lists]
 
     def _pass_over(self, path: str, reason: str) -> None:
         self.others.append(Skipped(printable(os.path.basename(path)), printable(path), reason))
@@ -174,16 +174,16 @@ class _Reading:
         if self.split and named:
             self.warnings.append(f"{path} is no list of tasks, so it stays one task.")
         if named and not self.split:  # To name a file is to ask for it, whatever its status.
-            spec = spec._replace(order=spec.order._replace(closed=""))
+            spec = spec.with_order(closed="")
         elif _is_built(path):
-            spec = spec._replace(order=spec.order._replace(closed="done"))
+            spec = spec.with_order(closed="done")
         context = Context(path)
         self.warnings += context.warnings
         aliases = (_stem(path), os.path.basename(path), _file_name(path), spec.order.id)
         return [_Draft(_name(spec.order.id) or _file_name(path), path, aliases, context.around_whole(text), spec)]
 
-    def _parts(self, path: str, text: str, parts: Parts) -> list[_Draft]:
-        context = Context(path, whole=text if SYNTAXES.get(suffix(path), "markdown") == "markdown" else "")
+    def _parts(self, path: str, text: str, parts: PartList) -> list[_Draft]:
+        context = Context(path, whole=text if _is_markdown(path) else "")
         self.warnings += [*(f"{path}: {warning}" for warning in parts.warnings), *context.warnings]
         group = _name(parts.group) or _file_name(path)
         drafts = []
@@ -193,12 +193,11 @@ class _Reading:
         return drafts
 
 
-def _split(text: str, path: str, spec: Spec, named: bool) -> Parts | None:
+def _split(text: str, path: str, spec: Spec, named: bool) -> PartList | None:
     """A spec with acceptance criteria has check boxes too, and is one task unless its headings name several."""
     is_list = spec.format in ("Ralph", "Task Master", "issue list", "task list") or _stem(path).lower() == "tasks"
     listed = split_spec(text, path) if is_list or (named and spec.format == "check boxes") else None
-    is_markdown = SYNTAXES.get(suffix(path), "markdown") == "markdown"
-    if not is_markdown or not (is_list or (named and os.path.basename(path) not in folders.LEADS)):
+    if not _is_markdown(path) or not (is_list or (named and os.path.basename(path) not in folders.LEADS)):
         return listed
     from bridge.specs import sections
 
@@ -227,9 +226,8 @@ def _is_prd_of(path: str, listing: str) -> bool:
     if re.search(rf'"branchName": *"[^"]*/{re.escape(_stem(path).removeprefix("prd-"))}"', listed):
         return True
     stories = split_spec(listed, listing)
-    return stories is not None and 2 * sum(each.title.casefold() in text for _, each in stories.parts) > len(
-        stories.parts
-    )
+    titles = [each.title.casefold() for _, each in stories.parts] if stories else []
+    return 2 * sum(title in text for title in titles) > len(titles)
 
 
 def _is_built(path: str) -> bool:
@@ -261,8 +259,7 @@ def _in_own_order(drafts: list[_Draft]) -> list[_Draft]:
 
 
 def _waiting(draft: _Draft, names: tuple[str, ...]) -> _Draft:
-    order = draft.spec.order._replace(after=(*draft.spec.order.after, *names))
-    return draft._replace(spec=draft.spec._replace(order=order))
+    return draft._replace(spec=draft.spec.with_order(after=(*draft.spec.order.after, *names)))
 
 
 def _finished(path: str) -> _Draft:
@@ -270,6 +267,10 @@ def _finished(path: str) -> _Draft:
     stem = _stem(path)
     name = stem.partition(" - ")[0]
     return _Draft(_name(name), path, (stem, name), "", Spec("", (), (), "unknown", Order(closed="done")))
+
+
+def _is_markdown(path: str) -> bool:
+    return SYNTAXES.get(suffix(path), "markdown") == "markdown"
 
 
 def _stem(path: str) -> str:

@@ -10,7 +10,7 @@ from protocol.events.tasks import Criterion
 
 
 @dataclass
-class Entry:
+class OutlineEntry:
     """A criterion as found. It covers the lines from `start` to `end`, its body those from `body_start`."""
 
     id: str | None
@@ -26,9 +26,9 @@ class Entry:
     is_scenario: bool = False
 
 
-def fill_in(entries: list[Entry], lines: list[str]) -> None:
+def fill_in(entries: list[OutlineEntry], lines: list[str]) -> None:
     """Give each entry the lines that are its own, and a text from them if it has only an id."""
-    owners: dict[int, Entry] = {}
+    owners: dict[int, OutlineEntry] = {}
     for entry in entries:  # Outer entries come first, so inner ones take their lines from them.
         owners.update(dict.fromkeys(range(entry.start, entry.end), entry))
     for entry in entries:
@@ -46,15 +46,15 @@ def excerpt(lines: list[str]) -> str:
     return re.sub(r"(?:^|\n\n)(?:-{3,}|\*{3,}|_{3,})\Z", "", text).rstrip()
 
 
-def criteria_of(entries: list[Entry], taken: set[str]) -> tuple[Criterion, ...]:
+def criteria_of(entries: list[OutlineEntry], taken: set[str]) -> tuple[Criterion, ...]:
     free = free_ids(taken)
-    groups: dict[str, list[Entry]] = {}
+    groups: dict[str, list[OutlineEntry]] = {}
     for entry in entries:
         groups.setdefault(entry.id or next(free), []).append(entry)
     return tuple(_merge(name, group) for name, group in groups.items())
 
 
-def _merge(name: str, entries: list[Entry]) -> Criterion:
+def _merge(name: str, entries: list[OutlineEntry]) -> Criterion:
     """One id may be stated again, as in a summary and its details, but with no other text."""
     first, *others = sorted(entries, key=lambda entry: (entry.borrowed, entry.loose))
     for other in others:

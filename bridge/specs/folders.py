@@ -36,7 +36,11 @@ def search(folder: str, *, split: bool) -> Iterator[Found]:
     """OSError if a directory cannot be listed."""
     inner = ROOTS.get(os.path.basename(os.path.abspath(folder)))
     # With specs of its own, the directory is the person's, whatever it is called.
-    if inner and os.path.isdir(os.path.join(folder, inner)) and set(_strangers(os.listdir(folder))) <= {"project.md"}:
+    if (
+        inner
+        and os.path.isdir(os.path.join(folder, inner))
+        and set(_outside_features(os.listdir(folder))) <= {"project.md"}
+    ):
         folder = os.path.join(folder, inner)
     yield from _walk(folder, split)
     # Backlog.md moves finished tasks next door, and open ones still name them.
@@ -45,7 +49,7 @@ def search(folder: str, *, split: bool) -> Iterator[Found]:
         yield from _finished(os.path.normpath(os.path.join(folder, "..", "completed")))
 
 
-def _strangers(names: list[str]) -> list[str]:
+def _outside_features(names: list[str]) -> list[str]:
     """The Markdown files that are no part of a feature."""
     return [name for name in names if suffix(name) == ".md" and name not in COMPANIONS and not _NO_SPEC.fullmatch(name)]
 
@@ -54,7 +58,7 @@ def _walk(folder: str, split: bool) -> Iterator[Found]:
     names = sorted((name for name in os.listdir(folder) if name[0] not in ".~" and name[-1] != "~"), key=natural)
     if lead := _feature_lead(names, split):
         yield Found(os.path.join(folder, lead))
-        yield from (Found(os.path.join(folder, name), "other") for name in _strangers(names))
+        yield from (Found(os.path.join(folder, name), "other") for name in _outside_features(names))
         return
     beside = [pattern for name, pattern in _BESIDE.items() if name in names]
     for name in names:
@@ -78,7 +82,7 @@ def _feature_lead(names: list[str], split: bool) -> str | None:
     """The file that stands for the directory, if all of it is about one feature."""
     known = [name for name in COMPANIONS if name in names]
     has_company = len(known) > 1 or "checklists" in names or {"proposal.md", "specs"} <= set(names)
-    if not has_company or len(known) <= len(_strangers(names)) or known[0] not in LEADS:
+    if not has_company or len(known) <= len(_outside_features(names)) or known[0] not in LEADS:
         return None
     return "tasks.md" if split and "tasks.md" in known else known[0]
 

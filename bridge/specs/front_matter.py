@@ -51,7 +51,7 @@ def _fields(block: str, *, is_toml: bool) -> tuple[data.Fields, list[str]]:
     except SpecError as error:
         warning = f"{error} Only the title and the order were read from it."
     found: data.Fields = {}
-    by_key = {key: field for field in _FIELD.finditer(block) for key in data.fields({field[1]: ""})}
+    by_key = {data.plain(field[1]): field for field in _FIELD.finditer(block)}
     for key in _ORDER_FIELDS & by_key.keys():
         try:
             found |= load("\n" * block.count("\n", 0, by_key[key].start()) + by_key[key][0])

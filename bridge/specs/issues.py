@@ -10,7 +10,7 @@ from bridge.specs.model import (
     Claim,
     Order,
     Part,
-    Parts,
+    PartList,
     Spec,
     SpecError,
     check_count,
@@ -60,7 +60,7 @@ def needs_in(text: str) -> list[str]:
     return [name for line in lines for name in _REFERENCE.findall(_ELSE.split(line)[0])]
 
 
-def as_one(listed: Parts) -> Spec:
+def as_one(listed: PartList) -> Spec:
     parts = [spec for _, spec in listed.parts if not spec.order.closed]
     claims = [Claim(each.text, each.body) for spec in parts or [s for _, s in listed.parts] for each in spec.criteria]
     what = f"its {len(parts)} open entries" if parts else "its entries, though none is open"
@@ -68,7 +68,7 @@ def as_one(listed: Parts) -> Spec:
     return Spec((parts or [listed.parts[0].spec])[0].title, numbered(claims), warnings, "issue list")
 
 
-def split_records(records: list[Fields]) -> Parts:
+def split_records(records: list[Fields]) -> PartList:
     if not records:
         raise SpecError(EMPTY_LIST)
     titles = [one_line(tidy(_field(each, "title"))) for each in records]
@@ -79,7 +79,7 @@ def split_records(records: list[Fields]) -> Parts:
     check_count(sum(not _closed(issue.found) for issue in issues))
     graph = _Graph(issues)
     parts = sorted(map(graph.part, issues), key=lambda part: part.spec.order.rank)
-    return Parts(parts, warnings=_doubts([issue.found for issue in issues if not _closed(issue.found)]))
+    return PartList(parts, warnings=_doubts([issue.found for issue in issues if not _closed(issue.found)]))
 
 
 def _field(found: Fields, name: str) -> str:

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Collection, Iterator
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from bridge.specs.ids import format_id, split_id
 from protocol.errors import Refused
@@ -72,6 +72,9 @@ class Spec(NamedTuple):
     format: Format
     order: Order = Order()
 
+    def with_order(self, **changes: Any) -> "Spec":
+        return self._replace(order=self.order._replace(**changes))
+
 
 class Part(NamedTuple):
     """One task of a file that holds several. Its id is unique in that file only."""
@@ -80,7 +83,7 @@ class Part(NamedTuple):
     spec: Spec
 
 
-class Parts(NamedTuple):
+class PartList(NamedTuple):
     """A file's tasks in the order in which they run. `group` is the file's own name for them, if it has one."""
 
     parts: list[Part]
@@ -94,7 +97,7 @@ class Reader(Protocol):
     def read(self, text: str) -> Spec | None:
         """The text as one task, or None if it is not of this format after all."""
 
-    def split(self, text: str) -> Parts | None:
+    def split(self, text: str) -> PartList | None:
         """The tasks in the text, or None if it is no list of tasks."""
 
 
@@ -121,7 +124,7 @@ def in_sequence(parts: list[Part]) -> list[Part]:
         return parts
     chained, previous = [], tuple[str, ...]()
     for text, spec in parts:
-        chained.append(Part(text, spec._replace(order=spec.order._replace(after=previous))))
+        chained.append(Part(text, spec.with_order(after=previous)))
         previous = previous if spec.order.closed else (spec.order.id,)
     return chained
 

@@ -27,9 +27,9 @@ def resolve(nodes: Sequence[Node], known: Collection[str], after: Sequence[str])
             by_alias.setdefault(alias, []).append(node)
     outside = {name.casefold(): name for name in known}
     faults = [
-        f"Two tasks are named {twins[0].name}: {_sources(twins)}. Rename one, or give it another `id`."
-        for twins in map(_open_ones, by_name.values())
-        if len(twins) > 1
+        f"Two tasks are named {namesakes[0].name}: {_sources(namesakes)}. Rename one, or give it another `id`."
+        for namesakes in map(_open_ones, by_name.values())
+        if len(namesakes) > 1
     ]
 
     def find(name: str, asker: str, source: str) -> list[Node | str]:

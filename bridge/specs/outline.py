@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from markdown_it.tree import SyntaxTreeNode
 
 from bridge.specs import data, fences, headings, tables, task_list, words
-from bridge.specs.entries import Entry
+from bridge.specs.entries import OutlineEntry
 from bridge.specs.ids import split_id
 from bridge.specs.markdown import (
     BOLD_LEVEL,
@@ -70,7 +70,7 @@ class _Section:
     entries_before: int
     accepts: bool = False
     ignored: bool = False
-    entry: Entry | None = None
+    entry: OutlineEntry | None = None
     last_list: SyntaxTreeNode | None = None
     paragraphs: list[SyntaxTreeNode] = field(default_factory=list)
     # The first label that it heads, and whether that one's list has check boxes.
@@ -79,7 +79,7 @@ class _Section:
 
 class Outline:
     def __init__(self, document: Document, rules: Rules) -> None:
-        self.entries: list[Entry] = []
+        self.entries: list[OutlineEntry] = []
         self.warnings: list[str] = []
         # The warnings that stand even if these rules are not the ones to read the document by.
         self.faults: list[str] = []
@@ -170,10 +170,12 @@ class Outline:
             self._warn(line, f'"{label}" is read as the end of the criteria.')
         self._close_sections(self._sections[-1].level, line)
 
-    def _heading_entry(self, node: SyntaxTreeNode, level: float, following: SyntaxTreeNode | None) -> Entry | None:
+    def _heading_entry(
+        self, node: SyntaxTreeNode, level: float, following: SyntaxTreeNode | None
+    ) -> OutlineEntry | None:
         heading, lines = text_of(node), span(node)
         stated, text, _ = _split(heading)
-        entry = Entry(stated, text, lines.start, lines.stop, lines.stop, loose="." in (stated or ""))
+        entry = OutlineEntry(stated, text, lines.start, lines.stop, lines.stop, loose="." in (stated or ""))
         parent = self._sections[-1]
         if stated:
             entry.loose |= node.type != "heading"
@@ -213,9 +215,9 @@ class Outline:
                 cause = "is removed" if section.ignored else "has no scenario"
                 self._fault(f'Line {section.line + 1}: "{section.heading}" {cause}, so it gives no criterion.')
 
-    def _plain_lines(self, section: _Section) -> list[Entry]:
+    def _plain_lines(self, section: _Section) -> list[OutlineEntry]:
         """A line is a criterion, unless it only goes on with a sentence that was wrapped."""
-        found: list[Entry] = []
+        found: list[OutlineEntry] = []
         is_own = section.level == PLAIN_LEVEL or self._rules.accepts(section.heading)
         for node in section.paragraphs if self._rules.lines and is_own else ():
             above = ""
@@ -226,7 +228,7 @@ class Outline:
                 if above[-1:] not in ".!?。" and (text[:1].islower() or len(above) >= WRAPPED_CHARACTERS):
                     found[-1].text += f" {text}"
                 else:
-                    found.append(Entry(None, text, number, number + 1, number + 1))
+                    found.append(OutlineEntry(None, text, number, number + 1, number + 1))
                 above = text
         found = [entry for entry in found if not (_BLANK.fullmatch(entry.text) or headings.is_label(entry.text))]
         return found if len(found) >= self._rules.lines else []
@@ -281,7 +283,7 @@ class Outline:
         only_groups = headings.is_label(text) and 0 < len(children) <= len(self.entries) - before
         if stated or (counts and item.children and not only_groups):
             body_start = span(lead).stop if lead else lines.start
-            entry = Entry(stated, text, lines.start, body_start, lines.stop, loose="." in (stated or ""))
+            entry = OutlineEntry(stated, text, lines.start, body_start, lines.stop, loose="." in (stated or ""))
             self.entries.insert(before, entry)
 
     def _box_counts(self, box: Box | None, text: str, under_criterion: bool) -> bool:
@@ -335,7 +337,7 @@ class Outline:
             is_prose = self._rules.paragraphs and not _BLANK.fullmatch(text)
             is_criterion = is_prose or goes_on or headings.tells_story(node.children[0].content)
         if is_criterion:
-            self.entries.append(Entry(None, text, lines.start, lines.stop, lines.stop))
+            self.entries.append(OutlineEntry(None, text, lines.start, lines.stop, lines.stop))
 
     def _ends_criteria(self, label: str, following: SyntaxTreeNode | None) -> bool:
         """Whether a field, as "**Files:** these", does. A single "Note" only interrupts, and a list may count on."""
@@ -360,7 +362,7 @@ class Outline:
         for match in _LABELLED.finditer(source):
             text, line = " ".join(match[2].split()), span(node).start + source.count("\n", 0, match.start())
             if self._rules.accepts(match[1]) and not _BLANK.fullmatch(text):
-                self.entries.append(Entry(None, text, line, line + 1, line + 1))
+                self.entries.append(OutlineEntry(None, text, line, line + 1, line + 1))
 
     def _read_lead(self, number: int, line: str) -> bool:
         """A line of a paragraph that starts with an id or "Scenario:" acts as a bold heading would."""
@@ -373,7 +375,7 @@ class Outline:
             return False
         level = max(outer.level + 0.25, BOLD_LEVEL)
         self._close_sections(level, number)
-        entry = Entry(stated, name or text, number, number + 1, number + 1, loose=True, is_scenario=is_scenario)
+        entry = OutlineEntry(stated, name or text, number, number + 1, number + 1, loose=True, is_scenario=is_scenario)
         self._sections.append(_Section(level, line, number, len(self.entries), entry=entry))
         self.entries.append(entry)
         return True
@@ -387,7 +389,9 @@ class Outline:
         for row in rows:
             if self._is_new_requirement(f"{row.label} {row.text}" if row.label else "") or section.accepts:
                 text = f"{row.label}: {row.text}" if _REQUIREMENT_ID.match(row.label) else row.text
-                self.entries.append(Entry(row.id, text, row.line, row.line + 1, row.line + 1, row.body, loose=True))
+                self.entries.append(
+                    OutlineEntry(row.id, text, row.line, row.line + 1, row.line + 1, row.body, loose=True)
+                )
 
     def _read_fence(self, node: SyntaxTreeNode) -> None:
         section, line, language = self._sections[-1], span(node).start, node.info.strip().lower()
@@ -401,7 +405,7 @@ class Outline:
             claims = fences.stories(node.content)
         for claim in claims:
             stated, text = split_id(claim.text)
-            entry = Entry(stated, text or claim.text, line, line, line, claim.body, loose=True, is_scenario=True)
+            entry = OutlineEntry(stated, text or claim.text, line, line, line, claim.body, loose=True, is_scenario=True)
             self.entries.append(entry)
 
     def _warn(self, line: int, text: str) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from bridge.specs import data, headings, issues, markdown, tables, task_list, words
-from bridge.specs.entries import Entry, criteria_of, excerpt, fill_in
+from bridge.specs.entries import OutlineEntry, criteria_of, excerpt, fill_in
 from bridge.specs.ids import mentioned_ids
 from bridge.specs.markdown import Document
-from bridge.specs.model import Format, Parts, Spec, SpecError, in_sequence
+from bridge.specs.model import Format, PartList, Spec, SpecError, in_sequence
 from bridge.specs.outline import Outline, Rules
 from protocol.events.tasks import Criterion
 
@@ -26,9 +26,8 @@ def read(text: str, title: str = "") -> Spec:
     text = text.replace("\xa0", " ")
     format, outline = _find(document, text)
     if format == "plain text" and (table := task_table(document)):
-        return issues.as_one(table)._replace(
-            title=_title(document, []) or table.parts[0].spec.title, format="task list"
-        )
+        title = _title(document, []) or table.parts[0].spec.title
+        return issues.as_one(table)._replace(title=title, format="task list")
     entries = [entry for entry in outline.entries if entry.text] or [_whole(document)]
 
     mentions: dict[str, int] = {}
@@ -59,16 +58,16 @@ def _status(document: Document, text: str) -> str:
     return "" if is_a_steps else data.order_of({"status": status[1]}).closed
 
 
-def split(text: str) -> Parts | None:
+def split(text: str) -> PartList | None:
     return task_list.split(markdown.parse(text))
 
 
-def task_table(document: Document) -> Parts | None:
+def task_table(document: Document) -> PartList | None:
     """The tasks that its tables list, a row for each."""
     tasks = [each for block in document.blocks if block.type == "table" for each in tables.tasks(block)]
     by_id = {task["id"]: task for task in reversed(tasks)}  # A later table only says more of them.
     found = issues.split_records([task for task in tasks if by_id[task["id"]] is task]) if tasks else None
-    return found and Parts(in_sequence(found.parts), warnings=found.warnings)
+    return found and PartList(in_sequence(found.parts), warnings=found.warnings)
 
 
 def _ways(text: str) -> Iterator[tuple[Format, Rules]]:
@@ -116,7 +115,7 @@ def _find(document: Document, text: str) -> tuple[Format, Outline]:
     return "plain text", outline
 
 
-def _with_steps(rules: Rules, document: Document, entries: list[Entry]) -> Rules | None:
+def _with_steps(rules: Rules, document: Document, entries: list[OutlineEntry]) -> Rules | None:
     """The rules that take a plan's boxes too, if a step such as "Task 3: Verify it" would stand for all the others."""
     sections, starts = document.sections(), {entry.start for entry in entries}
     steps = [each for each in sections if headings.numbered(each.text)]
@@ -130,7 +129,7 @@ def _with_steps(rules: Rules, document: Document, entries: list[Entry]) -> Rules
     return rules._replace(accepts=lambda heading: heading not in boxed and rules.accepts(heading), boxes="all")
 
 
-def _doubts(entries: list[Entry], criteria: tuple[Criterion, ...], mentions: dict[str, int]) -> Iterator[str]:
+def _doubts(entries: list[OutlineEntry], criteria: tuple[Criterion, ...], mentions: dict[str, int]) -> Iterator[str]:
     texts = {criterion.id: criterion.text for criterion in criteria}
     for entry in entries:
         if entry.id and entry.loose and not entry.borrowed and entry.text != texts[entry.id]:
@@ -143,7 +142,7 @@ def _doubts(entries: list[Entry], criteria: tuple[Criterion, ...], mentions: dic
             )
 
 
-def _whole(document: markdown.Document) -> Entry:
+def _whole(document: Document) -> OutlineEntry:
     """The one criterion of a spec that lists none: its opening, with the rest as the body."""
     blocks = [
         block
@@ -152,19 +151,17 @@ def _whole(document: markdown.Document) -> Entry:
     ]
     if not blocks and not document.front_matter.title:
         raise SpecError("The spec is empty. Say what is to be done, and list its acceptance criteria.")
-    text, body_start = (
-        document.front_matter.title,
-        markdown.span(blocks[0]).start if blocks else len(document.lines),
-    )
+    text = document.front_matter.title
+    body_start = markdown.span(blocks[0]).start if blocks else len(document.lines)
     if not text:
         lead = next((node for node in blocks[0].walk() if node.type in ("paragraph", "heading")), None)
         text = (lead and markdown.text_of(lead)) or document.lines[body_start].strip()
         if lead is blocks[0]:
             body_start = markdown.span(lead).stop
-    return Entry(None, text, 0, body_start, len(document.lines), excerpt(document.lines[body_start:]))
+    return OutlineEntry(None, text, 0, body_start, len(document.lines), excerpt(document.lines[body_start:]))
 
 
-def _title(document: markdown.Document, entries: list[Entry]) -> str:
+def _title(document: Document, entries: list[OutlineEntry]) -> str:
     """The front matter's title, else the first top heading, else what the spec opens with."""
     if document.front_matter.title:
         return document.front_matter.title

@@ -5,11 +5,11 @@ import re
 from bridge.specs import headings, markdown, prose, task_list
 from bridge.specs.entries import excerpt
 from bridge.specs.markdown import BOLD_LEVEL, Document, Heading
-from bridge.specs.model import Order, Part, Parts, SpecError, check_count, distinct, in_sequence
+from bridge.specs.model import Order, Part, PartList, SpecError, check_count, distinct, in_sequence
 from bridge.specs.spec import parse_spec, tidy
 
 
-def split(text: str, listed: Parts | None) -> Parts | None:
+def split(text: str, listed: PartList | None) -> PartList | None:
     """`listed` is the text as a list of check boxes. That stands if its tasks or phases are numbered."""
     if listed and (task_list.has_numbered_boxes(text) or any(s.order.id.startswith("phase-") for _, s in listed.parts)):
         return listed
@@ -24,7 +24,7 @@ def split(text: str, listed: Parts | None) -> Parts | None:
     inside = {line for _, heading in units for line in heading.lines}
     rest = parse_spec("\n".join(line for n, line in enumerate(document.lines) if n not in inside), title="The rest")
     warning = f'What stands outside its numbered sections is context, and no criterion: "{rest.criteria[0].text[:60]}"…'
-    return Parts(in_sequence(parts), warnings=(warning,) if rest.format in ("Markdown", "check boxes") else ())
+    return PartList(in_sequence(parts), warnings=(warning,) if rest.format in ("Markdown", "check boxes") else ())
 
 
 def _units(document: Document) -> list[tuple[str, Heading]]:

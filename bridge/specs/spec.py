@@ -9,7 +9,7 @@ from bridge.specs.model import (
     HOW_TO_MARK,
     SPEC_BYTES,
     Claim,
-    Parts,
+    PartList,
     Reader,
     Spec,
     SpecError,
@@ -90,7 +90,7 @@ def parse_spec(text: str, file_name: str = "", *, title: str = "") -> Spec:
     return spec._replace(title=short_title(spec.title), warnings=tuple(warnings))
 
 
-def split_spec(text: str, file_name: str = "") -> Parts | None:
+def split_spec(text: str, file_name: str = "") -> PartList | None:
     """The tasks that the text lists, or None if it is no such list."""
     text = tidy(text)
     return _reader(_syntax(text, file_name)).split(text)

@@ -6,7 +6,7 @@ import re
 
 from bridge.specs import issues, words
 from bridge.specs.data import Fields, plain
-from bridge.specs.model import SPEC_BYTES, Parts, Spec, SpecError
+from bridge.specs.model import SPEC_BYTES, PartList, Spec, SpecError
 
 # A report's name, a date or Excel's `sep=;` may stand above the header.
 _LINES_ABOVE = 10
@@ -26,7 +26,7 @@ def read(text: str) -> Spec | None:
     return parts and issues.as_one(parts)
 
 
-def split(text: str) -> Parts | None:
+def split(text: str) -> PartList | None:
     csv.field_size_limit(SPEC_BYTES)
     lines = text.split("\n")
     for above, line in enumerate(lines[:_LINES_ABOVE]):

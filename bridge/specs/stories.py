@@ -12,7 +12,7 @@ from bridge.specs.model import (
     Format,
     Order,
     Part,
-    Parts,
+    PartList,
     Spec,
     SpecError,
     check_count,
@@ -34,7 +34,7 @@ class Story(NamedTuple):
     order: Order
 
 
-class Listing(NamedTuple):
+class StoryList(NamedTuple):
     format: Format
     title: str
     group: str
@@ -60,7 +60,7 @@ class StoryReader:
         order = listing.stories[0].order if listing.format == "story" else Order()
         return Spec(listing.title or listing.stories[0].title, numbered(found), tuple(warnings), listing.format, order)
 
-    def split(self, text: str) -> Parts | None:
+    def split(self, text: str) -> PartList | None:
         value = self._load(text)
         if records := issues.records_in(value):
             return issues.split_records(records)
@@ -73,7 +73,7 @@ class StoryReader:
             criteria = numbered(story.criteria or [Claim(story.title, story.details), *story.subtasks])
             spec = Spec(story.title, criteria, (), listing.format, story.order)
             parts.append(Part(f"{story.text}\n\n{listing.context}".strip(), spec))
-        return Parts(in_sequence(parts), listing.group, tuple(listing.warnings))
+        return PartList(in_sequence(parts), listing.group, tuple(listing.warnings))
 
 
 JSON = StoryReader(data.load_json)
@@ -81,17 +81,19 @@ JSON_LINES = StoryReader(data.load_json_lines)
 YAML = StoryReader(lambda text: documents[0] if len(documents := data.load_yaml(text)) == 1 else documents)
 
 
-def _listing(value: object) -> Listing | None:
+def _listing(value: object) -> StoryList | None:
     top = {"userstories": value} if _are_stories(value) else data.fields(value)
     title = " ".join(first(top, "title", "project", "projectname", "name", "description").split())
     if (key := next((key for key in ("userstories", "stories") if key in top), None)) is not None:
         group = first(top, "branchname").rpartition("/")[2] or first(top, "project", "name")
         about = _outline({key: each for key, each in top.items() if key in ("project", "description")})
-        return Listing("Ralph", title, group, about and f"## The whole project\n\n{about}", _stories(top[key], key), [])
+        return StoryList(
+            "Ralph", title, group, about and f"## The whole project\n\n{about}", _stories(top[key], key), []
+        )
     if isinstance(top.get("tasks"), list):
         return _task_master(top, "", title, [])
     if any(top.get(key) for key in _CRITERIA_FIELDS):
-        return Listing("story", title, "", "", [_story(value, 1)], [])
+        return StoryList("story", title, "", "", [_story(value, 1)], [])
     return _tagged(value) if isinstance(value, dict) else None
 
 
@@ -99,7 +101,7 @@ def _are_stories(value: object) -> bool:
     return isinstance(value, list) and any("acceptancecriteria" in data.fields(each) for each in value)
 
 
-def _tagged(top: Fields) -> Listing | None:
+def _tagged(top: Fields) -> StoryList | None:
     """Task Master keeps a list for each tag. `master` is the one that it starts with."""
     tags = {tag: data.fields(each) for tag, each in top.items() if isinstance(data.fields(each).get("tasks"), list)}
     filled = [tag for tag in tags if tags[tag]["tasks"]]
@@ -111,7 +113,7 @@ def _tagged(top: Fields) -> Listing | None:
     return _task_master(tags[tag], scalar(tag), "", [warning] if others else [])
 
 
-def _task_master(top: Fields, tag: str, title: str, warnings: list[str]) -> Listing | None:
+def _task_master(top: Fields, tag: str, title: str, warnings: list[str]) -> StoryList | None:
     tasks = top["tasks"]
     if isinstance(tasks, list) and tasks and not any("title" in data.fields(task) for task in tasks):
         return None  # Many other tools have a `tasks` too.
@@ -121,7 +123,7 @@ def _task_master(top: Fields, tag: str, title: str, warnings: list[str]) -> List
     for index, story in enumerate(stories):  # To wait for the subtask `3.2` is to wait for task 3.
         after = dict.fromkeys(name if name in ids else name.partition(".")[0] for name in story.order.after)
         stories[index] = story._replace(order=story.order._replace(after=tuple(after)))
-    return Listing("Task Master", title, "task" if tag in ("", "master") else tag, "", stories, warnings)
+    return StoryList("Task Master", title, "task" if tag in ("", "master") else tag, "", stories, warnings)
 
 
 def _stories(listed: object, key: str) -> list[Story]:
@@ -138,7 +140,7 @@ def _story(value: object, position: int) -> Story:
     title = " ".join(first(found, "title", "name", "description", "story").split()) or (criteria and criteria[0].text)
     if not title or not isinstance(value, dict):
         raise SpecError(f"Entry {position} of the list has no `title`. Give it one, or remove it.")
-    rest = {key: each for key, each in value.items() if not data.fields({key: ""}).keys() & _BOOKKEEPING}
+    rest = {key: each for key, each in value.items() if data.plain(key) not in _BOOKKEEPING}
     details = "\n\n".join(filter(None, (first(found, key) for key in ("description", "details", "teststrategy"))))
     listed = found.get("subtasks")
     subtasks = [

@@ -9,7 +9,7 @@ from markdown_it.tree import SyntaxTreeNode
 
 from bridge.specs import headings, task_order
 from bridge.specs.markdown import PLAIN_LEVEL, Box, Document, Heading, lead_of, nested_items, span, split_box, text_of
-from bridge.specs.model import Claim, Order, Part, Parts, Spec, check_count, numbered, slug
+from bridge.specs.model import Claim, Order, Part, PartList, Spec, check_count, numbered, slug
 from bridge.specs.task_order import Unit
 
 _ID = r"[*\[]{0,2}(T-?\d{1,4}[a-z]?(?:\.\d+)?|\d{1,3}(?:\.\d{1,3})+[a-z]?|\d{1,3}(?=\.))(?![\w-])"
@@ -17,13 +17,13 @@ _NUMBERED_BOX = re.compile(rf"^[ \t]*[-*+] +\[.\]\\?\*? +(?=[*\[]*(?:T|\d+\.\d))
 _PHASE_NUMBER = re.compile(r"\W*(?:[^\W\d]+ ?)?(\d{1,3}(?:\.\d{1,3})?[A-Za-z]?)(?![A-Za-z\d])")
 
 
-class Task(NamedTuple):
+class ListedTask(NamedTuple):
     id: str
     text: str
     box: Box
     lines: range
     under: tuple[Heading, ...]
-    subtasks: list["Task"]
+    subtasks: list["ListedTask"]
 
 
 def has_numbered_boxes(text: str) -> bool:
@@ -35,7 +35,7 @@ def task_id(text: str) -> str:
     return match[1] if (match := re.match(_ID, text)) else ""
 
 
-def split(document: Document) -> Parts | None:
+def split(document: Document) -> PartList | None:
     found = list(_top_tasks(document))
     # Boxes with no number beside numbered ones are a check list about the file itself.
     tasks = [task for task in found if task.id] or found
@@ -53,10 +53,10 @@ def split(document: Document) -> Parts | None:
     loose = [task for task in found if task.id == "" and tasks is not found and not task.box.ticked]
     lines = ", ".join(str(task.lines.start + 1) for task in loose[:10])
     warning = f"A check box with no number, beside numbered ones, is no task and no criterion: see line {lines}."
-    return Parts(parts, warnings=(warning,) if loose else ())
+    return PartList(parts, warnings=(warning,) if loose else ())
 
 
-def _top_tasks(document: Document) -> Iterator[Task]:
+def _top_tasks(document: Document) -> Iterator[ListedTask]:
     under: tuple[Heading, ...] = ()
     sections = {each.lines.start: each for each in document.sections(_plain_phases(document))}
     for block in document.blocks:
@@ -77,22 +77,22 @@ def _plain_phases(document: Document) -> list[int]:
     return list(first.values()) if len(first) > 1 else []
 
 
-def _tasks(node: SyntaxTreeNode, under: tuple[Heading, ...]) -> Iterator[Task]:
+def _tasks(node: SyntaxTreeNode, under: tuple[Heading, ...]) -> Iterator[ListedTask]:
     for item in nested_items(node):
         lead = lead_of(item)
         box, text = split_box(text_of(lead) if lead else "")
         if box and box.typed and text and not text.startswith("~~"):
-            yield Task(task_id(text), text, box, span(item), under, list(_tasks(item, under)))
+            yield ListedTask(task_id(text), text, box, span(item), under, list(_tasks(item, under)))
         else:
             yield from _tasks(item, under)
 
 
-def _phases(tasks: list[Task]) -> dict[Heading | None, list[Task]]:
+def _phases(tasks: list[ListedTask]) -> dict[Heading | None, list[ListedTask]]:
     """The tasks by the highest headings that part them. Kiro's `1.` and `2.` are phases in themselves."""
     if any(task.id.isdecimal() for task in tasks):
         return {}
     for depth in range(min(len(task.under) for task in tasks)):
-        phases: dict[Heading | None, list[Task]] = {}
+        phases: dict[Heading | None, list[ListedTask]] = {}
         for task in tasks:
             phases.setdefault(task.under[depth], []).append(task)
         if len(phases) > 1:
@@ -100,9 +100,9 @@ def _phases(tasks: list[Task]) -> dict[Heading | None, list[Task]]:
     return {}
 
 
-def _families(tasks: list[Task]) -> list[list[Task]]:
+def _families(tasks: list[ListedTask]) -> list[list[ListedTask]]:
     """Kiro often puts `2.1` beside `2.`, not under it."""
-    families: list[list[Task]] = []
+    families: list[list[ListedTask]] = []
     for task in tasks:
         if families and task.id.startswith(f"{families[-1][0].id}."):
             families[-1].append(task)
@@ -111,7 +111,7 @@ def _families(tasks: list[Task]) -> list[list[Task]]:
     return families
 
 
-def _unit(document: Document, heading: Heading | None, tasks: list[Task]) -> Unit:
+def _unit(document: Document, heading: Heading | None, tasks: list[ListedTask]) -> Unit:
     first = tasks[0]
     if heading:
         number = _PHASE_NUMBER.match(heading.text)
@@ -129,21 +129,21 @@ def _source(document: Document, lines: range) -> str:
     return textwrap.dedent("\n".join(document.lines[lines.start : lines.stop])).strip().removesuffix("---").strip()
 
 
-def _all(tasks: list[Task]) -> Iterator[Task]:
+def _all(tasks: list[ListedTask]) -> Iterator[ListedTask]:
     for task in tasks:
         yield task
         yield from _all(task.subtasks)
 
 
-def _open_tasks(tasks: list[Task]) -> list[Task]:
+def _open_tasks(tasks: list[ListedTask]) -> list[ListedTask]:
     """Those that are left to do. An optional one counts only where nothing else is asked for."""
     every = list(_all(tasks))
     required = [task for task in every if not task.box.optional] or every
     return [task for task in required if not task.box.ticked]
 
 
-def _criteria(document: Document, tasks: list[Task]) -> list[Claim]:
-    def body(task: Task) -> str:
+def _criteria(document: Document, tasks: list[ListedTask]) -> list[Claim]:
+    def body(task: ListedTask) -> str:
         end = task.subtasks[0].lines.start if task.subtasks else task.lines.stop
         return _source(document, range(task.lines.start + 1, end))
 

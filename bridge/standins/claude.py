@@ -91,13 +91,13 @@ class StandinClaude:
         """Calls a tool as an `mcp_tool` hook does: every value is a string, and there is no `_meta`."""
         return self.finish(self.mcp.request("tools/call", {"name": tool, "arguments": arguments}))
 
-    def wait_for_push(self, text: str, timeout_s: float = DEADLINE_S) -> Push:
+    def wait_for_push(self, text: str) -> Push:
         """The first push, past or future, that holds the text."""
         with self._arrived:
-            push = self._arrived.wait_for(lambda: next((p for p in self.pushes if text in p.text), None), timeout_s)
+            push = self._arrived.wait_for(lambda: next((p for p in self.pushes if text in p.text), None), DEADLINE_S)
         if push is None:
             recent = [push.text[:200] for push in self.pushes[-5:]]
-            raise TimeoutError(f"no push held {text!r} within {timeout_s} s; the last were {recent}")
+            raise TimeoutError(f"no push held {text!r} within {DEADLINE_S} s; the last were {recent}")
         return push
 
     def _notified(self, frame: Json) -> None:

@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping
 
-from store.files import open_private, remove
+from store.files import open_private, remove, stamp
 from store.pairs import Pair
 
 DAEMON_LOG, CODEX_LOG = "agentbridge.log", "codex.log"
@@ -84,12 +84,12 @@ def tail(path: str, count: int) -> tuple[bytes, int]:
 
 def follow(path: str, position: int) -> Iterator[bytes]:
     """Whole lines as they are written, through rotations, until the log is removed."""
-    copy, unfinished = identity(f"{path}.1"), b""
+    copy, unfinished = stamp(f"{path}.1"), b""
     while os.path.exists(path):
         data, cut = read_from(path, position), os.path.getsize(path) < position
         if os.path.exists(f"{path}.next"):
             data = b""  # A rotation is under way.
-        elif (latest := identity(f"{path}.1")) != copy:
+        elif (latest := stamp(f"{path}.1")) != copy:
             data, copy, position = read_from(f"{path}.1", position), latest, 0
         else:
             position = 0 if cut else position + len(data)
@@ -104,11 +104,3 @@ def read_from(path: str, position: int) -> bytes:
         file.seek(position)
         return file.read()
     return b""
-
-
-def identity(path: str) -> tuple[int, int] | None:
-    try:
-        status = os.stat(path)
-    except FileNotFoundError:
-        return None
-    return status.st_ino, status.st_mtime_ns

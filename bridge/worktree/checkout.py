@@ -65,7 +65,7 @@ def as_written(repository: Repository, commit: str) -> Iterator[scans.Known]:
         runs = (os.fsdecode(os.pread(rows.fileno(), *span)) for span in spans[directory])
         return {path.rpartition("/")[2]: fields for run in runs for fields, path in _ROW.findall(run)}
 
-    def known(directory: str, name: str, status: scans.Status) -> Entry | None:
+    def known(directory: str, name: str, status: scans.FileStatus) -> Entry | None:
         kind = LINK if stat.S_ISLNK(status.mode) else EXECUTABLE if status.mode & stat.S_IXUSR else FILE
         match files_in(directory).get(name, "").split():
             case mode, "blob", id, size if mode == kind and size == str(status.size):

@@ -24,7 +24,7 @@ PULL_REQUEST = re.compile(r" \([#!]\d+\)$")
 OUR_TRAILERS = re.compile(r"^Task: (t\d+)\nBuilder: ", re.MULTILINE)
 
 
-class Commit(NamedTuple):
+class LoggedCommit(NamedTuple):
     id: str
     author: str
     subject: str
@@ -61,15 +61,15 @@ def met(repository: Repository, base: str, tip: str, conflicts: Sequence[str]) -
         return ()
 
 
-def _read(repository: Repository, most: int, span: str, paths: Sequence[str] = ()) -> list[Commit]:
+def _read(repository: Repository, most: int, span: str, paths: Sequence[str] = ()) -> list[LoggedCommit]:
     """Newest first."""
     form = ("--no-merges", "--encoding=UTF-8", "--format=%x00%H%x00%an%x00%s%x00%b%x00")
     fields = repository.git.run("rev-list", f"-{most}", *form, span, "--", *paths).decode(errors="replace").split("\0")
     rows = zip(*(fields[place::5] for place in (1, 2, 3, 4)), strict=True)
-    return [Commit(id, who, clip(one_line(subject), SUBJECT_CHARACTERS), body) for id, who, subject, body in rows]
+    return [LoggedCommit(id, who, clip(one_line(subject), SUBJECT_CHARACTERS), body) for id, who, subject, body in rows]
 
 
-def _told(repository: Repository, commit: Commit, first: Sequence[str] = ()) -> EarlierCommit:
+def _told(repository: Repository, commit: LoggedCommit, first: Sequence[str] = ()) -> EarlierCommit:
     found = repository.git.records("diff-tree", "-r", "-z", "--root", "--name-only", "--no-commit-id", commit.id)
     paths = [spelled(places.from_project(repository.prefix, path)) for path in found]
     return EarlierCommit(

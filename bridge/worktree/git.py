@@ -26,6 +26,8 @@ PIECE_BYTES = 32 * 1024
 SUBMODULE = "160000"
 # Git's input: whole, in parts, or as a file.
 Feed = bytes | Iterable[bytes]
+# Is given git's warnings, once it has ended.
+Warn = Callable[[str], object]
 
 _SETTINGS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsync=loose-object,reference")
 _OPTIONS = ("--no-pager", "--no-replace-objects", *_SETTINGS)
@@ -85,7 +87,7 @@ class Git(NamedTuple):
 
     @contextlib.contextmanager
     def output(
-        self, *arguments: str, feed: Feed = b"", may_fail: bool = False, warn: Callable[[str], object] = len
+        self, *arguments: str, feed: Feed = b"", may_fail: bool = False, warn: Warn = lambda _: None
     ) -> Iterator[IO[bytes]]:
         """Git is stopped if some is left unread. With `may_fail`, status 1 is an answer."""
         with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
@@ -143,7 +145,7 @@ class Git(NamedTuple):
     def run(self, *arguments: str, feed: Feed = b"", most: int = -1, may_fail: bool = False) -> bytes:
         return self.call(*arguments, feed=feed, most=most, may_fail=may_fail)[0]
 
-    def pieces(self, *arguments: str, feed: Feed = b"", warn: Callable[[str], object] = len) -> Iterator[str]:
+    def pieces(self, *arguments: str, feed: Feed = b"", warn: Warn = lambda _: None) -> Iterator[str]:
         """The output of a command that was given `-z`. Each piece ends with a record."""
         with self.output(*arguments, feed=feed, warn=warn) as output:
             rest = b""

@@ -79,7 +79,7 @@ def _read_open_file(file: BinaryIO) -> tuple[Entry | None, bytes]:
 class Objects:
     """`fetch` is asked for contents that a snapshot has left in the person's repository."""
 
-    def __init__(self, dir: str, fetch: Callable[[Collection[str]], object] = len) -> None:
+    def __init__(self, dir: str, fetch: Callable[[Collection[str]], object] = lambda _: None) -> None:
         self.dir, self._fetch = dir, fetch
 
     def path(self, id: str) -> str:
@@ -222,7 +222,7 @@ class Hasher:
         return self.add_directory(rows)
 
 
-class Trial(Hasher, Objects):
+class DryRun(Hasher, Objects):
     """Writes nothing. Its new trees can be read as if they were stored."""
 
     def __init__(self, stored: Objects) -> None:

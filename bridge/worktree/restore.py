@@ -73,12 +73,12 @@ def _apply(store: Snapshots, dir: str, id: str, now: Files, paths: list[str]) ->
     counted = {path: status for path in going if found and (status := found.status(path))}
     removed = [path for path in going if path in counted or _entry_at(dir, path) is None]
     folded = {path.casefold() for path in counted}
-    twins = {path.casefold(): path for path in (target if folded else ()) if path.casefold() in folded}
+    by_folded = {path.casefold(): path for path in (target if folded else ()) if path.casefold() in folded}
     for path in counted:
-        twin = os.path.join(dir, twins.get(path.casefold(), ""))
+        namesake = os.path.join(dir, by_folded.get(path.casefold(), ""))
         # On a Mac, `readme` and `README` are one file, and removing the one would take the other.
-        if (status := listing.status_of(twin)) and os.path.samestat(status, counted[path]):
-            os.rename(os.path.join(dir, path), twin)
+        if (status := listing.status_of(namesake)) and os.path.samestat(status, counted[path]):
+            os.rename(os.path.join(dir, path), namesake)
         else:
             remove(dir, path)
     return Undone(*([*map(spelled, group)] for group in (restored, removed, sorted({*paths} - {*doable}))))

@@ -25,7 +25,7 @@ from bridge.worktree.objects import DIRECTORY, EMPTY, UNREADABLE, Entry, Hasher
 SETTLED_SECONDS, SETTLED_WHOLE_SECONDS = 0.1, 2
 
 
-class Status(NamedTuple):
+class FileStatus(NamedTuple):
     inode: int = 0
     mode: int = 0
     size: int = 0
@@ -35,7 +35,7 @@ class Status(NamedTuple):
 
 _STAMP = struct.Struct("=QIqdd")
 # No file has these stamps. The last is noted for one that must be read again.
-_ABSENT, _FORBIDDEN, _UNSURE = (_STAMP.pack(*Status(size=size)) for size in (-1, -2, -3))
+_ABSENT, _FORBIDDEN, _UNSURE = (_STAMP.pack(*FileStatus(size=size)) for size in (-1, -2, -3))
 
 
 class Directory(msgspec.Struct, array_like=True):
@@ -55,7 +55,7 @@ class Directory(msgspec.Struct, array_like=True):
 
 _DECODER = msgspec.msgpack.Decoder(Directory)
 # Given a file's directory, name and status: its entry, if that is known without reading it.
-Known = Callable[[str, str, Status], Entry | None]
+Known = Callable[[str, str, FileStatus], Entry | None]
 
 
 def tree_of(scan: str) -> str:
@@ -124,7 +124,7 @@ class Scanner:
         old, old_stamps = self.hasher.objects.children(last.tree), last.stamps_by_name()
         rows, stamps = {}, now.stamps_by_name()
         for name, stamp in stamps.items():
-            status, entry = Status(*_STAMP.unpack(stamp)), old.get(name)
+            status, entry = FileStatus(*_STAMP.unpack(stamp)), old.get(name)
             if stamp == _FORBIDDEN or path + name in self.found.closed:
                 entry = UNREADABLE
             elif stat.S_IFMT(status.mode) not in (stat.S_IFREG, stat.S_IFLNK):  # Git knows no pipes or devices.
@@ -144,6 +144,6 @@ class Scanner:
         now.tree = self.hasher.add_directory(rows | {name: Entry(DIRECTORY, id) for name, id in trees.items()})
         return now
 
-    def _is_settled(self, status: Status) -> bool:
+    def _is_settled(self, status: FileStatus) -> bool:
         is_coarse = status.changed.is_integer() or status.modified.is_integer()
         return status.changed < self.began - (SETTLED_WHOLE_SECONDS if is_coarse else SETTLED_SECONDS)

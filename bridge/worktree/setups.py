@@ -17,7 +17,7 @@ from bridge.worktree.snapshots import Snapshots, differing
 from store.files import write_atomically
 
 
-class Notes(msgspec.Struct):
+class SetupNotes(msgspec.Struct):
     began: str = ""  # The snapshot on which a set-up began that has not ended.
     changes: list[tuple[bytes, Entry, Entry | None]] = []  # Each path, before and after.
     installed: str = ""  # A snapshot with the manifests that the last set-up installed, if it passed.
@@ -31,7 +31,7 @@ class Setups:
         """Return the snapshot from which its changes count. One that `resumes` has those of a run that was cut."""
         notes = self._read()
         began = notes.began if resumes and self.store.has(notes.began) else now
-        self._write(Notes(began if resumes else "", notes.changes))
+        self._write(SetupNotes(began if resumes else "", notes.changes))
         return began
 
     def end(self, began: str, now: str, *, hides: Callable[[str, bool], bool], installed: bool) -> None:
@@ -46,12 +46,12 @@ class Setups:
             if is_manifest(path):
                 undone[path] = before.get(path)
         listed = [(os.fsencode(path), *sides) for path, sides in changes.items()]
-        self._write(Notes(changes=listed, installed=self.store.edited(now, undone) if installed else ""))
+        self._write(SetupNotes(changes=listed, installed=self.store.edited(now, undone) if installed else ""))
 
     def adopt_manifests(self) -> None:
         """The builder updates them on purpose, so they are work from now on, whoever changed them first."""
         notes = self._read()
-        self._write(Notes(changes=[change for change in notes.changes if not is_manifest(os.fsdecode(change[0]))]))
+        self._write(SetupNotes(changes=[change for change in notes.changes if not is_manifest(os.fsdecode(change[0]))]))
 
     def is_outdated(self, snapshot: str) -> bool:
         if not self.store.has(installed := self._read().installed):
@@ -76,9 +76,9 @@ class Setups:
     def _changes(self) -> dict[str, tuple[Entry, Entry | None]]:
         return {os.fsdecode(path): (before, after) for path, before, after in self._read().changes}
 
-    def _read(self) -> Notes:
-        return msgspec.json.decode(disk.read(self.path) or "{}", type=Notes)
+    def _read(self) -> SetupNotes:
+        return msgspec.json.decode(disk.read(self.path) or "{}", type=SetupNotes)
 
-    def _write(self, notes: Notes) -> None:
+    def _write(self, notes: SetupNotes) -> None:
         with explained(self.path):
             write_atomically(self.path, msgspec.json.encode(notes))

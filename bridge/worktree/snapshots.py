@@ -27,7 +27,7 @@ from bridge.sandbox import denials, masking
 from bridge.worktree import disk, known_secrets, listing, local_secrets, scans
 from bridge.worktree.errors import TreeError, explained, spelled
 from bridge.worktree.git import NO_CONFIG, Git, installed, make_repository
-from bridge.worktree.objects import Batch, Entry, Files, Objects, Trial, lost
+from bridge.worktree.objects import Batch, DryRun, Entry, Files, Objects, lost
 from store.files import open_private, write_atomically
 from store.pairs import Pair, digest, work_dir
 
@@ -164,11 +164,11 @@ class Snapshots:
         lacks_notes = self.marks(id).uncommitted is None  # Release 2 left out even those that git tracks.
         is_out = leaving_out([*leave_out, *([f"{listing.NOTES}/"] if lacks_notes else [])])
         with explained(dir):
-            trial = Trial(self.objects)
+            dry_run = DryRun(self.objects)
             with open(os.devnull, "wb") as nowhere:
-                scanner = scans.Scanner(self._list(dir, leave_out), trial)
+                scanner = scans.Scanner(self._list(dir, leave_out), dry_run)
                 now = scanner.run(self._last_scan(self.scan_of(dir))[1], nowhere)
-            return [spelled(path) for path in differing(self.files(id), Files(trial, now)) if not is_out(path)]
+            return [spelled(path) for path in differing(self.files(id), Files(dry_run, now)) if not is_out(path)]
 
     def scan_of(self, dir: str) -> str:
         """Where its last scan is. That follows a worktree which is renamed."""

@@ -21,7 +21,7 @@ from bridge.worktree.repository import Repository
 from bridge.worktree.snapshots import Snapshots
 
 
-class Notes(msgspec.Struct):
+class SpareNotes(msgspec.Struct):
     commit: str
     rules: str
     filtered: set[str]
@@ -29,7 +29,7 @@ class Notes(msgspec.Struct):
 
 def note(dir: str, store: Snapshots, repository: Repository, commit: str, top: str, index: str, snapshot: str) -> None:
     """The worktree at `top` has just been filled, and its `snapshot` taken."""
-    notes = Notes(commit, spelled(repository.conversions), store.marks(snapshot).filtered)
+    notes = SpareNotes(commit, spelled(repository.conversions), store.marks(snapshot).filtered)
     disk.write(os.path.join(dir, "notes"), msgspec.json.encode(notes).decode())
     shutil.copy2(index, os.path.join(dir, "index"))
     shutil.copy(store.scan_of(top), os.path.join(dir, "scan"))
@@ -38,7 +38,7 @@ def note(dir: str, store: Snapshots, repository: Repository, commit: str, top: s
 def use(dir: str, repository: Repository, commit: str, top: str, index: str) -> None:
     """Give the empty directory `top` those of the spare's files that are as new, and `index` git's record of them."""
     with contextlib.suppress(FileNotFoundError, msgspec.DecodeError, TreeError):  # Its commit may have been pruned.
-        notes = msgspec.json.decode(disk.read(os.path.join(dir, "notes")), type=Notes)
+        notes = msgspec.json.decode(disk.read(os.path.join(dir, "notes")), type=SpareNotes)
         rules = repository.git.run("diff-tree", "-r", notes.commit, commit, "--", ":(glob)**/.gitattributes")
         files, mode = os.path.join(dir, "files"), os.lstat(top).st_mode
         if not rules and notes.rules == spelled(repository.conversions) and os.lstat(files).st_mode == mode:

@@ -44,7 +44,7 @@ class Stopwatch:
         return self._seconds
 
 
-class Output:
+class KeptOutput:
     """The two ends of what follows the mark. Until the mark comes, the two ends of everything."""
 
     def __init__(self, mark: bytes) -> None:
@@ -98,7 +98,9 @@ def _reap_orphans(child: int) -> None:
             os.waitpid(ended.si_pid, 0)
 
 
-def _supervise(timeout_seconds: float, limit: ProcessLimit, output: Output, command: list[str]) -> dict[str, object]:
+def _supervise(
+    timeout_seconds: float, limit: ProcessLimit, output: KeptOutput, command: list[str]
+) -> dict[str, object]:
     stops: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: stops.append(number))
     adopts = _adopt_orphans()
@@ -137,7 +139,7 @@ def _supervise(timeout_seconds: float, limit: ProcessLimit, output: Output, comm
 def main() -> None:
     timeout, most, mark, *command = sys.argv[1:]
     try:
-        report = _supervise(float(timeout), ProcessLimit(int(most)), Output(mark.encode()), command)
+        report = _supervise(float(timeout), ProcessLimit(int(most)), KeptOutput(mark.encode()), command)
     except OSError as error:
         report = {"started": False, "output": str(error)}
     if not select.select([sys.stdin], [], [], 0)[0]:  # Otherwise nobody is listening.

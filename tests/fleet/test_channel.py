@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from bridge.fleet import broker, hub, mirrors, portability, records
 from bridge.fleet.bundles import RECEIVED_REFS, Bundles
-from bridge.fleet.channel import FRAME_BYTES, Channel
+from bridge.fleet.channel import FRAME_BYTES, PeerChannel
 from bridge.fleet.link import HOME, Allowance, Unavailable
 from protocol.errors import Refused
 from protocol.events.agents import Access
@@ -65,7 +65,7 @@ def pairs_of(tmp_path, dir):
 class End:
     def __init__(self, pair, peer, project):
         self.dir, self.frames, self.presences, self.private = pair.cwd, [], [], set()
-        self.channel = Channel(peer, project, Bundles(pair, mirror=peer == HOME), self)
+        self.channel = PeerChannel(peer, project, Bundles(pair, mirror=peer == HOME), self)
 
     async def receive(self, peer, frame):
         self.frames.append(frame)

@@ -8,7 +8,7 @@ import anyio
 from bridge.core.admission.facts import Inquiry
 from bridge.core.fleet import assignments, copies, facts, quota
 from bridge.daemon.disk import Disk
-from bridge.daemon.fleet.exchange import Exchange
+from bridge.daemon.fleet.side import Side
 from bridge.fleet.link import Link, Presence
 from bridge.runtime.engine import Engine
 from protocol.errors import Refused
@@ -19,7 +19,7 @@ from protocol.fleet import Answer, Assignments, Bulletin
 STEPS = 20
 
 
-class Home(Exchange[Bulletin]):
+class Home(Side[Bulletin]):
     def __init__(self, engine: Engine, link: Link, disk: Disk) -> None:
         super().__init__(engine, link, Bulletin)
         self.disk = disk

@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from bridge.core.fleet import bulletins, facts, worker
 from bridge.core.fleet.bulletins import Outbox
 from bridge.core.fleet.rights import Allowed
-from bridge.daemon.fleet.exchange import Exchange
+from bridge.daemon.fleet.side import Side
 from bridge.fleet.link import HOME, Allowance, Link
 from bridge.runtime.engine import Engine
 from protocol.events.base import Record
 from protocol.fleet import Assignments, Bulletin
 
 
-class Worker(Exchange[Assignments]):
+class Worker(Side[Assignments]):
     def __init__(self, engine: Engine, link: Link, allowance: Allowance) -> None:
         super().__init__(engine, link, Assignments)
         self.allowed = Allowed(allowance.jobs, allowance.access, allowance.unsandboxed)

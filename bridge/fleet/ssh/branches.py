@@ -15,7 +15,7 @@ HEADS, AGREED = "refs/heads/", "refs/abg/agreed/"
 Way = Literal["same", "home", "out", "apart"]
 
 
-def is_a_tasks(name: str) -> bool:
+def belongs_to_a_task(name: str) -> bool:
     return re.match(r"abg/t\d+-", name) is not None
 
 
@@ -35,14 +35,14 @@ class Branch(NamedTuple):
         return AGREED + quote(self.name, safe="", errors="surrogateescape")
 
     @property
-    def is_a_tasks(self) -> bool:
-        return is_a_tasks(self.name)
+    def belongs_to_a_task(self) -> bool:
+        return belongs_to_a_task(self.name)
 
     def way(self, is_ancestor: Callable[[str, str], bool]) -> Way:
         if self.here == self.there:
             return "same"
         if self.here == self.agreed:
-            return "home" if self.there or self.is_a_tasks else "out"  # Only `task prune` deletes a branch.
+            return "home" if self.there or self.belongs_to_a_task else "out"  # Only `task prune` deletes a branch.
         if self.there in (self.agreed, None):
             return "out"
         if not self.here or (self.there and is_ancestor(self.here, self.there)):

@@ -97,7 +97,7 @@ class Exchange:
 
         def crosses(name: str) -> bool:
             if self.may_come_home(name):
-                return HEADS + name in stock.refs or not branches.is_a_tasks(name)
+                return HEADS + name in stock.refs or not branches.belongs_to_a_task(name)
             return HEADS + name in offered and HEADS + name in here
 
         compared = branches.compare(here, stock.refs, crosses)
@@ -136,14 +136,14 @@ class Exchange:
         except TreeError as error:
             self.tell(str(error))
             return False
-        if how == "moved" and not branch.is_a_tasks:
+        if how == "moved" and not branch.belongs_to_a_task:
             old = f" It started again there, and its old tip is kept as {kept}." if kept else ""
             self.tell(f"The branch {branch.name} has come home from {self.destination}, at {branch.there[:12]}.{old}")
         return how == "moved"
 
     def strand(self, branch: Branch, shelved: str | None, *, is_apart: bool) -> None:
         """Once is enough to speak of a task's own branch, whose name a task at home may have had first."""
-        if not branch.there or (branch.is_a_tasks and shelved == branch.there):
+        if not branch.there or (branch.belongs_to_a_task and shelved == branch.there):
             return
         self.repository.set_ref(ref := self.shelf + branch.name, branch.there, shelved)
         name, theirs = shlex.quote(branch.name), shlex.quote(ref.removeprefix("refs/"))

@@ -27,19 +27,19 @@ def main(silence_seconds: int) -> int:
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
     write_all(sink, f"{GREETING} {PROTOCOL} {__version__} {time.time():.3f}\n".encode())
     channel = Channel(source, sink, silence_seconds, lambda: signal.alarm(LAST_SECONDS))
-    server = None
+    responder = None
     try:
-        server = Server(channel, Copy(channel.expect(messages.Open)))
+        responder = Responder(channel, Copy(channel.expect(messages.Open)))
         while True:
-            server.serve(channel.receive())
+            responder.serve(channel.receive())
     except Lost:
         return 0
     finally:
-        if server and server.command:
-            server.command.hang_up()
+        if responder and responder.command:
+            responder.command.hang_up()
 
 
-class Server:
+class Responder:
     def __init__(self, channel: Channel, copy: Copy) -> None:
         self.channel, self.copy = channel, copy
         self.command: Command | None = None

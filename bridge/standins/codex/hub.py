@@ -30,7 +30,7 @@ class Client:
             self.send({"method": method, "params": params, "emittedAtMs": now_ms()})
 
 
-class Hub:
+class ClientHub:
     def __init__(self) -> None:
         self.clients: list[Client] = []
         self._request_ids = itertools.count()

@@ -10,7 +10,7 @@ from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed
 
 from bridge.standins.codex.config import Config
-from bridge.standins.codex.hub import Client, Hub
+from bridge.standins.codex.hub import Client, ClientHub
 from bridge.standins.codex.threads import VERSION, Thread, turn_view
 from bridge.standins.codex.turn import Turn
 from bridge.standins.mcp_client import Json
@@ -31,7 +31,7 @@ class Refusal(Exception):
 
 class Server:
     def __init__(self, config: Config, tasks: asyncio.TaskGroup) -> None:
-        self._config, self._tasks, self._hub = config, tasks, Hub()
+        self._config, self._tasks, self._hub = config, tasks, ClientHub()
         self._threads: dict[str, Thread] = {}
         self._turns: dict[str, Turn] = {}  # The latest of each thread.
         self._after_reply = asyncio.get_running_loop().call_soon

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from bridge.standins.codex.config import Config
-from bridge.standins.codex.hub import Hub, now_ms
+from bridge.standins.codex.hub import ClientHub, now_ms
 from bridge.standins.codex.threads import Thread, of_type, turn_view
 from bridge.standins.mcp_client import Json, McpError
 from bridge.standins.script import (
@@ -50,7 +50,7 @@ class Turn:
     def __init__(
         self,
         thread: Thread,
-        hub: Hub,
+        hub: ClientHub,
         config: Config,
         tasks: asyncio.TaskGroup,
         spawn_agent: Callable[[Thread, str], str],

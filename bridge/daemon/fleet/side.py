@@ -29,7 +29,7 @@ class Said(NamedTuple):
     wait: float
 
 
-class Exchange(Generic[Theirs]):
+class Side(Generic[Theirs]):
     """A `Listener`. Each pass acts on the committed state, so nothing leaves that a crash could undo."""
 
     def __init__(self, engine: Engine, link: Link, theirs: type[Theirs]) -> None:
