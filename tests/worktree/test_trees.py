@@ -382,3 +382,9 @@ def test_a_worktree_that_release_2_made_stays_where_it_is(trees, pair):
     trees.create("t1", work.base, work.snapshot)
     assert Path(pair.path("trees", "t1", "a")).read_text() == "new\n"
     assert trees.remove("t1", work) and trees.names() == ["t2"]
+
+
+def test_a_wide_space_does_not_make_two_branches_of_one(trees, repo):
+    sh(repo, "git branch 'fix\u3000abg'")
+    assert trees.repository.branches() == ["fix\u3000abg", "main"]
+    preflight.check(str(repo), into="fix/login")

@@ -40,7 +40,8 @@ class Project:
         disk.save(os.path.join(self.notes, name), os.fsencode(text))
 
     def noted(self, name: str) -> list[str]:
-        return disk.read(os.path.join(self.notes, name)).split()
+        """Its lines. A branch's name may hold any white space but ASCII's."""
+        return [line for line in disk.read(os.path.join(self.notes, name)).split("\n") if line]
 
     def seen(self) -> dict[str, int]:
         """The last event of each log that the person has been told of."""
