@@ -73,7 +73,6 @@ class Damaged(Refused):
             f"The log {path} is damaged ({cause}) and was left untouched: "
             f"run `{salvage_command(path)}` to copy what can be read into a new one.",
         )
-        self.cause = str(cause)
 
 
 class Removed(Refused):

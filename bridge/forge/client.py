@@ -54,9 +54,6 @@ class Client(ABC):
         self.default = ""
 
     @abstractmethod
-    async def can_write(self, login: str) -> bool: ...
-
-    @abstractmethod
     async def pulls_from(self, branch: str) -> list[replies.Pull]:
         """There may be others among them."""
 
@@ -127,7 +124,7 @@ class Client(ABC):
             self.rights[login] = time.time(), await self.can_write(login)
         return "writer" if self.rights[login][1] else "stranger"
 
-    async def permitted(self, login: str) -> bool:
+    async def can_write(self, login: str) -> bool:
         path = f"/collaborators/{quote(login, safe='')}/permission"
         found = await unless(self.get(path, replies.Permission), 404)
         return bool(found and found.can_write)

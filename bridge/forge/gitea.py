@@ -47,7 +47,7 @@ class Gitea(Client):
 
     async def can_write(self, login: str) -> bool:
         """Only an admin may ask about others. The assignees are the writers, and every team that may read."""
-        if (permitted := await unless(self.permitted(login), 403)) is not None:
+        if (permitted := await unless(super().can_write(login), 403)) is not None:
             return permitted
         if not any(user.login == login for user in await self.get("/assignees", list[replies.User])):
             return False

@@ -53,9 +53,6 @@ class GitHub(Client):
     write_paths = ("/pulls",)
     sees_check_runs = True  # A fine-grained token does not, in a private repository.
 
-    async def can_write(self, login: str) -> bool:
-        return await self.permitted(login)
-
     async def has_label(self, label: str) -> bool:
         return bool(await unless(self.get(f"/labels/{quote(label, safe='')}", replies.Label), 404))
 

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Mapping
 
 from bridge.sandbox.policy import is_within
+from bridge.system.programs import run_briefly
 from store.pairs import top_of
 
 ANSWER_SECONDS = 20  # A locked keychain may hold `gh` up for ever.
@@ -24,16 +25,7 @@ def answer_of(argv: list[str], project: str, environ: Mapping[str, str]) -> str:
     if not (program := shutil.which(argv[0], path=env["PATH"])):
         return ""
     try:
-        done = subprocess.run(
-            [program, *argv[1:]],
-            cwd="/",
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=ANSWER_SECONDS,
-            check=True,
-        )
-    except subprocess.SubprocessError:
+        done = run_briefly([program, *argv[1:]], env, ANSWER_SECONDS, cwd="/")
+    except subprocess.TimeoutExpired:
         return ""
-    return done.stdout.strip()
+    return "" if done.returncode else done.stdout.strip()

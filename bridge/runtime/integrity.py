@@ -15,8 +15,7 @@ def verify(path: str) -> list[str]:
     """What is wrong with the log, one sentence each: nothing if it is whole."""
     try:
         with Log(path) as log:
-            if fault := event_fault(log):
-                raise schema.Damaged(path, fault)
+            check_events(log)
             if fault := cache_fault(log):
                 return [
                     f"A cache in the log {path} is damaged ({fault}), but every event is whole: "
@@ -27,18 +26,15 @@ def verify(path: str) -> list[str]:
     return []
 
 
-def event_fault(log: Log) -> str | None:
-    """Replay every event, trusting no snapshot, and say what is wrong with the first that is not whole."""
+def check_events(log: Log) -> None:
+    """Replay every event, trusting no snapshot. `Damaged` says what is wrong with the first that is not whole."""
     state = State()
     try:
         catch_up(state, log)
-    except schema.Damaged as damage:
-        return damage.cause
     except sqlite3.Error as error:
         if not schema.is_damage(error):
             raise
-        return f"the events after {state.seq} cannot be read: {error}"
-    return None
+        raise schema.Damaged(log.path, f"the events after {state.seq} cannot be read: {error}") from None
 
 
 def cache_fault(log: Log) -> str | None:
@@ -55,8 +51,7 @@ def cache_fault(log: Log) -> str | None:
 def backup(path: str, target: str) -> int:
     """Copy the log as of one commit into a new private file. Return how many events it has."""
     with Log(path) as log:
-        if fault := event_fault(log):
-            raise schema.Damaged(path, fault)
+        check_events(log)
         try:
             os.close(open_private(target, os.O_WRONLY | os.O_EXCL))
         except FileExistsError:

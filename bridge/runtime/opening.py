@@ -38,8 +38,7 @@ def needs_new_caches(reader: Log) -> bool:
     is_large = os.path.exists(reader.path) and os.path.getsize(reader.path) > ALWAYS_CHECKED_BYTES
     if is_large and not showed_damage and schema.check_version(reader.db, reader.path) == schema.FORMAT_VERSION:
         return False
-    if fault := integrity.event_fault(reader):
-        raise schema.Damaged(reader.path, fault)
+    integrity.check_events(reader)
     return showed_damage or integrity.cache_fault(reader) is not None
 
 

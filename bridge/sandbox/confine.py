@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from bridge.sandbox import bubblewrap, gateway, seatbelt
 from bridge.sandbox.policy import LOOPBACK, Policy
+from bridge.system import programs
 from protocol.errors import Refused
 
 PROBE_SECONDS = 30
@@ -39,12 +40,10 @@ def probe(environ: Mapping[str, str]) -> str:
         try:
             os.mkdir(temp := os.path.join(dir, "tmp"))
             words = [*prefix(Policy(dir=dir, temp=temp).giving("write", [dir]), environ), "/bin/sh", "-c", ":"]
-            tried = subprocess.run(
-                words, cwd=dir, env=environ, stdin=subprocess.DEVNULL, capture_output=True, timeout=PROBE_SECONDS
-            )
+            tried = programs.run_briefly(words, environ, PROBE_SECONDS, cwd=dir)
         except (Refused, OSError, subprocess.TimeoutExpired) as error:
             return cannot_work(str(error))
-    said = tried.stderr.decode(errors="replace").strip()
+    said = tried.stderr.strip()
     return cannot_work(said or f"It exited with status {tried.returncode}.") if tried.returncode else ""
 
 

@@ -8,7 +8,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 # How long a process may take to end by itself before it is killed.
 GRACE_SECONDS = 3
@@ -17,6 +17,9 @@ ENDING = ((signal.SIGTERM, 0.5), (signal.SIGTERM, GRACE_SECONDS - 0.5), (signal.
 POLL_SECONDS = 0.02
 # Pid 0 is the kernel, and to `kill` and `getsid` it means the caller. Pid 1 adopts every orphan.
 INIT = 1
+
+
+Answer = TypeVar("Answer")
 
 
 class Facts(NamedTuple):
@@ -114,6 +117,16 @@ def lineage(pid: int) -> list[int]:
     return pids
 
 
+def ask_psutil(pid: int, method: str, unknown: Answer) -> Answer:
+    import psutil
+
+    try:
+        answer: Answer = getattr(psutil.Process(pid), method)()
+    except (psutil.Error, OSError):
+        return unknown
+    return answer
+
+
 def environment_of(pid: int) -> dict[str, str]:
     """As it was started. Empty if the system does not tell."""
     if sys.platform == "linux":  # Each session's end asks this of every process.
@@ -122,12 +135,7 @@ def environment_of(pid: int) -> dict[str, str]:
                 return dict(each.partition("=")[::2] for each in os.fsdecode(file.read()).split("\0") if "=" in each)
         except OSError:
             return {}
-    import psutil
-
-    try:
-        return psutil.Process(pid).environ()
-    except (psutil.Error, OSError):
-        return {}
+    return ask_psutil(pid, "environ", {})
 
 
 def program_of(pid: int) -> str:
@@ -137,21 +145,11 @@ def program_of(pid: int) -> str:
             return os.readlink(f"/proc/{pid}/exe")
         except OSError:
             return ""
-    import psutil
-
-    try:
-        return psutil.Process(pid).exe()
-    except (psutil.Error, OSError):
-        return ""
+    return ask_psutil(pid, "exe", "")
 
 
 def command_line(pid: int) -> list[str]:
-    import psutil
-
-    try:
-        return psutil.Process(pid).cmdline()
-    except (psutil.Error, OSError):
-        return []
+    return ask_psutil(pid, "cmdline", [])
 
 
 def command_lines() -> Iterator[tuple[int, list[str]]]:

@@ -5,11 +5,11 @@ to, so it ends when we do, however we die.
 """
 
 import logging
-import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
+
+from bridge.system import programs
 
 PROGRAM = "caffeinate" if sys.platform == "darwin" else "systemd-inhibit"
 WHO = ("--who=AgentBridge", "--why=Agents are at work")
@@ -23,26 +23,19 @@ logger = logging.getLogger(__name__)
 
 def commands(environ: Mapping[str, str]) -> list[list[str]]:
     """Empty if the program is not installed."""
-    program = shutil.which(PROGRAM, path=environ.get("PATH", os.defpath))
+    program = programs.locate(PROGRAM, environ)
     return [[program, *options, "/bin/cat"] for options in OPTIONS[PROGRAM]] if program else []
 
 
 def refusal(command: list[str], environ: Mapping[str, str]) -> str:
     """Try it for a moment. Return why it does not work, or ""."""
     try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=environ,
-            timeout=PROBE_SECONDS,
-            start_new_session=True,  # With no terminal, it cannot ask for a password.
-        )
+        done = programs.run_briefly(command, environ, PROBE_SECONDS)
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
     if done.returncode == 0:
         return ""
-    return " ".join(done.stderr.decode(errors="replace").split()) or f"exit status {done.returncode}"
+    return " ".join(done.stderr.split()) or f"exit status {done.returncode}"
 
 
 class SleepInhibitor:
