@@ -59,17 +59,11 @@ _START_UP_FILES = """
 """
 _SOURCING = re.compile(r"(?:^|\s)(?:source|\.) +([^\s;]+)")
 _ASSIGNMENT = re.compile(r"""(?m)^\s*(?:export +|set +-\w+ +|(?=[A-Z_]+=))(\w+)[= ]["']?([^\s"'$`]+)""")
-_PLACE_VARIABLES = (
-    "GOOGLE_APPLICATION_CREDENTIALS",
-    "AWS_SHARED_CREDENTIALS_FILE",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "KUBECONFIG",
-    "GH_CONFIG_DIR",
-    "GNUPGHOME",
-    "NETRC",
-    "PGPASSFILE",
-    "SSH_AUTH_SOCK",
-)
+_PLACE_NAMES = """
+    GOOGLE_APPLICATION_CREDENTIALS AWS_SHARED_CREDENTIALS_FILE AWS_WEB_IDENTITY_TOKEN_FILE KUBECONFIG GH_CONFIG_DIR
+    GNUPGHOME NETRC PGPASSFILE SSH_AUTH_SOCK
+"""
+_PLACE_VARIABLES = _PLACE_NAMES.split()
 AGENTS_KEYS = (*environment.CLAUDE_SECRETS, *environment.CODEX_SECRETS)
 
 
@@ -93,6 +87,11 @@ def secret_variables(environ: Mapping[str, str], passed: Collection[str] = ()) -
 def without_logins(text: str) -> str:
     """With no user and password in any URL."""
     return URL_LOGIN.sub("", text)
+
+
+def logins_in_urls(text: str) -> list[str]:
+    """Each password, or token that stands alone."""
+    return [found["password"] or found["token"] for found in URL_LOGIN.finditer(text)]
 
 
 def places(environ: Mapping[str, str]) -> Iterator[str]:

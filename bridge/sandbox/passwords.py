@@ -10,7 +10,7 @@ import msgspec
 
 from bridge.sandbox import credentials, masking
 from protocol.errors import Refused
-from store.files import write_atomically
+from store.files import read_json, write_atomically
 from store.pairs import Pair, unwritable
 
 FILE = "passwords.json"
@@ -69,9 +69,7 @@ def restored(pair: Pair, command: str) -> str:
 
 
 def _spans(command: str, mask: masking.Mask) -> Iterator[tuple[int, int, str]]:
-    for found in credentials.URL_LOGIN.finditer(command):
-        yield (*found.span(found.lastgroup or 0), "PASSWORD")
-    for found in _UNNAMED.finditer(command):
+    for found in (*credentials.URL_LOGIN.finditer(command), *_UNNAMED.finditer(command)):
         yield (*found.span(found.lastgroup or 0), "PASSWORD")
     for found in (each for pattern in _NAMED for each in pattern.finditer(command)):
         name, value = found["name"].lstrip("-").replace("-", "_"), found[found.lastgroup or 0]
@@ -84,8 +82,4 @@ def _spans(command: str, mask: masking.Mask) -> Iterator[tuple[int, int, str]]:
 
 def _stored(pair: Pair) -> list[tuple[str, str]]:
     """The name under which each was given, and its value."""
-    try:
-        with open(pair.path(FILE), "rb") as file:
-            return msgspec.json.decode(file.read(), type=list[tuple[str, str]])
-    except (OSError, msgspec.DecodeError):
-        return []
+    return read_json(pair.path(FILE), list[tuple[str, str]]) or []

@@ -1,12 +1,14 @@
 """The one reader of facts about processes. Pids are reused, so a process is known by its pid and its birth mark."""
 
+import contextlib
 import functools
 import os
 import signal
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 # How long a process may take to end by itself before it is killed.
 GRACE_SECONDS = 3
@@ -15,6 +17,9 @@ ENDING = ((signal.SIGTERM, 0.5), (signal.SIGTERM, GRACE_SECONDS - 0.5), (signal.
 POLL_SECONDS = 0.02
 # Pid 0 is the kernel, and to `kill` and `getsid` it means the caller. Pid 1 adopts every orphan.
 INIT = 1
+
+
+Answer = TypeVar("Answer")
 
 
 class Facts(NamedTuple):
@@ -74,6 +79,20 @@ def table() -> dict[int, Facts]:
     return {pid: facts for pid in pids if pid > INIT and (facts := inspect(pid))}
 
 
+def with_followers(pids: set[int], table: dict[int, Facts]) -> set[int]:
+    """These processes, their children and the members of the sessions that they lead, and so on."""
+    followers = defaultdict(set)
+    for pid, facts in table.items():
+        followers[facts.parent].add(pid)
+        followers[facts.session].add(pid)
+    found, unvisited = set(pids), list(pids)
+    while unvisited:
+        new = followers[unvisited.pop()] - found
+        found |= new
+        unvisited += new
+    return found
+
+
 def birth_of(pid: int) -> str:
     """A mark that no later process with this pid shares; empty if there is no such process."""
     facts = inspect(pid)
@@ -98,6 +117,16 @@ def lineage(pid: int) -> list[int]:
     return pids
 
 
+def ask_psutil(pid: int, method: str, unknown: Answer) -> Answer:
+    import psutil
+
+    try:
+        answer: Answer = getattr(psutil.Process(pid), method)()
+    except (psutil.Error, OSError):
+        return unknown
+    return answer
+
+
 def environment_of(pid: int) -> dict[str, str]:
     """As it was started. Empty if the system does not tell."""
     if sys.platform == "linux":  # Each session's end asks this of every process.
@@ -106,12 +135,7 @@ def environment_of(pid: int) -> dict[str, str]:
                 return dict(each.partition("=")[::2] for each in os.fsdecode(file.read()).split("\0") if "=" in each)
         except OSError:
             return {}
-    import psutil
-
-    try:
-        return psutil.Process(pid).environ()
-    except (psutil.Error, OSError):
-        return {}
+    return ask_psutil(pid, "environ", {})
 
 
 def program_of(pid: int) -> str:
@@ -121,21 +145,11 @@ def program_of(pid: int) -> str:
             return os.readlink(f"/proc/{pid}/exe")
         except OSError:
             return ""
-    import psutil
-
-    try:
-        return psutil.Process(pid).exe()
-    except (psutil.Error, OSError):
-        return ""
+    return ask_psutil(pid, "exe", "")
 
 
 def command_line(pid: int) -> list[str]:
-    import psutil
-
-    try:
-        return psutil.Process(pid).cmdline()
-    except (psutil.Error, OSError):
-        return []
+    return ask_psutil(pid, "cmdline", [])
 
 
 def command_lines() -> Iterator[tuple[int, list[str]]]:
@@ -156,10 +170,8 @@ def using_socket(path: str) -> list[int]:
 
 def send_signal(pid: int, birth: str, number: int) -> None:
     if pid > INIT and is_alive(pid, birth):
-        try:  # noqa: SIM105
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # The caller sees whether it is still there.
             os.kill(pid, number)
-        except (ProcessLookupError, PermissionError):  # The caller sees whether it is still there.
-            pass
 
 
 def end(victims: dict[int, str]) -> bool:

@@ -6,21 +6,21 @@ from collections.abc import Mapping
 import msgspec
 
 from bridge.system import processes, roster
-from store.files import write_atomically
+from store.files import read_json, write_atomically
 from store.pairs import Pair
 
 FILE = "environment.json"
 # Where Codex keeps its threads. With other values, a new app-server would not find the pair's.
 ACCOUNT = ("HOME", "CODEX_HOME", "CODEX_SQLITE_HOME")
 # Places and languages only. Whatever is not listed may be a secret.
-STORED = {
-    *ACCOUNT, "PATH", "SHELL", "USER", "LOGNAME", "TMPDIR", "TZ", "LANG", "LC_ALL", "LC_CTYPE", "CLAUDE_CONFIG_DIR",
-    "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "VIRTUAL_ENV", "CONDA_PREFIX",
-    "SSL_CERT_FILE", "SSL_CERT_DIR", "CODEX_CA_CERTIFICATE", "NODE_EXTRA_CA_CERTS", "NO_PROXY", "no_proxy",
-    "BUDGET_PROBE", "BUDGET_STATE_DIR", "AGENTBRIDGE_QUOTA_PROBE", "AGENTBRIDGE_LOG_MAX_BYTES",
-    "AGENTBRIDGE_LOG_ROTATE_KEEP", "CLAUDE_CODE_TMPDIR", "CLAUDE_ENV_FILE",
-    "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "GIT_CONFIG_GLOBAL",
-}  # fmt: skip
+_PLACES = """
+    PATH SHELL USER LOGNAME TMPDIR TZ LANG LC_ALL LC_CTYPE CLAUDE_CONFIG_DIR XDG_CONFIG_HOME XDG_CACHE_HOME
+    XDG_DATA_HOME XDG_STATE_HOME VIRTUAL_ENV CONDA_PREFIX SSL_CERT_FILE SSL_CERT_DIR CODEX_CA_CERTIFICATE
+    NODE_EXTRA_CA_CERTS NO_PROXY no_proxy BUDGET_PROBE BUDGET_STATE_DIR AGENTBRIDGE_QUOTA_PROBE
+    AGENTBRIDGE_LOG_MAX_BYTES AGENTBRIDGE_LOG_ROTATE_KEEP CLAUDE_CODE_TMPDIR CLAUDE_ENV_FILE
+    CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD GIT_CONFIG_GLOBAL
+"""
+STORED = {*ACCOUNT, *_PLACES.split()}
 # Stored unless they hold a user and a password.
 PROXIES = {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"}
 
@@ -33,11 +33,7 @@ def remember(pair: Pair, environ: Mapping[str, str]) -> None:
 
 
 def stored(pair: Pair) -> dict[str, str]:
-    try:
-        with open(pair.path(FILE), "rb") as file:
-            return msgspec.json.decode(file.read(), type=dict[str, str])
-    except (OSError, ValueError):
-        return {}
+    return read_json(pair.path(FILE), dict[str, str]) or {}
 
 
 def recalled(pair: Pair, environ: Mapping[str, str]) -> dict[str, str]:

@@ -17,7 +17,6 @@ from typing import IO, NamedTuple
 
 from bridge.worktree import disk
 from bridge.worktree.errors import TreeError, disk_full, spelled
-from store.pairs import up_to_work_tree
 
 # Ample for a huge repository. A named pipe in place of .gitignore would block git for ever.
 GIT_SECONDS = 300
@@ -27,11 +26,11 @@ PIECE_BYTES = 32 * 1024
 SUBMODULE = "160000"
 # Git's input: whole, in parts, or as a file.
 Feed = bytes | Iterable[bytes]
+# Is given git's warnings, once it has ended.
+Warn = Callable[[str], object]
 
-_OPTIONS = (
-    "--no-pager", "--no-replace-objects", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}",
-    "-c", "core.fsync=loose-object,reference",
-)  # fmt: skip
+_SETTINGS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsync=loose-object,reference")
+_OPTIONS = ("--no-pager", "--no-replace-objects", *_SETTINGS)
 _ENVIRON = {
     "LC_ALL": "C",
     "GIT_OPTIONAL_LOCKS": "0",
@@ -40,15 +39,18 @@ _ENVIRON = {
     "GIT_ALLOW_PROTOCOL": "",
 }
 NO_CONFIG = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+IDENTITY = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
 # The person's other GIT_ variables would point us at another repository, or run a program.
-_INHERITED = (
-    "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_CEILING_DIRECTORIES",
-    "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
-)  # fmt: skip
+_INHERITED = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_CEILING_DIRECTORIES", *IDENTITY)
 
 
 def installed() -> bool:
     return shutil.which("git") is not None
+
+
+def require() -> None:
+    if not installed():
+        raise TreeError("This needs git, which is not on PATH. Install git.", "no_git")
 
 
 def terminated(records: Iterable[str]) -> bytes:
@@ -64,29 +66,37 @@ class Git(NamedTuple):
     """Git as run in `dir`: in the repository that it finds there, or in the one that `environ` names."""
 
     dir: str
-    environ: dict[str, str] | None = None
+    environ: dict[str, str] = {}
     options: tuple[str, ...] = ()
+
+    @property
+    def git_dir(self) -> str:
+        """Of a scratch repository."""
+        return self.environ["GIT_DIR"]
+
+    def _start(self, arguments: Iterable[str], source: IO[bytes] | int, errors: IO[bytes]) -> subprocess.Popen[bytes]:
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _INHERITED}
+        return subprocess.Popen(
+            ["git", "-C", self.dir, *_OPTIONS, *self.options, *arguments],
+            stdin=source,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            env=inherited | _ENVIRON | self.environ,
+            pass_fds=disk.held_locks.get(),
+        )
 
     @contextlib.contextmanager
     def output(
-        self, *arguments: str, feed: Feed = b"", may_fail: bool = False, warn: Callable[[str], object] = len
+        self, *arguments: str, feed: Feed = b"", may_fail: bool = False, warn: Warn = lambda _: None
     ) -> Iterator[IO[bytes]]:
         """Git is stopped if some is left unread. With `may_fail`, status 1 is an answer."""
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _INHERITED}
         with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
             if isinstance(feed, io.BufferedIOBase):  # Not by lines, since it may be one huge line.
                 shutil.copyfileobj(feed, source)
             else:
                 source.writelines([feed] if isinstance(feed, bytes) else feed)
             source.seek(0)
-            with subprocess.Popen(
-                ["git", "-C", self.dir, *_OPTIONS, *self.options, *arguments],
-                stdin=source,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                env=inherited | _ENVIRON | (self.environ or {}),
-                pass_fds=disk.held_locks.get(),
-            ) as process:
+            with self._start(arguments, source, errors) as process:
                 assert process.stdout
                 watchdog = threading.Timer(GIT_SECONDS, process.kill)
                 watchdog.daemon = True
@@ -103,6 +113,20 @@ class Git(NamedTuple):
         if not (status == 0 or is_cut or (may_fail and status == 1)):
             raise self._failure(status, said)
         warn(said)
+
+    @contextlib.contextmanager
+    def pipes(self, *arguments: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """Git's input and output, for a pack: that may fit in no memory, and take longer than any other command."""
+        with tempfile.TemporaryFile() as errors:
+            process = self._start(arguments, subprocess.PIPE, errors)
+            assert process.stdin and process.stdout
+            with contextlib.suppress(BrokenPipeError), process:  # One that has stopped reading says why.
+                yield process.stdin, process.stdout
+                process.stdin.close()
+                process.wait()
+            if process.returncode:
+                errors.seek(0)
+                raise self._failure(process.returncode, os.fsdecode(errors.read(ERROR_BYTES)))
 
     def _failure(self, status: int, said: str) -> TreeError:
         # Git does not always give the reason why it could not write.
@@ -121,7 +145,7 @@ class Git(NamedTuple):
     def run(self, *arguments: str, feed: Feed = b"", most: int = -1, may_fail: bool = False) -> bytes:
         return self.call(*arguments, feed=feed, most=most, may_fail=may_fail)[0]
 
-    def pieces(self, *arguments: str, feed: Feed = b"", warn: Callable[[str], object] = len) -> Iterator[str]:
+    def pieces(self, *arguments: str, feed: Feed = b"", warn: Warn = lambda _: None) -> Iterator[str]:
         """The output of a command that was given `-z`. Each piece ends with a record."""
         with self.output(*arguments, feed=feed, warn=warn) as output:
             rest = b""
@@ -154,6 +178,23 @@ class Git(NamedTuple):
             if name in names and value not in ("unset", "false"):
                 yield path, name, value
 
+    def filters(self, paths: Iterable[str]) -> dict[str, str]:
+        """The name of the filter of each path that has one."""
+        return {path: name for path, _, name in self.attributes(paths, "filter")}
+
+    def ignored_among(self, paths: Iterable[str]) -> list[str]:
+        feed = terminated(f"./{path}" for path in paths)  # `./` keeps a colon from being read as magic.
+        found = self.records("check-ignore", "-z", "--stdin", feed=feed, may_fail=True) if feed else []
+        return [path.removeprefix("./") for path in found]
+
+    def untracked(self) -> list[str]:
+        return self.records("ls-files", "-z", "--others", "--exclude-standard")
+
+    def ignored(self) -> list[str]:
+        """A directory that is ignored as a whole is named, with a slash, in place of its files."""
+        paths = self.records("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        return self.ignored_among(paths)  # Git also lists a directory that merely holds nothing else.
+
     def rows(self, tree: str, *options: str) -> Iterator[tuple[str, str, str]]:
         """Each path that a commit or tree has under `dir`, with its mode and object."""
         rows = (record.partition("\t") for record in self.stream("ls-tree", "-r", "-z", *options, tree))
@@ -174,7 +215,7 @@ class Git(NamedTuple):
                     yield output.read(int(header[2]) + 1)[:-1]
 
     def using(self, **variables: str) -> "Git":
-        return self._replace(environ=(self.environ or {}) | variables)
+        return self._replace(environ=self.environ | variables)
 
     def disarmed(self) -> "Git":
         """With each filter and hook that the configuration defines turned off."""
@@ -183,11 +224,6 @@ class Git(NamedTuple):
         keys = [f"{section}.{key}" for section in sorted(sections) for key in off[section.partition(".")[0]]]
         # Not `-c`, which would cut a name that holds `=`.
         return self.using(ABG_EMPTY="")._replace(options=tuple(f"--config-env={key}=ABG_EMPTY" for key in keys))
-
-
-def top_of(dir: str) -> str:
-    """The nearest directory from `dir` upwards that holds a `.git`, or else `dir`. This runs no git."""
-    return list(up_to_work_tree(dir))[-1]
 
 
 class Location(NamedTuple):

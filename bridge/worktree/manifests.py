@@ -9,18 +9,16 @@ from typing import Any
 
 from bridge.worktree import globs
 from bridge.worktree.errors import spelled
-from bridge.worktree.objects import Entry
 from bridge.worktree.snapshots import Snapshots, differing
 
 # Whatever a package manager reads or writes: manifests, lock files and their settings.
-_FILES = (
-    *("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "tox.ini", "uv.toml", "pylock*.toml", "environment.y*ml"),
-    *("*requirements*.txt", "*requirements*.in", "**/requirements/*.txt", "constraints*.txt"),
-    *("package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "pnpm-workspace.yaml", "deno.json"),
-    *("Cargo.toml", "go.mod", "go.sum", "go.work", "Gemfile", "*.gemspec", "composer.json", "mix.exs", "pubspec.yaml"),
-    *("pom.xml", "*.gradle", "*.gradle.kts", "*.versions.toml", "*.csproj", "Directory.Packages.props"),
-    *("Package.swift", "Package.resolved", "*.lock", "*.lockb", "*.lockfile", "packages.lock.json"),
-)
+_FILES = globs.listed("""
+    pyproject.toml setup.py setup.cfg Pipfile tox.ini uv.toml pylock*.toml environment.y*ml *requirements*.txt
+    *requirements*.in **/requirements/*.txt constraints*.txt package.json package-lock.json npm-shrinkwrap.json
+    pnpm-lock.yaml pnpm-workspace.yaml deno.json Cargo.toml go.mod go.sum go.work Gemfile *.gemspec composer.json
+    mix.exs pubspec.yaml pom.xml *.gradle *.gradle.kts *.versions.toml *.csproj Directory.Packages.props Package.swift
+    Package.resolved *.lock *.lockb *.lockfile packages.lock.json
+""")
 _REQUIREMENT = re.compile(r"^\s*(?:-e\s+)?(\w+\+?\w*://[^\s#]+|[A-Za-z0-9][\w.-]*)", re.M)
 
 
@@ -32,12 +30,11 @@ def added_packages(store: Snapshots, old: str, new: str) -> list[str]:
     """Each as "NAME (FILE)". Those that they bring along are in the lock file's diff."""
     before, after = store.files(old), store.files(new)
 
-    def names(path: str, entry: Entry | None) -> set[str]:
-        return packages_in(path, store.objects.read(entry.id)) if entry and entry.kept else set()
-
-    changed = filter(is_manifest, differing(before, after))
-    added = ((path, names(path, after.get(path)) - names(path, before.get(path))) for path in changed)
-    return [store.mask.text(f"{name} ({spelled(path)})") for path, found in added for name in sorted(found)]
+    return [
+        store.mask.text(f"{name} ({spelled(path)})")
+        for path in filter(is_manifest, differing(before, after))
+        for name in sorted(packages_in(path, after.content(path)) - packages_in(path, before.content(path)))
+    ]
 
 
 def packages_in(path: str, data: bytes) -> set[str]:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import BinaryIO, NamedTuple
 
 from bridge.worktree.errors import TreeError
-from store.files import open_private
+from store.files import open_private, sync
 
 # Larger than any source file. Git needs about seven times a text's size in memory to diff it.
 KEEP_BYTES = 8 * 1024 * 1024
@@ -79,7 +79,7 @@ def _read_open_file(file: BinaryIO) -> tuple[Entry | None, bytes]:
 class Objects:
     """`fetch` is asked for contents that a snapshot has left in the person's repository."""
 
-    def __init__(self, dir: str, fetch: Callable[[Collection[str]], object] = len) -> None:
+    def __init__(self, dir: str, fetch: Callable[[Collection[str]], object] = lambda _: None) -> None:
         self.dir, self._fetch = dir, fetch
 
     def path(self, id: str) -> str:
@@ -164,6 +164,11 @@ class Files(Mapping[str, Entry]):
     def has_directory(self, path: str) -> bool:
         return _tree_in(self.at(path.removesuffix("/"))) != EMPTY
 
+    def content(self, path: str) -> bytes:
+        """Empty if there is no such file, or its content is not kept."""
+        entry = self.get(path)
+        return self.objects.read(entry.id) if entry and entry.kept else b""
+
     def walk(self) -> Iterator[tuple[str, Entry]]:
         """As `items`, but it keeps none in memory."""
         return ((path, entry) for path, _, entry in self.objects.differences(EMPTY, self.tree) if entry)
@@ -217,7 +222,7 @@ class Hasher:
         return self.add_directory(rows)
 
 
-class Trial(Hasher, Objects):
+class DryRun(Hasher, Objects):
     """Writes nothing. Its new trees can be read as if they were stored."""
 
     def __init__(self, stored: Objects) -> None:
@@ -268,8 +273,4 @@ def _flush(dir: str, names: Collection[str]) -> None:
         os.sync()
         return
     for name in names:
-        descriptor = os.open(os.path.join(dir, name), os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync(os.path.join(dir, name))

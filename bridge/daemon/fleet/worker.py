@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from bridge.core.fleet import bulletins, facts, worker
 from bridge.core.fleet.bulletins import Outbox
 from bridge.core.fleet.rights import Allowed
-from bridge.daemon.fleet.exchange import Exchange
+from bridge.daemon.fleet.side import Side
 from bridge.fleet.link import HOME, Allowance, Link
 from bridge.runtime.engine import Engine
 from protocol.events.base import Record
 from protocol.fleet import Assignments, Bulletin
 
 
-class Worker(Exchange[Assignments]):
+class Worker(Side[Assignments]):
     def __init__(self, engine: Engine, link: Link, allowance: Allowance) -> None:
         super().__init__(engine, link, Assignments)
         self.allowed = Allowed(allowance.jobs, allowance.access, allowance.unsandboxed)
@@ -43,9 +43,8 @@ class Worker(Exchange[Assignments]):
             self.tell(facts.Obey(frame, self.allowed, fetched))
         # While home is away, nobody knows what the others spend, and no offer can be granted.
         live = frame if self.presences.get(HOME) == "present" else Assignments()
-        if (
-            wanted := bulletins.places_wanted(self.engine.state, live, self.allowed, self.engine.clock())
-        ) != self.reserved:
+        wanted = bulletins.places_wanted(self.engine.state, live, self.allowed, self.engine.clock())
+        if wanted != self.reserved:
             self.reserved = self.link.reserve(wanted)
         self.tell(facts.Share(self.allowed, self.reserved, live.shares))
 
