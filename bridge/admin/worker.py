@@ -14,11 +14,12 @@ from anyio.to_thread import run_sync
 
 from bridge.admin import lifecycle, maintenance
 from bridge.agents import obstacles
+from bridge.core.fleet.rights import Allowed
 from bridge.core.pair import FOUNDERS
 from bridge.core.state import title
 from bridge.fleet import broker, mirrors, places, records
 from bridge.fleet.channel import RETRY_SECONDS
-from bridge.fleet.link import HOME, Allowance, Unavailable
+from bridge.fleet.link import HOME, Unavailable
 from bridge.fleet.records import Invitation, Membership, Project, worker_file
 from bridge.sandbox import confine
 from bridge.system import client, environment, processes
@@ -43,7 +44,7 @@ def claim_machine(base: str) -> None:
         raise Refused("worker_running", f"This machine is a worker already (pid {lock_holder(lock)}): stop that first.")
 
 
-def enrol(base: str, invitation: Invitation | None, allowance: Allowance) -> Membership:
+def enrol(base: str, invitation: Invitation | None, allowed: Allowed) -> Membership:
     kept = records.load(worker_file(base), Membership)
     if invitation and invitation.version != __version__:
         raise Refused(
@@ -53,9 +54,9 @@ def enrol(base: str, invitation: Invitation | None, allowance: Allowance) -> Mem
         )
     if not (given := invitation or kept):
         raise Refused("no_token", "This machine has no token yet. Give one on standard input: `abg worker join -`.")
-    check_machine(base, allowance)
+    check_machine(base, allowed)
     is_same = kept and (kept.login.user, kept.login.password) == (given.login.user, given.login.password)
-    membership = Membership(kept.id if kept and is_same else records.new_id(), given.name, given.login, allowance)
+    membership = Membership(kept.id if kept and is_same else records.new_id(), given.name, given.login, allowed)
     if membership != kept:  # Those of a join that was killed would keep the old rights.
         stop_daemons(base)
     if not is_same:
@@ -64,15 +65,15 @@ def enrol(base: str, invitation: Invitation | None, allowance: Allowance) -> Mem
     return membership
 
 
-def check_machine(base: str, allowance: Allowance) -> None:
+def check_machine(base: str, allowed: Allowed) -> None:
     """A task that could not start here would wait all night."""
     with tempfile.TemporaryDirectory(prefix="abg-") as dir:
-        if faults := list(_faults(pair_at(os.path.realpath(dir), DEFAULT_NAME, base), allowance)):
+        if faults := list(_faults(pair_at(os.path.realpath(dir), DEFAULT_NAME, base), allowed)):
             raise Refused(faults[0].code, "\n".join(map(str, faults)))
 
 
-def _faults(pair: Pair, allowance: Allowance) -> Iterator[Refused]:
-    access = allowance.access
+def _faults(pair: Pair, allowed: Allowed) -> Iterator[Refused]:
+    access = allowed.access
     if access.permissions != "all" and (fault := confine.probe(environment.for_commands(pair))):
         yield Refused(obstacles.NO_SANDBOX, fault.replace("pass --unsandboxed", "join with `--permissions all`"))
         return
@@ -171,7 +172,7 @@ class Worker:
             )
         held, host = sum(places.held(self.base).values()), one_line(socket.gethostname())
         troubles = {id: text for id, (text, _) in self.failures.items() if id in self.homes}
-        beat = broker.MachineBeat(membership.id, host, membership.allowance.jobs, held, troubles)
+        beat = broker.MachineBeat(membership.id, host, membership.allowed.jobs, held, troubles)
         await account.beat(broker.MACHINE, beat)
 
     async def listen(self, account: broker.Account) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from bridge.sandbox import credentials, policies
 from bridge.sandbox.policy import Policy
+from bridge.sandbox.site import Site
 from bridge.worktree import local_secrets
 from protocol.events.agents import Access, AgentJoined
 from store.pairs import Pair
@@ -14,7 +15,7 @@ def policy_of(pair: Pair, profile: AgentJoined, access: Access, environ: Mapping
     if not temp or access.permissions == "all":
         temp = environ.get("TMPDIR") or "/tmp"
     if profile.cwd or access.is_confined:
-        site = policies.Site(pair, profile.cwd or pair.cwd, temp)
+        site = Site(pair, profile.cwd or pair.cwd, temp)
         # An ACP agent is passed its own keys, and looks in the project's `.env` for one that is unset.
         keys = [name for name in access.env if name not in environ]
         return local_secrets.hidden_from_shell(policies.for_shell(site, access, environ), site, keys)

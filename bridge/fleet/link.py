@@ -7,21 +7,11 @@ The broker may forget everything, so the two logs are the truth, and whoever sti
 from collections.abc import Callable
 from typing import Literal, Protocol
 
-from msgspec import Struct
-
-from protocol.events.agents import Access
+from bridge.core.fleet.rights import Allowed
 
 HOME = "home"
 # `unknown` while we cannot ask the broker. A worker that was revoked is `missing`.
 Presence = Literal["present", "missing", "unknown"]
-
-
-class Allowance(Struct, frozen=True):
-    """The most that a worker's owner allows: tasks at once over all projects, and the rights of each."""
-
-    jobs: int
-    access: Access
-    unsandboxed: bool = False
 
 
 class Unavailable(Exception):
@@ -41,7 +31,7 @@ class Listener(Protocol):
 
 class Link(Protocol):
     @property
-    def allowance(self) -> Allowance | None:
+    def allowed(self) -> Allowed | None:
         """None at home."""
 
     async def run(self, listener: Listener) -> None:

@@ -81,7 +81,7 @@ class Channels:
 
 
 class HomeLink(Channels):
-    allowance = None
+    allowed = None
 
     def __init__(self, pair: Pair) -> None:
         super().__init__(pair)
@@ -140,13 +140,13 @@ class HomeLink(Channels):
 class WorkerLink(Channels):
     def __init__(self, pair: Pair, project: str, membership: records.Membership) -> None:
         super().__init__(pair)
-        self.project, self.login, self.allowance = project, membership.login, membership.allowance
+        self.project, self.login, self.allowed = project, membership.login, membership.allowed
 
     async def send(self, peer: str, frame: bytes) -> None:
         await super().send(peer, without_paths(frame, self.pair))
 
     def reserve(self, count: int, /) -> int:
-        return places.reserve(self.pair.base, self.pair.dir, count, self.allowance.jobs)
+        return places.reserve(self.pair.base, self.pair.dir, count, self.allowed.jobs)
 
     async def run(self, listener: Listener) -> None:
         self.bundles = self.bundles or await run_sync(lambda: Bundles(self.pair, mirror=True))

@@ -16,7 +16,7 @@ from typing import Annotated, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from bridge.fleet.link import Allowance
+from bridge.core.fleet.rights import Allowed
 from protocol import __version__
 from protocol.errors import Refused
 from store.files import make_private_dir, write_atomically
@@ -70,7 +70,7 @@ class Membership(Struct, frozen=True):
     id: str
     name: str
     login: Login
-    allowance: Allowance
+    allowed: Allowed
 
 
 class Project(Struct, frozen=True):

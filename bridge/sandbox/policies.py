@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from bridge.sandbox import caches, credentials, denials, environments, git_settings, registries
 from bridge.sandbox.places import expanded
 from bridge.sandbox.policy import LOOPBACK, LOWEST_PORT, Policy
-from bridge.sandbox.site import Site as Site
+from bridge.sandbox.site import Site
 from protocol.events.agents import Access
 from store.files import write_atomically
 from store.pairs import work_dir

@@ -8,8 +8,8 @@ import anyio
 import typer
 
 from bridge.admin import service_units
+from bridge.core.fleet.rights import Allowed
 from bridge.fleet import finding, records
-from bridge.fleet.link import Allowance
 from bridge.system import saved_environment
 from cli import commands
 from cli.arguments import person
@@ -56,17 +56,17 @@ def join(
     base = base_dir()
     invitation = records.read_token(person.read_secret("Token")) if source else None
     kept = None if source or choices != Choices() else records.load(records.worker_file(base), records.Membership)
-    allowance = kept.allowance if kept else allowance_of(choices)
+    allowed = kept.allowed if kept else allowed_of(choices)
     worker.claim_machine(base)
-    membership = worker.enrol(base, invitation, allowance)
-    output.note(f"Tasks at once: {allowance.jobs}. Their most rights: {rights.described(allowance.access)}.")
+    membership = worker.enrol(base, invitation, allowed)
+    output.note(f"Tasks at once: {allowed.jobs}. Their most rights: {rights.described(allowed.access)}.")
     anyio.run(worker.Worker(base, membership, output.note).run)
     output.note("Stopped. Its tasks go on at the next `abg worker join`, unless home has given them to others.")
 
 
-def allowance_of(choices: Choices) -> Allowance:
+def allowed_of(choices: Choices) -> Allowed:
     access = choices.widened(Access(choices.permissions.value if choices.permissions else "sandbox"))
-    return Allowance(choices.jobs or DEFAULT_JOBS, access, choices.unsandboxed)
+    return Allowed(choices.jobs or DEFAULT_JOBS, access, choices.unsandboxed)
 
 
 @app.command()

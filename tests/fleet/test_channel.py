@@ -10,10 +10,11 @@ import pytest
 from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
+from bridge.core.fleet.rights import Allowed
 from bridge.fleet import broker, hub, mirrors, portability, records
 from bridge.fleet.bundles import RECEIVED_REFS, Bundles
 from bridge.fleet.channel import FRAME_BYTES, PeerChannel
-from bridge.fleet.link import HOME, Allowance, Unavailable
+from bridge.fleet.link import HOME, Unavailable
 from protocol.errors import Refused
 from protocol.events.agents import Access
 from store.pairs import pair_at, register
@@ -21,7 +22,7 @@ from tests.fleet.test_hub import free_address
 from tests.harness.programs import require
 from tests.harness.waiting import DEADLINE_S
 
-MEMBERSHIP = records.Membership("0" * 16, "w1", records.Login("tls://hub:1", "", ""), Allowance(1, Access()))
+MEMBERSHIP = records.Membership("0" * 16, "w1", records.Login("tls://hub:1", "", ""), Allowed(1, Access()))
 
 
 def git(dir, *words, input=None):

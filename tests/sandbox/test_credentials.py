@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from bridge.sandbox import credentials, policies, registries
+from bridge.sandbox.site import Site
 from bridge.worktree import local_secrets
 from protocol.events.agents import Access
 from tests.sandbox.conftest import write
@@ -213,6 +214,6 @@ def test_an_agents_shell_lacks_only_the_untracked_files_that_hold_a_secret(proje
     write(project.dir, {f"{name}.env": text for name, text in values.items()})
     access = Access(permissions="sandbox", writable=(f"{project.dir}/named.env",))
     for dir in (project.dir, project.tree()):
-        site = policies.Site(project.trees.pair, str(dir), str(project.root / "temp"))
+        site = Site(project.trees.pair, str(dir), str(project.root / "temp"))
         policy = local_secrets.hidden_from_shell(policies.for_shell(site, access, os.environ), site, ["GEMINI_API_KEY"])
         assert [name for name in values if policy.right_to(f"{dir}/{name}.env") == "hide"] == ["live"]

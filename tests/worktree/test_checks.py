@@ -13,6 +13,7 @@ import pytest
 
 from bridge.sandbox import confine, policies
 from bridge.sandbox.policy import Policy
+from bridge.sandbox.site import Site
 from bridge.worktree import checks
 from bridge.worktree.trees import Trees
 from protocol.events.agents import Access
@@ -49,7 +50,7 @@ def pair_of(sandbox):
 
 
 def confined(sandbox, dir=None, **options):
-    site = policies.Site(pair_of(sandbox), str(dir or sandbox.project), str(sandbox.state / "own-temp"))
+    site = Site(pair_of(sandbox), str(dir or sandbox.project), str(sandbox.state / "own-temp"))
     return policies.for_shell(site, Access(**options), sandbox.env)
 
 

@@ -71,7 +71,7 @@ def capacity(state: State, frame: Assignments, allowed: Allowed, now: float) -> 
     )
     troubles = (each.text for each in stops if each.traits.stops in ("mail", "agent") or each.kind == "spend_cap")
     trouble = next((text for text in troubles if not text.endswith(worker.PAUSED_AT_HOME)), "")
-    return Capacity(allowed.places, members, ready, tuple(quota.own_use(state, now)), may_hold, trouble)
+    return Capacity(allowed.jobs, members, ready, tuple(quota.own_use(state, now)), may_hold, trouble)
 
 
 def holding(state: State, outbox: Outbox, now: float) -> Holding:
@@ -120,7 +120,7 @@ def places_in_use(state: State, now: float) -> int:
 
 
 def places_wanted(state: State, frame: Assignments, allowed: Allowed, now: float) -> int:
-    return min(places_in_use(state, now) + len(offers(state, frame, allowed)), allowed.places)
+    return min(places_in_use(state, now) + len(offers(state, frame, allowed)), allowed.jobs)
 
 
 def answers(

@@ -12,7 +12,9 @@ FLAGS = {"writable": "--writable", "env": "--env", "services": "--service", "hos
 
 
 class Allowed(Struct, frozen=True):
-    places: int
+    """The most that a worker's owner allows: tasks at once over all projects, and the rights of each."""
+
+    jobs: int
     access: Access
     unsandboxed: bool = False
 

@@ -34,7 +34,7 @@ class Fleet:
     @property
     def serves_home(self) -> bool:
         """A worker's daemon stays for as long as it may be offered a task."""
-        return bool(self.link and self.link.allowance) and self.presences.get(HOME) == "present"
+        return bool(self.link and self.link.allowed) and self.presences.get(HOME) == "present"
 
     def act_on(self, records: list[Record]) -> None:
         if self.engine.state.board.fleet.is_used and any(isinstance(each.event, RunStarted) for each in records):
@@ -60,7 +60,7 @@ class Fleet:
         return self.link
 
     async def run(self) -> None:
-        if not ((link := self.look()) and link.allowance):
+        if not ((link := self.look()) and link.allowed):
             self.tick()
             await self.is_needed.wait()
         from bridge.daemon.fleet.home import Home
@@ -68,6 +68,6 @@ class Fleet:
 
         link = self.link
         assert link
-        side = Worker(self.engine, link, link.allowance) if link.allowance else Home(self.engine, link, self.disk)
+        side = Worker(self.engine, link, link.allowed) if link.allowed else Home(self.engine, link, self.disk)
         self.presences = side.presences
         await side.run()

@@ -9,16 +9,16 @@ from bridge.core.fleet import bulletins, facts, worker
 from bridge.core.fleet.bulletins import Outbox
 from bridge.core.fleet.rights import Allowed
 from bridge.daemon.fleet.side import Side
-from bridge.fleet.link import HOME, Allowance, Link
+from bridge.fleet.link import HOME, Link
 from bridge.runtime.engine import Engine
 from protocol.events.base import Record
 from protocol.fleet import Assignments, Bulletin
 
 
 class Worker(Side[Assignments]):
-    def __init__(self, engine: Engine, link: Link, allowance: Allowance) -> None:
+    def __init__(self, engine: Engine, link: Link, allowed: Allowed) -> None:
         super().__init__(engine, link, Assignments)
-        self.allowed = Allowed(allowance.jobs, allowance.access, allowance.unsandboxed)
+        self.allowed = allowed
         self.frame = Assignments()  # Until home has spoken, there is nothing to obey.
         self.outboxes: dict[int, Outbox] = {}  # By where the task was taken.
         self.reserved = -1

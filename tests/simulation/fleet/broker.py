@@ -71,7 +71,7 @@ class Link:
 
     def __init__(self, life, machine):
         self.life, self.machine, self.world = life, machine, machine.world
-        self.broker, self.name, self.allowance = machine.world.broker, machine.title, machine.allowance
+        self.broker, self.name, self.allowed = machine.world.broker, machine.title, machine.allowed
         self.told, self.missing_since, self.listener = {}, {}, None
 
     async def run(self, listener):
@@ -115,4 +115,4 @@ class Link:
         self.machine.received.add(commit)
 
     def reserve(self, places):
-        return min(places, self.allowance.jobs)
+        return min(places, self.allowed.jobs)

@@ -163,7 +163,7 @@ def a_delivery_is_proven(watch, event):
 
 def the_owners_word_holds(watch, event):
     if isinstance(event, agents.AgentJoined) and event.task:
-        most, has = watch.world.allowance.access, event.access
+        most, has = watch.world.allowed.access, event.access
         is_within = has.permissions != "all" and has.network <= most.network and {*has.env} <= {*most.env}
         require(is_within or most.permissions == "all", "rights", f"{event.name} runs with {has}")
 
@@ -171,8 +171,8 @@ def the_owners_word_holds(watch, event):
 def places_are_kept(watch):
     machine, state = watch.world, watch.state
     busy = {body.cwd[1:] for body in machine.bodies() if body.turn and body.cwd != PROJECT} & state.tasks.keys()
-    if machine.allowance:
-        require(len(busy) <= machine.allowance.jobs, "jobs", f"{machine.title} works on {busy} at once")
+    if machine.allowed:
+        require(len(busy) <= machine.allowed.jobs, "jobs", f"{machine.title} works on {busy} at once")
     for run in state.runs.values():
         here = busy & run.open.keys()
         require(run.local_jobs is None or len(here) <= run.local_jobs, "jobs", f"home works on {here} at once")

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from bridge.fleet.link import HOME, Allowance
+from bridge.core.fleet.rights import Allowed
+from bridge.fleet.link import HOME
 from protocol.events.agents import Access
 from protocol.settings import Settings
 from tests.simulation.fleet.broker import Broker, Link
@@ -32,8 +33,8 @@ class Machine(Stage):
     random, counts, trace, hazards = map(shared, ("random", "counts", "trace", "hazards"))
     stormy, has_habits = map(shared, ("stormy", "has_habits"))
 
-    def __init__(self, world, title, allowance=None):
-        self.world, self.title, self.allowance = world, title, allowance
+    def __init__(self, world, title, allowed=None):
+        self.world, self.title, self.allowed = world, title, allowed
         super().__init__(1, False)
         self.entropy, self.received = next(self.serial), set()
         self.settings = Settings(worker_seconds=world.worker_seconds, review_rounds=self.settings.review_rounds)
@@ -77,7 +78,7 @@ class Fleet(World):
         """In the place of any worker of this name, whose disk is then lost."""
         if old := self.workers.get(name):
             self.retire(old)
-        worker = self.workers[name] = Machine(self, name, Allowance(jobs, access or Access("sandbox")))
+        worker = self.workers[name] = Machine(self, name, Allowed(jobs, access or Access("sandbox")))
         worker.skew = skew
         worker.daemon.start()
         return worker
