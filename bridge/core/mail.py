@@ -36,6 +36,15 @@ def marker_of(text: str) -> events.Urgency | None:
     return next((urgency for marker, urgency in MARKERS.items() if start.startswith(marker)), None)
 
 
+def recipient(state: State, sender: str, named: str) -> str:
+    """An agent writes to the other members, and by default to the one that it reports to."""
+    to = named.strip().lower() or state.agents[sender].profile.reports_to
+    others = [name for name, agent in state.agents.items() if name != sender and not agent.profile.task]
+    if to not in others:
+        raise Refused("unknown_agent", f"Nothing was sent: `to` must be {' or '.join(others)}.")
+    return to
+
+
 def post(state: State, command: Post, now: float) -> Steps:
     check_text(command.text)
     agent = state.agents[command.to]

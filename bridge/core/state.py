@@ -9,7 +9,7 @@ from bridge.core.budget.ledger import Ledger
 from bridge.core.fleet.state import Fleet
 from bridge.core.inbox_kinds import Entry as Entry
 from bridge.core.pair import FOUNDERS
-from bridge.core.pulls.state import ForgeState
+from bridge.core.pulls.state import ForgeState, Watch
 from bridge.core.tasks.state import AllowanceUse, Run, SpentWorktree, Task
 from protocol.events.agents import AgentJoined, Traits
 from protocol.events.branches import ResetIntended
@@ -365,6 +365,11 @@ class State(Struct):
     @property
     def working_tasks(self) -> list[Task]:
         return [self.tasks[task_id] for task_id in self.board.working]
+
+    @property
+    def watches(self) -> list[Watch]:
+        """What the runs that go on follow on a forge."""
+        return [watch for run, watch in self.forge.watches.items() if run in self.runs]
 
     def task_of(self, name: str) -> Task | None:
         """The task in whose crew this agent is."""

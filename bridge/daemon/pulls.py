@@ -42,12 +42,6 @@ class Pulls:
             self.pause_seconds = 0
         self.changed.set()
 
-    @property
-    def watches(self) -> list[Watch]:
-        """Those of the runs that go on."""
-        state = self.engine.state
-        return [watch for run, watch in state.forge.watches.items() if run in state.runs]
-
     def seconds_until(self, since: float, seconds: float) -> float:
         """By the wall clock, which runs on while a laptop sleeps. One that went back prolongs no wait."""
         now = self.engine.clock()
@@ -67,7 +61,7 @@ class Pulls:
                     await anyio.sleep(RECOVERY_SECONDS)
                     continue
                 seconds = self.seconds_until(self.looked_at, state.settings.forge_seconds)
-            is_needed = self.pause_seconds or self.watches
+            is_needed = self.pause_seconds or self.engine.state.watches
             with anyio.move_on_after(min(seconds, state.settings.forge_seconds) if is_needed else None):
                 await self.changed.wait()
 
@@ -77,7 +71,7 @@ class Pulls:
         is_time = not self.seconds_until(self.looked_at, state.settings.forge_seconds)
         effect = next(effects.due(state), None)
         pulls = [pull for pull in effects.to_look_at(state) if is_time or effects.wants_look(state, pull)]
-        watches = [watch for watch in self.watches if is_time or watch.unseen]
+        watches = [watch for watch in self.engine.state.watches if is_time or watch.unseen]
         if is_time and not effect:
             self.looked_at = self.engine.clock()
         if not (effect or pulls or watches):

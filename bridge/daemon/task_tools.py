@@ -85,7 +85,7 @@ class TaskTools:
                 raise Refused("bad_arguments", "Give a `label` or a `command`, not both.")
             access = grants.access_for_command(sessions.access_of(self.engine.state, call.agent), task.terms.access)
             check = tasks.Check(COMMAND, given.command, "setup" if given.registries else "behavior")
-            access = with_registries(task, access) if given.registries else access
+            access = trials.with_registries(task, access, registries.hosts_in) if given.registries else access
             runs = [await self.try_check(call.agent, task, check, access)]
         else:
             chosen = checks.chosen(task.checks, given.label)
@@ -139,14 +139,6 @@ class TaskTools:
     async def ask_person(self, call: control.Tool) -> str:
         raised = await self.engine.ask(commands.Question(call.agent, parse(call, tools.AskPerson).question, call.key))
         return f"The person is asked ({raised.id}). End your turn, or do other work: their answer will wake you."
-
-
-def with_registries(task: Task, access: Access) -> Access:
-    """By giving a set-up the person has opened the registries, so a command may reach those that it names too."""
-    setups = [check.command for check in task.checks if check.lane == "setup"]
-    if not setups or access.permissions == "read-only":
-        raise Refused("no_registries", "Only the builder of a task that has a set-up can reach the package registries.")
-    return replace(access, hosts=(*access.hosts, *registries.hosts_in(" ".join(setups))))
 
 
 def line_of(task: Task) -> str:

@@ -6,7 +6,7 @@ Those for tasks are in `task_tools`.
 from bridge.agents.claude import mailbox
 from bridge.agents.claude.mailbox import Page
 from bridge.agents.port import Port
-from bridge.core import commands, holds, sessions
+from bridge.core import commands, holds, mail, sessions
 from bridge.core.state import title
 from bridge.daemon.quota import QuotaFeed
 from bridge.daemon.task_tools import TaskTools
@@ -54,7 +54,7 @@ class Tools:
         key = sender_key(call.agent, given.idempotency_key) if given.idempotency_key else call.key
         post = commands.Post(
             sender=call.agent,
-            to=self.recipient(call.agent, given.to),
+            to=mail.recipient(self.engine.state, call.agent, given.to),
             text=given.text,
             key=key,
             on_busy=given.on_busy,
@@ -67,14 +67,6 @@ class Tools:
         queued = await self.engine.ask(post)
         promise = "" if queued.needs_no_answer else f" {title(queued.to)}'s answer will wake you."
         return f"Message {queued.id} is stored, and {standing(self.engine, queued)}{promise}"
-
-    def recipient(self, sender: str, named: str) -> str:
-        state = self.engine.state
-        to = named.strip().lower() or state.agents[sender].profile.reports_to
-        others = [name for name, agent in state.agents.items() if name != sender and not agent.profile.task]
-        if to not in others:
-            raise Refused("unknown_agent", f"Nothing was sent: `to` must be {' or '.join(others)}.")
-        return to
 
     async def get_messages(self, call: control.Tool) -> Page:
         given = parse(call, tools.GetMessages)

@@ -50,7 +50,7 @@ def tasks_in(top: str) -> History:
                 tasks[f"{pair.id} {known.id}"] = replace(known, end=None, is_carried=False)
             elif known.commit:
                 tasks[f"{pair.id} {known.id}"] = replace(known, is_carried=False)
-        for order in (watch.order for run, watch in state.forge.watches.items() if run in state.runs):
+        for order in (watch.order for watch in state.watches):
             if order.endless and order.label:
                 tasks[watch_of(order.label)] = Known("", watch_of(order.label), "", (), "")
     return tasks
