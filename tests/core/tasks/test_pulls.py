@@ -48,7 +48,7 @@ class Night(driver.Driver):
     async def ask(self, command):
         return self.do(command)
 
-    def reader(self, path):
+    def reading(self):
         return contextlib.nullcontext(self)
 
     async def select(self, *kinds):
