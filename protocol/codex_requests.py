@@ -71,6 +71,7 @@ class StartThread(Request[ThreadResult]):
     ephemeral: bool = False
     thread_source: str | None = None
     config: dict[str, Any] | None = None
+    developer_instructions: str | None = None
 
 
 class ForkThread(Request[ThreadResult]):
@@ -79,6 +80,7 @@ class ForkThread(Request[ThreadResult]):
     thread_source: str
     attach_to_source: bool
     exclude_turns: bool
+    developer_instructions: str | None = None
 
 
 class ReadThread(Request[ThreadResult]):
@@ -97,6 +99,7 @@ class ResumeThread(Request[ThreadResult]):
     exclude_turns: bool = False
     initial_turns_page: FirstPage | None = None
     cwd: str | None = None
+    developer_instructions: str | None = None
 
 
 class Unsubscribe(Request[object]):
