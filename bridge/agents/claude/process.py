@@ -103,8 +103,17 @@ def instructions_file(pair: Pair, opening: Opening) -> str:
     return pair.path("sessions", f"{opening.profile.name}.md")
 
 
+def settings_file(pair: Pair, opening: Opening) -> str:
+    """Any user can read a command line, and the person's `apiKeyHelper` may hold a key."""
+    return pair.path("sessions", f"{opening.profile.name}.json")
+
+
 def clean_up(pair: Pair, opening: Opening, temp: str) -> None:
-    for path in (*shell.files_of(pair, opening.profile.name), instructions_file(pair, opening)):
+    for path in (
+        *shell.files_of(pair, opening.profile.name),
+        instructions_file(pair, opening),
+        settings_file(pair, opening),
+    ):
         remove(path)
     if temp:
         confinement.remove_placeholders(opening.cwd)
@@ -119,7 +128,7 @@ def prepare(pair: Pair, opening: Opening, environ: Mapping[str, str], temp: str)
     # Claude Code gives its commands the variables of the person's settings too.
     theirs = account.variables_in(read_if_there(settings_files(pair.cwd, environ)["user"]))
     chosen = account.from_project(pair.cwd, access, environ)
-    paying = chosen.pop("env", {})  # As variables, since anybody can read a command line.
+    paying = chosen.pop("env", {})
     theirs |= paying
     env = dict(environ) | paying
     if access.is_confined:
@@ -139,6 +148,7 @@ def prepare(pair: Pair, opening: Opening, environ: Mapping[str, str], temp: str)
         told += instructions.NO_SHELL
     told += project_instructions.for_claude(pair, opening.cwd, confined=access.is_confined)
     write_atomically(instructions_file(pair, opening), told.encode(errors="replace"), durable=False)
+    write_atomically(settings_file(pair, opening), msgspec.json.encode(settings), durable=False)
     argv = [
         programs.find("claude", environ),
         *ARGUMENTS,
@@ -146,7 +156,7 @@ def prepare(pair: Pair, opening: Opening, environ: Mapping[str, str], temp: str)
         *launch.joining_flags(pair, profile),
         *confinement.flags(access, opening.cwd),
         f"--append-system-prompt-file={instructions_file(pair, opening)}",
-        *([f"--settings={msgspec.json.encode(settings).decode()}"] if settings else []),
+        *([f"--settings={settings_file(pair, opening)}"] if settings else []),
     ]
     modes = {"headless": True, "briefed": True, "unattended": access.permissions == "all"}
     env = environment.without_github_keys(env, access.env)
