@@ -18,7 +18,7 @@ CLAUDES_LOCAL = "CLAUDE.local.md"
 CODEXS = ("AGENTS.override.md", "AGENTS.md")
 # The local ones come last, so that they have the last word.
 NAMES = ("AGENTS.md", *CLAUDES, "AGENTS.override.md", CLAUDES_LOCAL)
-# As much as Codex reads of its own. It also has to fit on a command line.
+# As much as Codex reads of its own.
 MOST_BYTES = 32 * 1024
 # `abg init` writes one for each agent, which is of no use to the other.
 OUR_BLOCK = re.compile(r"^<!-- AgentBridge:start -->$.*?^<!-- AgentBridge:end -->$", re.MULTILINE | re.DOTALL)

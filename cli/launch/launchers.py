@@ -97,6 +97,9 @@ def codex(arguments: list[str]) -> int:
             raise Refused("no_thread", f"This pair has no thread to resume yet: run `{pair.command('codex')}`.")
         if insist or (joined["thread"] and not (new or words.verb or words.rest)):
             words.verb, words.rest = "resume", [joined["thread"], *words.rest]
+        elif codex_launch.outruns_briefing(words, pair):
+            with contextlib.suppress(Refused):
+                words.verb, words.rest = "resume", [client.call(pair, control.Bind("")), *words.rest]
         elif words.verb == "resume" and words.target:
             with contextlib.suppress(Refused):  # It may be a name, which only Codex can look up.
                 client.call(pair, control.Bind(words.target))

@@ -1,13 +1,17 @@
-"""The settings that an app-server is started with. They are flags, so the person's own files are only ever read."""
+"""The settings that an app-server is started with. They are flags, so the person's own files are only ever read.
+
+Any user can read those flags, so they hold no words of the person's or the project's.
+"""
 
 import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 
 from bridge.agents import project_instructions
+from bridge.sandbox import credentials
 from bridge.sandbox.policy import Policy, is_within
 from bridge.system import environment
 from protocol.events.agents import Access
@@ -23,6 +27,8 @@ FULL_ACCESS = ":danger-full-access"
 TOOL_SECONDS = 24 * 3600
 # With many sessions starting at once, Codex's own 10 s are not always enough.
 TOOL_START_SECONDS = 60
+# Ours extend the person's values of these, which may hold a password.
+EXTENDED_VARIABLES = ("MAVEN_OPTS", "GOPROXY", "GOFLAGS")
 
 
 def read(path: str) -> Table:
@@ -42,6 +48,11 @@ def table(parent: Table, *names: str) -> Table:
 
 def home_file(name: str) -> str:
     return os.path.join(environment.config_dir("codex"), name)
+
+
+def briefing_file(pair: Pair) -> str:
+    """What the threads of the pair's running server are to be told, beside its flags."""
+    return pair.path("codex-briefing.md")
 
 
 def layers(project: str, cwd: str) -> list[Table]:
@@ -73,9 +84,8 @@ def text_setting(theirs: list[Table], key: str) -> str:
     return next((layer[key] for layer in reversed(theirs) if isinstance(layer.get(key), str)), "")
 
 
-def joining(pair: Pair, cwd: str, theirs: list[Table], instructions: str, *mcp_options: str) -> Table:
-    """Our tools and our instructions. The flag would replace the person's own instructions, so it repeats them."""
-    instructions += lacking_instructions(pair, cwd, theirs)
+def joining(pair: Pair, *mcp_options: str) -> Table:
+    """Our tools."""
     program, *arguments = environment.abg_command("mcp", *mcp_options, "--dir", pair.dir)
     tools = {
         "command": program,
@@ -87,10 +97,7 @@ def joining(pair: Pair, cwd: str, theirs: list[Table], instructions: str, *mcp_o
         "startup_timeout_sec": TOOL_START_SECONDS,
         "tool_timeout_sec": TOOL_SECONDS,
     }
-    return {
-        "mcp_servers": {SERVER_NAME: tools},
-        "developer_instructions": f"{text_setting(theirs, 'developer_instructions')}\n\n{instructions}".strip(),
-    }
+    return {"mcp_servers": {SERVER_NAME: tools}}
 
 
 def lacking_instructions(pair: Pair, cwd: str, theirs: list[Table]) -> str:
@@ -132,12 +139,23 @@ def confining(access: Access, policy: Policy) -> Table:
     }
 
 
-def commands_environment(policy: Policy, theirs: list[Table]) -> Table:
+def inherited_variables(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
+    """Those of the policy that commands get through the server's environment, where no other user sees them."""
+    return {
+        name: value
+        for name, value in policy.variables.items()
+        if name in EXTENDED_VARIABLES and name not in policy.withheld
+        if name in environ or credentials.looks_secret(name, value)
+    }
+
+
+def commands_environment(policy: Policy, theirs: list[Table], inherited: Mapping[str, str]) -> Table:
     """For commands alone: the server needs its login, and must not find its programs in the worktree."""
     lists = (table(layer, "shell_environment_policy").get("exclude") for layer in reversed(theirs))
     own = next((names for names in lists if isinstance(names, list)), [])  # Ours would replace their list.
     # With the person's start-up files, commands would get the secrets back, and another PATH than the checks have.
-    variables = policy.variables | {"ZDOTDIR": os.devnull}
+    variables = {name: value for name, value in policy.variables.items() if name not in inherited}
+    variables["ZDOTDIR"] = os.devnull
     return {
         "shell_environment_policy": {"exclude": [*own, *policy.withheld], "set": variables},
         "allow_login_shell": False,

@@ -11,6 +11,7 @@ from bridge.agents.codex import config
 from bridge.core.state import Agent
 from bridge.system import processes, programs
 from protocol.errors import Refused
+from store.pairs import Pair
 
 # Subcommands that open no session, and so have nothing to join.
 PLAIN = {
@@ -91,6 +92,16 @@ def check_prompt(words: Words) -> None:
             "Codex would start on this prompt before the deny rules of your permission profile hold. "
             "Leave it out, and type it once Codex is open.",
         )
+
+
+def outruns_briefing(words: Words, pair: Pair) -> bool:
+    """Whether a prompt would start in the terminal's new thread before the daemon could brief that thread.
+
+    A thread of the daemon's can then take its place, but not with options, which a resumed thread ignores.
+    """
+    is_bare_prompt = not words.verb and len(words.rest) == 1 and bool(operands(words.rest))
+    path = config.briefing_file(pair)
+    return is_bare_prompt and os.getcwd() == pair.cwd and os.path.exists(path) and os.path.getsize(path) > 0
 
 
 def command_line(words: Words, socket: str, unattended: bool) -> list[str]:

@@ -7,6 +7,7 @@ import anyio
 
 from bridge.agents.codex import config, overrides
 from bridge.agents.codex.adapter import START_SECONDS, CodexAdapter
+from bridge.agents.codex.briefing import Briefing
 from bridge.agents.codex.connection import Connection
 from bridge.agents.codex.following import Following
 from bridge.agents.codex.rpc import Rpc
@@ -16,9 +17,10 @@ from bridge.agents.port import Port
 from protocol import codex_requests as requests
 from protocol import control
 from protocol.errors import Refused
+from protocol.events.agents import SessionCompacted
 from protocol.events.base import Record
 from protocol.events.mail import MessageQueued
-from protocol.events.turns import ThreadBound
+from protocol.events.turns import ThreadBound, TurnEnded
 
 
 class Terminals(Protocol):
@@ -34,6 +36,7 @@ class MemberConnection(Connection):
     def __init__(self, server: Server, rpc: Rpc, terminals: Terminals) -> None:
         super().__init__(server, rpc)
         self.terminals, self.following = terminals, Following(self.threads)
+        self.briefing = Briefing(self.threads, server.briefing)
         self.applied: dict[str, Any] | None = None
 
     async def catch_up(self) -> None:
@@ -41,6 +44,7 @@ class MemberConnection(Connection):
         await self.reconciler.reconcile()
         await self.following.discover(last_move_at)
         await self.apply_override()
+        self.brief()
 
     async def create_thread(self) -> str:
         return (await self.rpc.call(requests.StartThread(self.port.cwd))).thread.id
@@ -82,10 +86,20 @@ class MemberConnection(Connection):
             self.later(self.apply_override)
 
     def act_on(self, event: object) -> None:
-        if isinstance(event, ThreadBound):
-            self.later(self.apply_override)
-        else:
-            super().act_on(event)
+        match event:
+            case ThreadBound():
+                self.brief()
+                self.later(self.apply_override)
+            case SessionCompacted():
+                self.brief(again=True)
+            case TurnEnded() if event.status != "completed":  # It drops what it had not yet passed on to the model.
+                self.brief(again=True)
+        super().act_on(event)
+
+    def brief(self, *, again: bool = False) -> None:
+        if self.briefing.text:
+            for thread in self.agent.conversation.threads:
+                self.later(partial(self.briefing.renew if again else self.briefing.give, thread))
 
 
 class MemberCodex(CodexAdapter[MemberConnection]):

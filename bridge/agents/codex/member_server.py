@@ -1,5 +1,6 @@
 """The pair's app-server. It outlives the daemon, since the person's terminal is joined to it too."""
 
+import contextlib
 import os
 import subprocess
 
@@ -14,7 +15,7 @@ from bridge.core.commands import ServerDown
 from bridge.sandbox import credentials
 from bridge.system import client, environment, processes, roster
 from bridge.system.process_tree import ProcessTree
-from store.files import make_private_dir
+from store.files import make_private_dir, write_atomically
 from store.pairs import project_missing
 
 # The shell waits for our word, so a crash can never leave a server that the log does not know.
@@ -56,18 +57,27 @@ class MemberServer(Server):
         if self.child is None and self.alive and (adopted := self.port.agent.link.process):
             self.keys = keys_of(self.port.pair)
             self.sandbox = processes.environment_of(adopted.pid).get(SANDBOX_VARIABLE, "")
+            with contextlib.suppress(FileNotFoundError), open(config.briefing_file(self.port.pair), "rb") as file:
+                self.briefing = file.read().decode(errors="replace")
         await super().ensure_running()
 
-    def settings(self) -> config.Table:
+    def prepare(self) -> tuple[config.Table, dict[str, str]]:
+        """Note the briefing, and return the settings and the environment to start with."""
         pair, access = self.port.pair, self.port.access
         theirs, told = config.layers(pair.cwd, pair.cwd), instructions.CODEX
-        limits: config.Table = {}
+        settings, env = config.joining(pair, "--agent", self.port.name), self.environment()
         if self.sandbox:
-            policy = shells.policy_of(pair, self.port.agent.profile, access, self.environment(), pair.path("codex-tmp"))
-            limits = config.confining(access, policy) if access.is_confined else {}
-            limits |= config.commands_environment(policy, theirs)
+            policy = shells.policy_of(pair, self.port.agent.profile, access, env, pair.path("codex-tmp"))
+            inherited = config.inherited_variables(policy, env)
+            settings |= config.confining(access, policy) if access.is_confined else {}
+            settings |= config.commands_environment(policy, theirs, inherited)
+            env |= inherited
             told += instructions.for_shell(self.port.agent.profile, policy, has_sockets=policy.network)
-        return config.joining(pair, pair.cwd, theirs, told, "--agent", self.port.name) | limits
+        if not config.text_setting(theirs, "developer_instructions"):  # The flag would replace the person's own.
+            settings["developer_instructions"], told = told, ""
+        self.briefing = (told + config.lacking_instructions(pair, pair.cwd, theirs)).strip()
+        write_atomically(config.briefing_file(pair), self.briefing.encode(errors="replace"), durable=False)
+        return settings, env | {SANDBOX_VARIABLE: self.sandbox}
 
     async def start(self) -> None:
         pair = self.port.pair
@@ -75,12 +85,19 @@ class MemberServer(Server):
             raise project_missing(pair)
         make_private_dir(pair.socket_dir)
         self.sandbox = self.wanted_sandbox()
-        command, env = self.command_line(self.settings()), self.environment() | {SANDBOX_VARIABLE: self.sandbox}
+        settings, env = self.prepare()
+        command = self.command_line(settings)
         with self.open_log() as log:
             self.child = subprocess.Popen(
                 ["/bin/sh", "-c", AFTER_COMMIT, "sh", *command],
-                stdin=subprocess.PIPE, stdout=log, stderr=log, bufsize=0, cwd=pair.cwd, env=env, start_new_session=True,
-            )  # fmt: skip
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                bufsize=0,
+                cwd=pair.cwd,
+                env=env,
+                start_new_session=True,
+            )
         assert self.child.stdin is not None
         with self.child.stdin as word:
             roster.enrol(pair, "server", self.child.pid)

@@ -23,6 +23,7 @@ from bridge.agents.errors import Obstacle
 from bridge.agents.port import Port
 from bridge.agents.supervisor import UNNEEDED, Supervisor
 from bridge.core.commands import Disconnect, Finish, Receive, ServerDown
+from bridge.sandbox.policy import Policy
 from bridge.system import environment, processes, roster, session_processes
 from protocol import codex_requests as requests
 from protocol.errors import Refused
@@ -44,14 +45,19 @@ STOPPED_SECONDS = 3
 SAVING_SECONDS = 2
 
 
-def settings_for(port: Port, temp: str, environ: Mapping[str, str]) -> config.Table:
+def instructions_for(port: Port, policy: Policy, theirs: list[config.Table]) -> str:
+    """They replace the person's own, and so repeat them."""
+    profile = port.agent.profile
+    ours = instructions.TASK_SESSION.format(role=profile.role)
+    ours += instructions.for_shell(profile, policy, has_sockets=policy.network)
+    ours += config.lacking_instructions(port.pair, port.cwd, theirs)
+    return f"{config.text_setting(theirs, 'developer_instructions')}\n\n{ours}".strip()
+
+
+def settings_for(port: Port, policy: Policy, theirs: list[config.Table], inherited: Mapping[str, str]) -> config.Table:
     profile, access = port.agent.profile, port.access
-    theirs = config.layers(port.pair.cwd, port.cwd)
-    policy = shells.policy_of(port.pair, profile, access, environ, temp)
-    text = instructions.TASK_SESSION.format(role=profile.role)
-    text += instructions.for_shell(profile, policy, has_sockets=policy.network)
-    settings = config.joining(port.pair, port.cwd, theirs, text, "--agent", port.name, "--role", profile.role)
-    settings |= config.confining(access, policy) | config.commands_environment(policy, theirs)
+    settings = config.joining(port.pair, "--agent", port.name, "--role", profile.role)
+    settings |= config.confining(access, policy) | config.commands_environment(policy, theirs, inherited)
     others = {name: {"enabled": False} for layer in theirs for name in config.table(layer, "mcp_servers")}
     settings["mcp_servers"] = others | settings["mcp_servers"]
     settings["features"] = settings.get("features", {}) | dict.fromkeys(UNWANTED_FEATURES, False)
@@ -92,8 +98,11 @@ class SessionServer(Server):
             make_private_dir(directory)
         self.access = port.access
         env = keys_of(pair) | environment.for_codex_session(pair)
-        command = self.command_line(settings_for(port, self.temp, env))
-        env = environment.without_github_keys(env, self.access.env)
+        policy = shells.policy_of(pair, port.agent.profile, self.access, env, self.temp)
+        theirs, inherited = config.layers(pair.cwd, port.cwd), config.inherited_variables(policy, env)
+        self.instructions = instructions_for(port, policy, theirs)
+        command = self.command_line(settings_for(port, policy, theirs, inherited))
+        env = environment.without_github_keys(env, self.access.env) | inherited
         with self.open_log() as log:
             running = session_processes.running(
                 pair, port.name, command, env=env, cwd=port.cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log
@@ -119,12 +128,18 @@ class SessionConnection(Connection):
         It takes the server's directory. If we named that, Codex would note it as trusted in the person's config.toml.
         """
         bare = {f"mcp_servers.{SERVER_NAME}.enabled": False, "project_doc_max_bytes": 0}  # So that it starts quickly.
+        told = self.server.instructions or None
         try:
             empty = await self.rpc.call(requests.StartThread(thread_source=THREAD_SOURCE, config=bare))
             await self.rpc.call(requests.MoveToSection(empty.thread.id, None))
-            started = await self.rpc.call(requests.ForkThread(empty.thread.id, THREAD_SOURCE, True, True))
+            fork = requests.ForkThread(
+                empty.thread.id, THREAD_SOURCE, attach_to_source=True, exclude_turns=True, developer_instructions=told
+            )
+            started = await self.rpc.call(fork)
         except RpcError:  # Only threads in Codex's newer format can be attached.
-            started = await self.rpc.call(requests.StartThread(thread_source=THREAD_SOURCE))
+            started = await self.rpc.call(
+                requests.StartThread(thread_source=THREAD_SOURCE, developer_instructions=told)
+            )
         return started.thread.id
 
     def notice_thread(self, thread: str, since: float, is_new: bool) -> None:
