@@ -24,18 +24,35 @@ CHOICE = "AGENTBRIDGE_CLAUDE_ACCOUNT"
 # The settings and the variables that say who serves a request, and who pays for it.
 ACCOUNT_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "forceLoginOrgUUID")
 ACCOUNT_VARIABLES = (
-    *environment.CLAUDE_SECRETS, *CLOUDS, "ANTHROPIC_BASE_URL", "ANTHROPIC_BEDROCK_BASE_URL",
-    "ANTHROPIC_VERTEX_BASE_URL", "ANTHROPIC_FOUNDRY_BASE_URL", "ANTHROPIC_VERTEX_PROJECT_ID",
+    *environment.CLAUDE_SECRETS,
+    *CLOUDS,
+    "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_BEDROCK_BASE_URL",
+    "ANTHROPIC_VERTEX_BASE_URL",
+    "ANTHROPIC_FOUNDRY_BASE_URL",
+    "ANTHROPIC_VERTEX_PROJECT_ID",
     "ANTHROPIC_FOUNDRY_RESOURCE",
-)  # fmt: skip
+)
 # What goes with those, such as a region or a gateway's names for its models.
 COMPANIONS = ("ANTHROPIC_", "AWS_", "CLOUD_ML_", "VERTEX_", "CLAUDE_CODE_SKIP_", "GOOGLE_APPLICATION_CREDENTIALS")
 # These choose where requests go and what is sent home, and hold no secret. They are kept for after a reboot.
 STORED = {
-    *CLOUDS, "ANTHROPIC_BASE_URL", "ANTHROPIC_MODEL", "ANTHROPIC_VERTEX_PROJECT_ID", "ANTHROPIC_FOUNDRY_RESOURCE",
-    "AWS_PROFILE", "AWS_REGION", "CLOUD_ML_REGION", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_TMPDIR", "DISABLE_AUTOUPDATER",
-    "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", CHOICE,
-}  # fmt: skip
+    *CLOUDS,
+    "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_MODEL",
+    "ANTHROPIC_VERTEX_PROJECT_ID",
+    "ANTHROPIC_FOUNDRY_RESOURCE",
+    "AWS_PROFILE",
+    "AWS_REGION",
+    "CLOUD_ML_REGION",
+    "CLAUDE_CONFIG_DIR",
+    "CLAUDE_CODE_TMPDIR",
+    "DISABLE_AUTOUPDATER",
+    "DISABLE_TELEMETRY",
+    "DISABLE_ERROR_REPORTING",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    CHOICE,
+}
 
 
 def global_config(environ: Mapping[str, str]) -> dict[str, Any]:

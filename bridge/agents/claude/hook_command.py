@@ -14,10 +14,21 @@ from store.pairs import Pair
 HOOK_SECONDS = 3
 # What the daemon reads of a hook's input.
 FIELDS = (
-    "hook_event_name", "session_id", "transcript_path", "prompt_id", "prompt", "source", "error",
-    "last_assistant_message", "stop_hook_active", "notification_type", "tool_name", "tool_input",
-    "background_tasks", "session_crons",
-)  # fmt: skip
+    "hook_event_name",
+    "session_id",
+    "transcript_path",
+    "prompt_id",
+    "prompt",
+    "source",
+    "error",
+    "last_assistant_message",
+    "stop_hook_active",
+    "notification_type",
+    "tool_name",
+    "tool_input",
+    "background_tasks",
+    "session_crons",
+)
 
 
 def main(pair: Pair) -> int:

@@ -24,9 +24,12 @@ from store.files import make_private_dir, remove, write_atomically
 from store.pairs import Pair, digest
 
 ARGUMENTS = (
-    "--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json",
+    "--print",
+    "--verbose",
+    "--input-format=stream-json",
+    "--output-format=stream-json",
     "--permission-prompt-tool=stdio",
-)  # fmt: skip
+)
 # Claude Code holds this while it refreshes its login, which takes a second or so.
 REFRESH_LOCK, REFRESH_SECONDS, REFRESH_POLL_SECONDS = ".oauth_refresh.lock", 30, 0.05
 

@@ -27,10 +27,30 @@ OWNED_FLAGS = ("--channels", CHANNEL_FLAG)
 PERMISSION_FLAGS = (SKIP_FLAG, "--allow-dangerously-skip-permissions", "--permission-mode")
 # Subcommands that open no session of their own, and so have nothing to join.
 PLAIN = {
-    "accept-program", "agents", "attach", "auth", "auto-mode", "config", "doctor", "gateway", "import", "install",
-    "kill", "logs", "mcp", "plugin", "plugins", "purge", "respawn", "rm", "setup-token", "stop", "ultrareview",
-    "update", "upgrade",
-}  # fmt: skip
+    "accept-program",
+    "agents",
+    "attach",
+    "auth",
+    "auto-mode",
+    "config",
+    "doctor",
+    "gateway",
+    "import",
+    "install",
+    "kill",
+    "logs",
+    "mcp",
+    "plugin",
+    "plugins",
+    "purge",
+    "respawn",
+    "rm",
+    "setup-token",
+    "stop",
+    "ultrareview",
+    "update",
+    "upgrade",
+}
 PLAIN_FLAGS = {"--version", "-v", "--help", "-h"}
 HOOKS = (
     "SessionStart",

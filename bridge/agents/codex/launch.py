@@ -15,16 +15,59 @@ from store.pairs import Pair
 
 # Subcommands that open no session, and so have nothing to join.
 PLAIN = {
-    "a", "agents", "app", "app-server", "apply", "archive", "cloud", "completion", "debug", "delete", "doctor", "e",
-    "exec", "exec-server", "features", "help", "login", "logout", "mcp", "mcp-server", "migrate-nfs-db",
-    "migrate-rollouts", "plugin", "queue", "remote-control", "review", "sandbox", "unarchive", "update",
-}  # fmt: skip
+    "a",
+    "agents",
+    "app",
+    "app-server",
+    "apply",
+    "archive",
+    "cloud",
+    "completion",
+    "debug",
+    "delete",
+    "doctor",
+    "e",
+    "exec",
+    "exec-server",
+    "features",
+    "help",
+    "login",
+    "logout",
+    "mcp",
+    "mcp-server",
+    "migrate-nfs-db",
+    "migrate-rollouts",
+    "plugin",
+    "queue",
+    "remote-control",
+    "review",
+    "sandbox",
+    "unarchive",
+    "update",
+}
 PLAIN_FLAGS = {"--version", "-V", "--help", "-h"}
 # The word after one of these is its value, never a subcommand.
 VALUED = {
-    "-c", "--config", "--enable", "--disable", "--remote-auth-token-env", "-i", "--image", "-m", "--model",
-    "--local-provider", "-p", "--profile", "-s", "--sandbox", "-C", "--cd", "--add-dir", "-a", "--ask-for-approval",
-}  # fmt: skip
+    "-c",
+    "--config",
+    "--enable",
+    "--disable",
+    "--remote-auth-token-env",
+    "-i",
+    "--image",
+    "-m",
+    "--model",
+    "--local-provider",
+    "-p",
+    "--profile",
+    "-s",
+    "--sandbox",
+    "-C",
+    "--cd",
+    "--add-dir",
+    "-a",
+    "--ask-for-approval",
+}
 YOLO_FLAGS = ("--yolo", "--dangerously-bypass-approvals-and-sandbox")
 PERMISSION_FLAGS = ("--ask-for-approval", "--sandbox", "--approve-for-me", "-a", "-s")
 OWN_INSTRUCTIONS = re.compile(r"(-c=?|--config=)?developer_instructions\s*=")

@@ -116,12 +116,15 @@ class Server:
         self.route = routes.choose(self.client_name)
         pushes: dict[str, Any] = {"experimental": {"claude/channel": {}}} if self.pushes else {}
         told = {} if "briefed" in launch_modes() else {"instructions": instructions.for_server(self.role, self.pushes)}
-        self.answer(request_id, {
-            "protocolVersion": asked if asked in mcp.PROTOCOL_VERSIONS else mcp.PROTOCOL_VERSIONS[0],
-            "serverInfo": {"name": mcp.SERVER_NAME, "version": __version__},
-            "capabilities": {"tools": {"listChanged": True}, **pushes},
-            **told,
-        })  # fmt: skip
+        self.answer(
+            request_id,
+            {
+                "protocolVersion": asked if asked in mcp.PROTOCOL_VERSIONS else mcp.PROTOCOL_VERSIONS[0],
+                "serverInfo": {"name": mcp.SERVER_NAME, "version": __version__},
+                "capabilities": {"tools": {"listChanged": True}, **pushes},
+                **told,
+            },
+        )
 
     def take_seat(self) -> None:
         if self.pushes:

@@ -30,9 +30,15 @@ PROCESS_NAME = "claude-usage"
 # The person's settings choose the account. Safe mode leaves out their hooks, their servers and their commands: one
 # of those named `usage` would be sent to the model.
 CLAUDE_ARGUMENTS = (
-    "--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json", "--no-session-persistence",
-    "--setting-sources=user", "--safe-mode", "--tools=",
-)  # fmt: skip
+    "--print",
+    "--verbose",
+    "--input-format=stream-json",
+    "--output-format=stream-json",
+    "--no-session-persistence",
+    "--setting-sources=user",
+    "--safe-mode",
+    "--tools=",
+)
 GET_USAGE = {
     "type": "control_request",
     "request_id": "usage",
