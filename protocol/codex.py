@@ -225,6 +225,12 @@ class ItemCompleted(Wire):
     item: Item
 
 
+class ToolServerChanged(Wire):
+    name: str
+    status: str
+    thread_id: str | None = None
+
+
 class TokenUsageUpdated(Wire):
     thread_id: str
     turn_id: str
@@ -282,6 +288,7 @@ NOTIFICATIONS: dict[str, type[Wire]] = {
     "turn/started": TurnChanged,
     "turn/completed": TurnChanged,
     "item/completed": ItemCompleted,
+    "mcpServer/startupStatus/updated": ToolServerChanged,
     "error": ErrorMet,
     "account/rateLimits/updated": RateLimitsUpdated,
     "serverRequest/resolved": RequestResolved,

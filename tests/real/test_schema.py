@@ -20,6 +20,7 @@ WORDS = {
     "ThreadStatus": {"active", "notLoaded"},
     "TurnStatus": {"inProgress", "completed", "interrupted"},
     "McpServerConnectionStatus": {"connected", "failed"},
+    "McpServerStartupState": {"failed"},
     "ModeKind": {"plan"},
     "MessagePhase": {"commentary"},
     "SessionSource": {"subAgent"},
