@@ -3,8 +3,10 @@
 import contextlib
 import json
 import re
+import shutil
 import sqlite3
 import subprocess
+import tempfile
 from pathlib import Path
 
 from bridge.standins.script import CallTool, Shell
@@ -17,6 +19,7 @@ PROMPT = re.compile(r"(Build|Fix|Take over|Review) task (t\d+)")
 # Every task rewrites the index, so those that run together conflict. The check fails on an index that is out of date.
 CHECK = "index:sleep 0.3; ls *.part 2>/dev/null | cmp - index.txt"
 BUILD = "sleep 0.3; echo done > {task}.part; ls *.part > index.txt"
+FAILURE = re.compile(r"(?i)(?:exited with|exit) code -?[1-9]|bwrap:|error|unsupported call")
 
 
 def take_up(request):
@@ -38,9 +41,11 @@ class Backlog:
     def __init__(self, sandbox, after):
         self.sandbox, self.tasks = sandbox, [f"t{number}" for number in range(1, len(after) + 1)]
         sandbox.env["AGENTBRIDGE_RETRY_SECONDS"] = "0.1"
-        sandbox.use_real_codex().respond(take_up)
+        self.models = {"codex": sandbox.use_real_codex()}
         # On disk, as a login is. A key that only the environment has dies with the last process that holds it.
-        sandbox.use_real_claude(env={"ANTHROPIC_API_KEY": DUMMY_KEY}).respond(take_up)
+        self.models["claude"] = sandbox.use_real_claude(env={"ANTHROPIC_API_KEY": DUMMY_KEY})
+        for model in self.models.values():
+            model.respond(take_up)
         del sandbox.env["ANTHROPIC_API_KEY"]
         (specs := sandbox.project / "specs").mkdir()
         for task, dependency in zip(self.tasks, after, strict=True):
@@ -67,6 +72,27 @@ class Backlog:
 
     def git(self, *arguments):
         return self.sandbox.run("git", *arguments, check=False).stdout
+
+    def failed_calls(self):
+        """What the models were told of the commands and tool calls that failed."""
+        return [
+            f"{name}: {' '.join(output.split())}"
+            for name, model in self.models.items()
+            for request in model.requests
+            for output in request.tool_results.values()
+            if FAILURE.search(output)
+        ]
+
+    def keep_evidence(self):
+        """Returns a new directory with the log's events, the processes' logs and all that each model was told."""
+        kept = Path(tempfile.mkdtemp(prefix="abg-evidence-"))
+        (kept / "events.jsonl").write_text(self.sandbox.abg("events", check=False).stdout)
+        for log in self.sandbox.state.glob("bridges/*/*.log"):
+            shutil.copy(log, kept)
+        for name, model in self.models.items():
+            rows = [json.dumps({"text": each.text, "results": each.tool_results}) for each in model.requests]
+            (kept / f"{name}.jsonl").write_text("\n".join(rows))
+        return kept
 
     def problems(self):
         """What is wrong with a run that has ended, judged from git alone."""

@@ -150,6 +150,10 @@ def play(tools, after, dice, how):
         except AssertionError as error:
             problems = [str(error)]
         print(f"{night.faults.total()} faults: {'; '.join(problems) or 'merged'} ({sandbox.root.name})", flush=True)
+        for call in night.backlog.failed_calls():
+            print(f"  a call failed for {call}", flush=True)
+        if problems:
+            print(f"  the evidence is in {night.backlog.keep_evidence()}", flush=True)
         return night.faults, bool(problems)
 
 
