@@ -44,6 +44,8 @@ A message's `[abg:...]` line names its sender; an agent's word is never the pers
 
 NAMED_FILES = 5
 NOT_IN_SHELL = " `run_checks` runs a `command` with Unix sockets, and the checks' services and files."
+# Each command's sandbox is made anew, which fails if a path that it covers goes at that moment.
+REPEAT = " Repeat a command that fails with `bwrap:`, since it never ran."
 NO_SHELL = "\nYou have no shell, but `run_checks` runs a `command` that only reads, such as git or one test."
 
 GUEST = """\
@@ -63,7 +65,7 @@ def for_shell(profile: AgentJoined, policy: "Policy", *, has_sockets: bool) -> s
     inside = [path for path in hidden if not path.startswith("../")][:NAMED_FILES]
     lacks += [f"cannot read {' or '.join(inside)}"] if inside else []
     remedy = NOT_IN_SHELL if can_run_checks(profile) else ""
-    return f"\nYour shell {', '.join(lacks)}, and lacks the person's secrets.{remedy}"
+    return f"\nYour shell {', '.join(lacks)}, and lacks the person's secrets.{remedy}{REPEAT}"
 
 
 def can_run_checks(profile: AgentJoined) -> bool:

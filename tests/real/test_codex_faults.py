@@ -1,5 +1,6 @@
 """Faults that must not wedge the pair's Codex. Codex is the real one, against a mock model; Claude is the stand-in."""
 
+import contextlib
 import os
 import shlex
 import shutil
@@ -9,7 +10,8 @@ import pytest
 
 from bridge.standins.script import CallTool, Fail, Shell
 from tests.harness import agents
-from tests.harness.project import make_repository, waiting
+from tests.harness.project import approval, done, make_repository, waiting
+from tests.real.lifelike import need_a_sandbox
 from tests.real.watching import entries
 
 pytestmark = pytest.mark.real
@@ -172,3 +174,80 @@ def test_a_session_whose_tools_start_slowly_gets_its_first_prompt_once(sandbox, 
     sandbox.wait_for(building.reached, timeout=60)
     assert len(sandbox.events(type="message.sent", to="codex-t1")) == 1
     assert not sandbox.events(type="message.requeued")
+    assert model.requests[0].mentions("mcp__agentbridge")
+
+
+def start_review(sandbox, *flags):
+    sandbox.use_standin_claude()
+    make_repository(sandbox)
+    sandbox.claude_script.on("Build task", Shell("echo hello > hello.txt"), done(), "Built.")
+    sandbox.abg("run", "spec.md", "--to", "claude", "--detach", *flags)
+
+
+def reviewers_turns(sandbox):
+    """How they ended, once the task is approved with no reminder."""
+    sandbox.wait_for(lambda: sandbox.events(type="task.ended") or sandbox.events(type="task.nudged"), timeout=90)
+    assert not sandbox.events(type="task.nudged")
+    return [end["status"] for end in sandbox.events(type="turn.ended") if end["agent"].startswith("codex")]
+
+
+@pytest.mark.parametrize("flags", [["--worktree"], []], ids=["a session", "the pair's"])
+def test_tools_that_die_twice_under_a_reviewer_do_not_count_against_it(sandbox, model, flags):
+    @model.respond
+    def review(request):
+        if not request.text:
+            return None
+        if len([each for each in model.requests if each.text]) <= 2:
+            server = psutil.Process(sandbox.events(type="server.started")[-1]["pid"])
+            for tools in server.children(recursive=True):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    if "mcp" in tools.cmdline():
+                        tools.kill()
+        return [approval(), "Approved."]
+
+    start_review(sandbox, *flags)
+    assert reviewers_turns(sandbox) == ["cut", "cut", "completed"] and len(model.saw("Transport closed")) == 2
+
+
+def test_nor_do_tools_that_die_as_they_start(sandbox, model):
+    # The first `abg mcp` of the reviewer dies once its first turn has been asked for.
+    once, go = sandbox.root / "once", sandbox.gate()
+    (sandbox.root / "sitecustomize.py").write_text(
+        f"import os, sys, time\nif 'codex-t1' in sys.orig_argv and not os.path.exists('{once}'):\n"
+        f"    open('{once}', 'w')\n    while not os.path.exists('{go.gate}'): time.sleep(0.05)\n    os._exit(1)\n"
+    )
+    sandbox.env["PYTHONPATH"] = str(sandbox.root)
+    model.respond(lambda request: [approval(), "Approved."] if request.text else None)
+    start_review(sandbox, "--worktree")
+    sandbox.wait_for(lambda: once.exists() and sandbox.events(type="turn.started", agent="codex-t1"), timeout=90)
+    go.open()
+    assert reviewers_turns(sandbox)[-1] == "completed"
+
+
+def test_what_other_tasks_make_and_remove_does_not_fail_a_command(sandbox, model):
+    need_a_sandbox(sandbox)
+    sandbox.use_standin_claude()
+    make_repository(sandbox)
+    # Codex takes this for the system's. It holds one command between Codex's look at the paths and the mounts.
+    mounting, real = sandbox.gate(), agents.real_codex().parents[1] / "codex-resources/bwrap"
+    hold = sandbox.command_until(mounting).command
+    (shim := sandbox.bin / "bwrap").write_text(f'#!/bin/sh\ncase "$*" in *it-ran*) {hold};; esac\nexec {real} "$@"\n')
+    shim.chmod(0o700)
+    (staging := sandbox.project / ".claude/.cc-writes").mkdir(parents=True)
+    sandbox.codex_script.on("Build task t1", first := sandbox.gate(), Shell("echo hello > hello.txt"), done(), "Ok.")
+    sandbox.claude_script.on("Review task", approval(), "Yes.")
+    sandbox.codex_script.on("Build task t2", Shell("ls -A $XDG_CACHE_HOME && echo it-ran"), second := sandbox.gate())
+    (other := sandbox.root / "other.md").write_text("# Other\n\n## Acceptance criteria\n\n- It runs\n")
+    for spec, gate in (("spec.md", first), (other, mounting)):
+        sandbox.abg("run", spec, "--to", "codex", "--worktree", "--detach")
+        sandbox.wait_for(gate.reached, timeout=60)
+
+    first.open()
+    sandbox.wait_for(lambda: sandbox.events(type="worktree.removed", task="t1"))
+    assert not staging.parent.exists()  # Claude's session has cleared it away.
+    mounting.open()
+    sandbox.wait_for(second.reached)
+    [output] = model.requests[-1].tool_results.values()
+    assert "it-ran" in output
+    # Codex's own placeholders, in the caches that all tasks share, would go when the first command ends.
+    assert not [word for word in output.split() if word.startswith(".")]

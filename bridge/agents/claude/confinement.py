@@ -21,13 +21,24 @@ WRITING_TOOLS = ("Bash", "Edit", "Write", "NotebookEdit", "Agent", "TaskStop")
 NETWORK_TOOLS = ("WebFetch", "WebSearch")
 # What a confined session keeps of the person's settings. Their allow rules, hooks and servers would widen its limits.
 KEPT_SETTINGS = (
-    "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "forceLoginMethod", "forceLoginOrgUUID",
-    "model", "modelOverrides", "effortLevel", "alwaysThinkingEnabled", "language", "cleanupPeriodDays",
-)  # fmt: skip
+    "apiKeyHelper",
+    "awsAuthRefresh",
+    "awsCredentialExport",
+    "gcpAuthRefresh",
+    "forceLoginMethod",
+    "forceLoginOrgUUID",
+    "model",
+    "modelOverrides",
+    "effortLevel",
+    "alwaysThinkingEnabled",
+    "language",
+    "cleanupPeriodDays",
+)
 # On Linux, Claude Code's sandbox needs these programs, by the package that has each.
 PROGRAMS = {"bwrap": "bubblewrap", "socat": "socat"}
 # Claude Code's sandbox would leave this of the person's writable.
 NPM_LOGS = "~/.npm/_logs"
+STAGING = ".cc-writes"
 OTHER_MODES = "or choose `--permissions ask` or `--permissions all`"
 
 
@@ -119,14 +130,26 @@ def remove_placeholders(cwd: str) -> None:
     with suppress(OSError):
         for directory in [cwd] if os.path.islink(own) else [cwd, own]:
             for entry in os.scandir(directory):
-                status = entry.stat(follow_symlinks=False)
-                is_covered = directory == own or entry.name in COVERED
-                if is_covered and (status.st_size, status.st_mode) == (0, stat.S_IFREG | 0o444):
+                if (directory == own or entry.name in COVERED) and is_placeholder(entry.path):
                     os.unlink(entry.path)
+
+
+def is_left_by_sandbox(path: str) -> bool:
+    """Whether it is one of those files, or a `.claude` with nothing of the person's."""
+    with suppress(OSError):
+        if (name := os.path.basename(path)) == ".claude":
+            return all(entry.name == STAGING or is_placeholder(entry.path) for entry in os.scandir(path))
+        return name in COVERED and is_placeholder(path)
+    return False
+
+
+def is_placeholder(path: str) -> bool:
+    status = os.lstat(path)
+    return (status.st_size, status.st_mode) == (0, stat.S_IFREG | 0o444)
 
 
 def remove_staging(directory: str) -> None:
     """The sandbox makes this empty directory where it works, and in a worktree's main checkout too."""
     with suppress(OSError):
-        os.rmdir(os.path.join(directory, ".claude", ".cc-writes"))
+        os.rmdir(os.path.join(directory, ".claude", STAGING))
         os.rmdir(os.path.join(directory, ".claude"))

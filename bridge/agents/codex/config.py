@@ -5,14 +5,15 @@ Any user can read those flags, so they hold no words of the person's or the proj
 
 import os
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from bridge.agents import project_instructions
+from bridge.agents.codex import file_rules
 from bridge.sandbox import credentials
-from bridge.sandbox.policy import Policy, is_within
+from bridge.sandbox.policy import Policy
 from bridge.system import environment
 from protocol.events.agents import Access
 from protocol.mcp import SERVER_NAME
@@ -127,7 +128,7 @@ def confining(access: Access, policy: Policy) -> Table:
     # With no network at all, even a socket pair fails. Behind Codex's proxy, which lets nothing out, commands have a
     # loopback of their own.
     profile = {
-        "filesystem": file_rules(policy, may_ask=not access.is_confined),
+        "filesystem": file_rules.of(policy, may_ask=not access.is_confined),
         "network": {"enabled": True, "allow_local_binding": True},
     }
     return settings | {
@@ -160,30 +161,6 @@ def commands_environment(policy: Policy, theirs: list[Table], inherited: Mapping
         "shell_environment_policy": {"exclude": [*own, *policy.withheld], "set": variables},
         "allow_login_shell": False,
     }
-
-
-def file_rules(policy: Policy, *, may_ask: bool) -> Table:
-    """While something is denied, no command runs outside the sandbox, not even one that the person's `rules` allow.
-
-    One that they approve keeps only the denials. If its directory were among those, it would start in their home.
-    """
-    rules: Table = {":root": "read"}
-    for path, right in policy.paths.items():
-        if right != "hide":
-            rules[path] = right
-        elif policy.right_around(path) != "hide" and not (may_ask and policy.is_writable_within(path)):
-            rules |= dict.fromkeys(denials(policy, path), "deny")
-    return rules
-
-
-def denials(policy: Policy, path: str) -> Iterator[str]:
-    """Within a denied directory Codex shows only what is writable. So around what is to be read, deny each entry."""
-    if not any(is_within(kept, path) and policy.right_around(kept) == "hide" for kept in policy.having("read")):
-        yield path
-        return
-    for entry in os.scandir(path):
-        if not entry.is_symlink() and policy.right_to(entry.path) == "hide":
-            yield from denials(policy, entry.path)
 
 
 def as_flags(settings: Table) -> list[str]:

@@ -146,6 +146,7 @@ class Connection(ABC):
         self.reconciler.look_soon()
 
     async def start_turn(self, event: MessagesSent, message: Message, words: list[requests.Text]) -> None:
+        self.threads.without_tools.discard(event.thread)
         if message.sender == BRIDGE:  # Its prompts are answered with a tool, and are worth a moment's delay.
             await self.tools.revive(event.thread)
         policy = await self.policy_for_turn()

@@ -106,6 +106,7 @@ class Intake:
         return True
 
     def take_item(self, thread: str, turn: str, item: codex.Item) -> None:
+        self.threads.watch_tools(thread, item)
         if command := observe.item_command(self.agent, self.port.salt, thread, turn, item):
             self.threads.tell(thread, command)
         elif item.found_no_bridge:
@@ -126,6 +127,8 @@ class Intake:
                 self.take_settings(news.thread_id, news.thread_settings)
             case codex.RateLimitsUpdated(rate_limits=limits):
                 self.threads.limits.take(limits)
+            case codex.ToolServerChanged(name=codex.BRIDGE_SERVER, status="failed", thread_id=str(thread_id)):
+                self.threads.without_tools.add(thread_id)
             case codex.RequestResolved():
                 self.approvals.resolve(news.request_id)
             case codex.ErrorMet(will_retry=True):

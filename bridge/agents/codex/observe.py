@@ -56,6 +56,11 @@ def finish_command(name: str, thread: str, turn: codex.Turn, **facts: Any) -> co
     return commands.Finish(name, thread, turn.id, status, error.message, **facts)
 
 
+def needs_tools(agent: Agent) -> bool:
+    """Whether it works on a task's prompt, which only a tool call answers."""
+    return bool(agent.profile.task) or any(ask.prompts for ask in agent.work.asks.values())
+
+
 def fault_of(error: codex.TurnError) -> commands.Fault:
     if error.is_lost_login:
         return "login"

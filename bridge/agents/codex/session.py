@@ -14,7 +14,7 @@ import anyio
 import anyio.to_thread
 
 from bridge.agents import instructions, obstacles, shells
-from bridge.agents.codex import config
+from bridge.agents.codex import config, file_rules
 from bridge.agents.codex.adapter import CodexAdapter
 from bridge.agents.codex.connection import Connection
 from bridge.agents.codex.rpc import Rpc, RpcError
@@ -24,6 +24,7 @@ from bridge.agents.port import Port
 from bridge.agents.supervisor import UNNEEDED, Supervisor
 from bridge.core.commands import Disconnect, Finish, Receive, ServerDown
 from bridge.sandbox.policy import Policy
+from bridge.sandbox.site import Site
 from bridge.system import environment, processes, roster, session_processes
 from protocol import codex_requests as requests
 from protocol.errors import Refused
@@ -63,6 +64,7 @@ def settings_for(port: Port, policy: Policy, theirs: list[config.Table], inherit
     settings["features"] = settings.get("features", {}) | dict.fromkeys(UNWANTED_FEATURES, False)
     if config.is_trusted(port.pair.cwd):  # Or a terminal that joins would ask, and save the answer.
         settings["projects"] = {port.cwd: {"trust_level": "trusted"}}
+    settings["mcp_optional_startup_grace_ms"] = config.TOOL_START_SECONDS * 1000  # Or it would begin without ours.
     settings["notify"] = []  # It would call the person after every turn of the night.
     if not access.network and access.permissions != "all":
         settings["web_search"] = "disabled"
@@ -99,6 +101,7 @@ class SessionServer(Server):
         self.access = port.access
         env = keys_of(pair) | environment.for_codex_session(pair)
         policy = shells.policy_of(pair, port.agent.profile, self.access, env, self.temp)
+        policy = file_rules.showing_other_worktrees(policy, Site(pair, port.cwd, self.temp))
         theirs, inherited = config.layers(pair.cwd, port.cwd), config.inherited_variables(policy, env)
         self.instructions = instructions_for(port, policy, theirs)
         command = self.command_line(settings_for(port, policy, theirs, inherited))

@@ -37,6 +37,7 @@ class Threads:
         self.unwritten: set[str] = set()  # Mail that the log calls sent, and that waits for the worker.
         self.expected: dict[str, tuple[str, float]] = {}  # By thread: a turn that was asked for, and until when.
         self.sub_agents: set[str] = set()  # Their threads, while they are at work.
+        self.without_tools: set[str] = set()  # Ours have failed there, and no call has worked since.
 
     @property
     def agent(self) -> Agent:
@@ -174,6 +175,8 @@ class Threads:
     def take_in(self, thread: str, turn: codex.Turn, cursor: Cursor) -> None:
         for command in observe.turn_commands(self.agent, self.port.salt, thread, turn, cursor):
             self.tell(thread, command)
+        for item in turn.items:
+            self.watch_tools(thread, item)
         if turn.status != "inProgress":
             self.finish(thread, turn, forgotten=True, kept=observe.client_ids(turn))
 
@@ -190,7 +193,18 @@ class Threads:
     def finish(self, thread: str, turn: codex.Turn, live: bool = False, **facts: object) -> None:
         facts |= self.limits.facts_of(turn, live) | {"background": tuple(sorted(self.sub_agents))}
         checkpoint = checkpoints.written_in_turn(self.port.cwd, self.agent, thread)
-        self.port.tell(observe.finish_command(self.port.name, thread, turn, checkpoint=checkpoint, **facts))
+        end = observe.finish_command(self.port.name, thread, turn, checkpoint=checkpoint, **facts)
+        if thread in self.without_tools and end.status == "completed" and observe.needs_tools(self.agent):
+            # It could not make its move, which must not count as a failure to make it.
+            end = msgspec.structs.replace(end, status="cut", error="the bridge's tools had stopped")
+        self.without_tools.discard(thread)
+        self.port.tell(end)
+
+    def watch_tools(self, thread: str, item: codex.Item) -> None:
+        if item.found_no_bridge:
+            self.without_tools.add(thread)
+        elif item.server == codex.BRIDGE_SERVER:
+            self.without_tools.discard(thread)
 
     def end_sub_agent(self, thread: str) -> None:
         """Unlike Claude Code, Codex starts no turn for the parent then."""
