@@ -231,7 +231,8 @@ def test_what_other_tasks_make_and_remove_does_not_fail_a_command(sandbox, model
     # Codex takes this for the system's. It holds one command between Codex's look at the paths and the mounts.
     mounting, real = sandbox.gate(), agents.real_codex().parents[1] / "codex-resources/bwrap"
     hold = sandbox.command_until(mounting).command
-    (shim := sandbox.bin / "bwrap").write_text(f'#!/bin/sh\ncase "$*" in *it-ran*) {hold};; esac\nexec {real} "$@"\n')
+    shim = sandbox.bin / "bwrap"
+    shim.write_text(f'#!/bin/bash\ncase "$*" in *it-ran*) {hold};; esac\nexec -a bwrap {real} "$@"\n')
     shim.chmod(0o700)
     (staging := sandbox.project / ".claude/.cc-writes").mkdir(parents=True)
     sandbox.codex_script.on("Build task t1", first := sandbox.gate(), Shell("echo hello > hello.txt"), done(), "Ok.")
