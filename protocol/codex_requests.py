@@ -71,7 +71,6 @@ class StartThread(Request[ThreadResult]):
     ephemeral: bool = False
     thread_source: str | None = None
     config: dict[str, Any] | None = None
-    developer_instructions: str | None = None
 
 
 class ForkThread(Request[ThreadResult]):
@@ -80,7 +79,7 @@ class ForkThread(Request[ThreadResult]):
     thread_source: str
     attach_to_source: bool
     exclude_turns: bool
-    developer_instructions: str | None = None
+    config: dict[str, Any] | None = None
 
 
 class ReadThread(Request[ThreadResult]):
@@ -99,7 +98,7 @@ class ResumeThread(Request[ThreadResult]):
     exclude_turns: bool = False
     initial_turns_page: FirstPage | None = None
     cwd: str | None = None
-    developer_instructions: str | None = None
+    config: dict[str, Any] | None = None
 
 
 class Unsubscribe(Request[object]):

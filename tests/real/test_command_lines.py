@@ -84,7 +84,7 @@ def test_a_tasks_sessions_are_told_in_private(sandbox):
     sandbox.codex_script.on("Build task", Shell("echo $MAVEN_OPTS"), building, once=True)
     # Only a compaction shows what a resumed thread was given: until then its history has the old instructions.
     sandbox.codex_script.on("cut short", Fail("context"), once=True)
-    sandbox.codex_script.on("cut short", Shell("echo hello > hello.txt"), done(), "Built.")
+    sandbox.codex_script.on("cut short", Shell("echo $MAVEN_OPTS | tee hello.txt"), done(), "Built.")
     sandbox.claude_script.on("Review task", reviewing, approval(), "Yes.")
     sandbox.abg("run", "spec.md", "--to", "codex", "--worktree", "--detach")
 
@@ -96,4 +96,19 @@ def test_a_tasks_sessions_are_told_in_private(sandbox):
     sandbox.wait_for(reviewing.reached, timeout=60)
     assert sandbox.events(type="session.compacted", agent="codex-t1")
     assert times_told(codex.requests[-1], PROJECTS, PERSONS, "Your shell") == [1, 1, 1]
+    assert codex.requests[-1].mentions(f"{PASSWORD} -Dmaven.repo.local=")
     assert claude.requests[0].mentions(PROJECTS) and shown(sandbox) == []
+
+
+def test_so_is_the_pairs_codex_while_it_is_confined(sandbox):
+    need_a_sandbox(sandbox)
+    sandbox.env["MAVEN_OPTS"] = f"-Dhttp.proxyPassword={PASSWORD}"
+    codex = sandbox.use_real_codex(OWN_INSTRUCTIONS)
+    sandbox.use_standin_claude()
+    (sandbox.project / "CLAUDE.md").write_text(PROJECTS)
+    make_repository(sandbox)
+    sandbox.codex_script.on("Build task", Shell("echo $MAVEN_OPTS"), building := sandbox.gate())
+    sandbox.abg("run", "spec.md", "--to", "codex", "--permissions", "sandbox", "--detach")
+    sandbox.wait_for(building.reached, timeout=60)
+    assert all(times_told(codex.requests[0], PROJECTS, PERSONS, "Your shell"))
+    assert codex.saw(f"{PASSWORD} -Dmaven.repo.local=") and shown(sandbox) == []

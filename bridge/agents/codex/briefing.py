@@ -10,13 +10,14 @@ from bridge.agents.codex.threads import Threads
 from protocol import codex_requests as requests
 from store.pairs import digest
 
+OPENING = "[abg: standing instructions"
 COMPACTION = b'"type":"compacted"'
 
 
 class Briefing:
     def __init__(self, threads: Threads, text: str) -> None:
         self.threads, self.text = threads, text
-        self.heading = f"[abg: standing instructions {digest(text)[:8]}, in place of any earlier ones]"
+        self.heading = f"{OPENING} {digest(text)[:8]}, in place of any earlier ones]"
         # A running turn saves what it is given only with its next request.
         self.told: set[str] = set()
 
@@ -33,11 +34,11 @@ class Briefing:
         await self.give(thread)
 
 
-def remembers(rollout: str, words: str) -> bool:
+def remembers(rollout: str, heading: str) -> bool:
     """By the thread's file, since no request shows what was added to a thread."""
     try:
         with open(rollout, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as rows:
-            told_at = rows.rfind(words.encode())
-            return told_at >= 0 and rows.find(COMPACTION, told_at) < 0
+            at = rows.rfind(OPENING.encode())
+            return at >= 0 and rows[at : at + len(heading)] == heading.encode() and rows.find(COMPACTION, at) < 0
     except (OSError, ValueError):  # It is not there yet, or empty.
         return False

@@ -140,8 +140,8 @@ def confining(access: Access, policy: Policy) -> Table:
     }
 
 
-def inherited_variables(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
-    """Those of the policy that commands get through the server's environment, where no other user sees them."""
+def private_variables(policy: Policy, environ: Mapping[str, str]) -> dict[str, str]:
+    """Those of the policy that must reach commands by another way than a flag."""
     return {
         name: value
         for name, value in policy.variables.items()
@@ -150,12 +150,12 @@ def inherited_variables(policy: Policy, environ: Mapping[str, str]) -> dict[str,
     }
 
 
-def commands_environment(policy: Policy, theirs: list[Table], inherited: Mapping[str, str]) -> Table:
+def commands_environment(policy: Policy, theirs: list[Table], private: Mapping[str, str]) -> Table:
     """For commands alone: the server needs its login, and must not find its programs in the worktree."""
     lists = (table(layer, "shell_environment_policy").get("exclude") for layer in reversed(theirs))
     own = next((names for names in lists if isinstance(names, list)), [])  # Ours would replace their list.
     # With the person's start-up files, commands would get the secrets back, and another PATH than the checks have.
-    variables = {name: value for name, value in policy.variables.items() if name not in inherited}
+    variables = {name: value for name, value in policy.variables.items() if name not in private}
     variables["ZDOTDIR"] = os.devnull
     return {
         "shell_environment_policy": {"exclude": [*own, *policy.withheld], "set": variables},

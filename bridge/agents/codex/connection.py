@@ -37,7 +37,7 @@ class Connection(ABC):
         self.server, self.port, self.rpc = server, server.port, rpc
         self.worker = Worker()
         self.later, self.now = self.worker.later, self.worker.now
-        self.threads = Threads(self.port, rpc, server.instructions)
+        self.threads = Threads(self.port, rpc, server.thread_config)
         self.approvals, self.tools = Approvals(self.port, rpc, self.worker), ToolServer(self.port, rpc)
         self.reconciler = Reconciler(self.threads, self.worker, self.approvals)
         self.intake = Intake(self.reconciler, self.tools, self.notice_thread)

@@ -68,10 +68,10 @@ class MemberServer(Server):
         settings, env = config.joining(pair, "--agent", self.port.name), self.environment()
         if self.sandbox:
             policy = shells.policy_of(pair, self.port.agent.profile, access, env, pair.path("codex-tmp"))
-            inherited = config.inherited_variables(policy, env)
+            private = config.private_variables(policy, env)
             settings |= config.confining(access, policy) if access.is_confined else {}
-            settings |= config.commands_environment(policy, theirs, inherited)
-            env |= inherited
+            settings |= config.commands_environment(policy, theirs, private)
+            env |= private  # A terminal's thread has no other source.
             told += instructions.for_shell(self.port.agent.profile, policy, has_sockets=policy.network)
         if not config.text_setting(theirs, "developer_instructions"):  # The flag would replace the person's own.
             settings["developer_instructions"], told = told, ""

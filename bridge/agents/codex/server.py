@@ -31,7 +31,7 @@ class Server(ABC):
         self.log_offset = 0  # Where the present process's output begins.
         self.serving = 0  # The process behind the socket. npm's `codex` is only a wrapper around it.
         self.program = ""
-        self.instructions = ""  # For each thread that we start or resume.
+        self.thread_config: config.Table | None = None  # For each thread that we start or resume.
         self.briefing = ""  # To add to the history of a thread, whoever has started it.
 
     @abstractmethod

@@ -55,10 +55,10 @@ def instructions_for(port: Port, policy: Policy, theirs: list[config.Table]) -> 
     return f"{config.text_setting(theirs, 'developer_instructions')}\n\n{ours}".strip()
 
 
-def settings_for(port: Port, policy: Policy, theirs: list[config.Table], inherited: Mapping[str, str]) -> config.Table:
+def settings_for(port: Port, policy: Policy, theirs: list[config.Table], private: Mapping[str, str]) -> config.Table:
     profile, access = port.agent.profile, port.access
     settings = config.joining(port.pair, "--agent", port.name, "--role", profile.role)
-    settings |= config.confining(access, policy) | config.commands_environment(policy, theirs, inherited)
+    settings |= config.confining(access, policy) | config.commands_environment(policy, theirs, private)
     others = {name: {"enabled": False} for layer in theirs for name in config.table(layer, "mcp_servers")}
     settings["mcp_servers"] = others | settings["mcp_servers"]
     settings["features"] = settings.get("features", {}) | dict.fromkeys(UNWANTED_FEATURES, False)
@@ -102,10 +102,11 @@ class SessionServer(Server):
         env = keys_of(pair) | environment.for_codex_session(pair)
         policy = shells.policy_of(pair, port.agent.profile, self.access, env, self.temp)
         policy = file_rules.showing_other_worktrees(policy, Site(pair, port.cwd, self.temp))
-        theirs, inherited = config.layers(pair.cwd, port.cwd), config.inherited_variables(policy, env)
-        self.instructions = instructions_for(port, policy, theirs)
-        command = self.command_line(settings_for(port, policy, theirs, inherited))
-        env = environment.without_github_keys(env, self.access.env) | inherited
+        theirs, private = config.layers(pair.cwd, port.cwd), config.private_variables(policy, env)
+        self.thread_config = {f"shell_environment_policy.set.{name}": value for name, value in private.items()}
+        self.thread_config["developer_instructions"] = instructions_for(port, policy, theirs)
+        command = self.command_line(settings_for(port, policy, theirs, private))
+        env = environment.without_github_keys(env, self.access.env)
         with self.open_log() as log:
             running = session_processes.running(
                 pair, port.name, command, env=env, cwd=port.cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log
@@ -131,18 +132,16 @@ class SessionConnection(Connection):
         It takes the server's directory. If we named that, Codex would note it as trusted in the person's config.toml.
         """
         bare = {f"mcp_servers.{SERVER_NAME}.enabled": False, "project_doc_max_bytes": 0}  # So that it starts quickly.
-        told = self.server.instructions or None
+        own = self.server.thread_config
         try:
             empty = await self.rpc.call(requests.StartThread(thread_source=THREAD_SOURCE, config=bare))
             await self.rpc.call(requests.MoveToSection(empty.thread.id, None))
             fork = requests.ForkThread(
-                empty.thread.id, THREAD_SOURCE, attach_to_source=True, exclude_turns=True, developer_instructions=told
+                empty.thread.id, THREAD_SOURCE, attach_to_source=True, exclude_turns=True, config=own
             )
             started = await self.rpc.call(fork)
         except RpcError:  # Only threads in Codex's newer format can be attached.
-            started = await self.rpc.call(
-                requests.StartThread(thread_source=THREAD_SOURCE, developer_instructions=told)
-            )
+            started = await self.rpc.call(requests.StartThread(thread_source=THREAD_SOURCE, config=own))
         return started.thread.id
 
     def notice_thread(self, thread: str, since: float, is_new: bool) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from typing import Any
 
 import msgspec
 
@@ -26,8 +27,8 @@ GREETING = "This thread is joined to AgentBridge."
 class Threads:
     """Its methods run one at a time, in the connection's worker, while live frames wait."""
 
-    def __init__(self, port: Port, rpc: Rpc, instructions: str = "") -> None:
-        self.port, self.rpc, self.instructions = port, rpc, instructions
+    def __init__(self, port: Port, rpc: Rpc, config: dict[str, Any] | None = None) -> None:
+        self.port, self.rpc, self.config = port, rpc, config
         self.limits = Limits(port, rpc)
         self.subscribed: dict[str, codex.ThreadResult] = {}
         self.cursors: dict[str, Cursor] = {}
@@ -65,8 +66,8 @@ class Threads:
     async def subscribe(self, thread: str) -> codex.Thread:
         """Resume the thread, which subscribes us. One with no turn yet must first be made to exist on disk."""
         remedies = [requests.MoveToSection(thread, None), requests.note(thread, GREETING)]
-        cwd, told = await self.new_directory(thread), self.instructions or None
-        resume = requests.ResumeThread(thread, exclude_turns=True, cwd=cwd, developer_instructions=told)
+        cwd = await self.new_directory(thread)
+        resume = requests.ResumeThread(thread, exclude_turns=True, cwd=cwd, config=self.config)
         while True:
             try:
                 self.subscribed[thread] = await self.rpc.call(resume)
