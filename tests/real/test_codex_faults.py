@@ -191,6 +191,14 @@ def reviewers_turns(sandbox):
     return [end["status"] for end in sandbox.events(type="turn.ended") if end["agent"].startswith("codex")]
 
 
+def kill_tools(sandbox):
+    """Those of the app-server that was started last."""
+    for tools in psutil.Process(sandbox.events(type="server.started")[-1]["pid"]).children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if "mcp" in tools.cmdline():
+                tools.kill()
+
+
 @pytest.mark.parametrize("flags", [["--worktree"], []], ids=["a session", "the pair's"])
 def test_tools_that_die_twice_under_a_reviewer_do_not_count_against_it(sandbox, model, flags):
     @model.respond
@@ -198,15 +206,28 @@ def test_tools_that_die_twice_under_a_reviewer_do_not_count_against_it(sandbox, 
         if not request.text:
             return None
         if len([each for each in model.requests if each.text]) <= 2:
-            server = psutil.Process(sandbox.events(type="server.started")[-1]["pid"])
-            for tools in server.children(recursive=True):
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    if "mcp" in tools.cmdline():
-                        tools.kill()
+            kill_tools(sandbox)
         return [approval(), "Approved."]
 
     start_review(sandbox, *flags)
     assert reviewers_turns(sandbox) == ["cut", "cut", "completed"] and len(model.saw("Transport closed")) == 2
+
+
+def test_nor_do_tools_that_die_with_the_daemon(sandbox, model):
+    """The turn goes on to its end, and only its history tells the next daemon."""
+    sandbox.codex_script.on("Review task", reviewing := sandbox.gate(), approval(), "Approved.", once=True)
+    sandbox.codex_script.on("[abg:", approval(), "Approved.")
+    start_review(sandbox, "--worktree")
+    sandbox.wait_for(reviewing.reached, timeout=60)
+    [turn] = sandbox.wait_for(lambda: sandbox.events(type="turn.started", agent="codex-t1"))
+    watcher = sandbox.codex_client(sandbox.events(type="server.started")[-1]["socket"])
+    watcher.resume(turn["thread"])
+    sandbox.kill_daemon()
+    kill_tools(sandbox)
+    reviewing.open()
+    watcher.wait("turn/completed")
+    sandbox.abg("start")
+    assert reviewers_turns(sandbox) == ["cut", "completed"] and model.saw("Transport closed")
 
 
 def test_nor_do_tools_that_die_as_they_start(sandbox, model):
