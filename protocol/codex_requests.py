@@ -79,6 +79,7 @@ class ForkThread(Request[ThreadResult]):
     thread_source: str
     attach_to_source: bool
     exclude_turns: bool
+    config: dict[str, Any] | None = None
 
 
 class ReadThread(Request[ThreadResult]):
@@ -97,6 +98,7 @@ class ResumeThread(Request[ThreadResult]):
     exclude_turns: bool = False
     initial_turns_page: FirstPage | None = None
     cwd: str | None = None
+    config: dict[str, Any] | None = None
 
 
 class Unsubscribe(Request[object]):

@@ -37,7 +37,7 @@ class Connection(ABC):
         self.server, self.port, self.rpc = server, server.port, rpc
         self.worker = Worker()
         self.later, self.now = self.worker.later, self.worker.now
-        self.threads = Threads(self.port, rpc)
+        self.threads = Threads(self.port, rpc, server.thread_config)
         self.approvals, self.tools = Approvals(self.port, rpc, self.worker), ToolServer(self.port, rpc)
         self.reconciler = Reconciler(self.threads, self.worker, self.approvals)
         self.intake = Intake(self.reconciler, self.tools, self.notice_thread)
@@ -146,6 +146,7 @@ class Connection(ABC):
         self.reconciler.look_soon()
 
     async def start_turn(self, event: MessagesSent, message: Message, words: list[requests.Text]) -> None:
+        self.threads.without_tools.discard(event.thread)
         if message.sender == BRIDGE:  # Its prompts are answered with a tool, and are worth a moment's delay.
             await self.tools.revive(event.thread)
         policy = await self.policy_for_turn()
