@@ -318,6 +318,6 @@ def calm(world, night):
         world.run_for(1)
         if all(run.stalled for run in world.watch.state.runs.values()):
             night.tidy()
+        night.attend()
         world.run_for(150)
         quiet = 0 if checkers.open_business(world.watch) else quiet + 1
-        night.attend()
