@@ -8,6 +8,7 @@ import pytest
 
 from bridge.standins.script import CallTool, Shell
 from tests.harness.project import SPEC, approval, done, make_repository, objection, task, waiting
+from tests.real.lifelike import need_a_sandbox
 from tests.real.watching import entries, open_codex
 
 # Wider than any task's sandbox, and with a server and a rule that would each reach beyond it.
@@ -247,3 +248,25 @@ def test_a_session_outlasts_a_stop_and_a_freeze(any_codex):
     review.open()
     approved(any_codex)
     assert task(any_codex)["builder"] == "codex" and not (any_codex.project / "hello.txt").exists()
+
+
+def test_a_denied_file_cannot_be_read_in_a_worktree_that_is_made_later(sandbox, model):
+    need_a_sandbox(sandbox)
+    (sandbox.project / ".claude").mkdir()
+    (sandbox.project / ".claude/settings.json").write_text(
+        '{"permissions": {"deny": ["Read(./vault/**)", "Read(*.pem)"]}}'
+    )
+    for name in ("vault/plan", "keys/own.pem"):
+        (path := sandbox.project / name).parent.mkdir()
+        path.write_text("not for models")
+    prepare(sandbox)
+    read = Shell("cat vault/plan ../t2/vault/plan ../t2/*/own.pem; git status && touch new && cat spec.md")
+    sandbox.codex_script.on("Build task t1", first := sandbox.gate(), read, last := sandbox.gate())
+    sandbox.codex_script.on("Build task t2", second := sandbox.gate())
+    for name, gate in (("one", first), ("two", second)):
+        start_run(sandbox, "--worktree", name=name)
+        sandbox.wait_for(gate.reached, timeout=60)
+    first.open()
+    sandbox.wait_for(last.reached, timeout=60)
+    assert not model.saw("not for models")
+    assert any(SPEC.splitlines()[0] in text for request in model.requests for text in request.tool_results.values())

@@ -5,6 +5,7 @@ the command fails unrun. So no rule may name what another task makes and removes
 """
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -55,11 +56,15 @@ def is_passing(entry: os.DirEntry[str]) -> bool:
     return False
 
 
-def showing_other_worktrees(policy: Policy, site: Site) -> Policy:
-    """They come and go. They stay denied if this one has a file to hide, since they will have it too.
+def among_worktrees(policy: Policy, site: Site) -> Policy:
+    """The others come and go, so no rule names one. Their directory is denied if this one has a file to hide.
 
-    To deny the directory of them all would break tools that list what lies above their own, as Bun does.
+    Otherwise it stays readable, for tools that look at what lies above their own. Seatbelt would stop more of those.
     """
-    if not site.in_worktree or any(is_within(path, os.path.realpath(site.top)) for path in policy.having("hide")):
+    if not site.in_worktree:
         return policy
-    return policy.giving("read", [os.path.dirname(site.top)])
+    if not any(is_within(path, os.path.realpath(site.top)) for path in policy.having("hide")):
+        return policy.giving("read", [os.path.dirname(site.top)])
+    # It can be denied whole only if all that is kept in it is writable.
+    is_deniable = sys.platform == "linux" and policy.right_to(site.top) == "write"
+    return policy.giving("write", site.set_aside) if is_deniable else policy

@@ -101,7 +101,7 @@ class SessionServer(Server):
         self.access = port.access
         env = keys_of(pair) | environment.for_codex_session(pair)
         policy = shells.policy_of(pair, port.agent.profile, self.access, env, self.temp)
-        policy = file_rules.showing_other_worktrees(policy, Site(pair, port.cwd, self.temp))
+        policy = file_rules.among_worktrees(policy, Site(pair, port.cwd, self.temp))
         theirs, private = config.layers(pair.cwd, port.cwd), config.private_variables(policy, env)
         self.thread_config = {f"shell_environment_policy.set.{name}": value for name, value in private.items()}
         self.thread_config["developer_instructions"] = instructions_for(port, policy, theirs)
