@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from protocol.codex import BRIDGE_SERVER
 from tests.simulation.codex_link import Socket
 from tests.simulation.daemon import Link
 from tests.simulation.mind import Mind
@@ -67,7 +68,7 @@ class Codex:
         self.thaws_at = 0
 
     def start(self, pid, cwd):
-        self.pid, self.cwd, self.link = pid, cwd, Link(self.world)
+        self.pid, self.cwd, self.link, self.has_tools = pid, cwd, Link(self.world), True
 
     def job_done(self):
         pass
@@ -165,7 +166,7 @@ class Codex:
                 self.end(thread, "failed", error)
                 return
             if steps <= 0:
-                yield from thread.mind.act()
+                yield from self.act(thread, turn)
                 if world.chance(0.9):
                     self.speak(thread, turn, "final_answer")
             elif world.chance(0.5):
@@ -175,6 +176,21 @@ class Codex:
                 self.add(thread, turn, {"type": "commandExecution", "id": world.name("i")})
             steps -= 1
         self.end(thread, "completed")
+
+    def act(self, thread, turn):
+        """Its `abg mcp` stays dead until it is reloaded, and the model gives up at the first call that fails."""
+        self.has_tools &= not (thread.mind.duty and self.world.strikes("Codex's tools die"))
+        if not thread.mind.duty:
+            yield from thread.mind.act()
+            return
+        call = {"type": "mcpToolCall", "id": self.world.name("i"), "server": BRIDGE_SERVER}
+        if self.has_tools:
+            self.world.watch.without_tools.discard(turn.id)
+            self.add(thread, turn, call)
+            yield from thread.mind.act()
+        else:
+            self.world.watch.without_tools.add(turn.id)
+            self.add(thread, turn, call | {"error": {"message": "Transport closed"}})
 
     def take_input(self, thread, turn):
         text, client_id = turn.inputs.pop(0)

@@ -155,7 +155,10 @@ class Socket:
         return {"data": [{"item": item} for item in items[start:end]], "nextCursor": end if items[end:] else None}
 
     def mcpServerStatus_list(self, params):
-        return {"data": [{"runtimeStatus": "connected"}]}
+        return {"data": [{"runtimeStatus": "connected" if self.codex.has_tools else "failed"}]}
+
+    def config_mcpServer_reload(self, params):
+        self.codex.has_tools = True
 
     def turn_start(self, params):
         thread = self.thread(params, "thread not found", loaded=True)

@@ -96,6 +96,14 @@ def a_task_is_cancelled_as_its_session_takes_mail(world):
     finish(world)
 
 
+def a_sessions_tools_die(world):
+    begin(world)
+    strike_once(world, "Codex's tools die")
+    run_backlog(world, "Write b.py.", builder="codex")
+    until(world, lambda: world.watch.ends)
+    finish(world)
+
+
 def a_push_is_dropped(world):
     begin(world)
     world.claude.start()

@@ -40,6 +40,12 @@ def the_provider_costs_only_time(watch, event, at):
             require(event.reason not in ("login", "outage"), "provider", f"{event.run} stops for {event.reason}")
 
 
+def dead_tools_cost_only_time(watch, event, at):
+    """A session that could not make its move has not failed to."""
+    if isinstance(event, turns.TurnEnded) and event.turn in watch.without_tools and event.agent != "codex":
+        require(event.status != "completed", "tools", f"{event.turn} counts against {event.agent}, which had no tools")
+
+
 def is_lone_review(task):
     return task is not None and task.terms.kind == "review"
 
@@ -279,6 +285,7 @@ AT_EACH_EVENT = (
     broken_checks_cost_no_turn,
     builds_follow_dependencies,
     the_provider_costs_only_time,
+    dead_tools_cost_only_time,
     mornings.nothing_is_built_twice,
 )
 AT_EACH_MERGE = (each_task_is_merged_once, merges_follow_dependencies, the_branch_is_checked)

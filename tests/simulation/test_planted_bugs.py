@@ -285,6 +285,10 @@ def overlook_ignored_files(plant):
     plant(safeguards, "note_ignored", lambda *_: iter(()))
 
 
+def overlook_dead_tools(plant):
+    plant(observe, "needs_tools", lambda agent: False)
+
+
 BUGS = {
     answer_before_the_commit: "loss",
     take_a_push_for_its_receipt: "loss",
@@ -304,6 +308,7 @@ STORY_BUGS = {
     never_probe: (stories.the_providers_fail("outage"), "runs"),
     know_only_turns_that_a_hook_told_of: (stories.claude_dies_with_its_hooks_off, "forgotten"),
     doubt_a_turn_that_codex_accepted: (stories.codex_begins_a_turn_late, "twice"),
+    overlook_dead_tools: (stories.a_sessions_tools_die, "tools"),
     dismiss_a_session_in_silence: (stories.a_task_is_cancelled_as_its_session_takes_mail, "loss"),
     push_past_a_dropped_push: (stories.a_push_is_dropped, "order"),
     keep_one_ask_for_all_pushes: (stories.claude_dies_with_two_messages, "forgotten"),

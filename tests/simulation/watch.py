@@ -39,6 +39,7 @@ class Watch:
         self.ends, self.names, self.reopened = {}, {}, Counter()  # By task.
         self.let_go = set()  # The tasks that the person let go on without one that they came after.
         self.let_down = set()  # The agents whose last turn their provider cut, with work in hand.
+        self.without_tools = set()  # The turns of Codex whose last call found the bridge's tools dead.
         self.blind_pushes, self.lost_pushes = set(), set()
 
     def new_text(self):

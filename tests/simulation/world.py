@@ -29,6 +29,7 @@ HAZARDS = {
     "person types just before a send": 0.06,
     "person types as the daemon starts": 0.15,
     "app-server dies as it takes a message": 0.02,
+    "Codex's tools die": 0.05,
     "model overloaded": 0.06,
     "provider refuses a conversation": 0.02,
     "turn fails for good": 0.02,
