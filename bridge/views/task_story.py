@@ -63,6 +63,7 @@ class Story:
         self.reports: list[tasks.TaskReported] = []
         self.outdated_reports = 0
         self.as_merged = self.view, self.standing  # Before it was last reopened.
+        self.is_as_merged = False  # It shows that work again, and has made no worktree for it since.
 
     def take(self, event: Event, at: float) -> None:
         for meant in upgraded(event):
@@ -112,7 +113,7 @@ class Story:
     def started(self, event: tasks.TaskStarted, at: float) -> None:
         view = self.view
         self.cast(event.builder, event.reviewers)
-        view.base, view.start, view.started_at = event.base, event.start or None, at
+        view.base, view.start, view.started_at, self.is_as_merged = event.base, event.start or None, at, False
         view.snapshot = view.snapshot or view.start
         view.worktree = (event.cwd or None) if view.kind == "worktree" else None
 
@@ -345,15 +346,17 @@ class Story:
     def ended(self, event: tasks.TaskEnded, at: float) -> None:
         view = self.view
         view.state, view.outcome, view.ended_at = event.outcome, event.outcome, at
-        view.snapshot, view.commit, view.branch = event.snapshot or None, event.commit or None, event.branch or None
-        if event.outcome == "approved":
-            view.approved_by = tuple(name for name, each in self.standing.items() if each.verdict == "approved")
+        view.commit, view.branch = event.commit or None, event.branch or None
+        if not self.is_as_merged:
+            view.snapshot = event.snapshot or None
+        approvers = (name for name, each in self.standing.items() if each.verdict == "approved")
+        view.approved_by = tuple(approvers) if event.outcome == "approved" else ()
 
     @folds(tasks.TaskReopened)
     def reopened(self, event: tasks.TaskReopened, at: float) -> None:
         """Nothing that was proven before holds for what comes now."""
         self.as_merged, self.view.gone = (replace(self.view), self.standing), None
-        view, self.terms, self.standing = self.view, event.terms, {}
+        view, self.terms, self.standing, self.is_as_merged = self.view, event.terms, {}, False
         view.earlier_ends += (parts.EarlierEnd(view.outcome, view.ended_at, view.branch, view.commit),)
         view.outcome = view.ended_at = view.accepted_at = view.started_at = view.branch = view.commit = view.run = None
         view.base, view.start, view.snapshot = event.base, event.start or None, event.snapshot or None
@@ -369,6 +372,7 @@ class Story:
         merged, self.standing = self.as_merged
         view = self.view = replace(merged, state="queued", checks=self.view.checks, into=self.terms.into, gone=None)
         view.outcome = view.ended_at = view.branch = view.commit = view.run = None
+        self.is_as_merged = True
 
     @folds(pulls.RoundDropped)
     def round_dropped(self, event: pulls.RoundDropped, at: float) -> None:

@@ -9,6 +9,7 @@ from bridge.core.tasks.state import Task
 from bridge.runtime.past import ended_task
 from bridge.worktree.errors import on_worker
 from protocol.errors import Refused
+from protocol.events.branches import TaskCarried
 from protocol.events.files import ChangesSetAside, ReviewOpened, SnapshotTaken, TaskRebased
 from protocol.events.fleet import WorkReceived
 from protocol.events.tasks import TaskEnded, TaskStarted
@@ -65,8 +66,24 @@ def history(log: Log, task: Task) -> History:
     if last != task.proof.snapshot:
         rounds.append(Span(last, task.proof.snapshot))
     was_there = task.terms.kind in ("review", "fix")
-    whole = Span(task.place.start, task.proof.snapshot)
+    whole = taken_work(log, task) or Span(task.place.start, task.proof.snapshot)
     return History(whole, Span(found or task.proof.snapshot, task.proof.snapshot) if was_there else whole, rounds)
+
+
+def taken_work(log: Log, task: Task) -> Span | None:
+    """What it was merged as before, if the person has kept that in place of the work in its worktree."""
+    start, merged, carried = "", None, None
+    for record in log.select(TaskStarted, TaskRebased, WorkReceived, TaskEnded, TaskCarried):
+        match event := record.event:
+            case _ if event.task != task.id:
+                pass
+            case TaskEnded():
+                merged = Span(start, event.snapshot)
+            case TaskCarried():
+                carried = merged
+            case _:
+                start, carried = event.start, None
+    return carried
 
 
 def snapshots_named(log: Log, tasks: set[str]) -> set[str]:

@@ -65,8 +65,11 @@ def test_a_branch_follows_main_with_the_persons_commit_and_through_a_kill(team):
     assert (status, result["reason"], result["task"]["gone"]) == (1, "changed", "lost")
 
 
-@pytest.mark.parametrize(("word", "left"), [(("task", "accept"), "my mix"), (("continue",), "their mix")])
-def test_a_commit_that_is_taken_while_it_is_refitted_is_put_to_the_person(team, word, left):
+@pytest.mark.parametrize(
+    ("word", "left", "shown", "approvers"),
+    [(("task", "accept"), "my mix", "a of the night", []), (("continue",), "their mix", "their mix", ["claude"])],
+)
+def test_a_commit_that_is_taken_while_it_is_refitted_is_put_to_the_person(team, word, left, shown, approvers):
     write_spec(team, "a")
     builds(team, "t1", WriteFile("a", "a of the night\n"))
     assert outcome(team, "specs", "--into", "night", "--to", "codex", *ALL)[0] == 0
@@ -86,4 +89,6 @@ def test_a_commit_that_is_taken_while_it_is_refitted_is_put_to_the_person(team, 
 
     team.abg(*word, "t1")
     outcome(team, "t1")
-    assert (git(team, "show", "night:a"), task(team, "t1")["outcome"] in ("accepted", "approved")) == (left, True)
+    assert (git(team, "show", "night:a"), task(team, "t1")["approvedBy"]) == (left, approvers)
+    assert task(team, "t1")["commit"] == git(team, "rev-parse", "night")
+    assert f"+{shown}\n" in team.abg("task", "diff", "t1").stdout

@@ -70,5 +70,6 @@ def accept(task: Id, as_json: Json = False) -> None:
     Example: `abg task accept t1`
     """
     stored = state_of(selection.existing_pair()).tasks.get(task)
-    merges = f" It is merged into {stored.terms.into} if its checks pass there." if stored and stored.terms.into else ""
+    into = stored.terms.into if stored and stored.parked != "taken" else ""
+    merges = f" It is merged into {into} if its checks pass there." if into else ""
     steer(control.AcceptTask(task), task, f"Accepted {task}, on your word.{merges}", as_json)
