@@ -8,7 +8,7 @@ from bridge.core import holds, inbox, outages, resumes
 from bridge.core.budget import queries
 from bridge.core.pair import HELPER, LEAD
 from bridge.core.pauses import awaited_by
-from bridge.core.state import BRIDGE, State
+from bridge.core.state import BRIDGE, Agent, State
 from bridge.core.steps import Steps, Wake
 from bridge.core.tasks import pace
 from bridge.core.tasks.state import Move, Task
@@ -142,14 +142,18 @@ def possible_authors(state: State, task: Task) -> tuple[str, ...]:
 
 
 def silent_writers(state: State, task: Task) -> list[str]:
-    """An agent that takes turns tells of no command that it leaves running. That matters only for a reviewer."""
+    """The reviewers that can change files without our hearing of it."""
     names = (task.agent_for(Move("reviewer", member)) for member in task.crew.reviewers)
     agents = (state.agents[name] for name in names if name)
-    return [
-        agent.profile.name
-        for agent in agents
-        if agent.takes_turns and agent.conversation.idle_seq and agent.profile.access.permissions != "read-only"
-    ]
+    return [each.profile.name for each in agents if each.profile.access.permissions != "read-only" and is_unheard(each)]
+
+
+def is_unheard(agent: Agent) -> bool:
+    """Only hooks tell of a command that it leaves running, and of a turn that the person types in Claude's terminal."""
+    if agent.takes_turns:
+        return bool(agent.conversation.idle_seq)
+    in_terminal = agent.link.attached and not agent.link.headless
+    return not agent.mail.gives_receipts and bool(agent.conversation.idle_seq or in_terminal)
 
 
 def possible_writers(state: State, task: Task) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from protocol import control
 from protocol.errors import Refused
 from protocol.events.files import FilesLeftOut
 from protocol.events.tasks import TaskEnded, Terms
-from tests.core.driver import CRITERIA, other
+from tests.core.driver import CRITERIA, Driver, other
 from tests.core.files import PROJECT, is_check
 
 
@@ -45,6 +45,22 @@ def test_mail_that_wakes_an_agent_with_no_hooks_makes_it_a_possible_author(pair)
     pair.build()
     pair.do(commands.Receive("claude", (pair.post("human", "claude", "Tidy up."),), "transcript", "claude"))
     pair.files.check, pair.held = check, lambda job: False
+    pair.settle()
+    assert pair.task.panel == ["claude", "codex"]
+
+
+@pytest.mark.parametrize("in_terminal", [False, True], ids=["a job left running", "a typed turn"])
+def test_a_reviewer_with_no_hooks_may_have_made_any_change_under_the_checks(in_terminal):
+    pair = Driver(headless=not in_terminal)
+    if not in_terminal:
+        pair.starts_turn("claude")
+        pair.do(commands.Receive("claude", (pair.post("human", "claude", "Tidy up."),), "transcript", "claude"))
+        pair.end("claude")
+    pair.add("codex")
+    pair.held = is_check
+    pair.build()
+    pair.write({"a.py": "by Claude, unheard"})
+    pair.held = lambda job: False
     pair.settle()
     assert pair.task.panel == ["claude", "codex"]
 
