@@ -159,6 +159,8 @@ RULES: tuple[Callable[[State, float], Steps], ...] = (
 )
 
 Sink = Callable[[Event], None]
+# Far more than 1,000 tasks call for. Rules that go round in circles must fail aloud, and not fill the memory.
+ROUNDS = 50_000
 
 
 def decide(state: State, command: object, now: float, sink: Sink, first: Any = None) -> Any:
@@ -180,7 +182,7 @@ def decide(state: State, command: object, now: float, sink: Sink, first: Any = N
 
 def react(state: State, now: float, sink: Sink) -> float | None:
     """Apply the rules until the state calls for nothing more. Return when to ask them again."""
-    while True:
+    for _ in range(ROUNDS):
         wakes: list[float] = []
         seq = state.seq
         for rule in RULES:
@@ -195,6 +197,7 @@ def react(state: State, now: float, sink: Sink) -> float | None:
                 break
         else:
             return min(wakes, default=None)
+    raise RuntimeError(f"the rule {rule.__name__} never comes to rest")
 
 
 def drive(state: State, steps: Steps, now: float, sink: Sink, wakes: list[float]) -> Any:

@@ -3,14 +3,14 @@
 import pytest
 from msgspec.structs import replace
 
-from bridge.core import commands
+from bridge.core import commands, decide
 from bridge.core.pending_work import work_owed
 from bridge.views import alerts, report, status
 from protocol import control
 from protocol.events.attention import AttentionRaised
 from protocol.events.runs import RunEnded
 from protocol.events.tasks import Limits, TaskNudged, TaskParked, TaskPassed, Terms
-from protocol.events.turns import ThreadLost
+from protocol.events.turns import ThreadLost, ToolUsed
 from tests.core.driver import NIGHT, Driver, other
 
 ALONE = replace(NIGHT, reviewers=("codex",))
@@ -197,3 +197,24 @@ def test_the_persons_own_turn_may_retry_for_as_long_as_they_like(pair):
     pair.types("codex")
     pair.in_turn(commands.Retry, "codex", "Connection failed", 600)
     assert not (pair.state.agents["codex"].turn.interrupting or pair.state.outages)
+
+
+def test_a_login_that_is_back_and_lost_again_in_one_reading_of_history_is_announced_anew():
+    pair = Driver()
+    pair.post("claude", "codex", "work")
+    fail(pair, "codex", "login")
+    pair.post("claude", "codex", "more")
+    good, bad = (("codex", "codex", turn) for turn in ("good", "bad"))
+    lost = commands.Finish(*bad, "cut", error="401", fault="login")
+    pair.do(commands.Begin(*good), commands.Finish(*good, "completed"), commands.Begin(*bad), lost)
+    assert pair.waiting() == ["login"] and len(pair.found(AttentionRaised, kind="login")) == 2
+
+
+def test_rules_that_never_come_to_rest_are_an_error(monkeypatch):
+    def restless(state, now):
+        yield ToolUsed("codex")
+
+    pair = Driver()
+    monkeypatch.setattr(decide, "RULES", (restless,))
+    with pytest.raises(RuntimeError, match="restless"):
+        decide.react(pair.state, pair.now, lambda event: None)
