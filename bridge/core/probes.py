@@ -27,8 +27,8 @@ def follow_outages(state: State, now: float) -> Steps:
 def clear_past(state: State) -> Steps:
     """One outage may have ended and the next begun in a single reading of an agent's history."""
     for entry in [entry for entry in state.inbox.values() if entry.is_outage]:
-        announced = ((outage.member, outage.cause) for outage in state.outages.values() if outage.announced)
-        if (entry.agent, entry.kind) not in announced:
+        announced = (outage for outage in state.outages.values() if outage.announced)
+        if not any((outage.member, outage.cause) == (entry.agent, entry.kind) for outage in announced):
             yield inbox.cleared(entry, "settled")
 
 
