@@ -154,4 +154,6 @@ def ask_forgotten(state: State, event: events.AskForgotten, at: float) -> None:
 
 @folds(events.AskSettled)
 def ask_settled(state: State, event: events.AskSettled, at: float) -> None:
-    state.agents[event.agent].work.asks.pop(event.id, None)
+    agent = state.agents[event.agent]
+    if (ask := agent.work.asks.pop(event.id, None)) and ask.forgotten and ask.prompts:
+        agent.conversation.briefed_task = ""  # No continuation will repeat that prompt, so the next must be whole.

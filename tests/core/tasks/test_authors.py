@@ -211,6 +211,15 @@ def test_a_new_session_gets_the_whole_request_in_place_of_a_nudge(pair):
     assert all(part in text for part in ("cut short", "The whole spec.", "the diff of a.py", "Call `give_verdict`"))
 
 
+def test_a_reviewer_that_forgot_its_request_gets_it_whole_though_its_continuation_is_cancelled(pair):
+    pair.add("claude")
+    pair.build()
+    pair.begin("codex")
+    pair.end("codex", "cut", forgotten=True)
+    pair.do(control.Cancel(pair.state.agents["codex"].work.continuation))
+    assert "the diff of a.py" in pair.begin("codex")
+
+
 def test_mail_that_shared_a_cut_turn_with_a_task_outlives_that_task(pair):
     pair.add("claude")
     pair.begin("claude")
