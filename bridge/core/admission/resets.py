@@ -174,7 +174,9 @@ def is_entangled(there: set[str], dropped: list[str], facts: Facts, ancestry: An
 
 def dependants(state: State, history: History, ancestry: Ancestry, dropped: list[Known]) -> dict[str, str]:
     """The titles of the tasks that come after these or follow them up, and are open or still merged."""
-    names, found = {word for known in dropped for word in (known.id, known.name)}, {}
+    # One that stands for a task's earlier commit is a part of that task.
+    wholes = [history[known.origin] for known in dropped if known.as_written and known.origin in history]
+    names, found = {word for known in (*dropped, *wholes) for word in (known.id, known.name)}, {}
     for known in sorted(history.values(), key=lambda known: known.added_seq):
         stands = known.id in state.tasks or (known.commit and whereabouts.of(known, ancestry) in whereabouts.AT_HAND)
         # A spec that it comes after may have been cancelled, and built anew under another id.

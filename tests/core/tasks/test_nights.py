@@ -369,3 +369,12 @@ def test_a_drop_knows_a_dependant_whose_dependency_was_built_anew(pair):
     pair.finish("t6")
     with pytest.raises(Refused, match="These build on t6: t5"):
         pair.do(drop("t6"))
+
+
+def test_a_drop_of_a_tasks_earlier_work_names_what_builds_on_that_task(pair):
+    pair.reopen_merged("t1")
+    pair.finish("t1", {"a2.py": "more"})
+    pair.files.person_commits({"day.py": "theirs"})
+    pair.do(REBASE)
+    with pytest.raises(Refused, match="These build on t4: t3"):
+        pair.do(drop("t4"))
