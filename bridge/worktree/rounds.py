@@ -66,7 +66,8 @@ def history(log: Log, task: Task) -> History:
     if last != task.proof.snapshot:
         rounds.append(Span(last, task.proof.snapshot))
     was_there = task.terms.kind in ("review", "fix")
-    whole = taken_work(log, task) or Span(task.place.start, task.proof.snapshot)
+    taken = taken_work(log, task) if task.round.carried else None
+    whole = taken or Span(task.place.start, task.proof.snapshot)
     return History(whole, Span(found or task.proof.snapshot, task.proof.snapshot) if was_there else whole, rounds)
 
 
