@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import signal
 import traceback
 from collections import Counter
 
@@ -20,6 +21,12 @@ CALM_EVENTS = 10_000
 GLANCE_SECONDS = 45
 # So long into the calm, the models behave.
 HABIT_SECONDS = 300
+# Of the processor's time, so that a loaded machine changes nothing. A seed takes about half a second.
+HUNG_SECONDS = 90
+
+
+class Hung(KeyboardInterrupt):
+    """Neither the daemon nor asyncio swallows this kind."""
 
 
 def storm(world):
@@ -115,16 +122,31 @@ def simulated(seed, tracing=False):
         logging.disable(logging.NOTSET)
 
 
+def hang_up(*_):
+    raise Hung
+
+
+def failure_of(play, world, seconds=HUNG_SECONDS):
+    """The invariant that the seed breaks, and how. None if it passes."""
+    signal.signal(signal.SIGVTALRM, hang_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        play(world)
+    except Violation as violation:
+        return violation.invariant, str(violation)
+    except (Exception, Hung) as error:
+        kind = "hang" if isinstance(error, Hung) else "exception"
+        return kind, f"{kind}: {traceback.format_exc(limit=-20)}"
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
 def run_seeds(seeds, tracing=False):
     """Return the counts, the violation of each seed that has one, and the last seed's trace."""
     counts, failures = Counter(), {}
     for seed in seeds:
         with simulated(seed, tracing) as world:
-            try:
-                (forge.play if seed % FORGE_SEEDS == FORGE_SEEDS - 1 else play)(world)
-            except Violation as violation:
-                failures[seed] = violation.invariant, str(violation)
-            except Exception:
-                failures[seed] = "exception", f"exception: {traceback.format_exc(limit=-20)}"
+            if failure := failure_of(forge.play if seed % FORGE_SEEDS == FORGE_SEEDS - 1 else play, world):
+                failures[seed] = failure
             counts += world.counts
     return counts, failures, world.trace

@@ -1,8 +1,9 @@
+import contextlib
 from collections import Counter
 
 from tests.simulation import coverage
 from tests.simulation.__main__ import main
-from tests.simulation.run import run_seeds
+from tests.simulation.run import failure_of, run_seeds
 
 SEEDS = 40
 
@@ -39,3 +40,13 @@ def test_each_run_takes_new_seeds_and_says_how_to_repeat_them(capsys):
     assert first.splitlines()[0] != second.splitlines()[0]
     again = first.splitlines()[0].partition("tests.simulation ")[2]
     assert output_of(*again.split(), "--jobs", "1") == first
+
+
+def test_a_seed_that_never_ends_fails_and_says_where():
+    def go_round(_):
+        while True:
+            with contextlib.suppress(Exception):
+                sum(range(1000))
+
+    kind, text = failure_of(go_round, None, seconds=0.01)
+    assert kind == "hang" and "in go_round" in text

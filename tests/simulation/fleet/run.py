@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import traceback
 from collections import Counter
 from functools import partial
 
@@ -17,8 +16,7 @@ from tests.simulation.fleet import checkers
 from tests.simulation.fleet.machines import Fleet
 from tests.simulation.mornings import BRANCH
 from tests.simulation.orders import CRITERIA, Backlog
-from tests.simulation.run import CALM_EVENTS, CALM_SECONDS, GLANCE_SECONDS
-from tests.simulation.world import Violation
+from tests.simulation.run import CALM_EVENTS, CALM_SECONDS, GLANCE_SECONDS, failure_of
 
 ACTS = 20
 # What a run of a few hundred seeds must have met.
@@ -167,6 +165,11 @@ def judge(world):
     checkers.the_views_name_the_machine(world)
 
 
+def play(world):
+    for act in (storm, night, calm, judge):
+        act(world)
+
+
 @contextlib.contextmanager
 def simulated(seed, tracing=False):
     world = Fleet(seed, tracing)
@@ -183,13 +186,8 @@ def run_seeds(seeds, tracing=False):
     counts, failures = Counter(), {}
     for seed in seeds:
         with simulated(seed, tracing) as world:
-            try:
-                for act in (storm, night, calm, judge):
-                    act(world)
-            except Violation as violation:
-                failures[seed] = violation.invariant, str(violation)
-            except Exception:
-                failures[seed] = "exception", f"exception: {traceback.format_exc(limit=-12)}"
+            if failure := failure_of(play, world):
+                failures[seed] = failure
             counts += world.counts
     return counts, failures, world.trace
 
