@@ -39,16 +39,38 @@ def exits(sandbox):
     return [event["detail"].partition(" (")[0] for event in sandbox.events(type="server.exited")]
 
 
-def test_a_thread_that_cannot_be_opened_gives_way_to_a_new_one(sandbox, model):
-    def rollout():
-        [path] = sandbox.codex_home.rglob(f"rollout-*{sandbox.status()['codex']['threadId']}.jsonl")
-        return path
-
-    # Emptied, with a turn under way. The new thread is told what was asked.
+def count_the_sheep(sandbox):
+    """Return the gate that holds the turn, and its thread's file."""
     sandbox.codex_script.on("cut short", "Carried on.", once=True)
-    hang(sandbox, "count the sheep")
+    gate = hang(sandbox, "count the sheep", "Counted.")
     sandbox.wait_for(lambda: sandbox.history(text="count the sheep", state="delivered"))
-    rollout().write_bytes(b"")
+    [rollout] = sandbox.codex_home.rglob(f"rollout-*{sandbox.status()['codex']['threadId']}.jsonl")
+    return gate, rollout
+
+
+def test_a_turn_that_outlives_its_file_is_not_run_beside_itself(sandbox, model):
+    gate, rollout = count_the_sheep(sandbox)
+    rollout.write_bytes(b"")
+    sandbox.wait_for(lambda: "cannot read thread" in sandbox.abg("logs").stdout, timeout=60)
+    gate.open()
+    sandbox.wait_for(lambda: sandbox.history(text="Counted."))
+    assert not model.saw("cut short")
+
+
+def test_such_a_turn_is_stopped_if_no_daemon_can_hear_it(sandbox, model):
+    _, rollout = count_the_sheep(sandbox)
+    watcher = sandbox.codex_client()
+    watcher.resume(sandbox.status()["codex"]["threadId"])
+    sandbox.kill_daemon()
+    rollout.write_bytes(b"")
+    sandbox.abg("start")
+    sandbox.wait_for(lambda: sandbox.history(text="Carried on."))
+    assert watcher.wait("turn/completed")["turn"]["status"] == "interrupted"
+
+
+def test_a_thread_that_cannot_be_opened_gives_way_to_a_new_one(sandbox, model):
+    # Emptied, with a turn under way. The new thread is told what was asked.
+    count_the_sheep(sandbox)[1].write_bytes(b"")
     sandbox.kill_app_server()
     sandbox.wait_for(lambda: sandbox.history(text="Carried on."))
     assert "count the sheep" in model.requests[-1].text

@@ -1,6 +1,7 @@
 """The agent's threads: opening them, and bringing the log up to date with their history."""
 
 import contextlib
+import logging
 import math
 from typing import Any
 
@@ -22,6 +23,8 @@ from store.pairs import former_paths
 # History lags a send by about 30 ms. A doubt that lasts this long is a fact.
 DOUBT_SECONDS = 1.0
 GREETING = "This thread is joined to AgentBridge."
+
+logger = logging.getLogger(__name__)
 
 
 class Threads:
@@ -147,9 +150,11 @@ class Threads:
 
     async def give_up(self, thread: str, reason: str) -> None:
         """Its history cannot be read. A loaded thread may still be running a turn, or be about to."""
-        status = "notLoaded"
-        with contextlib.suppress(RpcError):
+        logger.warning("%s: cannot read thread %s: %s", self.port.name, thread, reason)
+        try:
             status = (await self.read(thread)).status.type
+        except RpcError:
+            status = await self.status_of_unreadable(thread)
         loss = commands.LoseThread(self.port.name, thread, reason)
         # Without frames or history, we could never tell what became of a further message.
         is_deaf = thread not in self.subscribed and not self.agent.mail.unread
@@ -159,6 +164,17 @@ class Threads:
             self.settle_doubts(thread, {} if status == "active" else {"lost": loss})
         if thread not in self.agent.conversation.threads:
             self.cursors.pop(thread, None)
+
+    async def status_of_unreadable(self, thread: str) -> str:
+        """A turn outlives its thread's file. Its work must not begin again in a new thread while it runs."""
+        if thread not in (await self.rpc.call(requests.ListLoadedThreads())).data:
+            return "notLoaded"
+        if turn := self.agent.conversation.turns.get(thread):
+            if thread in self.subscribed:
+                return "active"  # Its frames will tell of its end.
+            with contextlib.suppress(RpcError):
+                await self.rpc.call(requests.InterruptTurn(thread, turn.id))
+        return "idle"
 
     async def missed_turns(self, thread: str, cursor: Cursor) -> list[codex.Turn]:
         """Oldest first. Clocks go back, so times count only once the turn that we bound after has been rolled back."""
