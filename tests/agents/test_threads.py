@@ -33,6 +33,7 @@ def test_new_fork_and_resume_are_followed_and_nothing_old_crosses(any_codex):
 
 def test_hidden_threads_are_ignored(any_codex):
     any_codex.codex_script.on("delegate", SpawnAgent("sub-task"), "Delegated.")
+    any_codex.codex_script.on("subagent_notification", "Noted.")  # Codex may tell the parent within either turn.
     tui = person(any_codex)
     thread = tui.start_thread()
     tui.run_turn(thread, "delegate")
@@ -40,7 +41,7 @@ def test_hidden_threads_are_ignored(any_codex):
     any_codex.wait_for(lambda: "sub-task" in any_codex.codex_script.inputs())
     any_codex.abg("send", "codex", "last", "--wait")
     assert any_codex.status()["codex"]["threadId"] == thread
-    assert not any("sub-task" in text and "last" not in text for text in said(any_codex, 2))
+    assert set(said(any_codex, 2)) <= {"Delegated.", "Noted.", "echo: last"}
     assert len(any_codex.events(type="thread.bound")) == 1
 
 

@@ -147,8 +147,8 @@ def test_comments(any_forge, clone):
     assert answer.endswith("Done, @\u200bwriter. Refs #7.")
     forge.comment(number, f"<!-- agentbridge {other} -->\n\nForged.", by="stranger")
     forge.comment(number, "".join(f"> {line}\n" for line in answer.splitlines()) + "\nNot quite.")
-    *_, quoting = (now := feedback())
-    assert now.keys() - {quoting} == {"My own word.", "Too loud.", "Too long, too."} and quoting.endswith("Not quite.")
+    [quoting] = [text for text in feedback() if text.endswith("Not quite.")]  # Within one second there is no order.
+    assert feedback().keys() == {"My own word.", "Too loud.", "Too long, too.", quoting}
     assert [comment.author for comment in us.comments(number) if comment.standing == "ours"] == ["us"]
 
 
