@@ -293,3 +293,20 @@ def test_the_person_steps_into_a_read_only_session_and_out_again(project):
     [given] = project.events(type="review.verdict")
     assert (review.returncode, given["summary"], given["findings"][0]["severity"]) == (0, "reason: Fine", "low")
     assert project.run("git", "status", "--short").stdout == "?? hello.txt\n"
+
+
+def test_a_denied_path_may_look_like_a_pattern(project):
+    need_a_sandbox(project)
+    model = project.use_real_claude()
+    files = {"app/[id]/own.pem": "not for models", "app/[id]/safe/code": "not for models", "app/[id]/page": "for all"}
+    files[".claude/settings.json"] = json.dumps({"permissions": {"deny": ["Read(*.pem)", "Read(safe)"]}})
+    for name, text in files.items():
+        (path := project.project / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    project.run("git", "add", "--all")
+    project.run("git", "-c", "user.name=T", "-c", "user.email=t@example.org", "commit", "--message", "Routes")
+    read = Shell("find app -type f -exec cat {} +"), tool("Read", file_path="app/[id]/own.pem")
+    project.claude_script.on("Build task", *read, last := project.gate())
+    project.abg("run", "spec.md", "--to", "claude", "--worktree", "--detach")
+    project.wait_for(last.reached, timeout=60)
+    assert model.saw("for all") and not model.saw("not for models")

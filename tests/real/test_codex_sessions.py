@@ -250,21 +250,24 @@ def test_a_session_outlasts_a_stop_and_a_freeze(any_codex):
     assert task(any_codex)["builder"] == "codex" and not (any_codex.project / "hello.txt").exists()
 
 
-def test_a_denied_file_cannot_be_read_in_a_worktree_that_is_made_later(sandbox, model):
+@pytest.mark.parametrize(("step", "flags"), [("Build", []), ("Plan", ["--plan"])])
+def test_a_denied_file_cannot_be_read_in_a_worktree_that_is_made_later(sandbox, model, step, flags):
     need_a_sandbox(sandbox)
     (sandbox.project / ".claude").mkdir()
     (sandbox.project / ".claude/settings.json").write_text(
-        '{"permissions": {"deny": ["Read(./vault/**)", "Read(*.pem)"]}}'
+        '{"permissions": {"deny": ["Read(./vault/**)", "Read(*.pem)", "Read(safe)"]}}'
     )
-    for name in ("vault/plan", "keys/own.pem"):
-        (path := sandbox.project / name).parent.mkdir()
+    for name in ("vault/plan", "keys/own.pem", "app/[id]/own.pem", "app/[id]/safe/code"):
+        (path := sandbox.project / name).parent.mkdir(parents=True)
         path.write_text("not for models")
     prepare(sandbox)
-    read = Shell("cat vault/plan ../t2/vault/plan ../t2/*/own.pem; git status && touch new && cat spec.md")
-    sandbox.codex_script.on("Build task t1", first := sandbox.gate(), read, last := sandbox.gate())
+    files = "vault/plan keys/own.pem app/*/own.pem app/*/safe/code"
+    work = "touch new" if step == "Build" else "! touch new"
+    read = Shell(f"cat {files}; (cd ../t2 && cat {files}); git status && {work} && cat spec.md")
+    sandbox.codex_script.on(f"{step} task t1", first := sandbox.gate(), read, last := sandbox.gate())
     sandbox.codex_script.on("Build task t2", second := sandbox.gate())
-    for name, gate in (("one", first), ("two", second)):
-        start_run(sandbox, "--worktree", name=name)
+    for name, gate, more in (("one", first, flags), ("two", second, [])):
+        start_run(sandbox, "--worktree", *more, name=name)
         sandbox.wait_for(gate.reached, timeout=60)
     first.open()
     sandbox.wait_for(last.reached, timeout=60)

@@ -5,7 +5,7 @@ Any user can read those flags, so they hold no words of the person's or the proj
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -119,7 +119,7 @@ def thread_settings(access: Access) -> Table:
     }
 
 
-def confining(access: Access, policy: Policy) -> Table:
+def confining(access: Access, policy: Policy, denied: Iterable[str] = ()) -> Table:
     """A policy as a permission profile, which takes the place of whatever sandbox the person has set."""
     chosen = thread_settings(access)
     settings = {"approval_policy": chosen["approvalPolicy"], "default_permissions": chosen["permissions"]}
@@ -128,7 +128,7 @@ def confining(access: Access, policy: Policy) -> Table:
     # With no network at all, even a socket pair fails. Behind Codex's proxy, which lets nothing out, commands have a
     # loopback of their own.
     profile = {
-        "filesystem": file_rules.of(policy, may_ask=not access.is_confined),
+        "filesystem": file_rules.of(policy, may_ask=not access.is_confined) | dict.fromkeys(denied, "deny"),
         "network": {"enabled": True, "allow_local_binding": True},
     }
     return settings | {

@@ -1,10 +1,11 @@
 """A policy's paths as Codex's rules.
 
 On Linux, Codex looks at each path and then mounts something over it, for every command. If the path goes in between,
-the command fails unrun. So no rule may name what another task makes and removes.
+the command fails unrun. So rules avoid naming what another task makes and removes.
 """
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,9 +13,12 @@ from contextlib import suppress
 from bridge.agents.claude.confinement import is_left_by_sandbox
 from bridge.sandbox.policy import Policy, is_within
 from bridge.sandbox.site import Site
+from bridge.worktree.trees import merge_tree
 
 # In each writable directory Codex makes these while a command runs, to mount over them, unless a rule names them.
 PLACEHOLDERS = (".git", ".agents", ".codex", ".aws")
+# How many tasks before and after its own, and how many merges, have their worktrees denied before they are made.
+NEIGHBOURS, MERGES = 100, 20
 
 
 def of(policy: Policy, *, may_ask: bool) -> dict[str, str]:
@@ -27,7 +31,7 @@ def of(policy: Policy, *, may_ask: bool) -> dict[str, str]:
         if right != "hide":
             rules[path] = right
         elif policy.right_around(path) != "hide" and not (may_ask and policy.is_writable_within(path)):
-            rules |= dict.fromkeys(denials(policy, path), "deny")
+            rules |= dict.fromkeys(map(as_denial, denials(policy, path)), "deny")
     return rules
 
 
@@ -49,6 +53,16 @@ def denials(policy: Policy, path: str) -> Iterator[str]:
             yield from denials(policy, entry.path)
 
 
+def as_denial(path: str) -> str:
+    """Codex takes a path like `app/[id]/.env` for a pattern, which would not match it."""
+    return as_pattern(path) if re.search(r"[][*?]", path) else path
+
+
+def as_pattern(path: str, start: str = "") -> str:
+    """On Linux a pattern finds only files."""
+    return re.sub(r"[][*?{}\\]", "?", path.removeprefix(start)) + "/**" * os.path.isdir(path)
+
+
 def is_passing(entry: os.DirEntry[str]) -> bool:
     """Either agent's sandbox makes such empty things in the checkout for a while."""
     with suppress(OSError):
@@ -57,14 +71,36 @@ def is_passing(entry: os.DirEntry[str]) -> bool:
 
 
 def among_worktrees(policy: Policy, site: Site) -> Policy:
-    """The others come and go, so no rule names one. Their directory is denied if this one has a file to hide.
+    """The others come and go, so a rule that names one is the last resort.
 
-    Otherwise it stays readable, for tools that look at what lies above their own. Seatbelt would stop more of those.
+    Their directory is denied if this one has a file to hide. Otherwise it stays readable, for tools that look at what
+    lies above their own. Seatbelt would stop more of those.
     """
     if not site.in_worktree:
         return policy
-    if not any(is_within(path, os.path.realpath(site.top)) for path in policy.having("hide")):
+    if not hidden_in_worktree(policy, site):
         return policy.giving("read", [os.path.dirname(site.top)])
-    # It can be denied whole only if all that is kept in it is writable.
-    is_deniable = sys.platform == "linux" and policy.right_to(site.top) == "write"
-    return policy.giving("write", site.set_aside) if is_deniable else policy
+    return policy.giving("write", site.set_aside) if can_deny_all_others(policy, site) else policy
+
+
+def hidden_in_worktree(policy: Policy, site: Site) -> list[str]:
+    return [path for path in policy.having("hide") if is_within(path, os.path.realpath(site.top))]
+
+
+def can_deny_all_others(policy: Policy, site: Site) -> bool:
+    """Their directory can be denied whole only if all that is kept in it is writable."""
+    return sys.platform == "linux" and policy.right_to(site.top) == "write"
+
+
+def in_later_worktrees(policy: Policy, site: Site) -> list[str]:
+    """Otherwise the worktrees of today are denied one by one, and these for the rest."""
+    hidden, top = hidden_in_worktree(policy, site), os.path.realpath(site.top)
+    if not (site.in_worktree and hidden) or can_deny_all_others(policy, site):
+        return []
+    parent, own = os.path.split(top)
+    if sys.platform == "darwin":
+        return [f"{parent}/*{as_pattern(path, top)}" for path in hidden]
+    # On Linux a pattern costs a search for each command, and a mount for each file that it finds.
+    number = int(own.removeprefix("t"))
+    tasks = [f"t{other}" for other in range(max(1, number - NEIGHBOURS), number + NEIGHBOURS) if other != number]
+    return [os.path.join(parent, name) for name in (*tasks, *map(merge_tree, range(MERGES)))]

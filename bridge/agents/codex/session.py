@@ -58,7 +58,8 @@ def instructions_for(port: Port, policy: Policy, theirs: list[config.Table]) -> 
 def settings_for(port: Port, policy: Policy, theirs: list[config.Table], private: Mapping[str, str]) -> config.Table:
     profile, access = port.agent.profile, port.access
     settings = config.joining(port.pair, "--agent", port.name, "--role", profile.role)
-    settings |= config.confining(access, policy) | config.commands_environment(policy, theirs, private)
+    later = file_rules.in_later_worktrees(policy, Site(port.pair, port.cwd, policy.temp))
+    settings |= config.confining(access, policy, later) | config.commands_environment(policy, theirs, private)
     others = {name: {"enabled": False} for layer in theirs for name in config.table(layer, "mcp_servers")}
     settings["mcp_servers"] = others | settings["mcp_servers"]
     settings["features"] = settings.get("features", {}) | dict.fromkeys(UNWANTED_FEATURES, False)
