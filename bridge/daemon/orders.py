@@ -60,7 +60,7 @@ async def reopen(engine: Engine, disk: Disk, request: control.ReopenTask) -> Non
     seq, history = await read_history(engine)
     task = engine.state.tasks.get(request.task) or (await engine.ended_task(request.task))[0]
     command: Reopen | ReopenMerged = Reopen(task, request.text)
-    if (known := history.get(task.id)) and known.commit:
+    if (known := history.get(task.id)) and known.is_merged_whole:
         ancestry = await disk.call(disk.ancestry, selection.inquiry_to_reopen(known, task))
         command = ReopenMerged(task, request.text, Facts(seq, history, ancestry))
     await engine.ask(Relay(request, command))

@@ -31,7 +31,7 @@ from protocol.events.budget import Configured
 from protocol.events.mail import MessageQueued, MessagesSent
 from protocol.events.process import Attached, DaemonStarted, LogCreated
 from protocol.events.resumes import ResumeTombstoned
-from protocol.events.tasks import Check, Criterion, Finding, Result, Terms
+from protocol.events.tasks import Check, Criterion, Finding, Result, TaskEnded, Terms
 from protocol.events.turns import ThreadBound
 from protocol.quota import Reading, Window, from_codex, from_status_line
 from protocol.settings import BudgetSettings, Settings
@@ -84,7 +84,8 @@ class Driver:
         return replace(facts, ended={task: self.as_it_ended(task) for task in (reset.tasks if reset else ())})
 
     def as_it_ended(self, task):
-        return replay.replay(self.log, history_of(self.log.select(*HISTORY_EVENTS))[task].end_seq - 1).tasks[task]
+        last = max(end.seq for end in self.log.select(TaskEnded) if end.event.task == task)
+        return replay.replay(self.log, last - 1).tasks[task]
 
     def reopen_merged(self, task, text="Once more."):
         history, old = history_of(self.log.select(*HISTORY_EVENTS)), self.as_it_ended(task)

@@ -62,9 +62,11 @@ def has(watch, commit):
 
 
 def nothing_is_built_twice(watch, event, at):
-    """Nor is a spec that was dropped. One whose task the person cancelled is."""
+    """Nor is a spec that was dropped. One whose task the person cancelled is, unless its earlier work stands."""
     if isinstance(event, tasks.TaskAdded) and event.name and not event.terms.pr:
         built = [task for task, end in watch.ends.items() if watch.names[task] == event.name and end.commit]
+        ends = (end for end in of(watch, tasks.TaskEnded) if watch.names[end.task] == event.name and end.commit)
+        built += [end.task for end in ends if end.task not in watch.state.tasks and has(watch, end.commit)]
         require(not built, "once", f"{event.name} is built again, after {built}")
 
 

@@ -20,7 +20,8 @@ START = "start"
 class Known(Struct, frozen=True):
     """A task as the log has it. One that is over has its `end`, at `end_seq`.
 
-    `merges` are all its ends that made a commit, and `asked` all the criteria that it ever had.
+    `merges` are all its ends that made a commit, and `asked` all the criteria that it ever had. One that is
+    reopened and then cancelled is again what it was `before`, since what was merged stays merged.
     """
 
     id: str
@@ -39,14 +40,19 @@ class Known(Struct, frozen=True):
     dropped: bool = False
     is_carried: bool = False  # It is open only to be merged again.
     as_written: bool = False
+    before: "Known | None" = None
 
     @property
     def commit(self) -> str:
-        return self.end.commit if self.end else ""
+        return self.merges[-1].commit if self.end and self.merges else ""
 
     @property
     def branch(self) -> str:
-        return self.end.branch if self.end else ""
+        return (self.merges[-1] if self.merges else self.end).branch if self.end else ""
+
+    @property
+    def is_merged_whole(self) -> bool:
+        return bool(self.end and self.end.commit)
 
     def is_like(self, item: control.Item) -> bool:
         """Whatever its file is called now."""
@@ -84,14 +90,16 @@ def updated(task: Known, record: Record) -> Known:
         case SpecReplaced():
             spec = {"title": event.title, "criteria": event.criteria, "digest": digest_of(event.spec)}
             return replace(task, amended=True, asked=(*task.asked, *event.criteria), **spec)
+        case TaskEnded(outcome="cancelled") if task.before:
+            return replace(task.before, end=event, end_seq=record.seq)
         case TaskEnded():
             merges = (*task.merges, event) if event.commit else task.merges
-            return replace(task, end=event, end_seq=record.seq, merges=merges, is_carried=False)
+            return replace(task, end=event, end_seq=record.seq, merges=merges, is_carried=False, before=None)
         case TaskCarried():
             return replace(task, is_carried=True, as_written=event.as_written)
         case TaskDropped():
             return replace(task, dropped=True)
-    return replace(task, end=None, end_seq=0, dropped=False)
+    return replace(task, end=None, end_seq=0, dropped=False, before=task if task.merges else None)
 
 
 class Inquiry(Struct, frozen=True):

@@ -196,9 +196,9 @@ class Preview:
 
     def fate_of(self, known: Known) -> str:
         """Empty unless it was given up."""
-        if known.end and known.end.outcome not in ("approved", "accepted"):
-            return known.end.outcome
         place = self.built.place_of(known) if self.built else ""
+        if known.end and known.end.outcome not in ("approved", "accepted") and place not in whereabouts.AT_HAND:
+            return known.end.outcome
         return place if place in whereabouts.REJECTED else ""
 
     def build_on(self, known: Known) -> None:

@@ -26,7 +26,7 @@ class Carry(Struct, frozen=True):
 
     @property
     def is_whole(self) -> bool:
-        return self.task is not None and self.task.commit == self.commit.id
+        return self.task is not None and self.task.is_merged_whole and self.task.commit == self.commit.id
 
     @property
     def is_as_written(self) -> bool:

@@ -378,3 +378,36 @@ def test_a_drop_of_a_tasks_earlier_work_names_what_builds_on_that_task(pair):
     pair.do(REBASE)
     with pytest.raises(Refused, match="These build on t4: t3"):
         pair.do(drop("t4"))
+
+
+def test_what_was_merged_stays_built_when_its_reopening_is_cancelled(pair):
+    pair.reopen_merged("t1")
+    pair.do(control.CancelTask("t1"))
+    admission = pair.do(backlog(item("a"), item("b"), item("d", "a")))
+    assert (admission.done, admission.ids) == (("t1", "t2"), {"d": "t4"})
+    pair.do(control.CancelTask("t4"))
+    pair.do(drop("t1", "t3"))
+    assert on_night(pair) == {"a.py", "b.py"} and pair.files.snapshots[pair.files.branches["night"]]["a.py"] == "old"
+
+
+def test_what_a_cancelled_reopening_was_asked_for_is_still_to_be_built(pair):
+    old = item("b")
+    edited = replace(old, spec=f"{old.spec}\nIt is fast.", criteria=(Criterion("new", "It is fast."), *old.criteria))
+    pair.reopen_merged("t2")
+    assert pair.do(backlog(edited)).ids == {"b": "t2"}
+    pair.do(control.CancelTask("t2"))
+    assert pair.do(backlog(edited)).ids == {"b": "t4"}
+    assert "Task t2 built an earlier version" in pair.build(task="t4")
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_a_rebase_carries_the_earlier_work_of_the_last_task_if_that_is_reopened(pair, is_cancelled):
+    pair.reopen_merged("t3")
+    if is_cancelled:
+        pair.do(control.CancelTask("t3"))
+    pair.files.person_commits({"day.py": "theirs"})
+    pair.do(REBASE)
+    assert {"c.py", "day.py"} <= on_night(pair)
+    if is_cancelled:
+        assert ends(pair)["t3"].outcome == "cancelled"
+        assert pair.do(backlog(item("a"), item("b"), item("c", "a"))).ids == {}
