@@ -8,7 +8,7 @@ from bridge.core import inbox
 from bridge.core.admission import carrying, resets
 from bridge.core.mail import check_text
 from bridge.core.pulls import landing, stacks
-from bridge.core.pulls.state import Pull, Unpushed
+from bridge.core.pulls.state import ForgeState, Pull, Unpushed
 from bridge.core.state import State
 from bridge.core.steps import Steps
 from bridge.core.tasks import orders
@@ -86,13 +86,21 @@ def why_it_waits(state: State, task: Task) -> str:
     forge = state.forge
     parents = stacks.unmerged_parents(forge, task)
     lines = [each for pull in parents for each in (pull, *stacks.beneath(forge, pull))]
-    if any(pull.unseen for pull in parents):
+    if any(pull.unseen and pull.request for pull in parents):  # No look will come for one that is not opened.
         return said_of(state, task)
     if closed := next((pull for pull in lines if pull.state == "closed"), None):
         return f"{closed.name} is closed, and task {task.id} needs its work. Reopen it, or cancel the task."
     if left := next((pull for pull in lines if forge.is_withdrawn(pull) or pull.declined), None):
-        return f"{left.name} is no longer kept up to date, and task {task.id} needs it. Merge it, or cancel the task."
+        return of_left(forge, task, left)
     return of_several(task, parents) if len(parents) > 1 and all(pull.request for pull in parents) else ""
+
+
+def of_left(forge: ForgeState, task: Task, pull: Pull) -> str:
+    issue = forge.issue_of(next(iter(pull.parts), "-"))
+    if issue and issue.withdrawn and not pull.request:
+        cause = f"Issue {issue.ref.url} is {issue.withdrawn}, so it gets no pull request"
+        return f"{cause}, and task {task.id} needs its work. Undo that, or cancel the task."
+    return f"{pull.name} is no longer kept up to date, and task {task.id} needs it. Merge it, or cancel the task."
 
 
 def of_several(task: Task, parents: list[Pull]) -> str:

@@ -408,6 +408,26 @@ def test_a_task_says_so_if_its_parent_is_no_longer_brought_up_to_date(night):
     assert night.ending == "parents" and "no longer kept up to date" in night.entry("parents").text
 
 
+def test_a_task_says_so_if_its_parent_is_never_to_be_opened(night):
+    forge = night.forge
+    forge.file("Three", blockers=[forge.file("Two", blockers=[forge.file("One")])])
+    night.order(watch=True)
+    night.land("t1", {"one.py": "1"})
+    forge.close(first := night.number("t1"))
+    night.minutes()
+    night.land("t2", {"two.py": "2"})
+    night.do(control.StopRun())
+    forge.edit(2, labels=())
+    forge.close(first, "open")
+    night.order()
+    night.minutes()
+    assert "issues/2 is unlabelled" in night.entry("parents").text
+    forge.edit(2, labels=("night",))
+    night.order()
+    night.minutes()
+    assert "parents" not in night.waiting() and night.get("t3").has_begun
+
+
 def test_a_closed_pull_request_is_not_opened_again_and_nothing_is_built_on_it(night):
     forge, (parent, _) = night.forge, stacked(night)
     forge.close(parent)
