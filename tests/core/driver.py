@@ -58,9 +58,9 @@ class Driver:
     Each agent's thread has the agent's name. `route` and `headless` say how Claude is attached.
     """
 
-    def __init__(self, path=None, route="channel", headless=True, **settings):
+    def __init__(self, path=None, route="channel", headless=True, start=START, **settings):
         self.log = LogWriter(str(path)) if path else LogInMemory("")
-        self.state, self.now, self.route, self.headless = State(), float(START), route, headless
+        self.state, self.now, self.route, self.headless = State(), float(start), route, headless
         self.numbers, self.events, self.wake_at = itertools.count(1), [], None
         self.files, self.held = Files(), lambda job: False
         self.note(LogCreated("pair", "salt", "secret"))

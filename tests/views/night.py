@@ -1,5 +1,7 @@
 """Backlogs played by the real core into a pair's log. The agents and git are the driver's stand-ins."""
 
+import time
+
 from msgspec.structs import replace
 
 from bridge.core import commands
@@ -16,7 +18,8 @@ LAST_WORDS = "Which schema do you want?\n\n    users(id, name)\n    people(id)"
 class Night(Driver):
     def __init__(self, sandbox):
         self.pair = pair_of(sandbox)
-        super().__init__(self.pair.log)
+        # Real commands read it by the real clock. So it is never too old for a report, and none of its timers is due.
+        super().__init__(self.pair.log, start=int(time.time()) + 14 * 86400)
 
     def __enter__(self):
         return self
