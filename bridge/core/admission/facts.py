@@ -54,6 +54,11 @@ class Known(Struct, frozen=True):
     def is_merged_whole(self) -> bool:
         return bool(self.end and self.end.commit)
 
+    @property
+    def stands_as_approved(self) -> bool:
+        """Though its reopening was cancelled."""
+        return bool(self.commit) and not self.is_merged_whole and self.merges[-1].outcome == "approved"
+
     def is_like(self, item: control.Item) -> bool:
         """Whatever its file is called now."""
         return bool(self.criteria) and (self.title, self.criteria) == (item.title, item.criteria)

@@ -143,6 +143,9 @@ class Preview:
             return None
         if found.how == "rejected":
             return (found.task.id,)
+        if found.task.stands_as_approved:  # As one of the order's tasks, it would fail every later night.
+            self.notes.append(f"{item.name or item.title} is left out: what {found.task.id} merged earlier stands.")
+            return ()
         self.done.append(found.task.id)
         self.done_as[item.name] = found.task.id
         return ()

@@ -383,8 +383,10 @@ def test_a_drop_of_a_tasks_earlier_work_names_what_builds_on_that_task(pair):
 def test_what_was_merged_stays_built_when_its_reopening_is_cancelled(pair):
     pair.reopen_merged("t1")
     pair.do(control.CancelTask("t1"))
-    admission = pair.do(backlog(item("a"), item("b"), item("d", "a")))
-    assert (admission.done, admission.ids) == (("t1", "t2"), {"d": "t4"})
+    order = backlog(item("a"), item("b"), item("d", "a"))
+    assert "what t1 merged earlier stands" in notes(pair, order)
+    admission = pair.do(order)
+    assert (admission.done, admission.ids) == (("t2",), {"d": "t4"})
     pair.do(control.CancelTask("t4"))
     pair.do(drop("t1", "t3"))
     assert on_night(pair) == {"a.py", "b.py"} and pair.files.snapshots[pair.files.branches["night"]]["a.py"] == "old"
