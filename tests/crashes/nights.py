@@ -113,7 +113,9 @@ class Night:
         sandbox.wait_for(lambda: self.backlog.events("review.opened"), "the review", timeout=SILENCE_S)
         progress, number = None, 0
         while not self.is_cleared_up():
-            reached = len(self.backlog.events("task.snapshot", "merge.began", "merge.intended", "task.ended"))
+            # A merge whose check was cut begins again. Counted as progress, that would keep it from ever ending.
+            steps = self.backlog.events("task.snapshot", "merge.began", "merge.intended", "task.ended")
+            reached = {step["type"] for step in steps}
             progress, number = reached, number + 1 if reached == progress else 1
             count.write_text(f"{number}\n")
             sandbox.abg("start", check=False)
