@@ -96,8 +96,7 @@ def why_it_waits(state: State, task: Task) -> str:
 
 
 def of_left(forge: ForgeState, task: Task, pull: Pull) -> str:
-    issue = forge.issue_of(next(iter(pull.parts), "-"))
-    if issue and issue.withdrawn and not pull.request:
+    if (issue := forge.withdrawn_issue(pull)) and not pull.request:
         cause = f"Issue {issue.ref.url} is {issue.withdrawn}, so it gets no pull request"
         return f"{cause}, and task {task.id} needs its work. Undo that, or cancel the task."
     return f"{pull.name} is no longer kept up to date, and task {task.id} needs it. Merge it, or cancel the task."

@@ -145,7 +145,10 @@ class ForgeState(Struct):
     def round_of(self, task: str) -> OpenRound | None:
         return pull.rounds.get(task) if (pull := self.pull_of(task)) else None
 
+    def withdrawn_issue(self, pull: Pull) -> KnownIssue | None:
+        issue = None if pull.into else self.issue_of(next(iter(pull.parts), "-"))
+        return issue if issue and issue.withdrawn else None
+
     def is_withdrawn(self, pull: Pull) -> bool:
         """Its issue no longer asks for it, so it is left as it is."""
-        issue = None if pull.into else self.issue_of(next(iter(pull.parts), "-"))
-        return issue is not None and bool(issue.withdrawn)
+        return self.withdrawn_issue(pull) is not None
